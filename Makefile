@@ -1,0 +1,80 @@
+# Builds Weft under $(BUILD). It installs no packages: ./bootstrap does that.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+
+# WERROR=1 makes warnings errors; SANITIZE=address,undefined wants a BUILD of its own.
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
+	-Wformat=2 -Wno-format-nonliteral -Wno-format-truncation -Wvla $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude
+COMPILE = $(CC) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) -fPIC -fvisibility=hidden -pthread \
+	$(WARNINGS) $(CFLAGS) $(SANITIZERS) $(EXTRA_CFLAGS) -MMD -MP
+LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -pthread
+SHARED := -shared -Wl,-z,relro,-z,now $(if $(SANITIZE),,-Wl,--no-undefined)
+USE_LIBWEFT = -L$(BUILD)/lib -lweft -Wl,-rpath,'$$ORIGIN/../lib'
+
+JSON_CFLAGS := $(shell $(PKG_CONFIG) --cflags json-c 2>/dev/null)
+JSON_LIBS := $(shell $(PKG_CONFIG) --libs json-c 2>/dev/null || echo -ljson-c)
+
+QUIET = $(if $(V),,@echo "  $(1) $@";)
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+sources_in = $(sort $(wildcard $(addsuffix /*.c,$(1))))
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.PHONY: all install clean
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(call QUIET,CC) $(COMPILE) -c $< -o $@
+
+# The core. It is never unloaded, because a rendezvous may outlive the last communicator.
+SONAME := libweft.so.0
+CORE_OBJECTS := $(call objects,$(call sources_in,framework/*))
+CORE_LIBS := $(JSON_LIBS) -lltdl -ldl
+$(CORE_OBJECTS): INCLUDES := -Iframework $(JSON_CFLAGS)
+$(CORE_OBJECTS): EXTRA_CFLAGS := -fno-semantic-interposition
+
+$(BUILD)/lib/$(SONAME): $(CORE_OBJECTS)
+	@mkdir -p $(@D)
+	$(call QUIET,LD) $(LINK) $(SHARED) -Wl,-z,nodelete,-soname,$(SONAME) $^ $(CORE_LIBS) -o $@
+
+$(BUILD)/lib/libweft.so: $(BUILD)/lib/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+# Components: $(call component,FILE_STEM,DIRECTORIES,LIBRARIES), from each one's component.mk.
+$(BUILD)/obj/components/%.o: INCLUDES := -Icomponents
+define component
+COMPONENTS += $(BUILD)/lib/weft/$(1).so
+$(BUILD)/lib/weft/$(1).so: $(call objects,$(call sources_in,$(addprefix components/,$(2))))
+	@mkdir -p $$(@D)
+	$$(call QUIET,LD) $$(LINK) $$(SHARED) $$^ $(3) -o $$@
+	@chmod o-w $$@ $$(@D)
+endef
+include $(sort $(wildcard components/*/component.mk))
+
+TOOL_OBJECTS := $(call objects,$(call sources_in,tools tools/*))
+$(TOOL_OBJECTS): INCLUDES := -Itools $(JSON_CFLAGS)
+
+$(BUILD)/bin/weft: $(TOOL_OBJECTS) $(BUILD)/lib/libweft.so
+	@mkdir -p $(@D)
+	$(call QUIET,LD) $(LINK) $(TOOL_OBJECTS) $(USE_LIBWEFT) $(JSON_LIBS) -ldl -lm -o $@
+
+all: $(BUILD)/bin/weft $(COMPONENTS)
+
+install: all
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/weft
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/lib" $(BUILD)/lib/$(SONAME)
+	ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/libweft.so"
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/lib/weft" $(COMPONENTS)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/weft" include/weft/*.h
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/tests.mk bench/bench.mk .ci/lint.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,171 @@
+#include "base/socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/interfaces.h"
+#include "base/system.h"
+#include "base/text.h"
+
+#define HEAD_START_SECONDS 0.25 /* that an address has on the next */
+#define CONNECT_SECONDS 20.0    /* once connected, a slow peer may take as long as it likes */
+#define REDIALS 3
+
+struct attempt {
+    int fd; /* -1 once it has failed */
+    int error;
+    int redials;
+    bool secret_sent;
+    double started;
+};
+
+struct weft_dialer {
+    struct weft_address address;
+    int started;
+    struct attempt attempts[WEFT_MAX_ADDRESSES];
+};
+
+weft_status weft_dialer_open(const struct weft_address *address, struct weft_dialer **dialer)
+{
+    static const uint8_t loopback[16] = { [10] = 0xff, [11] = 0xff, [12] = 127, [15] = 1 };
+
+    if (address->count < 1 || address->count > WEFT_MAX_ADDRESSES)
+        return weft_fail(WEFT_INTERNAL_ERROR, 0, "a peer's address is damaged");
+    struct weft_dialer *made = calloc(1, sizeof(*made));
+    if (!made)
+        return weft_fail_memory();
+    made->address = *address;
+    /* A listener with several addresses has bound the wildcard, which includes loopback. */
+    if (address->count > 1 && address->network == weft_network_key()) {
+        made->address.count = 1;
+        memcpy(made->address.ips[0], loopback, sizeof(loopback));
+    }
+    *dialer = made;
+    return WEFT_OK;
+}
+
+static void give_up(struct attempt *attempt, int error)
+{
+    weft_socket_close(attempt->fd);
+    attempt->fd = -1;
+    attempt->error = error;
+}
+
+static void start(struct weft_dialer *dialer, int index)
+{
+    struct attempt *attempt = &dialer->attempts[index];
+    union weft_sockaddr peer;
+    socklen_t length = weft_ip_to_sockaddr(dialer->address.ips[index], dialer->address.port, &peer);
+
+    attempt->started = weft_now();
+    attempt->secret_sent = false;
+    attempt->fd = socket(peer.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (attempt->fd < 0 || (connect(attempt->fd, &peer.any, length) != 0 && errno != EINPROGRESS))
+        give_up(attempt, errno);
+    else
+        weft_socket_tune(attempt->fd);
+}
+
+static void send_secret(const struct weft_dialer *dialer, struct attempt *attempt)
+{
+    size_t bytes = sizeof(dialer->address.secret);
+    if (send(attempt->fd, dialer->address.secret, bytes, MSG_NOSIGNAL) == (ssize_t)bytes)
+        attempt->secret_sent = true;
+    else if (errno != EAGAIN)
+        give_up(attempt, errno);
+    else if (weft_now() - attempt->started > CONNECT_SECONDS)
+        give_up(attempt, ETIMEDOUT);
+}
+
+static bool is_greeted(struct weft_dialer *dialer, int index)
+{
+    struct attempt *attempt = &dialer->attempts[index];
+    char greeting[WEFT_GREETING_BYTES];
+
+    ssize_t got = recv(attempt->fd, greeting, sizeof(greeting), 0);
+    if (got < 0 && errno == EAGAIN)
+        return false;
+    if (got == sizeof(greeting) && memcmp(greeting, WEFT_GREETING, sizeof(greeting)) == 0)
+        return true;
+    give_up(attempt, got > 0 ? EPROTO : ECONNRESET);
+    if (got <= 0 && attempt->redials++ < REDIALS)
+        start(dialer, index);
+    return false;
+}
+
+static weft_status fail_listing_addresses(const struct weft_dialer *dialer)
+{
+    char tried[512] = "";
+    char text[INET6_ADDRSTRLEN];
+
+    for (int i = 0; i < dialer->address.count; i++) {
+        int error = dialer->attempts[i].error;
+        if (error == EMFILE || error == ENFILE)
+            return weft_fail(WEFT_SYSTEM_ERROR, error, "cannot open a socket; raise ulimit -n");
+        weft_append(tried, sizeof(tried), "%s%s (%s)", i ? ", " : "",
+                    weft_ip_text(dialer->address.ips[i], text), strerror(error));
+    }
+    return weft_fail(WEFT_REMOTE_ERROR, 0,
+                     "cannot connect to port %d of %s; check that the peer is running, and "
+                     "socket.ifname and the firewall",
+                     dialer->address.port, tried);
+}
+
+/* The secret is out on one connection at a time, or each end could settle on a different one. */
+static int attempt_awaiting_greeting(const struct weft_dialer *dialer)
+{
+    for (int i = 0; i < dialer->started; i++)
+        if (dialer->attempts[i].fd >= 0 && dialer->attempts[i].secret_sent)
+            return i;
+    return -1;
+}
+
+weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd)
+{
+    for (;;) {
+        int waiting = attempt_awaiting_greeting(dialer);
+        if (waiting >= 0 && is_greeted(dialer, waiting)) {
+            *fd = dialer->attempts[waiting].fd;
+            dialer->attempts[waiting].fd = -1;
+            return WEFT_OK;
+        }
+        bool hopeful = false;
+        for (int i = 0; i < dialer->started; i++) {
+            if (attempt_awaiting_greeting(dialer) >= 0)
+                return WEFT_IN_PROGRESS;
+            if (dialer->attempts[i].fd >= 0)
+                send_secret(dialer, &dialer->attempts[i]);
+            hopeful |= dialer->attempts[i].fd >= 0;
+        }
+        if (dialer->started == dialer->address.count)
+            return hopeful ? WEFT_IN_PROGRESS : fail_listing_addresses(dialer);
+        if (hopeful &&
+            weft_now() - dialer->attempts[dialer->started - 1].started < HEAD_START_SECONDS)
+            return WEFT_IN_PROGRESS;
+        start(dialer, dialer->started++);
+    }
+}
+
+int weft_dialer_watch(const struct weft_dialer *dialer, struct pollfd *fds)
+{
+    int waiting = attempt_awaiting_greeting(dialer);
+    if (waiting >= 0) {
+        fds[0] = (struct pollfd){ .fd = dialer->attempts[waiting].fd, .events = POLLIN };
+        return 1;
+    }
+    for (int i = 0; i < dialer->started; i++)
+        fds[i] = (struct pollfd){ .fd = dialer->attempts[i].fd, .events = POLLOUT };
+    return dialer->started;
+}
+
+void weft_dialer_close(struct weft_dialer *dialer)
+{
+    if (!dialer)
+        return;
+    for (int i = 0; i < dialer->started; i++)
+        weft_socket_close(dialer->attempts[i].fd);
+    free(dialer);
+}

@@ -1,0 +1,135 @@
+#include "base/interfaces.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static const uint8_t v4_prefix[12] = { [10] = 0xff, [11] = 0xff };
+
+bool weft_ip_is_v4(const uint8_t ip[16])
+{
+    return memcmp(ip, v4_prefix, sizeof(v4_prefix)) == 0;
+}
+
+void weft_ip_from_sockaddr(const struct sockaddr *address, uint8_t ip[16])
+{
+    const union weft_sockaddr *any = (const union weft_sockaddr *)address;
+    if (address->sa_family == AF_INET6) {
+        memcpy(ip, &any->v6.sin6_addr, 16);
+    } else {
+        memcpy(ip, v4_prefix, sizeof(v4_prefix));
+        memcpy(ip + sizeof(v4_prefix), &any->v4.sin_addr, 4);
+    }
+}
+
+socklen_t weft_ip_to_sockaddr(const uint8_t ip[16], uint16_t port, union weft_sockaddr *address)
+{
+    if (weft_ip_is_v4(ip)) {
+        address->v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = htons(port) };
+        memcpy(&address->v4.sin_addr, ip + sizeof(v4_prefix), 4);
+        return sizeof(address->v4);
+    }
+    address->v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_port = htons(port) };
+    memcpy(&address->v6.sin6_addr, ip, 16);
+    return sizeof(address->v6);
+}
+
+const char *weft_ip_text(const uint8_t ip[16], char text[INET6_ADDRSTRLEN])
+{
+    if (weft_ip_is_v4(ip))
+        return inet_ntop(AF_INET, ip + sizeof(v4_prefix), text, INET6_ADDRSTRLEN);
+    return inet_ntop(AF_INET6, ip, text, INET6_ADDRSTRLEN);
+}
+
+static bool filter_allows(const char *filter, const char *name)
+{
+    bool exclude = *filter == '^';
+    filter += exclude;
+    bool exact = *filter == '=';
+    filter += exact;
+
+    char item[64];
+    if (!*filter)
+        return true;
+    while (weft_next_item(&filter, ',', item, sizeof(item)))
+        if (strncmp(name, item, strlen(item) + exact) == 0)
+            return !exclude;
+    return exclude;
+}
+
+enum preference {
+    INFINIBAND,
+    ORDINARY,
+    VIRTUAL,
+    LOOPBACK,
+    PREFERENCES
+};
+
+static enum preference preference_of(const struct ifaddrs *entry)
+{
+    if (entry->ifa_flags & IFF_LOOPBACK)
+        return LOOPBACK;
+    if (filter_allows("docker,virbr,br-,cni,flannel,podman,lxc,tun", entry->ifa_name))
+        return VIRTUAL;
+    return filter_allows("ib", entry->ifa_name) ? INFINIBAND : ORDINARY;
+}
+
+static bool is_usable(const struct ifaddrs *entry)
+{
+    const union weft_sockaddr *address = (const union weft_sockaddr *)entry->ifa_addr;
+    if (!address || !(entry->ifa_flags & IFF_UP))
+        return false;
+    /* A link-local address needs a scope that means nothing to a peer. */
+    return address->any.sa_family == AF_INET ||
+           (address->any.sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr));
+}
+
+/* getifaddrs lists IPv4 first, so that is the address an interface with both keeps. */
+static void add_once(const struct ifaddrs *entry, struct weft_interface *found, int *count)
+{
+    for (int i = 0; i < *count; i++)
+        if (strcmp(found[i].name, entry->ifa_name) == 0)
+            return;
+    if (*count == WEFT_MAX_INTERFACES)
+        return;
+    snprintf(found[*count].name, sizeof(found->name), "%s", entry->ifa_name);
+    weft_ip_from_sockaddr(entry->ifa_addr, found[(*count)++].ip);
+}
+
+weft_status weft_find_interfaces(const char *filter,
+                                 struct weft_interface found[WEFT_MAX_INTERFACES], int *count)
+{
+    struct ifaddrs *list;
+    char refused[256] = "";
+
+    if (getifaddrs(&list) != 0)
+        return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot list interfaces; check ulimit -n");
+    *count = 0;
+    for (enum preference wanted = 0; wanted < PREFERENCES; wanted++) {
+        if (wanted == LOOPBACK && *count > 0)
+            break;
+        for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+            if (!is_usable(entry) || preference_of(entry) != wanted)
+                continue;
+            if (filter_allows(filter, entry->ifa_name))
+                add_once(entry, found, count);
+            else if (!strstr(refused, entry->ifa_name))
+                weft_append(refused, sizeof(refused), " %s", entry->ifa_name);
+        }
+    }
+    freeifaddrs(list);
+
+    if (*count > 0)
+        return WEFT_OK;
+    if (!*refused)
+        return weft_fail(WEFT_SYSTEM_ERROR, 0, "no interface is up; run `ip link set lo up`");
+    return weft_fail(WEFT_INVALID_USAGE, 0,
+                     "socket.ifname (NCCL_SOCKET_IFNAME) is \"%s\", which allows none of the "
+                     "interfaces that are up:%s",
+                     filter, refused);
+}

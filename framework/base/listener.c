@@ -1,0 +1,192 @@
+#include "base/socket.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/interfaces.h"
+#include "base/log.h"
+#include "base/system.h"
+
+#define MAX_CALLERS (WEFT_LISTENER_FDS - 1)
+#define SECRET_BYTES sizeof(((struct weft_address *)0)->secret)
+
+/* A connection that has yet to show the secret. */
+struct caller {
+    int fd;
+    size_t received;
+    uint8_t secret[SECRET_BYTES];
+};
+
+struct weft_listener {
+    int fd;
+    uint8_t secret[SECRET_BYTES];
+    int ncallers;
+    struct caller callers[MAX_CALLERS]; /* oldest first */
+};
+
+static void set_option(int fd, int level, int option, int value)
+{
+    setsockopt(fd, level, option, &value, sizeof(value));
+}
+
+void weft_socket_tune(int fd)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 20);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 7);
+}
+
+void weft_socket_close(int fd)
+{
+    if (fd < 0)
+        return;
+    shutdown(fd, SHUT_RDWR);
+    close(fd);
+}
+
+weft_status weft_address_make(const struct weft_interface *interfaces, int count, int preferred,
+                              struct weft_address *address)
+{
+    memset(address, 0, sizeof(*address));
+    address->network = weft_network_key();
+    address->count = (uint16_t)MIN(count, WEFT_MAX_ADDRESSES);
+    for (int i = 0; i < address->count; i++)
+        memcpy(address->ips[i], interfaces[(preferred + i) % count].ip, 16);
+    return weft_random(address->secret, sizeof(address->secret));
+}
+
+/* One address is bound as it is; several need the wildcard of a family that covers them. */
+static socklen_t binding_for(const struct weft_address *address, union weft_sockaddr *binding)
+{
+    uint8_t ip[16];
+    memcpy(ip, address->ips[0], sizeof(ip));
+    for (int i = 0; address->count > 1 && i < address->count; i++) {
+        size_t kept = weft_ip_is_v4(address->ips[i]) ? 12 : 0;
+        memset(ip + kept, 0, sizeof(ip) - kept);
+    }
+    return weft_ip_to_sockaddr(ip, address->port, binding);
+}
+
+weft_status weft_listener_open(struct weft_address *address, struct weft_listener **listener)
+{
+    union weft_sockaddr binding;
+    socklen_t length = binding_for(address, &binding);
+    char text[INET6_ADDRSTRLEN];
+
+    int fd = socket(binding.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot open a socket; check ulimit -n");
+    set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    set_option(fd, SOL_SOCKET, SO_REUSEADDR, address->port != 0);
+    if (bind(fd, &binding.any, length) != 0 || listen(fd, SOMAXCONN) != 0 ||
+        getsockname(fd, &binding.any, &length) != 0) {
+        int error = errno;
+        close(fd);
+        return weft_fail(WEFT_SYSTEM_ERROR, error,
+                         "cannot listen on %s port %d; choose another port or socket.ifname",
+                         weft_ip_text(address->ips[0], text), address->port);
+    }
+    *listener = calloc(1, sizeof(**listener));
+    if (!*listener) {
+        close(fd);
+        return weft_fail_memory();
+    }
+    (*listener)->fd = fd;
+    memcpy((*listener)->secret, address->secret, SECRET_BYTES);
+    address->port = ntohs(binding.v4.sin_port); /* at the same place in both families */
+    return WEFT_OK;
+}
+
+static int take_caller(struct weft_listener *listener, int index)
+{
+    int fd = listener->callers[index].fd;
+    listener->ncallers--;
+    memmove(&listener->callers[index], &listener->callers[index + 1],
+            (size_t)(listener->ncallers - index) * sizeof(struct caller));
+    return fd;
+}
+
+static bool same_secret(const uint8_t *a, const uint8_t *b)
+{
+    unsigned difference = 0; /* the time taken must not tell how much was right */
+    for (size_t i = 0; i < SECRET_BYTES; i++)
+        difference |= a[i] ^ b[i];
+    return difference == 0;
+}
+
+/* WEFT_OK: greeted. WEFT_IN_PROGRESS: undecided. Anything else: a stranger. */
+static weft_status hear(const struct weft_listener *listener, struct caller *caller)
+{
+    ssize_t got =
+        recv(caller->fd, caller->secret + caller->received, SECRET_BYTES - caller->received, 0);
+    if (got <= 0)
+        return got < 0 && errno == EAGAIN ? WEFT_IN_PROGRESS : WEFT_REMOTE_ERROR;
+    caller->received += (size_t)got;
+    if (caller->received < SECRET_BYTES)
+        return WEFT_IN_PROGRESS;
+    if (!same_secret(caller->secret, listener->secret))
+        return WEFT_REMOTE_ERROR;
+    weft_socket_tune(caller->fd);
+    ssize_t sent = send(caller->fd, WEFT_GREETING, WEFT_GREETING_BYTES, MSG_NOSIGNAL);
+    return sent == WEFT_GREETING_BYTES ? WEFT_OK : WEFT_REMOTE_ERROR;
+}
+
+static bool greet_from(struct weft_listener *listener, int first, int *fd)
+{
+    for (int i = first; i < listener->ncallers;) {
+        weft_status verdict = hear(listener, &listener->callers[i]);
+        if (verdict == WEFT_OK) {
+            *fd = take_caller(listener, i);
+            return true;
+        }
+        if (verdict == WEFT_IN_PROGRESS)
+            i++;
+        else
+            weft_socket_close(take_caller(listener, i));
+    }
+    return false;
+}
+
+weft_status weft_listener_accept(struct weft_listener *listener, int *fd)
+{
+    if (greet_from(listener, 0, fd))
+        return WEFT_OK;
+    for (int taken = 0; taken < MAX_CALLERS; taken++) {
+        int new_fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (new_fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+            return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot accept a peer; raise ulimit -n");
+        if (new_fd < 0)
+            break;
+        /* Silent strangers must not hold the door shut. A peer that is pushed out dials again. */
+        if (listener->ncallers == MAX_CALLERS)
+            weft_socket_close(take_caller(listener, 0));
+        listener->callers[listener->ncallers++] = (struct caller){ .fd = new_fd };
+        if (greet_from(listener, listener->ncallers - 1, fd))
+            return WEFT_OK;
+    }
+    return WEFT_IN_PROGRESS;
+}
+
+int weft_listener_watch(const struct weft_listener *listener, struct pollfd *fds)
+{
+    fds[0] = (struct pollfd){ .fd = listener->fd, .events = POLLIN };
+    for (int i = 0; i < listener->ncallers; i++)
+        fds[i + 1] = (struct pollfd){ .fd = listener->callers[i].fd, .events = POLLIN };
+    return listener->ncallers + 1;
+}
+
+void weft_listener_close(struct weft_listener *listener)
+{
+    if (!listener)
+        return;
+    for (int i = 0; i < listener->ncallers; i++)
+        weft_socket_close(listener->callers[i].fd);
+    weft_socket_close(listener->fd);
+    free(listener);
+}

@@ -1,0 +1,151 @@
+#include "base/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/system.h"
+#include "base/text.h"
+
+#define REMEMBERED_WARNINGS 256
+
+static _Atomic int threshold = WEFT_LOG_WARN;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int output = STDERR_FILENO;
+static uint64_t warnings[REMEMBERED_WARNINGS];
+static size_t warning_count;
+
+static _Thread_local char error_text[WEFT_MESSAGE_BYTES];
+static _Thread_local bool error_logged;
+
+static void expand_path(const char *pattern, char *path, size_t size)
+{
+    path[0] = '\0';
+    for (const char *p = pattern; *p; p++) {
+        if (p[0] == '%' && p[1] == 'h') {
+            weft_append(path, size, "%s", weft_host_name());
+            p++;
+        } else if (p[0] == '%' && p[1] == 'p') {
+            weft_append(path, size, "%d", (int)getpid());
+            p++;
+        } else {
+            weft_append(path, size, "%c", *p);
+        }
+    }
+}
+
+void weft_log_configure(int level, const char *path)
+{
+    char expanded[PATH_MAX];
+    int fd = STDERR_FILENO;
+
+    threshold = level;
+    if (*path) {
+        expand_path(path, expanded, sizeof(expanded));
+        fd = open(expanded, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    }
+    int open_error = errno;
+
+    pthread_mutex_lock(&lock);
+    if (output != STDERR_FILENO)
+        close(output);
+    output = fd < 0 ? STDERR_FILENO : fd;
+    pthread_mutex_unlock(&lock);
+
+    if (fd < 0)
+        weft_log(WEFT_LOG_WARN, "cannot open the log file %s (%s), so the log goes to stderr; %s",
+                 expanded, strerror(open_error), "change log.file");
+}
+
+static bool warned_before(const char *text)
+{
+    uint64_t hash = weft_hash_text(text);
+    for (size_t i = 0; i < warning_count && i < REMEMBERED_WARNINGS; i++)
+        if (warnings[i] == hash)
+            return true;
+    warnings[warning_count++ % REMEMBERED_WARNINGS] = hash;
+    return false;
+}
+
+void weft_log(enum weft_log_level level, const char *format, ...)
+{
+    static const char *const labels[] = { "", "error", "warning", "version", "info", "trace" };
+    char text[WEFT_MESSAGE_BYTES];
+    char line[2 * WEFT_MESSAGE_BYTES];
+    va_list arguments;
+
+    if ((int)level > threshold || level < WEFT_LOG_ERROR)
+        return;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+
+    snprintf(line, sizeof(line), "%s:%d weft %s: ", weft_host_name(), (int)getpid(), labels[level]);
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+        weft_append(line, sizeof(line) - 1, *c < ' ' || *c == 0x7f ? "\\x%02x" : "%c", *c);
+    weft_append(line, sizeof(line), "\n");
+
+    pthread_mutex_lock(&lock);
+    if (level != WEFT_LOG_WARN || !warned_before(text)) {
+        ssize_t unreportable = write(output, line, strlen(line));
+        (void)unreportable;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+weft_status weft_fail(weft_status status, int errnum, const char *format, ...)
+{
+    char text[WEFT_MESSAGE_BYTES]; /* an argument may be the last error's text */
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    if (errnum)
+        weft_append(text, sizeof(text), " (%s)", strerror(errnum));
+    memcpy(error_text, text, sizeof(text));
+    error_logged = false;
+    return status;
+}
+
+weft_status weft_while(weft_status status, const char *format, ...)
+{
+    char doing[WEFT_MESSAGE_BYTES];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(doing, sizeof(doing), format, arguments);
+    va_end(arguments);
+    return weft_fail(status, 0, "%s: %s", doing, error_text);
+}
+
+weft_status weft_fail_memory(void)
+{
+    return weft_fail(WEFT_SYSTEM_ERROR, 0, "out of memory; check ulimit -v and the job's limit");
+}
+
+const char *weft_error_text(void)
+{
+    return error_text;
+}
+
+void weft_error_log(void)
+{
+    if (!error_logged)
+        weft_log(WEFT_LOG_ERROR, "%s", error_text);
+    error_logged = true;
+}
+
+weft_status weft_error_adopt(weft_status status, const char *text)
+{
+    weft_fail(status, 0, "%s", text);
+    error_logged = true;
+    return status;
+}

@@ -1,0 +1,44 @@
+/*
+ * TCP connections that only the holder of an address can make. The dialer sends the address's
+ * secret and the listener answers with a greeting; anything else is dropped. No call blocks.
+ */
+#ifndef WEFT_BASE_SOCKET_H
+#define WEFT_BASE_SOCKET_H
+
+#include <poll.h>
+#include <weft/component.h>
+
+#define WEFT_GREETING "weft"
+#define WEFT_GREETING_BYTES 4
+
+/* The most descriptors that a listener or a dialer asks to have polled. */
+#define WEFT_LISTENER_FDS 65
+#define WEFT_DIALER_FDS WEFT_MAX_ADDRESSES
+
+/** Fill @p address with a new secret and these interfaces, @p preferred first, and port 0. */
+weft_status weft_address_make(const struct weft_interface *interfaces, int count, int preferred,
+                              struct weft_address *address);
+
+/** Listen at @p address. If its port is 0, it gets a free one. */
+weft_status weft_listener_open(struct weft_address *address, struct weft_listener **listener);
+
+/** WEFT_IN_PROGRESS until a dialer has shown the secret. */
+weft_status weft_listener_accept(struct weft_listener *listener, int *fd);
+int weft_listener_watch(const struct weft_listener *listener, struct pollfd *fds);
+void weft_listener_close(struct weft_listener *listener);
+
+/** Tries the addresses in order, starting the next when one fails or is slow. */
+weft_status weft_dialer_open(const struct weft_address *address, struct weft_dialer **dialer);
+
+/** WEFT_IN_PROGRESS until greeted; WEFT_REMOTE_ERROR, listing each address, when all failed. */
+weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd);
+int weft_dialer_watch(const struct weft_dialer *dialer, struct pollfd *fds);
+void weft_dialer_close(struct weft_dialer *dialer);
+
+/** Small messages leave at once, and a host that vanishes is noticed within a minute. */
+void weft_socket_tune(int fd);
+
+/** Ends the connection even if a forked child holds the descriptor. */
+void weft_socket_close(int fd);
+
+#endif

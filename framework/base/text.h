@@ -1,0 +1,24 @@
+#ifndef WEFT_BASE_TEXT_H
+#define WEFT_BASE_TEXT_H
+
+#include "base/log.h"
+
+/** Add to the string in @p buffer, cutting at @p size. */
+void weft_append(char *buffer, size_t size, const char *format, ...) WEFT_PRINTF(3);
+
+/** A new string, or NULL if memory is short. */
+char *weft_format(const char *format, ...) WEFT_PRINTF(1);
+
+/** Copy the next non-empty item of a list, without its outer spaces. False at the end. */
+bool weft_next_item(const char **cursor, char separator, char *item, size_t size);
+
+/** Finds, among the names offered to it, the one that a user most likely meant. */
+struct weft_nearest {
+    const char *wanted;
+    char name[128];
+    size_t distance; /* in edits; meaningful once name is set */
+};
+
+void weft_nearest_offer(struct weft_nearest *nearest, const char *name);
+
+#endif

@@ -1,0 +1,260 @@
+#include "comm/agree.h"
+
+#include <sched.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "comm/link.h"
+
+/* What each rank tells all the others. */
+struct card {
+    uint32_t version;
+    uint32_t colls[WEFT_CARD_COMPONENTS];
+    struct weft_nets nets;
+    uint64_t kernel, host, process;
+    cpu_set_t cpus;
+};
+
+static void write_card(const struct weft_runtime *runtime, struct card *card)
+{
+    struct weft_module *module;
+    size_t cursor = 0;
+
+    memset(card, 0, sizeof(*card));
+    card->version = WEFT_VERSION_CODE;
+    card->kernel = weft_kernel_key();
+    card->host = weft_host_key(runtime->core.host_id);
+    card->process = weft_hash_mix(card->host, weft_process_key());
+    if (sched_getaffinity(0, sizeof(card->cpus), &card->cpus) != 0)
+        memset(&card->cpus, 0xff, sizeof(card->cpus));
+    for (int i = 0;
+         i < WEFT_CARD_COMPONENTS && (module = weft_runtime_next(runtime, WEFT_KIND_COLL, &cursor));
+         i++)
+        card->colls[i] = weft_card_name(module);
+    cursor = 0;
+    for (int i = 0;
+         i < WEFT_CARD_COMPONENTS && (module = weft_runtime_next(runtime, WEFT_KIND_NET, &cursor));
+         i++) {
+        card->nets.names[i] = weft_card_name(module);
+        card->nets.priorities[i] = (uint16_t)module->priority;
+    }
+}
+
+struct keyed_rank {
+    uint64_t key;
+    int rank;
+};
+
+static int by_key_and_rank(const void *left, const void *right)
+{
+    const struct keyed_rank *a = left;
+    const struct keyed_rank *b = right;
+    return a->key != b->key ? (a->key < b->key ? -1 : 1) : a->rank - b->rank;
+}
+
+/* Numbers the distinct keys in order of their first rank, and returns how many there are. */
+static int number_keys(struct keyed_rank *keys, int nranks, int *numbers)
+{
+    int distinct = 0;
+
+    qsort(keys, (size_t)nranks, sizeof(*keys), by_key_and_rank);
+    for (int i = 0, first = 0; i < nranks; i++) {
+        first = keys[i].key == keys[first].key ? first : i;
+        numbers[keys[i].rank] = keys[first].rank;
+    }
+    for (int rank = 0; rank < nranks; rank++)
+        numbers[rank] = numbers[rank] == rank ? distinct++ : numbers[numbers[rank]];
+    return distinct;
+}
+
+static bool is_crowded(const struct weft_layout *layout, const struct card *cards)
+{
+    cpu_set_t cpus;
+    int neighbours = 0;
+
+    CPU_ZERO(&cpus);
+    for (int rank = 0; rank < layout->nranks; rank++) {
+        if (cards[rank].kernel != cards[layout->rank].kernel)
+            continue;
+        CPU_OR(&cpus, &cpus, &cards[rank].cpus);
+        neighbours++;
+    }
+    return neighbours > CPU_COUNT(&cpus);
+}
+
+static weft_status learn_layout(struct weft_comm *comm, const struct card *cards)
+{
+    struct weft_layout *layout = &comm->layout;
+    struct weft_accel_properties accel = { .size = sizeof(accel) };
+    size_t nranks = (size_t)layout->nranks;
+    struct keyed_rank *keys = calloc(nranks, sizeof(*keys));
+
+    layout->host_of = comm->host_of = calloc(nranks, sizeof(int));
+    layout->process_of = comm->process_of = calloc(nranks, sizeof(int));
+    comm->nets_of = calloc(nranks, sizeof(*comm->nets_of));
+    if (!keys || !comm->host_of || !comm->process_of || !comm->nets_of) {
+        free(keys);
+        return weft_fail_memory();
+    }
+    for (int rank = 0; rank < layout->nranks; rank++) {
+        keys[rank] = (struct keyed_rank){ cards[rank].host, rank };
+        comm->nets_of[rank] = cards[rank].nets;
+    }
+    layout->nhosts = number_keys(keys, layout->nranks, comm->host_of);
+    for (int rank = 0; rank < layout->nranks; rank++)
+        keys[rank] = (struct keyed_rank){ cards[rank].process, rank };
+    layout->nprocesses = number_keys(keys, layout->nranks, comm->process_of);
+    free(keys);
+
+    comm->accel->ops.accel.properties(comm->accel->context, &accel);
+    layout->arch = accel.arch ? accel.arch : "";
+    layout->host_memory = accel.host_memory;
+    comm->crowded = is_crowded(layout, cards);
+    return WEFT_OK;
+}
+
+static int rank_lacking(const struct weft_module *module, const struct card *cards, int nranks)
+{
+    for (int rank = 0; rank < nranks; rank++)
+        if (weft_card_find(cards[rank].colls, module) < 0)
+            return rank;
+    return -1;
+}
+
+static weft_status keep_common_colls(struct weft_comm *comm, const struct card *cards)
+{
+    struct weft_module *module;
+    size_t cursor = 0;
+
+    while ((module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor))) {
+        int rank = rank_lacking(module, cards, comm->layout.nranks);
+        if (rank < 0)
+            continue;
+        weft_fail(WEFT_INVALID_USAGE, 0, "rank %d lacks it or leaves it out; run `weft info` there",
+                  rank);
+        weft_module_set_aside(module, WEFT_MODULE_UNAVAILABLE);
+        weft_log(WEFT_LOG_WARN, "no rank uses %s: %s", module->name, weft_module_reason(module));
+    }
+    return weft_runtime_require(comm->runtime, WEFT_KIND_COLL);
+}
+
+static weft_status check_cards(const struct weft_comm *comm, const struct card *cards)
+{
+    int own = comm->layout.rank;
+
+    for (int rank = 0; rank < comm->layout.nranks; rank++) {
+        if (cards[rank].version != cards[own].version)
+            return weft_fail(WEFT_INVALID_USAGE, 0,
+                             "rank %d has Weft version %u and rank %d has %u; install the same "
+                             "release everywhere",
+                             rank, cards[rank].version, own, cards[own].version);
+        if (rank != own && !weft_net_between(comm, rank))
+            return weft_fail(WEFT_INVALID_USAGE, 0,
+                             "ranks %d and %d, on %s, have no net component in common that joins "
+                             "them; compare `weft info` there, and widen net.select",
+                             own, rank,
+                             cards[rank].host == cards[own].host ? "one host" : "different hosts");
+    }
+    return WEFT_OK;
+}
+
+static void write_term(FILE *terms, const char *key, json_object *value)
+{
+    fprintf(terms, "\n%s\t%s\n", key, json_object_to_json_string(value));
+    json_object_put(value);
+}
+
+/* Lines of "key<tab>value" for all that must match, causes ahead of their effects. */
+static char *write_terms(const struct weft_comm *comm)
+{
+    const struct weft_runtime *runtime = comm->runtime;
+    char *text = NULL;
+    size_t bytes;
+    char key[64];
+
+    FILE *terms = open_memstream(&text, &bytes);
+    if (!terms)
+        return NULL;
+    write_term(terms, "the accelerator", json_object_new_string(comm->accel->name));
+    for (size_t i = 0; i < runtime->settings.all.count; i++) {
+        const struct weft_setting *setting = &runtime->settings.all.items[i];
+        if (setting->text && setting->param->flags & WEFT_PARAM_SAME_ON_ALL_RANKS)
+            write_term(terms, setting->key,
+                       weft_value_json(setting->param, setting->text, setting->value));
+    }
+    for (size_t i = 0; i < runtime->modules.count; i++) {
+        const struct weft_module *module = runtime->modules.items[i];
+        snprintf(key, sizeof(key), "the digest of the offers of %s", module->name);
+        if (module->kind == WEFT_KIND_COLL && module->config)
+            write_term(terms, key, json_object_new_uint64(weft_table_digest(&comm->table, module)));
+    }
+    if (fclose(terms) == 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+static weft_status compare_terms(const struct weft_comm *comm, const char *ours, const char *first)
+{
+    char line[WEFT_MAX_KEY_BYTES + WEFT_MAX_VALUE_BYTES];
+    char start[WEFT_MAX_KEY_BYTES + 8];
+
+    while (weft_next_item(&ours, '\n', line, sizeof(line))) {
+        char *value = strchrnul(line, '\t');
+        if (*value)
+            *value++ = '\0';
+        snprintf(start, sizeof(start), "\n%.*s\t", WEFT_MAX_KEY_BYTES, line);
+        const char *theirs = strstr(first, start);
+        if (!theirs)
+            continue; /* of a component that rank 0 lacks */
+        theirs += strlen(start);
+        int length = (int)strcspn(theirs, "\n");
+        if (strlen(value) == (size_t)length && strncmp(value, theirs, (size_t)length) == 0)
+            continue;
+        const struct weft_setting *setting = weft_settings_find(&comm->runtime->settings, line);
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "%s is %s on rank %d (%s) but %.*s on rank 0; it must be the same on all "
+                         "ranks, so compare `weft info` there",
+                         line, value, comm->layout.rank,
+                         setting ? weft_setting_place(setting) : "derived", length, theirs);
+    }
+    return WEFT_OK;
+}
+
+static weft_status agree_on_terms(const struct weft_comm *comm, struct weft_wireup *wireup)
+{
+    char *first = NULL;
+    char *ours = write_terms(comm);
+    if (!ours)
+        return weft_fail_memory();
+
+    weft_status status = weft_wireup_broadcast(wireup, ours, &first);
+    if (status == WEFT_OK)
+        status = compare_terms(comm, ours, first);
+    free(first);
+    free(ours);
+    return status;
+}
+
+weft_status weft_agree(struct weft_comm *comm, struct weft_wireup *wireup)
+{
+    struct card own;
+    struct card *cards = calloc((size_t)comm->layout.nranks, sizeof(*cards));
+    if (!cards)
+        return weft_fail_memory();
+
+    write_card(comm->runtime, &own);
+    weft_status status = weft_wireup_all_gather(wireup, &own, cards, sizeof(own));
+    if (status == WEFT_OK)
+        status = learn_layout(comm, cards);
+    if (status == WEFT_OK)
+        status = check_cards(comm, cards);
+    if (status == WEFT_OK)
+        status = keep_common_colls(comm, cards);
+    free(cards);
+    if (status == WEFT_OK)
+        status = weft_table_build(comm->runtime, &comm->layout, &comm->table);
+    return status == WEFT_OK ? agree_on_terms(comm, wireup) : status;
+}

@@ -1,0 +1,42 @@
+/* What the ranks of a communicator have agreed on, and their means of reaching each other. */
+#ifndef WEFT_COMM_COMM_H
+#define WEFT_COMM_COMM_H
+
+#include "comm/history.h"
+#include "comm/table.h"
+#include "wireup/control.h"
+
+/* Of each kind, the most components that a rank tells the others of. */
+#define WEFT_CARD_COMPONENTS 8
+
+/** A rank's net components. Names are hashes; unused entries are 0. */
+struct weft_nets {
+    uint32_t names[WEFT_CARD_COMPONENTS];
+    uint16_t priorities[WEFT_CARD_COMPONENTS];
+};
+
+struct weft_comm {
+    struct weft_layout layout;
+    struct weft_table table;
+    struct weft_engine *engine; /* belongs to the layer above */
+    struct weft_runtime *runtime;
+    struct weft_module *accel;
+    bool crowded; /* this host has more ranks than cores for them */
+
+    int *host_of, *process_of;
+    struct weft_nets *nets_of;
+    struct weft_link **links; /* by peer and number; NULL until used */
+    struct weft_control *control;
+    char name[64];
+
+    struct weft_history history;
+    struct weft_health health;
+};
+
+/** Blocks until all ranks have joined and agreed. A failure on one rank fails them all. */
+weft_status weft_comm_create(int nranks, const weft_unique_id *id, int rank,
+                             const weft_config *config, struct weft_comm **comm);
+
+void weft_comm_free(struct weft_comm *comm);
+
+#endif

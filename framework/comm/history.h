@@ -1,0 +1,62 @@
+/* A rank's last few collective calls, which its control thread shows to ranks that ask. */
+#ifndef WEFT_COMM_HISTORY_H
+#define WEFT_COMM_HISTORY_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define WEFT_HISTORY_LENGTH 64
+
+struct weft_record {
+    uint64_t sequence; /* from 1 */
+    uint64_t count;
+    int32_t root;
+    uint8_t collective, type, op;
+    uint8_t choice; /* which of the collective's offers */
+};
+
+#define WEFT_RECORD_WORDS (sizeof(struct weft_record) / sizeof(uint64_t))
+
+/*
+ * One writer. Word 0 of a slot is its record's sequence, and is 0 while the rest is rewritten, so a
+ * reader that sees the same sequence before and after has a whole record.
+ */
+struct weft_history {
+    _Atomic uint64_t latest;
+    _Atomic uint64_t slots[WEFT_HISTORY_LENGTH][WEFT_RECORD_WORDS];
+};
+
+static inline void weft_history_add(struct weft_history *history, const struct weft_record *record)
+{
+    _Atomic uint64_t *slot = history->slots[record->sequence % WEFT_HISTORY_LENGTH];
+    uint64_t words[WEFT_RECORD_WORDS];
+
+    memcpy(words, record, sizeof(words));
+    atomic_store_explicit(&slot[0], 0, memory_order_relaxed);
+    for (size_t i = WEFT_RECORD_WORDS; i-- > 0;)
+        atomic_store_explicit(&slot[i], words[i], memory_order_release);
+    atomic_store_explicit(&history->latest, record->sequence, memory_order_release);
+}
+
+/** False if the call has not been made yet, or is no longer kept. */
+static inline bool weft_history_find(const struct weft_history *history, uint64_t sequence,
+                                     struct weft_record *record)
+{
+    const _Atomic uint64_t *slot = history->slots[sequence % WEFT_HISTORY_LENGTH];
+    uint64_t words[WEFT_RECORD_WORDS];
+
+    for (size_t i = 0; i < WEFT_RECORD_WORDS; i++)
+        words[i] = atomic_load_explicit(&slot[i], memory_order_acquire);
+    memcpy(record, words, sizeof(words));
+    return sequence && words[0] == sequence && slot[0] == sequence;
+}
+
+/* The answer to a WEFT_TAG_RECORD question, which is a sequence number. */
+struct weft_history_answer {
+    uint64_t asked, latest;
+    struct weft_record record; /* sequence 0 if there is none */
+};
+
+#endif

@@ -1,0 +1,135 @@
+#include "comm/link.h"
+
+#include <sys/param.h>
+
+#include "base/hash.h"
+
+uint32_t weft_card_name(const struct weft_module *module)
+{
+    return (uint32_t)weft_hash_text(module->name) | 1;
+}
+
+int weft_card_find(const uint32_t names[WEFT_CARD_COMPONENTS], const struct weft_module *module)
+{
+    uint32_t name = weft_card_name(module);
+    for (int i = 0; i < WEFT_CARD_COMPONENTS; i++)
+        if (names[i] == name)
+            return i;
+    return -1;
+}
+
+struct weft_module *weft_net_between(const struct weft_comm *comm, int peer)
+{
+    const struct weft_nets *ours = &comm->nets_of[comm->layout.rank];
+    const struct weft_nets *theirs = &comm->nets_of[peer];
+    bool same_host = comm->host_of[peer] == comm->host_of[comm->layout.rank];
+    struct weft_module *best = NULL;
+    struct weft_module *net;
+    int best_priority = -1;
+    size_t cursor = 0;
+
+    while ((net = weft_runtime_next(comm->runtime, WEFT_KIND_NET, &cursor))) {
+        int here = weft_card_find(ours->names, net);
+        int there = weft_card_find(theirs->names, net);
+        if (here < 0 || there < 0 || (net->ops.net.within_host && !same_host))
+            continue;
+        int priority = MIN(ours->priorities[here], theirs->priorities[there]);
+        if (!best || priority > best_priority ||
+            (priority == best_priority && strcmp(net->name, best->name) < 0)) {
+            best = net;
+            best_priority = priority;
+        }
+    }
+    return best;
+}
+
+weft_status weft_links_create(struct weft_comm *comm)
+{
+    comm->links = calloc((size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER, sizeof(void *));
+    return comm->links ? WEFT_OK : weft_fail_memory();
+}
+
+struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traffic traffic,
+                               bool sends)
+{
+    struct weft_link **slot =
+        &comm->links[(size_t)peer * WEFT_LINKS_PER_PEER + 2 * (size_t)traffic + sends];
+
+    if (!*slot && (*slot = malloc(sizeof(**slot))))
+        **slot = (struct weft_link){
+            .net = weft_net_between(comm, peer), .peer = peer, .traffic = traffic, .sends = sends
+        };
+    return *slot;
+}
+
+static weft_status connect_sender(struct weft_comm *comm, struct weft_link *link)
+{
+    if (!link->has_handle) {
+        struct weft_frame *mail =
+            weft_control_receive(comm->control, link->peer, WEFT_TAG_LINK + link->traffic, 0);
+        if (!mail)
+            return WEFT_OK;
+        link->has_handle = mail->header.bytes == sizeof(link->handle);
+        if (link->has_handle)
+            memcpy(link->handle, mail->data, sizeof(link->handle));
+        free(mail);
+        if (!link->has_handle)
+            return weft_fail(WEFT_INTERNAL_ERROR, 0, "its handle has the wrong length");
+    }
+    return link->net->ops.net.connect(link->net->context, 0, link->handle, &link->connection);
+}
+
+static weft_status connect_receiver(struct weft_comm *comm, struct weft_link *link)
+{
+    const struct weft_net_ops *ops = &link->net->ops.net;
+    weft_status status = WEFT_OK;
+
+    if (!link->listener) {
+        status = ops->listen(link->net->context, 0, link->handle, &link->listener);
+        if (status == WEFT_OK)
+            status = weft_control_send(comm->control, link->peer, WEFT_FRAME_MAIL,
+                                       WEFT_TAG_LINK + link->traffic, link->handle,
+                                       sizeof(link->handle));
+    }
+    if (status == WEFT_OK)
+        status = ops->accept(link->listener, &link->connection);
+    if (link->connection) {
+        ops->close_listen(link->listener);
+        link->listener = NULL;
+    }
+    return status;
+}
+
+weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link)
+{
+    weft_status status = link->sends ? connect_sender(comm, link) : connect_receiver(comm, link);
+    if (status != WEFT_OK)
+        return status;
+    if (!link->connection)
+        return WEFT_IN_PROGRESS;
+    weft_log(WEFT_LOG_INFO, "rank %d %s rank %d over %s", comm->layout.rank,
+             link->sends ? "sends to" : "receives from", link->peer, link->net->name);
+    return WEFT_OK;
+}
+
+static void close_link(struct weft_link *link)
+{
+    const struct weft_net_ops *ops = &link->net->ops.net;
+
+    if (link->sends && link->has_handle && !link->connection && ops->cancel_connect)
+        ops->cancel_connect(link->net->context, link->handle);
+    if (link->connection)
+        (link->sends ? ops->close_send : ops->close_recv)(link->connection);
+    if (link->listener)
+        ops->close_listen(link->listener);
+    free(link);
+}
+
+void weft_links_free(struct weft_comm *comm)
+{
+    for (size_t i = 0; comm->links && i < (size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER; i++)
+        if (comm->links[i])
+            close_link(comm->links[i]);
+    free(comm->links);
+    comm->links = NULL;
+}

@@ -1,0 +1,53 @@
+/* One-way links to peers, made on first use by the best net component that both ends have. */
+#ifndef WEFT_COMM_LINK_H
+#define WEFT_COMM_LINK_H
+
+#include "comm/comm.h"
+
+/* Sends and receives have links of their own, so that they never queue behind a collective. */
+enum weft_traffic {
+    WEFT_TRAFFIC_COLLECTIVE,
+    WEFT_TRAFFIC_P2P,
+    WEFT_TRAFFIC_KINDS
+};
+
+#define WEFT_LINKS_PER_PEER (2 * (size_t)WEFT_TRAFFIC_KINDS)
+
+struct weft_link {
+    struct weft_module *net;
+    void *connection; /* NULL until connected */
+    int peer;
+    enum weft_traffic traffic;
+    bool sends;
+
+    /* Messages are posted in the order of their tickets. */
+    uint64_t next_ticket, turn;
+    uint64_t bytes;
+
+    void *listener;
+    bool has_handle;
+    _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
+};
+
+/** How a component is named on a rank's card. Never 0. */
+uint32_t weft_card_name(const struct weft_module *module);
+
+/** The index of @p module in a card's @p names, or -1. */
+int weft_card_find(const uint32_t names[WEFT_CARD_COMPONENTS], const struct weft_module *module);
+
+/** Both ends get the same answer. NULL if nothing joins them. */
+struct weft_module *weft_net_between(const struct weft_comm *comm, int peer);
+
+weft_status weft_links_create(struct weft_comm *comm);
+
+/** The link, perhaps not connected yet. NULL if memory is short. */
+struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traffic traffic,
+                               bool sends);
+
+/** Never blocks: WEFT_IN_PROGRESS until the peer has done its part. */
+weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link);
+
+/** Close every link, after which no net component touches a buffer. */
+void weft_links_free(struct weft_comm *comm);
+
+#endif

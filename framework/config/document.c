@@ -1,0 +1,221 @@
+#include "config/document.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* A key as it stands in the text. json-c keeps neither lines nor repeated keys. */
+struct key_token {
+    const char *text;
+    int length;
+    int line;
+    int object; /* which object holds it, counting opening braces */
+};
+
+struct document {
+    const char *name;
+    enum weft_origin origin;
+    weft_entries *entries;
+    WEFT_ARRAY(struct key_token) keys;
+    size_t next_key;
+};
+
+static int count_lines(const char *from, const char *to)
+{
+    int lines = 0;
+    for (; from < to; from++)
+        lines += *from == '\n';
+    return lines;
+}
+
+/* The end of the string, comment or single character at @p at, in text that json-c accepted. */
+static const char *token_end(const char *at)
+{
+    if (at[0] == '/' && at[1] == '/')
+        return strchrnul(at, '\n');
+    if (at[0] == '/' && at[1] == '*') {
+        const char *close = strstr(at + 2, "*/");
+        return close ? close + 2 : at + strlen(at);
+    }
+    const char *end = at + 1;
+    if (*at != '"' && *at != '\'')
+        return end;
+    while (*end && *end != *at)
+        end += *end == '\\' && end[1] ? 2 : 1;
+    return *end ? end + 1 : end;
+}
+
+static weft_status add_key(struct document *document, struct key_token key)
+{
+    for (size_t i = 0; i < document->keys.count; i++) {
+        const struct key_token *other = &document->keys.items[i];
+        if (other->object == key.object && other->length == key.length &&
+            memcmp(other->text, key.text, (size_t)key.length) == 0)
+            return weft_fail(WEFT_INVALID_USAGE, 0,
+                             "%s:%d: \"%.*s\" is already given on line %d; merge the two",
+                             document->name, key.line, key.length, key.text, other->line);
+    }
+    if (document->keys.count == WEFT_MAX_CONFIG_KEYS)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "%s:%d: more than the limit of %d keys",
+                         document->name, key.line, WEFT_MAX_CONFIG_KEYS);
+    if (!WEFT_RESERVE(document->keys, 1))
+        return weft_fail_memory();
+    document->keys.items[document->keys.count++] = key;
+    return WEFT_OK;
+}
+
+/* Lists the keys outside arrays, in order, which is the order that flatten() meets them in. */
+static weft_status find_keys(struct document *document, const char *text)
+{
+    int open_objects[WEFT_MAX_CONFIG_DEPTH + 1] = { 0 };
+    int depth = 0;
+    int objects = 0;
+    int arrays = 0;
+    int line = 1;
+    struct key_token string = { .text = text };
+    weft_status status = WEFT_OK;
+
+    for (const char *at = text, *end; *at && status == WEFT_OK; at = end) {
+        end = token_end(at);
+        arrays += (*at == '[') - (*at == ']');
+        if (*at == '{' && depth < WEFT_MAX_CONFIG_DEPTH)
+            open_objects[++depth] = ++objects;
+        else if (*at == '}' && depth > 0)
+            depth--;
+        else if (*at == '"' || *at == '\'')
+            string = (struct key_token){ at + 1, (int)(end - at) - 2, line, open_objects[depth] };
+        else if (*at == ':' && arrays == 0)
+            status = add_key(document, string);
+        line += count_lines(at, end);
+    }
+    return status;
+}
+
+static weft_status add_entry(struct document *document, const char *key, json_object *value,
+                             int line)
+{
+    struct weft_entry entry = { .key = strdup(key), .origin = document->origin };
+
+    entry.place = weft_format("%s:%d", document->name, line);
+    if (!entry.key || !entry.place || !WEFT_RESERVE(*document->entries, 1)) {
+        free(entry.key);
+        free(entry.place);
+        return weft_fail_memory();
+    }
+    entry.value = json_object_get(value);
+    document->entries->items[document->entries->count++] = entry;
+    return WEFT_OK;
+}
+
+static weft_status flatten(struct document *document, json_object *object, const char *prefix)
+{
+    json_object_object_foreach(object, name, value) {
+        char key[WEFT_MAX_KEY_BYTES];
+        size_t token = document->next_key++;
+        int line = token < document->keys.count ? document->keys.items[token].line : 1;
+
+        if (strchr(name, '.'))
+            return weft_fail(WEFT_INVALID_USAGE, 0,
+                             "%s:%d: the key \"%s\" has a dot; write one nested object per part",
+                             document->name, line, name);
+        if (snprintf(key, sizeof(key), "%s%s%s", prefix, *prefix ? "." : "", name) >=
+            (int)sizeof(key))
+            return weft_fail(WEFT_INVALID_USAGE, 0, "%s:%d: a key is over the limit of %d bytes",
+                             document->name, line, WEFT_MAX_KEY_BYTES - 1);
+        weft_status status = add_entry(document, key, value, line);
+        if (status == WEFT_OK && json_object_is_type(value, json_type_object))
+            status = flatten(document, value, key);
+        if (status != WEFT_OK)
+            return status;
+    }
+    return WEFT_OK;
+}
+
+static weft_status parse(const char *text, const char *name, json_object **root)
+{
+    json_tokener *tokener = json_tokener_new_ex(WEFT_MAX_CONFIG_DEPTH);
+    if (!tokener)
+        return weft_fail_memory();
+    size_t length = strlen(text);
+    json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8);
+    *root = json_tokener_parse_ex(tokener, text, (int)length + 1);
+    enum json_tokener_error error = json_tokener_get_error(tokener);
+    size_t stop = json_tokener_get_parse_end(tokener);
+    json_tokener_free(tokener);
+
+    int line = 1 + count_lines(text, text + (stop < length ? stop : length));
+    if (error == json_tokener_error_depth)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "%s:%d: nested deeper than the limit of %d levels",
+                         name, line, WEFT_MAX_CONFIG_DEPTH);
+    if (error != json_tokener_success)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "%s:%d: not valid JSON: %s", name, line,
+                         json_tokener_error_desc(error));
+    if (stop < length)
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "%s:%d: text follows the last brace; put all settings in one object", name,
+                         line);
+    if (!json_object_is_type(*root, json_type_object))
+        return weft_fail(WEFT_INVALID_USAGE, 0, "%s:1: settings must be an object, { ... }", name);
+    return WEFT_OK;
+}
+
+weft_status weft_entries_add_text(weft_entries *entries, const char *text, const char *name,
+                                  const char *prefix, enum weft_origin origin)
+{
+    struct document document = { .name = name, .origin = origin, .entries = entries };
+    json_object *root = NULL;
+
+    if (strnlen(text, WEFT_MAX_CONFIG_BYTES + 1) > WEFT_MAX_CONFIG_BYTES)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "%s: larger than the limit of 1 MiB", name);
+    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        text += strlen(BYTE_ORDER_MARK);
+
+    weft_status status = parse(text, name, &root);
+    if (status == WEFT_OK)
+        status = find_keys(&document, text);
+    if (status == WEFT_OK)
+        status = flatten(&document, root, prefix);
+    if (status == WEFT_OK && document.next_key != document.keys.count)
+        status = weft_fail(WEFT_INVALID_USAGE, 0,
+                           "%s: a key is given twice, once with escapes; merge the two", name);
+    json_object_put(root);
+    free(document.keys.items);
+    return status;
+}
+
+weft_status weft_entries_add_file(weft_entries *entries, const char *path, enum weft_origin origin)
+{
+    weft_status status;
+    char *text = malloc(WEFT_MAX_CONFIG_BYTES + 2);
+    if (!text)
+        return weft_fail_memory();
+
+    FILE *file = fopen(path, "re");
+    size_t length = file ? fread(text, 1, WEFT_MAX_CONFIG_BYTES + 1, file) : 0;
+    text[length] = '\0';
+    if (!file || ferror(file))
+        status = weft_fail(WEFT_INVALID_USAGE, errno,
+                           "%s: cannot read this configuration file; check its name and mode", path);
+    else if (strlen(text) < length)
+        status = weft_fail(WEFT_INVALID_USAGE, 0,
+                           "%s: holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
+    else
+        status = weft_entries_add_text(entries, text, path, "", origin);
+    if (file)
+        fclose(file);
+    free(text);
+    return status;
+}
+
+void weft_entries_free(weft_entries *entries)
+{
+    for (size_t i = 0; i < entries->count; i++) {
+        free(entries->items[i].key);
+        free(entries->items[i].place);
+        json_object_put(entries->items[i].value);
+    }
+    free(entries->items);
+}

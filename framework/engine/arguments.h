@@ -1,0 +1,9 @@
+#ifndef WEFT_ENGINE_ARGUMENTS_H
+#define WEFT_ENGINE_ARGUMENTS_H
+
+#include "engine/task.h"
+
+/** Check a task as the application gave it, and resolve its operator. */
+weft_status weft_check_arguments(struct weft_task *task);
+
+#endif

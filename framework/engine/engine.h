@@ -1,0 +1,53 @@
+/* The part of a communicator that runs calls. */
+#ifndef WEFT_ENGINE_ENGINE_H
+#define WEFT_ENGINE_ENGINE_H
+
+#include "engine/p2p.h"
+#include "engine/plan_runner.h"
+
+struct weft_user_op {
+    weft_red_op op;
+    weft_datatype type;
+    uint64_t scalar;
+    const void *late_scalar;
+};
+
+struct weft_engine {
+    /* The application holds one, and so does each batch with a call on the communicator. */
+    _Atomic size_t references;
+
+    /*
+     * Batches take tickets as they are issued, and one runs when `finished` reaches its ticket. Its
+     * release of `finished` hands all that is below to the next batch, on whichever thread.
+     */
+    uint64_t issued;
+    _Atomic uint64_t finished;
+
+    uint64_t sequence; /* of the latest collective */
+    const struct weft_choice *last_choice;
+    struct weft_plan_runner plans;
+    struct weft_p2p p2p;
+
+    _Atomic bool failure_logged;
+    WEFT_ARRAY(struct weft_user_op) user_ops;
+};
+
+static inline void weft_comm_hold(struct weft_comm *comm)
+{
+    atomic_fetch_add_explicit(&comm->engine->references, 1, memory_order_relaxed);
+}
+
+/** The last release frees the communicator. */
+void weft_comm_release(struct weft_comm *comm);
+
+/** Make the communicator's failure this thread's error, logging it the first time. */
+weft_status weft_comm_raise(struct weft_comm *comm);
+
+/** Create a communicator with its engine. */
+weft_status weft_engine_create(int nranks, const weft_unique_id *id, int rank,
+                               const weft_config *config, struct weft_comm **comm);
+
+/** Fill in the operator and scalar of @p task from what the application passed. */
+weft_status weft_resolve_op(struct weft_task *task);
+
+#endif

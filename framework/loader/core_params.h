@@ -1,0 +1,26 @@
+/* The settings of the core itself. */
+#ifndef WEFT_LOADER_CORE_PARAMS_H
+#define WEFT_LOADER_CORE_PARAMS_H
+
+#include <weft/component.h>
+
+struct weft_core_config {
+    const char *component_dirs;
+    const char *host_id;
+    int log_level;
+    const char *log_file;
+    const char *socket_ifname;
+    double init_timeout;
+    double call_timeout;
+    double stall_warning;
+    int64_t spin_us;
+    uint64_t message_bytes;
+    uint64_t scratch_bytes;
+    int64_t lanes;
+};
+
+#define WEFT_MAX_LANES 16
+
+extern const struct weft_param weft_core_params[];
+
+#endif

@@ -1,0 +1,149 @@
+#include "loader/discover.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+
+static char library_directory[PATH_MAX];
+
+/* At load time, because the loader's path may be relative to a directory that is left later. */
+__attribute__((constructor)) static void find_library_directory(void)
+{
+    Dl_info self;
+    if (dladdr(library_directory, &self) && realpath(self.dli_fname, library_directory))
+        *strrchr(library_directory, '/') = '\0';
+    else
+        strcpy(library_directory, "/usr/lib");
+}
+
+char *weft_installed_path(const char *relative)
+{
+    return weft_format("%s/%s", library_directory, relative);
+}
+
+static int is_shared_object(const struct dirent *entry)
+{
+    const char *extension = strrchr(entry->d_name, '.');
+    return entry->d_name[0] != '.' && extension && strcmp(extension, ".so") == 0;
+}
+
+static int by_name(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name); /* not by locale: ranks must agree */
+}
+
+static bool parse_file_name(const char *file, struct weft_module *module)
+{
+    for (module->kind = 0; module->kind < WEFT_KINDS; module->kind++) {
+        size_t skip = strlen(weft_kinds[module->kind].name);
+        if (strncmp(file, weft_kinds[module->kind].name, skip) != 0 || file[skip] != '_')
+            continue;
+        const char *name = file + skip + 1;
+        size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
+        snprintf(module->name, sizeof(module->name), "%.*s", (int)length, name);
+        return length > 0 && length < sizeof(module->name) && strcmp(name + length, ".so") == 0;
+    }
+    return false;
+}
+
+static const struct weft_module *loaded_twin(const weft_modules *modules,
+                                             const struct weft_module *module)
+{
+    for (size_t i = 0; i < modules->count; i++) {
+        const struct weft_module *other = modules->items[i];
+        if (other->state == WEFT_MODULE_LOADED && other->kind == module->kind &&
+            strcmp(other->name, module->name) == 0)
+            return other;
+    }
+    return NULL;
+}
+
+static weft_status add_file(const char *directory, const char *file, weft_modules *modules)
+{
+    struct weft_module *module = calloc(1, sizeof(*module));
+    if (!module)
+        return weft_fail_memory();
+    module->path = weft_format("%s/%s", directory, file);
+    if (!module->path || !WEFT_RESERVE(*modules, 1)) {
+        weft_module_free(module);
+        return weft_fail_memory();
+    }
+    if (!parse_file_name(file, module)) {
+        weft_log(WEFT_LOG_WARN, "skipping %s: a component's file is KIND_NAME.so, like net_x.so",
+                 module->path);
+        weft_module_free(module);
+        return WEFT_OK;
+    }
+
+    const struct weft_module *twin = loaded_twin(modules, module);
+    if (twin) {
+        weft_fail(WEFT_INVALID_USAGE, 0, "%s comes first", twin->path);
+        weft_module_set_aside(module, WEFT_MODULE_SHADOWED);
+    } else if (weft_module_load(module) != WEFT_OK) {
+        weft_module_set_aside(module, WEFT_MODULE_BROKEN);
+    }
+    modules->items[modules->count++] = module;
+    return WEFT_OK;
+}
+
+static const char *directory_fault(const char *directory)
+{
+    struct stat status;
+    if (directory[0] != '/')
+        return "it is relative to the working directory; give an absolute path";
+    if (stat(directory, &status) != 0)
+        return strerror(errno);
+    if ((status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH)
+        return "anyone may replace its files; chmod o-w it";
+    return NULL;
+}
+
+static weft_status add_directory(const char *directory, weft_modules *modules)
+{
+    struct dirent **files = NULL;
+    weft_status status = WEFT_OK;
+
+    const char *fault = directory_fault(directory);
+    int count = fault ? -1 : scandir(directory, &files, is_shared_object, by_name);
+    if (count < 0)
+        weft_log(WEFT_LOG_WARN, "not searching %s for components: %s", directory,
+                 fault ? fault : strerror(errno));
+    for (int i = 0; i < count; i++) {
+        if (status == WEFT_OK)
+            status = add_file(directory, files[i]->d_name, modules);
+        free(files[i]);
+    }
+    free(files);
+    return status;
+}
+
+static weft_status add_directories(const char *list, char separator, weft_modules *modules)
+{
+    char directory[PATH_MAX];
+    weft_status status = WEFT_OK;
+
+    while (status == WEFT_OK && list &&
+           weft_next_item(&list, separator, directory, sizeof(directory)))
+        status = add_directory(directory, modules);
+    return status;
+}
+
+weft_status weft_discover(const char *configured, weft_modules *modules)
+{
+    char *installed = weft_installed_path("weft");
+    if (!installed)
+        return weft_fail_memory();
+
+    weft_status status = add_directories(secure_getenv("WEFT_COMPONENT_PATH"), ':', modules);
+    if (status == WEFT_OK)
+        status = add_directories(configured, ',', modules);
+    if (status == WEFT_OK)
+        status = add_directory(installed, modules);
+    free(installed);
+    return status;
+}

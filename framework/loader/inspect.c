@@ -1,0 +1,130 @@
+/* The calls of weft/inspect.h that need no communicator. */
+#include <weft/inspect.h>
+
+#include "base/text.h"
+#include "config/json.h"
+#include "config/schema.h"
+#include "loader/runtime.h"
+
+static json_object *describe_module(const struct weft_module *module)
+{
+    static const char *const states[] = {
+        [WEFT_MODULE_LOADED] = "loaded",     [WEFT_MODULE_READY] = "ready",
+        [WEFT_MODULE_BROKEN] = "broken",     [WEFT_MODULE_SHADOWED] = "shadowed",
+        [WEFT_MODULE_EXCLUDED] = "excluded", [WEFT_MODULE_UNAVAILABLE] = "unavailable",
+    };
+    const struct weft_component *component = &module->component;
+    bool declared = module->config != NULL;
+    bool has_detail = module->state == WEFT_MODULE_READY && component->detail;
+    json_object *json = json_object_new_object();
+
+    weft_json_put_text(json, "kind", weft_kinds[module->kind].name);
+    weft_json_put_text(json, "name", module->name);
+    weft_json_put(json, "priority", declared ? json_object_new_int64(module->priority) : NULL);
+    weft_json_put_text(json, "state", states[module->state]);
+    weft_json_put_text(json, "reason", module->reason);
+    weft_json_put_text(json, "detail", has_detail ? component->detail(module->context) : NULL);
+    weft_json_put_text(json, "summary", declared ? component->summary : NULL);
+    weft_json_put_text(json, "path", module->path);
+    return json;
+}
+
+static json_object *describe_setting(const struct weft_setting *setting)
+{
+    static const char *const origins[] = { "default", "system file", "file",
+                                           "alias",   "environment", "api" };
+    const char *aliases = setting->param->aliases ? setting->param->aliases : "";
+    json_object *json = json_object_new_object();
+    char text[WEFT_MAX_KEY_BYTES + 8];
+
+    weft_json_put_text(json, "key", setting->key);
+    weft_json_put(json, "value", weft_value_json(setting->param, setting->text, setting->value));
+    weft_json_put_text(json, "origin", origins[setting->origin]);
+    weft_json_put_text(json, "place", setting->place);
+    weft_setting_variable(setting, text);
+    weft_json_put_text(json, "variable", text);
+    json_object *list = weft_json_put(json, "aliases", json_object_new_array());
+    while (weft_next_item(&aliases, ',', text, sizeof(text)))
+        weft_json_push(list, json_object_new_string(text));
+    weft_value_describe(setting->param, text, sizeof(text));
+    weft_json_put_text(json, "takes", text);
+    weft_json_put(json, "same_on_all_ranks",
+                  json_object_new_boolean(!!(setting->param->flags & WEFT_PARAM_SAME_ON_ALL_RANKS)));
+    weft_json_put_text(json, "help", setting->param->help);
+    return json;
+}
+
+static json_object *describe_runtime(struct weft_runtime *runtime)
+{
+    json_object *root = json_object_new_object();
+    char version[32] = "";
+
+    weft_append(version, sizeof(version), "%d.%d.%d", WEFT_MAJOR, WEFT_MINOR, WEFT_PATCH);
+    weft_json_put_text(root, "version", version);
+    json_object *problems = weft_json_put(root, "problems", json_object_new_array());
+    for (enum weft_kind kind = 0; kind < WEFT_KINDS; kind++) {
+        weft_runtime_open(runtime, kind);
+        if (weft_runtime_require(runtime, kind) != WEFT_OK)
+            weft_json_push(problems, json_object_new_string(weft_error_text()));
+    }
+    json_object *components = weft_json_put(root, "components", json_object_new_array());
+    for (size_t i = 0; i < runtime->modules.count; i++)
+        weft_json_push(components, describe_module(runtime->modules.items[i]));
+    json_object *parameters = weft_json_put(root, "parameters", json_object_new_array());
+    for (size_t i = 0; i < runtime->settings.all.count; i++)
+        if (runtime->settings.all.items[i].param->type != WEFT_PARAM_ROWS)
+            weft_json_push(parameters, describe_setting(&runtime->settings.all.items[i]));
+    return root;
+}
+
+weft_status weft_inspect_runtime(char **json)
+{
+    struct weft_runtime *runtime;
+
+    if (!json)
+        return weft_report_null(__func__, "json");
+    weft_status status = weft_runtime_load(NULL, &runtime);
+    if (status == WEFT_OK)
+        status = weft_runtime_find_interfaces(runtime);
+    if (status == WEFT_OK)
+        status = weft_json_finish(describe_runtime(runtime), json);
+    weft_runtime_free(runtime);
+    return weft_report(status);
+}
+
+weft_status weft_inspect_schema(char **json)
+{
+    struct weft_runtime *runtime;
+
+    if (!json)
+        return weft_report_null(__func__, "json");
+    weft_status status = weft_runtime_load_alone(NULL, &runtime);
+    if (status == WEFT_OK)
+        status = weft_json_finish(weft_schema(&runtime->settings, WEFT_KIND_SECTIONS), json);
+    weft_runtime_free(runtime);
+    return weft_report(status);
+}
+
+weft_status weft_check_config(const char *path)
+{
+    struct weft_runtime *runtime;
+
+    if (!path)
+        return weft_report_null(__func__, "path");
+    weft_status status = weft_runtime_load_alone(path, &runtime);
+    if (status != WEFT_OK)
+        return weft_report(status);
+
+    /* The file may be meant for other machines, so what is lacking here only warns. */
+    if (weft_runtime_find_interfaces(runtime) != WEFT_OK) {
+        weft_log(WEFT_LOG_WARN, "on this machine, %s", weft_error_text());
+    } else {
+        for (enum weft_kind kind = 0; kind < WEFT_KINDS; kind++) {
+            weft_runtime_open(runtime, kind);
+            if (weft_runtime_require(runtime, kind) != WEFT_OK)
+                weft_log(WEFT_LOG_WARN, "on this machine, %s", weft_error_text());
+        }
+    }
+    weft_runtime_free(runtime);
+    return WEFT_OK;
+}

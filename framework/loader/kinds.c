@@ -1,0 +1,67 @@
+#include "loader/kinds.h"
+
+#include "config/settings.h"
+
+#define REQUIRE(table, op)                                                                         \
+    if (!(table).op)                                                                               \
+    return #op
+
+static const char *accel_missing_op(const union weft_ops *ops)
+{
+    REQUIRE(ops->accel, properties);
+    REQUIRE(ops->accel, alloc);
+    REQUIRE(ops->accel, free);
+    REQUIRE(ops->accel, copy);
+    REQUIRE(ops->accel, reduce);
+    REQUIRE(ops->accel, meet_peers);
+    REQUIRE(ops->accel, share);
+    REQUIRE(ops->accel, map);
+    REQUIRE(ops->accel, unmap);
+    return NULL;
+}
+
+static const char *coll_missing_op(const union weft_ops *ops)
+{
+    REQUIRE(ops->coll, offer);
+    if (ops->coll.plan)
+        return NULL;
+    REQUIRE(ops->coll, attach);
+    REQUIRE(ops->coll, start);
+    REQUIRE(ops->coll, progress);
+    return NULL;
+}
+
+static const char *net_missing_op(const union weft_ops *ops)
+{
+    REQUIRE(ops->net, devices);
+    REQUIRE(ops->net, properties);
+    REQUIRE(ops->net, listen);
+    REQUIRE(ops->net, connect);
+    REQUIRE(ops->net, accept);
+    REQUIRE(ops->net, send);
+    REQUIRE(ops->net, recv);
+    REQUIRE(ops->net, test);
+    REQUIRE(ops->net, close_send);
+    REQUIRE(ops->net, close_recv);
+    REQUIRE(ops->net, close_listen);
+    return ops->net.register_memory && !ops->net.deregister_memory ? "deregister_memory" : NULL;
+}
+
+#define SELECTION(alias)                                                                           \
+    (const struct weft_param[])                                                                    \
+    {                                                                                              \
+        { .name = "select",                                                                        \
+          .type = WEFT_PARAM_LIST,                                                                 \
+          .flags = WEFT_PARAM_NAMES_SECTION,                                                       \
+          .aliases = (alias),                                                                      \
+          .help = "The components to use, or with a leading ^ to leave out. Empty means all." },   \
+        {                                                                                          \
+            0                                                                                      \
+        }                                                                                          \
+    }
+
+const struct weft_kind_info weft_kinds[WEFT_KINDS] = {
+    { "accel", WEFT_ACCEL_ABI, sizeof(struct weft_accel_ops), SELECTION(NULL), accel_missing_op },
+    { "coll", WEFT_COLL_ABI, sizeof(struct weft_coll_ops), SELECTION(NULL), coll_missing_op },
+    { "net", WEFT_NET_ABI, sizeof(struct weft_net_ops), SELECTION("NCCL_NET"), net_missing_op },
+};

@@ -1,0 +1,176 @@
+#include "loader/runtime.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/socket.h"
+#include "base/text.h"
+
+#define MACHINE_FILE "/etc/weft/config.json"
+
+static weft_status service_listen(const struct weft_services *self, int preferred,
+                                  struct weft_address *address, struct weft_listener **listener)
+{
+    weft_status status =
+        weft_address_make(self->interfaces, self->interface_count, preferred, address);
+    return status == WEFT_OK ? weft_listener_open(address, listener) : status;
+}
+
+weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime)
+{
+    return weft_find_interfaces(runtime->core.socket_ifname, runtime->interfaces,
+                                &runtime->services.interface_count);
+}
+
+static struct weft_runtime *new_runtime(void)
+{
+    struct weft_runtime *runtime = calloc(1, sizeof(*runtime));
+    if (runtime)
+        runtime->services = (struct weft_services){
+            .size = sizeof(struct weft_services),
+            .fail = weft_fail,
+            .log = weft_log,
+            .interfaces = runtime->interfaces,
+            .listen = service_listen,
+            .accept = weft_listener_accept,
+            .close_listener = weft_listener_close,
+            .dial = weft_dialer_open,
+            .dial_test = weft_dialer_test,
+            .close_dialer = weft_dialer_close,
+        };
+    return runtime;
+}
+
+/* An installed tree may bring its own system file, which then stands in for the machine's. */
+static weft_status read_system_file(weft_entries *entries)
+{
+    char *own = weft_installed_path("../etc/weft/config.json");
+    if (!own)
+        return weft_fail_memory();
+    const char *path = access(own, F_OK) == 0 ? own : MACHINE_FILE;
+    weft_status status = WEFT_OK;
+    if (access(path, F_OK) == 0)
+        status = weft_entries_add_file(entries, path, WEFT_ORIGIN_SYSTEM_FILE);
+    free(own);
+    return status;
+}
+
+static weft_status declare_module(struct weft_settings *settings, struct weft_module *module)
+{
+    char section[2 * WEFT_MAX_NAME_BYTES];
+
+    snprintf(section, sizeof(section), "%s.%s", weft_kinds[module->kind].name, module->name);
+    snprintf(module->default_priority, sizeof(module->default_priority), "%d",
+             module->component.priority);
+    module->priority_param[0] = (struct weft_param){
+        .name = "priority",
+        .type = WEFT_PARAM_INT,
+        .flags = module->kind == WEFT_KIND_COLL ? WEFT_PARAM_SAME_ON_ALL_RANKS : 0,
+        .default_text = module->default_priority,
+        .max = 1000,
+        .help = "Of the components that can do a job, the highest does it.",
+    };
+    module->config = calloc(1, module->component.config_size + 1);
+    if (!module->config)
+        return weft_fail_memory();
+    weft_status status =
+        weft_settings_declare(settings, section, module->priority_param, &module->priority);
+    if (status != WEFT_OK)
+        return status;
+    return weft_settings_declare(settings, section, module->params, module->config);
+}
+
+static int by_kind_and_priority(const void *left, const void *right)
+{
+    const struct weft_module *a = *(struct weft_module *const *)left;
+    const struct weft_module *b = *(struct weft_module *const *)right;
+
+    if (a->kind != b->kind)
+        return (int)a->kind - (int)b->kind;
+    if (a->priority != b->priority)
+        return (int)(b->priority - a->priority);
+    int order = strcmp(a->name, b->name);
+    return order ? order : (int)a->state - (int)b->state;
+}
+
+static weft_status resolve(struct weft_runtime *runtime)
+{
+    struct weft_settings *settings = &runtime->settings;
+
+    weft_status status = weft_settings_declare(settings, "", weft_core_params, &runtime->core);
+    if (status != WEFT_OK)
+        return status;
+    if (settings->use_environment)
+        weft_log_configure(runtime->core.log_level, runtime->core.log_file);
+
+    status = weft_discover(runtime->core.component_dirs, &runtime->modules);
+    for (enum weft_kind kind = 0; kind < WEFT_KINDS && status == WEFT_OK; kind++) {
+        status = weft_settings_declare(settings, weft_kinds[kind].name, weft_kinds[kind].params,
+                                       &runtime->selection[kind]);
+        for (size_t i = 0; i < runtime->modules.count && status == WEFT_OK; i++) {
+            struct weft_module *module = runtime->modules.items[i];
+            if (module->kind == kind && module->state == WEFT_MODULE_LOADED)
+                status = declare_module(settings, module);
+        }
+    }
+    if (status != WEFT_OK)
+        return status;
+    if (runtime->modules.count)
+        qsort(runtime->modules.items, runtime->modules.count, sizeof(struct weft_module *),
+              by_kind_and_priority);
+    return weft_settings_audit(settings, WEFT_KIND_SECTIONS);
+}
+
+static weft_status finish_loading(struct weft_runtime **runtime, weft_status status)
+{
+    if (status == WEFT_OK)
+        status = resolve(*runtime);
+    if (status != WEFT_OK) {
+        weft_runtime_free(*runtime);
+        *runtime = NULL;
+    }
+    return status;
+}
+
+weft_status weft_runtime_load(const char *api_json, struct weft_runtime **runtime)
+{
+    const char *user_file = secure_getenv("WEFT_CONFIG");
+
+    *runtime = new_runtime();
+    if (!*runtime)
+        return weft_fail_memory();
+    weft_entries *entries = &(*runtime)->settings.entries;
+    (*runtime)->settings.use_environment = true;
+
+    weft_status status = read_system_file(entries);
+    if (status == WEFT_OK && user_file && *user_file)
+        status = weft_entries_add_file(entries, user_file, WEFT_ORIGIN_FILE);
+    if (status == WEFT_OK && api_json)
+        status =
+            weft_entries_add_text(entries, api_json, "weft_config.settings", "", WEFT_ORIGIN_API);
+    return finish_loading(runtime, status);
+}
+
+weft_status weft_runtime_load_alone(const char *path, struct weft_runtime **runtime)
+{
+    weft_status status = WEFT_OK;
+
+    *runtime = new_runtime();
+    if (!*runtime)
+        return weft_fail_memory();
+    if (path)
+        status = weft_entries_add_file(&(*runtime)->settings.entries, path, WEFT_ORIGIN_FILE);
+    return finish_loading(runtime, status);
+}
+
+void weft_runtime_free(struct weft_runtime *runtime)
+{
+    if (!runtime)
+        return;
+    /* Backwards, because the other kinds use the accelerator until they close. */
+    for (size_t i = runtime->modules.count; i-- > 0;)
+        weft_module_free(runtime->modules.items[i]);
+    free(runtime->modules.items);
+    weft_settings_free(&runtime->settings);
+    free(runtime);
+}

@@ -1,0 +1,46 @@
+/*
+ * A runtime is the settings and the components that they select. Each communicator has its own, so
+ * it sees the files and the environment as they were when it was made.
+ */
+#ifndef WEFT_LOADER_RUNTIME_H
+#define WEFT_LOADER_RUNTIME_H
+
+#include "base/interfaces.h"
+#include "config/settings.h"
+#include "loader/core_params.h"
+#include "loader/discover.h"
+
+struct weft_runtime {
+    struct weft_settings settings;
+    struct weft_core_config core;
+    const char *selection[WEFT_KINDS];
+    weft_modules modules; /* by kind, then by falling priority */
+    struct weft_interface interfaces[WEFT_MAX_INTERFACES];
+    struct weft_services services;
+};
+
+/** Read the settings from every origin and load the components. @p api_json may be NULL. */
+weft_status weft_runtime_load(const char *api_json, struct weft_runtime **runtime);
+
+/** As weft_runtime_load(), but with only the defaults and, unless it is NULL, one file. */
+weft_status weft_runtime_load_alone(const char *path, struct weft_runtime **runtime);
+
+/** Find the interfaces that the settings allow, for runtime->services. */
+weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime);
+
+/** Open the selected components of @p kind; each one that fails keeps its reason. */
+void weft_runtime_open(struct weft_runtime *runtime, enum weft_kind kind);
+
+/** After opening: fail if a component that was asked for, or every one, is out of use. */
+weft_status weft_runtime_require(const struct weft_runtime *runtime, enum weft_kind kind);
+
+/** The open components of @p kind, best first. Start with *cursor 0; NULL ends. */
+struct weft_module *weft_runtime_next(const struct weft_runtime *runtime, enum weft_kind kind,
+                                      size_t *cursor);
+
+/** Open the best accelerator that works here, and no other. */
+weft_status weft_runtime_open_accel(struct weft_runtime *runtime, struct weft_module **accel);
+
+void weft_runtime_free(struct weft_runtime *runtime);
+
+#endif

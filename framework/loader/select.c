@@ -1,0 +1,160 @@
+/* Applies the include and exclude lists of a runtime, and opens what they leave. */
+#include "loader/runtime.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+static const struct weft_setting *selection_of(const struct weft_runtime *runtime,
+                                               enum weft_kind kind)
+{
+    char key[32];
+    snprintf(key, sizeof(key), "%s.select", weft_kinds[kind].name);
+    return weft_settings_find(&runtime->settings, key);
+}
+
+static bool is_called(const struct weft_module *module, const char *name)
+{
+    const char *alias = module->state == WEFT_MODULE_BROKEN ? NULL : module->component.alias;
+    return strcasecmp(module->name, name) == 0 || (alias && strcasecmp(alias, name) == 0);
+}
+
+static bool is_selected(const struct weft_setting *selection, const struct weft_module *module)
+{
+    const char *list = selection->text;
+    bool excluding = *list == '^';
+    char item[64];
+
+    /* NCCL_NET names the network between hosts and says nothing of the way within one. */
+    if (!*list || (selection->origin == WEFT_ORIGIN_ALIAS && module->kind == WEFT_KIND_NET &&
+                   module->ops.net.within_host))
+        return true;
+    while (weft_next_item(&list, ',', item, sizeof(item)))
+        if (is_called(module, item + (item[0] == '^')))
+            return !excluding;
+    return excluding;
+}
+
+static void open_module(struct weft_runtime *runtime, struct weft_module *module)
+{
+    const struct weft_setting *selection = selection_of(runtime, module->kind);
+    bool selected = is_selected(selection, module);
+
+    if (module->state == WEFT_MODULE_BROKEN && selected)
+        weft_log(WEFT_LOG_WARN, "skipping %s: %s", module->path, weft_module_reason(module));
+    if (module->state != WEFT_MODULE_LOADED)
+        return;
+    if (!selected) {
+        weft_fail(WEFT_INVALID_USAGE, 0, "%s is \"%s\" (%s)", selection->key, selection->text,
+                  weft_setting_place(selection));
+        weft_module_set_aside(module, WEFT_MODULE_EXCLUDED);
+        return;
+    }
+    weft_fail(WEFT_INTERNAL_ERROR, 0, "it declined to open, and gave no reason");
+    if (module->component.open(&runtime->services, module->config, &module->context) == WEFT_OK) {
+        module->state = WEFT_MODULE_READY;
+        return;
+    }
+    weft_module_set_aside(module, WEFT_MODULE_UNAVAILABLE);
+    weft_log(WEFT_LOG_INFO, "%s is unavailable: %s", module->path, weft_module_reason(module));
+}
+
+void weft_runtime_open(struct weft_runtime *runtime, enum weft_kind kind)
+{
+    for (size_t i = 0; i < runtime->modules.count; i++)
+        if (runtime->modules.items[i]->kind == kind)
+            open_module(runtime, runtime->modules.items[i]);
+}
+
+struct weft_module *weft_runtime_next(const struct weft_runtime *runtime, enum weft_kind kind,
+                                      size_t *cursor)
+{
+    while (*cursor < runtime->modules.count) {
+        struct weft_module *module = runtime->modules.items[(*cursor)++];
+        if (module->kind == kind && module->state == WEFT_MODULE_READY)
+            return module;
+    }
+    return NULL;
+}
+
+static weft_status require_named(const struct weft_runtime *runtime, enum weft_kind kind,
+                                 const char *name, bool excluding)
+{
+    const struct weft_setting *selection = selection_of(runtime, kind);
+    const struct weft_module *found = NULL;
+    char present[256] = "";
+
+    for (size_t i = 0; i < runtime->modules.count; i++) {
+        const struct weft_module *module = runtime->modules.items[i];
+        if (module->kind != kind || module->state == WEFT_MODULE_SHADOWED)
+            continue;
+        weft_append(present, sizeof(present), " %s", module->name);
+        if (is_called(module, name) && (!found || found->state == WEFT_MODULE_BROKEN))
+            found = module;
+    }
+    if (excluding && !found)
+        weft_log(WEFT_LOG_WARN, "%s (%s) leaves out \"%s\", which is not among those here:%s",
+                 selection->key, weft_setting_place(selection), name, present);
+    if (excluding)
+        return WEFT_OK;
+    if (!found)
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "%s (%s) asks for \"%s\", which is not among those here:%s; correct it, "
+                         "or add its directory to WEFT_COMPONENT_PATH",
+                         selection->key, weft_setting_place(selection), name, present);
+    if (found->state == WEFT_MODULE_READY || found->state == WEFT_MODULE_LOADED)
+        return WEFT_OK;
+    return weft_fail(WEFT_INVALID_USAGE, 0, "%s (%s) asks for \"%s\", but %s cannot be used: %s",
+                     selection->key, weft_setting_place(selection), name, found->path,
+                     weft_module_reason(found));
+}
+
+static weft_status require_any(const struct weft_runtime *runtime, enum weft_kind kind)
+{
+    char reasons[WEFT_MESSAGE_BYTES] = "";
+    size_t cursor = 0;
+
+    if (weft_runtime_next(runtime, kind, &cursor))
+        return WEFT_OK;
+    for (size_t i = 0; i < runtime->modules.count; i++) {
+        const struct weft_module *module = runtime->modules.items[i];
+        if (module->kind == kind)
+            weft_append(reasons, sizeof(reasons), "; %s: %s", module->name,
+                        weft_module_reason(module));
+    }
+    return weft_fail(WEFT_INVALID_USAGE, 0, "no %s component can be used%s", weft_kinds[kind].name,
+                     *reasons ? reasons : "; install Weft whole, or set WEFT_COMPONENT_PATH");
+}
+
+weft_status weft_runtime_require(const struct weft_runtime *runtime, enum weft_kind kind)
+{
+    const struct weft_setting *selection = selection_of(runtime, kind);
+    const char *list = selection->text;
+    bool excluding = *list == '^';
+    char item[64];
+
+    while (weft_next_item(&list, ',', item, sizeof(item))) {
+        if (item[0] == '^' && !excluding)
+            return weft_fail(WEFT_INVALID_USAGE, 0,
+                             "%s (%s) both includes and excludes; put one ^ in front, or none",
+                             selection->key, weft_setting_place(selection));
+        weft_status status = require_named(runtime, kind, item + (item[0] == '^'), excluding);
+        if (status != WEFT_OK)
+            return status;
+    }
+    return require_any(runtime, kind);
+}
+
+weft_status weft_runtime_open_accel(struct weft_runtime *runtime, struct weft_module **accel)
+{
+    *accel = NULL;
+    for (size_t i = 0; i < runtime->modules.count && !*accel; i++) {
+        struct weft_module *module = runtime->modules.items[i];
+        if (module->kind == WEFT_KIND_ACCEL)
+            open_module(runtime, module);
+        if (module->kind == WEFT_KIND_ACCEL && module->state == WEFT_MODULE_READY)
+            *accel = module;
+    }
+    return weft_runtime_require(runtime, WEFT_KIND_ACCEL);
+}

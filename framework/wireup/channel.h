@@ -1,0 +1,56 @@
+/*
+ * Framed messages over one TCP connection, without blocking. Numbers on the wire are in the host's
+ * byte order, as payloads are: all ranks of a job share one.
+ */
+#ifndef WEFT_WIREUP_CHANNEL_H
+#define WEFT_WIREUP_CHANNEL_H
+
+#include "base/array.h"
+#include "base/socket.h"
+
+#define WEFT_MAX_FRAME_BYTES (1U << 30)
+
+struct weft_frame {
+    struct weft_frame *next; /* for whoever queues it */
+    struct weft_frame_header {
+        uint32_t kind;
+        int32_t from;
+        uint32_t tag;
+        uint32_t bytes;
+    } header;
+    char data[]; /* followed by a NUL, so that text in it always ends */
+};
+
+struct weft_channel {
+    int fd; /* -1 while dialing */
+    struct weft_dialer *dialer;
+    WEFT_ARRAY(char) out;
+    size_t sent;
+    struct weft_frame_header header;
+    struct weft_frame *frame; /* once the header is in */
+    size_t received;
+};
+
+void weft_channel_adopt(struct weft_channel *channel, int fd);
+weft_status weft_channel_dial(struct weft_channel *channel, const struct weft_address *address);
+
+weft_status weft_channel_queue(struct weft_channel *channel, struct weft_frame_header header,
+                               const void *data);
+
+/**
+ * Dial, send and receive as far as possible. WEFT_OK gives a frame to free; WEFT_IN_PROGRESS none;
+ * WEFT_REMOTE_ERROR means that the peer is unreachable or has closed.
+ */
+weft_status weft_channel_pump(struct weft_channel *channel, struct weft_frame **frame);
+
+static inline bool weft_channel_is_flushed(const struct weft_channel *channel)
+{
+    return channel->out.count == 0;
+}
+
+/** Fills at most WEFT_DIALER_FDS entries, and returns how many. */
+int weft_channel_watch(const struct weft_channel *channel, struct pollfd *fds);
+
+void weft_channel_close(struct weft_channel *channel);
+
+#endif

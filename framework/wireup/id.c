@@ -1,0 +1,106 @@
+#include "wireup/id.h"
+
+#include <netdb.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/socket.h"
+#include "loader/runtime.h"
+#include "wireup/rendezvous.h"
+
+_Static_assert(sizeof(struct weft_id) <= WEFT_UNIQUE_ID_BYTES, "an id must fit");
+
+static void pack(const struct weft_address *address, bool opened_by_rank_0, weft_unique_id *packed)
+{
+    struct weft_id id = { .magic = WEFT_ID_MAGIC,
+                          .version = WEFT_WIRE_VERSION,
+                          .opened_by_rank_0 = opened_by_rank_0 };
+
+    memcpy(&id.rendezvous, address, sizeof(*address));
+    memset(packed, 0, sizeof(*packed));
+    memcpy(packed, &id, sizeof(id));
+}
+
+weft_status weft_id_read(const weft_unique_id *packed, struct weft_id *id)
+{
+    memcpy(id, packed, sizeof(*id));
+    if (id->magic != WEFT_ID_MAGIC || id->rendezvous.count < 1 ||
+        id->rendezvous.count > WEFT_MAX_ADDRESSES)
+        return weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                         "the id is not from weft_get_unique_id; pass all of its %d bytes to every "
+                         "rank",
+                         WEFT_UNIQUE_ID_BYTES);
+    if (id->version != WEFT_WIRE_VERSION)
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "the id is from a Weft with wire version %d, and this one has %d; install "
+                         "the same release everywhere",
+                         id->version, WEFT_WIRE_VERSION);
+    return WEFT_OK;
+}
+
+weft_status weft_get_unique_id(weft_unique_id *id)
+{
+    struct weft_runtime *runtime;
+    struct weft_address address;
+
+    if (!id)
+        return weft_report_null(__func__, "id");
+    weft_status status = weft_runtime_load(NULL, &runtime);
+    if (status == WEFT_OK)
+        status = weft_runtime_find_interfaces(runtime);
+    if (status == WEFT_OK)
+        status =
+            weft_address_make(runtime->interfaces, runtime->services.interface_count, 0, &address);
+    if (status == WEFT_OK)
+        status = weft_rendezvous_open(&address);
+    if (status == WEFT_OK)
+        pack(&address, false, id);
+    weft_runtime_free(runtime);
+    return weft_report(status);
+}
+
+/*
+ * Many hosts resolve their own name to loopback, where no peer can reach them. A second address
+ * makes rank 0 listen on all of its interfaces.
+ */
+static void listen_everywhere_unless_local(const char *host, struct weft_address *address)
+{
+    if (strcmp(host, "localhost") != 0 && strncmp(host, "127.", 4) != 0 && strcmp(host, "::1") != 0)
+        memcpy(address->ips[address->count++], address->ips[0], sizeof(address->ips[0]));
+}
+
+weft_status weft_get_unique_id_at(weft_unique_id *id, const char *host, int port,
+                                  const char *secret)
+{
+    struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+    struct addrinfo *found;
+    struct weft_address address;
+
+    if (!id || !host || !secret)
+        return weft_report_null(__func__, "id, host or secret");
+    if (port < 1 || port > UINT16_MAX)
+        return weft_report(
+            weft_fail(WEFT_INVALID_ARGUMENT, 0, "port %d is not from 1 to 65535", port));
+    int error = getaddrinfo(host, NULL, &hints, &found);
+    if (error)
+        return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                                     "cannot resolve \"%s\" (%s); give rank 0's name or address",
+                                     host, gai_strerror(error)));
+
+    memset(&address, 0, sizeof(address));
+    address.port = (uint16_t)port;
+    for (struct addrinfo *each = found; each && address.count < WEFT_MAX_ADDRESSES;
+         each = each->ai_next)
+        weft_ip_from_sockaddr(each->ai_addr, address.ips[address.count++]);
+    freeaddrinfo(found);
+    if (address.count == 1)
+        listen_everywhere_unless_local(host, &address);
+
+    uint64_t halves[2] = { 1, 2 };
+    for (size_t i = 0; secret[i]; i++)
+        for (size_t half = 0; half < 2; half++)
+            halves[half] = weft_hash_mix(halves[half], halves[!half] + (unsigned char)secret[i]);
+    memcpy(address.secret, halves, sizeof(halves));
+    pack(&address, true, id);
+    return WEFT_OK;
+}

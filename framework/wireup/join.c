@@ -1,0 +1,179 @@
+/* A rank's side of the rendezvous. */
+#include "wireup/wireup.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "wireup/tree.h"
+
+#define TICK_SECONDS 0.05
+#define LOSS_GRACE_SECONDS 1.0 /* a rank may exit as soon as its own creation has returned */
+#define CLOSED_GRACE_SECONDS 10.0 /* the rendezvous closes while the table is on its way */
+#define FAREWELL_SECONDS 2.0
+#define WARN_SECONDS 30.0
+
+weft_status weft_wireup_check(struct weft_wireup *wireup)
+{
+    const struct weft_health *health = wireup->setup.health;
+    double now = weft_now();
+
+    if (weft_trouble_status(&health->failure) != WEFT_OK)
+        return weft_fail(weft_trouble_status(&health->failure), 0, "%s", health->failure.text);
+    if (weft_trouble_status(&health->loss) != WEFT_OK && !wireup->lost_at)
+        wireup->lost_at = now;
+    if (wireup->lost_at && now - wireup->lost_at > LOSS_GRACE_SECONDS)
+        return weft_fail(WEFT_REMOTE_ERROR, 0, "%s", health->loss.text);
+    if (wireup->timeout && now - wireup->started > wireup->timeout)
+        return weft_fail(WEFT_TIMEOUT, 0, "creation took over wait.init_timeout, %g s",
+                         wireup->timeout);
+    return WEFT_OK;
+}
+
+/* One message to the rendezvous and its reply. Gives up at @p deadline unless that is 0. */
+static weft_status visit(const struct weft_wireup *wireup, struct weft_frame_header header,
+                         const void *data, double deadline, struct weft_frame **reply)
+{
+    struct weft_channel channel;
+    struct pollfd fds[WEFT_DIALER_FDS];
+
+    header.from = wireup->setup.rank;
+    weft_status status = weft_channel_dial(&channel, &wireup->id.rendezvous);
+    if (status == WEFT_OK)
+        status = weft_channel_queue(&channel, header, data);
+    if (status == WEFT_OK)
+        while ((status = weft_channel_pump(&channel, reply)) == WEFT_IN_PROGRESS &&
+               (!deadline || weft_now() < deadline))
+            poll(fds, (nfds_t)weft_channel_watch(&channel, fds), (int)(TICK_SECONDS * 1000));
+    weft_channel_close(&channel);
+    if (status == WEFT_IN_PROGRESS)
+        status = weft_fail(WEFT_TIMEOUT, 0, "it does not answer");
+    if (status != WEFT_OK)
+        weft_while(status, "cannot reach the rendezvous, which serves once and must be running");
+    return status;
+}
+
+/* What this rank last learnt from the rendezvous. */
+struct lobby {
+    struct weft_join join;
+    bool seated;
+    double heard_at;
+    char waiting_for[WEFT_MESSAGE_BYTES];
+};
+
+static weft_status ask(struct weft_wireup *wireup, struct lobby *lobby)
+{
+    struct weft_frame_header header = { .kind = WEFT_FRAME_JOIN, .bytes = sizeof(lobby->join) };
+    double deadline = wireup->timeout ? wireup->started + wireup->timeout : 0;
+    struct weft_frame *reply = NULL;
+
+    weft_status status = visit(wireup, header, &lobby->join,
+                               lobby->seated ? weft_now() + FAREWELL_SECONDS : deadline, &reply);
+    if (status != WEFT_OK) {
+        bool may_open_yet = !lobby->seated && wireup->id.opened_by_rank_0;
+        bool may_be_done = lobby->seated && weft_now() - lobby->heard_at < CLOSED_GRACE_SECONDS;
+        if (!lobby->seated)
+            snprintf(lobby->waiting_for, sizeof(lobby->waiting_for), "%s", weft_error_text());
+        bool hopeful = status == WEFT_REMOTE_ERROR ? may_open_yet || may_be_done
+                                                   : status == WEFT_TIMEOUT && lobby->seated;
+        return hopeful ? WEFT_OK : status;
+    }
+
+    if (reply->header.kind == WEFT_FRAME_FAILED)
+        status = weft_fail(weft_status_from_peer(reply->header.tag), 0, "%s", reply->data);
+    snprintf(lobby->waiting_for, sizeof(lobby->waiting_for), "%s%s",
+             reply->data[0] ? "these ranks have not joined: " : "all ranks have joined, but one "
+                                                                "has stopped answering",
+             reply->data);
+    lobby->seated = true;
+    lobby->heard_at = weft_now();
+    free(reply);
+    return status;
+}
+
+static weft_status await_table(struct weft_wireup *wireup, struct lobby *lobby,
+                               struct weft_frame **table)
+{
+    int parent = weft_tree_parent(wireup->setup.rank);
+    double warn_at = wireup->started + WARN_SECONDS;
+    /* Asking again is how a rank learns of a failure; a large job must ask less often. */
+    double interval = 0.25 + wireup->setup.nranks / 2000.0;
+
+    for (;;) {
+        weft_status status = ask(wireup, lobby);
+        if (status != WEFT_OK)
+            return status;
+        *table = weft_control_receive(wireup->control, parent, WEFT_TAG_DOWN,
+                                      lobby->seated ? interval : TICK_SECONDS);
+        if (*table)
+            return WEFT_OK;
+        status = weft_wireup_check(wireup);
+        if (status == WEFT_TIMEOUT)
+            weft_fail(status, 0, "%s: %s", weft_error_text(), lobby->waiting_for);
+        if (status != WEFT_OK)
+            return status;
+        if (weft_now() > warn_at) {
+            weft_log(WEFT_LOG_WARN, "rank %d has waited %.0f s to start: %s", wireup->setup.rank,
+                     weft_now() - wireup->started, lobby->waiting_for);
+            warn_at += warn_at - wireup->started;
+        }
+    }
+}
+
+static weft_status spread_table(struct weft_wireup *wireup, const struct weft_frame *frame)
+{
+    size_t bytes = (size_t)wireup->setup.nranks * sizeof(struct weft_address);
+
+    if (frame->header.bytes != bytes)
+        return weft_fail(WEFT_INTERNAL_ERROR, 0, "the table of ranks has the wrong length");
+    struct weft_address *table = malloc(bytes);
+    if (!table)
+        return weft_fail_memory();
+    memcpy(table, frame->data, bytes);
+    weft_control_set_table(wireup->control, table);
+    wireup->joined = true;
+    return weft_tree_send_down(wireup, frame->data, bytes);
+}
+
+weft_status weft_wireup_join(struct weft_wireup *wireup, const struct weft_interface *interfaces,
+                             int count)
+{
+    struct lobby lobby = { .join.nranks = wireup->setup.nranks };
+    struct weft_control_setup setup = wireup->setup;
+    struct weft_frame *table = NULL;
+
+    wireup->started = weft_now();
+    setup.address = &lobby.join.address;
+    weft_status status = weft_address_make(interfaces, count, 0, setup.address);
+    memcpy(setup.address->secret, wireup->id.rendezvous.secret, sizeof(setup.address->secret));
+    if (status == WEFT_OK)
+        status = weft_control_open(&setup, &wireup->control);
+    if (status == WEFT_OK)
+        status = await_table(wireup, &lobby, &table);
+    if (status == WEFT_OK)
+        status = spread_table(wireup, table);
+    free(table);
+    return status;
+}
+
+void weft_wireup_fail(struct weft_wireup *wireup, weft_status status)
+{
+    char cause[WEFT_MESSAGE_BYTES];
+    char report[WEFT_MESSAGE_BYTES] = "";
+    struct weft_frame *reply;
+
+    snprintf(cause, sizeof(cause), "%s", weft_error_text());
+    if (wireup->control)
+        weft_control_fail(wireup->control, status);
+    if (!wireup->joined) {
+        weft_append(report, sizeof(report), "rank %d on %s reports: %s", wireup->setup.rank,
+                    weft_host_name(), cause);
+        struct weft_frame_header header = { .kind = WEFT_FRAME_FAILED,
+                                            .tag = status,
+                                            .bytes = (uint32_t)strlen(report) };
+        if (visit(wireup, header, report, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK)
+            free(reply);
+    }
+    weft_fail(status, 0, "%s", cause);
+}
