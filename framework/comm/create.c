@@ -48,7 +48,8 @@ static weft_status open_components(struct weft_comm *comm, const char *settings)
         status = weft_runtime_find_interfaces(comm->runtime);
     if (status == WEFT_OK)
         status = weft_runtime_open_accel(comm->runtime, &comm->accel);
-    for (enum weft_kind kind = WEFT_KIND_ACCEL + 1; kind < WEFT_KINDS && status == WEFT_OK; kind++) {
+    for (enum weft_kind kind = WEFT_KIND_ACCEL + 1; kind < WEFT_KINDS && status == WEFT_OK;
+         kind++) {
         weft_runtime_open(comm->runtime, kind);
         status = weft_runtime_require(comm->runtime, kind);
     }

@@ -80,9 +80,10 @@ uint64_t weft_table_digest(const struct weft_table *table, const struct weft_mod
     for (size_t i = 0; i < table->choices.count; i++) {
         const struct weft_offer *offer = &table->choices.items[i].offer;
         const uint64_t fields[] = {
-            offer->collective,   weft_hash_text(offer->name), (uint64_t)offer->score,
-            offer->min_bytes,    offer->max_bytes,            offer->excluded_types,
-            offer->excluded_ops, offer->ungrouped_by != NULL,
+            offer->collective,      weft_hash_text(offer->name),
+            (uint64_t)offer->score, offer->min_bytes,
+            offer->max_bytes,       offer->excluded_types,
+            offer->excluded_ops,    offer->ungrouped_by != NULL,
         };
         for (size_t f = 0; table->choices.items[i].module == module && f < WEFT_LENGTH(fields); f++)
             digest = weft_hash_mix(digest, fields[f] + 1);

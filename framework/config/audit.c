@@ -77,7 +77,8 @@ static weft_status audit_entries(const struct weft_settings *settings, const cha
         } else if (is_section(settings, entry->key)) {
             if (!json_object_is_type(entry->value, json_type_object))
                 return weft_fail(WEFT_INVALID_USAGE, 0, "%s: %s must be an object, not %.80s",
-                                 entry->place, entry->key, json_object_to_json_string(entry->value));
+                                 entry->place, entry->key,
+                                 json_object_to_json_string(entry->value));
         } else {
             find_nearest_key(settings, &nearest);
             if (!names_component(entry, kinds))

@@ -197,8 +197,9 @@ weft_status weft_entries_add_file(weft_entries *entries, const char *path, enum 
     size_t length = file ? fread(text, 1, WEFT_MAX_CONFIG_BYTES + 1, file) : 0;
     text[length] = '\0';
     if (!file || ferror(file))
-        status = weft_fail(WEFT_INVALID_USAGE, errno,
-                           "%s: cannot read this configuration file; check its name and mode", path);
+        status =
+            weft_fail(WEFT_INVALID_USAGE, errno,
+                      "%s: cannot read this configuration file; check its name and mode", path);
     else if (strlen(text) < length)
         status = weft_fail(WEFT_INVALID_USAGE, 0,
                            "%s: holds NUL bytes, as UTF-16 does; save it as UTF-8", path);

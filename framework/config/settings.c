@@ -9,7 +9,9 @@ void weft_variable_of(const char *key, char variable[WEFT_MAX_KEY_BYTES + 8])
 {
     snprintf(variable, WEFT_MAX_KEY_BYTES + 8, "WEFT_%s", key);
     for (char *c = variable; *c; c++)
-        *c = (char)(*c >= 'a' && *c <= 'z' ? *c - 'a' + 'A' : isalnum((unsigned char)*c) ? *c : '_');
+        *c = (char)(*c >= 'a' && *c <= 'z'       ? *c - 'a' + 'A'
+                    : isalnum((unsigned char)*c) ? *c
+                                                 : '_');
 }
 
 void weft_setting_variable(const struct weft_setting *setting,

@@ -109,7 +109,8 @@ weft_status weft_send(const void *send, size_t count, weft_datatype type, int pe
 {
     struct weft_task task = { .kind = WEFT_TASK_SEND,
                               .comm = comm,
-                              .call = { .type = type, .root = peer, .count = count, .send = send } };
+                              .call = {
+                                  .type = type, .root = peer, .count = count, .send = send } };
     return submit(&task, stream);
 }
 
@@ -118,6 +119,7 @@ weft_status weft_recv(void *recv, size_t count, weft_datatype type, int peer, we
 {
     struct weft_task task = { .kind = WEFT_TASK_RECV,
                               .comm = comm,
-                              .call = { .type = type, .root = peer, .count = count, .recv = recv } };
+                              .call = {
+                                  .type = type, .root = peer, .count = count, .recv = recv } };
     return submit(&task, stream);
 }

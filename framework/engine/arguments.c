@@ -56,7 +56,8 @@ static weft_status check_buffers(const struct weft_task *task)
         recv + blocks.recv * block <= send)
         return WEFT_OK;
     size_t own = (size_t)layout->rank * block;
-    if (send + (blocks.send > blocks.recv ? own : 0) == recv + (blocks.recv > blocks.send ? own : 0))
+    if (send + (blocks.send > blocks.recv ? own : 0) ==
+        recv + (blocks.recv > blocks.send ? own : 0))
         return WEFT_OK;
     return INVALID("the buffers overlap; keep them apart, or work in place, with %s",
                    blocks.send > blocks.recv   ? "recv == send + rank * count"

@@ -7,7 +7,8 @@ static void sign(struct weft_task *task)
 {
     struct weft_comm *comm = task->comm;
     struct weft_call *call = &task->call;
-    const struct weft_choice *best = &comm->table.choices.items[comm->table.first[call->collective]];
+    const struct weft_choice *best =
+        &comm->table.choices.items[comm->table.first[call->collective]];
     struct weft_record record = { .sequence = ++comm->engine->sequence,
                                   .count = call->count,
                                   .root = call->root,

@@ -193,7 +193,8 @@ weft_status weft_watch_stall(struct weft_stall *stall, const struct weft_task *t
         return WEFT_OK;
     if (config->call_timeout && seconds > config->call_timeout) {
         describe_stall(stall, task, peer, seconds, text);
-        return weft_fail(WEFT_TIMEOUT, 0, "%s; if that is to be expected, raise wait.timeout", text);
+        return weft_fail(WEFT_TIMEOUT, 0, "%s; if that is to be expected, raise wait.timeout",
+                         text);
     }
     if (config->stall_warning && seconds > config->stall_warning + 2 * stall->warned_at) {
         describe_stall(stall, task, peer, seconds, text);

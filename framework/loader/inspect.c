@@ -48,8 +48,9 @@ static json_object *describe_setting(const struct weft_setting *setting)
         weft_json_push(list, json_object_new_string(text));
     weft_value_describe(setting->param, text, sizeof(text));
     weft_json_put_text(json, "takes", text);
-    weft_json_put(json, "same_on_all_ranks",
-                  json_object_new_boolean(!!(setting->param->flags & WEFT_PARAM_SAME_ON_ALL_RANKS)));
+    weft_json_put(
+        json, "same_on_all_ranks",
+        json_object_new_boolean(!!(setting->param->flags & WEFT_PARAM_SAME_ON_ALL_RANKS)));
     weft_json_put_text(json, "help", setting->param->help);
     return json;
 }

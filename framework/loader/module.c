@@ -103,10 +103,10 @@ static void free_params(const struct weft_param *params)
 static bool is_sound(const struct weft_param *param, size_t config_size, bool may_have_rows)
 {
     static const size_t field_sizes[] = {
-        [WEFT_PARAM_BOOL] = sizeof(bool),   [WEFT_PARAM_INT] = sizeof(int64_t),
+        [WEFT_PARAM_BOOL] = sizeof(bool),    [WEFT_PARAM_INT] = sizeof(int64_t),
         [WEFT_PARAM_SIZE] = sizeof(int64_t), [WEFT_PARAM_REAL] = sizeof(double),
-        [WEFT_PARAM_TEXT] = sizeof(char *), [WEFT_PARAM_CHOICE] = sizeof(int),
-        [WEFT_PARAM_LIST] = sizeof(char *), [WEFT_PARAM_ROWS] = sizeof(struct weft_rows),
+        [WEFT_PARAM_TEXT] = sizeof(char *),  [WEFT_PARAM_CHOICE] = sizeof(int),
+        [WEFT_PARAM_LIST] = sizeof(char *),  [WEFT_PARAM_ROWS] = sizeof(struct weft_rows),
     };
     union weft_value value;
 

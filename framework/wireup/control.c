@@ -294,10 +294,9 @@ weft_status weft_control_open(const struct weft_control_setup *setup, struct wef
                                    .news = PTHREAD_COND_INITIALIZER,
                                    .mail_end = &made->mail };
 
-    weft_status status =
-        made->bell < 0
-            ? weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot make an eventfd; check ulimit -n")
-            : weft_listener_open(setup->address, &made->listener);
+    weft_status status = made->bell < 0 ? weft_fail(WEFT_SYSTEM_ERROR, errno,
+                                                    "cannot make an eventfd; check ulimit -n")
+                                        : weft_listener_open(setup->address, &made->listener);
     if (status == WEFT_OK)
         status = weft_thread_start(&made->thread, "weft-control", run, made);
     if (status != WEFT_OK) {

@@ -43,7 +43,8 @@ struct weft_control_setup {
     void *owner;
 };
 
-weft_status weft_control_open(const struct weft_control_setup *setup, struct weft_control **control);
+weft_status weft_control_open(const struct weft_control_setup *setup,
+                              struct weft_control **control);
 
 /** Takes @p table, which has every rank's address. Nothing can be sent before this. */
 void weft_control_set_table(struct weft_control *control, struct weft_address *table);

@@ -9,7 +9,7 @@
 #include "wireup/tree.h"
 
 #define TICK_SECONDS 0.05
-#define LOSS_GRACE_SECONDS 1.0 /* a rank may exit as soon as its own creation has returned */
+#define LOSS_GRACE_SECONDS 1.0    /* a rank may exit as soon as its own creation has returned */
 #define CLOSED_GRACE_SECONDS 10.0 /* the rendezvous closes while the table is on its way */
 #define FAREWELL_SECONDS 2.0
 #define WARN_SECONDS 30.0
@@ -83,8 +83,9 @@ static weft_status ask(struct weft_wireup *wireup, struct lobby *lobby)
     if (reply->header.kind == WEFT_FRAME_FAILED)
         status = weft_fail(weft_status_from_peer(reply->header.tag), 0, "%s", reply->data);
     snprintf(lobby->waiting_for, sizeof(lobby->waiting_for), "%s%s",
-             reply->data[0] ? "these ranks have not joined: " : "all ranks have joined, but one "
-                                                                "has stopped answering",
+             reply->data[0] ? "these ranks have not joined: "
+                            : "all ranks have joined, but one "
+                              "has stopped answering",
              reply->data);
     lobby->seated = true;
     lobby->heard_at = weft_now();

@@ -38,9 +38,7 @@ struct weft_reduction {
     const struct weft_operand *operands;
     size_t count;
     void *to;
-    void *also_to; /* a second copy, or NULL */
     bool partial;
-    bool streaming; /* nobody will read `to` while it could still be in a cache */
 };
 
 /** Describes an allocation to another process. Plain bytes. */
@@ -66,7 +64,7 @@ struct weft_accel_ops {
     weft_status (*alloc)(void *context, size_t bytes, void **pointer);
     weft_status (*free)(void *context, void *pointer);
 
-    /** The ranges do not overlap. @p streaming is as in struct weft_reduction. */
+    /** The ranges do not overlap. With @p streaming, @p to is too large to stay in a cache. */
     void (*copy)(void *context, void *to, const void *from, size_t bytes, bool streaming);
     void (*reduce)(void *context, const struct weft_reduction *reduction);
 

@@ -33,6 +33,8 @@ struct weft_net_properties {
     int speed;            /* Mbit/s */
     int max_recvs;
     size_t max_bytes; /* of one message; at least 1 GiB */
+    uint64_t guid;    /* equal for the ports of one card; 0 if unknown */
+    int port;
 };
 
 struct weft_net_ops {
@@ -89,6 +91,9 @@ struct weft_net_ops {
     void (*close_send)(void *link);
     void (*close_recv)(void *link);
     void (*close_listen)(void *listener);
+
+    /** Append a device that spreads its links over @p members. NULL if devices cannot be fused. */
+    weft_status (*fuse)(void *context, int count, const int members[], int *device);
 };
 
 #ifdef __cplusplus

@@ -1,0 +1,197 @@
+#include "accel_host/arena.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "common/shm/segment.h"
+
+struct arena {
+    int fd;
+    pid_t owner; /* a forked child makes its own, and leaves the parent's pages alone */
+    size_t holds;
+    uint64_t end; /* ranges are never reused, so a peer's old mapping shows nothing new */
+    uint64_t last_id;
+};
+
+struct allocation {
+    char *base;
+    size_t bytes;
+    struct arena *arena;
+    uint64_t offset, id;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct arena *current;
+static struct allocation *allocations; /* by address */
+static _Atomic size_t allocation_count;
+
+static weft_status hold_locked(const struct weft_services *services, struct arena **arena)
+{
+    if (!current || current->owner != getpid()) {
+        struct arena *made = calloc(1, sizeof(*made));
+        if (!made)
+            return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot create shared memory");
+        weft_status status = segment_create(services, "weft-memory", &made->fd);
+        if (status != WEFT_OK) {
+            free(made);
+            return status;
+        }
+        made->owner = getpid();
+        current = made;
+    }
+    current->holds++;
+    *arena = current;
+    return WEFT_OK;
+}
+
+static void release_locked(struct arena *arena)
+{
+    if (--arena->holds)
+        return;
+    close(arena->fd);
+    current = current == arena ? NULL : current;
+    free(arena);
+}
+
+weft_status arena_hold(const struct weft_services *services, struct arena **arena, int *fd)
+{
+    pthread_mutex_lock(&lock);
+    weft_status status = hold_locked(services, arena);
+    *fd = status == WEFT_OK ? current->fd : -1;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+void arena_release(struct arena *arena)
+{
+    pthread_mutex_lock(&lock);
+    release_locked(arena);
+    pthread_mutex_unlock(&lock);
+}
+
+/* The number of allocations that start at or below @p pointer. */
+static size_t count_up_to(const void *pointer)
+{
+    size_t low = 0;
+    for (size_t high = allocation_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if ((uintptr_t)allocations[middle].base <= (uintptr_t)pointer)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool remember(const struct allocation *allocation)
+{
+    pthread_mutex_lock(&lock);
+    struct allocation *grown = reallocarray(allocations, allocation_count + 1, sizeof(*grown));
+    if (grown) {
+        allocations = grown;
+        size_t at = count_up_to(allocation->base);
+        memmove(&grown[at + 1], &grown[at], (allocation_count++ - at) * sizeof(*grown));
+        grown[at] = *allocation;
+    }
+    pthread_mutex_unlock(&lock);
+    return grown != NULL;
+}
+
+/* Punching the range frees its pages even though peers still have it mapped. */
+static void discard(const struct allocation *allocation)
+{
+    if (allocation->base)
+        munmap(allocation->base, allocation->bytes);
+    if (allocation->arena->owner == getpid())
+        fallocate(allocation->arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  (off_t)allocation->offset, (off_t)allocation->bytes);
+    arena_release(allocation->arena);
+}
+
+weft_status arena_alloc(const struct weft_services *services, size_t bytes, void **pointer)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    struct allocation made = { .bytes = roundup(bytes, page) };
+    void *base = NULL;
+
+    if (bytes > (size_t)1 << 48)
+        return services->fail(WEFT_INVALID_ARGUMENT, 0, "%zu bytes is more than any machine has",
+                              bytes);
+    pthread_mutex_lock(&lock);
+    weft_status status = hold_locked(services, &made.arena);
+    if (made.arena) {
+        made.id = ++made.arena->last_id;
+        made.offset = made.arena->end;
+        made.arena->end += made.bytes;
+    }
+    pthread_mutex_unlock(&lock);
+    if (!made.arena)
+        return status;
+
+    status = segment_reserve(services, made.arena->fd, made.offset, made.bytes);
+    if (status == WEFT_OK)
+        status = segment_map(services, made.arena->fd, made.offset, made.bytes,
+                             PROT_READ | PROT_WRITE, &base);
+    made.base = base;
+    if (status == WEFT_OK && !remember(&made))
+        status = services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot note an allocation");
+    if (status == WEFT_OK)
+        *pointer = base;
+    else
+        discard(&made);
+    return status;
+}
+
+weft_status arena_free(const struct weft_services *services, void *pointer)
+{
+    struct allocation found = { 0 };
+
+    pthread_mutex_lock(&lock);
+    size_t after = count_up_to(pointer);
+    if (after && allocations[after - 1].base == pointer) {
+        found = allocations[after - 1];
+        memmove(&allocations[after - 1], &allocations[after],
+                (allocation_count-- - after) * sizeof(found));
+    }
+    pthread_mutex_unlock(&lock);
+
+    if (!found.arena)
+        return services->fail(WEFT_INVALID_ARGUMENT, 0,
+                              "%p is not from weft_mem_alloc, or has been freed already", pointer);
+    discard(&found);
+    return WEFT_OK;
+}
+
+bool arena_share(const struct arena *arena, const void *pointer, size_t bytes,
+                 struct weft_shared *shared)
+{
+    if (atomic_load_explicit(&allocation_count, memory_order_relaxed) == 0)
+        return false;
+
+    pthread_mutex_lock(&lock);
+    size_t after = count_up_to(pointer);
+    const struct allocation *found = after ? &allocations[after - 1] : NULL;
+    bool holds = found && found->arena == arena &&
+                 (uintptr_t)pointer + bytes <= (uintptr_t)found->base + found->bytes;
+    if (holds) {
+        *shared = (struct weft_shared){ found->id, (uintptr_t)found->base, found->bytes, { 0 } };
+        memcpy(shared->handle, &found->offset, sizeof(found->offset));
+    }
+    pthread_mutex_unlock(&lock);
+    return holds;
+}
+
+weft_status arena_map(const struct weft_services *services, int fd,
+                      const struct weft_shared *shared, void **base)
+{
+    uint64_t offset;
+    memcpy(&offset, shared->handle, sizeof(offset));
+    return segment_map(services, fd, offset, shared->bytes, PROT_READ, base);
+}

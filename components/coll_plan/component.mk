@@ -1,0 +1,1 @@
+$(eval $(call component,coll_plan,coll_plan))

@@ -1,0 +1,101 @@
+/* Algorithms in which every block goes straight to the rank that needs it. */
+#include "coll_plan/planner.h"
+
+/* Inputs travel in their own type and are reduced once, in rank order. */
+void plan_reduce_scatter_direct(struct planner *p)
+{
+    struct weft_place operands[PLAN_MAX_DIRECT_RANKS];
+    struct share own = share_of(p, p->rank);
+
+    pipeline(p, inputs_travel_as_partials(p) ? 2 * p->nranks : p->nranks);
+    operands[p->rank] = input(p, own.offset);
+    for (int distance = 1; distance < p->nranks; distance++) {
+        int reader = wrap(p, p->rank + distance);
+        int source = wrap(p, p->rank - distance);
+        struct share theirs = share_of(p, reader);
+        send_input(p, reader, input(p, theirs.offset), p->nranks + reader, theirs.count);
+        operands[source] = slot(p, source, inputs_travel_as_partials(p));
+        recv_from(p, source, operands[source], own.count);
+    }
+    p->stage++;
+    reduce(p, own_result(p), p->nranks, operands, own.count);
+}
+
+void plan_all_reduce_direct(struct planner *p)
+{
+    plan_reduce_scatter_direct(p);
+    for (int distance = 1; distance < p->nranks; distance++) {
+        int source = wrap(p, p->rank - distance);
+        struct share theirs = share_of(p, source);
+        send_to(p, wrap(p, p->rank + distance), own_result(p), share_of(p, p->rank).count);
+        recv_from(p, source, output(p, theirs.offset), theirs.count);
+    }
+}
+
+static struct share block_of(const struct planner *p, const size_t *counts, const size_t *displs,
+                             int rank)
+{
+    if (!counts)
+        return share_of(p, rank);
+    return (struct share){ counts[rank] ? displs[rank] : 0, counts[rank] };
+}
+
+/* Ranks meet in pairs, so that in place a block is replaced only as it leaves. */
+void plan_all_to_all_pairwise(struct planner *p)
+{
+    const struct weft_call *call = p->call;
+
+    pipeline(p, PLAN_FAN);
+    for (int turn = 0; turn < p->nranks; turn++) {
+        int peer = wrap(p, turn - p->rank);
+        struct share out = block_of(p, call->send_counts, call->send_displs, peer);
+        struct share in = block_of(p, call->recv_counts, call->recv_displs, peer);
+        struct weft_place from = input(p, out.offset);
+
+        p->stage = turn / PLAN_FAN;
+        if (peer == p->rank)
+            continue;
+        if (call->send == call->recv) {
+            copy(p, slot(p, turn % PLAN_FAN, false), from, out.count);
+            from = slot(p, turn % PLAN_FAN, false);
+        }
+        send_to(p, peer, from, out.count);
+        recv_from(p, peer, output(p, in.offset), in.count);
+    }
+    struct share own = block_of(p, call->send_counts, call->send_displs, p->rank);
+    copy(p, output(p, block_of(p, call->recv_counts, call->recv_displs, p->rank).offset),
+         input(p, own.offset), own.count);
+}
+
+static void plan_linear(struct planner *p, bool gathers)
+{
+    pipeline(p, 0);
+    if (p->rank != p->call->root) {
+        p->stage = (from_root(p) - 1) / PLAN_FAN;
+        if (gathers)
+            send_to(p, p->call->root, input(p, 0), p->count);
+        else
+            recv_from(p, p->call->root, output(p, 0), p->count);
+        return;
+    }
+    for (int distance = 1; distance < p->nranks; distance++) {
+        int peer = past_root(p, distance);
+        p->stage = (distance - 1) / PLAN_FAN;
+        if (gathers)
+            recv_from(p, peer, output(p, blocks(p, peer)), p->count);
+        else
+            send_to(p, peer, input(p, blocks(p, peer)), p->count);
+    }
+    copy(p, output(p, gathers ? blocks(p, p->rank) : 0), input(p, gathers ? 0 : blocks(p, p->rank)),
+         p->count);
+}
+
+void plan_gather_linear(struct planner *p)
+{
+    plan_linear(p, true);
+}
+
+void plan_scatter_linear(struct planner *p)
+{
+    plan_linear(p, false);
+}

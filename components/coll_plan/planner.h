@@ -1,0 +1,210 @@
+/* The vocabulary that algorithms are written in. */
+#ifndef WEFT_COLL_PLAN_PLANNER_H
+#define WEFT_COLL_PLAN_PLANNER_H
+
+#include <sys/param.h>
+#include <weft/coll.h>
+
+/* Peers that a rank exchanges with at a time, where it must reach them all. */
+#define PLAN_FAN 8
+
+/* The most ranks whose inputs one step reduces. */
+#define PLAN_MAX_DIRECT_RANKS 32
+
+struct planner {
+    struct weft_plan *plan;
+    const struct weft_call *call;
+    int rank, nranks;
+    size_t count; /* the call's */
+    size_t size;  /* of an element */
+    int stage;    /* of the steps added next */
+};
+
+typedef void plan_algorithm(struct planner *p);
+
+/* Of logarithmic depth, for small calls. */
+plan_algorithm plan_all_reduce_doubling, plan_all_gather_bruck, plan_reduce_scatter_halving,
+    plan_all_to_all_bruck, plan_broadcast_tree, plan_reduce_tree, plan_gather_tree,
+    plan_scatter_tree, plan_barrier_dissemination;
+
+/* Pipelined, moving each byte the fewest times. */
+plan_algorithm plan_all_reduce_ring, plan_all_gather_ring, plan_reduce_scatter_ring,
+    plan_all_reduce_direct, plan_reduce_scatter_direct, plan_all_to_all_pairwise,
+    plan_broadcast_chain, plan_reduce_chain, plan_gather_linear, plan_scatter_linear;
+
+/* Ranks */
+
+static inline int wrap(const struct planner *p, int rank)
+{
+    return (rank % p->nranks + p->nranks) % p->nranks;
+}
+
+/** This rank's number if the root were 0, and the rank that has such a number. */
+static inline int from_root(const struct planner *p)
+{
+    return wrap(p, p->rank - p->call->root);
+}
+
+static inline int past_root(const struct planner *p, int distance)
+{
+    return wrap(p, p->call->root + distance);
+}
+
+/** The largest power of two that is at most @p number. */
+static inline int power_of_two_in(int number)
+{
+    return 1 << (31 - __builtin_clz((unsigned)number));
+}
+
+/* Places. Offsets are in elements. */
+
+static inline struct weft_place input(const struct planner *p, size_t offset)
+{
+    return (struct weft_place){ WEFT_BUFFER_SEND, false, offset * p->size };
+}
+
+static inline struct weft_place output(const struct planner *p, size_t offset)
+{
+    return (struct weft_place){ WEFT_BUFFER_RECV, false, offset * p->size };
+}
+
+static inline struct weft_place scratch(const struct planner *p, size_t offset)
+{
+    return (struct weft_place){ WEFT_BUFFER_SCRATCH, false, offset * p->size };
+}
+
+static inline struct weft_place partials(const struct planner *p, size_t offset)
+{
+    return (struct weft_place){ WEFT_BUFFER_SCRATCH, true,
+                                offset * weft_partial_size(p->call->type) };
+}
+
+/** The elements in @p count blocks of the call's size. */
+static inline size_t blocks(const struct planner *p, int count)
+{
+    return (size_t)count * p->count;
+}
+
+/** Cut the plan into slices, and the scratch into @p slots of one slice each. */
+static inline void pipeline(struct planner *p, int slots)
+{
+    size_t bytes = MIN(p->plan->message_bytes, p->plan->scratch_bytes / (size_t)MAX(slots, 1));
+    bool widens = weft_collective_reduces(p->call->collective);
+
+    bytes -= bytes > 64 ? bytes % 64 : 0;
+    p->plan->slice = bytes / (widens ? weft_partial_size(p->call->type) : p->size);
+}
+
+static inline struct weft_place slot(const struct planner *p, int number, bool partial)
+{
+    bool widens = weft_collective_reduces(p->call->collective);
+    struct weft_place place = (widens ? partials : scratch)(p, (size_t)number * p->plan->slice);
+
+    place.partial = partial;
+    return place;
+}
+
+/* Steps */
+
+static inline void send_to(struct planner *p, int peer, struct weft_place from, size_t count)
+{
+    struct weft_step step = { WEFT_STEP_SEND, p->stage, peer, 1, count, { 0 }, &from };
+    p->plan->add(p->plan, &step);
+}
+
+static inline void recv_from(struct planner *p, int peer, struct weft_place to, size_t count)
+{
+    struct weft_step step = { WEFT_STEP_RECV, p->stage, peer, 0, count, to, NULL };
+    p->plan->add(p->plan, &step);
+}
+
+static inline void copy(struct planner *p, struct weft_place to, struct weft_place from,
+                        size_t count)
+{
+    struct weft_step step = { WEFT_STEP_COPY, p->stage, -1, 1, count, to, &from };
+    p->plan->add(p->plan, &step);
+}
+
+static inline void reduce(struct planner *p, struct weft_place to, int nfrom,
+                          const struct weft_place *from, size_t count)
+{
+    struct weft_step step = { WEFT_STEP_REDUCE, p->stage, -1, nfrom, count, to, from };
+    p->plan->add(p->plan, &step);
+}
+
+static inline void reduce_one(struct planner *p, struct weft_place to, struct weft_place from,
+                              size_t count)
+{
+    reduce(p, to, 1, &from, count);
+}
+
+static inline void reduce_two(struct planner *p, struct weft_place to, struct weft_place left,
+                              struct weft_place right, size_t count)
+{
+    reduce(p, to, 2, (struct weft_place[]){ left, right }, count);
+}
+
+/** Bring the input's blocks into the scratch, this rank's first, perhaps as partial results. */
+static inline void rotate_in(struct planner *p, bool partial)
+{
+    size_t before = blocks(p, p->rank);
+    size_t after = blocks(p, p->nranks - p->rank);
+
+    if (partial) {
+        reduce_one(p, partials(p, 0), input(p, before), after);
+        reduce_one(p, partials(p, after), input(p, 0), before);
+    } else {
+        copy(p, scratch(p, 0), input(p, before), after);
+        copy(p, scratch(p, after), input(p, 0), before);
+    }
+}
+
+/** The reverse, into the output. */
+static inline void rotate_out(struct planner *p)
+{
+    size_t before = blocks(p, p->rank);
+    size_t after = blocks(p, p->nranks - p->rank);
+
+    copy(p, output(p, before), scratch(p, 0), after);
+    copy(p, output(p, 0), scratch(p, after), before);
+}
+
+/** An input can travel as it is, unless it needs a scalar that only its own rank has. */
+static inline bool inputs_travel_as_partials(const struct planner *p)
+{
+    return p->call->op == WEFT_PRE_MUL_SUM;
+}
+
+static inline void send_input(struct planner *p, int peer, struct weft_place from, int spare_slot,
+                              size_t count)
+{
+    if (inputs_travel_as_partials(p)) {
+        reduce_one(p, slot(p, spare_slot, true), from, count);
+        from = slot(p, spare_slot, true);
+    }
+    send_to(p, peer, from, count);
+}
+
+/* Shares: what each rank reduces in a reduce-scatter, alone or as half of an all-reduce. */
+
+struct share {
+    size_t offset, count;
+};
+
+static inline struct share share_of(const struct planner *p, int rank)
+{
+    size_t index = (size_t)wrap(p, rank);
+
+    if (p->call->collective != WEFT_ALL_REDUCE)
+        return (struct share){ index * p->count, p->count };
+    size_t each = p->count / (size_t)p->nranks;
+    size_t longer = p->count % (size_t)p->nranks;
+    return (struct share){ index * each + MIN(index, longer), each + (index < longer) };
+}
+
+static inline struct weft_place own_result(const struct planner *p)
+{
+    return output(p, p->call->collective == WEFT_ALL_REDUCE ? share_of(p, p->rank).offset : 0);
+}
+
+#endif

@@ -1,0 +1,70 @@
+/*
+ * The shared memory through which the ranks of a host take turns. Each rank writes only its own
+ * board. In every round it fills either one slot for all readers or one for each, and then waits
+ * for the same round from every peer.
+ *
+ * The release of a slot's `round` pairs with the reader's acquire, so whoever sees round n sees its
+ * contents. Rounds alternate between two banks: a rank that starts round n + 2 has seen n + 1 from
+ * all, so all have finished with n. Nothing is ever reset.
+ */
+#ifndef WEFT_DDA_BOARD_H
+#define WEFT_DDA_BOARD_H
+
+#include <stdatomic.h>
+#include <weft/accel.h>
+
+/** How a rank's input reaches its readers. Each rank chooses for itself, call by call. */
+enum dda_access {
+    DDA_NO_INPUT,
+    DDA_STAGED,    /* copied into the slot, a chunk per round */
+    DDA_MAPPED,    /* read in place, from an allocation that readers map */
+    DDA_ADDRESSED, /* read in place: by pointer within a process, else by process_vm_readv */
+};
+
+/** A slot's contents in a call's first round, unless the input is staged. */
+struct dda_location {
+    uint64_t address; /* of the reader's block */
+    struct weft_shared shared;
+};
+
+struct dda_slot {
+    _Atomic uint64_t round;
+    uint32_t signature;
+    uint32_t access;
+    union {
+        uint64_t scalar;
+        uint64_t longest; /* all-to-allv: of the writer's blocks */
+    };
+    uint64_t bytes;  /* of the reader's block */
+    char contents[]; /* the first 32 bytes arrive in the same cache line as the round */
+};
+
+struct dda_board {
+    _Alignas(128) _Atomic bool abandoned; /* the rank has taken its input back in mid-call */
+    _Alignas(128) _Atomic bool reading;   /* through pointers of its own process */
+    _Alignas(128) char slots[];
+};
+
+/* A line apart from a multiple of the page size, so that slots do not share cache sets. */
+#define DDA_SLOT_OVERHEAD 128
+
+/** Slots are numbered by reader, and the one for all readers comes last. */
+static inline struct dda_slot *dda_slot_at(struct dda_board *board, size_t chunk_bytes,
+                                           uint64_t round, int number)
+{
+    size_t index = 2 * (size_t)number + round % 2;
+    return (struct dda_slot *)(board->slots + index * (chunk_bytes + DDA_SLOT_OVERHEAD));
+}
+
+static inline size_t dda_board_bytes(size_t chunk_bytes, int nranks)
+{
+    return sizeof(struct dda_board) + 2 * ((size_t)nranks + 1) * (chunk_bytes + DDA_SLOT_OVERHEAD);
+}
+
+/** Short data starts beside the round; longer data is worth aligning. */
+static inline char *dda_slot_data(struct dda_slot *slot, size_t bytes)
+{
+    return bytes <= 480 ? slot->contents : (char *)slot + 64;
+}
+
+#endif

@@ -1,0 +1,1 @@
+$(eval $(call component,coll_dda,dda common/shm))

@@ -1,0 +1,29 @@
+#ifndef WEFT_DDA_CONFIG_H
+#define WEFT_DDA_CONFIG_H
+
+#include <weft/coll.h>
+
+/** One architecture's row of the gate. A limit of WEFT_SIZE_AUTO follows the threshold. */
+struct dda_row {
+    const char *arch;
+    uint64_t alltoall, allreduce, allgather, reducescatter, others;
+    int64_t min_ranks, max_ranks;
+    bool in_group, with_symmetric, with_implicit_order;
+};
+
+struct dda_config {
+    bool enable;
+    bool launch_order_implicit;
+    uint64_t threshold;
+    struct weft_rows limits;
+
+    uint64_t chunk_bytes;
+    uint64_t one_shot_max;
+    uint64_t mapped_min;
+    uint64_t single_copy_min;
+    uint64_t streaming_min;
+};
+
+extern const struct weft_param dda_params[];
+
+#endif

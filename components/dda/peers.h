@@ -1,0 +1,52 @@
+/* This rank's means of reading the other ranks of its host. */
+#ifndef WEFT_DDA_PEERS_H
+#define WEFT_DDA_PEERS_H
+
+#include <sys/types.h>
+
+#include "dda/board.h"
+#include "dda/config.h"
+
+struct dda_mapping {
+    uint64_t id, address, bytes; /* as in struct weft_shared */
+    char *base;
+};
+
+struct dda_peer {
+    struct dda_board *board;
+    pid_t pid;
+    bool same_process;
+    struct dda_mapping *mappings; /* a cache, indexed by id */
+
+    /* Its input to the current call. */
+    enum dda_access access;
+    bool needs_system_call;
+    const char *block;
+};
+
+struct dda_peers {
+    const struct weft_services *services;
+    const struct weft_layout *layout;
+    const struct weft_accel_ops *accel;
+    void *accel_context;
+
+    size_t chunk_bytes;
+    bool single_copy; /* process_vm_readv works between every pair */
+    size_t mappings_per_peer;
+    struct dda_mapping *mappings;
+    struct dda_peer *of; /* by rank, this one's included */
+};
+
+/** Collective. The caller has set the first four members; close it even after a failure. */
+weft_status dda_peers_open(struct dda_peers *peers, const struct dda_config *config,
+                           struct weft_team *team);
+void dda_peers_close(struct dda_peers *peers);
+
+/** Note where the first slot of a call says that the input of @p rank is. */
+weft_status dda_peer_locate(struct dda_peers *peers, int rank, const struct dda_slot *slot);
+
+/** Copy from the block of a peer that needs a system call. */
+weft_status dda_peer_read(const struct dda_peers *peers, int rank, size_t offset, void *to,
+                          size_t bytes);
+
+#endif
