@@ -64,7 +64,9 @@ $(BUILD)/bin/weft: $(TOOL_OBJECTS) $(BUILD)/lib/libweft.so
 	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $(TOOL_OBJECTS) $(USE_LIBWEFT) $(JSON_LIBS) -ldl -lm -o $@
 
-all: $(BUILD)/bin/weft $(COMPONENTS)
+-include $(sort $(wildcard compat/*.mk))
+
+all: $(BUILD)/bin/weft $(COMPONENTS) $(EXTRA_TARGETS)
 
 install: all
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/weft
@@ -76,5 +78,5 @@ install: all
 clean:
 	rm -rf $(BUILD)
 
--include tests/tests.mk bench/bench.mk .ci/lint.mk
+include tests/tests.mk bench/bench.mk $(sort $(wildcard bench/*/*.mk)) .ci/lint.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

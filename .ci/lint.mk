@@ -1,0 +1,21 @@
+# `make lint` checks all code, tests too. Each file's result is kept until it or a header changes.
+
+LINT_DIRS := $(wildcard include framework components compat tools tests bench examples)
+LINT_SOURCES := $(shell find $(LINT_DIRS) -name '*.c' | sort)
+LINT_HEADERS := $(shell find $(LINT_DIRS) -name '*.h' | sort)
+SCRIPTS := bootstrap .ci/run $(shell find $(LINT_DIRS) -name '*.sh' | sort)
+
+$(BUILD)/lint/%.tidy: %.c $(LINT_HEADERS) .clang-tidy
+	@mkdir -p $(@D)
+	$(call QUIET,TIDY) clang-tidy --quiet $< -- $(LANGUAGE) -Iframework -Icomponents -Itools \
+		-Itests -Icompat $(patsubst -I%,-isystem %,$(JSON_CFLAGS)) $(MPI_CFLAGS) $(ISA_FLAGS) \
+		$(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }
+	@touch $@
+
+.PHONY: lint format
+lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINT_SOURCES))
+	@clang-format --dry-run --Werror $(LINT_SOURCES) $(LINT_HEADERS)
+	shellcheck $(SCRIPTS)
+
+format:
+	@clang-format -i $(LINT_SOURCES) $(LINT_HEADERS)

@@ -1,0 +1,215 @@
+/* Runs the registered tests under CUnit, each in a child process. */
+#include <CUnit/CUnit.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "harness/harness.h"
+
+#define MAX_TESTS 2048
+#define MAX_FAILURES 8
+#define TEST_SECONDS 240
+
+static struct test {
+    const char *suite, *name;
+    void (*run)(const void *);
+    const void *argument;
+    CU_pTest handle;
+} tests[MAX_TESTS];
+static int test_count;
+
+static struct verdict {
+    _Atomic bool checked;
+    _Atomic unsigned failures;
+    struct {
+        char file[128];
+        int line;
+        char text[1536];
+    } failed[MAX_FAILURES];
+    char skipped[256];
+} * verdict;
+
+static char scratch[PATH_MAX];
+static unsigned skips;
+
+void test_add(const char *suite, const char *name, void (*run)(const void *), const void *argument)
+{
+    if (test_count == MAX_TESTS)
+        abort();
+    tests[test_count++] = (struct test){ suite, name, run, argument, NULL };
+}
+
+bool test_check(bool holds, const char *file, int line, const char *format, ...)
+{
+    if (!verdict->checked)
+        verdict->checked = true;
+    unsigned index = holds ? MAX_FAILURES : verdict->failures++;
+    if (index < MAX_FAILURES) {
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(verdict->failed[index].text, sizeof(verdict->failed->text), format, arguments);
+        va_end(arguments);
+        snprintf(verdict->failed[index].file, sizeof(verdict->failed->file), "%s", file);
+        verdict->failed[index].line = line;
+    }
+    return holds;
+}
+
+bool test_check_text(const char *text, const char *wanted, const char *file, int line)
+{
+    return test_check(text && strstr(text, wanted), file, line, "\"%s\" is not in \"%s\"", wanted,
+                      text ? text : "(null)");
+}
+
+bool test_check_status(weft_status got, weft_status wanted, const char *file, int line)
+{
+    return test_check(got == wanted, file, line, "%s, not %s: %s", weft_get_error_string(got),
+                      weft_get_error_string(wanted), weft_get_last_error(NULL));
+}
+
+void test_stop(void)
+{
+    _exit(EXIT_FAILURE);
+}
+
+void test_skip(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(verdict->skipped, sizeof(verdict->skipped), format, arguments);
+    va_end(arguments);
+    _exit(EXIT_SUCCESS);
+}
+
+const char *test_scratch_dir(void)
+{
+    return scratch;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static int run_in_child(const struct test *test)
+{
+    int status = -1;
+
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) {
+        setpgid(0, 0);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        int log = open(test_format("%s/log", scratch), O_WRONLY | O_CREAT | O_APPEND, 0644);
+        dup2(log, STDERR_FILENO);
+        close(log);
+        alarm(TEST_SECONDS);
+        test->run(test->argument);
+        exit(EXIT_SUCCESS);
+    }
+    if (child > 0) {
+        siginfo_t ended;
+        /* Its id, and so its group's, stays ours until it is reaped. */
+        waitid(P_PID, (id_t)child, &ended, WEXITED | WNOWAIT);
+        kill(-child, SIGKILL);
+        waitpid(child, &status, 0);
+    }
+    return status;
+}
+
+static void run_current(void)
+{
+    const struct test *test = tests;
+    const char *temporary = getenv("TMPDIR");
+    double start = weft_now();
+
+    while (test->handle != CU_get_current_test())
+        test++;
+    memset(verdict, 0, sizeof(*verdict));
+    snprintf(scratch, sizeof(scratch), "%s/weft-test-XXXXXX", temporary ? temporary : "/tmp");
+    int status = mkdtemp(scratch) ? run_in_child(test) : -1;
+    if (status != 0 && !verdict->failures)
+        CHECKF(false, "it ended with %s",
+               WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "an error");
+    if (!verdict->checked && !*verdict->skipped)
+        CHECKF(false, "it checked nothing");
+
+    bool skipped = *verdict->skipped && !verdict->failures;
+    skips += skipped;
+    printf("%-4s %s.%s (%.1f s)%s%s\n",
+           verdict->failures ? "FAIL"
+           : skipped         ? "skip"
+                             : "ok",
+           test->suite, test->name, weft_now() - start, skipped ? ": " : "", verdict->skipped);
+    for (unsigned i = 0; i < verdict->failures && i < MAX_FAILURES; i++) {
+        printf("     %s:%d: %s\n", verdict->failed[i].file, verdict->failed[i].line,
+               verdict->failed[i].text);
+        CU_assertImplementation(CU_FALSE, (unsigned)verdict->failed[i].line,
+                                verdict->failed[i].text, verdict->failed[i].file, test->name,
+                                CU_FALSE);
+    }
+    if (verdict->failures)
+        printf("%.6000s", test_log());
+    nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+static bool is_wanted(const struct test *test, int argc, char **argv)
+{
+    char name[256];
+    bool any_included = false;
+    bool included = false;
+
+    snprintf(name, sizeof(name), "%s.%s", test->suite, test->name);
+    for (int i = 1; i < argc; i++) {
+        if (argv[i][0] == '^' && strstr(name, argv[i] + 1))
+            return false;
+        any_included |= argv[i][0] != '^';
+        included |= strstr(name, argv[i]) != NULL;
+    }
+    return included || !any_included;
+}
+
+static void clean_environment(void)
+{
+    for (size_t i = 0; environ[i];) {
+        char name[256];
+        snprintf(name, sizeof(name), "%.*s", (int)strcspn(environ[i], "="), environ[i]);
+        if (strncmp(name, "WEFT_", 5) == 0 || strncmp(name, "NCCL_", 5) == 0 ||
+            strncmp(name, "RCCL_", 5) == 0)
+            unsetenv(name);
+        else
+            i++;
+    }
+    setenv("WEFT_SOCKET_IFNAME", "lo", 1);
+    setenv("weft", test_format("%s/bin/weft", test_build_dir()), 1);
+}
+
+int main(int argc, char **argv)
+{
+    verdict = test_shared(sizeof(*verdict));
+    clean_environment();
+    if (CU_initialize_registry() != CUE_SUCCESS)
+        return EXIT_FAILURE;
+    for (struct test *test = tests; test < tests + test_count; test++) {
+        if (!is_wanted(test, argc, argv))
+            continue;
+        CU_pSuite suite = CU_get_suite(test->suite);
+        test->handle = CU_add_test(suite ? suite : CU_add_suite(test->suite, NULL, NULL),
+                                   test->name, run_current);
+    }
+    CU_run_all_tests();
+
+    unsigned run = CU_get_number_of_tests_run();
+    unsigned failed = CU_get_number_of_tests_failed();
+    CU_cleanup_registry();
+    printf("%u passed, %u failed, %u skipped\n", run - failed - skips, failed, skips);
+    return failed || !run ? EXIT_FAILURE : EXIT_SUCCESS;
+}

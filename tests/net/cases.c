@@ -1,0 +1,284 @@
+#include "net/conformance.h"
+
+#include "base/clock.h"
+
+__attribute__((constructor)) static void add_components(void)
+{
+    conformance_add("shm");
+    conformance_add("tcp");
+}
+
+static void describes_its_devices(const struct net *net)
+{
+    struct weft_net_properties each = { .size = sizeof(each) };
+    int count = 0;
+
+    REQUIRE_OK(net->ops->devices(net->context, &count));
+    CHECK(count > 0);
+    for (int device = 0; device < count; device++) {
+        REQUIRE_OK(net->ops->properties(net->context, device, &each));
+        CHECK(each.name && *each.name && each.speed > 0 && each.memory & WEFT_MEMORY_HOST);
+        CHECK(each.max_recvs >= 1 && each.max_recvs <= WEFT_NET_MAX_RECVS);
+        CHECK(each.max_bytes >= 1U << 30);
+    }
+    CHECK_STATUS(net->ops->properties(net->context, count + 100, &each), WEFT_INVALID_USAGE);
+    CHECK_STATUS(net->ops->properties(net->context, -1, &each), WEFT_INVALID_USAGE);
+}
+
+static void listeners_are_distinct_and_never_block(const struct net *net)
+{
+    char handles[4][WEFT_NET_HANDLE_BYTES] = { { 0 } };
+    void *listeners[4];
+
+    for (int i = 0; i < 4; i++) {
+        void *link = &link;
+        REQUIRE_OK(net->ops->listen(net->context, 0, handles[i], &listeners[i]));
+        REQUIRE_OK(net->ops->accept(listeners[i], &link));
+        CHECK(link == NULL);
+        for (int j = 0; j < i; j++)
+            CHECK(memcmp(handles[i], handles[j], WEFT_NET_HANDLE_BYTES) != 0);
+    }
+    for (int i = 0; i < 4; i++)
+        net->ops->close_listen(listeners[i]);
+}
+
+static void refuses_a_foreign_handle(const struct net *net)
+{
+    char handle[WEFT_NET_HANDLE_BYTES];
+    void *link = NULL;
+
+    memset(handle, 0xff, sizeof(handle));
+    CHECK_STATUS(net->ops->connect(net->context, 0, handle, &link), WEFT_INTERNAL_ERROR);
+    CHECK(link == NULL);
+}
+
+static void a_connect_can_be_given_up(const struct net *net)
+{
+    char handle[WEFT_NET_HANDLE_BYTES];
+    void *listener;
+    void *link = NULL;
+
+    REQUIRE_OK(net->ops->listen(net->context, 0, handle, &listener));
+    REQUIRE_OK(net->ops->connect(net->context, 0, handle, &link));
+    if (!link && net->ops->cancel_connect)
+        net->ops->cancel_connect(net->context, handle);
+    net->ops->close_send(link);
+    net->ops->close_listen(listener);
+}
+
+static void a_closed_listener_is_an_error(const struct net *net)
+{
+    char handle[WEFT_NET_HANDLE_BYTES];
+    weft_status status = WEFT_OK;
+    void *listener;
+    void *link = NULL;
+
+    REQUIRE_OK(net->ops->listen(net->context, 0, handle, &listener));
+    net->ops->close_listen(listener);
+    for (double until = weft_now() + 30; status == WEFT_OK && !link && weft_now() < until;)
+        status = net->ops->connect(net->context, 0, handle, &link);
+    CHECK_STATUS(status, WEFT_REMOTE_ERROR);
+}
+
+static void closes_null_unused_and_busy_links(const struct net *net)
+{
+    net->ops->close_send(NULL);
+    net->ops->close_recv(NULL);
+    net->ops->close_listen(NULL);
+    struct link_pair pair = pair_connect(net);
+    pair_close(&pair);
+
+    pair = pair_connect(net);
+    struct message untested = { .pair = &pair };
+    message_add(&untested, 4096, 0, 0);
+    REQUIRE_OK(message_step(&untested));
+    message_free(&untested);
+    pair_close(&pair);
+}
+
+static void carries_every_size(const struct net *net)
+{
+    static const size_t sizes[] = { 0,    1,    15,   16,    17,    64,     127,     129,     1024,
+                                    4097, 8191, 8192, 16384, 65537, 262144, 1 << 20, 16 << 20 };
+    struct link_pair pair = pair_connect(net);
+
+    for (size_t i = 0; i < LENGTH(sizes); i++)
+        pair_transfer(&pair, sizes[i]);
+    for (size_t i = 0; i < 1000; i++)
+        pair_transfer(&pair, i * 37 % 3000);
+    pair_close(&pair);
+}
+
+static void reports_a_short_send_and_cuts_a_long_one(const struct net *net)
+{
+    static const struct {
+        size_t sent, room, arrives;
+    } rows[] = { { 100, 4096, 100 }, { 0, 64, 0 }, { 65536, 4096, 4096 }, { 10, 0, 0 } };
+    struct link_pair pair = pair_connect(net);
+
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        struct message both[2] = { { .pair = &pair }, { .pair = &pair, .sends = true } };
+        message_add(&both[0], rows[i].room, 0, 0);
+        message_add(&both[1], rows[i].sent, 0, 5);
+        messages_finish(both, 2);
+        message_expect(&both[0], 0, rows[i].arrives, 5);
+        message_free(&both[0]);
+        message_free(&both[1]);
+        pair_transfer(&pair, 300);
+    }
+    pair_close(&pair);
+}
+
+static void holds_a_full_queue_and_tests_in_any_order(const struct net *net)
+{
+    const size_t depth = WEFT_NET_MAX_REQUESTS;
+    struct message *messages = calloc(2 * depth, sizeof(*messages));
+    struct link_pair pair = pair_connect(net);
+
+    REQUIRE(messages);
+    for (size_t i = 0; i < 2 * depth; i++) {
+        messages[i] = (struct message){ .pair = &pair, .sends = i >= depth };
+        message_add(&messages[i], 1 + i % depth * 11, 0, (unsigned)(i % depth));
+    }
+    for (size_t i = 0; i < depth; i++) {
+        REQUIRE_OK(message_step(&messages[i]));
+        CHECK(messages[i].posted);
+    }
+    /* The newest receive alone is tested until it is done. */
+    messages_finish(messages + depth - 1, depth + 1);
+    for (size_t i = depth; i-- > 0;) {
+        messages_finish(&messages[i], 1);
+        message_expect(&messages[i], 0, 1 + i * 11, (unsigned)i);
+    }
+    for (size_t i = 0; i < 2 * depth; i++)
+        message_free(&messages[i]);
+    pair_close(&pair);
+    free(messages);
+}
+
+static void matches_grouped_receives_by_tag(const struct net *net)
+{
+    int width = net->properties.max_recvs;
+    struct link_pair pair = pair_connect(net);
+
+    for (int round = 0; round < 32; round++) {
+        struct message messages[1 + WEFT_NET_MAX_RECVS] = { { .pair = &pair } };
+        for (int i = 0; i < width; i++) {
+            int tag = (round % 2 ? width - 1 - i + round : i + round) % width;
+            message_add(&messages[0], 1U << 17, i, 0);
+            messages[1 + i] = (struct message){ .pair = &pair, .sends = true };
+            message_add(&messages[1 + i], (size_t)1 << (tag + round) % 18, tag, (unsigned)tag);
+        }
+        messages_finish(messages, 1 + (size_t)width);
+        for (int i = 0; i < width; i++)
+            message_expect(&messages[0], i, (size_t)1 << (i + round) % 18, (unsigned)i);
+        for (int i = 0; i <= width; i++)
+            message_free(&messages[i]);
+    }
+    pair_close(&pair);
+}
+
+static void refuses_too_wide_a_receive(const struct net *net)
+{
+    void *none[WEFT_NET_MAX_RECVS + 1] = { 0 };
+    size_t bytes[WEFT_NET_MAX_RECVS + 1] = { 0 };
+    int tags[WEFT_NET_MAX_RECVS + 1] = { 0 };
+    struct link_pair pair = pair_connect(net);
+    void *request = NULL;
+
+    CHECK_STATUS(
+        net->ops->recv(pair.recv, net->properties.max_recvs + 1, none, bytes, tags, none, &request),
+        WEFT_INTERNAL_ERROR);
+    pair_close(&pair);
+}
+
+static void delivers_nothing_under_another_tag(const struct net *net)
+{
+    struct link_pair pair = pair_connect(net);
+    struct message recv = { .pair = &pair };
+    struct message send = { .pair = &pair, .sends = true };
+    weft_status status = WEFT_OK;
+
+    message_add(&recv, 64, 1, 0);
+    message_add(&send, 64, 2, 0);
+    for (double until = weft_now() + 0.3; status == WEFT_OK && weft_now() < until;) {
+        REQUIRE_OK(message_step(&send));
+        status = message_step(&recv);
+    }
+    CHECK(!recv.done && (status == WEFT_INVALID_USAGE || (status == WEFT_OK && !send.posted)));
+    message_expect(&recv, 0, 0, 0);
+    message_free(&recv);
+    message_free(&send);
+    pair_close(&pair);
+}
+
+static void a_finished_send_outlives_its_link(const struct net *net)
+{
+    struct link_pair pair = pair_connect(net);
+    struct message recv = { .pair = &pair };
+    struct message send = { .pair = &pair, .sends = true };
+
+    message_add(&recv, 2000, 0, 0);
+    message_add(&send, 2000, 0, 9);
+    REQUIRE_OK(message_step(&recv));
+    messages_finish(&send, 1);
+    message_free(&send);
+    net->ops->close_send(pair.send);
+    messages_finish(&recv, 1);
+    message_expect(&recv, 0, 2000, 9);
+    message_free(&recv);
+    net->ops->close_recv(pair.recv);
+}
+
+static void a_receive_from_a_closed_link_fails(const struct net *net)
+{
+    struct link_pair pair = pair_connect(net);
+    struct message recv = { .pair = &pair };
+    weft_status status = WEFT_OK;
+
+    net->ops->close_send(pair.send);
+    message_add(&recv, 64, 0, 0);
+    for (double until = weft_now() + 60; status == WEFT_OK && !recv.done && weft_now() < until;)
+        status = message_step(&recv);
+    CHECK_STATUS(status, WEFT_REMOTE_ERROR);
+    message_free(&recv);
+    net->ops->close_recv(pair.recv);
+}
+
+static void links_are_independent_and_leak_nothing(const struct net *net)
+{
+    struct link_pair pairs[4];
+
+    for (int round = 0; round < 25; round++) {
+        for (int i = 0; i < 4; i++)
+            pairs[i] = pair_connect(net);
+        for (int i = 3; i >= 0; i--) {
+            pair_transfer(&pairs[i], 4096 + (size_t)i);
+            pair_close(&pairs[i]);
+        }
+    }
+}
+
+#define CASE(name)                                                                                 \
+    {                                                                                              \
+#name, name                                                                                \
+    }
+
+const struct net_case net_cases[] = {
+    CASE(describes_its_devices),
+    CASE(listeners_are_distinct_and_never_block),
+    CASE(refuses_a_foreign_handle),
+    CASE(a_connect_can_be_given_up),
+    CASE(a_closed_listener_is_an_error),
+    CASE(closes_null_unused_and_busy_links),
+    CASE(carries_every_size),
+    CASE(reports_a_short_send_and_cuts_a_long_one),
+    CASE(holds_a_full_queue_and_tests_in_any_order),
+    CASE(matches_grouped_receives_by_tag),
+    CASE(refuses_too_wide_a_receive),
+    CASE(delivers_nothing_under_another_tag),
+    CASE(a_finished_send_outlives_its_link),
+    CASE(a_receive_from_a_closed_link_fails),
+    CASE(links_are_independent_and_leak_nothing),
+    { 0 },
+};

@@ -1,0 +1,22 @@
+/* The subcommands of `weft`. Each gets the arguments from its own name on. */
+#ifndef WEFT_TOOLS_COMMANDS_H
+#define WEFT_TOOLS_COMMANDS_H
+
+#include <stdbool.h>
+#include <weft/weft.h>
+
+#define EXIT_USAGE 2
+
+int command_perf(int argc, char **argv);
+int command_info(int argc, char **argv);
+int command_config(int argc, char **argv);
+
+/** Print "weft: " and a line to stderr. Returns EXIT_USAGE. */
+int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+bool asks_for_help(int argc, char **argv);
+
+/** Print to stdout, padded to @p width, with control characters escaped. */
+void print_text(const char *text, int width);
+
+#endif

@@ -1,0 +1,112 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <weft/inspect.h>
+
+#include "commands.h"
+#include "json_text.h"
+
+static const char usage[] =
+    "usage: weft info [--json | --markdown]\n\n"
+    "Lists each component with its priority, state and reason, and each parameter with its value\n"
+    "and origin. --markdown prints the reference table of the parameters. The exit status is 1 if\n"
+    "a job could not start with these settings.";
+
+static void print_components(json_object *runtime)
+{
+    json_object *each;
+
+    printf("%-6s %-10s %8s  %-12s %s\n", "KIND", "COMPONENT", "PRIORITY", "STATE", "NOTE");
+    for (size_t i = 0; (each = item_of(runtime, "components", i)); i++) {
+        const char *detail = text_of(each, "detail");
+        printf("%-6s %-10s %8s  %-12s ", text_of(each, "kind"), text_of(each, "name"),
+               text_of(each, "priority"), text_of(each, "state"));
+        print_text(text_of(each, *text_of(each, "reason") ? "reason" : "summary"), 0);
+        fputs(*detail ? ": " : "", stdout);
+        print_text(detail, 0);
+        putchar('\n');
+    }
+}
+
+/* Sizes are shown as they would be typed. */
+static const char *value_of(json_object *parameter, char buffer[32])
+{
+    json_object *value = json_object_object_get(parameter, "value");
+    uint64_t size = json_object_get_uint64(value);
+    const char *suffix = " KMGT";
+
+    if (!json_object_is_type(value, json_type_int) || !strstr(text_of(parameter, "takes"), "bytes"))
+        return json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
+    for (; size && size % 1024 == 0 && suffix[1]; suffix++)
+        size /= 1024;
+    snprintf(buffer, 32, *suffix == ' ' ? "%llu" : "\"%llu%c\"", (unsigned long long)size, *suffix);
+    return buffer;
+}
+
+static void print_parameters(json_object *runtime)
+{
+    json_object *each;
+    char buffer[32];
+
+    printf("\n%-46s %-14s %s\n", "PARAMETER", "VALUE", "ORIGIN");
+    for (size_t i = 0; (each = item_of(runtime, "parameters", i)); i++) {
+        print_text(text_of(each, "key"), 46);
+        printf(" %-14s %s%s", value_of(each, buffer), text_of(each, "origin"),
+               *text_of(each, "place") ? " " : "");
+        print_text(text_of(each, "place"), 0);
+        putchar('\n');
+    }
+}
+
+static void print_markdown(json_object *runtime)
+{
+    json_object *each;
+    json_object *alias;
+    char buffer[32];
+
+    puts("| Key | Value | Takes | Meaning |\n|---|---|---|---|");
+    for (size_t i = 0; (each = item_of(runtime, "parameters", i)); i++) {
+        printf("| `%s` | `%s` | %s | %s", text_of(each, "key"), value_of(each, buffer),
+               text_of(each, "takes"), text_of(each, "help"));
+        if (json_object_get_boolean(json_object_object_get(each, "same_on_all_ranks")))
+            printf(" Same on all ranks.");
+        for (size_t a = 0; (alias = item_of(each, "aliases", a)); a++)
+            printf(" Alias: `%s`.", json_object_get_string(alias));
+        puts(" |");
+    }
+}
+
+int command_info(int argc, char **argv)
+{
+    const char *format = argc > 1 ? argv[1] : "";
+    json_object *problem;
+    char *text;
+
+    if (asks_for_help(argc, argv)) {
+        puts(usage);
+        return EXIT_SUCCESS;
+    }
+    if (argc > 2 || (*format && strcmp(format, "--json") != 0 && strcmp(format, "--markdown") != 0))
+        return usage_error("info takes --json, --markdown or nothing, not \"%s\"", argv[argc - 1]);
+    if (weft_inspect_runtime(&text) != WEFT_OK)
+        return EXIT_FAILURE;
+
+    json_object *runtime = json_tokener_parse(text);
+    if (strcmp(format, "--json") == 0) {
+        puts(text);
+    } else if (*format) {
+        print_markdown(runtime);
+    } else {
+        print_components(runtime);
+        print_parameters(runtime);
+        for (size_t i = 0; (problem = item_of(runtime, "problems", i)); i++) {
+            fputs("\nA job would not start: ", stdout);
+            print_text(json_object_get_string(problem), 0);
+            putchar('\n');
+        }
+    }
+    int status = runtime && !item_of(runtime, "problems", 0) ? EXIT_SUCCESS : EXIT_FAILURE;
+    json_object_put(runtime);
+    free(text);
+    return status;
+}

@@ -1,0 +1,21 @@
+/* Reading the JSON of weft/inspect.h. */
+#ifndef WEFT_TOOLS_JSON_TEXT_H
+#define WEFT_TOOLS_JSON_TEXT_H
+
+#include <json-c/json.h>
+
+/** A member as text; "" if it is null or absent. */
+static inline const char *text_of(json_object *object, const char *key)
+{
+    json_object *member = json_object_object_get(object, key);
+    return member ? json_object_get_string(member) : "";
+}
+
+/** An item of the array under @p key; NULL past its end. */
+static inline json_object *item_of(json_object *object, const char *key, size_t index)
+{
+    json_object *array = json_object_object_get(object, key);
+    return array ? json_object_array_get_idx(array, index) : NULL;
+}
+
+#endif

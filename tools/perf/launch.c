@@ -1,0 +1,212 @@
+#include "perf/launch.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "commands.h"
+
+#define DEFAULT_RANKS 2
+
+/* Ranks started here */
+
+static void stop_all(const pid_t *children, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (children[i] > 0)
+            kill(children[i], SIGKILL);
+}
+
+static int await_all(pid_t *children, int count, bool stopping)
+{
+    int result = stopping ? EXIT_FAILURE : EXIT_SUCCESS;
+    int status;
+
+    for (pid_t child; (child = wait(&status)) > 0;) {
+        int rank = 0;
+        while (rank < count && children[rank] != child)
+            rank++;
+        if (rank == count)
+            continue;
+        children[rank] = 0;
+        if (WIFSIGNALED(status) && !stopping) {
+            if (WTERMSIG(status) != SIGPIPE)
+                fprintf(stderr, "weft: rank %d died: %s\n", rank, strsignal(WTERMSIG(status)));
+            stop_all(children, count);
+            stopping = true;
+        }
+        if (status != 0 && result == EXIT_SUCCESS)
+            result = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+    }
+    return result;
+}
+
+/* The id is made after the last fork, so that no child starts as the copy of a threaded process. */
+static int launch_local(int nranks, rank_main *run, const void *argument)
+{
+    struct launched self = { .nranks = nranks };
+    int ids[2];
+
+    pid_t *children = calloc((size_t)nranks, sizeof(pid_t));
+    bool failed = !children || pipe(ids) != 0;
+    if (failed) {
+        perror("weft: cannot start ranks");
+        free(children);
+        return EXIT_FAILURE;
+    }
+    for (; self.rank < nranks && !failed; self.rank++) {
+        children[self.rank] = fork();
+        failed = children[self.rank] < 0;
+        if (children[self.rank] != 0)
+            continue;
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        free(children);
+        close(ids[1]);
+        bool has_id = read(ids[0], &self.id, sizeof(self.id)) == sizeof(self.id);
+        close(ids[0]);
+        return has_id ? run(&self, argument) : EXIT_FAILURE;
+    }
+    if (failed)
+        perror("weft: cannot start a rank; check ulimit -u");
+    failed = failed || weft_get_unique_id(&self.id) != WEFT_OK;
+    for (int rank = 0; rank < nranks && !failed; rank++)
+        failed = write(ids[1], &self.id, sizeof(self.id)) != sizeof(self.id);
+    close(ids[0]);
+    close(ids[1]);
+    if (failed)
+        stop_all(children, nranks);
+
+    int result = await_all(children, nranks, failed);
+    free(children);
+    return result;
+}
+
+/* Ranks of a launcher */
+
+static const struct launcher {
+    const char *name, *rank, *nranks;
+    const char *job[3]; /* variables that tell its jobs apart */
+} launchers[] = {
+    /* Inner ones first: torchrun and mpirun often run inside a Slurm job. */
+    { "torchrun", "RANK", "WORLD_SIZE", { "TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT" } },
+    { "mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", { "PMIX_NAMESPACE" } },
+    { "srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", { "SLURM_JOB_ID", "SLURM_STEP_ID" } },
+    { "mpiexec", "PMI_RANK", "PMI_SIZE", { NULL } },
+    { 0 },
+};
+
+static const char *variable(const char *name)
+{
+    const char *value = name ? getenv(name) : NULL;
+    return value ? value : "";
+}
+
+static long number_in(const char *text)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+    return end == text || *end || number < 0 || number > INT_MAX ? -1 : number;
+}
+
+/* Open MPI tells no rank where rank 0 is, but its own library, loaded here, can carry the id. */
+static int share_id_by_open_mpi(struct launched *self)
+{
+    void *library = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);
+    if (!library)
+        return usage_error("%s; add Open MPI to LD_LIBRARY_PATH, or pass --rendezvous", dlerror());
+    int (*init)(int *, char ***) = dlsym(library, "MPI_Init");
+    int (*broadcast)(void *, int, void *, int, void *) = dlsym(library, "MPI_Bcast");
+    int (*finalize)(void) = dlsym(library, "MPI_Finalize");
+    void *byte = dlsym(library, "ompi_mpi_byte");
+    void *world = dlsym(library, "ompi_mpi_comm_world");
+
+    if (!init || !broadcast || !finalize || !byte || !world || init(NULL, NULL) != 0)
+        return usage_error("libmpi.so.40 does not start as Open MPI does; pass --rendezvous");
+    if (self->rank == 0 && weft_get_unique_id(&self->id) != WEFT_OK)
+        return EXIT_FAILURE; /* mpirun then ends the others */
+    broadcast(&self->id, sizeof(self->id), byte, 0, world);
+    finalize();
+    return 0;
+}
+
+/* "node[03-07,9],other" starts with node03. */
+static void first_slurm_host(const char *list, char *host, size_t size)
+{
+    size_t length = 0;
+
+    for (bool bracketed = false; *list && (bracketed || *list != ',') && length + 1 < size;
+         list++) {
+        if (*list == '[' || *list == ']')
+            bracketed = *list == '[';
+        else if (bracketed && (*list == '-' || *list == ','))
+            list += strcspn(list, "]") - 1;
+        else
+            host[length++] = *list;
+    }
+    host[length] = '\0';
+}
+
+static int derive_id(const struct launcher *launcher, const char *rendezvous, struct launched *self)
+{
+    char host[256];
+    char secret[1024];
+    long port;
+
+    if (rendezvous) {
+        const char *colon = strrchr(rendezvous, ':');
+        bool bracketed = colon && rendezvous[0] == '[' && colon[-1] == ']';
+        port = colon ? number_in(colon + 1) : -1;
+        if (port < 0)
+            return usage_error("--rendezvous takes HOST:PORT, not \"%s\"", rendezvous);
+        snprintf(host, sizeof(host), "%.*s", (int)(colon - rendezvous) - 2 * bracketed,
+                 rendezvous + bracketed);
+    } else if (strcmp(launcher->name, "mpirun") == 0) {
+        return share_id_by_open_mpi(self);
+    } else if (strcmp(launcher->name, "srun") == 0 && *variable("SLURM_STEP_NODELIST")) {
+        first_slurm_host(variable("SLURM_STEP_NODELIST"), host, sizeof(host));
+        port = 20000 + labs(number_in(variable("SLURM_JOB_ID")) * 31 +
+                            number_in(variable("SLURM_STEP_ID"))) %
+                           10000;
+    } else if (*variable("MASTER_ADDR") && number_in(variable("MASTER_PORT")) > 0) {
+        snprintf(host, sizeof(host), "%s", variable("MASTER_ADDR"));
+        port = number_in(variable("MASTER_PORT")) + 1; /* torchrun's own store has the port */
+    } else {
+        return usage_error("%s does not say where rank 0 is; pass --rendezvous HOST:PORT",
+                           launcher->name);
+    }
+    snprintf(secret, sizeof(secret), "%s/%s/%s/%s", variable("WEFT_JOB_SECRET"),
+             variable(launcher->job[0]), variable(launcher->job[1]), variable(launcher->job[2]));
+    return weft_get_unique_id_at(&self->id, host, (int)port, secret) == WEFT_OK ? 0 : EXIT_FAILURE;
+}
+
+int launch(long ranks, const char *rendezvous, rank_main *run, const void *argument)
+{
+    const struct launcher *launcher = launchers;
+
+    while (launcher->name && !(*variable(launcher->rank) && *variable(launcher->nranks)))
+        launcher++;
+    struct launched self = { .rank = (int)number_in(variable(launcher->rank)),
+                             .nranks = (int)number_in(variable(launcher->nranks)) };
+    /* A launcher's job of one task is just a shell to start local ranks from. */
+    if (!launcher->name || (self.nranks == 1 && ranks > 0)) {
+        if (rendezvous)
+            return usage_error("--rendezvous is for a launcher's ranks; set RANK and WORLD_SIZE");
+        return launch_local(ranks ? (int)ranks : DEFAULT_RANKS, run, argument);
+    }
+    if (self.rank < 0 || self.rank >= self.nranks)
+        return usage_error("%s and %s do not name a rank of a job", launcher->rank,
+                           launcher->nranks);
+    if (ranks && ranks != self.nranks)
+        return usage_error("-n asks for %ld ranks, but %s has started %d; leave it out (iterations "
+                           "are --iters)",
+                           ranks, launcher->name, self.nranks);
+    int status = derive_id(launcher, rendezvous, &self);
+    return status ? status : run(&self, argument);
+}

@@ -1,0 +1,259 @@
+#include "perf/options.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+
+#define MAX_BYTES ((size_t)1 << 46)
+
+const char perf_usage[] =
+    "usage: weft perf COLLECTIVE [-n RANKS] [OPTION...]\n\n"
+    "COLLECTIVE is all_reduce, all_gather, reduce_scatter, all_to_all, all_to_allv, broadcast,\n"
+    "reduce, gather, scatter, send_recv or barrier. Flags and columns are those of nccl-tests,\n"
+    "except that -n counts ranks. With no size flag, sizes double from 64 to 32M.\n\n"
+    "  -n, --ranks N           start N local ranks (2); omit it under mpirun, srun or torchrun\n"
+    "  -b, --minbytes SIZE     the first size (32M); K, M and G are binary\n"
+    "  -e, --maxbytes SIZE     the last size (32M)\n"
+    "  -i, --stepbytes SIZE    add this to each size (1M), or\n"
+    "  -f, --stepfactor N      multiply each size by N\n"
+    "  -d, --datatype TYPE     int8 uint8 int32 uint32 int64 uint64 half float double bfloat16\n"
+    "                          f8e4m3 f8e5m2, or all (float)\n"
+    "  -o, --op OP             sum prod max min avg mulsum, or all (sum)\n"
+    "  -r, --root RANK         or all (0)\n"
+    "      --iters N           timed iterations (20)\n"
+    "  -w, --warmup_iters N    untimed iterations before them (1)\n"
+    "  -m, --agg_iters N       calls per iteration, in one group (1)\n"
+    "  -N, --run_cycles N      sweeps (1); 0 never ends\n"
+    "  -c, --check N           checked calls per size (1)\n"
+    "  -u, --unalign N         start the buffers N elements off (0)\n"
+    "  -a, --average N         report rank 0's time (0), the mean (1), least (2) or most (3)\n"
+    "  -T, --timeout SECONDS   fail a call that makes no progress for this long\n"
+    "  -R, --local_register N  1 or 2 takes the buffers from weft_mem_alloc, 0 from malloc (0)\n"
+    "      --rendezvous H:P    where rank 0 listens, if the launcher does not tell\n"
+    "      --json              print JSON, not a table\n\n"
+    "The exit status is 1 if a value is wrong or a call fails.";
+
+const char *const perf_type_names[] = { "int8",   "uint8",  "int32", "uint32", "int64",
+                                        "uint64", "half",   "float", "double", "bfloat16",
+                                        "f8e4m3", "f8e5m2", NULL };
+const char *const perf_op_names[] = { "sum", "prod", "max", "min", "avg", "mulsum", NULL };
+
+enum {
+    OPTION_ITERS = 256,
+    OPTION_RENDEZVOUS,
+    OPTION_JSON
+};
+
+static const struct option long_options[] = {
+    { "ranks", required_argument, NULL, 'n' },
+    { "minbytes", required_argument, NULL, 'b' },
+    { "maxbytes", required_argument, NULL, 'e' },
+    { "stepbytes", required_argument, NULL, 'i' },
+    { "stepfactor", required_argument, NULL, 'f' },
+    { "datatype", required_argument, NULL, 'd' },
+    { "op", required_argument, NULL, 'o' },
+    { "root", required_argument, NULL, 'r' },
+    { "iters", required_argument, NULL, OPTION_ITERS },
+    { "warmup_iters", required_argument, NULL, 'w' },
+    { "agg_iters", required_argument, NULL, 'm' },
+    { "run_cycles", required_argument, NULL, 'N' },
+    { "check", required_argument, NULL, 'c' },
+    { "unalign", required_argument, NULL, 'u' },
+    { "average", required_argument, NULL, 'a' },
+    { "timeout", required_argument, NULL, 'T' },
+    { "local_register", required_argument, NULL, 'R' },
+    { "rendezvous", required_argument, NULL, OPTION_RENDEZVOUS },
+    { "json", no_argument, NULL, OPTION_JSON },
+    { 0 },
+};
+
+static const char *name_of(int option)
+{
+    const struct option *each = long_options;
+    while (each->name && each->val != option)
+        each++;
+    return each->name;
+}
+
+static int read_number(int option, long min, long max, long *number)
+{
+    char *end;
+
+    errno = 0;
+    *number = strtol(optarg, &end, 10);
+    if (end != optarg && !*end && !errno && *number >= min && *number <= max)
+        return 0;
+    return usage_error("--%s takes a whole number from %ld to %ld, not \"%s\"", name_of(option),
+                       min, max, optarg);
+}
+
+static int read_size(int option, size_t *bytes)
+{
+    static const char suffixes[] = "KMG";
+    char *end;
+
+    double number = strtod(optarg, &end);
+    const char *suffix = *end ? strchr(suffixes, toupper((unsigned char)*end)) : NULL;
+    if (suffix) {
+        number *= (double)(1L << 10 * (suffix - suffixes + 1));
+        end++;
+    }
+    if (!isdigit((unsigned char)*optarg) || *end || number > (double)MAX_BYTES)
+        return usage_error("--%s takes a size such as 4096 or 64M, up to 65536G, not \"%s\"",
+                           name_of(option), optarg);
+    *bytes = (size_t)number;
+    return 0;
+}
+
+static int read_choice(int option, const char *const names[], int *choice)
+{
+    char listed[256] = "";
+
+    *choice = PERF_ALL;
+    for (int i = 0; names[i]; i++) {
+        *choice = strcmp(optarg, names[i]) == 0 ? i : *choice;
+        snprintf(listed + strlen(listed), sizeof(listed) - strlen(listed), "%s, ", names[i]);
+    }
+    if (*choice != PERF_ALL || strcmp(optarg, "all") == 0)
+        return 0;
+    return usage_error("--%s takes %sor all, not \"%s\"", name_of(option), listed, optarg);
+}
+
+static int read_option(int option, struct perf_options *options)
+{
+    long number = PERF_ALL;
+    int status = 0;
+
+    switch (option) {
+    case 'n':
+        return read_number(option, 1, 4096, &options->ranks);
+    case 'b':
+        return read_size(option, &options->min_bytes);
+    case 'e':
+        return read_size(option, &options->max_bytes);
+    case 'i':
+        return read_size(option, &options->step_bytes);
+    case 'f':
+        return read_number(option, 1, 1 << 16, &options->factor);
+    case 'd':
+        return read_choice(option, perf_type_names, &options->type);
+    case 'o':
+        return read_choice(option, perf_op_names, &options->op);
+    case 'r':
+        status = strcmp(optarg, "all") == 0 ? 0 : read_number(option, 0, INT_MAX, &number);
+        options->root = (int)number;
+        return status;
+    case OPTION_ITERS:
+        return read_number(option, 1, INT_MAX, &options->iterations);
+    case 'w':
+        return read_number(option, 0, INT_MAX, &options->warm_up);
+    case 'm':
+        return read_number(option, 1, 1 << 16, &options->grouped);
+    case 'N':
+        return read_number(option, 0, INT_MAX, &options->cycles);
+    case 'c':
+        return read_number(option, 0, INT_MAX, &options->checks);
+    case 'u':
+        return read_number(option, 0, 4096, &options->misalignment);
+    case 'a':
+        return read_number(option, 0, 3, &options->average);
+    case 'T':
+        return read_number(option, 0, INT_MAX, &options->timeout);
+    case 'R':
+        status = read_number(option, 0, 2, &number);
+        options->mem_alloc = number > 0;
+        return status;
+    case OPTION_RENDEZVOUS:
+        options->rendezvous = optarg;
+        return 0;
+    default:
+        options->json = true;
+        return 0;
+    }
+}
+
+/* "alltoall", "AllToAll" and "alltoall_perf" all name all_to_all. */
+static bool is_spelling_of(const char *given, const char *name)
+{
+    for (;; given++, name++) {
+        given += strspn(given, "_-");
+        name += *name == '_';
+        if (!*name)
+            return !*given || strcmp(given, "perf") == 0;
+        if (tolower((unsigned char)*given) != *name)
+            return false;
+    }
+}
+
+static int read_collective(int count, char **names, struct perf_options *options)
+{
+    if (count != 1)
+        return usage_error("perf takes one collective, such as all_reduce; see `weft perf --help`");
+    for (options->kind = 0; options->kind < TRIAL_KINDS; options->kind++)
+        if (is_spelling_of(names[0], trial_shapes[options->kind].name))
+            return 0;
+    return usage_error("there is no collective \"%s\"; see `weft perf --help`", names[0]);
+}
+
+static int settle_sizes(struct perf_options *options)
+{
+    const size_t usual = 32 << 20;
+
+    if (options->min_bytes == SIZE_MAX && options->max_bytes == SIZE_MAX &&
+        options->step_bytes == SIZE_MAX) {
+        options->min_bytes = 64;
+        options->factor = options->factor ? options->factor : 2;
+    }
+    if (options->max_bytes == SIZE_MAX)
+        options->max_bytes = options->min_bytes != SIZE_MAX && options->min_bytes > usual
+                                 ? options->min_bytes
+                                 : usual;
+    if (options->min_bytes == SIZE_MAX)
+        options->min_bytes = options->max_bytes < usual ? options->max_bytes : usual;
+    if (options->step_bytes == SIZE_MAX)
+        options->step_bytes = 1 << 20;
+    if (options->kind == TRIAL_BARRIER)
+        options->min_bytes = options->max_bytes = 0;
+    if (options->min_bytes > options->max_bytes)
+        return usage_error("--minbytes %zu is above --maxbytes %zu", options->min_bytes,
+                           options->max_bytes);
+    if (options->step_bytes == 0 && options->factor < 2)
+        return usage_error("--stepbytes 0 would never reach --maxbytes; raise it, or use -f");
+    return 0;
+}
+
+int perf_parse(int argc, char **argv, struct perf_options *options)
+{
+    *options = (struct perf_options){ .min_bytes = SIZE_MAX,
+                                      .max_bytes = SIZE_MAX,
+                                      .step_bytes = SIZE_MAX,
+                                      .type = WEFT_FLOAT32,
+                                      .iterations = 20,
+                                      .warm_up = 1,
+                                      .grouped = 1,
+                                      .cycles = 1,
+                                      .checks = 1,
+                                      .average = 1 };
+    int status = 0;
+
+    for (int option;
+         !status && (option = getopt_long(argc, argv, ":n:b:e:i:f:d:o:r:w:m:N:c:u:a:T:R:",
+                                          long_options, NULL)) != -1;) {
+        if (option == ':')
+            return usage_error("--%s needs a value", name_of(optopt));
+        if (option == '?' && optopt > 0 && optopt < OPTION_ITERS)
+            return usage_error("perf has no option -%c; see `weft perf --help`", optopt);
+        if (option == '?')
+            return usage_error("perf has no option %s; see `weft perf --help`", argv[optind - 1]);
+        status = read_option(option, options);
+    }
+    if (!status)
+        status = read_collective(argc - optind, argv + optind, options);
+    return status ? status : settle_sizes(options);
+}

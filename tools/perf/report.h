@@ -1,0 +1,33 @@
+/* Rank 0's output: nccl-tests' table, or JSON. */
+#ifndef WEFT_PERF_REPORT_H
+#define WEFT_PERF_REPORT_H
+
+#include <json-c/json.h>
+
+#include "perf/options.h"
+
+struct perf_timing {
+    bool ran;
+    double microseconds;
+    uint64_t wrong;
+};
+
+struct perf_report {
+    const struct perf_options *options;
+    json_object *json, *results; /* NULL for a table */
+    char algorithm[64];
+    double bus_sum;
+    size_t timings;
+    uint64_t wrong;
+};
+
+void report_begin(struct perf_report *report, weft_comm *comm);
+
+/** @p timings is out of place, then in place. */
+void report_row(struct perf_report *report, const struct trial *trial,
+                const struct perf_timing timings[2]);
+
+/** @p error is NULL unless a call failed. */
+void report_end(struct perf_report *report, const char *error);
+
+#endif

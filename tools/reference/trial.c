@@ -1,0 +1,200 @@
+#include "reference/trial.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Data repeats after this many elements: a prime, so that no misplaced chunk can line up. */
+#define PERIOD 1021U
+#define SPOILT 0xa5
+
+const struct trial_shape trial_shapes[TRIAL_KINDS] = {
+    [TRIAL_ALL_REDUCE] = { "all_reduce", false, false, true, false, true },
+    [TRIAL_REDUCE_SCATTER] = { "reduce_scatter", true, false, true, false, true },
+    [TRIAL_REDUCE] = { "reduce", false, false, true, true, true },
+    [TRIAL_BROADCAST] = { "broadcast", false, false, false, true, true },
+    [TRIAL_GATHER] = { "gather", false, true, false, true, true },
+    [TRIAL_SCATTER] = { "scatter", true, false, false, true, true },
+    [TRIAL_ALL_GATHER] = { "all_gather", false, true, false, false, true },
+    [TRIAL_ALL_TO_ALL] = { "all_to_all", true, true, false, false, true },
+    [TRIAL_ALL_TO_ALLV] = { "all_to_allv", true, true, false, false, true },
+    [TRIAL_SEND_RECV] = { "send_recv", false, false, false, false, false },
+    [TRIAL_BARRIER] = { "barrier", false, false, false, false, false },
+};
+
+static size_t block_bytes(const struct trial *trial)
+{
+    return trial->kind == TRIAL_BARRIER ? 0 : trial->count * weft_type_size(trial->type);
+}
+
+size_t trial_send_bytes(const struct trial *trial)
+{
+    return block_bytes(trial) *
+           (trial_shapes[trial->kind].sends_blocks ? (size_t)trial->nranks : 1);
+}
+
+size_t trial_recv_bytes(const struct trial *trial)
+{
+    return block_bytes(trial) *
+           (trial_shapes[trial->kind].receives_blocks ? (size_t)trial->nranks : 1);
+}
+
+void trial_place(struct trial *trial, char *send, char *recv)
+{
+    const struct trial_shape *shape = &trial_shapes[trial->kind];
+    size_t own = (size_t)trial->rank * block_bytes(trial);
+
+    trial->send = send;
+    trial->recv = recv;
+    if (trial->in_place) {
+        trial->send = recv + (shape->receives_blocks && !shape->sends_blocks ? own : 0);
+        trial->recv = recv + (shape->sends_blocks && !shape->receives_blocks ? own : 0);
+    }
+}
+
+size_t trial_uneven_count(const struct trial *trial, int from, int to)
+{
+    uint64_t thirds =
+        ((uint64_t)from + (trial->in_place ? 1U : 2U) * (uint64_t)to + trial->seed) % 4;
+    return trial->count - trial->count * thirds / 3;
+}
+
+uint64_t trial_scalar(const struct trial *trial, int rank)
+{
+    return number_encode(trial->type, rank % 3 == 2 ? -1 : rank % 3 + 2);
+}
+
+static uint64_t scramble(uint64_t bits)
+{
+    for (int round = 0; round < 2; round++)
+        bits = (bits ^ bits >> 31) * 0xd6e8feb86659fd93U;
+    return bits ^ bits >> 32;
+}
+
+static uint64_t input_element(const struct trial *trial, int rank, size_t index)
+{
+    uint64_t bits = scramble(scramble(trial->seed) + ((uint64_t)rank << 32) + index % PERIOD);
+    double sign = bits & 1 ? -1 : 1;
+
+    if (!trial_shapes[trial->kind].reduces || !number_is_float(trial->type))
+        return bits | (trial->op == WEFT_PROD); /* odd, or a product would soon be 0 */
+    if (trial->op == WEFT_PROD) /* few factors grow, so that the product stays exact */
+        return number_encode(trial->type, rank < 8 && bits >> 8 & 1 ? sign * 1.5 : sign);
+    /* Three significant bits fit every type. An average's must not cancel. */
+    return number_encode(trial->type,
+                         (trial->op == WEFT_AVG ? 1 : sign) * (double)(1 + (bits >> 8) % 7));
+}
+
+#define ALL_RANKS (-1)
+
+static uint64_t element_from(const struct trial *trial, int source, size_t index)
+{
+    struct number_fold fold = { trial->type, trial->op, trial->nranks, false, 0, 0 };
+
+    if (source != ALL_RANKS)
+        return input_element(trial, source, index);
+    for (int rank = 0; rank < trial->nranks; rank++)
+        number_fold_add(&fold, input_element(trial, rank, index), trial_scalar(trial, rank));
+    return number_fold_result(&fold);
+}
+
+/* One period, or less, of the input of @p source from element @p first on. Returns its bytes. */
+static size_t write_period(const struct trial *trial, int source, size_t first, size_t count,
+                           char *to)
+{
+    size_t size = weft_type_size(trial->type);
+
+    for (size_t i = 0; i < MIN(count, PERIOD); i++) {
+        uint64_t element = element_from(trial, source, first + i);
+        memcpy(to + i * size, &element, size);
+    }
+    return MIN(count, PERIOD) * size;
+}
+
+static bool has_input(const struct trial *trial)
+{
+    return trial->rank == trial->root ||
+           (trial->kind != TRIAL_BROADCAST && trial->kind != TRIAL_SCATTER);
+}
+
+static bool has_output(const struct trial *trial)
+{
+    return trial->rank == trial->root ||
+           (trial->kind != TRIAL_REDUCE && trial->kind != TRIAL_GATHER);
+}
+
+void trial_fill(const struct trial *trial)
+{
+    size_t bytes = has_input(trial) ? trial_send_bytes(trial) : 0;
+
+    memset(trial->recv, SPOILT, trial_recv_bytes(trial));
+    size_t done =
+        write_period(trial, trial->rank, 0, bytes / weft_type_size(trial->type), trial->send);
+    for (; done < bytes; done *= 2)
+        memcpy(trial->send + done, trial->send, MIN(done, bytes - done));
+}
+
+static size_t count_differing(const struct trial *trial, const char *got, int source, size_t first,
+                              size_t count)
+{
+    size_t size = weft_type_size(trial->type);
+    bool is_inexact = source == ALL_RANKS && trial->op == WEFT_AVG && number_is_float(trial->type);
+    uint64_t allowed_ulps = !is_inexact ? 0 : size < 4 ? 1 : (uint64_t)trial->nranks;
+    char wanted[PERIOD * sizeof(uint64_t)];
+    size_t period = write_period(trial, source, first, count, wanted);
+    size_t wrong = 0;
+
+    for (size_t at = 0; at < count * size; at += period) {
+        size_t bytes = MIN(period, count * size - at);
+        if (memcmp(got + at, wanted, bytes) == 0)
+            continue;
+        for (size_t i = 0; i < bytes; i += size) {
+            uint64_t a = 0;
+            uint64_t b = 0;
+            memcpy(&a, got + at + i, size);
+            memcpy(&b, wanted + i, size);
+            wrong += MAX(a, b) - MIN(a, b) > allowed_ulps;
+        }
+    }
+    return wrong;
+}
+
+static size_t count_touched(const struct trial *trial, const char *bytes, size_t count)
+{
+    size_t touched = 0;
+    for (size_t i = 0; i < count && !trial->in_place; i++)
+        touched += (unsigned char)bytes[i] != SPOILT;
+    return touched;
+}
+
+static size_t count_wrong_in_block(const struct trial *trial, int block)
+{
+    const struct trial_shape *shape = &trial_shapes[trial->kind];
+    const char *got = trial->recv + (size_t)block * block_bytes(trial);
+    size_t first = shape->sends_blocks ? (size_t)trial->rank * trial->count : 0;
+    size_t count = trial->count;
+    int source = shape->reduces ? ALL_RANKS : shape->receives_blocks ? block : trial->root;
+
+    if (trial->kind == TRIAL_SEND_RECV)
+        source = (trial->rank + trial->nranks - 1) % trial->nranks;
+    if (trial->kind == TRIAL_ALL_TO_ALLV)
+        count = trial_uneven_count(trial, source, trial->rank);
+    if (!has_output(trial))
+        count = 0;
+    size_t filled = count * weft_type_size(trial->type);
+    return count_differing(trial, got, source, first, count) +
+           count_touched(trial, got + filled, block_bytes(trial) - filled);
+}
+
+size_t trial_count_wrong(const struct trial *trial)
+{
+    int blocks = trial_shapes[trial->kind].receives_blocks ? trial->nranks : 1;
+    size_t wrong = 0;
+
+    for (int block = 0; block < blocks && block_bytes(trial); block++)
+        wrong += count_wrong_in_block(trial, block);
+    if (has_input(trial) && !trial->in_place)
+        wrong += count_differing(trial, trial->send, trial->rank, 0,
+                                 trial_send_bytes(trial) / weft_type_size(trial->type));
+    return wrong;
+}

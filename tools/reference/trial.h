@@ -1,0 +1,66 @@
+/*
+ * One call with known inputs and a known result. The inputs give the same result in whatever order
+ * they are reduced, so it must match to the bit, except for an average of floats.
+ */
+#ifndef WEFT_REFERENCE_TRIAL_H
+#define WEFT_REFERENCE_TRIAL_H
+
+#include "reference/numbers.h"
+
+enum trial_kind {
+    TRIAL_ALL_REDUCE,
+    TRIAL_REDUCE_SCATTER,
+    TRIAL_REDUCE,
+    TRIAL_BROADCAST,
+    TRIAL_GATHER,
+    TRIAL_SCATTER,
+    TRIAL_ALL_GATHER,
+    TRIAL_ALL_TO_ALL,
+    TRIAL_ALL_TO_ALLV, /* blocks of none to all of `count`, with gaps between */
+    TRIAL_SEND_RECV,   /* round a ring */
+    TRIAL_BARRIER,
+    TRIAL_KINDS
+};
+
+struct trial_shape {
+    const char *name;
+    bool sends_blocks, receives_blocks; /* one per rank, not one in all */
+    bool reduces, has_root, works_in_place;
+};
+
+extern const struct trial_shape trial_shapes[TRIAL_KINDS];
+
+struct trial {
+    enum trial_kind kind;
+    weft_datatype type;
+    weft_red_op op; /* up to NUMBER_MUL_SUM */
+    int root;
+    size_t count; /* as the call takes it */
+    bool in_place;
+    uint64_t seed;
+
+    weft_comm *comm;
+    int rank, nranks;
+    char *send, *recv; /* set by trial_place() */
+};
+
+size_t trial_send_bytes(const struct trial *trial);
+size_t trial_recv_bytes(const struct trial *trial);
+
+/** Use these buffers. In place, only @p recv is used, and must hold the larger of the two sizes. */
+void trial_place(struct trial *trial, char *send, char *recv);
+
+/** Write the input, and spoil the output. */
+void trial_fill(const struct trial *trial);
+
+weft_status trial_call(const struct trial *trial, weft_stream stream);
+
+/** Output elements that are wrong, and bytes that have changed though they should not. */
+size_t trial_count_wrong(const struct trial *trial);
+
+/** What @p from sends to @p to in an all-to-allv. */
+size_t trial_uneven_count(const struct trial *trial, int from, int to);
+
+uint64_t trial_scalar(const struct trial *trial, int rank);
+
+#endif
