@@ -4,12 +4,14 @@ LINT_DIRS := $(wildcard include framework components compat tools tests bench ex
 LINT_SOURCES := $(shell find $(LINT_DIRS) -name '*.c' | sort)
 LINT_HEADERS := $(shell find $(LINT_DIRS) -name '*.h' | sort)
 SCRIPTS := bootstrap .ci/run $(shell find $(LINT_DIRS) -name '*.sh' | sort)
+# Paths followed per function. The default takes three times as long.
+ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=40000
 
 $(BUILD)/lint/%.tidy: %.c $(LINT_HEADERS) .clang-tidy
 	@mkdir -p $(@D)
 	$(call QUIET,TIDY) clang-tidy --quiet $< -- $(LANGUAGE) -Iframework -Icomponents -Itools \
 		-Itests -Icompat $(patsubst -I%,-isystem %,$(JSON_CFLAGS)) $(MPI_CFLAGS) $(ISA_FLAGS) \
-		$(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }
+		$(ANALYZER_BUDGET) $(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }
 	@touch $@
 
 .PHONY: lint format

@@ -108,7 +108,10 @@ static void plan_write(void *context, const struct weft_layout *layout, int algo
                          .rank = layout->rank,
                          .nranks = layout->nranks,
                          .count = call->count,
-                         .size = weft_type_size(call->type) };
+                         .size = weft_type_size(call->type),
+                         .slot_size = weft_collective_reduces(call->collective)
+                                          ? weft_partial_size(call->type)
+                                          : weft_type_size(call->type) };
     (void)context;
 
     if (p.nranks == 1)

@@ -15,9 +15,10 @@ struct planner {
     struct weft_plan *plan;
     const struct weft_call *call;
     int rank, nranks;
-    size_t count; /* the call's */
-    size_t size;  /* of an element */
-    int stage;    /* of the steps added next */
+    size_t count;     /* the call's */
+    size_t size;      /* of an element */
+    size_t slot_size; /* of an element in the scratch, where reductions widen it */
+    int stage;        /* of the steps added next */
 };
 
 typedef void plan_algorithm(struct planner *p);
@@ -89,19 +90,15 @@ static inline size_t blocks(const struct planner *p, int count)
 static inline void pipeline(struct planner *p, int slots)
 {
     size_t bytes = MIN(p->plan->message_bytes, p->plan->scratch_bytes / (size_t)MAX(slots, 1));
-    bool widens = weft_collective_reduces(p->call->collective);
 
     bytes -= bytes > 64 ? bytes % 64 : 0;
-    p->plan->slice = bytes / (widens ? weft_partial_size(p->call->type) : p->size);
+    p->plan->slice = bytes / p->slot_size;
 }
 
 static inline struct weft_place slot(const struct planner *p, int number, bool partial)
 {
-    bool widens = weft_collective_reduces(p->call->collective);
-    struct weft_place place = (widens ? partials : scratch)(p, (size_t)number * p->plan->slice);
-
-    place.partial = partial;
-    return place;
+    return (struct weft_place){ WEFT_BUFFER_SCRATCH, partial,
+                                (size_t)number * p->plan->slice * p->slot_size };
 }
 
 /* Steps */

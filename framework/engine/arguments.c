@@ -68,7 +68,7 @@ static weft_status check_buffers(const struct weft_task *task)
 static weft_status check_side(const char *side, const void *buffer, const size_t *counts,
                               const size_t *displs, const struct weft_task *task)
 {
-    size_t most = PTRDIFF_MAX / weft_type_size(task->call.type);
+    size_t most = PTRDIFF_MAX / sizeof(double);
 
     if (!counts || !displs)
         return INVALID("the %s counts or displacements are NULL", side);

@@ -189,7 +189,7 @@ static void catch_up(struct weft_control *control, struct connection *connection
 static void accept_peers(struct weft_control *control)
 {
     weft_status status = WEFT_OK;
-    int fd;
+    int fd = -1;
 
     while (control->listener && status == WEFT_OK) {
         status = WEFT_RESERVE(control->connections, 1)

@@ -162,7 +162,7 @@ void weft_wireup_fail(struct weft_wireup *wireup, weft_status status)
 {
     char cause[WEFT_MESSAGE_BYTES];
     char report[WEFT_MESSAGE_BYTES] = "";
-    struct weft_frame *reply;
+    struct weft_frame *reply = NULL;
 
     snprintf(cause, sizeof(cause), "%s", weft_error_text());
     if (wireup->control)

@@ -80,6 +80,7 @@ struct weft_address {
     uint64_t network; /* equal for sockets that share a loopback interface */
     uint16_t port;
     uint16_t count;
+    uint32_t zero;
     uint8_t ips[WEFT_MAX_ADDRESSES][16]; /* in the order to try */
 };
 

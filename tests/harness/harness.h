@@ -45,7 +45,7 @@ _Noreturn void test_skip(const char *format, ...) PRINTF(1);
 
 /** The call fails with @p status, and the thread's last error holds @p words. */
 #define CHECK_FAILS(call, status, words)                                                           \
-    (CHECK_STATUS(call, status) && CHECK_HAS(weft_get_last_error(NULL), words))
+    (void)(CHECK_STATUS(call, status) && CHECK_HAS(weft_get_last_error(NULL), words))
 
 /* Files and commands. Strings that these return last until the process ends. */
 

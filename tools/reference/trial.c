@@ -111,10 +111,13 @@ static size_t write_period(const struct trial *trial, int source, size_t first, 
     return MIN(count, PERIOD) * size;
 }
 
-static bool has_input(const struct trial *trial)
+static size_t input_count(const struct trial *trial)
 {
-    return trial->rank == trial->root ||
-           (trial->kind != TRIAL_BROADCAST && trial->kind != TRIAL_SCATTER);
+    bool only_root_sends = trial->kind == TRIAL_BROADCAST || trial->kind == TRIAL_SCATTER;
+
+    if (trial->kind == TRIAL_BARRIER || (only_root_sends && trial->rank != trial->root))
+        return 0;
+    return trial->count * (trial_shapes[trial->kind].sends_blocks ? (size_t)trial->nranks : 1);
 }
 
 static bool has_output(const struct trial *trial)
@@ -125,11 +128,10 @@ static bool has_output(const struct trial *trial)
 
 void trial_fill(const struct trial *trial)
 {
-    size_t bytes = has_input(trial) ? trial_send_bytes(trial) : 0;
+    size_t bytes = input_count(trial) * weft_type_size(trial->type);
 
     memset(trial->recv, SPOILT, trial_recv_bytes(trial));
-    size_t done =
-        write_period(trial, trial->rank, 0, bytes / weft_type_size(trial->type), trial->send);
+    size_t done = write_period(trial, trial->rank, 0, input_count(trial), trial->send);
     for (; done < bytes; done *= 2)
         memcpy(trial->send + done, trial->send, MIN(done, bytes - done));
 }
@@ -193,8 +195,7 @@ size_t trial_count_wrong(const struct trial *trial)
 
     for (int block = 0; block < blocks && block_bytes(trial); block++)
         wrong += count_wrong_in_block(trial, block);
-    if (has_input(trial) && !trial->in_place)
-        wrong += count_differing(trial, trial->send, trial->rank, 0,
-                                 trial_send_bytes(trial) / weft_type_size(trial->type));
+    if (!trial->in_place)
+        wrong += count_differing(trial, trial->send, trial->rank, 0, input_count(trial));
     return wrong;
 }

@@ -1,0 +1,1 @@
+TEST_NEEDS += $(if $(shell command -v mpicc),$(BUILD)/bin/versus-mpi)
