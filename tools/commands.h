@@ -7,9 +7,17 @@
 
 #define EXIT_USAGE 2
 
-int command_perf(int argc, char **argv);
-int command_info(int argc, char **argv);
-int command_config(int argc, char **argv);
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+};
+
+/** Make @p run a subcommand. The linker gathers these, so a new one is just a new file. */
+#define COMMAND(name, run, summary)                                                                \
+    static const struct command command_entry = { name, run, summary };                            \
+    static const struct command *command_address __attribute__((used, section("commands"))) =      \
+        &command_entry
 
 /** Print "weft: " and a line to stderr. Returns EXIT_USAGE. */
 int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -24,7 +24,7 @@ static int check_files(int count, char **paths)
     return status;
 }
 
-int command_config(int argc, char **argv)
+static int command_config(int argc, char **argv)
 {
     char *schema;
 
@@ -42,3 +42,5 @@ int command_config(int argc, char **argv)
     free(schema);
     return EXIT_SUCCESS;
 }
+
+COMMAND("config", command_config, "check a configuration file, or print the schema");

@@ -76,7 +76,7 @@ static void print_markdown(json_object *runtime)
     }
 }
 
-int command_info(int argc, char **argv)
+static int command_info(int argc, char **argv)
 {
     const char *format = argc > 1 ? argv[1] : "";
     json_object *problem;
@@ -110,3 +110,5 @@ int command_info(int argc, char **argv)
     free(text);
     return status;
 }
+
+COMMAND("info", command_info, "list the components and settings in effect");

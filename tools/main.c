@@ -6,16 +6,8 @@
 
 #include "commands.h"
 
-static const struct command {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary;
-} commands[] = {
-    { "perf", command_perf, "time a collective and check its results" },
-    { "info", command_info, "list the components and settings in effect" },
-    { "config", command_config, "check a configuration file, or print the schema" },
-    { 0 },
-};
+extern const struct command *commands[] __asm__("__start_commands");
+extern const struct command *commands_end[] __asm__("__stop_commands");
 
 int usage_error(const char *format, ...)
 {
@@ -52,8 +44,8 @@ void print_text(const char *text, int width)
 static void print_usage(FILE *out)
 {
     fprintf(out, "usage: weft COMMAND [--help]\n\n");
-    for (const struct command *command = commands; command->name; command++)
-        fprintf(out, "  %-8s %s\n", command->name, command->summary);
+    for (const struct command **each = commands; each < commands_end; each++)
+        fprintf(out, "  %-8s %s\n", (*each)->name, (*each)->summary);
 }
 
 static int dispatch(int argc, char **argv)
@@ -70,9 +62,9 @@ static int dispatch(int argc, char **argv)
         printf("weft %d.%d.%d\n", WEFT_MAJOR, WEFT_MINOR, WEFT_PATCH);
         return EXIT_SUCCESS;
     }
-    for (const struct command *command = commands; command->name; command++)
-        if (strcmp(argv[1], command->name) == 0)
-            return command->run(argc - 1, argv + 1);
+    for (const struct command **each = commands; each < commands_end; each++)
+        if (strcmp(argv[1], (*each)->name) == 0)
+            return (*each)->run(argc - 1, argv + 1);
     return usage_error("there is no command \"%s\"; see `weft --help`", argv[1]);
 }
 

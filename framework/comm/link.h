@@ -22,6 +22,7 @@ struct weft_link {
 
     /* Messages are posted in the order of their tickets. */
     uint64_t next_ticket, turn;
+    size_t in_flight;
     uint64_t bytes;
 
     void *listener;

@@ -140,7 +140,6 @@ static weft_status parse(const char *text, const char *name, json_object **root)
     if (!tokener)
         return weft_fail_memory();
     size_t length = strlen(text);
-    json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8);
     *root = json_tokener_parse_ex(tokener, text, (int)length + 1);
     enum json_tokener_error error = json_tokener_get_error(tokener);
     size_t stop = json_tokener_get_parse_end(tokener);

@@ -26,7 +26,9 @@ const char *weft_get_last_error(weft_comm *comm)
 weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique_id id, int rank,
                                        const weft_config *config)
 {
-    struct weft_init init = { .comm = comm, .nranks = nranks, .rank = rank, .id = id };
+    struct weft_init init = {
+        .comm = comm, .nranks = nranks, .rank = rank, .id = id, .config = WEFT_CONFIG_INITIALIZER
+    };
 
     if (!comm)
         return weft_refuse(weft_report_null("weft_comm_init_rank", "comm"));

@@ -1,12 +1,14 @@
 #include "engine/transfer.h"
 
+#define MAX_IN_FLIGHT 32 /* what every NCCL net plugin holds on a link */
+
 static weft_status post(struct weft_comm *comm, struct weft_transfer *transfer)
 {
     struct weft_link *link = transfer->link;
     const struct weft_net_ops *ops = &link->net->ops.net;
     weft_status status = WEFT_OK;
 
-    if (link->turn != transfer->ticket)
+    if (link->turn != transfer->ticket || link->in_flight == MAX_IN_FLIGHT)
         return WEFT_IN_PROGRESS;
     if (!link->connection)
         status = weft_link_connect(comm, link);
@@ -27,6 +29,7 @@ static weft_status post(struct weft_comm *comm, struct weft_transfer *transfer)
     if (status == WEFT_OK && !transfer->request)
         return WEFT_IN_PROGRESS;
     link->turn++;
+    link->in_flight++;
     return status;
 }
 
@@ -58,6 +61,7 @@ weft_status weft_transfer_drive(struct weft_comm *comm, struct weft_transfer *tr
     }
     if (status == WEFT_OK && done) {
         progress->moved = true;
+        link->in_flight--;
         link->bytes += bytes;
         status = retire(transfer);
     } else if (progress->peer < 0) {

@@ -74,18 +74,34 @@ typedef struct {
 
 typedef struct weft_comm weft_comm;
 
-/** From weft_stream_create(). NULL runs a call to its end on the caller's thread. */
+typedef struct weft_window weft_window;
+
+/**
+ * On the host: from weft_stream_create(), or NULL to run a call to its end on the caller's thread.
+ * On a GPU: a cudaStream_t or hipStream_t, where NULL is the null stream.
+ */
 typedef void *weft_stream;
+
+enum {
+    WEFT_DEVICE_CURRENT = -1, /* the calling thread's GPU if it has one, else the host */
+    WEFT_DEVICE_HOST = -2,
+};
+
+#define WEFT_SPLIT_NOCOLOR (-1)
+#define WEFT_SHRINK_ABORT 1
+#define WEFT_WINDOW_SYMMETRIC 1
 
 typedef struct {
     size_t size;          /* sizeof(weft_config): later versions append fields */
     const char *name;     /* shown in messages; may be NULL */
     const char *settings; /* JSON as in a configuration file; wins over all else; may be NULL */
+    int device;           /* a GPU's ordinal, or WEFT_DEVICE_* */
+    int blocking;         /* 0: calls may return WEFT_IN_PROGRESS; poll the asynchronous error */
 } weft_config;
 
 #define WEFT_CONFIG_INITIALIZER                                                                    \
     {                                                                                              \
-        sizeof(weft_config), NULL, NULL                                                            \
+        sizeof(weft_config), NULL, NULL, WEFT_DEVICE_CURRENT, 1                                    \
     }
 
 WEFT_EXPORT weft_status weft_get_version(int *version);
@@ -115,6 +131,31 @@ WEFT_EXPORT weft_status weft_comm_init_rank(weft_comm **comm, int nranks, weft_u
 WEFT_EXPORT weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique_id id,
                                                    int rank, const weft_config *config);
 
+/** Every rank passes the same @p nids ids, which share the work of the rendezvous. */
+WEFT_EXPORT weft_status weft_comm_init_rank_scalable(weft_comm **comm, int nranks, int rank,
+                                                     int nids, const weft_unique_id ids[],
+                                                     const weft_config *config);
+
+/** Make all ranks in this process, rank i on devices[i]. NULL @p devices means GPU i. */
+WEFT_EXPORT weft_status weft_comm_init_all(weft_comm *comms[], int nranks, const int devices[]);
+
+/**
+ * All ranks call. Those of one @p color form a communicator, ordered by @p key and then by rank;
+ * WEFT_SPLIT_NOCOLOR gives NULL. A NULL @p config inherits.
+ */
+WEFT_EXPORT weft_status weft_comm_split(weft_comm *comm, int color, int key, weft_comm **part,
+                                        const weft_config *config);
+
+/** Only the ranks that stay call, and keep their order. @p comm may have failed. */
+WEFT_EXPORT weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count,
+                                         weft_comm **rest, const weft_config *config, int flags);
+
+/** Finish queued work and take no more. */
+WEFT_EXPORT weft_status weft_comm_finalize(weft_comm *comm);
+
+/** Fail running and queued work, but keep @p comm for a split, a shrink or its destruction. */
+WEFT_EXPORT weft_status weft_comm_revoke(weft_comm *comm);
+
 /** Finish queued work and free @p comm, without waiting for other ranks. Accepts NULL. */
 WEFT_EXPORT weft_status weft_comm_destroy(weft_comm *comm);
 
@@ -123,6 +164,9 @@ WEFT_EXPORT weft_status weft_comm_abort(weft_comm *comm);
 
 WEFT_EXPORT weft_status weft_comm_count(const weft_comm *comm, int *count);
 WEFT_EXPORT weft_status weft_comm_user_rank(const weft_comm *comm, int *rank);
+
+/** The GPU's ordinal, or WEFT_DEVICE_HOST. */
+WEFT_EXPORT weft_status weft_comm_device(const weft_comm *comm, int *device);
 WEFT_EXPORT weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error);
 
 /* Memory, streams and operators */
@@ -130,6 +174,16 @@ WEFT_EXPORT weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *
 /** Page-aligned memory that ranks on this host read directly, with no staging or system call. */
 WEFT_EXPORT weft_status weft_mem_alloc(void **pointer, size_t bytes);
 WEFT_EXPORT weft_status weft_mem_free(void *pointer);
+
+/** A promise that the buffer stays allocated until it is deregistered. *handle may be NULL. */
+WEFT_EXPORT weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes,
+                                           void **handle);
+WEFT_EXPORT weft_status weft_comm_deregister(weft_comm *comm, void *handle);
+
+/** All ranks call. Peers then reach the buffer directly, with no staging. */
+WEFT_EXPORT weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t bytes,
+                                                  weft_window **window, int flags);
+WEFT_EXPORT weft_status weft_comm_window_deregister(weft_comm *comm, weft_window *window);
 
 /** A host stream runs its calls in order on a thread of its own. */
 WEFT_EXPORT weft_status weft_stream_create(weft_stream *stream);

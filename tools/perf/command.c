@@ -215,7 +215,7 @@ static int run_rank(const struct launched *self, const void *argument)
     return status == WEFT_OK && !sweep.wrong && !sweep.report.wrong ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-int command_perf(int argc, char **argv)
+static int command_perf(int argc, char **argv)
 {
     struct perf_options options;
 
@@ -226,3 +226,5 @@ int command_perf(int argc, char **argv)
     int status = perf_parse(argc, argv, &options);
     return status ? status : launch(options.ranks, options.rendezvous, run_rank, &options);
 }
+
+COMMAND("perf", command_perf, "time a collective and check its results");
