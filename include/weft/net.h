@@ -18,10 +18,12 @@ extern "C" {
 #define WEFT_NET_HANDLE_BYTES 128
 #define WEFT_NET_MAX_RECVS 8      /* the most buffers in one receive */
 #define WEFT_NET_MAX_REQUESTS 256 /* what a link must hold at once */
+#define WEFT_NET_MAX_MEMBERS 8    /* of a fused device */
 
 enum {
     WEFT_MEMORY_HOST = 1 << 0,
     WEFT_MEMORY_DEVICE = 1 << 1,
+    WEFT_MEMORY_DMABUF = 1 << 2,
 };
 
 /** Strings belong to the component. */
@@ -35,6 +37,12 @@ struct weft_net_properties {
     size_t max_bytes; /* of one message; at least 1 GiB */
     uint64_t guid;    /* equal for the ports of one card; 0 if unknown */
     int port;
+    int max_links;         /* 0 if there is no limit to speak of */
+    bool shares_regions;   /* memory registered for one link costs the others nothing */
+    bool has_rail;         /* the user gave the next two */
+    int rail, plane;       /* -1 for one that was left out */
+    int member_count;      /* 0 unless the device is fused */
+    int members[WEFT_NET_MAX_MEMBERS];
 };
 
 struct weft_net_ops {
@@ -94,6 +102,32 @@ struct weft_net_ops {
 
     /** Append a device that spreads its links over @p members. NULL if devices cannot be fused. */
     weft_status (*fuse)(void *context, int count, const int members[], int *device);
+
+    /* The rest may be 0 or NULL. */
+
+    /** Host buffers up to this size may come with a NULL region; the component copies them. */
+    size_t unregistered_bytes;
+
+    /** Whether the last send did not start because the oldest receive does not take its tag. */
+    bool (*tag_was_refused)(void *link);
+
+    /** As connect, in a traffic class of the fabric; -1 is the default one. */
+    weft_status (*connect_in_class)(void *context, int device, int traffic_class, void *handle,
+                                    void **link);
+
+    /** Register the device memory at @p data, which lies @p offset into the DMA-BUF @p fd. */
+    weft_status (*register_dmabuf)(void *link, void *data, size_t bytes, uint64_t offset, int fd,
+                                   void **region);
+
+    /**
+     * Make what a finished receive wrote to device memory visible to the device. WEFT_OK with
+     * *request NULL means that nothing is left to do. Its test writes no sizes.
+     */
+    weft_status (*flush)(void *link, int count, void *const data[], const size_t bytes[],
+                         void *const regions[], void **request);
+
+    /** A further table of this component, such as WEFT_CAST_EXTENSION; NULL if it has none such. */
+    const void *(*extension)(const char *name);
 };
 
 #ifdef __cplusplus
