@@ -61,7 +61,10 @@ static const char *net_missing_op(const union weft_ops *ops)
     }
 
 const struct weft_kind_info weft_kinds[WEFT_KINDS] = {
-    { "accel", WEFT_ACCEL_ABI, sizeof(struct weft_accel_ops), SELECTION(NULL), accel_missing_op },
-    { "coll", WEFT_COLL_ABI, sizeof(struct weft_coll_ops), SELECTION(NULL), coll_missing_op },
-    { "net", WEFT_NET_ABI, sizeof(struct weft_net_ops), SELECTION("NCCL_NET"), net_missing_op },
+    { "accel", WEFT_ACCEL_ABI, sizeof(struct weft_accel_ops), SELECTION(NULL), accel_missing_op,
+      false },
+    { "coll", WEFT_COLL_ABI, sizeof(struct weft_coll_ops), SELECTION(NULL), coll_missing_op,
+      false },
+    { "net", WEFT_NET_ABI, sizeof(struct weft_net_ops), SELECTION("NCCL_NET"), net_missing_op,
+      false },
 };

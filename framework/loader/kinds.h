@@ -31,6 +31,8 @@ struct weft_kind_info {
 
     /** The name of a required operation that is missing, or NULL. */
     const char *(*missing_op)(const union weft_ops *ops);
+
+    bool optional; /* jobs run without one */
 };
 
 extern const struct weft_kind_info weft_kinds[WEFT_KINDS];
