@@ -122,6 +122,22 @@ static weft_status add_directory(const char *directory, weft_modules *modules)
     return status;
 }
 
+/* A place is a directory, or the one file of a directory that is wanted. */
+static weft_status add_place(char *place, weft_modules *modules)
+{
+    struct stat status;
+
+    if (place[0] != '/' || stat(place, &status) != 0 || !S_ISREG(status.st_mode))
+        return add_directory(place, modules);
+    char *slash = strrchr(place, '/');
+    *slash = '\0';
+    const char *fault = directory_fault(*place ? place : "/");
+    if (!fault)
+        return add_file(place, slash + 1, modules);
+    weft_log(WEFT_LOG_WARN, "not loading %s from %s: %s", slash + 1, place, fault);
+    return WEFT_OK;
+}
+
 static weft_status add_directories(const char *list, char separator, weft_modules *modules)
 {
     char directory[PATH_MAX];
@@ -129,7 +145,7 @@ static weft_status add_directories(const char *list, char separator, weft_module
 
     while (status == WEFT_OK && list &&
            weft_next_item(&list, separator, directory, sizeof(directory)))
-        status = add_directory(directory, modules);
+        status = add_place(directory, modules);
     return status;
 }
 

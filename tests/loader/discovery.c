@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
+#include <weft/instance.h>
 
 #include "harness/job.h"
 #include "loader/runtime.h"
@@ -186,4 +187,38 @@ TEST(loader, offers_are_taken_by_type_and_operator_and_plans_are_checked)
 {
     setenv("WEFT_COMPONENT_PATH", fixture("faulty"), 1);
     job_run((struct job){ .nranks = 1, .run = use_a_vendors_offers });
+}
+
+TEST(loader, the_path_may_name_one_file)
+{
+    const char *both = spoilt_by(
+        "both", test_format("cp $good %s/coll_faulty.so . && chmod 755 *.so", fixture("faulty")));
+
+    setenv("WEFT_COMPONENT_PATH", test_format("%s/net_vendor.so", both), 1);
+    struct weft_runtime *runtime = load_and_open(NULL);
+    CHECK(find(runtime, "vendor", WEFT_MODULE_READY));
+    CHECK(!find(runtime, "faulty", WEFT_MODULE_LOADED));
+    weft_runtime_free(runtime);
+}
+
+TEST(loader, a_component_opens_by_itself_or_says_why_not)
+{
+    struct weft_instance *instance;
+
+    REQUIRE_OK(weft_instance_open("net", "Socket", NULL, &instance));
+    CHECK_HAS(instance->path, "/net_tcp.so");
+    weft_instance_close(instance);
+    REQUIRE_OK(weft_instance_open("coll", NULL, "{'coll': {'select': '^dda'}}", &instance));
+    CHECK(strcmp(instance->component->name, "plan") == 0);
+    CHECK(((const struct weft_coll_ops *)instance->ops)->plan);
+    weft_instance_close(instance);
+
+    CHECK_FAILS(weft_instance_open("nett", "tcp", NULL, &instance), WEFT_INVALID_ARGUMENT,
+                "not a kind");
+    CHECK_FAILS(weft_instance_open("net", "vendor", NULL, &instance), WEFT_INVALID_USAGE,
+                "no net component \"vendor\"");
+    setenv("WEFT_COMPONENT_PATH", fixture("newer"), 1);
+    CHECK_FAILS(weft_instance_open("net", "vendor", "{'net': {'vendor': {'depth': 0}}}", &instance),
+                WEFT_SYSTEM_ERROR, "no vendor card is fitted");
+    CHECK(instance == NULL);
 }
