@@ -24,6 +24,7 @@ struct attempt {
 
 struct weft_dialer {
     struct weft_address address;
+    const struct weft_interface *source; /* or NULL */
     int started;
     struct attempt attempts[WEFT_MAX_ADDRESSES];
 };
@@ -54,6 +55,26 @@ static void give_up(struct attempt *attempt, int error)
     attempt->error = error;
 }
 
+void weft_dialer_from(struct weft_dialer *dialer, const struct weft_interface *interface)
+{
+    dialer->source = interface;
+}
+
+/* Where NICs share a subnet, routing rules pick one by the source. A failure only loses that. */
+static void choose_source(int fd, const struct weft_interface *source, const uint8_t peer[16])
+{
+    union weft_sockaddr own;
+
+    if (!source || weft_ip_is_v4(peer) != weft_ip_is_v4(source->ip))
+        return;
+    for (int i = 0; i < 16; i++)
+        if ((peer[i] ^ source->ip[i]) & source->mask[i])
+            return;
+    setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){ 1 }, sizeof(int));
+    if (bind(fd, &own.any, weft_ip_to_sockaddr(source->ip, 0, &own)) != 0)
+        weft_log(WEFT_LOG_INFO, "cannot connect from %s: %s", source->name, strerror(errno));
+}
+
 static void start(struct weft_dialer *dialer, int index)
 {
     struct attempt *attempt = &dialer->attempts[index];
@@ -63,6 +84,8 @@ static void start(struct weft_dialer *dialer, int index)
     attempt->started = weft_now();
     attempt->secret_sent = false;
     attempt->fd = socket(peer.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (attempt->fd >= 0)
+        choose_source(attempt->fd, dialer->source, dialer->address.ips[index]);
     if (attempt->fd < 0 || (connect(attempt->fd, &peer.any, length) != 0 && errno != EINPROGRESS))
         give_up(attempt, errno);
     else

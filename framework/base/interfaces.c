@@ -90,7 +90,8 @@ static bool is_usable(const struct ifaddrs *entry)
 }
 
 /* getifaddrs lists IPv4 first, so that is the address an interface with both keeps. */
-static void add_once(const struct ifaddrs *entry, struct weft_interface *found, int *count)
+static void add_once(const struct ifaddrs *entry, bool last_resort, struct weft_interface *found,
+                     int *count)
 {
     for (int i = 0; i < *count; i++)
         if (strcmp(found[i].name, entry->ifa_name) == 0)
@@ -98,6 +99,9 @@ static void add_once(const struct ifaddrs *entry, struct weft_interface *found, 
     if (*count == WEFT_MAX_INTERFACES)
         return;
     snprintf(found[*count].name, sizeof(found->name), "%s", entry->ifa_name);
+    found[*count].last_resort = last_resort;
+    weft_ip_from_sockaddr(entry->ifa_netmask ? entry->ifa_netmask : entry->ifa_addr,
+                          found[*count].mask);
     weft_ip_from_sockaddr(entry->ifa_addr, found[(*count)++].ip);
 }
 
@@ -117,7 +121,7 @@ weft_status weft_find_interfaces(const char *filter,
             if (!is_usable(entry) || preference_of(entry) != wanted)
                 continue;
             if (filter_allows(filter, entry->ifa_name))
-                add_once(entry, found, count);
+                add_once(entry, wanted == VIRTUAL && (!*filter || *filter == '^'), found, count);
             else if (!strstr(refused, entry->ifa_name))
                 weft_append(refused, sizeof(refused), " %s", entry->ifa_name);
         }

@@ -29,6 +29,7 @@ void weft_listener_close(struct weft_listener *listener);
 
 /** Tries the addresses in order, starting the next when one fails or is slow. */
 weft_status weft_dialer_open(const struct weft_address *address, struct weft_dialer **dialer);
+void weft_dialer_from(struct weft_dialer *dialer, const struct weft_interface *interface);
 
 /** WEFT_IN_PROGRESS until greeted; WEFT_REMOTE_ERROR, listing each address, when all failed. */
 weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd);

@@ -25,7 +25,8 @@ struct weft_comm {
 
     int *host_of, *process_of;
     struct weft_nets *nets_of;
-    struct weft_link **links; /* by peer and number; NULL until used */
+    struct weft_placement *placement; /* one block */
+    struct weft_link **links;         /* by peer and number; NULL until used */
     struct weft_control *control;
     char name[64];
 

@@ -155,5 +155,6 @@ void weft_comm_free(struct weft_comm *comm)
     free(comm->host_of);
     free(comm->process_of);
     free(comm->nets_of);
+    free(comm->placement);
     free(comm);
 }

@@ -15,6 +15,7 @@ struct weft_core_config {
     double stall_warning;
     int64_t spin_us;
     uint64_t message_bytes;
+    uint64_t stripe_bytes;
     uint64_t scratch_bytes;
     int64_t lanes;
 };

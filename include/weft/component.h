@@ -71,7 +71,9 @@ enum weft_log_level {
 
 struct weft_interface {
     char name[16];
-    uint8_t ip[16]; /* IPv6, or IPv4 mapped into it */
+    uint8_t ip[16];   /* IPv6, or IPv4 mapped into it */
+    uint8_t mask[16]; /* of its subnet, in the same form */
+    bool last_resort; /* a bridge to containers or a tunnel, which socket.ifname does not name */
 };
 
 /** Where a listener is, and the secret that it demands. Plain bytes, fit to send to a peer. */
@@ -118,6 +120,15 @@ struct weft_services {
     weft_status (*dial)(const struct weft_address *address, struct weft_dialer **dialer);
     weft_status (*dial_test)(struct weft_dialer *dialer, int *fd);
     void (*close_dialer)(struct weft_dialer *dialer);
+
+    /** Right after dial: use the address of @p interface as the source, towards its own subnet. */
+    void (*dial_from)(struct weft_dialer *dialer, const struct weft_interface *interface);
+
+    /**
+     * Where the setting @p key, such as "topo.file", was given, for a message. *alias tells whether
+     * that is one of NCCL's variables, whose bad values only warn.
+     */
+    const char *(*origin)(const struct weft_services *self, const char *key, bool *alias);
 };
 
 /* Ranks */
@@ -132,6 +143,10 @@ struct weft_layout {
     const char *arch;      /* the accelerator's architecture: "host", "gfx942:sramecc+", ... */
     bool host_memory;      /* the CPU can load and store the buffers */
     bool symmetric;        /* symmetric windows are supported */
+
+    /* The two P2P flags: NULL if one holds for all pairs of ranks on a host, or else why not. */
+    const char *p2p_too_far;   /* rules out direct access to the peers' memory */
+    const char *p2p_incapable; /* rules out symmetric windows too */
 };
 
 /** A communicator's ranks while it is being made. Its calls are for use during creation only. */
