@@ -30,7 +30,8 @@ struct dda_location {
 struct dda_slot {
     _Atomic uint64_t round;
     uint32_t signature;
-    uint32_t access;
+    uint16_t access;
+    uint8_t advice[2]; /* rank 0's, as struct dda_course has it */
     union {
         uint64_t scalar;
         uint64_t longest; /* all-to-allv: of the writer's blocks */

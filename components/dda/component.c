@@ -58,17 +58,19 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
             .collective = collective,
             .algorithm = DDA_ONE_SHOT,
             .name = "one_shot",
+            .score = 1,
             .max_bytes = can_share ? MIN(limit, one_shot_max(config, layout->nranks)) : limit,
+            .in_rank_order = true,
             .ungrouped_by = row->in_group ? NULL : dda->group_setting,
         };
         if (limit == 0)
             continue;
         offers->add(offers, &offer);
-        if (offer.max_bytes == limit)
+        if (!can_share)
             continue;
         offer.algorithm = DDA_TWO_SHOT;
         offer.name = "two_shot";
-        offer.min_bytes = offer.max_bytes + 1;
+        offer.score = 0;
         offer.max_bytes = limit;
         offers->add(offers, &offer);
     }

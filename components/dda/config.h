@@ -22,6 +22,7 @@ struct dda_config {
     uint64_t mapped_min;
     uint64_t single_copy_min;
     uint64_t streaming_min;
+    bool adapt;
 };
 
 extern const struct weft_param dda_params[];

@@ -5,10 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <time.h>
 
 #include "dda/gate.h"
 
-#define DIRECT_CHUNK_BYTES (1U << 20) /* when nothing is staged, only abort sets a bound */
+#define DIRECT_CHUNK_BYTES (512U << 10) /* when nothing is staged, only abort sets a bound */
+#define CLAIMED_BYTES 2048
 
 struct span {
     size_t offset, bytes;
@@ -23,7 +25,8 @@ weft_status dda_host_open(struct dda_host *host, struct weft_team *team)
         return status;
     host->operands = calloc(nranks, sizeof(*host->operands));
     host->bounce = aligned_alloc(64, nranks * host->peers.chunk_bytes);
-    if (!host->operands || !host->bounce)
+    host->pilot = host->config->adapt ? calloc(1, sizeof(*host->pilot)) : NULL;
+    if (!host->operands || !host->bounce || (host->config->adapt && !host->pilot))
         return host->peers.services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot allocate buffers");
     return WEFT_OK;
 }
@@ -33,6 +36,7 @@ void dda_host_close(struct dda_host *host)
     dda_peers_close(&host->peers);
     free(host->operands);
     free(host->bounce);
+    free(host->pilot);
 }
 
 /* Who sends what to whom */
@@ -154,6 +158,73 @@ static weft_status await_round(struct dda_host *host, struct weft_progress *prog
     return WEFT_OK;
 }
 
+/*
+ * Take back the cache lines of the next round's slots, which all readers have finished with, so
+ * that the next short call writes without waiting for them. The flag's line is left where a single
+ * reader is about to poll it.
+ */
+static void claim_next_slots(const struct dda_host *host)
+{
+    struct dda_board *board = host->peers.of[own_rank(host)].board;
+    size_t end = sizeof(struct dda_slot) + host->block_bytes + (host->block_bytes > 480 ? 32 : 0);
+    int last = host->personal ? rank_count(host) - 1 : 1;
+
+    for (int distance = last; distance > 0; distance--) {
+        int reader = host->personal ? peer_at(host, distance) : rank_count(host);
+        char *slot = (char *)dda_slot_at(board, host->peers.chunk_bytes, host->round + 1, reader);
+        for (size_t at = rank_count(host) == 2 ? 64 : 0; at < end; at += 64)
+            __builtin_prefetch(slot + at, 1);
+    }
+}
+
+/* The pilot */
+
+static double now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+static bool times_call(const struct dda_host *host)
+{
+    return host->course && own_rank(host) == 0;
+}
+
+static unsigned way(const struct dda_host *host, bool mapped)
+{
+    return host->course ? host->course->way[mapped] : 0;
+}
+
+static void set_course(struct dda_host *host)
+{
+    bool may_read = host->peers.single_copy && host->block_bytes >= host->config->single_copy_min;
+
+    host->open_ways = (may_read ? DDA_WAY_STAGED : 0) | (host->streaming ? DDA_WAY_CACHED : 0);
+    host->course = host->pilot && host->open_ways
+                       ? dda_pilot_course(host->pilot, host->call->collective, host->block_bytes)
+                       : NULL;
+    if (!times_call(host))
+        return;
+    host->busy_ns = -now_ns();
+    host->advice[false] = dda_pilot_advise(&host->course->timings[false], host->open_ways);
+    host->advice[true] =
+        dda_pilot_advise(&host->course->timings[true], host->open_ways & DDA_WAY_CACHED);
+}
+
+/* The wait for the last rank to arrive is left out of the time. */
+static weft_status finish(struct dda_host *host)
+{
+    if (times_call(host))
+        dda_pilot_record(&host->course->timings[host->mapped], way(host, host->mapped),
+                         (host->busy_ns + now_ns()) / (double)host->block_bytes);
+    if (host->course)
+        memcpy(host->course->way, host->advice, sizeof(host->advice));
+    else if (host->block_bytes <= CLAIMED_BYTES && !host->any_direct && sends(host, own_rank(host)))
+        claim_next_slots(host);
+    return WEFT_OK;
+}
+
 /* Showing this rank's input */
 
 static struct span whole_input(const struct dda_host *host)
@@ -195,6 +266,9 @@ static enum dda_access choose_access(const struct dda_host *host, struct weft_sh
             peers->accel->share(peers->accel_context, input_at(host, input), input.bytes, shared))
             return DDA_MAPPED;
     }
+    /* A broadcast's readers would queue for the root's pages, and staging runs beside them. */
+    if (way(host, false) & DDA_WAY_STAGED || (host->pilot && call->collective == WEFT_BROADCAST))
+        return DDA_STAGED;
     return peers->single_copy && host->block_bytes >= host->config->single_copy_min ? DDA_ADDRESSED
                                                                                     : DDA_STAGED;
 }
@@ -220,23 +294,39 @@ static void show_input(struct dda_host *host, const struct weft_shared *shared)
             if (access == DDA_MAPPED)
                 location->shared = *shared;
         }
-        slot->access = access;
+        slot->access = (uint16_t)access;
+        memcpy(slot->advice, host->advice, sizeof(host->advice));
         slot->bytes = block.bytes;
         slot->scalar = host->call->send_counts ? host->block_bytes : host->call->scalar;
         publish(host, slot);
     }
 }
 
-/* While the peers' flags are on their way, there is time for this. */
-static void copy_own_block(const struct dda_host *host)
+/* Copy the next @p bytes of the block that stays here. False once there is no more of it. */
+static bool copy_own_block(struct dda_host *host, size_t bytes)
 {
     int rank = own_rank(host);
 
     if (host->reduces || !sends(host, rank) || !receives(host))
-        return;
-    struct span from = this_chunk_of(host, input_for(host, rank));
-    if (from.bytes)
-        write_output(host, this_chunk_of(host, output_from(host, rank)), input_at(host, from));
+        return false;
+    struct span from = input_for(host, rank);
+    struct span to = { output_from(host, rank).offset + host->own_copied,
+                       MIN(bytes, from.bytes - host->own_copied) };
+    if (to.bytes)
+        write_output(host, to, input_at(host, from) + host->own_copied);
+    host->own_copied += to.bytes;
+    return host->own_copied < from.bytes;
+}
+
+/*
+ * A staged chunk is copied while the peers' flags are on their way. An input that is read in place
+ * is left alone until the closing flag is out, so that this copy delays nobody, unless the peers
+ * read the very bytes that it brings into the cache.
+ */
+static void copy_own_chunk(struct dda_host *host)
+{
+    if (host->peers.of[own_rank(host)].access < DDA_MAPPED || !host->personal)
+        copy_own_block(host, host->chunk);
 }
 
 /* Reading the peers' */
@@ -251,6 +341,8 @@ static weft_status meet_peers(struct dda_host *host, struct weft_progress *progr
             const struct dda_slot *slot = slot_of(host, rank, host->slot_number);
             peer->access = slot->access;
             host->operands[rank].scalar = slot->scalar;
+            for (int i = 0; rank == 0 && i < 2; i++)
+                host->advice[i] = slot->advice[i] % DDA_WAYS;
             progress->peer = rank;
             if (host->call->recv_counts) {
                 progress->mismatch = slot->bytes != output_from(host, rank).bytes;
@@ -266,6 +358,10 @@ static weft_status meet_peers(struct dda_host *host, struct weft_progress *progr
         host->any_direct |= peer->access >= DDA_MAPPED;
     }
     host->block_bytes = longest;
+    if (times_call(host))
+        host->busy_ns -= now_ns();
+    if (host->any_direct && !host->any_staged && !host->reduces)
+        host->chunk = DIRECT_CHUNK_BYTES;
     return WEFT_OK;
 }
 
@@ -408,7 +504,7 @@ void dda_host_start(void *context, int algorithm, const struct weft_call *call)
     host->only_root_receives = collective == WEFT_REDUCE || collective == WEFT_GATHER;
     host->any_staged = host->any_direct = false;
     host->block_bytes = host->two_shot ? howmany(bytes, 64 * nranks) * 64 : bytes;
-    host->offset = 0;
+    host->offset = host->own_copied = 0;
     host->chunk = host->peers.chunk_bytes;
 
     uint64_t total = weft_call_bytes(call, rank_count(host));
@@ -417,10 +513,15 @@ void dda_host_start(void *context, int algorithm, const struct weft_call *call)
         total += output_from(host, rank).bytes;
     }
     host->streaming = total >= host->config->streaming_min;
+    set_course(host);
 
-    host->peers.of[own_rank(host)].access = choose_access(host, &shared);
+    enum dda_access access = host->peers.of[own_rank(host)].access = choose_access(host, &shared);
+    host->mapped = access == DDA_MAPPED || host->peers.layout->nprocesses == 1;
+    host->streaming &= !(way(host, host->mapped) & DDA_WAY_CACHED);
     show_input(host, &shared);
-    copy_own_block(host);
+    copy_own_chunk(host);
+    if (times_call(host))
+        host->busy_ns += now_ns();
     host->phase = DDA_MEET;
 }
 
@@ -437,15 +538,13 @@ static weft_status next_chunk(struct dda_host *host)
     if (host->offset < host->block_bytes) {
         if (host->any_staged)
             show_input(host, NULL);
-        else if (!host->reduces)
-            host->chunk = DIRECT_CHUNK_BYTES;
-        copy_own_block(host);
+        copy_own_chunk(host);
         host->phase = DDA_READ_INPUTS;
         return WEFT_IN_PROGRESS;
     }
     /* An input that is read in place must stay until all say so, as a share already has. */
     if (!host->any_direct || host->two_shot)
-        return WEFT_OK;
+        return finish(host);
     show_flag(host);
     host->phase = DDA_CLOSE;
     return WEFT_IN_PROGRESS;
@@ -455,9 +554,15 @@ weft_status dda_host_progress(void *context, struct weft_progress *progress)
 {
     struct dda_host *host = context;
 
+    if (host->phase == DDA_CLOSE && copy_own_block(host, DIRECT_CHUNK_BYTES)) {
+        progress->moved = true;
+        return WEFT_IN_PROGRESS;
+    }
     weft_status status = await_round(host, progress);
-    if (status != WEFT_OK || host->phase == DDA_CLOSE)
+    if (status != WEFT_OK)
         return status;
+    if (host->phase == DDA_CLOSE)
+        return finish(host);
     progress->moved = true;
 
     if (host->phase == DDA_READ_SHARES) {

@@ -7,6 +7,7 @@
 #define WEFT_DDA_HOST_CALL_H
 
 #include "dda/peers.h"
+#include "dda/pilot.h"
 
 enum dda_algorithm {
     DDA_ONE_SHOT, /* readers take what they need straight from the inputs */
@@ -26,6 +27,7 @@ struct dda_host {
     struct weft_operand *operands;
     char *bounce; /* a chunk per peer, for inputs that are reduced but need a system call */
     uint64_t round;
+    struct dda_pilot *pilot; /* NULL unless it adapts */
 
     const struct weft_call *call;
     bool personal; /* each reader has a block of its own */
@@ -36,6 +38,13 @@ struct dda_host {
     bool any_staged, any_direct;
     size_t block_bytes; /* the longest of any rank */
     size_t offset, chunk;
+    size_t own_copied; /* of the block that this rank sends to itself */
+
+    struct dda_course *course; /* NULL unless the pilot steers this call */
+    unsigned open_ways;
+    bool mapped;
+    uint8_t advice[2];
+    double busy_ns;
 
     enum dda_phase phase;
     int slot_number; /* that this rank reads in the current round */

@@ -1,5 +1,8 @@
 #include "comm/table.h"
 
+#include <stdio.h>
+#include <sys/param.h>
+
 #include "base/hash.h"
 #include "base/log.h"
 
@@ -22,9 +25,31 @@ static void add(struct weft_offers *offers, const struct weft_offer *offer)
         return;
     }
     struct weft_choice *choice = &table->choices.items[table->choices.count];
-    *choice = (struct weft_choice){ *offer, collector->module, table->choices.count++ };
+    *choice = (struct weft_choice){ *offer, collector->module, .order = table->choices.count++ };
     if (!offer->name)
         choice->offer.name = "unnamed";
+}
+
+/* Of two rules that apply, the one that says more of the communicator wins. */
+static int rule_rank(const struct weft_rule *rule)
+{
+    return rule ? 1 + (rule->ranks != 0) + (rule->hosts != 0) + (*rule->arch != '\0') : 0;
+}
+
+/* Negative if @p a comes first whatever the size of the call. */
+static int precedence(const struct weft_choice *a, const struct weft_choice *b)
+{
+    if (a->offer.collective != b->offer.collective)
+        return a->offer.collective < b->offer.collective ? -1 : 1;
+    if (rule_rank(a->rule) != rule_rank(b->rule))
+        return rule_rank(b->rule) - rule_rank(a->rule);
+    if (a->rule != b->rule)
+        return strcmp(a->rule->name, b->rule->name);
+    if (a->module->priority != b->module->priority)
+        return a->module->priority > b->module->priority ? -1 : 1;
+    if (a->offer.score != b->offer.score)
+        return a->offer.score > b->offer.score ? -1 : 1;
+    return !a->offer.start_ns - !b->offer.start_ns;
 }
 
 static int best_first(const void *left, const void *right)
@@ -32,13 +57,70 @@ static int best_first(const void *left, const void *right)
     const struct weft_choice *a = left;
     const struct weft_choice *b = right;
 
-    if (a->offer.collective != b->offer.collective)
-        return a->offer.collective < b->offer.collective ? -1 : 1;
-    if (a->module->priority != b->module->priority)
-        return a->module->priority > b->module->priority ? -1 : 1;
-    if (a->offer.score != b->offer.score)
-        return a->offer.score > b->offer.score ? -1 : 1;
-    return a->order < b->order ? -1 : 1;
+    return precedence(a, b) ? precedence(a, b) : a->order < b->order ? -1 : 1;
+}
+
+static bool rule_applies(const struct weft_rule *rule, const struct weft_layout *layout)
+{
+    return (!rule->ranks || rule->ranks == layout->nranks) &&
+           (!rule->hosts || rule->hosts == layout->nhosts) &&
+           strncmp(layout->arch, rule->arch, strlen(rule->arch)) == 0;
+}
+
+static bool rule_names(const struct weft_rule *rule, const struct weft_choice *choice)
+{
+    char name[2 * WEFT_MAX_NAME_BYTES + 64];
+
+    snprintf(name, sizeof(name), "%s/%s", choice->module->name, choice->offer.name);
+    return (!rule->collective || rule->collective == (int)choice->offer.collective + 1) &&
+           (strcmp(rule->use, name) == 0 || strcmp(rule->use, choice->module->name) == 0);
+}
+
+/* Adds a copy of each of the first @p offered choices that the rule names, cut to its sizes. */
+static weft_status follow_rule(struct weft_table *table, size_t offered,
+                               const struct weft_rule *rule)
+{
+    size_t before = table->choices.count;
+
+    for (size_t i = 0; i < offered; i++) {
+        struct weft_choice copy = table->choices.items[i];
+        copy.rule = rule;
+        copy.offer.min_bytes = MAX(copy.offer.min_bytes, rule->min_bytes);
+        copy.offer.max_bytes = MIN(copy.offer.max_bytes, rule->max_bytes);
+        if (!rule_names(rule, &copy) || copy.offer.min_bytes > copy.offer.max_bytes)
+            continue;
+        if (!WEFT_RESERVE(table->choices, 1))
+            return weft_fail_memory();
+        table->choices.items[table->choices.count++] = copy;
+    }
+    if (table->choices.count == before)
+        weft_log(WEFT_LOG_WARN,
+                 "tuning.%s has no effect: \"%s\" is not offered for those calls on these ranks; "
+                 "`weft explain` lists what is",
+                 rule->name, rule->use);
+    return WEFT_OK;
+}
+
+static weft_status arrange(struct weft_table *table, const struct weft_core_config *config,
+                           const struct weft_layout *layout)
+{
+    const struct weft_rule *rules = config->tuning.rows;
+    size_t offered = table->choices.count;
+
+    for (size_t i = 0; i < config->tuning.count; i++)
+        if (rule_applies(&rules[i], layout) && follow_rule(table, offered, &rules[i]) != WEFT_OK)
+            return WEFT_SYSTEM_ERROR;
+    qsort(table->choices.items, table->choices.count, sizeof(struct weft_choice), best_first);
+    for (size_t i = 0; i < table->choices.count; i++) {
+        struct weft_choice *choice = &table->choices.items[i];
+        choice->unordered = config->deterministic && !choice->offer.in_rank_order &&
+                            weft_collective_reduces(choice->offer.collective);
+        choice->races_next = choice->offer.start_ns && i + 1 < table->choices.count &&
+                             precedence(choice, choice + 1) == 0;
+        for (int later = choice->offer.collective; later < WEFT_NUM_COLLECTIVES;)
+            table->first[++later]++;
+    }
+    return WEFT_OK;
 }
 
 weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_layout *layout,
@@ -65,12 +147,7 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
     }
     if (table->choices.count == 0)
         return weft_runtime_require(runtime, WEFT_KIND_COLL);
-
-    qsort(table->choices.items, table->choices.count, sizeof(struct weft_choice), best_first);
-    for (size_t i = 0; i < table->choices.count; i++)
-        for (int later = table->choices.items[i].offer.collective; later < WEFT_NUM_COLLECTIVES;)
-            table->first[++later]++;
-    return WEFT_OK;
+    return arrange(table, &runtime->core, layout);
 }
 
 uint64_t weft_table_digest(const struct weft_table *table, const struct weft_module *module)
@@ -84,6 +161,7 @@ uint64_t weft_table_digest(const struct weft_table *table, const struct weft_mod
             (uint64_t)offer->score, offer->min_bytes,
             offer->max_bytes,       offer->excluded_types,
             offer->excluded_ops,    offer->ungrouped_by != NULL,
+            offer->start_ns,        offer->ns_per_mib,
         };
         for (size_t f = 0; table->choices.items[i].module == module && f < WEFT_LENGTH(fields); f++)
             digest = weft_hash_mix(digest, fields[f] + 1);

@@ -2,17 +2,31 @@
 #ifndef WEFT_COMM_TABLE_H
 #define WEFT_COMM_TABLE_H
 
+#include "loader/rule.h"
 #include "loader/runtime.h"
 
 struct weft_choice {
     struct weft_offer offer;
     struct weft_module *module;
-    size_t order; /* of offering, which breaks ties */
+    const struct weft_rule *rule; /* that made this copy of an offer and put it first, or NULL */
+    size_t order;                 /* of offering, which breaks ties */
+    bool unordered;               /* `deterministic` bars it from floats */
+    bool races_next;              /* only their predicted times separate it from the next */
 };
 
 struct weft_table {
     WEFT_ARRAY(struct weft_choice) choices; /* by collective, best first */
     size_t first[WEFT_NUM_COLLECTIVES + 1];
+};
+
+/** Why a choice does not take a call. */
+enum weft_misfit {
+    WEFT_FITS,
+    WEFT_MISFIT_SIZE,
+    WEFT_MISFIT_TYPE,
+    WEFT_MISFIT_OP,
+    WEFT_MISFIT_GROUP,
+    WEFT_MISFIT_ORDER,
 };
 
 /** Collect the offers of the open coll components. One that has none is set aside. */
@@ -22,21 +36,40 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
 /** Equal on ranks where @p module made the same offers. */
 uint64_t weft_table_digest(const struct weft_table *table, const struct weft_module *module);
 
+static inline enum weft_misfit weft_choice_misfit(const struct weft_choice *choice,
+                                                  const struct weft_call *call, uint64_t bytes,
+                                                  bool grouped)
+{
+    const struct weft_offer *offer = &choice->offer;
+
+    if (bytes < offer->min_bytes || bytes > offer->max_bytes)
+        return WEFT_MISFIT_SIZE;
+    if (offer->excluded_types >> call->type & 1)
+        return WEFT_MISFIT_TYPE;
+    if (offer->excluded_ops >> call->op & 1)
+        return WEFT_MISFIT_OP;
+    if (grouped && offer->ungrouped_by)
+        return WEFT_MISFIT_GROUP;
+    return choice->unordered && call->type >= WEFT_FLOAT16 ? WEFT_MISFIT_ORDER : WEFT_FITS;
+}
+
 /** NULL if nothing is offered for the call. */
 static inline const struct weft_choice *weft_table_find(const struct weft_table *table,
                                                         const struct weft_call *call, int nranks,
                                                         bool grouped)
 {
     uint64_t bytes = weft_call_bytes(call, nranks);
+    const struct weft_choice *best = NULL;
 
     for (size_t i = table->first[call->collective]; i < table->first[call->collective + 1]; i++) {
-        const struct weft_offer *offer = &table->choices.items[i].offer;
-        if (bytes >= offer->min_bytes && bytes <= offer->max_bytes &&
-            !(offer->excluded_types >> call->type & 1) && !(offer->excluded_ops >> call->op & 1) &&
-            !(grouped && offer->ungrouped_by))
-            return &table->choices.items[i];
+        const struct weft_choice *choice = &table->choices.items[i];
+        if (weft_choice_misfit(choice, call, bytes, grouped) == WEFT_FITS &&
+            (!best || weft_offer_ns(&choice->offer, bytes) < weft_offer_ns(&best->offer, bytes)))
+            best = choice;
+        if (best && !choice->races_next)
+            break;
     }
-    return NULL;
+    return best;
 }
 
 #endif

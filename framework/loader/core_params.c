@@ -1,5 +1,7 @@
 #include "loader/core_params.h"
 
+#include "loader/rule.h"
+
 #define FIELD(member) .offset = offsetof(struct weft_core_config, member)
 
 const struct weft_param weft_core_params[] = {
@@ -8,6 +10,20 @@ const struct weft_param weft_core_params[] = {
       FIELD(component_dirs),
       .help = "Absolute directories to search after WEFT_COMPONENT_PATH and before the installed "
               "one." },
+    { .name = "deterministic",
+      .type = WEFT_PARAM_BOOL,
+      FIELD(deterministic),
+      .flags = WEFT_PARAM_SAME_ON_ALL_RANKS,
+      .default_text = "false",
+      .help = "Reduce floats in rank order only, so that the bits depend on values and rank count "
+              "alone." },
+    { .name = "tuning",
+      .type = WEFT_PARAM_ROWS,
+      FIELD(tuning),
+      .default_text = "{}",
+      .columns = weft_rule_columns,
+      .row_size = sizeof(struct weft_rule),
+      .help = "Named rules that pick an algorithm; `weft tune` writes them." },
     { .name = "host_id",
       .type = WEFT_PARAM_TEXT,
       FIELD(host_id),

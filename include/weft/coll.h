@@ -68,7 +68,10 @@ static inline uint64_t weft_call_bytes(const struct weft_call *call, int nranks)
 
 /* Offers */
 
-/** A call goes to the matching offer of highest component priority, then of highest score. */
+/**
+ * A call goes to the matching offer of highest component priority, then of highest score, then of
+ * shortest predicted time.
+ */
 struct weft_offer {
     enum weft_collective collective;
     int algorithm; /* the component's own number, handed back with each call */
@@ -80,7 +83,19 @@ struct weft_offer {
 
     /** NULL, or the offer does not hold inside a group and this is the setting that says so. */
     const char *ungrouped_by;
+
+    /** It reduces from rank 0 on, one rank at a time, as the `deterministic` setting demands. */
+    bool in_rank_order;
+
+    /** The predicted time is a line through these; both 0 if there is no prediction. */
+    uint64_t start_ns, ns_per_mib;
 };
+
+static inline uint64_t weft_offer_ns(const struct weft_offer *offer, uint64_t bytes)
+{
+    return offer->start_ns + (bytes >> 20) * offer->ns_per_mib +
+           ((bytes & 0xfffff) * offer->ns_per_mib >> 20);
+}
 
 struct weft_offers {
     size_t size;

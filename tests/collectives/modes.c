@@ -7,7 +7,7 @@
     "'shm': {'ring_bytes': 4100}}, 'coll': {'select': 'plan', 'plan': {" settings "}}}"
 
 #define STAGED "'mapped_min': 'unlimited', 'single_copy_min': 'unlimited', "
-#define IN_PLACE "'mapped_min': 1, 'single_copy_min': 1, "
+#define IN_PLACE "'mapped_min': 1, 'single_copy_min': 1, 'adapt': false, "
 #define LATENCY "'latency_max': 'unlimited'"
 #define DIRECT "'latency_max': 0"
 #define RING "'latency_max': 0, 'direct_max_ranks': 0"
@@ -20,6 +20,8 @@ const struct mode modes[] = {
       "dda/two_shot", "shm" },
     { "dda_single_copy", DDA(IN_PLACE "'one_shot_max': 300"), MALLOC, "dda/two_shot", "shm" },
     { "dda_mapped", DDA(IN_PLACE "'one_shot_max': 300"), MEM_ALLOC, "dda/two_shot", "shm" },
+    { "dda_adapting", DDA("'mapped_min': 1, 'single_copy_min': 1, 'streaming_min': 0"), MIXED,
+      "dda/", "shm" },
     { "dda_mapped_beside_staged",
       DDA("'mapped_min': 1, 'single_copy_min': 'unlimited', 'one_shot_max': 2000"), MIXED,
       "dda/two_shot", "shm" },
