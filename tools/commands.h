@@ -2,6 +2,7 @@
 #ifndef WEFT_TOOLS_COMMANDS_H
 #define WEFT_TOOLS_COMMANDS_H
 
+#include <json-c/json.h>
 #include <stdbool.h>
 #include <weft/weft.h>
 
@@ -26,5 +27,8 @@ bool asks_for_help(int argc, char **argv);
 
 /** Print to stdout, padded to @p width, with control characters escaped. */
 void print_text(const char *text, int width);
+
+/** Show a result of weft/inspect.h with @p print, or as it is if that is NULL, and free it. */
+int show_json(char *text, void (*print)(json_object *json));
 
 #endif

@@ -41,6 +41,19 @@ void print_text(const char *text, int width)
     printf("%*s", width > 0 ? width : 0, "");
 }
 
+int show_json(char *text, void (*print)(json_object *json))
+{
+    json_object *json = print ? json_tokener_parse(text) : NULL;
+
+    if (json)
+        print(json);
+    else
+        puts(text);
+    json_object_put(json);
+    free(text);
+    return EXIT_SUCCESS;
+}
+
 static void print_usage(FILE *out)
 {
     fprintf(out, "usage: weft COMMAND [--help]\n\n");

@@ -43,9 +43,9 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
 {
     struct dda *dda = context;
     const struct dda_config *config = dda->host.config;
-    const char *why_not = "the CPU cannot read this accelerator's memory";
+    const char *why_not;
 
-    const struct dda_row *row = layout->host_memory ? dda_gate_row(config, layout, &why_not) : NULL;
+    const struct dda_row *row = dda_gate_row(config, layout, &why_not);
     if (!row)
         return dda->host.peers.services->fail(WEFT_INVALID_USAGE, 0, "%s", why_not);
     snprintf(dda->group_setting, sizeof(dda->group_setting), "coll.dda.limits.%s.in_group",

@@ -23,6 +23,8 @@ const struct dda_row *dda_gate_row(const struct dda_config *config,
         *why_not = "coll.dda.enable (RCCL_DDA_ENABLE) is off";
     else if (layout->nhosts > 1)
         *why_not = "the ranks are on several hosts";
+    else if (layout->p2p_too_far)
+        *why_not = layout->p2p_too_far;
     else if (!row)
         *why_not = "coll.dda.limits has no row for this architecture";
     else if (layout->nranks < row->min_ranks || layout->nranks > row->max_ranks)

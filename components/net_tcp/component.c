@@ -18,6 +18,7 @@ struct tcp_config {
 struct tcp {
     const struct weft_services *services;
     const struct tcp_config *config;
+    int count;
     char detail[128];
     char *pci_paths[];
 };
@@ -47,6 +48,9 @@ static weft_status tcp_open(const struct weft_services *services, const void *co
     tcp->config = config;
     for (int i = 0; i < services->interface_count; i++) {
         const char *name = services->interfaces[i].name;
+        if (services->interfaces[i].last_resort && i > 0)
+            break; /* these come last, and would take traffic from real NICs */
+        tcp->count++;
         size_t used = strlen(tcp->detail);
         snprintf(tcp->detail + used, sizeof(tcp->detail) - used, "%s%s", i ? " " : "", name);
         snprintf(path, sizeof(path), "/sys/class/net/%s/device", name);
@@ -59,7 +63,7 @@ static weft_status tcp_open(const struct weft_services *services, const void *co
 static void tcp_close(void *context)
 {
     struct tcp *tcp = context;
-    for (int i = 0; i < tcp->services->interface_count; i++)
+    for (int i = 0; i < tcp->count; i++)
         free(tcp->pci_paths[i]);
     free(tcp);
 }
@@ -71,13 +75,13 @@ static const char *tcp_detail(void *context)
 
 static weft_status tcp_devices(void *context, int *count)
 {
-    *count = ((struct tcp *)context)->services->interface_count;
+    *count = ((struct tcp *)context)->count;
     return WEFT_OK;
 }
 
 static weft_status check_device(const struct tcp *tcp, int device)
 {
-    if (device >= 0 && device < tcp->services->interface_count)
+    if (device >= 0 && device < tcp->count)
         return WEFT_OK;
     return tcp->services->fail(WEFT_INVALID_USAGE, 0, "tcp has no device %d, only: %s", device,
                                tcp->detail);
@@ -153,8 +157,11 @@ static weft_status tcp_connect(void *context, int device, void *handle, void **l
     if (state.magic != HANDLE_MAGIC)
         return tcp->services->fail(WEFT_INTERNAL_ERROR, 0, "the handle is not from tcp's listen");
     weft_status status = check_device(tcp, device);
-    if (status == WEFT_OK && !state.dialer)
+    if (status == WEFT_OK && !state.dialer) {
         status = tcp->services->dial(&state.address, &state.dialer);
+        if (status == WEFT_OK && tcp->count > 1)
+            tcp->services->dial_from(state.dialer, &tcp->services->interfaces[device]);
+    }
     if (status != WEFT_OK)
         return status;
     memcpy(handle, &state, sizeof(state));

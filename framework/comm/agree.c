@@ -14,11 +14,13 @@ struct card {
     uint32_t colls[WEFT_CARD_COMPONENTS];
     struct weft_nets nets;
     uint64_t kernel, host, process;
+    struct weft_topo_seat seat;
     cpu_set_t cpus;
 };
 
-static void write_card(const struct weft_runtime *runtime, struct card *card)
+static void write_card(const struct weft_comm *comm, struct card *card)
 {
+    const struct weft_runtime *runtime = comm->runtime;
     struct weft_module *module;
     size_t cursor = 0;
 
@@ -33,13 +35,8 @@ static void write_card(const struct weft_runtime *runtime, struct card *card)
          i < WEFT_CARD_COMPONENTS && (module = weft_runtime_next(runtime, WEFT_KIND_COLL, &cursor));
          i++)
         card->colls[i] = weft_card_name(module);
-    cursor = 0;
-    for (int i = 0;
-         i < WEFT_CARD_COMPONENTS && (module = weft_runtime_next(runtime, WEFT_KIND_NET, &cursor));
-         i++) {
-        card->nets.names[i] = weft_card_name(module);
-        card->nets.priorities[i] = (uint16_t)module->priority;
-    }
+    weft_card_list_nets(runtime, &card->nets);
+    weft_seat_find(comm->accel, &card->seat);
 }
 
 struct keyed_rank {
@@ -160,6 +157,26 @@ static weft_status check_cards(const struct weft_comm *comm, const struct card *
     return WEFT_OK;
 }
 
+static weft_status agree_on_placement(struct weft_comm *comm, struct weft_wireup *wireup,
+                                      const struct card *cards)
+{
+    struct weft_topo_seat *seats = calloc((size_t)comm->layout.nranks, sizeof(*seats));
+    if (!seats)
+        return weft_fail_memory();
+    for (int rank = 0; rank < comm->layout.nranks; rank++)
+        seats[rank] = cards[rank].seat;
+    weft_status status = weft_place(comm, seats, NULL, false);
+    free(seats);
+    if (status != WEFT_OK)
+        return status;
+
+    struct weft_verdict own = comm->placement->verdicts[comm->layout.rank];
+    status = weft_wireup_all_gather(wireup, &own, comm->placement->verdicts, sizeof(own));
+    if (status == WEFT_OK)
+        weft_placement_conclude(comm);
+    return status;
+}
+
 static void write_term(FILE *terms, const char *key, json_object *value)
 {
     fprintf(terms, "\n%s\t%s\n", key, json_object_to_json_string(value));
@@ -245,7 +262,7 @@ weft_status weft_agree(struct weft_comm *comm, struct weft_wireup *wireup)
     if (!cards)
         return weft_fail_memory();
 
-    write_card(comm->runtime, &own);
+    write_card(comm, &own);
     weft_status status = weft_wireup_all_gather(wireup, &own, cards, sizeof(own));
     if (status == WEFT_OK)
         status = learn_layout(comm, cards);
@@ -253,6 +270,8 @@ weft_status weft_agree(struct weft_comm *comm, struct weft_wireup *wireup)
         status = check_cards(comm, cards);
     if (status == WEFT_OK)
         status = keep_common_colls(comm, cards);
+    if (status == WEFT_OK)
+        status = agree_on_placement(comm, wireup, cards);
     free(cards);
     if (status == WEFT_OK)
         status = weft_table_build(comm->runtime, &comm->layout, &comm->table);

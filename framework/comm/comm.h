@@ -38,6 +38,11 @@ struct weft_comm {
 weft_status weft_comm_create(int nranks, const weft_unique_id *id, int rank,
                              const weft_config *config, struct weft_comm **comm);
 
+/** Load the runtime and open what it selects. @p device is as in weft_config. */
+weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device);
+
+/** Release all that @p comm holds, but not the structure. */
+void weft_comm_clear(struct weft_comm *comm);
 void weft_comm_free(struct weft_comm *comm);
 
 #endif

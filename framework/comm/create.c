@@ -41,8 +41,9 @@ static size_t answer_from_history(void *owner, const void *question, size_t byte
     return sizeof(reply);
 }
 
-static weft_status open_components(struct weft_comm *comm, const char *settings)
+weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device)
 {
+    (void)device;
     weft_status status = weft_runtime_load(settings, &comm->runtime);
     if (status == WEFT_OK)
         status = weft_runtime_find_interfaces(comm->runtime);
@@ -86,7 +87,7 @@ static weft_status build(struct weft_comm *comm, struct creation *creation, cons
 {
     struct weft_wireup *wireup = &creation->wireup;
 
-    weft_status status = open_components(comm, settings);
+    weft_status status = weft_comm_open_components(comm, settings, WEFT_DEVICE_CURRENT);
     if (status != WEFT_OK)
         return status;
     wireup->timeout = comm->runtime->core.init_timeout;
@@ -146,7 +147,7 @@ weft_status weft_comm_create(int nranks, const weft_unique_id *id, int rank,
     return WEFT_OK;
 }
 
-void weft_comm_free(struct weft_comm *comm)
+void weft_comm_clear(struct weft_comm *comm)
 {
     weft_control_close(comm->control);
     weft_links_free(comm);
@@ -156,5 +157,10 @@ void weft_comm_free(struct weft_comm *comm)
     free(comm->process_of);
     free(comm->nets_of);
     free(comm->placement);
+}
+
+void weft_comm_free(struct weft_comm *comm)
+{
+    weft_comm_clear(comm);
     free(comm);
 }

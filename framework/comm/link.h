@@ -2,7 +2,7 @@
 #ifndef WEFT_COMM_LINK_H
 #define WEFT_COMM_LINK_H
 
-#include "comm/comm.h"
+#include "comm/placement.h"
 
 /* Sends and receives have links of their own, so that they never queue behind a collective. */
 enum weft_traffic {
@@ -13,21 +13,31 @@ enum weft_traffic {
 
 #define WEFT_LINKS_PER_PEER (2 * (size_t)WEFT_TRAFFIC_KINDS)
 
+/** A connection between one of this rank's NICs and one of the peer's. */
+struct weft_rail {
+    void *connection; /* NULL until connected */
+    const struct weft_nic *nic;
+    uint64_t bytes;
+};
+
 struct weft_link {
     struct weft_module *net;
-    void *connection; /* NULL until connected */
     int peer;
     enum weft_traffic traffic;
     bool sends;
+    bool gdr; /* this end's data may be in GPU memory */
 
     /* Messages are posted in the order of their tickets. */
     uint64_t next_ticket, turn;
     size_t in_flight;
-    uint64_t bytes;
+    size_t stripe_from; /* smaller ones go whole, on the first rail */
 
+    /* Rails are connected in order, each when a message first needs it. */
+    int nrails, connected;
     void *listener;
     bool has_handle;
     _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
+    struct weft_rail rails[];
 };
 
 /** How a component is named on a rank's card. Never 0. */
@@ -36,8 +46,14 @@ uint32_t weft_card_name(const struct weft_module *module);
 /** The index of @p module in a card's @p names, or -1. */
 int weft_card_find(const uint32_t names[WEFT_CARD_COMPONENTS], const struct weft_module *module);
 
+/** Fill @p nets, which is all zero, with the open net components. */
+void weft_card_list_nets(const struct weft_runtime *runtime, struct weft_nets *nets);
+
 /** Both ends get the same answer. NULL if nothing joins them. */
 struct weft_module *weft_net_between(const struct weft_comm *comm, int peer);
+
+/** This rank's NICs on @p net, which joins it to some peer. */
+const struct weft_nics *weft_nics_on(const struct weft_comm *comm, const struct weft_module *net);
 
 weft_status weft_links_create(struct weft_comm *comm);
 
@@ -45,7 +61,7 @@ weft_status weft_links_create(struct weft_comm *comm);
 struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traffic traffic,
                                bool sends);
 
-/** Never blocks: WEFT_IN_PROGRESS until the peer has done its part. */
+/** Connect the next rail. Never blocks: WEFT_IN_PROGRESS until the peer has done its part. */
 weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link);
 
 /** Close every link, after which no net component touches a buffer. */

@@ -1,38 +1,36 @@
 #include <weft/inspect.h>
 
-#include "comm/names.h"
-#include "config/json.h"
+#include "comm/describe.h"
 #include "engine/engine.h"
 
-static json_object *describe_choice(const struct weft_choice *choice)
+static void put_bytes(json_object *json, const uint64_t bytes[2])
 {
-    const struct weft_offer *offer = &choice->offer;
-    json_object *json = json_object_new_object();
-
-    weft_json_put_text(json, "collective", weft_collective_name(offer->collective));
-    weft_json_put_text(json, "component", choice->module->name);
-    weft_json_put_text(json, "algorithm", offer->name);
-    weft_json_put_int(json, "min_bytes", (int64_t)offer->min_bytes);
-    weft_json_put(json, "max_bytes",
-                  offer->max_bytes > INT64_MAX ? NULL : json_object_new_uint64(offer->max_bytes));
-    return json;
+    weft_json_put_int(json, "bytes_sent", (int64_t)bytes[true]);
+    weft_json_put_int(json, "bytes_received", (int64_t)bytes[false]);
 }
 
 static json_object *describe_peer(const struct weft_comm *comm, int peer)
 {
     json_object *json = json_object_new_object();
+    const struct weft_module *net = weft_net_between(comm, peer);
+    const struct weft_nics *nics = weft_nics_on(comm, net);
     uint64_t bytes[2] = { 0, 0 };
+    uint64_t by_nic[WEFT_MAX_RAILS][2] = { { 0 } };
 
     for (size_t i = 0; comm->links && i < WEFT_LINKS_PER_PEER; i++) {
         const struct weft_link *link = comm->links[(size_t)peer * WEFT_LINKS_PER_PEER + i];
-        if (link)
-            bytes[link->sends] += link->bytes;
+        for (int rail = 0; link && rail < link->nrails; rail++) {
+            bytes[link->sends] += link->rails[rail].bytes;
+            by_nic[link->rails[rail].nic - nics->items][link->sends] += link->rails[rail].bytes;
+        }
     }
     weft_json_put_int(json, "rank", peer);
     weft_json_put_int(json, "host", comm->host_of[peer]);
-    weft_json_put_text(json, "net", weft_net_between(comm, peer)->name);
-    weft_json_put_int(json, "bytes_sent", (int64_t)bytes[true]);
-    weft_json_put_int(json, "bytes_received", (int64_t)bytes[false]);
+    weft_json_put_text(json, "net", net->name);
+    put_bytes(json, bytes);
+    json_object *list = weft_json_put(json, "nics", json_object_new_array());
+    for (int i = 0; i < nics->count; i++)
+        put_bytes(weft_json_push(list, weft_nic_json(&nics->items[i])), by_nic[i]);
     return json;
 }
 
@@ -62,11 +60,12 @@ weft_status weft_inspect_comm(weft_comm *comm, char **json)
     weft_json_put_int(root, "ranks", comm->layout.nranks);
     weft_json_put_int(root, "hosts", comm->layout.nhosts);
     weft_json_put(root, "accel", describe_accel(comm->accel));
-    weft_json_put(root, "last_used", last ? describe_choice(last) : NULL);
+    weft_json_put(root, "p2p", weft_p2p_json(&comm->layout));
+    weft_json_put(root, "last_used", last ? weft_choice_json(last) : NULL);
 
     json_object *offers = weft_json_put(root, "offers", json_object_new_array());
     for (size_t i = 0; i < comm->table.choices.count; i++)
-        weft_json_push(offers, describe_choice(&comm->table.choices.items[i]));
+        weft_json_push(offers, weft_choice_json(&comm->table.choices.items[i]));
     json_object *peers = weft_json_put(root, "peers", json_object_new_array());
     for (int peer = 0; peer < comm->layout.nranks; peer++)
         if (peer != comm->layout.rank)

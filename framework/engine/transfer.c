@@ -1,81 +1,165 @@
 #include "engine/transfer.h"
 
-#define MAX_IN_FLIGHT 32 /* what every NCCL net plugin holds on a link */
+#include <sys/param.h>
 
-static weft_status post(struct weft_comm *comm, struct weft_transfer *transfer)
+#define MAX_IN_FLIGHT 32    /* what every NCCL net plugin holds on a link */
+#define STRIPE_ALIGNMENT 64 /* keeps two NICs from writing one cache line */
+
+#define HOT static inline __attribute__((always_inline))
+
+/* One rail's part of a message. */
+struct share {
+    struct weft_stripe *stripe;
+    int rail;
+    void *data;
+    size_t bytes;
+};
+
+static weft_status register_share(const struct weft_transfer *transfer, const struct share *share)
+{
+    const struct weft_link *link = transfer->link;
+
+    if (transfer->on_device && !link->gdr)
+        return weft_fail(WEFT_INTERNAL_ERROR, 0, "GPU memory was given to a link without GDR");
+    weft_status status = link->net->ops.net.register_memory(
+        link->rails[share->rail].connection, share->data, share->bytes,
+        transfer->on_device ? WEFT_MEMORY_DEVICE : WEFT_MEMORY_HOST, &share->stripe->region);
+    share->stripe->registered = status == WEFT_OK;
+    return status;
+}
+
+HOT weft_status deregister(const struct weft_link *link, int rail, struct weft_stripe *stripe)
+{
+    if (!stripe->registered)
+        return WEFT_OK;
+    stripe->registered = false;
+    return link->net->ops.net.deregister_memory(link->rails[rail].connection, stripe->region);
+}
+
+HOT weft_status post(struct weft_comm *comm, struct weft_transfer *transfer, struct share share)
 {
     struct weft_link *link = transfer->link;
     const struct weft_net_ops *ops = &link->net->ops.net;
+    struct weft_stripe *stripe = share.stripe;
     weft_status status = WEFT_OK;
 
     if (link->turn != transfer->ticket || link->in_flight == MAX_IN_FLIGHT)
         return WEFT_IN_PROGRESS;
-    if (!link->connection)
+    if (share.rail == link->connected)
         status = weft_link_connect(comm, link);
-    if (status == WEFT_OK && ops->register_memory && !transfer->registered && transfer->bytes) {
-        status = ops->register_memory(link->connection, transfer->data, transfer->bytes,
-                                      WEFT_MEMORY_HOST, &transfer->region);
-        transfer->registered = status == WEFT_OK;
-    }
+    if (status == WEFT_OK && ops->register_memory && !stripe->registered && share.bytes)
+        status = register_share(transfer, &share);
     if (status != WEFT_OK)
         return status;
 
+    void *connection = link->rails[share.rail].connection;
     if (link->sends)
-        status = ops->send(link->connection, transfer->data, transfer->bytes, transfer->tag,
-                           transfer->region, &transfer->request);
+        status = ops->send(connection, share.data, share.bytes, transfer->tag, stripe->region,
+                           &stripe->request);
     else
-        status = ops->recv(link->connection, 1, &transfer->data, &transfer->bytes, &transfer->tag,
-                           &transfer->region, &transfer->request);
-    if (status == WEFT_OK && !transfer->request)
-        return WEFT_IN_PROGRESS;
-    link->turn++;
-    link->in_flight++;
-    return status;
+        status = ops->recv(connection, 1, &share.data, &share.bytes, &transfer->tag,
+                           &stripe->region, &stripe->request);
+    if (status != WEFT_OK || !stripe->request)
+        return status == WEFT_OK ? WEFT_IN_PROGRESS : status;
+    if (++transfer->posted == transfer->count) {
+        link->turn++;
+        link->in_flight++;
+    }
+    return WEFT_OK;
 }
 
-static weft_status retire(struct weft_transfer *transfer)
+HOT weft_status test(struct weft_transfer *transfer, struct share share,
+                     struct weft_progress *progress)
 {
     struct weft_link *link = transfer->link;
+    size_t bytes = share.bytes;
+    bool done = false;
 
-    transfer->link = NULL;
-    if (!transfer->registered)
-        return WEFT_OK;
-    return link->net->ops.net.deregister_memory(link->connection, transfer->region);
+    weft_status status = link->net->ops.net.test(share.stripe->request, &done, &bytes);
+    if (!link->sends && (status == WEFT_INVALID_USAGE || (done && bytes != share.bytes))) {
+        progress->mismatch = true;
+        return WEFT_INVALID_USAGE;
+    }
+    if (status != WEFT_OK || !done)
+        return status;
+    progress->moved = true;
+    link->rails[share.rail].bytes += share.bytes;
+    share.stripe->request = NULL;
+    transfer->finished++;
+    return deregister(link, share.rail, share.stripe);
+}
+
+/* Post the share if it is next, and test it if it is out. */
+HOT weft_status drive_share(struct weft_comm *comm, struct weft_transfer *transfer,
+                            struct share share, struct weft_progress *progress)
+{
+    weft_status status = share.rail == transfer->posted ? post(comm, transfer, share) : WEFT_OK;
+    return status == WEFT_OK && share.stripe->request ? test(transfer, share, progress) : status;
+}
+
+static __attribute__((noinline)) weft_status drive_stripes(struct weft_comm *comm,
+                                                           struct weft_transfer *transfer,
+                                                           struct weft_progress *progress)
+{
+    const struct weft_link *link = transfer->link;
+    weft_status status = WEFT_OK;
+
+    if (!transfer->stripes) {
+        transfer->count =
+            (uint8_t)MIN((size_t)link->nrails, transfer->bytes / comm->runtime->core.stripe_bytes);
+        transfer->stripes = calloc(transfer->count, sizeof(*transfer->stripes));
+        if (!transfer->stripes)
+            return weft_fail_memory();
+    }
+    size_t each = transfer->bytes / transfer->count / STRIPE_ALIGNMENT * STRIPE_ALIGNMENT;
+    for (int rail = 0; rail < transfer->count && status == WEFT_OK; rail++) {
+        size_t offset = (size_t)rail * each;
+        struct share share = { &transfer->stripes[rail], rail, (char *)transfer->data + offset,
+                               rail + 1 < transfer->count ? each : transfer->bytes - offset };
+        status = drive_share(comm, transfer, share, progress);
+    }
+    if (transfer->finished == transfer->count) {
+        free(transfer->stripes);
+        transfer->stripes = NULL;
+    }
+    return status;
 }
 
 weft_status weft_transfer_drive(struct weft_comm *comm, struct weft_transfer *transfer,
                                 struct weft_progress *progress)
 {
     struct weft_link *link = transfer->link;
-    size_t bytes = transfer->bytes;
-    bool done = false;
+    weft_status status;
 
-    weft_status status = transfer->request ? WEFT_OK : post(comm, transfer);
-    if (status == WEFT_OK) {
-        status = link->net->ops.net.test(transfer->request, &done, &bytes);
-        if (!link->sends && (status == WEFT_INVALID_USAGE || (done && bytes != transfer->bytes))) {
-            progress->mismatch = true;
-            progress->peer = link->peer;
-            return WEFT_INVALID_USAGE;
-        }
+    if (transfer->bytes < link->stripe_from) {
+        struct share whole = { &transfer->whole, 0, transfer->data, transfer->bytes };
+        transfer->count = 1;
+        status = drive_share(comm, transfer, whole, progress);
+    } else {
+        status = drive_stripes(comm, transfer, progress);
     }
-    if (status == WEFT_OK && done) {
-        progress->moved = true;
+    if (status == WEFT_OK && transfer->finished == transfer->count) {
         link->in_flight--;
-        link->bytes += bytes;
-        status = retire(transfer);
-    } else if (progress->peer < 0) {
-        progress->peer = link->peer;
-    }
-    if (status == WEFT_OK || status == WEFT_IN_PROGRESS)
+        transfer->link = NULL;
         return WEFT_OK;
-    progress->peer = link->peer;
+    }
+    bool waits = status == WEFT_OK || status == WEFT_IN_PROGRESS;
+    if (!waits || progress->peer < 0)
+        progress->peer = link->peer;
+    if (waits || progress->mismatch)
+        return waits ? WEFT_OK : status;
     return weft_while(status, "cannot %s rank %d over %s", link->sends ? "send to" : "receive from",
                       link->peer, link->net->name);
 }
 
 void weft_transfer_cancel(struct weft_transfer *transfer)
 {
-    if (transfer->link)
-        retire(transfer);
+    if (!transfer->link)
+        return;
+    deregister(transfer->link, 0, &transfer->whole);
+    for (int rail = 0; transfer->stripes && rail < transfer->count; rail++)
+        deregister(transfer->link, rail, &transfer->stripes[rail]);
+    free(transfer->stripes);
+    transfer->stripes = NULL;
+    transfer->link = NULL;
 }

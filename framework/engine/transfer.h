@@ -1,18 +1,31 @@
-/* One message on a link, from waiting for its turn to completion. */
+/*
+ * One message on a link, from waiting for its turn to completion. A large one is cut into a stripe
+ * per rail. The first stripe is always on the first rail, so two ends that disagree on the size
+ * still meet there, and find out.
+ */
 #ifndef WEFT_ENGINE_TRANSFER_H
 #define WEFT_ENGINE_TRANSFER_H
 
 #include "comm/link.h"
 
+struct weft_stripe {
+    void *request; /* NULL before it is posted and after it is done */
+    void *region;
+    bool registered;
+};
+
+/** The caller sets the members up to on_device, and zeroes the rest. */
 struct weft_transfer {
     struct weft_link *link; /* NULL when idle */
     uint64_t ticket;
     void *data;
     size_t bytes;
     int tag;
-    bool registered;
-    void *region;
-    void *request;
+    bool on_device; /* the data is in GPU memory, which takes link->gdr */
+
+    uint8_t count, posted, finished; /* stripes */
+    struct weft_stripe whole;
+    struct weft_stripe *stripes; /* in place of `whole`, if there are several */
 };
 
 /**

@@ -47,6 +47,19 @@ static const char *net_missing_op(const union weft_ops *ops)
     return ops->net.register_memory && !ops->net.deregister_memory ? "deregister_memory" : NULL;
 }
 
+static const char *topo_missing_op(const union weft_ops *ops)
+{
+    REQUIRE(ops->topo, survey);
+    REQUIRE(ops->topo, release);
+    REQUIRE(ops->topo, inventory);
+    REQUIRE(ops->topo, nics);
+    REQUIRE(ops->topo, reach_peer);
+    REQUIRE(ops->topo, reach_port);
+    REQUIRE(ops->topo, group_ports);
+    REQUIRE(ops->topo, describe);
+    return NULL;
+}
+
 #define SELECTION(alias)                                                                           \
     (const struct weft_param[])                                                                    \
     {                                                                                              \
@@ -67,4 +80,5 @@ const struct weft_kind_info weft_kinds[WEFT_KINDS] = {
       false },
     { "net", WEFT_NET_ABI, sizeof(struct weft_net_ops), SELECTION("NCCL_NET"), net_missing_op,
       false },
+    { "topo", WEFT_TOPO_ABI, sizeof(struct weft_topo_ops), SELECTION(NULL), topo_missing_op, true },
 };

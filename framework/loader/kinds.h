@@ -5,11 +5,13 @@
 #include <weft/accel.h>
 #include <weft/coll.h>
 #include <weft/net.h>
+#include <weft/topo.h>
 
 enum weft_kind {
     WEFT_KIND_ACCEL,
     WEFT_KIND_COLL,
     WEFT_KIND_NET,
+    WEFT_KIND_TOPO,
     WEFT_KINDS
 };
 
@@ -21,6 +23,7 @@ union weft_ops {
     struct weft_accel_ops accel;
     struct weft_coll_ops coll;
     struct weft_net_ops net;
+    struct weft_topo_ops topo;
 };
 
 struct weft_kind_info {

@@ -16,6 +16,16 @@ static weft_status service_listen(const struct weft_services *self, int preferre
     return status == WEFT_OK ? weft_listener_open(address, listener) : status;
 }
 
+static const char *service_origin(const struct weft_services *self, const char *key, bool *alias)
+{
+    const struct weft_runtime *runtime =
+        (const void *)((const char *)self - offsetof(struct weft_runtime, services));
+    const struct weft_setting *setting = weft_settings_find(&runtime->settings, key);
+
+    *alias = setting && setting->origin == WEFT_ORIGIN_ALIAS;
+    return setting ? weft_setting_place(setting) : key;
+}
+
 weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime)
 {
     return weft_find_interfaces(runtime->core.socket_ifname, runtime->interfaces,
@@ -37,6 +47,8 @@ static struct weft_runtime *new_runtime(void)
             .dial = weft_dialer_open,
             .dial_test = weft_dialer_test,
             .close_dialer = weft_dialer_close,
+            .dial_from = weft_dialer_from,
+            .origin = service_origin,
         };
     return runtime;
 }
@@ -57,9 +69,12 @@ static weft_status read_system_file(weft_entries *entries)
 
 static weft_status declare_module(struct weft_settings *settings, struct weft_module *module)
 {
+    const char *kind = weft_kinds[module->kind].name;
     char section[2 * WEFT_MAX_NAME_BYTES];
 
-    snprintf(section, sizeof(section), "%s.%s", weft_kinds[module->kind].name, module->name);
+    /* One that is named after its kind has the kind's section. */
+    snprintf(section, sizeof(section), strcmp(kind, module->name) == 0 ? "%s" : "%s.%s", kind,
+             module->name);
     snprintf(module->default_priority, sizeof(module->default_priority), "%d",
              module->component.priority);
     module->priority_param[0] = (struct weft_param){

@@ -113,6 +113,7 @@ static weft_status require_named(const struct weft_runtime *runtime, enum weft_k
 static weft_status require_any(const struct weft_runtime *runtime, enum weft_kind kind)
 {
     char reasons[WEFT_MESSAGE_BYTES] = "";
+    bool needed = !weft_kinds[kind].optional;
     size_t cursor = 0;
 
     if (weft_runtime_next(runtime, kind, &cursor))
@@ -122,7 +123,11 @@ static weft_status require_any(const struct weft_runtime *runtime, enum weft_kin
         if (module->kind == kind)
             weft_append(reasons, sizeof(reasons), "; %s: %s", module->name,
                         weft_module_reason(module));
+        /* Going on without one that refused its settings would ignore them silently. */
+        needed |= module->kind == kind && module->state == WEFT_MODULE_UNAVAILABLE;
     }
+    if (!needed)
+        return WEFT_OK;
     return weft_fail(WEFT_INVALID_USAGE, 0, "no %s component can be used%s", weft_kinds[kind].name,
                      *reasons ? reasons : "; install Weft whole, or set WEFT_COMPONENT_PATH");
 }

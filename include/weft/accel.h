@@ -53,6 +53,7 @@ struct weft_accel_properties {
     size_t size; /* set by the caller, who has zeroed the rest */
     const char *arch;
     bool host_memory;
+    const char *bus_id; /* of a GPU, as "0000:1a:00.0" */
 };
 
 struct weft_accel_ops {
@@ -77,6 +78,9 @@ struct weft_accel_ops {
     /** Map an allocation of @p rank, for reading. */
     weft_status (*map)(void *context, int rank, const struct weft_shared *shared, void **base);
     void (*unmap)(void *context, void *base, size_t bytes);
+
+    /** Whether the driver lets this GPU read and write another's memory. NULL: always. */
+    bool (*can_reach)(void *context, const char *bus_id);
 };
 
 #ifdef __cplusplus

@@ -17,6 +17,26 @@ WEFT_EXPORT weft_status weft_inspect_schema(char **json);
 /** The accelerator, algorithms and links of @p comm, which must be idle. */
 WEFT_EXPORT weft_status weft_inspect_comm(weft_comm *comm, char **json);
 
+/** This machine if @p file is NULL, or else the one that the XML file describes. */
+WEFT_EXPORT weft_status weft_inspect_topology(const char *file, char **json);
+
+#define WEFT_QUESTION_SEND_RECV (-1)
+
+struct weft_question {
+    size_t size;    /* sizeof(struct weft_question) */
+    int collective; /* an enum weft_collective of weft/coll.h, or WEFT_QUESTION_SEND_RECV */
+    weft_datatype type;
+    weft_red_op op;
+    size_t bytes; /* of a rank's larger buffer */
+    int rank, nranks, nhosts;
+    const char *topology_file; /* NULL for this machine */
+    int on_host;               /* the buffers are, even if there are GPUs */
+    int grouped;
+};
+
+/** The algorithm, transports and NICs that such a call would get, and why the others lose. */
+WEFT_EXPORT weft_status weft_inspect_choice(const struct weft_question *question, char **json);
+
 /** Check one configuration file by itself. Warnings go to the log. */
 WEFT_EXPORT weft_status weft_check_config(const char *path);
 

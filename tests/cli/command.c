@@ -27,7 +27,7 @@ static json_object *item_with(json_object *json, const char *list, const char *k
     return NULL;
 }
 
-static double number_of(json_object *json, const char *key)
+static double real_of(json_object *json, const char *key)
 {
     return json_object_get_double(json_object_object_get(json, key));
 }
@@ -57,9 +57,9 @@ TEST(cli, perf_sweeps_every_collective_and_reports_json)
         CHECK(strcmp(text_of(json, "wrong"), "0") == 0);
         json_object *timing = json_object_object_get(item_of(json, "results", 0), "out_of_place");
         if (kind == TRIAL_ALL_REDUCE) {
-            double algbw = 4096 / number_of(timing, "time_us") / 1000;
-            CHECK(abs((int)(1000 * number_of(timing, "algbw") / algbw) - 1000) <= 1);
-            CHECK(abs((int)(1000 * number_of(timing, "busbw") / algbw) - 1500) <= 1);
+            double algbw = 4096 / real_of(timing, "time_us") / 1000;
+            CHECK(abs((int)(1000 * real_of(timing, "algbw") / algbw) - 1000) <= 1);
+            CHECK(abs((int)(1000 * real_of(timing, "busbw") / algbw) - 1500) <= 1);
         }
         json_object_put(json);
     }
@@ -117,7 +117,7 @@ static int free_port(void)
 static void check_three_ranks(struct command_result result)
 {
     json_object *json = parsed(result, 0);
-    CHECK(number_of(json, "ranks") == 3 && strcmp(text_of(json, "wrong"), "0") == 0);
+    CHECK(real_of(json, "ranks") == 3 && strcmp(text_of(json, "wrong"), "0") == 0);
     json_object_put(json);
 }
 
@@ -168,7 +168,7 @@ TEST(cli, info_gives_states_reasons_values_and_origins)
 
     CHECK_HAS(text_of(item_with(json, "components", "name", "vendor"), "reason"), "ABI 99");
     CHECK_HAS(text_of(item_with(json, "components", "name", "dda"), "state"), "excluded");
-    CHECK(number_of(item_with(json, "components", "name", "shm"), "priority") == 100);
+    CHECK(real_of(item_with(json, "components", "name", "shm"), "priority") == 100);
     json_object *host_id = item_with(json, "parameters", "key", "host_id");
     CHECK(strcmp(text_of(host_id, "value"), getenv("NCCL_HOSTID")) == 0);
     CHECK_HAS(text_of(host_id, "place"), "NCCL_HOSTID");
@@ -194,7 +194,7 @@ TEST(cli, config_checks_files_and_prints_the_schema)
     json_object *schema = parsed(test_run("$weft config schema"), 0);
     json_object *found = NULL;
     json_pointer_get(schema, "/properties/engine/properties/lanes", &found);
-    CHECK(number_of(found, "maximum") == 16 && number_of(found, "default") == 4);
+    CHECK(real_of(found, "maximum") == 16 && number_of(found, "default") == 4);
     CHECK(json_pointer_get(schema,
                            "/properties/coll/properties/dda/properties/limits/"
                            "additionalProperties/properties/alltoall",
@@ -214,6 +214,6 @@ TEST(cli, a_moved_tree_finds_its_components_and_its_system_file)
     json_object *json = parsed(test_run("'%s/bin/weft' info --json", tree), 0);
     CHECK_HAS(text_of(item_with(json, "components", "name", "tcp"), "path"), tree);
     CHECK_HAS(text_of(item_with(json, "parameters", "key", "host_id"), "origin"), "system file");
-    CHECK(number_of(item_with(json, "parameters", "key", "engine.lanes"), "value") == 2);
+    CHECK(real_of(item_with(json, "parameters", "key", "engine.lanes"), "value") == 2);
     json_object_put(json);
 }

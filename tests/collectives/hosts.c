@@ -39,19 +39,13 @@ static void make_two_hosts(void)
     namespaces[1] = namespace_create();
 }
 
-static long bytes_received_on(const char *interface)
-{
-    const char *line = strstr(test_read("/proc/self/net/dev"), test_format("%s:", interface));
-    return line ? strtol(strchr(line, ':') + 1, NULL, 10) : -1;
-}
-
 TEST(hosts, two_namespaces_use_shm_inside_and_tcp_between)
 {
     make_two_hosts();
     namespace_connect(namespaces[0], namespaces[1], "wire", "10.77.0");
     job_run((struct job){ .nranks = 4, .prepare = enter_own_host, .run = try_everything });
-    CHECK(bytes_received_on("wire") > 4000000);
-    CHECK(bytes_received_on("lo") < 1000000);
+    CHECK(namespace_bytes_received("wire") > 4000000);
+    CHECK(namespace_bytes_received("lo") < 1000000);
 }
 
 TEST(hosts, an_interface_that_leads_nowhere_is_passed_over)

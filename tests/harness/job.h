@@ -62,4 +62,7 @@ void namespace_enter(int namespace);
 /** A veth pair called @p name at both ends, with the addresses SUBNET.1/24 and SUBNET.2/24. */
 void namespace_connect(int first, int second, const char *name, const char *subnet);
 
+/** By an interface of the namespace that this process is in. */
+long namespace_bytes_received(const char *interface);
+
 #endif

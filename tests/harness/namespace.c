@@ -55,3 +55,9 @@ void namespace_connect(int first, int second, const char *name, const char *subn
         run_ip(test_format("link set %s up", name));
     }
 }
+
+long namespace_bytes_received(const char *interface)
+{
+    const char *line = strstr(test_read("/proc/self/net/dev"), test_format("%s:", interface));
+    return line ? strtol(strchr(line, ':') + 1, NULL, 10) : -1;
+}

@@ -130,7 +130,7 @@ static weft_status run_sizes(struct sweep *sweep)
 
 static bool is_chosen(int value, int choice, bool applies)
 {
-    return applies ? choice == PERF_ALL || choice == value : value == 0;
+    return applies ? choice == ARGUMENT_ALL || choice == value : value == 0;
 }
 
 static weft_status run_cycle(struct sweep *sweep)

@@ -1,16 +1,9 @@
 #include "perf/options.h"
 
-#include <ctype.h>
-#include <errno.h>
-#include <getopt.h>
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
-
-#define MAX_BYTES ((size_t)1 << 46)
 
 const char perf_usage[] =
     "usage: weft perf COLLECTIVE [-n RANKS] [OPTION...]\n\n"
@@ -38,11 +31,6 @@ const char perf_usage[] =
     "      --rendezvous H:P    where rank 0 listens, if the launcher does not tell\n"
     "      --json              print JSON, not a table\n\n"
     "The exit status is 1 if a value is wrong or a call fails.";
-
-const char *const perf_type_names[] = { "int8",   "uint8",  "int32", "uint32", "int64",
-                                        "uint64", "half",   "float", "double", "bfloat16",
-                                        "f8e4m3", "f8e5m2", NULL };
-const char *const perf_op_names[] = { "sum", "prod", "max", "min", "avg", "mulsum", NULL };
 
 enum {
     OPTION_ITERS = 256,
@@ -73,100 +61,49 @@ static const struct option long_options[] = {
     { 0 },
 };
 
-static const char *name_of(int option)
+static int read_option(int option, void *into)
 {
-    const struct option *each = long_options;
-    while (each->name && each->val != option)
-        each++;
-    return each->name;
-}
-
-static int read_number(int option, long min, long max, long *number)
-{
-    char *end;
-
-    errno = 0;
-    *number = strtol(optarg, &end, 10);
-    if (end != optarg && !*end && !errno && *number >= min && *number <= max)
-        return 0;
-    return usage_error("--%s takes a whole number from %ld to %ld, not \"%s\"", name_of(option),
-                       min, max, optarg);
-}
-
-static int read_size(int option, size_t *bytes)
-{
-    static const char suffixes[] = "KMG";
-    char *end;
-
-    double number = strtod(optarg, &end);
-    const char *suffix = *end ? strchr(suffixes, toupper((unsigned char)*end)) : NULL;
-    if (suffix) {
-        number *= (double)(1L << 10 * (suffix - suffixes + 1));
-        end++;
-    }
-    if (!isdigit((unsigned char)*optarg) || *end || number > (double)MAX_BYTES)
-        return usage_error("--%s takes a size such as 4096 or 64M, up to 65536G, not \"%s\"",
-                           name_of(option), optarg);
-    *bytes = (size_t)number;
-    return 0;
-}
-
-static int read_choice(int option, const char *const names[], int *choice)
-{
-    char listed[256] = "";
-
-    *choice = PERF_ALL;
-    for (int i = 0; names[i]; i++) {
-        *choice = strcmp(optarg, names[i]) == 0 ? i : *choice;
-        snprintf(listed + strlen(listed), sizeof(listed) - strlen(listed), "%s, ", names[i]);
-    }
-    if (*choice != PERF_ALL || strcmp(optarg, "all") == 0)
-        return 0;
-    return usage_error("--%s takes %sor all, not \"%s\"", name_of(option), listed, optarg);
-}
-
-static int read_option(int option, struct perf_options *options)
-{
-    long number = PERF_ALL;
+    struct perf_options *options = into;
+    long number = ARGUMENT_ALL;
     int status = 0;
 
     switch (option) {
     case 'n':
-        return read_number(option, 1, 4096, &options->ranks);
+        return read_number(1, 4096, &options->ranks);
     case 'b':
-        return read_size(option, &options->min_bytes);
+        return read_size(&options->min_bytes);
     case 'e':
-        return read_size(option, &options->max_bytes);
+        return read_size(&options->max_bytes);
     case 'i':
-        return read_size(option, &options->step_bytes);
+        return read_size(&options->step_bytes);
     case 'f':
-        return read_number(option, 1, 1 << 16, &options->factor);
+        return read_number(1, 1 << 16, &options->factor);
     case 'd':
-        return read_choice(option, perf_type_names, &options->type);
+        return read_choice(type_names, true, &options->type);
     case 'o':
-        return read_choice(option, perf_op_names, &options->op);
+        return read_choice(op_names, true, &options->op);
     case 'r':
-        status = strcmp(optarg, "all") == 0 ? 0 : read_number(option, 0, INT_MAX, &number);
+        status = strcmp(optarg, "all") == 0 ? 0 : read_number(0, INT_MAX, &number);
         options->root = (int)number;
         return status;
     case OPTION_ITERS:
-        return read_number(option, 1, INT_MAX, &options->iterations);
+        return read_number(1, INT_MAX, &options->iterations);
     case 'w':
-        return read_number(option, 0, INT_MAX, &options->warm_up);
+        return read_number(0, INT_MAX, &options->warm_up);
     case 'm':
-        return read_number(option, 1, 1 << 16, &options->grouped);
+        return read_number(1, 1 << 16, &options->grouped);
     case 'N':
-        return read_number(option, 0, INT_MAX, &options->cycles);
+        return read_number(0, INT_MAX, &options->cycles);
     case 'c':
-        return read_number(option, 0, INT_MAX, &options->checks);
+        return read_number(0, INT_MAX, &options->checks);
     case 'u':
-        return read_number(option, 0, 4096, &options->misalignment);
+        return read_number(0, 4096, &options->misalignment);
     case 'a':
-        return read_number(option, 0, 3, &options->average);
+        return read_number(0, 3, &options->average);
     case 'T':
-        return read_number(option, 0, INT_MAX, &options->timeout);
+        return read_number(0, INT_MAX, &options->timeout);
     case 'R':
-        status = read_number(option, 0, 2, &number);
+        status = read_number(0, 2, &number);
         options->mem_alloc = number > 0;
         return status;
     case OPTION_RENDEZVOUS:
@@ -176,29 +113,6 @@ static int read_option(int option, struct perf_options *options)
         options->json = true;
         return 0;
     }
-}
-
-/* "alltoall", "AllToAll" and "alltoall_perf" all name all_to_all. */
-static bool is_spelling_of(const char *given, const char *name)
-{
-    for (;; given++, name++) {
-        given += strspn(given, "_-");
-        name += *name == '_';
-        if (!*name)
-            return !*given || strcmp(given, "perf") == 0;
-        if (tolower((unsigned char)*given) != *name)
-            return false;
-    }
-}
-
-static int read_collective(int count, char **names, struct perf_options *options)
-{
-    if (count != 1)
-        return usage_error("perf takes one collective, such as all_reduce; see `weft perf --help`");
-    for (options->kind = 0; options->kind < TRIAL_KINDS; options->kind++)
-        if (is_spelling_of(names[0], trial_shapes[options->kind].name))
-            return 0;
-    return usage_error("there is no collective \"%s\"; see `weft perf --help`", names[0]);
 }
 
 static int settle_sizes(struct perf_options *options)
@@ -240,20 +154,12 @@ int perf_parse(int argc, char **argv, struct perf_options *options)
                                       .cycles = 1,
                                       .checks = 1,
                                       .average = 1 };
-    int status = 0;
 
-    for (int option;
-         !status && (option = getopt_long(argc, argv, ":n:b:e:i:f:d:o:r:w:m:N:c:u:a:T:R:",
-                                          long_options, NULL)) != -1;) {
-        if (option == ':')
-            return usage_error("--%s needs a value", name_of(optopt));
-        if (option == '?' && optopt > 0 && optopt < OPTION_ITERS)
-            return usage_error("perf has no option -%c; see `weft perf --help`", optopt);
-        if (option == '?')
-            return usage_error("perf has no option %s; see `weft perf --help`", argv[optind - 1]);
-        status = read_option(option, options);
-    }
+    int status = read_options(argc, argv, "n:b:e:i:f:d:o:r:w:m:N:c:u:a:T:R:", long_options,
+                              read_option, options);
+    if (!status && argc - optind != 1)
+        return usage_error("perf takes one collective, such as all_reduce; see `weft perf --help`");
     if (!status)
-        status = read_collective(argc - optind, argv + optind, options);
+        status = read_collective(argv[optind], &options->kind);
     return status ? status : settle_sizes(options);
 }

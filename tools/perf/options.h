@@ -1,16 +1,14 @@
 #ifndef WEFT_PERF_OPTIONS_H
 #define WEFT_PERF_OPTIONS_H
 
-#include "reference/trial.h"
-
-#define PERF_ALL (-1)
+#include "arguments.h"
 
 struct perf_options {
     enum trial_kind kind;
     long ranks; /* 0 if not given */
     size_t min_bytes, max_bytes, step_bytes;
     long factor;
-    int type, op, root; /* or PERF_ALL */
+    int type, op, root; /* or ARGUMENT_ALL */
     long iterations, warm_up, grouped, cycles, checks;
     long misalignment, average, timeout;
     bool mem_alloc, json;
@@ -18,7 +16,6 @@ struct perf_options {
 };
 
 extern const char perf_usage[];
-extern const char *const perf_type_names[], *const perf_op_names[];
 
 /** Returns 0, or an exit status after saying what is wrong. */
 int perf_parse(int argc, char **argv, struct perf_options *options);

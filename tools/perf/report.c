@@ -156,7 +156,7 @@ void report_row(struct perf_report *report, const struct trial *trial,
                 const struct perf_timing timings[2])
 {
     const struct trial_shape *shape = &trial_shapes[trial->kind];
-    const char *op = shape->reduces ? perf_op_names[trial->op] : "none";
+    const char *op = shape->reduces ? op_names[trial->op] : "none";
     int root = shape->has_root ? trial->root : -1;
     json_object *row = report->json ? json_object_new_object() : NULL;
 
@@ -165,14 +165,14 @@ void report_row(struct perf_report *report, const struct trial *trial,
     if (row) {
         put_count(row, "size", bytes_of(trial));
         put_count(row, "count", trial->count);
-        put_text(row, "type", perf_type_names[trial->type]);
+        put_text(row, "type", type_names[trial->type]);
         put_text(row, "redop", op);
         json_object_object_add(row, "root", json_object_new_int(root));
         put_text(row, "algorithm", report->algorithm);
         json_object_array_add(report->results, row);
     } else {
-        printf("%12zu %12zu %8s %6s %5d", bytes_of(trial), trial->count,
-               perf_type_names[trial->type], op, root);
+        printf("%12zu %12zu %8s %6s %5d", bytes_of(trial), trial->count, type_names[trial->type],
+               op, root);
     }
     add_timing(report, trial, &timings[0], row, "out_of_place");
     add_timing(report, trial, &timings[1], row, "in_place");

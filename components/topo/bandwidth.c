@@ -1,0 +1,88 @@
+#include "topo/bandwidth.h"
+
+#include <string.h>
+#include <strings.h>
+
+const struct pci_generation topo_pci_generations[] = {
+    { "2.5 GT/s PCIe", "2.5 GT/s", 0.1875F, 0.25F },
+    { "5.0 GT/s PCIe", "5 GT/s", 0.375F, 0.5F },
+    { "8.0 GT/s PCIe", "8 GT/s", 0.75F, 0.985F },
+    { "16.0 GT/s PCIe", "16 GT/s", 1.5F, 1.969F },
+    { "32.0 GT/s PCIe", "32 GT/s", 3, 3.938F },
+    { "64.0 GT/s PCIe", "64.0 GT/s PCIe", 6, 7.563F },
+    { 0 },
+};
+
+bool topo_starts_with(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+float topo_pci_bandwidth(const struct element *pci)
+{
+    const char *speed = element_text(pci, ATTR_LINK_SPEED);
+    long width = element_number(pci, ATTR_LINK_WIDTH, 0);
+    float lane = 0.75F;
+
+    for (const struct pci_generation *each = topo_pci_generations; each->name; each++)
+        if (topo_starts_with(speed, each->name) || topo_starts_with(speed, each->old_name))
+            lane = each->lane;
+    return lane * (float)(width ? width : 16);
+}
+
+float topo_port_bandwidth(const struct element *net)
+{
+    long megabits = element_number(net, ATTR_SPEED, 0);
+    return (float)((double)(megabits > 0 ? megabits : 10000) / 8000);
+}
+
+bool topo_cpu_is_amd(const struct element *cpu)
+{
+    return strcmp(element_text(cpu, ATTR_VENDOR), "AuthenticAMD") == 0;
+}
+
+bool topo_cpu_is_intel(const struct element *cpu)
+{
+    return strcmp(element_text(cpu, ATTR_VENDOR), "GenuineIntel") == 0;
+}
+
+bool topo_cpu_is_zhaoxin(const struct element *cpu)
+{
+    const char *vendor = element_text(cpu, ATTR_VENDOR);
+    return strcmp(vendor, "CentaurHauls") == 0 || strstr(vendor, "Shanghai");
+}
+
+float topo_cpu_bandwidth(const struct element *cpu)
+{
+    const char *arch = element_text(cpu, ATTR_ARCH);
+    long family = element_number(cpu, ATTR_FAMILYID, 0);
+    long model = element_number(cpu, ATTR_MODELID, 0);
+
+    if (strcmp(arch, "ppc64") == 0)
+        return 32;
+    if (topo_cpu_is_amd(cpu))
+        return 16;
+    if (topo_cpu_is_intel(cpu) && family == 6 && model >= 0x55)
+        return model >= 0xcf ? 40 : model >= 0x8f ? 22 : 10;
+    if (topo_cpu_is_zhaoxin(cpu))
+        return family == 7 && model == 0x5b ? 9 : 6;
+    return topo_cpu_is_intel(cpu) || strcmp(arch, "arm64") == 0 ? 6 : TOPO_LOCAL_BANDWIDTH;
+}
+
+float topo_xgmi_bandwidth(const char *arch)
+{
+    if (topo_starts_with(arch, "gfx90a"))
+        return 36;
+    if (topo_starts_with(arch, "gfx942") || topo_starts_with(arch, "gfx95"))
+        return 48;
+    return topo_starts_with(arch, "gfx1250") ? 64 : 24;
+}
+
+float topo_nvlink_bandwidth(long sm)
+{
+    if (sm >= 90)
+        return sm >= 100 ? 40.1F : 20.6F;
+    if (sm == 86)
+        return 12;
+    return sm >= 60 && sm < 70 ? 18 : 20;
+}

@@ -1,0 +1,299 @@
+/* What a job would choose, found by the code that creation runs, on a communicator with no ranks.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <weft/inspect.h>
+
+#include "base/text.h"
+#include "comm/describe.h"
+#include "comm/link.h"
+#include "comm/names.h"
+
+#define REASON_BYTES 512
+
+struct rehearsal {
+    struct weft_question question;
+    struct weft_comm comm;
+    struct weft_topo_seat *seats;
+    char arch[64];
+};
+
+static weft_status lay_out(struct rehearsal *self)
+{
+    struct weft_comm *comm = &self->comm;
+    int nranks = self->question.nranks;
+    int each = nranks / self->question.nhosts;
+    int fuller = nranks % self->question.nhosts;
+
+    comm->host_of = calloc((size_t)nranks, sizeof(int));
+    comm->process_of = calloc((size_t)nranks, sizeof(int));
+    comm->nets_of = calloc((size_t)nranks, sizeof(*comm->nets_of));
+    self->seats = calloc((size_t)nranks, sizeof(*self->seats));
+    if (!comm->host_of || !comm->process_of || !comm->nets_of || !self->seats)
+        return weft_fail_memory();
+    for (int rank = 0; rank < nranks; rank++) {
+        comm->host_of[rank] =
+            rank < fuller * (each + 1) ? rank / (each + 1) : (rank - fuller) / each;
+        comm->process_of[rank] = rank;
+        weft_card_list_nets(comm->runtime, &comm->nets_of[rank]);
+        self->seats[rank].numa = -1;
+    }
+    comm->layout = (struct weft_layout){ .size = sizeof(comm->layout),
+                                         .rank = self->question.rank,
+                                         .nranks = nranks,
+                                         .nhosts = self->question.nhosts,
+                                         .nprocesses = nranks,
+                                         .host_of = comm->host_of,
+                                         .process_of = comm->process_of,
+                                         .arch = "host",
+                                         .host_memory = true };
+    return WEFT_OK;
+}
+
+/* The ranks of each host take its GPUs in turn. */
+static weft_status seat_on_gpus(struct rehearsal *self)
+{
+    const struct weft_module *topo = weft_topo_of(self->comm.runtime);
+    const char *file = self->question.topology_file;
+    struct weft_topo_job job = { .size = sizeof(job), .file = file, .nhosts = 1 };
+    struct weft_topo_inventory inventory = { .size = sizeof(inventory) };
+    struct weft_accel_properties accel = { .size = sizeof(accel) };
+    struct weft_layout *layout = &self->comm.layout;
+    void *survey = NULL;
+
+    self->comm.accel->ops.accel.properties(self->comm.accel->context, &accel);
+    if (!topo && file)
+        return weft_fail_no_topo(self->comm.runtime);
+    if (self->question.on_host || (!file && accel.host_memory))
+        return WEFT_OK;
+    weft_status status = topo ? topo->ops.topo.survey(topo->context, &job, &survey) : WEFT_OK;
+    if (survey)
+        status = topo->ops.topo.inventory(survey, &inventory);
+    for (int rank = 0, local = 0; inventory.ngpus && rank < layout->nranks; rank++) {
+        local = rank && layout->host_of[rank] == layout->host_of[rank - 1] ? local + 1 : 0;
+        self->seats[rank] = inventory.gpus[local % inventory.ngpus];
+    }
+    if (inventory.ngpus || !file) {
+        snprintf(self->arch, sizeof(self->arch), "%s", file ? inventory.arch : accel.arch);
+        layout->arch = self->arch;
+        layout->host_memory = false;
+    }
+    if (survey)
+        topo->ops.topo.release(survey);
+    return status;
+}
+
+static void misfit_reason(const struct weft_choice *choice, enum weft_misfit misfit,
+                          char reason[REASON_BYTES])
+{
+    const struct weft_offer *offer = &choice->offer;
+
+    if (misfit == WEFT_MISFIT_SIZE && offer->max_bytes <= INT64_MAX)
+        weft_append(reason, REASON_BYTES, "it takes %" PRIu64 " to %" PRIu64 " bytes",
+                    offer->min_bytes, offer->max_bytes);
+    else if (misfit == WEFT_MISFIT_SIZE)
+        weft_append(reason, REASON_BYTES, "it takes %" PRIu64 " bytes or more", offer->min_bytes);
+    else if (misfit == WEFT_MISFIT_GROUP)
+        weft_append(reason, REASON_BYTES, "it does not serve inside a group unless %s is set",
+                    offer->ungrouped_by);
+    else if (misfit == WEFT_MISFIT_ORDER)
+        weft_append(reason, REASON_BYTES,
+                    "`deterministic` is set, and it reduces in another order");
+    else
+        weft_append(reason, REASON_BYTES, "it does not take this %s",
+                    misfit == WEFT_MISFIT_TYPE ? "type" : "operator");
+}
+
+static void defeat_reason(const struct weft_choice *loser, const struct weft_choice *winner,
+                          char reason[REASON_BYTES])
+{
+    if (winner->rule && winner->rule != loser->rule)
+        weft_append(reason, REASON_BYTES, "tuning.%s picks %s", winner->rule->name,
+                    winner->rule->use);
+    else if (loser->module->priority != winner->module->priority)
+        weft_append(reason, REASON_BYTES,
+                    "its priority is %" PRId64 ", below the %" PRId64 " of %s",
+                    loser->module->priority, winner->module->priority, winner->module->name);
+    else if (loser->offer.score != winner->offer.score)
+        weft_append(reason, REASON_BYTES, "its score is %d, below the %d of %s", loser->offer.score,
+                    winner->offer.score, winner->offer.name);
+    else
+        weft_append(reason, REASON_BYTES, "%s",
+                    loser->offer.start_ns ? "it is predicted to be no faster"
+                                          : "it was offered later");
+}
+
+static void put_modules_out_of_use(json_object *list, const struct weft_runtime *runtime,
+                                   enum weft_kind kind)
+{
+    for (size_t i = 0; i < runtime->modules.count; i++) {
+        const struct weft_module *module = runtime->modules.items[i];
+        if (module->kind != kind || module->state == WEFT_MODULE_READY)
+            continue;
+        json_object *json = weft_json_push(list, json_object_new_object());
+        weft_json_put_text(json, "component", module->name);
+        weft_json_put_text(json, "lost", weft_module_reason(module));
+    }
+}
+
+static void put_algorithms(json_object *root, const struct rehearsal *self)
+{
+    const struct weft_question *question = &self->question;
+    const struct weft_table *table = &self->comm.table;
+    struct weft_call call = { .collective = (enum weft_collective)question->collective,
+                              .type = question->type,
+                              .op = question->op,
+                              .count = 1 };
+
+    call.count = call.collective == WEFT_ALL_TO_ALLV || call.collective == WEFT_BARRIER
+                     ? 0
+                     : question->bytes / weft_call_bytes(&call, question->nranks);
+    uint64_t bytes = weft_call_bytes(&call, question->nranks);
+    const struct weft_choice *winner =
+        weft_table_find(table, &call, question->nranks, question->grouped);
+
+    weft_json_put_int(root, "bytes", (int64_t)bytes);
+    json_object *others = json_object_new_array();
+    weft_json_put(root, "algorithm", NULL);
+    for (size_t i = table->first[call.collective]; i < table->first[call.collective + 1]; i++) {
+        const struct weft_choice *choice = &table->choices.items[i];
+        enum weft_misfit misfit = weft_choice_misfit(choice, &call, bytes, question->grouped);
+        char reason[REASON_BYTES] = "";
+        if (choice != winner && winner && choice->order == winner->order)
+            continue; /* the offer that a rule has copied */
+        json_object *json = weft_choice_json(choice);
+        if (choice->offer.start_ns && misfit != WEFT_MISFIT_SIZE)
+            weft_json_put_int(json, "predicted_ns", (int64_t)weft_offer_ns(&choice->offer, bytes));
+        if (choice == winner) {
+            weft_json_put(root, "algorithm", json);
+            continue;
+        }
+        if (misfit != WEFT_FITS)
+            misfit_reason(choice, misfit, reason);
+        else if (winner)
+            defeat_reason(choice, winner, reason);
+        weft_json_put_text(weft_json_push(others, json), "lost", reason);
+    }
+    put_modules_out_of_use(others, self->comm.runtime, WEFT_KIND_COLL);
+    weft_json_put(root, "other_algorithms", others);
+}
+
+/* Of the way to the first peer that is, or is not, on this rank's host. NULL if there is none. */
+static json_object *describe_transport(const struct weft_comm *comm, bool same_host)
+{
+    const struct weft_layout *layout = &comm->layout;
+    const struct weft_module *other;
+    size_t cursor = 0;
+    int peer = 0;
+
+    while (
+        peer < layout->nranks &&
+        (peer == layout->rank || same_host != (comm->host_of[peer] == comm->host_of[layout->rank])))
+        peer++;
+    if (peer == layout->nranks)
+        return NULL;
+    const struct weft_module *net = weft_net_between(comm, peer);
+    json_object *json = json_object_new_object();
+    weft_json_put_text(json, "component", net ? net->name : NULL);
+    json_object *list = weft_json_put(json, "nics", json_object_new_array());
+    for (int i = 0; net && i < weft_nics_on(comm, net)->count; i++)
+        weft_json_push(list, weft_nic_json(&weft_nics_on(comm, net)->items[i]));
+    weft_json_put_text(json, "nic_reason", net ? weft_nics_on(comm, net)->reason : NULL);
+
+    list = weft_json_put(json, "others", json_object_new_array());
+    while ((other = weft_runtime_next(comm->runtime, WEFT_KIND_NET, &cursor))) {
+        char reason[REASON_BYTES] = "";
+        if (other == net)
+            continue;
+        if (!net || (other->ops.net.within_host && !same_host))
+            weft_append(reason, sizeof(reason), "it reaches only ranks of the same host");
+        else
+            weft_append(reason, sizeof(reason), "its priority is %" PRId64 ", against %" PRId64,
+                        other->priority, net->priority);
+        json_object *loser = weft_json_push(list, json_object_new_object());
+        weft_json_put_text(loser, "component", other->name);
+        weft_json_put_text(loser, "lost", reason);
+    }
+    put_modules_out_of_use(list, comm->runtime, WEFT_KIND_NET);
+    return json;
+}
+
+static json_object *describe(const struct rehearsal *self)
+{
+    const struct weft_layout *layout = &self->comm.layout;
+    bool is_collective = self->question.collective != WEFT_QUESTION_SEND_RECV;
+    json_object *root = json_object_new_object();
+
+    weft_json_put_text(root, "collective",
+                       is_collective ? weft_collective_name((unsigned)self->question.collective)
+                                     : "send_recv");
+    weft_json_put_int(root, "bytes", (int64_t)self->question.bytes);
+    weft_json_put_int(root, "rank", layout->rank);
+    weft_json_put_int(root, "ranks", layout->nranks);
+    weft_json_put_int(root, "hosts", layout->nhosts);
+    weft_json_put_text(root, "arch", layout->arch);
+    weft_json_put(root, "p2p", weft_p2p_json(layout));
+    if (is_collective)
+        put_algorithms(root, self);
+    weft_json_put(root, "within_host", describe_transport(&self->comm, true));
+    weft_json_put(root, "between_hosts", describe_transport(&self->comm, false));
+
+    json_object *notes = weft_json_put(root, "notes", json_object_new_array());
+    if (layout->nhosts > 1 && !layout->host_memory)
+        weft_json_push(notes, json_object_new_string(
+                                  "PXN is off: a rank never relays through another rank's GPU."));
+    if (layout->nhosts > 1 && self->question.topology_file)
+        weft_json_push(notes,
+                       json_object_new_string("The NICs are the file's, before any fusing; the "
+                                              "transports are those that work on this machine."));
+    return root;
+}
+
+static weft_status check_question(const struct weft_question *question)
+{
+    if (question->nranks < 1 || question->nranks > WEFT_MAX_RANKS || question->nhosts < 1 ||
+        question->nhosts > question->nranks || question->rank < 0 ||
+        question->rank >= question->nranks)
+        return weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                         "there is no rank %d of %d on %d hosts: each host needs a rank, and there "
+                         "can be 1 to %d",
+                         question->rank, question->nranks, question->nhosts, WEFT_MAX_RANKS);
+    if (question->collective < WEFT_QUESTION_SEND_RECV ||
+        question->collective >= WEFT_NUM_COLLECTIVES || !weft_type_size(question->type) ||
+        (unsigned)question->op > WEFT_PRE_MUL_SUM || question->bytes > INT64_MAX)
+        return weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                         "the collective, size, type or operator is out of range");
+    return WEFT_OK;
+}
+
+weft_status weft_inspect_choice(const struct weft_question *question, char **json)
+{
+    if (!question || !json)
+        return weft_report_null(__func__, "question or json");
+    struct rehearsal *self = calloc(1, sizeof(*self));
+    if (!self)
+        return weft_report(weft_fail_memory());
+    struct weft_comm *comm = &self->comm;
+    memcpy(&self->question, question, MIN(question->size, sizeof(*question)));
+
+    weft_status status = check_question(&self->question);
+    if (status == WEFT_OK)
+        status = weft_comm_open_components(comm, NULL, WEFT_DEVICE_CURRENT);
+    if (status == WEFT_OK)
+        status = lay_out(self);
+    if (status == WEFT_OK)
+        status = seat_on_gpus(self);
+    if (status == WEFT_OK)
+        status = weft_place(comm, self->seats, self->question.topology_file, true);
+    if (status == WEFT_OK) {
+        weft_placement_conclude(comm);
+        status = weft_table_build(comm->runtime, &comm->layout, &comm->table);
+    }
+    if (status == WEFT_OK)
+        status = weft_json_finish(describe(self), json);
+    weft_comm_clear(comm);
+    free(self->seats);
+    free(self);
+    return weft_report(status);
+}

@@ -1,0 +1,385 @@
+#include "comm/placement.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "comm/link.h"
+
+/* This rank's host, as the topo component is told of it. */
+struct site {
+    struct weft_comm *comm;
+    const struct weft_module *topo;
+    struct weft_topo_job job;
+    int *ranks; /* the communicator's number for each of the job's */
+    int own;
+};
+
+/* A net's devices, of which some may be fused. */
+struct devices {
+    const struct weft_module *net;
+    struct weft_topo_port *ports;
+    int *numbers; /* the net's, per port */
+    int count;
+};
+
+struct weft_module *weft_topo_of(const struct weft_runtime *runtime)
+{
+    size_t cursor = 0;
+    return weft_runtime_next(runtime, WEFT_KIND_TOPO, &cursor);
+}
+
+weft_status weft_fail_no_topo(const struct weft_runtime *runtime)
+{
+    weft_status status = weft_runtime_require(runtime, WEFT_KIND_TOPO);
+    return status != WEFT_OK ? status
+                             : weft_fail(WEFT_INVALID_USAGE, 0,
+                                         "no topo component is in use; see `weft info`, and build "
+                                         "Weft with hwloc and expat");
+}
+
+/* -1 unless this thread is confined to one node. */
+static int own_numa_node(void)
+{
+    unsigned node;
+    cpu_set_t cpus;
+    char path[64];
+
+    if (getcpu(NULL, &node) != 0 || sched_getaffinity(0, sizeof(cpus), &cpus) != 0)
+        return -1;
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &cpus))
+            continue;
+        snprintf(path, sizeof(path), "/sys/devices/system/node/node%u/cpu%zu", node, cpu);
+        if (access(path, F_OK) != 0)
+            return -1;
+    }
+    return (int)node;
+}
+
+void weft_seat_find(const struct weft_module *accel, struct weft_topo_seat *seat)
+{
+    struct weft_accel_properties properties = { .size = sizeof(properties) };
+
+    accel->ops.accel.properties(accel->context, &properties);
+    *seat = (struct weft_topo_seat){ .numa = own_numa_node() };
+    snprintf(seat->bus_id, sizeof(seat->bus_id), "%s", properties.bus_id ? properties.bus_id : "");
+}
+
+static weft_status describe_port(const struct weft_module *net, int device,
+                                 struct weft_topo_port *port)
+{
+    struct weft_net_properties properties = { .size = sizeof(properties) };
+
+    weft_status status = net->ops.net.properties(net->context, device, &properties);
+    *port = (struct weft_topo_port){ .name = properties.name ? properties.name : net->name,
+                                     .pci_path = properties.pci_path,
+                                     .speed = properties.speed,
+                                     .gdr = properties.memory & WEFT_MEMORY_DEVICE };
+    return status;
+}
+
+weft_status weft_ports_list(const struct weft_module *net, struct weft_topo_port **ports,
+                            int *count)
+{
+    *ports = NULL;
+    weft_status status = net->ops.net.devices(net->context, count);
+    if (status != WEFT_OK)
+        return status;
+    if (*count < 1) {
+        weft_fail(WEFT_INVALID_USAGE, 0, "%s has no device; leave it out with WEFT_NET=^%s",
+                  net->name, net->name);
+        return WEFT_INVALID_USAGE;
+    }
+    *ports = calloc((size_t)*count, sizeof(**ports));
+    if (!*ports) {
+        weft_fail_memory();
+        return WEFT_SYSTEM_ERROR;
+    }
+    for (int i = 0; i < *count && status == WEFT_OK; i++)
+        status = describe_port(net, i, &(*ports)[i]);
+    return status;
+}
+
+/* Only a rank's first survey may dump, so that the file has the ports as they are before fusing. */
+static weft_status survey_with(struct site *site, const struct devices *devices, void **survey)
+{
+    site->job.ports = devices ? devices->ports : NULL;
+    site->job.nports = devices ? devices->count : 0;
+    site->job.can_fuse = devices && devices->net->ops.net.fuse;
+    weft_status status = site->topo->ops.topo.survey(site->topo->context, &site->job, survey);
+    site->job.may_dump = false;
+    return status;
+}
+
+/* The group of port @p first gives way to one device. The numbers of the others become -1. */
+static weft_status fuse_group(struct devices *devices, int first, const int leader[], bool listed,
+                              int members[])
+{
+    const struct weft_module *net = devices->net;
+    const char *name = devices->ports[first].name;
+    int count = 0;
+    int fused;
+
+    for (int port = 0; port < devices->count; port++)
+        if (leader[port] == first)
+            members[count++] = port;
+    if (count < 2)
+        return WEFT_OK;
+    weft_status status = net->ops.net.fuse(net->context, count, members, &fused);
+    if (status != WEFT_OK && listed)
+        return weft_while(status, "%s cannot fuse the list that has %s", net->name, name);
+    if (status != WEFT_OK) {
+        weft_log(WEFT_LOG_INFO, "not fusing %s with its neighbours: %s", name, weft_error_text());
+        return WEFT_OK;
+    }
+    for (int i = 0; i < count; i++)
+        devices->numbers[members[i]] = i ? -1 : fused;
+    return describe_port(net, fused, &devices->ports[members[0]]);
+}
+
+static weft_status fuse_devices(struct site *site, struct devices *devices)
+{
+    const struct weft_topo_ops *ops = &site->topo->ops.topo;
+    int count = devices->count;
+    int *leader = calloc(2 * (size_t)count, sizeof(int));
+    bool *listed = calloc((size_t)count, sizeof(bool));
+    void *survey = NULL;
+
+    weft_status status =
+        leader && listed ? survey_with(site, devices, &survey) : weft_fail_memory();
+    if (status == WEFT_OK && leader && listed) {
+        status = ops->group_ports(survey, leader, listed);
+        ops->release(survey);
+        for (int first = 0; site->job.can_fuse && first < count && status == WEFT_OK; first++)
+            status = fuse_group(devices, first, leader, listed[first], leader + count);
+    }
+    devices->count = 0;
+    for (int port = 0; port < count; port++) {
+        devices->ports[devices->count] = devices->ports[port];
+        devices->numbers[devices->count] = devices->numbers[port];
+        devices->count += devices->numbers[port] >= 0;
+    }
+    free(leader);
+    free(listed);
+    return status;
+}
+
+static struct weft_nic nic_of(const struct weft_topo_port *port, int device, bool receives,
+                              bool sends)
+{
+    struct weft_nic nic = { .device = device, .gdr = { receives, sends } };
+    snprintf(nic.name, sizeof(nic.name), "%s", port->name);
+    return nic;
+}
+
+static weft_status add_nic(const struct site *site, void *survey, const struct devices *devices,
+                           int port, struct weft_nics *nics)
+{
+    struct weft_topo_reach reach = { .size = sizeof(reach) };
+    weft_status status = WEFT_OK;
+
+    if (port < 0 || port >= devices->count)
+        return weft_fail(WEFT_INTERNAL_ERROR, 0, "%s chose port %d of %d; report it to its makers",
+                         site->topo->path, port, devices->count);
+    if (devices->ports[port].gdr && *site->job.seats[site->own].bus_id)
+        status = site->topo->ops.topo.reach_port(survey, site->own, port, &reach);
+
+    /* Sorted at both ends, a rail joins two NICs of one number, which may have a network alone. */
+    int device = devices->numbers ? devices->numbers[port] : port;
+    int at = nics->count++;
+    for (; at > 0 && nics->items[at - 1].device > device; at--)
+        nics->items[at] = nics->items[at - 1];
+    nics->items[at] = nic_of(&devices->ports[port], device, reach.direct, reach.capable);
+    return status;
+}
+
+/* NULL @p devices means the ports of the job's file. */
+static weft_status ask_for_nics(struct site *site, const struct devices *devices,
+                                struct weft_nics *nics)
+{
+    struct weft_topo_nics chosen = { .size = sizeof(chosen) };
+    struct weft_topo_inventory inventory = { .size = sizeof(inventory) };
+    struct devices of_file = { 0 };
+    void *survey;
+
+    weft_status status = survey_with(site, devices, &survey);
+    if (status != WEFT_OK)
+        return status;
+    if (!devices) {
+        status = site->topo->ops.topo.inventory(survey, &inventory);
+        of_file.ports = (struct weft_topo_port *)inventory.ports;
+        of_file.count = inventory.nports;
+        devices = &of_file;
+    }
+    if (status == WEFT_OK)
+        status = site->topo->ops.topo.nics(survey, site->own, &chosen);
+    int count = status == WEFT_OK ? MIN(chosen.count, WEFT_MAX_RAILS) : 0;
+    int ports[WEFT_MAX_RAILS] = { 0 };
+    if (count < chosen.count && status == WEFT_OK)
+        weft_log(WEFT_LOG_WARN, "a rank uses at most %d of its %d NICs; fuse some with topo.fuse",
+                 WEFT_MAX_RAILS, chosen.count);
+    for (int i = 0; i < count; i++)
+        ports[i] = chosen.ports[i];
+    snprintf(nics->reason, sizeof(nics->reason), "%s", chosen.reason ? chosen.reason : "");
+    for (int i = 0; i < MAX(count, devices->count > 0) && status == WEFT_OK; i++)
+        status = add_nic(site, survey, devices, ports[i], nics);
+    site->topo->ops.topo.release(survey);
+    return status;
+}
+
+static weft_status choose_nics(struct site *site, const struct weft_module *net,
+                               struct weft_nics *nics)
+{
+    struct devices devices = { .net = net };
+    bool within_host = net->ops.net.within_host;
+
+    if (site->job.file && !within_host)
+        return ask_for_nics(site, NULL, nics);
+    weft_status status = weft_ports_list(net, &devices.ports, &devices.count);
+    if (status == WEFT_OK && (within_host || !site->topo)) {
+        bool gdr = within_host && devices.ports[0].gdr;
+        nics->items[nics->count++] = nic_of(&devices.ports[0], 0, gdr, gdr);
+        snprintf(nics->reason, sizeof(nics->reason), "%s",
+                 within_host ? "" : "with no topo component, it is the first device");
+    } else if (status == WEFT_OK) {
+        devices.numbers = calloc((size_t)devices.count, sizeof(int));
+        for (int i = 0; devices.numbers && i < devices.count; i++)
+            devices.numbers[i] = i;
+        status = devices.numbers ? fuse_devices(site, &devices) : weft_fail_memory();
+        if (status == WEFT_OK && devices.numbers)
+            status = ask_for_nics(site, &devices, nics);
+    }
+    free(devices.ports);
+    free(devices.numbers);
+    return status == WEFT_OK ? status : weft_while(status, "cannot choose NICs for %s", net->name);
+}
+
+static weft_status choose_all_nics(struct site *site)
+{
+    const struct weft_comm *comm = site->comm;
+    struct weft_placement *placement = comm->placement;
+    int own = comm->layout.rank;
+    weft_status status = WEFT_OK;
+
+    for (int peer = 0; peer < comm->layout.nranks && status == WEFT_OK; peer++) {
+        const struct weft_module *net = peer == own ? NULL : weft_net_between(comm, peer);
+        int index = net ? weft_card_find(comm->nets_of[own].names, net) : -1;
+        if (index < 0 || placement->nics[index].count)
+            continue;
+        status = choose_nics(site, net, &placement->nics[index]);
+        placement->verdicts[own].widths[index] = (uint8_t)placement->nics[index].count;
+    }
+    return status;
+}
+
+static bool driver_allows(const struct site *site, int rank, int peer)
+{
+    const struct weft_module *accel = site->comm->accel;
+    const struct weft_topo_seat *seats = site->job.seats;
+
+    return site->job.file || rank != site->own || !accel->ops.accel.can_reach ||
+           strcmp(seats[rank].bus_id, seats[peer].bus_id) == 0 ||
+           accel->ops.accel.can_reach(accel->context, seats[peer].bus_id);
+}
+
+static weft_status judge_peers(const struct site *site, void *survey, int rank)
+{
+    struct weft_verdict *verdict = &site->comm->placement->verdicts[site->ranks[rank]];
+
+    for (int peer = 0; peer < site->job.nranks && verdict->incapable < 0; peer++) {
+        struct weft_topo_reach reach = { sizeof(reach), .direct = !survey, .capable = !survey };
+        if (peer == rank)
+            continue;
+        weft_status status =
+            survey ? site->topo->ops.topo.reach_peer(survey, rank, peer, &reach) : WEFT_OK;
+        if (status != WEFT_OK)
+            return status;
+        if (!reach.capable || !driver_allows(site, rank, peer)) {
+            verdict->incapable = site->ranks[peer];
+        } else if (!reach.direct && verdict->too_far < 0) {
+            verdict->too_far = site->ranks[peer];
+            snprintf(verdict->path, sizeof(verdict->path), "%s", reach.path ? reach.path : "?");
+        }
+    }
+    return WEFT_OK;
+}
+
+static weft_status judge_p2p(struct site *site, bool for_host)
+{
+    void *survey = NULL;
+
+    weft_status status = site->topo ? survey_with(site, NULL, &survey) : WEFT_OK;
+    if (status != WEFT_OK)
+        return status;
+    for (int rank = 0; rank < site->job.nranks && status == WEFT_OK; rank++)
+        if (for_host || rank == site->own)
+            status = judge_peers(site, survey, rank);
+    if (site->topo)
+        site->topo->ops.topo.release(survey);
+    return status;
+}
+
+weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seats, const char *file,
+                       bool for_host)
+{
+    const struct weft_layout *layout = &comm->layout;
+    size_t nranks = (size_t)layout->nranks;
+    struct weft_topo_seat *here = calloc(nranks, sizeof(*here));
+    struct site site = { .comm = comm,
+                         .topo = weft_topo_of(comm->runtime),
+                         .job = { .size = sizeof(site.job),
+                                  .file = file,
+                                  .nhosts = layout->nhosts,
+                                  .seats = here,
+                                  .may_dump = layout->rank == 0 && !for_host },
+                         .ranks = calloc(nranks, sizeof(int)) };
+
+    comm->placement = calloc(1, sizeof(*comm->placement) + nranks * sizeof(struct weft_verdict));
+    if (!here || !site.ranks || !comm->placement) {
+        free(here);
+        free(site.ranks);
+        return weft_fail_memory();
+    }
+    for (int rank = 0; rank < layout->nranks; rank++) {
+        comm->placement->verdicts[rank] = (struct weft_verdict){ .too_far = -1, .incapable = -1 };
+        if (layout->host_of[rank] != layout->host_of[layout->rank])
+            continue;
+        site.own = rank == layout->rank ? site.job.nranks : site.own;
+        site.ranks[site.job.nranks] = rank;
+        here[site.job.nranks++] = seats[rank];
+    }
+    weft_status status = choose_all_nics(&site);
+    if (status == WEFT_OK)
+        status = judge_p2p(&site, for_host);
+    free(here);
+    free(site.ranks);
+    return status;
+}
+
+void weft_placement_conclude(struct weft_comm *comm)
+{
+    struct weft_placement *placement = comm->placement;
+    struct weft_layout *layout = &comm->layout;
+
+    /* As upstream: NCCL has its virtual memory on unless told otherwise, and RCCL has it off. */
+    const struct weft_core_config *core = &comm->runtime->core;
+    layout->symmetric = !layout->host_memory && layout->nhosts == 1 && core->windows &&
+                        (core->cumem < 0 ? strncmp(layout->arch, "sm_", 3) == 0 : core->cumem > 0);
+    for (int rank = 0; rank < layout->nranks; rank++) {
+        const struct weft_verdict *verdict = &placement->verdicts[rank];
+        if (verdict->incapable >= 0 && !layout->p2p_incapable) {
+            snprintf(placement->incapable, sizeof(placement->incapable),
+                     "the GPU of rank %d cannot access that of rank %d", rank, verdict->incapable);
+            layout->p2p_too_far = layout->p2p_incapable = placement->incapable;
+            layout->symmetric = false;
+        } else if (verdict->too_far >= 0 && !layout->p2p_too_far) {
+            snprintf(placement->too_far, sizeof(placement->too_far),
+                     "the path from rank %d to rank %d is %.3s, beyond the P2P level "
+                     "(NCCL_P2P_LEVEL, NCCL_P2P_DISABLE)",
+                     rank, verdict->too_far, verdict->path);
+            layout->p2p_too_far = placement->too_far;
+        }
+    }
+}

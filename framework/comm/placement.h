@@ -1,0 +1,59 @@
+/* What the topo component decides for a communicator: each rank's NICs, and the two P2P flags. */
+#ifndef WEFT_COMM_PLACEMENT_H
+#define WEFT_COMM_PLACEMENT_H
+
+#include "comm/comm.h"
+
+#define WEFT_MAX_RAILS 32
+
+struct weft_nic {
+    int device;
+    char name[48];
+    bool gdr[2]; /* may it receive into, and send from, this rank's GPU */
+};
+
+/** This rank's NICs on one net, by rising device number. None if the net leads to no peer. */
+struct weft_nics {
+    int count;
+    struct weft_nic items[WEFT_MAX_RAILS];
+    char reason[160];
+};
+
+/** What a rank has found, for all the others. Plain bytes. */
+struct weft_verdict {
+    uint8_t widths[WEFT_CARD_COMPONENTS]; /* how many NICs, by the order of nets on its card */
+    int32_t too_far, incapable;           /* a peer that fails the flag, or -1 */
+    char path[4];                         /* to the one that is too far */
+};
+
+struct weft_placement {
+    struct weft_nics nics[WEFT_CARD_COMPONENTS];
+    char too_far[200], incapable[200]; /* the layout points here */
+    struct weft_verdict verdicts[];    /* per rank */
+};
+
+/** The best open topo component, or NULL: then a rank uses each net's first device. */
+struct weft_module *weft_topo_of(const struct weft_runtime *runtime);
+
+/** For a caller that cannot do without one. */
+weft_status weft_fail_no_topo(const struct weft_runtime *runtime);
+
+/** Where this thread runs. */
+void weft_seat_find(const struct weft_module *accel, struct weft_topo_seat *seat);
+
+/** The devices of an open net component, to free. */
+weft_status weft_ports_list(const struct weft_module *net, struct weft_topo_port **ports,
+                            int *count);
+
+/**
+ * Make comm->placement, with this rank's NICs and verdict. @p seats has every rank's. With a
+ * @p file, the host is the machine that it describes. With @p for_host, the verdicts of the host's
+ * other ranks get their P2P flags too.
+ */
+weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seats, const char *file,
+                       bool for_host);
+
+/** Once all verdicts are in, set the layout's P2P flags and whether it is symmetric. */
+void weft_placement_conclude(struct weft_comm *comm);
+
+#endif

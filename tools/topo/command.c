@@ -1,0 +1,76 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <weft/inspect.h>
+
+#include "arguments.h"
+#include "commands.h"
+#include "topo/machine.h"
+
+static const char usage[] =
+    "usage: weft topo [FILE] [--json | --svg]\n\n"
+    "Shows this machine, or the one in an RCCL, NCCL or hwloc XML file: its tree, and the NICs\n"
+    "that each GPU and NUMA node would use with the present settings.";
+
+struct walk {
+    long *first_child, *next_sibling; /* by node, plus 1; 0 is none */
+    void (*visit)(void *context, long id, int depth);
+    void *context;
+};
+
+static void descend(const struct walk *walk, long parent, int depth)
+{
+    for (long child = walk->first_child[parent]; child; child = walk->next_sibling[child]) {
+        walk->visit(walk->context, child - 1, depth);
+        descend(walk, child, depth + 1);
+    }
+}
+
+bool topo_walk(json_object *machine, void (*visit)(void *context, long id, int depth),
+               void *context)
+{
+    long count = (long)length_of(machine, "nodes");
+    long *links = calloc(2 * ((size_t)count + 1), sizeof(long));
+    if (!links)
+        return false;
+    struct walk walk = { links, links + count + 1, visit, context };
+
+    for (long id = count; id > 0; id--) {
+        long parent = number_of(node_at(machine, id - 1), "parent") + 1;
+        if (parent < 0 || parent > count)
+            continue;
+        walk.next_sibling[id] = walk.first_child[parent];
+        walk.first_child[parent] = id;
+    }
+    descend(&walk, 0, 0);
+    free(links);
+    return true;
+}
+
+static int read_format(int option, void *format)
+{
+    if (*(int *)format && *(int *)format != option)
+        return usage_error("topo takes --json or --svg, not both");
+    *(int *)format = option;
+    return 0;
+}
+
+static int command_topo(int argc, char **argv)
+{
+    static const struct option options[] = { { "json", no_argument, NULL, 'j' },
+                                             { "svg", no_argument, NULL, 's' },
+                                             { 0 } };
+    int format = 0;
+    char *text;
+
+    if (asks_for_help(argc, argv))
+        return puts(usage) < 0;
+    if (read_options(argc, argv, "", options, read_format, &format))
+        return EXIT_USAGE;
+    if (argc - optind > 1)
+        return usage_error("topo takes one file, or none for this machine");
+    if (weft_inspect_topology(argv[optind], &text) != WEFT_OK)
+        return EXIT_FAILURE;
+    return show_json(text, format == 'j' ? NULL : format == 's' ? topo_print_svg : topo_print_text);
+}
+
+COMMAND("topo", command_topo, "show the machine and each GPU's NICs");
