@@ -4,8 +4,8 @@
 TESTS := $(BUILD)/tests
 TEST_SOURCES := $(filter-out tests/fixtures/%,$(call sources_in,tests/*))
 TEST_LIBS := -lcunit -lm
-# The program holds the core itself, to reach inside it, and the reference that `weft perf` uses.
-TEST_OBJECTS := $(CORE_OBJECTS) $(call objects,$(call sources_in,tools/reference))
+# The program holds the core itself, to reach inside it, and the checks that the `weft` command uses.
+TEST_OBJECTS := $(CORE_OBJECTS) $(call objects,$(call sources_in,tools/reference tools/conformance))
 # What the tests run or load. A directory's own tests.mk may add to all four.
 TEST_NEEDS := all $(TESTS)/weft
 

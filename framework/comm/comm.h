@@ -3,6 +3,7 @@
 #define WEFT_COMM_COMM_H
 
 #include "comm/history.h"
+#include "comm/pins.h"
 #include "comm/table.h"
 #include "wireup/control.h"
 
@@ -27,6 +28,8 @@ struct weft_comm {
     struct weft_nets *nets_of;
     struct weft_placement *placement; /* one block */
     struct weft_link **links;         /* by peer and number; NULL until used */
+    struct weft_pins pins;
+    bool registers; /* a net that leads to some peer needs its buffers registered */
     struct weft_control *control;
     char name[64];
 

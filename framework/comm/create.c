@@ -151,6 +151,7 @@ void weft_comm_clear(struct weft_comm *comm)
 {
     weft_control_close(comm->control);
     weft_links_free(comm);
+    weft_pins_free(&comm->pins);
     weft_runtime_free(comm->runtime);
     free(comm->table.choices.items);
     free(comm->host_of);

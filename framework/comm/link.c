@@ -183,6 +183,7 @@ static void close_link(struct weft_link *link)
 
 void weft_links_free(struct weft_comm *comm)
 {
+    weft_pins_unregister(&comm->pins);
     for (size_t i = 0; comm->links && i < (size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER; i++)
         if (comm->links[i])
             close_link(comm->links[i]);

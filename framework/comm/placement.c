@@ -268,6 +268,7 @@ static weft_status choose_all_nics(struct site *site)
         int index = net ? weft_card_find(comm->nets_of[own].names, net) : -1;
         if (index < 0 || placement->nics[index].count)
             continue;
+        site->comm->registers |= net->ops.net.register_memory != NULL;
         status = choose_nics(site, net, &placement->nics[index]);
         placement->verdicts[own].widths[index] = (uint8_t)placement->nics[index].count;
     }

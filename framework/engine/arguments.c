@@ -96,6 +96,27 @@ static weft_status check_layouts(const struct weft_task *task)
     return status;
 }
 
+void weft_promise_buffers(const struct weft_task *task)
+{
+    const struct weft_call *call = &task->call;
+    struct blocks blocks = blocks_of(task);
+    size_t size = weft_type_size(call->type);
+
+    /* What lies between the blocks of an all-to-allv need not be mapped. */
+    for (int rank = 0; call->send_counts && rank < task->comm->layout.nranks; rank++) {
+        if (call->recv_counts[rank])
+            weft_pins_promise_for_call(&task->comm->pins,
+                                       (char *)call->recv + call->recv_displs[rank] * size,
+                                       call->recv_counts[rank] * size);
+        if (call->send_counts[rank] && call->send != call->recv)
+            weft_pins_promise_for_call(&task->comm->pins,
+                                       (const char *)call->send + call->send_displs[rank] * size,
+                                       call->send_counts[rank] * size);
+    }
+    weft_pins_promise_for_call(&task->comm->pins, call->send, blocks.send * call->count * size);
+    weft_pins_promise_for_call(&task->comm->pins, call->recv, blocks.recv * call->count * size);
+}
+
 weft_status weft_check_arguments(struct weft_task *task)
 {
     const struct weft_call *call = &task->call;

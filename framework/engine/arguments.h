@@ -6,4 +6,7 @@
 /** Check a task as the application gave it, and resolve its operator. */
 weft_status weft_check_arguments(struct weft_task *task);
 
+/** Promise the host buffers of a checked call to the communicator's pins, until it ends. */
+void weft_promise_buffers(const struct weft_task *task);
+
 #endif

@@ -108,8 +108,13 @@ weft_status weft_plan_runner_start(struct weft_plan_runner *runner, struct weft_
         return status;
 
     size_t lanes = MIN((size_t)config->lanes, runner->slices);
-    if (!runner->scratch)
-        runner->scratch = malloc((size_t)config->lanes * config->scratch_bytes);
+    if (!runner->scratch) {
+        struct weft_extent all = { .bytes = (size_t)config->lanes * config->scratch_bytes,
+                                   .memory = WEFT_MEMORY_HOST };
+        all.data = runner->scratch = malloc(all.bytes);
+        if (runner->scratch && comm->registers)
+            weft_pins_promise(&comm->pins, all); /* without it, each use registers its own part */
+    }
     if (!runner->scratch || !WEFT_RESERVE(runner->transfers, lanes * runner->width))
         return weft_fail_memory();
     runner->lanes = lanes;

@@ -1,6 +1,7 @@
 #include "engine/track.h"
 
 #include "base/hash.h"
+#include "engine/arguments.h"
 
 /* Numbers the call and keeps its record, even if it is empty, so that ranks stay in step. */
 static void sign(struct weft_task *task)
@@ -87,6 +88,10 @@ static weft_status advance(struct weft_track *track, bool *moved)
     struct weft_progress progress = { .peer = -1 };
     weft_status p2p = WEFT_OK;
 
+    if (!track->started && track->comm->registers && track->comm->layout.host_memory)
+        for (const struct weft_task *task = track->next; task < track->end; task++)
+            if (task->comm == track->comm)
+                weft_promise_buffers(task);
     if (track->has_p2p && !track->started)
         p2p = weft_p2p_start(&track->comm->engine->p2p, track->comm, track->next,
                              (size_t)(track->end - track->next));
@@ -149,6 +154,8 @@ weft_status weft_track_progress(struct weft_track *track, double stalled_seconds
         abandon(track);
         status = weft_comm_raise(comm);
     }
+    if (comm->registers)
+        weft_pins_end_call(&comm->pins);
     track->finished = true;
     atomic_store_explicit(&comm->engine->finished, track->ticket + 1, memory_order_release);
     return status;

@@ -15,25 +15,11 @@ struct share {
     size_t bytes;
 };
 
-static weft_status register_share(const struct weft_transfer *transfer, const struct share *share)
-{
-    const struct weft_link *link = transfer->link;
-
-    if (transfer->on_device && !link->gdr)
-        return weft_fail(WEFT_INTERNAL_ERROR, 0, "GPU memory was given to a link without GDR");
-    weft_status status = link->net->ops.net.register_memory(
-        link->rails[share->rail].connection, share->data, share->bytes,
-        transfer->on_device ? WEFT_MEMORY_DEVICE : WEFT_MEMORY_HOST, &share->stripe->region);
-    share->stripe->registered = status == WEFT_OK;
-    return status;
-}
-
 HOT weft_status deregister(const struct weft_link *link, int rail, struct weft_stripe *stripe)
 {
-    if (!stripe->registered)
+    if (!stripe->pin.is_taken)
         return WEFT_OK;
-    stripe->registered = false;
-    return link->net->ops.net.deregister_memory(link->rails[rail].connection, stripe->region);
+    return weft_pin_release(&link->net->ops.net, link->rails[rail].connection, &stripe->pin);
 }
 
 HOT weft_status post(struct weft_comm *comm, struct weft_transfer *transfer, struct share share)
@@ -47,18 +33,26 @@ HOT weft_status post(struct weft_comm *comm, struct weft_transfer *transfer, str
         return WEFT_IN_PROGRESS;
     if (share.rail == link->connected)
         status = weft_link_connect(comm, link);
-    if (status == WEFT_OK && ops->register_memory && !stripe->registered && share.bytes)
-        status = register_share(transfer, &share);
+    void *connection = link->rails[share.rail].connection;
+    if (status == WEFT_OK && ops->register_memory)
+        status =
+            weft_pin_take(&comm->pins, ops, connection,
+                          (struct weft_extent){ share.data, share.bytes,
+                                                .memory = transfer->on_device ? WEFT_MEMORY_DEVICE
+                                                                              : WEFT_MEMORY_HOST },
+                          &stripe->pin);
     if (status != WEFT_OK)
         return status;
 
-    void *connection = link->rails[share.rail].connection;
     if (link->sends)
-        status = ops->send(connection, share.data, share.bytes, transfer->tag, stripe->region,
+        status = ops->send(connection, share.data, share.bytes, transfer->tag, stripe->pin.region,
                            &stripe->request);
     else
         status = ops->recv(connection, 1, &share.data, &share.bytes, &transfer->tag,
-                           &stripe->region, &stripe->request);
+                           &stripe->pin.region, &stripe->request);
+    if (status == WEFT_OK && !stripe->request && link->sends && ops->tag_was_refused &&
+        ops->tag_was_refused(connection))
+        return WEFT_INVALID_USAGE;
     if (status != WEFT_OK || !stripe->request)
         return status == WEFT_OK ? WEFT_IN_PROGRESS : status;
     if (++transfer->posted == transfer->count) {
@@ -75,14 +69,20 @@ HOT weft_status test(struct weft_transfer *transfer, struct share share,
     size_t bytes = share.bytes;
     bool done = false;
 
-    weft_status status = link->net->ops.net.test(share.stripe->request, &done, &bytes);
-    if (!link->sends && (status == WEFT_INVALID_USAGE || (done && bytes != share.bytes))) {
-        progress->mismatch = true;
+    const struct weft_net_ops *ops = &link->net->ops.net;
+    weft_status status = ops->test(share.stripe->request, &done, &bytes);
+    if (!link->sends && done && bytes != share.bytes)
         return WEFT_INVALID_USAGE;
-    }
     if (status != WEFT_OK || !done)
         return status;
     progress->moved = true;
+    if (transfer->on_device && !link->sends && ops->flush && !share.stripe->flushing) {
+        share.stripe->flushing = true;
+        status = ops->flush(link->rails[share.rail].connection, 1, &share.data, &share.bytes,
+                            &share.stripe->pin.region, &share.stripe->request);
+        if (status != WEFT_OK || share.stripe->request)
+            return status;
+    }
     link->rails[share.rail].bytes += share.bytes;
     share.stripe->request = NULL;
     transfer->finished++;
@@ -144,6 +144,7 @@ weft_status weft_transfer_drive(struct weft_comm *comm, struct weft_transfer *tr
         return WEFT_OK;
     }
     bool waits = status == WEFT_OK || status == WEFT_IN_PROGRESS;
+    progress->mismatch = status == WEFT_INVALID_USAGE && link->connected;
     if (!waits || progress->peer < 0)
         progress->peer = link->peer;
     if (waits || progress->mismatch)

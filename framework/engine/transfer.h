@@ -10,8 +10,8 @@
 
 struct weft_stripe {
     void *request; /* NULL before it is posted and after it is done */
-    void *region;
-    bool registered;
+    struct weft_pin pin;
+    bool flushing;
 };
 
 /** The caller sets the members up to on_device, and zeroes the rest. */

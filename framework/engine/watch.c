@@ -218,8 +218,8 @@ static weft_status explain_mismatch(const struct weft_task *task, int peer)
         return WEFT_INVALID_USAGE;
     describe_task(task, call);
     return weft_fail(WEFT_INVALID_USAGE, 0,
-                     "rank %d is in %s, but rank %d has sent it data of %s; make the two agree",
-                     comm->layout.rank, call, peer, what);
+                     "rank %d is in %s, but rank %d has %s; make the two agree", comm->layout.rank,
+                     call, peer, what);
 }
 
 /* A link breaks because of what happened to a rank, and news of that may be a moment behind. */

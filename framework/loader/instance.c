@@ -1,4 +1,3 @@
-#include <strings.h>
 #include <weft/instance.h>
 
 #include "base/log.h"
@@ -9,19 +8,15 @@ struct held_instance {
     struct weft_runtime *runtime;
 };
 
-static bool answers_to(const struct weft_module *module, const char *name)
-{
-    const char *alias = module->state == WEFT_MODULE_BROKEN ? NULL : module->component.alias;
-    return strcasecmp(module->name, name) == 0 || (alias && strcasecmp(alias, name) == 0);
-}
-
 static weft_status open_best(struct weft_runtime *runtime, enum weft_kind kind,
                              struct weft_module **best)
 {
     size_t cursor = 0;
 
     weft_runtime_open(runtime, kind);
-    *best = weft_runtime_next(runtime, kind, &cursor);
+    for (struct weft_module *each; (each = weft_runtime_next(runtime, kind, &cursor));)
+        if (!*best || (kind == WEFT_KIND_NET && (*best)->ops.net.within_host))
+            *best = each;
     return weft_runtime_require(runtime, kind);
 }
 
@@ -32,7 +27,7 @@ static weft_status open_named(struct weft_runtime *runtime, enum weft_kind kind,
 
     for (size_t i = 0; i < runtime->modules.count; i++) {
         struct weft_module *each = runtime->modules.items[i];
-        if (each->kind == kind && answers_to(each, name) &&
+        if (each->kind == kind && weft_module_is_called(each, name) &&
             (!module || each->state == WEFT_MODULE_LOADED))
             module = each;
     }

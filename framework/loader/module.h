@@ -42,6 +42,9 @@ void weft_module_set_aside(struct weft_module *module, enum weft_module_state st
 
 const char *weft_module_reason(const struct weft_module *module);
 
+/** By its name or its alias, in any case. */
+bool weft_module_is_called(const struct weft_module *module, const char *name);
+
 /** Closes it if it is open. The code stays loaded: it may have left threads or handlers. */
 void weft_module_free(struct weft_module *module);
 

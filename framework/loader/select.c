@@ -14,10 +14,15 @@ static const struct weft_setting *selection_of(const struct weft_runtime *runtim
     return weft_settings_find(&runtime->settings, key);
 }
 
-static bool is_called(const struct weft_module *module, const char *name)
+bool weft_module_is_called(const struct weft_module *module, const char *name)
 {
     const char *alias = module->state == WEFT_MODULE_BROKEN ? NULL : module->component.alias;
     return strcasecmp(module->name, name) == 0 || (alias && strcasecmp(alias, name) == 0);
+}
+
+static bool takes_any_alias(const struct weft_setting *selection, const struct weft_module *module)
+{
+    return selection->origin == WEFT_ORIGIN_ALIAS && weft_module_is_called(module, WEFT_ANY_ALIAS);
 }
 
 static bool is_selected(const struct weft_setting *selection, const struct weft_module *module)
@@ -27,11 +32,12 @@ static bool is_selected(const struct weft_setting *selection, const struct weft_
     char item[64];
 
     /* NCCL_NET names the network between hosts and says nothing of the way within one. */
-    if (!*list || (selection->origin == WEFT_ORIGIN_ALIAS && module->kind == WEFT_KIND_NET &&
-                   module->ops.net.within_host))
+    if (!*list || takes_any_alias(selection, module) ||
+        (selection->origin == WEFT_ORIGIN_ALIAS && module->kind == WEFT_KIND_NET &&
+         module->ops.net.within_host))
         return true;
     while (weft_next_item(&list, ',', item, sizeof(item)))
-        if (is_called(module, item + (item[0] == '^')))
+        if (weft_module_is_called(module, item + (item[0] == '^')))
             return !excluding;
     return excluding;
 }
@@ -90,7 +96,9 @@ static weft_status require_named(const struct weft_runtime *runtime, enum weft_k
         if (module->kind != kind || module->state == WEFT_MODULE_SHADOWED)
             continue;
         weft_append(present, sizeof(present), " %s", module->name);
-        if (is_called(module, name) && (!found || found->state == WEFT_MODULE_BROKEN))
+        if (takes_any_alias(selection, module) && module->state == WEFT_MODULE_READY)
+            return WEFT_OK;
+        if (weft_module_is_called(module, name) && (!found || found->state == WEFT_MODULE_BROKEN))
             found = module;
     }
     if (excluding && !found)

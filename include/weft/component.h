@@ -163,6 +163,9 @@ struct weft_team {
 
 /* The descriptor */
 
+/** As an alias: any name in NCCL's variable selects the component, whose open() then judges it. */
+#define WEFT_ANY_ALIAS "*"
+
 struct weft_component {
     size_t size;
     unsigned abi;      /* the kind's WEFT_*_ABI */

@@ -19,7 +19,8 @@ struct weft_instance {
 
 /**
  * Find and open a component as a communicator would. A NULL @p name means the best of its kind
- * that the settings select. @p settings is JSON as in weft_config, or NULL.
+ * that the settings select; of nets, one that reaches other hosts if there is any. @p settings is
+ * JSON as in weft_config, or NULL.
  */
 WEFT_EXPORT weft_status weft_instance_open(const char *kind, const char *name, const char *settings,
                                            struct weft_instance **instance);

@@ -5,7 +5,7 @@
 
 TEST(memory, bad_requests_are_refused_and_nothing_stays_behind)
 {
-    struct resources before = test_resources();
+    struct resources before = resources_held();
     void *pointer = &pointer;
 
     CHECK(weft_mem_alloc(&pointer, 0) == WEFT_OK && pointer == NULL);
@@ -19,7 +19,7 @@ TEST(memory, bad_requests_are_refused_and_nothing_stays_behind)
     CHECK_FAILS(weft_mem_free((char *)pointer + 1), WEFT_INVALID_ARGUMENT, "not from");
     CHECK_STATUS(weft_mem_free(pointer), WEFT_OK);
     CHECK_FAILS(weft_mem_free(pointer), WEFT_INVALID_ARGUMENT, "freed already");
-    struct resources after = test_resources();
+    struct resources after = resources_held();
     CHECK(memcmp(&before, &after, sizeof(before)) == 0);
 }
 
@@ -47,7 +47,7 @@ static void reuse_addresses(struct rank *self)
         job_try(self, (struct guarded_trial){
                           .trial = { .kind = TRIAL_ALL_GATHER, .count = 20000, .seed = round },
                           .mem_alloc = true });
-    int segments = test_resources().segments;
+    int segments = resources_held().segments;
     CHECKF(segments > 10 && segments < 300, "%d segments are mapped", segments);
 }
 

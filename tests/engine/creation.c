@@ -109,9 +109,9 @@ static void cycle(struct rank *self)
         job_try(&inner, (struct guarded_trial){ { .count = 99999 }, .mem_alloc = true });
         job_try(&inner, (struct guarded_trial){ .trial = { .kind = TRIAL_SEND_RECV, .count = 9 } });
         REQUIRE_OK(round % 3 ? weft_comm_destroy(inner.comm) : weft_comm_abort(inner.comm));
-        before = round ? before : test_resources();
+        before = round ? before : resources_held();
     }
-    struct resources after = test_resources();
+    struct resources after = resources_held();
     CHECKF(after.descriptors <= before.descriptors && after.threads <= before.threads &&
                after.segments == before.segments,
            "%d descriptors, %d threads and %d segments more",

@@ -1,5 +1,6 @@
 #include "harness/job.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/param.h>
@@ -27,11 +28,10 @@ weft_status job_create(struct rank *self, const char *settings)
     return weft_comm_init_rank_config(&self->comm, self->nranks, self->id, self->rank, &config);
 }
 
-static _Noreturn void be_rank(const struct job *job, int rank, struct meeting *meeting)
+static void be_rank(const struct job *job, int rank, struct meeting *meeting)
 {
     struct rank self = { .rank = rank, .nranks = job->nranks, .argument = job->argument };
 
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (job->prepare)
         job->prepare(&self);
     if (rank == 0) {
@@ -45,7 +45,32 @@ static _Noreturn void be_rank(const struct job *job, int rank, struct meeting *m
         REQUIRE_OK(job_create(&self, job->settings));
     job->run(&self);
     CHECK_STATUS(weft_comm_destroy(self.comm), WEFT_OK);
-    exit(EXIT_SUCCESS);
+}
+
+struct rank_thread {
+    pthread_t thread;
+    const struct job *job;
+    int rank;
+    struct meeting *meeting;
+};
+
+static void *be_thread(void *argument)
+{
+    const struct rank_thread *self = argument;
+    be_rank(self->job, self->rank, self->meeting);
+    return NULL;
+}
+
+static void run_threads(const struct job *job, struct meeting *meeting)
+{
+    struct rank_thread threads[MAX_RANKS];
+
+    for (int rank = 0; rank < job->nranks; rank++) {
+        threads[rank] = (struct rank_thread){ .job = job, .rank = rank, .meeting = meeting };
+        REQUIRE(pthread_create(&threads[rank].thread, NULL, be_thread, &threads[rank]) == 0);
+    }
+    for (int rank = 0; rank < job->nranks; rank++)
+        pthread_join(threads[rank].thread, NULL);
 }
 
 void job_run(struct job job)
@@ -55,11 +80,18 @@ void job_run(struct job job)
     int status;
 
     REQUIRE(job.nranks <= MAX_RANKS);
+    if (job.as_threads) {
+        run_threads(&job, meeting);
+        return;
+    }
     for (int rank = 0; rank < job.nranks; rank++) {
         ranks[rank] = fork();
         REQUIRE(ranks[rank] >= 0);
-        if (ranks[rank] == 0)
-            be_rank(&job, rank, meeting);
+        if (ranks[rank] != 0)
+            continue;
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        be_rank(&job, rank, meeting);
+        exit(EXIT_SUCCESS);
     }
     for (pid_t ended; (ended = wait(&status)) > 0;)
         for (int rank = 0; rank < job.nranks; rank++)

@@ -1,4 +1,4 @@
-/* Jobs of several ranks, a process each. */
+/* Jobs of several ranks, a process or a thread each. */
 #ifndef WEFT_TESTS_JOB_H
 #define WEFT_TESTS_JOB_H
 
@@ -22,6 +22,7 @@ struct job {
 
     void (*prepare)(struct rank *self); /* runs first, before there is an id; may be NULL */
     bool creates_itself;                /* run() gets no communicator */
+    bool as_threads;                    /* of the calling process, with no prepare() */
     unsigned may_die;                   /* a bit per rank */
 };
 

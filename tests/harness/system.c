@@ -1,8 +1,8 @@
-/* Files, commands and the process's resources, for tests. */
-#include <dirent.h>
+/* Files and commands, for tests. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,13 +15,13 @@ static const char *keep(char *text)
     static struct kept {
         struct kept *next;
         char *text;
-    } *volatile all;
+    } * _Atomic all;
     struct kept *kept = malloc(sizeof(*kept));
 
     if (!kept || !text)
         abort();
-    *kept = (struct kept){ all, text };
-    all = kept;
+    kept->text = text;
+    kept->next = atomic_exchange(&all, kept);
     return text;
 }
 
@@ -109,25 +109,4 @@ void *test_shared(size_t bytes)
     if (memory == MAP_FAILED)
         abort();
     return memory;
-}
-
-static int count_entries(const char *path)
-{
-    DIR *directory = opendir(path);
-    int count = 0;
-
-    REQUIRE(directory);
-    while (readdir(directory))
-        count++;
-    closedir(directory);
-    return count;
-}
-
-struct resources test_resources(void)
-{
-    struct resources held = { count_entries("/proc/self/fd"), count_entries("/proc/self/task"), 0 };
-
-    for (const char *at = test_read("/proc/self/maps"); (at = strstr(at, "memfd:weft")); at++)
-        held.segments++;
-    return held;
 }

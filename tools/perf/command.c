@@ -1,11 +1,13 @@
 /* weft perf: one rank's sweep over types, operators, roots and sizes. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <time.h>
 
 #include "commands.h"
-#include "perf/launch.h"
+#include "launch.h"
+#include "perf/net.h"
 #include "perf/report.h"
 
 struct sweep {
@@ -219,6 +221,8 @@ static int command_perf(int argc, char **argv)
 {
     struct perf_options options;
 
+    if (argc > 1 && strcmp(argv[1], "net") == 0)
+        return perf_net(argc - 1, argv + 1);
     if (asks_for_help(argc, argv)) {
         puts(perf_usage);
         return EXIT_SUCCESS;

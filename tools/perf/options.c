@@ -29,12 +29,14 @@ const char perf_usage[] =
     "  -T, --timeout SECONDS   fail a call that makes no progress for this long\n"
     "  -R, --local_register N  1 or 2 takes the buffers from weft_mem_alloc, 0 from malloc (0)\n"
     "      --rendezvous H:P    where rank 0 listens, if the launcher does not tell\n"
+    "      --counters          show the change in the NICs' hardware counters\n"
     "      --json              print JSON, not a table\n\n"
-    "The exit status is 1 if a value is wrong or a call fails.";
+    "The exit status is 1 if a value is wrong or a call fails. `weft perf net` measures one link.";
 
 enum {
     OPTION_ITERS = 256,
     OPTION_RENDEZVOUS,
+    OPTION_COUNTERS,
     OPTION_JSON
 };
 
@@ -57,6 +59,7 @@ static const struct option long_options[] = {
     { "timeout", required_argument, NULL, 'T' },
     { "local_register", required_argument, NULL, 'R' },
     { "rendezvous", required_argument, NULL, OPTION_RENDEZVOUS },
+    { "counters", no_argument, NULL, OPTION_COUNTERS },
     { "json", no_argument, NULL, OPTION_JSON },
     { 0 },
 };
@@ -110,7 +113,7 @@ static int read_option(int option, void *into)
         options->rendezvous = optarg;
         return 0;
     default:
-        options->json = true;
+        *(option == OPTION_JSON ? &options->json : &options->counters) = true;
         return 0;
     }
 }

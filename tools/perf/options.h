@@ -11,7 +11,7 @@ struct perf_options {
     int type, op, root; /* or ARGUMENT_ALL */
     long iterations, warm_up, grouped, cycles, checks;
     long misalignment, average, timeout;
-    bool mem_alloc, json;
+    bool mem_alloc, json, counters;
     const char *rendezvous;
 };
 

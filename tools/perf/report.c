@@ -8,6 +8,7 @@
 #include <weft/inspect.h>
 
 #include "json_text.h"
+#include "perf/counters.h"
 
 static json_object *inspect(weft_comm *comm)
 {
@@ -57,6 +58,7 @@ void report_begin(struct perf_report *report, weft_comm *comm)
     json_object *accel = json_object_object_get(facts, "accel");
     char nets[256];
 
+    report->counters = options->counters ? counters_read() : NULL;
     if (options->json) {
         report->json = json_object_new_object();
         report->results = json_object_new_array();
@@ -186,7 +188,13 @@ void report_end(struct perf_report *report, const char *error)
     double average = report->timings ? report->bus_sum / (double)report->timings : 0;
     const char *verdict = report->wrong ? "FAILED" : report->options->checks ? "OK" : "UNCHECKED";
 
+    json_object *counters = report->counters ? counters_change(report->counters) : NULL;
+
+    if (counters && !report->json)
+        counters_print(counters);
     if (report->json) {
+        if (counters)
+            json_object_object_add(report->json, "counters", json_object_get(counters));
         put_count(report->json, "wrong", report->wrong);
         put_real(report->json, "avg_busbw", average);
         json_object_object_add(report->json, "error", error ? json_object_new_string(error) : NULL);
@@ -198,4 +206,5 @@ void report_end(struct perf_report *report, const char *error)
         printf("# Out of bounds values : %" PRIu64 " %s\n", report->wrong, verdict);
         printf("# Avg bus bandwidth    : %g\n#\n", average);
     }
+    json_object_put(counters);
 }

@@ -15,6 +15,7 @@ struct perf_timing {
 struct perf_report {
     const struct perf_options *options;
     json_object *json, *results; /* NULL for a table */
+    json_object *counters;       /* as they were at the start */
     char algorithm[64];
     double bus_sum;
     size_t timings;

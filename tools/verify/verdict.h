@@ -4,6 +4,7 @@
 
 #include "conformance/check.h"
 
+#define VERDICT_MAX_RANKS 4
 #define VERDICT_MAX_FAILURES 4
 #define VERDICT_TEXT_BYTES 1280
 

@@ -1,4 +1,4 @@
-#include "perf/launch.h"
+#include "launch.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -186,12 +186,24 @@ static int derive_id(const struct launcher *launcher, const char *rendezvous, st
     return weft_get_unique_id_at(&self->id, host, (int)port, secret) == WEFT_OK ? 0 : EXIT_FAILURE;
 }
 
-int launch(long ranks, const char *rendezvous, rank_main *run, const void *argument)
+/* The end of the table if there is none. */
+static const struct launcher *find_launcher(void)
 {
     const struct launcher *launcher = launchers;
 
     while (launcher->name && !(*variable(launcher->rank) && *variable(launcher->nranks)))
         launcher++;
+    return launcher;
+}
+
+bool has_launcher(void)
+{
+    return find_launcher()->name != NULL;
+}
+
+int launch(long ranks, const char *rendezvous, rank_main *run, const void *argument)
+{
+    const struct launcher *launcher = find_launcher();
     struct launched self = { .rank = (int)number_in(variable(launcher->rank)),
                              .nranks = (int)number_in(variable(launcher->nranks)) };
     /* A launcher's job of one task is just a shell to start local ranks from. */

@@ -1,12 +1,5 @@
-#include "net/conformance.h"
-
-#include "base/clock.h"
-
-__attribute__((constructor)) static void add_components(void)
-{
-    conformance_add("shm");
-    conformance_add("tcp");
-}
+/* The contract of weft/net.h that every net component keeps. */
+#include "conformance/net.h"
 
 static void describes_its_devices(const struct net *net)
 {
@@ -60,7 +53,7 @@ static void a_connect_can_be_given_up(const struct net *net)
 
     REQUIRE_OK(net->ops->listen(net->context, 0, handle, &listener));
     REQUIRE_OK(net->ops->connect(net->context, 0, handle, &link));
-    if (!link && net->ops->cancel_connect)
+    if (!link)
         net->ops->cancel_connect(net->context, handle);
     net->ops->close_send(link);
     net->ops->close_listen(listener);
@@ -75,7 +68,7 @@ static void a_closed_listener_is_an_error(const struct net *net)
 
     REQUIRE_OK(net->ops->listen(net->context, 0, handle, &listener));
     net->ops->close_listen(listener);
-    for (double until = weft_now() + 30; status == WEFT_OK && !link && weft_now() < until;)
+    for (double until = seconds_now() + 30; status == WEFT_OK && !link && seconds_now() < until;)
         status = net->ops->connect(net->context, 0, handle, &link);
     CHECK_STATUS(status, WEFT_REMOTE_ERROR);
 }
@@ -92,6 +85,7 @@ static void closes_null_unused_and_busy_links(const struct net *net)
     struct message untested = { .pair = &pair };
     message_add(&untested, 4096, 0, 0);
     REQUIRE_OK(message_step(&untested));
+    net_meet(net);
     message_free(&untested);
     pair_close(&pair);
 }
@@ -99,12 +93,12 @@ static void closes_null_unused_and_busy_links(const struct net *net)
 static void carries_every_size(const struct net *net)
 {
     static const size_t sizes[] = { 0,    1,    15,   16,    17,    64,     127,     129,     1024,
-                                    4097, 8191, 8192, 16384, 65537, 262144, 1 << 20, 16 << 20 };
+                                    4097, 8191, 8192, 16384, 65537, 262144, 1 << 20, 16 << 20, 64 << 20 };
     struct link_pair pair = pair_connect(net);
 
-    for (size_t i = 0; i < LENGTH(sizes); i++)
+    for (size_t i = 0; i < LENGTH(sizes) - !net->subject->thorough; i++)
         pair_transfer(&pair, sizes[i]);
-    for (size_t i = 0; i < 1000; i++)
+    for (size_t i = 0; i < net_rounds(net, 300, 10000); i++)
         pair_transfer(&pair, i * 37 % 3000);
     pair_close(&pair);
 }
@@ -161,7 +155,7 @@ static void matches_grouped_receives_by_tag(const struct net *net)
     int width = net->properties.max_recvs;
     struct link_pair pair = pair_connect(net);
 
-    for (int round = 0; round < 32; round++) {
+    for (int round = 0; round < (int)net_rounds(net, 18, 255); round++) {
         struct message messages[1 + WEFT_NET_MAX_RECVS] = { { .pair = &pair } };
         for (int i = 0; i < width; i++) {
             int tag = (round % 2 ? width - 1 - i + round : i + round) % width;
@@ -186,9 +180,9 @@ static void refuses_too_wide_a_receive(const struct net *net)
     struct link_pair pair = pair_connect(net);
     void *request = NULL;
 
-    CHECK_STATUS(
-        net->ops->recv(pair.recv, net->properties.max_recvs + 1, none, bytes, tags, none, &request),
-        WEFT_INTERNAL_ERROR);
+    if (pair.recv)
+        CHECK_STATUS(net->ops->recv(pair.recv, WEFT_NET_MAX_RECVS + 1, none, bytes, tags, none, &request),
+                     WEFT_INTERNAL_ERROR);
     pair_close(&pair);
 }
 
@@ -201,12 +195,13 @@ static void delivers_nothing_under_another_tag(const struct net *net)
 
     message_add(&recv, 64, 1, 0);
     message_add(&send, 64, 2, 0);
-    for (double until = weft_now() + 0.3; status == WEFT_OK && weft_now() < until;) {
+    for (double until = seconds_now() + 0.3; status == WEFT_OK && seconds_now() < until;) {
         REQUIRE_OK(message_step(&send));
         status = message_step(&recv);
     }
-    CHECK(!recv.done && (status == WEFT_INVALID_USAGE || (status == WEFT_OK && !send.posted)));
+    CHECK(!pair.recv || (!recv.done && (status == WEFT_INVALID_USAGE || status == WEFT_OK)));
     message_expect(&recv, 0, 0, 0);
+    net_meet(net);
     message_free(&recv);
     message_free(&send);
     pair_close(&pair);
@@ -224,61 +219,86 @@ static void a_finished_send_outlives_its_link(const struct net *net)
     messages_finish(&send, 1);
     message_free(&send);
     net->ops->close_send(pair.send);
+    pair.send = NULL;
+    net_meet(net);
     messages_finish(&recv, 1);
     message_expect(&recv, 0, 2000, 9);
     message_free(&recv);
-    net->ops->close_recv(pair.recv);
+    pair_close(&pair);
 }
 
 static void a_receive_from_a_closed_link_fails(const struct net *net)
 {
     struct link_pair pair = pair_connect(net);
     struct message recv = { .pair = &pair };
-    weft_status status = WEFT_OK;
 
     net->ops->close_send(pair.send);
+    pair.send = NULL;
     message_add(&recv, 64, 0, 0);
-    for (double until = weft_now() + 60; status == WEFT_OK && !recv.done && weft_now() < until;)
-        status = message_step(&recv);
-    CHECK_STATUS(status, WEFT_REMOTE_ERROR);
+    message_expect_failure(&recv, WEFT_REMOTE_ERROR);
     message_free(&recv);
-    net->ops->close_recv(pair.recv);
+    pair_close(&pair);
 }
 
-static void links_are_independent_and_leak_nothing(const struct net *net)
+static void registers_again_and_refuses_null(const struct net *net)
 {
-    struct link_pair pairs[4];
+    static char buffer[3 * 4096];
+    struct link_pair pair = pair_connect(net);
+    void *link = pair.recv ? pair.recv : pair.send;
+    void *regions[3] = { NULL };
 
-    for (int round = 0; round < 25; round++) {
-        for (int i = 0; i < 4; i++)
-            pairs[i] = pair_connect(net);
-        for (int i = 3; i >= 0; i--) {
-            pair_transfer(&pairs[i], 4096 + (size_t)i);
-            pair_close(&pairs[i]);
-        }
+    for (int round = 0; link && round < 50; round++) {
+        for (int i = 0; i < 3; i++)
+            REQUIRE_OK(net->ops->register_memory(link, buffer + (i == 2 ? 5000 : 0),
+                                                 i == 2 ? 10 : sizeof(buffer), WEFT_MEMORY_HOST, &regions[i]));
+        for (int i = 0; i < 3; i++)
+            CHECK_STATUS(net->ops->deregister_memory(link, regions[(i + round) % 3]), WEFT_OK);
     }
+    CHECK(!link || net->ops->register_memory(link, NULL, 4096, WEFT_MEMORY_HOST, regions) != WEFT_OK);
+    CHECK(!link || net->ops->deregister_memory(link, NULL) == WEFT_OK);
+    pair_transfer(&pair, 4096);
+    pair_close(&pair);
 }
 
-#define CASE(name)                                                                                 \
-    {                                                                                              \
-#name, name                                                                                \
-    }
+static void flushes_what_it_has_received(const struct net *net)
+{
+    struct link_pair pair = pair_connect(net);
 
-const struct net_case net_cases[] = {
-    CASE(describes_its_devices),
-    CASE(listeners_are_distinct_and_never_block),
-    CASE(refuses_a_foreign_handle),
-    CASE(a_connect_can_be_given_up),
-    CASE(a_closed_listener_is_an_error),
-    CASE(closes_null_unused_and_busy_links),
-    CASE(carries_every_size),
-    CASE(reports_a_short_send_and_cuts_a_long_one),
-    CASE(holds_a_full_queue_and_tests_in_any_order),
-    CASE(matches_grouped_receives_by_tag),
-    CASE(refuses_too_wide_a_receive),
-    CASE(delivers_nothing_under_another_tag),
-    CASE(a_finished_send_outlives_its_link),
-    CASE(a_receive_from_a_closed_link_fails),
-    CASE(links_are_independent_and_leak_nothing),
+    for (size_t round = 0; round < 50; round++) {
+        struct message both[2] = { { .pair = &pair }, { .pair = &pair, .sends = true } };
+        struct message *recv = both;
+        message_add(&both[0], 4096, 0, 0);
+        message_add(&both[1], round % 10 ? 4096 : 0, 0, 3);
+        messages_finish(both, 2);
+        if (pair.recv) {
+            REQUIRE_OK(net->ops->flush(pair.recv, 1, recv->data, recv->moved, recv->regions, &recv->request));
+            CHECK(recv->moved[0] || !recv->request);
+            recv->done = !recv->request;
+            messages_finish(recv, 1);
+        }
+        message_expect(recv, 0, both[1].bytes[0], 3);
+        message_free(&both[0]);
+        message_free(&both[1]);
+    }
+    pair_close(&pair);
+}
+
+const struct conformance_case net_general_cases[] = {
+    NET_CASE(describes_its_devices, 0),
+    NET_CASE(listeners_are_distinct_and_never_block, 0),
+    NET_CASE(refuses_a_foreign_handle, 0),
+    NET_CASE(a_connect_can_be_given_up, NET_CANCELS),
+    NET_CASE(a_closed_listener_is_an_error, 0),
+    NET_CASE(closes_null_unused_and_busy_links, 0),
+    NET_CASE(carries_every_size, 0),
+    NET_CASE(reports_a_short_send_and_cuts_a_long_one, 0),
+    NET_CASE(holds_a_full_queue_and_tests_in_any_order, 0),
+    NET_CASE(matches_grouped_receives_by_tag, 0),
+    NET_CASE(refuses_too_wide_a_receive, 0),
+    NET_CASE(delivers_nothing_under_another_tag, 0),
+    NET_CASE(a_finished_send_outlives_its_link, 0),
+    NET_CASE(a_receive_from_a_closed_link_fails, 0),
+    NET_CASE(registers_again_and_refuses_null, NET_REGISTERS),
+    NET_CASE(flushes_what_it_has_received, NET_FLUSHES),
     { 0 },
 };

@@ -1,13 +1,17 @@
 /* Gets a job's ranks running, each with the same id. */
-#ifndef WEFT_PERF_LAUNCH_H
-#define WEFT_PERF_LAUNCH_H
+#ifndef WEFT_TOOLS_LAUNCH_H
+#define WEFT_TOOLS_LAUNCH_H
 
+#include <stdbool.h>
 #include <weft/weft.h>
 
 struct launched {
     int rank, nranks;
     weft_unique_id id;
 };
+
+/** Whether mpirun, srun or torchrun has started this process. */
+bool has_launcher(void);
 
 /** Returns an exit status. */
 typedef int rank_main(const struct launched *self, const void *argument);

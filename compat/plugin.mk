@@ -1,0 +1,29 @@
+# Net components as plugins for stock NCCL and RCCL. They sit beside libweft, which they load.
+# They are never unloaded, so that the component and its fused devices outlive a communicator.
+
+PLUGIN_ADAPTER := $(call objects,compat/plugin/adapter.c)
+$(PLUGIN_ADAPTER): INCLUDES := -Icompat -Icomponents
+
+# $(call net_plugin,HOST,COMPONENT,TABLE_NAME,CAN_FUSE)
+define net_plugin
+NET_PLUGINS += $(BUILD)/lib/lib$(1)-net-weft-$(2).so
+$(BUILD)/obj/compat/plugin/$(1)-$(2).o: compat/plugin/tables.c
+	@mkdir -p $$(@D)
+	$$(call QUIET,CC) $$(COMPILE) -Icompat -Icomponents -DPLUGIN_COMPONENT='"$(2)"' -DPLUGIN_NAME='"$(3)"' \
+		-DPLUGIN_FUSES=$(4) -DPLUGIN_FOR_RCCL=$(if $(filter rccl,$(1)),1,0) -c $$< -o $$@
+$(BUILD)/lib/lib$(1)-net-weft-$(2).so: $(BUILD)/obj/compat/plugin/$(1)-$(2).o $(PLUGIN_ADAPTER) \
+		$(BUILD)/lib/libweft.so
+	$$(call QUIET,LD) $$(LINK) $$(SHARED) -Wl,-z,nodelete $$(filter %.o,$$^) $$(USE_LIBWEFT) -o $$@
+endef
+
+$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),tcp,Weft-TCP,0)))
+ifeq ($(HAVE_VERBS),yes)
+$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),ib,Weft-IB,1)))
+$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),ibcast,Weft-IB-CAST,1)))
+endif
+EXTRA_TARGETS += $(NET_PLUGINS)
+
+.PHONY: install-net-plugins
+install: install-net-plugins
+install-net-plugins: $(NET_PLUGINS)
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/lib" $^

@@ -1,0 +1,84 @@
+/*
+ * A completion does not mean that a GPU sees the data. A read cannot pass earlier writes on the
+ * bus, so each port reads a byte back, over a queue pair that is connected to itself.
+ */
+#include <errno.h>
+#include <string.h>
+
+#include "common/verbs/link.h"
+
+static int connect_to_self(struct verbs_link *link, int index)
+{
+    struct verbs_member *member = &link->members[index];
+    struct ibv_qp_cap cap = { .max_send_wr = WEFT_NET_MAX_REQUESTS, .max_recv_wr = 1 };
+    struct verbs_endpoint self;
+
+    member->flush_qp = verbs_qp_create(link, index, &cap);
+    if (!member->flush_qp)
+        return errno;
+    verbs_endpoint_of(link, index, &self);
+    return verbs_qp_connect(link, index, member->flush_qp, &self, member->flush_qp->qp_num, 0);
+}
+
+static bool is_in_use(const struct verbs_link *link, int member)
+{
+    for (int i = 0; i < link->lane_count; i++)
+        if (link->usable[i] && link->lanes[i].member == member)
+            return true;
+    return false;
+}
+
+static int read_back(struct verbs_link *link, int member, const struct verbs_request *request)
+{
+    union verbs_work id = { .kind = VERBS_WORK_FLUSH,
+                            .lane = (uint16_t)member,
+                            .value = (uint16_t)(request - link->requests) };
+    struct ibv_sge sink = { (uintptr_t)&link->window->flushed, 1,
+                            link->window_region.members[member]->mr->lkey };
+    struct ibv_send_wr work = {
+        .wr_id = id.id,
+        .sg_list = &sink,
+        .num_sge = 1,
+        .opcode = IBV_WR_RDMA_READ,
+        .send_flags = IBV_SEND_SIGNALED,
+        .wr.rdma = { (uintptr_t)request->parts[0].data, request->parts[0].keys[member] },
+    };
+    struct ibv_send_wr *refused;
+
+    int error = link->members[member].flush_qp ? 0 : connect_to_self(link, member);
+    return error ? error : ibv_post_send(link->members[member].flush_qp, &work, &refused);
+}
+
+weft_status verbs_flush(void *link, int count, void *const data[], const size_t bytes[],
+                        void *const regions[], void **request)
+{
+    struct verbs_link *self = link;
+    struct verbs_request *made;
+    int last = count - 1;
+
+    *request = NULL;
+    while (last >= 0 && !bytes[last])
+        last--;
+    if (last < 0 || self->config->flush_disable || !regions || !regions[last])
+        return WEFT_OK;
+    weft_status status = verbs_request_take(self, &made);
+    if (!made)
+        return status;
+    status = verbs_request_add(made, data[last], 1, 0, regions[last]);
+    made->count = made->flushes_left = 0;
+    for (int i = 0; i < self->member_count && status == WEFT_OK; i++) {
+        if (!is_in_use(self, i))
+            continue;
+        int error = read_back(self, i, made);
+        made->flushes_left++;
+        if (error)
+            status = verbs_link_fail(self, WEFT_SYSTEM_ERROR,
+                                     "cannot flush through %s (%s); see the kernel's log",
+                                     self->members[i].nic->name, strerror(error));
+    }
+    if (status == WEFT_OK)
+        *request = made;
+    else
+        verbs_request_release(made);
+    return status;
+}

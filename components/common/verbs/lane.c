@@ -1,0 +1,187 @@
+/* Makes and connects queue pairs, and posts to them. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/verbs/link.h"
+
+#define RNR_TIMER 12   /* 0.64 ms */
+#define RNR_FOR_EVER 7 /* a slow receiver is no error */
+#define HOP_LIMIT 255
+#define PSN_MASK 0xffffffU
+#define PSN_STRIDE 0x4f1bbdU /* so that a late packet of an earlier phase is out of sequence */
+#define ARRIVALS_PER_POST 32
+
+struct ibv_qp *verbs_qp_create(struct verbs_link *link, int member, struct ibv_qp_cap *cap)
+{
+    const struct verbs_member *on = &link->members[member];
+
+    cap->max_send_sge = cap->max_recv_sge = 1;
+    struct ibv_qp_init_attr attr = { .qp_context = &link->fatal_event,
+                                     .send_cq = on->cq,
+                                     .recv_cq = on->cq,
+                                     .cap = *cap,
+                                     .qp_type = IBV_QPT_RC };
+    return on->nic->verbs.create_qp(on->nic->pd, &attr);
+}
+
+void verbs_endpoint_of(const struct verbs_link *link, int member, struct verbs_endpoint *endpoint)
+{
+    const struct verbs_port *port = link->members[member].port;
+
+    snprintf(endpoint->name, sizeof(endpoint->name), "%s", port->nic->name);
+    endpoint->gid = link->members[member].gid.gid;
+    endpoint->window_key =
+        link->window_region.count ? link->window_region.members[member]->mr->rkey : 0;
+    endpoint->max_write = port->attr.max_msg_sz;
+    endpoint->lid = port->attr.lid;
+    endpoint->port = port->number;
+    endpoint->mtu = (uint8_t)port->attr.active_mtu;
+    endpoint->is_ethernet = port->attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+}
+
+/* An InfiniBand GID names its subnet in bytes 6 and 7. */
+static struct ibv_ah_attr path_to(const struct verbs_link *link, const struct verbs_member *from,
+                                  const struct verbs_endpoint *peer)
+{
+    bool leaves_subnet =
+        !peer->is_ethernet && memcmp(from->gid.gid.raw + 6, peer->gid.raw + 6, 2) != 0;
+    uint16_t flid = leaves_subnet ? verbs_gid_flid(&peer->gid) : 0;
+    struct ibv_ah_attr path = {
+        .dlid = flid ? flid : peer->lid,
+        .sl = link->service_level,
+        .port_num = from->port->number,
+        .is_global =
+            peer->is_ethernet || leaves_subnet || (from->port->attr.flags & IBV_QPF_GRH_REQUIRED),
+    };
+    if (path.is_global)
+        path.grh = (struct ibv_global_route){ .dgid = peer->gid,
+                                              .sgid_index = (uint8_t)from->gid.gid_index,
+                                              .hop_limit = HOP_LIMIT,
+                                              .traffic_class = link->traffic_class };
+    return path;
+}
+
+int verbs_qp_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
+                     const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn)
+{
+    static const struct {
+        enum ibv_qp_state state;
+        int mask;
+    } steps[] = {
+        { IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
+        { IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
+        { IBV_QPS_RTS, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+                           IBV_QP_MAX_QP_RD_ATOMIC },
+    };
+    const struct verbs_member *from = &link->members[member];
+    struct ibv_qp_attr attr = {
+        .pkey_index = (uint16_t)link->config->pkey_index,
+        .port_num = from->port->number,
+        .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
+        .ah_attr = path_to(link, from, peer),
+        .path_mtu = MIN(from->port->attr.active_mtu, (enum ibv_mtu)peer->mtu),
+        .dest_qp_num = peer_qp,
+        .rq_psn = psn,
+        .sq_psn = psn,
+        .max_dest_rd_atomic = 1,
+        .max_rd_atomic = 1,
+        .min_rnr_timer = RNR_TIMER,
+        .timeout = (uint8_t)link->config->timeout,
+        .retry_cnt = (uint8_t)link->config->retry_count,
+        .rnr_retry = RNR_FOR_EVER,
+    };
+    int error = 0;
+
+    for (size_t i = 0; i < sizeof(steps) / sizeof(steps[0]) && !error; i++) {
+        attr.qp_state = steps[i].state;
+        error = from->nic->verbs.modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
+    }
+    return error;
+}
+
+int verbs_lane_connect(struct verbs_link *link, int lane)
+{
+    const struct verbs_library *verbs = &link->transport->verbs;
+    struct verbs_lane *self = &link->lanes[lane];
+    struct ibv_ece ece = link->peer.qps[lane].ece;
+
+    /* The options are optional: a device that refuses another vendor's still connects. */
+    if (link->config->ece && link->peer.qps[lane].has_ece && verbs->set_ece)
+        verbs->set_ece(self->qp, &ece);
+    self->room = link->depth - VERBS_CONTROL_DEPTH;
+    int error =
+        verbs_qp_connect(link, self->member, self->qp, &link->peer.members[self->peer_member],
+                         link->peer.qps[lane].number, self->phase * PSN_STRIDE & PSN_MASK);
+    return error || link->sends ? error : verbs_lane_expect(link, lane, link->depth);
+}
+
+void verbs_lane_set_state(struct verbs_link *link, int lane, enum ibv_qp_state state)
+{
+    struct ibv_qp_attr attr = { .qp_state = state };
+    link->transport->verbs.modify_qp(link->lanes[lane].qp, &attr, IBV_QP_STATE);
+}
+
+int verbs_lane_expect(struct verbs_link *link, int lane, int count)
+{
+    struct ibv_recv_wr works[ARRIVALS_PER_POST];
+    struct ibv_recv_wr *refused;
+    int error = 0;
+
+    for (; count > 0 && !error; count -= ARRIVALS_PER_POST) {
+        int batch = MIN(count, ARRIVALS_PER_POST);
+        for (int i = 0; i < batch; i++)
+            works[i] = (struct ibv_recv_wr){
+                .wr_id = verbs_work_id(link, VERBS_WORK_ARRIVAL, lane, 0),
+                .next = i + 1 < batch ? &works[i + 1] : NULL,
+            };
+        error = ibv_post_recv(link->lanes[lane].qp, works, &refused);
+    }
+    return error;
+}
+
+void verbs_lane_post(struct verbs_link *link, int lane, struct ibv_send_wr *first, int count)
+{
+    struct ibv_send_wr *refused;
+    char name[256];
+
+    for (int i = 0; i < count; i++)
+        first[i].next = i + 1 < count ? &first[i + 1] : NULL;
+    first[count - 1].send_flags |= IBV_SEND_SIGNALED;
+    int error = ibv_post_send(link->lanes[lane].qp, first, &refused);
+
+    /* Some drivers refuse work for a queue pair that has just failed; its completion tells why. */
+    if (error == EINVAL && link->failover)
+        verbs_rail_failed(link, lane, "its queue pair takes no more work");
+    else if (error)
+        verbs_link_fail(link, WEFT_SYSTEM_ERROR, "cannot post from %s (%s); see the kernel's log",
+                        verbs_lane_name(link, lane, name, sizeof(name)), strerror(error));
+}
+
+void verbs_lane_address_window(const struct verbs_link *link, int lane, const void *local,
+                               const void *as_at_peer, size_t bytes, struct ibv_send_wr *work)
+{
+    const struct verbs_lane *self = &link->lanes[lane];
+
+    *work->sg_list = (struct ibv_sge){ (uintptr_t)local, (uint32_t)bytes,
+                                       link->window_region.members[self->member]->mr->lkey };
+    work->num_sge = bytes != 0;
+    work->wr.rdma.remote_addr =
+        link->peer.window + ((uintptr_t)as_at_peer - (uintptr_t)link->window);
+    work->wr.rdma.rkey = link->peer.members[self->peer_member].window_key;
+}
+
+const char *verbs_lane_name(const struct verbs_link *link, int lane, char *text, size_t size)
+{
+    const struct verbs_member *here = &link->members[link->lanes[lane].member];
+    const struct verbs_endpoint *there = &link->peer.members[link->lanes[lane].peer_member];
+    char ours[INET6_ADDRSTRLEN];
+    char theirs[INET6_ADDRSTRLEN];
+
+    snprintf(text, size, "%s:%d (%s) to %s:%d (%s) on %s", here->nic->name, here->port->number,
+             verbs_gid_text(&here->gid.gid, ours), there->name, there->port,
+             verbs_gid_text(&there->gid, theirs), link->peer.host);
+    return text;
+}

@@ -1,0 +1,293 @@
+#include "common/verbs/link.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define MIN_DEPTH 4
+
+weft_status verbs_link_create(const struct verbs_transport *transport, bool sends, int socket,
+                              struct verbs_link **link)
+{
+    struct verbs_link *made = calloc(1, sizeof(*made));
+
+    *link = made;
+    if (!made) {
+        close(socket);
+        return transport->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot make a link");
+    }
+    made->transport = transport;
+    made->services = transport->services;
+    made->config = transport->config;
+    made->sends = sends;
+    made->socket = socket;
+    made->fatal_event = VERBS_NO_EVENT;
+    for (int i = 0; i < VERBS_SLOTS; i++)
+        made->slots[i].clearing_lane = -1;
+    return WEFT_OK;
+}
+
+weft_status verbs_link_add_member(struct verbs_link *link, const struct verbs_port *port)
+{
+    struct verbs_member *member = &link->members[link->member_count++];
+
+    *member = (struct verbs_member){
+        .port = port, .nic = port->nic, .gid = port->gid, .port_events = port->nic->port_events
+    };
+    if (port->nic->is_dead && link->config->async_errors)
+        return verbs_link_fail(link, WEFT_SYSTEM_ERROR,
+                               "%s has had a fatal error; see the kernel's log", port->nic->name);
+    /* A port that is down keeps the GID that it had, and may get it back. */
+    if (verbs_port_is_up(member) &&
+        !verbs_gid_relocate(port->nic, port->number, &port->attr, &member->gid))
+        verbs_gid_choose(port->nic, port->number, &port->attr, link->config, &member->gid);
+    return WEFT_OK;
+}
+
+static weft_status fail_to_make(struct verbs_link *link, int member, const char *what)
+{
+    int error = errno;
+    char advice[160];
+
+    return verbs_link_fail(link, WEFT_SYSTEM_ERROR, "cannot make %s on %s (%s): %s", what,
+                           link->members[member].nic->name, strerror(error),
+                           verbs_locked_memory_advice(advice, sizeof(advice)));
+}
+
+static weft_status make_window(struct verbs_link *link)
+{
+    size_t lanes = (size_t)link->lane_count;
+    size_t bytes = sizeof(struct verbs_window) + lanes * lanes * sizeof(uint64_t);
+    weft_status status = WEFT_OK;
+
+    void *window = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (window == MAP_FAILED)
+        return link->services->fail(WEFT_SYSTEM_ERROR, errno, "cannot map a link's ring");
+    link->window = window;
+    link->window_bytes = bytes;
+    link->window->clapper = 1;
+    struct verbs_buffer buffer = { .data = window, .bytes = bytes, .memory = WEFT_MEMORY_HOST };
+    for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
+        status =
+            verbs_region_add(link->services, &link->window_region, link->members[i].nic, &buffer);
+    return status;
+}
+
+/* When a lane fails, all of its work requests complete, so the CQ has room for every one. */
+static weft_status make_completion_queues(struct verbs_link *link)
+{
+    int lanes_each = howmany(link->lane_count, link->member_count);
+    int queues = link->sends ? lanes_each : 2 * lanes_each;
+    int flushes = link->sends ? 0 : WEFT_NET_MAX_REQUESTS;
+
+    link->depth = (link->sends ? 2 * VERBS_SLOTS : VERBS_SLOTS) + VERBS_CONTROL_DEPTH;
+    for (int i = 0; i < link->member_count; i++) {
+        const struct ibv_device_attr *attr = &link->members[i].nic->attr;
+        link->depth = MIN(link->depth, MIN(attr->max_qp_wr, (attr->max_cqe - flushes) / queues));
+    }
+    link->depth = MAX(link->depth, MIN_DEPTH);
+    for (int i = 0; i < link->member_count; i++) {
+        struct verbs_member *member = &link->members[i];
+        member->cq = member->nic->verbs.create_cq(
+            member->nic->context, queues * link->depth + flushes, &link->fatal_event, NULL, 0);
+        if (!member->cq)
+            return fail_to_make(link, i, "a completion queue");
+    }
+    return WEFT_OK;
+}
+
+static weft_status make_lane(struct verbs_link *link, int index)
+{
+    struct verbs_lane *lane = &link->lanes[index];
+    uint32_t inline_bytes =
+        !link->sends && link->config->inline_cts ? sizeof(link->window->ring[0]) : 0;
+
+    lane->member = index % link->member_count;
+    lane->peer_member = index % (int)link->peer.member_count;
+    /* Devices do not tell how much they can inline, so ask for less until they agree. */
+    for (;; inline_bytes = inline_bytes > sizeof(struct verbs_clearance) ? inline_bytes / 2 : 0) {
+        struct ibv_qp_cap cap = { .max_send_wr = (uint32_t)link->depth,
+                                  .max_recv_wr = link->sends ? 1 : (uint32_t)link->depth,
+                                  .max_inline_data = inline_bytes };
+        lane->qp = verbs_qp_create(link, lane->member, &cap);
+        if (lane->qp || !inline_bytes)
+            break;
+    }
+    lane->max_inline = inline_bytes;
+    link->usable[index] = true;
+    verbs_publish(link, index);
+    return lane->qp ? WEFT_OK : fail_to_make(link, lane->member, "a queue pair");
+}
+
+static weft_status prepare_to_send(struct verbs_link *link)
+{
+    const struct verbs_scheduler *scheduler = link->transport->scheduler;
+    int speeds[VERBS_MAX_LANES];
+
+    link->adaptive = link->config->adaptive_routing != 0;
+    link->max_write = (size_t)1 << 30;
+    for (int i = 0; i < link->lane_count; i++) {
+        const struct verbs_port *port = link->members[link->lanes[i].member].port;
+        const struct verbs_endpoint *peer = &link->peer.members[link->lanes[i].peer_member];
+        speeds[i] = port->speed;
+        link->max_write = MIN(link->max_write, MIN(port->attr.max_msg_sz, peer->max_write));
+        if (link->config->adaptive_routing < 0 && peer->is_ethernet)
+            link->adaptive = false;
+    }
+    link->chunks = calloc(VERBS_SLOTS * (size_t)link->lane_count, sizeof(*link->chunks));
+    if (link->chunks && scheduler)
+        link->schedule = scheduler->create(link->services, link->config, link->lane_count, speeds);
+    if (!link->chunks || (scheduler && !link->schedule))
+        return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot make a link");
+    return WEFT_OK;
+}
+
+weft_status verbs_link_equip(struct verbs_link *link, int qps_per_member)
+{
+    link->rail_count = MAX(link->member_count, (int)link->peer.member_count);
+    if (qps_per_member * link->rail_count > VERBS_MAX_LANES) {
+        qps_per_member = VERBS_MAX_LANES / link->rail_count;
+        link->services->log(WEFT_LOG_WARN,
+                            "a link has at most %d queue pairs, so qps_per_connection is cut to %d",
+                            VERBS_MAX_LANES, qps_per_member);
+    }
+    link->lanes = calloc((size_t)qps_per_member * (size_t)link->rail_count, sizeof(*link->lanes));
+    if (!link->lanes)
+        return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot make a link");
+    link->lane_count = qps_per_member * link->rail_count;
+
+    weft_status status = make_window(link);
+    if (status == WEFT_OK)
+        status = make_completion_queues(link);
+    for (int i = 0; i < link->lane_count && status == WEFT_OK; i++)
+        status = make_lane(link, i);
+    return status == WEFT_OK && link->sends ? prepare_to_send(link) : status;
+}
+
+/* The last board tells the sender of chunks whose acknowledgement it may never get. */
+static void say_farewell(struct verbs_link *link)
+{
+    if (link->socket < 0)
+        return;
+    if (!link->sends && link->sequence)
+        send(link->socket, (const void *)link->window->board,
+             (size_t)link->lane_count * sizeof(uint64_t), MSG_NOSIGNAL);
+    shutdown(link->socket, SHUT_RDWR); /* a forked child may hold the descriptor too */
+    close(link->socket);
+    link->socket = -1;
+}
+
+void verbs_link_close(void *link)
+{
+    struct verbs_link *self = link;
+
+    if (!self)
+        return;
+    const struct verbs_library *verbs = &self->transport->verbs;
+    say_farewell(self);
+    for (int i = 0; i < self->lane_count; i++)
+        if (self->lanes[i].qp)
+            verbs->destroy_qp(self->lanes[i].qp);
+    for (int i = 0; i < self->member_count; i++) {
+        if (self->members[i].flush_qp)
+            verbs->destroy_qp(self->members[i].flush_qp);
+        if (self->members[i].cq)
+            verbs->destroy_cq(self->members[i].cq);
+    }
+    verbs_region_release(&self->window_region);
+    verbs_region_release(&self->staging_region);
+    if (self->window)
+        munmap(self->window, self->window_bytes);
+    if (self->schedule)
+        self->transport->scheduler->destroy(self->schedule);
+    free(self->gate_state);
+    free(self->staging);
+    free(self->chunks);
+    free(self->lanes);
+    free(self);
+}
+
+weft_status verbs_link_fail(struct verbs_link *link, weft_status status, const char *format, ...)
+{
+    va_list arguments;
+
+    if (link->failure == WEFT_OK) {
+        va_start(arguments, format);
+        vsnprintf(link->failure_text, sizeof(link->failure_text), format, arguments);
+        va_end(arguments);
+        link->failure = status;
+        for (int i = 0; i < link->lane_count; i++)
+            if (link->lanes[i].qp)
+                verbs_lane_set_state(link, i, IBV_QPS_ERR);
+        if (link->ticked_at) /* during setup, the socket must still carry the reason */
+            say_farewell(link);
+    }
+    return verbs_link_status(link);
+}
+
+weft_status verbs_link_status(const struct verbs_link *link)
+{
+    if (link->failure == WEFT_OK)
+        return WEFT_OK;
+    return link->services->fail(link->failure, 0, "%s", link->failure_text);
+}
+
+int verbs_link_next_lane(struct verbs_link *link)
+{
+    for (int tried = 0; tried < link->lane_count; tried++) {
+        link->next_lane = (link->next_lane + 1) % link->lane_count;
+        if (link->usable[link->next_lane])
+            break;
+    }
+    return link->next_lane;
+}
+
+static weft_status register_buffer(const struct verbs_link *link, struct verbs_buffer buffer,
+                                   void **region)
+{
+    struct verbs_region *made = calloc(1, sizeof(*made));
+    weft_status status = WEFT_OK;
+
+    *region = NULL;
+    if (!made)
+        return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot register memory");
+    buffer.may_be_read_only = link->sends;
+    buffer.relaxed_ordering = link->config->relaxed_ordering;
+    for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
+        status = verbs_region_add(link->services, made, link->members[i].nic, &buffer);
+    if (status == WEFT_OK)
+        *region = made;
+    else
+        free(made);
+    return status;
+}
+
+weft_status verbs_register(void *link, void *data, size_t bytes, unsigned memory, void **region)
+{
+    struct verbs_buffer buffer = { .data = data,
+                                   .bytes = bytes,
+                                   .memory = memory & ~(unsigned)WEFT_MEMORY_DMABUF };
+    return register_buffer(link, buffer, region);
+}
+
+weft_status verbs_register_dmabuf(void *link, void *data, size_t bytes, uint64_t offset, int fd,
+                                  void **region)
+{
+    struct verbs_buffer buffer = { data, bytes, WEFT_MEMORY_DMABUF, fd, offset, false, false };
+    return register_buffer(link, buffer, region);
+}
+
+weft_status verbs_deregister(void *link, void *region)
+{
+    (void)link;
+    if (region)
+        verbs_region_release(region);
+    free(region);
+    return WEFT_OK;
+}

@@ -1,0 +1,184 @@
+#include "common/verbs/memory.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define WRITABLE (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
+
+const char *verbs_locked_memory_advice(char *text, size_t size)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return "the machine or the device is short of resources; see the kernel's log";
+    snprintf(text, size,
+             "the locked-memory limit is %llu KiB; raise it with `ulimit -l unlimited`, or "
+             "`--ulimit memlock=-1` for a container",
+             (unsigned long long)limit.rlim_cur / 1024);
+    return text;
+}
+
+/* The number of registrations that start at or before @p start. */
+static size_t count_up_to(const struct verbs_nic *nic, uintptr_t start)
+{
+    size_t low = 0;
+
+    for (size_t high = nic->cached; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (nic->cache[middle]->start <= start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct verbs_registration *find(const struct verbs_registration *wanted,
+                                       const struct verbs_buffer *buffer)
+{
+    unsigned needed = wanted->access & ~(buffer->may_be_read_only ? (unsigned)WRITABLE : 0);
+
+    for (size_t i = count_up_to(wanted->nic, wanted->start); i-- > 0;) {
+        struct verbs_registration *each = wanted->nic->cache[i];
+        if (each->end >= wanted->end && (each->access & needed) == needed &&
+            !((each->access ^ needed) & IBV_ACCESS_RELAXED_ORDERING))
+            return each;
+    }
+    return NULL;
+}
+
+static struct ibv_mr *pin(struct verbs_registration *wanted, const struct verbs_buffer *buffer)
+{
+    const struct verbs_nic *nic = wanted->nic;
+    size_t into_page = (uintptr_t)buffer->data - wanted->start;
+    void *page = (char *)buffer->data - into_page;
+    size_t bytes = wanted->end - wanted->start;
+
+    if (buffer->memory == WEFT_MEMORY_DMABUF) {
+        /* NCCL gives the offset of the buffer's page, other callers that of the buffer. */
+        uint64_t offset = buffer->dmabuf_offset & ~((uint64_t)getpagesize() - 1);
+        errno = EOPNOTSUPP;
+        return nic->has_dmabuf ? nic->verbs.reg_dmabuf_mr(nic->pd, offset, bytes, wanted->start,
+                                                          buffer->dmabuf, (int)wanted->access)
+                               : NULL;
+    }
+    struct ibv_mr *mr = nic->verbs.reg_mr(nic->pd, page, bytes, wanted->start, wanted->access);
+    if (mr || errno != EFAULT || !buffer->may_be_read_only)
+        return mr;
+    wanted->access &= ~(unsigned)WRITABLE;
+    return nic->verbs.reg_mr(nic->pd, page, bytes, wanted->start, wanted->access);
+}
+
+static struct verbs_registration *insert(const struct verbs_registration *wanted,
+                                         const struct verbs_buffer *buffer)
+{
+    struct verbs_nic *nic = wanted->nic;
+
+    if (nic->cached == nic->cache_room) {
+        size_t room = MAX(32, 2 * nic->cache_room);
+        void *larger = reallocarray(nic->cache, room, sizeof(void *));
+        if (!larger)
+            return NULL;
+        nic->cache = larger;
+        nic->cache_room = room;
+    }
+    struct verbs_registration *made = malloc(sizeof(*made));
+    if (!made)
+        return NULL;
+    *made = *wanted;
+    made->mr = pin(made, buffer);
+    if (!made->mr) {
+        free(made);
+        return NULL;
+    }
+    size_t at = count_up_to(nic, made->start);
+    memmove(&nic->cache[at + 1], &nic->cache[at], (nic->cached++ - at) * sizeof(void *));
+    nic->cache[at] = made;
+    return made;
+}
+
+static const char *advice_for(const struct verbs_buffer *buffer, int error, char *text, size_t size)
+{
+    if (buffer->memory == WEFT_MEMORY_DMABUF)
+        return "check that the descriptor covers the buffer and that the driver has DMA-BUF";
+    if (error == ENOMEM || error == EPERM || error == EAGAIN)
+        return verbs_locked_memory_advice(text, size);
+    if (buffer->memory == WEFT_MEMORY_DEVICE)
+        return "GPU memory needs a peer-memory module or DMA-BUF";
+    return "check that the whole buffer is mapped, and writable if it receives";
+}
+
+weft_status verbs_region_add(const struct weft_services *services, struct verbs_region *region,
+                             struct verbs_nic *nic, const struct verbs_buffer *buffer)
+{
+    uintptr_t page = (uintptr_t)getpagesize();
+    uintptr_t address = (uintptr_t)buffer->data;
+    const struct verbs_registration wanted = {
+        .nic = nic,
+        .start = address - address % page,
+        .end = roundup(address + MAX(buffer->bytes, 1), page),
+        .access = WRITABLE | (buffer->relaxed_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0),
+    };
+    char advice[160];
+
+    if (!address || buffer->bytes > UINTPTR_MAX - page - address) {
+        verbs_region_release(region);
+        return services->fail(WEFT_INVALID_ARGUMENT, 0, "cannot register %zu bytes at %p",
+                              buffer->bytes, buffer->data);
+    }
+    pthread_mutex_lock(&nic->cache_lock);
+    struct verbs_registration *found = find(&wanted, buffer);
+    if (!found)
+        found = insert(&wanted, buffer);
+    int error = errno;
+    if (found)
+        found->users++;
+    pthread_mutex_unlock(&nic->cache_lock);
+
+    if (found) {
+        region->members[region->count++] = found;
+        return WEFT_OK;
+    }
+    verbs_region_release(region);
+    return services->fail(WEFT_SYSTEM_ERROR, error, "cannot register %zu KiB more with %s: %s",
+                          (wanted.end - wanted.start) / 1024, nic->name,
+                          advice_for(buffer, error, advice, sizeof(advice)));
+}
+
+static void release(struct verbs_registration *registration)
+{
+    struct verbs_nic *nic = registration->nic;
+
+    pthread_mutex_lock(&nic->cache_lock);
+    bool is_last = --registration->users == 0;
+    if (is_last) {
+        size_t at = count_up_to(nic, registration->start) - 1;
+        while (nic->cache[at] != registration)
+            at--;
+        memmove(&nic->cache[at], &nic->cache[at + 1], (--nic->cached - at) * sizeof(void *));
+    }
+    pthread_mutex_unlock(&nic->cache_lock);
+    if (is_last) {
+        nic->verbs.dereg_mr(registration->mr);
+        free(registration);
+    }
+}
+
+void verbs_region_release(struct verbs_region *region)
+{
+    while (region->count)
+        release(region->members[--region->count]);
+}
+
+bool verbs_region_holds(const struct verbs_region *region, const void *data, size_t bytes)
+{
+    const struct verbs_registration *first = region->members[0];
+    uintptr_t address = (uintptr_t)data;
+
+    return address >= first->start && address <= first->end && bytes <= first->end - address;
+}

@@ -1,0 +1,47 @@
+/*
+ * Registered memory. A device's cache holds a registration only while somebody holds a region in
+ * it, so none can outlive its buffer and then serve another that got the same address.
+ */
+#ifndef WEFT_VERBS_MEMORY_H
+#define WEFT_VERBS_MEMORY_H
+
+#include <weft/net.h>
+
+#include "common/verbs/nic.h"
+
+struct verbs_registration {
+    struct verbs_nic *nic;
+    struct ibv_mr *mr;
+    uintptr_t start, end; /* whole pages */
+    unsigned access;
+    size_t users;
+};
+
+/** A buffer on each member of a device. */
+struct verbs_region {
+    int count;
+    struct verbs_registration *members[WEFT_NET_MAX_MEMBERS];
+};
+
+struct verbs_buffer {
+    const void *data;
+    size_t bytes;
+    unsigned memory;
+    int dmabuf; /* if memory is WEFT_MEMORY_DMABUF */
+    uint64_t dmabuf_offset;
+    bool may_be_read_only;
+    bool relaxed_ordering;
+};
+
+/** Add @p nic to @p region, which starts zeroed. On failure the whole region is released. */
+weft_status verbs_region_add(const struct weft_services *services, struct verbs_region *region,
+                             struct verbs_nic *nic, const struct verbs_buffer *buffer);
+
+void verbs_region_release(struct verbs_region *region);
+
+bool verbs_region_holds(const struct verbs_region *region, const void *data, size_t bytes);
+
+/** "the locked-memory limit is ...", for the errors of calls that pin memory. */
+const char *verbs_locked_memory_advice(char *text, size_t size);
+
+#endif

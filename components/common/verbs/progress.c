@@ -1,0 +1,221 @@
+/* Drives a link from its caller's thread: completions at once, and the rest every tick. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/verbs/link.h"
+
+#define COMPLETIONS_PER_POLL 16
+#define TICK_NS 10000000U
+#define QUIET_TICKS 100 /* without a completion, after which the lanes are tested */
+#define CLOSING_TICKS 5 /* for what the peer sent before it closed to come in */
+
+static const char *likely_cause(enum ibv_wc_status status)
+{
+    switch (status) {
+    case IBV_WC_RETRY_EXC_ERR:
+        return "the peer does not answer: it has died, a link is down, the GIDs are on networks "
+               "that do not meet, or congestion needs a higher timeout (NCCL_IB_TIMEOUT)";
+    case IBV_WC_WR_FLUSH_ERR:
+        return "the queue pair was stopped; see the peer's log and the kernel's";
+    case IBV_WC_REM_ACCESS_ERR:
+        return "the peer's buffer is no longer registered, or PCI access control (ACS, IOMMU) "
+               "blocks its NIC";
+    case IBV_WC_LOC_PROT_ERR:
+    case IBV_WC_LOC_ACCESS_ERR:
+        return "the buffer was deregistered too early, or PCI access control (ACS, IOMMU) blocks "
+               "the NIC";
+    case IBV_WC_LOC_LEN_ERR:
+    case IBV_WC_REM_INV_REQ_ERR:
+        return "the two ports may disagree on the MTU";
+    case IBV_WC_LOC_QP_OP_ERR:
+        return "the port may have lost its link, address or route";
+    default:
+        return "see the kernel's log at both ends";
+    }
+}
+
+static void take_error(struct verbs_link *link, union verbs_work work, const struct ibv_wc *wc)
+{
+    bool path_failed = wc->status == IBV_WC_RETRY_EXC_ERR || wc->status == IBV_WC_WR_FLUSH_ERR ||
+                       wc->status == IBV_WC_LOC_QP_OP_ERR;
+    char cause[320];
+    char name[256];
+
+    if (link->failure != WEFT_OK)
+        return;
+    snprintf(cause, sizeof(cause), "%s (status %d, vendor error %#x); %s",
+             link->transport->verbs.wc_status_str(wc->status), wc->status, wc->vendor_err,
+             likely_cause(wc->status));
+    if (!path_failed)
+        verbs_link_fail(link, WEFT_REMOTE_ERROR, "from %s: %s",
+                        verbs_lane_name(link, work.lane, name, sizeof(name)), cause);
+    else if (!link->lanes[work.lane].draining)
+        verbs_rail_failed(link, work.lane, cause);
+    if (work.kind == VERBS_WORK_ARRIVAL)
+        verbs_lane_drained(link, work.lane);
+}
+
+static void take_arrival(struct verbs_link *link, int lane, const struct ibv_wc *wc)
+{
+    link->lanes[lane].delivered++;
+    verbs_publish(link, lane);
+    verbs_recv_arrived(link, ntohl(wc->imm_data), wc->byte_len);
+    if (link->failure != WEFT_OK || link->lanes[lane].draining)
+        return;
+    int error = verbs_lane_expect(link, lane, 1);
+    if (error)
+        verbs_rail_failed(link, lane, strerror(error));
+}
+
+static void take_flush(struct verbs_link *link, union verbs_work work, const struct ibv_wc *wc)
+{
+    struct verbs_request *request = &link->requests[work.value];
+
+    if (wc->status != IBV_WC_SUCCESS)
+        verbs_link_fail(link, WEFT_REMOTE_ERROR, "a flush through %s failed: %s; %s",
+                        link->members[work.lane].nic->name,
+                        link->transport->verbs.wc_status_str(wc->status), likely_cause(wc->status));
+    else if (link->failure == WEFT_OK)
+        request->done = --request->flushes_left == 0;
+}
+
+static void take_success(struct verbs_link *link, union verbs_work work)
+{
+    struct verbs_lane *lane = &link->lanes[work.lane];
+
+    switch (work.kind) {
+    case VERBS_WORK_CHUNK:
+        verbs_send_delivered(link, work.lane);
+        lane->room += work.value;
+        break;
+    case VERBS_WORK_PART:
+        lane->room += work.value;
+        break;
+    case VERBS_WORK_CLEARANCE:
+        link->slots[work.value].clearing_lane = -1;
+        lane->room++;
+        break;
+    case VERBS_WORK_LOOK:
+        verbs_board_arrived(link, work.lane);
+        break;
+    default:
+        lane->ringing = false;
+    }
+}
+
+static void take_completion(struct verbs_link *link, const struct ibv_wc *wc)
+{
+    union verbs_work work = { .id = wc->wr_id };
+
+    if (work.kind == VERBS_WORK_FLUSH)
+        take_flush(link, work, wc);
+    else if (work.phase != link->lanes[work.lane].phase)
+        return; /* from before the lane failed */
+    else if (wc->status != IBV_WC_SUCCESS)
+        take_error(link, work, wc);
+    else if (work.kind == VERBS_WORK_ARRIVAL)
+        take_arrival(link, work.lane, wc);
+    else if (link->failure == WEFT_OK)
+        take_success(link, work);
+}
+
+static void poll_member(struct verbs_link *link, const struct verbs_member *member)
+{
+    struct ibv_wc completions[COMPLETIONS_PER_POLL];
+    int count;
+
+    do {
+        count = ibv_poll_cq(member->cq, COMPLETIONS_PER_POLL, completions);
+        for (int i = 0; i < count; i++)
+            take_completion(link, &completions[i]);
+        if (count > 0)
+            link->quiet_ticks = 0;
+    } while (count == COMPLETIONS_PER_POLL);
+    if (count < 0)
+        verbs_link_fail(link, WEFT_SYSTEM_ERROR, "cannot poll %s; see the kernel's log",
+                        member->nic->name);
+}
+
+/* Only an orderly end counts. The socket may run over a failed rail, and time out with it. */
+static void watch_peer(struct verbs_link *link)
+{
+    if (link->socket >= 0 && !link->peer_closed) {
+        ssize_t got = recv(link->socket, (char *)link->farewell + link->farewell_bytes,
+                           sizeof(link->farewell) - link->farewell_bytes, 0);
+        link->farewell_bytes += got > 0 ? (size_t)got : 0;
+        link->peer_closed = got == 0;
+        if (got < 0 && errno != EAGAIN) {
+            close(link->socket);
+            link->socket = -1;
+        }
+    }
+    if (!link->peer_closed || ++link->ticks_since_close < CLOSING_TICKS)
+        return;
+    verbs_take_farewell(link);
+    verbs_link_fail(link, WEFT_REMOTE_ERROR, "the peer on %s has closed the link; see its log",
+                    link->peer.host);
+}
+
+static void watch_device(struct verbs_link *link, int index, uint64_t now)
+{
+    struct verbs_member *member = &link->members[index];
+
+    verbs_nic_read_events(link->services, member->nic, now);
+    int event = member->nic->is_dead ? IBV_EVENT_DEVICE_FATAL : link->fatal_event;
+    if (event != VERBS_NO_EVENT && link->config->async_errors)
+        verbs_link_fail(link, WEFT_SYSTEM_ERROR,
+                        "the link from %s to %s had a fatal event (%s); see the kernel's log",
+                        member->nic->name, link->peer.host,
+                        link->transport->verbs.event_type_str((enum ibv_event_type)event));
+    unsigned port_events = member->nic->port_events;
+    if (port_events != member->port_events && !verbs_port_is_up(member))
+        verbs_port_failed(link, index);
+    member->port_events = port_events;
+}
+
+static void tick(struct verbs_link *link, uint64_t now)
+{
+    link->ticked_at = now;
+    for (int i = 0; i < link->member_count; i++)
+        watch_device(link, i, now);
+    watch_peer(link);
+    verbs_tend_lanes(link, ++link->quiet_ticks % QUIET_TICKS == 0);
+}
+
+void verbs_progress(struct verbs_link *link)
+{
+    for (int i = 0; i < link->member_count; i++)
+        poll_member(link, &link->members[i]);
+    if (link->failure != WEFT_OK)
+        return;
+    if (atomic_load_explicit(&link->window->bell, memory_order_relaxed)) {
+        link->window->bell = 0;
+        verbs_tend_lanes(link, true);
+    }
+    uint64_t now = verbs_clock(CLOCK_MONOTONIC_COARSE);
+    if (now - link->ticked_at >= TICK_NS)
+        tick(link, now);
+    if (link->has_backlog) {
+        link->has_backlog = false;
+        (link->sends ? verbs_send_backlog : verbs_recv_backlog)(link);
+    }
+}
+
+weft_status verbs_test(void *request, bool *done, size_t bytes[])
+{
+    struct verbs_request *self = request;
+
+    if (!self->done)
+        verbs_progress(self->link);
+    *done = self->done;
+    if (!self->done)
+        return verbs_link_status(self->link);
+    for (int i = 0; bytes && i < self->count; i++)
+        bytes[i] = self->parts[i].bytes;
+    verbs_request_release(self);
+    return WEFT_OK;
+}

@@ -1,0 +1,28 @@
+#include "common/verbs/route.h"
+
+#include <sys/param.h>
+
+void verbs_route_evenly(struct verbs_route *route, const bool usable[], int lane_count, int first,
+                        int wanted)
+{
+    route->count = 0;
+    route->is_weighted = false;
+    for (int i = 0; i < lane_count && route->count < wanted; i++) {
+        int lane = (first + i) % lane_count;
+        if (usable[lane])
+            route->lanes[route->count++] = (uint8_t)lane;
+    }
+}
+
+size_t verbs_route_share(const struct verbs_route *route, int index, size_t bytes, size_t offset)
+{
+    size_t share;
+
+    if (index == route->count - 1)
+        return bytes - offset;
+    if (route->is_weighted)
+        share = (size_t)((double)bytes * route->weights[index]);
+    else
+        share = howmany(bytes, (size_t)route->count) + VERBS_SPLIT_ALIGNMENT - 1;
+    return MIN(share - share % VERBS_SPLIT_ALIGNMENT, bytes - offset);
+}

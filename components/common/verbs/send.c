@@ -1,0 +1,296 @@
+/* Matches sends to cleared receives, cuts them into chunks and writes those. */
+#include <arpa/inet.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/verbs/link.h"
+
+#define WORKS_PER_POST 16
+
+static void aim_at_buffer(const struct verbs_lane *lane, const struct verbs_request *request,
+                          size_t offset, size_t bytes, struct ibv_send_wr *work)
+{
+    const struct verbs_part *part = &request->parts[0];
+
+    *work->sg_list = (struct ibv_sge){ (uintptr_t)part->data + offset, (uint32_t)bytes,
+                                       part->keys[lane->member] };
+    work->num_sge = 1;
+    work->wr.rdma.remote_addr = request->target + offset;
+    work->wr.rdma.rkey = request->target_keys[lane->peer_member];
+}
+
+/* Fill in the next write of the lane's unposted chunk. Returns whether that ends the chunk. */
+static bool next_write(struct verbs_link *link, int index, struct ibv_send_wr *work)
+{
+    struct verbs_lane *lane = &link->lanes[index];
+    const struct verbs_chunk *chunk = lane->unposted;
+    const struct verbs_slot *slot = &link->slots[chunk->slot];
+
+    while (lane->next_share < slot->count &&
+           lane->next_offset == chunk->shares[lane->next_share].bytes) {
+        lane->next_share++;
+        lane->next_offset = 0;
+    }
+    if (lane->next_share < slot->count) {
+        size_t bytes =
+            MIN(chunk->shares[lane->next_share].bytes - lane->next_offset, link->max_write);
+        aim_at_buffer(lane, slot->requests[lane->next_share],
+                      chunk->shares[lane->next_share].offset + lane->next_offset, bytes, work);
+        lane->next_offset += bytes;
+        if (slot->immediate & VERBS_SIZES_WRITTEN)
+            return false;
+    } else {
+        const uint64_t *sizes = link->window->sizes[chunk->slot];
+        verbs_lane_address_window(link, index, sizes, sizes,
+                                  chunk->carries_sizes ? (size_t)slot->count * sizeof(*sizes) : 0,
+                                  work);
+    }
+    work->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+    work->imm_data = htonl(slot->immediate);
+    return true;
+}
+
+static void post_batch(struct verbs_link *link, int index)
+{
+    struct verbs_lane *lane = &link->lanes[index];
+    struct ibv_send_wr works[WORKS_PER_POST];
+    struct ibv_sge pieces[WORKS_PER_POST];
+    bool ended = false;
+    int count = 0;
+
+    do {
+        works[count] = (struct ibv_send_wr){
+            .wr_id = verbs_work_id(link, VERBS_WORK_SILENT, index, 0),
+            .sg_list = &pieces[count],
+            .opcode = IBV_WR_RDMA_WRITE,
+        };
+        ended = next_write(link, index, &works[count++]);
+    } while (!ended && count < MIN(lane->room, WORKS_PER_POST));
+    works[count - 1].wr_id =
+        verbs_work_id(link, ended ? VERBS_WORK_CHUNK : VERBS_WORK_PART, index, count);
+    lane->room -= count;
+    if (ended) {
+        lane->unposted = lane->unposted->next;
+        lane->next_share = 0;
+        lane->next_offset = 0;
+    }
+    verbs_lane_post(link, index, works, count);
+}
+
+static void post_lane(struct verbs_link *link, int index)
+{
+    const struct verbs_lane *lane = &link->lanes[index];
+
+    while (lane->unposted && lane->room > 0 && link->usable[index] && link->failure == WEFT_OK &&
+           (!link->gate || link->gate(link, index, lane->unposted->queued_at) == WEFT_OK))
+        post_batch(link, index);
+    link->has_backlog |= lane->unposted != NULL;
+}
+
+void verbs_send_backlog(struct verbs_link *link)
+{
+    for (int i = 0; i < link->lane_count; i++)
+        post_lane(link, i);
+}
+
+static void queue_chunk(struct verbs_link *link, int index, struct verbs_chunk *chunk, uint64_t now)
+{
+    struct verbs_lane *lane = &link->lanes[index];
+
+    chunk->next = NULL;
+    chunk->queued_at = now;
+    *(lane->first ? &lane->last->next : &lane->first) = chunk;
+    lane->last = chunk;
+    if (!lane->unposted)
+        lane->unposted = chunk;
+    if (link->schedule)
+        link->transport->scheduler->queued(link->schedule, index, chunk->bytes);
+}
+
+/* Returns how many of the route's lanes got a chunk, and leaves only those in the route. */
+static int cut(struct verbs_link *link, int slot_index, struct verbs_route *route, uint64_t now)
+{
+    const struct verbs_slot *slot = &link->slots[slot_index];
+    size_t offsets[WEFT_NET_MAX_RECVS] = { 0 };
+    int chunks = 0;
+
+    for (int i = 0; i < route->count; i++) {
+        struct verbs_chunk *chunk =
+            link->free_chunks ? link->free_chunks : &link->chunks[link->chunks_used];
+        chunk->bytes = 0;
+        for (int j = 0; j < slot->count; j++) {
+            size_t bytes =
+                verbs_route_share(route, i, slot->requests[j]->parts[0].bytes, offsets[j]);
+            chunk->shares[j].offset = offsets[j];
+            chunk->shares[j].bytes = bytes;
+            offsets[j] += bytes;
+            chunk->bytes += bytes;
+        }
+        if (!chunk->bytes && (chunks || i + 1 < route->count))
+            continue;
+        if (link->free_chunks)
+            link->free_chunks = chunk->next;
+        else
+            link->chunks_used++;
+        chunk->slot = slot_index;
+        chunk->carries_sizes = chunks == 0;
+        queue_chunk(link, route->lanes[i], chunk, now);
+        route->lanes[chunks++] = route->lanes[i];
+    }
+    return chunks;
+}
+
+static bool choose_route(struct verbs_link *link, size_t bytes, struct verbs_route *route)
+{
+    if (link->schedule)
+        return link->transport->scheduler->route(link->schedule, link->sequence, bytes, route);
+    int width = link->config->split_data ? link->lane_count : link->rail_count;
+    if (bytes < link->config->split_threshold)
+        width = 1;
+    verbs_route_evenly(route, link->usable, link->lane_count,
+                       (int)(link->sequence * (uint64_t)width % (uint64_t)link->lane_count), width);
+    return true;
+}
+
+/* False if the scheduler wants the message later. */
+static bool launch(struct verbs_link *link, int index)
+{
+    struct verbs_slot *slot = &link->slots[index];
+    uint64_t now = link->schedule ? verbs_clock(CLOCK_MONOTONIC) : 0;
+    struct verbs_route route;
+    size_t total = 0;
+
+    for (int i = 0; i < slot->count; i++)
+        total += link->window->sizes[index][i] = slot->requests[i]->parts[0].bytes;
+    if (!choose_route(link, total, &route))
+        return false;
+
+    /* The fabric may reorder plain writes, but not one with an immediate past them. */
+    bool ends_apart = slot->count > 1 || total > link->max_write ||
+                      (link->adaptive && total > link->config->adaptive_threshold);
+    slot->chunks_left = cut(link, index, &route, now);
+    slot->immediate = (uint32_t)index << VERBS_SLOT_SHIFT |
+                      (uint32_t)slot->chunks_left << VERBS_CHUNKS_SHIFT |
+                      (ends_apart || !total ? VERBS_SIZES_WRITTEN : 0);
+    link->sequence++;
+    link->matched = 0;
+    for (int i = 0; i < slot->chunks_left; i++)
+        post_lane(link, route.lanes[i]);
+    if (link->schedule)
+        link->transport->scheduler->posted(link->schedule, now);
+    return true;
+}
+
+static bool has_arrived(const struct verbs_link *link, const struct verbs_clearance *clearance)
+{
+    return atomic_load_explicit(&clearance->sequence, memory_order_acquire) == link->sequence + 1;
+}
+
+/* The buffer of the oldest open receive that takes @p tag, or -1. */
+static int match(struct verbs_link *link, int index, int tag)
+{
+    const struct verbs_clearance *cleared = link->window->ring[index];
+    struct verbs_slot *slot = &link->slots[index];
+
+    link->tag_refused = false;
+    if (slot->chunks_left || !has_arrived(link, cleared))
+        return -1;
+    uint32_t count = link->matched ? (uint32_t)slot->count : cleared->count;
+    if (count < 1 || count > WEFT_NET_MAX_RECVS) {
+        verbs_link_fail(link, WEFT_REMOTE_ERROR, "%s cleared a receive of %u buffers",
+                        link->peer.host, count);
+        return -1;
+    }
+    slot->count = (int)count;
+    for (int i = 0; i < slot->count; i++) {
+        if (!has_arrived(link, &cleared[i]))
+            return -1;
+        if (!(link->matched >> i & 1) && cleared[i].tag == tag)
+            return i;
+    }
+    link->tag_refused = true;
+    return -1;
+}
+
+static weft_status try_send(struct verbs_link *link, const void *data, size_t bytes, int tag,
+                            const void *region, void **request)
+{
+    int index = (int)(link->sequence % VERBS_SLOTS);
+    struct verbs_slot *slot = &link->slots[index];
+    struct verbs_request *made;
+
+    weft_status status = verbs_request_take(link, &made);
+    if (!made)
+        return status;
+    int buffer = match(link, index, tag);
+    const struct verbs_clearance *cleared = &link->window->ring[index][MAX(buffer, 0)];
+    status = buffer < 0 ? WEFT_IN_PROGRESS
+                        : verbs_request_add(made, data, MIN(bytes, cleared->bytes), tag, region);
+    if (status == WEFT_OK) {
+        made->target = cleared->address;
+        memcpy(made->target_keys, cleared->keys, sizeof(made->target_keys));
+        slot->requests[buffer] = made;
+        if ((link->matched | 1U << buffer) != (1U << slot->count) - 1)
+            link->matched |= 1U << buffer;
+        else if (!launch(link, index))
+            status = WEFT_IN_PROGRESS;
+    }
+    if (status == WEFT_OK)
+        *request = made;
+    else
+        verbs_request_release(made);
+    return status;
+}
+
+weft_status verbs_send(void *link, const void *data, size_t bytes, int tag, void *region,
+                       void **request)
+{
+    struct verbs_link *self = link;
+
+    *request = NULL;
+    weft_status status = verbs_link_status(self);
+    if (status == WEFT_OK)
+        status = try_send(self, data, bytes, tag, region, request);
+    if (status == WEFT_IN_PROGRESS)
+        verbs_progress(self);
+    else if (status != WEFT_OK)
+        return status;
+    return verbs_link_status(self);
+}
+
+bool verbs_tag_was_refused(void *link)
+{
+    return ((struct verbs_link *)link)->tag_refused;
+}
+
+void verbs_send_delivered(struct verbs_link *link, int lane)
+{
+    struct verbs_chunk *chunk = link->lanes[lane].first;
+    struct verbs_slot *slot = &link->slots[chunk->slot];
+
+    link->lanes[lane].first = chunk->next;
+    link->lanes[lane].delivered++;
+    if (link->schedule && link->usable[lane])
+        link->transport->scheduler->delivered(link->schedule, lane, chunk->bytes, chunk->queued_at,
+                                              verbs_clock(CLOCK_MONOTONIC));
+    chunk->next = link->free_chunks;
+    link->free_chunks = chunk;
+    if (--slot->chunks_left == 0)
+        for (int i = 0; i < slot->count; i++)
+            verbs_request_finish(slot->requests[i]);
+}
+
+void verbs_send_elsewhere(struct verbs_link *link, int lane)
+{
+    struct verbs_lane *failed = &link->lanes[lane];
+    struct verbs_chunk *chunk = failed->first;
+
+    failed->first = failed->unposted = NULL;
+    failed->next_share = 0;
+    failed->next_offset = 0;
+    for (struct verbs_chunk *next; chunk; chunk = next) {
+        next = chunk->next;
+        queue_chunk(link, verbs_link_next_lane(link), chunk, verbs_clock(CLOCK_MONOTONIC));
+        link->has_backlog = true;
+    }
+}

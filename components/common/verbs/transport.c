@@ -1,0 +1,214 @@
+#include "common/verbs/transport.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+static bool has_peer_memory(void)
+{
+    static const char *const signs[] = {
+        "/sys/module/nvidia_peermem/version",
+        "/sys/kernel/mm/memory_peers/nv_mem/version",
+        "/sys/kernel/mm/memory_peers/nv_mem_nc/version",
+        "/sys/kernel/mm/memory_peers/amdkfd/version",
+        "/sys/kernel/memory_peers/amdkfd/version",
+        "/sys/memory_peers/amdkfd/version",
+    };
+    for (size_t i = 0; i < sizeof(signs) / sizeof(signs[0]); i++)
+        if (access(signs[i], F_OK) == 0)
+            return true;
+    return false;
+}
+
+static weft_status add_device(struct verbs_transport *transport, int count, const int members[],
+                              int *index)
+{
+    if (transport->device_count == VERBS_MAX_DEVICES)
+        return transport->services->fail(WEFT_INVALID_USAGE, 0,
+                                         "there are %d devices already; reuse a fused one",
+                                         VERBS_MAX_DEVICES);
+    struct verbs_device *device = calloc(1, sizeof(*device));
+    if (!device)
+        return transport->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot add a device");
+
+    uint64_t seen = 0;
+    for (int i = 0; i < count; i++) {
+        size_t used = strlen(device->name);
+        if (seen >> members[i] & 1)
+            continue;
+        seen |= UINT64_C(1) << members[i];
+        device->members[device->count++] = members[i];
+        snprintf(device->name + used, sizeof(device->name) - used, "%s%s", used ? "+" : "",
+                 transport->ports[members[i]].nic->name);
+    }
+    transport->devices[transport->device_count] = device;
+    *index = transport->device_count++;
+    return WEFT_OK;
+}
+
+static void describe(struct verbs_transport *transport, const struct verbs_port *port)
+{
+    static const char *const kinds[] = { [IBV_GID_TYPE_IB] = "InfiniBand",
+                                         [IBV_GID_TYPE_ROCE_V1] = "RoCE v1",
+                                         [IBV_GID_TYPE_ROCE_V2] = "RoCE v2" };
+    size_t used = strlen(transport->detail);
+    char address[INET6_ADDRSTRLEN];
+
+    snprintf(transport->detail + used, sizeof(transport->detail) - used, "%s%s:%d (%s, GID %u, %s)",
+             used ? " " : "", port->nic->name, port->number,
+             kinds[MIN(port->gid.gid_type, IBV_GID_TYPE_ROCE_V2)], port->gid.gid_index,
+             verbs_gid_text(&port->gid.gid, address));
+}
+
+static void check_range(const struct verbs_transport *transport)
+{
+    const char *text = transport->config->address_range;
+    struct verbs_range range;
+
+    if (!verbs_range_parse(text, &range))
+        transport->services->log(WEFT_LOG_WARN,
+                                 "address_range (NCCL_IB_ADDR_RANGE) is \"%s\", not address/bits; "
+                                 "ignoring it",
+                                 text);
+    else
+        for (int i = 0; i < transport->port_count; i++)
+            if (!verbs_range_holds(&range, &transport->ports[i].gid.gid))
+                transport->services->log(WEFT_LOG_WARN,
+                                         "%s has no GID in address_range (NCCL_IB_ADDR_RANGE) %s, "
+                                         "so it uses another",
+                                         transport->ports[i].nic->name, text);
+}
+
+weft_status verbs_open(const struct weft_services *services, const struct verbs_config *config,
+                       const struct verbs_scheduler *scheduler, void **context)
+{
+    if (config->disable)
+        return services->fail(WEFT_INVALID_USAGE, 0, "disable (NCCL_IB_DISABLE) is set");
+    struct verbs_transport *transport = calloc(1, sizeof(*transport));
+    if (!transport)
+        return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
+    transport->services = services;
+    transport->config = config;
+    transport->scheduler = scheduler;
+    pthread_mutex_init(&transport->fuse_lock, NULL);
+
+    weft_status status = verbs_library_load(services, config->library, &transport->verbs);
+    if (status == WEFT_OK)
+        status = verbs_discover(transport);
+    for (int i = 0, index; i < transport->port_count && status == WEFT_OK; i++) {
+        status = add_device(transport, 1, &i, &index);
+        describe(transport, &transport->ports[i]);
+    }
+    if (status != WEFT_OK) {
+        verbs_close(transport);
+        return status;
+    }
+    check_range(transport);
+    transport->has_peer_memory = has_peer_memory();
+    services->log(WEFT_LOG_INFO, "RDMA ports: %s", transport->detail);
+    *context = transport;
+    return WEFT_OK;
+}
+
+void verbs_close(void *context)
+{
+    struct verbs_transport *transport = context;
+
+    for (int i = 0; i < transport->device_count; i++)
+        free(transport->devices[i]);
+    for (int i = 0; i < transport->port_count; i++) {
+        free(transport->ports[i].function_path);
+        free(transport->ports[i].card_path);
+        verbs_nic_release(transport->ports[i].nic);
+    }
+    pthread_mutex_destroy(&transport->fuse_lock);
+    free(transport);
+}
+
+const char *verbs_detail(void *context)
+{
+    return ((struct verbs_transport *)context)->detail;
+}
+
+const struct verbs_device *verbs_device_at(const struct verbs_transport *transport, int device)
+{
+    if (device >= 0 && device < transport->device_count)
+        return transport->devices[device];
+    transport->services->fail(WEFT_INVALID_USAGE, 0, "there is no RDMA device %d, only 0 to %d",
+                              device, transport->device_count - 1);
+    return NULL;
+}
+
+weft_status verbs_devices(void *context, int *count)
+{
+    *count = ((struct verbs_transport *)context)->device_count;
+    return WEFT_OK;
+}
+
+weft_status verbs_properties(void *context, int device, struct weft_net_properties *properties)
+{
+    const struct verbs_transport *transport = context;
+    const struct verbs_device *found = verbs_device_at(transport, device);
+
+    if (!found)
+        return WEFT_INVALID_USAGE;
+    const struct verbs_port *first = &transport->ports[found->members[0]];
+    struct weft_net_properties all = {
+        .size = properties->size,
+        .name = found->name,
+        .pci_path = first->card_path,
+        .memory = WEFT_MEMORY_HOST | WEFT_MEMORY_DMABUF |
+                  (transport->has_peer_memory ? WEFT_MEMORY_DEVICE : 0U),
+        .max_recvs = WEFT_NET_MAX_RECVS,
+        .max_bytes = VERBS_MAX_BYTES,
+        .guid = first->nic->attr.sys_image_guid,
+        .port = first->card_port,
+        .max_links = first->nic->attr.max_qp,
+        .shares_regions = true,
+        .has_rail = first->rail >= 0 || first->plane >= 0,
+        .rail = first->rail,
+        .plane = first->plane,
+        .member_count = device < transport->port_count ? 0 : found->count,
+    };
+    for (int i = 0; i < found->count; i++) {
+        const struct verbs_port *port = &transport->ports[found->members[i]];
+        all.members[i] = found->members[i];
+        all.speed += port->speed;
+        if (!port->nic->has_dmabuf)
+            all.memory &= ~(unsigned)WEFT_MEMORY_DMABUF;
+    }
+    memcpy(properties, &all, MIN(properties->size, sizeof(all)));
+    return WEFT_OK;
+}
+
+weft_status verbs_fuse(void *context, int count, const int members[], int *device)
+{
+    struct verbs_transport *transport = context;
+    const struct weft_services *services = transport->services;
+
+    if (count < 1 || count > WEFT_NET_MAX_MEMBERS)
+        return services->fail(WEFT_INVALID_USAGE, 0, "a fused device has 1 to %d ports, not %d",
+                              WEFT_NET_MAX_MEMBERS, count);
+    if (count > 1 && !transport->config->merge_nics)
+        return services->fail(WEFT_INVALID_USAGE, 0,
+                              "cannot fuse ports while merge_nics (NCCL_IB_MERGE_NICS) is off");
+    for (int i = 0; i < count; i++) {
+        if (members[i] < 0 || members[i] >= transport->port_count)
+            return services->fail(WEFT_INVALID_USAGE, 0, "cannot fuse port %d; there are 0 to %d",
+                                  members[i], transport->port_count - 1);
+        const struct verbs_port *first = &transport->ports[members[0]];
+        const struct verbs_port *port = &transport->ports[members[i]];
+        if (port->attr.link_layer != first->attr.link_layer)
+            return services->fail(WEFT_INVALID_USAGE, 0,
+                                  "cannot fuse %s and %s, as one is InfiniBand and one RoCE; "
+                                  "choose one kind with hca (NCCL_IB_HCA)",
+                                  first->nic->name, port->nic->name);
+    }
+    pthread_mutex_lock(&transport->fuse_lock);
+    weft_status status = add_device(transport, count, members, device);
+    pthread_mutex_unlock(&transport->fuse_lock);
+    return status;
+}

@@ -1,0 +1,64 @@
+/* The context of a verbs transport: its ports and the devices made of them. */
+#ifndef WEFT_VERBS_TRANSPORT_H
+#define WEFT_VERBS_TRANSPORT_H
+
+#include <weft/net.h>
+
+#include "common/verbs/gid.h"
+#include "common/verbs/route.h"
+
+#define VERBS_MAX_PORTS 32
+#define VERBS_MAX_DEVICES 256
+#define VERBS_MAX_BYTES ((size_t)1 << 40)
+
+struct verbs_port {
+    struct verbs_nic *nic;
+    uint8_t number;
+    struct ibv_port_attr attr;
+    struct ibv_gid_entry gid;
+    int speed;
+    char *function_path; /* in sysfs; NULL for a device in software */
+    char *card_path;     /* the same for all of a card's functions */
+    int card_port;
+    int rail, plane;
+};
+
+struct verbs_device {
+    int count;
+    int members[WEFT_NET_MAX_MEMBERS];
+    char name[WEFT_NET_MAX_MEMBERS * IBV_SYSFS_NAME_MAX];
+};
+
+struct verbs_transport {
+    const struct weft_services *services;
+    const struct verbs_config *config;
+    const struct verbs_scheduler *scheduler; /* NULL for an even split */
+    struct verbs_library verbs;
+    bool has_peer_memory;
+
+    int port_count;
+    struct verbs_port ports[VERBS_MAX_PORTS];
+    char detail[1024];
+
+    /* The first port_count devices are the ports. One is complete before the count covers it. */
+    pthread_mutex_t fuse_lock;
+    _Atomic int device_count;
+    struct verbs_device *devices[VERBS_MAX_DEVICES];
+};
+
+/** Fill transport->ports with the active ports that the settings allow; at least one. */
+weft_status verbs_discover(struct verbs_transport *transport);
+
+weft_status verbs_open(const struct weft_services *services, const struct verbs_config *config,
+                       const struct verbs_scheduler *scheduler, void **context);
+void verbs_close(void *context);
+const char *verbs_detail(void *context);
+
+/** NULL, with the error recorded, if there is no such device. */
+const struct verbs_device *verbs_device_at(const struct verbs_transport *transport, int device);
+
+weft_status verbs_devices(void *context, int *count);
+weft_status verbs_properties(void *context, int device, struct weft_net_properties *properties);
+weft_status verbs_fuse(void *context, int count, const int members[], int *device);
+
+#endif

@@ -1,0 +1,76 @@
+/*
+ * What the two ends of a link exchange. Both have the same byte order, as the magic checks.
+ *
+ * The receiver clears each receive to send by writing its buffers into a slot of the sender's ring.
+ * The sender cuts the message into chunks, at most one per lane, and writes them straight into
+ * those buffers. Each chunk ends with an immediate that names the slot and the number of chunks.
+ */
+#ifndef WEFT_VERBS_WIRE_H
+#define WEFT_VERBS_WIRE_H
+
+#include <stdatomic.h>
+#include <weft/net.h>
+
+#include "common/verbs/config.h"
+#include "common/verbs/library.h"
+
+#define VERBS_MAGIC 0x3162726576667755U
+#define VERBS_SLOTS 256
+
+/* The immediate. Without the flag, a message's size is the sum of its chunks' lengths. */
+#define VERBS_SLOT_SHIFT 24
+#define VERBS_CHUNKS_SHIFT 16
+#define VERBS_SIZES_WRITTEN 1U
+
+/** One buffer of a receive. It fills a cache line, so the sequence arrives with the rest. */
+struct verbs_clearance {
+    _Alignas(64) uint64_t address;
+    uint64_t bytes;
+    uint32_t keys[WEFT_NET_MAX_MEMBERS];
+    int32_t tag;
+    uint32_t count;
+    _Atomic uint64_t sequence; /* of the receive, from 1 */
+};
+
+_Static_assert(sizeof(struct verbs_clearance) == 64, "a clearance is one cache line");
+
+/** Registered at both ends. A write goes from a member to the same member of the peer. */
+struct verbs_window {
+    struct verbs_clearance ring[VERBS_SLOTS][WEFT_NET_MAX_RECVS];
+    uint64_t sizes[VERBS_SLOTS][WEFT_NET_MAX_RECVS];
+    _Atomic uint64_t board[VERBS_MAX_LANES]; /* this end's lanes, for the peer to read */
+    _Atomic uint64_t bell;                   /* the peer sets it when its board has news */
+    uint64_t clapper;                        /* what sets the peer's bell */
+    uint64_t flushed;
+    uint64_t peer_boards[]; /* a copy per lane, read over that lane */
+};
+
+struct verbs_endpoint {
+    char name[32];
+    union ibv_gid gid;
+    uint32_t window_key;
+    uint32_t max_write;
+    uint16_t lid;
+    uint8_t port, mtu, is_ethernet;
+};
+
+/** Setup sends these over TCP, filled as far as their sender has got. */
+struct verbs_card {
+    uint64_t magic;
+    uint32_t refusal; /* a weft_status */
+    char reason[256];
+    char host[64];
+
+    uint32_t member_count;
+    struct verbs_endpoint members[WEFT_NET_MAX_MEMBERS];
+    uint32_t qps_per_member;
+    uint8_t service_level, traffic_class, failover;
+
+    uint64_t window;
+    struct {
+        uint32_t number, has_ece;
+        struct ibv_ece ece;
+    } qps[VERBS_MAX_LANES];
+};
+
+#endif

@@ -1,0 +1,3 @@
+ifeq ($(HAVE_VERBS),yes)
+$(eval $(call component,net_ibcast,net_ibcast common/verbs,-ldl))
+endif

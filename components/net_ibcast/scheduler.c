@@ -1,0 +1,245 @@
+#include "net_ibcast/scheduler.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#define MEMORY_NS 100e6  /* after which a sample counts half */
+#define HORIZON_NS 50e6  /* the most work that split messages queue on a lane */
+#define HEADER_BYTES 128 /* what even an empty message costs */
+#define LEAST_SHARE 0.01 /* of an even one, so that a slow lane is still measured */
+#define MAX_TOKENS (1 << 20)
+#define TIE 1e-9
+
+void cast_init(struct cast *cast, const struct cast_settings *settings, int count,
+               const int speeds[])
+{
+    memset(cast, 0, sizeof(*cast));
+    cast->settings = *settings;
+    cast->count = count;
+    for (int i = 0; i < count; i++) {
+        cast->usable[i] = true;
+        cast->lanes[i].speed = MAX(speeds[i], 1);
+    }
+}
+
+/* Tokens */
+
+/* The usable lane that is furthest below (@p sign 1) or above (-1) its exact share of tokens. */
+static struct weft_cast_qp *furthest_off(struct cast *cast, int sign)
+{
+    struct weft_cast_qp *found = NULL;
+    double most = 0;
+
+    for (int i = 0; i < cast->count; i++) {
+        struct weft_cast_qp *qp = &cast->lanes[i].shown;
+        double off = sign * (CAST_TOKENS * qp->weight - qp->tokens);
+        if (cast->usable[i] && qp->tokens + sign > 0 && (!found || off > most + TIE)) {
+            found = qp;
+            most = off;
+        }
+    }
+    return found;
+}
+
+/* By largest remainder, and at least one each. */
+static void deal_tokens(struct cast *cast)
+{
+    struct weft_cast_qp *qp;
+    int total = 0;
+
+    for (int i = 0; i < cast->count; i++) {
+        qp = &cast->lanes[i].shown;
+        qp->tokens = cast->usable[i] ? MAX((int)(CAST_TOKENS * qp->weight), 1) : 0;
+        total += qp->tokens;
+    }
+    for (; total < CAST_TOKENS && (qp = furthest_off(cast, 1)); total++)
+        qp->tokens++;
+    for (; total > CAST_TOKENS && (qp = furthest_off(cast, -1)); total--)
+        qp->tokens--;
+    for (int i = 0; i < cast->count; i++) {
+        qp = &cast->lanes[i].shown;
+        qp->active_tokens = MIN(qp->active_tokens, qp->tokens);
+    }
+}
+
+static void normalise_weights(struct cast *cast, double least_share)
+{
+    for (int pass = 0; pass < 2; pass++) {
+        double sum = 0;
+        for (int i = 0; i < cast->count; i++)
+            sum += cast->lanes[i].shown.weight;
+        for (int i = 0; i < cast->count; i++) {
+            double *weight = &cast->lanes[i].shown.weight;
+            *weight = sum ? *weight / sum : 0;
+            if (pass == 0)
+                *weight = cast->usable[i] ? MAX(*weight, least_share / cast->count) : 0;
+        }
+    }
+}
+
+bool cast_set_tokens(struct cast *cast, const int tokens[])
+{
+    bool any = false;
+
+    for (int i = 0; i < cast->count; i++) {
+        if (tokens[i] < 0 || tokens[i] > MAX_TOKENS)
+            return false;
+        any |= tokens[i] && cast->usable[i];
+    }
+    if (!any)
+        return false;
+    for (int i = 0; i < cast->count; i++) {
+        struct weft_cast_qp *qp = &cast->lanes[i].shown;
+        qp->weight = qp->active_tokens = qp->tokens = cast->usable[i] ? tokens[i] : 0;
+    }
+    normalise_weights(cast, 0);
+    cast->cursor = 0;
+    cast->armed = true;
+    return true;
+}
+
+static int spend_token(struct cast *cast)
+{
+    int left = 0;
+
+    for (int i = 0; i < cast->count; i++)
+        left += cast->lanes[i].shown.active_tokens;
+    for (int i = 0; !left && i < cast->count; i++)
+        cast->lanes[i].shown.active_tokens = cast->lanes[i].shown.tokens;
+    int lane = cast->cursor;
+    for (int tried = 1; tried < cast->count && !cast->lanes[lane].shown.active_tokens; tried++)
+        lane = (lane + 1) % cast->count;
+    cast->lanes[lane].shown.active_tokens--;
+    cast->cursor = (lane + 1) % cast->count;
+    return lane;
+}
+
+/* Routes */
+
+/* What is queued cannot be taken back, so a long queue would outlast a change in the rails. */
+static bool has_enough_queued(const struct cast *cast)
+{
+    for (const struct cast_lane *lane = cast->lanes; lane < cast->lanes + cast->count; lane++)
+        if (lane->queued_chunks >= 2 &&
+            (!lane->ns_per_byte || (double)lane->queued_bytes * lane->ns_per_byte > HORIZON_NS))
+            return true;
+    return false;
+}
+
+bool cast_route(struct cast *cast, uint64_t sequence, size_t bytes, struct verbs_route *route)
+{
+    const struct weft_cast_parameters *parameters = &cast->settings.parameters;
+    int count = cast->count;
+
+    if (!parameters->enable || count == 1) {
+        verbs_route_evenly(route, cast->usable, count, (int)(sequence % (uint64_t)count), count);
+    } else if (parameters->split && bytes / (size_t)count >= parameters->split_min) {
+        if (has_enough_queued(cast))
+            return false;
+        verbs_route_evenly(route, cast->usable, count, 0, count);
+        route->is_weighted = cast->armed;
+        for (int i = 0; i < route->count; i++)
+            route->weights[i] = cast->lanes[route->lanes[i]].shown.weight;
+    } else if (parameters->round_robin && cast->armed) {
+        verbs_route_evenly(route, cast->usable, count, spend_token(cast), 1);
+    } else {
+        verbs_route_evenly(route, cast->usable, count, cast->fallback_cursor, 1);
+        cast->fallback_cursor = (route->lanes[0] + 1) % count;
+    }
+    return true;
+}
+
+/* Measurements */
+
+void cast_queued(struct cast *cast, int lane, size_t bytes)
+{
+    cast->lanes[lane].queued_bytes += bytes;
+    cast->lanes[lane].queued_chunks++;
+}
+
+static void reset_if_due(struct cast *cast, uint64_t now)
+{
+    if (!cast->settings.reset_ns || now < cast->reset_at)
+        return;
+    for (struct cast_lane *lane = cast->lanes; cast->reset_at && lane < cast->lanes + cast->count;
+         lane++)
+        lane->rtt_sum = lane->rtt_samples = lane->busy_ns = lane->busy_bytes = 0;
+    cast->reset_at = now + cast->settings.reset_ns;
+}
+
+static double blend(const struct cast *cast, double old, double sample, double mean)
+{
+    double share = cast->settings.sample_weight;
+    return share && old ? (1 - share) * old + share * sample : mean;
+}
+
+void cast_delivered(struct cast *cast, int index, size_t bytes, uint64_t queued_at, uint64_t now)
+{
+    struct cast_lane *lane = &cast->lanes[index];
+    struct weft_cast_qp *qp = &lane->shown;
+    double rtt = MAX((double)(now - queued_at) - (double)bytes * 8000 / lane->speed, 1);
+    double busy = MAX((double)(now - MAX(queued_at, lane->delivered_at)), 1);
+    double fade = MEMORY_NS / (MEMORY_NS + (double)(now - lane->delivered_at));
+
+    reset_if_due(cast, now);
+    qp->min_rtt_ns = lane->rtt_samples ? MIN(qp->min_rtt_ns, (uint64_t)rtt) : (uint64_t)rtt;
+    lane->rtt_sum += rtt;
+    lane->rtt_samples++;
+    qp->rtt_ns = (uint64_t)blend(cast, (double)qp->rtt_ns, rtt, lane->rtt_sum / lane->rtt_samples);
+    qp->bytes += bytes;
+
+    lane->busy_ns = lane->busy_ns * fade + busy;
+    lane->busy_bytes = lane->busy_bytes * fade + (double)(bytes + HEADER_BYTES);
+    lane->ns_per_byte = blend(cast, lane->ns_per_byte, busy / (double)(bytes + HEADER_BYTES),
+                              lane->busy_ns / lane->busy_bytes);
+    lane->delivered_at = now;
+    lane->queued_bytes -= MIN(lane->queued_bytes, bytes);
+    lane->queued_chunks -= lane->queued_chunks > 0;
+}
+
+void cast_posted(struct cast *cast, uint64_t now)
+{
+    bool is_first = !cast->update_at;
+
+    if (!cast->settings.parameters.enable || cast->count == 1 || now < cast->update_at)
+        return;
+    cast->update_at = now + cast->settings.update_ns;
+    for (int i = 0; i < cast->count; i++)
+        if (is_first || (cast->usable[i] && !cast->lanes[i].ns_per_byte))
+            return;
+    for (int i = 0; i < cast->count; i++)
+        cast->lanes[i].shown.weight = cast->usable[i] ? 1 / cast->lanes[i].ns_per_byte : 0;
+    normalise_weights(cast, LEAST_SHARE);
+    deal_tokens(cast);
+    cast->armed = true;
+}
+
+/* A lane that returns starts with an even share, as what was known of it is out of date. */
+void cast_set_usable(struct cast *cast, int index, bool usable)
+{
+    struct cast_lane *lane = &cast->lanes[index];
+
+    cast->usable[index] = usable;
+    lane->queued_bytes = lane->queued_chunks = 0;
+    lane->busy_ns = lane->busy_bytes = lane->ns_per_byte = 0;
+    if (!cast->armed)
+        return;
+    lane->shown.weight = usable ? 1.0 / cast->count : 0;
+    normalise_weights(cast, LEAST_SHARE);
+    deal_tokens(cast);
+}
+
+void cast_state(const struct cast *cast, struct weft_cast_state *state)
+{
+    *state = (struct weft_cast_state){ .size = sizeof(*state),
+                                       .parameters = cast->settings.parameters,
+                                       .armed = cast->armed,
+                                       .nqps = cast->count,
+                                       .cursor = cast->cursor };
+    for (int i = 0; i < cast->count; i++) {
+        state->qps[i] = cast->lanes[i].shown;
+        state->qps[i].usable = cast->usable[i];
+        state->tokens += state->qps[i].tokens;
+        state->active_tokens += state->qps[i].active_tokens;
+    }
+}

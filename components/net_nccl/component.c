@@ -1,0 +1,352 @@
+/* net_nccl: a vendor's net plugin for NCCL or RCCL, as a net component. */
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "net_nccl/plugin.h"
+
+#define DEFAULT_PLUGINS "libnccl-net.so,librccl-net.so"
+#define MANY_LINKS 65536
+
+struct nccl_config {
+    const char *plugin, *name;
+    int64_t max_version;
+};
+
+/* Weft's calls on a link or request name no context, so each is wrapped. */
+struct request {
+    struct request *next_free;
+    struct end *end;
+    void *inner;
+    int sizes;
+};
+
+/** A link or a listener. */
+struct end {
+    const struct plugin *plugin;
+    void *inner;
+    struct request *free;
+    size_t used;
+    struct request requests[];
+};
+
+static void nccl_close(void *context)
+{
+    plugin_finalize(context);
+    free(context);
+}
+
+static weft_status nccl_open(const struct weft_services *services, const void *settings,
+                             void **context)
+{
+    const struct nccl_config *config = settings;
+    struct plugin plugin = { .services = services };
+    int devices = 0;
+
+    if (strcasecmp(config->plugin, "none") == 0)
+        return services->fail(WEFT_INVALID_USAGE, 0, "NCCL_NET_PLUGIN is none");
+    weft_status status = plugin_load(&plugin, *config->plugin ? config->plugin : DEFAULT_PLUGINS,
+                                     (int)config->max_version);
+    if (status == WEFT_SYSTEM_ERROR && !*config->plugin)
+        return services->fail(status, 0, "NCCL_NET_PLUGIN is not set, and no libnccl-net.so loads");
+    if (status == WEFT_OK && *config->name && strcasecmp(config->name, "nccl") != 0 &&
+        strcasecmp(config->name, plugin.name) != 0)
+        return services->fail(WEFT_INVALID_USAGE, 0, "NCCL_NET is \"%s\", but the plugin is \"%s\"",
+                              config->name, plugin.name);
+    if (status == WEFT_OK)
+        status = plugin_init(&plugin);
+    if (status != WEFT_OK) {
+        services->log(WEFT_LOG_WARN, "not using the net plugin %s; `weft info` says why",
+                      *config->plugin ? config->plugin : "libnccl-net.so");
+        return status;
+    }
+    status = plugin_devices(&plugin, &devices);
+    if (status == WEFT_OK && devices < 1)
+        status = services->fail(WEFT_SYSTEM_ERROR, 0, "the plugin %s has no device", plugin.name);
+    *context = status == WEFT_OK ? malloc(sizeof(plugin)) : NULL;
+    if (*context) {
+        memcpy(*context, &plugin, sizeof(plugin));
+        return WEFT_OK;
+    }
+    plugin_finalize(&plugin);
+    return status != WEFT_OK ? status : services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
+}
+
+static const char *nccl_detail(void *context)
+{
+    return ((struct plugin *)context)->detail;
+}
+
+static weft_status nccl_devices(void *context, int *count)
+{
+    return plugin_devices(context, count);
+}
+
+static weft_status nccl_properties(void *context, int device, struct weft_net_properties *out)
+{
+    const struct plugin *plugin = context;
+    struct nccl_properties_v12 theirs;
+    int count = 0;
+
+    weft_status status = plugin_devices(plugin, &count);
+    if (status == WEFT_OK && (device < 0 || device >= count))
+        return plugin->services->fail(WEFT_INVALID_USAGE, 0, "%s has no device %d", plugin->name,
+                                      device);
+    if (status == WEFT_OK)
+        status = plugin_properties(plugin, device, &theirs);
+    if (status != WEFT_OK)
+        return status;
+    struct weft_net_properties ours = {
+        .size = out->size,
+        .name = theirs.name,
+        .pci_path = theirs.pci_path,
+        .memory = (unsigned)theirs.memory,
+        .speed = theirs.speed,
+        .max_recvs = MIN(MAX(theirs.max_recvs, 1), WEFT_NET_MAX_RECVS),
+        .max_bytes = theirs.max_bytes ? MIN(theirs.max_bytes, INT_MAX) : INT_MAX,
+        .guid = theirs.guid,
+        .port = theirs.port,
+        .max_links = theirs.max_links < MANY_LINKS ? theirs.max_links : 0,
+        .shares_regions = theirs.shares_regions,
+        .member_count =
+            theirs.members.count > 1 ? MIN(theirs.members.count, WEFT_NET_MAX_MEMBERS) : 0,
+    };
+    memcpy(ours.members, theirs.members.devices, sizeof(ours.members));
+    memcpy(out, &ours, MIN(out->size, sizeof(ours)));
+    return WEFT_OK;
+}
+
+static weft_status nccl_fuse(void *context, int count, const int members[], int *device)
+{
+    return plugin_fuse(context, count, members, device);
+}
+
+/* Takes @p inner, unless it is NULL, and gives it to @p close if memory is short. */
+static weft_status wrap(const struct plugin *plugin, void *inner, size_t requests,
+                        weft_status (*close)(void *), void **wrapped)
+{
+    struct end *end = inner ? calloc(1, sizeof(*end) + requests * sizeof(struct request)) : NULL;
+
+    *wrapped = end;
+    if (end) {
+        end->plugin = plugin;
+        end->inner = inner;
+    } else if (inner) {
+        close(inner);
+        return plugin->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot make a link");
+    }
+    return WEFT_OK;
+}
+
+static weft_status nccl_listen(void *context, int device, void *handle, void **listener)
+{
+    const struct plugin *plugin = context;
+    void *inner = NULL;
+
+    weft_status status = plugin_listen(plugin, device, handle, &inner);
+    return status != WEFT_OK ? status
+                             : wrap(plugin, inner, 0, plugin->finish->close_listen, listener);
+}
+
+static weft_status nccl_connect(void *context, int device, void *handle, void **link)
+{
+    const struct plugin *plugin = context;
+    void *inner = NULL;
+
+    *link = NULL;
+    weft_status status = plugin_connect(plugin, device, handle, &inner);
+    if (status != WEFT_OK)
+        return status;
+    return wrap(plugin, inner, WEFT_NET_MAX_REQUESTS, plugin->finish->close_send, link);
+}
+
+static weft_status nccl_accept(void *listener, void **link)
+{
+    const struct end *end = listener;
+    const struct plugin *plugin = end->plugin;
+    void *inner = NULL;
+    void *offload = NULL;
+
+    *link = NULL;
+    weft_status status =
+        plugin_check(plugin, "accept", plugin->setup->accept(end->inner, &inner, &offload));
+    if (status != WEFT_OK)
+        return status;
+    return wrap(plugin, inner, WEFT_NET_MAX_REQUESTS, plugin->finish->close_recv, link);
+}
+
+static weft_status nccl_register(void *link, void *data, size_t bytes, unsigned memory,
+                                 void **region)
+{
+    const struct end *end = link;
+    return plugin_check(
+        end->plugin, "regMr",
+        end->plugin->setup->register_memory(end->inner, data, bytes, (int)memory, region));
+}
+
+static weft_status nccl_register_dmabuf(void *link, void *data, size_t bytes, uint64_t offset,
+                                        int fd, void **region)
+{
+    const struct end *end = link;
+
+    if (!end->plugin->setup->register_dmabuf)
+        return nccl_register(link, data, bytes, WEFT_MEMORY_DEVICE, region);
+    return plugin_check(end->plugin, "regMrDmaBuf",
+                        end->plugin->setup->register_dmabuf(
+                            end->inner, data, bytes, NCCL_MEMORY_DEVICE, offset, fd, region));
+}
+
+static weft_status nccl_deregister(void *link, void *region)
+{
+    const struct end *end = link;
+    return region ? plugin_check(end->plugin, "deregMr",
+                                 end->plugin->setup->deregister_memory(end->inner, region))
+                  : WEFT_OK;
+}
+
+static weft_status check_room(const struct end *end, int count, void **request)
+{
+    *request = NULL;
+    if (count >= 1 && count <= WEFT_NET_MAX_RECVS &&
+        (end->free || end->used < WEFT_NET_MAX_REQUESTS))
+        return WEFT_OK;
+    return end->plugin->services->fail(WEFT_INTERNAL_ERROR, 0,
+                                       "a link holds at most %d requests of 1 to %d buffers",
+                                       WEFT_NET_MAX_REQUESTS, WEFT_NET_MAX_RECVS);
+}
+
+/* Wraps what the plugin has left in *request. */
+static weft_status keep(struct end *end, weft_status status, int sizes, void **request)
+{
+    if (status != WEFT_OK || !*request)
+        return status;
+    struct request *kept = end->free ? end->free : &end->requests[end->used++];
+    end->free = kept->next_free;
+    *kept = (struct request){ .end = end, .inner = *request, .sizes = sizes };
+    *request = kept;
+    return WEFT_OK;
+}
+
+static weft_status nccl_send(void *link, const void *data, size_t bytes, int tag, void *region,
+                             void **request)
+{
+    struct end *end = link;
+
+    weft_status status = check_room(end, 1, request);
+    if (status == WEFT_OK)
+        status = plugin_send(end->plugin, end->inner, (void *)data, bytes, tag, region, request);
+    return keep(end, status, 1, request);
+}
+
+static weft_status nccl_recv(void *link, int count, void *const data[], const size_t bytes[],
+                             const int tags[], void *const regions[], void **request)
+{
+    struct end *end = link;
+
+    weft_status status = check_room(end, count, request);
+    if (status == WEFT_OK)
+        status = plugin_recv(end->plugin, end->inner, count, (void **)data, (size_t *)bytes,
+                             (int *)tags, (void **)regions, request);
+    return keep(end, status, count, request);
+}
+
+static weft_status nccl_flush(void *link, int count, void *const data[], const size_t bytes[],
+                              void *const regions[], void **request)
+{
+    struct end *end = link;
+    int narrow[WEFT_NET_MAX_RECVS];
+
+    weft_status status = check_room(end, count, request);
+    if (status != WEFT_OK || !end->plugin->finish->flush)
+        return status;
+    for (int i = 0; i < count; i++)
+        narrow[i] = (int)MIN(bytes[i], INT_MAX);
+    status = end->plugin->finish->flush(end->inner, count, (void **)data, narrow, (void **)regions,
+                                        request);
+    return keep(end, plugin_check(end->plugin, "iflush", status), 0, request);
+}
+
+static weft_status nccl_test(void *request, bool *done, size_t bytes[])
+{
+    struct request *kept = request;
+    struct end *end = kept->end;
+    int sizes[WEFT_NET_MAX_RECVS] = { 0 };
+    int finished = 0;
+
+    weft_status status =
+        plugin_check(end->plugin, "test", end->plugin->finish->test(kept->inner, &finished, sizes));
+    *done = status == WEFT_OK && finished;
+    if (!*done)
+        return status;
+    for (int i = 0; bytes && i < kept->sizes; i++)
+        bytes[i] = (size_t)MAX(sizes[i], 0);
+    kept->next_free = end->free;
+    end->free = kept;
+    return WEFT_OK;
+}
+
+#define CLOSER(call)                                                                               \
+    static void nccl_##call(void *wrapped)                                                         \
+    {                                                                                              \
+        struct end *end = wrapped;                                                                 \
+        if (end)                                                                                   \
+            end->plugin->finish->call(end->inner);                                                 \
+        free(end);                                                                                 \
+    }
+
+CLOSER(close_send)
+CLOSER(close_recv)
+CLOSER(close_listen)
+
+static const struct weft_net_ops nccl_ops = {
+    .size = sizeof(nccl_ops),
+    .devices = nccl_devices,
+    .properties = nccl_properties,
+    .listen = nccl_listen,
+    .connect = nccl_connect,
+    .accept = nccl_accept,
+    .register_memory = nccl_register,
+    .deregister_memory = nccl_deregister,
+    .send = nccl_send,
+    .recv = nccl_recv,
+    .test = nccl_test,
+    .close_send = nccl_close_send,
+    .close_recv = nccl_close_recv,
+    .close_listen = nccl_close_listen,
+    .fuse = nccl_fuse,
+    .register_dmabuf = nccl_register_dmabuf,
+    .flush = nccl_flush,
+};
+
+#define FIELD(member) .name = #member, .offset = offsetof(struct nccl_config, member)
+
+static const struct weft_param nccl_params[] = {
+    { FIELD(plugin), .type = WEFT_PARAM_LIST, .aliases = "NCCL_NET_PLUGIN",
+      .help = "Libraries to try, each as it is and as libnccl-net-NAME.so; empty tries "
+              "libnccl-net.so, and none nothing." },
+    { FIELD(name), .type = WEFT_PARAM_TEXT, .aliases = "NCCL_NET",
+      .help = "Use the plugin only if its table has this name." },
+    { FIELD(max_version), .type = WEFT_PARAM_INT, .default_text = "12", .min = PLUGIN_OLDEST,
+      .max = PLUGIN_NEWEST, .help = "The newest of the plugin's tables to use." },
+    { 0 },
+};
+
+WEFT_EXPORT const struct weft_component weft_component_net_nccl = {
+    .size = sizeof(struct weft_component),
+    .abi = WEFT_NET_ABI,
+    .kind = "net",
+    .name = "nccl",
+    .alias = WEFT_ANY_ALIAS,
+    .priority = 70,
+    .summary = "a net plugin for NCCL or RCCL",
+    .params = nccl_params,
+    .param_size = sizeof(nccl_params[0]),
+    .config_size = sizeof(struct nccl_config),
+    .open = nccl_open,
+    .close = nccl_close,
+    .detail = nccl_detail,
+    .ops = &nccl_ops,
+};

@@ -1,0 +1,1 @@
+$(eval $(call component,net_nccl,net_nccl,-ldl))

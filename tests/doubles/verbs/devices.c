@@ -1,0 +1,139 @@
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "doubles/verbs/internal.h"
+
+EXPORT struct verbs_double verbs_double;
+pthread_mutex_t double_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct ibv_device devices[DOUBLE_DEVICES];
+
+/* Eight InfiniBand ports of 200 Gb/s on one subnet. */
+__attribute__((constructor)) static void plug_in(void)
+{
+    verbs_double.device_count = DOUBLE_DEVICES;
+    for (int i = 0; i < DOUBLE_DEVICES; i++) {
+        struct double_device *device = &verbs_double.devices[i];
+        snprintf(device->name, sizeof(device->name), "twin_%d", i);
+        device->port = (struct ibv_port_attr){ .state = IBV_PORT_ACTIVE,
+                                               .active_mtu = IBV_MTU_4096,
+                                               .gid_tbl_len = DOUBLE_GIDS,
+                                               .max_msg_sz = 1 << 22,
+                                               .lid = (uint16_t)(10 + i),
+                                               .active_width = 2,
+                                               .active_speed = 64,
+                                               .link_layer = IBV_LINK_LAYER_INFINIBAND };
+        device->gids[0].gid = (union ibv_gid){ .raw = { 0xfe, 0x80, [15] = (uint8_t)(1 + i) } };
+    }
+}
+
+bool double_fails(const char *verb)
+{
+    if (!verbs_double.failing || strcmp(verb, verbs_double.failing) != 0 ||
+        verbs_double.spared-- > 0)
+        return false;
+    errno = verbs_double.error;
+    return true;
+}
+
+int double_device_of(const struct ibv_context *context)
+{
+    return (int)(context->device - devices);
+}
+
+static struct double_device *model_of(const struct ibv_context *context)
+{
+    return &verbs_double.devices[double_device_of(context)];
+}
+
+VERB(ibv_get_device_list, struct ibv_device **, (int *count))
+{
+    struct ibv_device **list = calloc(DOUBLE_DEVICES + 1, sizeof(void *));
+
+    pthread_mutex_lock(&double_lock);
+    for (*count = 0; list && *count < verbs_double.device_count; ++*count) {
+        list[*count] = &devices[*count];
+        if (!*list[*count]->name)
+            memcpy(list[*count]->name, verbs_double.devices[*count].name, 16);
+    }
+    pthread_mutex_unlock(&double_lock);
+    return list;
+}
+
+VERB(ibv_free_device_list, void, (struct ibv_device * *list))
+{
+    free(list);
+}
+
+VERB(ibv_open_device, struct ibv_context *, (struct ibv_device * device))
+{
+    struct ibv_context *context = double_fails("open_device") ? NULL : calloc(1, sizeof(*context));
+
+    if (!context)
+        return NULL;
+    context->device = device;
+    context->async_fd = eventfd(0, EFD_CLOEXEC);
+    context->ops.post_send = double_post_send;
+    context->ops.post_recv = double_post_recv;
+    context->ops.poll_cq = double_poll_cq;
+    return context;
+}
+
+VERB(ibv_close_device, int, (struct ibv_context * context))
+{
+    close(context->async_fd);
+    free(context);
+    return 0;
+}
+
+VERB(ibv_query_device, int, (struct ibv_context * context, struct ibv_device_attr *attr))
+{
+    *attr = (struct ibv_device_attr){ .sys_image_guid = 100 + (uint64_t)double_device_of(context),
+                                      .max_qp = 4096,
+                                      .max_qp_wr = 1024,
+                                      .max_cqe = 1 << 17,
+                                      .phys_port_cnt = 1 };
+    return 0;
+}
+
+VERB(ibv_query_port, int, (struct ibv_context * context, uint8_t port, struct ibv_port_attr *attr))
+{
+    *attr = model_of(context)->port;
+    return port == 1 ? 0 : EINVAL;
+}
+
+VERB(_ibv_query_gid_ex, int,
+     (struct ibv_context * context, uint32_t port, uint32_t index, struct ibv_gid_entry *entry))
+{
+    if (port != 1 || index >= DOUBLE_GIDS ||
+        memcmp(&model_of(context)->gids[index].gid, &(union ibv_gid){ 0 }, 16) == 0)
+        return ENODATA;
+    *entry = model_of(context)->gids[index];
+    entry->gid_index = index;
+    return 0;
+}
+
+VERB(ibv_get_async_event, int, (struct ibv_context * context, struct ibv_async_event *event))
+{
+    if (!model_of(context)->has_event)
+        return -1;
+    *event =
+        (struct ibv_async_event){ .element.port_num = 1, .event_type = model_of(context)->event };
+    model_of(context)->has_event = false;
+    return 0;
+}
+
+VERB(ibv_ack_async_event, void, (struct ibv_async_event * event))
+{
+    (void)event;
+}
+
+VERB(ibv_wc_status_str, const char *, (enum ibv_wc_status status))
+{
+    return status == IBV_WC_REM_ACCESS_ERR ? "remote access error" : "a completion error";
+}
+
+VERB(ibv_event_type_str, const char *, (enum ibv_event_type event))
+{
+    return event == IBV_EVENT_DEVICE_FATAL ? "local catastrophic error" : "an event";
+}

@@ -1,0 +1,39 @@
+/*
+ * A libibverbs whose devices all live in this process, for what Soft-RoCE cannot show: InfiniBand
+ * addressing, eight ports, odd GID tables, DMA-BUF and verbs that fail. Tests change
+ * `verbs_double`.
+ */
+#ifndef WEFT_TESTS_VERBS_DOUBLE_H
+#define WEFT_TESTS_VERBS_DOUBLE_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+#define DOUBLE_DEVICES 8
+#define DOUBLE_GIDS 8
+
+struct double_device {
+    char name[16];
+    struct ibv_port_attr port;
+    struct ibv_gid_entry gids[DOUBLE_GIDS]; /* an entry of all zeros cannot be read */
+    bool has_event;
+    enum ibv_event_type event;
+};
+
+struct verbs_double {
+    int device_count;
+    struct double_device devices[DOUBLE_DEVICES];
+
+    /* The named verb fails with this errno after so many more successes. */
+    const char *failing;
+    int error, spared;
+    enum ibv_wc_status next_completion; /* of a write with an immediate */
+    size_t max_mr_bytes;                /* 0 is no limit */
+
+    int qps, cqs, mrs, pds; /* in being */
+    int registrations, dmabuf_registrations, reads, inline_writes;
+    struct ibv_ah_attr last_path;
+    uint64_t bytes_written[DOUBLE_DEVICES];
+};
+
+#endif

@@ -1,0 +1,29 @@
+#ifndef WEFT_TESTS_VERBS_INTERNAL_H
+#define WEFT_TESTS_VERBS_INTERNAL_H
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "doubles/verbs/double.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* Each verb is exported under its real name, which the header may have taken for a macro. */
+#define VERB(name, type, parameters)                                                               \
+    EXPORT type double_##name parameters __asm__(#name);                                           \
+    type double_##name parameters
+
+extern struct verbs_double verbs_double;
+extern pthread_mutex_t double_lock;
+
+/** Sets errno if so. */
+bool double_fails(const char *verb);
+int double_device_of(const struct ibv_context *context);
+
+int double_post_send(struct ibv_qp *qp, struct ibv_send_wr *work, struct ibv_send_wr **refused);
+int double_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *work, struct ibv_recv_wr **refused);
+int double_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *completions);
+
+#endif

@@ -1,0 +1,131 @@
+#!/usr/bin/env bash
+# The tests on real verbs. With a word as its argument, only those whose name holds it run.
+set -uo pipefail
+# shellcheck source=tests/lab/common.sh
+. tests/lab/common.sh
+
+only=${1:-}
+passed=0 failed=0
+log=$TMPDIR/log
+fused='"topo": {"fuse": ["rxe0+rxe1"]}'
+
+check() {
+    local name=$1 start=$SECONDS
+    shift
+    [[ $name == *$only* ]] || return 0
+    if "$@" >"$log" 2>&1; then
+        echo "ok   lab.$name ($((SECONDS - start)) s)"
+        passed=$((passed + 1))
+    else
+        echo "FAIL lab.$name"
+        tail -n 30 "$log" | sed 's/^/     /'
+        failed=$((failed + 1))
+    fi
+}
+
+# Each case of `weft verify` counts as a test.
+conform() {
+    local name=$1 start=$SECONDS status=0
+    shift
+    [[ $name == *$only* ]] || return 0
+    "$@" >"$log" 2>&1 || status=$?
+    sed -n "s/^\(ok  \|FAIL\|skip\) /\1 lab.$name./p; /^     /p" "$log"
+    echo "     $name took $((SECONDS - start)) s"
+    passed=$((passed + $(grep -c '^ok ' "$log")))
+    failed=$((failed + $(grep -c '^FAIL\|^skip' "$log")))
+    if ((status)) && ! grep -q '^FAIL' "$log"; then
+        check "$name" sh -c "cat >&2; false" <<<"$(cat "$log")"
+    fi
+}
+
+settings() {
+    echo "{$1}" >/dev/lab/settings.json
+    echo WEFT_CONFIG=/dev/lab/settings.json
+}
+
+# shellcheck disable=SC2317 # these are called through check
+{
+    collective_by_json() {
+        local net=$1 collective=$2 output
+        output=$(pair "$(settings "\"net\": {\"select\": [\"$net\"], \"$net\": {\"hca\": [\"rxe\"]}}, $3")" \
+            "$weft" perf "$collective" -b 4 -e 4M -f 16 --iters 1 -w 0 --counters) || return
+        echo "$output"
+        [[ $output == *"nets: $net "* && $output == *"values : 0 OK"* &&
+            $output == *rxe0:1/sent_pkts* && $output == *rxe1:1/sent_pkts* ]]
+    }
+
+    packets_on_second_rail() {
+        cat /sys/class/infiniband/rxe1/ports/1/hw_counters/sent_pkts
+    }
+
+    # Rows of results are the measure of progress, since an emulator's speed is unknown.
+    await_rows() {
+        local wanted=$(($(grep -c float "$TMPDIR/rows") + $1))
+        until (($(grep -c float "$TMPDIR/rows") >= wanted)); do
+            kill -0 "$job" || return
+            sleep 0.2
+        done
+    }
+
+    start_all_reduces() {
+        : >"$TMPDIR/rows"
+        pair "$(settings "\"net\": {\"select\": [\"$1\"], \"$1\": {\"hca\": [\"rxe\"], \"timeout\": 16}}, $fused")" \
+            "$weft" perf all_reduce -b 1M -e 1M --iters 1 -w 0 -N "$2" >"$TMPDIR/rows" 2>&1 &
+        job=$!
+        await_rows 2
+    }
+
+    survives_a_rail_flap() {
+        local before result=0
+        start_all_reduces "$1" 60 || result=1
+        ip link set eth1 down
+        await_rows 4 || result=1
+        ip link set eth1 up
+        await_rows 4 || result=1
+        before=$(packets_on_second_rail)
+        wait "$job" || result=1
+        cat "$TMPDIR/rows"
+        ((result == 0 && $(packets_on_second_rail) > before + 500)) &&
+            grep -q 'values : 0 OK' "$TMPDIR/rows" && grep -q 'has failed, so the others' "$TMPDIR/rows"
+    }
+
+    fails_with_no_rail_left() {
+        local result=0
+        start_all_reduces ibcast 0 || return
+        ip link set eth0 down
+        ip link set eth1 down
+        timeout 60 tail --pid "$job" -f /dev/null || result=1
+        ip link set eth0 up
+        ip link set eth1 up
+        cat "$TMPDIR/rows"
+        ((result == 0)) && ! wait "$job" && grep -q 'no rail is left.*rxe.:1' "$TMPDIR/rows"
+    }
+
+    plugin_table_carries_a_job() {
+        local output
+        output=$(pair "NCCL_NET_PLUGIN=$BUILD/lib/$1" "WEFT_NET_NCCL_MAX_VERSION=$2" WEFT_NET=nccl \
+            NCCL_IB_HCA=rxe NCCL_NET_MERGE_LEVEL=SYS NCCL_DEBUG=INFO \
+            "$weft" perf all_to_all -b 8 -e 512K -f 256 --iters 1 -w 0 2>&1) || return
+        echo "$output"
+        [[ $output == *"through ABI v$2"* && $output == *"over nccl, device rxe"* && $output == *"values : 0 OK"* ]]
+    }
+}
+
+conform ib across 2 NCCL_IB_HCA=fab "$weft" verify net/ib
+conform ibcast across 2 NCCL_IB_HCA=fab "$weft" verify "$BUILD/tests/fixtures/faults/net_ibcast.so"
+for net in ib ibcast; do
+    conform "${net}_on_4" across 4 NCCL_IB_HCA=fab "$weft" verify "net/$net" --only four_ranks
+    topology=$([[ $net == ib ]] && echo '"topo": {"netdevs_policy": "ALL"}' || echo "$fused")
+    for collective in all_reduce all_to_all; do
+        check "$net.$collective.is_right" collective_by_json "$net" "$collective" "$topology"
+    done
+    for version in 8 9 10 11 12; do
+        host=$( ((version % 2)) && echo rccl || echo nccl)
+        check "$net.plugin_for_${host}_v$version" plugin_table_carries_a_job "lib$host-net-weft-$net.so" "$version"
+    done
+    check "$net.f5_a_rail_that_flaps_costs_no_byte_and_no_error" survives_a_rail_flap "$net"
+done
+check ibcast.f5_with_no_rail_left_the_job_fails_and_says_so fails_with_no_rail_left
+
+echo "$passed passed, $failed failed, 0 skipped"
+((passed && !failed))

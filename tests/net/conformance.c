@@ -1,0 +1,67 @@
+/* The conformance suite of `weft verify`, case by case, on each net component that runs here. */
+#include "conformance/net.h"
+#include "harness/harness.h"
+
+#define VERBS (NET_CANCELS | NET_REGISTERS | NET_FLUSHES | NET_FUSES | NET_RDMA)
+
+static const struct candidate {
+    const char *suite, *component;
+    unsigned features;
+} candidates[] = {
+    { "net_shm", "shm", 0 },
+    { "net_tcp", "tcp", NET_CANCELS },
+    { "net_nccl", "nccl", NET_REGISTERS | NET_FLUSHES },
+#ifdef HAVE_VERBS
+    { "net_ib_double", "ib", VERBS },
+    { "net_ibcast_double", "ibcast", VERBS | NET_CAST | NET_FAULTS },
+#endif
+};
+
+struct pairing {
+    const struct candidate *candidate;
+    const struct conformance_case *each;
+};
+
+static void run_pairing(const void *argument)
+{
+    const struct pairing *pairing = argument;
+
+    setenv("NCCL_NET_PLUGIN", test_format("%s/lib/libnccl-net-weft-tcp.so", test_build_dir()), 1);
+    setenv("NCCL_IBVERBS_LIB", test_format("%s/tests/doubles/libibverbs.so", test_build_dir()), 1);
+    setenv("WEFT_COMPONENT_PATH", test_format("%s/tests/fixtures/faults", test_build_dir()), 1);
+    conformance_run(pairing->each,
+                    &(struct subject){ .name = pairing->candidate->component, .nranks = 1 });
+}
+
+__attribute__((constructor)) static void add_pairings(void)
+{
+    static struct pairing pairings[512];
+    struct pairing *next = pairings;
+
+    for (const struct candidate *candidate = candidates;
+         candidate < candidates + LENGTH(candidates); candidate++)
+        for (const struct conformance_case *const *list = net_suite; *list; list++)
+            for (const struct conformance_case *each = *list; each->name; each++)
+                if (!(each->needs & ~candidate->features)) {
+                    *next = (struct pairing){ candidate, each };
+                    test_add(candidate->suite, each->name, run_pairing, next++);
+                }
+}
+
+TEST(net, the_suite_runs_between_four_processes)
+{
+    struct command_result result = test_run("$weft verify net/tcp -n 4");
+    CHECKF(result.status == 0 && strstr(result.out, "ok   four_ranks_all_to_all"), "%s%s",
+           result.out, result.err);
+}
+
+TEST(net, perf_measures_one_link)
+{
+    struct command_result result =
+        test_run("$weft perf net --ms 20 --interval_ms 5 -b 1 -e 1M -f 1024 --counters");
+    CHECKF(result.status == 0, "%s", result.err);
+    CHECK_HAS(result.out, "# net: tcp");
+    CHECK_HAS(result.out, "     1048576 ");
+    CHECK_HAS(result.out, "hardware counter");
+    CHECK_HAS(test_run("$weft perf net --device eth9").err, "tcp has no device \"eth9\"");
+}

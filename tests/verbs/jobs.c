@@ -1,0 +1,135 @@
+/* Collectives over verbs, with the ranks as threads so that they share the double. */
+#include <sys/mman.h>
+
+#include "harness/job.h"
+#include "json_text.h"
+#include "verbs/twin.h"
+
+static struct verbs_double *twin;
+
+static void try_every_collective(struct rank *self)
+{
+    for (enum trial_kind kind = 0; kind < TRIAL_KINDS; kind++)
+        for (size_t count = 1; count < 500000; count *= 71)
+            job_try(self, (struct guarded_trial){
+                              .trial = { .kind = kind, .type = WEFT_FLOAT16, .count = count },
+                              .skew = 1 });
+    json_object *facts = job_inspect(self->comm);
+    json_object *peer = item_of(facts, "peers", 0);
+    CHECK_HAS(
+        test_format("%s on %s", text_of(peer, "net"), text_of(item_of(peer, "nics", 0), "name")),
+        self->argument);
+    json_object_put(facts);
+}
+
+TEST(verbs_jobs, collectives_are_right_on_each_transport_and_leave_nothing)
+{
+    twin = use_verbs_double();
+    twin->device_count = 3;
+    job_run((struct job){ .nranks = 3,
+                          .as_threads = true,
+                          .run = try_every_collective,
+                          .argument = "ib on twin_",
+                          .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'ib'}, "
+                                      "'topo': {'netdevs_policy': 'ALL'}}" });
+    job_run((struct job){ .nranks = 3,
+                          .as_threads = true,
+                          .run = try_every_collective,
+                          .argument = "ibcast on twin_0+twin_2",
+                          .settings =
+                              "{'coll': {'select': 'plan'}, 'net': {'select': 'ibcast'}, "
+                              "'topo': {'fuse': ['twin_0+twin_2'], 'netdevs_policy': 'ALL'}}" });
+    job_run((struct job){ .nranks = 2,
+                          .as_threads = true,
+                          .run = try_every_collective,
+                          .argument = "ibcast on twin_0+twin_1+twin_2",
+                          .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'ibcast'}, "
+                                      "'topo': {'merge_level': 'SYS'}}" });
+    CHECK(!twin->qps && !twin->cqs && !twin->mrs && !twin->pds);
+}
+
+#define OVER_IB                                                                                    \
+    "{'coll': {'select': 'plan'}, 'net': {'select': 'ib'}, 'topo': {'netdevs_policy': 'MAX:1'}}"
+#define LARGE (8 << 20)
+
+static int registrations_by_a_send(const struct rank *self, char *buffer)
+{
+    REQUIRE_OK(weft_barrier(self->comm, NULL));
+    int before = twin->registrations;
+    REQUIRE_OK(weft_barrier(self->comm, NULL));
+    REQUIRE_OK(weft_broadcast(buffer, buffer, LARGE, WEFT_UINT8, 0, self->comm, NULL));
+    REQUIRE_OK(weft_barrier(self->comm, NULL));
+    return twin->registrations - before;
+}
+
+static void watch_registrations(struct rank *self)
+{
+    char *buffer = mmap(NULL, LARGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *handle;
+
+    registrations_by_a_send(self, buffer);
+    int idle = twin->mrs;
+    /* Once per call and rank, with no copy, and gone before the buffer can be freed. */
+    CHECK(registrations_by_a_send(self, buffer) == 2 && twin->mrs == idle);
+    REQUIRE_OK(weft_comm_register(self->comm, buffer, LARGE, &handle));
+    CHECK(registrations_by_a_send(self, buffer) == 2);
+    CHECK(registrations_by_a_send(self, buffer) == 0);
+    REQUIRE_OK(weft_comm_deregister(self->comm, handle));
+    REQUIRE_OK(weft_barrier(self->comm, NULL));
+    CHECK(twin->mrs == idle);
+    munmap(buffer, LARGE);
+}
+
+TEST(verbs_jobs, a_registration_lasts_one_call_unless_the_application_asks)
+{
+    twin = use_verbs_double();
+    job_run((struct job){
+        .nranks = 2, .as_threads = true, .run = watch_registrations, .settings = OVER_IB });
+}
+
+static void reduce_a_large_buffer(struct rank *self)
+{
+    job_try(self, (struct guarded_trial){ .trial = { .type = WEFT_INT32, .count = 1 << 20 } });
+}
+
+TEST(verbs_jobs, f10_with_little_lockable_memory_buffers_are_registered_in_pieces)
+{
+    use_verbs_double()->max_mr_bytes = 300000;
+    job_run((struct job){
+        .nranks = 2, .as_threads = true, .run = reduce_a_large_buffer, .settings = OVER_IB });
+    CHECK_HAS(test_log(), "piece by piece, which is slower; check `ulimit -l`");
+}
+
+static void disagree_on_the_type(struct rank *self)
+{
+    float values[64] = { 0 };
+
+    CHECK_FAILS(weft_all_reduce(values, values, 64, self->rank ? WEFT_INT32 : WEFT_FLOAT32,
+                                WEFT_SUM, self->comm, NULL),
+                WEFT_INVALID_USAGE, "ranks differ in the type");
+}
+
+TEST(verbs_jobs, f1_a_mismatch_is_named_though_no_message_can_leave)
+{
+    use_verbs_double();
+    job_run((struct job){
+        .nranks = 2, .as_threads = true, .run = disagree_on_the_type, .settings = OVER_IB });
+}
+
+static void expect_a_refusal(struct rank *self)
+{
+    CHECK(job_create(self, "{'net': {'select': ['shm', 'ib']}}") != WEFT_OK);
+    CHECK_HAS(weft_get_last_error(NULL), "twin_0:1 is down");
+    REQUIRE(!self->comm);
+}
+
+TEST(verbs_jobs, f15_unusable_ports_draw_a_warning_or_an_error_if_rdma_was_asked_for)
+{
+    twin = use_verbs_double();
+    twin->device_count = 1;
+    twin->devices[0].port.state = IBV_PORT_DOWN;
+    job_run((struct job){ .nranks = 2, .as_threads = true, .run = reduce_a_large_buffer });
+    CHECK_HAS(test_log(), "warning: no RDMA port can be used: twin_0:1 is down");
+    job_run((struct job){
+        .nranks = 2, .as_threads = true, .creates_itself = true, .run = expect_a_refusal });
+}
