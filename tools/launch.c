@@ -17,6 +17,8 @@
 
 /* Ranks started here */
 
+static bool launched_here;
+
 static void stop_all(const pid_t *children, int count)
 {
     for (int i = 0; i < count; i++)
@@ -54,6 +56,7 @@ static int launch_local(int nranks, rank_main *run, const void *argument)
     struct launched self = { .nranks = nranks };
     int ids[2];
 
+    launched_here = true;
     pid_t *children = calloc((size_t)nranks, sizeof(pid_t));
     bool failed = !children || pipe(ids) != 0;
     if (failed) {
@@ -194,6 +197,17 @@ static const struct launcher *find_launcher(void)
     while (launcher->name && !(*variable(launcher->rank) && *variable(launcher->nranks)))
         launcher++;
     return launcher;
+}
+
+int local_rank(int rank)
+{
+    static const char *const names[] = { "LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
+                                         "MPI_LOCALRANKID", "SLURM_LOCALID" };
+
+    for (size_t i = 0; !launched_here && i < sizeof(names) / sizeof(names[0]); i++)
+        if (number_in(variable(names[i])) >= 0)
+            return (int)number_in(variable(names[i]));
+    return rank;
 }
 
 bool has_launcher(void)

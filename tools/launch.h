@@ -13,6 +13,9 @@ struct launched {
 /** Whether mpirun, srun or torchrun has started this process. */
 bool has_launcher(void);
 
+/** This process's number among those of its host, if the launcher tells; otherwise @p rank. */
+int local_rank(int rank);
+
 /** Returns an exit status. */
 typedef int rank_main(const struct launched *self, const void *argument);
 

@@ -5,10 +5,12 @@
 #include <sys/param.h>
 
 #include "dda/gate.h"
+#include "dda/gpu_call.h"
 #include "dda/host_call.h"
 
 struct dda {
     struct dda_host host; /* first: it is the context of its own operations */
+    struct dda_gpu gpu;
     char group_setting[128];
 };
 
@@ -18,24 +20,70 @@ static weft_status dda_open(const struct weft_services *services, const void *co
     struct dda *dda = calloc(1, sizeof(*dda));
     if (!dda)
         return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
-    dda->host.peers.services = services;
-    dda->host.config = config;
+    dda->gpu.services = dda->host.peers.services = services;
+    dda->gpu.config = dda->host.config = config;
     *context = dda;
     return WEFT_OK;
 }
 
 static void dda_close(void *context)
 {
-    dda_host_close(context);
-    free(context);
+    struct dda *dda = context;
+
+    dda_host_close(&dda->host);
+    dda_gpu_close(&dda->gpu);
+    free(dda);
 }
 
 /* One shot reads n - 1 inputs whole; two shots read about two, but wait twice. */
-static uint64_t one_shot_max(const struct dda_config *config, int nranks)
+static uint64_t one_shot_max(const struct dda_config *config, const struct weft_layout *layout)
 {
+    uint64_t beyond_two = (uint64_t)layout->nranks - 2;
+
     if (config->one_shot_max != WEFT_SIZE_AUTO)
         return config->one_shot_max;
-    return nranks <= 2 ? WEFT_SIZE_UNLIMITED : MAX(256, 8192 / (uint64_t)(nranks - 2));
+    if (layout->nranks <= 2)
+        return WEFT_SIZE_UNLIMITED;
+    return layout->host_memory ? MAX(256, 8192 / beyond_two) : (3U << 19) / beyond_two;
+}
+
+/* The setting counts what a rank receives, of which weft_call_bytes() is at times one peer's part.
+ */
+static uint64_t flagged_max(const struct dda_config *config, enum weft_collective collective,
+                            int nranks)
+{
+    bool one_block =
+        collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE || collective == WEFT_BROADCAST;
+    return one_block ? config->flagged_max / (uint64_t)nranks : config->flagged_max;
+}
+
+static void offer_collective(const struct dda *dda, const struct weft_layout *layout,
+                             struct weft_offer offer, bool for_windows, struct weft_offers *offers)
+{
+    static const char *const names[][2] = { [DDA_ONE_SHOT] = { "one_shot", "window_one_shot" },
+                                            [DDA_TWO_SHOT] = { "two_shot", "window_two_shot" },
+                                            [DDA_FLAGGED] = { "flagged", "window_flagged" } };
+    const struct dda_config *config = dda->host.config;
+    bool can_share = offer.collective == WEFT_ALL_REDUCE || offer.collective == WEFT_REDUCE;
+    uint64_t limit = offer.max_bytes;
+    const struct {
+        enum dda_algorithm algorithm;
+        bool applies;
+        uint64_t max_bytes;
+    } rising[] = {
+        { DDA_TWO_SHOT, can_share, limit },
+        { DDA_ONE_SHOT, true, can_share ? one_shot_max(config, layout) : limit },
+        { DDA_FLAGGED, !layout->host_memory && config->flagged_max,
+          flagged_max(config, offer.collective, layout->nranks) },
+    };
+
+    for (offer.score = 0; offer.score < 3; offer.score++) {
+        offer.algorithm = (int)rising[offer.score].algorithm;
+        offer.name = names[offer.algorithm][for_windows];
+        offer.max_bytes = MIN(limit, rising[offer.score].max_bytes);
+        if (rising[offer.score].applies)
+            offers->add(offers, &offer);
+    }
 }
 
 static weft_status dda_offer(void *context, const struct weft_layout *layout,
@@ -43,9 +91,18 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
 {
     struct dda *dda = context;
     const struct dda_config *config = dda->host.config;
+    struct weft_layout plain = *layout;
     const char *why_not;
 
+    /* Where symmetric windows alone close the gate, the same kernels serve under their name. */
     const struct dda_row *row = dda_gate_row(config, layout, &why_not);
+    plain.symmetric = false;
+    bool for_windows = !row && layout->symmetric && !layout->host_memory;
+    row = for_windows ? dda_gate_row(config, &plain, &why_not) : row;
+    if (row && !layout->host_memory && layout->nranks > GPU_MAX_RANKS) {
+        row = NULL;
+        why_not = "its kernels take at most 32 ranks";
+    }
     if (!row)
         return dda->host.peers.services->fail(WEFT_INVALID_USAGE, 0, "%s", why_not);
     snprintf(dda->group_setting, sizeof(dda->group_setting), "coll.dda.limits.%s.in_group",
@@ -53,26 +110,13 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
 
     for (enum weft_collective collective = 0; collective < WEFT_NUM_COLLECTIVES; collective++) {
         uint64_t limit = dda_gate_limit(config, row, collective);
-        bool can_share = collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE;
-        struct weft_offer offer = {
-            .collective = collective,
-            .algorithm = DDA_ONE_SHOT,
-            .name = "one_shot",
-            .score = 1,
-            .max_bytes = can_share ? MIN(limit, one_shot_max(config, layout->nranks)) : limit,
-            .in_rank_order = true,
-            .ungrouped_by = row->in_group ? NULL : dda->group_setting,
-        };
-        if (limit == 0)
-            continue;
-        offers->add(offers, &offer);
-        if (!can_share)
-            continue;
-        offer.algorithm = DDA_TWO_SHOT;
-        offer.name = "two_shot";
-        offer.score = 0;
-        offer.max_bytes = limit;
-        offers->add(offers, &offer);
+        struct weft_offer offer = { .collective = collective,
+                                    .max_bytes = for_windows ? WEFT_SIZE_UNLIMITED : limit,
+                                    .in_rank_order = true,
+                                    .ungrouped_by =
+                                        row->in_group || for_windows ? NULL : dda->group_setting };
+        if (limit && (layout->host_memory || collective != WEFT_ALL_TO_ALLV))
+            offer_collective(dda, layout, offer, for_windows, offers);
     }
     return WEFT_OK;
 }
@@ -80,12 +124,30 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
 static weft_status dda_attach(void *context, struct weft_team *team,
                               const struct weft_accel_ops *accel, void *accel_context)
 {
-    struct dda_host *host = context;
+    struct dda *dda = context;
 
-    host->peers.layout = team->layout;
-    host->peers.accel = accel;
-    host->peers.accel_context = accel_context;
-    return dda_host_open(host, team);
+    if (!team->layout->host_memory) {
+        dda->gpu.layout = team->layout;
+        dda->gpu.accel = accel;
+        dda->gpu.accel_context = accel_context;
+        return dda_gpu_open(&dda->gpu, team);
+    }
+    dda->host.peers.layout = team->layout;
+    dda->host.peers.accel = accel;
+    dda->host.peers.accel_context = accel_context;
+    return dda_host_open(&dda->host, team);
+}
+
+static weft_status dda_enqueue(void *context, int algorithm, const struct weft_call *call,
+                               weft_stream stream)
+{
+    return dda_gpu_enqueue(&((struct dda *)context)->gpu, (enum dda_algorithm)algorithm, call,
+                           stream);
+}
+
+static weft_status dda_watch(void *context, struct weft_kernel_wait *wait)
+{
+    return dda_gpu_watch(&((struct dda *)context)->gpu, wait);
 }
 
 static const struct weft_coll_ops dda_ops = {
@@ -95,6 +157,8 @@ static const struct weft_coll_ops dda_ops = {
     .start = dda_host_start,
     .progress = dda_host_progress,
     .cancel = dda_host_cancel,
+    .enqueue = dda_enqueue,
+    .watch = dda_watch,
 };
 
 WEFT_EXPORT const struct weft_component weft_component_coll_dda = {

@@ -1,4 +1,4 @@
-$(eval $(call component,coll_dda,dda common/shm))
+$(eval $(call component,coll_dda,dda common/shm,-lm))
 
 # Without it, a prefetch for writing is only one for reading. Every x86-64 CPU accepts it.
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)

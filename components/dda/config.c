@@ -44,9 +44,12 @@ static const struct weft_param columns[] = {
 #define RCCL_CONDITIONS                                                                            \
     "\"min_ranks\":8, \"in_group\":false, \"with_symmetric\":false, \"with_implicit_order\":false"
 
+#define NO_LIMITS                                                                                  \
+    "{\"alltoall\":\"unlimited\", \"allreduce\":\"unlimited\", \"allgather\":\"unlimited\","       \
+    " \"reducescatter\":\"unlimited\", \"others\":\"unlimited\"}"
+
 static const char default_rows[] =
-    "{\"host\": {\"alltoall\":\"unlimited\", \"allreduce\":\"unlimited\","
-    "  \"allgather\":\"unlimited\", \"reducescatter\":\"unlimited\", \"others\":\"unlimited\"},"
+    "{\"host\": " NO_LIMITS ", \"sm_\": " NO_LIMITS ","
     " \"gfx942\": {\"alltoall\":\"4M\", \"allreduce\":\"8M\", \"allgather\":\"8M\","
     "  \"reducescatter\":\"8M\", " RCCL_CONDITIONS "},"
     " \"gfx950\": {\"alltoall\":\"4M\", " RCCL_CONDITIONS "}}";
@@ -77,5 +80,13 @@ const struct weft_param dda_params[] = {
       .help = "The smallest call whose result may be written past the caches." },
     { FIELD(adapt), .type = WEFT_PARAM_BOOL, .flags = SHARED, .default_text = "true",
       .help = "Time the host's calls, and use those two only where they prove faster." },
+    { FIELD(scratch_bytes), .type = WEFT_PARAM_SIZE, .flags = SHARED, .default_text = "48M",
+      .min = 256 << 10, .max = 64 << 20,
+      .help = "The most GPU memory that a rank stages through." },
+    { FIELD(flagged_max), .type = WEFT_PARAM_SIZE, .flags = SHARED, .default_text = "256K",
+      .help =
+          "On a GPU, the most that a rank receives with flags beside the data and no barrier." },
+    { FIELD(always_stage), .type = WEFT_PARAM_BOOL, .default_text = "false",
+      .help = "GPU ranks of one process stage what is in no window, as separate processes must." },
     { 0 },
 };

@@ -3,6 +3,12 @@
 
 #include <weft/coll.h>
 
+enum dda_algorithm {
+    DDA_ONE_SHOT, /* readers take what they need straight from the inputs */
+    DDA_TWO_SHOT, /* each rank reduces a share, and then all gather the shares */
+    DDA_FLAGGED,  /* on a GPU: senders write the data, beside flags, to the readers */
+};
+
 /** One architecture's row of the gate. A limit of WEFT_SIZE_AUTO follows the threshold. */
 struct dda_row {
     const char *arch;
@@ -23,6 +29,9 @@ struct dda_config {
     uint64_t single_copy_min;
     uint64_t streaming_min;
     bool adapt;
+
+    uint64_t scratch_bytes, flagged_max;
+    bool always_stage;
 };
 
 extern const struct weft_param dda_params[];

@@ -9,11 +9,6 @@
 #include "dda/peers.h"
 #include "dda/pilot.h"
 
-enum dda_algorithm {
-    DDA_ONE_SHOT, /* readers take what they need straight from the inputs */
-    DDA_TWO_SHOT, /* each rank reduces a share, and then all gather the shares */
-};
-
 enum dda_phase {
     DDA_MEET,
     DDA_READ_INPUTS,

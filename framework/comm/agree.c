@@ -84,7 +84,6 @@ static bool is_crowded(const struct weft_layout *layout, const struct card *card
 static weft_status learn_layout(struct weft_comm *comm, const struct card *cards)
 {
     struct weft_layout *layout = &comm->layout;
-    struct weft_accel_properties accel = { .size = sizeof(accel) };
     size_t nranks = (size_t)layout->nranks;
     struct keyed_rank *keys = calloc(nranks, sizeof(*keys));
 
@@ -105,9 +104,8 @@ static weft_status learn_layout(struct weft_comm *comm, const struct card *cards
     layout->nprocesses = number_keys(keys, layout->nranks, comm->process_of);
     free(keys);
 
-    comm->accel->ops.accel.properties(comm->accel->context, &accel);
-    layout->arch = accel.arch ? accel.arch : "";
-    layout->host_memory = accel.host_memory;
+    layout->arch = comm->accel_properties.arch ? comm->accel_properties.arch : "";
+    layout->host_memory = comm->accel_properties.host_memory;
     comm->crowded = is_crowded(layout, cards);
     return WEFT_OK;
 }
@@ -195,6 +193,8 @@ static char *write_terms(const struct weft_comm *comm)
     if (!terms)
         return NULL;
     write_term(terms, "the accelerator", json_object_new_string(comm->accel->name));
+    write_term(terms, "whether fp8 is FNUZ",
+               json_object_new_boolean(comm->accel_properties.fp8_is_fnuz));
     for (size_t i = 0; i < runtime->settings.all.count; i++) {
         const struct weft_setting *setting = &runtime->settings.all.items[i];
         if (setting->text && setting->param->flags & WEFT_PARAM_SAME_ON_ALL_RANKS)

@@ -5,7 +5,7 @@
 #include "comm/history.h"
 #include "comm/pins.h"
 #include "comm/table.h"
-#include "wireup/control.h"
+#include "wireup/wireup.h"
 
 /* Of each kind, the most components that a rank tells the others of. */
 #define WEFT_CARD_COMPONENTS 8
@@ -22,6 +22,7 @@ struct weft_comm {
     struct weft_engine *engine; /* belongs to the layer above */
     struct weft_runtime *runtime;
     struct weft_module *accel;
+    struct weft_accel_properties accel_properties;
     bool crowded; /* this host has more ranks than cores for them */
 
     int *host_of, *process_of;
@@ -30,22 +31,37 @@ struct weft_comm {
     struct weft_link **links;         /* by peer and number; NULL until used */
     struct weft_pins pins;
     bool registers; /* a net that leads to some peer needs its buffers registered */
+    struct weft_window *windows;
     struct weft_control *control;
+    struct weft_wireup wireup;
+    struct weft_team team;
     char name[64];
 
     struct weft_history history;
     struct weft_health health;
 };
 
-/** Blocks until all ranks have joined and agreed. A failure on one rank fails them all. */
-weft_status weft_comm_create(int nranks, const weft_unique_id *id, int rank,
-                             const weft_config *config, struct weft_comm **comm);
+/* The steps of creation, in order, on a structure that starts as all zero. */
 
 /** Load the runtime and open what it selects. @p device is as in weft_config. */
 weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device);
 
+/** After this, weft_wireup_fail() can tell the other ranks of a failure. */
+weft_status weft_comm_take_id(struct weft_comm *comm, const weft_unique_id *id, int rank,
+                              int nranks);
+
+/** Blocks until all ranks have joined and agreed. */
+weft_status weft_comm_connect(struct weft_comm *comm);
+
+/** Wait for every rank. */
+weft_status weft_comm_meet(struct weft_comm *comm);
+
 /** Release all that @p comm holds, but not the structure. */
 void weft_comm_clear(struct weft_comm *comm);
-void weft_comm_free(struct weft_comm *comm);
+
+static inline double weft_comm_spin_seconds(const struct weft_comm *comm)
+{
+    return comm->crowded ? 0 : (double)comm->runtime->core.spin_us * 1e-6;
+}
 
 #endif

@@ -5,26 +5,27 @@
 #include "base/clock.h"
 #include "comm/agree.h"
 #include "comm/link.h"
+#include "comm/window.h"
 #include "wireup/id.h"
 #include "wireup/rendezvous.h"
 
 #define PAUSE_SECONDS 50e-6
 
-struct creation {
-    struct weft_team team; /* first, so that the team's calls can find the rest */
-    struct weft_wireup wireup;
-};
+static struct weft_wireup *wireup_of(struct weft_team *team)
+{
+    return &((struct weft_comm *)((char *)team - offsetof(struct weft_comm, team)))->wireup;
+}
 
 static weft_status team_all_gather(struct weft_team *team, const void *mine, void *all,
                                    size_t bytes)
 {
-    return weft_wireup_all_gather(&((struct creation *)team)->wireup, mine, all, bytes);
+    return weft_wireup_all_gather(wireup_of(team), mine, all, bytes);
 }
 
 static weft_status team_pause(struct weft_team *team)
 {
     weft_sleep(PAUSE_SECONDS);
-    return weft_wireup_check(&((struct creation *)team)->wireup);
+    return weft_wireup_check(wireup_of(team));
 }
 
 static size_t answer_from_history(void *owner, const void *question, size_t bytes,
@@ -43,28 +44,30 @@ static size_t answer_from_history(void *owner, const void *question, size_t byte
 
 weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device)
 {
-    (void)device;
     weft_status status = weft_runtime_load(settings, &comm->runtime);
     if (status == WEFT_OK)
         status = weft_runtime_find_interfaces(comm->runtime);
     if (status == WEFT_OK)
-        status = weft_runtime_open_accel(comm->runtime, &comm->accel);
+        status = weft_runtime_open_accel(comm->runtime, device, &comm->accel);
     for (enum weft_kind kind = WEFT_KIND_ACCEL + 1; kind < WEFT_KINDS && status == WEFT_OK;
          kind++) {
         weft_runtime_open(comm->runtime, kind);
         status = weft_runtime_require(comm->runtime, kind);
     }
-    return status;
+    if (status != WEFT_OK)
+        return status;
+    comm->accel_properties.size = sizeof(comm->accel_properties);
+    comm->accel->ops.accel.properties(comm->accel->context, &comm->accel_properties);
+    return WEFT_OK;
 }
 
-/* No rank passes this, and so none succeeds, unless all have got this far. */
-static weft_status meet(struct weft_wireup *wireup)
+weft_status weft_comm_meet(struct weft_comm *comm)
 {
     char nothing = 0;
-    return weft_wireup_all_gather(wireup, &nothing, &nothing, 0);
+    return weft_wireup_all_gather(&comm->wireup, &nothing, &nothing, 0);
 }
 
-static weft_status attach_colls(struct weft_comm *comm, struct weft_team *team)
+static weft_status attach_colls(struct weft_comm *comm)
 {
     struct weft_module *module;
     size_t cursor = 0;
@@ -72,8 +75,8 @@ static weft_status attach_colls(struct weft_comm *comm, struct weft_team *team)
     while ((module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor))) {
         if (module->ops.coll.plan)
             continue;
-        weft_status status = module->ops.coll.attach(module->context, team, &comm->accel->ops.accel,
-                                                     comm->accel->context);
+        weft_status status = module->ops.coll.attach(module->context, &comm->team,
+                                                     &comm->accel->ops.accel, comm->accel->context);
         if (status != WEFT_OK && weft_trouble_status(&comm->health.failure) == WEFT_OK)
             weft_while(status, "cannot set up %s (WEFT_COLL=^%s does without it)", module->name,
                        module->name);
@@ -83,74 +86,50 @@ static weft_status attach_colls(struct weft_comm *comm, struct weft_team *team)
     return WEFT_OK;
 }
 
-static weft_status build(struct weft_comm *comm, struct creation *creation, const char *settings)
+weft_status weft_comm_take_id(struct weft_comm *comm, const weft_unique_id *id, int rank,
+                              int nranks)
 {
-    struct weft_wireup *wireup = &creation->wireup;
+    struct weft_wireup *wireup = &comm->wireup;
 
-    weft_status status = weft_comm_open_components(comm, settings, WEFT_DEVICE_CURRENT);
-    if (status != WEFT_OK)
-        return status;
+    comm->layout = (struct weft_layout){ .size = sizeof(comm->layout), rank, nranks };
+    comm->team =
+        (struct weft_team){ sizeof(comm->team), &comm->layout, team_all_gather, team_pause };
+    wireup->setup = (struct weft_control_setup){ .rank = rank,
+                                                 .nranks = nranks,
+                                                 .health = &comm->health,
+                                                 .answer = answer_from_history,
+                                                 .owner = comm };
+    weft_status status = weft_id_read(id, &wireup->id);
+    if (status == WEFT_OK && wireup->id.opened_by_rank_0 && rank == 0)
+        status = weft_rendezvous_open(&wireup->id.rendezvous);
+    return status;
+}
+
+weft_status weft_comm_connect(struct weft_comm *comm)
+{
+    struct weft_wireup *wireup = &comm->wireup;
+
     wireup->timeout = comm->runtime->core.init_timeout;
-    status = weft_wireup_join(wireup, comm->runtime->interfaces,
-                              comm->runtime->services.interface_count);
+    weft_status status = weft_wireup_join(wireup, comm->runtime->interfaces,
+                                          comm->runtime->services.interface_count);
     comm->control = wireup->control;
     if (status == WEFT_OK)
         status = weft_agree(comm, wireup);
     if (status == WEFT_OK)
         status = weft_links_create(comm);
     if (status == WEFT_OK)
-        status = meet(wireup);
-    if (status == WEFT_OK)
-        status = attach_colls(comm, &creation->team);
-    return status == WEFT_OK ? meet(wireup) : status;
-}
-
-weft_status weft_comm_create(int nranks, const weft_unique_id *id, int rank,
-                             const weft_config *config, struct weft_comm **comm)
-{
-    struct creation creation = {
-        .team = { .size = sizeof(struct weft_team),
-                  .all_gather = team_all_gather,
-                  .pause = team_pause },
-        .wireup.setup = { .rank = rank, .nranks = nranks, .answer = answer_from_history },
-    };
-    struct weft_wireup *wireup = &creation.wireup;
-
-    weft_status status = weft_id_read(id, &wireup->id);
-    if (status == WEFT_OK && wireup->id.opened_by_rank_0 && rank == 0)
-        status = weft_rendezvous_open(&wireup->id.rendezvous);
-    if (status != WEFT_OK)
-        return status;
-
-    struct weft_comm *made = calloc(1, sizeof(*made));
-    if (!made) {
-        weft_wireup_fail(wireup, weft_fail_memory());
-        return WEFT_SYSTEM_ERROR;
-    }
-    made->layout = (struct weft_layout){ .size = sizeof(made->layout), rank, nranks };
-    snprintf(made->name, sizeof(made->name), "%s", config->name ? config->name : "");
-    creation.team.layout = &made->layout;
-    wireup->setup.health = &made->health;
-    wireup->setup.owner = made;
-
-    status = build(made, &creation, config->settings);
-    if (status != WEFT_OK) {
-        weft_wireup_fail(wireup, status);
-        weft_comm_free(made);
-        return status;
-    }
-    weft_log(rank ? WEFT_LOG_INFO : WEFT_LOG_VERSION,
-             "Weft %d.%d.%d: rank %d of %d is ready, on %d host%s with accelerator %s", WEFT_MAJOR,
-             WEFT_MINOR, WEFT_PATCH, rank, nranks, made->layout.nhosts,
-             made->layout.nhosts == 1 ? "" : "s", made->accel->name);
-    *comm = made;
-    return WEFT_OK;
+        status = weft_comm_meet(comm);
+    if (status == WEFT_OK && !comm->layout.host_memory)
+        status = comm->accel->ops.accel.meet_peers(comm->accel->context, &comm->team);
+    comm->accel->ops.accel.properties(comm->accel->context, &comm->accel_properties);
+    return status == WEFT_OK ? attach_colls(comm) : status;
 }
 
 void weft_comm_clear(struct weft_comm *comm)
 {
     weft_control_close(comm->control);
     weft_links_free(comm);
+    weft_windows_free(comm);
     weft_pins_free(&comm->pins);
     weft_runtime_free(comm->runtime);
     free(comm->table.choices.items);
@@ -158,10 +137,4 @@ void weft_comm_clear(struct weft_comm *comm)
     free(comm->process_of);
     free(comm->nets_of);
     free(comm->placement);
-}
-
-void weft_comm_free(struct weft_comm *comm)
-{
-    weft_comm_clear(comm);
-    free(comm);
 }

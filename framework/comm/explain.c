@@ -279,7 +279,10 @@ weft_status weft_inspect_choice(const struct weft_question *question, char **jso
 
     weft_status status = check_question(&self->question);
     if (status == WEFT_OK)
-        status = weft_comm_open_components(comm, NULL, WEFT_DEVICE_CURRENT);
+        status = weft_comm_open_components(comm, NULL,
+                                           self->question.on_host || self->question.topology_file
+                                               ? WEFT_DEVICE_HOST
+                                               : WEFT_DEVICE_DEFAULT);
     if (status == WEFT_OK)
         status = lay_out(self);
     if (status == WEFT_OK)

@@ -7,7 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#define WEFT_HISTORY_LENGTH 64
+#define WEFT_HISTORY_LENGTH 2048 /* calls are kept as they are queued, and a GPU's queue is deep   \
+                                  */
 
 struct weft_record {
     uint64_t sequence; /* from 1 */
@@ -51,6 +52,17 @@ static inline bool weft_history_find(const struct weft_history *history, uint64_
         words[i] = atomic_load_explicit(&slot[i], memory_order_acquire);
     memcpy(record, words, sizeof(words));
     return sequence && words[0] == sequence && slot[0] == sequence;
+}
+
+/** For the call that a kernel names. If it is no longer kept, @p record has only its number. */
+static inline void weft_history_find_by_low_bits(const struct weft_history *history,
+                                                 uint32_t low_bits, struct weft_record *record)
+{
+    uint64_t latest = history->latest;
+    uint64_t sequence = latest - (uint32_t)(latest - low_bits);
+
+    if (!weft_history_find(history, sequence, record))
+        *record = (struct weft_record){ .sequence = sequence, .collective = UINT8_MAX };
 }
 
 /* The answer to a WEFT_TAG_RECORD question, which is a sequence number. */

@@ -87,6 +87,7 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         .traffic = traffic,
         .sends = sends,
         .gdr = true,
+        .memory = ~0U,
         .stripe_from = nrails > 1 ? 2 * comm->runtime->core.stripe_bytes : SIZE_MAX,
         .nrails = nrails,
     };
@@ -95,6 +96,7 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         link->rails[i] =
             (struct weft_rail){ .nic = &nics->items[(own + peer + i) % nrails % nics->count] };
         link->gdr &= link->rails[i].nic->gdr[sends];
+        link->memory &= link->rails[i].nic->memory;
     }
     return link;
 }

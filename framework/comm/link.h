@@ -8,7 +8,8 @@
 enum weft_traffic {
     WEFT_TRAFFIC_COLLECTIVE,
     WEFT_TRAFFIC_P2P,
-    WEFT_TRAFFIC_KINDS
+    WEFT_TRAFFIC_RECEIPTS, /* added to one of those: the answers to it, between GPUs of a host */
+    WEFT_TRAFFIC_KINDS = 2 * WEFT_TRAFFIC_RECEIPTS
 };
 
 #define WEFT_LINKS_PER_PEER (2 * (size_t)WEFT_TRAFFIC_KINDS)
@@ -25,7 +26,8 @@ struct weft_link {
     int peer;
     enum weft_traffic traffic;
     bool sends;
-    bool gdr; /* this end's data may be in GPU memory */
+    bool gdr;        /* this end's data may be in GPU memory */
+    unsigned memory; /* the WEFT_MEMORY_* that all its NICs take */
 
     /* Messages are posted in the order of their tickets. */
     uint64_t next_ticket, turn;

@@ -76,7 +76,8 @@ static weft_status describe_port(const struct weft_module *net, int device,
     *port = (struct weft_topo_port){ .name = properties.name ? properties.name : net->name,
                                      .pci_path = properties.pci_path,
                                      .speed = properties.speed,
-                                     .gdr = properties.memory & WEFT_MEMORY_DEVICE };
+                                     .gdr = properties.memory &
+                                            (WEFT_MEMORY_DEVICE | WEFT_MEMORY_DMABUF) };
     return status;
 }
 
@@ -250,6 +251,11 @@ static weft_status choose_nics(struct site *site, const struct weft_module *net,
         status = devices.numbers ? fuse_devices(site, &devices) : weft_fail_memory();
         if (status == WEFT_OK && devices.numbers)
             status = ask_for_nics(site, &devices, nics);
+    }
+    for (int i = 0; i < nics->count && status == WEFT_OK; i++) {
+        struct weft_net_properties properties = { .size = sizeof(properties) };
+        status = net->ops.net.properties(net->context, nics->items[i].device, &properties);
+        nics->items[i].memory = properties.memory;
     }
     free(devices.ports);
     free(devices.numbers);

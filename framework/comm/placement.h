@@ -9,7 +9,8 @@
 struct weft_nic {
     int device;
     char name[48];
-    bool gdr[2]; /* may it receive into, and send from, this rank's GPU */
+    unsigned memory; /* WEFT_MEMORY_* */
+    bool gdr[2];     /* may it receive into, and send from, this rank's GPU */
 };
 
 /** This rank's NICs on one net, by rising device number. None if the net leads to no peer. */

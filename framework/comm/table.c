@@ -123,11 +123,19 @@ static weft_status arrange(struct weft_table *table, const struct weft_core_conf
     return WEFT_OK;
 }
 
+/* On a GPU, a message must also fit one of the relay's slots. */
+static size_t whole_plan_bytes(const struct weft_core_config *config,
+                               const struct weft_layout *layout)
+{
+    return layout->host_memory ? config->scratch_bytes
+                               : MIN(config->scratch_bytes, config->message_bytes);
+}
+
 weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_layout *layout,
                              struct weft_table *table)
 {
     struct collector collector = {
-        .offers = { sizeof(struct weft_offers), runtime->core.scratch_bytes, add },
+        .offers = { sizeof(struct weft_offers), whole_plan_bytes(&runtime->core, layout), add },
         .table = table,
     };
     size_t cursor = 0;
@@ -136,7 +144,10 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
         struct weft_module *module = collector.module;
         size_t before = table->choices.count;
         weft_fail(WEFT_INVALID_USAGE, 0, "it offers nothing for these ranks");
-        if (module->ops.coll.offer(module->context, layout, &collector.offers) != WEFT_OK)
+        if (!module->ops.coll.plan &&
+            !(layout->host_memory ? !!module->ops.coll.start : !!module->ops.coll.enqueue))
+            weft_fail(WEFT_INVALID_USAGE, 0, "it cannot run calls on this kind of memory");
+        else if (module->ops.coll.offer(module->context, layout, &collector.offers) != WEFT_OK)
             table->choices.count = before;
         if (collector.status != WEFT_OK)
             return weft_fail_memory();

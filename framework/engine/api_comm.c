@@ -1,12 +1,10 @@
-/* The public calls that make, query and end communicators. */
-#include <sys/param.h>
-
+/* The public calls that query and end communicators. */
 #include "base/clock.h"
-#include "engine/engine.h"
+#include "engine/feeder.h"
 #include "engine/group.h"
 
 #define POLL_SECONDS 100e-6
-#define RELEASE_SECONDS 0.8
+#define RELEASE_SECONDS 0.6
 
 weft_status weft_get_version(int *version)
 {
@@ -23,32 +21,36 @@ const char *weft_get_last_error(weft_comm *comm)
     return weft_error_text();
 }
 
-weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique_id id, int rank,
-                                       const weft_config *config)
+static weft_status run_finalize(struct weft_chore *chore)
 {
-    struct weft_init init = {
-        .comm = comm, .nranks = nranks, .rank = rank, .id = id, .config = WEFT_CONFIG_INITIALIZER
-    };
-
-    if (!comm)
-        return weft_refuse(weft_report_null("weft_comm_init_rank", "comm"));
-    *comm = NULL;
-    if (nranks < 1 || nranks > WEFT_MAX_RANKS || rank < 0 || rank >= nranks)
-        return weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0,
-                                     "there is no rank %d of %d: ranks count from 0, and there can "
-                                     "be 1 to %d",
-                                     rank, nranks, WEFT_MAX_RANKS));
-    if (config && config->size < offsetof(weft_config, settings) + sizeof(config->settings))
-        return weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0,
-                                     "config has no size; start from WEFT_CONFIG_INITIALIZER"));
-    if (config)
-        memcpy(&init.config, config, MIN(config->size, sizeof(init.config)));
-    return weft_submit_init(&init);
+    weft_engine_drain(chore->comm);
+    return WEFT_OK;
 }
 
-weft_status weft_comm_init_rank(weft_comm **comm, int nranks, weft_unique_id id, int rank)
+weft_status weft_comm_finalize(weft_comm *comm)
 {
-    return weft_comm_init_rank_config(comm, nranks, id, rank, NULL);
+    if (!comm)
+        return WEFT_OK;
+    weft_status status = comm->health.revoked ? WEFT_OK : weft_comm_check_usable(comm);
+    struct weft_chore *chore = status == WEFT_OK ? malloc(sizeof(*chore)) : NULL;
+    if (!chore)
+        return weft_refuse(status == WEFT_OK ? weft_fail_memory() : status);
+    comm->engine->is_finalized = true;
+    *chore = (struct weft_chore){ .run = run_finalize,
+                                  .comm = comm,
+                                  .blocking = comm->engine->config.blocking };
+    return weft_submit_chore(chore);
+}
+
+weft_status weft_comm_revoke(weft_comm *comm)
+{
+    if (!comm)
+        return WEFT_OK;
+    if (!comm->engine->is_made)
+        return weft_report(weft_comm_check_usable(comm));
+    comm->health.revoked = true;
+    weft_engine_stop(comm, "revoked");
+    return WEFT_OK;
 }
 
 /*
@@ -67,8 +69,10 @@ weft_status weft_comm_destroy(weft_comm *comm)
 {
     if (!comm)
         return WEFT_OK;
-    while (comm->engine->finished != comm->engine->issued)
+    weft_group_forget(comm);
+    while (comm->engine->chores)
         weft_sleep(POLL_SECONDS);
+    weft_engine_drain(comm);
     release_when_unused(comm);
     return WEFT_OK;
 }
@@ -77,31 +81,48 @@ weft_status weft_comm_abort(weft_comm *comm)
 {
     if (!comm)
         return WEFT_OK;
-    weft_control_abort(comm->control);
+    weft_group_forget(comm);
+    comm->health.cancelled = true;
+    if (comm->engine->is_made)
+        weft_engine_stop(comm, "aborted");
     release_when_unused(comm);
+    return WEFT_OK;
+}
+
+static weft_status query(const char *call, const weft_comm *comm, int *answer, const int *value)
+{
+    if (!comm || !answer)
+        return weft_report_null(call, "comm, or the place for the answer,");
+    if (!comm->engine->is_made)
+        return weft_report(weft_comm_check_usable((weft_comm *)comm));
+    *answer = *value;
     return WEFT_OK;
 }
 
 weft_status weft_comm_count(const weft_comm *comm, int *count)
 {
-    if (!comm || !count)
-        return weft_report_null(__func__, "comm or count");
-    *count = comm->layout.nranks;
-    return WEFT_OK;
+    return query(__func__, comm, count, comm ? &comm->layout.nranks : NULL);
 }
 
 weft_status weft_comm_user_rank(const weft_comm *comm, int *rank)
 {
-    if (!comm || !rank)
-        return weft_report_null(__func__, "comm or rank");
-    *rank = comm->layout.rank;
-    return WEFT_OK;
+    return query(__func__, comm, rank, comm ? &comm->layout.rank : NULL);
+}
+
+weft_status weft_comm_device(const weft_comm *comm, int *device)
+{
+    return query(__func__, comm, device, comm ? &comm->engine->config.device : NULL);
 }
 
 weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error)
 {
     if (!comm || !error)
         return weft_report_null(__func__, "comm or error");
+    *error = comm->engine->chores ? WEFT_IN_PROGRESS : WEFT_OK;
+    if (*error != WEFT_OK || comm->health.revoked)
+        return WEFT_OK;
+    if (comm->engine->is_made && comm->engine->feeder)
+        weft_feeder_catch_up(comm->engine->feeder);
     *error = weft_trouble_status(&comm->health.loss);
     if (weft_trouble_status(&comm->health.failure) != WEFT_OK)
         *error = weft_comm_raise(comm);

@@ -5,9 +5,13 @@
 
 static weft_status submit(struct weft_task *task, weft_stream stream)
 {
-    weft_status status = weft_check_arguments(task);
+    weft_status status = task->comm ? weft_comm_check_usable(task->comm) : WEFT_OK;
+    if (status != WEFT_OK)
+        return weft_refuse(status);
+    task->stream = stream;
+    status = weft_check_arguments(task);
     if (status == WEFT_OK)
-        return weft_submit_task(task, stream);
+        return weft_submit_task(task);
 
     const char *name = task->kind == WEFT_TASK_SEND ? "send" : "recv";
     if (task->kind == WEFT_TASK_COLLECTIVE)

@@ -58,6 +58,6 @@ weft_status weft_resolve_op(struct weft_task *task)
                          weft_type_name(user->type), weft_type_name(task->call.type));
     task->call.op = WEFT_PRE_MUL_SUM;
     task->call.scalar = user->scalar;
-    task->late_scalar = user->late_scalar;
+    task->call.scalar_at = user->late_scalar;
     return WEFT_OK;
 }

@@ -117,6 +117,46 @@ void weft_promise_buffers(const struct weft_task *task)
     weft_pins_promise_for_call(&task->comm->pins, call->recv, blocks.recv * call->count * size);
 }
 
+static weft_status examine(const struct weft_task *task, const char *what, const void *data,
+                           size_t bytes, unsigned *reach)
+{
+    const struct weft_module *accel = task->comm->accel;
+
+    weft_status status =
+        bytes ? accel->ops.accel.examine(accel->context, data, bytes, reach) : WEFT_OK;
+    return status == WEFT_OK
+               ? WEFT_OK
+               : weft_while(status, "rank %d cannot use its %s", task->comm->layout.rank, what);
+}
+
+weft_status weft_examine_buffers(struct weft_task *task)
+{
+    struct weft_call *call = &task->call;
+    struct blocks blocks = blocks_of(task);
+    size_t size = weft_type_size(call->type);
+    unsigned reach;
+
+    weft_status status = examine(task, "send buffer", call->send, blocks.send * call->count * size,
+                                 &call->send_reach);
+    if (status == WEFT_OK)
+        status =
+            examine(task, "receive buffer", call->recv, blocks.recv * call->count * size, &reach);
+    if (status == WEFT_OK && call->scalar_at)
+        status = examine(task, "operator's scalar", call->scalar_at, size, &reach);
+    for (int rank = 0; call->send_counts && rank < task->comm->layout.nranks && status == WEFT_OK;
+         rank++) {
+        if (call->send_counts[rank])
+            status = examine(task, "send buffer",
+                             (const char *)call->send + call->send_displs[rank] * size,
+                             call->send_counts[rank] * size, &reach);
+        if (call->recv_counts[rank] && status == WEFT_OK)
+            status =
+                examine(task, "receive buffer", (char *)call->recv + call->recv_displs[rank] * size,
+                        call->recv_counts[rank] * size, &reach);
+    }
+    return status;
+}
+
 weft_status weft_check_arguments(struct weft_task *task)
 {
     const struct weft_call *call = &task->call;

@@ -4,10 +4,7 @@
 
 static weft_status run_tracks(struct weft_track *tracks, size_t count)
 {
-    const struct weft_comm *first = tracks[0].comm;
-    struct weft_waiter waiter = {
-        .spin_seconds = first->crowded ? 0 : (double)first->runtime->core.spin_us * 1e-6,
-    };
+    struct weft_waiter waiter = { .spin_seconds = weft_comm_spin_seconds(tracks[0].comm) };
     struct weft_comm *failed = NULL;
 
     for (size_t left = count; left;) {
@@ -30,20 +27,26 @@ static weft_status run_tracks(struct weft_track *tracks, size_t count)
     return failed ? weft_comm_raise(failed) : WEFT_OK;
 }
 
+weft_status weft_run_tasks(struct weft_task *tasks, size_t count)
+{
+    struct weft_track track = { .comm = tasks->comm,
+                                .ticket = tasks->comm->engine->issued++,
+                                .next = tasks,
+                                .end = tasks + count };
+
+    for (size_t i = 0; i < count; i++)
+        track.has_p2p |= tasks[i].kind != WEFT_TASK_COLLECTIVE;
+    return run_tracks(&track, 1);
+}
+
 weft_status weft_run_alone(struct weft_task *task)
 {
     struct weft_comm *comm = task->comm;
-    bool is_p2p = task->kind != WEFT_TASK_COLLECTIVE;
 
-    if (is_p2p && weft_p2p_check_self(comm, task, 1) != WEFT_OK)
+    if (task->kind != WEFT_TASK_COLLECTIVE && weft_p2p_check_self(comm, task, 1) != WEFT_OK)
         return WEFT_INVALID_USAGE;
     weft_comm_hold(comm);
-    struct weft_track track = { .comm = comm,
-                                .ticket = comm->engine->issued++,
-                                .next = task,
-                                .end = task + 1,
-                                .has_p2p = is_p2p };
-    weft_status status = run_tracks(&track, 1);
+    weft_status status = weft_run_tasks(task, 1);
     weft_comm_release(comm);
     return status;
 }
@@ -83,19 +86,30 @@ static void note_stream(struct weft_batch *batch, weft_stream stream)
         batch->streams.items[batch->streams.count++] = stream;
 }
 
-weft_status weft_batch_add(struct weft_batch *batch, const struct weft_task *task,
-                           weft_stream stream)
+weft_status weft_batch_keep(struct weft_batch *batch, const struct weft_task *task)
 {
-    if (!WEFT_RESERVE(batch->tasks, 1) || !WEFT_RESERVE(batch->tracks, 1) ||
-        (stream && !WEFT_RESERVE(batch->streams, 1)))
+    if (!WEFT_RESERVE(batch->tasks, 1))
         return weft_fail_memory();
     struct weft_task *kept = &batch->tasks.items[batch->tasks.count];
     *kept = *task;
     if (task->call.send_counts && keep_layout(kept) != WEFT_OK)
         return WEFT_SYSTEM_ERROR;
     batch->tasks.count++;
+    return WEFT_OK;
+}
+
+weft_status weft_batch_add(struct weft_batch *batch, const struct weft_task *task)
+{
+    bool on_host = task->comm->layout.host_memory;
+
+    if (!WEFT_RESERVE(batch->tracks, 1) ||
+        (on_host && task->stream && !WEFT_RESERVE(batch->streams, 1)))
+        return weft_fail_memory();
+    if (weft_batch_keep(batch, task) != WEFT_OK)
+        return WEFT_SYSTEM_ERROR;
     track_of(batch, task->comm)->has_p2p |= task->kind != WEFT_TASK_COLLECTIVE;
-    note_stream(batch, stream);
+    if (on_host)
+        note_stream(batch, task->stream);
     return WEFT_OK;
 }
 

@@ -14,8 +14,13 @@ struct weft_batch {
 /** Run @p task on this thread, allocating nothing. */
 weft_status weft_run_alone(struct weft_task *task);
 
-weft_status weft_batch_add(struct weft_batch *batch, const struct weft_task *task,
-                           weft_stream stream);
+/** Run signed tasks of one communicator, for its feeder. */
+weft_status weft_run_tasks(struct weft_task *tasks, size_t count);
+
+weft_status weft_batch_add(struct weft_batch *batch, const struct weft_task *task);
+
+/** Only copy @p task into the batch: it gets no track, and its communicator is not held. */
+weft_status weft_batch_keep(struct weft_batch *batch, const struct weft_task *task);
 
 /** Refuse a batch that could never finish. */
 weft_status weft_batch_check(const struct weft_batch *batch);

@@ -3,22 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/system.h"
 #include "comm/names.h"
+#include "engine/enqueue.h"
 #include "engine/stream.h"
 
-/* Creation blocks, so each one of a group gets a thread. Its strings are copies. */
-struct creator {
-    struct weft_init init;
-    pthread_t thread;
-    bool has_thread;
-    weft_status status;
-    char error[WEFT_MESSAGE_BYTES];
-};
-
 struct group {
-    struct weft_batch batch;
-    WEFT_ARRAY(struct creator) creators;
+    struct weft_batch on_host, on_gpus;
+    struct weft_chore *chores, *last_chore;
     weft_status status;
     char error[WEFT_MESSAGE_BYTES];
 };
@@ -35,11 +26,8 @@ weft_status weft_refuse(weft_status status)
     return weft_report(status);
 }
 
-static weft_status launch(struct weft_batch *batch)
+static weft_status launch_on_host(struct weft_batch *batch)
 {
-    weft_status status = weft_batch_check(batch);
-    if (status != WEFT_OK)
-        return status;
     if (batch->streams.count)
         return weft_streams_launch(batch);
     weft_batch_issue(batch);
@@ -66,85 +54,64 @@ static weft_status choose(struct weft_task *task, bool grouped)
                      grouped ? " inside a group" : "");
 }
 
-weft_status weft_submit_task(struct weft_task *task, weft_stream stream)
+static weft_status launch_alone(const struct weft_task *task)
 {
-    bool grouped = depth > 0;
-    weft_status status = weft_trouble_status(&task->comm->health.failure) == WEFT_OK
-                             ? choose(task, grouped)
-                             : weft_comm_raise(task->comm);
+    struct weft_batch batch = { 0 };
 
-    if (status == WEFT_OK && grouped) {
-        status = weft_batch_add(&group.batch, task, stream);
-    } else if (status == WEFT_OK && !stream) {
+    weft_status status = weft_batch_add(&batch, task);
+    if (status == WEFT_OK)
+        status = weft_batch_check(&batch);
+    if (status == WEFT_OK)
+        status =
+            task->comm->layout.host_memory ? launch_on_host(&batch) : weft_enqueue_batch(&batch);
+    weft_batch_clear(&batch);
+    return status;
+}
+
+weft_status weft_submit_task(struct weft_task *task)
+{
+    bool on_host = task->comm->layout.host_memory;
+    bool grouped = depth > 0;
+
+    weft_status status = choose(task, grouped);
+    if (status == WEFT_OK && grouped)
+        status = weft_batch_add(on_host ? &group.on_host : &group.on_gpus, task);
+    else if (status == WEFT_OK && on_host && !task->stream)
         status = weft_run_alone(task);
-    } else if (status == WEFT_OK) {
-        struct weft_batch batch = { 0 };
-        status = weft_batch_add(&batch, task, stream);
-        if (status == WEFT_OK)
-            status = launch(&batch);
-        weft_batch_clear(&batch);
-    }
+    else if (status == WEFT_OK && !on_host && weft_task_is_kernel(task))
+        status = weft_enqueue_alone(task);
+    else if (status == WEFT_OK)
+        status = launch_alone(task);
     return status == WEFT_OK ? WEFT_OK : weft_refuse(status);
 }
 
-static weft_status create(const struct weft_init *init)
+weft_status weft_submit_chore(struct weft_chore *chore)
 {
-    return weft_report(
-        weft_engine_create(init->nranks, &init->id, init->rank, &init->config, init->comm));
-}
-
-static bool copy_text(const char **text)
-{
-    bool given = *text != NULL;
-    *text = given ? strdup(*text) : NULL;
-    return *text || !given;
-}
-
-weft_status weft_submit_init(const struct weft_init *init)
-{
+    weft_chore_begin(chore);
     if (!depth)
-        return create(init);
-    if (!WEFT_RESERVE(group.creators, 1))
-        return weft_refuse(weft_fail_memory());
-
-    struct creator *creator = &group.creators.items[group.creators.count++];
-    *creator = (struct creator){ .init = *init };
-    bool has_name = copy_text(&creator->init.config.name);
-    bool has_settings = copy_text(&creator->init.config.settings);
-    return has_name && has_settings ? WEFT_OK : weft_refuse(weft_fail_memory());
+        return weft_report(weft_chores_run(chore));
+    *(group.chores ? &group.last_chore->next : &group.chores) = chore;
+    group.last_chore = chore;
+    return WEFT_OK;
 }
 
-static void note_result(struct creator *creator, weft_status status)
+void weft_group_forget(const struct weft_comm *comm)
 {
-    creator->status = weft_report(status);
-    snprintf(creator->error, sizeof(creator->error), "%s", weft_error_text());
-}
+    struct weft_chore *chore = group.chores;
 
-static void *run_creator(void *argument)
-{
-    struct creator *creator = argument;
-    note_result(creator, create(&creator->init));
-    return NULL;
-}
-
-static weft_status create_all(struct creator *creators, size_t count)
-{
-    weft_status status = WEFT_OK;
-
-    for (struct creator *each = creators; each < creators + count; each++) {
-        weft_status started = weft_thread_start(&each->thread, "weft-create", run_creator, each);
-        each->has_thread = started == WEFT_OK;
-        if (!each->has_thread)
-            note_result(each, started);
-    }
-    for (struct creator *each = creators; each < creators + count; each++) {
-        if (each->has_thread)
-            pthread_join(each->thread, NULL);
-        /* A remote error is most often the echo of another rank's, which says more. */
-        if (each->status != WEFT_OK && (status == WEFT_OK || status == WEFT_REMOTE_ERROR))
-            status = weft_error_adopt(each->status, each->error);
-    }
-    return status;
+    while (chore && chore->comm != comm && chore->made != comm)
+        chore = chore->next;
+    if (!chore)
+        return;
+    weft_refuse(weft_fail(
+        WEFT_INVALID_USAGE, 0,
+        "a communicator was ended inside the group that works on it; end the group first"));
+    /* The application still owns the handles that it was given. */
+    for (chore = group.chores; chore; chore = chore->next)
+        if (chore->made == comm)
+            weft_comm_hold(chore->made);
+    weft_chores_drop(group.chores);
+    group.chores = NULL;
 }
 
 weft_status weft_group_start(void)
@@ -153,33 +120,38 @@ weft_status weft_group_start(void)
     return WEFT_OK;
 }
 
+static weft_status launch_group(void)
+{
+    struct weft_chore *chores = group.chores;
+
+    if (chores && (group.on_host.tasks.count || group.on_gpus.tasks.count))
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "a group cannot both create communicators and move data; use two");
+    group.chores = NULL;
+    if (chores)
+        return weft_chores_run(chores);
+    weft_status status = weft_batch_check(&group.on_host);
+    if (status == WEFT_OK)
+        status = weft_batch_check(&group.on_gpus);
+    if (status == WEFT_OK && group.on_gpus.tasks.count)
+        status = weft_enqueue_batch(&group.on_gpus);
+    return status == WEFT_OK ? launch_on_host(&group.on_host) : status;
+}
+
 weft_status weft_group_end(void)
 {
-    weft_status status;
-
     if (!depth)
         return weft_report(
             weft_fail(WEFT_INVALID_USAGE, 0, "weft_group_end: this thread has no group open"));
     if (--depth)
         return WEFT_OK;
 
-    if (group.status != WEFT_OK)
-        status = weft_error_adopt(group.status, group.error);
-    else if (group.creators.count && group.batch.tasks.count)
-        status = weft_fail(WEFT_INVALID_USAGE, 0,
-                           "a group cannot both create communicators and move data; use two");
-    else if (group.creators.count)
-        status = create_all(group.creators.items, group.creators.count);
-    else
-        status = launch(&group.batch);
-
-    for (size_t i = 0; i < group.creators.count; i++) {
-        free((char *)group.creators.items[i].init.config.name);
-        free((char *)group.creators.items[i].init.config.settings);
-    }
-    free(group.creators.items);
-    memset(&group.creators, 0, sizeof(group.creators));
-    weft_batch_clear(&group.batch);
+    weft_status status =
+        group.status == WEFT_OK ? launch_group() : weft_error_adopt(group.status, group.error);
+    weft_chores_drop(group.chores);
+    group.chores = NULL;
+    weft_batch_clear(&group.on_host);
+    weft_batch_clear(&group.on_gpus);
     group.status = WEFT_OK;
     return weft_report(status);
 }

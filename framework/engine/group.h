@@ -2,19 +2,14 @@
 #ifndef WEFT_ENGINE_GROUP_H
 #define WEFT_ENGINE_GROUP_H
 
-#include "engine/task.h"
-
-/** The arguments of weft_comm_init_rank_config(). */
-struct weft_init {
-    struct weft_comm **comm;
-    int nranks, rank;
-    weft_unique_id id;
-    weft_config config;
-};
+#include "engine/chore.h"
 
 /* These report an error, and an open group remembers it. */
-weft_status weft_submit_task(struct weft_task *task, weft_stream stream);
-weft_status weft_submit_init(const struct weft_init *init);
+weft_status weft_submit_task(struct weft_task *task);
+weft_status weft_submit_chore(struct weft_chore *chore);
 weft_status weft_refuse(weft_status status);
+
+/** @p comm is about to go. If this thread's group has a chore on it, the group fails. */
+void weft_group_forget(const struct weft_comm *comm);
 
 #endif

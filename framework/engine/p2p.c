@@ -4,6 +4,9 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "engine/relay.h"
+
+#define GPU_FLOWS 8 /* per direction, that share the relay's slots at a time */
 
 static size_t bytes_of(const struct weft_task *task)
 {
@@ -53,6 +56,15 @@ static void copy_to_self(const struct weft_comm *comm, const struct weft_task *t
     }
 }
 
+/* With every rank serving its nearest peers first, the flows that hold slots always have partners.
+ */
+static int nearest_first(const void *left, const void *right)
+{
+    const struct weft_p2p_flow *a = left;
+    const struct weft_p2p_flow *b = right;
+    return a->distance != b->distance ? a->distance - b->distance : a->task < b->task ? -1 : 1;
+}
+
 weft_status weft_p2p_start(struct weft_p2p *p2p, struct weft_comm *comm,
                            const struct weft_task *tasks, size_t count)
 {
@@ -71,13 +83,21 @@ weft_status weft_p2p_start(struct weft_p2p *p2p, struct weft_comm *comm,
 
         size_t pieces = MAX(1, howmany(bytes_of(task), config->message_bytes));
         p2p->flows.items[p2p->flows.count++] = (struct weft_p2p_flow){
-            .task = task, .link = link, .first_ticket = link->next_ticket, .pieces = pieces
+            .task = task,
+            .link = link,
+            .first_ticket = link->next_ticket,
+            .pieces = pieces,
+            .distance =
+                ((link->peer - comm->layout.rank) * (link->sends ? 1 : -1) + comm->layout.nranks) %
+                comm->layout.nranks,
         };
         link->next_ticket += pieces;
         for (size_t lane = 0; lane < lanes; lane++)
             p2p->transfers.items[p2p->transfers.count++].link = NULL;
     }
     p2p->unfinished = p2p->flows.count;
+    if (!comm->layout.host_memory && p2p->flows.count)
+        qsort(p2p->flows.items, p2p->flows.count, sizeof(*p2p->flows.items), nearest_first);
     copy_to_self(comm, tasks, count);
     return WEFT_OK;
 }
@@ -101,13 +121,15 @@ static weft_status drive_flow(struct weft_comm *comm, struct weft_p2p_flow *flow
                               struct weft_transfer *transfers, struct weft_progress *progress)
 {
     const struct weft_core_config *config = &comm->runtime->core;
+    int64_t lanes = comm->layout.host_memory ? config->lanes
+                                             : MIN(config->lanes, WEFT_RELAY_P2P_SLOTS / GPU_FLOWS);
 
-    for (struct weft_transfer *each = transfers; each < transfers + config->lanes; each++) {
+    for (struct weft_transfer *each = transfers; each < transfers + lanes; each++) {
         if (!each->link && flow->started < flow->pieces)
             *each = next_piece(flow, config->message_bytes);
         if (!each->link)
             continue;
-        weft_status status = weft_transfer_drive(comm, each, progress);
+        weft_status status = weft_transfer_move(comm, each, progress);
         if (status != WEFT_OK)
             return status;
         flow->finished += !each->link;
@@ -120,10 +142,13 @@ weft_status weft_p2p_progress(struct weft_p2p *p2p, struct weft_comm *comm,
 {
     size_t lanes = (size_t)comm->runtime->core.lanes;
 
+    size_t served[2] = { 0, 0 };
+
     p2p->waiting = NULL;
     for (size_t i = 0; i < p2p->flows.count; i++) {
         struct weft_p2p_flow *flow = &p2p->flows.items[i];
-        if (flow->finished == flow->pieces)
+        if (flow->finished == flow->pieces ||
+            (!comm->layout.host_memory && served[flow->link->sends]++ >= GPU_FLOWS))
             continue;
         weft_status status = drive_flow(comm, flow, &p2p->transfers.items[i * lanes], progress);
         if (status != WEFT_OK) {

@@ -10,6 +10,7 @@ struct weft_p2p_flow {
     struct weft_link *link;
     uint64_t first_ticket;
     size_t pieces, started, finished;
+    int distance; /* from the sender up to the receiver */
 };
 
 /** All zero is ready for use. */

@@ -4,6 +4,8 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "engine/engine.h"
+#include "engine/relay.h"
 
 #define ISSUES_PER_CALL 8 /* keeps a call short, for the sake of abort and of other ranks */
 
@@ -54,6 +56,16 @@ static const char *fault_in(const struct weft_plan_runner *runner, size_t index)
     if (is_transfer(step) &&
         (step->peer < 0 || step->peer >= layout->nranks || step->peer == layout->rank))
         return "has no valid peer";
+    if (!layout->host_memory && step->nfrom > WEFT_MAX_GPU_OPERANDS)
+        return "has too many operands for a GPU";
+    if (!layout->host_memory && is_transfer(step) &&
+        (step->kind == WEFT_STEP_RECV || step->nfrom > 0) &&
+        MIN(step->count, runner->plan.slice) *
+                element_size(runner, step->kind == WEFT_STEP_RECV
+                                         ? &step->to
+                                         : &runner->places.items[kept->first_from]) >
+            runner->plan.message_bytes)
+        return "has a message over engine.message_bytes, which a GPU cannot relay";
     if (step->kind != WEFT_STEP_RECV && step->nfrom < 1)
         return "has no source";
     if (step->kind != WEFT_STEP_SEND && !fits(runner, &step->to, step->count))
@@ -67,21 +79,24 @@ static const char *fault_in(const struct weft_plan_runner *runner, size_t index)
 static weft_status measure(struct weft_plan_runner *runner, const struct weft_choice *choice)
 {
     size_t longest = 1;
-    size_t in_stage = 0;
+    size_t in_stage[2] = { 0, 0 }; /* receives and sends */
 
     runner->width = 0;
     for (size_t i = 0; i < runner->steps.count; i++) {
         const struct weft_step *step = &runner->steps.items[i].step;
         const char *fault = runner->plan.slice ? fault_in(runner, i) : "has empty slices";
+        if (i && step->stage != runner->steps.items[i - 1].step.stage)
+            in_stage[0] = in_stage[1] = 0;
+        in_stage[step->kind == WEFT_STEP_SEND] += is_transfer(step);
+        if (!runner->comm->layout.host_memory &&
+            MAX(in_stage[0], in_stage[1]) > WEFT_RELAY_PLAN_SLOTS)
+            fault = "is one transfer too many for a stage on a GPU";
         if (fault)
             return weft_fail(WEFT_INTERNAL_ERROR, 0,
                              "step %zu of the plan %s/%s %s; raise engine.scratch_bytes, or report "
                              "it to the component's makers",
                              i, choice->module->name, choice->offer.name, fault);
-        if (i && step->stage != runner->steps.items[i - 1].step.stage)
-            in_stage = 0;
-        in_stage += is_transfer(step);
-        runner->width = MAX(runner->width, in_stage);
+        runner->width = MAX(runner->width, in_stage[0] + in_stage[1]);
         longest = MAX(longest, step->count);
     }
     runner->slices = runner->steps.count ? (longest - 1) / runner->plan.slice + 1 : 0;
@@ -108,10 +123,12 @@ weft_status weft_plan_runner_start(struct weft_plan_runner *runner, struct weft_
         return status;
 
     size_t lanes = MIN((size_t)config->lanes, runner->slices);
+    if (comm->engine->relay)
+        runner->scratch = weft_relay_scratch(comm->engine->relay);
     if (!runner->scratch) {
         struct weft_extent all = { .bytes = (size_t)config->lanes * config->scratch_bytes,
                                    .memory = WEFT_MEMORY_HOST };
-        all.data = runner->scratch = malloc(all.bytes);
+        all.data = runner->scratch = runner->host_scratch = malloc(all.bytes);
         if (runner->scratch && comm->registers)
             weft_pins_promise(&comm->pins, all); /* without it, each use registers its own part */
     }
@@ -157,7 +174,7 @@ static weft_status start_transfer(struct weft_plan_runner *runner,
                                         .data = locate(runner, place, begin),
                                         .bytes = count * element_size(runner, place),
                                         .tag = tag_of(runner->call, &kept->step) };
-    weft_status status = weft_transfer_drive(runner->comm, transfer, progress);
+    weft_status status = weft_transfer_move(runner->comm, transfer, progress);
     runner->pending[runner->lane] += transfer->link != NULL;
     return status;
 }
@@ -227,7 +244,7 @@ static weft_status drive_lane(struct weft_plan_runner *runner, size_t lane,
         struct weft_transfer *transfer = &runner->transfers.items[lane * runner->width + i];
         if (!transfer->link)
             continue;
-        weft_status status = weft_transfer_drive(runner->comm, transfer, progress);
+        weft_status status = weft_transfer_move(runner->comm, transfer, progress);
         if (status != WEFT_OK)
             return status;
         runner->pending[lane] -= !transfer->link;
@@ -273,5 +290,5 @@ void weft_plan_runner_free(struct weft_plan_runner *runner)
     free(runner->places.items);
     free(runner->operands.items);
     free(runner->transfers.items);
-    free(runner->scratch);
+    free(runner->host_scratch);
 }

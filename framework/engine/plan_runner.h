@@ -23,7 +23,7 @@ struct weft_plan_runner {
     WEFT_ARRAY(struct weft_place) places;
     WEFT_ARRAY(struct weft_operand) operands;
     WEFT_ARRAY(struct weft_transfer) transfers; /* `width` per lane */
-    char *scratch;
+    char *scratch, *host_scratch;
 
     size_t width;
     size_t lanes, slices;

@@ -15,8 +15,12 @@ struct weft_task {
     struct weft_comm *comm;
     struct weft_call call; /* a send's or receive's peer is its root */
     const struct weft_choice *choice;
-    const void *late_scalar; /* to read when the call runs */
-    size_t *kept_layout;     /* all-to-allv's arrays, for a task that outlives its call */
+    struct weft_record record; /* of a collective, once it is signed */
+    weft_stream stream;
+    size_t *kept_layout; /* all-to-allv's arrays, for a task that outlives its call */
 };
+
+/** Number a collective and keep its record, even if it is empty, so that ranks stay in step. */
+void weft_task_sign(struct weft_task *task);
 
 #endif

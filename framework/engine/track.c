@@ -2,9 +2,9 @@
 
 #include "base/hash.h"
 #include "engine/arguments.h"
+#include "engine/relay.h"
 
-/* Numbers the call and keeps its record, even if it is empty, so that ranks stay in step. */
-static void sign(struct weft_task *task)
+void weft_task_sign(struct weft_task *task)
 {
     struct weft_comm *comm = task->comm;
     struct weft_call *call = &task->call;
@@ -25,6 +25,10 @@ static void sign(struct weft_task *task)
     for (size_t i = 0; i < WEFT_RECORD_WORDS; i++)
         hash = weft_hash_mix(hash, words[i]);
     call->signature = (uint32_t)hash;
+    call->sequence = (uint32_t)record.sequence;
+    task->record = record;
+    if (task->choice)
+        comm->engine->last_choice = task->choice;
 }
 
 static weft_status start_collective(struct weft_track *track, struct weft_task *task)
@@ -32,13 +36,16 @@ static weft_status start_collective(struct weft_track *track, struct weft_task *
     struct weft_engine *engine = task->comm->engine;
     const struct weft_choice *choice = task->choice;
 
-    sign(task);
+    if (!engine->relay)
+        weft_task_sign(task);
     if (!choice)
         return WEFT_OK;
-    if (task->late_scalar)
-        memcpy(&task->call.scalar, task->late_scalar, weft_type_size(task->call.type));
+    if (task->call.scalar_at && engine->relay)
+        task->call.scalar = weft_relay_read_scalar(task->comm, task->call.scalar_at,
+                                                   weft_type_size(task->call.type));
+    else if (task->call.scalar_at)
+        memcpy(&task->call.scalar, task->call.scalar_at, weft_type_size(task->call.type));
     track->running = task;
-    engine->last_choice = choice;
     if (choice->module->ops.coll.plan)
         return weft_plan_runner_start(&engine->plans, task->comm, choice, &task->call);
     choice->module->ops.coll.start(choice->module->context, choice->offer.algorithm, &task->call);
@@ -149,6 +156,8 @@ weft_status weft_track_progress(struct weft_track *track, double stalled_seconds
     if (status == WEFT_IN_PROGRESS)
         return status;
 
+    if (status == WEFT_OK && comm->engine->relay)
+        status = comm->accel->ops.accel.health(comm->accel->context);
     if (status != WEFT_OK) {
         weft_control_fail(comm->control, status);
         abandon(track);

@@ -15,6 +15,10 @@ struct weft_track {
     struct weft_task *running; /* the collective */
     int peer;                  /* that it waits for */
     struct weft_stall stall;
+
+    /* While it is put on a GPU. */
+    weft_stream stream;
+    uint64_t capture;
 };
 
 /**

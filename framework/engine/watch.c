@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "comm/names.h"
-#include "engine/engine.h"
 
 /* A rank that left after doing its part is no error, so its data gets this long to arrive. */
 #define LOSS_GRACE_SECONDS 2.0
@@ -19,7 +18,7 @@ static void describe_record(const struct weft_record *record, char text[TEXT_BYT
     unsigned collective = record->collective;
 
     snprintf(text, TEXT_BYTES, "%s", weft_collective_name(collective));
-    if (collective == WEFT_BARRIER)
+    if (collective >= WEFT_BARRIER)
         return;
     weft_append(text, TEXT_BYTES, "(");
     if (collective != WEFT_ALL_TO_ALLV)
@@ -32,16 +31,9 @@ static void describe_record(const struct weft_record *record, char text[TEXT_BYT
     weft_append(text, TEXT_BYTES, ")");
 }
 
-static struct weft_record own_record(const struct weft_comm *comm)
-{
-    struct weft_record record;
-    weft_history_find(&comm->history, comm->engine->sequence, &record);
-    return record;
-}
-
 static void describe_task(const struct weft_task *task, char text[TEXT_BYTES])
 {
-    struct weft_record record = own_record(task->comm);
+    struct weft_record record = task->record;
 
     if (task->kind == WEFT_TASK_COLLECTIVE) {
         describe_record(&record, text);
@@ -76,14 +68,15 @@ static const char *setting_against_groups(const struct weft_comm *comm, unsigned
     return "the component's rule on groups";
 }
 
-static weft_status compare_records(const struct weft_comm *comm, int peer,
+static weft_status compare_records(const struct weft_task *task, int peer,
                                    const struct weft_record *theirs)
 {
-    struct weft_record ours = own_record(comm);
+    const struct weft_comm *comm = task->comm;
+    struct weft_record ours = task->record;
     char our_call[TEXT_BYTES];
     char their_call[TEXT_BYTES];
 
-    if (theirs->sequence != ours.sequence)
+    if (theirs->sequence != ours.sequence || ours.collective >= WEFT_NUM_COLLECTIVES)
         return WEFT_OK;
     describe_record(&ours, our_call);
     describe_record(theirs, their_call);
@@ -104,24 +97,24 @@ static weft_status compare_records(const struct weft_comm *comm, int peer,
     return WEFT_OK;
 }
 
-static weft_status ask(const struct weft_comm *comm, int peer)
+static weft_status ask(const struct weft_task *task, int peer)
 {
-    return weft_control_send(comm->control, peer, WEFT_FRAME_QUESTION, WEFT_TAG_RECORD,
-                             &comm->engine->sequence, sizeof(comm->engine->sequence));
+    return weft_control_send(task->comm->control, peer, WEFT_FRAME_QUESTION, WEFT_TAG_RECORD,
+                             &task->record.sequence, sizeof(task->record.sequence));
 }
 
 /* Answers to questions about earlier calls are dropped. */
-static bool take_answer(const struct weft_comm *comm, int peer, double seconds,
+static bool take_answer(const struct weft_task *task, int peer, double seconds,
                         struct weft_history_answer *answer)
 {
     struct weft_frame *mail;
 
-    while ((mail = weft_control_receive(comm->control, peer, WEFT_TAG_RECORD, seconds))) {
+    while ((mail = weft_control_receive(task->comm->control, peer, WEFT_TAG_RECORD, seconds))) {
         bool whole = mail->header.bytes == sizeof(*answer);
         if (whole)
             memcpy(answer, mail->data, sizeof(*answer));
         free(mail);
-        if (whole && answer->asked == comm->engine->sequence)
+        if (whole && answer->asked == task->record.sequence)
             return true;
     }
     return false;
@@ -142,7 +135,7 @@ static void describe_stall(const struct weft_stall *stall, const struct weft_tas
         weft_append(text, WEFT_MESSAGE_BYTES, "does not answer: it may be stopped or cut off");
     else if (task->kind != WEFT_TASK_COLLECTIVE)
         weft_append(text, WEFT_MESSAGE_BYTES, "is running, but has not made the matching call");
-    else if (stall->latest < task->comm->engine->sequence)
+    else if (stall->latest < task->record.sequence)
         weft_append(text, WEFT_MESSAGE_BYTES, "is behind: it has made %" PRIu64 " collective calls",
                     stall->latest);
     else
@@ -161,17 +154,17 @@ static weft_status question_peer(struct weft_stall *stall, const struct weft_tas
         describe_task(task, call);
         return weft_fail(WEFT_REMOTE_ERROR, 0, "%s needs rank %d, but %s", call, peer, how);
     }
-    if (take_answer(comm, peer, 0, &answer)) {
+    if (take_answer(task, peer, 0, &answer)) {
         stall->answered = true;
         stall->answered_by = peer;
         stall->latest = answer.latest;
         if (task->kind == WEFT_TASK_COLLECTIVE)
-            return compare_records(comm, peer, &answer.record);
+            return compare_records(task, peer, &answer.record);
     }
     if (seconds - stall->asked_at < WEFT_WATCH_AFTER_SECONDS + seconds / 16)
         return WEFT_OK;
     stall->asked_at = seconds;
-    return ask(comm, peer);
+    return ask(task, peer);
 }
 
 weft_status weft_watch_stall(struct weft_stall *stall, const struct weft_task *task, int peer,
@@ -213,8 +206,8 @@ static weft_status explain_mismatch(const struct weft_task *task, int peer)
 
     if (task->kind != WEFT_TASK_COLLECTIVE)
         what = "another count or type";
-    else if (ask(comm, peer) == WEFT_OK && take_answer(comm, peer, ANSWER_SECONDS, &answer) &&
-             compare_records(comm, peer, &answer.record) != WEFT_OK)
+    else if (ask(task, peer) == WEFT_OK && take_answer(task, peer, ANSWER_SECONDS, &answer) &&
+             compare_records(task, peer, &answer.record) != WEFT_OK)
         return WEFT_INVALID_USAGE;
     describe_task(task, call);
     return weft_fail(WEFT_INVALID_USAGE, 0,

@@ -17,6 +17,24 @@ static const char *accel_missing_op(const union weft_ops *ops)
     REQUIRE(ops->accel, share);
     REQUIRE(ops->accel, map);
     REQUIRE(ops->accel, unmap);
+    if (!ops->accel.current_device)
+        return NULL;
+    REQUIRE(ops->accel, examine);
+    REQUIRE(ops->accel, reserve);
+    REQUIRE(ops->accel, release);
+    REQUIRE(ops->accel, capture_of);
+    REQUIRE(ops->accel, order);
+    REQUIRE(ops->accel, begin);
+    REQUIRE(ops->accel, end);
+    REQUIRE(ops->accel, launch);
+    REQUIRE(ops->accel, query);
+    REQUIRE(ops->accel, launch_worker);
+    REQUIRE(ops->accel, worker_job);
+    REQUIRE(ops->accel, dismiss_worker);
+    REQUIRE(ops->accel, start_copy);
+    REQUIRE(ops->accel, copy_is_done);
+    REQUIRE(ops->accel, abort);
+    REQUIRE(ops->accel, health);
     return NULL;
 }
 
@@ -26,6 +44,8 @@ static const char *coll_missing_op(const union weft_ops *ops)
     if (ops->coll.plan)
         return NULL;
     REQUIRE(ops->coll, attach);
+    if (ops->coll.enqueue && !ops->coll.start)
+        return NULL;
     REQUIRE(ops->coll, start);
     REQUIRE(ops->coll, progress);
     return NULL;

@@ -49,6 +49,7 @@ static struct weft_runtime *new_runtime(void)
             .close_dialer = weft_dialer_close,
             .dial_from = weft_dialer_from,
             .origin = service_origin,
+            .device = WEFT_DEVICE_DEFAULT,
         };
     return runtime;
 }

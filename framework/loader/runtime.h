@@ -38,8 +38,12 @@ weft_status weft_runtime_require(const struct weft_runtime *runtime, enum weft_k
 struct weft_module *weft_runtime_next(const struct weft_runtime *runtime, enum weft_kind kind,
                                       size_t *cursor);
 
-/** Open the best accelerator that works here, and no other. */
-weft_status weft_runtime_open_accel(struct weft_runtime *runtime, struct weft_module **accel);
+/** An ordinal or WEFT_DEVICE_HOST, for a @p device as in weft_config. It opens nothing. */
+int weft_runtime_resolve_device(const struct weft_runtime *runtime, int device);
+
+/** Open the best accelerator for @p device, and no other. */
+weft_status weft_runtime_open_accel(struct weft_runtime *runtime, int device,
+                                    struct weft_module **accel);
 
 void weft_runtime_free(struct weft_runtime *runtime);
 

@@ -128,7 +128,7 @@ static weft_status require_any(const struct weft_runtime *runtime, enum weft_kin
         return WEFT_OK;
     for (size_t i = 0; i < runtime->modules.count; i++) {
         const struct weft_module *module = runtime->modules.items[i];
-        if (module->kind == kind)
+        if (module->kind == kind && module->state != WEFT_MODULE_LOADED)
             weft_append(reasons, sizeof(reasons), "; %s: %s", module->name,
                         weft_module_reason(module));
         /* Going on without one that refused its settings would ignore them silently. */
@@ -159,15 +159,45 @@ weft_status weft_runtime_require(const struct weft_runtime *runtime, enum weft_k
     return require_any(runtime, kind);
 }
 
-weft_status weft_runtime_open_accel(struct weft_runtime *runtime, struct weft_module **accel)
+int weft_runtime_resolve_device(const struct weft_runtime *runtime, int device)
+{
+    const struct weft_setting *selection = selection_of(runtime, WEFT_KIND_ACCEL);
+    bool is_named = *selection->text && *selection->text != '^';
+    int found = WEFT_DEVICE_HOST;
+
+    if (device >= 0 || device == WEFT_DEVICE_HOST)
+        return device;
+    for (size_t i = 0; i < runtime->modules.count && found < 0; i++) {
+        const struct weft_module *module = runtime->modules.items[i];
+        if (module->kind != WEFT_KIND_ACCEL || module->state != WEFT_MODULE_LOADED ||
+            !is_selected(selection, module))
+            continue;
+        if (!module->ops.accel.current_device)
+            return WEFT_DEVICE_HOST;
+        found = module->ops.accel.current_device(module->config,
+                                                 is_named || device == WEFT_DEVICE_DEFAULT);
+        device = found < 0 && is_named ? 0 : device;
+    }
+    /* If only GPUs were asked for and there is none, opening one says why. */
+    return found < 0 && device == 0 ? 0 : found;
+}
+
+weft_status weft_runtime_open_accel(struct weft_runtime *runtime, int device,
+                                    struct weft_module **accel)
 {
     *accel = NULL;
+    device = runtime->services.device = weft_runtime_resolve_device(runtime, device);
     for (size_t i = 0; i < runtime->modules.count && !*accel; i++) {
         struct weft_module *module = runtime->modules.items[i];
-        if (module->kind == WEFT_KIND_ACCEL)
-            open_module(runtime, module);
-        if (module->kind == WEFT_KIND_ACCEL && module->state == WEFT_MODULE_READY)
-            *accel = module;
+        if (module->kind != WEFT_KIND_ACCEL ||
+            (module->state == WEFT_MODULE_LOADED &&
+             (device >= 0) != (module->ops.accel.current_device != NULL)))
+            continue;
+        open_module(runtime, module);
+        *accel = module->state == WEFT_MODULE_READY ? module : NULL;
     }
+    weft_status status = *accel ? WEFT_OK : weft_runtime_require(runtime, WEFT_KIND_ACCEL);
+    if (status != WEFT_OK)
+        return device >= 0 ? weft_while(status, "cannot use GPU %d", device) : status;
     return weft_runtime_require(runtime, WEFT_KIND_ACCEL);
 }

@@ -158,6 +158,7 @@ static void mourn(struct weft_control *control, const struct connection *connect
                     "own log",
                     connection->peer, weft_error_text());
         spread_loss(control, text);
+        note_departure(control, connection->peer, "it has died; see its own log");
     }
 }
 
@@ -395,12 +396,12 @@ void weft_control_fail(struct weft_control *control, weft_status status)
     pthread_mutex_unlock(&control->lock);
 }
 
-void weft_control_abort(struct weft_control *control)
+void weft_control_abort(struct weft_control *control, const char *how)
 {
     char text[WEFT_MESSAGE_BYTES] = "";
 
-    weft_append(text, sizeof(text), "rank %d on %s has aborted its communicator",
-                control->setup.rank, weft_host_name());
+    weft_append(text, sizeof(text), "rank %d on %s has %s its communicator", control->setup.rank,
+                weft_host_name(), how);
     pthread_mutex_lock(&control->lock);
     note(control, &control->setup.health->failure, WEFT_INVALID_USAGE, text);
     spread_loss(control, text);

@@ -27,6 +27,8 @@ static inline weft_status weft_trouble_status(const struct weft_trouble *trouble
 struct weft_health {
     struct weft_trouble failure; /* no call can succeed any more */
     struct weft_trouble loss;    /* a rank is gone; calls that need nothing more of it can finish */
+    _Atomic bool cancelled;      /* by the application, perhaps during creation */
+    _Atomic bool revoked;        /* likewise, but it may still split or shrink */
 };
 
 /** Runs on the control thread. Returns the length of the answer. */
@@ -63,8 +65,8 @@ bool weft_control_has_left(struct weft_control *control, int peer, char how[WEFT
 /** Fail every rank with this thread's last error, unless this one has failed already. */
 void weft_control_fail(struct weft_control *control, weft_status status);
 
-/** Fail this rank only; the others learn that it is lost. */
-void weft_control_abort(struct weft_control *control);
+/** Fail this rank only; the others learn that it is lost. @p how is "aborted" or "revoked". */
+void weft_control_abort(struct weft_control *control, const char *how);
 
 /** Say goodbye, allowing a moment for queued messages to leave. Accepts NULL. */
 void weft_control_close(struct weft_control *control);

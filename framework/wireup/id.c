@@ -7,6 +7,7 @@
 #include "base/socket.h"
 #include "loader/runtime.h"
 #include "wireup/rendezvous.h"
+#include "wireup/wireup.h"
 
 _Static_assert(sizeof(struct weft_id) <= WEFT_UNIQUE_ID_BYTES, "an id must fit");
 
@@ -38,10 +39,30 @@ weft_status weft_id_read(const weft_unique_id *packed, struct weft_id *id)
     return WEFT_OK;
 }
 
+weft_status weft_id_open(const struct weft_runtime *runtime, weft_unique_id *id)
+{
+    struct weft_address address;
+
+    weft_status status =
+        weft_address_make(runtime->interfaces, runtime->services.interface_count, 0, &address);
+    if (status == WEFT_OK)
+        status = weft_rendezvous_open(&address);
+    if (status == WEFT_OK)
+        pack(&address, false, id);
+    return status;
+}
+
+void weft_id_dismiss(const weft_unique_id *id)
+{
+    struct weft_wireup wireup = { .joined = false };
+
+    if (weft_id_read(id, &wireup.id) == WEFT_OK && !wireup.id.opened_by_rank_0)
+        weft_wireup_dismiss(&wireup);
+}
+
 weft_status weft_get_unique_id(weft_unique_id *id)
 {
     struct weft_runtime *runtime;
-    struct weft_address address;
 
     if (!id)
         return weft_report_null(__func__, "id");
@@ -49,12 +70,7 @@ weft_status weft_get_unique_id(weft_unique_id *id)
     if (status == WEFT_OK)
         status = weft_runtime_find_interfaces(runtime);
     if (status == WEFT_OK)
-        status =
-            weft_address_make(runtime->interfaces, runtime->services.interface_count, 0, &address);
-    if (status == WEFT_OK)
-        status = weft_rendezvous_open(&address);
-    if (status == WEFT_OK)
-        pack(&address, false, id);
+        status = weft_id_open(runtime, id);
     weft_runtime_free(runtime);
     return weft_report(status);
 }

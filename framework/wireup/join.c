@@ -19,9 +19,12 @@ weft_status weft_wireup_check(struct weft_wireup *wireup)
     const struct weft_health *health = wireup->setup.health;
     double now = weft_now();
 
-    if (weft_trouble_status(&health->failure) != WEFT_OK)
+    if (health->cancelled)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "the communicator has been aborted");
+    if (weft_trouble_status(&health->failure) != WEFT_OK && !wireup->despite_trouble)
         return weft_fail(weft_trouble_status(&health->failure), 0, "%s", health->failure.text);
-    if (weft_trouble_status(&health->loss) != WEFT_OK && !wireup->lost_at)
+    if (weft_trouble_status(&health->loss) != WEFT_OK && !wireup->lost_at &&
+        !wireup->despite_trouble)
         wireup->lost_at = now;
     if (wireup->lost_at && now - wireup->lost_at > LOSS_GRACE_SECONDS)
         return weft_fail(WEFT_REMOTE_ERROR, 0, "%s", health->loss.text);
@@ -29,6 +32,13 @@ weft_status weft_wireup_check(struct weft_wireup *wireup)
         return weft_fail(WEFT_TIMEOUT, 0, "creation took over wait.init_timeout, %g s",
                          wireup->timeout);
     return WEFT_OK;
+}
+
+void weft_wireup_resume(struct weft_wireup *wireup, bool despite_trouble)
+{
+    wireup->started = weft_now();
+    wireup->lost_at = 0;
+    wireup->despite_trouble = despite_trouble;
 }
 
 /* One message to the rendezvous and its reply. Gives up at @p deadline unless that is 0. */
@@ -44,7 +54,8 @@ static weft_status visit(const struct weft_wireup *wireup, struct weft_frame_hea
         status = weft_channel_queue(&channel, header, data);
     if (status == WEFT_OK)
         while ((status = weft_channel_pump(&channel, reply)) == WEFT_IN_PROGRESS &&
-               (!deadline || weft_now() < deadline))
+               (!deadline || weft_now() < deadline) &&
+               !(header.kind == WEFT_FRAME_JOIN && wireup->setup.health->cancelled))
             poll(fds, (nfds_t)weft_channel_watch(&channel, fds), (int)(TICK_SECONDS * 1000));
     weft_channel_close(&channel);
     if (status == WEFT_IN_PROGRESS)
@@ -156,6 +167,15 @@ weft_status weft_wireup_join(struct weft_wireup *wireup, const struct weft_inter
         status = spread_table(wireup, table);
     free(table);
     return status;
+}
+
+void weft_wireup_dismiss(const struct weft_wireup *wireup)
+{
+    struct weft_frame_header header = { .kind = WEFT_FRAME_DISMISS };
+    struct weft_frame *reply = NULL;
+
+    if (visit(wireup, header, NULL, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK)
+        free(reply);
 }
 
 void weft_wireup_fail(struct weft_wireup *wireup, weft_status status)

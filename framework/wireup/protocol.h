@@ -16,6 +16,7 @@ enum weft_frame_kind {
     WEFT_FRAME_GOODBYE,  /* the sender is leaving in good order */
     WEFT_FRAME_MAIL,     /* kept until it is asked for by sender and tag */
     WEFT_FRAME_QUESTION, /* answered by the control thread, with mail of the same tag */
+    WEFT_FRAME_DISMISS,  /* to the rendezvous: nobody will come */
 };
 
 /** A peer's failure keeps its status only where that is as true here as there. */
@@ -26,10 +27,11 @@ static inline weft_status weft_status_from_peer(uint32_t status)
 }
 
 enum weft_tag {
-    WEFT_TAG_UP,       /* towards rank 0 in the tree */
-    WEFT_TAG_DOWN,     /* away from it */
-    WEFT_TAG_RECORD,   /* what a rank's call was */
-    WEFT_TAG_LINK = 16 /* plus the link's number: a net component's handle */
+    WEFT_TAG_UP,         /* towards rank 0 in the tree */
+    WEFT_TAG_DOWN,       /* away from it */
+    WEFT_TAG_RECORD,     /* what a rank's call was */
+    WEFT_TAG_INVITATION, /* to a new communicator */
+    WEFT_TAG_LINK = 16   /* plus the link's number: a net component's handle */
 };
 
 /* The contents of a weft_unique_id. */

@@ -34,7 +34,7 @@ struct rendezvous {
     int nranks, joined, told;
     struct seat *seats;
     struct weft_address *table;
-    bool table_sent, table_delivered;
+    bool table_sent, table_delivered, dismissed;
 
     weft_status failure;
     char cause[WEFT_MESSAGE_BYTES];
@@ -102,6 +102,7 @@ static void hear(struct rendezvous *self, struct visitor *visitor, const struct 
     struct weft_join join;
 
     visitor->rank = frame->header.from;
+    self->dismissed |= frame->header.kind == WEFT_FRAME_DISMISS;
     if (frame->header.kind == WEFT_FRAME_FAILED) {
         fail(self, weft_fail((weft_status)frame->header.tag, 0, "%s", frame->data));
     } else if (frame->header.kind == WEFT_FRAME_JOIN && frame->header.bytes == sizeof(join)) {
@@ -210,7 +211,7 @@ static void wait_for_news(const struct rendezvous *self)
 static bool is_over(const struct rendezvous *self)
 {
     if (self->failure == WEFT_OK)
-        return self->table_delivered;
+        return self->table_delivered || (self->dismissed && self->nvisitors == 0);
     return (self->nranks && self->told == self->nranks && self->nvisitors == 0) ||
            weft_now() - self->failed_at > LINGER_SECONDS;
 }

@@ -1,13 +1,8 @@
 #include "wireup/tree.h"
 
-#include <sys/param.h>
+#include "base/clock.h"
 
 #define TICK_SECONDS 0.05
-
-static int subtree_size(int rank, int nranks)
-{
-    return rank ? MIN(rank & -rank, nranks - rank) : nranks;
-}
 
 /* @p bytes is the length that the mail must have, or SIZE_MAX for any. */
 static weft_status receive(struct weft_wireup *wireup, int peer, enum weft_tag tag, size_t bytes,
@@ -15,7 +10,10 @@ static weft_status receive(struct weft_wireup *wireup, int peer, enum weft_tag t
 {
     char how[WEFT_MESSAGE_BYTES];
 
-    for (;;) {
+    /* A question makes a connection, over which the peer's death would be seen. */
+    if (wireup->despite_trouble)
+        weft_control_send(wireup->control, peer, WEFT_FRAME_QUESTION, WEFT_TAG_RECORD, NULL, 0);
+    for (;; weft_sleep(wireup->despite_trouble ? 1e-3 : 0)) {
         bool has_left = weft_control_has_left(wireup->control, peer, how); /* after its last mail */
         *frame = weft_control_receive(wireup->control, peer, tag, TICK_SECONDS);
         if (*frame)
@@ -38,7 +36,7 @@ static weft_status receive(struct weft_wireup *wireup, int peer, enum weft_tag t
                      peer);
 }
 
-static weft_status receive_into(struct weft_wireup *wireup, int peer, enum weft_tag tag, void *to,
+weft_status weft_wireup_receive(struct weft_wireup *wireup, int peer, enum weft_tag tag, void *to,
                                 size_t bytes)
 {
     struct weft_frame *frame;
@@ -54,7 +52,7 @@ weft_status weft_tree_send_down(struct weft_wireup *wireup, const void *data, si
     int rank = wireup->setup.rank;
     weft_status status = WEFT_OK;
 
-    for (int step = 1; step < subtree_size(rank, wireup->setup.nranks) && status == WEFT_OK;
+    for (int step = 1; step < weft_tree_size(rank, wireup->setup.nranks) && status == WEFT_OK;
          step *= 2)
         status = weft_control_send(wireup->control, rank + step, WEFT_FRAME_MAIL, WEFT_TAG_DOWN,
                                    data, bytes);
@@ -66,20 +64,20 @@ weft_status weft_wireup_all_gather(struct weft_wireup *wireup, const void *mine,
 {
     int rank = wireup->setup.rank;
     int nranks = wireup->setup.nranks;
-    int size = subtree_size(rank, nranks);
+    int size = weft_tree_size(rank, nranks);
     char *own = (char *)all + (size_t)rank * bytes;
     weft_status status = WEFT_OK;
 
     memmove(own, mine, bytes);
     for (int step = 1; step < size && status == WEFT_OK; step *= 2)
-        status = receive_into(wireup, rank + step, WEFT_TAG_UP, own + (size_t)step * bytes,
-                              (size_t)subtree_size(rank + step, nranks) * bytes);
+        status = weft_wireup_receive(wireup, rank + step, WEFT_TAG_UP, own + (size_t)step * bytes,
+                                     (size_t)weft_tree_size(rank + step, nranks) * bytes);
     if (status == WEFT_OK && rank)
         status = weft_control_send(wireup->control, weft_tree_parent(rank), WEFT_FRAME_MAIL,
                                    WEFT_TAG_UP, own, (size_t)size * bytes);
     if (status == WEFT_OK && rank)
-        status = receive_into(wireup, weft_tree_parent(rank), WEFT_TAG_DOWN, all,
-                              (size_t)nranks * bytes);
+        status = weft_wireup_receive(wireup, weft_tree_parent(rank), WEFT_TAG_DOWN, all,
+                                     (size_t)nranks * bytes);
     return status == WEFT_OK ? weft_tree_send_down(wireup, all, (size_t)nranks * bytes) : status;
 }
 

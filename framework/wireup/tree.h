@@ -13,6 +13,12 @@ static inline int weft_tree_parent(int rank)
     return rank ? rank & (rank - 1) : -1;
 }
 
+/** How many ranks the subtree of @p rank has. */
+static inline int weft_tree_size(int rank, int nranks)
+{
+    return rank && (rank & -rank) < nranks - rank ? rank & -rank : nranks - rank;
+}
+
 weft_status weft_tree_send_down(struct weft_wireup *wireup, const void *data, size_t bytes);
 
 #endif

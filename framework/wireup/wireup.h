@@ -11,6 +11,7 @@ struct weft_wireup {
 
     struct weft_control *control; /* the caller's to close */
     bool joined;
+    bool despite_trouble; /* the exchange is among the survivors of a failure */
     double started, lost_at;
 };
 
@@ -20,6 +21,15 @@ weft_status weft_wireup_join(struct weft_wireup *wireup, const struct weft_inter
 
 /** Tell the other ranks, joined or not, that this one failed with its thread's last error. */
 void weft_wireup_fail(struct weft_wireup *wireup, weft_status status);
+
+void weft_wireup_dismiss(const struct weft_wireup *wireup);
+
+/** Start the deadline anew, for an exchange after creation. */
+void weft_wireup_resume(struct weft_wireup *wireup, bool despite_trouble);
+
+/** Wait for mail of exactly @p bytes. */
+weft_status weft_wireup_receive(struct weft_wireup *wireup, int peer, enum weft_tag tag, void *to,
+                                size_t bytes);
 
 /** An error if the job has failed or the deadline has passed. */
 weft_status weft_wireup_check(struct weft_wireup *wireup);

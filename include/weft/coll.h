@@ -38,6 +38,13 @@ static inline bool weft_collective_has_root(enum weft_collective collective)
     return collective >= WEFT_BROADCAST && collective <= WEFT_SCATTER;
 }
 
+/** A registered window of this rank. */
+struct weft_window_view {
+    const void *buffer;
+    size_t bytes;
+    const uint64_t *at_peer; /* by rank: the address at which that one has the buffer */
+};
+
 /** A call whose arguments the core has checked. Only all-to-allv and barrier have count 0. */
 struct weft_call {
     enum weft_collective collective;
@@ -55,6 +62,12 @@ struct weft_call {
      * first flag or message; a peer with another one has made a different call.
      */
     uint32_t signature;
+
+    /* On a GPU. */
+    uint32_t sequence;                     /* the low bits of the call's number */
+    unsigned send_reach;                   /* WEFT_BUFFER_* */
+    const void *scalar_at;                 /* if not NULL, read the scalar there as the call runs */
+    const struct weft_window_view *window; /* that holds the start of the input, or NULL */
 };
 
 /** The size that selection goes by: a rank's larger buffer. 0 for all-to-allv and barrier. */
@@ -162,6 +175,13 @@ struct weft_progress {
     int peer;      /* a rank that is being waited for */
 };
 
+struct weft_kernel_wait {
+    uint32_t sequence; /* of the call */
+    uint32_t step;     /* differs between one wait and the next */
+    int peer;
+    bool mismatch;
+};
+
 struct weft_coll_ops {
     size_t size;
 
@@ -190,6 +210,18 @@ struct weft_coll_ops {
 
     /** The call has failed and its buffers go back to the user. No call follows. May be NULL. */
     void (*cancel)(void *context);
+
+    /* On a GPU, these two take the place of the last three. */
+
+    /** Launch the call's kernels. They may be captured, and then run any number of times. */
+    weft_status (*enqueue)(void *context, int algorithm, const struct weft_call *call,
+                           weft_stream stream);
+
+    /**
+     * On another thread, with no call to the driver: WEFT_IN_PROGRESS if a kernel has long been
+     * waiting, and an error if one has given up. Either fills @p wait.
+     */
+    weft_status (*watch)(void *context, struct weft_kernel_wait *wait);
 };
 
 #ifdef __cplusplus

@@ -129,6 +129,9 @@ struct weft_services {
      * that is one of NCCL's variables, whose bad values only warn.
      */
     const char *(*origin)(const struct weft_services *self, const char *key, bool *alias);
+
+    /** What an accelerator is being opened for: an ordinal, WEFT_DEVICE_HOST, or below that any. */
+    int device;
 };
 
 /* Ranks */

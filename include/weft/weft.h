@@ -85,6 +85,7 @@ typedef void *weft_stream;
 enum {
     WEFT_DEVICE_CURRENT = -1, /* the calling thread's GPU if it has one, else the host */
     WEFT_DEVICE_HOST = -2,
+    WEFT_DEVICE_DEFAULT = -3, /* as NCCL: that GPU, else GPU 0 if there is one, else the host */
 };
 
 #define WEFT_SPLIT_NOCOLOR (-1)
@@ -131,7 +132,8 @@ WEFT_EXPORT weft_status weft_comm_init_rank(weft_comm **comm, int nranks, weft_u
 WEFT_EXPORT weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique_id id,
                                                    int rank, const weft_config *config);
 
-/** Every rank passes the same @p nids ids, which share the work of the rendezvous. */
+/** Every rank passes the same @p nids ids. One serves any number of ranks, so the rest are closed.
+ */
 WEFT_EXPORT weft_status weft_comm_init_rank_scalable(weft_comm **comm, int nranks, int rank,
                                                      int nids, const weft_unique_id ids[],
                                                      const weft_config *config);
@@ -167,12 +169,21 @@ WEFT_EXPORT weft_status weft_comm_user_rank(const weft_comm *comm, int *rank);
 
 /** The GPU's ordinal, or WEFT_DEVICE_HOST. */
 WEFT_EXPORT weft_status weft_comm_device(const weft_comm *comm, int *device);
+
+/** WEFT_IN_PROGRESS while a non-blocking call is. On a GPU, ask after waiting for the stream. */
 WEFT_EXPORT weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error);
+
+/** What a WEFT_DEVICE_* means for this thread now: an ordinal, or WEFT_DEVICE_HOST. */
+WEFT_EXPORT weft_status weft_resolve_device(int device, int *resolved);
 
 /* Memory, streams and operators */
 
-/** Page-aligned memory that ranks on this host read directly, with no staging or system call. */
+/**
+ * Memory of WEFT_DEVICE_CURRENT, or of @p device, that the ranks of this host can read with no
+ * staging or system call. On a GPU, ranks in other processes do so once it is in a window.
+ */
 WEFT_EXPORT weft_status weft_mem_alloc(void **pointer, size_t bytes);
+WEFT_EXPORT weft_status weft_mem_alloc_on(void **pointer, size_t bytes, int device);
 WEFT_EXPORT weft_status weft_mem_free(void *pointer);
 
 /** A promise that the buffer stays allocated until it is deregistered. *handle may be NULL. */

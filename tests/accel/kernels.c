@@ -15,7 +15,7 @@ static struct weft_module *open_host(const char *isa, struct weft_runtime **runt
 
     REQUIRE_OK(weft_runtime_load(
         test_format("{'accel': {'select': 'host', 'host': {'isa': '%s'}}}", isa), runtime));
-    if (weft_runtime_open_accel(*runtime, &accel) != WEFT_OK)
+    if (weft_runtime_open_accel(*runtime, WEFT_DEVICE_HOST, &accel) != WEFT_OK)
         test_skip("this CPU has no %s", isa);
     CHECK_HAS(accel->component.detail(accel->context), isa);
     return accel;

@@ -23,7 +23,7 @@ static bool goes_to_dda(const struct row *row)
                                   .nranks = row->nranks ? row->nranks : 8,
                                   .nhosts = 1 + row->two_hosts,
                                   .arch = row->arch,
-                                  .host_memory = true,
+                                  .host_memory = strcmp(row->arch, "host") == 0,
                                   .symmetric = row->symmetric };
     struct weft_call call = { .collective = row->collective, .type = WEFT_UINT8, .count = 1 };
     struct weft_table table = { 0 };
@@ -42,7 +42,7 @@ static bool goes_to_dda(const struct row *row)
 
     const struct weft_choice *choice = weft_table_find(&table, &call, layout.nranks, row->grouped);
     REQUIRE(choice);
-    bool is_dda = strcmp(choice->module->name, "dda") == 0;
+    bool is_dda = strcmp(choice->module->name, "dda") == 0 && !strstr(choice->offer.name, "window");
     free(table.choices.items);
     weft_runtime_free(runtime);
     return is_dda;

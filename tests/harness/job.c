@@ -93,6 +93,8 @@ void job_run(struct job job)
         be_rank(&job, rank, meeting);
         exit(EXIT_SUCCESS);
     }
+    if (job.drive)
+        job.drive((void *)job.argument);
     for (pid_t ended; (ended = wait(&status)) > 0;)
         for (int rank = 0; rank < job.nranks; rank++)
             if (ranks[rank] == ended && !(rank < 32 && job.may_die >> rank & 1) &&
@@ -133,10 +135,14 @@ void guarded_begin(struct guarded_trial *guarded, const struct rank *self)
     guarded->sizes[0] = trial->in_place ? 0 : trial_send_bytes(trial);
     guarded->sizes[1] = MAX(trial_recv_bytes(trial), trial->in_place ? trial_send_bytes(trial) : 0);
     for (int i = 0; i < 2; i++) {
-        size_t bytes = start + guarded->sizes[i] + GUARD_BYTES;
+        size_t bytes = start + guarded->sizes[i] + GUARD_BYTES + 2 * sizeof(uint64_t);
         void *block = NULL;
-        if (guarded->mem_alloc)
-            REQUIRE_OK(weft_mem_alloc(&block, bytes));
+        if (guarded->arena) {
+            block = guarded->arena->mirror + guarded->arena->used;
+            guarded->arena->used += roundup(bytes, 256);
+            REQUIRE(guarded->arena->used <= guarded->arena->bytes);
+        } else if (guarded->mem_alloc)
+            REQUIRE_OK(weft_mem_alloc_on(&block, bytes, WEFT_DEVICE_HOST));
         else
             block = malloc(bytes);
         REQUIRE(block);
@@ -146,9 +152,20 @@ void guarded_begin(struct guarded_trial *guarded, const struct rank *self)
     }
     trial_place(trial, guarded->blocks[0] + start, guarded->blocks[1] + start);
     trial_fill(trial);
+    uintptr_t shift =
+        guarded->arena ? (uintptr_t)guarded->arena->base - (uintptr_t)guarded->arena->mirror : 0;
+    trial->send_shift = trial->recv_shift = shift;
+    if (guarded->late_scalar) {
+        char *place =
+            guarded->blocks[0] + roundup(start + guarded->sizes[0] + GUARD_BYTES, sizeof(uint64_t));
+        uint64_t scalar = trial_scalar(trial, trial->rank);
+        memcpy(place, &scalar, sizeof(scalar));
+        trial->scalar_at =
+            guarded->arena ? guarded->arena->base + (place - guarded->arena->mirror) : place;
+    }
 }
 
-void guarded_end(struct guarded_trial *guarded)
+bool guarded_end(struct guarded_trial *guarded)
 {
     const struct trial *trial = &guarded->trial;
     size_t wrong = trial_count_wrong(trial);
@@ -158,17 +175,20 @@ void guarded_end(struct guarded_trial *guarded)
         const char *data = guarded->blocks[i] + GUARD_BYTES + guarded->skew;
         for (size_t at = 0; at < GUARD_BYTES; at++)
             overrun += (*(data - 1 - at) != GUARD) + (data[guarded->sizes[i] + at] != GUARD);
+        if (guarded->arena)
+            continue;
         if (guarded->mem_alloc)
             CHECK_STATUS(weft_mem_free(guarded->blocks[i]), WEFT_OK);
         else
             free(guarded->blocks[i]);
     }
-    CHECKF(!wrong && !overrun,
-           "rank %d of %d: %s type %d op %d root %d count %zu in_place %d mem_alloc %d skew %zu "
-           "seed %llu: %zu wrong, %zu bytes overrun",
-           trial->rank, trial->nranks, trial_shapes[trial->kind].name, trial->type, trial->op,
-           trial->root, trial->count, trial->in_place, guarded->mem_alloc, guarded->skew,
-           (unsigned long long)trial->seed, wrong, overrun);
+    return CHECKF(
+        !wrong && !overrun,
+        "rank %d of %d: %s type %d op %d root %d count %zu in_place %d mem_alloc %d skew %zu "
+        "seed %llu: %zu wrong, %zu bytes overrun",
+        trial->rank, trial->nranks, trial_shapes[trial->kind].name, trial->type, trial->op,
+        trial->root, trial->count, trial->in_place, guarded->mem_alloc, guarded->skew,
+        (unsigned long long)trial->seed, wrong, overrun);
 }
 
 void job_try(const struct rank *self, struct guarded_trial guarded)

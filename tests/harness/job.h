@@ -21,6 +21,7 @@ struct job {
     const void *argument;
 
     void (*prepare)(struct rank *self); /* runs first, before there is an id; may be NULL */
+    void (*drive)(void *argument);      /* runs in the parent, once the ranks exist; may be NULL */
     bool creates_itself;                /* run() gets no communicator */
     bool as_threads;                    /* of the calling process, with no prepare() */
     unsigned may_die;                   /* a bit per rank */
@@ -37,11 +38,19 @@ json_object *job_inspect(weft_comm *comm);
 /** "component/algorithm" of the last collective. */
 const char *job_last_algorithm(weft_comm *comm);
 
+/** GPU memory that trials take their buffers from, and the host's copy that they are checked in. */
+struct arena {
+    char *base, *mirror;
+    size_t bytes, used;
+};
+
 /** A trial with buffers that have guard bytes on both sides. */
 struct guarded_trial {
     struct trial trial;
     bool mem_alloc;
     size_t skew; /* bytes off alignment */
+    bool late_scalar;
+    struct arena *arena; /* NULL on the host */
     char *blocks[2];
     size_t sizes[2];
 };
@@ -49,7 +58,7 @@ struct guarded_trial {
 void guarded_begin(struct guarded_trial *guarded, const struct rank *self);
 
 /** Check the result and the guards, and free the buffers. */
-void guarded_end(struct guarded_trial *guarded);
+bool guarded_end(struct guarded_trial *guarded);
 
 /** Begin, call on the NULL stream, and end. */
 void job_try(const struct rank *self, struct guarded_trial guarded);

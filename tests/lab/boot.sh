@@ -59,7 +59,7 @@ start_guest() {
         -kernel "$lab/kernel" -initrd "$run/initrd" -serial "file:$run/console$self" \
         -append "console=ttyS0 quiet panic=-1 mitigations=off guest=$self" "${wires[@]}" \
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-        -virtfs "local,path=$run,mount_tag=run,security_model=none" &
+        -virtfs "local,path=$run,mount_tag=run,security_model=none" 2>"$run/console$self.errors" &
     guests+=($!)
 }
 

@@ -1,20 +1,28 @@
 /* weft perf: one rank's sweep over types, operators, roots and sizes. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
+#include <weft/inspect.h>
 
 #include "commands.h"
+#include "gpu/client.h"
+#include "json_text.h"
 #include "launch.h"
 #include "perf/net.h"
 #include "perf/report.h"
+#include "perf/rig.h"
 
 struct sweep {
     const struct perf_options *options;
     struct perf_report report;
     struct trial trial;
-    void *send, *recv;
+    struct rig rig;
+    weft_unique_id id;
+    pthread_t thread;
+    bool succeeded;
     uint64_t wrong; /* this rank's own count, which no faulty collective can hide */
 };
 
@@ -34,34 +42,79 @@ static weft_status repeat(const struct sweep *sweep, long iterations)
         if (grouped > 1)
             weft_group_start();
         for (long call = 0; call < grouped && status == WEFT_OK; call++)
-            status = trial_call(&sweep->trial, NULL);
+            status = trial_call(&sweep->trial, sweep->rig.stream);
         if (grouped > 1)
             status = weft_group_end();
     }
     return status;
 }
 
+static weft_status capture(const struct sweep *sweep, void **graph)
+{
+    if (!client_begin_capture(sweep->rig.stream))
+        return WEFT_DEVICE_ERROR;
+    weft_status status = repeat(sweep, sweep->options->iterations);
+    return client_end_capture(sweep->rig.stream, graph) ? status : WEFT_DEVICE_ERROR;
+}
+
+static weft_status replay(const struct sweep *sweep, void *graph, long launches)
+{
+    while (launches-- > 0)
+        if (!client_replay(graph, sweep->rig.stream))
+            return WEFT_DEVICE_ERROR;
+    return WEFT_OK;
+}
+
+static weft_status time_calls(const struct sweep *sweep, double *microseconds)
+{
+    const struct perf_options *options = sweep->options;
+    void *graph = NULL;
+
+    weft_status status = options->graph_launches ? capture(sweep, &graph) : WEFT_OK;
+    if (status == WEFT_OK)
+        status =
+            graph ? replay(sweep, graph, options->warm_up > 0) : repeat(sweep, options->warm_up);
+    if (status == WEFT_OK)
+        status = weft_barrier(sweep->trial.comm, sweep->rig.stream);
+    if (status == WEFT_OK)
+        status = rig_finish(&sweep->rig);
+    double start = now_us();
+    if (status == WEFT_OK)
+        status = graph ? replay(sweep, graph, options->graph_launches)
+                       : repeat(sweep, options->iterations);
+    if (status == WEFT_OK)
+        status = rig_finish(&sweep->rig);
+    *microseconds = (now_us() - start) / (double)(options->iterations * options->grouped *
+                                                  MAX(options->graph_launches, 1));
+    if (graph)
+        client_destroy_graph(graph);
+    return status;
+}
+
+static weft_status fill(const struct sweep *sweep)
+{
+    trial_fill(&sweep->trial);
+    return rig_mirror(&sweep->rig, &sweep->trial, true);
+}
+
 static weft_status measure(struct sweep *sweep, struct perf_timing *timing)
 {
     const struct perf_options *options = sweep->options;
     struct trial *trial = &sweep->trial;
-    size_t skew = (size_t)options->misalignment * weft_type_size(trial->type);
 
-    trial_place(trial, (char *)sweep->send + skew, (char *)sweep->recv + skew);
-    trial_fill(trial);
-    weft_status status = repeat(sweep, options->warm_up);
+    rig_place(&sweep->rig, trial, (size_t)options->misalignment * weft_type_size(trial->type));
+    weft_status status = fill(sweep);
     if (status == WEFT_OK)
-        status = weft_barrier(trial->comm, NULL);
-    double start = now_us();
-    if (status == WEFT_OK)
-        status = repeat(sweep, options->iterations);
-    timing->microseconds = (now_us() - start) / (double)(options->iterations * options->grouped);
+        status = time_calls(sweep, &timing->microseconds);
     timing->ran = true;
 
     for (long check = 0; check < options->checks && status == WEFT_OK; check++) {
         trial->seed += 4; /* other data, but the same shape of all-to-allv */
-        trial_fill(trial);
-        status = trial_call(trial, NULL);
+        status = fill(sweep);
+        if (status == WEFT_OK)
+            status = trial_call(trial, sweep->rig.stream);
+        if (status == WEFT_OK)
+            status = rig_mirror(&sweep->rig, trial, false);
         timing->wrong += status == WEFT_OK ? trial_count_wrong(trial) : 0;
     }
     sweep->wrong += timing->wrong;
@@ -73,17 +126,15 @@ static weft_status collect(const struct sweep *sweep, struct perf_timing timings
 {
     const struct trial *trial = &sweep->trial;
     long average = sweep->options->average;
-    struct perf_timing theirs[2];
+    struct perf_timing theirs[2] = { { 0 } };
     weft_status status = WEFT_OK;
 
     for (int step = 1; step < trial->nranks && status == WEFT_OK; step *= 2) {
         if (trial->rank & step)
-            return weft_send(timings, sizeof(theirs), WEFT_UINT8, trial->rank - step, trial->comm,
-                             NULL);
+            return rig_pass(&sweep->rig, timings, sizeof(theirs), trial->rank - step, true);
         if (trial->rank + step >= trial->nranks)
             continue;
-        status =
-            weft_recv(theirs, sizeof(theirs), WEFT_UINT8, trial->rank + step, trial->comm, NULL);
+        status = rig_pass(&sweep->rig, theirs, sizeof(theirs), trial->rank + step, false);
         for (int i = 0; i < 2 && status == WEFT_OK; i++) {
             double ours = timings[i].microseconds;
             double other = theirs[i].microseconds;
@@ -152,34 +203,35 @@ static weft_status run_cycle(struct sweep *sweep)
     return status;
 }
 
-static weft_status allocate(const struct perf_options *options, void **buffer)
-{
-    size_t bytes = options->max_bytes + ((size_t)options->misalignment + 1) * sizeof(uint64_t);
-
-    if (options->mem_alloc)
-        return weft_mem_alloc(buffer, bytes);
-    *buffer = malloc(bytes);
-    if (!*buffer)
-        fprintf(stderr, "weft: cannot allocate %zu bytes; lower --maxbytes\n", bytes);
-    return *buffer ? WEFT_OK : WEFT_SYSTEM_ERROR;
-}
-
-static void release(const struct perf_options *options, void *buffer)
-{
-    if (options->mem_alloc)
-        weft_mem_free(buffer);
-    else
-        free(buffer);
-}
-
-static weft_status run_sweep(struct sweep *sweep)
+static weft_status create(struct sweep *sweep)
 {
     const struct perf_options *options = sweep->options;
+    weft_config config = WEFT_CONFIG_INITIALIZER;
+    char settings[64];
+    char *text = NULL;
 
-    weft_status status = allocate(options, &sweep->send);
-    if (status == WEFT_OK)
-        status = allocate(options, &sweep->recv);
-    if (status == WEFT_OK && sweep->trial.rank == 0)
+    snprintf(settings, sizeof(settings), "{\"wait\": {\"timeout\": %ld}}", options->timeout);
+    config.settings = options->timeout ? settings : NULL;
+    config.device = sweep->rig.device;
+    weft_status status = weft_comm_init_rank_config(&sweep->trial.comm, sweep->trial.nranks,
+                                                    sweep->id, sweep->trial.rank, &config);
+    sweep->rig.comm = sweep->trial.comm;
+    if (status == WEFT_OK && options->accel &&
+        weft_inspect_comm(sweep->trial.comm, &text) == WEFT_OK) {
+        json_object *facts = json_tokener_parse(text);
+        number_fp8_is_fnuz = flag_of(json_object_object_get(facts, "accel"), "fp8_is_fnuz");
+        json_object_put(facts);
+        free(text);
+    }
+    return status;
+}
+
+static weft_status run_cycles(struct sweep *sweep)
+{
+    const struct perf_options *options = sweep->options;
+    weft_status status = WEFT_OK;
+
+    if (sweep->trial.rank == 0)
         report_begin(&sweep->report, sweep->trial.comm);
     for (long cycle = 0; status == WEFT_OK && (!options->cycles || cycle < options->cycles);
          cycle++)
@@ -189,32 +241,64 @@ static weft_status run_sweep(struct sweep *sweep)
     return status;
 }
 
-static int run_rank(const struct launched *self, const void *argument)
+/* Allocating on a GPU can wait for its kernels, so it comes before any rank can launch one. */
+static void *run_rank(void *argument)
+{
+    struct sweep *sweep = argument;
+
+    weft_status allocated = rig_open(&sweep->rig);
+    weft_status status = create(sweep);
+    if (status == WEFT_OK)
+        status = allocated == WEFT_OK ? rig_register(&sweep->rig) : allocated;
+    if (status == WEFT_OK)
+        status = run_cycles(sweep);
+    (status == WEFT_OK ? weft_comm_destroy : weft_comm_abort)(sweep->trial.comm);
+    rig_close(&sweep->rig);
+    sweep->succeeded = status == WEFT_OK && !sweep->wrong && !sweep->report.wrong;
+    return NULL;
+}
+
+static int run_process(const struct launched *self, const void *argument)
 {
     const struct perf_options *options = argument;
-    struct sweep sweep = {
-        .options = options,
-        .report.options = options,
-        .trial = { .kind = options->kind, .rank = self->rank, .nranks = self->nranks },
-    };
-    weft_config config = WEFT_CONFIG_INITIALIZER;
-    char settings[64];
+    int threads = (int)options->threads;
+    int devices = 0;
+    int status = EXIT_SUCCESS;
 
-    if (options->root >= self->nranks)
+    if (options->root >= self->nranks * threads)
         return self->rank ? EXIT_USAGE
                           : usage_error("--root %d is not one of the %d ranks", options->root,
-                                        self->nranks);
-    snprintf(settings, sizeof(settings), "{\"wait\": {\"timeout\": %ld}}", options->timeout);
-    config.settings = options->timeout ? settings : NULL;
-    if (weft_comm_init_rank_config(&sweep.trial.comm, self->nranks, self->id, self->rank,
-                                   &config) != WEFT_OK)
+                                        self->nranks * threads);
+    struct sweep *sweeps = calloc((size_t)threads, sizeof(*sweeps));
+    if (!sweeps || (options->accel && (!client_open(options->accel, &devices) || !devices))) {
+        free(sweeps);
         return EXIT_FAILURE;
-
-    weft_status status = run_sweep(&sweep);
-    (status == WEFT_OK ? weft_comm_destroy : weft_comm_abort)(sweep.trial.comm);
-    release(options, sweep.send);
-    release(options, sweep.recv);
-    return status == WEFT_OK && !sweep.wrong && !sweep.report.wrong ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+    for (int i = threads; i-- > 0;) {
+        int device = options->device >= 0
+                         ? (int)options->device
+                         : (local_rank(self->rank) * threads + i) % MAX(devices, 1);
+        sweeps[i] = (struct sweep){
+            .options = options,
+            .report.options = options,
+            .trial = { .kind = options->kind,
+                       .rank = self->rank * threads + i,
+                       .nranks = self->nranks * threads },
+            .rig = { .options = options, .device = options->accel ? device : WEFT_DEVICE_HOST },
+            .id = self->id,
+        };
+        if (i == 0)
+            run_rank(sweeps);
+        else if (pthread_create(&sweeps[i].thread, NULL, run_rank, &sweeps[i]) != 0)
+            exit(usage_error("cannot start %d threads; check ulimit -u", threads));
+    }
+    for (int i = 0; i < threads; i++) {
+        if (i)
+            pthread_join(sweeps[i].thread, NULL);
+        status = sweeps[i].succeeded ? status : EXIT_FAILURE;
+    }
+    free(sweeps);
+    return status;
 }
 
 static int command_perf(int argc, char **argv)
@@ -228,7 +312,9 @@ static int command_perf(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     int status = perf_parse(argc, argv, &options);
-    return status ? status : launch(options.ranks, options.rendezvous, run_rank, &options);
+    return status
+               ? status
+               : launch(options.ranks / options.threads, options.rendezvous, run_process, &options);
 }
 
 COMMAND("perf", command_perf, "time a collective and check its results");

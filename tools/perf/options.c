@@ -1,6 +1,7 @@
 #include "perf/options.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
@@ -27,7 +28,12 @@ const char perf_usage[] =
     "  -u, --unalign N         start the buffers N elements off (0)\n"
     "  -a, --average N         report rank 0's time (0), the mean (1), least (2) or most (3)\n"
     "  -T, --timeout SECONDS   fail a call that makes no progress for this long\n"
-    "  -R, --local_register N  1 or 2 takes the buffers from weft_mem_alloc, 0 from malloc (0)\n"
+    "  -R, --local_register N  buffers from malloc (0), or from weft_mem_alloc and registered (1)\n"
+    "                          or in windows (2)\n"
+    "      --accel NAME        where the buffers are: host, cuda or hip (WEFT_ACCEL, or host)\n"
+    "      --device N          put every rank on GPU N, not each on that of its local rank\n"
+    "  -t, --nthreads N        ranks per process, a thread each (1)\n"
+    "  -G, --cudagraph N       capture the iterations in a graph, and time N launches of it (0)\n"
     "      --rendezvous H:P    where rank 0 listens, if the launcher does not tell\n"
     "      --counters          show the change in the NICs' hardware counters\n"
     "      --json              print JSON, not a table\n\n"
@@ -37,6 +43,8 @@ enum {
     OPTION_ITERS = 256,
     OPTION_RENDEZVOUS,
     OPTION_COUNTERS,
+    OPTION_ACCEL,
+    OPTION_DEVICE,
     OPTION_JSON
 };
 
@@ -59,10 +67,25 @@ static const struct option long_options[] = {
     { "timeout", required_argument, NULL, 'T' },
     { "local_register", required_argument, NULL, 'R' },
     { "rendezvous", required_argument, NULL, OPTION_RENDEZVOUS },
+    { "accel", required_argument, NULL, OPTION_ACCEL },
+    { "device", required_argument, NULL, OPTION_DEVICE },
+    { "nthreads", required_argument, NULL, 't' },
+    { "cudagraph", required_argument, NULL, 'G' },
     { "counters", no_argument, NULL, OPTION_COUNTERS },
     { "json", no_argument, NULL, OPTION_JSON },
     { 0 },
 };
+
+static const char *const accels[] = { "host", "cuda", "hip", NULL };
+
+static int read_accel(struct perf_options *options)
+{
+    int index = 0;
+    int status = read_choice(accels, false, &index);
+
+    options->accel = !status && index ? accels[index] : NULL;
+    return status ? status : setenv("WEFT_ACCEL", optarg, 1);
+}
 
 static int read_option(int option, void *into)
 {
@@ -106,9 +129,15 @@ static int read_option(int option, void *into)
     case 'T':
         return read_number(0, INT_MAX, &options->timeout);
     case 'R':
-        status = read_number(0, 2, &number);
-        options->mem_alloc = number > 0;
-        return status;
+        return read_number(0, 2, &options->registration);
+    case 't':
+        return read_number(1, 1024, &options->threads);
+    case 'G':
+        return read_number(0, INT_MAX, &options->graph_launches);
+    case OPTION_DEVICE:
+        return read_number(0, INT_MAX, &options->device);
+    case OPTION_ACCEL:
+        return read_accel(options);
     case OPTION_RENDEZVOUS:
         options->rendezvous = optarg;
         return 0;
@@ -156,13 +185,24 @@ int perf_parse(int argc, char **argv, struct perf_options *options)
                                       .grouped = 1,
                                       .cycles = 1,
                                       .checks = 1,
+                                      .threads = 1,
+                                      .device = -1,
                                       .average = 1 };
+    const char *selected = getenv("WEFT_ACCEL");
 
-    int status = read_options(argc, argv, "n:b:e:i:f:d:o:r:w:m:N:c:u:a:T:R:", long_options,
+    for (int i = 1; selected && accels[i]; i++)
+        options->accel = strcmp(selected, accels[i]) == 0 ? accels[i] : options->accel;
+
+    int status = read_options(argc, argv, "n:b:e:i:f:d:o:r:w:m:N:c:u:a:T:R:t:G:", long_options,
                               read_option, options);
     if (!status && argc - optind != 1)
         return usage_error("perf takes one collective, such as all_reduce; see `weft perf --help`");
     if (!status)
         status = read_collective(argv[optind], &options->kind);
+    if (!status && !options->accel && (options->graph_launches || options->device >= 0))
+        return usage_error("-G and --device are for a GPU; add --accel cuda or --accel hip");
+    if (!status && options->ranks % options->threads)
+        return usage_error("%ld ranks do not make whole processes of %ld threads", options->ranks,
+                           options->threads);
     return status ? status : settle_sizes(options);
 }

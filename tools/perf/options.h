@@ -11,7 +11,9 @@ struct perf_options {
     int type, op, root; /* or ARGUMENT_ALL */
     long iterations, warm_up, grouped, cycles, checks;
     long misalignment, average, timeout;
-    bool mem_alloc, json, counters;
+    long registration, graph_launches, threads, device; /* a device of -1 goes by the local rank */
+    const char *accel;                                  /* NULL for the host */
+    bool json, counters;
     const char *rendezvous;
 };
 

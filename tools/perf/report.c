@@ -53,7 +53,9 @@ void report_begin(struct perf_report *report, weft_comm *comm)
 {
     const struct perf_options *options = report->options;
     const char *name = trial_shapes[options->kind].name;
-    const char *memory = options->mem_alloc ? "weft_mem_alloc" : "malloc";
+    const char *memory = options->registration ? "weft_mem_alloc"
+                         : options->accel      ? "device"
+                                               : "malloc";
     json_object *facts = inspect(comm);
     json_object *accel = json_object_object_get(facts, "accel");
     char nets[256];

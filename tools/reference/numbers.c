@@ -6,15 +6,26 @@
 struct narrow {
     int bits, mantissa, bias;
     double largest;
-    bool has_infinity, saturates;
+    bool has_infinity, saturates, fnuz;
 };
 
-static const struct narrow narrows[WEFT_NUM_TYPES] = {
-    [WEFT_FLOAT16] = { 16, 10, 15, 65504, true, false },
-    [WEFT_BFLOAT16] = { 16, 7, 127, 0x1.fep127, true, false },
-    [WEFT_FLOAT8_E4M3] = { 8, 3, 7, 448, false, true },
-    [WEFT_FLOAT8_E5M2] = { 8, 2, 15, 57344, true, true },
-};
+_Atomic bool number_fp8_is_fnuz;
+
+/* No bits for a type that is not narrow. */
+static const struct narrow *narrow_of(weft_datatype type)
+{
+    static const struct narrow usual[WEFT_NUM_TYPES] = {
+        [WEFT_FLOAT16] = { 16, 10, 15, 65504, true, false, false },
+        [WEFT_BFLOAT16] = { 16, 7, 127, 0x1.fep127, true, false, false },
+        [WEFT_FLOAT8_E4M3] = { 8, 3, 7, 448, false, true, false },
+        [WEFT_FLOAT8_E5M2] = { 8, 2, 15, 57344, true, true, false },
+    };
+    static const struct narrow fnuz[] = { { 8, 3, 8, 240, false, true, true },
+                                          { 8, 2, 16, 57344, false, true, true } };
+
+    return number_fp8_is_fnuz && type >= WEFT_FLOAT8_E4M3 ? &fnuz[type - WEFT_FLOAT8_E4M3]
+                                                          : &usual[type];
+}
 
 static uint64_t encode_narrow(const struct narrow *format, double value)
 {
@@ -22,7 +33,7 @@ static uint64_t encode_narrow(const struct narrow *format, double value)
     double magnitude = fabs(value);
 
     if (isnan(value))
-        return sign - 1;
+        return format->fnuz ? sign : sign - 1;
     magnitude = fmin(magnitude, format->saturates ? format->largest : 2 * format->largest);
     int exponent = magnitude < ldexp(1, 1 - format->bias) ? 1 - format->bias : ilogb(magnitude);
     uint64_t steps = (uint64_t)rint(ldexp(magnitude, format->mantissa - exponent));
@@ -30,7 +41,7 @@ static uint64_t encode_narrow(const struct narrow *format, double value)
     uint64_t infinity = sign - (1ULL << format->mantissa);
 
     return (format->has_infinity && bits > infinity ? infinity : bits) |
-           (signbit(value) ? sign : 0);
+           (signbit(value) && (bits || !format->fnuz) ? sign : 0);
 }
 
 static double decode_narrow(const struct narrow *format, uint64_t bits)
@@ -42,6 +53,8 @@ static double decode_narrow(const struct narrow *format, uint64_t bits)
 
     double magnitude = ldexp((double)(exponent ? unit + fraction : fraction),
                              (exponent ? exponent : 1) - format->bias - format->mantissa);
+    if (format->fnuz && bits == sign)
+        return NAN;
     if (magnitude > format->largest)
         magnitude = fraction ? NAN : INFINITY;
     return bits & sign ? -magnitude : magnitude;
@@ -59,8 +72,8 @@ uint64_t number_encode(weft_datatype type, double value)
 
     if (!number_is_float(type))
         return truncated(type, (uint64_t)(int64_t)value);
-    if (narrows[type].bits)
-        return encode_narrow(&narrows[type], value);
+    if (narrow_of(type)->bits)
+        return encode_narrow(narrow_of(type), value);
     if (isnan(value))
         return truncated(type, UINT64_MAX) >> 1;
     memcpy(&bits, type == WEFT_FLOAT32 ? (void *)&single : (void *)&value, weft_type_size(type));
@@ -72,8 +85,8 @@ double number_decode(weft_datatype type, uint64_t bits)
     float single;
     double value;
 
-    if (narrows[type].bits)
-        return decode_narrow(&narrows[type], bits);
+    if (narrow_of(type)->bits)
+        return decode_narrow(narrow_of(type), bits);
     memcpy(&single, &bits, sizeof(single));
     memcpy(&value, &bits, sizeof(value));
     return type == WEFT_FLOAT32 ? single : value;
@@ -114,7 +127,8 @@ static double combine_reals(const struct number_fold *fold, double a, double b)
 static double reciprocal(const struct number_fold *fold)
 {
     double exact = 1.0 / fold->nranks;
-    bool is_subnormal = narrows[fold->type].bits && exact < ldexp(1, 1 - narrows[fold->type].bias);
+    bool is_subnormal =
+        narrow_of(fold->type)->bits && exact < ldexp(1, 1 - narrow_of(fold->type)->bias);
     return is_subnormal ? (float)exact
                         : number_decode(fold->type, number_encode(fold->type, exact));
 }

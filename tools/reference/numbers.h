@@ -11,6 +11,9 @@
 /* Stands for any operator from weft_red_op_create_pre_mul_sum(). */
 #define NUMBER_MUL_SUM WEFT_NUM_OPS
 
+/** Whether fp8 is as gfx942 has it: one more in the bias, no infinity, and NaN in place of -0. */
+extern _Atomic bool number_fp8_is_fnuz;
+
 static inline bool number_is_float(weft_datatype type)
 {
     return type >= WEFT_FLOAT16;

@@ -42,6 +42,9 @@ struct trial {
     weft_comm *comm;
     int rank, nranks;
     char *send, *recv; /* set by trial_place() */
+
+    uintptr_t send_shift, recv_shift; /* from those to the copies that the call gets, on a GPU */
+    void *scalar_at; /* if not NULL, the operator's scalar is read there as it runs */
 };
 
 size_t trial_send_bytes(const struct trial *trial);

@@ -65,15 +65,25 @@ static weft_status call_with(const struct trial *t, weft_red_op op, weft_stream 
     }
 }
 
-weft_status trial_call(const struct trial *trial, weft_stream stream)
+static char *shifted(const char *pointer, uintptr_t shift)
 {
+    return (char *)((uintptr_t)pointer + shift); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+weft_status trial_call(const struct trial *given, weft_stream stream)
+{
+    struct trial there = *given;
+    const struct trial *trial = &there;
     weft_red_op op;
 
+    there.send = shifted(given->send, given->send_shift);
+    there.recv = shifted(given->recv, given->recv_shift);
     if (trial->op != NUMBER_MUL_SUM)
         return call_with(trial, trial->op, stream);
     uint64_t scalar = trial_scalar(trial, trial->rank);
-    weft_status status = weft_red_op_create_pre_mul_sum(&op, &scalar, trial->type,
-                                                        WEFT_SCALAR_HOST_IMMEDIATE, trial->comm);
+    weft_status status = weft_red_op_create_pre_mul_sum(
+        &op, trial->scalar_at ? trial->scalar_at : &scalar, trial->type,
+        trial->scalar_at ? WEFT_SCALAR_DEVICE : WEFT_SCALAR_HOST_IMMEDIATE, trial->comm);
     if (status != WEFT_OK)
         return status;
     status = call_with(trial, op, stream);

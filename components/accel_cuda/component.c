@@ -1,0 +1,139 @@
+/* accel_cuda: NVIDIA GPUs, through the driver. The shared code in common/gpu does the rest. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/gpu/gpu.h"
+
+enum {
+    ATTRIBUTE_UNITS = 16,
+    ATTRIBUTE_MAJOR = 75,
+    ATTRIBUTE_MINOR = 76,
+    ATTRIBUTE_PAGEABLE = 88,
+    POINTER_IS_IPC_CAPABLE = 10,
+    HANDLE_DMABUF = 1,
+    OLDEST_ARCH = 80,
+};
+
+GPU_EMBED(cuda_image, "kernels.ptx");
+
+static struct {
+    int (*error_name)(int error, const char **name);
+    int (*current_device)(int *device);
+    int (*retain)(void **context, int device);
+    int (*push)(void *context);
+    int (*pop)(void **context);
+    int (*enable_peer)(void *context, unsigned flags);
+} cuda;
+
+static const char *error_name(int error)
+{
+    const char *name = NULL;
+    return cuda.error_name(error, &name) == 0 && name ? name : "an unknown error";
+}
+
+static int current_device(int *device)
+{
+    return cuda.current_device(device);
+}
+
+static int read_arch(struct gpu_device *device)
+{
+    int major = 0;
+    int minor = 0;
+
+    int error = gpu_driver.attribute(&major, ATTRIBUTE_MAJOR, device->ordinal);
+    error = error ? error : gpu_driver.attribute(&minor, ATTRIBUTE_MINOR, device->ordinal);
+    snprintf(device->arch, sizeof(device->arch), "sm_%d%d", major, minor);
+    return error;
+}
+
+/* Two threads may both retain it, which is harmless, as it is never released. */
+static int context_of(struct gpu_device *device, void **context)
+{
+    *context = __atomic_load_n(&device->context, __ATOMIC_ACQUIRE);
+    int error = *context ? 0 : cuda.retain(context, device->ordinal);
+    if (!error)
+        __atomic_store_n(&device->context, *context, __ATOMIC_RELEASE);
+    return error;
+}
+
+static int enter(struct gpu_device *device, int *before)
+{
+    void *context;
+
+    *before = 0;
+    int error = context_of(device, &context);
+    return error ? error : cuda.push(context);
+}
+
+static void leave(int before)
+{
+    void *context;
+
+    (void)before;
+    cuda.pop(&context);
+}
+
+static void forget_error(void)
+{
+}
+
+static const void *image_for(const char *arch)
+{
+    return strtol(arch + 3, NULL, 10) >= OLDEST_ARCH ? cuda_image : NULL;
+}
+
+static int alloc_exchange(void **pointer, size_t bytes)
+{
+    return gpu_driver.alloc(pointer, bytes);
+}
+
+static int enable_peer(struct gpu_device *peer)
+{
+    void *context;
+
+    int error = context_of(peer, &context);
+    return error ? error : cuda.enable_peer(context, 0);
+}
+
+/* Peer access does not cover memory from pools or from cuMemMap. */
+static bool peers_reach(const void *pointer)
+{
+    int capable = 0;
+    return gpu_driver.pointer_attribute(&capable, POINTER_IS_IPC_CAPABLE, pointer) == 0 && capable;
+}
+
+static int export_dmabuf(void *library, int *fd, void *start, size_t bytes)
+{
+    int (*call)(void *, void *, size_t, int, unsigned long long) =
+        dlsym(library, "cuMemGetHandleForAddressRange");
+    return call ? call(fd, start, bytes, HANDLE_DMABUF, 0) : -1;
+}
+
+const struct gpu_vendor gpu_vendor = {
+    .title = "the CUDA driver",
+    .libraries = (const char *const[]){ "libcuda.so.1", NULL },
+    .names =
+        (const char *const[]){ GPU_DRIVER_CALLS(GPU_CUDA_NAME) "cuGetErrorName", "cuCtxGetDevice",
+                               "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent_v2",
+                               "cuCtxPopCurrent_v2", "cuCtxEnablePeerAccess", NULL },
+    .own_calls = &cuda,
+    .units_attribute = ATTRIBUTE_UNITS,
+    .pageable_attribute = ATTRIBUTE_PAGEABLE,
+    .ticks_per_second = 1000000000,
+    .error_name = error_name,
+    .forget_error = forget_error,
+    .current_device = current_device,
+    .read_arch = read_arch,
+    .enter = enter,
+    .leave = leave,
+    .image_for = image_for,
+    .alloc_exchange = alloc_exchange,
+    .enable_peer = enable_peer,
+    .peers_reach = peers_reach,
+    .export_dmabuf = export_dmabuf,
+};
+
+WEFT_EXPORT const struct weft_component weft_component_accel_cuda =
+    GPU_COMPONENT("cuda", "NVIDIA GPUs from sm_80");

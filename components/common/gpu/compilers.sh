@@ -1,0 +1,22 @@
+#!/bin/sh
+# Prints, as make variables, the first compiler that can build kernels for each architecture.
+# usage: compilers.sh [COMPILER...]   with none, ROCm's clang and then the system's, newest first
+
+[ $# -gt 0 ] || set -- "${ROCM_PATH:-/opt/rocm}/llvm/bin/clang" amdclang \
+    clang-24 clang-23 clang-22 clang-21 clang-20 clang-19 clang-18 clang
+output=$(mktemp)
+trap 'rm -f "$output"' EXIT
+
+for arch in gfx90a gfx942 gfx950 sm_80; do
+    case $arch in
+    gfx*) flags="--target=amdgcn-amd-amdhsa -mcpu=$arch" kind=amdgpu_kernel ;;
+    *) flags="--target=nvptx64-nvidia-cuda -march=$arch --cuda-feature=+ptx70 -S" kind=nvptx_kernel ;;
+    esac
+    for compiler in "$@"; do
+        # shellcheck disable=SC2086 # the flags are several words
+        echo "__attribute__(($kind)) void k(int *p) { *p = __MEMORY_SCOPE_SYSTEM; }" |
+            "$compiler" $flags -nogpulib -Werror=unknown-attributes -x c - -o "$output" 2>/dev/null || continue
+        echo "GPU_COMPILE_$arch := $compiler $flags"
+        break
+    done
+done

@@ -1,0 +1,127 @@
+/*
+ * The calls that Weft makes of a GPU. HIP's have the same shape as those of CUDA's driver, so one
+ * table serves both, and a vendor supplies their names and the few that differ. Each returns 0 or
+ * the vendor's error code.
+ */
+#ifndef WEFT_GPU_DRIVER_H
+#define WEFT_GPU_DRIVER_H
+
+#include <weft/accel.h>
+
+struct gpu_ipc_handle {
+    char bytes[64];
+};
+
+/* X(member, CUDA's name, HIP's name, parameters) */
+#define GPU_DRIVER_CALLS(X)                                                                        \
+    X(init, cuInit, hipInit, (unsigned flags))                                                     \
+    X(device_count, cuDeviceGetCount, hipGetDeviceCount, (int *count))                             \
+    X(device_name, cuDeviceGetName, hipDeviceGetName, (char *name, int size, int device))          \
+    X(attribute, cuDeviceGetAttribute, hipDeviceGetAttribute, (int *value, int which, int device)) \
+    X(bus_id, cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, (char *text, int size, int device))       \
+    X(device_at, cuDeviceGetByPCIBusId, hipDeviceGetByPCIBusId, (int *device, const char *text))   \
+    X(can_access, cuDeviceCanAccessPeer, hipDeviceCanAccessPeer, (int *can, int device, int peer)) \
+    X(alloc, cuMemAlloc_v2, hipMalloc, (void **pointer, size_t bytes))                             \
+    X(free, cuMemFree_v2, hipFree, (void *pointer))                                                \
+    X(alloc_pinned, cuMemHostAlloc, hipHostMalloc, (void **pointer, size_t bytes, unsigned flags)) \
+    X(free_pinned, cuMemFreeHost, hipHostFree, (void *pointer))                                    \
+    X(fill, cuMemsetD8Async, hipMemsetD8Async,                                                     \
+      (void *to, unsigned char value, size_t bytes, void *stream))                                 \
+    X(pointer_attribute, cuPointerGetAttribute, hipPointerGetAttribute,                            \
+      (void *value, int which, const void *pointer))                                               \
+    X(address_range, cuMemGetAddressRange_v2, hipMemGetAddressRange,                               \
+      (void **base, size_t *bytes, const void *pointer))                                           \
+    X(ipc_export, cuIpcGetMemHandle, hipIpcGetMemHandle,                                           \
+      (struct gpu_ipc_handle * handle, void *base))                                                \
+    X(ipc_open, cuIpcOpenMemHandle_v2, hipIpcOpenMemHandle,                                        \
+      (void **base, struct gpu_ipc_handle handle, unsigned flags))                                 \
+    X(ipc_close, cuIpcCloseMemHandle, hipIpcCloseMemHandle, (void *base))                          \
+    X(load_module, cuModuleLoadData, hipModuleLoadData, (void **module, const void *image))        \
+    X(find_kernel, cuModuleGetFunction, hipModuleGetFunction,                                      \
+      (void **kernel, void *module, const char *name))                                             \
+    X(launch, cuLaunchKernel, hipModuleLaunchKernel,                                               \
+      (void *kernel, unsigned blocks, unsigned y, unsigned z, unsigned threads, unsigned ty,       \
+       unsigned tz, unsigned shared, void *stream, void **arguments, void **extra))                \
+    X(create_stream, cuStreamCreate, hipStreamCreateWithFlags, (void **stream, unsigned flags))    \
+    X(destroy_stream, cuStreamDestroy_v2, hipStreamDestroy, (void *stream))                        \
+    X(synchronize, cuStreamSynchronize, hipStreamSynchronize, (void *stream))                      \
+    X(create_event, cuEventCreate, hipEventCreateWithFlags, (void **event, unsigned flags))        \
+    X(destroy_event, cuEventDestroy_v2, hipEventDestroy, (void *event))                            \
+    X(record, cuEventRecord, hipEventRecord, (void *event, void *stream))                          \
+    X(query, cuEventQuery, hipEventQuery, (void *event))                                           \
+    X(wait, cuStreamWaitEvent, hipStreamWaitEvent, (void *stream, void *event, unsigned flags))    \
+    X(swap_capture_mode, cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode,    \
+      (int *mode))                                                                                 \
+    X(capture_info, cuStreamGetCaptureInfo_v2, hipStreamGetCaptureInfo_v2,                         \
+      (void *stream, int *status, unsigned long long *id, void **graph, void *const **tips,        \
+       size_t *count))                                                                             \
+    X(add_tips, cuStreamUpdateCaptureDependencies, hipStreamUpdateCaptureDependencies,             \
+      (void *stream, void **nodes, size_t count, unsigned flags))                                  \
+    X(add_wait_node, cuGraphAddEventWaitNode, hipGraphAddEventWaitNode,                            \
+      (void **node, void *graph, void *const *after, size_t count, void *event))                   \
+    X(add_record_node, cuGraphAddEventRecordNode, hipGraphAddEventRecordNode,                      \
+      (void **node, void *graph, void *const *after, size_t count, void *event))                   \
+    X(destroy_node, cuGraphDestroyNode, hipGraphDestroyNode, (void *node))
+
+/* Values that the two have in common. */
+enum {
+    GPU_OUT_OF_MEMORY = 2,
+    GPU_NOT_READY = 600,
+    GPU_PEER_ACCESS_ALREADY_ENABLED = 704,
+    GPU_POINTER_ON_DEVICE = 3, /* its address there */
+    GPU_POINTER_HOST_ADDRESS = 4,
+    GPU_PINNED_PORTABLE_MAPPED = 3,
+    GPU_IPC_ENABLE_PEERS = 1,
+    GPU_STREAM_NON_BLOCKING = 1,
+    GPU_EVENT_NO_TIMING = 2,
+    GPU_CAPTURE_MODE_RELAXED = 2,
+};
+
+#define GPU_DRIVER_MEMBER(member, cuda, hip, parameters) int(*member) parameters; /* NOLINT */
+#define GPU_CUDA_NAME(member, cuda, hip, parameters) #cuda,
+#define GPU_HIP_NAME(member, cuda, hip, parameters) #hip,
+
+struct gpu_driver {
+    GPU_DRIVER_CALLS(GPU_DRIVER_MEMBER)
+};
+
+/** A device as this process holds it, for good: its primary context and its kernels. */
+struct gpu_device {
+    int ordinal;
+    void *context, *module;
+    char arch[64], bus_id[32], detail[192];
+    int units;
+    bool reaches_pageable;
+};
+
+struct gpu_vendor {
+    const char *title;
+    const char *const *libraries; /* to try, ending with NULL */
+    const char *const *names;     /* of the calls above and then of its own, ending with NULL */
+    void *own_calls;              /* gets the latter */
+    int units_attribute, pageable_attribute;
+    uint64_t ticks_per_second;
+    unsigned pinned_flags;
+
+    const char *(*error_name)(int error);
+    void (*forget_error)(void); /* that was expected, before the application finds it as its own */
+    int (*current_device)(int *device);
+    int (*read_arch)(struct gpu_device *device);
+
+    /** Make @p device the thread's, until leave() gets what this left in *before. */
+    int (*enter)(struct gpu_device *device, int *before);
+    void (*leave)(int before);
+
+    /** NULL if this build has no kernels for @p arch. */
+    const void *(*image_for)(const char *arch);
+    int (*alloc_exchange)(void **pointer, size_t bytes);
+    int (*enable_peer)(struct gpu_device *peer);
+    bool (*peers_reach)(const void *pointer);
+    int (*export_dmabuf)(void *library, int *fd, void *start, size_t bytes);
+};
+
+/* Each component defines the first, and the shared code fills the second. */
+extern const struct gpu_vendor gpu_vendor;
+extern struct gpu_driver gpu_driver;
+
+#endif

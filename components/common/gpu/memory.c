@@ -1,0 +1,276 @@
+/* Allocates, examines and shares a GPU's memory. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "common/gpu/gpu.h"
+
+/* Smaller allocations are packed into one, all of which a handle would expose. */
+#define SHARING_GRAIN ((size_t)2 << 20)
+
+/* Memory that several ranks of this process use: the last of them frees or closes it. */
+struct holding {
+    struct holding *next;
+    void *base;
+    int users;
+    bool is_import;
+    struct gpu_ipc_handle handle;
+    int ordinal;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct holding *holdings;
+
+static weft_status allocate(const struct gpu *gpu, int (*call)(void **, size_t), size_t bytes,
+                            void **pointer)
+{
+    struct gpu_visit visit = gpu_enter(gpu);
+    int error = visit.error
+                    ? visit.error
+                    : call(pointer, bytes > SIZE_MAX / 2 ? bytes : roundup(bytes, SHARING_GRAIN));
+
+    gpu_leave(visit);
+    if (!error)
+        return WEFT_OK;
+    *pointer = NULL;
+    return gpu->services->fail(
+        WEFT_DEVICE_ERROR, 0,
+        "cannot allocate %zu bytes for GPU %d: %s gives %s; free some of its memory", bytes,
+        gpu->device->ordinal, gpu_vendor.title, gpu_vendor.error_name(error));
+}
+
+weft_status gpu_alloc(void *context, size_t bytes, void **pointer)
+{
+    return allocate(context, gpu_driver.alloc, bytes, pointer);
+}
+
+static weft_status give_back(const struct gpu *gpu, int (*call)(void *), void *pointer)
+{
+    struct gpu_visit visit = gpu_enter(gpu);
+    int error = visit.error ? visit.error : call(pointer);
+
+    gpu_leave(visit);
+    return gpu_check(gpu, error, "free memory");
+}
+
+weft_status gpu_free(void *context, void *pointer)
+{
+    return give_back(context, gpu_driver.free, pointer);
+}
+
+static int alloc_pinned(void **pointer, size_t bytes)
+{
+    return gpu_driver.alloc_pinned(pointer, bytes,
+                                   GPU_PINNED_PORTABLE_MAPPED | gpu_vendor.pinned_flags);
+}
+
+/* On a stream of its own, which waits for none of the application's. */
+static weft_status zero(const struct gpu *gpu, void *pointer, size_t bytes)
+{
+    struct gpu_visit visit = gpu_enter(gpu);
+    void *stream = NULL;
+
+    int error =
+        visit.error ? visit.error : gpu_driver.create_stream(&stream, GPU_STREAM_NON_BLOCKING);
+    error = error ? error : gpu_driver.fill(pointer, 0, bytes, stream);
+    error = error ? error : gpu_driver.synchronize(stream);
+    if (stream)
+        gpu_driver.destroy_stream(stream);
+    gpu_leave(visit);
+    return gpu_check(gpu, error, "clear memory");
+}
+
+static void hold(struct holding *holding)
+{
+    holding->users = 1;
+    holding->next = holdings;
+    holdings = holding;
+}
+
+weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void **pointer)
+{
+    const struct gpu *gpu = context;
+
+    weft_status status = allocate(
+        gpu, space == WEFT_SPACE_PINNED ? alloc_pinned : gpu_vendor.alloc_exchange, bytes, pointer);
+    if (status != WEFT_OK)
+        return status;
+    if (space == WEFT_SPACE_PINNED) {
+        memset(*pointer, 0, bytes);
+        return WEFT_OK;
+    }
+    struct holding *holding = calloc(1, sizeof(*holding));
+    status = holding ? zero(gpu, *pointer, bytes)
+                     : gpu->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot reserve memory");
+    if (status != WEFT_OK || !holding) {
+        struct gpu_visit visit = gpu_enter(gpu);
+        gpu_driver.free(*pointer);
+        gpu_leave(visit);
+        *pointer = NULL;
+        free(holding);
+        return status;
+    }
+    holding->base = *pointer;
+    pthread_mutex_lock(&lock);
+    hold(holding);
+    pthread_mutex_unlock(&lock);
+    return WEFT_OK;
+}
+
+static struct holding **holding_at(const void *base)
+{
+    struct holding **at = &holdings;
+    while (*at && (*at)->base != base)
+        at = &(*at)->next;
+    return at;
+}
+
+void gpu_unmap(void *context, void *base, size_t bytes)
+{
+    (void)bytes;
+    pthread_mutex_lock(&lock);
+    struct holding **at = holding_at(base);
+    struct holding *last = *at && --(*at)->users == 0 ? *at : NULL;
+    if (last)
+        *at = last->next;
+    pthread_mutex_unlock(&lock);
+    if (last)
+        give_back(context, last->is_import ? gpu_driver.ipc_close : gpu_driver.free, base);
+    free(last);
+}
+
+void gpu_release(void *context, enum weft_space space, void *pointer)
+{
+    if (pointer && space == WEFT_SPACE_PINNED)
+        give_back(context, gpu_driver.free_pinned, pointer);
+    else if (pointer)
+        gpu_unmap(context, pointer, 0);
+}
+
+weft_status gpu_examine(void *context, const void *pointer, size_t bytes, unsigned *reach)
+{
+    const struct gpu *gpu = context;
+    struct gpu_visit visit = gpu_enter(gpu);
+    void *ends[2] = { NULL, NULL };
+    void *on_host = NULL;
+
+    *reach = 0;
+    bool mapped = !visit.error &&
+                  gpu_driver.pointer_attribute(&ends[0], GPU_POINTER_ON_DEVICE, pointer) == 0 &&
+                  ends[0] == pointer;
+    bool whole = mapped && gpu_driver.pointer_attribute(&ends[1], GPU_POINTER_ON_DEVICE,
+                                                        (const char *)pointer + bytes - 1) == 0;
+    if (whole && (gpu_driver.pointer_attribute(&on_host, GPU_POINTER_HOST_ADDRESS, pointer) != 0 ||
+                  !on_host))
+        *reach = WEFT_BUFFER_ON_DEVICE;
+    if (whole && (gpu->shares_device || (*reach && gpu_vendor.peers_reach(pointer))))
+        *reach |= WEFT_BUFFER_PEERS_REACH;
+    if (!whole || *reach & WEFT_BUFFER_ON_DEVICE)
+        gpu_vendor.forget_error();
+    gpu_leave(visit);
+
+    if (visit.error)
+        return gpu_check(gpu, visit.error, "examine a buffer");
+    if (whole || (!mapped && gpu->device->reaches_pageable))
+        return WEFT_OK;
+    return gpu->services->fail(
+        WEFT_INVALID_ARGUMENT, 0,
+        mapped ? "the allocation at %p ends before its %zu bytes do, for GPU %d; check the count"
+               : "%p, of %zu bytes, is not memory that GPU %d can reach; use device, managed or "
+                 "pinned memory, or a communicator on the host",
+        pointer, bytes, gpu->device->ordinal);
+}
+
+bool gpu_export_dmabuf(void *context, const void *pointer, size_t bytes, int *fd, uint64_t *offset)
+{
+    struct gpu_visit visit = gpu_enter(context);
+    size_t page = (size_t)getpagesize();
+
+    *offset = (uintptr_t)pointer % page;
+    bool exported =
+        !visit.error && gpu_vendor.export_dmabuf(gpu_library(), fd, (char *)pointer - *offset,
+                                                 roundup(*offset + bytes, page)) == 0;
+    gpu_vendor.forget_error();
+    gpu_leave(visit);
+    return exported;
+}
+
+bool gpu_share(void *context, const void *pointer, size_t bytes, struct weft_shared *shared)
+{
+    const struct gpu *gpu = context;
+    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_ipc_handle handle = { "" };
+    void *base = NULL;
+    size_t length = 0;
+
+    bool found = !visit.error && gpu_driver.address_range(&base, &length, pointer) == 0 &&
+                 (const char *)pointer + bytes <= (char *)base + length;
+    /* Ranks of one process need no handle. */
+    bool shareable =
+        found && (gpu->layout->nprocesses == 1 ? gpu->shares_device || gpu_vendor.peers_reach(base)
+                                               : gpu_driver.ipc_export(&handle, base) == 0);
+    gpu_vendor.forget_error();
+    gpu_leave(visit);
+    *shared =
+        (struct weft_shared){ .id = (uintptr_t)base, .address = (uintptr_t)base, .bytes = length };
+    memcpy(shared->handle, &handle, sizeof(handle));
+    return shareable;
+}
+
+static int import(const struct gpu *gpu, const struct weft_shared *shared, void **base)
+{
+    struct holding *holding = holdings;
+
+    while (holding && !(holding->is_import && holding->ordinal == gpu->device->ordinal &&
+                        memcmp(&holding->handle, shared->handle, sizeof(holding->handle)) == 0))
+        holding = holding->next;
+    if (holding) {
+        holding->users++;
+        *base = holding->base;
+        return 0;
+    }
+    holding = calloc(1, sizeof(*holding));
+    if (!holding)
+        return GPU_OUT_OF_MEMORY;
+    memcpy(&holding->handle, shared->handle, sizeof(holding->handle));
+    struct gpu_visit visit = gpu_enter(gpu);
+    int error = visit.error ? visit.error
+                            : gpu_driver.ipc_open(base, holding->handle, GPU_IPC_ENABLE_PEERS);
+    gpu_leave(visit);
+    if (error) {
+        free(holding);
+        return error;
+    }
+    holding->base = *base;
+    holding->is_import = true;
+    holding->ordinal = gpu->device->ordinal;
+    hold(holding);
+    return 0;
+}
+
+weft_status gpu_map(void *context, int rank, const struct weft_shared *shared, void **base)
+{
+    const struct gpu *gpu = context;
+    const struct weft_layout *layout = gpu->layout;
+    int error = 0;
+
+    pthread_mutex_lock(&lock);
+    if (layout->process_of[rank] == layout->process_of[layout->rank]) {
+        *base = (void *)(uintptr_t)shared->address; /* NOLINT(performance-no-int-to-ptr) */
+        if (*holding_at(*base))
+            (*holding_at(*base))->users++;
+    } else {
+        error = import(gpu, shared, base);
+    }
+    pthread_mutex_unlock(&lock);
+    if (!error)
+        return WEFT_OK;
+    *base = NULL;
+    return gpu->services->fail(
+        WEFT_DEVICE_ERROR, 0,
+        "cannot map the GPU memory of rank %d: %s gives %s; let the two processes see each "
+        "other's GPUs, or set NCCL_P2P_DISABLE=1",
+        rank, gpu_vendor.title, gpu_vendor.error_name(error));
+}

@@ -1,0 +1,52 @@
+#include "common/gpu/gpu.h"
+
+const struct weft_accel_ops gpu_ops = {
+    .size = sizeof(gpu_ops),
+    .properties = gpu_properties,
+    .alloc = gpu_alloc,
+    .free = gpu_free,
+    .copy = gpu_copy,
+    .reduce = gpu_reduce,
+    .meet_peers = gpu_meet_peers,
+    .share = gpu_share,
+    .map = gpu_map,
+    .unmap = gpu_unmap,
+    .can_reach = gpu_can_reach,
+    .current_device = gpu_current_device,
+    .examine = gpu_examine,
+    .export_dmabuf = gpu_export_dmabuf,
+    .reserve = gpu_reserve,
+    .release = gpu_release,
+    .capture_of = gpu_capture_of,
+    .order = gpu_order,
+    .begin = gpu_begin,
+    .end = gpu_end,
+    .launch = gpu_launch,
+    .query = gpu_query,
+    .launch_worker = gpu_launch_worker,
+    .worker_job = gpu_worker_job,
+    .dismiss_worker = gpu_dismiss_worker,
+    .start_copy = gpu_start_copy,
+    .copy_is_done = gpu_copy_is_done,
+    .abort = gpu_abort,
+    .health = gpu_health,
+};
+
+#define FIELD(member) .name = #member, .offset = offsetof(struct gpu_config, member)
+
+const struct weft_param gpu_params[] = {
+    { FIELD(library), .type = WEFT_PARAM_TEXT,
+      .help = "The driver or runtime to load; empty finds it." },
+    { FIELD(max_blocks), .type = WEFT_PARAM_INT, .default_text = "32", .min = 1, .max = 256,
+      .aliases = "NCCL_MAX_CTAS", .help = "The most blocks in a kernel of direct access." },
+    { FIELD(worker_blocks), .type = WEFT_PARAM_INT, .default_text = "8", .min = 1,
+      .max = GPU_WORKER_BLOCKS,
+      .help = "The blocks of the kernel that copies and reduces for plans, sends and receives." },
+    { FIELD(kernel_timeout), .type = WEFT_PARAM_REAL, .default_text = "0", .max = 1000000,
+      .help = "Seconds after which a waiting kernel gives up by itself, with no help from the "
+              "host; 0 never." },
+    { FIELD(graph_mixing), .type = WEFT_PARAM_BOOL, .default_text = "true",
+      .aliases = "NCCL_GRAPH_MIXING_SUPPORT",
+      .help = "Order a communicator's graphs after each other and after its eager calls." },
+    { 0 },
+};

@@ -1,0 +1,172 @@
+/*
+ * Launches kernels, and keeps a communicator's in the order of its calls on whatever streams they
+ * are. One event follows the latest launch. A graph waits for it first and records it last, with
+ * nodes of its own, so replays and eager calls take turns.
+ */
+#include <string.h>
+
+#include "common/gpu/gpu.h"
+
+#define CAPTURES(gpu) (sizeof((gpu)->captures) / sizeof((gpu)->captures[0]))
+
+struct position {
+    unsigned long long id; /* 0 unless the stream is being captured */
+    void *graph;
+    void *const *tips;
+    size_t count;
+};
+
+static int position_of(weft_stream stream, struct position *at)
+{
+    int status = 0;
+
+    *at = (struct position){ 0 };
+    int error =
+        gpu_driver.capture_info(stream, &status, &at->id, &at->graph, &at->tips, &at->count);
+    at->id = status ? at->id + 1 : 0;
+    return error;
+}
+
+weft_status gpu_capture_of(void *context, weft_stream stream, uint64_t *capture)
+{
+    struct gpu_visit visit = gpu_enter(context);
+    struct position at = { 0 };
+
+    int error = visit.error ? visit.error : position_of(stream, &at);
+    gpu_leave(visit);
+    *capture = at.id;
+    return gpu_check(context, error, "use the stream");
+}
+
+weft_status gpu_order(void *context, weft_stream first, weft_stream second)
+{
+    const struct gpu *gpu = context;
+    struct gpu_visit visit = gpu_enter(gpu);
+
+    int error = visit.error ? visit.error : gpu_driver.record(gpu->tie_event, first);
+    error = error ? error : gpu_driver.wait(second, gpu->tie_event, 0);
+    gpu_leave(visit);
+    return gpu_check(gpu, error, "order a group's streams");
+}
+
+/* The latest comes first. A capture that has dropped out starts over, which only adds nodes. */
+static struct gpu_capture *recall(struct gpu *gpu, unsigned long long id)
+{
+    size_t index = 0;
+
+    while (index + 1 < CAPTURES(gpu) && gpu->captures[index].id != id)
+        index++;
+    struct gpu_capture found =
+        gpu->captures[index].id == id ? gpu->captures[index] : (struct gpu_capture){ .id = id };
+    memmove(gpu->captures + 1, gpu->captures, index * sizeof(found));
+    gpu->captures[0] = found;
+    return gpu->captures;
+}
+
+static int begin_captured(struct gpu *gpu, weft_stream stream, const struct position *at)
+{
+    void *after = recall(gpu, at->id)->tip;
+    int error = 0;
+
+    gpu->has_graphs |= gpu->config->graph_mixing;
+    if (!after && gpu->config->graph_mixing)
+        error = gpu_driver.add_wait_node(&after, at->graph, NULL, 0, gpu->last_event);
+    for (size_t i = 0; i < at->count; i++)
+        after = at->tips[i] == after ? NULL : after;
+    return error || !after ? error : gpu_driver.add_tips(stream, &after, 1, 0);
+}
+
+weft_status gpu_begin(void *context, weft_stream stream)
+{
+    struct gpu *gpu = context;
+    struct gpu_visit visit = gpu_enter(gpu);
+    struct position at;
+
+    int error = visit.error ? visit.error : position_of(stream, &at);
+    if (!error && at.id)
+        error = begin_captured(gpu, stream, &at);
+    /* The per-thread stream is a different one on each thread. */
+    else if (!error && (gpu->has_graphs || (gpu->has_launched && (stream != gpu->last_stream ||
+                                                                  (uintptr_t)stream == 2))))
+        error = gpu_driver.wait(stream, gpu->last_event, 0);
+    gpu_leave(visit);
+    return gpu_check(gpu, error, "order a call after the last");
+}
+
+/* The node hangs off the launch, beside the stream, so that it delays nothing in the graph. */
+static int end_captured(struct gpu *gpu, const struct position *at)
+{
+    struct gpu_capture *capture = recall(gpu, at->id);
+
+    if (at->count != 1 || at->tips[0] == capture->tip)
+        return 0; /* nothing was launched */
+    capture->tip = at->tips[0];
+    if (!gpu->config->graph_mixing)
+        return 0;
+    int error = capture->record_node ? gpu_driver.destroy_node(capture->record_node) : 0;
+    return error ? error
+                 : gpu_driver.add_record_node(&capture->record_node, at->graph, &capture->tip, 1,
+                                              gpu->last_event);
+}
+
+weft_status gpu_end(void *context, weft_stream stream)
+{
+    struct gpu *gpu = context;
+    struct gpu_visit visit = gpu_enter(gpu);
+    struct position at;
+
+    int error = visit.error ? visit.error : position_of(stream, &at);
+    if (!error && at.id) {
+        error = end_captured(gpu, &at);
+    } else if (!error) {
+        error = gpu_driver.record(gpu->last_event, stream);
+        gpu->last_stream = stream;
+        gpu->has_launched = true;
+    }
+    gpu_leave(visit);
+    return gpu_check(gpu, error, "mark the end of a call");
+}
+
+/* Loading a kernel can wait for the whole GPU, so it is done at creation and never beside a launch.
+ */
+static int find_kernel(struct gpu *gpu, const char *name, void **function)
+{
+    size_t index = 0;
+
+    while (index + 1 < GPU_KERNELS && gpu->kernels[index].name &&
+           strcmp(gpu->kernels[index].name, name) != 0)
+        index++;
+    int error =
+        gpu->kernels[index].name && strcmp(gpu->kernels[index].name, name) == 0
+            ? 0
+            : gpu_driver.find_kernel(&gpu->kernels[index].function, gpu->device->module, name);
+    gpu->kernels[index].name = error ? NULL : name;
+    *function = gpu->kernels[index].function;
+    return error;
+}
+
+weft_status gpu_launch(void *context, const char *kernel, int blocks, void *argument,
+                       weft_stream stream)
+{
+    struct gpu_visit visit = gpu_enter(context);
+    void *function = NULL;
+
+    int error = visit.error ? visit.error : find_kernel(context, kernel, &function);
+    if (!error && argument)
+        error = gpu_driver.launch(function, (unsigned)blocks, 1, 1, GPU_THREADS, 1, 1, 0, stream,
+                                  &argument, NULL);
+    gpu_leave(visit);
+    return gpu_check(context, error, argument ? "launch a kernel" : "find a kernel");
+}
+
+weft_status gpu_query(void *context)
+{
+    const struct gpu *gpu = context;
+    struct gpu_visit visit = gpu_enter(gpu);
+
+    int error = visit.error ? visit.error : gpu_driver.query(gpu->last_event);
+    gpu_leave(visit);
+    return error == GPU_NOT_READY
+               ? WEFT_IN_PROGRESS
+               : gpu_check(gpu, error, "finish a kernel, of Weft or of the application,");
+}

@@ -1,0 +1,296 @@
+#pragma GCC diagnostic ignored "-Wunused-parameter" /* the signatures are not ours to choose */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "common/gpu/driver.h"
+#include "doubles/gpu/double.h"
+
+#define UNITS 16
+#define NO_CONTEXT 201
+
+DOUBLE_EXPORT struct gpu_double gpu_double;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct allocation {
+    struct allocation *next;
+    char *base;
+    size_t bytes;
+    int fd; /* -1 unless it is a device's own */
+    bool on_host;
+} * allocations;
+static _Thread_local int contexts[8], depth; /* device + 1 */
+
+bool double_fails(void)
+{
+    return gpu_double.fail_after > 0 && --gpu_double.fail_after == 0;
+}
+
+CALL(cuInit, hipInit, (unsigned flags))
+{
+    return 0;
+}
+
+CALL(cuDeviceGetCount, hipGetDeviceCount, (int *count))
+{
+    const char *given = getenv("GPU_DOUBLE_DEVICES");
+    *count = given ? (int)strtol(given, NULL, 10) : 1;
+    return 0;
+}
+
+CALL(cuDeviceGetName, hipDeviceGetName, (char *name, int size, int device))
+{
+    return snprintf(name, size, "a double") < 0;
+}
+
+CALL(cuDeviceGetAttribute, hipDeviceGetAttribute, (int *value, int which, int device))
+{
+    *value = which == 16 || which == 63 ? UNITS : which == 75 ? 9 : 0;
+    return 0;
+}
+
+ONLY(hipGetDeviceProperties, (char *properties, int device))
+{
+    return sprintf(properties + 400, "gfx942:sramecc+:xnack-") < 0;
+}
+
+CALL(cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, (char *text, int size, int device))
+{
+    return snprintf(text, size, "0000:E%d:00.0", device) < 0;
+}
+
+CALL(cuDeviceGetByPCIBusId, hipDeviceGetByPCIBusId, (int *device, const char *text))
+{
+    *device = text[6] - '0';
+    return 0;
+}
+
+CALL(cuDeviceCanAccessPeer, hipDeviceCanAccessPeer, (int *can, int device, int peer))
+{
+    *can = 1;
+    return 0;
+}
+
+CALL(cuCtxEnablePeerAccess, hipDeviceEnablePeerAccess, (void))
+{
+    return double_fails() ? DOUBLE_INVALID : 0;
+}
+
+ONLY(cuGetErrorName, (int error, const char **name))
+{
+    *name = error == DOUBLE_OUT_OF_MEMORY ? "OUT_OF_MEMORY" : "INVALID_VALUE";
+    return 0;
+}
+
+DOUBLE_EXPORT const char *hipGetErrorName(int error);
+const char *hipGetErrorName(int error)
+{
+    return "anError";
+}
+
+ONLY(hipGetLastError, (void))
+{
+    return 0;
+}
+
+CALL(cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, (intptr_t * context, int device))
+{
+    *context = device + 1;
+    return 0;
+}
+
+ONLY(cuCtxPushCurrent_v2, (intptr_t context))
+{
+    contexts[++depth] = (int)context;
+    return 0;
+}
+
+ONLY(cuCtxPopCurrent_v2, (intptr_t * context))
+{
+    *context = contexts[depth--];
+    return 0;
+}
+
+ONLY(cuCtxSetCurrent, (intptr_t context))
+{
+    contexts[depth] = (int)context;
+    return 0;
+}
+
+ONLY(cuCtxGetDevice, (int *device))
+{
+    *device = contexts[depth] - 1;
+    return contexts[depth] ? 0 : NO_CONTEXT;
+}
+
+ONLY(hipSetDevice, (int device))
+{
+    return cuCtxSetCurrent(device + 1);
+}
+
+ONLY(hipGetDevice, (int *device))
+{
+    *device = contexts[depth] ? contexts[depth] - 1 : 0;
+    return 0;
+}
+
+CALL(cuModuleLoadData, hipModuleLoadData, (void **module, const void *image))
+{
+    Dl_info self;
+
+    if (double_fails() || !dladdr(&gpu_double, &self))
+        return DOUBLE_INVALID;
+    *module = dlopen(self.dli_fname, RTLD_NOW);
+    return 0;
+}
+
+CALL(cuModuleGetFunction, hipModuleGetFunction, (void **kernel, void *module, const char *name))
+{
+    *kernel = double_fails() ? NULL : dlsym(module, name);
+    return *kernel ? 0 : DOUBLE_INVALID;
+}
+
+/* Takes @p fd. New memory is not zero, as on a real device. */
+static int map(void **pointer, size_t bytes, int fd, bool on_host)
+{
+    struct allocation *made = double_fails() ? NULL : malloc(sizeof(*made));
+    void *base = made ? mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                             MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0)
+                      : MAP_FAILED;
+
+    if (base == MAP_FAILED) {
+        free(made);
+        close(fd);
+        return DOUBLE_OUT_OF_MEMORY;
+    }
+    pthread_mutex_lock(&lock);
+    *made = (struct allocation){ allocations, base, bytes, fd, on_host };
+    allocations = made;
+    pthread_mutex_unlock(&lock);
+    gpu_double.allocations++;
+    *pointer = base;
+    return 0;
+}
+
+CALL(cuMemAlloc_v2, hipMalloc, (void **pointer, size_t bytes))
+{
+    int fd = bytes < (size_t)1 << 36 ? memfd_create("gpu", MFD_CLOEXEC) : -1;
+    int error = fd < 0 || ftruncate(fd, (off_t)bytes) != 0 ? DOUBLE_OUT_OF_MEMORY
+                                                           : map(pointer, bytes, fd, false);
+
+    if (!error)
+        memset(*pointer, 0xd7, bytes < 65536 ? bytes : 65536);
+    return error;
+}
+
+ONLY(hipExtMallocWithFlags, (void **pointer, size_t bytes, unsigned flags))
+{
+    return cuMemAlloc_v2(pointer, bytes);
+}
+
+CALL(cuMemHostAlloc, hipHostMalloc, (void **pointer, size_t bytes, unsigned flags))
+{
+    return map(pointer, bytes, -1, true);
+}
+
+CALL(cuMemAllocManaged, hipMallocManaged, (void **pointer, size_t bytes, unsigned flags))
+{
+    return map(pointer, bytes, -1, true);
+}
+
+/* With @p take, it leaves the list. */
+static bool find(const void *pointer, bool take, struct allocation *found)
+{
+    pthread_mutex_lock(&lock);
+    struct allocation **at = &allocations;
+    while (*at && (uintptr_t)pointer - (uintptr_t)(*at)->base >= (*at)->bytes)
+        at = &(*at)->next;
+    struct allocation *allocation = *at;
+    if (allocation)
+        *found = *allocation;
+    if (allocation && take) {
+        *at = allocation->next;
+        free(allocation);
+    }
+    pthread_mutex_unlock(&lock);
+    return found->base != NULL;
+}
+
+CALL(cuMemFree_v2, hipFree, (void *pointer))
+{
+    struct allocation found = { 0 };
+
+    double_synchronize();
+    if (!find(pointer, true, &found))
+        return DOUBLE_INVALID;
+    gpu_double.allocations--;
+    close(found.fd);
+    return munmap(found.base, found.bytes);
+}
+
+CALL(cuMemFreeHost, hipHostFree, (void *pointer))
+{
+    return cuMemFree_v2(pointer);
+}
+
+CALL(cuPointerGetAttribute, hipPointerGetAttribute, (void *value, int which, const void *pointer))
+{
+    struct allocation found = { 0 };
+
+    if (!find(pointer, false, &found) || (which == GPU_POINTER_HOST_ADDRESS && !found.on_host))
+        return DOUBLE_INVALID;
+    if (which == GPU_POINTER_ON_DEVICE || which == GPU_POINTER_HOST_ADDRESS)
+        *(const void **)value = pointer;
+    else
+        *(int *)value = !found.on_host;
+    return 0;
+}
+
+CALL(cuMemGetAddressRange_v2, hipMemGetAddressRange,
+     (void **base, size_t *bytes, const void *pointer))
+{
+    struct allocation found = { 0 };
+
+    if (!find(pointer, false, &found))
+        return DOUBLE_INVALID;
+    *base = found.base;
+    *bytes = found.bytes;
+    return 0;
+}
+
+CALL(cuMemGetHandleForAddressRange, hipMemGetHandleForAddressRange, (int *fd, void *start))
+{
+    struct allocation found = { 0 };
+
+    *fd = find(start, false, &found) ? fcntl(found.fd, F_DUPFD_CLOEXEC, 0) : -1;
+    return *fd < 0;
+}
+
+CALL(cuIpcGetMemHandle, hipIpcGetMemHandle, (struct gpu_ipc_handle * handle, void *base))
+{
+    struct allocation found = { 0 };
+
+    if (!find(base, false, &found) || found.on_host)
+        return DOUBLE_INVALID;
+    return snprintf(handle->bytes, sizeof(handle->bytes), "/proc/%d/fd/%d", getpid(), found.fd) < 0;
+}
+
+CALL(cuIpcOpenMemHandle_v2, hipIpcOpenMemHandle,
+     (void **base, struct gpu_ipc_handle handle, unsigned flags))
+{
+    bool is_own = strtol(handle.bytes + strlen("/proc/"), NULL, 10) == getpid();
+    int fd = is_own ? -1 : open(handle.bytes, O_RDWR | O_CLOEXEC);
+
+    return fd < 0 ? DOUBLE_INVALID : map(base, (size_t)lseek(fd, 0, SEEK_END), fd, false);
+}
+
+CALL(cuIpcCloseMemHandle, hipIpcCloseMemHandle, (void *base))
+{
+    return cuMemFree_v2(base);
+}

@@ -1,0 +1,37 @@
+/*
+ * A GPU made of threads, which answers to the names of both CUDA's driver and HIP. It runs the real
+ * kernels' source, with one thread per block, so that all but the hardware is tested without any.
+ * GPU_DOUBLE_DEVICES says how many devices there are.
+ */
+#ifndef WEFT_TESTS_GPU_DOUBLE_H
+#define WEFT_TESTS_GPU_DOUBLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct gpu_double {
+    _Atomic long fail_after;          /* at 1, the next call that can fail does; it counts down */
+    _Atomic long allocations, events; /* in being */
+};
+
+extern struct gpu_double gpu_double;
+
+#define DOUBLE_EXPORT __attribute__((visibility("default")))
+#define DOUBLE_OUT_OF_MEMORY 2
+#define DOUBLE_INVALID 1
+
+/** Defines a call under both its names. */
+#define CALL(cuda, hip, parameters)                                                                \
+    DOUBLE_EXPORT int cuda parameters;                                                             \
+    DOUBLE_EXPORT int hip parameters __attribute__((alias(#cuda)));                                \
+    int cuda parameters
+#define ONLY(name, parameters)                                                                     \
+    DOUBLE_EXPORT int name parameters;                                                             \
+    int name parameters
+
+bool double_fails(void);
+
+/** Wait for every stream, as freeing memory does. */
+void double_synchronize(void);
+
+#endif

@@ -1,0 +1,74 @@
+/* What can be known of the AMD side without an AMD GPU. */
+#include <unistd.h>
+
+#include "harness/harness.h"
+
+TEST(amd, the_gfx942_barrier_writes_back_and_invalidates_at_system_scope)
+{
+    static const char *const wanted[] = { "buffer_wbl2 sc0 sc1", "buffer_inv sc0 sc1",
+                                          "s_barrier" };
+    const char *image = test_format("%s/gpu/gfx942.hsaco", test_build_dir());
+
+    if (access(image, F_OK) != 0)
+        test_skip("no compiler here builds for gfx942");
+    struct command_result result =
+        test_run("compiler=$(awk '/gfx942/ { print $3 }' %s/gpu/compilers.mk); "
+                 "$($compiler -print-prog-name=llvm-objdump) --disassemble-symbols=weft_dda_pull_1 "
+                 "%s | grep 'buffer_\\|s_barrier'",
+                 test_build_dir(), image);
+    for (size_t i = 0; i < LENGTH(wanted); i++)
+        CHECK_HAS(result.out, wanted[i]);
+    CHECK(test_run("cd %s/gpu && test -s gfx90a.hsaco -a -s gfx950.hsaco -a -s kernels.ptx",
+                   test_build_dir())
+              .status == 0);
+}
+
+TEST(amd, the_constants_are_those_of_hips_header)
+{
+    static const char *const pairs[][2] = {
+        { "HIP_UNITS", "hipDeviceAttributeMultiprocessorCount" },
+        { "HIP_PAGEABLE", "hipDeviceAttributePageableMemoryAccess" },
+        { "HIP_FINE_GRAINED", "hipDeviceMallocFinegrained" },
+        { "HIP_PINNED_COHERENT", "hipHostMallocCoherent" },
+        { "GPU_OUT_OF_MEMORY", "hipErrorOutOfMemory" },
+        { "GPU_NOT_READY", "hipErrorNotReady" },
+        { "GPU_PEER_ACCESS_ALREADY_ENABLED", "hipErrorPeerAccessAlreadyEnabled" },
+        { "GPU_POINTER_ON_DEVICE", "HIP_POINTER_ATTRIBUTE_DEVICE_POINTER" },
+        { "GPU_POINTER_HOST_ADDRESS", "HIP_POINTER_ATTRIBUTE_HOST_POINTER" },
+        { "GPU_PINNED_PORTABLE_MAPPED", "(hipHostMallocPortable | hipHostMallocMapped)" },
+        { "GPU_IPC_ENABLE_PEERS", "hipIpcMemLazyEnablePeerAccess" },
+        { "GPU_STREAM_NON_BLOCKING", "hipStreamNonBlocking" },
+        { "GPU_EVENT_NO_TIMING", "hipEventDisableTiming" },
+        { "GPU_CAPTURE_MODE_RELAXED", "hipStreamCaptureModeRelaxed" },
+        { "sizeof(struct gpu_ipc_handle)", "sizeof(hipIpcMemHandle_t)" },
+    };
+    const char *source = "#include <hip/hip_runtime_api.h>\n#include "
+                         "\"accel_hip/constants.h\"\n#include \"common/gpu/driver.h\"\n";
+
+    if (test_run("echo '#include <hip/hip_runtime_api.h>' | cc -D__HIP_PLATFORM_AMD__ "
+                 "-I/opt/rocm/include -E -")
+            .status)
+        test_skip("HIP's header is not installed");
+    for (size_t i = 0; i < LENGTH(pairs); i++)
+        source = test_format("%s_Static_assert((int)%s == (int)%s, \"%s\");\n", source, pairs[i][0],
+                             pairs[i][1], pairs[i][0]);
+    struct command_result result = test_run(
+        "cc -D__HIP_PLATFORM_AMD__ -I/opt/rocm/include -Iinclude -Icomponents -fsyntax-only %s",
+        test_write("constants.c", source));
+    CHECKF(result.status == 0, "%s", result.err);
+}
+
+TEST(amd, with_no_gpu_each_component_steps_aside_with_its_reason)
+{
+    if (access("/dev/kfd", F_OK) == 0 || access("/dev/nvidiactl", F_OK) == 0)
+        test_skip("this machine has a GPU");
+    const char *info = test_run("$weft info").out;
+    const char *needed = test_run("readelf -d %s/lib/libweft.so", test_build_dir()).out;
+
+    CHECK_HAS(info, "unavailable  the CUDA driver does not load: libcuda.so.1");
+    /* With HIP installed, this also shows that it has every call that is looked up. */
+    CHECK(strstr(info, "no GPU: the HIP runtime gives hipError") ||
+          strstr(info, "the HIP runtime does not load"));
+    CHECK(strstr(needed, "libltdl") && !strstr(needed, "cuda") && !strstr(needed, "hip"));
+    CHECK_HAS(test_run("WEFT_ACCEL=cuda $weft perf barrier").err, "libcuda.so.1");
+}
