@@ -2,6 +2,7 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
+ROOT = $(DESTDIR)$(PREFIX)
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
@@ -69,11 +70,11 @@ $(BUILD)/bin/weft: $(TOOL_OBJECTS) $(BUILD)/lib/libweft.so
 all: $(BUILD)/bin/weft $(COMPONENTS) $(EXTRA_TARGETS)
 
 install: all
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/weft
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/lib" $(BUILD)/lib/$(SONAME)
-	ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/libweft.so"
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/lib/weft" $(COMPONENTS)
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/weft" include/weft/*.h
+	install -D -m 755 -t "$(ROOT)/bin" $(BUILD)/bin/weft
+	install -D -m 755 -t "$(ROOT)/lib" $(BUILD)/lib/$(SONAME)
+	ln -sf $(SONAME) "$(ROOT)/lib/libweft.so"
+	install -D -m 755 -t "$(ROOT)/lib/weft" $(COMPONENTS)
+	install -D -m 644 -t "$(ROOT)/include/weft" include/weft/*.h
 
 clean:
 	rm -rf $(BUILD)

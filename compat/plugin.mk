@@ -26,4 +26,4 @@ EXTRA_TARGETS += $(NET_PLUGINS)
 .PHONY: install-net-plugins
 install: install-net-plugins
 install-net-plugins: $(NET_PLUGINS)
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/lib" $^
+	install -D -m 755 -t "$(ROOT)/lib" $^

@@ -21,6 +21,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int output = STDERR_FILENO;
 static uint64_t warnings[REMEMBERED_WARNINGS];
 static size_t warning_count;
+static char latest_error[WEFT_MESSAGE_BYTES];
 
 static _Thread_local char error_text[WEFT_MESSAGE_BYTES];
 static _Thread_local bool error_logged;
@@ -81,7 +82,7 @@ void weft_log(enum weft_log_level level, const char *format, ...)
     char line[2 * WEFT_MESSAGE_BYTES];
     va_list arguments;
 
-    if ((int)level > threshold || level < WEFT_LOG_ERROR)
+    if (((int)level > threshold && level != WEFT_LOG_ERROR) || level < WEFT_LOG_ERROR)
         return;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
@@ -93,7 +94,9 @@ void weft_log(enum weft_log_level level, const char *format, ...)
     weft_append(line, sizeof(line), "\n");
 
     pthread_mutex_lock(&lock);
-    if (level != WEFT_LOG_WARN || !warned_before(text)) {
+    if (level == WEFT_LOG_ERROR)
+        memcpy(latest_error, text, sizeof(text));
+    if ((int)level <= threshold && (level != WEFT_LOG_WARN || !warned_before(text))) {
         ssize_t unreportable = write(output, line, strlen(line));
         (void)unreportable;
     }
@@ -134,6 +137,16 @@ weft_status weft_fail_memory(void)
 const char *weft_error_text(void)
 {
     return error_text;
+}
+
+const char *weft_get_latest_error(void)
+{
+    static _Thread_local char copy[WEFT_MESSAGE_BYTES];
+
+    pthread_mutex_lock(&lock);
+    memcpy(copy, latest_error, sizeof(copy));
+    pthread_mutex_unlock(&lock);
+    return copy;
 }
 
 void weft_error_log(void)

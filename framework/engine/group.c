@@ -26,6 +26,11 @@ weft_status weft_refuse(weft_status status)
     return weft_report(status);
 }
 
+weft_status weft_refuse_call(weft_status status, const char *text)
+{
+    return weft_refuse(weft_fail(status, 0, "%s", text ? text : ""));
+}
+
 static weft_status launch_on_host(struct weft_batch *batch)
 {
     if (batch->streams.count)
@@ -138,20 +143,56 @@ static weft_status launch_group(void)
     return status == WEFT_OK ? launch_on_host(&group.on_host) : status;
 }
 
-weft_status weft_group_end(void)
+/* Communicators run side by side, and the calls of each in turn. */
+static double predicted_seconds(const struct weft_batch *batch)
 {
+    uint64_t longest = 0;
+
+    for (size_t i = 0; i < batch->tracks.count; i++) {
+        const struct weft_comm *comm = batch->tracks.items[i].comm;
+        uint64_t ns = 0;
+        for (const struct weft_task *task = batch->tasks.items;
+             task < batch->tasks.items + batch->tasks.count; task++)
+            if (task->comm == comm && task->choice)
+                ns += weft_offer_ns(&task->choice->offer,
+                                    weft_call_bytes(&task->call, comm->layout.nranks));
+        longest = ns > longest ? ns : longest;
+    }
+    return (double)longest * 1e-9;
+}
+
+static weft_status end_group(double *estimate)
+{
+    weft_status status = WEFT_OK;
+
     if (!depth)
         return weft_report(
             weft_fail(WEFT_INVALID_USAGE, 0, "weft_group_end: this thread has no group open"));
     if (--depth)
         return WEFT_OK;
-
-    weft_status status =
-        group.status == WEFT_OK ? launch_group() : weft_error_adopt(group.status, group.error);
+    if (group.status != WEFT_OK)
+        status = weft_error_adopt(group.status, group.error);
+    else if (estimate)
+        *estimate = predicted_seconds(&group.on_host) + predicted_seconds(&group.on_gpus);
+    else
+        status = launch_group();
     weft_chores_drop(group.chores);
     group.chores = NULL;
     weft_batch_clear(&group.on_host);
     weft_batch_clear(&group.on_gpus);
     group.status = WEFT_OK;
     return weft_report(status);
+}
+
+weft_status weft_group_end(void)
+{
+    return end_group(NULL);
+}
+
+weft_status weft_group_estimate(double *seconds)
+{
+    if (!seconds)
+        return weft_report_null(__func__, "seconds");
+    *seconds = 0;
+    return end_group(seconds);
 }

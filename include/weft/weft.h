@@ -114,6 +114,15 @@ WEFT_EXPORT const char *weft_get_error_string(weft_status status);
  */
 WEFT_EXPORT const char *weft_get_last_error(weft_comm *comm);
 
+/** The error that any thread logged last, or "". Valid until this thread calls it again. */
+WEFT_EXPORT const char *weft_get_latest_error(void);
+
+/**
+ * For a layer over Weft that turns a call down: log @p text, make it the last error, and fail the
+ * thread's open group. Returns @p status.
+ */
+WEFT_EXPORT weft_status weft_refuse_call(weft_status status, const char *text);
+
 /* Communicators */
 
 /** Open a rendezvous for one communicator. This process must live until all ranks have joined. */
@@ -221,6 +230,9 @@ WEFT_EXPORT weft_status weft_red_op_destroy(weft_red_op op, weft_comm *comm);
  */
 WEFT_EXPORT weft_status weft_group_start(void);
 WEFT_EXPORT weft_status weft_group_end(void);
+
+/** End a group without running its calls, and give the time predicted for its collectives. */
+WEFT_EXPORT weft_status weft_group_estimate(double *seconds);
 
 /* Data. Counts are in elements. Buffers need no alignment. */
 

@@ -56,10 +56,10 @@ TEST(faults, mismatched_calls_name_the_field)
           "the root of" },
         { { .count = 30, .kind = TRIAL_ALL_TO_ALLV },
           { .count = 60, .kind = TRIAL_ALL_TO_ALLV },
-          "data of another call or count" },
+          "has another call or count" },
         { { .count = 8, .kind = TRIAL_SEND_RECV },
           { .count = 9, .kind = TRIAL_SEND_RECV },
-          "data of another count or type" },
+          "has another count or type" },
     };
 
     for (size_t i = 0; i < LENGTH(rows); i++)

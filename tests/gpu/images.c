@@ -36,7 +36,8 @@ TEST(amd, the_constants_are_those_of_hips_header)
         { "GPU_POINTER_ON_DEVICE", "HIP_POINTER_ATTRIBUTE_DEVICE_POINTER" },
         { "GPU_POINTER_HOST_ADDRESS", "HIP_POINTER_ATTRIBUTE_HOST_POINTER" },
         { "GPU_PINNED_PORTABLE_MAPPED", "(hipHostMallocPortable | hipHostMallocMapped)" },
-        { "GPU_IPC_ENABLE_PEERS", "hipIpcMemLazyEnablePeerAccess" },
+        /* It was 0 in headers older than the runtimes that Weft loads. */
+        { "GPU_IPC_ENABLE_PEERS", "(HIP_VERSION_MAJOR < 6 ? 1 : hipIpcMemLazyEnablePeerAccess)" },
         { "GPU_STREAM_NON_BLOCKING", "hipStreamNonBlocking" },
         { "GPU_EVENT_NO_TIMING", "hipEventDisableTiming" },
         { "GPU_CAPTURE_MODE_RELAXED", "hipStreamCaptureModeRelaxed" },

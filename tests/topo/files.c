@@ -108,8 +108,7 @@ TEST(topo_files, a_partial_file_is_completed_from_this_machine)
 
 TEST(topo_files, an_hwloc_export_gives_its_gpus_and_nics)
 {
-    json_object *machine = topo_of(
-        "",
+    char xml[] =
         "<?xml version='1.0'?>\n<topology version='2.0'><object type='Machine' os_index='0' " SETS
         " allowed_cpuset='0x1' allowed_nodeset='0x1'>"
         "<object type='NUMANode' os_index='0' " SETS "/><object type='PU' os_index='0' " SETS "/>"
@@ -118,8 +117,11 @@ TEST(topo_files, an_hwloc_export_gives_its_gpus_and_nics)
             "<object type='OSDev' name='cuda0' subtype='CUDA' osdev_type='5'/>")
             DEVICE(02, "0207 [15b3:1021]",
                    "<object type='OSDev' name='mlx5_0' osdev_type='3'/>") "</object></object></"
-                                                                          "topology>");
+                                                                          "topology>";
 
+    for (char *quote; (quote = strchr(xml, '\''));)
+        *quote = '"'; /* as lstopo writes them, and as hwloc without libxml2 needs them */
+    json_object *machine = topo_of("", xml);
     CHECK(strcmp(text_of(machine, "nics"), "mlx5_0") == 0);
     REQUIRE(length_of(machine, "ranks") == 1);
     CHECK(strcmp(text_of(item_of(machine, "ranks", 0), "nic_path"), "PHB") == 0);

@@ -1,0 +1,95 @@
+/* weft run: starts a program of NCCL or RCCL on the drop-in libraries. */
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <weft/inspect.h>
+
+#include "arguments.h"
+#include "commands.h"
+
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+static const char usage[] =
+    "usage: weft run [--config FILE] -- COMMAND [ARGUMENT...]\n\n"
+    "Runs COMMAND, and whatever it starts, with Weft in place of libnccl.so.2 and librccl.so.1.\n"
+    "Put it inside a launcher that starts ranks on other hosts: mpirun weft run -- COMMAND.\n\n"
+    "  -c, --config FILE   check the file, and pass it on as WEFT_CONFIG";
+
+static int prepend(const char *variable, const char *first)
+{
+    const char *rest = getenv(variable);
+    char *value;
+
+    if (asprintf(&value, "%s%s%s", first, rest && *rest ? ":" : "", rest ? rest : "") < 0)
+        return -1;
+    int failed = setenv(variable, value, 1);
+    free(value);
+    return failed;
+}
+
+/*
+ * LD_PRELOAD cannot hold a path with a space, so there the libraries are named bare. Each answers
+ * to its own soname, so the program gets the one that it asks for.
+ */
+static int use_drop_ins(void)
+{
+    char program[PATH_MAX];
+    char directory[PATH_MAX + 32];
+    char library[PATH_MAX + 64];
+
+    if (!realpath("/proc/self/exe", program))
+        return usage_error("cannot find this program's own directory: %m");
+    snprintf(directory, sizeof(directory), "%s/lib/weft-compat", dirname(dirname(program)));
+    snprintf(library, sizeof(library), "%s/libnccl.so.2", directory);
+    if (access(library, R_OK) != 0)
+        return usage_error("cannot read %s: %m; install Weft whole", library);
+    if (strpbrk(directory, ":;"))
+        return usage_error("the loader cannot search %s, which has a colon or semicolon; move Weft",
+                           directory);
+
+    char both[2 * sizeof(library)] = "libnccl.so.2:librccl.so.1";
+    if (!strchr(directory, ' ')) /* a full path also wins over the program's own RPATH */
+        snprintf(both, sizeof(both), "%s:%s/librccl.so.1", library, directory);
+    if (prepend("LD_LIBRARY_PATH", directory) || prepend("LD_PRELOAD", both) ||
+        setenv("VLLM_NCCL_SO_PATH", library, 1))
+        return usage_error("cannot set the environment: %m");
+    return 0;
+}
+
+static int use_config(int option, void *unused)
+{
+    char path[PATH_MAX];
+
+    (void)option, (void)unused;
+    if (weft_check_config(optarg) != WEFT_OK)
+        return EXIT_USAGE;
+    /* The command may change its directory. */
+    return realpath(optarg, path) && setenv("WEFT_CONFIG", path, 1) == 0
+               ? 0
+               : usage_error("cannot use %s: %m", optarg);
+}
+
+static int command_run(int argc, char **argv)
+{
+    static const struct option options[] = { { "config", required_argument, NULL, 'c' }, { 0 } };
+
+    if (asks_for_help(argc < 2 ? argc : 2, argv))
+        return puts(usage) < 0;
+    if (read_options(argc, argv, "+c:", options, use_config, NULL))
+        return EXIT_USAGE;
+    if (optind == argc)
+        return usage_error("run needs a command; see `weft run --help`");
+    if (use_drop_ins())
+        return EXIT_USAGE;
+    execvp(argv[optind], argv + optind);
+    int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    usage_error("cannot run %s: %m", argv[optind]);
+    return status;
+}
+
+COMMAND("run", command_run, "run an NCCL or RCCL program on Weft");
