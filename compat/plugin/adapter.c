@@ -46,7 +46,7 @@ weft_status adapter_init(int version, nccl_logger *logger)
     weft_status status = net ? WEFT_OK : weft_instance_open("net", plugin_component, NULL, &net);
     ops = net ? net->ops : NULL;
     pthread_mutex_unlock(&lock);
-    if (status == WEFT_OK && logger)
+    if (net && logger)
         logger(NCCL_LEVEL_INFO + level_shift, NCCL_TOPIC_INIT | NCCL_TOPIC_NET, __FILE__, __LINE__,
                "NET/%s: Weft %d.%d.%d through ABI v%d, on %s", plugin_name, WEFT_MAJOR, WEFT_MINOR,
                WEFT_PATCH, version, net->component->detail(net->context));

@@ -1,51 +1,57 @@
 /* coll_plan: every collective as a plan over links, for any ranks on any network. */
+#include <errno.h>
+#include <stdlib.h>
 
-#include "coll_plan/planner.h"
+#include "coll_plan/cost.h"
 
 struct plan_config {
     uint64_t latency_max;
     int64_t direct_max_ranks;
+    struct speeds speeds;
 };
 
-/* Of those that take a size, the highest class wins. */
-enum class {
-    CLASS_BANDWIDTH,
-    CLASS_DIRECT,  /* as few bytes in fewer stages, but a link to every peer */
-    CLASS_LATENCY, /* logarithmic depth */
+struct plans {
+    const struct weft_services *services;
+    const struct plan_config *config;
+    struct hosts hosts;
 };
 
 struct algorithm {
     enum weft_collective collective;
-    enum class class;
+    enum pattern pattern;
     const char *name;
     plan_algorithm *write;
-    uint64_t best_up_to; /* latency class: bytes of the call */
-    unsigned scratch;    /* bytes of it per byte of the call; 0 if it is pipelined */
+    unsigned scratch; /* bytes of it per byte of the call; 0 if it is pipelined */
 };
 
-#define KIB 1024U
-
 static const struct algorithm algorithms[] = {
-    { WEFT_ALL_REDUCE, CLASS_LATENCY, "doubling", plan_all_reduce_doubling, 32 * KIB, 0 },
-    { WEFT_ALL_REDUCE, CLASS_DIRECT, "direct", plan_all_reduce_direct, 0, 0 },
-    { WEFT_ALL_REDUCE, CLASS_BANDWIDTH, "ring", plan_all_reduce_ring, 0, 0 },
-    { WEFT_ALL_GATHER, CLASS_LATENCY, "bruck", plan_all_gather_bruck, 64 * KIB, 1 },
-    { WEFT_ALL_GATHER, CLASS_BANDWIDTH, "ring", plan_all_gather_ring, 0, 0 },
-    { WEFT_REDUCE_SCATTER, CLASS_LATENCY, "halving", plan_reduce_scatter_halving, 64 * KIB, 6 },
-    { WEFT_REDUCE_SCATTER, CLASS_DIRECT, "direct", plan_reduce_scatter_direct, 0, 0 },
-    { WEFT_REDUCE_SCATTER, CLASS_BANDWIDTH, "ring", plan_reduce_scatter_ring, 0, 0 },
-    { WEFT_ALL_TO_ALL, CLASS_LATENCY, "bruck", plan_all_to_all_bruck, 16 * KIB, 2 },
-    { WEFT_ALL_TO_ALL, CLASS_BANDWIDTH, "pairwise", plan_all_to_all_pairwise, 0, 0 },
-    { WEFT_ALL_TO_ALLV, CLASS_BANDWIDTH, "pairwise", plan_all_to_all_pairwise, 0, 0 },
-    { WEFT_BROADCAST, CLASS_LATENCY, "tree", plan_broadcast_tree, 512 * KIB, 0 },
-    { WEFT_BROADCAST, CLASS_BANDWIDTH, "chain", plan_broadcast_chain, 0, 0 },
-    { WEFT_REDUCE, CLASS_LATENCY, "tree", plan_reduce_tree, 256 * KIB, 0 },
-    { WEFT_REDUCE, CLASS_BANDWIDTH, "chain", plan_reduce_chain, 0, 0 },
-    { WEFT_GATHER, CLASS_LATENCY, "tree", plan_gather_tree, 64 * KIB, 1 },
-    { WEFT_GATHER, CLASS_BANDWIDTH, "linear", plan_gather_linear, 0, 0 },
-    { WEFT_SCATTER, CLASS_LATENCY, "tree", plan_scatter_tree, 64 * KIB, 1 },
-    { WEFT_SCATTER, CLASS_BANDWIDTH, "linear", plan_scatter_linear, 0, 0 },
-    { WEFT_BARRIER, CLASS_LATENCY, "dissemination", plan_barrier_dissemination, 0, 0 },
+    { WEFT_ALL_REDUCE, PATTERN_DOUBLING, "doubling", plan_all_reduce_doubling, 0 },
+    { WEFT_ALL_REDUCE, PATTERN_DIRECT, "direct", plan_all_reduce_direct, 0 },
+    { WEFT_ALL_REDUCE, PATTERN_RAILS, "rails", plan_all_reduce_rails, 0 },
+    { WEFT_ALL_REDUCE, PATTERN_RING, "ring", plan_all_reduce_ring, 0 },
+    { WEFT_ALL_REDUCE, PATTERN_ORDERED, "ordered", plan_all_reduce_ordered, 0 },
+    { WEFT_ALL_GATHER, PATTERN_BRUCK, "bruck", plan_all_gather_bruck, 1 },
+    { WEFT_ALL_GATHER, PATTERN_RAILS, "rails", plan_all_gather_rails, 0 },
+    { WEFT_ALL_GATHER, PATTERN_RING, "ring", plan_all_gather_ring, 0 },
+    { WEFT_REDUCE_SCATTER, PATTERN_BRUCK, "halving", plan_reduce_scatter_halving, 6 },
+    { WEFT_REDUCE_SCATTER, PATTERN_DIRECT, "direct", plan_reduce_scatter_direct, 0 },
+    { WEFT_REDUCE_SCATTER, PATTERN_RAILS, "rails", plan_reduce_scatter_rails, 0 },
+    { WEFT_REDUCE_SCATTER, PATTERN_RING, "ring", plan_reduce_scatter_ring, 0 },
+    { WEFT_REDUCE_SCATTER, PATTERN_ORDERED, "ordered", plan_reduce_scatter_ordered, 0 },
+    { WEFT_ALL_TO_ALL, PATTERN_BRUCK, "bruck", plan_all_to_all_bruck, 2 },
+    { WEFT_ALL_TO_ALL, PATTERN_BUNDLED, "bundled", plan_all_to_all_bundled, 2 },
+    { WEFT_ALL_TO_ALL, PATTERN_DIRECT, "pairwise", plan_all_to_all_pairwise, 0 },
+    { WEFT_ALL_TO_ALLV, PATTERN_DIRECT, "pairwise", plan_all_to_all_pairwise, 0 },
+    { WEFT_BROADCAST, PATTERN_TREE, "tree", plan_broadcast_tree, 0 },
+    { WEFT_BROADCAST, PATTERN_CHAIN, "chain", plan_broadcast_chain, 0 },
+    { WEFT_REDUCE, PATTERN_TREE, "tree", plan_reduce_tree, 0 },
+    { WEFT_REDUCE, PATTERN_CHAIN, "chain", plan_reduce_chain, 0 },
+    { WEFT_REDUCE, PATTERN_ORDERED, "ordered", plan_reduce_ordered, 0 },
+    { WEFT_GATHER, PATTERN_TREE, "tree", plan_gather_tree, 1 },
+    { WEFT_GATHER, PATTERN_LINEAR, "linear", plan_gather_linear, 0 },
+    { WEFT_SCATTER, PATTERN_TREE, "tree", plan_scatter_tree, 1 },
+    { WEFT_SCATTER, PATTERN_LINEAR, "linear", plan_scatter_linear, 0 },
+    { WEFT_BARRIER, PATTERN_BRUCK, "dissemination", plan_barrier_dissemination, 0 },
 };
 
 #define ALGORITHM_COUNT ((int)(sizeof(algorithms) / sizeof(algorithms[0])))
@@ -53,39 +59,105 @@ static const struct algorithm algorithms[] = {
 static weft_status plan_open(const struct weft_services *services, const void *config,
                              void **context)
 {
-    (void)services;
-    *context = (void *)config;
+    struct plans *plans = *context = malloc(sizeof(*plans));
+
+    if (!plans)
+        return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
+    *plans = (struct plans){ .services = services, .config = config };
     return WEFT_OK;
 }
 
-static uint64_t latency_limit(const struct plan_config *config, const struct algorithm *algorithm,
-                              int nranks, size_t scratch_bytes)
+static void plan_close(void *context)
 {
-    uint64_t limit = config->latency_max;
+    free(((struct plans *)context)->hosts.first);
+    free(context);
+}
 
-    /* Below four ranks, packing blocks together saves no message. */
-    if (limit == WEFT_SIZE_AUTO)
-        limit = algorithm->scratch && nranks < 4 ? 0 : algorithm->best_up_to;
-    return algorithm->scratch ? MIN(limit, scratch_bytes / algorithm->scratch) : limit;
+static bool list_hosts(const struct weft_layout *layout, struct hosts *hosts)
+{
+    int count = layout->nhosts;
+
+    free(hosts->first);
+    *hosts = (struct hosts){ .count = count,
+                             .fewest = layout->nranks,
+                             .of = layout->host_of,
+                             .first = calloc(2 * (size_t)count + 1 + (size_t)layout->nranks,
+                                             sizeof(int)) };
+    if (!hosts->first)
+        return false;
+    hosts->members = hosts->first + count + 1;
+    int *exits = hosts->members + layout->nranks;
+    for (int rank = 0; rank < layout->nranks; rank++) {
+        hosts->first[hosts->of[rank]]++;
+        exits[hosts->of[rank]] += hosts->of[rank] != hosts->of[(rank + 1) % layout->nranks];
+    }
+    for (int host = 0, end = 0; host < count; host++) {
+        hosts->fewest = MIN(hosts->fewest, hosts->first[host]);
+        hosts->most = MAX(hosts->most, hosts->first[host]);
+        hosts->most_exits = MAX(hosts->most_exits, exits[host]);
+        hosts->first[host] = end += hosts->first[host];
+    }
+    hosts->first[count] = layout->nranks;
+    for (int rank = layout->nranks; rank-- > 0;)
+        hosts->members[--hosts->first[hosts->of[rank]]] = rank;
+    return true;
+}
+
+static bool suits(const struct plans *plans, const struct algorithm *algorithm, int nranks)
+{
+    const struct hosts *hosts = &plans->hosts;
+    bool has_two_levels =
+        hosts->count > 1 && hosts->most > 1 && hosts->most < PLAN_MAX_DIRECT_RANKS;
+
+    if (algorithm->pattern == PATTERN_BUNDLED)
+        return has_two_levels && hosts->count <= hosts->fewest * PLAN_MAX_DIRECT_RANKS;
+    if (algorithm->pattern == PATTERN_RAILS)
+        return has_two_levels &&
+               (algorithm->collective == WEFT_ALL_REDUCE || hosts->fewest == hosts->most);
+    return algorithm->pattern != PATTERN_DIRECT ||
+           !weft_collective_reduces(algorithm->collective) ||
+           nranks <= plans->config->direct_max_ranks;
+}
+
+static uint64_t largest_call(const struct plans *plans, const struct algorithm *algorithm,
+                             int nranks, size_t scratch_bytes)
+{
+    uint64_t most = (uint64_t)plans->hosts.most;
+    uint64_t blocks = (uint64_t)nranks;
+
+    if (!algorithm->scratch)
+        return WEFT_SIZE_UNLIMITED;
+    /* An agent holds its whole host's blocks for its clients. */
+    if (algorithm->pattern == PATTERN_BUNDLED)
+        blocks = MAX(blocks, ((uint64_t)plans->hosts.count + most - 1) * most);
+    return scratch_bytes / algorithm->scratch / blocks * (uint64_t)nranks;
 }
 
 static weft_status plan_offer(void *context, const struct weft_layout *layout,
                               struct weft_offers *offers)
 {
-    const struct plan_config *config = context;
+    struct plans *plans = context;
+    const struct plan_config *config = plans->config;
 
+    if (!list_hosts(layout, &plans->hosts))
+        return plans->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot list the hosts");
     for (int i = 0; i < ALGORITHM_COUNT; i++) {
         const struct algorithm *algorithm = &algorithms[i];
-        struct weft_offer offer = { .collective = algorithm->collective,
-                                    .algorithm = i,
-                                    .name = algorithm->name,
-                                    .score = (int)algorithm->class,
-                                    .max_bytes = WEFT_SIZE_UNLIMITED };
-        if (algorithm->class == CLASS_LATENCY && algorithm->best_up_to)
-            offer.max_bytes =
-                latency_limit(config, algorithm, layout->nranks, offers->scratch_bytes);
-        if (offer.max_bytes &&
-            (algorithm->class != CLASS_DIRECT || layout->nranks <= config->direct_max_ranks))
+        struct weft_offer offer = {
+            .collective = algorithm->collective,
+            .algorithm = i,
+            .name = algorithm->name,
+            .max_bytes = largest_call(plans, algorithm, layout->nranks, offers->scratch_bytes),
+            .in_rank_order =
+                algorithm->pattern == PATTERN_DIRECT || algorithm->pattern == PATTERN_ORDERED,
+        };
+        if (config->latency_max != WEFT_SIZE_AUTO && algorithm->pattern <= PATTERN_TREE &&
+            offer.collective != WEFT_BARRIER) {
+            offer.score = 1;
+            offer.max_bytes = MIN(offer.max_bytes, config->latency_max);
+        }
+        plan_predict(&config->speeds, layout, &plans->hosts, algorithm->pattern, &offer);
+        if (offer.max_bytes && suits(plans, algorithm, layout->nranks))
             offers->add(offers, &offer);
     }
     return WEFT_OK;
@@ -103,7 +175,8 @@ static void plan_alone(struct planner *p)
 static void plan_write(void *context, const struct weft_layout *layout, int algorithm,
                        const struct weft_call *call, struct weft_plan *plan)
 {
-    struct planner p = { .plan = plan,
+    struct planner p = { .hosts = &((struct plans *)context)->hosts,
+                         .plan = plan,
                          .call = call,
                          .rank = layout->rank,
                          .nranks = layout->nranks,
@@ -112,7 +185,6 @@ static void plan_write(void *context, const struct weft_layout *layout, int algo
                          .slot_size = weft_collective_reduces(call->collective)
                                           ? weft_partial_size(call->type)
                                           : weft_type_size(call->type) };
-    (void)context;
 
     if (p.nranks == 1)
         plan_alone(&p);
@@ -126,20 +198,33 @@ static const struct weft_coll_ops plan_ops = {
     .plan = plan_write,
 };
 
+#define SPEED(member, fallback, least, what)                                                       \
+    {                                                                                              \
+        .name = #member, .type = WEFT_PARAM_REAL,                                                  \
+        .offset = offsetof(struct plan_config, speeds.member),                                     \
+        .flags = WEFT_PARAM_SAME_ON_ALL_RANKS, .default_text = (fallback), .min = (least),         \
+        .max = 1000000, .help = "For predictions: " what "."                                       \
+    }
+
 static const struct weft_param plan_params[] = {
     { .name = "latency_max",
       .type = WEFT_PARAM_SIZE,
       .offset = offsetof(struct plan_config, latency_max),
       .flags = WEFT_PARAM_SAME_ON_ALL_RANKS | WEFT_PARAM_MAY_BE_AUTO,
       .default_text = "auto",
-      .help = "The largest call for algorithms of logarithmic depth; auto goes by collective." },
+      .help =
+          "Use algorithms of logarithmic depth up to this size only; auto goes by prediction." },
     { .name = "direct_max_ranks",
       .type = WEFT_PARAM_INT,
       .offset = offsetof(struct plan_config, direct_max_ranks),
       .flags = WEFT_PARAM_SAME_ON_ALL_RANKS,
       .default_text = "8",
       .max = PLAN_MAX_DIRECT_RANKS,
-      .help = "The most ranks that reduce over links between all pairs; more use a ring." },
+      .help = "The most ranks that reduce over links between all pairs." },
+    SPEED(host_us, "0.7", 0, "microseconds for a small message within a host"),
+    SPEED(host_gbits, "40", 1, "Gbit/s that a rank exchanges within its host"),
+    SPEED(network_us, "10", 0, "microseconds for a small message between hosts"),
+    SPEED(network_gbits, "25", 1, "Gbit/s out of a host, over all its NICs"),
     { 0 },
 };
 
@@ -154,5 +239,6 @@ WEFT_EXPORT const struct weft_component weft_component_coll_plan = {
     .param_size = sizeof(plan_params[0]),
     .config_size = sizeof(struct plan_config),
     .open = plan_open,
+    .close = plan_close,
     .ops = &plan_ops,
 };

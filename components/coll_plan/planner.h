@@ -11,7 +11,18 @@
 /* The most ranks whose inputs one step reduces. */
 #define PLAN_MAX_DIRECT_RANKS 32
 
+/** The ranks, by host. */
+struct hosts {
+    int count;
+    int fewest, most; /* ranks on one */
+    int most_exits;   /* ranks of one whose next rank is on another */
+    const int *of;
+    int *first;   /* per host, and one more: an index in members */
+    int *members; /* in rising order within each host */
+};
+
 struct planner {
+    const struct hosts *hosts;
     struct weft_plan *plan;
     const struct weft_call *call;
     int rank, nranks;
@@ -33,7 +44,32 @@ plan_algorithm plan_all_reduce_ring, plan_all_gather_ring, plan_reduce_scatter_r
     plan_all_reduce_direct, plan_reduce_scatter_direct, plan_all_to_all_pairwise,
     plan_broadcast_chain, plan_reduce_chain, plan_gather_linear, plan_scatter_linear;
 
+/* Reducing from rank 0 on, for any number of ranks. */
+plan_algorithm plan_all_reduce_ordered, plan_reduce_scatter_ordered, plan_reduce_ordered;
+
+/* Crossing between hosts as little as can be. */
+plan_algorithm plan_all_reduce_rails, plan_all_gather_rails, plan_reduce_scatter_rails,
+    plan_all_to_all_bundled;
+
 /* Ranks */
+
+static inline int host_size(const struct planner *p, int host)
+{
+    return p->hosts->first[host + 1] - p->hosts->first[host];
+}
+
+static inline int member(const struct planner *p, int host, int seat)
+{
+    return p->hosts->members[p->hosts->first[host] + seat];
+}
+
+static inline int own_seat(const struct planner *p)
+{
+    int seat = 0;
+    while (member(p, p->hosts->of[p->rank], seat) != p->rank)
+        seat++;
+    return seat;
+}
 
 static inline int wrap(const struct planner *p, int rank)
 {
@@ -188,15 +224,20 @@ struct share {
     size_t offset, count;
 };
 
+static inline struct share part_of(size_t count, size_t index, size_t parts)
+{
+    size_t each = count / parts;
+    size_t longer = count % parts;
+    return (struct share){ index * each + MIN(index, longer), each + (index < longer) };
+}
+
 static inline struct share share_of(const struct planner *p, int rank)
 {
     size_t index = (size_t)wrap(p, rank);
 
     if (p->call->collective != WEFT_ALL_REDUCE)
         return (struct share){ index * p->count, p->count };
-    size_t each = p->count / (size_t)p->nranks;
-    size_t longer = p->count % (size_t)p->nranks;
-    return (struct share){ index * each + MIN(index, longer), each + (index < longer) };
+    return part_of(p->count, index, (size_t)p->nranks);
 }
 
 static inline struct weft_place own_result(const struct planner *p)

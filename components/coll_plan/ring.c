@@ -60,6 +60,53 @@ void plan_all_gather_ring(struct planner *p)
     circulate_shares(p);
 }
 
+/* The last rank finishes a share, and hands it to the rank that it is for. */
+static void finish_in_order(struct planner *p, int owner, struct share share)
+{
+    struct weft_place result = owner == p->rank ? own_result(p) : slot(p, OUTGOING, false);
+
+    reduce_two(p, result, arriving_by(p, p->rank - 1), input(p, share.offset), share.count);
+    if (owner != p->rank)
+        send_to(p, owner, result, share.count);
+}
+
+/* Shares follow each other, a stage apart, from rank 0 to the last. A reduce has only one. */
+static void reduce_in_order(struct planner *p, int shares, int first_owner)
+{
+    int last = p->nranks - 1;
+
+    pipeline(p, SLOTS);
+    for (p->stage = 0; p->stage < last + shares; p->stage++) {
+        int here = p->stage - p->rank;
+        int finished = p->stage - last;
+        if (here >= 0 && here < shares && p->rank == last)
+            finish_in_order(p, first_owner + here, share_of(p, here));
+        else if (here >= 0 && here < shares)
+            pass_on(p, p->rank + 1, p->rank, input(p, share_of(p, here).offset),
+                    share_of(p, here).count);
+        if (p->rank > 0 && here + 1 >= 0 && here + 1 < shares)
+            recv_from(p, p->rank - 1, arriving_by(p, p->rank - 1), share_of(p, here + 1).count);
+        if (p->rank != last && finished >= 0 && first_owner + finished == p->rank)
+            recv_from(p, last, own_result(p), share_of(p, finished).count);
+    }
+}
+
+void plan_reduce_scatter_ordered(struct planner *p)
+{
+    reduce_in_order(p, p->nranks, 0);
+}
+
+void plan_all_reduce_ordered(struct planner *p)
+{
+    reduce_in_order(p, p->nranks, 0);
+    circulate_shares(p);
+}
+
+void plan_reduce_ordered(struct planner *p)
+{
+    reduce_in_order(p, 1, p->call->root);
+}
+
 void plan_broadcast_chain(struct planner *p)
 {
     int position = from_root(p);

@@ -57,6 +57,19 @@ static uint64_t flagged_max(const struct dda_config *config, enum weft_collectiv
     return one_block ? config->flagged_max / (uint64_t)nranks : config->flagged_max;
 }
 
+/* Scores choose among dda's algorithms, so this is only for those who ask what a call will take. */
+static void predict(const struct weft_layout *layout, enum dda_algorithm algorithm,
+                    struct weft_offer *offer)
+{
+    uint64_t nranks = (uint64_t)layout->nranks;
+    bool reads_all = offer->collective == WEFT_ALL_REDUCE || offer->collective == WEFT_REDUCE;
+    uint64_t passes = algorithm == DDA_TWO_SHOT ? 2 : reads_all ? nranks : 1;
+    uint64_t meeting_ns = layout->host_memory ? 150 + 100 * nranks : 4000;
+
+    offer->start_ns = meeting_ns * (algorithm == DDA_TWO_SHOT ? 2 : 1);
+    offer->ns_per_mib = passes * (layout->host_memory ? 150000 : 5000);
+}
+
 static void offer_collective(const struct dda *dda, const struct weft_layout *layout,
                              struct weft_offer offer, bool for_windows, struct weft_offers *offers)
 {
@@ -80,6 +93,7 @@ static void offer_collective(const struct dda *dda, const struct weft_layout *la
     for (offer.score = 0; offer.score < 3; offer.score++) {
         offer.algorithm = (int)rising[offer.score].algorithm;
         offer.name = names[offer.algorithm][for_windows];
+        predict(layout, rising[offer.score].algorithm, &offer);
         offer.max_bytes = MIN(limit, rising[offer.score].max_bytes);
         if (rising[offer.score].applies)
             offers->add(offers, &offer);

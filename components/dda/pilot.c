@@ -21,7 +21,7 @@ uint8_t dda_pilot_advise(const struct dda_timings *timings, unsigned open)
     uint32_t probe = (timings->calls - timings->probing_since + 1) / CALLS_PER_PROBE;
     uint8_t best = 0;
 
-    for (uint8_t way = 0; way < DDA_WAYS; way++) {
+    for (uint8_t way = 0; way < (uint8_t)DDA_WAYS; way++) {
         float cost = timings->ns_per_byte[way];
         if (way & ~open)
             continue;

@@ -63,7 +63,7 @@ float topo_cpu_bandwidth(const struct element *cpu)
     if (topo_cpu_is_amd(cpu))
         return 16;
     if (topo_cpu_is_intel(cpu) && family == 6 && model >= 0x55)
-        return model >= 0xcf ? 40 : model >= 0x8f ? 22 : 10;
+        return model >= 0xcf ? 40.0F : model >= 0x8f ? 22.0F : 10.0F;
     if (topo_cpu_is_zhaoxin(cpu))
         return family == 7 && model == 0x5b ? 9 : 6;
     return topo_cpu_is_intel(cpu) || strcmp(arch, "arm64") == 0 ? 6 : TOPO_LOCAL_BANDWIDTH;

@@ -84,7 +84,8 @@ struct document {
 };
 
 #define EACH(child, parent)                                                                        \
-    for (struct element * (child) = (parent)->first; (child); (child) = (child)->next)
+    for (struct element * (child) = (parent) ? (parent)->first : NULL; (child);                    \
+         (child) = (child)->next)
 
 /** The element after @p element in document order. */
 struct element *element_after(const struct element *element);

@@ -226,7 +226,7 @@ static weft_status link_gpu(struct machine *machine, struct node *gpu)
 {
     bool linked = true;
 
-    for (gpu->cpu = gpu->parent; gpu->cpu->parent;)
+    for (gpu->cpu = gpu; gpu->cpu->parent;)
         gpu->cpu = gpu->cpu->parent;
     for (int i = 0; i < gpu->index; i++) {
         struct node *other = machine->ends[NODE_GPU].items[i];

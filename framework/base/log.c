@@ -26,7 +26,7 @@ static char latest_error[WEFT_MESSAGE_BYTES];
 static _Thread_local char error_text[WEFT_MESSAGE_BYTES];
 static _Thread_local bool error_logged;
 
-static void expand_path(const char *pattern, char *path, size_t size)
+void weft_expand_path(const char *pattern, char *path, size_t size)
 {
     path[0] = '\0';
     for (const char *p = pattern; *p; p++) {
@@ -49,7 +49,7 @@ void weft_log_configure(int level, const char *path)
 
     threshold = level;
     if (*path) {
-        expand_path(path, expanded, sizeof(expanded));
+        weft_expand_path(path, expanded, sizeof(expanded));
         fd = open(expanded, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
     }
     int open_error = errno;

@@ -7,7 +7,10 @@
 #define WEFT_MESSAGE_BYTES 1024
 #define WEFT_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
-/** An empty @p path means stderr; %h and %p in it become the host name and process id. */
+/** %h and %p become the host name and the process id. */
+void weft_expand_path(const char *pattern, char *path, size_t size);
+
+/** An empty @p path means stderr; another is expanded. */
 void weft_log_configure(int level, const char *path);
 
 /** One line, with control characters escaped. Equal warnings are shown once. */

@@ -69,3 +69,21 @@ void weft_nearest_offer(struct weft_nearest *nearest, const char *name)
     snprintf(nearest->name, sizeof(nearest->name), "%s", name);
     nearest->distance = distance;
 }
+
+void weft_append_ranges(char *buffer, size_t size, const char *marks, int count, char wanted)
+{
+    for (int first = 0, last; first < count; first = last + 1) {
+        last = first;
+        if (marks[first] != wanted)
+            continue;
+        while (last + 1 < count && marks[last + 1] == wanted)
+            last++;
+        if (strlen(buffer) + 32 > size) {
+            weft_append(buffer, size, ", ...");
+            return;
+        }
+        weft_append(buffer, size, "%s%d", *buffer ? ", " : "", first);
+        if (last > first)
+            weft_append(buffer, size, "-%d", last);
+    }
+}

@@ -21,4 +21,7 @@ struct weft_nearest {
 
 void weft_nearest_offer(struct weft_nearest *nearest, const char *name);
 
+/** Add the indices at which @p marks has @p wanted, as "2-4, 6", to an empty @p buffer. */
+void weft_append_ranges(char *buffer, size_t size, const char *marks, int count, char wanted);
+
 #endif

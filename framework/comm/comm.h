@@ -2,7 +2,7 @@
 #ifndef WEFT_COMM_COMM_H
 #define WEFT_COMM_COMM_H
 
-#include "comm/history.h"
+#include "comm/dashboard.h"
 #include "comm/pins.h"
 #include "comm/table.h"
 #include "wireup/wireup.h"
@@ -37,7 +37,8 @@ struct weft_comm {
     struct weft_team team;
     char name[64];
 
-    struct weft_history history;
+    struct weft_dashboard *dashboard; /* NULL until it connects */
+    int dashboard_fd;
     struct weft_health health;
 };
 

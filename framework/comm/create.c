@@ -32,11 +32,11 @@ static size_t answer_from_history(void *owner, const void *question, size_t byte
                                   char answer[WEFT_ANSWER_BYTES])
 {
     const struct weft_comm *comm = owner;
-    struct weft_history_answer reply = { .latest = comm->history.latest };
+    struct weft_history_answer reply = { .latest = comm->dashboard->history.latest };
 
     if (bytes == sizeof(reply.asked))
         memcpy(&reply.asked, question, bytes);
-    if (!weft_history_find(&comm->history, reply.asked, &reply.record))
+    if (!weft_history_find(&comm->dashboard->history, reply.asked, &reply.record))
         reply.record.sequence = 0;
     memcpy(answer, &reply, sizeof(reply));
     return sizeof(reply);
@@ -110,8 +110,10 @@ weft_status weft_comm_connect(struct weft_comm *comm)
     struct weft_wireup *wireup = &comm->wireup;
 
     wireup->timeout = comm->runtime->core.init_timeout;
-    weft_status status = weft_wireup_join(wireup, comm->runtime->interfaces,
-                                          comm->runtime->services.interface_count);
+    weft_status status = weft_dashboard_open(comm);
+    if (status == WEFT_OK)
+        status = weft_wireup_join(wireup, comm->runtime->interfaces,
+                                  comm->runtime->services.interface_count);
     comm->control = wireup->control;
     if (status == WEFT_OK)
         status = weft_agree(comm, wireup);
@@ -129,6 +131,7 @@ void weft_comm_clear(struct weft_comm *comm)
 {
     weft_control_close(comm->control);
     weft_links_free(comm);
+    weft_dashboard_close(comm);
     weft_windows_free(comm);
     weft_pins_free(&comm->pins);
     weft_runtime_free(comm->runtime);

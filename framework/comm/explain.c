@@ -148,7 +148,7 @@ static void put_algorithms(json_object *root, const struct rehearsal *self)
 
     call.count = call.collective == WEFT_ALL_TO_ALLV || call.collective == WEFT_BARRIER
                      ? 0
-                     : question->bytes / weft_call_bytes(&call, question->nranks);
+                     : question->bytes / MAX(weft_call_bytes(&call, question->nranks), 1);
     uint64_t bytes = weft_call_bytes(&call, question->nranks);
     const struct weft_choice *winner =
         weft_table_find(table, &call, question->nranks, question->grouped);

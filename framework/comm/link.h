@@ -29,6 +29,8 @@ struct weft_link {
     bool gdr;        /* this end's data may be in GPU memory */
     unsigned memory; /* the WEFT_MEMORY_* that all its NICs take */
 
+    _Atomic uint64_t *shown_bytes; /* on the dashboard */
+
     /* Messages are posted in the order of their tickets. */
     uint64_t next_ticket, turn;
     size_t in_flight;

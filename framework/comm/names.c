@@ -1,6 +1,10 @@
 #include "comm/names.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/array.h"
+#include "base/text.h"
 
 #define NAME_IN(names, index) ((index) < WEFT_LENGTH(names) ? (names)[index] : "unknown")
 
@@ -35,4 +39,22 @@ const char *weft_get_error_string(weft_status status)
         "invalid usage", "remote error", "in progress",  "timed out",
     };
     return NAME_IN(names, (unsigned)status);
+}
+
+void weft_record_text(const struct weft_record *record, char text[WEFT_CALL_TEXT_BYTES])
+{
+    unsigned collective = record->collective;
+
+    snprintf(text, WEFT_CALL_TEXT_BYTES, "%s", weft_collective_name(collective));
+    if (collective >= WEFT_BARRIER)
+        return;
+    weft_append(text, WEFT_CALL_TEXT_BYTES, "(");
+    if (collective != WEFT_ALL_TO_ALLV)
+        weft_append(text, WEFT_CALL_TEXT_BYTES, "count %" PRIu64 ", ", record->count);
+    weft_append(text, WEFT_CALL_TEXT_BYTES, "%s", weft_type_name(record->type));
+    if (weft_collective_reduces(collective))
+        weft_append(text, WEFT_CALL_TEXT_BYTES, ", %s", weft_op_name(record->op));
+    if (weft_collective_has_root(collective))
+        weft_append(text, WEFT_CALL_TEXT_BYTES, ", root %d", record->root);
+    weft_append(text, WEFT_CALL_TEXT_BYTES, ")");
 }

@@ -51,6 +51,8 @@ static weft_status build(struct weft_comm *comm)
     if (engine->early_status != WEFT_OK)
         return weft_fail(engine->early_status, 0, "%s", engine->early_error);
     weft_status status = weft_comm_connect(comm);
+    if (status == WEFT_OK)
+        status = weft_timeline_open(comm, &engine->timeline);
     if (status == WEFT_OK && !comm->layout.host_memory)
         status = weft_relay_open(comm, &engine->relay);
     if (status == WEFT_OK && !comm->layout.host_memory)
@@ -68,6 +70,7 @@ weft_status weft_engine_connect(struct weft_comm *comm, const weft_unique_id *id
     if (status != WEFT_OK)
         return weft_while(status, "cannot create rank %d of %d", rank, nranks);
 
+    weft_dashboard_ready(comm);
     /* Either this sees an abort that came meanwhile, or the abort sees that creation is over. */
     comm->engine->is_made = true;
     if (comm->health.cancelled)
@@ -101,6 +104,7 @@ static void *demolish(void *argument)
     struct weft_engine *engine = comm->engine;
 
     weft_feeder_stop(engine->feeder);
+    weft_timeline_close(engine->timeline);
     /* Peers hear of it first, since freeing on a GPU waits for their kernels in this process. */
     weft_control_close(comm->control);
     comm->control = NULL;
@@ -141,9 +145,13 @@ weft_status weft_comm_raise(struct weft_comm *comm)
 {
     const struct weft_trouble *failure = &comm->health.failure;
 
-    if (!atomic_exchange(&comm->engine->failure_logged, true))
+    if (!atomic_exchange(&comm->engine->failure_logged, true)) {
         weft_log(WEFT_LOG_ERROR, "rank %d%s%s: %s", comm->layout.rank, *comm->name ? " of " : "",
                  comm->name, failure->text);
+        if (comm->dashboard)
+            memcpy(comm->dashboard->failure, failure->text, sizeof(failure->text));
+        weft_timeline_flush(comm->engine->timeline);
+    }
     return weft_error_adopt(weft_trouble_status(failure), failure->text);
 }
 

@@ -4,6 +4,7 @@
 
 #include "engine/p2p.h"
 #include "engine/plan_runner.h"
+#include "engine/timeline.h"
 
 struct weft_user_op {
     weft_red_op op;
@@ -27,6 +28,7 @@ struct weft_engine {
     const struct weft_choice *last_choice;
     struct weft_plan_runner plans;
     struct weft_p2p p2p;
+    struct weft_timeline *timeline; /* or NULL */
 
     /* NULL on the host. */
     struct weft_relay *relay;

@@ -1,5 +1,6 @@
 #include "engine/enqueue.h"
 
+#include "base/clock.h"
 #include "comm/window.h"
 #include "engine/arguments.h"
 #include "engine/feeder.h"
@@ -16,9 +17,14 @@ static weft_status check_reach(struct weft_task *task, uint64_t capture)
 static weft_status launch_kernel(struct weft_task *task, weft_stream stream)
 {
     const struct weft_module *module = task->choice->module;
+    struct weft_timeline *timeline = task->comm->engine->timeline;
+    double since = timeline ? weft_now() : 0;
 
-    return module->ops.coll.enqueue(module->context, task->choice->offer.algorithm, &task->call,
-                                    stream);
+    weft_status status = module->ops.coll.enqueue(module->context, task->choice->offer.algorithm,
+                                                  &task->call, stream);
+    if (timeline)
+        weft_timeline_add(timeline, task, since, true);
+    return status;
 }
 
 /* A rank that has begun to launch and cannot go on would leave the others waiting. */

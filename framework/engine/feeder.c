@@ -88,9 +88,13 @@ static weft_status watch_kernel(struct weft_feeder *feeder, const struct weft_mo
     struct weft_kernel_wait wait = { .peer = -1 };
 
     weft_status status = module->ops.coll.watch(module->context, &wait);
-    if (status == WEFT_OK)
+    if (status == WEFT_OK) {
+        feeder->comm->dashboard->running = 0;
+        *feeder->comm->dashboard->waiting = '\0';
         return WEFT_OK;
-    weft_history_find_by_low_bits(&feeder->comm->history, wait.sequence, &task.record);
+    }
+    weft_history_find_by_low_bits(&feeder->comm->dashboard->history, wait.sequence, &task.record);
+    feeder->comm->dashboard->running = task.record.sequence;
     if (status != WEFT_IN_PROGRESS)
         return weft_watch_explain(
             &task, status, &(struct weft_progress){ .mismatch = wait.mismatch, .peer = wait.peer });

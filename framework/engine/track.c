@@ -1,5 +1,6 @@
 #include "engine/track.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "engine/arguments.h"
 #include "engine/relay.h"
@@ -20,10 +21,12 @@ void weft_task_sign(struct weft_task *task)
     uint64_t words[WEFT_RECORD_WORDS];
     uint64_t hash = 0;
 
-    weft_history_add(&comm->history, &record);
-    memcpy(words, &record, sizeof(words));
-    for (size_t i = 0; i < WEFT_RECORD_WORDS; i++)
-        hash = weft_hash_mix(hash, words[i]);
+    if (comm->runtime->core.diagnose) {
+        weft_history_add(&comm->dashboard->history, &record);
+        memcpy(words, &record, sizeof(words));
+        for (size_t i = 0; i < WEFT_RECORD_WORDS; i++)
+            hash = weft_hash_mix(hash, words[i]);
+    }
     call->signature = (uint32_t)hash;
     call->sequence = (uint32_t)record.sequence;
     task->record = record;
@@ -46,6 +49,9 @@ static weft_status start_collective(struct weft_track *track, struct weft_task *
     else if (task->call.scalar_at)
         memcpy(&task->call.scalar, task->call.scalar_at, weft_type_size(task->call.type));
     track->running = task;
+    track->running_since = engine->timeline ? weft_now() : 0;
+    atomic_store_explicit(&task->comm->dashboard->running, task->record.sequence,
+                          memory_order_relaxed);
     if (choice->module->ops.coll.plan)
         return weft_plan_runner_start(&engine->plans, task->comm, choice, &task->call);
     choice->module->ops.coll.start(choice->module->context, choice->offer.algorithm, &task->call);
@@ -69,6 +75,10 @@ static weft_status progress_collectives(struct weft_track *track, struct weft_pr
                      ? weft_plan_runner_progress(&track->comm->engine->plans, progress)
                      : module->ops.coll.progress(module->context, progress);
         if (status == WEFT_OK) {
+            if (track->comm->engine->timeline)
+                weft_timeline_add(track->comm->engine->timeline, track->running,
+                                  track->running_since, false);
+            atomic_store_explicit(&track->comm->dashboard->running, 0, memory_order_relaxed);
             track->running = NULL;
             progress->moved = true;
         }
@@ -85,6 +95,11 @@ static weft_status progress_p2p(struct weft_track *track, bool *moved)
 
     weft_status status = weft_p2p_progress(p2p, track->comm, &progress);
     *moved |= progress.moved;
+    if (status == WEFT_OK && track->p2p_since) {
+        weft_timeline_add(track->comm->engine->timeline,
+                          &(struct weft_task){ .kind = WEFT_TASK_SEND }, track->p2p_since, false);
+        track->p2p_since = 0;
+    }
     if (status != WEFT_OK && status != WEFT_IN_PROGRESS)
         return weft_watch_explain(p2p->waiting, status, &progress);
     return status;
@@ -99,6 +114,8 @@ static weft_status advance(struct weft_track *track, bool *moved)
         for (const struct weft_task *task = track->next; task < track->end; task++)
             if (task->comm == track->comm)
                 weft_promise_buffers(task);
+    if (track->has_p2p && !track->started && track->comm->engine->timeline)
+        track->p2p_since = weft_now();
     if (track->has_p2p && !track->started)
         p2p = weft_p2p_start(&track->comm->engine->p2p, track->comm, track->next,
                              (size_t)(track->end - track->next));
@@ -165,6 +182,7 @@ weft_status weft_track_progress(struct weft_track *track, double stalled_seconds
     }
     if (comm->registers)
         weft_pins_end_call(&comm->pins);
+    *comm->dashboard->waiting = '\0';
     track->finished = true;
     atomic_store_explicit(&comm->engine->finished, track->ticket + 1, memory_order_release);
     return status;

@@ -15,6 +15,7 @@ struct weft_track {
     struct weft_task *running; /* the collective */
     int peer;                  /* that it waits for */
     struct weft_stall stall;
+    double running_since, p2p_since; /* only for a timeline */
 
     /* While it is put on a GPU. */
     weft_stream stream;

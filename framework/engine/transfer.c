@@ -84,6 +84,8 @@ HOT weft_status test(struct weft_transfer *transfer, struct share share,
             return status;
     }
     link->rails[share.rail].bytes += share.bytes;
+    atomic_store_explicit(link->shown_bytes, *link->shown_bytes + share.bytes,
+                          memory_order_relaxed);
     share.stripe->request = NULL;
     transfer->finished++;
     return deregister(link, share.rail, share.stripe);

@@ -6,37 +6,21 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "comm/names.h"
+#include "engine/census.h"
+#include "engine/engine.h"
 
 /* A rank that left after doing its part is no error, so its data gets this long to arrive. */
 #define LOSS_GRACE_SECONDS 2.0
 #define DEPARTURE_GRACE_SECONDS 4.0
 #define ANSWER_SECONDS 1.0
-#define TEXT_BYTES 256
-
-static void describe_record(const struct weft_record *record, char text[TEXT_BYTES])
-{
-    unsigned collective = record->collective;
-
-    snprintf(text, TEXT_BYTES, "%s", weft_collective_name(collective));
-    if (collective >= WEFT_BARRIER)
-        return;
-    weft_append(text, TEXT_BYTES, "(");
-    if (collective != WEFT_ALL_TO_ALLV)
-        weft_append(text, TEXT_BYTES, "count %" PRIu64 ", ", record->count);
-    weft_append(text, TEXT_BYTES, "%s", weft_type_name(record->type));
-    if (weft_collective_reduces(collective))
-        weft_append(text, TEXT_BYTES, ", %s", weft_op_name(record->op));
-    if (weft_collective_has_root(collective))
-        weft_append(text, TEXT_BYTES, ", root %d", record->root);
-    weft_append(text, TEXT_BYTES, ")");
-}
+#define TEXT_BYTES WEFT_CALL_TEXT_BYTES
 
 static void describe_task(const struct weft_task *task, char text[TEXT_BYTES])
 {
     struct weft_record record = task->record;
 
     if (task->kind == WEFT_TASK_COLLECTIVE) {
-        describe_record(&record, text);
+        weft_record_text(&record, text);
         weft_append(text, TEXT_BYTES, ", collective number %" PRIu64, record.sequence);
     } else {
         snprintf(text, TEXT_BYTES, "%s(count %zu, %s, peer %d)",
@@ -78,15 +62,18 @@ static weft_status compare_records(const struct weft_task *task, int peer,
 
     if (theirs->sequence != ours.sequence || ours.collective >= WEFT_NUM_COLLECTIVES)
         return WEFT_OK;
-    describe_record(&ours, our_call);
-    describe_record(theirs, their_call);
+    weft_record_text(&ours, our_call);
+    weft_record_text(theirs, their_call);
     const char *field = differing_field(&ours, theirs);
-    if (field)
-        return weft_fail(WEFT_INVALID_USAGE, 0,
-                         "ranks differ in the %s of collective number %" PRIu64 ": rank %d called "
-                         "%s and rank %d called %s; all ranks must make the same calls in the same "
-                         "order",
-                         field, ours.sequence, comm->layout.rank, our_call, peer, their_call);
+    if (field) {
+        char sides[WEFT_MESSAGE_BYTES] = "";
+        weft_census(task, sides);
+        return weft_fail(
+            WEFT_INVALID_USAGE, 0,
+            "ranks differ in the %s of collective number %" PRIu64 ": rank %d called "
+            "%s and rank %d called %s%s; all ranks must make the same calls in the same order",
+            field, ours.sequence, comm->layout.rank, our_call, peer, their_call, sides);
+    }
     if (ours.choice != theirs->choice)
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "of ranks %d and %d, only one called %s, collective number %" PRIu64
@@ -95,29 +82,6 @@ static weft_status compare_records(const struct weft_task *task, int peer,
                          comm->layout.rank, peer, our_call, ours.sequence,
                          setting_against_groups(comm, ours.collective));
     return WEFT_OK;
-}
-
-static weft_status ask(const struct weft_task *task, int peer)
-{
-    return weft_control_send(task->comm->control, peer, WEFT_FRAME_QUESTION, WEFT_TAG_RECORD,
-                             &task->record.sequence, sizeof(task->record.sequence));
-}
-
-/* Answers to questions about earlier calls are dropped. */
-static bool take_answer(const struct weft_task *task, int peer, double seconds,
-                        struct weft_history_answer *answer)
-{
-    struct weft_frame *mail;
-
-    while ((mail = weft_control_receive(task->comm->control, peer, WEFT_TAG_RECORD, seconds))) {
-        bool whole = mail->header.bytes == sizeof(*answer);
-        if (whole)
-            memcpy(answer, mail->data, sizeof(*answer));
-        free(mail);
-        if (whole && answer->asked == task->record.sequence)
-            return true;
-    }
-    return false;
 }
 
 static void describe_stall(const struct weft_stall *stall, const struct weft_task *task, int peer,
@@ -154,7 +118,7 @@ static weft_status question_peer(struct weft_stall *stall, const struct weft_tas
         describe_task(task, call);
         return weft_fail(WEFT_REMOTE_ERROR, 0, "%s needs rank %d, but %s", call, peer, how);
     }
-    if (take_answer(task, peer, 0, &answer)) {
+    if (weft_take_answer(task, peer, 0, &answer)) {
         stall->answered = true;
         stall->answered_by = peer;
         stall->latest = answer.latest;
@@ -164,7 +128,7 @@ static weft_status question_peer(struct weft_stall *stall, const struct weft_tas
     if (seconds - stall->asked_at < WEFT_WATCH_AFTER_SECONDS + seconds / 16)
         return WEFT_OK;
     stall->asked_at = seconds;
-    return ask(task, peer);
+    return weft_ask(task, peer);
 }
 
 weft_status weft_watch_stall(struct weft_stall *stall, const struct weft_task *task, int peer,
@@ -184,14 +148,17 @@ weft_status weft_watch_stall(struct weft_stall *stall, const struct weft_task *t
     /* A report waits for the first answer, so that it does not call a live rank silent. */
     if (peer >= 0 && !stall->answered && seconds < 2 * WEFT_WATCH_AFTER_SECONDS)
         return WEFT_OK;
+    describe_stall(stall, task, peer, seconds, text);
+    memcpy(comm->dashboard->waiting, text, sizeof(text));
     if (config->call_timeout && seconds > config->call_timeout) {
-        describe_stall(stall, task, peer, seconds, text);
+        weft_census(task, text);
         return weft_fail(WEFT_TIMEOUT, 0, "%s; if that is to be expected, raise wait.timeout",
                          text);
     }
     if (config->stall_warning && seconds > config->stall_warning + 2 * stall->warned_at) {
-        describe_stall(stall, task, peer, seconds, text);
+        weft_census(task, text);
         weft_log(WEFT_LOG_WARN, "%s", text);
+        weft_timeline_flush(comm->engine->timeline);
         stall->warned_at = seconds;
     }
     return WEFT_OK;
@@ -206,7 +173,8 @@ static weft_status explain_mismatch(const struct weft_task *task, int peer)
 
     if (task->kind != WEFT_TASK_COLLECTIVE)
         what = "another count or type";
-    else if (ask(task, peer) == WEFT_OK && take_answer(task, peer, ANSWER_SECONDS, &answer) &&
+    else if (weft_ask(task, peer) == WEFT_OK &&
+             weft_take_answer(task, peer, ANSWER_SECONDS, &answer) &&
              compare_records(task, peer, &answer.record) != WEFT_OK)
         return WEFT_INVALID_USAGE;
     describe_task(task, call);

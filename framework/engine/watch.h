@@ -14,7 +14,7 @@ struct weft_stall {
     uint64_t latest; /* of the rank that answered */
 };
 
-/** @p task has waited @p seconds for @p peer, or for no known rank if -1. Never blocks. */
+/** @p task has waited @p seconds for @p peer, or for no known rank if -1. Blocks only to report. */
 weft_status weft_watch_stall(struct weft_stall *stall, const struct weft_task *task, int peer,
                              double seconds);
 

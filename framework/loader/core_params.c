@@ -17,6 +17,13 @@ const struct weft_param weft_core_params[] = {
       .default_text = "false",
       .help = "Reduce floats in rank order only, so that the bits depend on values and rank count "
               "alone." },
+    { .name = "diagnose",
+      .type = WEFT_PARAM_BOOL,
+      FIELD(diagnose),
+      .flags = WEFT_PARAM_SAME_ON_ALL_RANKS,
+      .default_text = "true",
+      .help = "Record each collective and compare it with the peers'; without, a mismatch may hang "
+              "or corrupt." },
     { .name = "tuning",
       .type = WEFT_PARAM_ROWS,
       FIELD(tuning),
@@ -41,6 +48,11 @@ const struct weft_param weft_core_params[] = {
       FIELD(log_file),
       .aliases = "NCCL_DEBUG_FILE",
       .help = "Append the log here, not to stderr; %h is the host name and %p the process id." },
+    { .name = "log.timeline",
+      .type = WEFT_PARAM_TEXT,
+      FIELD(timeline),
+      .help = "Add every call to this trace, which Perfetto opens; ranks may share it, or use %h "
+              "and %p." },
     { .name = "socket.ifname",
       .type = WEFT_PARAM_LIST,
       FIELD(socket_ifname),

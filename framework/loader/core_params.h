@@ -20,7 +20,8 @@ struct weft_core_config {
     int64_t lanes;
     bool windows;
     int64_t cumem;
-    bool deterministic;
+    bool deterministic, diagnose;
+    const char *timeline;
     struct weft_rows tuning; /* of struct weft_rule */
 };
 

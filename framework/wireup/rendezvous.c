@@ -21,18 +21,14 @@ enum {
     UNHEARD = -2,
 };
 
-struct seat {
-    bool joined;
-    bool told; /* of the failure */
-};
-
 struct rendezvous {
     struct weft_listener *listener;
     struct visitor visitors[MAX_VISITORS];
     int nvisitors;
 
     int nranks, joined, told;
-    struct seat *seats;
+    char *
+        seats; /* per rank: whether it has joined; then per rank: whether it knows of the failure */
     struct weft_address *table;
     bool table_sent, table_delivered, dismissed;
 
@@ -51,31 +47,12 @@ static void fail(struct rendezvous *self, weft_status status)
     snprintf(self->cause, sizeof(self->cause), "%s", weft_error_text());
 }
 
-static void list_missing(const struct rendezvous *self, char *text, size_t size)
-{
-    text[0] = '\0';
-    for (int first = 0, last; first < self->nranks; first = last + 1) {
-        last = first;
-        if (self->seats[first].joined)
-            continue;
-        while (last + 1 < self->nranks && !self->seats[last + 1].joined)
-            last++;
-        if (strlen(text) + 32 > size) {
-            weft_append(text, size, ", ...");
-            return;
-        }
-        weft_append(text, size, "%s%d", *text ? ", " : "", first);
-        if (last > first)
-            weft_append(text, size, "-%d", last);
-    }
-}
-
 static weft_status seat(struct rendezvous *self, int rank, const struct weft_join *join)
 {
     if (join->nranks < 1 || join->nranks > WEFT_MAX_RANKS || rank < 0 || rank >= join->nranks)
         return weft_fail(WEFT_INTERNAL_ERROR, 0, "the rendezvous got a damaged message");
     if (self->nranks == 0) {
-        self->seats = calloc((size_t)join->nranks, sizeof(*self->seats));
+        self->seats = calloc((size_t)join->nranks, 2);
         self->table = calloc((size_t)join->nranks, sizeof(*self->table));
         if (!self->seats || !self->table)
             return weft_fail_memory();
@@ -86,13 +63,12 @@ static weft_status seat(struct rendezvous *self, int rank, const struct weft_joi
                          "rank %d says that there are %d ranks, and an earlier one %d; pass the "
                          "same nranks everywhere",
                          rank, join->nranks, self->nranks);
-    if (self->seats[rank].joined &&
-        memcmp(&self->table[rank], &join->address, sizeof(join->address)) != 0)
+    if (self->seats[rank] && memcmp(&self->table[rank], &join->address, sizeof(join->address)) != 0)
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "two callers claim rank %d; give each its own, and use an id only once",
                          rank);
-    self->joined += !self->seats[rank].joined;
-    self->seats[rank].joined = true;
+    self->joined += !self->seats[rank];
+    self->seats[rank] = true;
     self->table[rank] = join->address;
     return WEFT_OK;
 }
@@ -116,17 +92,17 @@ static void hear(struct rendezvous *self, struct visitor *visitor, const struct 
 static weft_status answer(struct rendezvous *self, struct visitor *visitor)
 {
     struct weft_frame_header header = { .kind = WEFT_FRAME_WAITING, .from = -1 };
-    char missing[256];
+    char missing[256] = "";
     const char *text = missing;
 
-    list_missing(self, missing, sizeof(missing));
+    weft_append_ranges(missing, sizeof(missing), self->seats, self->nranks, false);
     if (self->failure != WEFT_OK) {
         header.kind = WEFT_FRAME_FAILED;
         header.tag = self->failure;
         text = self->cause;
         if (visitor->rank >= 0 && visitor->rank < self->nranks) {
-            self->told += !self->seats[visitor->rank].told;
-            self->seats[visitor->rank].told = true;
+            self->told += !self->seats[self->nranks + visitor->rank];
+            self->seats[self->nranks + visitor->rank] = true;
         }
     }
     header.bytes = (uint32_t)strlen(text);

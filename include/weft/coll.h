@@ -192,7 +192,10 @@ struct weft_coll_ops {
     weft_status (*offer)(void *context, const struct weft_layout *layout,
                          struct weft_offers *offers);
 
-    /** Write this rank's steps. Pure. NULL in a component that runs its calls itself. */
+    /**
+     * Write the steps of layout->rank. Pure, and @p layout is otherwise that of the last offer().
+     * NULL in a component that runs its calls itself.
+     */
     void (*plan)(void *context, const struct weft_layout *layout, int algorithm,
                  const struct weft_call *call, struct weft_plan *plan);
 

@@ -17,6 +17,9 @@ WEFT_EXPORT weft_status weft_inspect_schema(char **json);
 /** The accelerator, algorithms and links of @p comm, which must be idle. */
 WEFT_EXPORT weft_status weft_inspect_comm(weft_comm *comm, char **json);
 
+/** The communicators of another process of this user, or of this one. They may be busy. */
+WEFT_EXPORT weft_status weft_inspect_process(int pid, char **json);
+
 /** This machine if @p file is NULL, or else the one that the XML file describes. */
 WEFT_EXPORT weft_status weft_inspect_topology(const char *file, char **json);
 

@@ -170,7 +170,8 @@ TEST(cli, info_gives_states_reasons_values_and_origins)
     CHECK_HAS(text_of(item_with(json, "components", "name", "dda"), "state"), "excluded");
     CHECK(real_of(item_with(json, "components", "name", "shm"), "priority") == 100);
     json_object *host_id = item_with(json, "parameters", "key", "host_id");
-    CHECK(strcmp(text_of(host_id, "value"), getenv("NCCL_HOSTID")) == 0);
+    const char *given = getenv("NCCL_HOSTID");
+    CHECK(given && strcmp(text_of(host_id, "value"), given) == 0);
     CHECK_HAS(text_of(host_id, "place"), "NCCL_HOSTID");
     json_object_put(json);
 

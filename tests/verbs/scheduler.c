@@ -165,8 +165,8 @@ static double megabits_over(struct simulation *sim, size_t bytes, double seconds
             for (size_t i = 0, offset = 0, share; i < (size_t)route.count; i++, offset += share) {
                 int lane = route.lanes[i];
                 share = verbs_route_share(&route, (int)i, bytes, offset);
-                sim->free_at[lane] =
-                    MAX(sim->free_at[lane], sim->now) + (uint64_t)(share * sim->ns_per_byte[lane]);
+                sim->free_at[lane] = MAX(sim->free_at[lane], sim->now) +
+                                     (uint64_t)((double)share * sim->ns_per_byte[lane]);
                 sim->queues[lane][sim->tail[lane]++ % 64] =
                     (__typeof__(sim->queues[0][0])){ sim->now, sim->free_at[lane], share };
                 cast_queued(&cast, lane, share);

@@ -26,7 +26,13 @@ struct conformance_case {
 };
 
 /** Each list ends with a NULL name, and the list of lists with NULL. */
-extern const struct conformance_case *const net_suite[];
+extern const struct conformance_case *const net_suite[],
+    *const coll_suite[], *const accel_suite[], *const topo_suite[];
+
+#define PLAIN_CASE(function)                                                                       \
+    {                                                                                              \
+        .name = #function, .run = (function)                                                       \
+    }
 
 void net_run(const struct conformance_case *each, const struct subject *subject);
 

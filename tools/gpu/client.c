@@ -28,6 +28,7 @@
     X(destroy_graph, cuGraphDestroy, hipGraphDestroy, (void *))                                    \
     X(replay, cuGraphLaunch, hipGraphLaunch, (void *, void *))                                     \
     X(destroy_instance, cuGraphExecDestroy, hipGraphExecDestroy, (void *))                         \
+    X(swap_mode, cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode, (int *))   \
     X(copy, cuMemcpyAsync, hipMemcpyAsync, ())                                                     \
     X(bind, cuCtxSetCurrent, hipSetDevice, ())                                                     \
     X(retain, cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, (void **, int))
@@ -42,6 +43,7 @@ enum {
     ATTACH_GLOBAL = 1,
     PORTABLE_MAPPED = 3,
     CAPTURE_THREAD_LOCAL = 1,
+    CAPTURE_RELAXED = 2,
     HIP_COPY_ANY_WAY = 4,
 };
 
@@ -146,11 +148,16 @@ bool client_begin_capture(void *stream)
 
 bool client_end_capture(void *stream, void **graph)
 {
+    int mode = CAPTURE_RELAXED; /* this thread may still be capturing for other ranks */
     void *captured;
 
-    return check(calls.end_capture(stream, &captured), "end a capture") &&
-           check(calls.instantiate(graph, captured, 0), "instantiate a graph") &&
-           check(calls.destroy_graph(captured), "destroy a graph");
+    if (!check(calls.end_capture(stream, &captured), "end a capture"))
+        return false;
+    calls.swap_mode(&mode);
+    bool made = check(calls.instantiate(graph, captured, 0), "instantiate a graph") &&
+                check(calls.destroy_graph(captured), "destroy a graph");
+    calls.swap_mode(&mode);
+    return made;
 }
 
 bool client_replay(void *graph, void *stream)

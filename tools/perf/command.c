@@ -156,7 +156,7 @@ static weft_status run_size(struct sweep *sweep, size_t bytes)
     struct perf_timing timings[2] = { { 0 } };
     weft_status status = WEFT_OK;
 
-    trial->count = bytes / blocks / weft_type_size(trial->type);
+    trial->count = bytes / MAX(blocks * weft_type_size(trial->type), 1);
     for (int i = 0; i <= shape->works_in_place && status == WEFT_OK; i++) {
         trial->in_place = i;
         status = measure(sweep, &timings[i]);

@@ -76,7 +76,7 @@ static int choose_device(const struct bench *bench)
         if (members[count++] < 0)
             return -1;
     }
-    if (count < 2 || (!*name && ops->fuse &&
+    if (count < 2 || (name && !*name && ops->fuse &&
                       ops->fuse(bench->instance->context, count, members, members) == WEFT_OK))
         return members[0];
     usage_error("cannot fuse %s: %s", bench->options->device,

@@ -78,7 +78,7 @@ static const struct option long_options[] = {
 
 static const char *const accels[] = { "host", "cuda", "hip", NULL };
 
-static int read_accel(struct perf_options *options)
+int perf_read_accel(struct perf_options *options)
 {
     int index = 0;
     int status = read_choice(accels, false, &index);
@@ -137,7 +137,7 @@ static int read_option(int option, void *into)
     case OPTION_DEVICE:
         return read_number(0, INT_MAX, &options->device);
     case OPTION_ACCEL:
-        return read_accel(options);
+        return perf_read_accel(options);
     case OPTION_RENDEZVOUS:
         options->rendezvous = optarg;
         return 0;

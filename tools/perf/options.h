@@ -19,6 +19,9 @@ struct perf_options {
 
 extern const char perf_usage[];
 
+/** Read the value of --accel. */
+int perf_read_accel(struct perf_options *options);
+
 /** Returns 0, or an exit status after saying what is wrong. */
 int perf_parse(int argc, char **argv, struct perf_options *options);
 

@@ -1,13 +1,14 @@
 #include "perf/stream.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "conformance/check.h"
 
 #define STAMP_STRIDE 4096 /* reading every byte would measure the CPU */
-#define SPINS 1000
+#define SPINS 100
+#define REST_US 50
 
 struct flight {
     struct stream *stream;
@@ -113,8 +114,9 @@ static weft_status fly(struct flight *flight)
             if (!stream->sends && bytes)
                 take_message(flight, slot, bytes);
         }
+        /* Under Soft-RoCE, the kernel needs this very core to move the data. */
         if (idle > SPINS)
-            sched_yield();
+            usleep(REST_US);
     }
     return WEFT_OK;
 }

@@ -29,7 +29,7 @@ static const struct narrow *narrow_of(weft_datatype type)
 
 static uint64_t encode_narrow(const struct narrow *format, double value)
 {
-    uint64_t sign = 1ULL << (format->bits - 1);
+    uint64_t sign = (1ULL << format->bits) / 2;
     double magnitude = fabs(value);
 
     if (isnan(value))
@@ -46,7 +46,7 @@ static uint64_t encode_narrow(const struct narrow *format, double value)
 
 static double decode_narrow(const struct narrow *format, uint64_t bits)
 {
-    uint64_t sign = 1ULL << (format->bits - 1);
+    uint64_t sign = (1ULL << format->bits) / 2;
     uint64_t unit = 1ULL << format->mantissa;
     uint64_t fraction = bits % unit;
     int exponent = (int)(bits % sign / unit);

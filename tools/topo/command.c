@@ -4,7 +4,7 @@
 
 #include "arguments.h"
 #include "commands.h"
-#include "topo/machine.h"
+#include "topo/view.h"
 
 static const char usage[] =
     "usage: weft topo [FILE] [--json | --svg]\n\n"

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "commands.h"
-#include "topo/machine.h"
+#include "topo/view.h"
 
 enum {
     ROW = 28,

@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "commands.h"
-#include "topo/machine.h"
+#include "topo/view.h"
 
 static void print_links(json_object *machine, long id, int depth)
 {

@@ -21,13 +21,17 @@ static const char usage[] =
     "component run between the ranks, of which there may be up to four.\n\n"
     "  -n, --ranks N     start N local ranks (1)\n"
     "      --only WORD   run the cases whose name holds WORD\n"
-    "      --long        run the long variants\n\n"
+    "      --long        run the long variants; plans on 4,096 ranks take 5 GiB\n\n"
     "The exit status is 1 if a case fails.";
 
 static const struct suite {
     const char *kind;
     const struct conformance_case *const *lists;
-} suites[] = { { "net", net_suite }, { NULL, NULL } };
+} suites[] = { { "accel", accel_suite },
+               { "coll", coll_suite },
+               { "net", net_suite },
+               { "topo", topo_suite },
+               { NULL, NULL } };
 
 struct request {
     const struct suite *suite;

@@ -61,7 +61,10 @@ struct gpu_ipc_handle {
       (void **node, void *graph, void *const *after, size_t count, void *event))                   \
     X(add_record_node, cuGraphAddEventRecordNode, hipGraphAddEventRecordNode,                      \
       (void **node, void *graph, void *const *after, size_t count, void *event))                   \
-    X(destroy_node, cuGraphDestroyNode, hipGraphDestroyNode, (void *node))
+    X(add_edges, cuGraphAddDependencies, hipGraphAddDependencies,                                  \
+      (void *graph, void *const *from, void *const *to, size_t count))                             \
+    X(remove_edges, cuGraphRemoveDependencies, hipGraphRemoveDependencies,                         \
+      (void *graph, void *const *from, void *const *to, size_t count))
 
 /* Values that the two have in common. */
 enum {

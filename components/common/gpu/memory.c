@@ -35,10 +35,11 @@ static weft_status allocate(const struct gpu *gpu, int (*call)(void **, size_t),
     if (!error)
         return WEFT_OK;
     *pointer = NULL;
-    return gpu->services->fail(
+    gpu->services->fail(
         WEFT_DEVICE_ERROR, 0,
         "cannot allocate %zu bytes for GPU %d: %s gives %s; free some of its memory", bytes,
         gpu->device->ordinal, gpu_vendor.title, gpu_vendor.error_name(error));
+    return WEFT_DEVICE_ERROR;
 }
 
 weft_status gpu_alloc(void *context, size_t bytes, void **pointer)

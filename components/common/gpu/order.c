@@ -100,13 +100,17 @@ static int end_captured(struct gpu *gpu, const struct position *at)
 
     if (at->count != 1 || at->tips[0] == capture->tip)
         return 0; /* nothing was launched */
+    void *previous = capture->tip;
     capture->tip = at->tips[0];
     if (!gpu->config->graph_mixing)
         return 0;
-    int error = capture->record_node ? gpu_driver.destroy_node(capture->record_node) : 0;
-    return error ? error
-                 : gpu_driver.add_record_node(&capture->record_node, at->graph, &capture->tip, 1,
-                                              gpu->last_event);
+    if (!capture->record_node)
+        return gpu_driver.add_record_node(&capture->record_node, at->graph, &capture->tip, 1,
+                                          gpu->last_event);
+    /* A graph that allocates keeps its edges, and the spare one does no harm. */
+    if (gpu_driver.remove_edges(at->graph, &previous, &capture->record_node, 1) != 0)
+        gpu_vendor.forget_error();
+    return gpu_driver.add_edges(at->graph, &capture->tip, &capture->record_node, 1);
 }
 
 weft_status gpu_end(void *context, weft_stream stream)

@@ -129,8 +129,8 @@ static void run(struct gpu *gpu, enum gpu_command_kind kind, struct gpu_reductio
                 size_t size, size_t wide_size)
 {
     size_t left = whole.count;
-    size_t each =
-        MIN(MAX(howmany(left, gpu->workers), LEAST_PER_BLOCK / size), MOST_PER_COMMAND / size);
+    size_t each = MIN(MAX(howmany(left * size, gpu->workers), LEAST_PER_BLOCK), MOST_PER_COMMAND) /
+                  MAX(size, 1);
     unsigned used = 0;
 
     for (each = roundup(each, 256UL); left && !abort_flag(gpu); left -= whole.count) {

@@ -48,7 +48,7 @@ static int open_nic(const struct verbs_library *verbs, struct ibv_device *device
     nic->context = verbs->open_device(device);
     if (nic->context && verbs->query_device(nic->context, &nic->attr) == 0)
         nic->pd = verbs->alloc_pd(nic->context);
-    if (!nic->pd || fcntl(nic->context->async_fd, F_SETFL, O_NONBLOCK) != 0) {
+    if (!nic->context || !nic->pd || fcntl(nic->context->async_fd, F_SETFL, O_NONBLOCK) != 0) {
         int error = errno;
         close_nic(nic);
         return error ? error : EIO;

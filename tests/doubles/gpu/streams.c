@@ -28,7 +28,6 @@ struct event {
 struct operation {
     struct operation *next;
     enum {
-        NOTHING,
         RUN,
         COPY,
         FILL,
@@ -386,9 +385,22 @@ CALL(cuGraphAddEventRecordNode, hipGraphAddEventRecordNode,
     return 0;
 }
 
-CALL(cuGraphDestroyNode, hipGraphDestroyNode, (struct operation * node))
+CALL(cuGraphRemoveDependencies, hipGraphRemoveDependencies, (void))
 {
-    node->kind = NOTHING;
+    return 0;
+}
+
+/* An edge from the latest launch puts the node last. */
+CALL(cuGraphAddDependencies, hipGraphAddDependencies,
+     (struct graph * graph, void *from, struct operation **node))
+{
+    struct operation **at = &graph->operations.first;
+
+    while (*at != *node)
+        at = &(*at)->next;
+    *at = (*node)->next;
+    (*node)->next = NULL;
+    graph->operations.last = graph->operations.last->next = *node;
     return 0;
 }
 

@@ -1,0 +1,115 @@
+/*
+ * A small all-to-all with one message from each host to each other. On every host, the rank in seat
+ * h modulo the host's size is the agent for host h, in both directions.
+ */
+#include "coll_plan/planner.h"
+
+/* The scratch has two halves: messages are packed in one and arrive in the other. */
+struct bundler {
+    struct planner *p;
+    int host, seat, size;
+    size_t packed, arrived; /* the halves, in elements */
+};
+
+static int agent_for(const struct planner *p, int on_host, int host)
+{
+    return member(p, on_host, host % host_size(p, on_host));
+}
+
+/* The ranks of all the hosts that @p seat is the agent for. */
+static int clients_of(const struct bundler *b, int seat)
+{
+    int clients = 0;
+
+    for (int host = seat; host < b->p->hosts->count; host += b->size)
+        clients += host_size(b->p, host);
+    return clients;
+}
+
+static void exchange(const struct bundler *b, int peer, size_t from, int sent, size_t to,
+                     int received)
+{
+    struct planner *p = b->p;
+
+    if (peer == p->rank) {
+        copy(p, scratch(p, b->arrived + to), scratch(p, b->packed + from), blocks(p, sent));
+        return;
+    }
+    if (sent)
+        send_to(p, peer, scratch(p, b->packed + from), blocks(p, sent));
+    if (received)
+        recv_from(p, peer, scratch(p, b->arrived + to), blocks(p, received));
+}
+
+/* Between the caller's order of blocks and that of agent, host and seat. */
+static void sort_blocks(const struct bundler *b, bool leaving)
+{
+    struct planner *p = b->p;
+    size_t at = 0;
+
+    for (int agent = 0; agent < b->size; agent++)
+        for (int host = agent; host < p->hosts->count; host += b->size)
+            for (int seat = 0; seat < host_size(p, host); seat++, at += p->count) {
+                size_t block = blocks(p, member(p, host, seat));
+                copy(p, leaving ? scratch(p, b->packed + at) : output(p, block),
+                     leaving ? input(p, block) : scratch(p, b->arrived + at), p->count);
+            }
+}
+
+static void meet_agents(const struct bundler *b, bool leaving)
+{
+    int own = clients_of(b, b->seat);
+    size_t sorted = 0;
+
+    for (int seat = 0; seat < b->size; seat++) {
+        int theirs = clients_of(b, seat);
+        size_t row = blocks(b->p, seat * own);
+        exchange(b, member(b->p, b->host, seat), leaving ? sorted : row, leaving ? theirs : own,
+                 leaving ? row : sorted, leaving ? own : theirs);
+        sorted += blocks(b->p, theirs);
+    }
+    b->p->stage++;
+}
+
+/*
+ * An agent holds a row for each rank of its host, with a column for each client. A message has a
+ * row for each of its sources, with a column for each of its readers.
+ */
+static void meet_hosts(const struct bundler *b)
+{
+    struct planner *p = b->p;
+    int clients = clients_of(b, b->seat);
+    int column = 0;
+
+    for (int host = b->seat; host < p->hosts->count; column += host_size(p, host), host += b->size)
+        for (int source = 0; source < b->size; source++)
+            copy(p,
+                 scratch(p, b->packed + blocks(p, column * b->size + source * host_size(p, host))),
+                 scratch(p, b->arrived + blocks(p, source * clients + column)),
+                 blocks(p, host_size(p, host)));
+    column = 0;
+    for (int host = b->seat; host < p->hosts->count;
+         column += host_size(p, host), host += b->size) {
+        size_t message = blocks(p, column * b->size);
+        exchange(b, agent_for(p, host, b->host), message, b->size * host_size(p, host), message,
+                 b->size * host_size(p, host));
+    }
+    p->stage++;
+    for (column = 0; column < clients; column++)
+        for (int reader = 0; reader < b->size; reader++)
+            copy(p, scratch(p, b->packed + blocks(p, reader * clients + column)),
+                 scratch(p, b->arrived + blocks(p, column * b->size + reader)), p->count);
+}
+
+void plan_all_to_all_bundled(struct planner *p)
+{
+    struct bundler b = { .p = p, .host = p->hosts->of[p->rank], .seat = own_seat(p) };
+
+    b.size = host_size(p, b.host);
+    b.arrived = blocks(p, MAX(p->nranks, b.size * clients_of(&b, b.seat)));
+    sort_blocks(&b, true);
+    meet_agents(&b, true);
+    meet_hosts(&b);
+    meet_agents(&b, false);
+    sort_blocks(&b, false);
+}

@@ -1,0 +1,16 @@
+/* Asks other ranks what they have made of a call. */
+#ifndef WEFT_ENGINE_CENSUS_H
+#define WEFT_ENGINE_CENSUS_H
+
+#include "engine/task.h"
+
+weft_status weft_ask(const struct weft_task *task, int peer);
+
+/** Answers to questions about earlier calls are dropped. */
+bool weft_take_answer(const struct weft_task *task, int peer, double seconds,
+                      struct weft_history_answer *answer);
+
+/** Ask all ranks, wait a moment, and add to @p text which have the call, another, or none yet. */
+void weft_census(const struct weft_task *task, char text[WEFT_MESSAGE_BYTES]);
+
+#endif
