@@ -2,7 +2,7 @@
 # whose suite.name holds one of the words; a word that starts with ^ leaves them out.
 
 TESTS := $(BUILD)/tests
-TEST_SOURCES := $(filter-out tests/fixtures/%,$(call sources_in,tests/*))
+TEST_SOURCES := $(filter-out tests/fixtures/% tests/fuzz/% tests/clients/%,$(call sources_in,tests/*))
 TEST_LIBS := -lcunit -lm
 # The program holds the core itself, to reach inside it, and the checks that the `weft` command uses.
 TEST_OBJECTS := $(CORE_OBJECTS) $(call objects,$(call sources_in,tools/reference tools/conformance))

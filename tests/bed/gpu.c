@@ -30,6 +30,12 @@ static const struct mode latency = { "latency", PLAN(""), BED_PLAIN, "plan/", 1,
 static const struct mode ring = {
     "ring", PLAN("'latency_max': 0, 'direct_max_ranks': 0"), BED_PLAIN, "plan/ring", 1, 12, 11
 };
+static const struct mode rails = {
+    "rails",   "{'tuning': {'a': {'use': 'plan/rails'}}, 'engine': {'message_bytes': '8K'}}",
+    BED_PLAIN, "plan/rails",
+    1,         6,
+    13
+};
 static const struct mode as_they_come = { "as_they_come", NULL, BED_EACH_OWN, "", 1, 10, 17 };
 
 static const struct gpu_test {
@@ -52,7 +58,7 @@ static const struct gpu_test {
     { "2_processes", &as_they_come, 2, 1, .make = "cuda" },
     { "4_processes", &as_they_come, 4, 1, .make = "cuda" },
     { "2_hosts_over_tcp", &as_they_come, 2, 1, 2, .make = "cuda" },
-    { "2_hosts_of_2_ranks", &as_they_come, 2, 2, 2, .make = "hip" },
+    { "2_hosts_of_2_ranks", &rails, 2, 2, 2, .make = "hip" },
 };
 
 static void sweep_all(struct bed *bed)

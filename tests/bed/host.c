@@ -78,6 +78,26 @@ __attribute__((constructor)) static void add_modes(void)
     }
 }
 
+#define FORCED(name)                                                                               \
+    "{'engine': {'message_bytes': 512}, 'tuning': {'a': {'use': 'plan/" name                       \
+    "'}, 'b': {'use': 'plan/bundled'}}}"
+
+TEST(layouts, plans_across_even_and_uneven_hosts)
+{
+    static const struct mode forced[] = {
+        MODE("rails", FORCED("rails"), BED_PLAIN, "plan/rails"),
+        MODE("ordered", FORCED("ordered"), BED_PLAIN, "plan/ordered"),
+    };
+
+    for (int i = 0; i < 4; i++)
+        if (!bed_run((struct bed_layout){ .children = i % 2 ? 5 : 6,
+                                          .ranks_per_child = 1,
+                                          .hosts = 3 - i % 2,
+                                          .settings = forced[i / 2].settings },
+                     sweep_matrix, &forced[i / 2]))
+            test_skip("the UT_ variables rule it out");
+}
+
 TEST(layouts, non_blocking_communicators_on_one_host_and_on_two)
 {
     for (int hosts = 1; hosts <= 2; hosts++)

@@ -103,6 +103,20 @@ void job_run(struct job job)
                 test_stop();
 }
 
+bool job_expect_resources(struct resources before, double seconds)
+{
+    for (double until = weft_now() + seconds;; weft_sleep(0.05)) {
+        struct resources now = resources_held();
+        bool is_clean = now.descriptors <= before.descriptors && now.threads <= before.threads &&
+                        now.segments <= before.segments;
+        if (is_clean || weft_now() > until)
+            return CHECKF(is_clean, "%d descriptors, %d threads and %d segments are left %s",
+                          now.descriptors - before.descriptors, now.threads - before.threads,
+                          now.segments - before.segments,
+                          getenv("ROUND") ? getenv("ROUND") : "over");
+    }
+}
+
 json_object *job_inspect(weft_comm *comm)
 {
     char *text = NULL;

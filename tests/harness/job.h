@@ -32,6 +32,9 @@ void job_run(struct job job);
 
 weft_status job_create(struct rank *self, const char *settings);
 
+/** Check that this process holds no more than it did, or comes to within @p seconds. */
+bool job_expect_resources(struct resources before, double seconds);
+
 /** weft_inspect_comm(), to release with json_object_put(). */
 json_object *job_inspect(weft_comm *comm);
 

@@ -1,0 +1,126 @@
+/* Communicators made from others, and ended in every way. */
+#include <signal.h>
+#include <weft/inspect.h>
+
+#include "base/clock.h"
+#include "harness/job.h"
+
+static struct rank part_of(weft_comm *comm)
+{
+    struct rank part = { .comm = comm };
+
+    REQUIRE_OK(weft_comm_count(comm, &part.nranks));
+    REQUIRE_OK(weft_comm_user_rank(comm, &part.rank));
+    job_try(&part, (struct guarded_trial){ .trial = { .count = 5000 } });
+    CHECK_STATUS(weft_comm_destroy(comm), WEFT_OK);
+    return part;
+}
+
+static void split(struct rank *self)
+{
+    weft_comm *comm;
+
+    REQUIRE_OK(weft_comm_split(self->comm, self->rank == 6 ? WEFT_SPLIT_NOCOLOR : self->rank % 2,
+                               -self->rank / 4, &comm, NULL));
+    CHECK(!comm == (self->rank == 6));
+    if (comm)
+        CHECK(part_of(comm).rank == (self->rank / 2 + 1) % 3);
+    CHECK_FAILS(weft_comm_split(self->comm, -2, 0, &comm, NULL), WEFT_INVALID_ARGUMENT, "color -2");
+    REQUIRE_OK(weft_barrier(self->comm, NULL));
+}
+
+TEST(lifecycle, a_split_orders_by_key_and_then_by_rank)
+{
+    job_run((struct job){ .nranks = 7, .run = split });
+}
+
+static void lose_one_and_go_on(struct rank *self)
+{
+    static char data[100000];
+    const int *lost = self->argument;
+    weft_status status = WEFT_OK;
+    weft_comm *rest;
+
+    for (int i = 0; status == WEFT_OK; i++) {
+        if (self->rank == *lost && i == 5)
+            raise(SIGKILL);
+        status = weft_all_reduce(data, data, sizeof(data), WEFT_INT8, WEFT_SUM, self->comm, NULL);
+    }
+    CHECK_FAILS(weft_comm_shrink(self->comm, &self->rank, 1, &rest, NULL, 0), WEFT_INVALID_ARGUMENT,
+                "only the ranks that stay");
+    REQUIRE_OK(weft_comm_shrink(self->comm, lost, 1, &rest, NULL, WEFT_SHRINK_ABORT));
+    struct rank part = part_of(rest);
+    CHECK(part.nranks == self->nranks - 1 && part.rank == self->rank - (self->rank > *lost));
+}
+
+TEST(lifecycle, survivors_shrink_and_carry_on_whichever_rank_was_lost)
+{
+    for (int lost = 0; lost < 4; lost++)
+        job_run((struct job){
+            .nranks = 4,
+            .run = lose_one_and_go_on,
+            .argument = &lost,
+            .may_die = 1U << lost,
+            .settings =
+                lost % 2 ? "{'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}" : NULL });
+}
+
+static void revoke_and_split(struct rank *self)
+{
+    weft_stream stream;
+    weft_comm *comm;
+    int value;
+
+    REQUIRE_OK(weft_stream_create(&stream));
+    REQUIRE_OK(
+        weft_recv(&value, 1, WEFT_INT32, (self->rank + 1) % self->nranks, self->comm, stream));
+    REQUIRE_OK(weft_comm_revoke(self->comm));
+    CHECK(weft_stream_destroy(stream) != WEFT_OK);
+    CHECK(weft_barrier(self->comm, NULL) != WEFT_OK);
+    REQUIRE_OK(weft_comm_split(self->comm, 0, 0, &comm, NULL));
+    CHECK(part_of(comm).rank == self->rank);
+}
+
+TEST(lifecycle, a_revoked_communicator_can_still_be_split)
+{
+    job_run((struct job){ .nranks = 3, .run = revoke_and_split });
+}
+
+TEST(lifecycle, f4_a_creation_that_waits_for_a_rank_can_be_aborted)
+{
+    weft_config config = WEFT_CONFIG_INITIALIZER;
+    weft_unique_id id;
+    weft_comm *comm;
+    weft_status status;
+
+    config.blocking = 0;
+    REQUIRE_OK(weft_get_unique_id(&id));
+    CHECK_STATUS(weft_comm_init_rank_config(&comm, 2, id, 0, &config), WEFT_IN_PROGRESS);
+    weft_sleep(0.2);
+    CHECK(weft_comm_get_async_error(comm, &status) == WEFT_OK && status == WEFT_IN_PROGRESS);
+    CHECK_FAILS(weft_barrier(comm, NULL), WEFT_INVALID_ARGUMENT, "not ready");
+    double start = weft_now();
+    CHECK_STATUS(weft_comm_abort(comm), WEFT_OK);
+    CHECK(weft_now() - start < 10);
+    CHECK_FAILS(weft_comm_init_rank(&comm, 2, id, 1), WEFT_INVALID_USAGE, "has been aborted");
+}
+
+TEST(lifecycle, spare_ids_are_closed_and_finalizing_twice_is_refused)
+{
+    struct resources before = resources_held();
+    weft_unique_id ids[3];
+    weft_comm *comms[2];
+
+    for (size_t i = 0; i < LENGTH(ids); i++)
+        REQUIRE_OK(weft_get_unique_id(&ids[i]));
+    weft_group_start();
+    for (int rank = 0; rank < 2; rank++)
+        weft_comm_init_rank_scalable(&comms[rank], 2, rank, LENGTH(ids), ids, NULL);
+    REQUIRE_OK(weft_group_end());
+    for (int rank = 0; rank < 2; rank++) {
+        REQUIRE_OK(weft_comm_finalize(comms[rank]));
+        CHECK_FAILS(weft_comm_finalize(comms[rank]), WEFT_INVALID_ARGUMENT, "finalized");
+        REQUIRE_OK(weft_comm_destroy(comms[rank]));
+    }
+    job_expect_resources(before, 10);
+}

@@ -1,0 +1,115 @@
+/* What a peer that has the secret may send: to a control thread, to a rendezvous, or on a link. */
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "common/framing/framing.c" /* NOLINT(bugprone-suspicious-include) */
+#include "fuzz/fuzz.h"
+#include "wireup/id.h"
+
+/* The decoders are private to their files. */
+#define weft_rendezvous_open open_rendezvous
+#define hear hear_visitor
+#define answer answer_visitor
+#define serve serve_visitor
+#define run run_rendezvous
+#include "wireup/rendezvous.c" /* NOLINT(bugprone-suspicious-include) */
+#undef hear
+#undef answer
+#undef serve
+#undef run
+#include "wireup/control.c" /* NOLINT(bugprone-suspicious-include) */
+
+static const uint8_t *stream;
+static size_t left;
+
+static int socket_with(const uint8_t *data, size_t size)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0 ||
+        write(ends[1], data, size) < 0)
+        abort();
+    close(ends[1]);
+    return ends[0];
+}
+
+static size_t echo(void *owner, const void *question, size_t bytes, char reply[WEFT_ANSWER_BYTES])
+{
+    memcpy(reply, question, MIN(bytes, WEFT_ANSWER_BYTES));
+    return MIN(bytes, WEFT_ANSWER_BYTES);
+}
+
+static void feed_control(const uint8_t *data, size_t size)
+{
+    struct weft_health health = { 0 };
+    struct weft_control *control = malloc(sizeof(*control));
+
+    if (!control)
+        abort();
+    *control = (struct weft_control){ .setup = { .nranks = 4, .health = &health, .answer = echo },
+                                      .bell = -1,
+                                      .mail_end = &control->mail };
+    if (!WEFT_RESERVE(control->connections, 1))
+        abort();
+    control->connections.items[control->connections.count++] =
+        (struct connection){ .channel.fd = socket_with(data, size), .peer = UNKNOWN_PEER };
+    serve_all(control);
+    release(control);
+}
+
+static void feed_rendezvous(const uint8_t *data, size_t size)
+{
+    static struct rendezvous self;
+    struct visitor visitor = { .channel.fd = socket_with(data, size), .rank = UNHEARD };
+
+    memset(&self, 0, sizeof(self));
+    serve_visitor(&self, &visitor);
+    weft_channel_close(&visitor.channel);
+    free(self.seats);
+    free(self.table);
+}
+
+static weft_status read_some(struct framed_link *link, void *to, size_t bytes, size_t *moved)
+{
+    *moved = MIN(MIN(bytes, left), 1 + left % 23);
+    memcpy(to, stream, *moved);
+    stream += *moved;
+    left -= *moved;
+    return WEFT_OK;
+}
+
+static void feed_link(const uint8_t *data, size_t size)
+{
+    static const struct weft_services services = { .fail = weft_fail };
+    static const struct pipe_ops pipe = { .read = read_some };
+    static struct framed_link link;
+    char small[3];
+    char large[100];
+    void *request;
+    bool done = true;
+
+    stream = data;
+    left = size;
+    memset(&link, 0, sizeof(link));
+    framed_link_init(&link, &services, &pipe, false);
+    while (done &&
+           framed_recv(&link, 2, (void *[]){ small, large },
+                       (size_t[]){ sizeof(small), sizeof(large) }, (int[]){ 0, 1 }, NULL,
+                       &request) == WEFT_OK &&
+           request)
+        framed_test(request, &done, NULL);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static void (*const feeders[])(const uint8_t *, size_t) = { feed_control, feed_rendezvous,
+                                                                feed_link };
+    weft_unique_id id = { "" };
+
+    weft_log_configure(0, "");
+    memcpy(&id, data, MIN(size, sizeof(id)));
+    weft_id_read(&id, &(struct weft_id){ 0 });
+    if (size)
+        feeders[*data % 3](data + 1, size - 1);
+    return 0;
+}
