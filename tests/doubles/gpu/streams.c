@@ -396,6 +396,8 @@ CALL(cuGraphAddDependencies, hipGraphAddDependencies,
 {
     struct operation **at = &graph->operations.first;
 
+    if (*node == graph->operations.last)
+        return 0;
     while (*at != *node)
         at = &(*at)->next;
     *at = (*node)->next;
