@@ -27,7 +27,7 @@ sources_in = $(sort $(wildcard $(addsuffix /*.c,$(1))))
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.PHONY: all install clean
+.PHONY: all clean
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -69,15 +69,8 @@ $(BUILD)/bin/weft: $(TOOL_OBJECTS) $(BUILD)/lib/libweft.so
 
 all: $(BUILD)/bin/weft $(COMPONENTS) $(EXTRA_TARGETS)
 
-install: all
-	install -D -m 755 -t "$(ROOT)/bin" $(BUILD)/bin/weft
-	install -D -m 755 -t "$(ROOT)/lib" $(BUILD)/lib/$(SONAME)
-	ln -sf $(SONAME) "$(ROOT)/lib/libweft.so"
-	install -D -m 755 -t "$(ROOT)/lib/weft" $(COMPONENTS)
-	install -D -m 644 -t "$(ROOT)/include/weft" include/weft/*.h
-
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk bench/bench.mk $(sort $(wildcard bench/*/*.mk)) .ci/lint.mk
+include packaging/packaging.mk tests/tests.mk bench/bench.mk $(sort $(wildcard bench/*/*.mk)) .ci/lint.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,7 +1,7 @@
-# `make bench` runs Weft and Open MPI side by side. RANKS defaults to one per core, at most 8.
+# `make bench` runs every row of the host; PARTS picks some, and MPI_HOMES adds MPIs. See bench/run.sh.
+
 
 MPICC ?= mpicc
-MPIRUN ?= mpirun
 MPI_CFLAGS = $(patsubst -I%,-isystem %,$(shell $(MPICC) --showme:compile 2>/dev/null))
 MPI_LIBS = $(shell $(MPICC) --showme:link 2>/dev/null)
 CORES = $(shell lscpu -p=core,socket | grep -v '^\#' | sort -u | wc -l)
@@ -15,7 +15,5 @@ $(BUILD)/bin/versus-mpi: $(call objects,$(call sources_in,bench)) $(BUILD)/lib/l
 	$(call QUIET,LD) $(LINK) $(filter %.o,$^) $(USE_LIBWEFT) $(MPI_LIBS) -lm -o $@
 
 .PHONY: bench
-bench: all $(BUILD)/bin/versus-mpi
-	WEFT_SOCKET_IFNAME=lo $(MPIRUN) --allow-run-as-root -n $(RANKS) --bind-to core \
-		--mca btl self,vader --mca oob_tcp_if_include lo \
-		$(BUILD)/bin/versus-mpi --json $(BUILD)/bench.json $(BENCH_FLAGS)
+bench: test-programs $(BUILD)/bin/versus-mpi
+	RANKS=$(RANKS) bench/run.sh $(BUILD) $(PARTS)

@@ -5,6 +5,7 @@
  */
 #include <getopt.h>
 #include <math.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +33,7 @@ struct arrival {
 struct bench {
     size_t min_bytes, max_bytes, factor;
     const char *only;
+    bool yields; /* ranks share cores */
     FILE *json;
     struct job jobs[CONTENDERS];
     struct arrival *arrivals;
@@ -60,7 +62,8 @@ static void line_up(const struct bench *bench)
 
     for (int rank = 0; rank < job->nranks; rank++)
         while (bench->arrivals[rank].count < count)
-            continue;
+            if (bench->yields)
+                sched_yield();
 }
 
 static double run_trial(struct bench *bench, const struct workload *workload,
@@ -149,15 +152,21 @@ static void sweep(struct bench *bench, const struct workload *workload)
 static bool parse(int argc, char **argv, struct bench *bench)
 {
     static const struct option options[] = {
-        { "min", required_argument, NULL, 'b' },    { "max", required_argument, NULL, 'e' },
-        { "factor", required_argument, NULL, 'f' }, { "only", required_argument, NULL, 'o' },
-        { "json", required_argument, NULL, 'j' },   { 0 },
+        { "min", required_argument, NULL, 'b' },
+        { "max", required_argument, NULL, 'e' },
+        { "factor", required_argument, NULL, 'f' },
+        { "only", required_argument, NULL, 'o' },
+        { "json", required_argument, NULL, 'j' },
+        { "yield", no_argument, NULL, 'y' },
+        { 0 },
     };
 
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == '?')
             return false;
-        if (option == 'o')
+        if (option == 'y')
+            bench->yields = true;
+        else if (option == 'o')
             bench->only = optarg;
         else if (option == 'j' && bench->jobs[MPI].rank == 0 && !(bench->json = fopen(optarg, "w")))
             return false;
@@ -208,7 +217,7 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &jobs->nranks);
     if (!parse(argc, argv, &bench)) {
         fprintf(stderr, "usage: versus-mpi [--min BYTES] [--max BYTES, to 1 GiB] [--factor N] "
-                        "[--only COLLECTIVE,...] [--json FILE]\n");
+                        "[--only COLLECTIVE,...] [--json FILE] [--yield]\n");
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
     allocate(&bench, &window);

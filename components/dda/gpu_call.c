@@ -145,7 +145,7 @@ weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algori
                                 ? howmany(arguments.bytes, GRAIN * nranks) * GRAIN
                                 : arguments.bytes;
 
-    uint64_t per_block = (algorithm == DDA_FLAGGED ? 8UL * GPU_THREADS : PULLED_PER_BLOCK) / nranks;
+    uint64_t per_block = (algorithm == DDA_FLAGGED ? 2UL * GPU_THREADS : PULLED_PER_BLOCK) / nranks;
     arguments.span =
         roundup(MAX(per_block, howmany(arguments.block_bytes, (uint64_t)gpu->max_blocks)),
                 algorithm == DDA_FLAGGED ? 16 : GRAIN);

@@ -37,11 +37,11 @@ struct weft_net_properties {
     size_t max_bytes; /* of one message; at least 1 GiB */
     uint64_t guid;    /* equal for the ports of one card; 0 if unknown */
     int port;
-    int max_links;         /* 0 if there is no limit to speak of */
-    bool shares_regions;   /* memory registered for one link costs the others nothing */
-    bool has_rail;         /* the user gave the next two */
-    int rail, plane;       /* -1 for one that was left out */
-    int member_count;      /* 0 unless the device is fused */
+    int max_links;       /* 0 if there is no limit to speak of */
+    bool shares_regions; /* memory registered for one link costs the others nothing */
+    bool has_rail;       /* the user gave the next two */
+    int rail, plane;     /* -1 for one that was left out */
+    int member_count;    /* 0 unless the device is fused */
     int members[WEFT_NET_MAX_MEMBERS];
 };
 

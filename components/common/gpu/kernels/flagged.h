@@ -9,6 +9,10 @@
 
 #define LINES_AT_ONCE 4
 
+/* The last 64 threads see to the headers, so that no thread waits for a header and then a line. */
+#define LINE_THREADS (THREADS > 64 ? THREADS - 64 : THREADS)
+#define FIRST_LINE (thread_index() < LINE_THREADS ? thread_index() : UINT32_MAX)
+
 typedef uint64_t pair __attribute__((may_alias));
 
 struct inputs {
@@ -50,14 +54,14 @@ INLINE line *line_at(call *c, struct parcel parcel, uint32_t owner, uint32_t sou
 
 INLINE void send_lines(call *c, struct parcel parcel)
 {
-    for (uint32_t first = thread_index(); first < parcel.lines; first += LINES_AT_ONCE * THREADS) {
+    for (uint32_t first = FIRST_LINE; first < parcel.lines; first += LINES_AT_ONCE * LINE_THREADS) {
         struct place places[LINES_AT_ONCE];
         uint64_t data[LINES_AT_ONCE] = { 0 };
 
         UNROLLED
         for (uint32_t k = 0; k < LINES_AT_ONCE; k++) {
             struct place *place = &places[k];
-            *place = place_of(c, parcel, first + k * THREADS);
+            *place = place_of(c, parcel, first + k * LINE_THREADS);
             place->bytes = receives(c, place->peer) ? place->bytes : 0;
             if (place->bytes)
                 data[k] =
@@ -88,13 +92,13 @@ INLINE void deliver(call *c, struct parcel parcel, struct place place, line got)
 
 INLINE void receive_lines(call *c, struct meeting *meeting, struct parcel parcel)
 {
-    for (uint32_t first = thread_index(); first < parcel.lines; first += LINES_AT_ONCE * THREADS) {
+    for (uint32_t first = FIRST_LINE; first < parcel.lines; first += LINES_AT_ONCE * LINE_THREADS) {
         struct place places[LINES_AT_ONCE];
         line got[LINES_AT_ONCE] = { { 0 } };
 
         UNROLLED
         for (uint32_t k = 0; k < LINES_AT_ONCE; k++) {
-            places[k] = place_of(c, parcel, first + k * THREADS);
+            places[k] = place_of(c, parcel, first + k * LINE_THREADS);
             places[k].bytes = sends(c, places[k].peer) ? places[k].bytes : 0;
             if (places[k].bytes)
                 got[k] = load_line(line_at(c, parcel, c->rank, places[k].peer, places[k].index));

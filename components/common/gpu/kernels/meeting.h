@@ -100,7 +100,8 @@ INLINE bool clean_if_due(call *c, uint64_t round)
  */
 INLINE void send_headers(call *c, uint64_t round, bool release)
 {
-    EACH_OF(i, c->nranks * GPU_HEADER_WORDS) {
+    for (uint32_t i = THREADS - 1 - thread_index(); i < c->nranks * GPU_HEADER_WORDS;
+         i += THREADS) {
         uint32_t peer = i / GPU_HEADER_WORDS;
         uint32_t index = i % GPU_HEADER_WORDS;
         uint64_t value = index == 0 ? c->signature : index < 3 ? c->send_at[peer] : own_scalar(c);

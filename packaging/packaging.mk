@@ -1,0 +1,34 @@
+# `make install` (PREFIX, DESTDIR) and `make deb`. The installed tree can be moved.
+
+VERSION := $(shell awk '/define WEFT_(MAJOR|MINOR|PATCH) / { printf "%s%s", dot, $$3; dot = "." }' include/weft/weft.h)
+FILL = sed 's/@VERSION@/$(VERSION)/'
+
+.PHONY: install deb reference
+install: all
+	install -D -m 755 -t "$(ROOT)/bin" $(BUILD)/bin/weft
+	install -D -m 755 $(BUILD)/lib/$(SONAME) "$(ROOT)/lib/libweft.so.$(VERSION)"
+	ln -sf libweft.so.$(VERSION) "$(ROOT)/lib/$(SONAME)"
+	ln -sf $(SONAME) "$(ROOT)/lib/libweft.so"
+	install -D -m 755 -t "$(ROOT)/lib/weft" $(COMPONENTS)
+	install -D -m 644 -t "$(ROOT)/include/weft" include/weft/*.h
+	install -D -m 644 -t "$(ROOT)/share/weft" config/schema.json config/profiles/*.json
+	install -D -m 644 -t "$(ROOT)/lib/cmake/Weft" packaging/WeftConfig.cmake
+	install -d "$(ROOT)/lib/pkgconfig" "$(ROOT)/share/man/man1" "$(ROOT)/share/man/man5"
+	$(FILL) packaging/WeftConfigVersion.cmake >"$(ROOT)/lib/cmake/Weft/WeftConfigVersion.cmake"
+	$(FILL) packaging/weft.pc >"$(ROOT)/lib/pkgconfig/weft.pc"
+	packaging/manual.sh $(BUILD)/bin/weft 1 >"$(ROOT)/share/man/man1/weft.1"
+	packaging/manual.sh $(BUILD)/bin/weft 5 >"$(ROOT)/share/man/man5/weft.json.5"
+
+deb: all
+	rm -rf $(BUILD)/deb
+	$(MAKE) install DESTDIR=$(BUILD)/deb PREFIX=/usr
+	install -d $(BUILD)/deb/DEBIAN
+	$(FILL) packaging/control | sed "s/@ARCHITECTURE@/$$(dpkg --print-architecture)/" >$(BUILD)/deb/DEBIAN/control
+	echo activate-noawait ldconfig >$(BUILD)/deb/DEBIAN/triggers
+	dpkg-deb --root-owner-group -Zgzip --build $(BUILD)/deb $(BUILD)/weft_$(VERSION).deb
+
+# The two files that are generated from the parameter tables. A test checks that they are current.
+reference: all
+	env -i $(BUILD)/bin/weft config schema >config/schema.json
+	sed -i '/^|/d' docs/parameters.md
+	env -i $(BUILD)/bin/weft info --markdown >>docs/parameters.md

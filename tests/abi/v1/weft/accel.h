@@ -1,0 +1,171 @@
+/* Components of kind "accel" own a kind of memory: they allocate, share, copy and reduce it. */
+#ifndef WEFT_ACCEL_H
+#define WEFT_ACCEL_H
+
+#include <weft/component.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEFT_ACCEL_ABI 1
+
+/** Components see every operator made by weft_red_op_create_pre_mul_sum() as this one. */
+#define WEFT_PRE_MUL_SUM WEFT_NUM_OPS
+
+/** Bytes per element of a partial result: floats narrower than fp32 accumulate in fp32. */
+static inline size_t weft_partial_size(weft_datatype type)
+{
+    return type >= WEFT_FLOAT16 && weft_type_size(type) < 4 ? 4 : weft_type_size(type);
+}
+
+struct weft_operand {
+    const void *data;
+    uint64_t scalar; /* WEFT_PRE_MUL_SUM: its first bytes are an element that scales an input */
+    bool partial;    /* an earlier reduction's partial result, not a rank's input */
+};
+
+/**
+ * to[i] = operands[0][i] op operands[1][i] op ..., from the left. Inputs are widened and scaled
+ * first; unless the result is partial, it is then divided (integer average) or rounded.
+ * Nothing is aligned. A destination may be an operand of the same element size.
+ */
+struct weft_reduction {
+    weft_datatype type;
+    weft_red_op op;
+    int nranks; /* the average's divisor */
+    int noperands;
+    const struct weft_operand *operands;
+    size_t count;
+    void *to;
+    bool partial;
+};
+
+/** Describes an allocation to another process. Plain bytes. */
+struct weft_shared {
+    uint64_t id;      /* never reused by the owner; never 0 */
+    uint64_t address; /* in the owner */
+    uint64_t bytes;
+    uint8_t handle[64];
+};
+
+struct weft_accel_properties {
+    size_t size; /* set by the caller, who has zeroed the rest */
+    const char *arch;
+    bool host_memory;
+
+    /* Of a GPU. */
+    const char *bus_id; /* as "0000:1a:00.0" */
+    int device;         /* its ordinal */
+    bool fp8_is_fnuz;
+
+    /* Of a GPU, after meet_peers(). */
+    int max_blocks;       /* of a kernel that waits for peers, so that all ranks' fit at once */
+    bool shares_device;   /* with all the other ranks */
+    uint32_t *abort_flag; /* pinned; a kernel that waits must watch it, and may set it */
+    uint64_t spin_limit;  /* ticks after which such a kernel sets it to 2; 0 is never */
+};
+
+static inline bool weft_accel_is_aborted(const struct weft_accel_properties *properties)
+{
+    return __atomic_load_n(properties->abort_flag, __ATOMIC_ACQUIRE);
+}
+
+/** The most operands of a reduction on a GPU. */
+#define WEFT_MAX_GPU_OPERANDS 32
+
+enum weft_space {
+    WEFT_SPACE_EXCHANGE, /* on the GPU; peers can map it, and see writes to it in mid-kernel */
+    WEFT_SPACE_PINNED,   /* on the host; the GPU reaches it at the same address */
+};
+
+enum {
+    WEFT_BUFFER_ON_DEVICE = 1 << 0,   /* not pinned or managed memory */
+    WEFT_BUFFER_PEERS_REACH = 1 << 1, /* the other GPUs of this process can read it */
+};
+
+struct weft_accel_ops {
+    size_t size;
+
+    void (*properties)(void *context, struct weft_accel_properties *properties);
+
+    /** Memory that peers can map. It belongs to the process, so any context may free it. */
+    weft_status (*alloc)(void *context, size_t bytes, void **pointer);
+    weft_status (*free)(void *context, void *pointer);
+
+    /** The ranges do not overlap. With @p streaming, @p to is too large to stay in a cache. */
+    void (*copy)(void *context, void *to, const void *from, size_t bytes, bool streaming);
+    void (*reduce)(void *context, const struct weft_reduction *reduction);
+
+    /** Collective: prepare to map the memory of the other ranks on this host. */
+    weft_status (*meet_peers)(void *context, struct weft_team *team);
+
+    /** Whether one shareable allocation holds the whole range; if so, describe it. */
+    bool (*share)(void *context, const void *pointer, size_t bytes, struct weft_shared *shared);
+
+    /** Map an allocation of @p rank, for reading. */
+    weft_status (*map)(void *context, int rank, const struct weft_shared *shared, void **base);
+    void (*unmap)(void *context, void *base, size_t bytes);
+
+    /** Whether the driver lets this GPU read and write another's memory. NULL: always. */
+    bool (*can_reach)(void *context, const char *bus_id);
+
+    /*
+     * The rest is for a GPU, which must have all of it but export_dmabuf.
+     *
+     * Needs no open(): the calling thread's GPU, or with @p or_first GPU 0; else WEFT_DEVICE_HOST.
+     */
+    int (*current_device)(const void *config, bool or_first);
+
+    /** An error if the GPU cannot reach all of the range; *reach gets its WEFT_BUFFER_*. */
+    weft_status (*examine)(void *context, const void *pointer, size_t bytes, unsigned *reach);
+    bool (*export_dmabuf)(void *context, const void *pointer, size_t bytes, int *fd,
+                          uint64_t *offset);
+
+    /** Zeroed memory of the communicator's own. release accepts NULL. */
+    weft_status (*reserve)(void *context, enum weft_space space, size_t bytes, void **pointer);
+    void (*release)(void *context, enum weft_space space, void *pointer);
+
+    /** *capture is 0 unless the stream is being captured into a graph. */
+    weft_status (*capture_of)(void *context, weft_stream stream, uint64_t *capture);
+
+    /** What is put on @p second from now on waits for what is on @p first. */
+    weft_status (*order)(void *context, weft_stream first, weft_stream second);
+
+    /** Launches between these two run after all earlier ones of the context, on whatever stream. */
+    weft_status (*begin)(void *context, weft_stream stream);
+    weft_status (*end)(void *context, weft_stream stream);
+
+    /** A kernel of the component's own image, with one argument. A NULL one only loads it. */
+    weft_status (*launch)(void *context, const char *kernel, int blocks, void *argument,
+                          weft_stream stream);
+
+    /** WEFT_IN_PROGRESS until those launches have ended; an error if the GPU has failed. */
+    weft_status (*query)(void *context);
+
+    /** A kernel that does the copies and reductions asked of the context until it is dismissed. */
+    weft_status (*launch_worker)(void *context, weft_stream stream, uint64_t job);
+
+    /*
+     * The rest, like copy() and reduce() on a GPU, must not call the driver. All but the last two
+     * are called on one thread.
+     */
+    uint64_t (*worker_job)(void *context); /* of the worker that is running, or 0 */
+    void (*dismiss_worker)(void *context);
+
+    /** A ticket, or 0 if the worker is busy. Copies run in any order. */
+    uint64_t (*start_copy)(void *context, void *to, const void *from, size_t bytes);
+    bool (*copy_is_done)(void *context, uint64_t ticket);
+
+    /** Make every kernel of the context that waits, now or later, give up. */
+    void (*abort)(void *context);
+
+    /** An error once anything has given up, after which no result is to be trusted. */
+    weft_status (*health)(void *context);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,234 @@
+/*
+ * Components of kind "coll" offer algorithms. An algorithm either writes a plan, which the core
+ * runs over links, or runs the call itself.
+ */
+#ifndef WEFT_COLL_H
+#define WEFT_COLL_H
+
+#include <weft/accel.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEFT_COLL_ABI 1
+
+enum weft_collective {
+    WEFT_ALL_REDUCE,
+    WEFT_ALL_GATHER,
+    WEFT_REDUCE_SCATTER,
+    WEFT_ALL_TO_ALL,
+    WEFT_ALL_TO_ALLV,
+    WEFT_BROADCAST,
+    WEFT_REDUCE,
+    WEFT_GATHER,
+    WEFT_SCATTER,
+    WEFT_BARRIER,
+    WEFT_NUM_COLLECTIVES,
+};
+
+static inline bool weft_collective_reduces(enum weft_collective collective)
+{
+    return collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE_SCATTER ||
+           collective == WEFT_REDUCE;
+}
+
+static inline bool weft_collective_has_root(enum weft_collective collective)
+{
+    return collective >= WEFT_BROADCAST && collective <= WEFT_SCATTER;
+}
+
+/** A registered window of this rank. */
+struct weft_window_view {
+    const void *buffer;
+    size_t bytes;
+    const uint64_t *at_peer; /* by rank: the address at which that one has the buffer */
+};
+
+/** A call whose arguments the core has checked. Only all-to-allv and barrier have count 0. */
+struct weft_call {
+    enum weft_collective collective;
+    weft_datatype type;
+    weft_red_op op; /* WEFT_SUM where there is none */
+    int root;       /* 0 where there is none */
+    size_t count;
+    const void *send;
+    void *recv;
+    const size_t *send_counts, *send_displs, *recv_counts, *recv_displs; /* all-to-allv */
+    uint64_t scalar; /* WEFT_PRE_MUL_SUM: this rank's, as in struct weft_operand */
+
+    /**
+     * A hash of sequence number, collective, count, type, operator and root. Send it with the
+     * first flag or message; a peer with another one has made a different call.
+     */
+    uint32_t signature;
+
+    /* On a GPU. */
+    uint32_t sequence;                     /* the low bits of the call's number */
+    unsigned send_reach;                   /* WEFT_BUFFER_* */
+    const void *scalar_at;                 /* if not NULL, read the scalar there as the call runs */
+    const struct weft_window_view *window; /* that holds the start of the input, or NULL */
+};
+
+/** The size that selection goes by: a rank's larger buffer. 0 for all-to-allv and barrier. */
+static inline uint64_t weft_call_bytes(const struct weft_call *call, int nranks)
+{
+    uint64_t bytes = call->count * weft_type_size(call->type);
+    bool one_block = call->collective == WEFT_ALL_REDUCE || call->collective == WEFT_BROADCAST ||
+                     call->collective == WEFT_REDUCE;
+    return one_block ? bytes : bytes * (uint64_t)nranks;
+}
+
+/* Offers */
+
+/**
+ * A call goes to the matching offer of highest component priority, then of highest score, then of
+ * shortest predicted time.
+ */
+struct weft_offer {
+    enum weft_collective collective;
+    int algorithm; /* the component's own number, handed back with each call */
+    const char *name;
+    int score;
+    uint64_t min_bytes, max_bytes; /* inclusive */
+    uint32_t excluded_types;       /* bit 1 << type */
+    uint32_t excluded_ops;         /* bit 1 << op */
+
+    /** NULL, or the offer does not hold inside a group and this is the setting that says so. */
+    const char *ungrouped_by;
+
+    /** It reduces from rank 0 on, one rank at a time, as the `deterministic` setting demands. */
+    bool in_rank_order;
+
+    /** The predicted time is a line through these; both 0 if there is no prediction. */
+    uint64_t start_ns, ns_per_mib;
+};
+
+static inline uint64_t weft_offer_ns(const struct weft_offer *offer, uint64_t bytes)
+{
+    return offer->start_ns + (bytes >> 20) * offer->ns_per_mib +
+           ((bytes & 0xfffff) * offer->ns_per_mib >> 20);
+}
+
+struct weft_offers {
+    size_t size;
+    size_t scratch_bytes; /* what a plan may use */
+
+    /** Copies the offer. Its strings must stay valid until close(). */
+    void (*add)(struct weft_offers *offers, const struct weft_offer *offer);
+};
+
+/* Plans */
+
+enum weft_buffer {
+    WEFT_BUFFER_SEND,
+    WEFT_BUFFER_RECV,
+    WEFT_BUFFER_SCRATCH,
+};
+
+struct weft_place {
+    enum weft_buffer buffer;
+    bool partial;  /* holds partial results; in the receive buffer only if they are no wider */
+    size_t offset; /* bytes */
+};
+
+enum weft_step_kind {
+    WEFT_STEP_SEND,   /* from[0] to peer */
+    WEFT_STEP_RECV,   /* peer to `to` */
+    WEFT_STEP_COPY,   /* from[0] to `to`; nothing if they are the same */
+    WEFT_STEP_REDUCE, /* from[0..nfrom) to `to`; inputs are scaled by this rank's scalar */
+};
+
+struct weft_step {
+    enum weft_step_kind kind;
+    int stage;
+    int peer;
+    int nfrom;
+    size_t count; /* elements; an empty send is still a message */
+    struct weft_place to;
+    const struct weft_place *from;
+};
+
+/**
+ * One rank's steps, added in order of stage. A stage's steps start in order, copies and reductions
+ * finishing on the spot, and the next stage starts when all have finished. A send and its receive
+ * must have the same stage and count, which is what keeps every plan free of deadlock.
+ *
+ * The core cuts each step into slices of `slice` elements and runs the plan once per slice, several
+ * at a time. Places in the caller's buffers move with the slice; each slice has its own scratch.
+ */
+struct weft_plan {
+    size_t size;
+    size_t scratch_bytes;
+    size_t message_bytes; /* the preferred size of one slice's message */
+    size_t slice;         /* set by the algorithm, alike on all ranks; starts as SIZE_MAX */
+
+    void (*add)(struct weft_plan *plan, const struct weft_step *step); /* copies the step */
+};
+
+/* Operations */
+
+/** What a call to progress() tells the core beside its status. The core clears it first. */
+struct weft_progress {
+    bool moved;    /* something was done, so the caller should not rest */
+    bool mismatch; /* with an error: `peer` has another signature, and the core says how */
+    int peer;      /* a rank that is being waited for */
+};
+
+struct weft_kernel_wait {
+    uint32_t sequence; /* of the call */
+    uint32_t step;     /* differs between one wait and the next */
+    int peer;
+    bool mismatch;
+};
+
+struct weft_coll_ops {
+    size_t size;
+
+    /**
+     * Add the offers for @p layout. Pure: it must give the same on every rank, with no job
+     * running. An error from fail() says why there are none.
+     */
+    weft_status (*offer)(void *context, const struct weft_layout *layout,
+                         struct weft_offers *offers);
+
+    /**
+     * Write the steps of layout->rank. Pure, and @p layout is otherwise that of the last offer().
+     * NULL in a component that runs its calls itself.
+     */
+    void (*plan)(void *context, const struct weft_layout *layout, int algorithm,
+                 const struct weft_call *call, struct weft_plan *plan);
+
+    /* The rest is for a component without plan(). A context runs one call at a time. */
+
+    /** Collective, during creation. The layout and accelerator stay valid until close(). */
+    weft_status (*attach)(void *context, struct weft_team *team, const struct weft_accel_ops *accel,
+                          void *accel_context);
+
+    /** @p call stays valid until the call ends. */
+    void (*start)(void *context, int algorithm, const struct weft_call *call);
+
+    /** Never blocks, and does a bounded amount of work. WEFT_IN_PROGRESS until the call ends. */
+    weft_status (*progress)(void *context, struct weft_progress *progress);
+
+    /** The call has failed and its buffers go back to the user. No call follows. May be NULL. */
+    void (*cancel)(void *context);
+
+    /* On a GPU, these two take the place of the last three. */
+
+    /** Launch the call's kernels. They may be captured, and then run any number of times. */
+    weft_status (*enqueue)(void *context, int algorithm, const struct weft_call *call,
+                           weft_stream stream);
+
+    /**
+     * On another thread, with no call to the driver: WEFT_IN_PROGRESS if a kernel has long been
+     * waiting, and an error if one has given up. Either fills @p wait.
+     */
+    weft_status (*watch)(void *context, struct weft_kernel_wait *wait);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,50 @@
+/* What Weft has found and chosen, as JSON text. Release each result with free(). */
+#ifndef WEFT_INSPECT_H
+#define WEFT_INSPECT_H
+
+#include <weft/weft.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** The components and settings that a communicator made now would see. */
+WEFT_EXPORT weft_status weft_inspect_runtime(char **json);
+
+/** The JSON Schema of configuration files, for the components found. */
+WEFT_EXPORT weft_status weft_inspect_schema(char **json);
+
+/** The accelerator, algorithms and links of @p comm, which must be idle. */
+WEFT_EXPORT weft_status weft_inspect_comm(weft_comm *comm, char **json);
+
+/** The communicators of another process of this user, or of this one. They may be busy. */
+WEFT_EXPORT weft_status weft_inspect_process(int pid, char **json);
+
+/** This machine if @p file is NULL, or else the one that the XML file describes. */
+WEFT_EXPORT weft_status weft_inspect_topology(const char *file, char **json);
+
+#define WEFT_QUESTION_SEND_RECV (-1)
+
+struct weft_question {
+    size_t size;    /* sizeof(struct weft_question) */
+    int collective; /* an enum weft_collective of weft/coll.h, or WEFT_QUESTION_SEND_RECV */
+    weft_datatype type;
+    weft_red_op op;
+    size_t bytes; /* of a rank's larger buffer */
+    int rank, nranks, nhosts;
+    const char *topology_file; /* NULL for this machine */
+    int on_host;               /* the buffers are, even if there are GPUs */
+    int grouped;
+};
+
+/** The algorithm, transports and NICs that such a call would get, and why the others lose. */
+WEFT_EXPORT weft_status weft_inspect_choice(const struct weft_question *question, char **json);
+
+/** Check one configuration file by itself. Warnings go to the log. */
+WEFT_EXPORT weft_status weft_check_config(const char *path);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
