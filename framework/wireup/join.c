@@ -193,8 +193,14 @@ void weft_wireup_fail(struct weft_wireup *wireup, weft_status status)
         struct weft_frame_header header = { .kind = WEFT_FRAME_FAILED,
                                             .tag = status,
                                             .bytes = (uint32_t)strlen(report) };
-        if (visit(wireup, header, report, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK)
+        struct weft_join join = { .nranks = wireup->setup.nranks };
+        if (visit(wireup, header, report, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK) {
             free(reply);
+            /* This tells it how many ranks must hear of the failure before it may close. */
+            header = (struct weft_frame_header){ .kind = WEFT_FRAME_JOIN, .bytes = sizeof(join) };
+            if (visit(wireup, header, &join, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK)
+                free(reply);
+        }
     }
     weft_fail(status, 0, "%s", cause);
 }

@@ -6,6 +6,12 @@
 #include "fuzz/fuzz.h"
 #include "wireup/id.h"
 
+/* Under a sanitizer, allocating the real limit would take all the time. */
+#include "wireup/channel.h"
+#undef WEFT_MAX_FRAME_BYTES
+#define WEFT_MAX_FRAME_BYTES (1U << 16)
+#include "wireup/channel.c" /* NOLINT(bugprone-suspicious-include) */
+
 /* The decoders are private to their files. */
 #define weft_rendezvous_open open_rendezvous
 #define hear hear_visitor

@@ -11,4 +11,4 @@ $(TESTS)/doubles/libgpu.so: $(call objects,$(call sources_in,tests/doubles/gpu c
 GPU ?= $(if $(wildcard /dev/kfd),hip,cuda)
 .PHONY: test-gpu
 test-gpu: test-programs
-	TEST_GPU=$(GPU) $(TESTS)/weft-tests $(or $(ONLY),gpu_)
+	TEST_GPU=$(GPU) $(TESTS)/weft-tests $(or $(ONLY),gpu_bed gpu_stress gpu_faults)
