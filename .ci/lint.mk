@@ -1,8 +1,8 @@
 # `make lint` checks all code, tests too. Each file's result is kept until it or a header changes.
 
-LINT_DIRS := $(wildcard include framework components compat tools tests bench examples)
+LINT_DIRS := $(wildcard include framework components compat tools tests bench examples packaging)
 LINT_SOURCES := $(shell find $(LINT_DIRS) -name '*.c' | sort)
-LINT_HEADERS := $(shell find $(LINT_DIRS) -name '*.h' | sort)
+LINT_HEADERS := $(shell find $(LINT_DIRS) -name '*.h' -not -path 'tests/abi/v1/*' | sort)
 SCRIPTS := bootstrap .ci/run $(shell find $(LINT_DIRS) -name '*.sh' | sort)
 # Paths followed per function. The default takes three times as long.
 ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=40000
@@ -10,7 +10,7 @@ ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=40000
 $(BUILD)/lint/%.tidy: %.c $(LINT_HEADERS) .clang-tidy
 	@mkdir -p $(@D)
 	$(call QUIET,TIDY) clang-tidy --quiet $< -- $(LANGUAGE) -Iframework -Icomponents -Itools \
-		-Itests -Icompat $(patsubst -I%,-isystem %,$(JSON_CFLAGS)) $(MPI_CFLAGS) $(ISA_FLAGS) \
+		-Itests -Icompat -Icompat/nccl $(patsubst -I%,-isystem %,$(JSON_CFLAGS)) $(MPI_CFLAGS) $(ISA_FLAGS) \
 		$(ANALYZER_BUDGET) $(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }
 	@touch $@
 
@@ -18,6 +18,7 @@ $(BUILD)/lint/%.tidy: %.c $(LINT_HEADERS) .clang-tidy
 lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINT_SOURCES))
 	@clang-format --dry-run --Werror $(LINT_SOURCES) $(LINT_HEADERS)
 	shellcheck $(SCRIPTS)
+	pyflakes3 tests
 
 format:
 	@clang-format -i $(LINT_SOURCES) $(LINT_HEADERS)

@@ -31,7 +31,11 @@ $(TESTS)/weft:
 	@mkdir -p $(@D)
 	@ln -sfn ../lib/weft $@
 
-.PHONY: test test-programs
+.PHONY: test test-programs test-install test-all
 test-programs: $(TESTS)/weft-tests $(TEST_NEEDS)
 test: test-programs
 	$(TESTS)/weft-tests $(ONLY)
+test-install:
+	tests/install/run.sh
+test-all: test-programs
+	tests/all.sh $(BUILD)

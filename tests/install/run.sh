@@ -44,4 +44,6 @@ for prefix in "$PWD/from-git" "$PWD/from-package/usr"; do
     cmake -S . -B "$prefix/vendor" -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
     cmake --build "$prefix/vendor" >/dev/null
     grep -q 'weft doctor' "$prefix/share/man/man1/weft.1"
+    echo "ok   install.${prefix#"$PWD"/}"
 done
+echo "2 passed, 0 failed, 0 skipped"

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# usage: all.sh BUILD
+# Runs everything that needs no GPU, and ends with one count.
+set -uo pipefail
+log=$1/tests/all.log
+
+part() {
+    "$@" || echo "FAIL $* ended with status $?"
+}
+
+{
+    part "$1/tests/weft-tests"
+    part tests/lab/boot.sh "$1" tests/lab/suite.sh
+    part tests/install/run.sh
+} 2>&1 | tee "$log"
+awk '/^[0-9]+ passed, / { passed += $1; failed += $3; skipped += $5 } /^FAIL .* with status/ { broken++ }
+    END { failed = failed ? failed : broken
+          printf "\n%d passed, %d failed, %d skipped\n", passed, failed, skipped; exit failed > 0 }' "$log"
