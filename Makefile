@@ -10,7 +10,7 @@ PKG_CONFIG ?= pkg-config
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wno-format-nonliteral -Wno-format-truncation -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer)
+	-fno-omit-frame-pointer) $(if $(filter thread,$(SANITIZE)),-Wno-tsan)
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude
 COMPILE = $(CC) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) -fPIC -fvisibility=hidden -pthread \
 	$(WARNINGS) $(CFLAGS) $(SANITIZERS) $(EXTRA_CFLAGS) -MMD -MP

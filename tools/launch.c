@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +51,22 @@ static int await_all(pid_t *children, int count, bool stopping)
     return result;
 }
 
+/*
+ * Left alone, the kernel starts several ranks on one core and takes milliseconds to part them.
+ * Every nth CPU keeps the two threads of a core with one rank.
+ */
+static void take_own_cpus(int rank, int nranks)
+{
+    cpu_set_t cpus;
+
+    if (sched_getaffinity(0, sizeof(cpus), &cpus) != 0 || CPU_COUNT(&cpus) < nranks)
+        return;
+    for (size_t cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &cpus) && seen++ % (size_t)nranks != (size_t)rank)
+            CPU_CLR(cpu, &cpus);
+    sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
 /* The id is made after the last fork, so that no child starts as the copy of a threaded process. */
 static int launch_local(int nranks, rank_main *run, const void *argument)
 {
@@ -70,6 +87,7 @@ static int launch_local(int nranks, rank_main *run, const void *argument)
         if (children[self.rank] != 0)
             continue;
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        take_own_cpus(self.rank, nranks);
         free(children);
         close(ids[1]);
         bool has_id = read(ids[0], &self.id, sizeof(self.id)) == sizeof(self.id);

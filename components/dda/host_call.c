@@ -138,6 +138,7 @@ static void begin_round(struct dda_host *host, bool personal)
 static void publish(const struct dda_host *host, struct dda_slot *slot)
 {
     slot->signature = host->call->signature;
+    DDA_TELL_SANITIZER(release, &host->peers.of[own_rank(host)], &slot->round);
     atomic_store_explicit(&slot->round, host->round, memory_order_release);
 }
 
@@ -153,6 +154,7 @@ static weft_status await_round(struct dda_host *host, struct weft_progress *prog
             progress->mismatch = true;
             return WEFT_INVALID_USAGE;
         }
+        DDA_TELL_SANITIZER(acquire, &host->peers.of[peer], &slot->round);
         __builtin_prefetch((const char *)slot + 64);
     }
     return WEFT_OK;
@@ -462,8 +464,10 @@ static weft_status read_inputs(struct dda_host *host, struct weft_progress *prog
     }
     if (status == WEFT_OK)
         status = host->reduces ? reduce_inputs(host, progress) : copy_inputs(host, progress);
-    if (shares_process)
+    if (shares_process) {
+        DDA_TELL_SANITIZER(release, &host->peers.of[own_rank(host)], &board->reading);
         atomic_store_explicit(&board->reading, false, memory_order_release);
+    }
     atomic_thread_fence(memory_order_acquire);
     return status == WEFT_OK && host->any_direct ? check_not_abandoned(host, progress) : status;
 }
@@ -473,9 +477,12 @@ void dda_host_cancel(void *context)
     const struct dda_host *host = context;
 
     host->peers.of[own_rank(host)].board->abandoned = true;
-    for (int rank = 0; rank < rank_count(host); rank++)
-        while (host->peers.of[rank].same_process && host->peers.of[rank].board->reading)
+    for (int rank = 0; rank < rank_count(host); rank++) {
+        const struct dda_peer *peer = &host->peers.of[rank];
+        while (peer->same_process && peer->board->reading)
             sched_yield();
+        DDA_TELL_SANITIZER(acquire, peer, &peer->board->reading);
+    }
 }
 
 static void copy_share(const struct dda_host *host, int rank)

@@ -17,7 +17,7 @@
 
 struct greeting {
     int64_t pid;
-    uint64_t cookie_address, cookie;
+    uint64_t board, cookie_address, cookie;
     int64_t error; /* of this rank's trial reads */
 };
 
@@ -53,7 +53,9 @@ static int try_reading(const struct dda_peers *peers, const struct greeting *all
 static weft_status probe_single_copy(struct dda_peers *peers, struct weft_team *team, bool wanted)
 {
     const struct weft_layout *layout = peers->layout;
-    struct greeting own = { .pid = getpid(), .cookie_address = (uintptr_t)&own.cookie };
+    struct greeting own = { .pid = getpid(),
+                            .board = (uintptr_t)peers->of[layout->rank].board,
+                            .cookie_address = (uintptr_t)&own.cookie };
     struct greeting *all = calloc((size_t)layout->nranks, sizeof(*all));
     int error = 0;
 
@@ -64,6 +66,7 @@ static weft_status probe_single_copy(struct dda_peers *peers, struct weft_team *
     weft_status status = team->all_gather(team, &own, all, sizeof(own));
     for (int rank = 0; rank < layout->nranks; rank++) {
         peers->of[rank].pid = (pid_t)all[rank].pid;
+        peers->of[rank].board_at_home = as_pointer(all[rank].board);
         peers->of[rank].same_process = layout->process_of[rank] == layout->process_of[layout->rank];
     }
     if (status == WEFT_OK) {

@@ -14,6 +14,7 @@ struct dda_mapping {
 
 struct dda_peer {
     struct dda_board *board;
+    const char *board_at_home; /* where its owner has it */
     pid_t pid;
     bool same_process;
     struct dda_mapping *mappings; /* a cache, indexed by id */
@@ -36,6 +37,19 @@ struct dda_peers {
     struct dda_mapping *mappings;
     struct dda_peer *of; /* by rank, this one's included */
 };
+
+/*
+ * ThreadSanitizer pairs a release with an acquire by address, and each rank of a process maps a
+ * board at its own. So both are told to it once more, at the owner's.
+ */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define DDA_TELL_SANITIZER(order, peer, flag)                                                      \
+    if ((peer)->same_process)                                                                      \
+    __tsan_##order((char *)(peer)->board_at_home + ((char *)(flag) - (char *)(peer)->board))
+#else
+#define DDA_TELL_SANITIZER(order, peer, flag) (void)0
+#endif
 
 /** Collective. The caller has set the first four members; close it even after a failure. */
 weft_status dda_peers_open(struct dda_peers *peers, const struct dda_config *config,

@@ -7,8 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#define WEFT_HISTORY_LENGTH 2048 /* calls are kept as they are queued, and a GPU's queue is deep   \
-                                  */
+/* Calls are kept as they are queued, and a GPU's queue is deep. */
+#define WEFT_HISTORY_LENGTH 2048
 
 struct weft_record {
     uint64_t sequence; /* from 1 */
@@ -18,7 +18,22 @@ struct weft_record {
     uint8_t choice; /* which of the collective's offers */
 };
 
-#define WEFT_RECORD_WORDS (sizeof(struct weft_record) / sizeof(uint64_t))
+#define WEFT_RECORD_WORDS 3
+
+/* By arithmetic: loading a word that was just stored in pieces would stall a short call. */
+static inline uint64_t weft_record_shape(const struct weft_record *record)
+{
+    return (uint64_t)(uint32_t)record->root << 32 | (uint32_t)record->collective << 24 |
+           (uint32_t)record->type << 16 | (uint32_t)record->op << 8 | record->choice;
+}
+
+/* The three products do not wait for each other. */
+static inline uint32_t weft_record_signature(const struct weft_record *record)
+{
+    uint64_t sum = record->sequence * 0x9e3779b97f4a7c15U + record->count * 0xc2b2ae3d27d4eb4fU +
+                   weft_record_shape(record) * 0xd6e8feb86659fd93U;
+    return (uint32_t)(sum ^ sum >> 32);
+}
 
 /*
  * One writer. Word 0 of a slot is its record's sequence, and is 0 while the rest is rewritten, so a
@@ -32,13 +47,14 @@ struct weft_history {
 static inline void weft_history_add(struct weft_history *history, const struct weft_record *record)
 {
     _Atomic uint64_t *slot = history->slots[record->sequence % WEFT_HISTORY_LENGTH];
-    uint64_t words[WEFT_RECORD_WORDS];
 
-    memcpy(words, record, sizeof(words));
     atomic_store_explicit(&slot[0], 0, memory_order_relaxed);
-    for (size_t i = WEFT_RECORD_WORDS; i-- > 0;)
-        atomic_store_explicit(&slot[i], words[i], memory_order_release);
+    atomic_store_explicit(&slot[2], weft_record_shape(record), memory_order_release);
+    atomic_store_explicit(&slot[1], record->count, memory_order_release);
+    atomic_store_explicit(&slot[0], record->sequence, memory_order_release);
     atomic_store_explicit(&history->latest, record->sequence, memory_order_release);
+    /* A store that missed the cache would hold back the call's flag, which comes after it. */
+    __builtin_prefetch(history->slots[(record->sequence + 3) % WEFT_HISTORY_LENGTH], 1);
 }
 
 /** False if the call has not been made yet, or is no longer kept. */
@@ -50,7 +66,13 @@ static inline bool weft_history_find(const struct weft_history *history, uint64_
 
     for (size_t i = 0; i < WEFT_RECORD_WORDS; i++)
         words[i] = atomic_load_explicit(&slot[i], memory_order_acquire);
-    memcpy(record, words, sizeof(words));
+    *record = (struct weft_record){ .sequence = words[0],
+                                    .count = words[1],
+                                    .root = (int32_t)(words[2] >> 32),
+                                    .collective = (uint8_t)(words[2] >> 24),
+                                    .type = (uint8_t)(words[2] >> 16),
+                                    .op = (uint8_t)(words[2] >> 8),
+                                    .choice = (uint8_t)words[2] };
     return sequence && words[0] == sequence && slot[0] == sequence;
 }
 

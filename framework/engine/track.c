@@ -1,7 +1,6 @@
 #include "engine/track.h"
 
 #include "base/clock.h"
-#include "base/hash.h"
 #include "engine/arguments.h"
 #include "engine/relay.h"
 
@@ -18,16 +17,12 @@ void weft_task_sign(struct weft_task *task)
                                   .type = (uint8_t)call->type,
                                   .op = (uint8_t)call->op,
                                   .choice = task->choice ? (uint8_t)(task->choice - best) : 0 };
-    uint64_t words[WEFT_RECORD_WORDS];
-    uint64_t hash = 0;
 
+    call->signature = 0;
     if (comm->runtime->core.diagnose) {
         weft_history_add(&comm->dashboard->history, &record);
-        memcpy(words, &record, sizeof(words));
-        for (size_t i = 0; i < WEFT_RECORD_WORDS; i++)
-            hash = weft_hash_mix(hash, words[i]);
+        call->signature = weft_record_signature(&record);
     }
-    call->signature = (uint32_t)hash;
     call->sequence = (uint32_t)record.sequence;
     task->record = record;
     if (task->choice)

@@ -12,13 +12,9 @@
 
 struct visitor {
     struct weft_channel channel;
-    int rank; /* or one of the two below */
+    int rank;        /* -1 until it is heard */
+    bool is_courier; /* our own connection, which takes the table to rank 0 */
     bool answered;
-};
-
-enum {
-    COURIER = -1, /* our own connection, which takes the table to rank 0 */
-    UNHEARD = -2,
 };
 
 struct rendezvous {
@@ -115,14 +111,16 @@ static bool serve(struct rendezvous *self, struct visitor *visitor)
 {
     struct weft_frame *frame;
     weft_status status;
+    bool carries_table = visitor->is_courier;
 
+    /* Rank 0 tells its news to every connection, the courier's too. That makes no visitor of it. */
     while ((status = weft_channel_pump(&visitor->channel, &frame)) == WEFT_OK) {
-        hear(self, visitor, frame);
+        if (!carries_table)
+            hear(self, visitor, frame);
         free(frame);
-        if (answer(self, visitor) != WEFT_OK)
+        if (!carries_table && answer(self, visitor) != WEFT_OK)
             return false;
     }
-    bool carries_table = visitor->rank == COURIER;
     bool over = visitor->answered && weft_channel_is_flushed(&visitor->channel);
     if (carries_table && over)
         self->table_delivered = true;
@@ -141,7 +139,7 @@ static void send_table(struct rendezvous *self)
         .bytes = (uint32_t)((size_t)self->nranks * sizeof(*self->table)),
     };
 
-    *courier = (struct visitor){ .rank = COURIER, .answered = true };
+    *courier = (struct visitor){ .rank = -1, .is_courier = true, .answered = true };
     self->table_sent = true;
     weft_status status = weft_channel_dial(&courier->channel, &self->table[0]);
     if (status == WEFT_OK)
@@ -157,7 +155,7 @@ static void step(struct rendezvous *self)
     while (self->nvisitors < MAX_VISITORS - 1 &&
            weft_listener_accept(self->listener, &fd) == WEFT_OK) {
         struct visitor *visitor = &self->visitors[self->nvisitors++];
-        *visitor = (struct visitor){ .rank = UNHEARD };
+        *visitor = (struct visitor){ .rank = -1 };
         weft_channel_adopt(&visitor->channel, fd);
     }
     for (int i = 0; i < self->nvisitors;) {

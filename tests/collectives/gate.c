@@ -19,8 +19,10 @@ struct row {
 
 static bool goes_to_dda(const struct row *row)
 {
+    int host_of[512] = { [1] = row->two_hosts };
     struct weft_layout layout = { .size = sizeof(layout),
                                   .nranks = row->nranks ? row->nranks : 8,
+                                  .host_of = host_of,
                                   .nhosts = 1 + row->two_hosts,
                                   .arch = row->arch,
                                   .host_memory = strcmp(row->arch, "host") == 0,

@@ -92,8 +92,9 @@ static void closes_null_unused_and_busy_links(const struct net *net)
 
 static void carries_every_size(const struct net *net)
 {
-    static const size_t sizes[] = { 0,    1,    15,   16,    17,    64,     127,     129,     1024,
-                                    4097, 8191, 8192, 16384, 65537, 262144, 1 << 20, 16 << 20, 64 << 20 };
+    static const size_t sizes[] = { 0,     1,     15,     16,      17,       64,
+                                    127,   129,   1024,   4097,    8191,     8192,
+                                    16384, 65537, 262144, 1 << 20, 16 << 20, 64 << 20 };
     struct link_pair pair = pair_connect(net);
 
     for (size_t i = 0; i < LENGTH(sizes) - !net->subject->thorough; i++)
@@ -181,8 +182,9 @@ static void refuses_too_wide_a_receive(const struct net *net)
     void *request = NULL;
 
     if (pair.recv)
-        CHECK_STATUS(net->ops->recv(pair.recv, WEFT_NET_MAX_RECVS + 1, none, bytes, tags, none, &request),
-                     WEFT_INTERNAL_ERROR);
+        CHECK_STATUS(
+            net->ops->recv(pair.recv, WEFT_NET_MAX_RECVS + 1, none, bytes, tags, none, &request),
+            WEFT_INTERNAL_ERROR);
     pair_close(&pair);
 }
 
@@ -250,11 +252,13 @@ static void registers_again_and_refuses_null(const struct net *net)
     for (int round = 0; link && round < 50; round++) {
         for (int i = 0; i < 3; i++)
             REQUIRE_OK(net->ops->register_memory(link, buffer + (i == 2 ? 5000 : 0),
-                                                 i == 2 ? 10 : sizeof(buffer), WEFT_MEMORY_HOST, &regions[i]));
+                                                 i == 2 ? 10 : sizeof(buffer), WEFT_MEMORY_HOST,
+                                                 &regions[i]));
         for (int i = 0; i < 3; i++)
             CHECK_STATUS(net->ops->deregister_memory(link, regions[(i + round) % 3]), WEFT_OK);
     }
-    CHECK(!link || net->ops->register_memory(link, NULL, 4096, WEFT_MEMORY_HOST, regions) != WEFT_OK);
+    CHECK(!link ||
+          net->ops->register_memory(link, NULL, 4096, WEFT_MEMORY_HOST, regions) != WEFT_OK);
     CHECK(!link || net->ops->deregister_memory(link, NULL) == WEFT_OK);
     pair_transfer(&pair, 4096);
     pair_close(&pair);
@@ -271,7 +275,8 @@ static void flushes_what_it_has_received(const struct net *net)
         message_add(&both[1], round % 10 ? 4096 : 0, 0, 3);
         messages_finish(both, 2);
         if (pair.recv) {
-            REQUIRE_OK(net->ops->flush(pair.recv, 1, recv->data, recv->moved, recv->regions, &recv->request));
+            REQUIRE_OK(net->ops->flush(pair.recv, 1, recv->data, recv->moved, recv->regions,
+                                       &recv->request));
             CHECK(recv->moved[0] || !recv->request);
             recv->done = !recv->request;
             messages_finish(recv, 1);

@@ -29,10 +29,9 @@ bool test_check(bool holds, const char *file, int line, const char *format, ...)
 
 bool test_check_status(weft_status got, weft_status wanted, const char *file, int line)
 {
-    return got == wanted ||
-           test_check(false, file, line, "the result is \"%s\", not \"%s\"%s%s",
-                      weft_get_error_string(got), weft_get_error_string(wanted), got ? ": " : "",
-                      got ? weft_get_last_error(NULL) : "");
+    return got == wanted || test_check(false, file, line, "the result is \"%s\", not \"%s\"%s%s",
+                                       weft_get_error_string(got), weft_get_error_string(wanted),
+                                       got ? ": " : "", got ? weft_get_last_error(NULL) : "");
 }
 
 void test_stop(void)
