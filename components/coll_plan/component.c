@@ -123,7 +123,7 @@ static uint64_t largest_call(const struct plans *plans, const struct algorithm *
                              int nranks, size_t scratch_bytes)
 {
     uint64_t most = (uint64_t)plans->hosts.most;
-    uint64_t blocks = (uint64_t)nranks;
+    uint64_t blocks = (uint64_t)MAX(nranks, 1);
 
     if (!algorithm->scratch)
         return WEFT_SIZE_UNLIMITED;

@@ -128,7 +128,7 @@ static inline void pipeline(struct planner *p, int slots)
     size_t bytes = MIN(p->plan->message_bytes, p->plan->scratch_bytes / (size_t)MAX(slots, 1));
 
     bytes -= bytes > 64 ? bytes % 64 : 0;
-    p->plan->slice = bytes / p->slot_size;
+    p->plan->slice = bytes / MAX(p->slot_size, 1);
 }
 
 static inline struct weft_place slot(const struct planner *p, int number, bool partial)

@@ -47,8 +47,7 @@ static uint64_t one_shot_max(const struct dda_config *config, const struct weft_
     return layout->host_memory ? MAX(256, 8192 / beyond_two) : (3U << 19) / beyond_two;
 }
 
-/* The setting counts what a rank receives, of which weft_call_bytes() is at times one peer's part.
- */
+/* The setting counts what a rank receives, of which weft_call_bytes() may be one peer's part. */
 static uint64_t flagged_max(const struct dda_config *config, enum weft_collective collective,
                             int nranks)
 {

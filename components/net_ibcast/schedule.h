@@ -1,5 +1,4 @@
-/* The scheduler as the verbs core and the inspection interface see it, with its settings and log.
- */
+/* The scheduler as the verbs core and weft/cast.h see it, with its settings and log. */
 #ifndef WEFT_IBCAST_SCHEDULE_H
 #define WEFT_IBCAST_SCHEDULE_H
 

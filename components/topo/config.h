@@ -60,8 +60,7 @@ struct rules {
 
 extern const struct weft_param topo_params[];
 
-/** A bad value fails, unless it is in one of NCCL's variables: then it warns and counts as unset.
- */
+/** A bad value fails, unless it is in an NCCL variable: then it warns and counts as unset. */
 weft_status topo_read_rules(const struct weft_services *services, const struct topo_config *config,
                             struct rules *rules);
 

@@ -185,7 +185,7 @@ static struct element *add_net(struct document *document, const struct weft_topo
 
 void document_use_ports(struct document *document, const struct weft_topo_job *job)
 {
-    if (!job->ports)
+    if (!job->ports || !document->root)
         return;
     for (struct element *each = document->root; each; each = element_after(each))
         if (each->tag == TAG_NET)
@@ -208,12 +208,13 @@ void document_use_ports(struct document *document, const struct weft_topo_job *j
     }
 }
 
-/* A sandbox may hide the PCI bus. The job's GPU exists all the same, though its place is unknown.
- */
+/* A sandbox may hide the PCI bus. The job's GPU exists all the same, in a place unknown. */
 static struct element *add_unseen_gpu(struct document *document, struct element *pci,
                                       const char *bus_id)
 {
     document->services->log(WEFT_LOG_INFO, "%s shows no GPU at %s", document->source, bus_id);
+    if (!document->root)
+        return NULL;
     if (!pci) {
         pci = document_add(document, document->root->first, TAG_PCI);
         document_set(document, pci, ATTR_BUSID, "%s", bus_id);

@@ -39,7 +39,7 @@ static void pass_through_gpu(struct search *search, const struct node *gpu)
     for (const struct link *link = gpu->links; link; link = link->next)
         if (link->type == PATH_FABRIC && link->to->kind == NODE_GPU)
             arrive(search, link->to, here, PATH_NVB, link->bandwidth);
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): machine_route frees the search's arrays */
 
 static void search_from(struct search *search, const struct node *source)
 {

@@ -4,8 +4,7 @@
 #include "comm/comm.h"
 #include "wireup/wireup.h"
 
-/** Collective: learn the layout, keep the components all ranks have, choose NICs, build the table.
- */
+/** Collective: learn the layout, keep the common components, choose NICs, build the table. */
 weft_status weft_agree(struct weft_comm *comm, struct weft_wireup *wireup);
 
 #endif

@@ -1,5 +1,4 @@
-/* What a job would choose, found by the code that creation runs, on a communicator with no ranks.
- */
+/* What a job would choose, found by creation's own code, on a communicator with no ranks. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>

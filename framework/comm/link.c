@@ -73,6 +73,8 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
 {
     const struct weft_placement *placement = comm->placement;
     struct weft_module *net = weft_net_between(comm, peer);
+    if (!net) /* creation fails for ranks with no net in common */
+        return NULL;
     int own = comm->layout.rank;
     const struct weft_nics *nics = weft_nics_on(comm, net);
     int theirs = placement->verdicts[peer].widths[weft_card_find(comm->nets_of[peer].names, net)];

@@ -5,8 +5,7 @@
 #include "engine/arguments.h"
 #include "engine/feeder.h"
 
-/* Memory that a graph allocates has no mapping until it runs, so a captured call is never refused.
- */
+/* A graph's own allocation has no mapping until it runs, so a captured call is never refused. */
 static weft_status check_reach(struct weft_task *task, uint64_t capture)
 {
     task->call.window = weft_window_at(task->comm, task->call.send);

@@ -56,8 +56,7 @@ static void copy_to_self(const struct weft_comm *comm, const struct weft_task *t
     }
 }
 
-/* With every rank serving its nearest peers first, the flows that hold slots always have partners.
- */
+/* Every rank serves its nearest peers first, so flows that hold slots always have partners. */
 static int nearest_first(const void *left, const void *right)
 {
     const struct weft_p2p_flow *a = left;

@@ -196,6 +196,7 @@ void weft_wireup_fail(struct weft_wireup *wireup, weft_status status)
         struct weft_join join = { .nranks = wireup->setup.nranks };
         if (visit(wireup, header, report, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK) {
             free(reply);
+            reply = NULL;
             /* This tells it how many ranks must hear of the failure before it may close. */
             header = (struct weft_frame_header){ .kind = WEFT_FRAME_JOIN, .bytes = sizeof(join) };
             if (visit(wireup, header, &join, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK)

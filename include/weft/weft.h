@@ -141,8 +141,7 @@ WEFT_EXPORT weft_status weft_comm_init_rank(weft_comm **comm, int nranks, weft_u
 WEFT_EXPORT weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique_id id,
                                                    int rank, const weft_config *config);
 
-/** Every rank passes the same @p nids ids. One serves any number of ranks, so the rest are closed.
- */
+/** Every rank passes the same @p nids ids. One serves all ranks, so the rest are closed. */
 WEFT_EXPORT weft_status weft_comm_init_rank_scalable(weft_comm **comm, int nranks, int rank,
                                                      int nids, const weft_unique_id ids[],
                                                      const weft_config *config);

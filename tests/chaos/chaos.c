@@ -148,8 +148,8 @@ static void play(struct rank *self)
 static void give_up(int signal)
 {
     (void)signal;
-    CHECKF(false, "a rank hangs, with %s",
-           getenv("ROUND")); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): the rank is lost either way */
+    CHECKF(false, "a rank hangs, with %s", getenv("ROUND"));
     _exit(EXIT_FAILURE);
 }
 

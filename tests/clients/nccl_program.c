@@ -8,7 +8,7 @@
     (failures += !(condition) && printf("line %d: %s\n", __LINE__, ncclGetLastError(NULL)))
 #define ON_ALL(call)                                                                               \
     for (int rank = ncclGroupStart(); rank < RANKS; rank++)                                        \
-        call;                                                                                      \
+        (call);                                                                                    \
     EXPECT(ncclGroupEnd() == ncclSuccess)
 
 ncclResult_t ncclDevCommCreate(ncclComm_t comm, const void *requirements, void *made);
@@ -19,9 +19,9 @@ int main(void)
                          .netName = "past its size" };
     ncclSimInfo_t estimate = NCCL_SIM_INFO_INITIALIZER;
     int values[RANKS][RANKS] = { { 1, 2, 3 }, { 4, 5, 6 }, { 7, 8, 9 } };
-    int results[RANKS][RANKS];
-    ncclComm_t comms[RANKS];
-    ncclComm_t parts[RANKS];
+    int results[RANKS][RANKS] = { { 0 } };
+    ncclComm_t comms[RANKS] = { NULL };
+    ncclComm_t parts[RANKS] = { NULL };
     int failures = 0;
     int number = 0;
 

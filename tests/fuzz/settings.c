@@ -1,4 +1,5 @@
 /* A configuration file, against the parameters of every component. */
+#include "base/log.h"
 #include "fuzz/fuzz.h"
 #include "loader/runtime.h"
 

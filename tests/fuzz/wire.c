@@ -66,7 +66,7 @@ static void feed_control(const uint8_t *data, size_t size)
 static void feed_rendezvous(const uint8_t *data, size_t size)
 {
     static struct rendezvous self;
-    struct visitor visitor = { .channel.fd = socket_with(data, size), .rank = UNHEARD };
+    struct visitor visitor = { .channel.fd = socket_with(data, size), .rank = -1 };
 
     memset(&self, 0, sizeof(self));
     serve_visitor(&self, &visitor);

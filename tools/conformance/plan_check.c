@@ -95,8 +95,7 @@ static size_t count_in_slice(const struct step *step)
     return MIN(step->count - MIN(run.start, step->count), run.slice);
 }
 
-/* The elements of a step's destination, which is operand -1, or of a source. NULL if out of bounds.
- */
+/* The elements of a step's destination (operand -1) or of a source. NULL if out of bounds. */
 static struct value *locate(int rank, const struct step *step, int operand)
 {
     struct player *self = &run.players[rank];
@@ -180,8 +179,7 @@ static void deliver(int rank, struct step *recv)
         assign(&to[i], from[i]);
 }
 
-/* In three passes over the ranks: start the steps, deliver the messages, and look for spare ones.
- */
+/* In three passes over the ranks: start the steps, deliver the messages, and seek spare ones. */
 static void run_stage(int stage)
 {
     run.turn++;

@@ -80,8 +80,8 @@ static int choose_device(const struct bench *bench)
                       ops->fuse(bench->instance->context, count, members, members) == WEFT_OK))
         return members[0];
     usage_error("cannot fuse %s: %s", bench->options->device,
-                ops->fuse && !*name ? weft_get_last_error(NULL)
-                                    : "the component fuses no such list");
+                ops->fuse && name && !*name ? weft_get_last_error(NULL)
+                                            : "the component fuses no such list");
     return -1;
 }
 

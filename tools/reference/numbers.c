@@ -49,7 +49,7 @@ static double decode_narrow(const struct narrow *format, uint64_t bits)
     uint64_t sign = (1ULL << format->bits) / 2;
     uint64_t unit = 1ULL << format->mantissa;
     uint64_t fraction = bits % unit;
-    int exponent = (int)(bits % sign / unit);
+    int exponent = (int)((bits & (sign - 1)) / unit);
 
     double magnitude = ldexp((double)(exponent ? unit + fraction : fraction),
                              (exponent ? exponent : 1) - format->bias - format->mantissa);

@@ -131,8 +131,7 @@ weft_status gpu_end(void *context, weft_stream stream)
     return gpu_check(gpu, error, "mark the end of a call");
 }
 
-/* Loading a kernel can wait for the whole GPU, so it is done at creation and never beside a launch.
- */
+/* Loading a kernel can wait for the whole GPU, so it is done at creation, never beside a launch. */
 static int find_kernel(struct gpu *gpu, const char *name, void **function)
 {
     size_t index = 0;

@@ -1,5 +1,4 @@
-/* A stream is a thread. A graph is its operations in the order of capture, replayed on one stream.
- */
+/* A stream is a thread. A graph is its operations as captured, replayed on one stream. */
 #pragma GCC diagnostic ignored "-Wunused-parameter" /* the signatures are not ours to choose */
 #include <pthread.h>
 #include <sched.h>

@@ -1,5 +1,4 @@
-/* Reliable connections whose work is done as it is posted, with every key, range and path checked.
- */
+/* Connections whose work is done as it is posted, with every key, range and path checked. */
 #include "doubles/verbs/internal.h"
 
 #define MAX_OBJECTS 65536

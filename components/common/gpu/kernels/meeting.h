@@ -96,8 +96,7 @@ INLINE bool clean_if_due(call *c, uint64_t round)
     return true;
 }
 
-/* With @p release, whoever sees the header also sees what the block wrote before it synchronized.
- */
+/* With @p release, whoever sees the header sees what the block wrote before it synchronized. */
 INLINE void send_headers(call *c, uint64_t round, bool release)
 {
     for (uint32_t i = THREADS - 1 - thread_index(); i < c->nranks * GPU_HEADER_WORDS;
@@ -148,6 +147,7 @@ INLINE void await_headers(call *c, struct meeting *meeting, uint64_t round, bool
         struct patience patience = { 0, 0 };
         uint64_t got;
 
+        /* NOLINTNEXTLINE(bugprone-branch-clone): the two loads differ on a GPU */
         while (!has_flag(got = acquire ? load_acquire(&bank->headers[peer][index])
                                        : load_relaxed(&bank->headers[peer][index]),
                          round))

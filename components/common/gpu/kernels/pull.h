@@ -131,8 +131,7 @@ INLINE void learn_access(call *c, struct walk *walk)
         walk->chunk = DIRECT_CHUNK_BYTES;
 }
 
-/* The tables in the meeting are rewritten only after a synchronization that follows their last use.
- */
+/* The meeting's tables are rewritten only after a synchronization that follows their last use. */
 INLINE bool pull_chunk(call *c, struct walk *walk, bool is_first)
 {
     struct meeting *meeting = walk->meeting;

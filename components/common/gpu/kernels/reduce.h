@@ -1,5 +1,4 @@
-/* Reductions, with the same bits as the host's. A lane is one element, widened to its accumulator.
- */
+/* Reductions, with the host's bits. A lane is one element, widened to its accumulator. */
 #ifndef WEFT_GPU_REDUCE_H
 #define WEFT_GPU_REDUCE_H
 
@@ -71,8 +70,8 @@ INLINE uint32_t round_off(uint32_t bits, uint32_t shift)
 INLINE uint32_t encode(struct format format, uint32_t value)
 {
     uint32_t magnitude = value & F32_NAN;
-    uint32_t shifter = (151 - format.bias - format.mantissa)
-                       << 23; /* leaves a subnormal, rounded */
+    /* Adding this leaves a subnormal, rounded. */
+    uint32_t shifter = (151 - format.bias - format.mantissa) << 23;
     uint32_t bits = magnitude >= (128 - format.bias) << 23
                         ? round_off(magnitude - ((127 - format.bias) << 23), 23 - format.mantissa)
                         : float_bits(as_float(magnitude) + as_float(shifter)) - shifter;
@@ -267,6 +266,32 @@ INLINE void load_batch(const struct gpu_reduction *reduction, uint32_t first, ui
             batch[k] = load_ragged(reduction->operands[first + k].data + at, left);
 }
 
+/* Most reductions are this one. Unrolled, and free of the other cases' branches, it is far sooner.
+ */
+INLINE void sum_whole_vectors(enum family family, const struct gpu_reduction *reduction)
+{
+    struct manner manner = { .family = family, .op = WEFT_SUM };
+    uint32_t bytes = (uint32_t)reduction->count * size_of(family);
+    uint32_t count = reduction->noperands;
+
+    for (uint32_t at = 16 * thread_index(); at < bytes; at += 16 * THREADS) {
+        uint64_t sums[16] = { 0 };
+        uint64_t values[16];
+        vec batch[WAYS] = { { 0 } };
+
+        for (uint32_t first = 0; first < count; first += WAYS) {
+            load_batch(reduction, first, at, 16, true, 0, batch);
+            UNROLLED
+            for (uint32_t k = 0; k < WAYS; k++) {
+                take_input(manner, reduction, first + k, batch[k], values);
+                if (first + k < count)
+                    fold(manner, first + k == 0, sums, values);
+            }
+        }
+        store(reduction->to + at, pack(manner, sums, true), 16);
+    }
+}
+
 INLINE void reduce_family(enum family family, const struct gpu_reduction *reduction, bool aligned,
                           bool has_partials)
 {
@@ -280,6 +305,11 @@ INLINE void reduce_family(enum family family, const struct gpu_reduction *reduct
     uint32_t bytes = (uint32_t)reduction->count * size;
     uint32_t count = reduction->noperands;
 
+    if ((family == FLOAT_32 || family == HALF || family == BFLOAT) && manner.op == WEFT_SUM &&
+        aligned && bytes % 16 == 0 && !wide && !(is_narrow(family) && reduction->partial)) {
+        sum_whole_vectors(family, reduction);
+        return;
+    }
     for (uint32_t at = 16 * thread_index(); at < bytes; at += 16 * THREADS) {
         uint32_t left = (uint32_t)smaller(bytes - at, 16);
         uint64_t sums[16] = { 0 };
