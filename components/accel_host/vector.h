@@ -190,7 +190,8 @@ INLINE void store_elements(weft_datatype type, void *to, vec value)
 {
 #if VECTOR_BYTES == 64
     if (type == WEFT_FLOAT16) {
-        _mm256_storeu_si256(to, _mm512_cvtps_ph((__m512)with_one_nan(type, value), 0));
+        _mm256_storeu_si256(to,
+                            _mm512_maskz_cvtps_ph(0xffff, (__m512)with_one_nan(type, value), 0));
         return;
     }
 #elif VECTOR_BYTES == 32

@@ -177,7 +177,8 @@ static weft_status agree_on_placement(struct weft_comm *comm, struct weft_wireup
 
 static void write_term(FILE *terms, const char *key, json_object *value)
 {
-    fprintf(terms, "\n%s\t%s\n", key, json_object_to_json_string(value));
+    fprintf(terms, "\n%s\t%s\n", key,
+            json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
     json_object_put(value);
 }
 

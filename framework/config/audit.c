@@ -49,7 +49,9 @@ static weft_status audit_version(const struct weft_entry *entry)
     return weft_fail(WEFT_INVALID_USAGE, 0,
                      "%s: version is %.40s, but this Weft reads format %d; upgrade Weft or correct "
                      "the file",
-                     entry->place, json_object_to_json_string(entry->value), WEFT_CONFIG_VERSION);
+                     entry->place,
+                     json_object_to_json_string_ext(entry->value, JSON_C_TO_STRING_NOSLASHESCAPE),
+                     WEFT_CONFIG_VERSION);
 }
 
 static bool names_component(const struct weft_entry *entry, const char *kinds)
@@ -76,9 +78,10 @@ static weft_status audit_entries(const struct weft_settings *settings, const cha
                 return WEFT_INVALID_USAGE;
         } else if (is_section(settings, entry->key)) {
             if (!json_object_is_type(entry->value, json_type_object))
-                return weft_fail(WEFT_INVALID_USAGE, 0, "%s: %s must be an object, not %.80s",
-                                 entry->place, entry->key,
-                                 json_object_to_json_string(entry->value));
+                return weft_fail(
+                    WEFT_INVALID_USAGE, 0, "%s: %s must be an object, not %.80s", entry->place,
+                    entry->key,
+                    json_object_to_json_string_ext(entry->value, JSON_C_TO_STRING_NOSLASHESCAPE));
         } else {
             find_nearest_key(settings, &nearest);
             if (!names_component(entry, kinds))

@@ -83,7 +83,9 @@ static weft_status offer_entries(struct weft_settings *settings, struct weft_set
             continue;
         entry->used = true;
         if (!weft_value_text(setting->param, entry->value, text))
-            return refuse(setting, entry->place, json_object_to_json_string(entry->value));
+            return refuse(
+                setting, entry->place,
+                json_object_to_json_string_ext(entry->value, JSON_C_TO_STRING_NOSLASHESCAPE));
         status = offer(setting, text, entry->origin, entry->place);
     }
     return status;
