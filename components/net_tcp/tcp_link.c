@@ -1,8 +1,6 @@
 #include "net_tcp/tcp_link.h"
 
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -12,14 +10,10 @@
 #include "common/framing/framing.h"
 
 #define READ_AHEAD_BYTES 8192
-#define READS_PER_ACK 6  /* under a new connection's window of 10 segments */
-#define POLLS_PER_ACK 32 /* a wait this long may be for a sender that waits for us */
-#define ACK_THEN_DELAY 2 /* to TCP_QUICKACK: send what is due, and hold back the next */
 
 struct tcp_link {
     struct framed_link framed;
     int fd;
-    unsigned unacknowledged, empty_polls;
     size_t ahead_start, ahead_end;
     char ahead[READ_AHEAD_BYTES]; /* so that a header and a small payload cost one system call */
 };
@@ -44,33 +38,16 @@ static weft_status tcp_write(struct framed_link *framed, const struct iovec part
     return account(link, sendmsg(link->fd, &message, MSG_NOSIGNAL), moved);
 }
 
-/*
- * A link carries nothing back, so the kernel would answer each short message with a segment of its
- * own, which costs both ends as much as the message. One answer serves several here.
- */
-static weft_status receive(struct tcp_link *link, void *to, size_t bytes, size_t *moved)
-{
-    weft_status status = account(link, recv(link->fd, to, bytes, 0), moved);
-
-    link->unacknowledged += *moved > 0;
-    link->empty_polls = *moved ? 0 : link->empty_polls + 1;
-    if (link->unacknowledged == READS_PER_ACK ||
-        (link->unacknowledged && link->empty_polls == POLLS_PER_ACK)) {
-        setsockopt(link->fd, IPPROTO_TCP, TCP_QUICKACK, &(int){ ACK_THEN_DELAY }, sizeof(int));
-        link->unacknowledged = 0;
-    }
-    return status;
-}
-
 static weft_status tcp_read(struct framed_link *framed, void *to, size_t bytes, size_t *moved)
 {
     struct tcp_link *link = (struct tcp_link *)framed;
 
     if (link->ahead_start == link->ahead_end) {
         if (bytes >= READ_AHEAD_BYTES)
-            return receive(link, to, bytes, moved);
+            return account(link, recv(link->fd, to, bytes, 0), moved);
         link->ahead_start = 0;
-        weft_status status = receive(link, link->ahead, READ_AHEAD_BYTES, &link->ahead_end);
+        weft_status status =
+            account(link, recv(link->fd, link->ahead, READ_AHEAD_BYTES, 0), &link->ahead_end);
         if (status != WEFT_OK)
             return status;
     }
