@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: run.sh BUILD [host | crowded | tcp | shaped | costs | figures]...
+# usage: run.sh BUILD [host | crowded | tcp | shaped | costs | model | figures]...
 # JSON goes to BUILD/bench. MPI_HOMES lists more installs, of Open MPI 5 with UCC or of MPICH.
 set -euo pipefail
 bench=$(dirname "$(realpath "$0")")
@@ -22,7 +22,9 @@ host() {
             cc -O3 -D_GNU_SOURCE -I"$bench/../include" -I"$home/include" "$bench"/*.c -o "$out/$name" \
                 -L"$home/lib" -L"$build/lib" -Wl,-rpath,"$home/lib:$build/lib" -lmpi -lweft -lm
             local launch=("$home/bin/mpiexec" -bind-to core -iface lo)
-            [ ! -e "$home/bin/ompi_info" ] || launch=("$home/bin/mpirun" "${open_mpi[@]}" --bind-to core
+            # Open MPI 5 will not start on loopback alone; on one host its launcher has no peer.
+            [ ! -e "$home/bin/ompi_info" ] || launch=("$home/bin/mpirun" --allow-run-as-root --bind-to core
+                --mca btl self,sm
                 --mca coll_ucc_enable 1 --mca coll_ucc_priority 100)
             UCX_TLS=sm,self "${launch[@]}" -n "$ranks" "$out/$name" "${flags[@]}" \
                 --json "$out/host-$ranks-$name.json" >/dev/null
@@ -71,14 +73,21 @@ costs() {
     unset WEFT_COLL WEFT_COLL_PLAN_DIRECT_MAX_RANKS
 }
 
+model() {
+    local hosts
+    for hosts in $(printf '%s\n' 1 2 "${RANKS:-2}" | sort -nu); do
+        "$bench/model.sh" "$build/bin/weft" "${RANKS:-2}" "$hosts" | tee "$out/model-$hosts.txt" | tail -n 1
+    done
+}
+
 figures() {
     "$build/tests/weft-tests" figures.
 }
 
-(($#)) || set -- host crowded tcp shaped costs figures
+(($#)) || set -- host crowded tcp shaped costs model figures
 for part in "$@"; do
     case $part in
-    host | crowded | tcp | shaped | costs | figures) "$part" ;;
+    host | crowded | tcp | shaped | costs | model | figures) "$part" ;;
     *) echo "bench: there is no part \"$part\"; see the head of $0" >&2 && exit 2 ;;
     esac
 done

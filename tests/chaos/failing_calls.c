@@ -12,20 +12,16 @@
 #define AT_ONCE 32
 
 /* X(name, what it returns when it fails) */
+/* clang-format off */
 #define CALLS(X)                                                                                   \
-    X(malloc, 0)                                                                                   \
-    X(calloc, 0)                                                                                   \
-    X(realloc, 0)                                                                                  \
-    X(reallocarray, 0)                                                                             \
-    X(aligned_alloc, 0)                                                                            \
-    X(strdup, 0) X(strndup, 0) X(realpath, 0) X(asprintf, -1) X(vasprintf, -1) X(scandir, -1)      \
-        X(opendir, 0) X(open, -1) X(fopen, 0) X(stat, -1) X(fstat, -1) X(socket, -1) X(bind, -1)   \
-            X(listen, -1) X(connect, -1) X(accept4, -1) X(getsockname, -1) X(getsockopt, -1)       \
-                X(setsockopt, -1) X(getifaddrs, -1) X(send, -1) X(recv, -1) X(sendmsg, -1)         \
-                    X(recvmsg, -1) X(poll, -1) X(eventfd, -1) X(memfd_create, -1) X(ftruncate, -1) \
-                        X(fcntl, -1) X(mmap, -1) X(madvise, -1) X(getrandom, -1)                   \
-                            X(sched_getaffinity, -1) X(process_vm_readv, -1)                       \
-                                X(pthread_create, EAGAIN)
+    X(malloc, 0) X(calloc, 0) X(realloc, 0) X(reallocarray, 0) X(aligned_alloc, 0) X(strdup, 0)    \
+    X(strndup, 0) X(realpath, 0) X(asprintf, -1) X(vasprintf, -1) X(scandir, -1) X(opendir, 0)     \
+    X(open, -1) X(fopen, 0) X(stat, -1) X(fstat, -1) X(socket, -1) X(bind, -1) X(listen, -1)       \
+    X(connect, -1) X(accept4, -1) X(getsockname, -1) X(getsockopt, -1) X(setsockopt, -1)           \
+    X(getifaddrs, -1) X(send, -1) X(recv, -1) X(sendmsg, -1) X(recvmsg, -1) X(poll, -1)            \
+    X(eventfd, -1) X(memfd_create, -1) X(ftruncate, -1) X(fcntl, -1) X(mmap, -1) X(madvise, -1)    \
+    X(getrandom, -1) X(sched_getaffinity, -1) X(process_vm_readv, -1) X(pthread_create, EAGAIN)
+/* clang-format on */
 
 static _Atomic long countdown; /* the call that takes it to 0 fails */
 static const char *_Atomic failed;
