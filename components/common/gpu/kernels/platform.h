@@ -10,13 +10,13 @@
 #include "common/gpu/arguments.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
 
 typedef uint32_t vec __attribute__((vector_size(16), may_alias));
 typedef uint64_t line __attribute__((vector_size(16), may_alias));
 
 #if defined(__AMDGCN__) || defined(__NVPTX__)
 #define THREADS GPU_THREADS
+#define UNROLLED _Pragma("GCC unroll 16")
 #define IN_SHARED __attribute__((address_space(3), loader_uninitialized))
 
 INLINE line load_line(const line *from)
@@ -79,6 +79,7 @@ INLINE uint64_t ticks(void)
 
 #else
 #define THREADS 1
+#define UNROLLED
 #define IN_SHARED _Thread_local
 #define KERNEL __attribute__((visibility("default"))) void
 #define thread_index() 0U
