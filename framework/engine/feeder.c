@@ -109,6 +109,14 @@ static weft_status watch_kernel(struct weft_feeder *feeder, const struct weft_mo
                : WEFT_OK;
 }
 
+static bool is_stopping(struct weft_feeder *feeder)
+{
+    pthread_mutex_lock(&feeder->lock);
+    bool stopping = feeder->stopping;
+    pthread_mutex_unlock(&feeder->lock);
+    return stopping;
+}
+
 static void watch(struct weft_feeder *feeder, double now)
 {
     const struct weft_module *module;
@@ -125,7 +133,7 @@ static void watch(struct weft_feeder *feeder, double now)
             status = watch_kernel(feeder, module, now);
     if (status == WEFT_OK)
         status = feeder->accel->health(feeder->context);
-    if (status != WEFT_OK)
+    if (status != WEFT_OK && !is_stopping(feeder)) /* stopping raises the kernels' flag too */
         fail(feeder, status);
 }
 
@@ -239,11 +247,11 @@ void weft_feeder_stop(struct weft_feeder *feeder)
     if (!feeder)
         return;
     weft_feeder_drain(feeder);
-    feeder->accel->abort(feeder->context); /* frees the thread if the GPU has died under a job */
     pthread_mutex_lock(&feeder->lock);
     feeder->stopping = true;
     pthread_cond_signal(&feeder->changed);
     pthread_mutex_unlock(&feeder->lock);
+    feeder->accel->abort(feeder->context); /* frees the thread if the GPU has died under a job */
     pthread_join(feeder->thread, NULL);
     free_jobs(feeder->queued);
     free_jobs(feeder->captured);

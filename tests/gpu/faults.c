@@ -2,6 +2,7 @@
 #include <weft/coll.h>
 
 #include "base/clock.h"
+#include "comm/comm.h"
 #include "harness/gpu.h"
 #include "verbs/twin.h"
 
@@ -97,6 +98,27 @@ TEST(gpu_faults, f3_abort_releases_waiting_kernels_and_the_peer_gets_an_error)
                           .settings = PLANS,
                           .run = abort_while_waiting,
                           .argument = counts });
+}
+
+static void (*real_abort)(void *context);
+
+static void abort_and_linger(void *context)
+{
+    real_abort(context);
+    weft_sleep(0.2);
+}
+
+TEST(gpu_faults, a_rank_that_is_slow_to_destroy_gives_its_peer_no_error)
+{
+    weft_comm *comms[2];
+
+    equip();
+    REQUIRE_OK(weft_comm_init_all(comms, 2, (int[]){ 0, 0 }));
+    real_abort = comms[0]->accel->ops.accel.abort;
+    comms[0]->accel->ops.accel.abort = abort_and_linger;
+    CHECK_STATUS(weft_comm_destroy(comms[0]), WEFT_OK);
+    CHECK_STATUS(outcome(&(struct rank){ .rank = 1, .comm = comms[1] }), WEFT_OK);
+    CHECK_STATUS(weft_comm_destroy(comms[1]), WEFT_OK);
 }
 
 struct quarrel {
