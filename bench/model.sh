@@ -30,7 +30,8 @@ measure() {
 
 for collective in all_reduce all_to_all all_gather reduce_scatter broadcast; do
     predictions=$(predict $collective)
-    for algorithm in $(cut -d' ' -f2 <<<"$predictions" | sort -u); do
+    mapfile -t algorithms < <(cut -d' ' -f2 <<<"$predictions" | sort -u)
+    for algorithm in "${algorithms[@]}"; do
         measure $collective "$algorithm"
     done | awk -v collective=$collective 'NR == FNR { us[$1, $2] = $3; next }
         ($1, $2) in us { print collective, $0, us[$1, $2] }' - <(echo "$predictions")

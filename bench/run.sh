@@ -24,8 +24,7 @@ host() {
             local launch=("$home/bin/mpiexec" -bind-to core -iface lo)
             # Open MPI 5 will not start on loopback alone; on one host its launcher has no peer.
             [ ! -e "$home/bin/ompi_info" ] || launch=("$home/bin/mpirun" --allow-run-as-root --bind-to core
-                --mca btl self,sm
-                --mca coll_ucc_enable 1 --mca coll_ucc_priority 100)
+                --mca btl 'self,sm' --mca osc sm --mca coll_ucc_enable 1 --mca coll_ucc_priority 100)
             UCX_TLS=sm,self "${launch[@]}" -n "$ranks" "$out/$name" "${flags[@]}" \
                 --json "$out/host-$ranks-$name.json" >/dev/null
         done

@@ -26,10 +26,10 @@ across() {
 
 # usage: pair [NAME=VALUE...] COMMAND...   Two ranks, started as torchrun would, which is quicker.
 pair() {
-    local job=(env WORLD_SIZE=2 MASTER_ADDR=10.0.2.1 "MASTER_PORT=$((20000 + RANDOM % 10000))"
+    local launch=(env WORLD_SIZE=2 MASTER_ADDR=10.0.2.1 "MASTER_PORT=$((20000 + RANDOM % 10000))"
         WEFT_SOCKET_IFNAME=eth2 WEFT_ACCEL=host) status=0
-    on_second "$(printf '%q ' "${job[@]}" RANK=1 "$@")" &
-    "${job[@]}" RANK=0 "$@" || status=$?
+    on_second "$(printf '%q ' "${launch[@]}" RANK=1 "$@")" &
+    "${launch[@]}" RANK=0 "$@" || status=$?
     wait $!
     return $status
 }
