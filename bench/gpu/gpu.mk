@@ -8,4 +8,7 @@ $(BUILD)/bin/versus-nccl: $(call objects,bench/gpu/versus_nccl.c tools/gpu/clien
 
 .PHONY: bench-gpu
 bench-gpu: all $(BUILD)/bin/versus-nccl
-	$(BUILD)/bin/versus-nccl $(GPU) $(BUILD)/lib/weft-compat/libnccl.so.2 $(NCCL) >$(BUILD)/bench-gpu.json
+	@mkdir -p $(BUILD)/bench
+	$(BUILD)/bin/versus-nccl $(GPU) $(BUILD)/lib/weft-compat/libnccl.so.2 $(NCCL) >$(BUILD)/bench/gpu.json
+	awk -f bench/report.awk -v svg=$(BUILD)/bench/gpu.svg -v title="8 ranks on one GPU, against NCCL" \
+		$(BUILD)/bench/gpu.json
