@@ -48,6 +48,8 @@ static weft_status seat(struct rendezvous *self, int rank, const struct weft_joi
     if (join->nranks < 1 || join->nranks > WEFT_MAX_RANKS || rank < 0 || rank >= join->nranks)
         return weft_fail(WEFT_INTERNAL_ERROR, 0, "the rendezvous got a damaged message");
     if (self->nranks == 0) {
+        free(self->seats); /* an earlier rank may have got only one of the two */
+        free(self->table);
         self->seats = calloc((size_t)join->nranks, 2);
         self->table = calloc((size_t)join->nranks, sizeof(*self->table));
         if (!self->seats || !self->table)

@@ -85,7 +85,8 @@ const struct verdict *verdict_of(void (*run)(const void *), const void *argument
         dup2(STDERR_FILENO, STDOUT_FILENO); /* what a component prints is no part of the report */
         alarm(seconds);
         run(argument);
-        exit(EXIT_SUCCESS);
+        fflush(stdout);
+        _exit(EXIT_SUCCESS); /* the exit handlers are the parent's, whose threads are not here */
     }
     /* Its id, and so its group's, stays ours until it is reaped. */
     waitid(P_PID, (id_t)child, &ended, WEXITED | WNOWAIT);
