@@ -6,6 +6,7 @@
 #include "accel_host/vector.h"
 
 #define UNROLL 4
+#define PAGE_BYTES 4096
 #define EACH(u, count) _Pragma("GCC unroll 4") for (size_t u = 0; (u) < (count); (u)++)
 
 enum fold {
@@ -215,10 +216,15 @@ static void copy_streaming(void *to, const void *from, size_t bytes)
     size_t head = -(uintptr_t)to % 64;
     if (bytes >= head + stride) {
         memcpy(to, from, head);
-        for (done = head; done + stride <= bytes; done += stride)
+        for (done = head; done + stride <= bytes; done += stride) {
+            const char *next = (const char *)from + done;
+            /* The CPU's own prefetcher stops at the end of a page, so start it on the next. */
+            if ((uintptr_t)next % PAGE_BYTES < 2 * stride)
+                __builtin_prefetch(next + PAGE_BYTES, 0, 2);
             EACH(u, UNROLL)
                 store_streaming((char *)to + done + u * VECTOR_BYTES,
-                                load((const char *)from + done + u * VECTOR_BYTES));
+                                load(next + u * VECTOR_BYTES));
+        }
         _mm_sfence();
     }
 #endif

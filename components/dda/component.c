@@ -35,7 +35,10 @@ static void dda_close(void *context)
     free(dda);
 }
 
-/* One shot reads n - 1 inputs whole; two shots read about two, but wait twice. */
+/*
+ * One shot reads n - 1 inputs whole; two shots read about two, but wait twice. Even two ranks gain
+ * once the inputs have left the cores' own caches, since a share comes back from the peer's.
+ */
 static uint64_t one_shot_max(const struct dda_config *config, const struct weft_layout *layout)
 {
     uint64_t beyond_two = (uint64_t)layout->nranks - 2;
@@ -43,7 +46,7 @@ static uint64_t one_shot_max(const struct dda_config *config, const struct weft_
     if (config->one_shot_max != WEFT_SIZE_AUTO)
         return config->one_shot_max;
     if (layout->nranks <= 2)
-        return WEFT_SIZE_UNLIMITED;
+        return layout->host_memory && layout->nranks == 2 ? 1U << 20 : WEFT_SIZE_UNLIMITED;
     return layout->host_memory ? MAX(256, 8192 / beyond_two) : (3U << 19) / beyond_two;
 }
 

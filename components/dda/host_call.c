@@ -11,6 +11,7 @@
 
 #define DIRECT_CHUNK_BYTES (512U << 10) /* when nothing is staged, only abort sets a bound */
 #define CLAIMED_BYTES 2048
+#define SHORTEST_PIECE (8U << 10)
 
 struct span {
     size_t offset, bytes;
@@ -513,6 +514,8 @@ void dda_host_start(void *context, int algorithm, const struct weft_call *call)
     host->block_bytes = host->two_shot ? howmany(bytes, 64 * nranks) * 64 : bytes;
     host->offset = host->own_copied = 0;
     host->chunk = host->peers.chunk_bytes;
+    if (host->only_root_sends) /* the readers are idle until the first piece is staged */
+        host->chunk = MIN(host->chunk, MAX(SHORTEST_PIECE, bytes / 1024 * 256));
 
     uint64_t total = weft_call_bytes(call, rank_count(host));
     for (int rank = 0; call->send_counts && rank < rank_count(host); rank++) {
