@@ -514,7 +514,8 @@ void dda_host_start(void *context, int algorithm, const struct weft_call *call)
     host->block_bytes = host->two_shot ? howmany(bytes, 64 * nranks) * 64 : bytes;
     host->offset = host->own_copied = 0;
     host->chunk = host->peers.chunk_bytes;
-    if (host->only_root_sends) /* the readers are idle until the first piece is staged */
+    /* The readers are idle until the first piece is staged, if they have cores of their own. */
+    if (host->only_root_sends && !host->peers.layout->crowded)
         host->chunk = MIN(host->chunk, MAX(SHORTEST_PIECE, bytes / 1024 * 256));
 
     uint64_t total = weft_call_bytes(call, rank_count(host));

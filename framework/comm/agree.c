@@ -106,7 +106,7 @@ static weft_status learn_layout(struct weft_comm *comm, const struct card *cards
 
     layout->arch = comm->accel_properties.arch ? comm->accel_properties.arch : "";
     layout->host_memory = comm->accel_properties.host_memory;
-    comm->crowded = is_crowded(layout, cards);
+    layout->crowded = is_crowded(layout, cards);
     return WEFT_OK;
 }
 

@@ -23,7 +23,6 @@ struct weft_comm {
     struct weft_runtime *runtime;
     struct weft_module *accel;
     struct weft_accel_properties accel_properties;
-    bool crowded; /* this host has more ranks than cores for them */
 
     int *host_of, *process_of;
     struct weft_nets *nets_of;
@@ -62,7 +61,7 @@ void weft_comm_clear(struct weft_comm *comm);
 
 static inline double weft_comm_spin_seconds(const struct weft_comm *comm)
 {
-    return comm->crowded ? 0 : (double)comm->runtime->core.spin_us * 1e-6;
+    return comm->layout.crowded ? 0 : (double)comm->runtime->core.spin_us * 1e-6;
 }
 
 #endif

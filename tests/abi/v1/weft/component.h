@@ -146,6 +146,7 @@ struct weft_layout {
     const char *arch;      /* the accelerator's architecture: "host", "gfx942:sramecc+", ... */
     bool host_memory;      /* the CPU can load and store the buffers */
     bool symmetric;        /* symmetric windows are supported */
+    bool crowded;          /* this host has more ranks than cores for them */
 
     /* The two P2P flags: NULL if one holds for all pairs of ranks on a host, or else why not. */
     const char *p2p_too_far;   /* rules out direct access to the peers' memory */
