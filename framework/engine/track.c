@@ -172,6 +172,7 @@ weft_status weft_track_progress(struct weft_track *track, double stalled_seconds
         status = comm->accel->ops.accel.health(comm->accel->context);
     if (status != WEFT_OK) {
         weft_control_fail(comm->control, status);
+        weft_comm_raise(comm); /* the reason comes first, since a driver may block in closing */
         abandon(track);
         status = weft_comm_raise(comm);
     }

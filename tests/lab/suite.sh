@@ -69,32 +69,52 @@ settings() {
 
     start_all_reduces() {
         : >"$TMPDIR/rows"
-        pair "$(settings "\"net\": {\"select\": [\"$1\"], \"$1\": {\"hca\": [\"rxe\"], \"timeout\": 16}}, $fused")" \
-            "$weft" perf all_reduce -b 1M -e 1M --iters 1 -w 0 -N "$2" >"$TMPDIR/rows" 2>&1 &
+        pair "$(settings "\"net\": {\"select\": [\"$1\"], \"$1\": {\"hca\": [\"rxe\"], \"timeout\": 18, \"retry_count\": 1}}, $fused")" \
+            "$weft" perf all_reduce -b 1M -e 1M --iters 1 -w 0 -N 0 >"$TMPDIR/rows" 2>&1 &
         job=$!
         await_rows 2
     }
 
+    within_a_minute() {
+        local until=$((SECONDS + 60))
+        until "$@"; do
+            ((SECONDS < until)) || return
+            sleep 0.5
+        done
+    }
+
+    second_rail_has_sent_over() {
+        (($(packets_on_second_rail) > $1))
+    }
+
     survives_a_rail_flap() {
-        local before result=0
-        start_all_reduces "$1" 60 || result=1
+        local rows result=0
+        start_all_reduces "$1" || result=1
         ip link set eth1 down
         await_rows 4 || result=1
         ip link set eth1 up
-        await_rows 4 || result=1
-        before=$(packets_on_second_rail)
-        wait "$job" || result=1
-        cat "$TMPDIR/rows"
-        ((result == 0 && $(packets_on_second_rail) > before + 500)) &&
-            grep -q 'values : 0 OK' "$TMPDIR/rows" && grep -q 'has failed, so the others' "$TMPDIR/rows"
+        await_rows 2 || result=1
+        within_a_minute second_rail_has_sent_over $(($(packets_on_second_rail) + 500)) || result=1
+        await_rows 2 || result=1
+        rows=$(cat "$TMPDIR/rows")
+        pkill -P "$job" -x weft
+        wait "$job"
+        echo "$rows"
+        ((result == 0)) && [[ $rows == *'has failed, so the others'* && $rows != *'weft error'* ]] &&
+            awk '/float/ && ($9 || $13) { exit 1 }' <<<"$rows"
     }
 
+    both_report_an_error() {
+        (($(grep -c 'weft error' "$TMPDIR/rows") >= 2))
+    }
+
+    # Soft-RoCE frees no queue pair while a dead wire holds its packets, so the exit may come later.
     fails_with_no_rail_left() {
         local result=0
-        start_all_reduces ibcast 0 || return
+        start_all_reduces ibcast || return
         ip link set eth0 down
         ip link set eth1 down
-        timeout 60 tail --pid "$job" -f /dev/null || result=1
+        within_a_minute both_report_an_error || result=1
         ip link set eth0 up
         ip link set eth1 up
         cat "$TMPDIR/rows"

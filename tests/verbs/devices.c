@@ -232,6 +232,22 @@ TEST(verbs, a_failed_open_leaves_nothing_for_the_next_to_trip_on)
     CHECK(open_net("ib").devices == 8);
 }
 
+TEST(verbs, an_error_of_one_path_moves_the_message_to_another)
+{
+    static const enum ibv_wc_status errors[] = { IBV_WC_RETRY_EXC_ERR, IBV_WC_LOC_QP_OP_ERR,
+                                                 IBV_WC_REM_INV_REQ_ERR };
+    struct verbs_double *twin = use_verbs_double();
+    struct net net = open_net("ib");
+
+    for (size_t i = 0; i < LENGTH(errors); i++) {
+        struct link_pair pair = pair_connect_fused(&net, 2);
+        twin->next_completion = errors[i];
+        pair_transfer(&pair, 70000);
+        CHECK(twin->next_completion == IBV_WC_SUCCESS);
+        pair_close(&pair);
+    }
+}
+
 TEST(verbs, a_fatal_completion_post_or_event_says_where_and_why)
 {
     static const char *const words[] = { "from twin_0:1 (fe80::1) to twin_0:1 (fe80::1) on ",

@@ -2,7 +2,8 @@
 #include "conformance/net.h"
 
 #define FOUR_QPS "\"qps_per_connection\": 4"
-#define QUICK "\"timeout\": 14, \"retry_count\": 3"
+/* A shorter timeout expires on a busy emulator, and Soft-RoCE may garble what it sends again. */
+#define QUICK "\"timeout\": 18, \"retry_count\": 1"
 
 static struct weft_cast_state state_of(const struct link_pair *pair)
 {

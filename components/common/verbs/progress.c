@@ -40,8 +40,9 @@ static const char *likely_cause(enum ibv_wc_status status)
 
 static void take_error(struct verbs_link *link, union verbs_work work, const struct ibv_wc *wc)
 {
+    /* Soft-RoCE can garble what it sends again after a timeout, and the peer then refuses it. */
     bool path_failed = wc->status == IBV_WC_RETRY_EXC_ERR || wc->status == IBV_WC_WR_FLUSH_ERR ||
-                       wc->status == IBV_WC_LOC_QP_OP_ERR;
+                       wc->status == IBV_WC_LOC_QP_OP_ERR || wc->status == IBV_WC_REM_INV_REQ_ERR;
     char cause[320];
     char name[256];
 

@@ -229,7 +229,7 @@ static enum ibv_wc_status execute(struct qp *qp, const struct ibv_send_wr *work)
                     reads ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE))
         return IBV_WC_REM_ACCESS_ERR;
     if (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && verbs_double.next_completion)
-        return verbs_double.next_completion;
+        return __atomic_exchange_n(&verbs_double.next_completion, IBV_WC_SUCCESS, __ATOMIC_RELAXED);
     if (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && peer->head == peer->tail)
         return IBV_WC_RNR_RETRY_EXC_ERR;
 
