@@ -105,9 +105,8 @@ TEST(lifecycle, f4_a_creation_that_waits_for_a_rank_can_be_aborted)
     CHECK_FAILS(weft_comm_init_rank(&comm, 2, id, 1), WEFT_INVALID_USAGE, "has been aborted");
 }
 
-TEST(lifecycle, spare_ids_are_closed_and_finalizing_twice_is_refused)
+static void use_one_of_three_ids(void)
 {
-    struct resources before = resources_held();
     weft_unique_id ids[3];
     weft_comm *comms[2];
 
@@ -122,5 +121,12 @@ TEST(lifecycle, spare_ids_are_closed_and_finalizing_twice_is_refused)
         CHECK_FAILS(weft_comm_finalize(comms[rank]), WEFT_INVALID_ARGUMENT, "finalized");
         REQUIRE_OK(weft_comm_destroy(comms[rank]));
     }
+}
+
+TEST(lifecycle, spare_ids_are_closed_and_finalizing_twice_is_refused)
+{
+    use_one_of_three_ids(); /* ThreadSanitizer starts a thread of its own with the first */
+    struct resources before = resources_held();
+    use_one_of_three_ids();
     job_expect_resources(before, 10);
 }
