@@ -7,8 +7,8 @@
 #include "conformance/check.h"
 
 #define STAMP_STRIDE 4096 /* reading every byte would measure the CPU */
-#define SPINS 100
-#define REST_US 50
+#define SHORTEST_REST 50e-6
+#define LONGEST_REST 4e-3
 
 struct flight {
     struct stream *stream;
@@ -16,7 +16,7 @@ struct flight {
     void *region;
     void *requests[WEFT_NET_MAX_REQUESTS];
     uint64_t numbers[WEFT_NET_MAX_REQUESTS];
-    uint64_t posted;
+    uint64_t posted, finished;
     size_t endings; /* empty messages, of which the sender sends one per open receive */
     size_t in_flight;
     double started, last_at, reported_at;
@@ -89,12 +89,26 @@ static bool wants_more(const struct flight *flight)
                          : flight->posted < stream->depth + stream->messages;
 }
 
+/*
+ * Under Soft-RoCE, the kernel needs this very core to move the data. An eighth of the time that the
+ * messages in flight take is too short to starve the link.
+ */
+static void rest(const struct flight *flight)
+{
+    double per_message = (seconds_now() - flight->started) / (double)(flight->finished + 1);
+    double seconds = per_message * (double)flight->in_flight / 8;
+
+    if (seconds > SHORTEST_REST)
+        usleep((useconds_t)(MIN(seconds, LONGEST_REST) * 1e6));
+}
+
 /* Requests are taken as they finish, not in order, so that a slow path holds up no fast one. */
 static weft_status fly(struct flight *flight)
 {
     const struct stream *stream = flight->stream;
 
-    for (unsigned idle = 0; flight->in_flight || wants_more(flight); idle++) {
+    while (flight->in_flight || wants_more(flight)) {
+        uint64_t events = flight->posted + flight->finished;
         weft_status posting = WEFT_OK;
         for (size_t slot = 0; slot < stream->depth; slot++) {
             size_t bytes = 0;
@@ -110,13 +124,12 @@ static weft_status fly(struct flight *flight)
                 continue;
             flight->requests[slot] = NULL;
             flight->in_flight--;
-            idle = 0;
+            flight->finished++;
             if (!stream->sends && bytes)
                 take_message(flight, slot, bytes);
         }
-        /* Under Soft-RoCE, the kernel needs this very core to move the data. */
-        if (idle > SPINS)
-            usleep(REST_US);
+        if (flight->posted + flight->finished == events)
+            rest(flight);
     }
     return WEFT_OK;
 }
