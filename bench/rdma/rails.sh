@@ -4,6 +4,21 @@ set -euo pipefail
 # shellcheck source=tests/lab/common.sh
 . tests/lab/common.sh
 
+# The rails' sum in Mbit/s. A slow machine's emulator cannot fill 100.
+sum=${1:-100}
+fast=$((sum * 4 / 5)) slow=$((sum / 5))
+
+# tc stays running in both guests: on a busy emulator it takes seconds to start, which would blur a swap.
+exec {here}> >(tc -batch -) {there}> >({ echo 'exec tc -batch -' && cat; } | busybox nc 10.0.2.2 7000)
+
+# usage: shape MBITS MBITS   The rates of the two rails, in both directions.
+shape() {
+    local guest
+    for guest in "$here" "$there"; do
+        printf 'qdisc replace dev eth%d root tbf rate %dmbit burst 32k limit 8m\n' 0 "$1" 1 "$2" >&"$guest"
+    done
+}
+
 stream() {
     pair NCCL_IB_HCA=rxe "$weft" perf net "$@"
 }
@@ -41,12 +56,12 @@ against_perftest() {
 # Swaps the rates after the sixth report, and takes the reports that start 2 s later.
 after_a_swap() {
     local line reports=0 swapped
-    shape 80 20
+    shape $fast $slow
     stream --ms 11000 --interval_ms 400 --net ibcast --device rxe0+rxe1 -b "$1" -e "$1" | while read -r line; do
         echo "$line"
         if [[ $line == '# at'* ]] && ((++reports == 6)); then
             cut -d' ' -f3 <<<"$line" >"$TMPDIR/swapped"
-            shape 20 80 </dev/null
+            shape $slow $fast
         fi
     done >"$TMPDIR/reports"
     swapped=$(cat "$TMPDIR/swapped")
@@ -57,11 +72,11 @@ gid=$(grep -l ffff /sys/class/infiniband/rxe0/ports/1/gids/[0-3] | head -n 1)
 gid=${gid##*/}
 printf '%-28s %8s %10s %10s\n' 'Mbit/s on one rail' bytes ib_write_bw net_ib
 against_perftest unshaped
-shape 80 20
-against_perftest 'shaped to 80'
+shape $fast $slow
+against_perftest "shaped to $fast"
 
 printf '\n%-28s %8s %10s %10s\n' 'Mbit/s on two rails' bytes even net_ibcast
-for rates in '80 20' '50 50'; do
+for rates in "$fast $slow" "$((sum / 2)) $((sum / 2))"; do
     # shellcheck disable=SC2086
     shape $rates
     for size in 32768 1048576; do

@@ -9,11 +9,6 @@ on_second() {
     tests/lab/remote.sh 10.0.2.2 "$@"
 }
 
-on_both() {
-    on_second "$*"
-    eval "$*"
-}
-
 # usage: across RANKS [NAME=VALUE...] COMMAND...   Ranks alternate between the guests.
 across() {
     local ranks=$1
@@ -32,10 +27,4 @@ pair() {
     "${launch[@]}" RANK=0 "$@" || status=$?
     wait $!
     return $status
-}
-
-# usage: shape MBITS MBITS   The rates of the two rails, in both directions.
-shape() {
-    on_both "tc qdisc replace dev eth0 root tbf rate $1mbit burst 32k limit 8m &&" \
-        "tc qdisc replace dev eth1 root tbf rate $2mbit burst 32k limit 8m"
 }
