@@ -31,6 +31,10 @@ find_package(Weft 0.1 REQUIRED)
 add_library(coll_star MODULE examples/coll_star/coll_star.c)
 target_link_libraries(coll_star Weft::weft)
 END
+cat >program.c <<'END'
+#include <weft/weft.h>
+int main(void) { return weft_group_start() || weft_group_end(); }
+END
 for prefix in "$PWD/from-git" "$PWD/from-package/usr"; do
     weft=$prefix/bin/weft
     "$weft" perf all_to_all -b 64 -e 1M -f 128 | grep 'values : 0 OK'
@@ -40,6 +44,9 @@ for prefix in "$PWD/from-git" "$PWD/from-package/usr"; do
     done
     WEFT_CONFIG=choice.json NCCL_DEBUG=INFO "$weft" perf all_reduce -b 4K -e 4K >log 2>&1
     grep '# star/star' log
+    read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs weft)
+    cc program.c "${flags[@]}" -o program
+    ./program
     grep -m 1 'sends to rank . over simple' log
     cmake -S . -B "$prefix/vendor" -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
     cmake --build "$prefix/vendor" >/dev/null
