@@ -85,6 +85,16 @@ static int choose_device(const struct bench *bench)
     return -1;
 }
 
+/* RDMA with no PCI device under it, as Soft-RoCE is. */
+static bool is_soft_nic(const struct bench *bench, int device)
+{
+    const struct weft_net_ops *ops = bench->instance->ops;
+    struct weft_net_properties properties = { .size = sizeof(properties) };
+
+    return ops->properties(bench->instance->context, device, &properties) == WEFT_OK &&
+           properties.shares_regions && !properties.pci_path;
+}
+
 static weft_status make_link(struct bench *bench, int device)
 {
     struct stream *stream = &bench->stream;
@@ -200,6 +210,7 @@ static bool measure(struct bench *bench)
         return false;
     json_object *counters = options->counters ? counters_read() : NULL;
     add(bench->root, "net", json_object_new_string(bench->instance->component->name));
+    bench->stream.has_soft_nic = is_soft_nic(bench, device);
     weft_status status = make_link(bench, device);
     if (status == WEFT_OK)
         status = sweep(bench);

@@ -1,5 +1,6 @@
 #include "perf/stream.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -90,16 +91,18 @@ static bool wants_more(const struct flight *flight)
 }
 
 /*
- * Under Soft-RoCE, the kernel needs this very core to move the data. An eighth of the time that the
- * messages in flight take is too short to starve the link.
+ * A NIC in software needs this very core, and an eighth of the time that the messages in flight
+ * take is too short to starve it. Other links may move only while they are polled.
  */
 static void rest(const struct flight *flight)
 {
     double per_message = (seconds_now() - flight->started) / (double)(flight->finished + 1);
     double seconds = per_message * (double)flight->in_flight / 8;
 
-    if (seconds > SHORTEST_REST)
+    if (flight->stream->has_soft_nic && seconds > SHORTEST_REST)
         usleep((useconds_t)(MIN(seconds, LONGEST_REST) * 1e6));
+    else
+        sched_yield();
 }
 
 /* Requests are taken as they finish, not in order, so that a slow path holds up no fast one. */

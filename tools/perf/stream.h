@@ -7,7 +7,7 @@
 struct stream {
     const struct weft_net_ops *ops;
     void *link;
-    bool sends;
+    bool sends, has_soft_nic;
     size_t bytes, depth;
     double seconds, interval;           /* of sending, and between reports; 0 for none */
     weft_status (*meet)(void *context); /* so that both clocks start together */
