@@ -136,7 +136,7 @@ struct weft_services {
 
 /* Ranks */
 
-/** The shape of a communicator. All but rank is the same on every rank. */
+/** The shape of a communicator. All but rank and crowded is the same on every rank. */
 struct weft_layout {
     size_t size;
     int rank, nranks;
