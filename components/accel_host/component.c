@@ -7,7 +7,7 @@
 #include "accel_host/arena.h"
 #include "accel_host/kernels.h"
 #include "accel_host/peer_arenas.h"
-#include "common/shm/postbox.h"
+#include "common/shm/fd_channel.h"
 
 enum isa {
     ISA_AUTO,
@@ -122,7 +122,7 @@ static weft_status host_meet_peers(void *context, struct weft_team *team)
     if (status != WEFT_OK)
         return status;
 
-    status = postbox_exchange(host->services, team, fd, host->peer_fds);
+    status = fd_channel_exchange(host->services, team, fd, host->peer_fds);
     host->npeers = team->layout->nranks;
     for (int i = 0; i < host->npeers; i++)
         if (host->peer_fds[i] >= 0)

@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "common/shm/postbox.h"
+#include "common/shm/fd_channel.h"
 #include "common/shm/segment.h"
 
 #define BANK_BYTES (2U << 20) /* the most that a rank stages per round, whatever the rank count */
@@ -101,7 +101,7 @@ static weft_status map_boards(struct dda_peers *peers, struct weft_team *team, i
         close(own);
         return status;
     }
-    status = postbox_exchange(peers->services, team, own, fds);
+    status = fd_channel_exchange(peers->services, team, own, fds);
     fds[layout->rank] = own;
     for (int rank = 0; rank < layout->nranks; rank++) {
         void *base = NULL;

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "common/framing/framing.h"
-#include "common/shm/postbox.h"
+#include "common/shm/fd_channel.h"
 #include "common/shm/segment.h"
 #include "net_shm/ring.h"
 
@@ -25,12 +25,12 @@ struct shm {
 
 struct shm_handle {
     uint64_t magic;
-    struct postbox_address address;
+    struct fd_channel_address address;
 };
 
 struct shm_listener {
     const struct weft_services *services;
-    struct postbox *box;
+    struct fd_channel *channel;
 };
 
 static weft_status shm_open_component(const struct weft_services *services, const void *config,
@@ -81,7 +81,7 @@ static weft_status shm_listen(void *context, int device, void *handle, void **li
     if (!self)
         return shm->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot listen");
     self->services = shm->services;
-    weft_status status = postbox_open(shm->services, &made.address, &self->box);
+    weft_status status = fd_channel_open(shm->services, &made.address, &self->channel);
     if (status != WEFT_OK) {
         free(self);
         return status;
@@ -111,7 +111,7 @@ static weft_status shm_connect(void *context, int device, void *handle, void **l
 
     status = ring_open(shm->services, fd, capacity, true, link);
     if (status == WEFT_OK)
-        status = postbox_send(shm->services, &given.address, (int32_t)capacity, fd);
+        status = fd_channel_send(shm->services, &given.address, (int32_t)capacity, fd);
     close(fd);
     if (status != WEFT_OK) {
         ring_close(*link);
@@ -127,7 +127,7 @@ static weft_status shm_accept(void *listener, void **link)
     int fd;
 
     *link = NULL;
-    weft_status status = postbox_take(self->box, &capacity, &fd);
+    weft_status status = fd_channel_take(self->channel, &capacity, &fd);
     if (status != WEFT_OK)
         return status == WEFT_IN_PROGRESS ? WEFT_OK : status;
     if (capacity < MIN_RING_BYTES || capacity > MAX_RING_BYTES)
@@ -142,7 +142,7 @@ static void shm_close_listen(void *listener)
 {
     struct shm_listener *self = listener;
     if (self)
-        postbox_close(self->box);
+        fd_channel_close(self->channel);
     free(self);
 }
 

@@ -6,37 +6,36 @@
 #include "base/hash.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "comm/link.h"
+#include "transfer/link.h"
 
 /* What each rank tells all the others. */
-struct card {
+struct rank_info {
     uint32_t version;
-    uint32_t colls[WEFT_CARD_COMPONENTS];
+    uint32_t colls[WEFT_MAX_LISTED];
     struct weft_nets nets;
     uint64_t kernel, host, process;
     struct weft_topo_seat seat;
     cpu_set_t cpus;
 };
 
-static void write_card(const struct weft_comm *comm, struct card *card)
+static void write_rank_info(const struct weft_comm *comm, struct rank_info *info)
 {
     const struct weft_runtime *runtime = comm->runtime;
     struct weft_module *module;
     size_t cursor = 0;
 
-    memset(card, 0, sizeof(*card));
-    card->version = WEFT_VERSION_CODE;
-    card->kernel = weft_kernel_key();
-    card->host = weft_host_key(runtime->core.host_id);
-    card->process = weft_hash_mix(card->host, weft_process_key());
-    if (sched_getaffinity(0, sizeof(card->cpus), &card->cpus) != 0)
-        memset(&card->cpus, 0xff, sizeof(card->cpus));
+    memset(info, 0, sizeof(*info));
+    info->version = WEFT_VERSION_CODE;
+    info->kernel = weft_kernel_key();
+    info->host = weft_host_key(runtime->core.host_id);
+    info->process = weft_hash_mix(info->host, weft_process_key());
+    if (sched_getaffinity(0, sizeof(info->cpus), &info->cpus) != 0)
+        memset(&info->cpus, 0xff, sizeof(info->cpus));
     for (int i = 0;
-         i < WEFT_CARD_COMPONENTS && (module = weft_runtime_next(runtime, WEFT_KIND_COLL, &cursor));
-         i++)
-        card->colls[i] = weft_card_name(module);
-    weft_card_list_nets(runtime, &card->nets);
-    weft_seat_find(comm->accel, &card->seat);
+         i < WEFT_MAX_LISTED && (module = weft_runtime_next(runtime, WEFT_KIND_COLL, &cursor)); i++)
+        info->colls[i] = weft_listed_name(module);
+    weft_list_nets(runtime, &info->nets);
+    weft_seat_find(comm->accel, &info->seat);
 }
 
 struct keyed_rank {
@@ -66,22 +65,22 @@ static int number_keys(struct keyed_rank *keys, int nranks, int *numbers)
     return distinct;
 }
 
-static bool is_crowded(const struct weft_layout *layout, const struct card *cards)
+static bool is_crowded(const struct weft_layout *layout, const struct rank_info *infos)
 {
     cpu_set_t cpus;
     int neighbours = 0;
 
     CPU_ZERO(&cpus);
     for (int rank = 0; rank < layout->nranks; rank++) {
-        if (cards[rank].kernel != cards[layout->rank].kernel)
+        if (infos[rank].kernel != infos[layout->rank].kernel)
             continue;
-        CPU_OR(&cpus, &cpus, &cards[rank].cpus);
+        CPU_OR(&cpus, &cpus, &infos[rank].cpus);
         neighbours++;
     }
     return neighbours > CPU_COUNT(&cpus);
 }
 
-static weft_status learn_layout(struct weft_comm *comm, const struct card *cards)
+static weft_status learn_layout(struct weft_comm *comm, const struct rank_info *infos)
 {
     struct weft_layout *layout = &comm->layout;
     size_t nranks = (size_t)layout->nranks;
@@ -95,36 +94,36 @@ static weft_status learn_layout(struct weft_comm *comm, const struct card *cards
         return weft_fail_memory();
     }
     for (int rank = 0; rank < layout->nranks; rank++) {
-        keys[rank] = (struct keyed_rank){ cards[rank].host, rank };
-        comm->nets_of[rank] = cards[rank].nets;
+        keys[rank] = (struct keyed_rank){ infos[rank].host, rank };
+        comm->nets_of[rank] = infos[rank].nets;
     }
     layout->nhosts = number_keys(keys, layout->nranks, comm->host_of);
     for (int rank = 0; rank < layout->nranks; rank++)
-        keys[rank] = (struct keyed_rank){ cards[rank].process, rank };
+        keys[rank] = (struct keyed_rank){ infos[rank].process, rank };
     layout->nprocesses = number_keys(keys, layout->nranks, comm->process_of);
     free(keys);
 
     layout->arch = comm->accel_properties.arch ? comm->accel_properties.arch : "";
     layout->host_memory = comm->accel_properties.host_memory;
-    layout->crowded = is_crowded(layout, cards);
+    layout->crowded = is_crowded(layout, infos);
     return WEFT_OK;
 }
 
-static int rank_lacking(const struct weft_module *module, const struct card *cards, int nranks)
+static int rank_lacking(const struct weft_module *module, const struct rank_info *infos, int nranks)
 {
     for (int rank = 0; rank < nranks; rank++)
-        if (weft_card_find(cards[rank].colls, module) < 0)
+        if (weft_listed_index(infos[rank].colls, module) < 0)
             return rank;
     return -1;
 }
 
-static weft_status keep_common_colls(struct weft_comm *comm, const struct card *cards)
+static weft_status keep_common_colls(struct weft_comm *comm, const struct rank_info *infos)
 {
     struct weft_module *module;
     size_t cursor = 0;
 
     while ((module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor))) {
-        int rank = rank_lacking(module, cards, comm->layout.nranks);
+        int rank = rank_lacking(module, infos, comm->layout.nranks);
         if (rank < 0)
             continue;
         weft_fail(WEFT_INVALID_USAGE, 0, "rank %d lacks it or leaves it out; run `weft info` there",
@@ -135,34 +134,34 @@ static weft_status keep_common_colls(struct weft_comm *comm, const struct card *
     return weft_runtime_require(comm->runtime, WEFT_KIND_COLL);
 }
 
-static weft_status check_cards(const struct weft_comm *comm, const struct card *cards)
+static weft_status check_rank_infos(const struct weft_comm *comm, const struct rank_info *infos)
 {
     int own = comm->layout.rank;
 
     for (int rank = 0; rank < comm->layout.nranks; rank++) {
-        if (cards[rank].version != cards[own].version)
+        if (infos[rank].version != infos[own].version)
             return weft_fail(WEFT_INVALID_USAGE, 0,
                              "rank %d has Weft version %u and rank %d has %u; install the same "
                              "release everywhere",
-                             rank, cards[rank].version, own, cards[own].version);
+                             rank, infos[rank].version, own, infos[own].version);
         if (rank != own && !weft_net_between(comm, rank))
             return weft_fail(WEFT_INVALID_USAGE, 0,
                              "ranks %d and %d, on %s, have no net component in common that joins "
                              "them; compare `weft info` there, and widen net.select",
                              own, rank,
-                             cards[rank].host == cards[own].host ? "one host" : "different hosts");
+                             infos[rank].host == infos[own].host ? "one host" : "different hosts");
     }
     return WEFT_OK;
 }
 
 static weft_status agree_on_placement(struct weft_comm *comm, struct weft_wireup *wireup,
-                                      const struct card *cards)
+                                      const struct rank_info *infos)
 {
     struct weft_topo_seat *seats = calloc((size_t)comm->layout.nranks, sizeof(*seats));
     if (!seats)
         return weft_fail_memory();
     for (int rank = 0; rank < comm->layout.nranks; rank++)
-        seats[rank] = cards[rank].seat;
+        seats[rank] = infos[rank].seat;
     weft_status status = weft_place(comm, seats, NULL, false);
     free(seats);
     if (status != WEFT_OK)
@@ -258,22 +257,22 @@ static weft_status agree_on_terms(const struct weft_comm *comm, struct weft_wire
 
 weft_status weft_agree(struct weft_comm *comm, struct weft_wireup *wireup)
 {
-    struct card own;
-    struct card *cards = calloc((size_t)comm->layout.nranks, sizeof(*cards));
-    if (!cards)
+    struct rank_info own;
+    struct rank_info *infos = calloc((size_t)comm->layout.nranks, sizeof(*infos));
+    if (!infos)
         return weft_fail_memory();
 
-    write_card(comm, &own);
-    weft_status status = weft_wireup_all_gather(wireup, &own, cards, sizeof(own));
+    write_rank_info(comm, &own);
+    weft_status status = weft_wireup_all_gather(wireup, &own, infos, sizeof(own));
     if (status == WEFT_OK)
-        status = learn_layout(comm, cards);
+        status = learn_layout(comm, infos);
     if (status == WEFT_OK)
-        status = check_cards(comm, cards);
+        status = check_rank_infos(comm, infos);
     if (status == WEFT_OK)
-        status = keep_common_colls(comm, cards);
+        status = keep_common_colls(comm, infos);
     if (status == WEFT_OK)
-        status = agree_on_placement(comm, wireup, cards);
-    free(cards);
+        status = agree_on_placement(comm, wireup, infos);
+    free(infos);
     if (status == WEFT_OK)
         status = weft_table_build(comm->runtime, &comm->layout, &comm->table);
     return status == WEFT_OK ? agree_on_terms(comm, wireup) : status;

@@ -2,18 +2,18 @@
 #ifndef WEFT_COMM_COMM_H
 #define WEFT_COMM_COMM_H
 
-#include "comm/dashboard.h"
-#include "comm/pins.h"
 #include "comm/table.h"
+#include "diagnosis/status_page.h"
+#include "transfer/mr_cache.h"
 #include "wireup/wireup.h"
 
 /* Of each kind, the most components that a rank tells the others of. */
-#define WEFT_CARD_COMPONENTS 8
+#define WEFT_MAX_LISTED 8
 
 /** A rank's net components. Names are hashes; unused entries are 0. */
 struct weft_nets {
-    uint32_t names[WEFT_CARD_COMPONENTS];
-    uint16_t priorities[WEFT_CARD_COMPONENTS];
+    uint32_t names[WEFT_MAX_LISTED];
+    uint16_t priorities[WEFT_MAX_LISTED];
 };
 
 struct weft_comm {
@@ -28,7 +28,7 @@ struct weft_comm {
     struct weft_nets *nets_of;
     struct weft_placement *placement; /* one block */
     struct weft_link **links;         /* by peer and number; NULL until used */
-    struct weft_pins pins;
+    struct weft_mr_cache mr_cache;
     bool registers; /* a net that leads to some peer needs its buffers registered */
     struct weft_window *windows;
     struct weft_control *control;
@@ -36,8 +36,8 @@ struct weft_comm {
     struct weft_team team;
     char name[64];
 
-    struct weft_dashboard *dashboard; /* NULL until it connects */
-    int dashboard_fd;
+    struct weft_status_page *status_page; /* NULL until it connects */
+    int status_page_fd;
     struct weft_health health;
 };
 

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "comm/describe.h"
-#include "comm/link.h"
 #include "comm/names.h"
+#include "transfer/link.h"
 
 #define REASON_BYTES 512
 
@@ -35,7 +35,7 @@ static weft_status lay_out(struct rehearsal *self)
         comm->host_of[rank] =
             rank < fuller * (each + 1) ? rank / (each + 1) : (rank - fuller) / each;
         comm->process_of[rank] = rank;
-        weft_card_list_nets(comm->runtime, &comm->nets_of[rank]);
+        weft_list_nets(comm->runtime, &comm->nets_of[rank]);
         self->seats[rank].numa = -1;
     }
     comm->layout = (struct weft_layout){ .size = sizeof(comm->layout),

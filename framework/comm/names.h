@@ -3,7 +3,7 @@
 
 #include <weft/coll.h>
 
-#include "comm/history.h"
+#include "diagnosis/history.h"
 
 #define WEFT_CALL_TEXT_BYTES 256
 

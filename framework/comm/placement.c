@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "comm/link.h"
+#include "transfer/link.h"
 
 /* This rank's host, as the topo component is told of it. */
 struct site {
@@ -271,7 +271,7 @@ static weft_status choose_all_nics(struct site *site)
 
     for (int peer = 0; peer < comm->layout.nranks && status == WEFT_OK; peer++) {
         const struct weft_module *net = peer == own ? NULL : weft_net_between(comm, peer);
-        int index = net ? weft_card_find(comm->nets_of[own].names, net) : -1;
+        int index = net ? weft_listed_index(comm->nets_of[own].names, net) : -1;
         if (index < 0 || placement->nics[index].count)
             continue;
         site->comm->registers |= net->ops.net.register_memory != NULL;

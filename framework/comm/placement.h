@@ -22,13 +22,13 @@ struct weft_nics {
 
 /** What a rank has found, for all the others. Plain bytes. */
 struct weft_verdict {
-    uint8_t widths[WEFT_CARD_COMPONENTS]; /* how many NICs, by the order of nets on its card */
-    int32_t too_far, incapable;           /* a peer that fails the flag, or -1 */
-    char path[4];                         /* to the one that is too far */
+    uint8_t widths[WEFT_MAX_LISTED]; /* how many NICs, by the order of nets on its info */
+    int32_t too_far, incapable;      /* a peer that fails the flag, or -1 */
+    char path[4];                    /* to the one that is too far */
 };
 
 struct weft_placement {
-    struct weft_nics nics[WEFT_CARD_COMPONENTS];
+    struct weft_nics nics[WEFT_MAX_LISTED];
     char too_far[200], incapable[200]; /* the layout points here */
     struct weft_verdict verdicts[];    /* per rank */
 };

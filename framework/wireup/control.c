@@ -62,10 +62,10 @@ static void tell_all(struct weft_control *control, enum weft_frame_kind kind, ui
 }
 
 /* False if this kind of trouble was known already. */
-static bool note(struct weft_control *control, struct weft_trouble *trouble, weft_status status,
+static bool note(struct weft_control *control, struct weft_error_state *trouble, weft_status status,
                  const char *text)
 {
-    if (weft_trouble_status(trouble) != WEFT_OK)
+    if (weft_error_status(trouble) != WEFT_OK)
         return false;
     snprintf(trouble->text, sizeof(trouble->text), "%s", text);
     atomic_store_explicit(&trouble->status, status, memory_order_release);
@@ -180,7 +180,7 @@ static void catch_up(struct weft_control *control, struct connection *connection
 {
     const struct weft_health *health = control->setup.health;
 
-    if (weft_trouble_status(&health->loss) != WEFT_OK)
+    if (weft_error_status(&health->loss) != WEFT_OK)
         queue(control, connection, WEFT_FRAME_LOST, 0, health->loss.text,
               strlen(health->loss.text));
     if (control->closing_since)
@@ -372,7 +372,7 @@ struct weft_frame *weft_control_receive(struct weft_control *control, int peer, 
 
     pthread_mutex_lock(&control->lock);
     while (!(frame = take_mail(control, peer, tag)) && seconds > 0 &&
-           weft_trouble_status(&control->setup.health->failure) == WEFT_OK &&
+           weft_error_status(&control->setup.health->failure) == WEFT_OK &&
            pthread_cond_clockwait(&control->news, &control->lock, CLOCK_MONOTONIC, &until) == 0)
         continue;
     pthread_mutex_unlock(&control->lock);

@@ -14,21 +14,22 @@
 #define WEFT_ANSWER_BYTES 512
 
 /* The status is stored last, with release: whoever acquires it may read the text, for good. */
-struct weft_trouble {
+struct weft_error_state {
     _Atomic weft_status status;
     char text[WEFT_MESSAGE_BYTES];
 };
 
-static inline weft_status weft_trouble_status(const struct weft_trouble *trouble)
+static inline weft_status weft_error_status(const struct weft_error_state *trouble)
 {
     return atomic_load_explicit(&trouble->status, memory_order_acquire);
 }
 
 struct weft_health {
-    struct weft_trouble failure; /* no call can succeed any more */
-    struct weft_trouble loss;    /* a rank is gone; calls that need nothing more of it can finish */
-    _Atomic bool cancelled;      /* by the application, perhaps during creation */
-    _Atomic bool revoked;        /* likewise, but it may still split or shrink */
+    struct weft_error_state failure; /* no call can succeed any more */
+    struct weft_error_state
+        loss;               /* a rank is gone; calls that need nothing more of it can finish */
+    _Atomic bool cancelled; /* by the application, perhaps during creation */
+    _Atomic bool revoked;   /* likewise, but it may still split or shrink */
 };
 
 /** Runs on the control thread. Returns the length of the answer. */

@@ -21,10 +21,9 @@ weft_status weft_wireup_check(struct weft_wireup *wireup)
 
     if (health->cancelled)
         return weft_fail(WEFT_INVALID_USAGE, 0, "the communicator has been aborted");
-    if (weft_trouble_status(&health->failure) != WEFT_OK && !wireup->despite_trouble)
-        return weft_fail(weft_trouble_status(&health->failure), 0, "%s", health->failure.text);
-    if (weft_trouble_status(&health->loss) != WEFT_OK && !wireup->lost_at &&
-        !wireup->despite_trouble)
+    if (weft_error_status(&health->failure) != WEFT_OK && !wireup->despite_failure)
+        return weft_fail(weft_error_status(&health->failure), 0, "%s", health->failure.text);
+    if (weft_error_status(&health->loss) != WEFT_OK && !wireup->lost_at && !wireup->despite_failure)
         wireup->lost_at = now;
     if (wireup->lost_at && now - wireup->lost_at > LOSS_GRACE_SECONDS)
         return weft_fail(WEFT_REMOTE_ERROR, 0, "%s", health->loss.text);
@@ -34,11 +33,11 @@ weft_status weft_wireup_check(struct weft_wireup *wireup)
     return WEFT_OK;
 }
 
-void weft_wireup_resume(struct weft_wireup *wireup, bool despite_trouble)
+void weft_wireup_resume(struct weft_wireup *wireup, bool despite_failure)
 {
     wireup->started = weft_now();
     wireup->lost_at = 0;
-    wireup->despite_trouble = despite_trouble;
+    wireup->despite_failure = despite_failure;
 }
 
 /* One message to the rendezvous and its reply. Gives up at @p deadline unless that is 0. */

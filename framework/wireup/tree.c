@@ -11,9 +11,9 @@ static weft_status receive(struct weft_wireup *wireup, int peer, enum weft_tag t
     char how[WEFT_MESSAGE_BYTES];
 
     /* A question makes a connection, over which the peer's death would be seen. */
-    if (wireup->despite_trouble)
+    if (wireup->despite_failure)
         weft_control_send(wireup->control, peer, WEFT_FRAME_QUESTION, WEFT_TAG_RECORD, NULL, 0);
-    for (;; weft_sleep(wireup->despite_trouble ? 1e-3 : 0)) {
+    for (;; weft_sleep(wireup->despite_failure ? 1e-3 : 0)) {
         bool has_left = weft_control_has_left(wireup->control, peer, how); /* after its last mail */
         *frame = weft_control_receive(wireup->control, peer, tag, TICK_SECONDS);
         if (*frame)

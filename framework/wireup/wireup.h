@@ -11,7 +11,7 @@ struct weft_wireup {
 
     struct weft_control *control; /* the caller's to close */
     bool joined;
-    bool despite_trouble; /* the exchange is among the survivors of a failure */
+    bool despite_failure; /* the exchange is among the survivors of a failure */
     double started, lost_at;
 };
 
@@ -25,7 +25,7 @@ void weft_wireup_fail(struct weft_wireup *wireup, weft_status status);
 void weft_wireup_dismiss(const struct weft_wireup *wireup);
 
 /** Start the deadline anew, for an exchange after creation. */
-void weft_wireup_resume(struct weft_wireup *wireup, bool despite_trouble);
+void weft_wireup_resume(struct weft_wireup *wireup, bool despite_failure);
 
 /** Wait for mail of exactly @p bytes. */
 weft_status weft_wireup_receive(struct weft_wireup *wireup, int peer, enum weft_tag tag, void *to,

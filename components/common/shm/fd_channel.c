@@ -1,0 +1,187 @@
+#include "common/shm/fd_channel.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define MAX_CALLERS 1024
+
+struct fd_channel {
+    const struct weft_services *services;
+    struct fd_channel_address address;
+    int fd;
+    int ncallers;
+    int callers[MAX_CALLERS]; /* connected, but yet to send */
+};
+
+/* A message with room for one descriptor. */
+struct envelope {
+    struct {
+        uint64_t secret[2];
+        int64_t label;
+    } letter;
+    struct iovec part;
+    struct msghdr message;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+};
+
+static void prepare(struct envelope *envelope)
+{
+    memset(envelope, 0, sizeof(*envelope));
+    envelope->part = (struct iovec){ &envelope->letter, sizeof(envelope->letter) };
+    envelope->message.msg_iov = &envelope->part;
+    envelope->message.msg_iovlen = 1;
+    envelope->message.msg_control = envelope->control;
+    envelope->message.msg_controllen = sizeof(envelope->control);
+}
+
+/* In the abstract namespace, which leaves no file behind. */
+static struct sockaddr_un socket_name(const struct fd_channel_address *address)
+{
+    struct sockaddr_un name = { .sun_family = AF_UNIX };
+    snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "weft-%016" PRIx64 "%016" PRIx64,
+             address->name[0], address->name[1]);
+    return name;
+}
+
+static int new_socket(void)
+{
+    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+static bool is_same_user(int fd)
+{
+    struct ucred peer;
+    socklen_t length = sizeof(peer);
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == geteuid();
+}
+
+weft_status fd_channel_open(const struct weft_services *services,
+                            struct fd_channel_address *address, struct fd_channel **channel)
+{
+    if (getrandom(address, sizeof(*address), 0) != sizeof(*address))
+        return services->fail(WEFT_SYSTEM_ERROR, errno, "cannot make a secret; allow getrandom");
+    struct sockaddr_un name = socket_name(address);
+    struct fd_channel *made = calloc(1, sizeof(*made));
+    if (!made)
+        return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open a local socket");
+
+    made->services = services;
+    made->address = *address;
+    made->fd = new_socket();
+    if (made->fd < 0 || bind(made->fd, (struct sockaddr *)&name, sizeof(name)) != 0 ||
+        listen(made->fd, SOMAXCONN) != 0) {
+        weft_status status =
+            services->fail(WEFT_SYSTEM_ERROR, errno, "cannot open a local socket; check ulimit -n");
+        fd_channel_close(made);
+        return status;
+    }
+    *channel = made;
+    return WEFT_OK;
+}
+
+weft_status fd_channel_send(const struct weft_services *services,
+                            const struct fd_channel_address *address, int32_t label, int fd)
+{
+    struct sockaddr_un name = socket_name(address);
+    struct envelope envelope;
+    int error = 0;
+
+    prepare(&envelope);
+    memcpy(envelope.letter.secret, address->secret, sizeof(address->secret));
+    envelope.letter.label = label;
+    struct cmsghdr *rights = (struct cmsghdr *)envelope.control;
+    *rights = (struct cmsghdr){ CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS };
+    memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
+
+    int connection = new_socket();
+    if (connection < 0)
+        return services->fail(WEFT_SYSTEM_ERROR, errno,
+                              "cannot open a local socket; check ulimit -n");
+    bool connected = connect(connection, (struct sockaddr *)&name, sizeof(name)) == 0;
+    if (connected && !is_same_user(connection))
+        error = EACCES;
+    else if (!connected || sendmsg(connection, &envelope.message, MSG_NOSIGNAL) < 0)
+        error = errno;
+    close(connection);
+
+    if (error == EAGAIN || error == ETOOMANYREFS)
+        return WEFT_IN_PROGRESS;
+    if (error)
+        return services->fail(WEFT_REMOTE_ERROR, error,
+                              "cannot pass shared memory to a rank of this host; see its log");
+    return WEFT_OK;
+}
+
+/* WEFT_IN_PROGRESS: nothing sent yet. WEFT_REMOTE_ERROR: a stranger, or nothing to be had. */
+static weft_status read_letter(const struct fd_channel *channel, int caller, int32_t *label,
+                               int *fd)
+{
+    struct envelope envelope;
+
+    prepare(&envelope);
+    ssize_t got = recvmsg(caller, &envelope.message, MSG_CMSG_CLOEXEC);
+    if (got < 0 && errno == EAGAIN)
+        return WEFT_IN_PROGRESS;
+
+    struct cmsghdr *rights = got > 0 ? CMSG_FIRSTHDR(&envelope.message) : NULL;
+    int fds[2] = { -1, -1 }; /* the control buffer's padding can hold a second */
+    if (rights && rights->cmsg_type == SCM_RIGHTS)
+        memcpy(fds, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
+    bool genuine =
+        got == sizeof(envelope.letter) &&
+        memcmp(envelope.letter.secret, channel->address.secret, sizeof(uint64_t[2])) == 0;
+    for (int i = genuine; i < 2; i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    if (!genuine)
+        return WEFT_REMOTE_ERROR;
+    if (fds[0] < 0)
+        return channel->services->fail(WEFT_SYSTEM_ERROR, EMFILE,
+                                       "cannot take a peer's shared memory; raise ulimit -n");
+    *label = (int32_t)envelope.letter.label;
+    *fd = fds[0];
+    return WEFT_OK;
+}
+
+weft_status fd_channel_take(struct fd_channel *channel, int32_t *label, int *fd)
+{
+    bool has_room = channel->ncallers < MAX_CALLERS;
+    int caller = has_room ? accept4(channel->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+
+    if (has_room && caller < 0 && (errno == EMFILE || errno == ENFILE))
+        return channel->services->fail(WEFT_SYSTEM_ERROR, errno,
+                                       "cannot take a peer's shared memory; raise ulimit -n");
+    if (caller >= 0 && is_same_user(caller))
+        channel->callers[channel->ncallers++] = caller;
+    else if (caller >= 0)
+        close(caller);
+
+    for (int i = channel->ncallers - 1; i >= 0; i--) {
+        weft_status status = read_letter(channel, channel->callers[i], label, fd);
+        if (status == WEFT_IN_PROGRESS)
+            continue;
+        close(channel->callers[i]);
+        channel->callers[i] = channel->callers[--channel->ncallers];
+        if (status != WEFT_REMOTE_ERROR)
+            return status;
+    }
+    return WEFT_IN_PROGRESS;
+}
+
+void fd_channel_close(struct fd_channel *channel)
+{
+    if (!channel)
+        return;
+    for (int i = 0; i < channel->ncallers; i++)
+        close(channel->callers[i]);
+    if (channel->fd >= 0)
+        close(channel->fd);
+    free(channel);
+}

@@ -1,0 +1,52 @@
+/*
+ * Calls that wait for other ranks outside the data path, such as creation. Alone and blocking, a
+ * job runs on the caller's thread. In a group, or on a non-blocking communicator, it gets its
+ * own.
+ */
+#ifndef WEFT_API_ASYNC_JOB_H
+#define WEFT_API_ASYNC_JOB_H
+
+#include "api/handle.h"
+
+struct weft_async_job {
+    struct weft_async_job *next;
+    weft_status (*run)(struct weft_async_job *job);
+    struct weft_comm *comm; /* that it works on, or NULL */
+    struct weft_comm *made; /* that it creates, or NULL */
+    struct weft_comm **result;
+    bool blocking;
+
+    union {
+        struct {
+            weft_unique_id id;
+            int rank, nranks;
+        } init;
+        struct {
+            int color, key;
+        } split;
+        struct {
+            void *buffer;
+            size_t bytes;
+            struct weft_window **result;
+        } window;
+    };
+
+    struct weft_async_job *follower; /* the next on the same communicator */
+    bool follows;
+    pthread_t thread;
+    bool has_thread;
+    weft_status status;
+    char error[WEFT_MESSAGE_BYTES];
+    bool excluded[]; /* a shrink's, by rank */
+};
+
+/** Count a new job on its communicators. It must then be run or dropped. */
+void weft_async_job_begin(struct weft_async_job *job);
+
+/** Run and free a list. The first error, or WEFT_IN_PROGRESS if some go on in the background. */
+weft_status weft_async_jobs_run(struct weft_async_job *jobs);
+
+/** Free a list without running it. */
+void weft_async_jobs_drop(struct weft_async_job *jobs);
+
+#endif

@@ -1,0 +1,132 @@
+/* The public calls that query and end communicators. */
+#include "api/group.h"
+#include "base/clock.h"
+#include "exec_gpu/host_fed/worker.h"
+
+#define POLL_SECONDS 100e-6
+#define RELEASE_SECONDS 0.6
+
+weft_status weft_get_version(int *version)
+{
+    if (!version)
+        return weft_report_null(__func__, "version");
+    *version = WEFT_VERSION_CODE;
+    return WEFT_OK;
+}
+
+const char *weft_get_last_error(weft_comm *comm)
+{
+    if (comm && weft_error_status(&comm->health.failure) != WEFT_OK)
+        return comm->health.failure.text;
+    return weft_error_text();
+}
+
+static weft_status run_finalize(struct weft_async_job *job)
+{
+    weft_engine_drain(job->comm);
+    return WEFT_OK;
+}
+
+weft_status weft_comm_finalize(weft_comm *comm)
+{
+    if (!comm)
+        return WEFT_OK;
+    weft_status status = comm->health.revoked ? WEFT_OK : weft_comm_check_usable(comm);
+    struct weft_async_job *job = status == WEFT_OK ? malloc(sizeof(*job)) : NULL;
+    if (!job)
+        return weft_refuse(status == WEFT_OK ? weft_fail_memory() : status);
+    comm->engine->is_finalized = true;
+    *job = (struct weft_async_job){ .run = run_finalize,
+                                    .comm = comm,
+                                    .blocking = comm->engine->config.blocking };
+    return weft_submit_job(job);
+}
+
+weft_status weft_comm_revoke(weft_comm *comm)
+{
+    if (!comm)
+        return WEFT_OK;
+    if (!comm->engine->is_made)
+        return weft_report(weft_comm_check_usable(comm));
+    comm->health.revoked = true;
+    weft_engine_stop(comm, "revoked");
+    return WEFT_OK;
+}
+
+/*
+ * A running batch lets go within moments, and then nothing uses its buffers. One that is queued
+ * behind other work may take any time, but never starts, so it can be left to do the freeing.
+ */
+static void release_when_unused(weft_comm *comm)
+{
+    double until = weft_now() + RELEASE_SECONDS;
+    while (comm->engine->references > 1 && weft_now() < until)
+        weft_sleep(POLL_SECONDS);
+    weft_comm_release(comm);
+}
+
+weft_status weft_comm_destroy(weft_comm *comm)
+{
+    if (!comm)
+        return WEFT_OK;
+    weft_group_forget(comm);
+    while (comm->engine->jobs)
+        weft_sleep(POLL_SECONDS);
+    weft_engine_drain(comm);
+    release_when_unused(comm);
+    return WEFT_OK;
+}
+
+weft_status weft_comm_abort(weft_comm *comm)
+{
+    if (!comm)
+        return WEFT_OK;
+    weft_group_forget(comm);
+    comm->health.cancelled = true;
+    if (comm->engine->is_made)
+        weft_engine_stop(comm, "aborted");
+    release_when_unused(comm);
+    return WEFT_OK;
+}
+
+static weft_status query(const char *call, const weft_comm *comm, int *answer, const int *value)
+{
+    if (!comm || !answer)
+        return weft_report_null(call, "comm, or the place for the answer,");
+    if (!comm->engine->is_made)
+        return weft_report(weft_comm_check_usable((weft_comm *)comm));
+    *answer = *value;
+    return WEFT_OK;
+}
+
+weft_status weft_comm_count(const weft_comm *comm, int *count)
+{
+    return query(__func__, comm, count, comm ? &comm->layout.nranks : NULL);
+}
+
+weft_status weft_comm_user_rank(const weft_comm *comm, int *rank)
+{
+    return query(__func__, comm, rank, comm ? &comm->layout.rank : NULL);
+}
+
+weft_status weft_comm_device(const weft_comm *comm, int *device)
+{
+    return query(__func__, comm, device, comm ? &comm->engine->config.device : NULL);
+}
+
+weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error)
+{
+    if (!comm || !error)
+        return weft_report_null(__func__, "comm or error");
+    *error = comm->engine->jobs ? WEFT_IN_PROGRESS : WEFT_OK;
+    if (*error != WEFT_OK || comm->health.revoked)
+        return WEFT_OK;
+    if (comm->engine->is_made && comm->engine->worker)
+        weft_worker_catch_up(comm->engine->worker);
+    *error = weft_error_status(&comm->health.loss);
+    if (weft_error_status(&comm->health.failure) != WEFT_OK)
+        *error = weft_comm_raise(comm);
+    else if (*error != WEFT_OK)
+        weft_error_adopt(*error, comm->health.loss.text);
+    return WEFT_OK;
+}

@@ -1,0 +1,182 @@
+/* The public calls that make communicators. */
+#include <sys/param.h>
+
+#include "api/group.h"
+#include "comm/subset.h"
+#include "wireup/id.h"
+
+#define INVALID(...) weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__))
+
+/* What @p given leaves out, or all if it is NULL, stays as it is in @p config. */
+static weft_status read_config(const weft_config *given, weft_config *config)
+{
+    if (given && given->size < offsetof(weft_config, settings) + sizeof(given->settings))
+        return INVALID("config has no size; start from WEFT_CONFIG_INITIALIZER");
+    if (given)
+        memcpy(config, given, MIN(given->size, sizeof(*config)));
+    if (config->device < WEFT_DEVICE_DEFAULT)
+        return INVALID("device %d is neither an ordinal nor a WEFT_DEVICE_*", config->device);
+    return WEFT_OK;
+}
+
+/* Takes @p job, which may be NULL, and gives it a new communicator unless @p config is NULL. */
+static weft_status submit(struct weft_async_job *job, const weft_config *config)
+{
+    if (job && config)
+        job->made = weft_engine_new(config);
+    if (job && (job->made || !config))
+        return weft_submit_job(job);
+    free(job);
+    return weft_refuse(weft_fail_memory());
+}
+
+static weft_status run_init(struct weft_async_job *job)
+{
+    return weft_engine_connect(job->made, &job->init.id, job->init.rank, job->init.nranks);
+}
+
+weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique_id id, int rank,
+                                       const weft_config *config)
+{
+    weft_config settled = WEFT_CONFIG_INITIALIZER;
+
+    if (!comm)
+        return weft_refuse(weft_report_null("weft_comm_init_rank", "comm"));
+    *comm = NULL;
+    if (nranks < 1 || nranks > WEFT_MAX_RANKS || rank < 0 || rank >= nranks)
+        return INVALID("there is no rank %d of %d: ranks count from 0, and there can be 1 to %d",
+                       rank, nranks, WEFT_MAX_RANKS);
+    if (read_config(config, &settled) != WEFT_OK)
+        return WEFT_INVALID_ARGUMENT;
+    struct weft_async_job *job = malloc(sizeof(*job));
+    if (job)
+        *job = (struct weft_async_job){ .run = run_init,
+                                        .result = comm,
+                                        .blocking = settled.blocking,
+                                        .init = { id, rank, nranks } };
+    return submit(job, &settled);
+}
+
+weft_status weft_comm_init_rank(weft_comm **comm, int nranks, weft_unique_id id, int rank)
+{
+    return weft_comm_init_rank_config(comm, nranks, id, rank, NULL);
+}
+
+weft_status weft_comm_init_rank_scalable(weft_comm **comm, int nranks, int rank, int nids,
+                                         const weft_unique_id ids[], const weft_config *config)
+{
+    if (!ids || nids < 1)
+        return INVALID("%s needs at least one id", __func__);
+    for (int64_t spare = (int64_t)rank + 1; rank >= 0 && nranks > 0 && spare < nids;
+         spare += nranks)
+        if (memcmp(&ids[spare], &ids[0], sizeof(*ids)) != 0)
+            weft_id_dismiss(&ids[spare]);
+    return weft_comm_init_rank_config(comm, nranks, ids[0], rank, config);
+}
+
+weft_status weft_comm_init_all(weft_comm *comms[], int nranks, const int devices[])
+{
+    weft_config config = WEFT_CONFIG_INITIALIZER;
+    weft_unique_id id;
+
+    if (!comms || nranks < 1 || nranks > WEFT_MAX_RANKS)
+        return INVALID("%s needs an array for 1 to %d communicators", __func__, WEFT_MAX_RANKS);
+    memset((void *)comms, 0, (size_t)nranks * sizeof(void *));
+    weft_status status = weft_get_unique_id(&id);
+    if (status != WEFT_OK)
+        return weft_refuse(status);
+    weft_group_start();
+    for (int rank = 0; rank < nranks && status == WEFT_OK; rank++) {
+        config.device = devices ? devices[rank] : rank;
+        status = weft_comm_init_rank_config(&comms[rank], nranks, id, rank, &config);
+    }
+    if (status != WEFT_OK)
+        weft_id_dismiss(&id);
+    return weft_group_end();
+}
+
+static weft_status join_subset(struct weft_async_job *job, weft_status status,
+                               const struct weft_subset *subset)
+{
+    if (status != WEFT_OK)
+        return weft_while(status, "cannot agree on a new communicator");
+    return job->made ? weft_engine_connect(job->made, &subset->id, subset->rank, subset->nranks)
+                     : WEFT_OK;
+}
+
+static weft_status run_split(struct weft_async_job *job)
+{
+    struct weft_subset subset;
+    weft_status status = weft_subset_by_color(job->comm, job->split.color, job->split.key, &subset);
+    return join_subset(job, status, &subset);
+}
+
+static weft_status run_shrink(struct weft_async_job *job)
+{
+    struct weft_subset subset;
+    weft_status status = weft_subset_without(job->comm, job->excluded, &subset);
+    return join_subset(job, status, &subset);
+}
+
+/* The new communicator is on the parent's device, whatever @p given says. */
+static weft_status inherit(const weft_comm *comm, weft_comm **child, const weft_config *given,
+                           weft_config *config)
+{
+    if (!comm || !child)
+        return INVALID("the communicator, or the place for the new one, is NULL");
+    *child = NULL;
+    if (!comm->engine->is_made)
+        return INVALID("the communicator is not ready, or its creation has failed");
+    *config = comm->engine->config;
+    weft_status status = read_config(given, config);
+    config->device = comm->engine->config.device;
+    return status;
+}
+
+weft_status weft_comm_split(weft_comm *comm, int color, int key, weft_comm **part,
+                            const weft_config *config)
+{
+    weft_config settled;
+
+    if (inherit(comm, part, config, &settled) != WEFT_OK)
+        return WEFT_INVALID_ARGUMENT;
+    if (color < WEFT_SPLIT_NOCOLOR)
+        return INVALID("color %d is neither WEFT_SPLIT_NOCOLOR nor 0 or above", color);
+    struct weft_async_job *job = malloc(sizeof(*job));
+    if (job)
+        *job = (struct weft_async_job){ .run = run_split,
+                                        .comm = comm,
+                                        .result = part,
+                                        .blocking = comm->engine->config.blocking,
+                                        .split = { color, key } };
+    return submit(job, color == WEFT_SPLIT_NOCOLOR ? NULL : &settled);
+}
+
+weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count, weft_comm **rest,
+                             const weft_config *config, int flags)
+{
+    weft_config settled;
+
+    if (inherit(comm, rest, config, &settled) != WEFT_OK)
+        return WEFT_INVALID_ARGUMENT;
+    if (!excluded || count < 1 || flags & ~WEFT_SHRINK_ABORT)
+        return INVALID(
+            "a shrink takes at least one rank to exclude, and no flag but WEFT_SHRINK_ABORT");
+    for (int i = 0; i < count; i++)
+        if (excluded[i] < 0 || excluded[i] >= comm->layout.nranks ||
+            excluded[i] == comm->layout.rank)
+            return INVALID("rank %d cannot exclude rank %d of %d; only the ranks that stay call",
+                           comm->layout.rank, excluded[i], comm->layout.nranks);
+    struct weft_async_job *job = calloc(1, sizeof(*job) + (size_t)comm->layout.nranks);
+    if (job) {
+        job->run = run_shrink;
+        job->comm = comm;
+        job->result = rest;
+        job->blocking = comm->engine->config.blocking;
+        for (int i = 0; i < count; i++)
+            job->excluded[excluded[i]] = true;
+    }
+    if (flags & WEFT_SHRINK_ABORT)
+        weft_comm_revoke(comm);
+    return submit(job, &settled);
+}

@@ -1,0 +1,77 @@
+#include <weft/inspect.h>
+
+#include "api/handle.h"
+#include "comm/describe.h"
+
+static void put_bytes(json_object *json, const uint64_t bytes[2])
+{
+    weft_json_put_int(json, "bytes_sent", (int64_t)bytes[true]);
+    weft_json_put_int(json, "bytes_received", (int64_t)bytes[false]);
+}
+
+static json_object *describe_peer(const struct weft_comm *comm, int peer)
+{
+    json_object *json = json_object_new_object();
+    const struct weft_module *net = weft_net_between(comm, peer);
+    const struct weft_nics *nics = weft_nics_on(comm, net);
+    uint64_t bytes[2] = { 0, 0 };
+    uint64_t by_nic[WEFT_MAX_RAILS][2] = { { 0 } };
+
+    for (size_t i = 0; comm->links && i < WEFT_LINKS_PER_PEER; i++) {
+        const struct weft_link *link = comm->links[(size_t)peer * WEFT_LINKS_PER_PEER + i];
+        for (int rail = 0; link && rail < link->nrails; rail++) {
+            bytes[link->sends] += link->rails[rail].bytes;
+            by_nic[link->rails[rail].nic - nics->items][link->sends] += link->rails[rail].bytes;
+        }
+    }
+    weft_json_put_int(json, "rank", peer);
+    weft_json_put_int(json, "host", comm->host_of[peer]);
+    weft_json_put_text(json, "net", net->name);
+    put_bytes(json, bytes);
+    json_object *list = weft_json_put(json, "nics", json_object_new_array());
+    for (int i = 0; i < nics->count; i++)
+        put_bytes(weft_json_push(list, weft_nic_json(&nics->items[i])), by_nic[i]);
+    return json;
+}
+
+static json_object *describe_accel(const struct weft_module *accel)
+{
+    json_object *json = json_object_new_object();
+
+    weft_json_put_text(json, "name", accel->name);
+    weft_json_put_text(json, "detail",
+                       accel->component.detail ? accel->component.detail(accel->context) : NULL);
+    return json;
+}
+
+weft_status weft_inspect_comm(weft_comm *comm, char **json)
+{
+    if (!comm || !json)
+        return weft_report_null(__func__, "comm or json");
+    if (comm->engine->finished != comm->engine->issued)
+        return weft_report(weft_fail(WEFT_INVALID_USAGE, 0,
+                                     "%s: calls are still queued; synchronize their streams first",
+                                     __func__));
+
+    const struct weft_choice *last = comm->engine->last_choice;
+    json_object *root = json_object_new_object();
+    weft_json_put_text(root, "name", comm->name);
+    weft_json_put_int(root, "rank", comm->layout.rank);
+    weft_json_put_int(root, "ranks", comm->layout.nranks);
+    weft_json_put_int(root, "hosts", comm->layout.nhosts);
+    weft_json_put_text(root, "arch", comm->layout.arch);
+    json_object *accel = weft_json_put(root, "accel", describe_accel(comm->accel));
+    weft_json_put(accel, "fp8_is_fnuz",
+                  json_object_new_boolean(comm->accel_properties.fp8_is_fnuz));
+    weft_json_put(root, "p2p", weft_p2p_json(&comm->layout));
+    weft_json_put(root, "last_used", last ? weft_choice_json(last) : NULL);
+
+    json_object *offers = weft_json_put(root, "offers", json_object_new_array());
+    for (size_t i = 0; i < comm->table.choices.count; i++)
+        weft_json_push(offers, weft_choice_json(&comm->table.choices.items[i]));
+    json_object *peers = weft_json_put(root, "peers", json_object_new_array());
+    for (int peer = 0; peer < comm->layout.nranks; peer++)
+        if (peer != comm->layout.rank)
+            weft_json_push(peers, describe_peer(comm, peer));
+    return weft_report(weft_json_finish(root, json));
+}

@@ -1,0 +1,74 @@
+/* The public calls that register buffers. */
+#include "api/group.h"
+#include "transfer/window.h"
+
+weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void **handle)
+{
+    struct weft_registration *registration = NULL;
+
+    if (!comm || !handle)
+        return weft_report_null(__func__, "comm or handle");
+    weft_status status = comm->engine->is_made ? WEFT_OK : weft_comm_check_usable(comm);
+    if (status == WEFT_OK && buffer && bytes)
+        status = weft_register_buffer(comm, buffer, bytes, &registration);
+    *handle = registration;
+    return weft_report(status);
+}
+
+weft_status weft_comm_deregister(weft_comm *comm, void *handle)
+{
+    if (!comm)
+        return weft_report_null(__func__, "comm");
+    if (!handle || weft_mr_cache_remove(&comm->mr_cache, handle))
+        return WEFT_OK;
+    return weft_report(weft_fail(
+        WEFT_INVALID_ARGUMENT, 0,
+        "%s: the handle is not of this communicator, or has been deregistered", __func__));
+}
+
+static weft_status run_window(struct weft_async_job *job)
+{
+    struct weft_comm *comm = job->comm;
+
+    weft_status status =
+        weft_window_open(comm, job->window.buffer, job->window.bytes, job->window.result);
+    if (status != WEFT_OK)
+        weft_control_fail(comm->control, status); /* or the others would wait for this rank */
+    return status;
+}
+
+weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t bytes,
+                                      weft_window **window, int flags)
+{
+    if (!comm || !buffer || !window)
+        return weft_refuse(weft_report_null(__func__, "comm, buffer or window"));
+    *window = NULL;
+    if (!bytes || flags & ~WEFT_WINDOW_SYMMETRIC)
+        return weft_refuse(weft_fail(
+            WEFT_INVALID_ARGUMENT, 0,
+            "%s takes at least one byte, and no flag but WEFT_WINDOW_SYMMETRIC", __func__));
+    if (!comm->engine->is_made)
+        return weft_refuse(weft_comm_check_usable(comm));
+    struct weft_async_job *job = malloc(sizeof(*job));
+    if (!job)
+        return weft_refuse(weft_fail_memory());
+    *job = (struct weft_async_job){ .run = run_window,
+                                    .comm = comm,
+                                    .blocking = comm->engine->config.blocking,
+                                    .window = { buffer, bytes, window } };
+    return weft_submit_job(job);
+}
+
+weft_status weft_comm_window_deregister(weft_comm *comm, weft_window *window)
+{
+    if (!comm)
+        return weft_report_null(__func__, "comm");
+    if (!window)
+        return WEFT_OK;
+    weft_engine_drain(comm);
+    if (weft_window_close(comm, window))
+        return WEFT_OK;
+    return weft_report(weft_fail(
+        WEFT_INVALID_ARGUMENT, 0,
+        "%s: the window is not of this communicator, or has been deregistered", __func__));
+}

@@ -1,0 +1,72 @@
+#include "diagnosis/peer_query.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define MOST_RANKS 256 /* each costs a connection */
+#define QUERY_SECONDS 0.25
+
+weft_status weft_query_peer(const struct weft_task *task, int peer)
+{
+    return weft_control_send(task->comm->control, peer, WEFT_FRAME_QUESTION, WEFT_TAG_RECORD,
+                             &task->record.sequence, sizeof(task->record.sequence));
+}
+
+bool weft_take_answer(const struct weft_task *task, int peer, double seconds,
+                      struct weft_history_answer *answer)
+{
+    struct weft_frame *mail;
+
+    while ((mail = weft_control_receive(task->comm->control, peer, WEFT_TAG_RECORD, seconds))) {
+        bool whole = mail->header.bytes == sizeof(*answer);
+        if (whole)
+            memcpy(answer, mail->data, sizeof(*answer));
+        free(mail);
+        if (whole && answer->asked == task->record.sequence)
+            return true;
+    }
+    return false;
+}
+
+enum standing {
+    SILENT,
+    BEHIND,
+    ALIKE,
+    UNLIKE,
+};
+
+static char standing_of(const struct weft_record *ours, const struct weft_history_answer *answer)
+{
+    if (answer->latest < ours->sequence)
+        return BEHIND;
+    return !answer->record.sequence || memcmp(ours, &answer->record, sizeof(*ours)) == 0 ? ALIKE
+                                                                                         : UNLIKE;
+}
+
+void weft_query_all_peers(const struct weft_task *task, char text[WEFT_MESSAGE_BYTES])
+{
+    static const char *const labels[] = { [SILENT] = "silent",
+                                          [BEHIND] = "behind",
+                                          [ALIKE] = "with this rank's call",
+                                          [UNLIKE] = "with another" };
+    const struct weft_layout *layout = &task->comm->layout;
+    double until = weft_now() + QUERY_SECONDS;
+    struct weft_history_answer answer;
+    char standings[MOST_RANKS] = { SILENT };
+
+    if (task->kind != WEFT_TASK_COLLECTIVE || layout->nranks < 3 || layout->nranks > MOST_RANKS)
+        return;
+    for (int rank = 0; rank < layout->nranks; rank++)
+        if (rank != layout->rank)
+            weft_query_peer(task, rank);
+    for (int rank = 0; rank < layout->nranks; rank++)
+        if (rank != layout->rank && weft_take_answer(task, rank, until - weft_now(), &answer))
+            standings[rank] = standing_of(&task->record, &answer);
+    standings[layout->rank] = ALIKE;
+    for (int standing = UNLIKE; standing >= SILENT; standing--) {
+        char ranks[96] = "";
+        weft_append_ranges(ranks, sizeof(ranks), standings, layout->nranks, (char)standing);
+        if (*ranks)
+            weft_append(text, WEFT_MESSAGE_BYTES, "; ranks %s: %s", labels[standing], ranks);
+    }
+}

@@ -1,0 +1,171 @@
+#include "diagnosis/timeline.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sys/file.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "comm/names.h"
+#include "config/json.h"
+
+#define KEPT_EVENTS 1024
+#define FLUSH_SECONDS 1.0
+
+struct event {
+    enum weft_task_kind kind;
+    bool enqueued;
+    struct weft_call call;
+    const struct weft_choice *choice;
+    double since, until;
+};
+
+struct weft_timeline {
+    const struct weft_comm *comm;
+    char path[PATH_MAX];
+    int fd;
+    double epoch; /* from the monotonic clock to the time of day, which hosts share */
+    pthread_mutex_t lock;
+    size_t count;
+    struct event events[KEPT_EVENTS];
+};
+
+/* A process of the trace is a rank, and a thread is a communicator. */
+static json_object *new_event(const struct weft_comm *comm, json_object *list, const char *phase,
+                              const char *name)
+{
+    json_object *json = weft_json_push(list, json_object_new_object());
+    uint64_t job;
+
+    memcpy(&job, comm->wireup.id.rendezvous.secret, sizeof(job));
+    weft_json_put_text(json, "name", name);
+    weft_json_put_text(json, "ph", phase);
+    weft_json_put_int(json, "pid", comm->layout.rank + 1);
+    weft_json_put_int(json, "tid",
+                      (int64_t)(weft_hash_mix(job, (uint64_t)comm->layout.rank) >> 40));
+    return json;
+}
+
+static void describe(const struct weft_timeline *self, const struct event *event, json_object *list)
+{
+    bool is_collective = event->kind == WEFT_TASK_COLLECTIVE;
+    json_object *json =
+        new_event(self->comm, list, "X",
+                  is_collective ? weft_collective_name(event->call.collective) : "send_recv");
+
+    weft_json_put_text(json, "cat", event->enqueued ? "enqueue" : "run");
+    weft_json_put_int(json, "ts", (int64_t)((self->epoch + event->since) * 1e6));
+    weft_json_put(json, "dur", json_object_new_double((event->until - event->since) * 1e6));
+    if (!is_collective)
+        return;
+    json_object *arguments = weft_json_put(json, "args", json_object_new_object());
+    weft_json_put_int(arguments, "number", event->call.sequence);
+    weft_json_put_int(arguments, "count", (int64_t)event->call.count);
+    weft_json_put_text(arguments, "type", weft_type_name(event->call.type));
+    weft_json_put_text(arguments, "component", event->choice->module->name);
+    weft_json_put_text(arguments, "algorithm", event->choice->offer.name);
+}
+
+/* Takes @p list, and puts its items in place of the file's closing bracket. */
+static weft_status append(const struct weft_timeline *self, json_object *list)
+{
+    const char *text = list ? json_object_to_json_string_ext(list, JSON_C_TO_STRING_PLAIN) : NULL;
+    weft_status status = text ? WEFT_OK : weft_fail_memory();
+    char tail[2] = "";
+
+    flock(self->fd, LOCK_EX);
+    off_t end = lseek(self->fd, 0, SEEK_END);
+    if (end && (pread(self->fd, tail, 2, end - 2) != 2 || memcmp(tail, "}]", 2) != 0))
+        status = weft_fail(WEFT_INVALID_USAGE, 0,
+                           "%s holds something else; set log.timeline to a new file", self->path);
+    if (text && status == WEFT_OK && strlen(text) > 2) {
+        struct iovec parts[] = { { end ? ",\n" : "[\n", 2 },
+                                 { (char *)text + 1, strlen(text) - 1 } };
+        if (pwritev(self->fd, parts, 2, end ? end - 1 : 0) != (ssize_t)strlen(text) + 1)
+            status = weft_fail(WEFT_SYSTEM_ERROR, errno,
+                               "cannot write the timeline %s; free some space", self->path);
+    }
+    flock(self->fd, LOCK_UN);
+    json_object_put(list);
+    return status;
+}
+
+weft_status weft_timeline_open(const struct weft_comm *comm, struct weft_timeline **timeline)
+{
+    struct timespec now;
+    char rank[32];
+
+    if (!*comm->runtime->core.timeline)
+        return WEFT_OK;
+    struct weft_timeline *self = *timeline = malloc(sizeof(*self));
+    if (!self)
+        return weft_fail_memory();
+    clock_gettime(CLOCK_REALTIME, &now);
+    self->epoch = (double)now.tv_sec + (double)now.tv_nsec * 1e-9 - weft_now();
+    self->comm = comm;
+    self->count = 0;
+    pthread_mutex_init(&self->lock, NULL);
+    weft_expand_path(comm->runtime->core.timeline, self->path, sizeof(self->path));
+    self->fd = open(self->path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+    if (self->fd < 0)
+        return weft_fail(WEFT_SYSTEM_ERROR, errno,
+                         "cannot open the timeline %s; change log.timeline", self->path);
+
+    json_object *list = json_object_new_array();
+    *rank = '\0';
+    weft_append(rank, sizeof(rank), "rank %d", comm->layout.rank);
+    weft_json_put_text(
+        weft_json_put(new_event(comm, list, "M", "process_name"), "args", json_object_new_object()),
+        "name", rank);
+    weft_json_put_text(
+        weft_json_put(new_event(comm, list, "M", "thread_name"), "args", json_object_new_object()),
+        "name", *comm->name ? comm->name : "communicator");
+    return append(self, list);
+}
+
+static void flush_locked(struct weft_timeline *self)
+{
+    json_object *list = json_object_new_array();
+
+    for (size_t i = 0; i < self->count; i++)
+        describe(self, &self->events[i], list);
+    self->count = 0;
+    if (append(self, list) != WEFT_OK)
+        weft_log(WEFT_LOG_WARN, "%s", weft_error_text());
+}
+
+void weft_timeline_add(struct weft_timeline *timeline, const struct weft_task *task, double since,
+                       bool enqueued)
+{
+    double now = weft_now();
+
+    pthread_mutex_lock(&timeline->lock);
+    timeline->events[timeline->count++] =
+        (struct event){ task->kind, enqueued, task->call, task->choice, since, now };
+    if (timeline->count == KEPT_EVENTS || now - timeline->events->since > FLUSH_SECONDS)
+        flush_locked(timeline);
+    pthread_mutex_unlock(&timeline->lock);
+}
+
+void weft_timeline_flush(struct weft_timeline *timeline)
+{
+    if (!timeline)
+        return;
+    pthread_mutex_lock(&timeline->lock);
+    if (timeline->count)
+        flush_locked(timeline);
+    pthread_mutex_unlock(&timeline->lock);
+}
+
+void weft_timeline_close(struct weft_timeline *timeline)
+{
+    weft_timeline_flush(timeline);
+    if (timeline && timeline->fd >= 0)
+        close(timeline->fd);
+    free(timeline);
+}

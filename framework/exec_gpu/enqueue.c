@@ -1,0 +1,194 @@
+#include "exec_gpu/enqueue.h"
+
+#include "api/arguments.h"
+#include "base/clock.h"
+#include "exec_gpu/host_fed/worker.h"
+#include "transfer/window.h"
+
+/* A graph's own allocation has no mapping until it runs, so a captured call is never refused. */
+static weft_status check_reach(struct weft_task *task, uint64_t capture)
+{
+    task->call.window = weft_window_at(task->comm, task->call.send);
+    weft_status status = weft_examine_buffers(task);
+    return capture ? WEFT_OK : status;
+}
+
+static weft_status launch_kernel(struct weft_task *task, weft_stream stream)
+{
+    const struct weft_module *module = task->choice->module;
+    struct weft_timeline *timeline = task->comm->engine->timeline;
+    double since = timeline ? weft_now() : 0;
+
+    weft_status status = module->ops.coll.enqueue(module->context, task->choice->offer.algorithm,
+                                                  &task->call, stream);
+    if (timeline)
+        weft_timeline_add(timeline, task, since, true);
+    return status;
+}
+
+/* A rank that has begun to launch and cannot go on would leave the others waiting. */
+static weft_status fail_if(struct weft_comm *comm, weft_status status)
+{
+    if (status == WEFT_OK)
+        return WEFT_OK;
+    weft_control_fail(comm->control, status);
+    comm->accel->ops.accel.abort(comm->accel->context);
+    return weft_comm_raise(comm);
+}
+
+weft_status weft_enqueue_alone(struct weft_task *task)
+{
+    const struct weft_module *accel = task->comm->accel;
+    uint64_t capture;
+
+    weft_status status = accel->ops.accel.capture_of(accel->context, task->stream, &capture);
+    if (status == WEFT_OK)
+        status = check_reach(task, capture);
+    if (status != WEFT_OK)
+        return status;
+    weft_task_sign(task);
+    status = accel->ops.accel.begin(accel->context, task->stream);
+    if (status == WEFT_OK)
+        status = launch_kernel(task, task->stream);
+    if (status == WEFT_OK)
+        status = accel->ops.accel.end(accel->context, task->stream);
+    return fail_if(task->comm, status);
+}
+
+static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_batch *batch)
+{
+    const struct weft_module *accel = queue->comm->accel;
+    const struct weft_task *previous = NULL;
+    weft_status status = WEFT_OK;
+    uint64_t capture = 0;
+
+    for (struct weft_task *task = queue->next; task < queue->end && status == WEFT_OK; task++) {
+        if (task->comm != queue->comm)
+            continue;
+        if (!previous || task->stream != previous->stream)
+            status = accel->ops.accel.capture_of(accel->context, task->stream, &capture);
+        if (!previous) {
+            queue->stream = task->stream;
+            queue->capture = capture;
+        }
+        if (status == WEFT_OK && capture != queue->capture)
+            return weft_fail(
+                WEFT_INVALID_USAGE, 0,
+                "a communicator's streams in a group must all be in one capture, or in none");
+        if (status == WEFT_OK)
+            status = check_reach(task, capture);
+        previous = task;
+    }
+    for (const struct weft_comm_queue *other = batch->queues.items; other < queue; other++)
+        if (other->stream == queue->stream &&
+            other->comm->engine->config.device == queue->comm->engine->config.device &&
+            memcmp(&other->comm->wireup.id, &queue->comm->wireup.id, sizeof(struct weft_id)) == 0)
+            return weft_fail(
+                WEFT_INVALID_USAGE, 0,
+                "ranks %d and %d are on one stream of one GPU, where the first would wait "
+                "for ever; give each its own",
+                other->comm->layout.rank, queue->comm->layout.rank);
+    return status;
+}
+
+/* The queue runs on its first stream, after the work of the others and before their next. */
+static weft_status tie_streams(const struct weft_comm_queue *queue, const struct weft_batch *batch,
+                               bool before)
+{
+    const struct weft_module *accel = queue->comm->accel;
+    weft_stream previous = queue->stream;
+    weft_status status = WEFT_OK;
+
+    for (const struct weft_task *task = batch->tasks.items; task < queue->end && status == WEFT_OK;
+         task++) {
+        if (task->comm != queue->comm || task->stream == queue->stream || task->stream == previous)
+            continue;
+        previous = task->stream;
+        status = accel->ops.accel.order(accel->context, before ? task->stream : queue->stream,
+                                        before ? queue->stream : task->stream);
+    }
+    return status;
+}
+
+/* One kernel: the next call's own, or a job of the plans up to one. The last takes the sends and
+ * receives. */
+static weft_status launch_next(struct weft_comm_queue *queue, const struct weft_batch *batch)
+{
+    struct weft_task *first = queue->next;
+    size_t plans = 0;
+
+    for (; queue->next < queue->end; queue->next++) {
+        struct weft_task *task = queue->next;
+        if (task->comm != queue->comm || task->kind != WEFT_TASK_COLLECTIVE)
+            continue;
+        if (weft_task_is_kernel(task) && plans)
+            break;
+        weft_task_sign(task);
+        if (weft_task_is_kernel(task))
+            return launch_kernel(queue->next++, queue->stream);
+        plans += task->choice != NULL;
+    }
+    queue->finished = queue->next == queue->end;
+    bool has_p2p = queue->finished && queue->has_p2p;
+    if (!plans && !has_p2p)
+        return WEFT_OK;
+
+    struct weft_batch job = { 0 };
+    weft_status status = WEFT_OK;
+    for (const struct weft_task *task = batch->tasks.items; task < queue->next && status == WEFT_OK;
+         task++)
+        if (task->comm == queue->comm &&
+            (task->kind == WEFT_TASK_COLLECTIVE ? task >= first && task->choice : has_p2p))
+            status = weft_batch_keep(&job, task);
+    if (status == WEFT_OK)
+        status = weft_worker_launch(queue->comm->engine->worker, &job, queue->stream,
+                                    queue->capture != 0);
+    weft_batch_clear(&job);
+    return status;
+}
+
+static weft_status step(struct weft_comm_queue *queue, const struct weft_batch *batch)
+{
+    const struct weft_module *accel = queue->comm->accel;
+    weft_status status = WEFT_OK;
+
+    if (!queue->started) {
+        queue->started = true;
+        status = tie_streams(queue, batch, true);
+        if (status == WEFT_OK)
+            status = accel->ops.accel.begin(accel->context, queue->stream);
+    }
+    if (status == WEFT_OK)
+        status = launch_next(queue, batch);
+    if (status == WEFT_OK && queue->finished)
+        status = accel->ops.accel.end(accel->context, queue->stream);
+    if (status == WEFT_OK && queue->finished)
+        status = tie_streams(queue, batch, false);
+    queue->finished |= status != WEFT_OK;
+    return fail_if(queue->comm, status);
+}
+
+weft_status weft_enqueue_batch(struct weft_batch *batch)
+{
+    struct weft_comm_queue *queues = batch->queues.items;
+    weft_status status = WEFT_OK;
+
+    for (size_t i = 0; i < batch->queues.count; i++) {
+        queues[i].next = batch->tasks.items;
+        queues[i].end = batch->tasks.items + batch->tasks.count;
+        status = check_queue(&queues[i], batch);
+        if (status != WEFT_OK)
+            return status;
+    }
+    /* In turns, since a full launch queue blocks, and only another rank's kernel would empty it. */
+    for (size_t left = batch->queues.count; left;) {
+        for (size_t i = 0; i < batch->queues.count; i++) {
+            if (queues[i].finished)
+                continue;
+            weft_status stepped = step(&queues[i], batch);
+            status = status == WEFT_OK ? stepped : status;
+            left -= queues[i].finished;
+        }
+    }
+    return status;
+}

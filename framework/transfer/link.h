@@ -1,0 +1,74 @@
+/* One-way links to peers, made on first use by the best net component that both ends have. */
+#ifndef WEFT_TRANSFER_LINK_H
+#define WEFT_TRANSFER_LINK_H
+
+#include "comm/placement.h"
+
+/* Sends and receives have links of their own, so that they never queue behind a collective. */
+enum weft_traffic {
+    WEFT_TRAFFIC_COLLECTIVE,
+    WEFT_TRAFFIC_P2P,
+    WEFT_TRAFFIC_RECEIPTS, /* added to one of those: the answers to it, between GPUs of a host */
+    WEFT_TRAFFIC_KINDS = 2 * WEFT_TRAFFIC_RECEIPTS
+};
+
+#define WEFT_LINKS_PER_PEER (2 * (size_t)WEFT_TRAFFIC_KINDS)
+
+/** A connection between one of this rank's NICs and one of the peer's. */
+struct weft_rail {
+    void *connection; /* NULL until connected */
+    const struct weft_nic *nic;
+    uint64_t bytes;
+};
+
+struct weft_link {
+    struct weft_module *net;
+    int peer;
+    enum weft_traffic traffic;
+    bool sends;
+    bool gdr;        /* this end's data may be in GPU memory */
+    unsigned memory; /* the WEFT_MEMORY_* that all its NICs take */
+
+    _Atomic uint64_t *shown_bytes; /* on the status page */
+
+    /* Messages are posted in the order of their tickets. */
+    uint64_t next_ticket, turn;
+    size_t in_flight;
+    size_t stripe_from; /* smaller ones go whole, on the first rail */
+
+    /* Rails are connected in order, each when a message first needs it. */
+    int nrails, connected;
+    void *listener;
+    bool has_handle;
+    _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
+    struct weft_rail rails[];
+};
+
+/** How a component is named on a rank's info. Never 0. */
+uint32_t weft_listed_name(const struct weft_module *module);
+
+/** The index of @p module in a rank info's @p names, or -1. */
+int weft_listed_index(const uint32_t names[WEFT_MAX_LISTED], const struct weft_module *module);
+
+/** Fill @p nets, which is all zero, with the open net components. */
+void weft_list_nets(const struct weft_runtime *runtime, struct weft_nets *nets);
+
+/** Both ends get the same answer. NULL if nothing joins them. */
+struct weft_module *weft_net_between(const struct weft_comm *comm, int peer);
+
+/** This rank's NICs on @p net, which joins it to some peer. */
+const struct weft_nics *weft_nics_on(const struct weft_comm *comm, const struct weft_module *net);
+
+weft_status weft_links_create(struct weft_comm *comm);
+
+/** The link, perhaps not connected yet. NULL if memory is short. */
+struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traffic traffic,
+                               bool sends);
+
+/** Connect the next rail. Never blocks: WEFT_IN_PROGRESS until the peer has done its part. */
+weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link);
+
+/** Close every link, after which no net component touches a buffer. */
+void weft_links_free(struct weft_comm *comm);
+
+#endif

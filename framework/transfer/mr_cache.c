@@ -1,0 +1,192 @@
+#include "transfer/mr_cache.h"
+
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/log.h"
+
+#define WORTH_CACHING 65536 /* smaller buffers are copied, or travel in one piece */
+
+struct link_region {
+    const struct weft_net_ops *ops;
+    void *connection;
+    void *region;
+};
+
+struct weft_registration {
+    struct weft_registration *next;
+    struct weft_extent extent;
+    bool is_too_large; /* to register whole, as under a low locked-memory limit */
+    WEFT_ARRAY(struct link_region) regions;
+};
+
+static struct weft_registration *add(struct weft_registration **list, struct weft_extent extent)
+{
+    struct weft_registration *registration = malloc(sizeof(*registration));
+
+    if (registration) {
+        *registration = (struct weft_registration){ .next = *list, .extent = extent };
+        *list = registration;
+    } else if (extent.memory == WEFT_MEMORY_DMABUF) {
+        close(extent.dmabuf);
+    }
+    return registration;
+}
+
+static void unregister(struct weft_registration *registration)
+{
+    while (registration->regions.count) {
+        const struct link_region *each =
+            &registration->regions.items[--registration->regions.count];
+        each->ops->deregister_memory(each->connection, each->region);
+    }
+}
+
+static void drop_first(struct weft_registration **list)
+{
+    struct weft_registration *registration = *list;
+
+    unregister(registration);
+    if (registration->extent.memory == WEFT_MEMORY_DMABUF)
+        close(registration->extent.dmabuf);
+    *list = registration->next;
+    free(registration->regions.items);
+    free(registration);
+}
+
+struct weft_registration *weft_mr_cache_add(struct weft_mr_cache *mr_cache,
+                                            struct weft_extent extent)
+{
+    pthread_mutex_lock(&mr_cache->lock);
+    struct weft_registration *registration = add(&mr_cache->lasting, extent);
+    pthread_mutex_unlock(&mr_cache->lock);
+    return registration;
+}
+
+bool weft_mr_cache_remove(struct weft_mr_cache *mr_cache,
+                          const struct weft_registration *registration)
+{
+    pthread_mutex_lock(&mr_cache->lock);
+    struct weft_registration **at = &mr_cache->lasting;
+    while (*at && *at != registration)
+        at = &(*at)->next;
+    bool found = *at != NULL;
+    if (found)
+        drop_first(at);
+    pthread_mutex_unlock(&mr_cache->lock);
+    return found;
+}
+
+/* A registration only saves time here, so one that cannot be recorded is left out. */
+void weft_mr_cache_add_for_call(struct weft_mr_cache *mr_cache, const void *data, size_t bytes)
+{
+    if (data && bytes > WORTH_CACHING)
+        add(&mr_cache->for_call, (struct weft_extent){ data, bytes, .memory = WEFT_MEMORY_HOST });
+}
+
+void weft_mr_cache_end_call(struct weft_mr_cache *mr_cache)
+{
+    while (mr_cache->for_call)
+        drop_first(&mr_cache->for_call);
+}
+
+void weft_mr_cache_deregister(struct weft_mr_cache *mr_cache)
+{
+    weft_mr_cache_end_call(mr_cache);
+    pthread_mutex_lock(&mr_cache->lock);
+    for (struct weft_registration *registration = mr_cache->lasting; registration;
+         registration = registration->next)
+        unregister(registration);
+    pthread_mutex_unlock(&mr_cache->lock);
+}
+
+void weft_mr_cache_free(struct weft_mr_cache *mr_cache)
+{
+    while (mr_cache->lasting)
+        drop_first(&mr_cache->lasting);
+}
+
+static bool covers(const struct weft_registration *registration, const void *data, size_t bytes)
+{
+    uintptr_t offset = (uintptr_t)data - (uintptr_t)registration->extent.data;
+    return offset < registration->extent.bytes && bytes <= registration->extent.bytes - offset;
+}
+
+unsigned weft_mr_cache_memory_of(struct weft_mr_cache *mr_cache, const void *data, size_t bytes)
+{
+    pthread_mutex_lock(&mr_cache->lock);
+    const struct weft_registration *registration = mr_cache->lasting;
+    while (registration && !covers(registration, data, bytes))
+        registration = registration->next;
+    unsigned memory = registration ? registration->extent.memory : 0;
+    pthread_mutex_unlock(&mr_cache->lock);
+    return memory;
+}
+
+static weft_status register_extent(const struct weft_extent *extent, struct link_region *made)
+{
+    void *data = (void *)extent->data;
+
+    if (extent->memory == WEFT_MEMORY_DMABUF && made->ops->register_dmabuf &&
+        made->ops->register_dmabuf(made->connection, data, extent->bytes, extent->dmabuf_offset,
+                                   extent->dmabuf, &made->region) == WEFT_OK)
+        return WEFT_OK;
+    return made->ops->register_memory(
+        made->connection, data, extent->bytes,
+        extent->memory == WEFT_MEMORY_HOST ? WEFT_MEMORY_HOST : WEFT_MEMORY_DEVICE, &made->region);
+}
+
+/* Fills wanted->region from the first registration of @p list that can serve. */
+static bool find(struct weft_registration *list, const struct weft_extent *extent,
+                 struct link_region *wanted)
+{
+    for (struct weft_registration *registration = list; registration;
+         registration = registration->next) {
+        if (!covers(registration, extent->data, extent->bytes))
+            continue;
+        for (size_t i = 0; i < registration->regions.count; i++) {
+            if (registration->regions.items[i].connection == wanted->connection) {
+                *wanted = registration->regions.items[i];
+                return true;
+            }
+        }
+        if (registration->is_too_large || !WEFT_RESERVE(registration->regions, 1))
+            continue;
+        if (register_extent(&registration->extent, wanted) == WEFT_OK) {
+            registration->regions.items[registration->regions.count++] = *wanted;
+            return true;
+        }
+        registration->is_too_large = true;
+        weft_log(WEFT_LOG_WARN, "a buffer cannot be registered whole, so it is registered piece by "
+                                "piece, which is slower; check `ulimit -l`");
+        weft_log(WEFT_LOG_INFO, "%s", weft_error_text());
+    }
+    return false;
+}
+
+weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
+                            void *connection, struct weft_extent extent, struct weft_mr *mr)
+{
+    struct link_region wanted = { .ops = ops, .connection = connection };
+
+    if (mr->is_taken || !extent.bytes ||
+        (extent.memory == WEFT_MEMORY_HOST && extent.bytes <= ops->unregistered_bytes))
+        return WEFT_OK;
+    pthread_mutex_lock(&mr_cache->lock);
+    bool is_cached = find(mr_cache->lasting, &extent, &wanted);
+    pthread_mutex_unlock(&mr_cache->lock);
+    is_cached = is_cached || find(mr_cache->for_call, &extent, &wanted);
+
+    weft_status status = is_cached ? WEFT_OK : register_extent(&extent, &wanted);
+    if (status == WEFT_OK)
+        *mr = (struct weft_mr){ wanted.region, .is_taken = true, .is_own = !is_cached };
+    return status;
+}
+
+weft_status weft_mr_release(const struct weft_net_ops *ops, void *connection, struct weft_mr *mr)
+{
+    struct weft_mr held = *mr;
+
+    *mr = (struct weft_mr){ 0 };
+    return held.is_own ? ops->deregister_memory(connection, held.region) : WEFT_OK;
+}

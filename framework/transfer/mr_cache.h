@@ -1,0 +1,58 @@
+/*
+ * Gives transfers the memory regions (MRs) that their links need. A registration is a range that is
+ * known to stay allocated. Inside one, a region per link serves every transfer; outside, each
+ * transfer has its own. So no region is ever used after a free.
+ */
+#ifndef WEFT_TRANSFER_MR_CACHE_H
+#define WEFT_TRANSFER_MR_CACHE_H
+
+#include <pthread.h>
+#include <weft/net.h>
+
+/** All zero is ready for use. The lock is for the application's calls beside a running one. */
+struct weft_mr_cache {
+    pthread_mutex_t lock;
+    struct weft_registration *lasting;
+    struct weft_registration *for_call; /* belongs to the thread that runs the call */
+};
+
+struct weft_extent {
+    const void *data;
+    size_t bytes;
+    unsigned memory; /* a WEFT_MEMORY_*; with WEFT_MEMORY_DMABUF, the next two say which */
+    int dmabuf;
+    uint64_t dmabuf_offset;
+};
+
+/** What a transfer holds. All zero holds nothing. */
+struct weft_mr {
+    void *region; /* to pass to send or recv */
+    bool is_taken, is_own;
+};
+
+/** Takes the extent's DMA-BUF. NULL if memory is short. */
+struct weft_registration *weft_mr_cache_add(struct weft_mr_cache *mr_cache,
+                                            struct weft_extent extent);
+
+/** No transfer may be using the memory. False if @p registration is not one of these. */
+bool weft_mr_cache_remove(struct weft_mr_cache *mr_cache,
+                          const struct weft_registration *registration);
+
+/** The WEFT_MEMORY_* of the lasting registration that covers the range, or 0. */
+unsigned weft_mr_cache_memory_of(struct weft_mr_cache *mr_cache, const void *data, size_t bytes);
+
+/** Register host memory until weft_mr_cache_end_call(). Both are free for small buffers. */
+void weft_mr_cache_add_for_call(struct weft_mr_cache *mr_cache, const void *data, size_t bytes);
+void weft_mr_cache_end_call(struct weft_mr_cache *mr_cache);
+
+/** Fill @p mr for a transfer, unless that has been done. */
+weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
+                            void *connection, struct weft_extent extent, struct weft_mr *mr);
+weft_status weft_mr_release(const struct weft_net_ops *ops, void *connection, struct weft_mr *mr);
+
+/** Drop every region, and keep the lasting registrations. Call it before the links close. */
+void weft_mr_cache_deregister(struct weft_mr_cache *mr_cache);
+
+void weft_mr_cache_free(struct weft_mr_cache *mr_cache);
+
+#endif

@@ -1,0 +1,52 @@
+/*
+ * One message on a link, from waiting for its turn to completion. A large one is cut into a stripe
+ * per rail. The first stripe is always on the first rail, so two ends that disagree on the size
+ * still meet there, and find out.
+ */
+#ifndef WEFT_TRANSFER_TRANSFER_H
+#define WEFT_TRANSFER_TRANSFER_H
+
+#include "transfer/link.h"
+
+struct weft_stripe {
+    void *request; /* NULL before it is posted and after it is done */
+    struct weft_mr mr;
+    bool flushing;
+};
+
+/** What staging.c keeps of the transfer that it was given, while it sends others in its place. */
+struct weft_staged {
+    int phase, slot;
+    struct weft_link *link;
+    void *data;
+    size_t bytes;
+    uint64_t slot_ticket, copy;
+    uint64_t notice[2]; /* an offset and a length */
+};
+
+/** The caller sets the members up to on_device, and zeroes the rest. */
+struct weft_transfer {
+    struct weft_link *link; /* NULL when idle */
+    uint64_t ticket;
+    void *data;
+    size_t bytes;
+    int tag;
+    bool on_device; /* the data is in GPU memory, which takes link->gdr */
+
+    uint8_t count, posted, finished; /* stripes */
+    struct weft_stripe whole;
+    struct weft_stripe *stripes; /* in place of `whole`, if there are several */
+    struct weft_staged staged;
+};
+
+/**
+ * Move an active transfer along; it is idle once done. The first one that must wait names its peer
+ * in @p progress. A message of another tag or size is a mismatch.
+ */
+weft_status weft_transfer_drive(struct weft_comm *comm, struct weft_transfer *transfer,
+                                struct weft_progress *progress);
+
+/** Give up on a transfer, active or not. Its link must be closed next. */
+void weft_transfer_cancel(struct weft_transfer *transfer);
+
+#endif
