@@ -4,43 +4,21 @@
 
 #define INVALID(...) weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__)
 
-/* How many blocks of `count` elements this rank's buffers hold; 0 for one that it does not use. */
-struct blocks {
-    size_t send, recv;
-};
-
-static struct blocks blocks_of(const struct weft_task *task)
+static struct weft_blocks blocks_of(const struct weft_task *task)
 {
-    size_t all = (size_t)task->comm->layout.nranks;
-    size_t root = task->comm->layout.rank == task->call.root;
+    const struct weft_layout *layout = &task->comm->layout;
 
     if (task->kind != WEFT_TASK_COLLECTIVE)
-        return (struct blocks){ task->kind == WEFT_TASK_SEND, task->kind == WEFT_TASK_RECV };
-    switch (task->call.collective) {
-    case WEFT_ALL_GATHER:
-        return (struct blocks){ 1, all };
-    case WEFT_REDUCE_SCATTER:
-        return (struct blocks){ all, 1 };
-    case WEFT_ALL_TO_ALL:
-        return (struct blocks){ all, all };
-    case WEFT_BROADCAST:
-        return (struct blocks){ root, 1 };
-    case WEFT_REDUCE:
-        return (struct blocks){ 1, root };
-    case WEFT_GATHER:
-        return (struct blocks){ 1, root * all };
-    case WEFT_SCATTER:
-        return (struct blocks){ root * all, 1 };
-    default:
-        return (struct blocks){ 1, 1 };
-    }
+        return (struct weft_blocks){ task->kind == WEFT_TASK_SEND, task->kind == WEFT_TASK_RECV };
+    return weft_collective_blocks(task->call.collective, layout->nranks,
+                                  layout->rank == task->call.root);
 }
 
 static weft_status check_buffers(const struct weft_task *task)
 {
     const struct weft_call *call = &task->call;
     const struct weft_layout *layout = &task->comm->layout;
-    struct blocks blocks = blocks_of(task);
+    struct weft_blocks blocks = blocks_of(task);
     uintptr_t send = (uintptr_t)call->send;
     uintptr_t recv = (uintptr_t)call->recv;
     ptrdiff_t all_bytes;
@@ -99,7 +77,7 @@ static weft_status check_layouts(const struct weft_task *task)
 void weft_register_for_call(const struct weft_task *task)
 {
     const struct weft_call *call = &task->call;
-    struct blocks blocks = blocks_of(task);
+    struct weft_blocks blocks = blocks_of(task);
     size_t size = weft_type_size(call->type);
 
     /* What lies between the blocks of an all-to-allv need not be mapped. */
@@ -132,7 +110,7 @@ static weft_status examine(const struct weft_task *task, const char *what, const
 weft_status weft_examine_buffers(struct weft_task *task)
 {
     struct weft_call *call = &task->call;
-    struct blocks blocks = blocks_of(task);
+    struct weft_blocks blocks = blocks_of(task);
     size_t size = weft_type_size(call->type);
     unsigned reach;
 

@@ -38,6 +38,29 @@ static inline bool weft_collective_has_root(enum weft_collective collective)
     return collective >= WEFT_BROADCAST && collective <= WEFT_SCATTER;
 }
 
+/** How many blocks of a call's count each of a rank's buffers holds; 0 for one that it lacks. */
+struct weft_blocks {
+    size_t send, recv;
+};
+
+/** All-to-allv has counts of its own, and counts as one block here. */
+static inline struct weft_blocks weft_collective_blocks(enum weft_collective collective, int nranks,
+                                                        bool is_root)
+{
+    struct weft_blocks blocks = { 1, 1 };
+
+    if (collective == WEFT_REDUCE_SCATTER || collective == WEFT_ALL_TO_ALL ||
+        collective == WEFT_SCATTER)
+        blocks.send = (size_t)nranks;
+    if (collective == WEFT_ALL_GATHER || collective == WEFT_ALL_TO_ALL || collective == WEFT_GATHER)
+        blocks.recv = (size_t)nranks;
+    if (!is_root && (collective == WEFT_BROADCAST || collective == WEFT_SCATTER))
+        blocks.send = 0;
+    if (!is_root && (collective == WEFT_REDUCE || collective == WEFT_GATHER))
+        blocks.recv = 0;
+    return blocks;
+}
+
 /** A registered window of this rank. */
 struct weft_window_view {
     const void *buffer;
@@ -73,10 +96,9 @@ struct weft_call {
 /** The size that selection goes by: a rank's larger buffer. 0 for all-to-allv and barrier. */
 static inline uint64_t weft_call_bytes(const struct weft_call *call, int nranks)
 {
-    uint64_t bytes = call->count * weft_type_size(call->type);
-    bool one_block = call->collective == WEFT_ALL_REDUCE || call->collective == WEFT_BROADCAST ||
-                     call->collective == WEFT_REDUCE;
-    return one_block ? bytes : bytes * (uint64_t)nranks;
+    struct weft_blocks blocks = weft_collective_blocks(call->collective, nranks, true);
+    return call->count * weft_type_size(call->type) *
+           (blocks.send > blocks.recv ? blocks.send : blocks.recv);
 }
 
 /* Offers */
