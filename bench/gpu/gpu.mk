@@ -2,7 +2,7 @@
 
 $(BUILD)/obj/bench/gpu/%.o: INCLUDES = -Itools -Icompat
 
-$(BUILD)/bin/versus-nccl: $(call objects,bench/gpu/versus_nccl.c tools/gpu/client.c)
+$(BUILD)/bin/versus-nccl: $(call objects,bench/gpu/versus_nccl.c bench/gpu/patterns.c tools/gpu/client.c)
 	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $^ -ldl -o $@
 

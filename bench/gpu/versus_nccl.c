@@ -1,241 +1,229 @@
 /*
- * Times Weft and NCCL in turn through the NCCL interface, with 8 ranks on one GPU, each replaying a
- * graph of calls on a stream of its own. Inputs are rewritten before each trial and results checked
- * after it; a figure is the median of the trials. JSON goes to stdout, and a table to stderr.
+ * Times Weft and NCCL in turn through the NCCL interface, with all ranks on one GPU and a stream
+ * each. Inputs are rewritten before each trial and results are checked after the last; a figure is
+ * the median of the trials. JSON goes to stdout, and a table to stderr.
  */
 #include <dlfcn.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
-#include <time.h>
+#include <unistd.h>
 
 #include "gpu/client.h"
-#include "nccl/nccl.h"
+#include "patterns.h"
+#include "timing.h"
 
-#define RANKS 8
 #define TRIALS 5
-#define REPLAYS 4
-#define MAX_BYTES ((size_t)32 << 20)
+#define QUIET_TRIALS 9
+#define REPLAYS 3
+#define LEAST_BYTES 1024
 
-#define CALLS(X)                                                                                   \
-    X(CommInitAll)                                                                                 \
-    X(CommDestroy) X(CommWindowRegister) X(GroupStart) X(GroupEnd) X(AllReduce) X(AlltoAll)
-#define MEMBER(name) __typeof__(nccl##name) *name; /* NOLINT(bugprone-macro-parentheses) */
-#define FIND(name) need((self->name = dlsym(library, "nccl" #name)) != NULL, "nccl" #name);
+#define USAGE                                                                                      \
+    "usage: versus-nccl [-n RANKS,...] [-p PATTERN,...] [-f FACTOR] [-b] [-r] cuda|hip "           \
+    "WEFT_DROP_IN OTHER_LIBRARY\n  -b uses bf16; -r times graph replay only\n"
 
 static struct contender {
-    const char *name;
-    bool stages, has_windows;
-    CALLS(MEMBER)
-    ncclComm_t comms[RANKS];
-    void *graphs[RANKS];
-    double us[TRIALS];
+    const char *name, *colls, *stages;
+    struct library library;
+    void *graphs[MAX_RANKS];
+    double replayed[TRIALS], eager[TRIALS], host[TRIALS], quiet[QUIET_TRIALS];
 } contenders[] = {
-    { .name = "direct" },
-    { .name = "staged", .stages = true },
-    { .name = "window", .stages = true, .has_windows = true },
-    { .name = "nccl" },
+    { .name = "default", .colls = "", .stages = "false" },
+    { .name = "staged", .colls = "", .stages = "true" },
+    { .name = "plan", .colls = "^dda", .stages = "false" },
+    { .name = "plan_staged", .colls = "^dda", .stages = "true" },
+    { .name = "nccl", .colls = "", .stages = "false" },
 };
 
-static struct {
-    void *stream;
-    float *send, *recv;
-} ranks[RANKS];
+#define CONTENDERS (sizeof(contenders) / sizeof(contenders[0]))
+#define PEER (&contenders[CONTENDERS - 1])
 
-static float *mirror;
+static struct {
+    const char *ranks, *patterns;
+    size_t factor;
+    bool bf16, replay_only;
+} options = { .ranks = "2,4,8", .factor = 2 };
+
 static size_t wrong;
 
-static void need(bool holds, const char *what)
+#define FIND(name) need((self->library.name = dlsym(handle, "nccl" #name)) != NULL, "nccl" #name);
+
+static void create(struct contender *self, const char *path, int nranks)
 {
-    if (holds)
-        return;
-    fprintf(stderr, "versus-nccl: %s has failed\n", what);
-    _Exit(EXIT_FAILURE);
+    static const int devices[MAX_RANKS];
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+
+    need(handle != NULL, path);
+    NCCL_CALLS(FIND)
+    setenv("WEFT_COLL", self->colls, 1);
+    setenv("WEFT_COLL_DDA_ALWAYS_STAGE", self->stages, 1);
+    setenv("WEFT_GPU_ALWAYS_STAGE", self->stages, 1);
+    need(self->library.CommInitAll(self->library.comms, nranks, devices) == ncclSuccess,
+         "creation");
 }
 
-static double now_us(void)
+static void capture(struct contender *self, struct workload workload, int calls)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
-}
-
-static void enter(struct contender *self, const char *path)
-{
-    static const int devices[RANKS];
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    ncclWindow_t windows[RANKS];
-
-    need(library != NULL, path);
-    CALLS(FIND)
-    setenv("WEFT_COLL_DDA_ALWAYS_STAGE", self->stages ? "true" : "false", 1);
-    need(self->CommInitAll(self->comms, RANKS, devices) == ncclSuccess, "creation");
-    self->GroupStart();
-    for (int rank = 0; self->has_windows && rank < RANKS; rank++)
-        self->CommWindowRegister(self->comms[rank], ranks[rank].send, MAX_BYTES, &windows[rank],
-                                 NCCL_WIN_COLL_SYMMETRIC);
-    need(self->GroupEnd() == ncclSuccess, "registration");
-}
-
-static void call(const struct contender *self, bool reduces, size_t count)
-{
-    self->GroupStart();
-    for (int rank = 0; rank < RANKS; rank++)
-        if (reduces)
-            self->AllReduce(ranks[rank].send, ranks[rank].recv, count, ncclFloat, ncclSum,
-                            self->comms[rank], ranks[rank].stream);
-        else
-            self->AlltoAll(ranks[rank].send, ranks[rank].recv, count / RANKS, ncclFloat,
-                           self->comms[rank], ranks[rank].stream);
-    need(self->GroupEnd() == ncclSuccess, "a call");
-}
-
-static void finish(void)
-{
-    for (int rank = 0; rank < RANKS; rank++)
-        need(client_synchronize(ranks[rank].stream), "a stream");
-}
-
-static void capture(struct contender *self, bool reduces, size_t count, int calls)
-{
-    call(self, reduces, count); /* connections are made on first use */
-    finish();
-    for (int rank = 0; rank < RANKS; rank++)
-        need(client_begin_capture(ranks[rank].stream), "a capture");
+    pattern_call(&self->library, workload); /* connections are made on first use */
+    synchronize_ranks(workload.nranks);
+    for (int rank = 0; rank < workload.nranks; rank++)
+        need(client_begin_capture(stream_of(rank)), "a capture");
     for (int i = 0; i < calls; i++)
-        call(self, reduces, count);
-    for (int rank = 0; rank < RANKS; rank++)
-        need(client_end_capture(ranks[rank].stream, &self->graphs[rank]), "a capture");
+        pattern_call(&self->library, workload);
+    for (int rank = 0; rank < workload.nranks; rank++)
+        need(client_end_capture(stream_of(rank), &self->graphs[rank]), "a capture");
 }
 
-static double replay(const struct contender *self, int times)
+static void destroy_graphs(const struct contender *self, int nranks)
+{
+    for (int rank = 0; rank < nranks; rank++)
+        client_destroy_graph(self->graphs[rank]);
+}
+
+static double replay(const struct contender *self, int nranks, int times)
 {
     double start = now_us();
 
-    for (int i = 0; i < times * RANKS; i++)
-        need(client_replay(self->graphs[i % RANKS], ranks[i % RANKS].stream), "a replay");
-    finish();
+    for (int i = 0; i < times * nranks; i++)
+        need(client_replay(self->graphs[i % nranks], stream_of(i % nranks)), "a replay");
+    synchronize_ranks(nranks);
     return (now_us() - start) / times;
 }
 
-static float value(size_t rank, size_t index, size_t version)
+static void check(const struct contender *self, struct workload workload)
 {
-    return (float)(int)((index + version) % 4096 + 37 * rank);
+    if (pattern_is_right(workload))
+        return;
+    fprintf(stderr, "%s gives a wrong %s of %zu bytes\n", self->name,
+            pattern_names[workload.pattern], workload.bytes);
+    wrong++;
 }
 
-static void fill(size_t count, size_t version)
+static void run_trial(struct contender *self, struct workload workload, int calls, size_t trial)
 {
-    for (size_t rank = 0; rank < RANKS; rank++) {
-        for (size_t i = 0; i < count; i++)
-            mirror[i] = value(rank, i, version);
-        need(client_copy(ranks[rank].send, mirror, count * sizeof(float), ranks[rank].stream),
-             "a copy");
-        finish();
+    if (!options.replay_only) {
+        double start = now_us();
+        for (int i = 0; i < calls; i++)
+            pattern_call(&self->library, workload);
+        self->host[trial] = (now_us() - start) / calls / workload.nranks;
+        synchronize_ranks(workload.nranks);
+        self->eager[trial] = (now_us() - start) / calls;
     }
+    if (trial == 0)
+        replay(self, workload.nranks, 1);
+    pattern_fill(workload);
+    self->replayed[trial] = replay(self, workload.nranks, REPLAYS) / calls;
+    if (trial == TRIALS - 1)
+        check(self, workload);
 }
 
-static void check(bool reduces, size_t count, size_t version)
+static void measure(struct workload workload)
 {
-    size_t block = count / RANKS;
+    int calls = (int)MAX(2, MIN(100, MAX_BYTES / 2 / workload.bytes));
 
-    for (size_t rank = 0; rank < RANKS; rank++) {
-        need(client_copy(mirror, ranks[rank].recv, count * sizeof(float), ranks[rank].stream),
-             "a copy");
-        finish();
-        for (size_t source = 0; source < RANKS; source++)
-            for (size_t i = 0, at = source * block; i < block; i++, at++)
-                wrong +=
-                    mirror[at] !=
-                    (reduces ? (value(0, at, version) + value(RANKS - 1, at, version)) * RANKS / 2
-                             : value(source, rank * block + i, version));
+    for (size_t i = 0; i < CONTENDERS; i++)
+        capture(&contenders[i], workload, calls);
+    for (size_t turn = 0; turn < TRIALS * CONTENDERS; turn++)
+        run_trial(&contenders[turn % CONTENDERS], workload, calls, turn / CONTENDERS);
+    fprintf(stderr, "%d %-14s %9zu", workload.nranks, pattern_names[workload.pattern],
+            workload.bytes);
+    for (struct contender *self = contenders; self <= PEER; self++) {
+        printf(", \"%s_us\": %.2f", self->name, median(self->replayed, TRIALS));
+        if (!options.replay_only)
+            printf(", \"%s_eager_us\": %.2f, \"%s_host_us\": %.2f", self->name,
+                   median(self->eager, TRIALS), self->name, median(self->host, TRIALS));
+        fprintf(stderr, "  %s %8.2f", self->name, median(self->replayed, TRIALS));
+        destroy_graphs(self, workload.nranks);
     }
-}
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static void measure(int entrants, bool reduces, size_t bytes)
-{
-    static size_t version;
-    int calls = (int)MAX(10, MIN(200, 4 * MAX_BYTES / bytes));
-    size_t count = bytes / sizeof(float);
-
-    for (int i = 0; i < entrants; i++)
-        capture(&contenders[i], reduces, count, calls);
-    for (int turn = 0; turn < TRIALS * entrants; turn++) {
-        struct contender *self = &contenders[turn % entrants];
-        replay(self, 1);
-        fill(count, ++version);
-        self->us[turn / entrants] = replay(self, REPLAYS) / calls;
-        check(reduces, count, version);
-    }
-    printf(",\n{\"collective\": \"%s\", \"ranks\": %d, \"bytes\": %zu",
-           reduces ? "all_reduce" : "all_to_all", RANKS, bytes);
-    fprintf(stderr, "%s %9zu", reduces ? "all_reduce" : "all_to_all", bytes);
-    for (struct contender *self = contenders; self < contenders + entrants; self++) {
-        qsort(self->us, TRIALS, sizeof(double), ascending);
-        printf(", \"%s_us\": %.2f", self->name, self->us[TRIALS / 2]);
-        fprintf(stderr, "  %s %8.2f", self->name, self->us[TRIALS / 2]);
-        for (int rank = 0; rank < RANKS; rank++)
-            client_destroy_graph(self->graphs[rank]);
-    }
-    printf("}");
     fprintf(stderr, " us\n");
 }
 
-/* One copy of as many bytes as the largest all-to-all moves. */
-static double copy_us(void)
+/* One call, replayed after every thread and the GPU have had time to fall asleep. */
+static void measure_after_quiet(struct workload workload)
 {
-    void *ends[2];
-    double start = 0;
+    struct contender *pair[] = { contenders, PEER };
 
-    for (int i = 0; i < 2; i++)
-        need(client_alloc(CLIENT_DEVICE, RANKS * MAX_BYTES, &ends[i]), "an allocation");
-    for (int round = 0; round < 2; round++) {
-        start = now_us();
-        for (int i = 0; i < 50; i++)
-            need(client_copy(ends[0], ends[1], RANKS * MAX_BYTES, ranks->stream), "a copy");
-        finish();
+    for (size_t i = 0; i < 2; i++) {
+        capture(pair[i], workload, 1);
+        replay(pair[i], workload.nranks, 1);
     }
-    return (now_us() - start) / 50;
+    for (size_t turn = 0; turn < 2 * QUIET_TRIALS; turn++) {
+        usleep(QUIET_US);
+        pair[turn % 2]->quiet[turn / 2] = replay(pair[turn % 2], workload.nranks, 1);
+    }
+    for (size_t i = 0; i < 2; i++) {
+        printf(", \"%s_quiet_us\": %.2f", pair[i]->name, median(pair[i]->quiet, QUIET_TRIALS));
+        destroy_graphs(pair[i], workload.nranks);
+    }
+}
+
+static void sweep(enum pattern pattern, int nranks)
+{
+    static const char *separator = "[";
+
+    for (size_t bytes = LEAST_BYTES; bytes < MAX_BYTES * options.factor; bytes *= options.factor) {
+        struct workload workload = { pattern, nranks, MIN(bytes, MAX_BYTES) };
+        printf("%s{\"collective\": \"%s\", \"ranks\": %d, \"bytes\": %zu", separator,
+               pattern_names[pattern], nranks, workload.bytes);
+        separator = ",\n";
+        measure(workload);
+        if (bytes == LEAST_BYTES && !options.replay_only)
+            measure_after_quiet(workload);
+        printf("}");
+        fflush(stdout);
+    }
+}
+
+static bool is_listed(const char *list, const char *item)
+{
+    size_t length = strlen(item);
+
+    for (const char *at = list; at && (at = strstr(at, item)); at += length)
+        if ((at == list || at[-1] == ',') && (!at[length] || at[length] == ','))
+            return true;
+    return !list;
+}
+
+static bool read_options(int argc, char **argv)
+{
+    for (int option; (option = getopt(argc, argv, "n:p:f:br")) != -1;) {
+        options.ranks = option == 'n' ? optarg : options.ranks;
+        options.patterns = option == 'p' ? optarg : options.patterns;
+        options.factor = option == 'f' ? strtoul(optarg, NULL, 10) : options.factor;
+        options.bf16 |= option == 'b';
+        options.replay_only |= option == 'r';
+        if (option == '?')
+            return false;
+    }
+    return argc - optind == 3 && options.factor > 1;
 }
 
 int main(int argc, char **argv)
 {
     int devices;
 
-    if (argc != 3 && argc != 4)
-        return fputs("usage: versus-nccl cuda|hip WEFT_DROP_IN [OTHER_LIBRARY]\n", stderr), 2;
+    if (!read_options(argc, argv))
+        return fputs(USAGE, stderr), 2;
     /* All ranks' blocks must fit on the GPU at once, and their streams on queues of their own. */
     setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 0);
     setenv("NCCL_MAX_CTAS", "16", 0);
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-    setenv("WEFT_SOCKET_IFNAME", "lo", 0);
     setenv("NCCL_SOCKET_IFNAME", "lo", 0);
-    need(client_open(argv[1], &devices) && client_bind(0) &&
-             client_alloc(CLIENT_PINNED, MAX_BYTES, (void **)&mirror),
-         "the GPU");
-    for (int rank = 0; rank < RANKS; rank++)
-        need(client_stream(&ranks[rank].stream) &&
-                 client_alloc(CLIENT_DEVICE, MAX_BYTES, (void **)&ranks[rank].send) &&
-                 client_alloc(CLIENT_DEVICE, MAX_BYTES, (void **)&ranks[rank].recv),
-             "an allocation");
-    double copy = copy_us();
-    printf("[{\"collective\": \"copy\", \"bytes\": %zu, \"copy_us\": %.2f}", RANKS * MAX_BYTES,
-           copy);
-    fprintf(stderr, "a copy of %zu bytes takes %.2f us\n", RANKS * MAX_BYTES, copy);
+    need(client_open(argv[optind], &devices) && client_bind(0), "the GPU");
+    patterns_open(options.bf16 ? ncclBfloat16 : ncclFloat);
 
-    int entrants = argc;
-    for (int i = 0; i < entrants; i++)
-        enter(&contenders[i], argv[i < 3 ? 2 : 3]);
-    for (int reduces = 0; reduces < 2; reduces++)
-        for (size_t bytes = 1024; bytes <= MAX_BYTES; bytes *= 2)
-            measure(entrants, reduces, bytes);
+    for (int nranks = 2; nranks <= MAX_RANKS; nranks *= 2) {
+        if (!is_listed(options.ranks, (char[]){ (char)('0' + nranks), 0 }))
+            continue;
+        for (struct contender *self = contenders; self <= PEER; self++)
+            create(self, argv[optind + 1 + (self == PEER)], nranks);
+        for (enum pattern pattern = 0; pattern < PATTERNS; pattern++)
+            if (is_listed(options.patterns, pattern_names[pattern]))
+                sweep(pattern, nranks);
+        for (struct contender *self = contenders; self <= PEER; self++)
+            for (int rank = 0; rank < nranks; rank++)
+                self->library.CommDestroy(self->library.comms[rank]);
+    }
     printf("\n]\n");
-    fprintf(stderr, "%zu wrong values\n", wrong);
-    for (int i = 0; i < entrants * RANKS; i++)
-        contenders[i / RANKS].CommDestroy(contenders[i / RANKS].comms[i % RANKS]);
+    fprintf(stderr, "%zu wrong results\n", wrong);
     return wrong != 0;
 }
