@@ -9,7 +9,7 @@
 #include "gpu/client.h"
 #include "json_text.h"
 #include "launch.h"
-#include "perf/rig.h"
+#include "perf/buffers.h"
 
 #define MAX_CANDIDATES 64
 #define NAME_BYTES 96
@@ -36,7 +36,7 @@ struct request {
 
 /* Candidate 0 is the communicator as it comes. Each other has a rule that forces its algorithm. */
 struct tuner {
-    struct rig rig;
+    struct buffers buffers;
     struct trial trial;
     json_object *facts, *rules;
     int count;
@@ -87,7 +87,7 @@ static weft_status enlist(struct tuner *self, const char *name)
     snprintf(candidate->name, NAME_BYTES, "%s", name);
     add_rule(self, json_object_object_get(settings, "tuning"), "0", name);
     config.settings = json_object_to_json_string(settings);
-    weft_status status = weft_comm_split(self->rig.comm, 0, 0, &candidate->comm, &config);
+    weft_status status = weft_comm_split(self->buffers.comm, 0, 0, &candidate->comm, &config);
     json_object_put(settings);
     return status;
 }
@@ -95,22 +95,22 @@ static weft_status enlist(struct tuner *self, const char *name)
 /* The slowest rank's time per call, which all ranks get. */
 static weft_status time_calls(struct tuner *self, long calls, double *seconds)
 {
-    double *slowest = (double *)self->rig.on_host[1];
+    double *slowest = (double *)self->buffers.on_host[1];
 
-    weft_status status = weft_barrier(self->rig.comm, self->rig.stream);
+    weft_status status = weft_barrier(self->buffers.comm, self->buffers.stream);
     if (status == WEFT_OK)
-        status = rig_finish(&self->rig);
+        status = buffers_finish(&self->buffers);
     double start = seconds_now();
     for (long i = 0; i < calls && status == WEFT_OK; i++)
-        status = trial_call(&self->trial, self->rig.stream);
+        status = trial_call(&self->trial, self->buffers.stream);
     if (status == WEFT_OK)
-        status = rig_finish(&self->rig);
+        status = buffers_finish(&self->buffers);
     *slowest = (seconds_now() - start) / (double)calls;
     if (status == WEFT_OK)
-        status = weft_all_reduce(slowest, slowest, 1, WEFT_FLOAT64, WEFT_MAX, self->rig.comm,
-                                 self->rig.stream);
+        status = weft_all_reduce(slowest, slowest, 1, WEFT_FLOAT64, WEFT_MAX, self->buffers.comm,
+                                 self->buffers.stream);
     if (status == WEFT_OK)
-        status = rig_finish(&self->rig);
+        status = buffers_finish(&self->buffers);
     *seconds = *slowest;
     return status;
 }
@@ -162,9 +162,9 @@ static weft_status race(struct tuner *self, size_t bytes, int *winner)
     double seconds;
 
     self->trial.count = MAX(1, bytes / blocks / sizeof(float));
-    rig_place(&self->rig, &self->trial, 0);
+    buffers_place(&self->buffers, &self->trial, 0);
     trial_fill(&self->trial);
-    weft_status status = rig_mirror(&self->rig, &self->trial, true);
+    weft_status status = buffers_mirror(&self->buffers, &self->trial, true);
     for (int i = 0; i < self->count && status == WEFT_OK; i++) {
         if (i && !is_offered(self, self->candidates[i].name))
             continue;
@@ -232,14 +232,14 @@ static weft_status join(struct tuner *self, const struct launched *launched)
     char name[NAME_BYTES];
     json_object *offer;
 
-    config.device = self->rig.device;
-    weft_status allocated = rig_open(&self->rig);
-    weft_status status = weft_comm_init_rank_config(&self->rig.comm, launched->nranks, launched->id,
-                                                    launched->rank, &config);
-    self->candidates[self->count++].comm = self->rig.comm;
+    config.device = self->buffers.device;
+    weft_status allocated = buffers_open(&self->buffers);
+    weft_status status = weft_comm_init_rank_config(&self->buffers.comm, launched->nranks,
+                                                    launched->id, launched->rank, &config);
+    self->candidates[self->count++].comm = self->buffers.comm;
     if (status != WEFT_OK || allocated != WEFT_OK)
         return status == WEFT_OK ? allocated : status;
-    self->facts = inspect(self->rig.comm);
+    self->facts = inspect(self->buffers.comm);
     for (size_t i = 0; status == WEFT_OK && (offer = item_of(self->facts, "offers", i)); i++) {
         name_of(offer, name);
         status = enlist(self, name);
@@ -258,9 +258,9 @@ static int run_rank(const struct launched *launched, const void *argument)
     options.min_bytes = MAX(options.min_bytes, (size_t)launched->nranks * sizeof(float));
     json_object *file = json_tokener_parse("{\"version\": 1, \"tuning\": {}}");
     struct tuner self = {
-        .rig = { .options = &options,
-                 .device =
-                     options.accel ? local_rank(launched->rank) % devices : WEFT_DEVICE_HOST },
+        .buffers = { .options = &options,
+                     .device =
+                         options.accel ? local_rank(launched->rank) % devices : WEFT_DEVICE_HOST },
         .trial = { .type = WEFT_FLOAT32, .rank = launched->rank, .nranks = launched->nranks },
         .rules = json_object_object_get(file, "tuning"),
     };
@@ -271,7 +271,7 @@ static int run_rank(const struct launched *launched, const void *argument)
     bool succeeded = status == WEFT_OK && (launched->rank || save(request->path, file));
     while (self.count-- > 0)
         (status == WEFT_OK ? weft_comm_destroy : weft_comm_abort)(self.candidates[self.count].comm);
-    rig_close(&self.rig);
+    buffers_close(&self.buffers);
     json_object_put(self.facts);
     json_object_put(file);
     return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -11,15 +11,15 @@
 #include "gpu/client.h"
 #include "json_text.h"
 #include "launch.h"
+#include "perf/buffers.h"
 #include "perf/net.h"
 #include "perf/report.h"
-#include "perf/rig.h"
 
 struct sweep {
     const struct perf_options *options;
     struct perf_report report;
     struct trial trial;
-    struct rig rig;
+    struct buffers buffers;
     weft_unique_id id;
     pthread_t thread;
     bool succeeded;
@@ -42,7 +42,7 @@ static weft_status repeat(const struct sweep *sweep, long iterations)
         if (grouped > 1)
             weft_group_start();
         for (long call = 0; call < grouped && status == WEFT_OK; call++)
-            status = trial_call(&sweep->trial, sweep->rig.stream);
+            status = trial_call(&sweep->trial, sweep->buffers.stream);
         if (grouped > 1)
             status = weft_group_end();
     }
@@ -51,16 +51,16 @@ static weft_status repeat(const struct sweep *sweep, long iterations)
 
 static weft_status capture(const struct sweep *sweep, void **graph)
 {
-    if (!client_begin_capture(sweep->rig.stream))
+    if (!client_begin_capture(sweep->buffers.stream))
         return WEFT_DEVICE_ERROR;
     weft_status status = repeat(sweep, sweep->options->iterations);
-    return client_end_capture(sweep->rig.stream, graph) ? status : WEFT_DEVICE_ERROR;
+    return client_end_capture(sweep->buffers.stream, graph) ? status : WEFT_DEVICE_ERROR;
 }
 
 static weft_status replay(const struct sweep *sweep, void *graph, long launches)
 {
     while (launches-- > 0)
-        if (!client_replay(graph, sweep->rig.stream))
+        if (!client_replay(graph, sweep->buffers.stream))
             return WEFT_DEVICE_ERROR;
     return WEFT_OK;
 }
@@ -75,15 +75,15 @@ static weft_status time_calls(const struct sweep *sweep, double *microseconds)
         status =
             graph ? replay(sweep, graph, options->warm_up > 0) : repeat(sweep, options->warm_up);
     if (status == WEFT_OK)
-        status = weft_barrier(sweep->trial.comm, sweep->rig.stream);
+        status = weft_barrier(sweep->trial.comm, sweep->buffers.stream);
     if (status == WEFT_OK)
-        status = rig_finish(&sweep->rig);
+        status = buffers_finish(&sweep->buffers);
     double start = now_us();
     if (status == WEFT_OK)
         status = graph ? replay(sweep, graph, options->graph_launches)
                        : repeat(sweep, options->iterations);
     if (status == WEFT_OK)
-        status = rig_finish(&sweep->rig);
+        status = buffers_finish(&sweep->buffers);
     *microseconds = (now_us() - start) / (double)(options->iterations * options->grouped *
                                                   MAX(options->graph_launches, 1));
     if (graph)
@@ -94,7 +94,7 @@ static weft_status time_calls(const struct sweep *sweep, double *microseconds)
 static weft_status fill(const struct sweep *sweep)
 {
     trial_fill(&sweep->trial);
-    return rig_mirror(&sweep->rig, &sweep->trial, true);
+    return buffers_mirror(&sweep->buffers, &sweep->trial, true);
 }
 
 static weft_status measure(struct sweep *sweep, struct perf_timing *timing)
@@ -102,7 +102,8 @@ static weft_status measure(struct sweep *sweep, struct perf_timing *timing)
     const struct perf_options *options = sweep->options;
     struct trial *trial = &sweep->trial;
 
-    rig_place(&sweep->rig, trial, (size_t)options->misalignment * weft_type_size(trial->type));
+    buffers_place(&sweep->buffers, trial,
+                  (size_t)options->misalignment * weft_type_size(trial->type));
     weft_status status = fill(sweep);
     if (status == WEFT_OK)
         status = time_calls(sweep, &timing->microseconds);
@@ -112,9 +113,9 @@ static weft_status measure(struct sweep *sweep, struct perf_timing *timing)
         trial->seed += 4; /* other data, but the same shape of all-to-allv */
         status = fill(sweep);
         if (status == WEFT_OK)
-            status = trial_call(trial, sweep->rig.stream);
+            status = trial_call(trial, sweep->buffers.stream);
         if (status == WEFT_OK)
-            status = rig_mirror(&sweep->rig, trial, false);
+            status = buffers_mirror(&sweep->buffers, trial, false);
         timing->wrong += status == WEFT_OK ? trial_count_wrong(trial) : 0;
     }
     sweep->wrong += timing->wrong;
@@ -131,10 +132,10 @@ static weft_status collect(const struct sweep *sweep, struct perf_timing timings
 
     for (int step = 1; step < trial->nranks && status == WEFT_OK; step *= 2) {
         if (trial->rank & step)
-            return rig_pass(&sweep->rig, timings, sizeof(theirs), trial->rank - step, true);
+            return buffers_pass(&sweep->buffers, timings, sizeof(theirs), trial->rank - step, true);
         if (trial->rank + step >= trial->nranks)
             continue;
-        status = rig_pass(&sweep->rig, theirs, sizeof(theirs), trial->rank + step, false);
+        status = buffers_pass(&sweep->buffers, theirs, sizeof(theirs), trial->rank + step, false);
         for (int i = 0; i < 2 && status == WEFT_OK; i++) {
             double ours = timings[i].microseconds;
             double other = theirs[i].microseconds;
@@ -212,10 +213,10 @@ static weft_status create(struct sweep *sweep)
 
     snprintf(settings, sizeof(settings), "{\"wait\": {\"timeout\": %ld}}", options->timeout);
     config.settings = options->timeout ? settings : NULL;
-    config.device = sweep->rig.device;
+    config.device = sweep->buffers.device;
     weft_status status = weft_comm_init_rank_config(&sweep->trial.comm, sweep->trial.nranks,
                                                     sweep->id, sweep->trial.rank, &config);
-    sweep->rig.comm = sweep->trial.comm;
+    sweep->buffers.comm = sweep->trial.comm;
     if (status == WEFT_OK && options->accel &&
         weft_inspect_comm(sweep->trial.comm, &text) == WEFT_OK) {
         json_object *facts = json_tokener_parse(text);
@@ -246,14 +247,14 @@ static void *run_rank(void *argument)
 {
     struct sweep *sweep = argument;
 
-    weft_status allocated = rig_open(&sweep->rig);
+    weft_status allocated = buffers_open(&sweep->buffers);
     weft_status status = create(sweep);
     if (status == WEFT_OK)
-        status = allocated == WEFT_OK ? rig_register(&sweep->rig) : allocated;
+        status = allocated == WEFT_OK ? buffers_register(&sweep->buffers) : allocated;
     if (status == WEFT_OK)
         status = run_cycles(sweep);
     (status == WEFT_OK ? weft_comm_destroy : weft_comm_abort)(sweep->trial.comm);
-    rig_close(&sweep->rig);
+    buffers_close(&sweep->buffers);
     sweep->succeeded = status == WEFT_OK && !sweep->wrong && !sweep->report.wrong;
     return NULL;
 }
@@ -284,7 +285,7 @@ static int run_process(const struct launched *self, const void *argument)
             .trial = { .kind = options->kind,
                        .rank = self->rank * threads + i,
                        .nranks = self->nranks * threads },
-            .rig = { .options = options, .device = options->accel ? device : WEFT_DEVICE_HOST },
+            .buffers = { .options = options, .device = options->accel ? device : WEFT_DEVICE_HOST },
             .id = self->id,
         };
         if (i == 0)

@@ -1,6 +1,6 @@
 #include <strings.h>
 
-#include "bed/bed.h"
+#include "testbed/testbed.h"
 
 static long number_in(const char *variable, long fallback)
 {
@@ -34,22 +34,22 @@ static unsigned names_in(const char *variable, const char *const names[], size_t
     return chosen;
 }
 
-const struct bed_filters *bed_filters(void)
+const struct testbed_filters *testbed_filters(void)
 {
     static const char *const types[] = { "ncclInt8",     "ncclUint8",      "ncclInt32",
                                          "ncclUint32",   "ncclInt64",      "ncclUint64",
                                          "ncclFloat16",  "ncclFloat32",    "ncclFloat64",
                                          "ncclBfloat16", "ncclFloat8e4m3", "ncclFloat8e5m2" };
     static const char *const ops[] = { "sum", "prod", "max", "min", "avg", "mulsum" };
-    static struct bed_filters filters;
+    static struct testbed_filters filters;
 
-    /* By default nothing is ruled out, since the bed needs no more GPUs than there are. */
+    /* By default nothing is ruled out, since the testbed needs no more GPUs than there are. */
     if (!filters.types)
-        filters = (struct bed_filters){
+        filters = (struct testbed_filters){
             number_in("UT_MIN_GPUS", 1),
-            number_in("UT_MAX_GPUS", BED_MAX_RANKS),
+            number_in("UT_MAX_GPUS", TESTBED_MAX_RANKS),
             number_in("UT_PROCESS_MASK", 3),
-            number_in("UT_MAX_RANKS_PER_GPU", BED_MAX_RANKS),
+            number_in("UT_MAX_RANKS_PER_GPU", TESTBED_MAX_RANKS),
             number_in("UT_TIMEOUT_US", 60000000),
             number_in("UT_POW2_GPUS", 0),
             number_in("UT_MULTITHREAD", 0),

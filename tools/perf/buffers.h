@@ -1,10 +1,10 @@
 /* A rank's buffers and stream, on the host or on a GPU, where the host keeps a copy to check. */
-#ifndef WEFT_PERF_RIG_H
-#define WEFT_PERF_RIG_H
+#ifndef WEFT_PERF_BUFFERS_H
+#define WEFT_PERF_BUFFERS_H
 
 #include "perf/options.h"
 
-struct rig {
+struct buffers {
     const struct perf_options *options;
     weft_comm *comm;
     int device; /* or WEFT_DEVICE_HOST */
@@ -15,19 +15,21 @@ struct rig {
 };
 
 /* Each says what is wrong, unless the library has. */
-weft_status rig_open(struct rig *rig);
-weft_status rig_register(struct rig *rig);
-void rig_close(struct rig *rig);
+weft_status buffers_open(struct buffers *buffers);
+weft_status buffers_register(struct buffers *buffers);
+void buffers_close(struct buffers *buffers);
 
-void rig_place(const struct rig *rig, struct trial *trial, size_t skew);
+void buffers_place(const struct buffers *buffers, struct trial *trial, size_t skew);
 
 /** Copy the buffers of a placed trial to the GPU, or back. */
-weft_status rig_mirror(const struct rig *rig, const struct trial *trial, bool to_device);
+weft_status buffers_mirror(const struct buffers *buffers, const struct trial *trial,
+                           bool to_device);
 
 /** Wait for the stream, and return any failure of the communicator. */
-weft_status rig_finish(const struct rig *rig);
+weft_status buffers_finish(const struct buffers *buffers);
 
 /** Send or receive a few bytes of host memory, through the receive buffer. */
-weft_status rig_pass(const struct rig *rig, void *data, size_t bytes, int peer, bool sends);
+weft_status buffers_pass(const struct buffers *buffers, void *data, size_t bytes, int peer,
+                         bool sends);
 
 #endif

@@ -1,5 +1,5 @@
-/* The bed on GPUs. With fewer than a layout asks for, its ranks share those that there are. */
-#include "bed/sweeps.h"
+/* The testbed on GPUs. With fewer than a layout asks for, its ranks share those that there are. */
+#include "testbed/sweeps.h"
 
 /* AMD's rows would send all but ungrouped calls of 8 ranks to plans. */
 #define ANY_CALL                                                                                   \
@@ -11,32 +11,35 @@
     "{'engine': {'message_bytes': '2K'}, 'coll': {'select': 'plan', 'plan': {" settings "}}}"
 
 static const struct mode defaults = {
-    "defaults", DDA("'enable': true"), BED_EACH_OWN, "flagged", 2, 40, 16
+    "defaults", DDA("'enable': true"), TESTBED_EACH_OWN, "flagged", 2, 40, 16
 };
 static const struct mode one_shot = {
-    "one_shot", DDA(SMALL_TILES "'one_shot_max': 'unlimited'"), BED_PLAIN, "one_shot", 2, 25, 14
+    "one_shot", DDA(SMALL_TILES "'one_shot_max': 'unlimited'"), TESTBED_PLAIN, "one_shot", 2, 25, 14
 };
 static const struct mode two_shot = {
-    "two_shot", DDA(SMALL_TILES "'one_shot_max': 0"), BED_PLAIN, "two_shot", 2, 25, 14
+    "two_shot", DDA(SMALL_TILES "'one_shot_max': 0"), TESTBED_PLAIN, "two_shot", 2, 25, 14
 };
 static const struct mode staged = { "staged",
                                     DDA(SMALL_TILES "'one_shot_max': 0, 'always_stage': true"),
-                                    BED_EACH_OWN,
+                                    TESTBED_EACH_OWN,
                                     "two_shot",
                                     2,
                                     25,
                                     14 };
-static const struct mode latency = { "latency", PLAN(""), BED_PLAIN, "plan/", 1, 12, 11 };
+static const struct mode latency = { "latency", PLAN(""), TESTBED_PLAIN, "plan/", 1, 12, 11 };
 static const struct mode ring = {
-    "ring", PLAN("'latency_max': 0, 'direct_max_ranks': 0"), BED_PLAIN, "plan/ring", 1, 12, 11
+    "ring", PLAN("'latency_max': 0, 'direct_max_ranks': 0"), TESTBED_PLAIN, "plan/ring", 1, 12, 11
 };
 static const struct mode rails = {
-    "rails",   "{'tuning': {'a': {'use': 'plan/rails'}}, 'engine': {'message_bytes': '8K'}}",
-    BED_PLAIN, "plan/rails",
-    1,         6,
+    "rails",
+    "{'tuning': {'a': {'use': 'plan/rails'}}, 'engine': {'message_bytes': '8K'}}",
+    TESTBED_PLAIN,
+    "plan/rails",
+    1,
+    6,
     13
 };
-static const struct mode as_they_come = { "as_they_come", NULL, BED_EACH_OWN, "", 1, 10, 17 };
+static const struct mode as_they_come = { "as_they_come", NULL, TESTBED_EACH_OWN, "", 1, 10, 17 };
 
 static const struct gpu_test {
     const char *name;
@@ -61,28 +64,28 @@ static const struct gpu_test {
     { "2_hosts_of_2_ranks", &rails, 2, 2, 2, .make = "hip" },
 };
 
-static void sweep_all(struct bed *bed)
+static void sweep_all(struct testbed *testbed)
 {
-    sweep_matrix(bed);
-    sweep_sequences(bed);
-    if (bed->argument == &defaults || bed->argument == &as_they_come)
-        sweep_manners(bed);
+    sweep_matrix(testbed);
+    sweep_sequences(testbed);
+    if (testbed->argument == &defaults || testbed->argument == &as_they_come)
+        sweep_manners(testbed);
 }
 
 static void run_gpu_test(const void *argument)
 {
     const struct gpu_test *test = argument;
-    struct bed_layout layout = { test->make,
-                                 test->children,
-                                 test->ranks_per_child,
-                                 .hosts = test->hosts,
-                                 .non_blocking = test->non_blocking,
-                                 .settings = test->mode->settings,
-                                 .arena_bytes = 48 << 20 };
+    struct testbed_layout layout = { test->make,
+                                     test->children,
+                                     test->ranks_per_child,
+                                     .hosts = test->hosts,
+                                     .non_blocking = test->non_blocking,
+                                     .settings = test->mode->settings,
+                                     .arena_bytes = 48 << 20 };
 
     setenv("GPU_DOUBLE_DEVICES", test->children > 1 ? "2" : "1", 1);
     layout.ranks_per_device = test->children == 1 && test->ranks_per_child == 8 ? 2 : 1;
-    if (!bed_run(layout, sweep_all, test->mode))
+    if (!testbed_run(layout, sweep_all, test->mode))
         test_skip("the UT_ variables rule it out");
 }
 
@@ -94,11 +97,12 @@ __attribute__((constructor)) static void add_gpu_tests(void)
 
 TEST(gpu_stress, back_to_back_calls_of_changing_size_kind_and_data)
 {
-    struct mode mode = { "stress", defaults.settings, BED_EACH_OWN, "", 0, real_gpu() ? 1000 : 10,
-                         15 };
+    struct mode mode = {
+        "stress", defaults.settings, TESTBED_EACH_OWN, "", 0, real_gpu() ? 1000 : 10, 15
+    };
 
-    if (!bed_run(
-            (struct bed_layout){ "cuda", 1, 8, .settings = mode.settings, .arena_bytes = 96 << 20 },
-            sweep_stress, &mode))
+    if (!testbed_run((struct testbed_layout){ "cuda", 1, 8, .settings = mode.settings,
+                                              .arena_bytes = 96 << 20 },
+                     sweep_stress, &mode))
         test_skip("the UT_ variables rule it out");
 }

@@ -1,14 +1,14 @@
-/* What the parent sends. Each takes a struct mode as the bed's argument. */
+/* What the parent sends. Each takes a struct mode as the testbed's argument. */
 #ifndef WEFT_TESTS_SWEEPS_H
 #define WEFT_TESTS_SWEEPS_H
 
-#include "bed/bed.h"
+#include "testbed/testbed.h"
 
 /** A way in which a job can run, forced by settings. */
 struct mode {
     const char *name;
     const char *settings;
-    enum bed_memory memory;
+    enum testbed_memory memory;
     const char *all_reduce; /* the algorithm of a 4 KiB all-reduce on 3 ranks or more */
     int shapes;             /* how many of the matrix's six sizes to try per cell; 0 is all */
     int steps;              /* of a random sequence */
@@ -17,15 +17,15 @@ struct mode {
 
 /** Every collective, type and operator; empty, odd, misaligned and in place; from each root in
  * turn. */
-void sweep_matrix(struct bed *bed);
+void sweep_matrix(struct testbed *testbed);
 
 /** Every collective in each manner: grouped or not, on several streams, captured, managed. */
-void sweep_manners(struct bed *bed);
+void sweep_manners(struct testbed *testbed);
 
-/** Seeded random bursts of calls. SEED=N plays another. */
-void sweep_sequences(struct bed *bed);
+/** Seeded random bursts of calls. SEED=N runs another. */
+void sweep_sequences(struct testbed *testbed);
 
 /** Back-to-back calls of changing size, kind and data, a hundred between checks. */
-void sweep_stress(struct bed *bed);
+void sweep_stress(struct testbed *testbed);
 
 #endif

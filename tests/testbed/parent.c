@@ -2,11 +2,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "bed/bed.h"
+#include "testbed/testbed.h"
 
-static bool is_wanted(const struct bed_layout *layout, int nranks)
+static bool is_wanted(const struct testbed_layout *layout, int nranks)
 {
-    const struct bed_filters *filters = bed_filters();
+    const struct testbed_filters *filters = testbed_filters();
     int devices = (nranks + layout->ranks_per_device - 1) / layout->ranks_per_device;
 
     return devices >= filters->min_gpus && devices <= filters->max_gpus &&
@@ -17,50 +17,51 @@ static bool is_wanted(const struct bed_layout *layout, int nranks)
 
 static void drive(void *argument)
 {
-    struct bed *bed = argument;
+    struct testbed *testbed = argument;
 
     signal(SIGPIPE, SIG_IGN);
-    for (int child = 0; child < bed->layout.children; child++)
-        close(bed->pipes[child][0]);
-    bed->sweep(bed);
-    for (int child = 0; child < bed->layout.children; child++)
-        close(bed->pipes[child][1]);
+    for (int child = 0; child < testbed->layout.children; child++)
+        close(testbed->pipes[child][0]);
+    testbed->sweep(testbed);
+    for (int child = 0; child < testbed->layout.children; child++)
+        close(testbed->pipes[child][1]);
 }
 
-bool bed_run(struct bed_layout layout, void (*sweep)(struct bed *bed), const void *argument)
+bool testbed_run(struct testbed_layout layout, void (*sweep)(struct testbed *testbed),
+                 const void *argument)
 {
     layout.ranks_per_device = layout.ranks_per_device ? layout.ranks_per_device : 1;
     layout.arena_bytes = layout.arena_bytes ? layout.arena_bytes : 4 << 20;
-    struct bed bed = { .layout = layout,
-                       .nranks = layout.children * layout.ranks_per_child,
-                       .argument = argument,
-                       .sweep = sweep };
+    struct testbed testbed = { .layout = layout,
+                               .nranks = layout.children * layout.ranks_per_child,
+                               .argument = argument,
+                               .sweep = sweep };
     double start = weft_now();
 
-    if (!is_wanted(&layout, bed.nranks))
+    if (!is_wanted(&layout, testbed.nranks))
         return false;
     if (layout.gpu)
         gpu_choose(layout.gpu);
-    setenv("WEFT_WAIT_TIMEOUT", test_format("%g", (double)bed_filters()->timeout_us * 1e-6), 1);
+    setenv("WEFT_WAIT_TIMEOUT", test_format("%g", (double)testbed_filters()->timeout_us * 1e-6), 1);
     for (int child = 0; child < layout.children; child++)
-        REQUIRE(pipe(bed.pipes[child]) == 0);
-    if (bed_filters()->show_names)
+        REQUIRE(pipe(testbed.pipes[child]) == 0);
+    if (testbed_filters()->show_names)
         printf("     %d children of %d ranks, %d to a device\n", layout.children,
                layout.ranks_per_child, layout.ranks_per_device);
     fflush(stdout);
     job_run((struct job){ .nranks = layout.children,
                           .creates_itself = true,
-                          .run = bed_serve,
+                          .run = testbed_serve,
                           .drive = drive,
-                          .argument = &bed });
-    if (bed_filters()->show_timing)
-        printf("     %zu steps took %.2f s\n", bed.steps, weft_now() - start);
+                          .argument = &testbed });
+    if (testbed_filters()->show_timing)
+        printf("     %zu steps took %.2f s\n", testbed.steps, weft_now() - start);
     return true;
 }
 
-void bed_send(struct bed *bed, struct bed_step *step)
+void testbed_send(struct testbed *testbed, struct testbed_step *step)
 {
-    const struct bed_filters *filters = bed_filters();
+    const struct testbed_filters *filters = testbed_filters();
     int kept = 0;
 
     for (int i = 0; i < step->count; i++)
@@ -71,16 +72,16 @@ void bed_send(struct bed *bed, struct bed_step *step)
     if (!kept)
         return;
     if (filters->verbose || filters->interactive)
-        printf("     step %zu: %s of %zu, type %d, and %d more\n", bed->steps,
+        printf("     step %zu: %s of %zu, type %d, and %d more\n", testbed->steps,
                trial_shapes[step->calls->kind].name, step->calls->count, step->calls->type,
                kept - 1);
     fflush(stdout);
     while (filters->interactive && getchar() > '\n')
         continue;
-    bed->steps++;
-    size_t bytes = offsetof(struct bed_step, calls) + kept * sizeof(*step->calls);
+    testbed->steps++;
+    size_t bytes = offsetof(struct testbed_step, calls) + kept * sizeof(*step->calls);
     /* A child that has failed has said why, and job_run() ends the rest. */
-    for (int child = 0; child < bed->layout.children; child++)
-        if (write(bed->pipes[child][1], step, bytes) != (ssize_t)bytes)
+    for (int child = 0; child < testbed->layout.children; child++)
+        if (write(testbed->pipes[child][1], step, bytes) != (ssize_t)bytes)
             test_stop();
 }

@@ -1,5 +1,5 @@
-/* The bed on host memory. */
-#include "bed/sweeps.h"
+/* The testbed on host memory. */
+#include "testbed/sweeps.h"
 
 /* Pieces are tiny, so that small buffers already take several chunks, slices and waves. */
 #define DDA(settings) "{'coll': {'select': 'dda', 'dda': {'chunk_bytes': 256, " settings "}}}"
@@ -18,36 +18,36 @@
     }
 
 static const struct mode modes[] = {
-    { "defaults", NULL, BED_EACH_OWN, "dda/", 0, 60, 18 },
-    MODE("dda_staged_one_shot", DDA(STAGED "'one_shot_max': 'unlimited'"), BED_PLAIN,
+    { "defaults", NULL, TESTBED_EACH_OWN, "dda/", 0, 60, 18 },
+    MODE("dda_staged_one_shot", DDA(STAGED "'one_shot_max': 'unlimited'"), TESTBED_PLAIN,
          "dda/one_shot"),
-    MODE("dda_staged_two_shot", DDA(STAGED "'one_shot_max': 0, 'streaming_min': 0"), BED_PLAIN,
+    MODE("dda_staged_two_shot", DDA(STAGED "'one_shot_max': 0, 'streaming_min': 0"), TESTBED_PLAIN,
          "dda/two_shot"),
-    MODE("dda_single_copy", DDA(IN_PLACE "'one_shot_max': 300"), BED_PLAIN, "dda/two_shot"),
-    MODE("dda_mapped", DDA(IN_PLACE "'one_shot_max': 300"), BED_SHARED, "dda/two_shot"),
+    MODE("dda_single_copy", DDA(IN_PLACE "'one_shot_max': 300"), TESTBED_PLAIN, "dda/two_shot"),
+    MODE("dda_mapped", DDA(IN_PLACE "'one_shot_max': 300"), TESTBED_SHARED, "dda/two_shot"),
     MODE("dda_adapting", DDA("'mapped_min': 1, 'single_copy_min': 1, 'streaming_min': 0"),
-         BED_EACH_OWN, "dda/"),
+         TESTBED_EACH_OWN, "dda/"),
     MODE("dda_mapped_beside_staged",
-         DDA("'mapped_min': 1, 'single_copy_min': 'unlimited', 'one_shot_max': 2000"), BED_EACH_OWN,
-         "dda/two_shot"),
-    MODE("plan_shm_latency", PLAN("shm", LATENCY), BED_PLAIN, "plan/doubling"),
-    MODE("plan_shm_direct", PLAN("shm", DIRECT), BED_PLAIN, "plan/direct"),
-    MODE("plan_shm_ring", PLAN("shm", RING), BED_PLAIN, "plan/ring"),
-    MODE("plan_tcp_latency", PLAN("tcp", LATENCY), BED_PLAIN, "plan/doubling"),
-    MODE("plan_tcp_direct", PLAN("tcp", DIRECT), BED_PLAIN, "plan/direct"),
-    MODE("plan_tcp_ring", PLAN("tcp", RING), BED_PLAIN, "plan/ring"),
+         DDA("'mapped_min': 1, 'single_copy_min': 'unlimited', 'one_shot_max': 2000"),
+         TESTBED_EACH_OWN, "dda/two_shot"),
+    MODE("plan_shm_latency", PLAN("shm", LATENCY), TESTBED_PLAIN, "plan/doubling"),
+    MODE("plan_shm_direct", PLAN("shm", DIRECT), TESTBED_PLAIN, "plan/direct"),
+    MODE("plan_shm_ring", PLAN("shm", RING), TESTBED_PLAIN, "plan/ring"),
+    MODE("plan_tcp_latency", PLAN("tcp", LATENCY), TESTBED_PLAIN, "plan/doubling"),
+    MODE("plan_tcp_direct", PLAN("tcp", DIRECT), TESTBED_PLAIN, "plan/direct"),
+    MODE("plan_tcp_ring", PLAN("tcp", RING), TESTBED_PLAIN, "plan/ring"),
 };
 
-static void run_on(const struct mode *mode, void (*sweep)(struct bed *), const int children[],
+static void run_on(const struct mode *mode, void (*sweep)(struct testbed *), const int children[],
                    int ranks_per_child)
 {
     bool ran = false;
 
     for (; *children; children++)
-        ran |= bed_run((struct bed_layout){ .children = *children,
-                                            .ranks_per_child = ranks_per_child,
-                                            .settings = mode->settings },
-                       sweep, mode);
+        ran |= testbed_run((struct testbed_layout){ .children = *children,
+                                                    .ranks_per_child = ranks_per_child,
+                                                    .settings = mode->settings },
+                           sweep, mode);
     if (!ran)
         test_skip("the UT_ variables rule it out");
 }
@@ -85,24 +85,24 @@ __attribute__((constructor)) static void add_modes(void)
 TEST(layouts, plans_across_even_and_uneven_hosts)
 {
     static const struct mode forced[] = {
-        MODE("rails", FORCED("rails"), BED_PLAIN, "plan/rails"),
-        MODE("ordered", FORCED("ordered"), BED_PLAIN, "plan/ordered"),
+        MODE("rails", FORCED("rails"), TESTBED_PLAIN, "plan/rails"),
+        MODE("ordered", FORCED("ordered"), TESTBED_PLAIN, "plan/ordered"),
     };
 
     for (int i = 0; i < 4; i++)
-        if (!bed_run((struct bed_layout){ .children = i % 2 ? 5 : 6,
-                                          .ranks_per_child = 1,
-                                          .hosts = 3 - i % 2,
-                                          .settings = forced[i / 2].settings },
-                     sweep_matrix, &forced[i / 2]))
+        if (!testbed_run((struct testbed_layout){ .children = i % 2 ? 5 : 6,
+                                                  .ranks_per_child = 1,
+                                                  .hosts = 3 - i % 2,
+                                                  .settings = forced[i / 2].settings },
+                         sweep_matrix, &forced[i / 2]))
             test_skip("the UT_ variables rule it out");
 }
 
 TEST(layouts, non_blocking_communicators_on_one_host_and_on_two)
 {
     for (int hosts = 1; hosts <= 2; hosts++)
-        if (!bed_run(
-                (struct bed_layout){
+        if (!testbed_run(
+                (struct testbed_layout){
                     .children = 2, .ranks_per_child = 2, .hosts = hosts, .non_blocking = true },
                 sweep_manners, modes))
             test_skip("the UT_ variables rule it out");
