@@ -92,7 +92,7 @@ static void print_candidate(const char *label, json_object *candidate)
     putchar('\n');
 }
 
-static void print_contest(const char *title, json_object *winner, json_object *parent,
+static void print_ranking(const char *title, json_object *winner, json_object *parent,
                           const char *losers)
 {
     json_object *each;
@@ -132,13 +132,13 @@ static void print_answer(json_object *answer)
     print_text(text_of(answer, "arch"), 0);
     putchar('\n');
     if (json_object_object_get(answer, "other_algorithms"))
-        print_contest("Algorithm", json_object_object_get(answer, "algorithm"), answer,
+        print_ranking("Algorithm", json_object_object_get(answer, "algorithm"), answer,
                       "other_algorithms");
     if (within)
-        print_contest("Transport within a host, for plans, sends and receives", within, within,
+        print_ranking("Transport within a host, for plans, sends and receives", within, within,
                       "others");
     if (between) {
-        print_contest("Transport between hosts", between, between, "others");
+        print_ranking("Transport between hosts", between, between, "others");
         print_nics(between, text_of(answer, "rank"));
     }
     for (size_t i = 0; (note = item_of(answer, "notes", i)); i++)

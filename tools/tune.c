@@ -75,7 +75,7 @@ static json_object *add_rule(const struct tuner *self, json_object *rules, const
     return rule;
 }
 
-static weft_status enlist(struct tuner *self, const char *name)
+static weft_status add_candidate(struct tuner *self, const char *name)
 {
     weft_config config = WEFT_CONFIG_INITIALIZER;
 
@@ -242,7 +242,7 @@ static weft_status join(struct tuner *self, const struct launched *launched)
     self->facts = inspect(self->buffers.comm);
     for (size_t i = 0; status == WEFT_OK && (offer = item_of(self->facts, "offers", i)); i++) {
         name_of(offer, name);
-        status = enlist(self, name);
+        status = add_candidate(self, name);
     }
     return status;
 }

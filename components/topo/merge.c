@@ -52,7 +52,7 @@ static struct element *find_first_member(const struct document *document, const 
 }
 
 /* The element of @p document that stands for the same NUMA node or PCI device as @p element. */
-static struct element *find_twin(const struct document *document, const struct element *element)
+static struct element *find_match(const struct document *document, const struct element *element)
 {
     if (element->tag == TAG_PCI)
         return find_pci(document, topo_bus_number(element_text(element, ATTR_BUSID)));
@@ -76,13 +76,13 @@ bool document_covers(const struct document *document, const struct weft_topo_job
 
 static struct element *graft(struct document *document, const struct element *live)
 {
-    struct element *twin = find_twin(document, live);
-    if (twin)
-        return twin;
-    twin = document_add(
+    struct element *match = find_match(document, live);
+    if (match)
+        return match;
+    match = document_add(
         document, live->tag == TAG_CPU ? document->root : graft(document, live->parent), live->tag);
-    document_fill(document, twin, live);
-    return twin;
+    document_fill(document, match, live);
+    return match;
 }
 
 static void merge_gpu(struct document *document, struct element *pci, const struct element *live)
@@ -113,16 +113,16 @@ static void merge_nic(struct document *document, struct element *pci, const stru
 static void complete(struct document *document, struct element *element,
                      const struct document *live)
 {
-    const struct element *twin = find_twin(live, element);
-    bool has_affinity = twin || element->values[ATTR_AFFINITY];
+    const struct element *match = find_match(live, element);
+    bool has_affinity = match || element->values[ATTR_AFFINITY];
 
-    if (twin && twin->tag == TAG_PCI)
+    if (match && match->tag == TAG_PCI)
         element_unset(element, ATTR_CLASS);
-    if (twin || element->tag == TAG_CPU)
-        document_fill(document, element, twin ? twin : live->root->first);
+    if (match || element->tag == TAG_CPU)
+        document_fill(document, element, match ? match : live->root->first);
     if (!has_affinity)
         element_unset(element, ATTR_AFFINITY);
-    if (element->tag != TAG_PCI || twin)
+    if (element->tag != TAG_PCI || match)
         return;
     if (!element->values[ATTR_CLASS] && element_child(element, TAG_PCI))
         document_set(document, element, ATTR_CLASS, "0x060400");

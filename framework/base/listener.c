@@ -11,11 +11,11 @@
 #include "base/log.h"
 #include "base/system.h"
 
-#define MAX_CALLERS (WEFT_LISTENER_FDS - 1)
+#define MAX_PENDING (WEFT_LISTENER_FDS - 1)
 #define SECRET_BYTES sizeof(((struct weft_address *)0)->secret)
 
 /* A connection that has yet to show the secret. */
-struct caller {
+struct pending {
     int fd;
     size_t received;
     uint8_t secret[SECRET_BYTES];
@@ -24,8 +24,8 @@ struct caller {
 struct weft_listener {
     int fd;
     uint8_t secret[SECRET_BYTES];
-    int ncallers;
-    struct caller callers[MAX_CALLERS]; /* oldest first */
+    int npending;
+    struct pending pending[MAX_PENDING]; /* oldest first */
 };
 
 static void set_option(int fd, int level, int option, int value)
@@ -103,12 +103,12 @@ weft_status weft_listener_open(struct weft_address *address, struct weft_listene
     return WEFT_OK;
 }
 
-static int take_caller(struct weft_listener *listener, int index)
+static int take_pending(struct weft_listener *listener, int index)
 {
-    int fd = listener->callers[index].fd;
-    listener->ncallers--;
-    memmove(&listener->callers[index], &listener->callers[index + 1],
-            (size_t)(listener->ncallers - index) * sizeof(struct caller));
+    int fd = listener->pending[index].fd;
+    listener->npending--;
+    memmove(&listener->pending[index], &listener->pending[index + 1],
+            (size_t)(listener->npending - index) * sizeof(struct pending));
     return fd;
 }
 
@@ -121,34 +121,34 @@ static bool same_secret(const uint8_t *a, const uint8_t *b)
 }
 
 /* WEFT_OK: greeted. WEFT_IN_PROGRESS: undecided. Anything else: a stranger. */
-static weft_status hear(const struct weft_listener *listener, struct caller *caller)
+static weft_status read_secret(const struct weft_listener *listener, struct pending *pending)
 {
     ssize_t got =
-        recv(caller->fd, caller->secret + caller->received, SECRET_BYTES - caller->received, 0);
+        recv(pending->fd, pending->secret + pending->received, SECRET_BYTES - pending->received, 0);
     if (got <= 0)
         return got < 0 && errno == EAGAIN ? WEFT_IN_PROGRESS : WEFT_REMOTE_ERROR;
-    caller->received += (size_t)got;
-    if (caller->received < SECRET_BYTES)
+    pending->received += (size_t)got;
+    if (pending->received < SECRET_BYTES)
         return WEFT_IN_PROGRESS;
-    if (!same_secret(caller->secret, listener->secret))
+    if (!same_secret(pending->secret, listener->secret))
         return WEFT_REMOTE_ERROR;
-    weft_socket_tune(caller->fd);
-    ssize_t sent = send(caller->fd, WEFT_GREETING, WEFT_GREETING_BYTES, MSG_NOSIGNAL);
+    weft_socket_tune(pending->fd);
+    ssize_t sent = send(pending->fd, WEFT_GREETING, WEFT_GREETING_BYTES, MSG_NOSIGNAL);
     return sent == WEFT_GREETING_BYTES ? WEFT_OK : WEFT_REMOTE_ERROR;
 }
 
 static bool greet_from(struct weft_listener *listener, int first, int *fd)
 {
-    for (int i = first; i < listener->ncallers;) {
-        weft_status verdict = hear(listener, &listener->callers[i]);
-        if (verdict == WEFT_OK) {
-            *fd = take_caller(listener, i);
+    for (int i = first; i < listener->npending;) {
+        weft_status status = read_secret(listener, &listener->pending[i]);
+        if (status == WEFT_OK) {
+            *fd = take_pending(listener, i);
             return true;
         }
-        if (verdict == WEFT_IN_PROGRESS)
+        if (status == WEFT_IN_PROGRESS)
             i++;
         else
-            weft_socket_close(take_caller(listener, i));
+            weft_socket_close(take_pending(listener, i));
     }
     return false;
 }
@@ -157,17 +157,17 @@ weft_status weft_listener_accept(struct weft_listener *listener, int *fd)
 {
     if (greet_from(listener, 0, fd))
         return WEFT_OK;
-    for (int taken = 0; taken < MAX_CALLERS; taken++) {
+    for (int taken = 0; taken < MAX_PENDING; taken++) {
         int new_fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (new_fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
             return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot accept a peer; raise ulimit -n");
         if (new_fd < 0)
             break;
-        /* Silent strangers must not hold the door shut. A peer that is pushed out dials again. */
-        if (listener->ncallers == MAX_CALLERS)
-            weft_socket_close(take_caller(listener, 0));
-        listener->callers[listener->ncallers++] = (struct caller){ .fd = new_fd };
-        if (greet_from(listener, listener->ncallers - 1, fd))
+        /* Silent connections must not keep peers out. A peer that is pushed out dials again. */
+        if (listener->npending == MAX_PENDING)
+            weft_socket_close(take_pending(listener, 0));
+        listener->pending[listener->npending++] = (struct pending){ .fd = new_fd };
+        if (greet_from(listener, listener->npending - 1, fd))
             return WEFT_OK;
     }
     return WEFT_IN_PROGRESS;
@@ -176,17 +176,17 @@ weft_status weft_listener_accept(struct weft_listener *listener, int *fd)
 int weft_listener_watch(const struct weft_listener *listener, struct pollfd *fds)
 {
     fds[0] = (struct pollfd){ .fd = listener->fd, .events = POLLIN };
-    for (int i = 0; i < listener->ncallers; i++)
-        fds[i + 1] = (struct pollfd){ .fd = listener->callers[i].fd, .events = POLLIN };
-    return listener->ncallers + 1;
+    for (int i = 0; i < listener->npending; i++)
+        fds[i + 1] = (struct pollfd){ .fd = listener->pending[i].fd, .events = POLLIN };
+    return listener->npending + 1;
 }
 
 void weft_listener_close(struct weft_listener *listener)
 {
     if (!listener)
         return;
-    for (int i = 0; i < listener->ncallers; i++)
-        weft_socket_close(listener->callers[i].fd);
+    for (int i = 0; i < listener->npending; i++)
+        weft_socket_close(listener->pending[i].fd);
     weft_socket_close(listener->fd);
     free(listener);
 }

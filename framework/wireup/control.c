@@ -28,11 +28,11 @@ struct departure {
 struct weft_control {
     struct weft_control_setup setup;
     pthread_t thread;
-    int bell; /* wakes the thread */
+    int doorbell; /* wakes the thread */
     struct weft_listener *listener;
 
     pthread_mutex_t lock;
-    pthread_cond_t news;
+    pthread_cond_t changed;
     struct weft_address *table;
     WEFT_ARRAY(struct connection) connections;
     WEFT_ARRAY(struct departure) departures;
@@ -40,9 +40,9 @@ struct weft_control {
     double closing_since; /* 0 while open */
 };
 
-static void ring(const struct weft_control *control)
+static void ring_doorbell(const struct weft_control *control)
 {
-    eventfd_write(control->bell, 1);
+    eventfd_write(control->doorbell, 1);
 }
 
 static weft_status queue(const struct weft_control *control, struct connection *connection,
@@ -52,42 +52,42 @@ static weft_status queue(const struct weft_control *control, struct connection *
     return weft_channel_queue(&connection->channel, header, data);
 }
 
-static void tell_all(struct weft_control *control, enum weft_frame_kind kind, uint32_t tag,
-                     const char *text)
+static void send_to_all(struct weft_control *control, enum weft_frame_kind kind, uint32_t tag,
+                        const char *text)
 {
     /* One that cannot be queued is still noticed, when the connection closes. */
     for (size_t i = 0; i < control->connections.count; i++)
         queue(control, &control->connections.items[i], kind, tag, text, strlen(text));
-    ring(control);
+    ring_doorbell(control);
 }
 
-/* False if this kind of trouble was known already. */
-static bool note(struct weft_control *control, struct weft_error_state *trouble, weft_status status,
-                 const char *text)
+/* False if this kind of error was known already. */
+static bool set_error(struct weft_control *control, struct weft_error_state *state,
+                      weft_status status, const char *text)
 {
-    if (weft_error_status(trouble) != WEFT_OK)
+    if (weft_error_status(state) != WEFT_OK)
         return false;
-    snprintf(trouble->text, sizeof(trouble->text), "%s", text);
-    atomic_store_explicit(&trouble->status, status, memory_order_release);
-    pthread_cond_broadcast(&control->news);
+    snprintf(state->text, sizeof(state->text), "%s", text);
+    atomic_store_explicit(&state->status, status, memory_order_release);
+    pthread_cond_broadcast(&control->changed);
     return true;
 }
 
-static void spread_loss(struct weft_control *control, const char *text)
+static void broadcast_loss(struct weft_control *control, const char *text)
 {
-    if (note(control, &control->setup.health->loss, WEFT_REMOTE_ERROR, text))
-        tell_all(control, WEFT_FRAME_LOST, 0, text);
+    if (set_error(control, &control->setup.health->loss, WEFT_REMOTE_ERROR, text))
+        send_to_all(control, WEFT_FRAME_LOST, 0, text);
 }
 
 static void fail_locked(struct weft_control *control, weft_status status)
 {
     char text[WEFT_MESSAGE_BYTES] = "";
 
-    if (!note(control, &control->setup.health->failure, status, weft_error_text()))
+    if (!set_error(control, &control->setup.health->failure, status, weft_error_text()))
         return;
     weft_append(text, sizeof(text), "rank %d on %s reports: %s", control->setup.rank,
                 weft_host_name(), weft_error_text());
-    tell_all(control, WEFT_FRAME_FAILED, status, text);
+    send_to_all(control, WEFT_FRAME_FAILED, status, text);
 }
 
 static const struct departure *departure_of(const struct weft_control *control, int peer)
@@ -114,8 +114,8 @@ static void answer(struct weft_control *control, struct connection *connection,
     queue(control, connection, WEFT_FRAME_MAIL, question->header.tag, reply, bytes);
 }
 
-static void hear(struct weft_control *control, struct connection *connection,
-                 struct weft_frame *frame)
+static void handle_frame(struct weft_control *control, struct connection *connection,
+                         struct weft_frame *frame)
 {
     const struct weft_frame_header *header = &frame->header;
     weft_status status = weft_status_from_peer(header->tag);
@@ -125,16 +125,16 @@ static void hear(struct weft_control *control, struct connection *connection,
     if (header->kind == WEFT_FRAME_MAIL) {
         *control->mail_end = frame;
         control->mail_end = &frame->next;
-        pthread_cond_broadcast(&control->news);
+        pthread_cond_broadcast(&control->changed);
         return;
     }
     if (header->kind == WEFT_FRAME_QUESTION) {
         answer(control, connection, frame);
     } else if (header->kind == WEFT_FRAME_LOST) {
-        spread_loss(control, frame->data);
+        broadcast_loss(control, frame->data);
     } else if (header->kind == WEFT_FRAME_FAILED) {
-        if (note(control, &control->setup.health->failure, status, frame->data))
-            tell_all(control, WEFT_FRAME_FAILED, status, frame->data);
+        if (set_error(control, &control->setup.health->failure, status, frame->data))
+            send_to_all(control, WEFT_FRAME_FAILED, status, frame->data);
     } else if (header->kind == WEFT_FRAME_GOODBYE) {
         connection->said_goodbye = true;
         note_departure(control, connection->peer, "it has destroyed its communicator");
@@ -142,8 +142,8 @@ static void hear(struct weft_control *control, struct connection *connection,
     free(frame);
 }
 
-static void mourn(struct weft_control *control, const struct connection *connection,
-                  weft_status status)
+static void handle_disconnect(struct weft_control *control, const struct connection *connection,
+                              weft_status status)
 {
     char text[WEFT_MESSAGE_BYTES] = "";
 
@@ -157,7 +157,7 @@ static void mourn(struct weft_control *control, const struct connection *connect
                     "rank %d has died or exited without destroying its communicator: %s; see its "
                     "own log",
                     connection->peer, weft_error_text());
-        spread_loss(control, text);
+        broadcast_loss(control, text);
         note_departure(control, connection->peer, "it has died; see its own log");
     }
 }
@@ -169,14 +169,14 @@ static bool serve(struct weft_control *control, struct connection *connection)
     weft_status status;
 
     while ((status = weft_channel_pump(&connection->channel, &frame)) == WEFT_OK)
-        hear(control, connection, frame);
+        handle_frame(control, connection, frame);
     if (status != WEFT_IN_PROGRESS && !connection->said_goodbye)
-        mourn(control, connection, status);
+        handle_disconnect(control, connection, status);
     return status == WEFT_IN_PROGRESS;
 }
 
 /* A rank that connects late must still learn what has been spread. */
-static void catch_up(struct weft_control *control, struct connection *connection)
+static void send_current_state(struct weft_control *control, struct connection *connection)
 {
     const struct weft_health *health = control->setup.health;
 
@@ -200,7 +200,7 @@ static void accept_peers(struct weft_control *control)
             struct connection *added = &control->connections.items[control->connections.count++];
             *added = (struct connection){ .peer = UNKNOWN_PEER };
             weft_channel_adopt(&added->channel, fd);
-            catch_up(control, added);
+            send_current_state(control, added);
         } else if (status != WEFT_IN_PROGRESS) {
             fail_locked(control, status);
             weft_listener_close(control->listener); /* or it would stay readable for ever */
@@ -239,7 +239,7 @@ static void *run(void *argument)
 
     pthread_mutex_lock(&control->lock);
     for (;;) {
-        eventfd_read(control->bell, &rings);
+        eventfd_read(control->doorbell, &rings);
         accept_peers(control);
         bool flushed = serve_all(control);
         if (control->closing_since &&
@@ -249,7 +249,7 @@ static void *run(void *argument)
         size_t count = 0;
         if (WEFT_RESERVE(fds,
                          1 + WEFT_LISTENER_FDS + control->connections.count * WEFT_DIALER_FDS)) {
-            fds.items[count++] = (struct pollfd){ .fd = control->bell, .events = POLLIN };
+            fds.items[count++] = (struct pollfd){ .fd = control->doorbell, .events = POLLIN };
             if (control->listener)
                 count += (size_t)weft_listener_watch(control->listener, fds.items + count);
             for (size_t i = 0; i < control->connections.count; i++)
@@ -276,8 +276,8 @@ static void release(struct weft_control *control)
         next = frame->next;
         free(frame);
     }
-    if (control->bell >= 0)
-        close(control->bell);
+    if (control->doorbell >= 0)
+        close(control->doorbell);
     free(control->connections.items);
     free(control->departures.items);
     free(control->table);
@@ -290,14 +290,14 @@ weft_status weft_control_open(const struct weft_control_setup *setup, struct wef
     if (!made)
         return weft_fail_memory();
     *made = (struct weft_control){ .setup = *setup,
-                                   .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                   .doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                    .lock = PTHREAD_MUTEX_INITIALIZER,
-                                   .news = PTHREAD_COND_INITIALIZER,
+                                   .changed = PTHREAD_COND_INITIALIZER,
                                    .mail_end = &made->mail };
 
-    weft_status status = made->bell < 0 ? weft_fail(WEFT_SYSTEM_ERROR, errno,
-                                                    "cannot make an eventfd; check ulimit -n")
-                                        : weft_listener_open(setup->address, &made->listener);
+    weft_status status = made->doorbell < 0 ? weft_fail(WEFT_SYSTEM_ERROR, errno,
+                                                        "cannot make an eventfd; check ulimit -n")
+                                            : weft_listener_open(setup->address, &made->listener);
     if (status == WEFT_OK)
         status = weft_thread_start(&made->thread, "weft-control", run, made);
     if (status != WEFT_OK) {
@@ -346,7 +346,7 @@ weft_status weft_control_send(struct weft_control *control, int peer, enum weft_
     if (status == WEFT_OK && connection)
         status = queue(control, connection, kind, tag, data, bytes);
     pthread_mutex_unlock(&control->lock);
-    ring(control);
+    ring_doorbell(control);
     return status;
 }
 
@@ -373,7 +373,7 @@ struct weft_frame *weft_control_receive(struct weft_control *control, int peer, 
     pthread_mutex_lock(&control->lock);
     while (!(frame = take_mail(control, peer, tag)) && seconds > 0 &&
            weft_error_status(&control->setup.health->failure) == WEFT_OK &&
-           pthread_cond_clockwait(&control->news, &control->lock, CLOCK_MONOTONIC, &until) == 0)
+           pthread_cond_clockwait(&control->changed, &control->lock, CLOCK_MONOTONIC, &until) == 0)
         continue;
     pthread_mutex_unlock(&control->lock);
     return frame;
@@ -403,8 +403,8 @@ void weft_control_abort(struct weft_control *control, const char *how)
     weft_append(text, sizeof(text), "rank %d on %s has %s its communicator", control->setup.rank,
                 weft_host_name(), how);
     pthread_mutex_lock(&control->lock);
-    note(control, &control->setup.health->failure, WEFT_INVALID_USAGE, text);
-    spread_loss(control, text);
+    set_error(control, &control->setup.health->failure, WEFT_INVALID_USAGE, text);
+    broadcast_loss(control, text);
     pthread_mutex_unlock(&control->lock);
 }
 
@@ -414,7 +414,7 @@ void weft_control_close(struct weft_control *control)
         return;
     pthread_mutex_lock(&control->lock);
     control->closing_since = weft_now();
-    tell_all(control, WEFT_FRAME_GOODBYE, 0, "");
+    send_to_all(control, WEFT_FRAME_GOODBYE, 0, "");
     pthread_mutex_unlock(&control->lock);
     pthread_join(control->thread, NULL);
     release(control);

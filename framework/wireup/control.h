@@ -1,6 +1,6 @@
 /*
- * A rank's control thread: small messages to any rank over connections made on demand, and news of
- * trouble, which every rank passes on over all the connections it has. Calls are thread-safe.
+ * A rank's control thread: small messages to any rank over connections made on demand, and notices
+ * of failure, which every rank passes on over all the connections it has. Calls are thread-safe.
  */
 #ifndef WEFT_WIREUP_CONTROL_H
 #define WEFT_WIREUP_CONTROL_H
@@ -19,9 +19,9 @@ struct weft_error_state {
     char text[WEFT_MESSAGE_BYTES];
 };
 
-static inline weft_status weft_error_status(const struct weft_error_state *trouble)
+static inline weft_status weft_error_status(const struct weft_error_state *state)
 {
-    return atomic_load_explicit(&trouble->status, memory_order_acquire);
+    return atomic_load_explicit(&state->status, memory_order_acquire);
 }
 
 struct weft_health {

@@ -11,7 +11,7 @@
 #define TICK_SECONDS 0.05
 #define LOSS_GRACE_SECONDS 1.0    /* a rank may exit as soon as its own creation has returned */
 #define CLOSED_GRACE_SECONDS 10.0 /* the rendezvous closes while the table is on its way */
-#define FAREWELL_SECONDS 2.0
+#define REQUEST_SECONDS 2.0
 #define WARN_SECONDS 30.0
 
 weft_status weft_wireup_check(struct weft_wireup *wireup)
@@ -41,8 +41,8 @@ void weft_wireup_resume(struct weft_wireup *wireup, bool despite_failure)
 }
 
 /* One message to the rendezvous and its reply. Gives up at @p deadline unless that is 0. */
-static weft_status visit(const struct weft_wireup *wireup, struct weft_frame_header header,
-                         const void *data, double deadline, struct weft_frame **reply)
+static weft_status request(const struct weft_wireup *wireup, struct weft_frame_header header,
+                           const void *data, double deadline, struct weft_frame **reply)
 {
     struct weft_channel channel;
     struct pollfd fds[WEFT_DIALER_FDS];
@@ -65,45 +65,47 @@ static weft_status visit(const struct weft_wireup *wireup, struct weft_frame_hea
 }
 
 /* What this rank last learnt from the rendezvous. */
-struct lobby {
+struct join_state {
     struct weft_join join;
-    bool seated;
-    double heard_at;
+    bool registered;
+    double replied_at;
     char waiting_for[WEFT_MESSAGE_BYTES];
 };
 
-static weft_status ask(struct weft_wireup *wireup, struct lobby *lobby)
+static weft_status send_join(struct weft_wireup *wireup, struct join_state *state)
 {
-    struct weft_frame_header header = { .kind = WEFT_FRAME_JOIN, .bytes = sizeof(lobby->join) };
+    struct weft_frame_header header = { .kind = WEFT_FRAME_JOIN, .bytes = sizeof(state->join) };
     double deadline = wireup->timeout ? wireup->started + wireup->timeout : 0;
     struct weft_frame *reply = NULL;
 
-    weft_status status = visit(wireup, header, &lobby->join,
-                               lobby->seated ? weft_now() + FAREWELL_SECONDS : deadline, &reply);
+    weft_status status =
+        request(wireup, header, &state->join,
+                state->registered ? weft_now() + REQUEST_SECONDS : deadline, &reply);
     if (status != WEFT_OK) {
-        bool may_open_yet = !lobby->seated && wireup->id.opened_by_rank_0;
-        bool may_be_done = lobby->seated && weft_now() - lobby->heard_at < CLOSED_GRACE_SECONDS;
-        if (!lobby->seated)
-            snprintf(lobby->waiting_for, sizeof(lobby->waiting_for), "%s", weft_error_text());
+        bool may_open_yet = !state->registered && wireup->id.opened_by_rank_0;
+        bool may_be_done =
+            state->registered && weft_now() - state->replied_at < CLOSED_GRACE_SECONDS;
+        if (!state->registered)
+            snprintf(state->waiting_for, sizeof(state->waiting_for), "%s", weft_error_text());
         bool hopeful = status == WEFT_REMOTE_ERROR ? may_open_yet || may_be_done
-                                                   : status == WEFT_TIMEOUT && lobby->seated;
+                                                   : status == WEFT_TIMEOUT && state->registered;
         return hopeful ? WEFT_OK : status;
     }
 
     if (reply->header.kind == WEFT_FRAME_FAILED)
         status = weft_fail(weft_status_from_peer(reply->header.tag), 0, "%s", reply->data);
-    snprintf(lobby->waiting_for, sizeof(lobby->waiting_for), "%s%s",
+    snprintf(state->waiting_for, sizeof(state->waiting_for), "%s%s",
              reply->data[0] ? "these ranks have not joined: "
                             : "all ranks have joined, but one "
                               "has stopped answering",
              reply->data);
-    lobby->seated = true;
-    lobby->heard_at = weft_now();
+    state->registered = true;
+    state->replied_at = weft_now();
     free(reply);
     return status;
 }
 
-static weft_status await_table(struct weft_wireup *wireup, struct lobby *lobby,
+static weft_status await_table(struct weft_wireup *wireup, struct join_state *state,
                                struct weft_frame **table)
 {
     int parent = weft_tree_parent(wireup->setup.rank);
@@ -112,27 +114,27 @@ static weft_status await_table(struct weft_wireup *wireup, struct lobby *lobby,
     double interval = 0.25 + wireup->setup.nranks / 2000.0;
 
     for (;;) {
-        weft_status status = ask(wireup, lobby);
+        weft_status status = send_join(wireup, state);
         if (status != WEFT_OK)
             return status;
         *table = weft_control_receive(wireup->control, parent, WEFT_TAG_DOWN,
-                                      lobby->seated ? interval : TICK_SECONDS);
+                                      state->registered ? interval : TICK_SECONDS);
         if (*table)
             return WEFT_OK;
         status = weft_wireup_check(wireup);
         if (status == WEFT_TIMEOUT)
-            weft_fail(status, 0, "%s: %s", weft_error_text(), lobby->waiting_for);
+            weft_fail(status, 0, "%s: %s", weft_error_text(), state->waiting_for);
         if (status != WEFT_OK)
             return status;
         if (weft_now() > warn_at) {
             weft_log(WEFT_LOG_WARN, "rank %d has waited %.0f s to start: %s", wireup->setup.rank,
-                     weft_now() - wireup->started, lobby->waiting_for);
+                     weft_now() - wireup->started, state->waiting_for);
             warn_at += warn_at - wireup->started;
         }
     }
 }
 
-static weft_status spread_table(struct weft_wireup *wireup, const struct weft_frame *frame)
+static weft_status forward_table(struct weft_wireup *wireup, const struct weft_frame *frame)
 {
     size_t bytes = (size_t)wireup->setup.nranks * sizeof(struct weft_address);
 
@@ -150,20 +152,20 @@ static weft_status spread_table(struct weft_wireup *wireup, const struct weft_fr
 weft_status weft_wireup_join(struct weft_wireup *wireup, const struct weft_interface *interfaces,
                              int count)
 {
-    struct lobby lobby = { .join.nranks = wireup->setup.nranks };
+    struct join_state state = { .join.nranks = wireup->setup.nranks };
     struct weft_control_setup setup = wireup->setup;
     struct weft_frame *table = NULL;
 
     wireup->started = weft_now();
-    setup.address = &lobby.join.address;
+    setup.address = &state.join.address;
     weft_status status = weft_address_make(interfaces, count, 0, setup.address);
     memcpy(setup.address->secret, wireup->id.rendezvous.secret, sizeof(setup.address->secret));
     if (status == WEFT_OK)
         status = weft_control_open(&setup, &wireup->control);
     if (status == WEFT_OK)
-        status = await_table(wireup, &lobby, &table);
+        status = await_table(wireup, &state, &table);
     if (status == WEFT_OK)
-        status = spread_table(wireup, table);
+        status = forward_table(wireup, table);
     free(table);
     return status;
 }
@@ -173,7 +175,7 @@ void weft_wireup_dismiss(const struct weft_wireup *wireup)
     struct weft_frame_header header = { .kind = WEFT_FRAME_DISMISS };
     struct weft_frame *reply = NULL;
 
-    if (visit(wireup, header, NULL, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK)
+    if (request(wireup, header, NULL, weft_now() + REQUEST_SECONDS, &reply) == WEFT_OK)
         free(reply);
 }
 
@@ -193,12 +195,12 @@ void weft_wireup_fail(struct weft_wireup *wireup, weft_status status)
                                             .tag = status,
                                             .bytes = (uint32_t)strlen(report) };
         struct weft_join join = { .nranks = wireup->setup.nranks };
-        if (visit(wireup, header, report, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK) {
+        if (request(wireup, header, report, weft_now() + REQUEST_SECONDS, &reply) == WEFT_OK) {
             free(reply);
             reply = NULL;
             /* This tells it how many ranks must hear of the failure before it may close. */
             header = (struct weft_frame_header){ .kind = WEFT_FRAME_JOIN, .bytes = sizeof(join) };
-            if (visit(wireup, header, &join, weft_now() + FAREWELL_SECONDS, &reply) == WEFT_OK)
+            if (request(wireup, header, &join, weft_now() + REQUEST_SECONDS, &reply) == WEFT_OK)
                 free(reply);
         }
     }

@@ -17,21 +17,21 @@
 #define HANG_SECONDS 60
 #define WAITS "'wait': {'init_timeout': 4, 'warning': 0}"
 
-enum mishap {
+enum fault {
     KILL,
     STOP,
     ABORT,
     CUT,
-    MISHAPS
+    FAULTS
 };
 
 struct round {
     uint64_t seed;
-    enum mishap mishap;
+    enum fault fault;
     int victim, calls, moment; /* before creation, before a call, or before destruction */
     double delay;
     const char *settings;
-    _Atomic unsigned *endings; /* by mishap, and by whether a rank saw an error */
+    _Atomic unsigned *endings; /* by fault, and by whether a rank saw an error */
 };
 
 static struct resources at_start;
@@ -54,19 +54,19 @@ static void cut_a_socket(uint64_t seed)
         shutdown(sockets[pick(seed, 20, count)], SHUT_RDWR);
 }
 
-static void *strike(void *argument)
+static void *inject_fault(void *argument)
 {
     const struct round *round = argument;
     struct sigevent resume = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
     timer_t timer;
 
     weft_sleep(round->delay);
-    must_abort = round->mishap == ABORT;
-    if (round->mishap == CUT)
+    must_abort = round->fault == ABORT;
+    if (round->fault == CUT)
         cut_a_socket(round->seed);
-    if (round->mishap == KILL)
+    if (round->fault == KILL)
         raise(SIGKILL);
-    if (round->mishap == STOP) {
+    if (round->fault == STOP) {
         struct timespec pause = weft_timespec(0.01 + (double)pick(round->seed, 21, 1500) * 1e-3);
         REQUIRE(timer_create(CLOCK_MONOTONIC, &resume, &timer) == 0);
         timer_settime(timer, 0, &(struct itimerspec){ pause, pause }, NULL);
@@ -118,7 +118,7 @@ static void play(struct rank *self)
     const struct round *round = self->argument;
     weft_config config = WEFT_CONFIG_INITIALIZER;
     weft_status status = WEFT_OK;
-    pthread_t striker = 0;
+    pthread_t injector = 0;
     weft_stream stream;
 
     config.settings = round->settings;
@@ -126,7 +126,7 @@ static void play(struct rank *self)
     REQUIRE_OK(weft_stream_create(&stream));
     for (int moment = 0; moment <= round->calls + 1 && status == WEFT_OK; moment++) {
         if (self->rank == round->victim && moment == round->moment)
-            REQUIRE(pthread_create(&striker, NULL, strike, (void *)round) == 0);
+            REQUIRE(pthread_create(&injector, NULL, inject_fault, (void *)round) == 0);
         if (moment == 0)
             status = await(self, NULL,
                            weft_comm_init_rank_config(&self->comm, self->nranks, self->id,
@@ -134,14 +134,14 @@ static void play(struct rank *self)
         else if (moment <= round->calls)
             status = try_call(self, stream, round->seed * 64 + moment);
     }
-    CHECKF(status == WEFT_OK || round->mishap != STOP, "seed %llu: a pause was taken for a failure",
+    CHECKF(status == WEFT_OK || round->fault != STOP, "seed %llu: a pause was taken for a failure",
            (unsigned long long)round->seed);
     (status == WEFT_OK ? weft_comm_destroy : weft_comm_abort)(self->comm);
     self->comm = NULL;
     weft_stream_destroy(stream);
-    round->endings[2 * round->mishap + (status != WEFT_OK)]++;
-    if (striker)
-        pthread_join(striker, NULL);
+    round->endings[2 * round->fault + (status != WEFT_OK)]++;
+    if (injector)
+        pthread_join(injector, NULL);
     job_expect_resources(at_start, 30); /* a rendezvous lingers to tell late ranks of a failure */
 }
 
@@ -172,7 +172,7 @@ static void play_round(uint64_t seed, _Atomic unsigned *endings)
     };
     int nranks = 2 + (int)pick(seed, 0, 3);
     struct round round = { seed,
-                           seed % MISHAPS,
+                           seed % FAULTS,
                            (int)pick(seed, 1, nranks),
                            1 + (int)pick(seed, 2, 8),
                            .settings = settings[pick(seed, 3, LENGTH(settings))],
@@ -185,15 +185,15 @@ static void play_round(uint64_t seed, _Atomic unsigned *endings)
                           .run = play,
                           .argument = &round,
                           .creates_itself = true,
-                          .may_die = round.mishap == KILL ? 1U << round.victim : 0 });
+                          .may_die = round.fault == KILL ? 1U << round.victim : 0 });
 }
 
-TEST(chaos, no_mishap_gives_a_hang_a_wrong_result_or_a_leak)
+TEST(chaos, no_fault_gives_a_hang_a_wrong_result_or_a_leak)
 {
     const char *given[] = { getenv("CHAOS_ROUNDS"), getenv("SEED") };
     long rounds = given[0] ? strtol(given[0], NULL, 10) : 2 * AT_ONCE;
     uint64_t first = given[1] ? strtoull(given[1], NULL, 10) : 1;
-    _Atomic unsigned *endings = test_shared(2 * MISHAPS * sizeof(*endings));
+    _Atomic unsigned *endings = test_shared(2 * FAULTS * sizeof(*endings));
     int status;
 
     alarm(0);

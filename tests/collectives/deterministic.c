@@ -46,7 +46,7 @@ static void sum_at_every_size(struct rank *self)
     }
 }
 
-static void deal_to_hosts(struct rank *self)
+static void spread_over_hosts(struct rank *self)
 {
     setenv("NCCL_HOSTID", test_format("%d", self->rank % 3), 1);
 }
@@ -59,7 +59,7 @@ static size_t wrong_with(int nranks, const char *settings, bool on_hosts)
                           .settings = settings,
                           .run = sum_at_every_size,
                           .argument = wrong,
-                          .prepare = on_hosts ? deal_to_hosts : NULL });
+                          .prepare = on_hosts ? spread_over_hosts : NULL });
     for (int rank = 1; rank < nranks; rank++)
         *wrong += wrong[rank];
     return *wrong;

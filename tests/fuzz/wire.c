@@ -14,12 +14,10 @@
 
 /* The decoders are private to their files. */
 #define weft_rendezvous_open open_rendezvous
-#define hear hear_visitor
-#define answer answer_visitor
-#define serve serve_visitor
+#define answer answer_client
+#define serve serve_client
 #define run run_rendezvous
 #include "wireup/rendezvous.c" /* NOLINT(bugprone-suspicious-include) */
-#undef hear
 #undef answer
 #undef serve
 #undef run
@@ -53,7 +51,7 @@ static void feed_control(const uint8_t *data, size_t size)
     if (!control)
         abort();
     *control = (struct weft_control){ .setup = { .nranks = 4, .health = &health, .answer = echo },
-                                      .bell = -1,
+                                      .doorbell = -1,
                                       .mail_end = &control->mail };
     if (!WEFT_RESERVE(control->connections, 1))
         abort();
@@ -66,12 +64,12 @@ static void feed_control(const uint8_t *data, size_t size)
 static void feed_rendezvous(const uint8_t *data, size_t size)
 {
     static struct rendezvous self;
-    struct visitor visitor = { .channel.fd = socket_with(data, size), .rank = -1 };
+    struct client client = { .channel.fd = socket_with(data, size), .rank = -1 };
 
     memset(&self, 0, sizeof(self));
-    serve_visitor(&self, &visitor);
-    weft_channel_close(&visitor.channel);
-    free(self.seats);
+    serve_client(&self, &client);
+    weft_channel_close(&client.channel);
+    free(self.flags);
     free(self.table);
 }
 
@@ -108,7 +106,7 @@ static void feed_link(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const feeders[])(const uint8_t *, size_t) = { feed_control, feed_rendezvous,
+    static void (*const targets[])(const uint8_t *, size_t) = { feed_control, feed_rendezvous,
                                                                 feed_link };
     weft_unique_id id = { "" };
 
@@ -116,6 +114,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(&id, data, MIN(size, sizeof(id)));
     weft_id_read(&id, &(struct weft_id){ 0 });
     if (size)
-        feeders[*data % 3](data + 1, size - 1);
+        targets[*data % 3](data + 1, size - 1);
     return 0;
 }

@@ -16,7 +16,7 @@
 #define GUARD_BYTES 64
 #define GUARD 0x5c
 
-struct meeting {
+struct shared_id {
     _Atomic bool ready;
     weft_unique_id id;
 };
@@ -28,19 +28,19 @@ weft_status job_create(struct rank *self, const char *settings)
     return weft_comm_init_rank_config(&self->comm, self->nranks, self->id, self->rank, &config);
 }
 
-static void be_rank(const struct job *job, int rank, struct meeting *meeting)
+static void be_rank(const struct job *job, int rank, struct shared_id *shared)
 {
     struct rank self = { .rank = rank, .nranks = job->nranks, .argument = job->argument };
 
     if (job->prepare)
         job->prepare(&self);
     if (rank == 0) {
-        REQUIRE_OK(weft_get_unique_id(&meeting->id));
-        meeting->ready = true;
+        REQUIRE_OK(weft_get_unique_id(&shared->id));
+        shared->ready = true;
     }
-    while (!meeting->ready)
+    while (!shared->ready)
         weft_sleep(1e-4);
-    self.id = meeting->id;
+    self.id = shared->id;
     if (!job->creates_itself)
         REQUIRE_OK(job_create(&self, job->settings));
     job->run(&self);
@@ -51,22 +51,22 @@ struct rank_thread {
     pthread_t thread;
     const struct job *job;
     int rank;
-    struct meeting *meeting;
+    struct shared_id *shared;
 };
 
 static void *be_thread(void *argument)
 {
     const struct rank_thread *self = argument;
-    be_rank(self->job, self->rank, self->meeting);
+    be_rank(self->job, self->rank, self->shared);
     return NULL;
 }
 
-static void run_threads(const struct job *job, struct meeting *meeting)
+static void run_threads(const struct job *job, struct shared_id *shared)
 {
     struct rank_thread threads[MAX_RANKS];
 
     for (int rank = 0; rank < job->nranks; rank++) {
-        threads[rank] = (struct rank_thread){ .job = job, .rank = rank, .meeting = meeting };
+        threads[rank] = (struct rank_thread){ .job = job, .rank = rank, .shared = shared };
         REQUIRE(pthread_create(&threads[rank].thread, NULL, be_thread, &threads[rank]) == 0);
     }
     for (int rank = 0; rank < job->nranks; rank++)
@@ -75,13 +75,13 @@ static void run_threads(const struct job *job, struct meeting *meeting)
 
 void job_run(struct job job)
 {
-    struct meeting *meeting = test_shared(sizeof(*meeting));
+    struct shared_id *shared = test_shared(sizeof(*shared));
     pid_t ranks[MAX_RANKS];
     int status;
 
     REQUIRE(job.nranks <= MAX_RANKS);
     if (job.as_threads) {
-        run_threads(&job, meeting);
+        run_threads(&job, shared);
         return;
     }
     for (int rank = 0; rank < job.nranks; rank++) {
@@ -90,7 +90,7 @@ void job_run(struct job job)
         if (ranks[rank] != 0)
             continue;
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        be_rank(&job, rank, meeting);
+        be_rank(&job, rank, shared);
         exit(EXIT_SUCCESS);
     }
     if (job.drive)

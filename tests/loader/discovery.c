@@ -41,7 +41,7 @@ static weft_status create_alone(const char *settings)
 }
 
 /* A scratch directory with a net_vendor.so that @p command has made from a good one, $good. */
-static const char *spoilt_by(const char *name, const char *command)
+static const char *damaged_by(const char *name, const char *command)
 {
     const char *directory = test_format("%s/%s", test_scratch_dir(), name);
 
@@ -61,13 +61,13 @@ TEST(loader, a_bad_component_is_skipped_or_fails_creation_with_the_true_reason)
         { fixture("bad_default"), "parameter \"depth\"" },
         { fixture("absent_function"), "undefined symbol: absent_function" },
         { fixture("absent_library"), "libvendordriver.so: cannot open" },
-        { spoilt_by("text", "yes | head -99 > net_vendor.so"), "invalid ELF header" },
-        { spoilt_by("cut", "head -c 5000 $good > net_vendor.so"), "truncated" },
-        { spoilt_by("open", "cp $good . && chmod 666 *.so"), "anyone may write" },
-        { spoilt_by("pipe", "mkfifo net_vendor.so"), "not a regular file" },
-        { spoilt_by("dangling", "ln -s gone net_vendor.so"), "cannot read the file" },
-        { spoilt_by("renamed",
-                    test_format("cp %s/coll_faulty.so net_vendor.so", fixture("faulty"))),
+        { damaged_by("text", "yes | head -99 > net_vendor.so"), "invalid ELF header" },
+        { damaged_by("cut", "head -c 5000 $good > net_vendor.so"), "truncated" },
+        { damaged_by("open", "cp $good . && chmod 666 *.so"), "anyone may write" },
+        { damaged_by("pipe", "mkfifo net_vendor.so"), "not a regular file" },
+        { damaged_by("dangling", "ln -s gone net_vendor.so"), "cannot read the file" },
+        { damaged_by("renamed",
+                     test_format("cp %s/coll_faulty.so net_vendor.so", fixture("faulty"))),
           "exports no weft_component_net_vendor" },
     };
 
@@ -119,7 +119,7 @@ TEST(loader, the_first_directory_with_a_sound_file_wins)
 
 TEST(loader, neither_the_working_directory_nor_an_open_one_is_searched)
 {
-    const char *open_to_all = spoilt_by("open", "cp $good . && chmod 777 .");
+    const char *open_to_all = damaged_by("open", "cp $good . && chmod 777 .");
 
     REQUIRE(chdir(fixture("newer")) == 0);
     setenv("WEFT_COMPONENT_PATH", test_format(":.:%s", open_to_all), 1);
@@ -191,7 +191,7 @@ TEST(loader, offers_are_taken_by_type_and_operator_and_plans_are_checked)
 
 TEST(loader, the_path_may_name_one_file)
 {
-    const char *both = spoilt_by(
+    const char *both = damaged_by(
         "both", test_format("cp $good %s/coll_faulty.so . && chmod 755 *.so", fixture("faulty")));
 
     setenv("WEFT_COMPONENT_PATH", test_format("%s/net_vendor.so", both), 1);

@@ -69,7 +69,7 @@ static void sweep_all(struct testbed *testbed)
     sweep_matrix(testbed);
     sweep_sequences(testbed);
     if (testbed->argument == &defaults || testbed->argument == &as_they_come)
-        sweep_manners(testbed);
+        sweep_call_modes(testbed);
 }
 
 static void run_gpu_test(const void *argument)

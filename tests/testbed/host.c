@@ -64,7 +64,7 @@ static void sequences(const void *mode)
 
 static void several_ranks_per_process(const void *mode)
 {
-    run_on(mode, sweep_manners, (int[]){ 1, 2, 0 }, 3);
+    run_on(mode, sweep_call_modes, (int[]){ 1, 2, 0 }, 3);
     run_on(mode, sweep_sequences, (int[]){ 1, 3, 0 }, 2);
 }
 
@@ -104,6 +104,6 @@ TEST(layouts, non_blocking_communicators_on_one_host_and_on_two)
         if (!testbed_run(
                 (struct testbed_layout){
                     .children = 2, .ranks_per_child = 2, .hosts = hosts, .non_blocking = true },
-                sweep_manners, modes))
+                sweep_call_modes, modes))
             test_skip("the UT_ variables rule it out");
 }

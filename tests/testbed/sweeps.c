@@ -51,23 +51,23 @@ void sweep_matrix(struct testbed *testbed)
     }
 }
 
-void sweep_manners(struct testbed *testbed)
+void sweep_call_modes(struct testbed *testbed)
 {
     enum {
         GROUPED = 1,
         STREAMS = 2,
         GRAPH = 4,
-        MANNERS = 8
+        CALL_MODES = 8
     };
     static const size_t counts[] = { 12888, 4314, 125 };
     int memories = testbed->layout.gpu ? TESTBED_MANAGED + 1 : TESTBED_SHARED + 1;
 
-    for (int manner = 0; manner < (testbed->layout.gpu ? MANNERS : GRAPH); manner++) {
+    for (int call_mode = 0; call_mode < (testbed->layout.gpu ? CALL_MODES : GRAPH); call_mode++) {
         for (int memory = 0; memory < memories; memory++) {
-            struct testbed_step step = { .grouped = manner & GROUPED,
-                                         .graph = manner & GRAPH,
+            struct testbed_step step = { .grouped = call_mode & GROUPED,
+                                         .graph = call_mode & GRAPH,
                                          .null_stream =
-                                             !(manner & GRAPH) && memory == TESTBED_PLAIN };
+                                             !(call_mode & GRAPH) && memory == TESTBED_PLAIN };
             for (enum trial_kind kind = 0; kind < TRIAL_KINDS; kind++) {
                 size_t turn = testbed->steps + kind;
                 step.calls[step.count++] = (struct testbed_call){
@@ -77,7 +77,7 @@ void sweep_manners(struct testbed *testbed)
                     trial_shapes[kind].has_root ? (int)(turn % testbed->nranks) : 0,
                     counts[turn % LENGTH(counts)],
                     turn,
-                    .stream = manner & STREAMS ? kind % TESTBED_STREAMS : 0,
+                    .stream = call_mode & STREAMS ? kind % TESTBED_STREAMS : 0,
                     .in_place = turn / 3 % 2,
                     .device_scalar = true,
                     .memory = memory,

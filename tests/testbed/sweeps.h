@@ -19,8 +19,8 @@ struct mode {
  * turn. */
 void sweep_matrix(struct testbed *testbed);
 
-/** Every collective in each manner: grouped or not, on several streams, captured, managed. */
-void sweep_manners(struct testbed *testbed);
+/** Every collective in each call mode: grouped or not, on several streams, captured, managed. */
+void sweep_call_modes(struct testbed *testbed);
 
 /** Seeded random bursts of calls. SEED=N runs another. */
 void sweep_sequences(struct testbed *testbed);

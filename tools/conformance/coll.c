@@ -18,7 +18,7 @@ enum spread {
     ONE_HOST,
     EVEN,
     UNEVEN,
-    DEALT, /* like cards, so that neighbours are never on one host */
+    ROUND_ROBIN, /* neighbours are never on one host */
     SPREADS
 };
 
@@ -45,14 +45,14 @@ static struct weft_layout layout_of(int nranks, enum spread spread)
 
     while (nranks % each)
         each--;
-    for (int rank = 0, seat = 0; rank < nranks; rank++, seat++) {
-        if (spread == UNEVEN && seat == 2 + (nhosts * 5 + nranks) % 7) {
+    for (int rank = 0, local_rank = 0; rank < nranks; rank++, local_rank++) {
+        if (spread == UNEVEN && local_rank == 2 + (nhosts * 5 + nranks) % 7) {
             nhosts++;
-            seat = 0;
+            local_rank = 0;
         }
-        hosts[rank] = spread == EVEN    ? rank / each
-                      : spread == DEALT ? rank % (nranks / 5 + 2)
-                                        : nhosts - 1;
+        hosts[rank] = spread == EVEN          ? rank / each
+                      : spread == ROUND_ROBIN ? rank % (nranks / 5 + 2)
+                                              : nhosts - 1;
         nhosts = MAX(nhosts, hosts[rank] + 1);
         processes[rank] = rank;
     }
@@ -134,7 +134,7 @@ static void check_plans(const struct subject *subject, int fewest, int most)
         test_skip(NOT_APPLICABLE);
     for (int nranks = fewest; nranks <= most; nranks++) {
         for (enum spread spread = nranks > 64 ? EVEN : ONE_HOST;
-             spread < (nranks > 64 ? DEALT : SPREADS); spread++) {
+             spread < (nranks > 64 ? ROUND_ROBIN : SPREADS); spread++) {
             plans.layout = layout_of(nranks, spread);
             collect(instance, &plans.layout, &list);
             for (size_t i = 0; i < list.count; i++) {

@@ -11,9 +11,9 @@
 #define UNORDERED (-1)
 
 struct value {
-    uint64_t print;     /* 0 until something is written */
-    int16_t low, high;  /* it is those ranks' inputs, folded from the left; or UNORDERED */
-    uint32_t lent : 30; /* the latest turn in which a transfer had it */
+    uint64_t fingerprint; /* 0 until something is written */
+    int16_t low, high;    /* it is those ranks' inputs, folded from the left; or UNORDERED */
+    uint32_t lent : 30;   /* the latest turn in which a transfer had it */
     uint32_t being_written : 1, partial : 1;
 };
 
@@ -29,7 +29,7 @@ struct step {
     uint8_t kind : 7, matched : 1, nfrom;
 };
 
-struct player {
+struct rank_plan {
     struct weft_plan plan; /* first, so that add() can find the rest */
     struct step *steps;
     struct place *places;
@@ -41,7 +41,7 @@ struct player {
 
 static struct {
     const struct plan_case *subject;
-    struct player *players;
+    struct rank_plan *ranks;
     int nranks;
     uint32_t turn;
     size_t start, slice;
@@ -65,8 +65,8 @@ static void *grown(void *items, size_t needed, size_t *room, size_t size)
 
 static void add(struct weft_plan *plan, const struct weft_step *step)
 {
-    struct player *self = (struct player *)plan;
-    int rank = (int)(self - run.players);
+    struct rank_plan *self = (struct rank_plan *)plan;
+    int rank = (int)(self - run.ranks);
     struct step kept = { step->stage,          (uint32_t)step->count, (uint32_t)self->nplaces,
                          (uint16_t)step->peer, step->kind & 3,        0,
                          (uint8_t)step->nfrom };
@@ -98,7 +98,7 @@ static size_t count_in_slice(const struct step *step)
 /* The elements of a step's destination (operand -1) or of a source. NULL if out of bounds. */
 static struct value *locate(int rank, const struct step *step, int operand)
 {
-    struct player *self = &run.players[rank];
+    struct rank_plan *self = &run.ranks[rank];
     struct place place = self->places[(int64_t)step->first_place + 1 + operand];
     size_t index = place.index + (place.buffer == WEFT_BUFFER_SCRATCH ? 0 : run.start);
 
@@ -113,12 +113,12 @@ static struct value *locate(int rank, const struct step *step, int operand)
 static struct value *use(int rank, const struct step *step, int operand)
 {
     struct value *values = locate(rank, step, operand);
-    bool partial = run.players[rank].places[(int64_t)step->first_place + 1 + operand].partial;
+    bool partial = run.ranks[rank].places[(int64_t)step->first_place + 1 + operand].partial;
 
     for (size_t i = 0; values && i < count_in_slice(step); i++) {
         if (values[i].lent == run.turn && (operand < 0 || values[i].being_written))
             fault(rank, step, "races with a transfer");
-        if (operand >= 0 && (!values[i].print || values[i].partial != partial))
+        if (operand >= 0 && (!values[i].fingerprint || values[i].partial != partial))
             fault(rank, step, "reads what has not been written, or mistakes a partial result,");
         if (step->kind <= WEFT_STEP_RECV) {
             values[i].lent = run.turn & 0x3fffffff;
@@ -130,7 +130,7 @@ static struct value *use(int rank, const struct step *step, int operand)
 
 static void assign(struct value *to, struct value from)
 {
-    to->print = from.print;
+    to->fingerprint = from.fingerprint;
     to->low = from.low;
     to->high = from.high;
     to->partial = from.partial;
@@ -151,18 +151,18 @@ static void compute(int rank, const struct step *step)
         for (int i = 1; i < nfrom && from[i]; i++) {
             bool follows =
                 sum.low == 0 && from[i][at].low == sum.high + 1 && from[i][at].high == sum.high + 1;
-            sum.print += from[i][at].print;
+            sum.fingerprint += from[i][at].fingerprint;
             sum.high = from[i][at].high;
             sum.low = follows ? 0 : UNORDERED;
         }
-        sum.partial = run.players[rank].places[step->first_place].partial;
+        sum.partial = run.ranks[rank].places[step->first_place].partial;
         assign(&to[at], sum);
     }
 }
 
 static void deliver(int rank, struct step *recv)
 {
-    struct player *peer = &run.players[recv->peer];
+    struct rank_plan *peer = &run.ranks[recv->peer];
     struct step *send = peer->steps + peer->begin;
 
     while (send < peer->steps + peer->end &&
@@ -185,7 +185,7 @@ static void run_stage(int stage)
     run.turn++;
     for (int pass = 0; pass < 3; pass++) {
         for (int rank = 0; rank < run.nranks && !*run.fault; rank++) {
-            struct player *self = &run.players[rank];
+            struct rank_plan *self = &run.ranks[rank];
             for (self->begin = pass ? self->begin : self->end;
                  self->end < self->nsteps && self->steps[self->end].stage == stage;)
                 self->steps[self->end++].matched = false;
@@ -206,14 +206,14 @@ static void run_stage(int stage)
 
 static void run_slice(void)
 {
-    for (struct player *self = run.players; self < run.players + run.nranks; self++) {
+    for (struct rank_plan *self = run.ranks; self < run.ranks + run.nranks; self++) {
         self->end = 0;
         memset(self->buffers[WEFT_BUFFER_SCRATCH], 0,
                self->lengths[WEFT_BUFFER_SCRATCH] * sizeof(struct value));
     }
     while (!*run.fault) {
         int stage = INT_MAX;
-        for (const struct player *self = run.players; self < run.players + run.nranks; self++)
+        for (const struct rank_plan *self = run.ranks; self < run.ranks + run.nranks; self++)
             stage = self->end < self->nsteps ? MIN(stage, self->steps[self->end].stage) : stage;
         if (stage == INT_MAX)
             return;
@@ -221,16 +221,16 @@ static void run_slice(void)
     }
 }
 
-static uint64_t print_of(size_t number)
+static uint64_t fingerprint_of(size_t number)
 {
     uint64_t bits = (number + 1) * 0x9e3779b97f4a7c15U;
     return ((bits ^ bits >> 29) * 0xbf58476d1ce4e5b9U) | 1;
 }
 
 /* A product, so that the sum over all ranks is one multiplication. */
-static uint64_t input_print(size_t rank, size_t index)
+static uint64_t input_fingerprint(size_t rank, size_t index)
 {
-    return print_of(rank) * print_of(~index - 1);
+    return fingerprint_of(rank) * fingerprint_of(~index - 1);
 }
 
 static size_t blocks_in(int rank, enum weft_buffer buffer)
@@ -250,7 +250,7 @@ static size_t blocks_in(int rank, enum weft_buffer buffer)
 static void write_plan(int rank, const size_t *counts, const size_t *displs)
 {
     const struct plan_case *subject = run.subject;
-    struct player *self = &run.players[rank];
+    struct rank_plan *self = &run.ranks[rank];
     struct weft_layout layout = subject->layout;
     struct weft_call call = subject->call;
     size_t sent = self->lengths[WEFT_BUFFER_SEND] = call.count * blocks_in(rank, WEFT_BUFFER_SEND);
@@ -265,8 +265,9 @@ static void write_plan(int rank, const size_t *counts, const size_t *displs)
                                                 : received < sent  ? own
                                                                    : 0);
     for (size_t i = 0; i < sent; i++)
-        self->buffers[WEFT_BUFFER_SEND][i] =
-            (struct value){ input_print((size_t)rank, i), (int16_t)rank, (int16_t)rank, 0, 0, 0 };
+        self->buffers[WEFT_BUFFER_SEND][i] = (struct value){
+            input_fingerprint((size_t)rank, i), (int16_t)rank, (int16_t)rank, 0, 0, 0
+        };
     call.send = self->buffers[WEFT_BUFFER_SEND];
     call.recv = self->buffers[WEFT_BUFFER_RECV];
     if (call.collective == WEFT_ALL_TO_ALLV) {
@@ -281,7 +282,7 @@ static void write_plan(int rank, const size_t *counts, const size_t *displs)
 }
 
 /* Only as much as the steps reach. Returns the longest step. */
-static size_t make_scratch(struct player *self)
+static size_t make_scratch(struct rank_plan *self)
 {
     size_t *length = &self->lengths[WEFT_BUFFER_SCRATCH];
     size_t longest = 0;
@@ -302,7 +303,7 @@ static size_t make_scratch(struct player *self)
 static void check_result(int rank, uint64_t all_ranks)
 {
     const struct weft_call *call = &run.subject->call;
-    const struct player *self = &run.players[rank];
+    const struct rank_plan *self = &run.ranks[rank];
     bool personal = call->collective == WEFT_REDUCE_SCATTER || call->collective == WEFT_SCATTER ||
                     call->collective == WEFT_ALL_TO_ALL || call->collective == WEFT_ALL_TO_ALLV;
     bool reduces = weft_collective_reduces(call->collective);
@@ -313,8 +314,8 @@ static void check_result(int rank, uint64_t all_ranks)
         size_t source = call->collective == WEFT_BROADCAST || call->collective == WEFT_SCATTER
                             ? (size_t)call->root
                             : at / call->count;
-        if (got.partial ||
-            got.print != (reduces ? all_ranks * print_of(~index - 1) : input_print(source, index)))
+        if (got.partial || got.fingerprint != (reduces ? all_ranks * fingerprint_of(~index - 1)
+                                                       : input_fingerprint(source, index)))
             fault(rank, NULL, "does not get each contribution exactly once");
         if (reduces && run.subject->offer.in_rank_order && got.low != 0)
             fault(rank, NULL, "gets a result that is not reduced in rank order");
@@ -331,32 +332,32 @@ const char *plan_fault(const struct plan_case *subject)
     memset(&run, 0, sizeof(run));
     run.subject = subject;
     run.nranks = (int)nranks;
-    run.players = calloc(nranks, sizeof(*run.players));
-    REQUIRE(counts && run.players);
+    run.ranks = calloc(nranks, sizeof(*run.ranks));
+    REQUIRE(counts && run.ranks);
     for (size_t rank = 0; rank < nranks; rank++) {
         counts[rank] = subject->call.count;
         counts[nranks + rank] = rank * subject->call.count;
-        all_ranks += print_of(rank);
+        all_ranks += fingerprint_of(rank);
     }
     for (int rank = 0; rank < run.nranks; rank++) {
         write_plan(rank, counts, counts + nranks);
-        size_t own_longest = make_scratch(&run.players[rank]);
+        size_t own_longest = make_scratch(&run.ranks[rank]);
         longest = MAX(longest, own_longest);
-        run.slice = run.players[rank].plan.slice;
-        if (!run.slice || run.slice != run.players->plan.slice)
+        run.slice = run.ranks[rank].plan.slice;
+        if (!run.slice || run.slice != run.ranks->plan.slice)
             fault(rank, NULL, "has an empty slice, or another than rank 0");
     }
     for (; !*run.fault && run.start < longest; run.start += MIN(run.slice, longest))
         run_slice();
     for (int rank = 0; rank < run.nranks; rank++) {
-        struct player *self = &run.players[rank];
+        struct rank_plan *self = &run.ranks[rank];
         check_result(rank, all_ranks);
         free(MIN(self->buffers[WEFT_BUFFER_SEND], self->buffers[WEFT_BUFFER_RECV]));
         free(self->buffers[WEFT_BUFFER_SCRATCH]);
         free(self->steps);
         free(self->places);
     }
-    free(run.players);
+    free(run.ranks);
     free(counts);
     return *run.fault ? run.fault : NULL;
 }

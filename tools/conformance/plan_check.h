@@ -1,6 +1,6 @@
 /*
- * Runs all ranks' plans on symbols in place of data. An element is the sum of a 64-bit print for
- * each input in it, so a result that lacks one, or has one twice, has the wrong print.
+ * Runs all ranks' plans on symbols in place of data. An element is the sum of a 64-bit fingerprint
+ * for each input in it, so a result that lacks one, or has one twice, has the wrong fingerprint.
  */
 #ifndef WEFT_CONFORMANCE_PLAN_CHECK_H
 #define WEFT_CONFORMANCE_PLAN_CHECK_H

@@ -39,14 +39,14 @@ static int count_segments(void)
 }
 
 /* Collects every attribute of one type, however deep. */
-struct harvest {
+struct attribute_query {
     uint16_t type;
     uint32_t only; /* the value to count, or 0 for any */
     int count;
     uint32_t values[MAX_DEVICES];
 };
 
-static void reap(struct harvest *harvest, const char *at, const char *end)
+static void collect(struct attribute_query *query, const char *at, const char *end)
 {
     struct nlattr attribute;
     uint32_t value;
@@ -60,17 +60,17 @@ static void reap(struct harvest *harvest, const char *at, const char *end)
             type == RDMA_NLDEV_ATTR_RES_CQ || type == RDMA_NLDEV_ATTR_RES_CQ_ENTRY ||
             type == RDMA_NLDEV_ATTR_RES_MR || type == RDMA_NLDEV_ATTR_RES_MR_ENTRY ||
             type == RDMA_NLDEV_ATTR_RES_PD || type == RDMA_NLDEV_ATTR_RES_PD_ENTRY)
-            reap(harvest, at + HEADER_BYTES, at + attribute.nla_len);
-        if (type != harvest->type || attribute.nla_len != HEADER_BYTES + sizeof(value))
+            collect(query, at + HEADER_BYTES, at + attribute.nla_len);
+        if (type != query->type || attribute.nla_len != HEADER_BYTES + sizeof(value))
             continue;
         memcpy(&value, at + HEADER_BYTES, sizeof(value));
-        if (!harvest->only || value == harvest->only)
-            harvest->values[harvest->count++ % MAX_DEVICES] = value;
+        if (!query->only || value == query->only)
+            query->values[query->count++ % MAX_DEVICES] = value;
     }
 }
 
 /* @p device is NULL for a command that takes none. */
-static void dump(int fd, unsigned command, const uint32_t *device, struct harvest *harvest)
+static void dump(int fd, unsigned command, const uint32_t *device, struct attribute_query *query)
 {
     struct {
         struct nlmsghdr header;
@@ -90,7 +90,7 @@ static void dump(int fd, unsigned command, const uint32_t *device, struct harves
              each = NLMSG_NEXT(each, left)) {
             if (each->nlmsg_type == NLMSG_DONE || each->nlmsg_type == NLMSG_ERROR)
                 return;
-            reap(harvest, NLMSG_DATA(each), (char *)each + each->nlmsg_len);
+            collect(query, NLMSG_DATA(each), (char *)each + each->nlmsg_len);
         }
     }
 }
@@ -99,7 +99,7 @@ static void count_rdma(char *text, size_t size)
 {
     static const unsigned commands[] = { RDMA_NLDEV_CMD_RES_QP_GET, RDMA_NLDEV_CMD_RES_CQ_GET,
                                          RDMA_NLDEV_CMD_RES_MR_GET, RDMA_NLDEV_CMD_RES_PD_GET };
-    struct harvest devices = { .type = RDMA_NLDEV_ATTR_DEV_INDEX };
+    struct attribute_query devices = { .type = RDMA_NLDEV_ATTR_DEV_INDEX };
     int counts[LENGTH(commands)];
 
     int fd = count_entries("/sys/class/infiniband") > 2
@@ -109,7 +109,8 @@ static void count_rdma(char *text, size_t size)
         return;
     dump(fd, RDMA_NLDEV_CMD_GET, NULL, &devices);
     for (size_t i = 0; i < LENGTH(commands); i++) {
-        struct harvest ours = { .type = RDMA_NLDEV_ATTR_RES_PID, .only = (uint32_t)getpid() };
+        struct attribute_query ours = { .type = RDMA_NLDEV_ATTR_RES_PID,
+                                        .only = (uint32_t)getpid() };
         for (int device = 0; device < devices.count && device < MAX_DEVICES; device++)
             dump(fd, commands[i], &devices.values[device], &ours);
         counts[i] = ours.count;

@@ -6,7 +6,7 @@
 
 /* Data repeats after this many elements: a prime, so that no misplaced chunk can line up. */
 #define PERIOD 1021U
-#define SPOILT 0xa5
+#define POISON 0xa5
 
 const struct trial_shape trial_shapes[TRIAL_KINDS] = {
     [TRIAL_ALL_REDUCE] = { "all_reduce", false, false, true, false, true },
@@ -130,7 +130,7 @@ void trial_fill(const struct trial *trial)
 {
     size_t bytes = input_count(trial) * weft_type_size(trial->type);
 
-    memset(trial->recv, SPOILT, trial_recv_bytes(trial));
+    memset(trial->recv, POISON, trial_recv_bytes(trial));
     size_t done = write_period(trial, trial->rank, 0, input_count(trial), trial->send);
     for (; done < bytes; done *= 2)
         memcpy(trial->send + done, trial->send, MIN(done, bytes - done));
@@ -165,7 +165,7 @@ static size_t count_touched(const struct trial *trial, const char *bytes, size_t
 {
     size_t touched = 0;
     for (size_t i = 0; i < count && !trial->in_place; i++)
-        touched += (unsigned char)bytes[i] != SPOILT;
+        touched += (unsigned char)bytes[i] != POISON;
     return touched;
 }
 

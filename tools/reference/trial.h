@@ -53,7 +53,7 @@ size_t trial_recv_bytes(const struct trial *trial);
 /** Use these buffers. In place, only @p recv is used, and must hold the larger of the two sizes. */
 void trial_place(struct trial *trial, char *send, char *recv);
 
-/** Write the input, and spoil the output. */
+/** Write the input, and poison the output. */
 void trial_fill(const struct trial *trial);
 
 weft_status trial_call(const struct trial *trial, weft_stream stream);

@@ -16,13 +16,13 @@ enum {
     ARCS = 150, /* the width of the space for them, on each side */
 };
 
-struct spot {
+struct point {
     int x, y;
 };
 
 struct drawing {
     json_object *machine;
-    struct spot *spots;
+    struct point *points;
     int rows, right;
 };
 
@@ -37,18 +37,18 @@ static void place(void *context, long id, int depth)
 {
     struct drawing *drawing = context;
 
-    drawing->spots[id] = (struct spot){ ARCS + depth * INDENT, TOP + drawing->rows++ * ROW };
-    drawing->right = MAX(drawing->right, drawing->spots[id].x + BOX_WIDTH);
+    drawing->points[id] = (struct point){ ARCS + depth * INDENT, TOP + drawing->rows++ * ROW };
+    drawing->right = MAX(drawing->right, drawing->points[id].x + BOX_WIDTH);
 }
 
 static void draw_node(void *context, long id, int depth)
 {
     const struct drawing *drawing = context;
     json_object *node = node_at(drawing->machine, id);
-    struct spot at = drawing->spots[id];
+    struct point at = drawing->points[id];
 
     if (depth) {
-        struct spot parent = drawing->spots[number_of(node, "parent")];
+        struct point parent = drawing->points[number_of(node, "parent")];
         printf("<path class=\"tree\" d=\"M%d %dV%dH%d\"/>\n", parent.x + INDENT / 2,
                parent.y + BOX_HEIGHT / 2, at.y, at.x);
     }
@@ -72,8 +72,8 @@ static void draw_node(void *context, long id, int depth)
 static void begin_arc(const struct drawing *drawing, const char *class, long from, long to,
                       int side)
 {
-    struct spot a = drawing->spots[from];
-    struct spot b = drawing->spots[to];
+    struct point a = drawing->points[from];
+    struct point b = drawing->points[to];
     int edge = side < 0 ? 0 : BOX_WIDTH;
     int reach = 20 + (ARCS + 20) * abs(a.y - b.y) / (drawing->rows * ROW);
     int bend = side < 0 ? ARCS - reach : drawing->right + reach;
@@ -106,11 +106,11 @@ static void draw_arcs(const struct drawing *drawing)
 void topo_print_svg(json_object *machine)
 {
     struct drawing drawing = { machine,
-                               calloc(length_of(machine, "nodes") + 1, sizeof(struct spot)), 0,
+                               calloc(length_of(machine, "nodes") + 1, sizeof(struct point)), 0,
                                ARCS + BOX_WIDTH };
 
-    if (!drawing.spots || !topo_walk(machine, place, &drawing)) {
-        free(drawing.spots);
+    if (!drawing.points || !topo_walk(machine, place, &drawing)) {
+        free(drawing.points);
         usage_error("out of memory");
         return;
     }
@@ -130,5 +130,5 @@ void topo_print_svg(json_object *machine)
     draw_arcs(&drawing);
     topo_walk(machine, draw_node, &drawing);
     puts("</svg>");
-    free(drawing.spots);
+    free(drawing.points);
 }

@@ -10,35 +10,35 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define MAX_CALLERS 1024
+#define MAX_PENDING 1024
 
 struct fd_channel {
     const struct weft_services *services;
     struct fd_channel_address address;
     int fd;
-    int ncallers;
-    int callers[MAX_CALLERS]; /* connected, but yet to send */
+    int npending;
+    int pending[MAX_PENDING]; /* connected, but yet to send */
 };
 
 /* A message with room for one descriptor. */
-struct envelope {
+struct fd_message {
     struct {
         uint64_t secret[2];
         int64_t label;
-    } letter;
+    } payload;
     struct iovec part;
-    struct msghdr message;
+    struct msghdr header;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 };
 
-static void prepare(struct envelope *envelope)
+static void prepare(struct fd_message *message)
 {
-    memset(envelope, 0, sizeof(*envelope));
-    envelope->part = (struct iovec){ &envelope->letter, sizeof(envelope->letter) };
-    envelope->message.msg_iov = &envelope->part;
-    envelope->message.msg_iovlen = 1;
-    envelope->message.msg_control = envelope->control;
-    envelope->message.msg_controllen = sizeof(envelope->control);
+    memset(message, 0, sizeof(*message));
+    message->part = (struct iovec){ &message->payload, sizeof(message->payload) };
+    message->header.msg_iov = &message->part;
+    message->header.msg_iovlen = 1;
+    message->header.msg_control = message->control;
+    message->header.msg_controllen = sizeof(message->control);
 }
 
 /* In the abstract namespace, which leaves no file behind. */
@@ -90,13 +90,13 @@ weft_status fd_channel_send(const struct weft_services *services,
                             const struct fd_channel_address *address, int32_t label, int fd)
 {
     struct sockaddr_un name = socket_name(address);
-    struct envelope envelope;
+    struct fd_message message;
     int error = 0;
 
-    prepare(&envelope);
-    memcpy(envelope.letter.secret, address->secret, sizeof(address->secret));
-    envelope.letter.label = label;
-    struct cmsghdr *rights = (struct cmsghdr *)envelope.control;
+    prepare(&message);
+    memcpy(message.payload.secret, address->secret, sizeof(address->secret));
+    message.payload.label = label;
+    struct cmsghdr *rights = (struct cmsghdr *)message.control;
     *rights = (struct cmsghdr){ CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS };
     memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
 
@@ -107,7 +107,7 @@ weft_status fd_channel_send(const struct weft_services *services,
     bool connected = connect(connection, (struct sockaddr *)&name, sizeof(name)) == 0;
     if (connected && !is_same_user(connection))
         error = EACCES;
-    else if (!connected || sendmsg(connection, &envelope.message, MSG_NOSIGNAL) < 0)
+    else if (!connected || sendmsg(connection, &message.header, MSG_NOSIGNAL) < 0)
         error = errno;
     close(connection);
 
@@ -120,23 +120,23 @@ weft_status fd_channel_send(const struct weft_services *services,
 }
 
 /* WEFT_IN_PROGRESS: nothing sent yet. WEFT_REMOTE_ERROR: a stranger, or nothing to be had. */
-static weft_status read_letter(const struct fd_channel *channel, int caller, int32_t *label,
-                               int *fd)
+static weft_status read_message(const struct fd_channel *channel, int connection, int32_t *label,
+                                int *fd)
 {
-    struct envelope envelope;
+    struct fd_message message;
 
-    prepare(&envelope);
-    ssize_t got = recvmsg(caller, &envelope.message, MSG_CMSG_CLOEXEC);
+    prepare(&message);
+    ssize_t got = recvmsg(connection, &message.header, MSG_CMSG_CLOEXEC);
     if (got < 0 && errno == EAGAIN)
         return WEFT_IN_PROGRESS;
 
-    struct cmsghdr *rights = got > 0 ? CMSG_FIRSTHDR(&envelope.message) : NULL;
+    struct cmsghdr *rights = got > 0 ? CMSG_FIRSTHDR(&message.header) : NULL;
     int fds[2] = { -1, -1 }; /* the control buffer's padding can hold a second */
     if (rights && rights->cmsg_type == SCM_RIGHTS)
         memcpy(fds, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
     bool genuine =
-        got == sizeof(envelope.letter) &&
-        memcmp(envelope.letter.secret, channel->address.secret, sizeof(uint64_t[2])) == 0;
+        got == sizeof(message.payload) &&
+        memcmp(message.payload.secret, channel->address.secret, sizeof(uint64_t[2])) == 0;
     for (int i = genuine; i < 2; i++)
         if (fds[i] >= 0)
             close(fds[i]);
@@ -145,30 +145,30 @@ static weft_status read_letter(const struct fd_channel *channel, int caller, int
     if (fds[0] < 0)
         return channel->services->fail(WEFT_SYSTEM_ERROR, EMFILE,
                                        "cannot take a peer's shared memory; raise ulimit -n");
-    *label = (int32_t)envelope.letter.label;
+    *label = (int32_t)message.payload.label;
     *fd = fds[0];
     return WEFT_OK;
 }
 
 weft_status fd_channel_take(struct fd_channel *channel, int32_t *label, int *fd)
 {
-    bool has_room = channel->ncallers < MAX_CALLERS;
-    int caller = has_room ? accept4(channel->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+    bool has_room = channel->npending < MAX_PENDING;
+    int connection = has_room ? accept4(channel->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
 
-    if (has_room && caller < 0 && (errno == EMFILE || errno == ENFILE))
+    if (has_room && connection < 0 && (errno == EMFILE || errno == ENFILE))
         return channel->services->fail(WEFT_SYSTEM_ERROR, errno,
                                        "cannot take a peer's shared memory; raise ulimit -n");
-    if (caller >= 0 && is_same_user(caller))
-        channel->callers[channel->ncallers++] = caller;
-    else if (caller >= 0)
-        close(caller);
+    if (connection >= 0 && is_same_user(connection))
+        channel->pending[channel->npending++] = connection;
+    else if (connection >= 0)
+        close(connection);
 
-    for (int i = channel->ncallers - 1; i >= 0; i--) {
-        weft_status status = read_letter(channel, channel->callers[i], label, fd);
+    for (int i = channel->npending - 1; i >= 0; i--) {
+        weft_status status = read_message(channel, channel->pending[i], label, fd);
         if (status == WEFT_IN_PROGRESS)
             continue;
-        close(channel->callers[i]);
-        channel->callers[i] = channel->callers[--channel->ncallers];
+        close(channel->pending[i]);
+        channel->pending[i] = channel->pending[--channel->npending];
         if (status != WEFT_REMOTE_ERROR)
             return status;
     }
@@ -179,8 +179,8 @@ void fd_channel_close(struct fd_channel *channel)
 {
     if (!channel)
         return;
-    for (int i = 0; i < channel->ncallers; i++)
-        close(channel->callers[i]);
+    for (int i = 0; i < channel->npending; i++)
+        close(channel->pending[i]);
     if (channel->fd >= 0)
         close(channel->fd);
     free(channel);

@@ -32,7 +32,7 @@ static void wait_while_looked_at(struct rank *self)
     REQUIRE_OK(weft_barrier(self->comm, NULL));
 }
 
-TEST(insight, status_shows_calls_waits_and_traffic_even_of_a_stopped_rank)
+TEST(diagnosis, status_shows_calls_waits_and_traffic_even_of_a_stopped_rank)
 {
     job_run((struct job){
         .nranks = 2, .run = wait_while_looked_at, .argument = test_shared(sizeof(pid_t)) });
@@ -58,7 +58,7 @@ static void make_many_calls(struct rank *self)
     job_try(self, (struct guarded_trial){ .trial = { .kind = TRIAL_SEND_RECV, .count = 7 } });
 }
 
-TEST(insight, ranks_share_a_timeline_and_no_other_file_is_harmed)
+TEST(diagnosis, ranks_share_a_timeline_and_no_other_file_is_harmed)
 {
     const char *path = test_format("%s/trace.json", test_scratch_dir());
     const char *notes = test_write("notes", "mine\n");
@@ -95,7 +95,7 @@ static void take_sides(struct rank *self)
               self->argument ? "; ranks with another: " : "this rank's call: 0-3; ranks behind: 4");
 }
 
-TEST(insight, f1_errors_list_the_ranks_on_each_side_and_those_behind)
+TEST(diagnosis, f1_errors_list_the_ranks_on_each_side_and_those_behind)
 {
     job_run((struct job){ .nranks = 5, .run = take_sides, .argument = "differ" });
     job_run(
