@@ -6,7 +6,7 @@
 
 #include "dda/gate.h"
 #include "dda/gpu_call.h"
-#include "dda/host_call.h"
+#include "dda/host/call.h"
 
 struct dda {
     struct dda_host host; /* first: it is the context of its own operations */

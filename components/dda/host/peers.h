@@ -1,11 +1,11 @@
 /* This rank's means of reading the other ranks of its host. */
-#ifndef WEFT_DDA_PEERS_H
-#define WEFT_DDA_PEERS_H
+#ifndef WEFT_DDA_HOST_PEERS_H
+#define WEFT_DDA_HOST_PEERS_H
 
 #include <sys/types.h>
 
-#include "dda/board.h"
 #include "dda/config.h"
+#include "dda/host/shm_segment.h"
 
 struct dda_mapping {
     uint64_t id, address, bytes; /* as in struct weft_shared */
@@ -13,8 +13,8 @@ struct dda_mapping {
 };
 
 struct dda_peer {
-    struct dda_board *board;
-    const char *board_at_home; /* where its owner has it */
+    struct dda_shm_segment *segment;
+    const char *owner_address; /* where its owner has it */
     pid_t pid;
     bool same_process;
     struct dda_mapping *mappings; /* a cache, indexed by id */
@@ -40,15 +40,15 @@ struct dda_peers {
 
 /*
  * ThreadSanitizer pairs a release with an acquire by address, and each rank of a process maps a
- * board at its own. So both are told to it once more, at the owner's.
+ * segment at its own. So both are told to it once more, at the owner's.
  */
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
-#define DDA_TELL_SANITIZER(order, peer, flag)                                                      \
+#define DDA_TSAN_ANNOTATE(order, peer, flag)                                                       \
     if ((peer)->same_process)                                                                      \
-    __tsan_##order((char *)(peer)->board_at_home + ((char *)(flag) - (char *)(peer)->board))
+    __tsan_##order((char *)(peer)->owner_address + ((char *)(flag) - (char *)(peer)->segment))
 #else
-#define DDA_TELL_SANITIZER(order, peer, flag) (void)0
+#define DDA_TSAN_ANNOTATE(order, peer, flag) (void)0
 #endif
 
 /** Collective. The caller has set the first four members; close it even after a failure. */

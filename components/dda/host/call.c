@@ -1,4 +1,4 @@
-#include "dda/host_call.h"
+#include "dda/host/call.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -26,8 +26,8 @@ weft_status dda_host_open(struct dda_host *host, struct weft_team *team)
         return status;
     host->operands = calloc(nranks, sizeof(*host->operands));
     host->bounce = aligned_alloc(64, nranks * host->peers.chunk_bytes);
-    host->pilot = host->config->adapt ? calloc(1, sizeof(*host->pilot)) : NULL;
-    if (!host->operands || !host->bounce || (host->config->adapt && !host->pilot))
+    host->autotuner = host->config->adapt ? calloc(1, sizeof(*host->autotuner)) : NULL;
+    if (!host->operands || !host->bounce || (host->config->adapt && !host->autotuner))
         return host->peers.services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot allocate buffers");
     return WEFT_OK;
 }
@@ -37,7 +37,7 @@ void dda_host_close(struct dda_host *host)
     dda_peers_close(&host->peers);
     free(host->operands);
     free(host->bounce);
-    free(host->pilot);
+    free(host->autotuner);
 }
 
 /* Who sends what to whom */
@@ -78,7 +78,7 @@ static struct span input_for(const struct dda_host *host, int reader)
     if (call->send_counts)
         return (struct span){ call->send_counts[reader] ? call->send_displs[reader] * size : 0,
                               call->send_counts[reader] * size };
-    size_t offset = host->personal ? (size_t)reader * host->block_bytes : 0;
+    size_t offset = host->per_reader ? (size_t)reader * host->block_bytes : 0;
     if (!host->two_shot)
         return (struct span){ offset, host->block_bytes };
     offset = MIN(offset, call->count * size);
@@ -126,20 +126,20 @@ static void write_output(const struct dda_host *host, struct span to, const void
 
 static struct dda_slot *slot_of(const struct dda_host *host, int rank, int number)
 {
-    return dda_slot_at(host->peers.of[rank].board, host->peers.chunk_bytes, host->round, number);
+    return dda_slot_at(host->peers.of[rank].segment, host->peers.chunk_bytes, host->round, number);
 }
 
-static void begin_round(struct dda_host *host, bool personal)
+static void begin_round(struct dda_host *host, bool per_reader)
 {
     host->round++;
-    host->slot_number = personal ? own_rank(host) : rank_count(host);
+    host->slot_number = per_reader ? own_rank(host) : rank_count(host);
     host->awaited = rank_count(host) - 1;
 }
 
 static void publish(const struct dda_host *host, struct dda_slot *slot)
 {
     slot->signature = host->call->signature;
-    DDA_TELL_SANITIZER(release, &host->peers.of[own_rank(host)], &slot->round);
+    DDA_TSAN_ANNOTATE(release, &host->peers.of[own_rank(host)], &slot->round);
     atomic_store_explicit(&slot->round, host->round, memory_order_release);
 }
 
@@ -155,7 +155,7 @@ static weft_status await_round(struct dda_host *host, struct weft_progress *prog
             progress->mismatch = true;
             return WEFT_INVALID_USAGE;
         }
-        DDA_TELL_SANITIZER(acquire, &host->peers.of[peer], &slot->round);
+        DDA_TSAN_ANNOTATE(acquire, &host->peers.of[peer], &slot->round);
         __builtin_prefetch((const char *)slot + 64);
     }
     return WEFT_OK;
@@ -168,19 +168,19 @@ static weft_status await_round(struct dda_host *host, struct weft_progress *prog
  */
 static void claim_next_slots(const struct dda_host *host)
 {
-    struct dda_board *board = host->peers.of[own_rank(host)].board;
+    struct dda_shm_segment *segment = host->peers.of[own_rank(host)].segment;
     size_t end = sizeof(struct dda_slot) + host->block_bytes + (host->block_bytes > 480 ? 32 : 0);
-    int last = host->personal ? rank_count(host) - 1 : 1;
+    int last = host->per_reader ? rank_count(host) - 1 : 1;
 
     for (int distance = last; distance > 0; distance--) {
-        int reader = host->personal ? peer_at(host, distance) : rank_count(host);
-        char *slot = (char *)dda_slot_at(board, host->peers.chunk_bytes, host->round + 1, reader);
+        int reader = host->per_reader ? peer_at(host, distance) : rank_count(host);
+        char *slot = (char *)dda_slot_at(segment, host->peers.chunk_bytes, host->round + 1, reader);
         for (size_t at = rank_count(host) == 2 ? 64 : 0; at < end; at += 64)
             __builtin_prefetch(slot + at, 1);
     }
 }
 
-/* The pilot */
+/* The autotuner */
 
 static double now_ns(void)
 {
@@ -191,38 +191,39 @@ static double now_ns(void)
 
 static bool times_call(const struct dda_host *host)
 {
-    return host->course && own_rank(host) == 0;
+    return host->bucket && own_rank(host) == 0;
 }
 
-static unsigned way(const struct dda_host *host, bool mapped)
+static unsigned copy_mode(const struct dda_host *host, bool mapped)
 {
-    return host->course ? host->course->way[mapped] : 0;
+    return host->bucket ? host->bucket->copy_mode[mapped] : 0;
 }
 
-static void set_course(struct dda_host *host)
+static void choose_next_modes(struct dda_host *host)
 {
     bool may_read = host->peers.single_copy && host->block_bytes >= host->config->single_copy_min;
 
-    host->open_ways = (may_read ? DDA_WAY_STAGED : 0) | (host->streaming ? DDA_WAY_CACHED : 0);
-    host->course = host->pilot && host->open_ways
-                       ? dda_pilot_course(host->pilot, host->call->collective, host->block_bytes)
-                       : NULL;
+    host->mode_bits = (may_read ? DDA_COPY_STAGED : 0) | (host->streaming ? DDA_COPY_CACHED : 0);
+    host->bucket =
+        host->autotuner && host->mode_bits
+            ? dda_autotuner_bucket(host->autotuner, host->call->collective, host->block_bytes)
+            : NULL;
     if (!times_call(host))
         return;
     host->busy_ns = -now_ns();
-    host->advice[false] = dda_pilot_advise(&host->course->timings[false], host->open_ways);
-    host->advice[true] =
-        dda_pilot_advise(&host->course->timings[true], host->open_ways & DDA_WAY_CACHED);
+    host->next_mode[false] = dda_autotuner_choose(&host->bucket->timings[false], host->mode_bits);
+    host->next_mode[true] =
+        dda_autotuner_choose(&host->bucket->timings[true], host->mode_bits & DDA_COPY_CACHED);
 }
 
 /* The wait for the last rank to arrive is left out of the time. */
 static weft_status finish(struct dda_host *host)
 {
     if (times_call(host))
-        dda_pilot_record(&host->course->timings[host->mapped], way(host, host->mapped),
-                         (host->busy_ns + now_ns()) / (double)host->block_bytes);
-    if (host->course)
-        memcpy(host->course->way, host->advice, sizeof(host->advice));
+        dda_autotuner_record(&host->bucket->timings[host->mapped], copy_mode(host, host->mapped),
+                             (host->busy_ns + now_ns()) / (double)host->block_bytes);
+    if (host->bucket)
+        memcpy(host->bucket->copy_mode, host->next_mode, sizeof(host->next_mode));
     else if (host->block_bytes <= CLAIMED_BYTES && !host->any_direct && sends(host, own_rank(host)))
         claim_next_slots(host);
     return WEFT_OK;
@@ -270,21 +271,22 @@ static enum dda_access choose_access(const struct dda_host *host, struct weft_sh
             return DDA_MAPPED;
     }
     /* A broadcast's readers would queue for the root's pages, and staging runs beside them. */
-    if (way(host, false) & DDA_WAY_STAGED || (host->pilot && call->collective == WEFT_BROADCAST))
+    if (copy_mode(host, false) & DDA_COPY_STAGED ||
+        (host->autotuner && call->collective == WEFT_BROADCAST))
         return DDA_STAGED;
     return peers->single_copy && host->block_bytes >= host->config->single_copy_min ? DDA_ADDRESSED
                                                                                     : DDA_STAGED;
 }
 
 /* @p shared is read only for a mapped input, which is shown in the first round alone. */
-static void show_input(struct dda_host *host, const struct weft_shared *shared)
+static void publish_input(struct dda_host *host, const struct weft_shared *shared)
 {
     enum dda_access access = host->peers.of[own_rank(host)].access;
-    int last = host->personal ? rank_count(host) - 1 : 1;
+    int last = host->per_reader ? rank_count(host) - 1 : 1;
 
-    begin_round(host, host->personal);
+    begin_round(host, host->per_reader);
     for (int distance = last; distance > 0; distance--) {
-        int reader = host->personal ? peer_at(host, distance) : rank_count(host);
+        int reader = host->per_reader ? peer_at(host, distance) : rank_count(host);
         struct dda_slot *slot = slot_of(host, own_rank(host), reader);
         struct span block = input_for(host, reader);
         struct span chunk = this_chunk_of(host, block);
@@ -298,7 +300,7 @@ static void show_input(struct dda_host *host, const struct weft_shared *shared)
                 location->shared = *shared;
         }
         slot->access = (uint16_t)access;
-        memcpy(slot->advice, host->advice, sizeof(host->advice));
+        memcpy(slot->next_mode, host->next_mode, sizeof(host->next_mode));
         slot->bytes = block.bytes;
         slot->scalar = host->call->send_counts ? host->block_bytes : host->call->scalar;
         publish(host, slot);
@@ -328,13 +330,13 @@ static bool copy_own_block(struct dda_host *host, size_t bytes)
  */
 static void copy_own_chunk(struct dda_host *host)
 {
-    if (host->peers.of[own_rank(host)].access < DDA_MAPPED || !host->personal)
+    if (host->peers.of[own_rank(host)].access < DDA_MAPPED || !host->per_reader)
         copy_own_block(host, host->chunk);
 }
 
 /* Reading the peers' */
 
-static weft_status meet_peers(struct dda_host *host, struct weft_progress *progress)
+static weft_status read_headers(struct dda_host *host, struct weft_progress *progress)
 {
     size_t longest = host->block_bytes;
 
@@ -345,7 +347,7 @@ static weft_status meet_peers(struct dda_host *host, struct weft_progress *progr
             peer->access = slot->access;
             host->operands[rank].scalar = slot->scalar;
             for (int i = 0; rank == 0 && i < 2; i++)
-                host->advice[i] = slot->advice[i] % DDA_WAYS;
+                host->next_mode[i] = slot->next_mode[i] % DDA_COPY_MODES;
             progress->peer = rank;
             if (host->call->recv_counts) {
                 progress->mismatch = slot->bytes != output_from(host, rank).bytes;
@@ -420,7 +422,7 @@ static weft_status reduce_inputs(struct dda_host *host, struct weft_progress *pr
             return status;
     }
 
-    struct dda_slot *next = dda_slot_at(host->peers.of[own_rank(host)].board,
+    struct dda_slot *next = dda_slot_at(host->peers.of[own_rank(host)].segment,
                                         host->peers.chunk_bytes, host->round + 1, rank_count(host));
     struct weft_reduction reduction = {
         .type = call->type,
@@ -439,7 +441,7 @@ static weft_status check_not_abandoned(const struct dda_host *host, struct weft_
 {
     for (int distance = 1; distance < rank_count(host); distance++) {
         int peer = peer_at(host, distance);
-        if (host->peers.of[peer].access >= DDA_MAPPED && host->peers.of[peer].board->abandoned) {
+        if (host->peers.of[peer].access >= DDA_MAPPED && host->peers.of[peer].segment->abandoned) {
             progress->peer = peer;
             return host->peers.services->fail(WEFT_REMOTE_ERROR, 0,
                                               "rank %d gave up in mid-call; see its log", peer);
@@ -455,19 +457,19 @@ static weft_status check_not_abandoned(const struct dda_host *host, struct weft_
  */
 static weft_status read_inputs(struct dda_host *host, struct weft_progress *progress)
 {
-    struct dda_board *board = host->peers.of[own_rank(host)].board;
+    struct dda_shm_segment *segment = host->peers.of[own_rank(host)].segment;
     bool shares_process = host->any_direct && host->peers.layout->nprocesses < rank_count(host);
     weft_status status = WEFT_OK;
 
     if (shares_process) {
-        board->reading = true;
+        segment->reading = true;
         status = check_not_abandoned(host, progress);
     }
     if (status == WEFT_OK)
         status = host->reduces ? reduce_inputs(host, progress) : copy_inputs(host, progress);
     if (shares_process) {
-        DDA_TELL_SANITIZER(release, &host->peers.of[own_rank(host)], &board->reading);
-        atomic_store_explicit(&board->reading, false, memory_order_release);
+        DDA_TSAN_ANNOTATE(release, &host->peers.of[own_rank(host)], &segment->reading);
+        atomic_store_explicit(&segment->reading, false, memory_order_release);
     }
     atomic_thread_fence(memory_order_acquire);
     return status == WEFT_OK && host->any_direct ? check_not_abandoned(host, progress) : status;
@@ -477,12 +479,12 @@ void dda_host_cancel(void *context)
 {
     const struct dda_host *host = context;
 
-    host->peers.of[own_rank(host)].board->abandoned = true;
+    host->peers.of[own_rank(host)].segment->abandoned = true;
     for (int rank = 0; rank < rank_count(host); rank++) {
         const struct dda_peer *peer = &host->peers.of[rank];
-        while (peer->same_process && peer->board->reading)
+        while (peer->same_process && peer->segment->reading)
             sched_yield();
-        DDA_TELL_SANITIZER(acquire, peer, &peer->board->reading);
+        DDA_TSAN_ANNOTATE(acquire, peer, &peer->segment->reading);
     }
 }
 
@@ -505,8 +507,8 @@ void dda_host_start(void *context, int algorithm, const struct weft_call *call)
 
     host->call = call;
     host->two_shot = algorithm == DDA_TWO_SHOT;
-    host->personal = host->two_shot || collective == WEFT_ALL_TO_ALL || call->send_counts ||
-                     collective == WEFT_REDUCE_SCATTER || collective == WEFT_SCATTER;
+    host->per_reader = host->two_shot || collective == WEFT_ALL_TO_ALL || call->send_counts ||
+                       collective == WEFT_REDUCE_SCATTER || collective == WEFT_SCATTER;
     host->reduces = weft_collective_reduces(collective);
     host->only_root_sends = collective == WEFT_BROADCAST || collective == WEFT_SCATTER;
     host->only_root_receives = collective == WEFT_REDUCE || collective == WEFT_GATHER;
@@ -524,19 +526,19 @@ void dda_host_start(void *context, int algorithm, const struct weft_call *call)
         total += output_from(host, rank).bytes;
     }
     host->streaming = total >= host->config->streaming_min;
-    set_course(host);
+    choose_next_modes(host);
 
     enum dda_access access = host->peers.of[own_rank(host)].access = choose_access(host, &shared);
     host->mapped = access == DDA_MAPPED || host->peers.layout->nprocesses == 1;
-    host->streaming &= !(way(host, host->mapped) & DDA_WAY_CACHED);
-    show_input(host, &shared);
+    host->streaming &= !(copy_mode(host, host->mapped) & DDA_COPY_CACHED);
+    publish_input(host, &shared);
     copy_own_chunk(host);
     if (times_call(host))
         host->busy_ns += now_ns();
-    host->phase = DDA_MEET;
+    host->phase = DDA_READ_HEADERS;
 }
 
-static void show_flag(struct dda_host *host)
+static void publish_flag(struct dda_host *host)
 {
     begin_round(host, false);
     publish(host, slot_of(host, own_rank(host), rank_count(host)));
@@ -548,7 +550,7 @@ static weft_status next_chunk(struct dda_host *host)
     host->offset += host->chunk;
     if (host->offset < host->block_bytes) {
         if (host->any_staged)
-            show_input(host, NULL);
+            publish_input(host, NULL);
         copy_own_chunk(host);
         host->phase = DDA_READ_INPUTS;
         return WEFT_IN_PROGRESS;
@@ -556,7 +558,7 @@ static weft_status next_chunk(struct dda_host *host)
     /* An input that is read in place must stay until all say so, as a share already has. */
     if (!host->any_direct || host->two_shot)
         return finish(host);
-    show_flag(host);
+    publish_flag(host);
     host->phase = DDA_CLOSE;
     return WEFT_IN_PROGRESS;
 }
@@ -581,14 +583,14 @@ weft_status dda_host_progress(void *context, struct weft_progress *progress)
             copy_share(host, peer_at(host, distance));
         return next_chunk(host);
     }
-    if (host->phase == DDA_MEET)
-        status = meet_peers(host, progress);
+    if (host->phase == DDA_READ_HEADERS)
+        status = read_headers(host, progress);
     if (status == WEFT_OK)
         status = read_inputs(host, progress);
     if (status != WEFT_OK || !host->two_shot)
         return status == WEFT_OK ? next_chunk(host) : status;
 
-    show_flag(host);
+    publish_flag(host);
     copy_share(host, own_rank(host));
     host->phase = DDA_READ_SHARES;
     return WEFT_IN_PROGRESS;

@@ -1,4 +1,4 @@
-#include "dda/peers.h"
+#include "dda/host/peers.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,9 +15,9 @@
 #define BANK_BYTES (2U << 20) /* the most that a rank stages per round, whatever the rank count */
 #define MAX_MAPPINGS 4096
 
-struct greeting {
+struct process_info {
     int64_t pid;
-    uint64_t board, cookie_address, cookie;
+    uint64_t segment, cookie_address, cookie;
     int64_t error; /* of this rank's trial reads */
 };
 
@@ -36,7 +36,7 @@ static const char *as_pointer(uint64_t address)
 }
 
 /* In another pid namespace the number may be someone else's, so the cookie has to match too. */
-static int try_reading(const struct dda_peers *peers, const struct greeting *all)
+static int try_reading(const struct dda_peers *peers, const struct process_info *all)
 {
     for (int rank = 0; rank < peers->layout->nranks; rank++) {
         uint64_t cookie = 0;
@@ -53,10 +53,10 @@ static int try_reading(const struct dda_peers *peers, const struct greeting *all
 static weft_status probe_single_copy(struct dda_peers *peers, struct weft_team *team, bool wanted)
 {
     const struct weft_layout *layout = peers->layout;
-    struct greeting own = { .pid = getpid(),
-                            .board = (uintptr_t)peers->of[layout->rank].board,
-                            .cookie_address = (uintptr_t)&own.cookie };
-    struct greeting *all = calloc((size_t)layout->nranks, sizeof(*all));
+    struct process_info own = { .pid = getpid(),
+                                .segment = (uintptr_t)peers->of[layout->rank].segment,
+                                .cookie_address = (uintptr_t)&own.cookie };
+    struct process_info *all = calloc((size_t)layout->nranks, sizeof(*all));
     int error = 0;
 
     if (!all || getrandom(&own.cookie, sizeof(own.cookie), 0) < 0) {
@@ -66,7 +66,7 @@ static weft_status probe_single_copy(struct dda_peers *peers, struct weft_team *
     weft_status status = team->all_gather(team, &own, all, sizeof(own));
     for (int rank = 0; rank < layout->nranks; rank++) {
         peers->of[rank].pid = (pid_t)all[rank].pid;
-        peers->of[rank].board_at_home = as_pointer(all[rank].board);
+        peers->of[rank].owner_address = as_pointer(all[rank].segment);
         peers->of[rank].same_process = layout->process_of[rank] == layout->process_of[layout->rank];
     }
     if (status == WEFT_OK) {
@@ -87,13 +87,13 @@ static weft_status probe_single_copy(struct dda_peers *peers, struct weft_team *
     return status;
 }
 
-static weft_status map_boards(struct dda_peers *peers, struct weft_team *team, int *fds)
+static weft_status map_segments(struct dda_peers *peers, struct weft_team *team, int *fds)
 {
     const struct weft_layout *layout = peers->layout;
-    size_t bytes = dda_board_bytes(peers->chunk_bytes, layout->nranks);
+    size_t bytes = dda_shm_segment_bytes(peers->chunk_bytes, layout->nranks);
     int own;
 
-    weft_status status = segment_create(peers->services, "weft-board", &own);
+    weft_status status = segment_create(peers->services, "weft-dda", &own);
     if (status != WEFT_OK)
         return status;
     status = segment_reserve(peers->services, own, 0, bytes);
@@ -108,7 +108,7 @@ static weft_status map_boards(struct dda_peers *peers, struct weft_team *team, i
         if (status == WEFT_OK)
             status = segment_map(peers->services, fds[rank], 0, bytes,
                                  rank == layout->rank ? PROT_READ | PROT_WRITE : PROT_READ, &base);
-        peers->of[rank].board = base;
+        peers->of[rank].segment = base;
         if (fds[rank] >= 0)
             close(fds[rank]);
     }
@@ -132,7 +132,7 @@ weft_status dda_peers_open(struct dda_peers *peers, const struct dda_config *con
     for (size_t rank = 0; rank < nranks; rank++)
         peers->of[rank].mappings = peers->mappings + rank * peers->mappings_per_peer;
 
-    weft_status status = map_boards(peers, team, fds);
+    weft_status status = map_segments(peers, team, fds);
     free(fds);
     if (status == WEFT_OK)
         status = peers->accel->meet_peers(peers->accel_context, team);
@@ -154,9 +154,9 @@ void dda_peers_close(struct dda_peers *peers)
         for (size_t i = 0; i < peers->mappings_per_peer; i++)
             if (peers->mappings[(size_t)rank * peers->mappings_per_peer + i].base)
                 forget(peers, &peers->of[rank].mappings[i]);
-        if (peers->of[rank].board)
-            munmap(peers->of[rank].board,
-                   dda_board_bytes(peers->chunk_bytes, peers->layout->nranks));
+        if (peers->of[rank].segment)
+            munmap(peers->of[rank].segment,
+                   dda_shm_segment_bytes(peers->chunk_bytes, peers->layout->nranks));
     }
     free(peers->mappings);
     free(peers->of);

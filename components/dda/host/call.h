@@ -6,11 +6,11 @@
 #ifndef WEFT_DDA_HOST_CALL_H
 #define WEFT_DDA_HOST_CALL_H
 
-#include "dda/peers.h"
-#include "dda/pilot.h"
+#include "dda/host/autotuner.h"
+#include "dda/host/peers.h"
 
 enum dda_phase {
-    DDA_MEET,
+    DDA_READ_HEADERS,
     DDA_READ_INPUTS,
     DDA_READ_SHARES,
     DDA_CLOSE,
@@ -22,10 +22,10 @@ struct dda_host {
     struct weft_operand *operands;
     char *bounce; /* a chunk per peer, for inputs that are reduced but need a system call */
     uint64_t round;
-    struct dda_pilot *pilot; /* NULL unless it adapts */
+    struct dda_autotuner *autotuner; /* NULL unless it adapts */
 
     const struct weft_call *call;
-    bool personal; /* each reader has a block of its own */
+    bool per_reader; /* each reader has a block of its own */
     bool two_shot;
     bool reduces;
     bool only_root_sends, only_root_receives;
@@ -35,10 +35,10 @@ struct dda_host {
     size_t offset, chunk;
     size_t own_copied; /* of the block that this rank sends to itself */
 
-    struct dda_course *course; /* NULL unless the pilot steers this call */
-    unsigned open_ways;
+    struct dda_size_bucket *bucket; /* NULL unless the autotuner steers this call */
+    unsigned mode_bits;
     bool mapped;
-    uint8_t advice[2];
+    uint8_t next_mode[2];
     double busy_ns;
 
     enum dda_phase phase;

@@ -1,14 +1,14 @@
 /*
  * The shared memory through which the ranks of a host take turns. Each rank writes only its own
- * board. In every round it fills either one slot for all readers or one for each, and then waits
+ * segment. In every round it fills either one slot for all readers or one for each, and then waits
  * for the same round from every peer.
  *
  * The release of a slot's `round` pairs with the reader's acquire, so whoever sees round n sees its
  * contents. Rounds alternate between two banks: a rank that starts round n + 2 has seen n + 1 from
  * all, so all have finished with n. Nothing is ever reset.
  */
-#ifndef WEFT_DDA_BOARD_H
-#define WEFT_DDA_BOARD_H
+#ifndef WEFT_DDA_HOST_SHM_SEGMENT_H
+#define WEFT_DDA_HOST_SHM_SEGMENT_H
 
 #include <stdatomic.h>
 #include <weft/accel.h>
@@ -31,7 +31,7 @@ struct dda_slot {
     _Atomic uint64_t round;
     uint32_t signature;
     uint16_t access;
-    uint8_t advice[2]; /* rank 0's, as struct dda_course has it */
+    uint8_t next_mode[2]; /* rank 0's, as struct dda_size_bucket has it */
     union {
         uint64_t scalar;
         uint64_t longest; /* all-to-allv: of the writer's blocks */
@@ -40,7 +40,7 @@ struct dda_slot {
     char contents[]; /* the first 32 bytes arrive in the same cache line as the round */
 };
 
-struct dda_board {
+struct dda_shm_segment {
     _Alignas(128) _Atomic bool abandoned; /* the rank has taken its input back in mid-call */
     _Alignas(128) _Atomic bool reading;   /* through pointers of its own process */
     _Alignas(128) char slots[];
@@ -50,16 +50,17 @@ struct dda_board {
 #define DDA_SLOT_OVERHEAD 128
 
 /** Slots are numbered by reader, and the one for all readers comes last. */
-static inline struct dda_slot *dda_slot_at(struct dda_board *board, size_t chunk_bytes,
+static inline struct dda_slot *dda_slot_at(struct dda_shm_segment *segment, size_t chunk_bytes,
                                            uint64_t round, int number)
 {
     size_t index = 2 * (size_t)number + round % 2;
-    return (struct dda_slot *)(board->slots + index * (chunk_bytes + DDA_SLOT_OVERHEAD));
+    return (struct dda_slot *)(segment->slots + index * (chunk_bytes + DDA_SLOT_OVERHEAD));
 }
 
-static inline size_t dda_board_bytes(size_t chunk_bytes, int nranks)
+static inline size_t dda_shm_segment_bytes(size_t chunk_bytes, int nranks)
 {
-    return sizeof(struct dda_board) + 2 * ((size_t)nranks + 1) * (chunk_bytes + DDA_SLOT_OVERHEAD);
+    return sizeof(struct dda_shm_segment) +
+           2 * ((size_t)nranks + 1) * (chunk_bytes + DDA_SLOT_OVERHEAD);
 }
 
 /** Short data starts beside the round; longer data is worth aligning. */
