@@ -1,0 +1,163 @@
+#include "dda/host/read.h"
+
+#include <sched.h>
+
+#include "dda/host/round.h"
+#include "dda/host/spans.h"
+#include "dda/host/tuning.h"
+
+static weft_status read_headers(struct dda_host *host, struct weft_progress *progress)
+{
+    size_t longest = host->block_bytes;
+
+    for (int rank = 0; rank < rank_count(host); rank++) {
+        struct dda_peer *peer = &host->peers.of[rank];
+        if (rank != own_rank(host)) {
+            const struct dda_slot *slot = slot_of(host, rank, host->slot_number);
+            peer->access = slot->access;
+            host->operands[rank].scalar = slot->scalar;
+            for (int i = 0; rank == 0 && i < 2; i++)
+                host->next_mode[i] = slot->next_mode[i] % DDA_COPY_MODES;
+            progress->peer = rank;
+            if (host->call->recv_counts) {
+                progress->mismatch = slot->bytes != output_from(host, rank).bytes;
+                longest = MAX(longest, slot->longest);
+            }
+            weft_status status = progress->mismatch ? WEFT_INVALID_USAGE : WEFT_OK;
+            if (status == WEFT_OK && peer->access >= DDA_MAPPED)
+                status = dda_peer_locate(&host->peers, rank, slot);
+            if (status != WEFT_OK)
+                return status;
+        }
+        host->any_staged |= peer->access == DDA_STAGED;
+        host->any_direct |= peer->access >= DDA_MAPPED;
+    }
+    host->block_bytes = longest;
+    if (times_call(host))
+        host->busy_ns -= now_ns();
+    if (host->any_direct && !host->any_staged && !host->reduces)
+        host->chunk = DDA_DIRECT_CHUNK_BYTES;
+    return WEFT_OK;
+}
+
+/* Where this chunk of a peer's input can be read; if that takes a system call, it is @p landing. */
+static weft_status fetch(const struct dda_host *host, int rank, size_t bytes, char *landing,
+                         const void **data)
+{
+    const struct dda_peer *peer = &host->peers.of[rank];
+
+    if (peer->access < DDA_MAPPED) {
+        *data = dda_slot_data(slot_of(host, rank, host->slot_number), bytes);
+    } else if (!peer->needs_system_call) {
+        *data = peer->block + host->offset;
+    } else {
+        *data = landing;
+        return dda_peer_read(&host->peers, rank, host->offset, landing, bytes);
+    }
+    return WEFT_OK;
+}
+
+static weft_status copy_inputs(const struct dda_host *host, struct weft_progress *progress)
+{
+    for (int distance = 1; receives(host) && distance < rank_count(host); distance++) {
+        int peer = peer_at(host, distance);
+        struct span to = this_chunk_of(host, output_from(host, peer));
+        const void *data;
+        if (!to.bytes || !sends(host, peer))
+            continue;
+        progress->peer = peer;
+        weft_status status = fetch(host, peer, to.bytes, output_at(host, to), &data);
+        if (status != WEFT_OK)
+            return status;
+        write_output(host, to, data);
+    }
+    return WEFT_OK;
+}
+
+/* In rank order, so that every rank and every path gets the same bits. */
+static weft_status reduce_inputs(struct dda_host *host, struct weft_progress *progress)
+{
+    const struct weft_call *call = host->call;
+    struct span own = this_chunk_of(host, input_for(host, own_rank(host)));
+
+    if (!own.bytes || (!host->two_shot && !receives(host)))
+        return WEFT_OK;
+    host->operands[own_rank(host)] = (struct weft_operand){ input_at(host, own), call->scalar, 0 };
+    for (int distance = 1; distance < rank_count(host); distance++) {
+        int peer = progress->peer = peer_at(host, distance);
+        weft_status status =
+            fetch(host, peer, own.bytes, host->bounce + (size_t)peer * host->peers.chunk_bytes,
+                  &host->operands[peer].data);
+        if (status != WEFT_OK)
+            return status;
+    }
+
+    struct dda_slot *next = dda_slot_at(host->peers.of[own_rank(host)].segment,
+                                        host->peers.chunk_bytes, host->round + 1, rank_count(host));
+    struct weft_reduction reduction = {
+        .type = call->type,
+        .op = call->op,
+        .nranks = rank_count(host),
+        .noperands = rank_count(host),
+        .operands = host->operands,
+        .count = own.bytes >> __builtin_ctzl(weft_type_size(call->type)),
+        .to = host->two_shot ? dda_slot_data(next, own.bytes) : (char *)call->recv + host->offset,
+    };
+    host->peers.accel->reduce(host->peers.accel_context, &reduction);
+    return WEFT_OK;
+}
+
+static weft_status check_not_abandoned(const struct dda_host *host, struct weft_progress *progress)
+{
+    for (int distance = 1; distance < rank_count(host); distance++) {
+        int peer = peer_at(host, distance);
+        if (host->peers.of[peer].access >= DDA_MAPPED && host->peers.of[peer].segment->abandoned) {
+            progress->peer = peer;
+            return host->peers.services->fail(WEFT_REMOTE_ERROR, 0,
+                                              "rank %d gave up in mid-call; see its log", peer);
+        }
+    }
+    return WEFT_OK;
+}
+
+/*
+ * A peer that gives up may reuse its input at once, so what was read counts only if it had not by
+ * the end. One in this process may even unmap it, so it waits while `reading` is set: that store
+ * and its store of `abandoned` are sequentially consistent, and one of the two sees the other.
+ */
+weft_status dda_read_chunk(struct dda_host *host, struct weft_progress *progress)
+{
+    struct dda_shm_segment *segment = host->peers.of[own_rank(host)].segment;
+    bool shares_process = host->any_direct && host->peers.layout->nprocesses < rank_count(host);
+    weft_status status = WEFT_OK;
+
+    if (shares_process) {
+        segment->reading = true;
+        status = check_not_abandoned(host, progress);
+    }
+    if (status == WEFT_OK)
+        status = host->reduces ? reduce_inputs(host, progress) : copy_inputs(host, progress);
+    if (shares_process) {
+        DDA_TSAN_ANNOTATE(release, &host->peers.of[own_rank(host)], &segment->reading);
+        atomic_store_explicit(&segment->reading, false, memory_order_release);
+    }
+    atomic_thread_fence(memory_order_acquire);
+    return status == WEFT_OK && host->any_direct ? check_not_abandoned(host, progress) : status;
+}
+
+weft_status dda_read_first_chunk(struct dda_host *host, struct weft_progress *progress)
+{
+    weft_status status = read_headers(host, progress);
+    return status == WEFT_OK ? dda_read_chunk(host, progress) : status;
+}
+
+void dda_withdraw_input(const struct dda_host *host)
+{
+    host->peers.of[own_rank(host)].segment->abandoned = true;
+    for (int rank = 0; rank < rank_count(host); rank++) {
+        const struct dda_peer *peer = &host->peers.of[rank];
+        while (peer->same_process && peer->segment->reading)
+            sched_yield();
+        DDA_TSAN_ANNOTATE(acquire, peer, &peer->segment->reading);
+    }
+}
