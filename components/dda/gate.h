@@ -15,8 +15,8 @@ uint64_t dda_gate_limit(const struct dda_config *config, const struct dda_row *r
 /** What a rank makes readable to its peers for @p call. All-to-allv's is in its counts. */
 static inline uint64_t dda_staged_bytes(const struct weft_call *call, int nranks)
 {
-    bool gathers = call->collective == WEFT_ALL_GATHER || call->collective == WEFT_GATHER;
-    return gathers ? call->count * weft_type_size(call->type) : weft_call_bytes(call, nranks);
+    return call->count * weft_type_size(call->type) *
+           weft_collective_blocks(call->collective, nranks, true).send;
 }
 
 #endif

@@ -12,10 +12,25 @@
 #define CLAIMED_BYTES 2048
 #define SHORTEST_PIECE (8U << 10)
 
+static struct dda_shape shape_of(enum weft_collective collective, int nranks)
+{
+    struct weft_blocks at_root = weft_collective_blocks(collective, nranks, true);
+    struct weft_blocks elsewhere = weft_collective_blocks(collective, nranks, false);
+
+    return (struct dda_shape){ .per_reader = at_root.send > 1 || collective == WEFT_ALL_TO_ALLV,
+                               .per_source = at_root.recv > 1,
+                               .reduces = weft_collective_reduces(collective),
+                               .only_root_sends = elsewhere.send == 0,
+                               .only_root_receives = elsewhere.recv == 0,
+                               .most_blocks = (uint32_t)MAX(at_root.send, at_root.recv) };
+}
+
 weft_status dda_host_open(struct dda_host *host, struct weft_team *team)
 {
     size_t nranks = (size_t)team->layout->nranks;
 
+    for (enum weft_collective collective = 0; collective < WEFT_NUM_COLLECTIVES; collective++)
+        host->shapes[collective] = shape_of(collective, team->layout->nranks);
     weft_status status = dda_peers_open(&host->peers, host->config, team);
     if (status != WEFT_OK)
         return status;
@@ -40,7 +55,7 @@ static bool copy_own_block(struct dda_host *host, size_t bytes)
 {
     int rank = own_rank(host);
 
-    if (host->reduces || !sends(host, rank) || !receives(host))
+    if (host->shape.reduces || !sends(host, rank) || !receives(host))
         return false;
     struct span from = input_for(host, rank);
     struct span to = { output_from(host, rank).offset + host->own_copied,
@@ -58,7 +73,7 @@ static bool copy_own_block(struct dda_host *host, size_t bytes)
  */
 static void copy_own_chunk(struct dda_host *host)
 {
-    if (host->peers.of[own_rank(host)].access < DDA_MAPPED || !host->per_reader)
+    if (host->peers.of[own_rank(host)].access < DDA_MAPPED || !host->shape.per_reader)
         copy_own_block(host, host->chunk);
 }
 
@@ -72,26 +87,24 @@ static void copy_share(const struct dda_host *host, int rank)
 void dda_host_start(void *context, int algorithm, const struct weft_call *call)
 {
     struct dda_host *host = context;
-    enum weft_collective collective = call->collective;
-    size_t bytes = call->count * weft_type_size(call->type);
+    size_t type_size = weft_type_size(call->type);
+    size_t bytes = call->count * type_size;
     size_t nranks = (size_t)rank_count(host);
 
     host->call = call;
+    host->type_size = type_size;
     host->two_shot = algorithm == DDA_TWO_SHOT;
-    host->per_reader = host->two_shot || collective == WEFT_ALL_TO_ALL || call->send_counts ||
-                       collective == WEFT_REDUCE_SCATTER || collective == WEFT_SCATTER;
-    host->reduces = weft_collective_reduces(collective);
-    host->only_root_sends = collective == WEFT_BROADCAST || collective == WEFT_SCATTER;
-    host->only_root_receives = collective == WEFT_REDUCE || collective == WEFT_GATHER;
+    host->shape = host->shapes[call->collective];
+    host->shape.per_reader |= host->two_shot;
     host->any_staged = host->any_direct = false;
     host->block_bytes = host->two_shot ? howmany(bytes, 64 * nranks) * 64 : bytes;
     host->offset = host->own_copied = 0;
     host->chunk = host->peers.chunk_bytes;
     /* The readers are idle until the first piece is staged, if they have cores of their own. */
-    if (host->only_root_sends && !host->peers.layout->crowded)
+    if (host->shape.only_root_sends && !host->peers.layout->crowded)
         host->chunk = MIN(host->chunk, MAX(SHORTEST_PIECE, bytes / 1024 * 256));
 
-    uint64_t total = weft_call_bytes(call, rank_count(host));
+    uint64_t total = bytes * host->shape.most_blocks;
     for (int rank = 0; call->send_counts && rank < rank_count(host); rank++) {
         host->block_bytes = MAX(host->block_bytes, input_for(host, rank).bytes);
         total += output_from(host, rank).bytes;

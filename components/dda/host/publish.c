@@ -26,7 +26,7 @@ static enum dda_access choose_access(const struct dda_host *host, struct weft_sh
 {
     const struct dda_peers *peers = &host->peers;
     const struct weft_call *call = host->call;
-    bool has_readers = !host->only_root_receives || host->two_shot || !receives(host);
+    bool has_readers = !host->shape.only_root_receives || host->two_shot || !receives(host);
 
     if (!sends(host, own_rank(host)) || !has_readers || rank_count(host) == 1)
         return DDA_NO_INPUT;
@@ -54,15 +54,15 @@ static enum dda_access choose_access(const struct dda_host *host, struct weft_sh
                                                                                     : DDA_STAGED;
 }
 
-/* @p shared is read only for a mapped input, which is shown in the first round alone. */
+/* @p shared is read only for a mapped input, which is published in the first round alone. */
 static void publish_input(struct dda_host *host, const struct weft_shared *shared)
 {
     enum dda_access access = host->peers.of[own_rank(host)].access;
-    int last = host->per_reader ? rank_count(host) - 1 : 1;
+    int last = host->shape.per_reader ? rank_count(host) - 1 : 1;
 
-    begin_round(host, host->per_reader);
+    begin_round(host, host->shape.per_reader);
     for (int distance = last; distance > 0; distance--) {
-        int reader = host->per_reader ? peer_at(host, distance) : rank_count(host);
+        int reader = host->shape.per_reader ? peer_at(host, distance) : rank_count(host);
         struct dda_slot *slot = slot_of(host, own_rank(host), reader);
         struct span block = input_for(host, reader);
         struct span chunk = this_chunk_of(host, block);

@@ -35,7 +35,7 @@ static weft_status read_headers(struct dda_host *host, struct weft_progress *pro
     host->block_bytes = longest;
     if (times_call(host))
         host->busy_ns -= now_ns();
-    if (host->any_direct && !host->any_staged && !host->reduces)
+    if (host->any_direct && !host->any_staged && !host->shape.reduces)
         host->chunk = DDA_DIRECT_CHUNK_BYTES;
     return WEFT_OK;
 }
@@ -100,7 +100,7 @@ static weft_status reduce_inputs(struct dda_host *host, struct weft_progress *pr
         .nranks = rank_count(host),
         .noperands = rank_count(host),
         .operands = host->operands,
-        .count = own.bytes >> __builtin_ctzl(weft_type_size(call->type)),
+        .count = own.bytes >> __builtin_ctzl(host->type_size),
         .to = host->two_shot ? dda_slot_data(next, own.bytes) : (char *)call->recv + host->offset,
     };
     host->peers.accel->reduce(host->peers.accel_context, &reduction);
@@ -136,7 +136,7 @@ weft_status dda_read_chunk(struct dda_host *host, struct weft_progress *progress
         status = check_not_abandoned(host, progress);
     }
     if (status == WEFT_OK)
-        status = host->reduces ? reduce_inputs(host, progress) : copy_inputs(host, progress);
+        status = host->shape.reduces ? reduce_inputs(host, progress) : copy_inputs(host, progress);
     if (shares_process) {
         DDA_TSAN_ANNOTATE(release, &host->peers.of[own_rank(host)], &segment->reading);
         atomic_store_explicit(&segment->reading, false, memory_order_release);

@@ -56,10 +56,10 @@ static inline void claim_next_slots(const struct dda_host *host)
 {
     struct dda_shm_segment *segment = host->peers.of[own_rank(host)].segment;
     size_t end = sizeof(struct dda_slot) + host->block_bytes + (host->block_bytes > 480 ? 32 : 0);
-    int last = host->per_reader ? rank_count(host) - 1 : 1;
+    int last = host->shape.per_reader ? rank_count(host) - 1 : 1;
 
     for (int distance = last; distance > 0; distance--) {
-        int reader = host->per_reader ? peer_at(host, distance) : rank_count(host);
+        int reader = host->shape.per_reader ? peer_at(host, distance) : rank_count(host);
         char *slot = (char *)dda_slot_at(segment, host->peers.chunk_bytes, host->round + 1, reader);
         for (size_t at = rank_count(host) == 2 ? 64 : 0; at < end; at += 64)
             __builtin_prefetch(slot + at, 1);

@@ -12,24 +12,24 @@ struct span {
 
 static inline bool sends(const struct dda_host *host, int rank)
 {
-    return !host->only_root_sends || rank == host->call->root;
+    return !host->shape.only_root_sends || rank == host->call->root;
 }
 
 static inline bool receives(const struct dda_host *host)
 {
-    return !host->only_root_receives || own_rank(host) == host->call->root;
+    return !host->shape.only_root_receives || own_rank(host) == host->call->root;
 }
 
 /* The part of this rank's input that is for @p reader. */
 static inline struct span input_for(const struct dda_host *host, int reader)
 {
     const struct weft_call *call = host->call;
-    size_t size = weft_type_size(call->type);
+    size_t size = host->type_size;
 
     if (call->send_counts)
         return (struct span){ call->send_counts[reader] ? call->send_displs[reader] * size : 0,
                               call->send_counts[reader] * size };
-    size_t offset = host->per_reader ? (size_t)reader * host->block_bytes : 0;
+    size_t offset = host->shape.per_reader ? (size_t)reader * host->block_bytes : 0;
     if (!host->two_shot)
         return (struct span){ offset, host->block_bytes };
     offset = MIN(offset, call->count * size);
@@ -40,14 +40,14 @@ static inline struct span input_for(const struct dda_host *host, int reader)
 static inline struct span output_from(const struct dda_host *host, int source)
 {
     const struct weft_call *call = host->call;
-    size_t size = weft_type_size(call->type);
+    size_t size = host->type_size;
 
     if (call->recv_counts)
         return (struct span){ call->recv_displs[source] * size, call->recv_counts[source] * size };
     if (host->two_shot)
         return input_for(host, source);
-    bool one_block = host->reduces || host->only_root_sends;
-    return (struct span){ one_block ? 0 : (size_t)source * host->block_bytes, host->block_bytes };
+    return (struct span){ host->shape.per_source ? (size_t)source * host->block_bytes : 0,
+                          host->block_bytes };
 }
 
 static inline struct span this_chunk_of(const struct dda_host *host, struct span span)

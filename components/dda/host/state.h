@@ -14,6 +14,15 @@ enum dda_phase {
     DDA_CLOSE,
 };
 
+/** What a collective reads and writes. Worked out once, which a short call notices. */
+struct dda_shape {
+    bool per_reader; /* the input has a block for each rank */
+    bool per_source; /* the output has a block from each rank */
+    bool reduces;
+    bool only_root_sends, only_root_receives;
+    uint32_t most_blocks; /* in either buffer */
+};
+
 struct dda_host {
     struct dda_peers peers;
     const struct dda_config *config;
@@ -21,14 +30,14 @@ struct dda_host {
     char *bounce; /* a chunk per peer, for inputs that are reduced but need a system call */
     uint64_t round;
     struct dda_autotuner *autotuner; /* NULL unless it adapts */
+    struct dda_shape shapes[WEFT_NUM_COLLECTIVES];
 
     const struct weft_call *call;
-    bool per_reader; /* each reader has a block of its own */
+    struct dda_shape shape;
     bool two_shot;
-    bool reduces;
-    bool only_root_sends, only_root_receives;
     bool streaming;
     bool any_staged, any_direct;
+    size_t type_size;
     size_t block_bytes; /* the longest of any rank */
     size_t offset, chunk;
     size_t own_copied; /* of the block that this rank sends to itself */
@@ -41,7 +50,7 @@ struct dda_host {
 
     enum dda_phase phase;
     int slot_number; /* that this rank reads in the current round */
-    int awaited;     /* peers yet to show the current round */
+    int awaited;     /* peers yet to publish the current round */
 };
 
 static inline int own_rank(const struct dda_host *host)
