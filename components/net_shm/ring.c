@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "common/framing/framing.h"
 #include "common/shm/segment.h"
@@ -98,13 +97,7 @@ static weft_status ring_read(struct framed_link *framed, void *to, size_t bytes,
 
 weft_status ring_create(const struct weft_services *services, size_t capacity, int *fd)
 {
-    weft_status status = segment_create(services, "weft-link", fd);
-    if (status != WEFT_OK)
-        return status;
-    status = segment_reserve(services, *fd, 0, sizeof(struct ring) + capacity);
-    if (status != WEFT_OK)
-        close(*fd);
-    return status;
+    return segment_create_reserved(services, "weft-link", sizeof(struct ring) + capacity, fd);
 }
 
 weft_status ring_open(const struct weft_services *services, int fd, size_t capacity, bool sends,

@@ -41,6 +41,18 @@ weft_status segment_reserve(const struct weft_services *services, int fd, uint64
     return WEFT_OK;
 }
 
+weft_status segment_create_reserved(const struct weft_services *services, const char *name,
+                                    size_t bytes, int *fd)
+{
+    weft_status status = segment_create(services, name, fd);
+    if (status != WEFT_OK)
+        return status;
+    status = segment_reserve(services, *fd, 0, bytes);
+    if (status != WEFT_OK)
+        close(*fd);
+    return status;
+}
+
 weft_status segment_map(const struct weft_services *services, int fd, uint64_t offset, size_t bytes,
                         int protection, void **base)
 {

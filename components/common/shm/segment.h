@@ -11,6 +11,10 @@ weft_status segment_create(const struct weft_services *services, const char *nam
 weft_status segment_reserve(const struct weft_services *services, int fd, uint64_t offset,
                             size_t bytes);
 
+/** Create a segment and reserve its first @p bytes. A failure leaves nothing open. */
+weft_status segment_create_reserved(const struct weft_services *services, const char *name,
+                                    size_t bytes, int *fd);
+
 /** Map a range, which must lie within the segment. Release it with munmap(). */
 weft_status segment_map(const struct weft_services *services, int fd, uint64_t offset, size_t bytes,
                         int protection, void **base);

@@ -93,14 +93,9 @@ static weft_status map_segments(struct dda_peers *peers, struct weft_team *team,
     size_t bytes = dda_shm_segment_bytes(peers->chunk_bytes, layout->nranks);
     int own;
 
-    weft_status status = segment_create(peers->services, "weft-dda", &own);
+    weft_status status = segment_create_reserved(peers->services, "weft-dda", bytes, &own);
     if (status != WEFT_OK)
         return status;
-    status = segment_reserve(peers->services, own, 0, bytes);
-    if (status != WEFT_OK) {
-        close(own);
-        return status;
-    }
     status = fd_channel_exchange(peers->services, team, own, fds);
     fds[layout->rank] = own;
     for (int rank = 0; rank < layout->nranks; rank++) {
