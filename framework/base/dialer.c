@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/interfaces.h"
+#include "base/log.h"
 #include "base/system.h"
-#include "base/text.h"
 
 #define HEAD_START_SECONDS 0.25 /* that an address has on the next */
 #define CONNECT_SECONDS 20.0    /* once connected, a slow peer may take as long as it likes */

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/text.h"
 
 static const uint8_t v4_prefix[12] = { [10] = 0xff, [11] = 0xff };

@@ -1,15 +1,12 @@
 #include "base/socket.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/interfaces.h"
-#include "base/log.h"
-#include "base/system.h"
 
 #define MAX_PENDING (WEFT_LISTENER_FDS - 1)
 #define SECRET_BYTES sizeof(((struct weft_address *)0)->secret)
@@ -27,39 +24,6 @@ struct weft_listener {
     int npending;
     struct pending pending[MAX_PENDING]; /* oldest first */
 };
-
-static void set_option(int fd, int level, int option, int value)
-{
-    setsockopt(fd, level, option, &value, sizeof(value));
-}
-
-void weft_socket_tune(int fd)
-{
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 20);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, 7);
-}
-
-void weft_socket_close(int fd)
-{
-    if (fd < 0)
-        return;
-    shutdown(fd, SHUT_RDWR);
-    close(fd);
-}
-
-weft_status weft_address_make(const struct weft_interface *interfaces, int count, int preferred,
-                              struct weft_address *address)
-{
-    memset(address, 0, sizeof(*address));
-    address->network = weft_network_key();
-    address->count = (uint16_t)MIN(count, WEFT_MAX_ADDRESSES);
-    for (int i = 0; i < address->count; i++)
-        memcpy(address->ips[i], interfaces[(preferred + i) % count].ip, 16);
-    return weft_random(address->secret, sizeof(address->secret));
-}
 
 /* One address is bound as it is; several need the wildcard of a family that covers them. */
 static socklen_t binding_for(const struct weft_address *address, union weft_sockaddr *binding)
@@ -82,8 +46,8 @@ weft_status weft_listener_open(struct weft_address *address, struct weft_listene
     int fd = socket(binding.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot open a socket; check ulimit -n");
-    set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    set_option(fd, SOL_SOCKET, SO_REUSEADDR, address->port != 0);
+    weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    weft_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, address->port != 0);
     if (bind(fd, &binding.any, length) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, &binding.any, &length) != 0) {
         int error = errno;

@@ -12,7 +12,6 @@
 
 #include "base/hash.h"
 #include "base/system.h"
-#include "base/text.h"
 
 #define REMEMBERED_WARNINGS 256
 
@@ -22,9 +21,6 @@ static int output = STDERR_FILENO;
 static uint64_t warnings[REMEMBERED_WARNINGS];
 static size_t warning_count;
 static char latest_error[WEFT_MESSAGE_BYTES];
-
-static _Thread_local char error_text[WEFT_MESSAGE_BYTES];
-static _Thread_local bool error_logged;
 
 void weft_expand_path(const char *pattern, char *path, size_t size)
 {
@@ -103,42 +99,6 @@ void weft_log(enum weft_log_level level, const char *format, ...)
     pthread_mutex_unlock(&lock);
 }
 
-weft_status weft_fail(weft_status status, int errnum, const char *format, ...)
-{
-    char text[WEFT_MESSAGE_BYTES]; /* an argument may be the last error's text */
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    if (errnum)
-        weft_append(text, sizeof(text), " (%s)", strerror(errnum));
-    memcpy(error_text, text, sizeof(text));
-    error_logged = false;
-    return status;
-}
-
-weft_status weft_while(weft_status status, const char *format, ...)
-{
-    char doing[WEFT_MESSAGE_BYTES];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(doing, sizeof(doing), format, arguments);
-    va_end(arguments);
-    return weft_fail(status, 0, "%s: %s", doing, error_text);
-}
-
-weft_status weft_fail_memory(void)
-{
-    return weft_fail(WEFT_SYSTEM_ERROR, 0, "out of memory; check ulimit -v and the job's limit");
-}
-
-const char *weft_error_text(void)
-{
-    return error_text;
-}
-
 const char *weft_get_latest_error(void)
 {
     static _Thread_local char copy[WEFT_MESSAGE_BYTES];
@@ -151,14 +111,6 @@ const char *weft_get_latest_error(void)
 
 void weft_error_log(void)
 {
-    if (!error_logged)
-        weft_log(WEFT_LOG_ERROR, "%s", error_text);
-    error_logged = true;
-}
-
-weft_status weft_error_adopt(weft_status status, const char *text)
-{
-    weft_fail(status, 0, "%s", text);
-    error_logged = true;
-    return status;
+    if (!weft_error_mark_logged())
+        weft_log(WEFT_LOG_ERROR, "%s", weft_error_text());
 }

@@ -36,6 +36,9 @@ weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd);
 int weft_dialer_watch(const struct weft_dialer *dialer, struct pollfd *fds);
 void weft_dialer_close(struct weft_dialer *dialer);
 
+/** For an option whose failure does no harm. */
+void weft_socket_set(int fd, int level, int option, int value);
+
 /** Small messages leave at once, and a host that vanishes is noticed within a minute. */
 void weft_socket_tune(int fd);
 

@@ -8,8 +8,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/hash.h"
-#include "base/log.h"
 
 const char *weft_host_name(void)
 {

@@ -1,7 +1,10 @@
 #ifndef WEFT_BASE_TEXT_H
 #define WEFT_BASE_TEXT_H
 
-#include "base/log.h"
+#include <stdbool.h>
+#include <stddef.h>
+
+#define WEFT_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 /** Add to the string in @p buffer, cutting at @p size. */
 void weft_append(char *buffer, size_t size, const char *format, ...) WEFT_PRINTF(3);

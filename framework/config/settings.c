@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/text.h"
 
 void weft_variable_of(const char *key, char variable[WEFT_MAX_KEY_BYTES + 8])

@@ -1,6 +1,7 @@
 /* The calls of weft/inspect.h that need no communicator. */
 #include <weft/inspect.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "config/json.h"
 #include "config/schema.h"

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/log.h"
 #include "base/text.h"
 
 static const struct weft_setting *selection_of(const struct weft_runtime *runtime,

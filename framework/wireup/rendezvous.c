@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "wireup/channel.h"

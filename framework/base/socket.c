@@ -1,0 +1,42 @@
+#include "base/socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/system.h"
+
+void weft_socket_set(int fd, int level, int option, int value)
+{
+    setsockopt(fd, level, option, &value, sizeof(value));
+}
+
+void weft_socket_tune(int fd)
+{
+    weft_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    weft_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    weft_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 20);
+    weft_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+    weft_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, 7);
+}
+
+void weft_socket_close(int fd)
+{
+    if (fd < 0)
+        return;
+    shutdown(fd, SHUT_RDWR);
+    close(fd);
+}
+
+weft_status weft_address_make(const struct weft_interface *interfaces, int count, int preferred,
+                              struct weft_address *address)
+{
+    memset(address, 0, sizeof(*address));
+    address->network = weft_network_key();
+    address->count = (uint16_t)MIN(count, WEFT_MAX_ADDRESSES);
+    for (int i = 0; i < address->count; i++)
+        memcpy(address->ips[i], interfaces[(preferred + i) % count].ip, 16);
+    return weft_random(address->secret, sizeof(address->secret));
+}
