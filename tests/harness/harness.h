@@ -35,6 +35,10 @@ const char *test_format(const char *format, ...) PRINTF(1);
 const char *test_build_dir(void);
 const char *test_scratch_dir(void);
 
+/* The runner does these around each test. */
+bool test_make_scratch_dir(void);
+void test_remove_scratch_dir(void);
+
 /** Write a file in the scratch directory, and return its path. */
 const char *test_write(const char *name, const char *text);
 const char *test_read(const char *path);

@@ -1,20 +1,16 @@
 /* Runs the registered tests under CUnit, each in a child process. */
 #include <CUnit/CUnit.h>
 #include <fcntl.h>
-#include <ftw.h>
-#include <limits.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "harness/harness.h"
+#include "harness/verdict.h"
 
 #define MAX_TESTS 2048
-#define MAX_FAILURES 8
 #define TEST_SECONDS 240
 
 static struct test {
@@ -25,18 +21,6 @@ static struct test {
 } tests[MAX_TESTS];
 static int test_count;
 
-static struct verdict {
-    _Atomic bool checked;
-    _Atomic unsigned failures;
-    struct {
-        char file[128];
-        int line;
-        char text[1536];
-    } failed[MAX_FAILURES];
-    char skipped[256];
-} * verdict;
-
-static char scratch[PATH_MAX];
 static unsigned skips;
 
 void test_add(const char *suite, const char *name, void (*run)(const void *), const void *argument)
@@ -44,59 +28,6 @@ void test_add(const char *suite, const char *name, void (*run)(const void *), co
     if (test_count == MAX_TESTS)
         abort();
     tests[test_count++] = (struct test){ suite, name, run, argument, NULL };
-}
-
-bool test_check(bool holds, const char *file, int line, const char *format, ...)
-{
-    if (!verdict->checked)
-        verdict->checked = true;
-    unsigned index = holds ? MAX_FAILURES : verdict->failures++;
-    if (index < MAX_FAILURES) {
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(verdict->failed[index].text, sizeof(verdict->failed->text), format, arguments);
-        va_end(arguments);
-        snprintf(verdict->failed[index].file, sizeof(verdict->failed->file), "%s", file);
-        verdict->failed[index].line = line;
-    }
-    return holds;
-}
-
-bool test_check_text(const char *text, const char *wanted, const char *file, int line)
-{
-    return test_check(text && strstr(text, wanted), file, line, "\"%s\" is not in \"%s\"", wanted,
-                      text ? text : "(null)");
-}
-
-bool test_check_status(weft_status got, weft_status wanted, const char *file, int line)
-{
-    return test_check(got == wanted, file, line, "%s, not %s: %s", weft_get_error_string(got),
-                      weft_get_error_string(wanted), weft_get_last_error(NULL));
-}
-
-void test_stop(void)
-{
-    _exit(EXIT_FAILURE);
-}
-
-void test_skip(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(verdict->skipped, sizeof(verdict->skipped), format, arguments);
-    va_end(arguments);
-    _exit(EXIT_SUCCESS);
-}
-
-const char *test_scratch_dir(void)
-{
-    return scratch;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
 }
 
 static int run_in_child(const struct test *test)
@@ -108,7 +39,8 @@ static int run_in_child(const struct test *test)
     if (child == 0) {
         setpgid(0, 0);
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        int log = open(test_format("%s/log", scratch), O_WRONLY | O_CREAT | O_APPEND, 0644);
+        int log =
+            open(test_format("%s/log", test_scratch_dir()), O_WRONLY | O_CREAT | O_APPEND, 0644);
         dup2(log, STDERR_FILENO);
         close(log);
         alarm(TEST_SECONDS);
@@ -128,37 +60,35 @@ static int run_in_child(const struct test *test)
 static void run_current(void)
 {
     const struct test *test = tests;
-    const char *temporary = getenv("TMPDIR");
     double start = weft_now();
 
     while (test->handle != CU_get_current_test())
         test++;
-    memset(verdict, 0, sizeof(*verdict));
-    snprintf(scratch, sizeof(scratch), "%s/weft-test-XXXXXX", temporary ? temporary : "/tmp");
-    int status = mkdtemp(scratch) ? run_in_child(test) : -1;
-    if (status != 0 && !verdict->failures)
+    memset(test_verdict, 0, sizeof(*test_verdict));
+    int status = test_make_scratch_dir() ? run_in_child(test) : -1;
+    if (status != 0 && !test_verdict->failures)
         CHECKF(false, "it ended with %s",
                WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "an error");
-    if (!verdict->checked && !*verdict->skipped)
+    if (!test_verdict->checked && !*test_verdict->skipped)
         CHECKF(false, "it checked nothing");
 
-    bool skipped = *verdict->skipped && !verdict->failures;
+    bool skipped = *test_verdict->skipped && !test_verdict->failures;
     skips += skipped;
     printf("%-4s %s.%s (%.1f s)%s%s\n",
-           verdict->failures ? "FAIL"
-           : skipped         ? "skip"
-                             : "ok",
-           test->suite, test->name, weft_now() - start, skipped ? ": " : "", verdict->skipped);
-    for (unsigned i = 0; i < verdict->failures && i < MAX_FAILURES; i++) {
-        printf("     %s:%d: %s\n", verdict->failed[i].file, verdict->failed[i].line,
-               verdict->failed[i].text);
-        CU_assertImplementation(CU_FALSE, (unsigned)verdict->failed[i].line,
-                                verdict->failed[i].text, verdict->failed[i].file, test->name,
-                                CU_FALSE);
+           test_verdict->failures ? "FAIL"
+           : skipped              ? "skip"
+                                  : "ok",
+           test->suite, test->name, weft_now() - start, skipped ? ": " : "", test_verdict->skipped);
+    for (unsigned i = 0; i < test_verdict->failures && i < MAX_FAILURES; i++) {
+        printf("     %s:%d: %s\n", test_verdict->failed[i].file, test_verdict->failed[i].line,
+               test_verdict->failed[i].text);
+        CU_assertImplementation(CU_FALSE, (unsigned)test_verdict->failed[i].line,
+                                test_verdict->failed[i].text, test_verdict->failed[i].file,
+                                test->name, CU_FALSE);
     }
-    if (verdict->failures)
+    if (test_verdict->failures)
         printf("%.6000s", test_log());
-    nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    test_remove_scratch_dir();
 }
 
 static bool is_wanted(const struct test *test, int argc, char **argv)
@@ -194,7 +124,7 @@ static void clean_environment(void)
 
 int main(int argc, char **argv)
 {
-    verdict = test_shared(sizeof(*verdict));
+    test_verdict = test_shared(sizeof(*test_verdict));
     clean_environment();
     if (CU_initialize_registry() != CUE_SUCCESS)
         return EXIT_FAILURE;

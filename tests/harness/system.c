@@ -1,5 +1,6 @@
 /* Files and commands, for tests. */
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -8,6 +9,8 @@
 #include <unistd.h>
 
 #include "harness/harness.h"
+
+static char scratch[PATH_MAX];
 
 /* Keeps a string reachable, so that it is no leak. */
 static const char *keep(char *text)
@@ -48,6 +51,30 @@ const char *test_build_dir(void)
         for (int level = 0; level < 2; level++)
             *strrchr(path, '/') = '\0';
     return path;
+}
+
+bool test_make_scratch_dir(void)
+{
+    const char *temporary = getenv("TMPDIR");
+
+    snprintf(scratch, sizeof(scratch), "%s/weft-test-XXXXXX", temporary ? temporary : "/tmp");
+    return mkdtemp(scratch) != NULL;
+}
+
+const char *test_scratch_dir(void)
+{
+    return scratch;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+void test_remove_scratch_dir(void)
+{
+    nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
 const char *test_write(const char *name, const char *text)
