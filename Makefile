@@ -61,6 +61,13 @@ include $(sort $(wildcard components/*/component.mk))
 TOOL_OBJECTS := $(call objects,$(call sources_in,tools tools/*))
 $(TOOL_OBJECTS): INCLUDES := -Itools $(JSON_CFLAGS)
 
+# Only its header: the command loads the library when a launcher offers it.
+PMIX_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags pmix 2>/dev/null))
+$(BUILD)/obj/tools/launchers/pmix.o: EXTRA_CFLAGS := $(PMIX_CFLAGS)
+ifneq ($(shell $(PKG_CONFIG) --exists pmix 2>/dev/null && echo found),found)
+$(info Leaving PMIx out of the weft command, which needs its header (libpmix-dev).)
+endif
+
 $(BUILD)/bin/weft: $(TOOL_OBJECTS) $(BUILD)/lib/libweft.so
 	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $(TOOL_OBJECTS) $(USE_LIBWEFT) $(JSON_LIBS) -ldl -lm -o $@

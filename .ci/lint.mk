@@ -10,8 +10,8 @@ ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=40000
 $(BUILD)/lint/%.tidy: %.c $(LINT_HEADERS) .clang-tidy
 	@mkdir -p $(@D)
 	$(call QUIET,TIDY) clang-tidy --quiet $< -- $(LANGUAGE) -Iframework -Icomponents -Itools \
-		-Itests -Icompat -Icompat/nccl $(patsubst -I%,-isystem %,$(JSON_CFLAGS)) $(MPI_CFLAGS) $(ISA_FLAGS) \
-		$(ANALYZER_BUDGET) $(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }
+		-Itests -Icompat -Icompat/nccl $(patsubst -I%,-isystem %,$(JSON_CFLAGS)) $(MPI_CFLAGS) $(PMIX_CFLAGS) \
+		$(ISA_FLAGS) $(ANALYZER_BUDGET) $(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }
 	@touch $@
 
 .PHONY: lint format

@@ -1,6 +1,5 @@
 #include "launch.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <sched.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "launchers/launchers.h"
 
 #define DEFAULT_RANKS 2
 
@@ -114,12 +114,17 @@ static int launch_local(int nranks, rank_main *run, const void *argument)
 static const struct launcher {
     const char *name, *rank, *nranks;
     const char *job[3]; /* variables that tell its jobs apart */
+    bool may_have_pmix; /* of its own: the others may inherit that of an outer launcher */
 } launchers[] = {
     /* Inner ones first: torchrun and mpirun often run inside a Slurm job. */
-    { "torchrun", "RANK", "WORLD_SIZE", { "TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT" } },
-    { "mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", { "PMIX_NAMESPACE" } },
-    { "srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", { "SLURM_JOB_ID", "SLURM_STEP_ID" } },
-    { "mpiexec", "PMI_RANK", "PMI_SIZE", { NULL } },
+    { "torchrun",
+      "RANK",
+      "WORLD_SIZE",
+      { "TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT" },
+      false },
+    { "mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", { "PMIX_NAMESPACE" }, true },
+    { "srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", { "SLURM_JOB_ID", "SLURM_STEP_ID" }, true },
+    { "mpiexec", "PMI_RANK", "PMI_SIZE", { NULL }, false },
     { 0 },
 };
 
@@ -134,44 +139,6 @@ static long number_in(const char *text)
     char *end;
     long number = strtol(text, &end, 10);
     return end == text || *end || number < 0 || number > INT_MAX ? -1 : number;
-}
-
-/* Open MPI tells no rank where rank 0 is, but its own library, loaded here, can carry the id. */
-static int share_id_by_open_mpi(struct launched *self)
-{
-    void *library = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);
-    if (!library)
-        return usage_error("%s; add Open MPI to LD_LIBRARY_PATH, or pass --rendezvous", dlerror());
-    int (*init)(int *, char ***) = dlsym(library, "MPI_Init");
-    int (*broadcast)(void *, int, void *, int, void *) = dlsym(library, "MPI_Bcast");
-    int (*finalize)(void) = dlsym(library, "MPI_Finalize");
-    void *byte = dlsym(library, "ompi_mpi_byte");
-    void *world = dlsym(library, "ompi_mpi_comm_world");
-
-    if (!init || !broadcast || !finalize || !byte || !world || init(NULL, NULL) != 0)
-        return usage_error("libmpi.so.40 does not start as Open MPI does; pass --rendezvous");
-    if (self->rank == 0 && weft_get_unique_id(&self->id) != WEFT_OK)
-        return EXIT_FAILURE; /* mpirun then ends the others */
-    broadcast(&self->id, sizeof(self->id), byte, 0, world);
-    finalize();
-    return 0;
-}
-
-/* "node[03-07,9],other" starts with node03. */
-static void first_slurm_host(const char *list, char *host, size_t size)
-{
-    size_t length = 0;
-
-    for (bool bracketed = false; *list && (bracketed || *list != ',') && length + 1 < size;
-         list++) {
-        if (*list == '[' || *list == ']')
-            bracketed = *list == '[';
-        else if (bracketed && (*list == '-' || *list == ','))
-            list += strcspn(list, "]") - 1;
-        else
-            host[length++] = *list;
-    }
-    host[length] = '\0';
 }
 
 static int derive_id(const struct launcher *launcher, const char *rendezvous, struct launched *self)
@@ -251,6 +218,8 @@ int launch(long ranks, const char *rendezvous, rank_main *run, const void *argum
         return usage_error("-n asks for %ld ranks, but %s has started %d; leave it out (iterations "
                            "are --iters)",
                            ranks, launcher->name, self.nranks);
-    int status = derive_id(launcher, rendezvous, &self);
+    int status = launcher->may_have_pmix && !rendezvous ? share_id_by_pmix(&self) : NO_PMIX;
+    if (status == NO_PMIX)
+        status = derive_id(launcher, rendezvous, &self);
     return status ? status : run(&self, argument);
 }

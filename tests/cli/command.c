@@ -144,10 +144,40 @@ static void need_open_mpi(void)
     setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* Open MPI has leaks of its own */
 }
 
-TEST(cli, perf_joins_the_ranks_of_mpirun)
+/* Three ranks of mpirun run @p script, unable to load the @p hidden libraries. */
+static struct command_result run_hiding(const char *hidden, const char *script)
 {
     need_open_mpi();
-    check_three_ranks(test_run(MPIRUN " -n 3 $weft perf all_reduce -e 1K --json"));
+    setenv("ASAN_OPTIONS", "detect_leaks=0:verify_asan_link_order=0", 1);
+    return test_run(MPIRUN " -n 3 env LD_PRELOAD=%s/tests/fixtures/hide_library.so "
+                           "HIDDEN_LIBRARIES='%s' sh -c '%s'",
+                    test_build_dir(), hidden, script);
+}
+
+#define PERF "$weft perf all_reduce -e 1K --json"
+
+TEST(cli, perf_joins_the_ranks_of_mpirun_by_pmix_or_else_by_its_library)
+{
+    check_three_ranks(run_hiding("libmpi.so.40", PERF));
+    check_three_ranks(run_hiding("libpmix.so.2", PERF));
+
+    struct command_result result = run_hiding("libmpi.so.40 libpmix.so.2", PERF);
+    CHECK(result.status == 2);
+    CHECK_HAS(result.err, "install libpmix");
+    CHECK(test_run("ldd $weft %s/lib/libweft.so | grep -c pmix", test_build_dir()).status == 1);
+}
+
+/* Here mpirun stands in for the PMIx server of srun, and there is no host list to go by. */
+#define AS_SRUN                                                                                    \
+    "unset OMPI_COMM_WORLD_RANK; export SLURM_PROCID=$PMIX_RANK SLURM_STEP_NUM_TASKS=3; "
+
+TEST(cli, perf_joins_the_ranks_of_srun_by_pmix_twice_in_one_step)
+{
+    check_three_ranks(run_hiding("libmpi.so.40", AS_SRUN PERF " >/dev/null && " PERF));
+
+    struct command_result result =
+        run_hiding("libmpi.so.40", AS_SRUN "WEFT_SOCKET_IFNAME=absent " PERF "; true");
+    CHECK_HAS(result.err, "rank 0 could not make the job's id");
 }
 
 TEST(cli, the_benchmark_makes_its_communicator_from_mpi_and_checks_both_libraries)
