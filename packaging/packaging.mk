@@ -11,6 +11,8 @@ install: all
 	ln -sf $(SONAME) "$(ROOT)/lib/libweft.so"
 	install -D -m 755 -t "$(ROOT)/lib/weft" $(COMPONENTS)
 	install -D -m 644 -t "$(ROOT)/include/weft" include/weft/*.h
+	install -D -m 644 -t "$(ROOT)/include/weft/device" include/weft/device/*.h
+	install -D -m 644 -t "$(ROOT)/share/weft" packaging/kernels.mk packaging/kernel-compilers.sh
 	install -D -m 644 -t "$(ROOT)/share/weft" config/schema.json config/profiles/*.json
 	install -D -m 644 -t "$(ROOT)/lib/cmake/Weft" packaging/WeftConfig.cmake
 	install -d "$(ROOT)/lib/pkgconfig" "$(ROOT)/share/man/man1" "$(ROOT)/share/man/man5"

@@ -10,8 +10,10 @@
 #define MAX_BYTES ((size_t)128 << 20)
 
 #define NCCL_CALLS(X)                                                                              \
-    X(CommInitAll) X(CommDestroy) X(GroupStart) X(GroupEnd) X(AllReduce) X(AlltoAll)               \
-    X(AllGather) X(ReduceScatter) X(Broadcast) X(Reduce) X(Send) X(Recv)
+    X(CommInitAll)                                                                                 \
+    X(CommDestroy)                                                                                 \
+    X(GroupStart) X(GroupEnd) X(AllReduce) X(AlltoAll) X(AllGather) X(ReduceScatter) X(Broadcast)  \
+        X(Reduce) X(Send) X(Recv)
 #define NCCL_MEMBER(name) __typeof__(nccl##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 
 struct library {

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/gpu/gpu.h"
 
@@ -12,10 +13,9 @@ enum {
     ATTRIBUTE_PAGEABLE = 88,
     POINTER_IS_IPC_CAPABLE = 10,
     HANDLE_DMABUF = 1,
-    OLDEST_ARCH = 80,
 };
 
-GPU_EMBED(cuda_image, "kernels.ptx");
+extern const struct weft_kernel_image cuda_interpreter[];
 
 static struct {
     int (*error_name)(int error, const char **name);
@@ -79,9 +79,10 @@ static void forget_error(void)
 {
 }
 
-static const void *image_for(const char *arch)
+static bool image_serves(const char *built, const char *arch)
 {
-    return strtol(arch + 3, NULL, 10) >= OLDEST_ARCH ? cuda_image : NULL;
+    return strncmp(built, "sm_", 3) == 0 &&
+           strtol(arch + 3, NULL, 10) >= strtol(built + 3, NULL, 10);
 }
 
 static int alloc_exchange(void **pointer, size_t bytes)
@@ -114,11 +115,14 @@ static int export_dmabuf(void *library, int *fd, void *start, size_t bytes)
 const struct gpu_vendor gpu_vendor = {
     .title = "the CUDA driver",
     .libraries = (const char *const[]){ "libcuda.so.1", NULL },
-    .names =
-        (const char *const[]){ GPU_DRIVER_CALLS(GPU_CUDA_NAME) "cuGetErrorName", "cuCtxGetDevice",
-                               "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent_v2",
-                               "cuCtxPopCurrent_v2", "cuCtxEnablePeerAccess", NULL },
+    .names = (const char *const[]){ GPU_DRIVER_CALLS(GPU_CUDA_NAME) NULL },
+    .later_names = (const char *const[]){ GPU_LATER_CALLS(GPU_CUDA_NAME) NULL },
+    .own_names = (const char *const[]){ "cuGetErrorName", "cuCtxGetDevice",
+                                        "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent_v2",
+                                        "cuCtxPopCurrent_v2", "cuCtxEnablePeerAccess", NULL },
     .own_calls = &cuda,
+    .interpreter = cuda_interpreter,
+    .is_coherent = true,
     .units_attribute = ATTRIBUTE_UNITS,
     .pageable_attribute = ATTRIBUTE_PAGEABLE,
     .ticks_per_second = 1000000000,
@@ -128,7 +132,7 @@ const struct gpu_vendor gpu_vendor = {
     .read_arch = read_arch,
     .enter = enter,
     .leave = leave,
-    .image_for = image_for,
+    .image_serves = image_serves,
     .alloc_exchange = alloc_exchange,
     .enable_peer = enable_peer,
     .peers_reach = peers_reach,

@@ -1,9 +1,9 @@
 include components/common/gpu/gpu.mk
 
-ifdef GPU_COMPILE_sm_80
-$(eval $(call component,accel_cuda,accel_cuda common/gpu,-ldl -lm))
-$(BUILD)/obj/components/accel_cuda/component.o: $(GPU_IMAGES)/kernels.ptx
-$(BUILD)/obj/components/accel_cuda/component.o: EXTRA_CFLAGS := -Wa,-I$(GPU_IMAGES)
+ifneq ($(filter sm_%,$(WEFT_ARCHS)),)
+$(eval $(call weft_kernels,cuda_interpreter,$(INTERPRETER),$(INTERPRETER_HEADERS),sm_%))
+$(eval $(call component,accel_cuda,accel_cuda common/gpu common/shm,-ldl -lm))
+$(BUILD)/lib/weft/accel_cuda.so: $(BUILD)/gpu/cuda_interpreter.o
 else
 $(info Leaving out accel_cuda, whose kernels need clang 18 or later.)
 endif

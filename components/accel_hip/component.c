@@ -6,30 +6,7 @@
 #include "accel_hip/constants.h"
 #include "common/gpu/gpu.h"
 
-#ifdef HAVE_gfx90a
-GPU_EMBED(hip_gfx90a, "gfx90a.hsaco");
-#endif
-#ifdef HAVE_gfx942
-GPU_EMBED(hip_gfx942, "gfx942.hsaco");
-#endif
-#ifdef HAVE_gfx950
-GPU_EMBED(hip_gfx950, "gfx950.hsaco");
-#endif
-
-static const struct {
-    const char *arch, *image;
-} images[] = {
-#ifdef HAVE_gfx90a
-    { "gfx90a", hip_gfx90a },
-#endif
-#ifdef HAVE_gfx942
-    { "gfx942", hip_gfx942 },
-#endif
-#ifdef HAVE_gfx950
-    { "gfx950", hip_gfx950 },
-#endif
-    { NULL, NULL },
-};
+extern const struct weft_kernel_image hip_interpreter[];
 
 static struct {
     const char *(*error_name)(int error);
@@ -85,14 +62,9 @@ static void leave(int before)
         hip.set_device(before);
 }
 
-static const void *image_for(const char *arch)
+static bool image_serves(const char *built, const char *arch)
 {
-    size_t i = 0;
-
-    while (images[i].arch && (strlen(images[i].arch) != strcspn(arch, ":") ||
-                              strncmp(arch, images[i].arch, strlen(images[i].arch)) != 0))
-        i++;
-    return images[i].image;
+    return strlen(built) == strcspn(arch, ":") && strncmp(arch, built, strlen(built)) == 0;
 }
 
 /* Ordinary memory is coherent with other GPUs only between kernels. */
@@ -134,11 +106,14 @@ const struct gpu_vendor gpu_vendor = {
     .title = "the HIP runtime",
     .libraries = (const char *const[]){ "libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6",
                                         "libamdhip64.so.5", "/opt/rocm/lib/libamdhip64.so", NULL },
-    .names =
-        (const char *const[]){ GPU_DRIVER_CALLS(GPU_HIP_NAME) "hipGetErrorName", "hipGetLastError",
-                               "hipGetDevice", "hipSetDevice", "hipGetDeviceProperties",
-                               "hipExtMallocWithFlags", "hipDeviceEnablePeerAccess", NULL },
+    .names = (const char *const[]){ GPU_DRIVER_CALLS(GPU_HIP_NAME) NULL },
+    .later_names = (const char *const[]){ GPU_LATER_CALLS(GPU_HIP_NAME) NULL },
+    .own_names =
+        (const char *const[]){ "hipGetErrorName", "hipGetLastError", "hipGetDevice", "hipSetDevice",
+                               "hipGetDeviceProperties", "hipExtMallocWithFlags",
+                               "hipDeviceEnablePeerAccess", NULL },
     .own_calls = &hip,
+    .interpreter = hip_interpreter,
     .units_attribute = HIP_UNITS,
     .pageable_attribute = HIP_PAGEABLE,
     .ticks_per_second = 100000000,
@@ -149,7 +124,7 @@ const struct gpu_vendor gpu_vendor = {
     .read_arch = read_arch,
     .enter = enter,
     .leave = leave,
-    .image_for = image_for,
+    .image_serves = image_serves,
     .alloc_exchange = alloc_exchange,
     .enable_peer = enable_peer,
     .peers_reach = peers_reach,

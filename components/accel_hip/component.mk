@@ -1,10 +1,9 @@
 include components/common/gpu/gpu.mk
 
-HIP_ARCHS := $(foreach arch,gfx90a gfx942 gfx950,$(if $(GPU_COMPILE_$(arch)),$(arch)))
-ifneq ($(strip $(HIP_ARCHS)),)
-$(eval $(call component,accel_hip,accel_hip common/gpu,-ldl -lm))
-$(BUILD)/obj/components/accel_hip/component.o: $(HIP_ARCHS:%=$(GPU_IMAGES)/%.hsaco)
-$(BUILD)/obj/components/accel_hip/component.o: EXTRA_CFLAGS := -Wa,-I$(GPU_IMAGES) $(HIP_ARCHS:%=-DHAVE_%)
+ifneq ($(filter gfx%,$(WEFT_ARCHS)),)
+$(eval $(call weft_kernels,hip_interpreter,$(INTERPRETER),$(INTERPRETER_HEADERS),gfx%))
+$(eval $(call component,accel_hip,accel_hip common/gpu common/shm,-ldl -lm))
+$(BUILD)/lib/weft/accel_hip.so: $(BUILD)/gpu/hip_interpreter.o
 else
 $(info Leaving out accel_hip, whose kernels need ROCm 6.2, or clang 18 or later with lld.)
 endif

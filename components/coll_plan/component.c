@@ -4,6 +4,8 @@
 
 #include "coll_plan/cost.h"
 
+#define GPU_GRAIN_BYTES 128
+
 struct plan_config {
     uint64_t latency_max;
     int64_t direct_max_ranks;
@@ -25,6 +27,12 @@ struct algorithm {
 };
 
 static const struct algorithm algorithms[] = {
+    { WEFT_ALL_REDUCE, PATTERN_ONE_SHOT, "one_shot", plan_all_reduce_one_shot, 0 },
+    { WEFT_ALL_GATHER, PATTERN_MESH, "direct", plan_all_gather_direct, 0 },
+    { WEFT_BROADCAST, PATTERN_ONE_SHOT, "linear", plan_broadcast_linear, 0 },
+    { WEFT_BROADCAST, PATTERN_MESH, "direct", plan_broadcast_direct, 0 },
+    { WEFT_REDUCE, PATTERN_ONE_SHOT, "linear", plan_reduce_linear, 0 },
+    { WEFT_REDUCE, PATTERN_MESH, "direct", plan_reduce_direct, 0 },
     { WEFT_ALL_REDUCE, PATTERN_DOUBLING, "doubling", plan_all_reduce_doubling, 0 },
     { WEFT_ALL_REDUCE, PATTERN_DIRECT, "direct", plan_all_reduce_direct, 0 },
     { WEFT_ALL_REDUCE, PATTERN_RAILS, "rails", plan_all_reduce_rails, 0 },
@@ -103,12 +111,19 @@ static bool list_hosts(const struct weft_layout *layout, struct hosts *hosts)
     return true;
 }
 
-static bool suits(const struct plans *plans, const struct algorithm *algorithm, int nranks)
+static bool suits(const struct plans *plans, const struct algorithm *algorithm,
+                  const struct weft_layout *layout)
 {
     const struct hosts *hosts = &plans->hosts;
+    int nranks = layout->nranks;
     bool has_two_levels =
         hosts->count > 1 && hosts->most > 1 && hosts->most < PLAN_MAX_DIRECT_RANKS;
 
+    if (algorithm->pattern == PATTERN_ONE_SHOT || algorithm->pattern == PATTERN_MESH)
+        return !layout->host_memory && hosts->count == 1 &&
+               nranks <= plans->config->direct_max_ranks &&
+               (nranks > 2 || algorithm->pattern == PATTERN_ONE_SHOT ||
+                !weft_collective_has_root(algorithm->collective));
     if (algorithm->pattern == PATTERN_BUNDLED)
         return has_two_levels && hosts->count <= hosts->fewest * PLAN_MAX_DIRECT_RANKS;
     if (algorithm->pattern == PATTERN_RAILS)
@@ -148,8 +163,9 @@ static weft_status plan_offer(void *context, const struct weft_layout *layout,
             .algorithm = i,
             .name = algorithm->name,
             .max_bytes = largest_call(plans, algorithm, layout->nranks, offers->scratch_bytes),
-            .in_rank_order =
-                algorithm->pattern == PATTERN_DIRECT || algorithm->pattern == PATTERN_ORDERED,
+            .in_rank_order = algorithm->pattern == PATTERN_DIRECT ||
+                             algorithm->pattern == PATTERN_ORDERED ||
+                             algorithm->pattern >= PATTERN_ONE_SHOT,
         };
         if (config->latency_max != WEFT_SIZE_AUTO && algorithm->pattern <= PATTERN_TREE &&
             offer.collective != WEFT_BARRIER) {
@@ -157,7 +173,7 @@ static weft_status plan_offer(void *context, const struct weft_layout *layout,
             offer.max_bytes = MIN(offer.max_bytes, config->latency_max);
         }
         plan_predict(&config->speeds, layout, &plans->hosts, algorithm->pattern, &offer);
-        if (offer.max_bytes && suits(plans, algorithm, layout->nranks))
+        if (offer.max_bytes && suits(plans, algorithm, layout))
             offers->add(offers, &offer);
     }
     return WEFT_OK;
@@ -175,16 +191,18 @@ static void plan_alone(struct planner *p)
 static void plan_write(void *context, const struct weft_layout *layout, int algorithm,
                        const struct weft_call *call, struct weft_plan *plan)
 {
-    struct planner p = { .hosts = &((struct plans *)context)->hosts,
-                         .plan = plan,
-                         .call = call,
-                         .rank = layout->rank,
-                         .nranks = layout->nranks,
-                         .count = call->count,
-                         .size = weft_type_size(call->type),
-                         .slot_size = weft_collective_reduces(call->collective)
-                                          ? weft_partial_size(call->type)
-                                          : weft_type_size(call->type) };
+    struct planner p = {
+        .hosts = &((struct plans *)context)->hosts,
+        .plan = plan,
+        .call = call,
+        .rank = layout->rank,
+        .nranks = layout->nranks,
+        .count = call->count,
+        .size = weft_type_size(call->type),
+        .slot_size = weft_collective_reduces(call->collective) ? weft_partial_size(call->type)
+                                                               : weft_type_size(call->type),
+        .grain = layout->host_memory ? 1 : GPU_GRAIN_BYTES / weft_type_size(call->type)
+    };
 
     if (p.nranks == 1)
         plan_alone(&p);

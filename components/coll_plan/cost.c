@@ -3,8 +3,8 @@
 #define EXTRA_MESSAGE 0.3 /* of a hop, for each message of a stage after the first */
 #define REDUCING 0.5      /* of moving a byte, for reducing or repacking it */
 #define COPY_STEP 0.03    /* of a hop within a host, for each small copy */
-#define GPU_HOP_US 15.0   /* two round trips between the host and the worker kernel */
-#define GPU_SPEED_UP 10.0
+#define GPU_HOP_US 1.5    /* for a kernel to see a flag and act on it */
+#define GPU_SPEED_UP 60.0
 
 struct cost {
     double near_hops, far_hops;   /* one after another */
@@ -19,6 +19,7 @@ struct shape {
     double depth, far_depth;
     double phases; /* an all-reduce is a reduce-scatter and an all-gather */
     double extra;  /* for reducing */
+    bool on_gpu;
 };
 
 static double depth_of(int count)
@@ -29,6 +30,12 @@ static double depth_of(int count)
 static double fan(double messages)
 {
     return messages < 1 ? 0 : 1 + EXTRA_MESSAGE * (messages - 1);
+}
+
+/* A GPU's warps see to a stage's messages all at once. */
+static double near_fan(struct shape s)
+{
+    return s.on_gpu ? s.local > 1 : fan(s.local - 1);
 }
 
 static struct cost logarithmic(struct shape s, enum pattern pattern)
@@ -60,12 +67,12 @@ static struct cost pipelined(struct shape s, enum pattern pattern)
     double bytes = s.phases * others;
 
     if (pattern == PATTERN_DIRECT || pattern == PATTERN_LINEAR)
-        return (struct cost){ s.phases * fan(s.local - 1), s.phases * fan(s.ranks - s.local),
+        return (struct cost){ s.phases * near_fan(s), s.phases * fan(s.ranks - s.local),
                               bytes + s.extra,
                               s.phases * remote * (pattern == PATTERN_DIRECT ? s.local : 1),
                               .overlaps = true };
     if (pattern == PATTERN_RAILS)
-        return (struct cost){ s.phases * s.hosts * fan(s.local - 1), s.phases * (s.hosts - 1),
+        return (struct cost){ s.phases * s.hosts * near_fan(s), s.phases * (s.hosts - 1),
                               s.phases * (s.local - 1 / s.hosts) / s.rails + s.extra,
                               s.phases * (s.hosts - 1) / s.hosts, .overlaps = true };
     if (pattern != PATTERN_RING) {
@@ -78,10 +85,18 @@ static struct cost pipelined(struct shape s, enum pattern pattern)
 
 static struct cost cost_of(struct shape s, enum pattern pattern)
 {
+    bool has_root = weft_collective_has_root(s.collective);
+
+    if (pattern == PATTERN_ONE_SHOT)
+        return (struct cost){ .near_hops = 1,
+                              .near_bytes =
+                                  (s.ranks - 1) * (1 + s.extra) + !has_root * 2 * s.extra };
+    if (pattern == PATTERN_MESH)
+        return (struct cost){ .near_hops = 1 + has_root,
+                              .near_bytes = has_root ? 1 + s.extra : (s.ranks - 1) / s.ranks };
     if (pattern == PATTERN_BUNDLED)
-        return (struct cost){ 2 * fan(s.local - 1), fan(MAX(1, s.hosts / s.rails)),
-                              3 + 4 * REDUCING, s.local * (s.ranks - s.local) / s.ranks,
-                              .copies = 3 * s.ranks };
+        return (struct cost){ 2 * near_fan(s), fan(MAX(1, s.hosts / s.rails)), 3 + 4 * REDUCING,
+                              s.local * (s.ranks - s.local) / s.ranks, .copies = 3 * s.ranks };
     return pattern <= PATTERN_TREE ? logarithmic(s, pattern) : pipelined(s, pattern);
 }
 
@@ -97,10 +112,15 @@ void plan_predict(const struct speeds *speeds, const struct weft_layout *layout,
                            depth_of(layout->nranks),
                            depth_of(hosts->count),
                            offer->collective == WEFT_ALL_REDUCE ? 2 : 1,
-                           weft_collective_reduces(offer->collective) ? REDUCING : 0 };
+                           weft_collective_reduces(offer->collective) ? REDUCING : 0,
+                           !layout->host_memory };
     struct cost cost = cost_of(shape, pattern);
     double gpu_us = layout->host_memory ? 0 : GPU_HOP_US;
     double near = cost.near_bytes / speeds->host_gbits / (layout->host_memory ? 1 : GPU_SPEED_UP);
+    /* Where GPUs have a link to each other, talking to one at a time leaves the rest idle. */
+    if (shape.on_gpu &&
+        (pattern <= PATTERN_TREE || (pattern >= PATTERN_RING && pattern <= PATTERN_ORDERED)))
+        near *= MAX(shape.local - 1, 1);
     double far = cost.far_bytes / speeds->network_gbits;
     double start_us = cost.near_hops * (speeds->host_us + gpu_us) +
                       cost.far_hops * (speeds->network_us + gpu_us) +

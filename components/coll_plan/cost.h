@@ -16,6 +16,8 @@ enum pattern {
     PATTERN_ORDERED,
     PATTERN_RAILS,
     PATTERN_BUNDLED,
+    PATTERN_ONE_SHOT, /* these two are for GPUs: the whole call over each link, or shares of it */
+    PATTERN_MESH,
 };
 
 struct speeds {

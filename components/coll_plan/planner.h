@@ -29,6 +29,7 @@ struct planner {
     size_t count;     /* the call's */
     size_t size;      /* of an element */
     size_t slot_size; /* of an element in the scratch, where reductions widen it */
+    size_t grain;     /* elements that shares are multiples of, which keeps them aligned */
     int stage;        /* of the steps added next */
 };
 
@@ -43,6 +44,10 @@ plan_algorithm plan_all_reduce_doubling, plan_all_gather_bruck, plan_reduce_scat
 plan_algorithm plan_all_reduce_ring, plan_all_gather_ring, plan_reduce_scatter_ring,
     plan_all_reduce_direct, plan_reduce_scatter_direct, plan_all_to_all_pairwise,
     plan_broadcast_chain, plan_reduce_chain, plan_gather_linear, plan_scatter_linear;
+
+/* For the GPUs of one host, which have a link to each other. */
+plan_algorithm plan_all_reduce_one_shot, plan_all_gather_direct, plan_broadcast_linear,
+    plan_broadcast_direct, plan_reduce_linear, plan_reduce_direct;
 
 /* Reducing from rank 0 on, for any number of ranks. */
 plan_algorithm plan_all_reduce_ordered, plan_reduce_scatter_ordered, plan_reduce_ordered;
@@ -224,11 +229,13 @@ struct share {
     size_t offset, count;
 };
 
-static inline struct share part_of(size_t count, size_t index, size_t parts)
+static inline struct share part_of(const struct planner *p, size_t index, size_t parts)
 {
-    size_t each = count / parts;
-    size_t longer = count % parts;
-    return (struct share){ index * each + MIN(index, longer), each + (index < longer) };
+    size_t grains = howmany(p->count, p->grain);
+    size_t each = grains / parts;
+    size_t longer = grains % parts;
+    size_t offset = MIN((index * each + MIN(index, longer)) * p->grain, p->count);
+    return (struct share){ offset, MIN((each + (index < longer)) * p->grain, p->count - offset) };
 }
 
 static inline struct share share_of(const struct planner *p, int rank)
@@ -237,7 +244,7 @@ static inline struct share share_of(const struct planner *p, int rank)
 
     if (p->call->collective != WEFT_ALL_REDUCE)
         return (struct share){ index * p->count, p->count };
-    return part_of(p->count, index, (size_t)p->nranks);
+    return part_of(p, index, (size_t)p->nranks);
 }
 
 static inline struct weft_place own_result(const struct planner *p)

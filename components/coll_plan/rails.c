@@ -43,7 +43,7 @@ static struct share piece_of(const struct planner *p, int rail, int host)
 
     if (p->call->collective != WEFT_ALL_REDUCE)
         return share_of(p, member(p, host_at(p, host), rail));
-    return part_of(p->count, (size_t)rail * hosts + (size_t)host_at(p, host),
+    return part_of(p, (size_t)rail * hosts + (size_t)host_at(p, host),
                    (size_t)p->hosts->fewest * hosts);
 }
 

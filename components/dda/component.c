@@ -46,7 +46,9 @@ static uint64_t one_shot_max(const struct dda_config *config, const struct weft_
     if (config->one_shot_max != WEFT_SIZE_AUTO)
         return config->one_shot_max;
     if (layout->nranks <= 2)
-        return layout->host_memory && layout->nranks == 2 ? 1U << 20 : WEFT_SIZE_UNLIMITED;
+        return layout->nranks < 2    ? WEFT_SIZE_UNLIMITED
+               : layout->host_memory ? 1U << 20
+                                     : 512U << 10;
     return layout->host_memory ? MAX(256, 8192 / beyond_two) : (3U << 19) / beyond_two;
 }
 
@@ -80,14 +82,17 @@ static void offer_collective(const struct dda *dda, const struct weft_layout *la
                                             [DDA_FLAGGED] = { "flagged", "window_flagged" } };
     const struct dda_config *config = dda->host.config;
     bool can_share = offer.collective == WEFT_ALL_REDUCE || offer.collective == WEFT_REDUCE;
+    /* If all GPUs read from the root, its links would carry the data once for each. */
+    bool must_share =
+        offer.collective == WEFT_BROADCAST && !layout->host_memory && layout->nranks > 2;
     uint64_t limit = offer.max_bytes;
     const struct {
         enum dda_algorithm algorithm;
         bool applies;
         uint64_t max_bytes;
     } rising[] = {
-        { DDA_TWO_SHOT, can_share, limit },
-        { DDA_ONE_SHOT, true, can_share ? one_shot_max(config, layout) : limit },
+        { DDA_TWO_SHOT, can_share || must_share, limit },
+        { DDA_ONE_SHOT, !must_share, can_share ? one_shot_max(config, layout) : limit },
         { DDA_FLAGGED, !layout->host_memory && config->flagged_max,
           flagged_max(config, offer.collective, layout->nranks) },
     };
@@ -115,9 +120,13 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
     plain.symmetric = false;
     bool for_windows = !row && layout->symmetric && !layout->host_memory;
     row = for_windows ? dda_gate_row(config, &plain, &why_not) : row;
-    if (row && !layout->host_memory && layout->nranks > GPU_MAX_RANKS) {
+    if (row && !layout->host_memory && layout->nranks > DDA_GPU_MAX_RANKS) {
         row = NULL;
         why_not = "its kernels take at most 32 ranks";
+    }
+    if (row && layout->host_fed) {
+        row = NULL;
+        why_not = "the accelerator's component cannot load kernels; get a later build of it";
     }
     if (!row)
         return dda->host.peers.services->fail(WEFT_INVALID_USAGE, 0, "%s", why_not);

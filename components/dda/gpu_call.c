@@ -5,45 +5,52 @@
 #include "common/reciprocal.h"
 
 #define GRAIN 256UL /* of tiles, shares and spans: whole cache lines on both makes */
+#define WHOLE_TURN_BYTES (32UL << 10) /* in multiples of it, all warps have equal work */
 #define MAX_TILE_BYTES (256UL << 10)
 #define PULLED_PER_BLOCK (16UL << 10) /* from all peers together, before another block pays */
+#define FLAGGED_PER_BLOCK 512UL       /* likewise, from each */
 
-static weft_status size_boards(struct dda_gpu *gpu)
+extern const struct weft_kernel_image dda_kernels[];
+
+static weft_status size_scratches(struct dda_gpu *gpu)
 {
     size_t tiles = 2 * ((size_t)gpu->layout->nranks + 1);
-    size_t least = sizeof(struct gpu_board) + tiles * GRAIN;
+    size_t least = sizeof(struct dda_ipc_scratch) + tiles * GRAIN;
 
     gpu->max_blocks = (int)MIN((size_t)gpu->max_blocks, gpu->config->scratch_bytes / least);
     if (gpu->max_blocks < 1)
         return gpu->services->fail(WEFT_INVALID_USAGE, 0,
                                    "coll.dda.scratch_bytes must be at least %zu", least);
     size_t tile =
-        (gpu->config->scratch_bytes / (size_t)gpu->max_blocks - sizeof(struct gpu_board)) / tiles;
-    tile = gpu->layout->nranks > 1 ? MIN(tile, MAX_TILE_BYTES) / GRAIN * GRAIN : 64 * GRAIN;
+        (gpu->config->scratch_bytes / (size_t)gpu->max_blocks - sizeof(struct dda_ipc_scratch)) /
+        tiles;
+    tile = gpu->layout->nranks > 1 ? MIN(tile, MAX_TILE_BYTES) : 64 * GRAIN;
+    tile -= tile % (tile > WHOLE_TURN_BYTES ? WHOLE_TURN_BYTES : GRAIN);
     gpu->fixed.tile_bytes = (uint32_t)tile;
-    gpu->fixed.board_bytes = (uint32_t)(sizeof(struct gpu_board) + tiles * tile);
-    gpu->scratch_bytes = (size_t)gpu->max_blocks * gpu->fixed.board_bytes;
+    gpu->fixed.scratch_stride = (uint32_t)(sizeof(struct dda_ipc_scratch) + tiles * tile);
+    gpu->scratch_bytes = (size_t)gpu->max_blocks * gpu->fixed.scratch_stride;
     return WEFT_OK;
 }
 
-static weft_status map_boards(struct dda_gpu *gpu, struct weft_team *team)
+static weft_status map_scratches(struct dda_gpu *gpu, struct weft_team *team)
 {
     const struct weft_layout *layout = gpu->layout;
-    struct weft_shared all[GPU_MAX_RANKS];
+    struct weft_shared all[DDA_GPU_MAX_RANKS];
     struct weft_shared own;
-    char **boards = gpu->fixed.boards;
+    char **scratches = gpu->fixed.scratches;
 
     weft_status status = gpu->accel->reserve(gpu->accel_context, WEFT_SPACE_EXCHANGE,
-                                             gpu->scratch_bytes, (void **)&boards[layout->rank]);
+                                             gpu->scratch_bytes, (void **)&scratches[layout->rank]);
     if (status != WEFT_OK)
         return status;
-    if (!gpu->accel->share(gpu->accel_context, boards[layout->rank], gpu->scratch_bytes, &own))
+    if (!gpu->accel->share(gpu->accel_context, scratches[layout->rank], gpu->scratch_bytes, &own))
         return gpu->services->fail(WEFT_DEVICE_ERROR, 0,
                                    "the driver will not share this GPU's memory");
     status = team->all_gather(team, &own, all, sizeof(own));
     for (int rank = 0; rank < layout->nranks && status == WEFT_OK; rank++)
         if (rank != layout->rank)
-            status = gpu->accel->map(gpu->accel_context, rank, &all[rank], (void **)&boards[rank]);
+            status =
+                gpu->accel->map(gpu->accel_context, rank, &all[rank], (void **)&scratches[rank]);
     return status;
 }
 
@@ -53,23 +60,26 @@ weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_team *team)
 
     gpu->accel->properties(gpu->accel_context, &properties);
     gpu->max_blocks = properties.max_blocks;
+    gpu->is_coherent = properties.is_coherent;
     gpu->fixed =
-        (struct gpu_dda_arguments){ .watchdog = { properties.abort_flag, properties.spin_limit },
-                                    .rank = (uint8_t)gpu->layout->rank,
-                                    .nranks = (uint8_t)gpu->layout->nranks,
-                                    .fnuz = properties.fp8_is_fnuz };
-    weft_status status = size_boards(gpu);
+        (struct dda_arguments){ .watchdog = { properties.abort_flag, properties.spin_limit },
+                                .rank = (uint8_t)gpu->layout->rank,
+                                .nranks = (uint8_t)gpu->layout->nranks,
+                                .fnuz = properties.fp8_is_fnuz };
+    weft_status status = size_scratches(gpu);
     if (status == WEFT_OK)
-        status = gpu->accel->launch(gpu->accel_context, GPU_FLAGGED_KERNEL, 0, NULL, NULL);
+        status = gpu->accel->load_kernel(gpu->accel_context, dda_kernels, "weft_dda_flagged",
+                                         &gpu->flagged_kernel);
     if (status == WEFT_OK)
-        status = gpu->accel->launch(gpu->accel_context, GPU_PULL_KERNEL, 0, NULL, NULL);
+        status = gpu->accel->load_kernel(gpu->accel_context, dda_kernels, "weft_dda_pull",
+                                         &gpu->pull_kernel);
     if (status == WEFT_OK)
         status = gpu->accel->reserve(gpu->accel_context, WEFT_SPACE_PINNED,
-                                     sizeof(struct gpu_dda_report), (void **)&gpu->fixed.report);
+                                     sizeof(struct dda_report), (void **)&gpu->fixed.report);
     if (status == WEFT_OK)
         gpu->services->log(WEFT_LOG_INFO, "dda has %zu bytes of scratch for %d blocks",
                            gpu->scratch_bytes, gpu->max_blocks);
-    return status == WEFT_OK ? map_boards(gpu, team) : status;
+    return status == WEFT_OK ? map_scratches(gpu, team) : status;
 }
 
 void dda_gpu_close(struct dda_gpu *gpu)
@@ -77,54 +87,65 @@ void dda_gpu_close(struct dda_gpu *gpu)
     if (!gpu->accel)
         return;
     for (int rank = 0; rank < gpu->fixed.nranks; rank++)
-        if (rank != gpu->fixed.rank && gpu->fixed.boards[rank])
-            gpu->accel->unmap(gpu->accel_context, gpu->fixed.boards[rank], gpu->scratch_bytes);
+        if (rank != gpu->fixed.rank && gpu->fixed.scratches[rank])
+            gpu->accel->unmap(gpu->accel_context, gpu->fixed.scratches[rank], gpu->scratch_bytes);
     gpu->accel->release(gpu->accel_context, WEFT_SPACE_EXCHANGE,
-                        gpu->fixed.boards[gpu->fixed.rank]);
+                        gpu->fixed.scratches[gpu->fixed.rank]);
     gpu->accel->release(gpu->accel_context, WEFT_SPACE_PINNED, gpu->fixed.report);
 }
 
-static uint8_t shape_of(enum weft_collective collective, bool two_shot)
+static uint8_t shape_of(enum weft_collective collective, int nranks, bool shares)
 {
-    bool personal = two_shot || collective == WEFT_ALL_TO_ALL ||
-                    collective == WEFT_REDUCE_SCATTER || collective == WEFT_SCATTER;
+    struct weft_blocks others = weft_collective_blocks(collective, nranks, false);
+    bool personal = shares || weft_collective_blocks(collective, nranks, true).send > 1;
 
-    return (
-        uint8_t)((personal ? GPU_PERSONAL : 0) | (two_shot ? GPU_TWO_SHOT : 0) |
-                 (weft_collective_reduces(collective) ? GPU_REDUCES : 0) |
-                 (collective == WEFT_BROADCAST || collective == WEFT_SCATTER ? GPU_ONLY_ROOT_SENDS
-                                                                             : 0) |
-                 (collective == WEFT_REDUCE || collective == WEFT_GATHER ? GPU_ONLY_ROOT_RECEIVES
-                                                                         : 0));
+    /* Of two ranks, the root would gain less from a share than the staging costs it. */
+    return (uint8_t)((personal ? DDA_PERSONAL : 0) | (shares ? DDA_SHARES : 0) |
+                     (shares && nranks == 2 && !others.recv ? DDA_SHARES_IF_DIRECT : 0) |
+                     (weft_collective_reduces(collective) ? DDA_REDUCES : 0) |
+                     (others.send ? 0 : DDA_ONLY_ROOT_SENDS) |
+                     (others.recv ? 0 : DDA_ONLY_ROOT_RECEIVES));
 }
 
-/* Each rank decides for itself whether its input is read in place, and tells the others how. */
-static void show_input(const struct dda_gpu *gpu, const struct weft_call *call,
-                       struct gpu_dda_arguments *arguments)
+/* Fill @p at if the peers can reach the buffer. */
+static void expose(const struct dda_gpu *gpu, const void *buffer, uint64_t bytes,
+                   const struct weft_window_view *window, unsigned reach, uint64_t *at)
 {
-    const struct weft_window_view *window = call->window;
-    uint64_t offset = window ? (uintptr_t)call->send - (uintptr_t)window->buffer : 0;
-    uint64_t bytes = arguments->shape & GPU_TWO_SHOT || !(arguments->shape & GPU_PERSONAL)
-                         ? arguments->bytes
-                         : arguments->bytes * arguments->nranks;
+    uint64_t offset = window ? (uintptr_t)buffer - (uintptr_t)window->buffer : 0;
+    bool in_window = window && bytes <= window->bytes - offset;
+    bool in_process = gpu->layout->nprocesses == 1 && reach & WEFT_BUFFER_PEERS_REACH &&
+                      !gpu->config->always_stage;
+
+    for (int rank = 0; (in_window || in_process) && rank < gpu->layout->nranks; rank++)
+        at[rank] = in_window ? window->at_peer[rank] + offset : (uintptr_t)buffer;
+}
+
+/* Each rank decides for itself which of its buffers are used in place, and tells the others how. */
+static void expose_buffers(const struct dda_gpu *gpu, const struct weft_call *call,
+                           struct dda_arguments *arguments)
+{
+    bool shares = arguments->shape & DDA_SHARES;
+    size_t blocks = weft_collective_blocks(call->collective, gpu->layout->nranks, true).send;
 
     /* In place, these would overwrite what peers have yet to read. */
-    if (call->send == call->recv &&
-        (call->collective == WEFT_ALL_TO_ALL ||
-         (call->collective == WEFT_ALL_REDUCE && !(arguments->shape & GPU_TWO_SHOT))))
-        return;
-    bool in_window = window && bytes <= window->bytes - offset;
-    bool in_process = gpu->layout->nprocesses == 1 && call->send_reach & WEFT_BUFFER_PEERS_REACH &&
-                      !gpu->config->always_stage;
-    for (int rank = 0; (in_window || in_process) && rank < arguments->nranks; rank++)
-        arguments->send_at[rank] =
-            in_window ? window->at_peer[rank] + offset : (uintptr_t)call->send;
+    if (call->send != call->recv ||
+        (call->collective != WEFT_ALL_TO_ALL && (call->collective != WEFT_ALL_REDUCE || shares)))
+        expose(gpu, call->send, arguments->bytes * blocks, call->window, call->send_reach,
+               arguments->send_at);
+    if (shares && gpu->is_coherent)
+        expose(gpu, call->recv, arguments->bytes, call->recv_window, call->recv_reach,
+               arguments->recv_at);
+}
+
+static uint64_t span_of(const struct dda_gpu *gpu, uint64_t bytes, uint64_t least, uint64_t grain)
+{
+    return roundup(MAX(least, howmany(bytes, (uint64_t)gpu->max_blocks)), grain);
 }
 
 weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algorithm,
                             const struct weft_call *call, weft_stream stream)
 {
-    struct gpu_dda_arguments arguments = gpu->fixed;
+    struct dda_arguments arguments = gpu->fixed;
     uint64_t nranks = arguments.nranks;
 
     arguments.send = call->send;
@@ -140,27 +161,28 @@ weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algori
     arguments.root = (uint8_t)call->root;
     arguments.type = (uint8_t)call->type;
     arguments.op = (uint8_t)call->op;
-    arguments.shape = shape_of(call->collective, algorithm == DDA_TWO_SHOT);
-    arguments.block_bytes = algorithm == DDA_TWO_SHOT
-                                ? howmany(arguments.bytes, GRAIN * nranks) * GRAIN
-                                : arguments.bytes;
+    arguments.span = span_of(gpu, arguments.bytes, FLAGGED_PER_BLOCK, 16);
 
-    uint64_t per_block = (algorithm == DDA_FLAGGED ? 2UL * GPU_THREADS : PULLED_PER_BLOCK) / nranks;
-    arguments.span =
-        roundup(MAX(per_block, howmany(arguments.block_bytes, (uint64_t)gpu->max_blocks)),
-                algorithm == DDA_FLAGGED ? 16 : GRAIN);
     /* With very few blocks the lines do not fit. Every rank finds the same. */
-    bool flagged = algorithm == DDA_FLAGGED && arguments.span <= dda_gpu_flagged_room((int)nranks);
-    if (!flagged)
-        show_input(gpu, call, &arguments);
-    return gpu->accel->launch(gpu->accel_context, flagged ? GPU_FLAGGED_KERNEL : GPU_PULL_KERNEL,
-                              (int)MAX(howmany(arguments.block_bytes, arguments.span), 1),
-                              &arguments, stream);
+    bool flagged =
+        algorithm == DDA_FLAGGED && arguments.span <= DDA_FLAGGED_BYTES / 16 / nranks * 16;
+    bool shares =
+        algorithm == DDA_TWO_SHOT || (!flagged && call->collective == WEFT_BROADCAST && nranks > 2);
+    arguments.shape = shape_of(call->collective, (int)nranks, shares);
+    arguments.block_bytes =
+        shares ? howmany(arguments.bytes, GRAIN * nranks) * GRAIN : arguments.bytes;
+    if (!flagged) {
+        arguments.span = span_of(gpu, arguments.block_bytes, PULLED_PER_BLOCK / nranks, GRAIN);
+        expose_buffers(gpu, call, &arguments);
+    }
+    return gpu->accel->launch_kernel(
+        gpu->accel_context, flagged ? gpu->flagged_kernel : gpu->pull_kernel,
+        (int)MAX(howmany(arguments.block_bytes, arguments.span), 1), &arguments, stream);
 }
 
 weft_status dda_gpu_watch(const struct dda_gpu *gpu, struct weft_kernel_wait *wait)
 {
-    const struct gpu_dda_report *report = gpu->fixed.report;
+    const struct dda_report *report = gpu->fixed.report;
 
     for (int pass = 0; pass < 2; pass++) {
         for (int peer = 0; peer < gpu->fixed.nranks; peer++) {

@@ -12,7 +12,7 @@ void weft_async_job_begin(struct weft_async_job *job)
         if (!both[i])
             continue;
         weft_comm_hold(both[i]);
-        both[i]->engine->jobs++;
+        both[i]->handle->jobs++;
     }
     if (job->result)
         *job->result = job->made;
@@ -23,7 +23,7 @@ static void leave_error(struct weft_comm *comm, const struct weft_async_job *job
 {
     struct weft_error_state *failure = &comm->health.failure;
 
-    comm->engine->failure_logged = true;
+    comm->failure_logged = true;
     if (comm->control) {
         weft_error_adopt(job->status, job->error);
         weft_control_fail(comm->control, job->status);
@@ -42,7 +42,7 @@ static void end(struct weft_async_job *job, bool keeps_handle)
     for (size_t i = 0; i < WEFT_LENGTH(both); i++) {
         if (!both[i])
             continue;
-        both[i]->engine->jobs--;
+        both[i]->handle->jobs--;
         weft_comm_release(both[i]);
     }
     if (job->status != WEFT_OK && !keeps_handle && job->made) {

@@ -1,7 +1,7 @@
 /* The public calls that query and end communicators. */
 #include "api/group.h"
 #include "base/clock.h"
-#include "exec_gpu/host_fed/worker.h"
+#include "exec_gpu/executor.h"
 
 #define POLL_SECONDS 100e-6
 #define RELEASE_SECONDS 0.6
@@ -23,7 +23,7 @@ const char *weft_get_last_error(weft_comm *comm)
 
 static weft_status run_finalize(struct weft_async_job *job)
 {
-    weft_engine_drain(job->comm);
+    weft_handle_drain(job->comm);
     return WEFT_OK;
 }
 
@@ -35,10 +35,10 @@ weft_status weft_comm_finalize(weft_comm *comm)
     struct weft_async_job *job = status == WEFT_OK ? malloc(sizeof(*job)) : NULL;
     if (!job)
         return weft_refuse(status == WEFT_OK ? weft_fail_memory() : status);
-    comm->engine->is_finalized = true;
+    comm->handle->is_finalized = true;
     *job = (struct weft_async_job){ .run = run_finalize,
                                     .comm = comm,
-                                    .blocking = comm->engine->config.blocking };
+                                    .blocking = comm->handle->config.blocking };
     return weft_submit_job(job);
 }
 
@@ -46,10 +46,10 @@ weft_status weft_comm_revoke(weft_comm *comm)
 {
     if (!comm)
         return WEFT_OK;
-    if (!comm->engine->is_made)
+    if (!comm->handle->is_made)
         return weft_report(weft_comm_check_usable(comm));
     comm->health.revoked = true;
-    weft_engine_stop(comm, "revoked");
+    weft_handle_stop(comm, "revoked");
     return WEFT_OK;
 }
 
@@ -60,7 +60,7 @@ weft_status weft_comm_revoke(weft_comm *comm)
 static void release_when_unused(weft_comm *comm)
 {
     double until = weft_now() + RELEASE_SECONDS;
-    while (comm->engine->references > 1 && weft_now() < until)
+    while (comm->references > 1 && weft_now() < until)
         weft_sleep(POLL_SECONDS);
     weft_comm_release(comm);
 }
@@ -70,9 +70,9 @@ weft_status weft_comm_destroy(weft_comm *comm)
     if (!comm)
         return WEFT_OK;
     weft_group_forget(comm);
-    while (comm->engine->jobs)
+    while (comm->handle->jobs)
         weft_sleep(POLL_SECONDS);
-    weft_engine_drain(comm);
+    weft_handle_drain(comm);
     release_when_unused(comm);
     return WEFT_OK;
 }
@@ -83,8 +83,8 @@ weft_status weft_comm_abort(weft_comm *comm)
         return WEFT_OK;
     weft_group_forget(comm);
     comm->health.cancelled = true;
-    if (comm->engine->is_made)
-        weft_engine_stop(comm, "aborted");
+    if (comm->handle->is_made)
+        weft_handle_stop(comm, "aborted");
     release_when_unused(comm);
     return WEFT_OK;
 }
@@ -93,7 +93,7 @@ static weft_status query(const char *call, const weft_comm *comm, int *answer, c
 {
     if (!comm || !answer)
         return weft_report_null(call, "comm, or the place for the answer,");
-    if (!comm->engine->is_made)
+    if (!comm->handle->is_made)
         return weft_report(weft_comm_check_usable((weft_comm *)comm));
     *answer = *value;
     return WEFT_OK;
@@ -111,18 +111,18 @@ weft_status weft_comm_user_rank(const weft_comm *comm, int *rank)
 
 weft_status weft_comm_device(const weft_comm *comm, int *device)
 {
-    return query(__func__, comm, device, comm ? &comm->engine->config.device : NULL);
+    return query(__func__, comm, device, comm ? &comm->handle->config.device : NULL);
 }
 
 weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error)
 {
     if (!comm || !error)
         return weft_report_null(__func__, "comm or error");
-    *error = comm->engine->jobs ? WEFT_IN_PROGRESS : WEFT_OK;
+    *error = comm->handle->jobs ? WEFT_IN_PROGRESS : WEFT_OK;
     if (*error != WEFT_OK || comm->health.revoked)
         return WEFT_OK;
-    if (comm->engine->is_made && comm->engine->worker)
-        weft_worker_catch_up(comm->engine->worker);
+    if (comm->handle->is_made && comm->gpu)
+        weft_gpu_catch_up(comm);
     *error = weft_error_status(&comm->health.loss);
     if (weft_error_status(&comm->health.failure) != WEFT_OK)
         *error = weft_comm_raise(comm);

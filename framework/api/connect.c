@@ -1,9 +1,10 @@
-#include "comm/comm.h"
+#include "api/connect.h"
 
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "comm/agree.h"
+#include "diagnosis/status_page.h"
 #include "transfer/link.h"
 #include "transfer/window.h"
 #include "wireup/id.h"
@@ -132,8 +133,6 @@ void weft_comm_clear(struct weft_comm *comm)
     weft_control_close(comm->control);
     weft_links_free(comm);
     weft_status_page_close(comm);
-    weft_windows_free(comm);
-    weft_mr_cache_free(&comm->mr_cache);
     weft_runtime_free(comm->runtime);
     free(comm->table.choices.items);
     free(comm->host_of);

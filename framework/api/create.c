@@ -23,7 +23,7 @@ static weft_status read_config(const weft_config *given, weft_config *config)
 static weft_status submit(struct weft_async_job *job, const weft_config *config)
 {
     if (job && config)
-        job->made = weft_engine_new(config);
+        job->made = weft_handle_new(config);
     if (job && (job->made || !config))
         return weft_submit_job(job);
     free(job);
@@ -32,7 +32,7 @@ static weft_status submit(struct weft_async_job *job, const weft_config *config)
 
 static weft_status run_init(struct weft_async_job *job)
 {
-    return weft_engine_connect(job->made, &job->init.id, job->init.rank, job->init.nranks);
+    return weft_handle_connect(job->made, &job->init.id, job->init.rank, job->init.nranks);
 }
 
 weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique_id id, int rank,
@@ -100,7 +100,7 @@ static weft_status join_subset(struct weft_async_job *job, weft_status status,
 {
     if (status != WEFT_OK)
         return weft_while(status, "cannot agree on a new communicator");
-    return job->made ? weft_engine_connect(job->made, &subset->id, subset->rank, subset->nranks)
+    return job->made ? weft_handle_connect(job->made, &subset->id, subset->rank, subset->nranks)
                      : WEFT_OK;
 }
 
@@ -125,11 +125,11 @@ static weft_status inherit(const weft_comm *comm, weft_comm **child, const weft_
     if (!comm || !child)
         return INVALID("the communicator, or the place for the new one, is NULL");
     *child = NULL;
-    if (!comm->engine->is_made)
+    if (!comm->handle->is_made)
         return INVALID("the communicator is not ready, or its creation has failed");
-    *config = comm->engine->config;
+    *config = comm->handle->config;
     weft_status status = read_config(given, config);
-    config->device = comm->engine->config.device;
+    config->device = comm->handle->config.device;
     return status;
 }
 
@@ -147,7 +147,7 @@ weft_status weft_comm_split(weft_comm *comm, int color, int key, weft_comm **par
         *job = (struct weft_async_job){ .run = run_split,
                                         .comm = comm,
                                         .result = part,
-                                        .blocking = comm->engine->config.blocking,
+                                        .blocking = comm->handle->config.blocking,
                                         .split = { color, key } };
     return submit(job, color == WEFT_SPLIT_NOCOLOR ? NULL : &settled);
 }
@@ -172,7 +172,7 @@ weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count, w
         job->run = run_shrink;
         job->comm = comm;
         job->result = rest;
-        job->blocking = comm->engine->config.blocking;
+        job->blocking = comm->handle->config.blocking;
         for (int i = 0; i < count; i++)
             job->excluded[excluded[i]] = true;
     }

@@ -83,7 +83,7 @@ weft_status weft_submit_task(struct weft_task *task)
         status = weft_batch_add(on_host ? &group.on_host : &group.on_gpus, task);
     else if (status == WEFT_OK && on_host && !task->stream)
         status = weft_run_alone(task);
-    else if (status == WEFT_OK && !on_host && weft_task_is_kernel(task))
+    else if (status == WEFT_OK && !on_host && weft_task_is_one_kernel(task))
         status = weft_enqueue_alone(task);
     else if (status == WEFT_OK)
         status = launch_alone(task);

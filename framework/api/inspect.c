@@ -2,6 +2,7 @@
 
 #include "api/handle.h"
 #include "comm/describe.h"
+#include "exec_gpu/executor.h"
 
 static void put_bytes(json_object *json, const uint64_t bytes[2])
 {
@@ -27,6 +28,8 @@ static json_object *describe_peer(const struct weft_comm *comm, int peer)
     weft_json_put_int(json, "rank", peer);
     weft_json_put_int(json, "host", comm->host_of[peer]);
     weft_json_put_text(json, "net", net->name);
+    if (weft_gpu_path_name(comm, peer))
+        weft_json_put_text(json, "gpu_path", weft_gpu_path_name(comm, peer));
     put_bytes(json, bytes);
     json_object *list = weft_json_put(json, "nics", json_object_new_array());
     for (int i = 0; i < nics->count; i++)
@@ -48,12 +51,12 @@ weft_status weft_inspect_comm(weft_comm *comm, char **json)
 {
     if (!comm || !json)
         return weft_report_null(__func__, "comm or json");
-    if (comm->engine->finished != comm->engine->issued)
+    if (comm->host->finished != comm->host->issued)
         return weft_report(weft_fail(WEFT_INVALID_USAGE, 0,
                                      "%s: calls are still queued; synchronize their streams first",
                                      __func__));
 
-    const struct weft_choice *last = comm->engine->last_choice;
+    const struct weft_choice *last = comm->last_choice;
     json_object *root = json_object_new_object();
     weft_json_put_text(root, "name", comm->name);
     weft_json_put_int(root, "rank", comm->layout.rank);
@@ -64,6 +67,12 @@ weft_status weft_inspect_comm(weft_comm *comm, char **json)
     weft_json_put(accel, "fp8_is_fnuz",
                   json_object_new_boolean(comm->accel_properties.fp8_is_fnuz));
     weft_json_put(root, "p2p", weft_p2p_json(&comm->layout));
+    if (comm->gpu && comm->gpu->fifos) {
+        json_object *programs = weft_json_put(root, "programs", json_object_new_object());
+        weft_json_put_int(programs, "blocks", comm->gpu->fifos->blocks);
+        weft_json_put_int(programs, "gpu_bytes", (int64_t)comm->gpu->fifos->device_bytes);
+        weft_json_put_int(programs, "kept_launches", (int64_t)comm->gpu->jobs.count);
+    }
     weft_json_put(root, "last_used", last ? weft_choice_json(last) : NULL);
 
     json_object *offers = weft_json_put(root, "offers", json_object_new_array());

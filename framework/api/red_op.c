@@ -4,9 +4,9 @@
 
 static struct weft_user_op *find(const struct weft_comm *comm, weft_red_op op)
 {
-    for (size_t i = 0; i < comm->engine->user_ops.count; i++)
-        if (comm->engine->user_ops.items[i].op == op)
-            return &comm->engine->user_ops.items[i];
+    for (size_t i = 0; i < comm->handle->user_ops.count; i++)
+        if (comm->handle->user_ops.items[i].op == op)
+            return &comm->handle->user_ops.items[i];
     weft_fail(WEFT_INVALID_ARGUMENT, 0,
               "operator %d was not made for this communicator, or has been destroyed", (int)op);
     return NULL;
@@ -24,7 +24,7 @@ weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar, weft_d
         return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
                                      "%s: type %d or residence %d does not exist", __func__,
                                      (int)type, (int)residence));
-    if (!WEFT_RESERVE(comm->engine->user_ops, 1))
+    if (!WEFT_RESERVE(comm->handle->user_ops, 1))
         return weft_report(weft_fail_memory());
 
     if (residence == WEFT_SCALAR_DEVICE)
@@ -32,7 +32,7 @@ weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar, weft_d
     else
         memcpy(&user.scalar, scalar, weft_type_size(type));
     *op = user.op = (weft_red_op)(WEFT_NUM_OPS + made++ % (WEFT_MAX_RED_OP - WEFT_NUM_OPS));
-    comm->engine->user_ops.items[comm->engine->user_ops.count++] = user;
+    comm->handle->user_ops.items[comm->handle->user_ops.count++] = user;
     return WEFT_OK;
 }
 
@@ -43,7 +43,7 @@ weft_status weft_red_op_destroy(weft_red_op op, weft_comm *comm)
     struct weft_user_op *user = find(comm, op);
     if (!user)
         return weft_report(WEFT_INVALID_ARGUMENT);
-    *user = comm->engine->user_ops.items[--comm->engine->user_ops.count];
+    *user = comm->handle->user_ops.items[--comm->handle->user_ops.count];
     return WEFT_OK;
 }
 

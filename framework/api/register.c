@@ -8,7 +8,7 @@ weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void
 
     if (!comm || !handle)
         return weft_report_null(__func__, "comm or handle");
-    weft_status status = comm->engine->is_made ? WEFT_OK : weft_comm_check_usable(comm);
+    weft_status status = comm->handle->is_made ? WEFT_OK : weft_comm_check_usable(comm);
     if (status == WEFT_OK && buffer && bytes)
         status = weft_register_buffer(comm, buffer, bytes, &registration);
     *handle = registration;
@@ -19,7 +19,7 @@ weft_status weft_comm_deregister(weft_comm *comm, void *handle)
 {
     if (!comm)
         return weft_report_null(__func__, "comm");
-    if (!handle || weft_mr_cache_remove(&comm->mr_cache, handle))
+    if (!handle || weft_mr_cache_remove(comm->mr_cache, handle))
         return WEFT_OK;
     return weft_report(weft_fail(
         WEFT_INVALID_ARGUMENT, 0,
@@ -47,14 +47,14 @@ weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t byte
         return weft_refuse(weft_fail(
             WEFT_INVALID_ARGUMENT, 0,
             "%s takes at least one byte, and no flag but WEFT_WINDOW_SYMMETRIC", __func__));
-    if (!comm->engine->is_made)
+    if (!comm->handle->is_made)
         return weft_refuse(weft_comm_check_usable(comm));
     struct weft_async_job *job = malloc(sizeof(*job));
     if (!job)
         return weft_refuse(weft_fail_memory());
     *job = (struct weft_async_job){ .run = run_window,
                                     .comm = comm,
-                                    .blocking = comm->engine->config.blocking,
+                                    .blocking = comm->handle->config.blocking,
                                     .window = { buffer, bytes, window } };
     return weft_submit_job(job);
 }
@@ -65,7 +65,7 @@ weft_status weft_comm_window_deregister(weft_comm *comm, weft_window *window)
         return weft_report_null(__func__, "comm");
     if (!window)
         return WEFT_OK;
-    weft_engine_drain(comm);
+    weft_handle_drain(comm);
     if (weft_window_close(comm, window))
         return WEFT_OK;
     return weft_report(weft_fail(

@@ -3,8 +3,6 @@
 #define WEFT_COMM_COMM_H
 
 #include "comm/table.h"
-#include "diagnosis/status_page.h"
-#include "transfer/mr_cache.h"
 #include "wireup/wireup.h"
 
 /* Of each kind, the most components that a rank tells the others of. */
@@ -16,48 +14,63 @@ struct weft_nets {
     uint16_t priorities[WEFT_MAX_LISTED];
 };
 
+struct weft_peer_counters {
+    int32_t host;
+    char net[20];
+    _Atomic uint64_t bytes[2][2]; /* by collective or not, and by whether it sends */
+};
+
 struct weft_comm {
     struct weft_layout layout;
     struct weft_table table;
-    struct weft_engine *engine; /* belongs to the layer above */
     struct weft_runtime *runtime;
     struct weft_module *accel;
     struct weft_accel_properties accel_properties;
 
+    /* The application holds one, and so does each batch or asynchronous job on it. */
+    _Atomic size_t references;
+    void (*destroy)(struct weft_comm *comm);
+
+    /* Each of the later layers keeps its own part here. */
+    struct weft_link **links; /* by peer and number; NULL until used */
+    struct weft_mr_cache *mr_cache;
+    struct weft_window *windows;
+    uint64_t windows_closed;
+    struct weft_peer_counters *peer_counters; /* by rank, on the status page */
+    struct weft_status_page *status_page;     /* NULL until it connects */
+    int status_page_fd;
+    struct weft_timeline *timeline; /* or NULL */
+    struct weft_host_executor *host;
+    const struct weft_offload *offload; /* NULL unless the host runs a GPU's calls */
+    struct weft_gpu_executor *gpu;      /* NULL on the host */
+    struct weft_handle *handle;
+
+    uint64_t sequence; /* of the latest collective */
+    const struct weft_choice *last_choice;
+    bool registers; /* a net that leads to some peer needs its buffers registered */
+    _Atomic bool failure_logged;
+
     int *host_of, *process_of;
     struct weft_nets *nets_of;
     struct weft_placement *placement; /* one block */
-    struct weft_link **links;         /* by peer and number; NULL until used */
-    struct weft_mr_cache mr_cache;
-    bool registers; /* a net that leads to some peer needs its buffers registered */
-    struct weft_window *windows;
     struct weft_control *control;
     struct weft_wireup wireup;
     struct weft_team team;
     char name[64];
-
-    struct weft_status_page *status_page; /* NULL until it connects */
-    int status_page_fd;
     struct weft_health health;
 };
 
-/* The steps of creation, in order, on a structure that starts as all zero. */
+static inline void weft_comm_hold(struct weft_comm *comm)
+{
+    atomic_fetch_add_explicit(&comm->references, 1, memory_order_relaxed);
+}
 
-/** Load the runtime and open what it selects. @p device is as in weft_config. */
-weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device);
-
-/** After this, weft_wireup_fail() can tell the other ranks of a failure. */
-weft_status weft_comm_take_id(struct weft_comm *comm, const weft_unique_id *id, int rank,
-                              int nranks);
-
-/** Blocks until all ranks have joined and agreed. */
-weft_status weft_comm_connect(struct weft_comm *comm);
-
-/** Wait for every rank. */
-weft_status weft_comm_meet(struct weft_comm *comm);
-
-/** Release all that @p comm holds, but not the structure. */
-void weft_comm_clear(struct weft_comm *comm);
+/** The last release frees the communicator. */
+static inline void weft_comm_release(struct weft_comm *comm)
+{
+    if (atomic_fetch_sub_explicit(&comm->references, 1, memory_order_acq_rel) == 1)
+        comm->destroy(comm);
+}
 
 static inline double weft_comm_spin_seconds(const struct weft_comm *comm)
 {

@@ -3,7 +3,7 @@
 
 #include <weft/coll.h>
 
-#include "diagnosis/history.h"
+#include "comm/record.h"
 
 #define WEFT_CALL_TEXT_BYTES 256
 

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "transfer/link.h"
+#include "comm/nets.h"
 
 /* This rank's host, as the topo component is told of it. */
 struct site {
@@ -295,7 +295,7 @@ static weft_status judge_peers(const struct site *site, void *survey, int rank)
 {
     struct weft_verdict *verdict = &site->comm->placement->verdicts[site->ranks[rank]];
 
-    for (int peer = 0; peer < site->job.nranks && verdict->incapable < 0; peer++) {
+    for (int peer = 0; peer < site->job.nranks; peer++) {
         struct weft_topo_reach reach = { sizeof(reach), .direct = !survey, .capable = !survey };
         if (peer == rank)
             continue;
@@ -303,7 +303,12 @@ static weft_status judge_peers(const struct site *site, void *survey, int rank)
             survey ? site->topo->ops.topo.reach_peer(survey, rank, peer, &reach) : WEFT_OK;
         if (status != WEFT_OK)
             return status;
-        if (!reach.capable || !driver_allows(site, rank, peer)) {
+        bool is_capable = reach.capable && driver_allows(site, rank, peer);
+        if (rank == site->own)
+            site->comm->placement->is_direct[site->ranks[peer]] = is_capable && reach.direct;
+        if (verdict->incapable >= 0)
+            continue;
+        if (!is_capable) {
             verdict->incapable = site->ranks[peer];
         } else if (!reach.direct && verdict->too_far < 0) {
             verdict->too_far = site->ranks[peer];
@@ -343,12 +348,14 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
                                   .may_dump = layout->rank == 0 && !for_host },
                          .ranks = calloc(nranks, sizeof(int)) };
 
-    comm->placement = calloc(1, sizeof(*comm->placement) + nranks * sizeof(struct weft_verdict));
+    comm->placement =
+        calloc(1, sizeof(*comm->placement) + nranks * (sizeof(struct weft_verdict) + sizeof(bool)));
     if (!here || !site.ranks || !comm->placement) {
         free(here);
         free(site.ranks);
         return weft_fail_memory();
     }
+    comm->placement->is_direct = (bool *)(comm->placement->verdicts + nranks);
     for (int rank = 0; rank < layout->nranks; rank++) {
         comm->placement->verdicts[rank] = (struct weft_verdict){ .too_far = -1, .incapable = -1 };
         if (layout->host_of[rank] != layout->host_of[layout->rank])
@@ -389,4 +396,9 @@ void weft_placement_conclude(struct weft_comm *comm)
             layout->p2p_too_far = placement->too_far;
         }
     }
+}
+
+const struct weft_nics *weft_nics_on(const struct weft_comm *comm, const struct weft_module *net)
+{
+    return &comm->placement->nics[weft_listed_index(comm->nets_of[comm->layout.rank].names, net)];
 }

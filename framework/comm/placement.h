@@ -30,6 +30,7 @@ struct weft_verdict {
 struct weft_placement {
     struct weft_nics nics[WEFT_MAX_LISTED];
     char too_far[200], incapable[200]; /* the layout points here */
+    bool *is_direct;                   /* per rank: this one may use its GPU's memory */
     struct weft_verdict verdicts[];    /* per rank */
 };
 
@@ -53,6 +54,9 @@ weft_status weft_ports_list(const struct weft_module *net, struct weft_topo_port
  */
 weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seats, const char *file,
                        bool for_host);
+
+/** This rank's NICs on @p net, which joins it to some peer. */
+const struct weft_nics *weft_nics_on(const struct weft_comm *comm, const struct weft_module *net);
 
 /** Once all verdicts are in, set the layout's P2P flags and whether it is symmetric. */
 void weft_placement_conclude(struct weft_comm *comm);

@@ -123,7 +123,7 @@ static weft_status arrange(struct weft_table *table, const struct weft_core_conf
     return WEFT_OK;
 }
 
-/* On a GPU, a message must also fit one of the staging's slots. */
+/* On a GPU, a message must also fit one of the slots that it is staged in. */
 static size_t whole_plan_bytes(const struct weft_core_config *config,
                                const struct weft_layout *layout)
 {

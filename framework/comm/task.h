@@ -2,6 +2,7 @@
 #define WEFT_COMM_TASK_H
 
 #include "comm/comm.h"
+#include "comm/record.h"
 
 enum weft_task_kind {
     WEFT_TASK_COLLECTIVE,
@@ -20,7 +21,24 @@ struct weft_task {
     size_t *kept_layout; /* all-to-allv's arrays, for a task that outlives its call */
 };
 
-/** Number a collective and keep its record, even if it is empty, so that ranks stay in step. */
-void weft_task_sign(struct weft_task *task);
+static inline struct weft_blocks weft_task_blocks(const struct weft_task *task)
+{
+    const struct weft_layout *layout = &task->comm->layout;
+
+    if (task->kind != WEFT_TASK_COLLECTIVE)
+        return (struct weft_blocks){ task->kind == WEFT_TASK_SEND, task->kind == WEFT_TASK_RECV };
+    return weft_collective_blocks(task->call.collective, layout->nranks,
+                                  layout->rank == task->call.root);
+}
+
+/** Enough of a send or a receive to name it in a message. */
+static inline struct weft_task weft_p2p_task(struct weft_comm *comm, bool sends, int peer,
+                                             size_t count, unsigned type)
+{
+    return (
+        struct weft_task){ .kind = sends ? WEFT_TASK_SEND : WEFT_TASK_RECV,
+                           .comm = comm,
+                           .call = { .type = (weft_datatype)type, .root = peer, .count = count } };
+}
 
 #endif

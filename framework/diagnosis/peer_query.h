@@ -3,6 +3,7 @@
 #define WEFT_DIAGNOSIS_PEER_QUERY_H
 
 #include "comm/task.h"
+#include "diagnosis/history.h"
 
 weft_status weft_query_peer(const struct weft_task *task, int peer);
 

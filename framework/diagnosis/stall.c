@@ -3,11 +3,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "api/handle.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "comm/names.h"
 #include "diagnosis/peer_query.h"
+#include "diagnosis/status_page.h"
+#include "diagnosis/timeline.h"
 
 /* A rank that left after doing its part is no error, so its data gets this long to arrive. */
 #define LOSS_GRACE_SECONDS 2.0
@@ -158,7 +159,7 @@ weft_status weft_watch_stall(struct weft_stall *stall, const struct weft_task *t
     if (config->stall_warning && seconds > config->stall_warning + 2 * stall->warned_at) {
         weft_query_all_peers(task, text);
         weft_log(WEFT_LOG_WARN, "%s", text);
-        weft_timeline_flush(comm->engine->timeline);
+        weft_timeline_flush(comm->timeline);
         stall->warned_at = seconds;
     }
     return WEFT_OK;

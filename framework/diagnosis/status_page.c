@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "transfer/link.h"
+#include "comm/nets.h"
 
 weft_status weft_status_page_open(struct weft_comm *comm)
 {
@@ -26,6 +26,7 @@ weft_status weft_status_page_open(struct weft_comm *comm)
     memcpy(status_page->name, comm->name, sizeof(status_page->name));
     status_page->magic = WEFT_STATUS_PAGE_MAGIC;
     comm->status_page = status_page;
+    comm->peer_counters = status_page->peers;
     comm->status_page_fd = fd;
     return WEFT_OK;
 }
@@ -33,7 +34,7 @@ weft_status weft_status_page_open(struct weft_comm *comm)
 void weft_status_page_ready(const struct weft_comm *comm)
 {
     for (int rank = 0; rank < comm->layout.nranks; rank++) {
-        struct weft_status_page_peer *peer = &comm->status_page->peers[rank];
+        struct weft_peer_counters *peer = &comm->status_page->peers[rank];
         const struct weft_module *net = weft_net_between(comm, rank);
         peer->host = comm->host_of[rank];
         snprintf(peer->net, sizeof(peer->net), "%s", net ? net->name : "");

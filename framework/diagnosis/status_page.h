@@ -5,17 +5,11 @@
 #ifndef WEFT_DIAGNOSIS_STATUS_PAGE_H
 #define WEFT_DIAGNOSIS_STATUS_PAGE_H
 
-#include "base/log.h"
+#include "comm/comm.h"
 #include "diagnosis/history.h"
 
 #define WEFT_STATUS_PAGE_NAME "weft-status"
 #define WEFT_STATUS_PAGE_MAGIC 0x3173757461747377U
-
-struct weft_status_page_peer {
-    int32_t host;
-    char net[20];
-    _Atomic uint64_t bytes[2][2]; /* by collective or not, and by whether it sends */
-};
 
 /* Each member has one writer at a time. A reader may catch a text half written. */
 struct weft_status_page {
@@ -26,10 +20,8 @@ struct weft_status_page {
     _Atomic uint64_t running; /* the collective that is known to be unfinished, or 0 */
     char waiting[WEFT_MESSAGE_BYTES], failure[WEFT_MESSAGE_BYTES];
     struct weft_history history;
-    struct weft_status_page_peer peers[];
+    struct weft_peer_counters peers[];
 };
-
-struct weft_comm;
 
 /** Needs the communicator's name, rank and count. */
 weft_status weft_status_page_open(struct weft_comm *comm);
@@ -41,7 +33,7 @@ void weft_status_page_close(struct weft_comm *comm);
 
 static inline size_t weft_status_page_bytes(int nranks)
 {
-    return sizeof(struct weft_status_page) + (size_t)nranks * sizeof(struct weft_status_page_peer);
+    return sizeof(struct weft_status_page) + (size_t)nranks * sizeof(struct weft_peer_counters);
 }
 
 #endif

@@ -1,29 +1,16 @@
 #include "exec_gpu/enqueue.h"
 
-#include "api/arguments.h"
-#include "base/clock.h"
+#include "diagnosis/failure.h"
+#include "diagnosis/sign.h"
+#include "exec_gpu/executor.h"
 #include "exec_gpu/host_fed/worker.h"
-#include "transfer/window.h"
+#include "exec_gpu/launch.h"
 
 /* A graph's own allocation has no mapping until it runs, so a captured call is never refused. */
 static weft_status check_reach(struct weft_task *task, uint64_t capture)
 {
-    task->call.window = weft_window_at(task->comm, task->call.send);
     weft_status status = weft_examine_buffers(task);
     return capture ? WEFT_OK : status;
-}
-
-static weft_status launch_kernel(struct weft_task *task, weft_stream stream)
-{
-    const struct weft_module *module = task->choice->module;
-    struct weft_timeline *timeline = task->comm->engine->timeline;
-    double since = timeline ? weft_now() : 0;
-
-    weft_status status = module->ops.coll.enqueue(module->context, task->choice->offer.algorithm,
-                                                  &task->call, stream);
-    if (timeline)
-        weft_timeline_add(timeline, task, since, true);
-    return status;
 }
 
 /* A rank that has begun to launch and cannot go on would leave the others waiting. */
@@ -31,8 +18,7 @@ static weft_status fail_if(struct weft_comm *comm, weft_status status)
 {
     if (status == WEFT_OK)
         return WEFT_OK;
-    weft_control_fail(comm->control, status);
-    comm->accel->ops.accel.abort(comm->accel->context);
+    weft_comm_fail(comm, status);
     return weft_comm_raise(comm);
 }
 
@@ -49,7 +35,7 @@ weft_status weft_enqueue_alone(struct weft_task *task)
     weft_task_sign(task);
     status = accel->ops.accel.begin(accel->context, task->stream);
     if (status == WEFT_OK)
-        status = launch_kernel(task, task->stream);
+        status = weft_launch_collective(task, task->stream, capture);
     if (status == WEFT_OK)
         status = accel->ops.accel.end(accel->context, task->stream);
     return fail_if(task->comm, status);
@@ -81,7 +67,7 @@ static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_
     }
     for (const struct weft_comm_queue *other = batch->queues.items; other < queue; other++)
         if (other->stream == queue->stream &&
-            other->comm->engine->config.device == queue->comm->engine->config.device &&
+            other->comm->accel_properties.device == queue->comm->accel_properties.device &&
             memcmp(&other->comm->wireup.id, &queue->comm->wireup.id, sizeof(struct weft_id)) == 0)
             return weft_fail(
                 WEFT_INVALID_USAGE, 0,
@@ -110,40 +96,45 @@ static weft_status tie_streams(const struct weft_comm_queue *queue, const struct
     return status;
 }
 
-/* One kernel: the next call's own, or a job of the plans up to one. The last takes the sends and
- * receives. */
+static void skip_to_collective(struct weft_comm_queue *queue)
+{
+    while (queue->next < queue->end &&
+           (queue->next->comm != queue->comm || queue->next->kind != WEFT_TASK_COLLECTIVE))
+        queue->next++;
+}
+
+/*
+ * A peer may wait for a send before it comes to the collective, or for the collective before it
+ * comes to the receive. So the sends and receives run beside the collectives. They are launched
+ * after the first, which gives NCCL's order on a GPU that runs one kernel at a time.
+ */
 static weft_status launch_next(struct weft_comm_queue *queue, const struct weft_batch *batch)
 {
-    struct weft_task *first = queue->next;
-    size_t plans = 0;
-
-    for (; queue->next < queue->end; queue->next++) {
-        struct weft_task *task = queue->next;
-        if (task->comm != queue->comm || task->kind != WEFT_TASK_COLLECTIVE)
-            continue;
-        if (weft_task_is_kernel(task) && plans)
-            break;
-        weft_task_sign(task);
-        if (weft_task_is_kernel(task))
-            return launch_kernel(queue->next++, queue->stream);
-        plans += task->choice != NULL;
-    }
-    queue->finished = queue->next == queue->end;
-    bool has_p2p = queue->finished && queue->has_p2p;
-    if (!plans && !has_p2p)
-        return WEFT_OK;
-
-    struct weft_batch job = { 0 };
+    struct weft_comm *comm = queue->comm;
+    const struct weft_module *accel = comm->accel;
+    weft_stream side = comm->accel_properties.side_stream;
     weft_status status = WEFT_OK;
-    for (const struct weft_task *task = batch->tasks.items; task < queue->next && status == WEFT_OK;
-         task++)
-        if (task->comm == queue->comm &&
-            (task->kind == WEFT_TASK_COLLECTIVE ? task >= first && task->choice : has_p2p))
-            status = weft_batch_keep(&job, task);
-    if (status == WEFT_OK)
-        status = weft_worker_launch(queue->comm->engine->worker, &job, queue->stream,
-                                    queue->capture != 0);
-    weft_batch_clear(&job);
+
+    skip_to_collective(queue);
+    bool forks = queue->has_p2p && side && queue->next < queue->end;
+    if (forks)
+        status = accel->ops.accel.order(accel->context, queue->stream, side);
+    if (status == WEFT_OK && queue->next < queue->end) {
+        struct weft_task *task = queue->next++;
+        weft_task_sign(task);
+        status =
+            task->choice ? weft_launch_collective(task, queue->stream, queue->capture) : WEFT_OK;
+    }
+    skip_to_collective(queue);
+    queue->finished = queue->next == queue->end;
+    queue->has_forked |= forks;
+    if (status == WEFT_OK && queue->has_p2p && (forks || queue->finished)) {
+        queue->has_p2p = false;
+        status = weft_launch_p2p(comm, batch->tasks.items, batch->tasks.count,
+                                 forks ? side : queue->stream, queue->capture);
+    }
+    if (status == WEFT_OK && queue->finished && queue->has_forked)
+        status = accel->ops.accel.order(accel->context, side, queue->stream);
     return status;
 }
 
@@ -159,7 +150,9 @@ static weft_status step(struct weft_comm_queue *queue, const struct weft_batch *
             status = accel->ops.accel.begin(accel->context, queue->stream);
     }
     if (status == WEFT_OK)
-        status = launch_next(queue, batch);
+        status = queue->comm->gpu->host_fed
+                     ? weft_host_fed_launch_next(queue->comm->gpu->host_fed, queue, batch)
+                     : launch_next(queue, batch);
     if (status == WEFT_OK && queue->finished)
         status = accel->ops.accel.end(accel->context, queue->stream);
     if (status == WEFT_OK && queue->finished)

@@ -1,18 +1,17 @@
-/*
- * Puts calls on a GPU's streams, from the caller's thread. A component with kernels of its own
- * launches one per call. Plans, sends and receives become jobs for the worker.
- */
+/* Puts calls on a GPU's streams, from the caller's thread, in the order that all ranks keep. */
 #ifndef WEFT_EXEC_GPU_ENQUEUE_H
 #define WEFT_EXEC_GPU_ENQUEUE_H
 
 #include "exec_host/batch.h"
 
-static inline bool weft_task_is_kernel(const struct weft_task *task)
+/** Whether weft_enqueue_alone() takes @p task. */
+static inline bool weft_task_is_one_kernel(const struct weft_task *task)
 {
-    return task->choice && !task->choice->module->ops.coll.plan;
+    return task->kind == WEFT_TASK_COLLECTIVE && task->choice &&
+           !(task->comm->layout.host_fed && task->choice->module->ops.coll.plan);
 }
 
-/** For a task that is a kernel; it allocates nothing. */
+/** It allocates nothing for a call within a host that it has seen before. */
 weft_status weft_enqueue_alone(struct weft_task *task);
 
 weft_status weft_enqueue_batch(struct weft_batch *batch);

@@ -1,6 +1,7 @@
 #include "exec_host/batch.h"
 
 #include "base/waiter.h"
+#include "diagnosis/failure.h"
 
 static weft_status run_queues(struct weft_comm_queue *queues, size_t count)
 {
@@ -30,7 +31,7 @@ static weft_status run_queues(struct weft_comm_queue *queues, size_t count)
 weft_status weft_run_tasks(struct weft_task *tasks, size_t count)
 {
     struct weft_comm_queue queue = { .comm = tasks->comm,
-                                     .ticket = tasks->comm->engine->issued++,
+                                     .ticket = tasks->comm->host->issued++,
                                      .next = tasks,
                                      .end = tasks + count };
 
@@ -128,7 +129,7 @@ void weft_batch_issue(struct weft_batch *batch)
 {
     for (size_t i = 0; i < batch->queues.count; i++) {
         struct weft_comm_queue *queue = &batch->queues.items[i];
-        queue->ticket = queue->comm->engine->issued++;
+        queue->ticket = queue->comm->host->issued++;
         queue->next = batch->tasks.items;
         queue->end = batch->tasks.items + batch->tasks.count;
     }

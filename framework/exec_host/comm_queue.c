@@ -1,54 +1,54 @@
 #include "exec_host/comm_queue.h"
 
-#include "api/arguments.h"
 #include "base/clock.h"
-#include "exec_gpu/host_fed/staging.h"
+#include "diagnosis/failure.h"
+#include "diagnosis/sign.h"
+#include "diagnosis/status_page.h"
+#include "diagnosis/timeline.h"
+#include "exec_host/offload.h"
 
-void weft_task_sign(struct weft_task *task)
+/* The buffers stay allocated until the call ends, so one region per link serves all of it. */
+static void register_for_call(const struct weft_task *task)
 {
-    struct weft_comm *comm = task->comm;
-    struct weft_call *call = &task->call;
-    const struct weft_choice *best =
-        &comm->table.choices.items[comm->table.first[call->collective]];
-    struct weft_record record = { .sequence = ++comm->engine->sequence,
-                                  .count = call->count,
-                                  .root = call->root,
-                                  .collective = (uint8_t)call->collective,
-                                  .type = (uint8_t)call->type,
-                                  .op = (uint8_t)call->op,
-                                  .choice = task->choice ? (uint8_t)(task->choice - best) : 0 };
+    const struct weft_call *call = &task->call;
+    struct weft_blocks blocks = weft_task_blocks(task);
+    size_t size = weft_type_size(call->type);
 
-    call->signature = 0;
-    if (comm->runtime->core.diagnose) {
-        weft_history_add(&comm->status_page->history, &record);
-        call->signature = weft_record_signature(&record);
+    /* What lies between the blocks of an all-to-allv need not be mapped. */
+    for (int rank = 0; call->send_counts && rank < task->comm->layout.nranks; rank++) {
+        if (call->recv_counts[rank])
+            weft_mr_cache_add_for_call(task->comm->mr_cache,
+                                       (char *)call->recv + call->recv_displs[rank] * size,
+                                       call->recv_counts[rank] * size);
+        if (call->send_counts[rank] && call->send != call->recv)
+            weft_mr_cache_add_for_call(task->comm->mr_cache,
+                                       (const char *)call->send + call->send_displs[rank] * size,
+                                       call->send_counts[rank] * size);
     }
-    call->sequence = (uint32_t)record.sequence;
-    task->record = record;
-    if (task->choice)
-        comm->engine->last_choice = task->choice;
+    weft_mr_cache_add_for_call(task->comm->mr_cache, call->send, blocks.send * call->count * size);
+    weft_mr_cache_add_for_call(task->comm->mr_cache, call->recv, blocks.recv * call->count * size);
 }
 
 static weft_status start_collective(struct weft_comm_queue *queue, struct weft_task *task)
 {
-    struct weft_engine *engine = task->comm->engine;
+    struct weft_comm *comm = task->comm;
     const struct weft_choice *choice = task->choice;
 
-    if (!engine->staging)
+    if (!comm->offload)
         weft_task_sign(task);
     if (!choice)
         return WEFT_OK;
-    if (task->call.scalar_at && engine->staging)
-        task->call.scalar = weft_staging_read_scalar(task->comm, task->call.scalar_at,
-                                                     weft_type_size(task->call.type));
+    if (task->call.scalar_at && comm->offload)
+        task->call.scalar = comm->offload->read_scalar(task->comm, task->call.scalar_at,
+                                                       weft_type_size(task->call.type));
     else if (task->call.scalar_at)
         memcpy(&task->call.scalar, task->call.scalar_at, weft_type_size(task->call.type));
     queue->running = task;
-    queue->running_since = engine->timeline ? weft_now() : 0;
+    queue->running_since = comm->timeline ? weft_now() : 0;
     atomic_store_explicit(&task->comm->status_page->running, task->record.sequence,
                           memory_order_relaxed);
     if (choice->module->ops.coll.plan)
-        return weft_plan_runner_start(&engine->plans, task->comm, choice, &task->call);
+        return weft_plan_runner_start(&comm->host->plans, task->comm, choice, &task->call);
     choice->module->ops.coll.start(choice->module->context, choice->offer.algorithm, &task->call);
     return WEFT_OK;
 }
@@ -68,12 +68,12 @@ static weft_status progress_collectives(struct weft_comm_queue *queue,
         const struct weft_module *module = queue->running->choice->module;
         progress->peer = -1;
         status = module->ops.coll.plan
-                     ? weft_plan_runner_progress(&queue->comm->engine->plans, progress)
+                     ? weft_plan_runner_progress(&queue->comm->host->plans, progress)
                      : module->ops.coll.progress(module->context, progress);
         if (status == WEFT_OK) {
-            if (queue->comm->engine->timeline)
-                weft_timeline_add(queue->comm->engine->timeline, queue->running,
-                                  queue->running_since, false);
+            if (queue->comm->timeline)
+                weft_timeline_add(queue->comm->timeline, queue->running, queue->running_since,
+                                  false);
             atomic_store_explicit(&queue->comm->status_page->running, 0, memory_order_relaxed);
             queue->running = NULL;
             progress->moved = true;
@@ -86,14 +86,14 @@ static weft_status progress_collectives(struct weft_comm_queue *queue,
 
 static weft_status progress_p2p(struct weft_comm_queue *queue, bool *moved)
 {
-    struct weft_p2p *p2p = &queue->comm->engine->p2p;
+    struct weft_p2p *p2p = &queue->comm->host->p2p;
     struct weft_progress progress = { .peer = -1 };
 
     weft_status status = weft_p2p_progress(p2p, queue->comm, &progress);
     *moved |= progress.moved;
     if (status == WEFT_OK && queue->p2p_since) {
-        weft_timeline_add(queue->comm->engine->timeline,
-                          &(struct weft_task){ .kind = WEFT_TASK_SEND }, queue->p2p_since, false);
+        weft_timeline_add(queue->comm->timeline, &(struct weft_task){ .kind = WEFT_TASK_SEND },
+                          queue->p2p_since, false);
         queue->p2p_since = 0;
     }
     if (status != WEFT_OK && status != WEFT_IN_PROGRESS)
@@ -109,11 +109,11 @@ static weft_status advance(struct weft_comm_queue *queue, bool *moved)
     if (!queue->started && queue->comm->registers && queue->comm->layout.host_memory)
         for (const struct weft_task *task = queue->next; task < queue->end; task++)
             if (task->comm == queue->comm)
-                weft_register_for_call(task);
-    if (queue->has_p2p && !queue->started && queue->comm->engine->timeline)
+                register_for_call(task);
+    if (queue->has_p2p && !queue->started && queue->comm->timeline)
         queue->p2p_since = weft_now();
     if (queue->has_p2p && !queue->started)
-        p2p = weft_p2p_start(&queue->comm->engine->p2p, queue->comm, queue->next,
+        p2p = weft_p2p_start(&queue->comm->host->p2p, queue->comm, queue->next,
                              (size_t)(queue->end - queue->next));
     queue->started = true;
     if (queue->has_p2p && p2p == WEFT_OK)
@@ -129,7 +129,7 @@ static weft_status advance(struct weft_comm_queue *queue, bool *moved)
 
 static weft_status watch(struct weft_comm_queue *queue, double seconds)
 {
-    const struct weft_task *waiting = queue->comm->engine->p2p.waiting;
+    const struct weft_task *waiting = queue->comm->host->p2p.waiting;
 
     if (seconds < queue->stall.asked_at)
         queue->stall = (struct weft_stall){ 0 };
@@ -148,8 +148,8 @@ static void abandon(struct weft_comm_queue *queue)
 
     if (module && module->ops.coll.cancel)
         module->ops.coll.cancel(module->context);
-    weft_plan_runner_cancel(&queue->comm->engine->plans);
-    weft_p2p_cancel(&queue->comm->engine->p2p);
+    weft_plan_runner_cancel(&queue->comm->host->plans);
+    weft_p2p_cancel(&queue->comm->host->p2p);
     weft_links_free(queue->comm);
 }
 
@@ -159,7 +159,7 @@ weft_status weft_comm_queue_progress(struct weft_comm_queue *queue, double stall
     struct weft_comm *comm = queue->comm;
 
     if (!queue->started &&
-        atomic_load_explicit(&comm->engine->finished, memory_order_acquire) != queue->ticket)
+        atomic_load_explicit(&comm->host->finished, memory_order_acquire) != queue->ticket)
         return WEFT_IN_PROGRESS;
 
     weft_status status = weft_error_status(&comm->health.failure);
@@ -170,18 +170,17 @@ weft_status weft_comm_queue_progress(struct weft_comm_queue *queue, double stall
     if (status == WEFT_IN_PROGRESS)
         return status;
 
-    if (status == WEFT_OK && comm->engine->staging)
+    if (status == WEFT_OK && comm->offload)
         status = comm->accel->ops.accel.health(comm->accel->context);
     if (status != WEFT_OK) {
-        weft_control_fail(comm->control, status);
-        weft_comm_raise(comm); /* the reason comes first, since a driver may block in closing */
+        weft_comm_fail(comm,
+                       status); /* the reason comes first, since a driver may block in closing */
         abandon(queue);
-        status = weft_comm_raise(comm);
     }
     if (comm->registers)
-        weft_mr_cache_end_call(&comm->mr_cache);
+        weft_mr_cache_end_call(comm->mr_cache);
     *comm->status_page->waiting = '\0';
     queue->finished = true;
-    atomic_store_explicit(&comm->engine->finished, queue->ticket + 1, memory_order_release);
+    atomic_store_explicit(&comm->host->finished, queue->ticket + 1, memory_order_release);
     return status;
 }

@@ -2,8 +2,8 @@
 #ifndef WEFT_EXEC_HOST_COMM_QUEUE_H
 #define WEFT_EXEC_HOST_COMM_QUEUE_H
 
-#include "api/handle.h"
 #include "diagnosis/stall.h"
+#include "exec_host/executor.h"
 
 struct weft_comm_queue {
     struct weft_comm *comm;
@@ -20,6 +20,7 @@ struct weft_comm_queue {
     /* While it is put on a GPU. */
     weft_stream stream;
     uint64_t capture;
+    bool has_forked; /* its sends and receives are on the side stream */
 };
 
 /**

@@ -1,22 +1,17 @@
 #include "exec_host/p2p.h"
 
-#include <limits.h>
 #include <sys/param.h>
 
-#include "base/hash.h"
-#include "exec_gpu/host_fed/staging.h"
-
-#define GPU_FLOWS 8 /* per direction, that share the staging's slots at a time */
+#include "exec_host/offload.h"
 
 static size_t bytes_of(const struct weft_task *task)
 {
     return task->call.count * weft_type_size(task->call.type);
 }
 
-/* The next task from *cursor on that is of @p kind and has its own rank as peer. */
-static const struct weft_task *next_to_self(const struct weft_comm *comm,
-                                            const struct weft_task *tasks, size_t count,
-                                            enum weft_task_kind kind, size_t *cursor)
+const struct weft_task *weft_p2p_next_to_self(const struct weft_comm *comm,
+                                              const struct weft_task *tasks, size_t count,
+                                              enum weft_task_kind kind, size_t *cursor)
 {
     while (*cursor < count) {
         const struct weft_task *task = &tasks[(*cursor)++];
@@ -30,8 +25,10 @@ weft_status weft_p2p_check_self(const struct weft_comm *comm, const struct weft_
                                 size_t count)
 {
     for (size_t sends = 0, recvs = 0;;) {
-        const struct weft_task *send = next_to_self(comm, tasks, count, WEFT_TASK_SEND, &sends);
-        const struct weft_task *recv = next_to_self(comm, tasks, count, WEFT_TASK_RECV, &recvs);
+        const struct weft_task *send =
+            weft_p2p_next_to_self(comm, tasks, count, WEFT_TASK_SEND, &sends);
+        const struct weft_task *recv =
+            weft_p2p_next_to_self(comm, tasks, count, WEFT_TASK_RECV, &recvs);
         if (!send && !recv)
             return WEFT_OK;
         if (!send || !recv || send->call.count != recv->call.count ||
@@ -46,8 +43,10 @@ weft_status weft_p2p_check_self(const struct weft_comm *comm, const struct weft_
 static void copy_to_self(const struct weft_comm *comm, const struct weft_task *tasks, size_t count)
 {
     for (size_t sends = 0, recvs = 0;;) {
-        const struct weft_task *send = next_to_self(comm, tasks, count, WEFT_TASK_SEND, &sends);
-        const struct weft_task *recv = next_to_self(comm, tasks, count, WEFT_TASK_RECV, &recvs);
+        const struct weft_task *send =
+            weft_p2p_next_to_self(comm, tasks, count, WEFT_TASK_SEND, &sends);
+        const struct weft_task *recv =
+            weft_p2p_next_to_self(comm, tasks, count, WEFT_TASK_RECV, &recvs);
         if (!send || !recv)
             return;
         if (send->call.count && send->call.send != recv->call.recv)
@@ -86,16 +85,14 @@ weft_status weft_p2p_start(struct weft_p2p *p2p, struct weft_comm *comm,
             .link = link,
             .first_ticket = link->next_ticket,
             .pieces = pieces,
-            .distance =
-                ((link->peer - comm->layout.rank) * (link->sends ? 1 : -1) + comm->layout.nranks) %
-                comm->layout.nranks,
+            .distance = weft_distance(&comm->layout, link->peer, link->sends),
         };
         link->next_ticket += pieces;
         for (size_t lane = 0; lane < lanes; lane++)
             p2p->transfers.items[p2p->transfers.count++].link = NULL;
     }
     p2p->unfinished = p2p->flows.count;
-    if (!comm->layout.host_memory && p2p->flows.count)
+    if (comm->offload && p2p->flows.count)
         qsort(p2p->flows.items, p2p->flows.count, sizeof(*p2p->flows.items), nearest_first);
     copy_to_self(comm, tasks, count);
     return WEFT_OK;
@@ -112,7 +109,7 @@ static struct weft_transfer next_piece(struct weft_p2p_flow *flow, size_t piece_
         .ticket = flow->first_ticket + flow->started++,
         .data = offset ? data + offset : data,
         .bytes = MIN(piece_bytes, bytes_of(flow->task) - offset),
-        .tag = (int)(weft_hash_mix(weft_hash_mix(1, call->count), call->type) & INT_MAX),
+        .tag = weft_p2p_tag(call),
     };
 }
 
@@ -120,9 +117,7 @@ static weft_status drive_flow(struct weft_comm *comm, struct weft_p2p_flow *flow
                               struct weft_transfer *transfers, struct weft_progress *progress)
 {
     const struct weft_core_config *config = &comm->runtime->core;
-    int64_t lanes = comm->layout.host_memory
-                        ? config->lanes
-                        : MIN(config->lanes, WEFT_STAGING_P2P_SLOTS / GPU_FLOWS);
+    size_t lanes = MIN((size_t)config->lanes, comm->offload ? comm->offload->flow_lanes : SIZE_MAX);
 
     for (struct weft_transfer *each = transfers; each < transfers + lanes; each++) {
         if (!each->link && flow->started < flow->pieces)
@@ -148,7 +143,7 @@ weft_status weft_p2p_progress(struct weft_p2p *p2p, struct weft_comm *comm,
     for (size_t i = 0; i < p2p->flows.count; i++) {
         struct weft_p2p_flow *flow = &p2p->flows.items[i];
         if (flow->finished == flow->pieces ||
-            (!comm->layout.host_memory && served[flow->link->sends]++ >= GPU_FLOWS))
+            (comm->offload && served[flow->link->sends]++ >= comm->offload->flows))
             continue;
         weft_status status = drive_flow(comm, flow, &p2p->transfers.items[i * lanes], progress);
         if (status != WEFT_OK) {

@@ -21,6 +21,11 @@ struct weft_p2p {
     const struct weft_task *waiting; /* the one that progress last stopped at */
 };
 
+/** The next task from *cursor on that is of @p kind and has its own rank as peer. */
+const struct weft_task *weft_p2p_next_to_self(const struct weft_comm *comm,
+                                              const struct weft_task *tasks, size_t count,
+                                              enum weft_task_kind kind, size_t *cursor);
+
 /** Refuse sends to oneself that have no receive to match among @p tasks, or the reverse. */
 weft_status weft_p2p_check_self(const struct weft_comm *comm, const struct weft_task *tasks,
                                 size_t count);

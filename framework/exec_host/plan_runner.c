@@ -1,106 +1,34 @@
 #include "exec_host/plan_runner.h"
 
-#include <limits.h>
 #include <sys/param.h>
 
-#include "api/handle.h"
-#include "base/hash.h"
-#include "exec_gpu/host_fed/staging.h"
+#include "exec_host/offload.h"
 
 #define ISSUES_PER_CALL 8 /* keeps a call short, for the sake of abort and of other ranks */
 
-static void add(struct weft_plan *plan, const struct weft_step *step)
+static weft_status measure(struct weft_plan_runner *runner)
 {
-    struct weft_plan_runner *runner = (struct weft_plan_runner *)plan;
-    size_t nfrom = (size_t)MAX(step->nfrom, 0);
-
-    if (!WEFT_RESERVE(runner->steps, 1) || !WEFT_RESERVE(runner->places, nfrom) ||
-        !WEFT_RESERVE(runner->operands, nfrom)) {
-        runner->out_of_memory = true;
-        return;
-    }
-    runner->steps.items[runner->steps.count++] =
-        (struct weft_kept_step){ *step, runner->places.count };
-    for (size_t i = 0; i < nfrom; i++)
-        runner->places.items[runner->places.count++] = step->from[i];
-}
-
-static bool is_transfer(const struct weft_step *step)
-{
-    return step->kind == WEFT_STEP_SEND || step->kind == WEFT_STEP_RECV;
-}
-
-static size_t element_size(const struct weft_plan_runner *runner, const struct weft_place *place)
-{
-    return place->partial ? weft_partial_size(runner->call->type)
-                          : weft_type_size(runner->call->type);
-}
-
-static bool fits(const struct weft_plan_runner *runner, const struct weft_place *place,
-                 size_t count)
-{
-    return place->buffer != WEFT_BUFFER_SCRATCH ||
-           place->offset + MIN(count, runner->plan.slice) * element_size(runner, place) <=
-               runner->plan.scratch_bytes;
-}
-
-/* Plans may come from anyone's component. */
-static const char *fault_in(const struct weft_plan_runner *runner, size_t index)
-{
-    const struct weft_kept_step *kept = &runner->steps.items[index];
-    const struct weft_step *step = &kept->step;
-    const struct weft_layout *layout = &runner->comm->layout;
-
-    if (index && step->stage < kept[-1].step.stage)
-        return "is out of order";
-    if (is_transfer(step) &&
-        (step->peer < 0 || step->peer >= layout->nranks || step->peer == layout->rank))
-        return "has no valid peer";
-    if (!layout->host_memory && step->nfrom > WEFT_MAX_GPU_OPERANDS)
-        return "has too many operands for a GPU";
-    if (!layout->host_memory && is_transfer(step) &&
-        (step->kind == WEFT_STEP_RECV || step->nfrom > 0) &&
-        MIN(step->count, runner->plan.slice) *
-                element_size(runner, step->kind == WEFT_STEP_RECV
-                                         ? &step->to
-                                         : &runner->places.items[kept->first_from]) >
-            runner->plan.message_bytes)
-        return "has a message over engine.message_bytes, which a GPU cannot staging";
-    if (step->kind != WEFT_STEP_RECV && step->nfrom < 1)
-        return "has no source";
-    if (step->kind != WEFT_STEP_SEND && !fits(runner, &step->to, step->count))
-        return "writes past the scratch";
-    for (int i = 0; i < step->nfrom; i++)
-        if (!fits(runner, &runner->places.items[kept->first_from + (size_t)i], step->count))
-            return "reads past the scratch";
-    return NULL;
-}
-
-static weft_status measure(struct weft_plan_runner *runner, const struct weft_choice *choice)
-{
-    size_t longest = 1;
+    const struct weft_kept_plan *kept = &runner->kept;
+    const struct weft_offload *offload = runner->comm->offload;
     size_t in_stage[2] = { 0, 0 }; /* receives and sends */
 
     runner->width = 0;
-    for (size_t i = 0; i < runner->steps.count; i++) {
-        const struct weft_step *step = &runner->steps.items[i].step;
-        const char *fault = runner->plan.slice ? fault_in(runner, i) : "has empty slices";
-        if (i && step->stage != runner->steps.items[i - 1].step.stage)
+    for (size_t i = 0; i < kept->steps.count; i++) {
+        const struct weft_kept_step *each = &kept->steps.items[i];
+        if (i && each->step.stage != each[-1].step.stage)
             in_stage[0] = in_stage[1] = 0;
-        in_stage[step->kind == WEFT_STEP_SEND] += is_transfer(step);
-        if (!runner->comm->layout.host_memory &&
-            MAX(in_stage[0], in_stage[1]) > WEFT_STAGING_PLAN_SLOTS)
-            fault = "is one transfer too many for a stage on a GPU";
-        if (fault)
-            return weft_fail(WEFT_INTERNAL_ERROR, 0,
-                             "step %zu of the plan %s/%s %s; raise engine.scratch_bytes, or report "
-                             "it to the component's makers",
-                             i, choice->module->name, choice->offer.name, fault);
+        if (!weft_step_is_transfer(&each->step))
+            continue;
+        size_t alike = ++in_stage[each->step.kind == WEFT_STEP_SEND];
         runner->width = MAX(runner->width, in_stage[0] + in_stage[1]);
-        longest = MAX(longest, step->count);
+        if (offload && alike > offload->stage_transfers)
+            return weft_plan_refuse(kept, i, "is one transfer too many for a stage on this GPU");
+        if (offload && weft_slice_bytes(kept, weft_transfer_place(kept, each), each->step.count) >
+                           kept->plan.message_bytes)
+            return weft_plan_refuse(kept, i, "has a message over engine.message_bytes");
     }
-    runner->slices = runner->steps.count ? (longest - 1) / runner->plan.slice + 1 : 0;
-    return WEFT_OK;
+    runner->slices = kept->steps.count ? (kept->longest - 1) / kept->plan.slice + 1 : 0;
+    return WEFT_RESERVE(runner->operands, kept->places.count) ? WEFT_OK : weft_fail_memory();
 }
 
 weft_status weft_plan_runner_start(struct weft_plan_runner *runner, struct weft_comm *comm,
@@ -108,29 +36,25 @@ weft_status weft_plan_runner_start(struct weft_plan_runner *runner, struct weft_
 {
     const struct weft_core_config *config = &comm->runtime->core;
 
-    runner->plan = (struct weft_plan){ sizeof(struct weft_plan), config->scratch_bytes,
-                                       config->message_bytes, SIZE_MAX, add };
     runner->comm = comm;
     runner->call = call;
-    runner->steps.count = runner->places.count = 0;
     runner->wave_start = runner->stage_start = runner->lane = runner->lanes = 0;
-    choice->module->ops.coll.plan(choice->module->context, &comm->layout, choice->offer.algorithm,
-                                  call, &runner->plan);
-    if (runner->out_of_memory)
-        return weft_fail_memory();
-    weft_status status = measure(runner, choice);
+    weft_status status = weft_plan_write(&runner->kept, &comm->layout, choice, call,
+                                         config->scratch_bytes, config->message_bytes);
+    if (status == WEFT_OK)
+        status = measure(runner);
     if (status != WEFT_OK)
         return status;
 
     size_t lanes = MIN((size_t)config->lanes, runner->slices);
-    if (comm->engine->staging)
-        runner->scratch = weft_staging_scratch(comm->engine->staging);
+    if (comm->offload)
+        runner->scratch = comm->offload->scratch;
     if (!runner->scratch) {
         struct weft_extent all = { .bytes = (size_t)config->lanes * config->scratch_bytes,
                                    .memory = WEFT_MEMORY_HOST };
         all.data = runner->scratch = runner->host_scratch = malloc(all.bytes);
         if (runner->scratch && comm->registers)
-            weft_mr_cache_add(&comm->mr_cache,
+            weft_mr_cache_add(comm->mr_cache,
                               all); /* without it, each use registers its own part */
     }
     if (!runner->scratch || !WEFT_RESERVE(runner->transfers, lanes * runner->width))
@@ -144,16 +68,9 @@ static char *locate(const struct weft_plan_runner *runner, const struct weft_pla
                     size_t begin)
 {
     if (place->buffer == WEFT_BUFFER_SCRATCH)
-        return runner->scratch + runner->lane * runner->plan.scratch_bytes + place->offset;
+        return runner->scratch + runner->lane * runner->kept.plan.scratch_bytes + place->offset;
     const void *base = place->buffer == WEFT_BUFFER_SEND ? runner->call->send : runner->call->recv;
     return base ? (char *)base + place->offset + begin * weft_type_size(runner->call->type) : NULL;
-}
-
-/* Ranks pass their own counts to all-to-allv, so there each message vouches for its own. */
-static int tag_of(const struct weft_call *call, const struct weft_step *step)
-{
-    uint64_t count = call->collective == WEFT_ALL_TO_ALLV ? step->count : 0;
-    return (int)(weft_hash_mix(weft_hash_mix(0, call->signature), count) & INT_MAX);
 }
 
 static weft_status start_transfer(struct weft_plan_runner *runner,
@@ -161,8 +78,7 @@ static weft_status start_transfer(struct weft_plan_runner *runner,
                                   struct weft_progress *progress)
 {
     bool sends = kept->step.kind == WEFT_STEP_SEND;
-    const struct weft_place *place =
-        sends ? &runner->places.items[kept->first_from] : &kept->step.to;
+    const struct weft_place *place = weft_transfer_place(&runner->kept, kept);
     struct weft_link *link =
         weft_link_to(runner->comm, kept->step.peer, WEFT_TRAFFIC_COLLECTIVE, sends);
     if (!link)
@@ -173,8 +89,9 @@ static weft_status start_transfer(struct weft_plan_runner *runner,
     *transfer = (struct weft_transfer){ .link = link,
                                         .ticket = link->next_ticket++,
                                         .data = locate(runner, place, begin),
-                                        .bytes = count * element_size(runner, place),
-                                        .tag = tag_of(runner->call, &kept->step) };
+                                        .bytes = count * weft_element_size(&runner->kept, place),
+                                        .tag = weft_step_tag(runner->call, &kept->step,
+                                                             runner->call->signature) };
     weft_status status = weft_transfer_move(runner->comm, transfer, progress);
     runner->pending[runner->lane] += transfer->link != NULL;
     return status;
@@ -185,13 +102,13 @@ static void compute(struct weft_plan_runner *runner, const struct weft_kept_step
 {
     const struct weft_module *accel = runner->comm->accel;
     const struct weft_call *call = runner->call;
-    const struct weft_place *from = &runner->places.items[kept->first_from];
+    const struct weft_place *from = weft_step_sources(&runner->kept, kept);
     char *to = locate(runner, &kept->step.to, begin);
 
     if (kept->step.kind == WEFT_STEP_COPY) {
         if (to != locate(runner, from, begin))
             accel->ops.accel.copy(accel->context, to, locate(runner, from, begin),
-                                  count * element_size(runner, from), false);
+                                  count * weft_element_size(&runner->kept, from), false);
         return;
     }
     for (int i = 0; i < kept->step.nfrom; i++)
@@ -212,16 +129,18 @@ static void compute(struct weft_plan_runner *runner, const struct weft_kept_step
 static weft_status issue(struct weft_plan_runner *runner, struct weft_progress *progress)
 {
     size_t slice = runner->wave_start + runner->lane;
-    size_t begin = slice * runner->plan.slice;
-    int stage = runner->steps.items[runner->stage_start].step.stage;
+    size_t begin = slice * runner->kept.plan.slice;
+    int stage = runner->kept.steps.items[runner->stage_start].step.stage;
     size_t next = runner->stage_start;
 
     runner->posted[runner->lane] = 0;
-    for (; next < runner->steps.count && runner->steps.items[next].step.stage == stage; next++) {
-        const struct weft_kept_step *kept = &runner->steps.items[next];
-        size_t count = MIN(kept->step.count - MIN(begin, kept->step.count), runner->plan.slice);
+    for (; next < runner->kept.steps.count && runner->kept.steps.items[next].step.stage == stage;
+         next++) {
+        const struct weft_kept_step *kept = &runner->kept.steps.items[next];
+        size_t count =
+            MIN(kept->step.count - MIN(begin, kept->step.count), runner->kept.plan.slice);
         weft_status status = WEFT_OK;
-        if (is_transfer(&kept->step) && (count || slice == 0))
+        if (weft_step_is_transfer(&kept->step) && (count || slice == 0))
             status = start_transfer(runner, kept, begin, count, progress);
         else if (count)
             compute(runner, kept, begin, count);
@@ -232,7 +151,7 @@ static weft_status issue(struct weft_plan_runner *runner, struct weft_progress *
     if (++runner->lane < runner->lanes && slice + 1 < runner->slices)
         return WEFT_OK;
     runner->lane = 0;
-    runner->stage_start = next < runner->steps.count ? next : 0;
+    runner->stage_start = next < runner->kept.steps.count ? next : 0;
     if (runner->stage_start == 0)
         runner->wave_start += runner->lanes;
     return WEFT_OK;
@@ -287,8 +206,7 @@ void weft_plan_runner_cancel(struct weft_plan_runner *runner)
 
 void weft_plan_runner_free(struct weft_plan_runner *runner)
 {
-    free(runner->steps.items);
-    free(runner->places.items);
+    weft_plan_free(&runner->kept);
     free(runner->operands.items);
     free(runner->transfers.items);
     free(runner->host_scratch);

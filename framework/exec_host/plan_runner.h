@@ -6,21 +6,14 @@
 #ifndef WEFT_EXEC_HOST_PLAN_RUNNER_H
 #define WEFT_EXEC_HOST_PLAN_RUNNER_H
 
+#include "comm/plan.h"
 #include "transfer/transfer.h"
-
-struct weft_kept_step {
-    struct weft_step step;
-    size_t first_from; /* in places; step.from is not kept */
-};
 
 /** All zero is ready for use. The arrays only grow, so later calls allocate nothing. */
 struct weft_plan_runner {
-    struct weft_plan plan; /* first, so that add() can find the rest */
+    struct weft_kept_plan kept;
     struct weft_comm *comm;
     const struct weft_call *call;
-    bool out_of_memory;
-    WEFT_ARRAY(struct weft_kept_step) steps;
-    WEFT_ARRAY(struct weft_place) places;
     WEFT_ARRAY(struct weft_operand) operands;
     WEFT_ARRAY(struct weft_transfer) transfers; /* `width` per lane */
     char *scratch, *host_scratch;

@@ -18,6 +18,8 @@ struct weft_core_config {
     uint64_t stripe_bytes;
     uint64_t scratch_bytes;
     int64_t lanes;
+    uint64_t fifo_bytes;
+    bool always_stage;
     bool windows;
     int64_t cumem;
     bool deterministic, diagnose;

@@ -6,19 +6,46 @@
     if (!(table).op)                                                                               \
     return #op
 
+static const char *worker_missing_op(const union weft_ops *ops)
+{
+    REQUIRE(ops->accel, copy);
+    REQUIRE(ops->accel, reduce);
+    if (!ops->accel.current_device)
+        return NULL;
+    REQUIRE(ops->accel, launch);
+    REQUIRE(ops->accel, launch_worker);
+    REQUIRE(ops->accel, worker_job);
+    REQUIRE(ops->accel, dismiss_worker);
+    REQUIRE(ops->accel, start_copy);
+    REQUIRE(ops->accel, copy_is_done);
+    return NULL;
+}
+
+static const char *program_missing_op(const union weft_ops *ops)
+{
+    REQUIRE(ops->accel, current_device);
+    REQUIRE(ops->accel, upload);
+    REQUIRE(ops->accel, share_pinned);
+    REQUIRE(ops->accel, on_graph_launch);
+    REQUIRE(ops->accel, on_graph_end);
+    REQUIRE(ops->accel, load_kernel);
+    REQUIRE(ops->accel, launch_kernel);
+    return NULL;
+}
+
 static const char *accel_missing_op(const union weft_ops *ops)
 {
+    const char *missing = (ops->accel.run_program ? program_missing_op : worker_missing_op)(ops);
+
     REQUIRE(ops->accel, properties);
     REQUIRE(ops->accel, alloc);
     REQUIRE(ops->accel, free);
-    REQUIRE(ops->accel, copy);
-    REQUIRE(ops->accel, reduce);
     REQUIRE(ops->accel, meet_peers);
     REQUIRE(ops->accel, share);
     REQUIRE(ops->accel, map);
     REQUIRE(ops->accel, unmap);
-    if (!ops->accel.current_device)
-        return NULL;
+    if (missing || !ops->accel.current_device)
+        return missing;
     REQUIRE(ops->accel, examine);
     REQUIRE(ops->accel, reserve);
     REQUIRE(ops->accel, release);
@@ -26,13 +53,7 @@ static const char *accel_missing_op(const union weft_ops *ops)
     REQUIRE(ops->accel, order);
     REQUIRE(ops->accel, begin);
     REQUIRE(ops->accel, end);
-    REQUIRE(ops->accel, launch);
     REQUIRE(ops->accel, query);
-    REQUIRE(ops->accel, launch_worker);
-    REQUIRE(ops->accel, worker_job);
-    REQUIRE(ops->accel, dismiss_worker);
-    REQUIRE(ops->accel, start_copy);
-    REQUIRE(ops->accel, copy_is_done);
     REQUIRE(ops->accel, abort);
     REQUIRE(ops->accel, health);
     return NULL;

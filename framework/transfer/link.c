@@ -2,64 +2,6 @@
 
 #include <sys/param.h>
 
-#include "base/hash.h"
-
-uint32_t weft_listed_name(const struct weft_module *module)
-{
-    return (uint32_t)weft_hash_text(module->name) | 1;
-}
-
-int weft_listed_index(const uint32_t names[WEFT_MAX_LISTED], const struct weft_module *module)
-{
-    uint32_t name = weft_listed_name(module);
-    for (int i = 0; i < WEFT_MAX_LISTED; i++)
-        if (names[i] == name)
-            return i;
-    return -1;
-}
-
-void weft_list_nets(const struct weft_runtime *runtime, struct weft_nets *nets)
-{
-    const struct weft_module *net;
-    size_t cursor = 0;
-
-    for (int i = 0;
-         i < WEFT_MAX_LISTED && (net = weft_runtime_next(runtime, WEFT_KIND_NET, &cursor)); i++) {
-        nets->names[i] = weft_listed_name(net);
-        nets->priorities[i] = (uint16_t)net->priority;
-    }
-}
-
-struct weft_module *weft_net_between(const struct weft_comm *comm, int peer)
-{
-    const struct weft_nets *ours = &comm->nets_of[comm->layout.rank];
-    const struct weft_nets *theirs = &comm->nets_of[peer];
-    bool same_host = comm->host_of[peer] == comm->host_of[comm->layout.rank];
-    struct weft_module *best = NULL;
-    struct weft_module *net;
-    int best_priority = -1;
-    size_t cursor = 0;
-
-    while ((net = weft_runtime_next(comm->runtime, WEFT_KIND_NET, &cursor))) {
-        int here = weft_listed_index(ours->names, net);
-        int there = weft_listed_index(theirs->names, net);
-        if (here < 0 || there < 0 || (net->ops.net.within_host && !same_host))
-            continue;
-        int priority = MIN(ours->priorities[here], theirs->priorities[there]);
-        if (!best || priority > best_priority ||
-            (priority == best_priority && strcmp(net->name, best->name) < 0)) {
-            best = net;
-            best_priority = priority;
-        }
-    }
-    return best;
-}
-
-const struct weft_nics *weft_nics_on(const struct weft_comm *comm, const struct weft_module *net)
-{
-    return &comm->placement->nics[weft_listed_index(comm->nets_of[comm->layout.rank].names, net)];
-}
-
 weft_status weft_links_create(struct weft_comm *comm)
 {
     comm->links = calloc((size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER, sizeof(void *));
@@ -88,8 +30,7 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         .peer = peer,
         .traffic = traffic,
         .sends = sends,
-        .shown_bytes =
-            &comm->status_page->peers[peer].bytes[traffic % WEFT_TRAFFIC_RECEIPTS][sends],
+        .shown_bytes = &comm->peer_counters[peer].bytes[traffic % WEFT_TRAFFIC_RECEIPTS][sends],
         .gdr = true,
         .memory = ~0U,
         .stripe_from = nrails > 1 ? 2 * comm->runtime->core.stripe_bytes : SIZE_MAX,
@@ -189,7 +130,8 @@ static void close_link(struct weft_link *link)
 
 void weft_links_free(struct weft_comm *comm)
 {
-    weft_mr_cache_deregister(&comm->mr_cache);
+    if (comm->links)
+        weft_mr_cache_deregister(comm->mr_cache);
     for (size_t i = 0; comm->links && i < (size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER; i++)
         if (comm->links[i])
             close_link(comm->links[i]);

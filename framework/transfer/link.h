@@ -2,7 +2,9 @@
 #ifndef WEFT_TRANSFER_LINK_H
 #define WEFT_TRANSFER_LINK_H
 
+#include "comm/nets.h"
 #include "comm/placement.h"
+#include "transfer/mr_cache.h"
 
 /* Sends and receives have links of their own, so that they never queue behind a collective. */
 enum weft_traffic {
@@ -43,21 +45,6 @@ struct weft_link {
     _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
     struct weft_rail rails[];
 };
-
-/** How a component is named on a rank's info. Never 0. */
-uint32_t weft_listed_name(const struct weft_module *module);
-
-/** The index of @p module in a rank info's @p names, or -1. */
-int weft_listed_index(const uint32_t names[WEFT_MAX_LISTED], const struct weft_module *module);
-
-/** Fill @p nets, which is all zero, with the open net components. */
-void weft_list_nets(const struct weft_runtime *runtime, struct weft_nets *nets);
-
-/** Both ends get the same answer. NULL if nothing joins them. */
-struct weft_module *weft_net_between(const struct weft_comm *comm, int peer);
-
-/** This rank's NICs on @p net, which joins it to some peer. */
-const struct weft_nics *weft_nics_on(const struct weft_comm *comm, const struct weft_module *net);
 
 weft_status weft_links_create(struct weft_comm *comm);
 

@@ -35,7 +35,7 @@ HOT weft_status post(struct weft_comm *comm, struct weft_transfer *transfer, str
         status = weft_link_connect(comm, link);
     void *connection = link->rails[share.rail].connection;
     if (status == WEFT_OK && ops->register_memory)
-        status = weft_mr_acquire(&comm->mr_cache, ops, connection,
+        status = weft_mr_acquire(comm->mr_cache, ops, connection,
                                  (struct weft_extent){ share.data, share.bytes,
                                                        .memory = transfer->on_device
                                                                      ? WEFT_MEMORY_DEVICE

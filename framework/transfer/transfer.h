@@ -6,6 +6,9 @@
 #ifndef WEFT_TRANSFER_TRANSFER_H
 #define WEFT_TRANSFER_TRANSFER_H
 
+#include <limits.h>
+
+#include "base/hash.h"
 #include "transfer/link.h"
 
 struct weft_stripe {
@@ -14,7 +17,8 @@ struct weft_stripe {
     bool flushing;
 };
 
-/** What staging.c keeps of the transfer that it was given, while it sends others in its place. */
+/** What a struct weft_offload keeps of the transfer that it was given, while it sends others in its
+ * place. */
 struct weft_staged {
     int phase, slot;
     struct weft_link *link;
@@ -45,6 +49,26 @@ struct weft_transfer {
  */
 weft_status weft_transfer_drive(struct weft_comm *comm, struct weft_transfer *transfer,
                                 struct weft_progress *progress);
+
+/** From a message's sender up to its receiver, which is the same number at both ends. */
+static inline int weft_distance(const struct weft_layout *layout, int peer, bool sends)
+{
+    return ((sends ? peer - layout->rank : layout->rank - peer) + layout->nranks) % layout->nranks;
+}
+
+/** The tags that messages carry, so that two ends that disagree find out. */
+static inline int weft_p2p_tag(const struct weft_call *call)
+{
+    return (int)(weft_hash_mix(weft_hash_mix(1, call->count), call->type) & INT_MAX);
+}
+
+/* Ranks pass their own counts to all-to-allv, so there each message vouches for its own. */
+static inline int weft_step_tag(const struct weft_call *call, const struct weft_step *step,
+                                uint32_t signature)
+{
+    uint64_t count = call->collective == WEFT_ALL_TO_ALLV ? step->count : 0;
+    return (int)((weft_hash_mix(0, count) ^ signature) & INT_MAX);
+}
 
 /** Give up on a transfer, active or not. Its link must be closed next. */
 void weft_transfer_cancel(struct weft_transfer *transfer);

@@ -19,7 +19,7 @@ weft_status weft_register_buffer(struct weft_comm *comm, void *buffer, size_t by
     }
     if (!comm->registers)
         return WEFT_OK;
-    *registration = weft_mr_cache_add(&comm->mr_cache, extent);
+    *registration = weft_mr_cache_add(comm->mr_cache, extent);
     return *registration ? WEFT_OK : weft_fail_memory();
 }
 
@@ -94,7 +94,8 @@ bool weft_window_close(struct weft_comm *comm, struct weft_window *window)
     if (!*at)
         return false;
     *at = window->next;
-    weft_mr_cache_remove(&comm->mr_cache, window->registration);
+    comm->windows_closed++;
+    weft_mr_cache_remove(comm->mr_cache, window->registration);
     for (int rank = 0; window->peers && rank < comm->layout.nranks; rank++)
         if (window->peers[rank].mapped)
             comm->accel->ops.accel.unmap(comm->accel->context, window->peers[rank].mapped,

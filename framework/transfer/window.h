@@ -3,6 +3,7 @@
 #define WEFT_TRANSFER_WINDOW_H
 
 #include "comm/comm.h"
+#include "transfer/mr_cache.h"
 
 struct weft_window {
     struct weft_window *next;

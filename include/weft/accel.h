@@ -3,6 +3,7 @@
 #define WEFT_ACCEL_H
 
 #include <weft/component.h>
+#include <weft/program.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -64,6 +65,11 @@ struct weft_accel_properties {
     bool shares_device;   /* with all the other ranks */
     uint32_t *abort_flag; /* pinned; a kernel that waits must watch it, and may set it */
     uint64_t spin_limit;  /* ticks after which such a kernel sets it to 2; 0 is never */
+
+    /* Of a GPU that runs programs, likewise. */
+    int program_blocks;      /* as max_blocks, for run_program(); the same on all ranks */
+    weft_stream side_stream; /* for a second kernel beside the first; NULL if none would fit */
+    bool is_coherent; /* after a fence, peers and NICs see what a running kernel wrote anywhere */
 };
 
 static inline bool weft_accel_is_aborted(const struct weft_accel_properties *properties)
@@ -93,7 +99,11 @@ struct weft_accel_ops {
     weft_status (*alloc)(void *context, size_t bytes, void **pointer);
     weft_status (*free)(void *context, void *pointer);
 
-    /** The ranges do not overlap. With @p streaming, @p to is too large to stay in a cache. */
+    /**
+     * A GPU that runs programs needs neither of these two.
+     *
+     * The ranges do not overlap. With @p streaming, @p to is too large to stay in a cache.
+     */
     void (*copy)(void *context, void *to, const void *from, size_t bytes, bool streaming);
     void (*reduce)(void *context, const struct weft_reduction *reduction);
 
@@ -103,7 +113,7 @@ struct weft_accel_ops {
     /** Whether one shareable allocation holds the whole range; if so, describe it. */
     bool (*share)(void *context, const void *pointer, size_t bytes, struct weft_shared *shared);
 
-    /** Map an allocation of @p rank, for reading. */
+    /** Map an allocation of @p rank: for reading, and on a GPU for writing too. */
     weft_status (*map)(void *context, int rank, const struct weft_shared *shared, void **base);
     void (*unmap)(void *context, void *base, size_t bytes);
 
@@ -111,7 +121,8 @@ struct weft_accel_ops {
     bool (*can_reach)(void *context, const char *bus_id);
 
     /*
-     * The rest is for a GPU, which must have all of it but export_dmabuf.
+     * The rest is for a GPU, which must have all of it but export_dmabuf, and either run
+     * programs or have a worker.
      *
      * Needs no open(): the calling thread's GPU, or with @p or_first GPU 0; else WEFT_DEVICE_HOST.
      */
@@ -143,12 +154,15 @@ struct weft_accel_ops {
     /** WEFT_IN_PROGRESS until those launches have ended; an error if the GPU has failed. */
     weft_status (*query)(void *context);
 
-    /** A kernel that does the copies and reductions asked of the context until it is dismissed. */
+    /**
+     * The worker, which is several times slower than programs: a kernel that does the copies and
+     * reductions that a host thread asks of the context, until it is dismissed.
+     */
     weft_status (*launch_worker)(void *context, weft_stream stream, uint64_t job);
 
     /*
-     * The rest, like copy() and reduce() on a GPU, must not call the driver. All but the last two
-     * are called on one thread.
+     * These six, like copy() and reduce() on a GPU, must not call the driver. The first four are
+     * the worker's, and are called on one thread.
      */
     uint64_t (*worker_job)(void *context); /* of the worker that is running, or 0 */
     void (*dismiss_worker)(void *context);
@@ -162,6 +176,42 @@ struct weft_accel_ops {
 
     /** An error once anything has given up, after which no result is to be trusted. */
     weft_status (*health)(void *context);
+
+    /* A GPU that runs programs has all the rest. */
+
+    weft_status (*run_program)(void *context, struct weft_program_launch *launch, int blocks,
+                               weft_stream stream);
+
+    /** Copy from the host, waiting for none of the application's streams. */
+    weft_status (*upload)(void *context, void *to, const void *from, size_t bytes);
+
+    /**
+     * Collective, once. Each rank makes @p bytes of zeroed, pinned memory, or none. @p segments,
+     * with an entry per rank, gets the GPU's address of its own and of each that @p wanted marks,
+     * which must be on this host. They last until close().
+     */
+    weft_status (*share_pinned)(void *context, struct weft_team *team, size_t bytes,
+                                const bool *wanted, void **segments);
+
+    /**
+     * For the graph that @p stream is being captured into, have @p call made on a thread of the
+     * driver's: each time that the graph is launched, or once it is gone and has run its last.
+     */
+    weft_status (*on_graph_launch)(void *context, weft_stream stream, void (*call)(void *),
+                                   void *argument);
+    weft_status (*on_graph_end)(void *context, weft_stream stream, void (*call)(void *),
+                                void *argument);
+
+    /**
+     * Find a kernel of a component's own @p images, which must stay for good. Loading may wait for
+     * the whole GPU, so do it during creation.
+     */
+    weft_status (*load_kernel)(void *context, const struct weft_kernel_image *images,
+                               const char *name, void **kernel);
+
+    /** Each block has WEFT_BLOCK_THREADS threads, and the kernel has one argument. */
+    weft_status (*launch_kernel)(void *context, void *kernel, int blocks, void *argument,
+                                 weft_stream stream);
 };
 
 #ifdef __cplusplus

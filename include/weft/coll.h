@@ -91,6 +91,10 @@ struct weft_call {
     unsigned send_reach;                   /* WEFT_BUFFER_* */
     const void *scalar_at;                 /* if not NULL, read the scalar there as the call runs */
     const struct weft_window_view *window; /* that holds the start of the input, or NULL */
+
+    /* The same two, of the output. */
+    unsigned recv_reach;
+    const struct weft_window_view *recv_window;
 };
 
 /** The size that selection goes by: a rank's larger buffer. 0 for all-to-allv and barrier. */

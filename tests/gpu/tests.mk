@@ -1,9 +1,11 @@
 TEST_OBJECTS += $(call objects,tools/gpu/client.c)
 TEST_NEEDS += $(TESTS)/doubles/libgpu.so
 
-$(BUILD)/obj/components/common/gpu/kernels/kernels.o: EXTRA_CFLAGS := -ffp-contract=off -fno-strict-aliasing -O1
-$(BUILD)/obj/components/common/gpu/kernels/kernels.o: WARNINGS := -Wall -Wno-psabi
-$(TESTS)/doubles/libgpu.so: $(call objects,$(call sources_in,tests/doubles/gpu components/common/gpu/kernels))
+CPU_KERNEL_FLAGS := -ffp-contract=off -fno-strict-aliasing -O1 -Wno-psabi
+CPU_KERNELS := $(call objects,$(INTERPRETER) components/dda/kernels/kernels.c)
+$(CPU_KERNELS): EXTRA_CFLAGS := $(CPU_KERNEL_FLAGS)
+$(CPU_KERNELS): WARNINGS := -Wall
+$(TESTS)/doubles/libgpu.so: $(call objects,$(call sources_in,tests/doubles/gpu)) $(CPU_KERNELS)
 	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $(SHARED) -Wl,-Bsymbolic $^ -ldl -o $@
 

@@ -1,6 +1,6 @@
-/* Loads the vendor's library, opens a device, and fits a communicator's ranks on theirs. */
-#include <dlfcn.h>
+/* Opens a device, and fits a communicator's ranks on theirs. */
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,93 +10,19 @@
 
 #define MAX_DEVICES 128
 
-struct gpu_driver gpu_driver;
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *library;
-static char load_error[512];
 static struct gpu_device devices[MAX_DEVICES];
-
-void *gpu_library(void)
-{
-    return library;
-}
-
-static bool find_calls(void *handle)
-{
-    size_t common = sizeof(gpu_driver) / sizeof(void *);
-
-    for (size_t i = 0; gpu_vendor.names[i]; i++) {
-        void *call = dlsym(handle, gpu_vendor.names[i]);
-        if (!call) {
-            snprintf(load_error, sizeof(load_error), "%s has no %s; update it", gpu_vendor.title,
-                     gpu_vendor.names[i]);
-            return false;
-        }
-        memcpy(i < common ? (void **)&gpu_driver + i : (void **)gpu_vendor.own_calls + (i - common),
-               &call, sizeof(call));
-    }
-    return true;
-}
-
-/* The application's own copy comes first. With @p only_loaded, there is no second choice. */
-static bool load(const struct gpu_config *config, bool only_loaded)
-{
-    const char *const *names =
-        *config->library ? (const char *const[]){ config->library, NULL } : gpu_vendor.libraries;
-    void *handle = NULL;
-
-    pthread_mutex_lock(&lock);
-    for (int pass = 0; pass <= !only_loaded && !library && !handle; pass++)
-        for (const char *const *name = names; *name && !handle; name++)
-            if (!(handle = dlopen(*name, RTLD_NOW | (pass ? 0 : RTLD_NOLOAD))) && pass &&
-                name == names)
-                snprintf(load_error, sizeof(load_error), "%s does not load: %s", gpu_vendor.title,
-                         dlerror());
-    if (handle && find_calls(handle))
-        library = handle;
-    bool loaded = library != NULL;
-    pthread_mutex_unlock(&lock);
-    return loaded;
-}
 
 int gpu_current_device(const void *config, bool or_first)
 {
     int count = 0;
     int device;
 
-    if (!load(config, !or_first) || (or_first && gpu_driver.init(0) != 0))
+    if (!gpu_load(config, !or_first) || (or_first && gpu_driver.init(0) != 0))
         return WEFT_DEVICE_HOST;
     if (gpu_vendor.current_device(&device) == 0)
         return device;
     return or_first && gpu_driver.device_count(&count) == 0 && count > 0 ? 0 : WEFT_DEVICE_HOST;
-}
-
-weft_status gpu_check(const struct gpu *gpu, int error, const char *doing)
-{
-    if (!error)
-        return WEFT_OK;
-    return gpu->services->fail(WEFT_DEVICE_ERROR, 0, "cannot %s on GPU %d: %s gives %s (%d)", doing,
-                               gpu->device->ordinal, gpu_vendor.title, gpu_vendor.error_name(error),
-                               error);
-}
-
-struct gpu_visit gpu_enter(const struct gpu *gpu)
-{
-    struct gpu_visit visit = { .mode = GPU_CAPTURE_MODE_RELAXED };
-
-    visit.error = gpu_vendor.enter(gpu->device, &visit.before);
-    if (!visit.error)
-        gpu_driver.swap_capture_mode(&visit.mode);
-    return visit;
-}
-
-void gpu_leave(struct gpu_visit visit)
-{
-    if (visit.error)
-        return;
-    gpu_driver.swap_capture_mode(&visit.mode);
-    gpu_vendor.leave(visit.before);
 }
 
 static int describe(struct gpu_device *device, int ordinal)
@@ -128,13 +54,15 @@ weft_status gpu_open(const struct weft_services *services, const void *config, v
 {
     int count = 0;
 
-    if (!load(config, false))
-        return services->fail(WEFT_SYSTEM_ERROR, 0, "%s", load_error);
+    if (!gpu_load(config, false))
+        return services->fail(WEFT_SYSTEM_ERROR, 0, "%s", gpu_load_error());
     int error = gpu_driver.init(0);
     error = error ? error : gpu_driver.device_count(&count);
     if (error || count < 1)
         return services->fail(WEFT_DEVICE_ERROR, 0, "no GPU: %s gives %s", gpu_vendor.title,
                               error ? gpu_vendor.error_name(error) : "a count of 0");
+    if (!gpu_load_later_calls())
+        return services->fail(WEFT_SYSTEM_ERROR, 0, "%s", gpu_load_error());
     int ordinal =
         services->device >= 0 ? services->device : MAX(gpu_current_device(config, true), 0);
     if (ordinal >= MIN(count, MAX_DEVICES))
@@ -145,7 +73,7 @@ weft_status gpu_open(const struct weft_services *services, const void *config, v
     weft_status status = gpu_check(&made, describe(made.device, ordinal), "read the properties");
     if (status != WEFT_OK)
         return status;
-    if (!gpu_vendor.image_for(made.device->arch))
+    if (!gpu_image_for(gpu_vendor.interpreter, made.device->arch))
         return services->fail(
             WEFT_DEVICE_ERROR, 0,
             "this build has no kernels for %s; the build's log lists those it has",
@@ -167,9 +95,12 @@ void gpu_close(void *context)
             gpu_driver.destroy_event(gpu->last_event);
         if (gpu->tie_event)
             gpu_driver.destroy_event(gpu->tie_event);
+        if (gpu->side_stream)
+            gpu_driver.destroy_stream(gpu->side_stream);
         gpu_leave(visit);
     }
-    gpu_release(gpu, WEFT_SPACE_PINNED, gpu->office);
+    gpu_unshare_pinned(gpu);
+    gpu_release(gpu, WEFT_SPACE_PINNED, gpu->abort_flag);
     free(gpu);
 }
 
@@ -189,8 +120,11 @@ void gpu_properties(void *context, struct weft_accel_properties *properties)
         .fp8_is_fnuz = gpu_is_fnuz(gpu->device),
         .max_blocks = gpu->max_blocks,
         .shares_device = gpu->shares_device,
-        .abort_flag = gpu->office ? &gpu->office->abort_flag : NULL,
+        .abort_flag = gpu->abort_flag,
         .spin_limit = gpu_spin_limit(gpu),
+        .program_blocks = gpu->program_blocks,
+        .side_stream = gpu->side_stream,
+        .is_coherent = gpu_vendor.is_coherent,
     };
     memcpy(properties, &all, MIN(properties->size, sizeof(all)));
 }
@@ -206,82 +140,97 @@ bool gpu_can_reach(void *context, const char *bus_id)
            (gpu_driver.can_access(&can, gpu->device->ordinal, peer) == 0 && can);
 }
 
-struct seat {
-    int32_t ordinal, units, max_blocks;
+struct rank_device {
+    int32_t ordinal, units, max_blocks, program_blocks;
 };
 
-/* A kernel that waits must not keep a rank of its own process off the GPU that they share. */
-static int fit_ranks(struct gpu *gpu, const struct seat *seats)
+static int sharers_of(const struct weft_layout *layout, const struct rank_device *all, int rank)
 {
-    const struct weft_layout *layout = gpu->layout;
-    int error = 0;
+    int sharers = 0;
 
-    gpu->max_blocks = (int)gpu->config->max_blocks;
-    gpu->shares_device = layout->nprocesses == 1;
-    for (int rank = 0; rank < layout->nranks; rank++) {
-        int sharers = 0;
-        for (int other = 0; layout->nprocesses < layout->nranks && other < layout->nranks; other++)
-            sharers += layout->process_of[other] == layout->process_of[rank] &&
-                       seats[other].ordinal == seats[rank].ordinal;
-        gpu->max_blocks = MAX(1, MIN(gpu->max_blocks, MIN(seats[rank].max_blocks,
-                                                          seats[rank].units / MAX(sharers, 1))));
-        gpu->shares_device &= seats[rank].ordinal == seats[0].ordinal;
-        if (error || layout->p2p_incapable ||
-            layout->process_of[rank] != layout->process_of[layout->rank] ||
-            seats[rank].ordinal == gpu->device->ordinal ||
-            (unsigned)seats[rank].ordinal >= MAX_DEVICES)
-            continue;
-        error = gpu_vendor.enable_peer(&devices[seats[rank].ordinal]);
-        error = error == GPU_PEER_ACCESS_ALREADY_ENABLED ? 0 : error;
-    }
-    gpu->workers = (unsigned)MIN(gpu->config->worker_blocks, gpu->max_blocks);
-    return error;
+    for (int other = 0; layout->nprocesses < layout->nranks && other < layout->nranks; other++)
+        sharers += layout->process_of[other] == layout->process_of[rank] &&
+                   all[other].ordinal == all[rank].ordinal;
+    return MAX(sharers, 1);
 }
 
-static weft_status equip(struct gpu *gpu)
+/*
+ * A kernel that waits must not keep a rank of its own process off the GPU that they share. A rank
+ * that has a GPU to itself leaves room for a second kernel.
+ */
+static void fit_ranks(struct gpu *gpu, const struct rank_device *all)
 {
-    struct gpu_device *device = gpu->device;
+    const struct weft_layout *layout = gpu->layout;
+
+    gpu->max_blocks = gpu->program_blocks = INT_MAX;
+    gpu->shares_device = layout->nprocesses == 1;
+    for (int rank = 0; rank < layout->nranks; rank++) {
+        int room = all[rank].units / MAX(sharers_of(layout, all, rank), 2);
+        gpu->max_blocks = MAX(1, MIN(gpu->max_blocks, MIN(all[rank].max_blocks, room)));
+        gpu->program_blocks =
+            MIN(gpu->program_blocks, MIN(all[rank].program_blocks, gpu->max_blocks));
+        gpu->shares_device &= all[rank].ordinal == all[0].ordinal;
+    }
+}
+
+static int enable_peers(const struct gpu *gpu, const struct rank_device *all)
+{
+    const struct weft_layout *layout = gpu->layout;
+
+    for (int rank = 0; rank < layout->nranks; rank++) {
+        int peer = all[rank].ordinal;
+        int can = 0;
+        if (layout->process_of[rank] != layout->process_of[layout->rank] ||
+            peer == gpu->device->ordinal || (unsigned)peer >= MAX_DEVICES ||
+            gpu_driver.can_access(&can, gpu->device->ordinal, peer) != 0 || !can)
+            continue;
+        int error = gpu_vendor.enable_peer(&devices[peer]);
+        if (error && error != GPU_PEER_ACCESS_ALREADY_ENABLED)
+            return error;
+    }
+    return 0;
+}
+
+static weft_status prepare_driver(struct gpu *gpu, const struct rank_device *all)
+{
+    int sharers = sharers_of(gpu->layout, all, gpu->layout->rank);
     struct gpu_visit visit = gpu_enter(gpu);
     int error = visit.error;
 
-    pthread_mutex_lock(&lock);
-    if (!error && !device->module)
-        error = gpu_driver.load_module(&device->module, gpu_vendor.image_for(device->arch));
-    pthread_mutex_unlock(&lock);
     error = error ? error : gpu_driver.create_event(&gpu->last_event, GPU_EVENT_NO_TIMING);
     error = error ? error : gpu_driver.create_event(&gpu->tie_event, GPU_EVENT_NO_TIMING);
+    if (!error && 2 * sharers * gpu->max_blocks <= gpu->device->units)
+        error = gpu_driver.create_stream(&gpu->side_stream, GPU_STREAM_NON_BLOCKING);
+    weft_status status = gpu_check(gpu, error, "make events and a stream");
+    if (status == WEFT_OK)
+        status = gpu_check(gpu, enable_peers(gpu, all), "enable access to a peer");
     gpu_leave(visit);
-
-    weft_status status = gpu_check(gpu, error, "load the kernels");
-    if (status == WEFT_OK)
-        status = gpu_launch(gpu, GPU_WORKER_KERNEL, 0, NULL, NULL);
-    if (status == WEFT_OK)
-        status = gpu_reserve(gpu, WEFT_SPACE_PINNED, sizeof(*gpu->office), (void **)&gpu->office);
     return status;
 }
 
 weft_status gpu_meet_peers(void *context, struct weft_team *team)
 {
     struct gpu *gpu = context;
-    struct seat own = { .ordinal = gpu->device->ordinal,
-                        .units = gpu->device->units,
-                        .max_blocks = (int32_t)gpu->config->max_blocks };
+    struct rank_device own = { gpu->device->ordinal, gpu->device->units,
+                               (int32_t)gpu->config->max_blocks,
+                               (int32_t)gpu->config->worker_blocks };
 
     if (gpu->layout)
         return WEFT_OK; /* another component has asked already */
     gpu->layout = team->layout;
-    struct seat *seats = calloc((size_t)team->layout->nranks, sizeof(*seats));
-    if (!seats)
+    struct rank_device *all = calloc((size_t)team->layout->nranks, sizeof(*all));
+    if (!all)
         return gpu->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot list the other ranks");
-    weft_status status = equip(gpu);
+    weft_status status =
+        gpu_load_kernel(gpu, gpu_vendor.interpreter, "weft_run_program", &gpu->interpreter);
     if (status == WEFT_OK)
-        status = team->all_gather(team, &own, seats, sizeof(own));
+        status = gpu_reserve(gpu, WEFT_SPACE_PINNED, sizeof(uint32_t), (void **)&gpu->abort_flag);
+    if (status == WEFT_OK)
+        status = team->all_gather(team, &own, all, sizeof(own));
     if (status == WEFT_OK) {
-        struct gpu_visit visit = gpu_enter(gpu);
-        status = gpu_check(gpu, visit.error ? visit.error : fit_ranks(gpu, seats),
-                           "enable access to a peer");
-        gpu_leave(visit);
+        fit_ranks(gpu, all);
+        status = prepare_driver(gpu, all);
     }
-    free(seats);
+    free(all);
     return status;
 }

@@ -12,6 +12,11 @@ struct gpu_ipc_handle {
     char bytes[64];
 };
 
+struct gpu_host_node {
+    void (*call)(void *argument);
+    void *argument;
+};
+
 /* X(member, CUDA's name, HIP's name, parameters) */
 #define GPU_DRIVER_CALLS(X)                                                                        \
     X(init, cuInit, hipInit, (unsigned flags))                                                     \
@@ -27,6 +32,12 @@ struct gpu_ipc_handle {
     X(free_pinned, cuMemFreeHost, hipHostFree, (void *pointer))                                    \
     X(fill, cuMemsetD8Async, hipMemsetD8Async,                                                     \
       (void *to, unsigned char value, size_t bytes, void *stream))                                 \
+    X(upload, cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync,                                            \
+      (void *to, const void *from, size_t bytes, void *stream))                                    \
+    X(pin, cuMemHostRegister_v2, hipHostRegister, (void *pointer, size_t bytes, unsigned flags))   \
+    X(unpin, cuMemHostUnregister, hipHostUnregister, (void *pointer))                              \
+    X(pinned_address, cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer,                       \
+      (void **on_device, void *pointer, unsigned flags))                                           \
     X(pointer_attribute, cuPointerGetAttribute, hipPointerGetAttribute,                            \
       (void *value, int which, const void *pointer))                                               \
     X(address_range, cuMemGetAddressRange_v2, hipMemGetAddressRange,                               \
@@ -61,6 +72,11 @@ struct gpu_ipc_handle {
       (void **node, void *graph, void *const *after, size_t count, void *event))                   \
     X(add_record_node, cuGraphAddEventRecordNode, hipGraphAddEventRecordNode,                      \
       (void **node, void *graph, void *const *after, size_t count, void *event))                   \
+    X(add_empty_node, cuGraphAddEmptyNode, hipGraphAddEmptyNode,                                   \
+      (void **node, void *graph, void *const *after, size_t count))                                \
+    X(add_host_node, cuGraphAddHostNode, hipGraphAddHostNode,                                      \
+      (void **node, void *graph, void *const *after, size_t count,                                 \
+       const struct gpu_host_node *call))                                                          \
     X(add_edges, cuGraphAddDependencies, hipGraphAddDependencies,                                  \
       (void *graph, void *const *from, void *const *to, size_t count))                             \
     X(remove_edges, cuGraphRemoveDependencies, hipGraphRemoveDependencies,                         \
@@ -78,7 +94,16 @@ enum {
     GPU_STREAM_NON_BLOCKING = 1,
     GPU_EVENT_NO_TIMING = 2,
     GPU_CAPTURE_MODE_RELAXED = 2,
+    GPU_OBJECT_NO_DESTRUCTOR_SYNC = 1,
+    GPU_OBJECT_MOVE = 1,
 };
+
+/* HIP has these from 5.3. They are looked up only once a GPU has been found. */
+#define GPU_LATER_CALLS(X)                                                                         \
+    X(create_object, cuUserObjectCreate, hipUserObjectCreate,                                      \
+      (void **object, void *argument, void (*destroy)(void *), unsigned count, unsigned flags))    \
+    X(give_object, cuGraphRetainUserObject, hipGraphRetainUserObject,                              \
+      (void *graph, void *object, unsigned count, unsigned flags))
 
 #define GPU_DRIVER_MEMBER(member, cuda, hip, parameters) int(*member) parameters; /* NOLINT */
 #define GPU_CUDA_NAME(member, cuda, hip, parameters) #cuda,
@@ -86,12 +111,14 @@ enum {
 
 struct gpu_driver {
     GPU_DRIVER_CALLS(GPU_DRIVER_MEMBER)
+    GPU_LATER_CALLS(GPU_DRIVER_MEMBER)
 };
 
 /** A device as this process holds it, for good: its primary context and its kernels. */
 struct gpu_device {
     int ordinal;
-    void *context, *module;
+    void *context;
+    struct gpu_module *modules;
     char arch[64], bus_id[32], detail[192];
     int units;
     bool reaches_pageable;
@@ -99,9 +126,11 @@ struct gpu_device {
 
 struct gpu_vendor {
     const char *title;
-    const char *const *libraries; /* to try, ending with NULL */
-    const char *const *names;     /* of the calls above and then of its own, ending with NULL */
-    void *own_calls;              /* gets the latter */
+    const char *const *libraries;                                     /* to try, ending with NULL */
+    const char *const *names, *const *later_names, *const *own_names; /* each ending with NULL */
+    void *own_calls;                                                  /* gets the last */
+    const struct weft_kernel_image *interpreter;
+    bool is_coherent;
     int units_attribute, pageable_attribute;
     uint64_t ticks_per_second;
     unsigned pinned_flags;
@@ -115,8 +144,8 @@ struct gpu_vendor {
     int (*enter)(struct gpu_device *device, int *before);
     void (*leave)(int before);
 
-    /** NULL if this build has no kernels for @p arch. */
-    const void *(*image_for)(const char *arch);
+    /** Whether an image for @p built serves a device of @p arch. */
+    bool (*image_serves)(const char *built, const char *arch);
     int (*alloc_exchange)(void **pointer, size_t bytes);
     int (*enable_peer)(struct gpu_device *peer);
     bool (*peers_reach)(const void *pointer);

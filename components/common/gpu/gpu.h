@@ -4,10 +4,7 @@
 
 #include <pthread.h>
 
-#include "common/gpu/arguments.h"
 #include "common/gpu/driver.h"
-
-#define GPU_KERNELS 8
 
 struct gpu_config {
     const char *library;
@@ -21,13 +18,12 @@ struct gpu {
     const struct gpu_config *config;
     struct gpu_device *device;
     const struct weft_layout *layout; /* NULL before meet_peers */
-    int max_blocks;
+    int max_blocks, program_blocks;
     bool shares_device;
-
-    struct {
-        const char *name;
-        void *function;
-    } kernels[GPU_KERNELS];
+    void *interpreter;
+    uint32_t *abort_flag;         /* pinned */
+    void *side_stream;            /* or NULL */
+    struct gpu_segment *segments; /* by rank, after share_pinned */
 
     /* order.c */
     void *last_event; /* after the latest launch, of a stream or of a graph */
@@ -39,24 +35,14 @@ struct gpu {
         void *tip;         /* the latest launch in it */
         void *record_node; /* of last_event, after that */
     } captures[4];
-
-    /* worker.c */
-    struct gpu_office *office;
-    uint64_t posted[GPU_WORKER_BLOCKS];
-    unsigned workers, next_worker;
 };
 
-/* device.c */
+/* driver.c */
 
-extern const struct weft_param gpu_params[];
-
-int gpu_current_device(const void *config, bool or_first);
-weft_status gpu_open(const struct weft_services *services, const void *config, void **context);
-void gpu_close(void *context);
-const char *gpu_detail(void *context);
-void gpu_properties(void *context, struct weft_accel_properties *properties);
-bool gpu_can_reach(void *context, const char *bus_id);
-weft_status gpu_meet_peers(void *context, struct weft_team *team);
+/** The application's own copy comes first. With @p only_loaded, there is no second choice. */
+bool gpu_load(const struct gpu_config *config, bool only_loaded);
+bool gpu_load_later_calls(void);
+const char *gpu_load_error(void);
 void *gpu_library(void);
 
 /** WEFT_OK if @p error is 0; otherwise an error that says what could not be done. */
@@ -69,17 +55,34 @@ struct gpu_visit {
 struct gpu_visit gpu_enter(const struct gpu *gpu);
 void gpu_leave(struct gpu_visit visit);
 
+/* device.c */
+
+int gpu_current_device(const void *config, bool or_first);
+weft_status gpu_open(const struct weft_services *services, const void *config, void **context);
+void gpu_close(void *context);
+const char *gpu_detail(void *context);
+void gpu_properties(void *context, struct weft_accel_properties *properties);
+bool gpu_can_reach(void *context, const char *bus_id);
+weft_status gpu_meet_peers(void *context, struct weft_team *team);
+
 /* memory.c */
 
 weft_status gpu_alloc(void *context, size_t bytes, void **pointer);
 weft_status gpu_free(void *context, void *pointer);
 weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void **pointer);
 void gpu_release(void *context, enum weft_space space, void *pointer);
+weft_status gpu_upload(void *context, void *to, const void *from, size_t bytes);
 weft_status gpu_examine(void *context, const void *pointer, size_t bytes, unsigned *reach);
 bool gpu_export_dmabuf(void *context, const void *pointer, size_t bytes, int *fd, uint64_t *offset);
 bool gpu_share(void *context, const void *pointer, size_t bytes, struct weft_shared *shared);
 weft_status gpu_map(void *context, int rank, const struct weft_shared *shared, void **base);
 void gpu_unmap(void *context, void *base, size_t bytes);
+
+/* shared_pinned.c */
+
+weft_status gpu_share_pinned(void *context, struct weft_team *team, size_t bytes,
+                             const bool *wanted, void **segments);
+void gpu_unshare_pinned(struct gpu *gpu);
 
 /* order.c */
 
@@ -87,19 +90,22 @@ weft_status gpu_capture_of(void *context, weft_stream stream, uint64_t *capture)
 weft_status gpu_order(void *context, weft_stream first, weft_stream second);
 weft_status gpu_begin(void *context, weft_stream stream);
 weft_status gpu_end(void *context, weft_stream stream);
-weft_status gpu_launch(void *context, const char *kernel, int blocks, void *argument,
-                       weft_stream stream);
 weft_status gpu_query(void *context);
+weft_status gpu_on_graph_launch(void *context, weft_stream stream, void (*call)(void *),
+                                void *argument);
+weft_status gpu_on_graph_end(void *context, weft_stream stream, void (*call)(void *),
+                             void *argument);
 
-/* worker.c */
+/* launch.c */
 
-weft_status gpu_launch_worker(void *context, weft_stream stream, uint64_t job);
-uint64_t gpu_worker_job(void *context);
-void gpu_dismiss_worker(void *context);
-uint64_t gpu_start_copy(void *context, void *to, const void *from, size_t bytes);
-bool gpu_copy_is_done(void *context, uint64_t ticket);
-void gpu_copy(void *context, void *to, const void *from, size_t bytes, bool streaming);
-void gpu_reduce(void *context, const struct weft_reduction *reduction);
+/** NULL if none of @p images serves @p arch. */
+const void *gpu_image_for(const struct weft_kernel_image *images, const char *arch);
+weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *images, const char *name,
+                            void **kernel);
+weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *argument,
+                              weft_stream stream);
+weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
+                            weft_stream stream);
 void gpu_abort(void *context);
 weft_status gpu_health(void *context);
 
@@ -115,6 +121,7 @@ static inline bool gpu_is_fnuz(const struct gpu_device *device)
 
 /* ops.c */
 
+extern const struct weft_param gpu_params[];
 extern const struct weft_accel_ops gpu_ops;
 
 #define GPU_COMPONENT(name_, summary_)                                                             \
@@ -124,11 +131,5 @@ extern const struct weft_accel_ops gpu_ops;
         .param_size = sizeof(struct weft_param), .config_size = sizeof(struct gpu_config),         \
         .open = gpu_open, .close = gpu_close, .detail = gpu_detail, .ops = &gpu_ops,               \
     }
-
-/** Embed a file of the build as the array @p symbol, followed by a NUL. */
-#define GPU_EMBED(symbol, file)                                                                    \
-    __asm__(".pushsection .rodata\n.balign 4096\n.hidden " #symbol "\n" #symbol                    \
-            ":\n.incbin \"" file "\"\n.byte 0\n.popsection");                                      \
-    extern const char symbol[] /* NOLINT(bugprone-macro-parentheses) */
 
 #endif

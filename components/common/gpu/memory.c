@@ -23,13 +23,18 @@ struct holding {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct holding *holdings;
 
+static int alloc_pinned(void **pointer, size_t bytes)
+{
+    return gpu_driver.alloc_pinned(pointer, bytes,
+                                   GPU_PINNED_PORTABLE_MAPPED | gpu_vendor.pinned_flags);
+}
+
 static weft_status allocate(const struct gpu *gpu, int (*call)(void **, size_t), size_t bytes,
                             void **pointer)
 {
     struct gpu_visit visit = gpu_enter(gpu);
-    int error = visit.error
-                    ? visit.error
-                    : call(pointer, bytes > SIZE_MAX / 2 ? bytes : roundup(bytes, SHARING_GRAIN));
+    size_t grain = call == alloc_pinned || bytes > SIZE_MAX / 2 ? 1 : SHARING_GRAIN;
+    int error = visit.error ? visit.error : call(pointer, roundup(bytes, grain));
 
     gpu_leave(visit);
     if (!error)
@@ -61,26 +66,22 @@ weft_status gpu_free(void *context, void *pointer)
     return give_back(context, gpu_driver.free, pointer);
 }
 
-static int alloc_pinned(void **pointer, size_t bytes)
+/* From NULL it clears. It has a stream of its own, which waits for none of the application's. */
+weft_status gpu_upload(void *context, void *to, const void *from, size_t bytes)
 {
-    return gpu_driver.alloc_pinned(pointer, bytes,
-                                   GPU_PINNED_PORTABLE_MAPPED | gpu_vendor.pinned_flags);
-}
-
-/* On a stream of its own, which waits for none of the application's. */
-static weft_status zero(const struct gpu *gpu, void *pointer, size_t bytes)
-{
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_visit visit = gpu_enter(context);
     void *stream = NULL;
 
     int error =
         visit.error ? visit.error : gpu_driver.create_stream(&stream, GPU_STREAM_NON_BLOCKING);
-    error = error ? error : gpu_driver.fill(pointer, 0, bytes, stream);
+    if (!error)
+        error = from ? gpu_driver.upload(to, from, bytes, stream)
+                     : gpu_driver.fill(to, 0, bytes, stream);
     error = error ? error : gpu_driver.synchronize(stream);
     if (stream)
         gpu_driver.destroy_stream(stream);
     gpu_leave(visit);
-    return gpu_check(gpu, error, "clear memory");
+    return gpu_check(context, error, "fill memory");
 }
 
 static void hold(struct holding *holding)
@@ -103,7 +104,7 @@ weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void
         return WEFT_OK;
     }
     struct holding *holding = calloc(1, sizeof(*holding));
-    status = holding ? zero(gpu, *pointer, bytes)
+    status = holding ? gpu_upload(context, *pointer, NULL, bytes)
                      : gpu->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot reserve memory");
     if (status != WEFT_OK || !holding) {
         struct gpu_visit visit = gpu_enter(gpu);
@@ -239,6 +240,8 @@ static int import(const struct gpu *gpu, const struct weft_shared *shared, void 
     struct gpu_visit visit = gpu_enter(gpu);
     int error = visit.error ? visit.error
                             : gpu_driver.ipc_open(base, holding->handle, GPU_IPC_ENABLE_PEERS);
+    if (error)
+        gpu_vendor.forget_error();
     gpu_leave(visit);
     if (error) {
         free(holding);

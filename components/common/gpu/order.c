@@ -1,5 +1,5 @@
 /*
- * Launches kernels, and keeps a communicator's in the order of its calls on whatever streams they
+ * Keeps a communicator's kernels in the order of its calls on whatever streams they
  * are. One event follows the latest launch. A graph waits for it first and records it last, with
  * nodes of its own, so replays and eager calls take turns.
  */
@@ -98,12 +98,15 @@ static int end_captured(struct gpu *gpu, const struct position *at)
 {
     struct gpu_capture *capture = recall(gpu, at->id);
 
-    if (at->count != 1 || at->tips[0] == capture->tip)
+    if (!at->count || (at->count == 1 && at->tips[0] == capture->tip))
         return 0; /* nothing was launched */
     void *previous = capture->tip;
     capture->tip = at->tips[0];
-    if (!gpu->config->graph_mixing)
-        return 0;
+    int error = at->count > 1
+                    ? gpu_driver.add_empty_node(&capture->tip, at->graph, at->tips, at->count)
+                    : 0;
+    if (error || !gpu->config->graph_mixing)
+        return error;
     if (!capture->record_node)
         return gpu_driver.add_record_node(&capture->record_node, at->graph, &capture->tip, 1,
                                           gpu->last_event);
@@ -131,37 +134,6 @@ weft_status gpu_end(void *context, weft_stream stream)
     return gpu_check(gpu, error, "mark the end of a call");
 }
 
-/* Loading a kernel can wait for the whole GPU, so it is done at creation, never beside a launch. */
-static int find_kernel(struct gpu *gpu, const char *name, void **function)
-{
-    size_t index = 0;
-
-    while (index + 1 < GPU_KERNELS && gpu->kernels[index].name &&
-           strcmp(gpu->kernels[index].name, name) != 0)
-        index++;
-    int error =
-        gpu->kernels[index].name && strcmp(gpu->kernels[index].name, name) == 0
-            ? 0
-            : gpu_driver.find_kernel(&gpu->kernels[index].function, gpu->device->module, name);
-    gpu->kernels[index].name = error ? NULL : name;
-    *function = gpu->kernels[index].function;
-    return error;
-}
-
-weft_status gpu_launch(void *context, const char *kernel, int blocks, void *argument,
-                       weft_stream stream)
-{
-    struct gpu_visit visit = gpu_enter(context);
-    void *function = NULL;
-
-    int error = visit.error ? visit.error : find_kernel(context, kernel, &function);
-    if (!error && argument)
-        error = gpu_driver.launch(function, (unsigned)blocks, 1, 1, GPU_THREADS, 1, 1, 0, stream,
-                                  &argument, NULL);
-    gpu_leave(visit);
-    return gpu_check(context, error, argument ? "launch a kernel" : "find a kernel");
-}
-
 weft_status gpu_query(void *context)
 {
     const struct gpu *gpu = context;
@@ -172,4 +144,36 @@ weft_status gpu_query(void *context)
     return error == GPU_NOT_READY
                ? WEFT_IN_PROGRESS
                : gpu_check(gpu, error, "finish a kernel, of Weft or of the application,");
+}
+
+/* The node has no edge, so nothing in the graph waits for it. */
+weft_status gpu_on_graph_launch(void *context, weft_stream stream, void (*call)(void *),
+                                void *argument)
+{
+    struct gpu_visit visit = gpu_enter(context);
+    struct gpu_host_node details = { call, argument };
+    struct position at;
+    void *node;
+
+    int error = visit.error ? visit.error : position_of(stream, &at);
+    error = error ? error : gpu_driver.add_host_node(&node, at.graph, NULL, 0, &details);
+    gpu_leave(visit);
+    return gpu_check(context, error, "add a node to a graph");
+}
+
+/* After a failure the call is never made, since nothing releases the object. */
+weft_status gpu_on_graph_end(void *context, weft_stream stream, void (*call)(void *),
+                             void *argument)
+{
+    struct gpu_visit visit = gpu_enter(context);
+    struct position at;
+    void *object;
+
+    int error = visit.error ? visit.error : position_of(stream, &at);
+    error =
+        error ? error
+              : gpu_driver.create_object(&object, argument, call, 1, GPU_OBJECT_NO_DESTRUCTOR_SYNC);
+    error = error ? error : gpu_driver.give_object(at.graph, object, 1, GPU_OBJECT_MOVE);
+    gpu_leave(visit);
+    return gpu_check(context, error, "tie memory to a graph");
 }

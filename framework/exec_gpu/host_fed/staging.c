@@ -2,10 +2,14 @@
 
 #include <sys/param.h>
 
-#include "api/handle.h"
 #include "transfer/window.h"
 
-#define SLOTS (2 * (WEFT_STAGING_PLAN_SLOTS + WEFT_STAGING_P2P_SLOTS))
+/* Per direction. A stage of a plan may have no more transfers than the first. */
+#define PLAN_SLOTS 32
+#define P2P_SLOTS 16
+#define P2P_FLOWS 8
+
+#define SLOTS (2 * (PLAN_SLOTS + P2P_SLOTS))
 #define ALIGNMENT 256UL
 
 enum phase {
@@ -30,6 +34,7 @@ struct peer {
 };
 
 struct weft_staging {
+    struct weft_offload offload; /* first, so that the rest can be found from it */
     size_t slot_bytes;
     char *on_device; /* the slots, then the scratch */
     size_t device_bytes;
@@ -60,69 +65,14 @@ static weft_status meet_neighbours(struct weft_comm *comm, struct weft_staging *
     return status;
 }
 
-weft_status weft_staging_open(struct weft_comm *comm, struct weft_staging **made)
-{
-    const struct weft_core_config *config = &comm->runtime->core;
-    const struct weft_module *accel = comm->accel;
-    struct weft_staging *staging = *made =
-        calloc(1, sizeof(*staging) + (size_t)comm->layout.nranks * sizeof(struct peer));
-    struct weft_registration *registration;
-
-    if (!staging)
-        return weft_fail_memory();
-    for (int i = 0, first = 0; i < 4; i++) {
-        int count = i / 2 == WEFT_TRAFFIC_P2P ? WEFT_STAGING_P2P_SLOTS : WEFT_STAGING_PLAN_SLOTS;
-        staging->pools[i / 2][i % 2] = (struct pool){ .first = first, .count = count };
-        first += count;
-    }
-    staging->slot_bytes = comm->layout.nranks > 1 ? roundup(config->message_bytes, ALIGNMENT) : 0;
-    staging->device_bytes =
-        SLOTS * staging->slot_bytes + (size_t)config->lanes * config->scratch_bytes;
-    bool uses_host = comm->layout.nhosts > 1 || comm->layout.p2p_too_far;
-    struct weft_extent pinned = { .bytes =
-                                      ALIGNMENT + (uses_host ? SLOTS * staging->slot_bytes : 0),
-                                  .memory = WEFT_MEMORY_HOST };
-
-    weft_status status = accel->ops.accel.reserve(
-        accel->context, WEFT_SPACE_EXCHANGE, staging->device_bytes, (void **)&staging->on_device);
-    if (status == WEFT_OK)
-        status = accel->ops.accel.reserve(accel->context, WEFT_SPACE_PINNED, pinned.bytes,
-                                          (void **)&staging->pinned);
-    if (status == WEFT_OK)
-        status =
-            weft_register_buffer(comm, staging->on_device, staging->device_bytes, &registration);
-    pinned.data = staging->pinned;
-    if (status == WEFT_OK && comm->registers && !weft_mr_cache_add(&comm->mr_cache, pinned))
-        status = weft_fail_memory();
-    return status == WEFT_OK ? meet_neighbours(comm, staging) : status;
-}
-
-void weft_staging_close(struct weft_comm *comm, struct weft_staging *staging)
-{
-    if (!staging)
-        return;
-    const struct weft_module *accel = comm->accel;
-    for (int rank = 0; rank < comm->layout.nranks; rank++)
-        if (staging->peers[rank].mapped)
-            accel->ops.accel.unmap(accel->context, staging->peers[rank].mapped,
-                                   staging->peers[rank].shared.bytes);
-    accel->ops.accel.release(accel->context, WEFT_SPACE_EXCHANGE, staging->on_device);
-    accel->ops.accel.release(accel->context, WEFT_SPACE_PINNED, staging->pinned);
-    free(staging);
-}
-
-char *weft_staging_scratch(const struct weft_staging *staging)
-{
-    return staging->on_device + SLOTS * staging->slot_bytes;
-}
-
-uint64_t weft_staging_read_scalar(const struct weft_comm *comm, const void *scalar, size_t bytes)
+/* A worker kernel must be waiting. */
+static uint64_t read_scalar(const struct weft_comm *comm, const void *scalar, size_t bytes)
 {
     uint64_t value = 0;
 
-    comm->accel->ops.accel.copy(comm->accel->context, comm->engine->staging->pinned, scalar, bytes,
-                                false);
-    memcpy(&value, comm->engine->staging->pinned, bytes);
+    comm->accel->ops.accel.copy(
+        comm->accel->context, ((struct weft_staging *)comm->offload)->pinned, scalar, bytes, false);
+    memcpy(&value, ((struct weft_staging *)comm->offload)->pinned, bytes);
     return value;
 }
 
@@ -134,7 +84,7 @@ static struct pool *pool_of(struct weft_staging *staging, const struct weft_link
 static bool nic_reaches(struct weft_comm *comm, const struct weft_link *link, const void *data,
                         size_t bytes)
 {
-    unsigned memory = link->gdr ? weft_mr_cache_memory_of(&comm->mr_cache, data, bytes) : 0;
+    unsigned memory = link->gdr ? weft_mr_cache_memory_of(comm->mr_cache, data, bytes) : 0;
     return memory & link->memory || (memory && link->memory & WEFT_MEMORY_DEVICE);
 }
 
@@ -263,10 +213,10 @@ static weft_status advance(struct weft_comm *comm, struct weft_staging *staging,
     return back ? WEFT_OK : weft_fail_memory();
 }
 
-weft_status weft_staging_drive(struct weft_comm *comm, struct weft_transfer *transfer,
-                               struct weft_progress *progress)
+static weft_status drive(struct weft_comm *comm, struct weft_transfer *transfer,
+                         struct weft_progress *progress)
 {
-    struct weft_staging *staging = comm->engine->staging;
+    struct weft_staging *staging = (struct weft_staging *)comm->offload;
     struct weft_staged *staged = &transfer->staged;
     weft_status status = WEFT_OK;
 
@@ -287,4 +237,62 @@ weft_status weft_staging_drive(struct weft_comm *comm, struct weft_transfer *tra
         pool_of(staging, staged->link)->taken &= ~(1U << staged->slot);
     transfer->link = NULL;
     return WEFT_OK;
+}
+
+weft_status weft_staging_open(struct weft_comm *comm, struct weft_staging **made)
+{
+    const struct weft_core_config *config = &comm->runtime->core;
+    const struct weft_module *accel = comm->accel;
+    struct weft_staging *staging = *made =
+        calloc(1, sizeof(*staging) + (size_t)comm->layout.nranks * sizeof(struct peer));
+    struct weft_registration *registration;
+
+    if (!staging)
+        return weft_fail_memory();
+    for (int i = 0, first = 0; i < 4; i++) {
+        int count = i / 2 == WEFT_TRAFFIC_P2P ? P2P_SLOTS : PLAN_SLOTS;
+        staging->pools[i / 2][i % 2] = (struct pool){ .first = first, .count = count };
+        first += count;
+    }
+    staging->slot_bytes = comm->layout.nranks > 1 ? roundup(config->message_bytes, ALIGNMENT) : 0;
+    staging->device_bytes =
+        SLOTS * staging->slot_bytes + (size_t)config->lanes * config->scratch_bytes;
+    bool uses_host = comm->layout.nhosts > 1 || comm->layout.p2p_too_far;
+    struct weft_extent pinned = { .bytes =
+                                      ALIGNMENT + (uses_host ? SLOTS * staging->slot_bytes : 0),
+                                  .memory = WEFT_MEMORY_HOST };
+
+    weft_status status = accel->ops.accel.reserve(
+        accel->context, WEFT_SPACE_EXCHANGE, staging->device_bytes, (void **)&staging->on_device);
+    if (status == WEFT_OK)
+        status = accel->ops.accel.reserve(accel->context, WEFT_SPACE_PINNED, pinned.bytes,
+                                          (void **)&staging->pinned);
+    if (status == WEFT_OK)
+        status =
+            weft_register_buffer(comm, staging->on_device, staging->device_bytes, &registration);
+    pinned.data = staging->pinned;
+    if (status == WEFT_OK && comm->registers && !weft_mr_cache_add(comm->mr_cache, pinned))
+        status = weft_fail_memory();
+    if (status != WEFT_OK)
+        return status;
+    staging->offload = (struct weft_offload){
+        drive,      read_scalar, staging->on_device + SLOTS * staging->slot_bytes,
+        PLAN_SLOTS, P2P_FLOWS,   P2P_SLOTS / P2P_FLOWS
+    };
+    comm->offload = &staging->offload;
+    return meet_neighbours(comm, staging);
+}
+
+void weft_staging_close(struct weft_comm *comm, struct weft_staging *staging)
+{
+    if (!staging)
+        return;
+    const struct weft_module *accel = comm->accel;
+    for (int rank = 0; rank < comm->layout.nranks; rank++)
+        if (staging->peers[rank].mapped)
+            accel->ops.accel.unmap(accel->context, staging->peers[rank].mapped,
+                                   staging->peers[rank].shared.bytes);
+    accel->ops.accel.release(accel->context, WEFT_SPACE_EXCHANGE, staging->on_device);
+    accel->ops.accel.release(accel->context, WEFT_SPACE_PINNED, staging->pinned);
+    free(staging);
 }

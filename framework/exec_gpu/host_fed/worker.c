@@ -2,10 +2,12 @@
 
 #include "base/system.h"
 #include "base/waiter.h"
+#include "diagnosis/failure.h"
+#include "diagnosis/sign.h"
+#include "exec_gpu/host_fed/staging.h"
+#include "exec_gpu/monitor.h"
 
-#define WATCH_SECONDS 0.02
 #define REPLAY_POLL_SECONDS 1e-3 /* nothing tells of a graph's launch */
-#define EXPLAIN_SECONDS 1.5
 
 struct job {
     struct job *next;
@@ -14,11 +16,14 @@ struct job {
     struct weft_batch batch; /* only its tasks */
 };
 
-struct weft_worker {
+struct weft_host_fed {
     struct weft_comm *comm;
     const struct weft_accel_ops *accel;
     void *context;
+    struct weft_staging *staging;
     pthread_t thread;
+    pthread_mutex_t checking;
+    bool has_thread; /* under that lock; false from when it is told to stop */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -27,10 +32,7 @@ struct weft_worker {
     uint64_t launched;
     bool stopping;
 
-    /* The thread's own. */
-    struct weft_kernel_wait wait;
-    double waiting_since;
-    struct weft_stall stall;
+    struct weft_monitor monitor; /* the thread's own */
 };
 
 static void free_jobs(struct job *job)
@@ -42,14 +44,7 @@ static void free_jobs(struct job *job)
     }
 }
 
-static void fail(const struct weft_worker *worker, weft_status status)
-{
-    weft_control_fail(worker->comm->control, status);
-    worker->accel->abort(worker->context);
-    weft_comm_raise(worker->comm);
-}
-
-static struct job *take_job(struct weft_worker *worker, uint64_t number)
+static struct job *take_job(struct weft_host_fed *worker, uint64_t number)
 {
     pthread_mutex_lock(&worker->lock);
     struct job **at = &worker->queued;
@@ -68,83 +63,27 @@ static struct job *take_job(struct weft_worker *worker, uint64_t number)
     return job;
 }
 
-static void run_job(struct weft_worker *worker, uint64_t number)
+static void run_job(struct weft_host_fed *worker, uint64_t number)
 {
     struct job *job = take_job(worker, number);
 
     if (job)
         weft_run_tasks(job->batch.tasks.items, job->batch.tasks.count);
-    if (weft_error_status(&worker->comm->health.failure) != WEFT_OK)
+    if (weft_comm_has_failed(worker->comm))
         worker->accel->abort(worker->context);
     worker->accel->dismiss_worker(worker->context);
     if (job && !job->captured)
         free_jobs(job);
 }
 
-static weft_status watch_kernel(struct weft_worker *worker, const struct weft_module *module,
-                                double now)
-{
-    struct weft_task task = { .comm = worker->comm };
-    struct weft_kernel_wait wait = { .peer = -1 };
-
-    weft_status status = module->ops.coll.watch(module->context, &wait);
-    if (status == WEFT_OK) {
-        worker->comm->status_page->running = 0;
-        *worker->comm->status_page->waiting = '\0';
-        return WEFT_OK;
-    }
-    weft_history_find_by_low_bits(&worker->comm->status_page->history, wait.sequence, &task.record);
-    worker->comm->status_page->running = task.record.sequence;
-    if (status != WEFT_IN_PROGRESS)
-        return weft_watch_explain(
-            &task, status, &(struct weft_progress){ .mismatch = wait.mismatch, .peer = wait.peer });
-    if (wait.sequence != worker->wait.sequence || wait.step != worker->wait.step) {
-        worker->wait = wait;
-        worker->waiting_since = now;
-        worker->stall = (struct weft_stall){ 0 };
-    }
-    double seconds = now - worker->waiting_since;
-    return seconds > WEFT_WATCH_AFTER_SECONDS
-               ? weft_watch_stall(&worker->stall, &task, wait.peer, seconds)
-               : WEFT_OK;
-}
-
-static bool is_stopping(struct weft_worker *worker)
-{
-    pthread_mutex_lock(&worker->lock);
-    bool stopping = worker->stopping;
-    pthread_mutex_unlock(&worker->lock);
-    return stopping;
-}
-
-static void watch(struct weft_worker *worker, double now)
-{
-    const struct weft_module *module;
-    weft_status status = WEFT_OK;
-    size_t cursor = 0;
-
-    if (weft_error_status(&worker->comm->health.failure) != WEFT_OK) {
-        worker->accel->abort(worker->context);
-        return;
-    }
-    while (status == WEFT_OK &&
-           (module = weft_runtime_next(worker->comm->runtime, WEFT_KIND_COLL, &cursor)))
-        if (module->ops.coll.watch)
-            status = watch_kernel(worker, module, now);
-    if (status == WEFT_OK)
-        status = worker->accel->health(worker->context);
-    if (status != WEFT_OK && !is_stopping(worker)) /* stopping raises the kernels' flag too */
-        fail(worker, status);
-}
-
 /* False once it is time to stop. */
-static bool rest(struct weft_worker *worker, struct weft_waiter *waiter)
+static bool rest(struct weft_host_fed *worker, struct weft_waiter *waiter)
 {
     pthread_mutex_lock(&worker->lock);
     bool expects = worker->queued || worker->captured;
     bool stopping = worker->stopping;
     if (!expects && !stopping && waiter->seconds > waiter->spin_seconds) {
-        struct timespec until = weft_timespec(weft_now() + WATCH_SECONDS);
+        struct timespec until = weft_timespec(weft_now() + WEFT_MONITOR_SECONDS);
         pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &until);
         *waiter =
             worker->queued ? (struct weft_waiter){ .spin_seconds = waiter->spin_seconds } : *waiter;
@@ -159,44 +98,48 @@ static bool rest(struct weft_worker *worker, struct weft_waiter *waiter)
 
 static void *serve(void *argument)
 {
-    struct weft_worker *worker = argument;
+    struct weft_host_fed *worker = argument;
     const struct weft_waiter fresh = { .spin_seconds = weft_comm_spin_seconds(worker->comm) };
     struct weft_waiter waiter = fresh;
-    double watched_at = 0;
 
     do {
         for (uint64_t number; (number = worker->accel->worker_job(worker->context)); waiter = fresh)
             run_job(worker, number);
         double now = weft_now();
-        if (now - watched_at >= WATCH_SECONDS) {
-            watched_at = now;
-            watch(worker, now);
-        }
+        /* Stopping raises the kernels' flag too, which is then no failure. */
+        pthread_mutex_lock(&worker->checking);
+        if (now - worker->monitor.checked_at >= WEFT_MONITOR_SECONDS && worker->has_thread)
+            weft_monitor_check(&worker->monitor, now);
+        pthread_mutex_unlock(&worker->checking);
     } while (rest(worker, &waiter));
     return NULL;
 }
 
-weft_status weft_worker_start(struct weft_comm *comm, struct weft_worker **worker)
+weft_status weft_host_fed_open(struct weft_comm *comm, struct weft_host_fed **self)
 {
-    struct weft_worker *made = malloc(sizeof(*made));
+    struct weft_host_fed *made = *self = malloc(sizeof(*made));
     if (!made)
         return weft_fail_memory();
-    *made = (struct weft_worker){ .comm = comm,
-                                  .accel = &comm->accel->ops.accel,
-                                  .context = comm->accel->context,
-                                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .changed = PTHREAD_COND_INITIALIZER,
-                                  .queued_end = &made->queued };
-    weft_status status = weft_thread_start(&made->thread, "weft-worker", serve, made);
+    *made = (struct weft_host_fed){ .comm = comm,
+                                    .accel = &comm->accel->ops.accel,
+                                    .context = comm->accel->context,
+                                    .checking = PTHREAD_MUTEX_INITIALIZER,
+                                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .changed = PTHREAD_COND_INITIALIZER,
+                                    .queued_end = &made->queued,
+                                    .monitor.comm = comm };
+    weft_status status = weft_staging_open(comm, &made->staging);
+    pthread_mutex_lock(&made->checking);
     if (status == WEFT_OK)
-        *worker = made;
-    else
-        free(made);
+        status = weft_thread_start(&made->thread, "weft-worker", serve, made);
+    made->has_thread = status == WEFT_OK;
+    pthread_mutex_unlock(&made->checking);
     return status;
 }
 
-weft_status weft_worker_launch(struct weft_worker *worker, struct weft_batch *job,
-                               weft_stream stream, bool captured)
+/* Takes the tasks of @p job. A captured one is kept, for its replays, until the end. */
+static weft_status launch_job(struct weft_host_fed *worker, struct weft_batch *job,
+                              weft_stream stream, bool captured)
 {
     struct job *kept = malloc(sizeof(*kept));
     if (!kept)
@@ -218,42 +161,65 @@ weft_status weft_worker_launch(struct weft_worker *worker, struct weft_batch *jo
     return worker->accel->launch_worker(worker->context, stream, number);
 }
 
-void weft_worker_catch_up(struct weft_worker *worker)
+weft_status weft_host_fed_launch_next(struct weft_host_fed *self, struct weft_comm_queue *queue,
+                                      const struct weft_batch *batch)
 {
-    const struct weft_error_state *failure = &worker->comm->health.failure;
+    struct weft_task *first = queue->next;
+    size_t plans = 0;
 
-    if (weft_error_status(failure) != WEFT_OK)
-        return;
-    weft_status status = worker->accel->query(worker->context);
-    if (status != WEFT_OK && status != WEFT_IN_PROGRESS)
-        fail(worker, status);
-    /* A kernel that gave up has raised the flag, and the thread is finding out why. */
-    for (double until = weft_now() + EXPLAIN_SECONDS;
-         weft_accel_is_aborted(&worker->comm->accel_properties) &&
-         weft_error_status(failure) == WEFT_OK && weft_now() < until;)
-        weft_sleep(1e-3);
+    for (; queue->next < queue->end; queue->next++) {
+        struct weft_task *task = queue->next;
+        if (task->comm != queue->comm || task->kind != WEFT_TASK_COLLECTIVE)
+            continue;
+        bool has_kernel = task->choice && !task->choice->module->ops.coll.plan;
+        if (has_kernel && plans)
+            break;
+        weft_task_sign(task);
+        if (has_kernel)
+            return task->choice->module->ops.coll.enqueue(task->choice->module->context,
+                                                          task->choice->offer.algorithm,
+                                                          &queue->next++->call, queue->stream);
+        plans += task->choice != NULL;
+    }
+    queue->finished = queue->next == queue->end;
+    bool has_p2p = queue->finished && queue->has_p2p;
+    if (!plans && !has_p2p)
+        return WEFT_OK;
+
+    struct weft_batch job = { 0 };
+    weft_status status = WEFT_OK;
+    for (const struct weft_task *task = batch->tasks.items; task < queue->next && status == WEFT_OK;
+         task++)
+        if (task->comm == queue->comm &&
+            (task->kind == WEFT_TASK_COLLECTIVE ? task >= first && task->choice : has_p2p))
+            status = weft_batch_keep(&job, task);
+    if (status == WEFT_OK)
+        status = launch_job(self, &job, queue->stream, queue->capture != 0);
+    weft_batch_clear(&job);
+    return status;
 }
 
-void weft_worker_drain(struct weft_worker *worker)
+void weft_host_fed_stop(struct weft_host_fed *self)
 {
-    struct weft_waiter waiter = { 0 };
-
-    while (worker->accel->query(worker->context) == WEFT_IN_PROGRESS)
-        weft_waiter_rest(&waiter);
+    if (!self || !self->has_thread)
+        return;
+    pthread_mutex_lock(&self->checking);
+    self->has_thread = false;
+    pthread_mutex_unlock(&self->checking);
+    pthread_mutex_lock(&self->lock);
+    self->stopping = true;
+    pthread_cond_signal(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    self->accel->abort(self->context); /* frees the thread if the GPU has died under a job */
+    pthread_join(self->thread, NULL);
 }
 
-void weft_worker_stop(struct weft_worker *worker)
+void weft_host_fed_close(struct weft_host_fed *self)
 {
-    if (!worker)
+    if (!self)
         return;
-    weft_worker_drain(worker);
-    pthread_mutex_lock(&worker->lock);
-    worker->stopping = true;
-    pthread_cond_signal(&worker->changed);
-    pthread_mutex_unlock(&worker->lock);
-    worker->accel->abort(worker->context); /* frees the thread if the GPU has died under a job */
-    pthread_join(worker->thread, NULL);
-    free_jobs(worker->queued);
-    free_jobs(worker->captured);
-    free(worker);
+    weft_staging_close(self->comm, self->staging);
+    free_jobs(self->queued);
+    free_jobs(self->captured);
+    free(self);
 }

@@ -1,29 +1,24 @@
 /*
- * A GPU communicator's progress thread. When a stream reaches a job's worker kernel, the worker
- * runs the job as the host would, and the kernel does its copies and reductions. It also watches
- * kernels that wait for other ranks. It never calls the GPU's driver, whose locks may be held by a
- * thread that waits for those very kernels.
+ * Runs calls for a GPU component that has only a worker kernel, as all had in release 0.1. When a
+ * stream reaches that kernel, a thread runs the job as the host would, and the kernel does its
+ * copies and reductions. No component in this tree needs it.
  */
 #ifndef WEFT_EXEC_GPU_HOST_FED_WORKER_H
 #define WEFT_EXEC_GPU_HOST_FED_WORKER_H
 
 #include "exec_host/batch.h"
 
-struct weft_worker;
+struct weft_host_fed;
 
-weft_status weft_worker_start(struct weft_comm *comm, struct weft_worker **worker);
+/** Collective. Stop and close *self after a failure too. */
+weft_status weft_host_fed_open(struct weft_comm *comm, struct weft_host_fed **self);
 
-/** Takes the tasks of @p job. A captured one is kept, for its replays, until the worker stops. */
-weft_status weft_worker_launch(struct weft_worker *worker, struct weft_batch *job,
-                               weft_stream stream, bool captured);
+/** One kernel: the next call's own, or a job of the plans up to one and, last, the sends. */
+weft_status weft_host_fed_launch_next(struct weft_host_fed *self, struct weft_comm_queue *queue,
+                                      const struct weft_batch *batch);
 
-/** Make a failure that the GPU or a kernel has met the communicator's, before returning. */
-void weft_worker_catch_up(struct weft_worker *worker);
-
-/** Wait for the communicator's kernels. */
-void weft_worker_drain(struct weft_worker *worker);
-
-/** Drain, end the thread and free it. Accepts NULL. */
-void weft_worker_stop(struct weft_worker *worker);
+/** End the thread, once the kernels have ended. These two accept NULL. */
+void weft_host_fed_stop(struct weft_host_fed *self);
+void weft_host_fed_close(struct weft_host_fed *self);
 
 #endif

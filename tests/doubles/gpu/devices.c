@@ -73,7 +73,8 @@ CALL(cuDeviceGetByPCIBusId, hipDeviceGetByPCIBusId, (int *device, const char *te
 
 CALL(cuDeviceCanAccessPeer, hipDeviceCanAccessPeer, (int *can, int device, int peer))
 {
-    *can = 1;
+    const char *apart = getenv("GPU_DOUBLE_APART");
+    *can = !apart || (*apart - '0' != device && *apart - '0' != peer);
     return 0;
 }
 
@@ -152,7 +153,11 @@ CALL(cuModuleLoadData, hipModuleLoadData, (void **module, const void *image))
 
 CALL(cuModuleGetFunction, hipModuleGetFunction, (void **kernel, void *module, const char *name))
 {
-    *kernel = double_fails() ? NULL : dlsym(module, name);
+    const char *more = getenv("GPU_DOUBLE_KERNELS");
+
+    if (more && !dlsym(module, name))
+        module = dlopen(more, RTLD_NOW);
+    *kernel = double_fails() || !module ? NULL : dlsym(module, name);
     return *kernel ? 0 : DOUBLE_INVALID;
 }
 
@@ -202,6 +207,28 @@ CALL(cuMemHostAlloc, hipHostMalloc, (void **pointer, size_t bytes, unsigned flag
 CALL(cuMemAllocManaged, hipMallocManaged, (void **pointer, size_t bytes, unsigned flags))
 {
     return map(pointer, bytes, -1, true);
+}
+
+/* The GPU has it at the same address, and nothing needs to know. */
+CALL(cuMemHostRegister_v2, hipHostRegister, (void *pointer, size_t bytes, unsigned flags))
+{
+    if (double_fails())
+        return DOUBLE_OUT_OF_MEMORY;
+    gpu_double.allocations++;
+    return 0;
+}
+
+CALL(cuMemHostUnregister, hipHostUnregister, (void *pointer))
+{
+    double_synchronize();
+    gpu_double.allocations--;
+    return 0;
+}
+
+CALL(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, (void **on_device, void *pointer))
+{
+    *on_device = pointer;
+    return 0;
 }
 
 /* With @p take, it leaves the list. */

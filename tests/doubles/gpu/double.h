@@ -1,7 +1,9 @@
 /*
  * A GPU made of threads, which answers to the names of both CUDA's driver and HIP. It runs the real
- * kernels' source, with one thread per block, so that all but the hardware is tested without any.
- * GPU_DOUBLE_DEVICES says how many devices there are.
+ * kernels' source, built for the CPU, so that all but the hardware is tested without any.
+ *
+ * GPU_DOUBLE_DEVICES says how many devices there are, and GPU_DOUBLE_APART names one that has no
+ * peer access. GPU_DOUBLE_KERNELS names a library with more kernels.
  */
 #ifndef WEFT_TESTS_GPU_DOUBLE_H
 #define WEFT_TESTS_GPU_DOUBLE_H
@@ -12,6 +14,7 @@
 struct gpu_double {
     _Atomic long fail_after;          /* at 1, the next call that can fail does; it counts down */
     _Atomic long allocations, events; /* in being */
+    _Atomic long launches;
 };
 
 extern struct gpu_double gpu_double;

@@ -4,10 +4,12 @@
 #include <sys/param.h>
 #include <weft/inspect.h>
 
+#include "api/connect.h"
 #include "base/text.h"
 #include "comm/describe.h"
 #include "comm/names.h"
-#include "transfer/link.h"
+#include "comm/nets.h"
+#include "comm/placement.h"
 
 #define REASON_BYTES 512
 

@@ -1,15 +1,21 @@
 #!/bin/sh
 # Prints, as make variables, the first compiler that can build kernels for each architecture.
-# usage: compilers.sh [COMPILER...]   with none, ROCm's clang and then the system's, newest first
+# usage: kernel-compilers.sh [COMPILER...]   with none, ROCm's clang and then the system's, newest first
 
 [ $# -gt 0 ] || set -- "${ROCM_PATH:-/opt/rocm}/llvm/bin/clang" amdclang \
     clang-24 clang-23 clang-22 clang-21 clang-20 clang-19 clang-18 clang
 output=$(mktemp)
 trap 'rm -f "$output"' EXIT
 
+# Version 5 of the code object is the latest that ROCm 6.2 loads. An array that is made one wide
+# vector before its loops are unrolled is copied whole at each branch, and spills; so do the
+# constants of all reductions, if they are hoisted out of a kernel's main loop.
+amd_flags="-mcode-object-version=5 -mllvm -disable-promote-alloca-to-vector"
+amd_flags="$amd_flags -mllvm -disable-promote-alloca-to-lds -mllvm -disable-machine-licm"
+
 for arch in gfx90a gfx942 gfx950 sm_80; do
     case $arch in
-    gfx*) flags="--target=amdgcn-amd-amdhsa -mcpu=$arch" kind=amdgpu_kernel ;;
+    gfx*) flags="--target=amdgcn-amd-amdhsa -mcpu=$arch $amd_flags" kind=amdgpu_kernel ;;
     *) flags="--target=nvptx64-nvidia-cuda -march=$arch --cuda-feature=+ptx70 -S" kind=nvptx_kernel ;;
     esac
     for compiler in "$@"; do

@@ -1,4 +1,0 @@
-/* The one source of every GPU's image. */
-#include "common/gpu/kernels/flagged.h"
-#include "common/gpu/kernels/pull.h"
-#include "common/gpu/kernels/worker.h"

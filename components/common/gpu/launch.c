@@ -1,0 +1,110 @@
+/* Loads kernels, launches them, and makes them give up. */
+#include <stdlib.h>
+
+#include "common/gpu/gpu.h"
+#include "common/reciprocal.h"
+
+struct gpu_module {
+    struct gpu_module *next;
+    const void *image;
+    void *handle;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+const void *gpu_image_for(const struct weft_kernel_image *images, const char *arch)
+{
+    while (images->arch && !gpu_vendor.image_serves(images->arch, arch))
+        images++;
+    return images->data;
+}
+
+static int module_of(struct gpu_device *device, const void *image, void **handle)
+{
+    struct gpu_module *module = device->modules;
+
+    while (module && module->image != image)
+        module = module->next;
+    if (module) {
+        *handle = module->handle;
+        return 0;
+    }
+    module = malloc(sizeof(*module));
+    int error = module ? gpu_driver.load_module(handle, image) : GPU_OUT_OF_MEMORY;
+    if (error) {
+        free(module);
+        return error;
+    }
+    *module = (struct gpu_module){ device->modules, image, *handle };
+    device->modules = module;
+    return 0;
+}
+
+weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *images, const char *name,
+                            void **kernel)
+{
+    const struct gpu *gpu = context;
+    const void *image = gpu_image_for(images, gpu->device->arch);
+    void *module = NULL;
+
+    if (!image)
+        return gpu->services->fail(WEFT_DEVICE_ERROR, 0,
+                                   "the kernel %s has not been built for %s; build its component "
+                                   "with a compiler that knows that GPU",
+                                   name, gpu->device->arch);
+    struct gpu_visit visit = gpu_enter(gpu);
+    pthread_mutex_lock(&lock);
+    int error = visit.error ? visit.error : module_of(gpu->device, image, &module);
+    pthread_mutex_unlock(&lock);
+    error = error ? error : gpu_driver.find_kernel(kernel, module, name);
+    gpu_leave(visit);
+    return gpu_check(gpu, error, "load a kernel");
+}
+
+weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *argument,
+                              weft_stream stream)
+{
+    struct gpu_visit visit = gpu_enter(context);
+
+    int error = visit.error ? visit.error
+                            : gpu_driver.launch(kernel, (unsigned)blocks, 1, 1, WEFT_BLOCK_THREADS,
+                                                1, 1, 0, stream, &argument, NULL);
+    gpu_leave(visit);
+    return gpu_check(context, error, "launch a kernel");
+}
+
+weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
+                            weft_stream stream)
+{
+    const struct gpu *gpu = context;
+
+    launch->size = (uint8_t)weft_type_size(launch->type);
+    launch->fp8_is_fnuz = gpu_is_fnuz(gpu->device);
+    launch->reciprocal =
+        launch->op == WEFT_AVG
+            ? average_reciprocal(launch->type, (int)launch->nranks, launch->fp8_is_fnuz)
+            : 0;
+    launch->watchdog = (struct weft_watchdog){ gpu->abort_flag, gpu_spin_limit(gpu) };
+    return gpu_launch_kernel(context, gpu->interpreter, blocks, launch, stream);
+}
+
+void gpu_abort(void *context)
+{
+    __atomic_compare_exchange_n(((struct gpu *)context)->abort_flag, &(uint32_t){ 0 },
+                                WEFT_KERNEL_ABORTED, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+}
+
+weft_status gpu_health(void *context)
+{
+    const struct gpu *gpu = context;
+    uint32_t flag = __atomic_load_n(gpu->abort_flag, __ATOMIC_ACQUIRE);
+
+    if (flag == WEFT_KERNEL_TIMED_OUT)
+        return gpu->services->fail(WEFT_TIMEOUT, 0,
+                                   "a kernel on GPU %d has waited past kernel_timeout; see what "
+                                   "the other ranks say, or raise it",
+                                   gpu->device->ordinal);
+    return flag ? gpu->services->fail(WEFT_INVALID_USAGE, 0,
+                                      "the communicator's kernels have given up")
+                : WEFT_OK;
+}

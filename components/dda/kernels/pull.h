@@ -1,0 +1,288 @@
+/*
+ * Long calls: each block meets its peers at a barrier and reads their inputs. A rank whose input
+ * they cannot reach stages it through its scratch, a tile at a time. Between two barriers a block
+ * stages one chunk, works on the one before, and with shares gathers the one before that. Where all
+ * ranks reach all outputs, each writes its share straight there instead.
+ */
+#ifndef WEFT_DDA_PULL_H
+#define WEFT_DDA_PULL_H
+
+#include "dda/kernels/barrier.h"
+
+#define DIRECT_CHUNK_BYTES (1U << 29)
+
+/* The copies of one turn: staging first, then reading or gathering. The last one may reduce. */
+#define MAX_COPIES (2 * DDA_GPU_MAX_RANKS)
+
+struct moves {
+    char *copies[MAX_COPIES][2];
+    uint32_t bytes[MAX_COPIES];
+    char *pointers[2 * DDA_GPU_MAX_RANKS];
+    uint32_t count, nfrom, nto;
+};
+
+static WEFT_SHARED struct moves shared_moves;
+
+struct walk {
+    struct peers *peers;
+    uint64_t round;
+    uint64_t block_bytes;
+    uint64_t begin, end; /* of this block's part of that */
+    uint32_t chunk, shape;
+    bool any_staged, any_direct, writes_outputs;
+};
+
+WEFT_INLINE char *input_of(const struct walk *walk, uint32_t rank)
+{
+    return (char *)walk->peers->values[1][rank]; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+WEFT_INLINE char *output_of(const struct walk *walk, uint32_t rank)
+{
+    return (char *)walk->peers->values[2][rank]; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Tiles are numbered by reader, and the one for all readers comes last. */
+WEFT_INLINE char *tile_of(call *c, uint32_t rank, uint64_t round, uint32_t number)
+{
+    return (char *)(scratch_of(c, rank) + 1) + (2 * number + round % 2) * c->tile_bytes;
+}
+
+/* Chunks count from 1, so that 0 and below have no bytes. The last shares may be short, or empty.
+ */
+WEFT_INLINE uint64_t chunk_start(const struct walk *walk, int32_t chunk)
+{
+    return chunk < 1 ? walk->end : walk->begin + (uint64_t)(chunk - 1) * walk->chunk;
+}
+
+WEFT_INLINE uint32_t chunk_bytes(call *c, const struct walk *walk, int32_t chunk, uint32_t owner)
+{
+    uint64_t end = walk->end;
+
+    if (walk->shape & DDA_SHARES)
+        end = weft_min(end, c->bytes - weft_min(c->bytes, owner * walk->block_bytes));
+    return (uint32_t)weft_min(walk->chunk, end - weft_min(end, chunk_start(walk, chunk)));
+}
+
+WEFT_INLINE bool has_readers(call *c, const struct walk *walk, uint32_t rank)
+{
+    return c->nranks > 1 && sends(c, rank) &&
+           (walk->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_RECEIVES) || rank != c->root);
+}
+
+/* False if the call has failed. */
+WEFT_INLINE bool meet(call *c, struct walk *walk, uint32_t words, bool has_written)
+{
+    weft_sync_block();
+    walk->round++;
+    send_headers(c, walk->round, words, clean_if_due(c, walk->round) || has_written);
+    if (!await_headers(c, walk->peers, walk->round, words))
+        walk->peers->failed = true;
+    if (weft_warp_index() >= WORKERS)
+        weft_acquire_polled();
+    weft_sync_block();
+    return !walk->peers->failed;
+}
+
+/* Where this rank reads a chunk of @p source, which has been staged in the last round if at all. */
+WEFT_INLINE char *chunk_of(call *c, const struct walk *walk, int32_t chunk, uint32_t source)
+{
+    bool is_personal = walk->shape & DDA_PERSONAL;
+    char *input = source == c->rank ? (char *)c->send : input_of(walk, source);
+
+    if (input)
+        return input + (is_personal ? c->rank * walk->block_bytes : 0) + chunk_start(walk, chunk);
+    return tile_of(c, source, walk->round, is_personal ? c->rank : c->nranks);
+}
+
+WEFT_INLINE void set_copy(struct moves *moves, uint32_t index, char *to, const char *from,
+                          uint32_t bytes)
+{
+    moves->copies[index][0] = (char *)from;
+    moves->copies[index][1] = to;
+    moves->bytes[index] = to == from ? 0 : bytes;
+}
+
+WEFT_INLINE void plan_staging(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
+                              uint32_t distance)
+{
+    bool is_personal = walk->shape & DDA_PERSONAL;
+    uint32_t reader = is_personal ? peer_at(c, distance) : c->nranks;
+    bool stages = has_readers(c, walk, c->rank) && !c->send_at[0] && is_personal == (distance > 0);
+
+    set_copy(moves, distance, tile_of(c, c->rank, walk->round + 1, reader),
+             c->send + (is_personal ? reader * walk->block_bytes : 0) + chunk_start(walk, chunk),
+             stages ? chunk_bytes(c, walk, chunk, reader) : 0);
+}
+
+WEFT_INLINE void plan_reading(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
+                              uint32_t distance)
+{
+    uint32_t source = peer_at(c, distance);
+    bool gathers = walk->shape & DDA_SHARES;
+    bool reads = receives(c, c->rank) && (gathers ? distance && !walk->writes_outputs
+                                                  : sends(c, source) && !(c->shape & DDA_REDUCES));
+
+    chunk -= gathers;
+    if (!reads || chunk < 1) {
+        moves->bytes[c->nranks + distance] = 0;
+        return;
+    }
+    set_copy(moves, c->nranks + distance,
+             c->recv + chunk_start(walk, chunk) +
+                 (!gathers && c->shape & DDA_ONLY_ROOT_SENDS ? 0 : source * walk->block_bytes),
+             gathers ? tile_of(c, source, walk->round, c->nranks)
+                     : chunk_of(c, walk, chunk, source),
+             chunk_bytes(c, walk, chunk, source));
+}
+
+/* This rank's reduction, or its share of a broadcast. Each lane gives the pointers of one rank. */
+WEFT_INLINE void plan_own_part(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
+                               uint32_t distance)
+{
+    bool shares = walk->shape & DDA_SHARES;
+    bool only_root = c->shape & DDA_ONLY_ROOT_RECEIVES;
+    uint32_t rank = peer_at(c, distance);
+    uint32_t nfrom = c->shape & DDA_REDUCES ? c->nranks : 1;
+    uint64_t offset = (shares ? c->rank * walk->block_bytes : 0) + chunk_start(walk, chunk);
+    uint32_t nto = 0;
+
+    if (chunk < 1 || (!shares && !(c->shape & DDA_REDUCES && receives(c, c->rank)))) {
+        moves->count = 0;
+        return;
+    }
+    if (sends(c, rank))
+        moves->pointers[nfrom > 1 ? rank : 0] = chunk_of(c, walk, chunk, rank);
+    if (walk->writes_outputs) {
+        nto = only_root ? 1 : c->nranks;
+        if (receives(c, rank))
+            moves->pointers[nfrom + (only_root ? 0 : distance)] = output_of(walk, rank) + offset;
+    } else if (distance == 0) {
+        if (receives(c, c->rank))
+            moves->pointers[nfrom + nto++] = c->recv + offset;
+        if (shares && !(only_root && c->rank == c->root))
+            moves->pointers[nfrom + nto++] = tile_of(c, c->rank, walk->round + 1, c->nranks);
+    }
+    if (distance == 0) {
+        moves->count = chunk_bytes(c, walk, chunk, c->rank);
+        moves->nfrom = nfrom;
+        moves->nto = nto;
+    }
+}
+
+/* The copies are about equally long. Each starts at the warp after the last one's last tile. */
+WEFT_INLINE struct weft_crew crew_for(const struct moves *moves, uint32_t index)
+{
+    uint32_t tiles = (moves->bytes[index] + WEFT_TILE_BYTES - 1) / WEFT_TILE_BYTES;
+
+    return (struct weft_crew){ (weft_warp_index() + (WORKERS - 1) * index * (tiles % WORKERS)) % WORKERS,
+                               (uint32_t)weft_min(tiles, WORKERS) };
+}
+
+WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
+{
+    for (uint32_t first = 0; first < count; first += WEFT_WARP) {
+        uint32_t own = first + weft_lane_index();
+        struct weft_crew crew = crew_for(moves, own < count ? own : 0);
+        for (uint64_t mine = weft_ballot(own < count && crew.index < crew.warps); mine; mine &= mine - 1) {
+            uint32_t index = first + (uint32_t)__builtin_ctzll(mine);
+            weft_copy(moves->copies[index], 1, moves->bytes[index], crew_for(moves, index));
+        }
+    }
+}
+
+/* All that lies between two barriers, with @p chunk the one to stage. */
+WEFT_INLINE void take_turn(call *c, const struct walk *walk, struct moves *moves, int32_t chunk)
+{
+    struct weft_crew crew = { weft_warp_index(), WORKERS };
+
+    WEFT_EACH_IN_WARP(distance, weft_warp_index() < 3 ? c->nranks : 0) {
+        if (weft_warp_index() == 0)
+            plan_staging(c, walk, moves, chunk, distance);
+        else if (weft_warp_index() == 1)
+            plan_reading(c, walk, moves, chunk - 1, distance);
+        else
+            plan_own_part(c, walk, moves, chunk - 1, distance);
+    }
+    weft_sync_block();
+    if (weft_warp_index() >= WORKERS)
+        return;
+    copy_all(moves, 2U * c->nranks);
+    if (moves->count && c->shape & DDA_REDUCES)
+        weft_reduce_operands(
+            &walk->peers->reducer,
+            (struct weft_operands){ .pointers = moves->pointers,
+                                    .count = moves->count >> __builtin_ctz(c->size),
+                                    .nfrom = (uint8_t)moves->nfrom,
+                                    .nto = (uint8_t)moves->nto },
+            crew);
+    else if (moves->count)
+        weft_copy(moves->pointers, moves->nto, moves->count, crew);
+}
+
+WEFT_INLINE void learn_access(call *c, struct walk *walk)
+{
+    bool any_staged = false, any_direct = false, any_closed = false;
+
+    WEFT_EACH_IN_WARP(rank, c->nranks) {
+        any_direct |= has_readers(c, walk, rank) && input_of(walk, rank);
+        any_staged |= has_readers(c, walk, rank) && !input_of(walk, rank);
+        any_closed |= receives(c, rank) && !output_of(walk, rank);
+    }
+    walk->any_direct = weft_ballot(any_direct);
+    walk->any_staged = weft_ballot(any_staged);
+    walk->writes_outputs = walk->shape & DDA_SHARES && !weft_ballot(any_closed);
+}
+
+WEFT_INLINE void take_part(struct walk *walk, uint64_t block_bytes, uint64_t span)
+{
+    walk->block_bytes = block_bytes;
+    walk->begin = weft_min(weft_block_index() * span, block_bytes);
+    walk->end = weft_min(walk->begin + span, block_bytes);
+}
+
+WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
+{
+    struct walk walk = { .peers = (struct peers *)&shared_peers,
+                         .chunk = c->tile_bytes,
+                         .shape = c->shape };
+    bool has_met = false;
+
+    walk.round = begin_call(c, walk.peers);
+    take_part(&walk, c->block_bytes, c->span);
+    /* Turn 0 only asks how the ranks can be reached, for a call whose shape depends on that. */
+    for (int32_t chunk = !(c->shape & DDA_SHARES_IF_DIRECT);; chunk++) {
+        bool stages = chunk && has_readers(c, &walk, c->rank) && !c->send_at[0];
+        bool gathers = walk.shape & DDA_SHARES && !walk.writes_outputs;
+        if (stages || chunk > 1)
+            take_turn(c, &walk, (struct moves *)&shared_moves, chunk);
+        bool is_last = chunk > 1 + gathers && chunk_start(&walk, chunk - gathers) >= walk.end;
+        bool uses_tiles = walk.any_staged || gathers;
+
+        /* What peers touch in place must stay until all say so, as a gathered share already has. */
+        if (is_last && (gathers || !(walk.any_direct || walk.writes_outputs)))
+            break;
+        if (has_met && !uses_tiles && !is_last)
+            weft_sync_block();
+        else if (!meet(c, &walk, has_met ? HEADER_SCALAR : HEADER_WORDS,
+                       stages || (chunk > 1 && walk.shape & DDA_SHARES)))
+            return;
+        if (is_last)
+            break;
+        if (has_met)
+            continue;
+        has_met = true;
+        learn_access(c, &walk);
+        if (!walk.any_staged && (walk.writes_outputs || !(walk.shape & DDA_SHARES))) {
+            walk.chunk = DIRECT_CHUNK_BYTES;
+        } else if (!chunk) {
+            walk.shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL);
+            take_part(&walk, c->bytes, c->span * c->nranks);
+            learn_access(c, &walk);
+        }
+    }
+    if (weft_thread_index() == 0)
+        scratch_of(c, c->rank)->round = walk.round;
+}
+
+#endif

@@ -1,0 +1,31 @@
+#include "diagnosis/failure.h"
+
+#include "diagnosis/status_page.h"
+#include "diagnosis/timeline.h"
+
+static void log_once(struct weft_comm *comm)
+{
+    const struct weft_error_state *failure = &comm->health.failure;
+
+    if (atomic_exchange(&comm->failure_logged, true))
+        return;
+    weft_log(WEFT_LOG_ERROR, "rank %d%s%s: %s", comm->layout.rank, *comm->name ? " of " : "",
+             comm->name, failure->text);
+    if (comm->status_page)
+        memcpy(comm->status_page->failure, failure->text, sizeof(failure->text));
+    weft_timeline_flush(comm->timeline);
+}
+
+void weft_comm_fail(struct weft_comm *comm, weft_status status)
+{
+    weft_control_fail(comm->control, status);
+    if (!comm->layout.host_memory)
+        comm->accel->ops.accel.abort(comm->accel->context);
+    log_once(comm);
+}
+
+weft_status weft_comm_raise(struct weft_comm *comm)
+{
+    log_once(comm);
+    return weft_error_adopt(weft_error_status(&comm->health.failure), comm->health.failure.text);
+}

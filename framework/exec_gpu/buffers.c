@@ -1,0 +1,107 @@
+#include "exec_gpu/buffers.h"
+
+#include <sys/param.h>
+
+#include "transfer/window.h"
+
+static weft_status examine(const struct weft_task *task, const char *what, const void *data,
+                           size_t bytes, unsigned *reach)
+{
+    const struct weft_module *accel = task->comm->accel;
+
+    weft_status status =
+        bytes ? accel->ops.accel.examine(accel->context, data, bytes, reach) : WEFT_OK;
+    return status == WEFT_OK
+               ? WEFT_OK
+               : weft_while(status, "rank %d cannot use its %s", task->comm->layout.rank, what);
+}
+
+/* Each block of an all-to-allv on its own, since what lies between them need not be mapped. */
+static weft_status examine_blocks(const struct weft_task *task, const char *what, const char *data,
+                                  const size_t *counts, const size_t *displs, unsigned *reach)
+{
+    size_t size = weft_type_size(task->call.type);
+    weft_status status = WEFT_OK;
+
+    *reach = ~0U;
+    for (int rank = 0; rank < task->comm->layout.nranks && status == WEFT_OK; rank++) {
+        unsigned each = ~0U;
+        if (counts[rank])
+            status = examine(task, what, data + displs[rank] * size, counts[rank] * size, &each);
+        *reach &= each;
+    }
+    return status;
+}
+
+weft_status weft_examine_buffers(struct weft_task *task)
+{
+    struct weft_call *call = &task->call;
+    struct weft_blocks blocks = weft_task_blocks(task);
+    size_t bytes = call->count * weft_type_size(call->type);
+    unsigned reach;
+
+    call->window = weft_window_at(task->comm, call->send);
+    call->recv_window = weft_window_at(task->comm, call->recv);
+    weft_status status =
+        call->send_counts
+            ? examine_blocks(task, "send buffer", call->send, call->send_counts, call->send_displs,
+                             &call->send_reach)
+            : examine(task, "send buffer", call->send, blocks.send * bytes, &call->send_reach);
+    if (status == WEFT_OK)
+        status = call->recv_counts
+                     ? examine_blocks(task, "receive buffer", call->recv, call->recv_counts,
+                                      call->recv_displs, &call->recv_reach)
+                     : examine(task, "receive buffer", call->recv, blocks.recv * bytes,
+                               &call->recv_reach);
+    if (status == WEFT_OK && call->scalar_at)
+        status =
+            examine(task, "operator's scalar", call->scalar_at, weft_type_size(call->type), &reach);
+    return status;
+}
+
+/* From the buffer's start to the end of the last byte that the call uses. */
+static size_t extent_of(const struct weft_task *task, bool is_input)
+{
+    const struct weft_call *call = &task->call;
+    const size_t *counts = is_input ? call->send_counts : call->recv_counts;
+    const size_t *displs = is_input ? call->send_displs : call->recv_displs;
+    struct weft_blocks blocks = weft_task_blocks(task);
+    size_t count = (is_input ? blocks.send : blocks.recv) * call->count;
+
+    for (int rank = 0; counts && rank < task->comm->layout.nranks; rank++)
+        count = counts[rank] ? MAX(count, displs[rank] + counts[rank]) : count;
+    return count * weft_type_size(call->type);
+}
+
+struct weft_exposure weft_exposure_of(const struct weft_task *task, const struct weft_fifos *fifos,
+                                      bool is_input)
+{
+    const struct weft_call *call = &task->call;
+    const struct weft_window_view *window = is_input ? call->window : call->recv_window;
+    const void *data = is_input ? call->send : call->recv;
+    size_t bytes = extent_of(task, is_input);
+
+    if (window && bytes > window->bytes - ((uintptr_t)data - (uintptr_t)window->buffer))
+        window = NULL;
+    return (struct weft_exposure){
+        .window = window,
+        .to_process = (is_input ? call->send_reach : call->recv_reach) & WEFT_BUFFER_PEERS_REACH &&
+                      !task->comm->runtime->core.always_stage,
+        .to_net = { !is_input && weft_net_reaches(task->comm, fifos, data, bytes, false),
+                    weft_net_reaches(task->comm, fifos, data, bytes, true) },
+    };
+}
+
+bool weft_is_exposed(const struct weft_comm *comm, const struct weft_fifos *fifos,
+                     const struct weft_exposure *exposure, int peer, bool sends, uint64_t *shift)
+{
+    enum weft_path path = fifos->peers[peer].path;
+
+    *shift = 0;
+    if (path != WEFT_PATH_PEER || !sends)
+        return path == WEFT_PATH_NET && exposure->to_net[sends];
+    if (exposure->window)
+        *shift = exposure->window->at_peer[peer] - (uintptr_t)exposure->window->buffer;
+    return exposure->window ||
+           (exposure->to_process && comm->process_of[peer] == comm->process_of[comm->layout.rank]);
+}

@@ -1,0 +1,26 @@
+/* Who can reach the application's buffers. */
+#ifndef WEFT_EXEC_GPU_BUFFERS_H
+#define WEFT_EXEC_GPU_BUFFERS_H
+
+#include "comm/task.h"
+#include "exec_gpu/fifos.h"
+
+/** Who may use a buffer where it lies, with no copy through a FIFO. */
+struct weft_exposure {
+    const struct weft_window_view *window; /* that holds all of it, or NULL */
+    bool to_process;                       /* the other GPUs of this process */
+    bool to_net[2];                        /* by whether it sends */
+};
+
+/** Refuse buffers that the communicator's GPU cannot reach, and note how peers reach the others. */
+weft_status weft_examine_buffers(struct weft_task *task);
+
+/** Of a task that has been examined. */
+struct weft_exposure weft_exposure_of(const struct weft_task *task, const struct weft_fifos *fifos,
+                                      bool is_input);
+
+/** If so, *shift takes an address of this rank's to the one that the other end uses. */
+bool weft_is_exposed(const struct weft_comm *comm, const struct weft_fifos *fifos,
+                     const struct weft_exposure *exposure, int peer, bool sends, uint64_t *shift);
+
+#endif

@@ -1,0 +1,66 @@
+#include "exec_gpu/executor.h"
+
+#include "exec_gpu/host_fed/worker.h"
+
+static weft_status open_for_programs(struct weft_comm *comm, struct weft_gpu_executor *gpu)
+{
+    gpu->pool.accel = comm->accel;
+    weft_status status = weft_fifos_open(comm, &gpu->fifos);
+    if (status == WEFT_OK)
+        status = weft_pinned_take(&gpu->pool, sizeof(*gpu->pinned), (void **)&gpu->pinned);
+    if (status == WEFT_OK)
+        status = weft_jobs_open(&gpu->jobs, &gpu->pinned->doorbells);
+    if (status != WEFT_OK)
+        return status;
+    gpu->thread = (struct weft_proxy_thread){
+        .monitor = { comm, gpu->pinned->reports[0],
+                     sizeof(gpu->pinned->reports) / sizeof(struct weft_program_report) },
+        .jobs = &gpu->jobs,
+        .proxy = weft_proxy_new(comm, gpu->fifos, &gpu->jobs),
+    };
+    return gpu->thread.proxy ? weft_proxy_thread_start(&gpu->thread) : weft_fail_memory();
+}
+
+weft_status weft_gpu_open(struct weft_comm *comm)
+{
+    comm->gpu = calloc(1, sizeof(*comm->gpu));
+    if (!comm->gpu)
+        return weft_fail_memory();
+    return comm->layout.host_fed ? weft_host_fed_open(comm, &comm->gpu->host_fed)
+                                 : open_for_programs(comm, comm->gpu);
+}
+
+void weft_gpu_stop(struct weft_comm *comm)
+{
+    if (!comm->gpu)
+        return;
+    weft_gpu_drain(comm);
+    weft_host_fed_stop(comm->gpu->host_fed);
+    weft_proxy_thread_stop(&comm->gpu->thread);
+}
+
+void weft_gpu_close(struct weft_comm *comm)
+{
+    struct weft_gpu_executor *gpu = comm->gpu;
+
+    if (!gpu)
+        return;
+    weft_host_fed_close(gpu->host_fed);
+    weft_proxy_free(gpu->thread.proxy);
+    weft_jobs_close(&gpu->jobs);
+    weft_program_cache_free(&gpu->cache);
+    free(gpu->p2p.flows.items);
+    weft_builder_free(&gpu->builder);
+    weft_pinned_pool_free(&gpu->pool);
+    weft_fifos_close(comm, gpu->fifos);
+    free(gpu);
+}
+
+const char *weft_gpu_path_name(const struct weft_comm *comm, int peer)
+{
+    static const char *const names[] = {
+        [WEFT_PATH_NET] = "net", [WEFT_PATH_PEER] = "peer", [WEFT_PATH_SHARED] = "shared"
+    };
+
+    return comm->gpu && comm->gpu->fifos ? names[comm->gpu->fifos->peers[peer].path] : NULL;
+}

@@ -1,0 +1,41 @@
+/* The part of a communicator that runs calls on a GPU. */
+#ifndef WEFT_EXEC_GPU_EXECUTOR_H
+#define WEFT_EXEC_GPU_EXECUTOR_H
+
+#include "exec_gpu/compile_p2p.h"
+#include "exec_gpu/program_cache.h"
+#include "exec_gpu/proxy_thread.h"
+
+/** What kernels write for the host to see. */
+struct weft_gpu_pinned {
+    struct weft_doorbells doorbells;
+    struct weft_program_report reports[WEFT_GPU_TRAFFICS][WEFT_MAX_PROGRAM_BLOCKS];
+};
+
+struct weft_gpu_executor {
+    struct weft_host_fed *host_fed; /* if not NULL, it does everything, and the rest is unused */
+
+    struct weft_fifos *fifos;
+    struct weft_pinned_pool pool;
+    struct weft_gpu_pinned *pinned;
+    struct weft_gpu_jobs jobs;
+    struct weft_proxy_thread thread;
+
+    /* For the thread that makes the calls. */
+    struct weft_builder builder;
+    struct weft_p2p_compiler p2p;
+    struct weft_program_cache cache;
+};
+
+/** Collective. Stop and close the communicator's executor after a failure too. */
+weft_status weft_gpu_open(struct weft_comm *comm);
+
+/** Wait for the kernels, and end the thread. These two accept a communicator that has no executor.
+ */
+void weft_gpu_stop(struct weft_comm *comm);
+void weft_gpu_close(struct weft_comm *comm);
+
+/** "peer", "shared" or "net": how data goes to @p peer. NULL on the host, or if host-fed. */
+const char *weft_gpu_path_name(const struct weft_comm *comm, int peer);
+
+#endif

@@ -1,0 +1,84 @@
+/*
+ * The FIFOs of a rank's GPU, and the scratch of its programs. Each block has its own.
+ *
+ * Between two ranks of a host there is a FIFO for each direction, in the receiver's GPU memory if
+ * their GPUs reach each other and else in pinned shared memory. All other peers share one pool of
+ * FIFOs between the kernel and the proxy, which each program deals out anew. So the memory does not
+ * grow with the ranks on other hosts. Sends and receives have FIFOs apart from the collectives'.
+ */
+#ifndef WEFT_EXEC_GPU_FIFOS_H
+#define WEFT_EXEC_GPU_FIFOS_H
+
+#include "transfer/link.h"
+
+#define WEFT_MAX_PROGRAM_BLOCKS 32
+#define WEFT_PROGRAM_LANES                                                                         \
+    2 /* slices in flight per block, so that one moves while one is awaited */
+#define WEFT_P2P_NET_FIFOS 48UL /* in each direction */
+#define WEFT_GPU_TRAFFICS 2     /* WEFT_TRAFFIC_COLLECTIVE and WEFT_TRAFFIC_P2P */
+
+enum weft_path {
+    WEFT_PATH_NET,
+    WEFT_PATH_PEER,
+    WEFT_PATH_SHARED,
+};
+
+struct weft_fifo_shape {
+    uint32_t data_bytes, lines_bytes; /* of a slot */
+    uint32_t nslots;
+};
+
+struct weft_gpu_peer {
+    enum weft_path path;
+    int local_rank;
+    struct weft_shared shared;
+    char *mapped; /* its GPU memory, or NULL */
+};
+
+struct weft_net_pool {
+    uint32_t first, count; /* in the table */
+};
+
+/** All that is named after a traffic, or is a shape or a count of blocks, is alike on all ranks. */
+struct weft_fifos {
+    int blocks;
+    int local_ranks; /* the most on a host; 1 if there are too many for FIFOs between them */
+    struct weft_fifo_shape local[WEFT_GPU_TRAFFICS], net[WEFT_GPU_TRAFFICS];
+    size_t message_bytes, scratch_bytes; /* as in struct weft_plan */
+    size_t local_bytes;                  /* of the FIFOs that a rank receives in */
+
+    struct weft_net_pool pools[WEFT_GPU_TRAFFICS][2]; /* by whether they send */
+    bool net_on_device[2];
+    unsigned net_memory; /* the WEFT_MEMORY_* that all its NICs take */
+
+    struct weft_fifo *ends; /* the host's copy of the table, whose steps are the proxy's */
+    uint32_t count;
+
+    /* On the GPU. */
+    struct weft_fifo *table;
+    uint32_t *failed;
+    char *scratch;
+    size_t device_bytes; /* all that the rank holds there for these */
+
+    char *exchange, *net_control, *net_data[2];
+    void **segments; /* of pinned shared memory, by rank */
+    struct weft_gpu_peer peers[];
+};
+
+/** Collective. *fifos is the caller's to close, also after a failure. */
+weft_status weft_fifos_open(struct weft_comm *comm, struct weft_fifos **fifos);
+void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos);
+
+/** Whether a net can send from, or receive into, a range that the application has registered. */
+bool weft_net_reaches(struct weft_comm *comm, const struct weft_fifos *fifos, const void *data,
+                      size_t bytes, bool sends);
+
+/** Where in the table block 0's end of a FIFO within the host is. */
+static inline uint32_t weft_local_fifo(const struct weft_fifos *fifos, int peer,
+                                       enum weft_traffic traffic, bool sends)
+{
+    return (uint32_t)(((fifos->peers[peer].local_rank * 2 + (int)traffic) * 2 + sends) *
+                      fifos->blocks);
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* Launches one kernel for a call, or for all the sends and receives of a group. */
+#ifndef WEFT_EXEC_GPU_LAUNCH_H
+#define WEFT_EXEC_GPU_LAUNCH_H
+
+#include "comm/task.h"
+
+static inline bool weft_task_is_plan(const struct weft_task *task)
+{
+    return task->choice && task->choice->module->ops.coll.plan;
+}
+
+/** For a collective that has been examined and signed, and is not empty. */
+weft_status weft_launch_collective(struct weft_task *task, weft_stream stream, uint64_t capture);
+
+/** For those of @p tasks that are sends and receives of @p comm. */
+weft_status weft_launch_p2p(struct weft_comm *comm, const struct weft_task *tasks, size_t count,
+                            weft_stream stream, uint64_t capture);
+
+#endif

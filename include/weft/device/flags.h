@@ -1,0 +1,122 @@
+/* Waits that can always be ended, and short messages that carry their flag beside the data. */
+#ifndef WEFT_DEVICE_FLAGS_H
+#define WEFT_DEVICE_FLAGS_H
+
+#include <weft/device/move.h>
+
+/** One wait. Start it as all zero. */
+struct weft_spin {
+    uint32_t turns;
+    uint64_t since;
+};
+
+#define WEFT_SPINS_PER_CHECK 1024 /* a check crosses the bus */
+
+/** Call it at each turn of a wait. When it gives true, ask weft_spin_must_end(). */
+WEFT_INLINE bool weft_spin_is_long(struct weft_spin *spin)
+{
+    weft_relax();
+    return ++spin->turns % WEFT_SPINS_PER_CHECK == 0;
+}
+
+WEFT_INLINE bool weft_spin_must_end(struct weft_spin *spin, struct weft_watchdog watchdog)
+{
+    uint64_t now = weft_ticks();
+
+    spin->since = spin->since ? spin->since : now;
+    if (weft_load_relaxed(watchdog.abort_flag))
+        return true;
+    if (!watchdog.spin_limit || now - spin->since < watchdog.spin_limit)
+        return false;
+    weft_store_relaxed(watchdog.abort_flag, (uint32_t)WEFT_KERNEL_TIMED_OUT);
+    return true;
+}
+
+/*
+ * A line holds 8 bytes of data and two copies of a flag, so whoever sees the flag has the data and
+ * needs no fence. Flags repeat, so lines must be zeroed once in WEFT_FLAG_LIFETIME uses.
+ */
+#define WEFT_FLAG_LIFETIME (1U << 30)
+#define WEFT_LINES_AT_ONCE 4
+#define WEFT_LINE_TILE_BYTES (WEFT_WARP * WEFT_LINES_AT_ONCE * 8)
+
+typedef uint64_t weft_pair __attribute__((may_alias));
+
+WEFT_INLINE uint32_t weft_flag_of(uint64_t round)
+{
+    return (uint32_t)round | 1U << 31;
+}
+
+WEFT_INLINE weft_line weft_line_of(uint64_t data, uint32_t flag)
+{
+    return (weft_line){ (uint64_t)flag << 32 | (uint32_t)data, (uint64_t)flag << 32 | data >> 32 };
+}
+
+WEFT_INLINE bool weft_line_has(weft_line line, uint32_t flag)
+{
+    return line[0] >> 32 == flag && line[1] >> 32 == flag;
+}
+
+/* These two touch the first 8 of @p bytes, or all if there are fewer. */
+WEFT_INLINE uint64_t weft_load_pair(const char *from, uint32_t bytes)
+{
+    if ((uintptr_t)from % 8 == 0 && bytes >= 8)
+        return *(const weft_pair *)from;
+    weft_vector ragged = weft_load_ragged(from, bytes < 8 ? bytes : 8);
+    return ragged[0] | (uint64_t)ragged[1] << 32;
+}
+
+WEFT_INLINE void weft_store_pair(char *to, weft_line line, uint32_t bytes)
+{
+    if ((uintptr_t)to % 8 == 0 && bytes >= 8)
+        *(weft_pair *)to = (uint32_t)line[0] | line[1] << 32;
+    else
+        weft_store_ragged(to, (weft_vector){ (uint32_t)line[0], (uint32_t)line[1] },
+                          bytes < 8 ? bytes : 8);
+}
+
+#define WEFT_EACH_LINE(k, at, first, bytes)                                                        \
+    WEFT_UNROLLED                                                                                  \
+    for (uint32_t k = 0, at = (first); (k) < WEFT_LINES_AT_ONCE; (k)++, (at) += 8 * WEFT_WARP)     \
+        if ((at) < (bytes))
+
+WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes, uint32_t flag,
+                                 struct weft_crew crew)
+{
+    for (uint32_t first = crew.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index(); first < bytes;
+         first += crew.warps * WEFT_LINE_TILE_BYTES) {
+        uint64_t data[WEFT_LINES_AT_ONCE] = { 0 };
+
+        WEFT_EACH_LINE(k, at, first, bytes)
+            data[k] = weft_load_pair(from + at, bytes - at);
+        WEFT_EACH_LINE(k, at, first, bytes)
+            weft_store_line(to + at / 8, weft_line_of(data[k], flag));
+    }
+}
+
+/** False if this lane had to give up. */
+WEFT_INLINE bool weft_receive_lines(char *to, const weft_line *from, uint32_t bytes, uint32_t flag,
+                                    struct weft_crew crew, struct weft_watchdog watchdog)
+{
+    for (uint32_t first = crew.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index(); first < bytes;
+         first += crew.warps * WEFT_LINE_TILE_BYTES) {
+        weft_line lines[WEFT_LINES_AT_ONCE] = { { 0 } };
+
+        for (struct weft_spin spin = { 0, 0 };;) {
+            bool is_whole = true;
+            WEFT_EACH_LINE(k, at, first, bytes)
+                lines[k] = weft_load_line(from + at / 8);
+            WEFT_EACH_LINE(k, at, first, bytes)
+                is_whole &= weft_line_has(lines[k], flag);
+            if (is_whole)
+                break;
+            if (weft_spin_is_long(&spin) && weft_spin_must_end(&spin, watchdog))
+                return false;
+        }
+        WEFT_EACH_LINE(k, at, first, bytes)
+            weft_store_pair(to + at, lines[k], bytes - at);
+    }
+    return true;
+}
+
+#endif
