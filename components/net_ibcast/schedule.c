@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 struct schedule {
     struct cast cast; /* first: the state is also a struct cast */

@@ -11,7 +11,7 @@
 
 #include <weft/cast.h>
 
-#include "common/verbs/route.h"
+#include "net_ib/route.h"
 
 #define CAST_TOKENS 100
 

@@ -1,6 +1,6 @@
 ifeq ($(HAVE_VERBS),yes)
 $(BUILD)/obj/tests/%.o: EXTRA_CFLAGS += -DHAVE_VERBS
-TEST_OBJECTS += $(call objects,components/net_ibcast/scheduler.c components/common/verbs/route.c)
+TEST_OBJECTS += $(call objects,components/net_ibcast/scheduler.c components/net_ib/route.c)
 TEST_NEEDS += $(TESTS)/doubles/libibverbs.so $(TESTS)/fixtures/faults/net_ibcast.so
 
 $(TESTS)/doubles/libibverbs.so: $(call objects,$(call sources_in,tests/doubles/verbs))
@@ -8,7 +8,7 @@ $(TESTS)/doubles/libibverbs.so: $(call objects,$(call sources_in,tests/doubles/v
 	$(call QUIET,LD) $(LINK) $(SHARED) $^ -o $@
 
 $(TESTS)/fixtures/faults/net_ibcast.so: $(call objects,tests/fixtures/cast_faults.c \
-		$(call sources_in,components/net_ibcast components/common/verbs))
+		$(call sources_in,components/net_ibcast)) $(VERBS_OBJECTS)
 	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $(SHARED) $^ -ldl -o $@
 	@chmod o-w $@ $(@D)

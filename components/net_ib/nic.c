@@ -1,4 +1,4 @@
-#include "common/verbs/nic.h"
+#include "net_ib/nic.h"
 
 #include <errno.h>
 #include <fcntl.h>

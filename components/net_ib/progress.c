@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 #define COMPLETIONS_PER_POLL 16
 #define TICK_NS 10000000U

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/verbs/transport.h"
+#include "net_ib/transport.h"
 
 #define MAX_RULES 32
 #define ANY (-1)

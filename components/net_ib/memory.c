@@ -1,4 +1,4 @@
-#include "common/verbs/memory.h"
+#include "net_ib/memory.h"
 
 #include <errno.h>
 #include <stdio.h>

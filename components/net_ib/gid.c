@@ -1,4 +1,4 @@
-#include "common/verbs/gid.h"
+#include "net_ib/gid.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "common/verbs/library.h"
+#include "net_ib/library.h"
 
 #define VERBS_NO_EVENT (-1)
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 #define WORKS_PER_POST 16
 

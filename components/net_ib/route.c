@@ -1,4 +1,4 @@
-#include "common/verbs/route.h"
+#include "net_ib/route.h"
 
 #include <sys/param.h>
 

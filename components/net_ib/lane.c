@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 #define RNR_TIMER 12   /* 0.64 ms */
 #define RNR_FOR_EVER 7 /* a slow receiver is no error */

@@ -2,7 +2,7 @@
 #ifndef WEFT_VERBS_ROUTE_H
 #define WEFT_VERBS_ROUTE_H
 
-#include "common/verbs/config.h"
+#include "net_ib/config.h"
 
 #define VERBS_SPLIT_ALIGNMENT 128 /* NCCL's LL128 protocol needs its lines whole */
 

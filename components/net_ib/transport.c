@@ -1,4 +1,4 @@
-#include "common/verbs/transport.h"
+#include "net_ib/transport.h"
 
 #include <errno.h>
 #include <stdio.h>

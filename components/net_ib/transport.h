@@ -4,8 +4,8 @@
 
 #include <weft/net.h>
 
-#include "common/verbs/gid.h"
-#include "common/verbs/route.h"
+#include "net_ib/gid.h"
+#include "net_ib/route.h"
 
 #define VERBS_MAX_PORTS 32
 #define VERBS_MAX_DEVICES 256

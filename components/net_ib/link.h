@@ -4,9 +4,9 @@
 
 #include <time.h>
 
-#include "common/verbs/memory.h"
-#include "common/verbs/transport.h"
-#include "common/verbs/wire.h"
+#include "net_ib/memory.h"
+#include "net_ib/transport.h"
+#include "net_ib/wire.h"
 
 #define VERBS_STAGING_BYTES 16384 /* up to here a copy is cheaper than a registration */
 #define VERBS_STAGING_SLOTS 16

@@ -1,7 +1,7 @@
 /* Clears receives to send, and counts their chunks in. */
 #include <string.h>
 
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 static void clear_to_send(struct verbs_link *link, int index)
 {

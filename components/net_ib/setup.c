@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 #define CARDS 4
 #define MIN_WRITE 4096

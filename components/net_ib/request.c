@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 #define ALL_STAGING ((1U << VERBS_STAGING_SLOTS) - 1)
 

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 static int connect_to_self(struct verbs_link *link, int index)
 {

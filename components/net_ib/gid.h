@@ -4,8 +4,8 @@
 
 #include <netinet/in.h>
 
-#include "common/verbs/config.h"
-#include "common/verbs/nic.h"
+#include "net_ib/config.h"
+#include "net_ib/nic.h"
 
 /** The leading bits of an IPv6 address, or of IPv4 mapped into one. No bits match everything. */
 struct verbs_range {

@@ -11,8 +11,8 @@
 #include <stdatomic.h>
 #include <weft/net.h>
 
-#include "common/verbs/config.h"
-#include "common/verbs/library.h"
+#include "net_ib/config.h"
+#include "net_ib/library.h"
 
 #define VERBS_MAGIC 0x3162726576667755U
 #define VERBS_SLOTS 256

@@ -7,7 +7,7 @@
 
 #include <weft/net.h>
 
-#include "common/verbs/nic.h"
+#include "net_ib/nic.h"
 
 struct verbs_registration {
     struct verbs_nic *nic;

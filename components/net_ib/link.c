@@ -1,4 +1,4 @@
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 #include <errno.h>
 #include <stdarg.h>

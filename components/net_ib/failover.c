@@ -10,7 +10,7 @@
  * Boards are read by RDMA over the other lanes. That needs no help from a receiver that has all it
  * wants and polls no more: its count already covers the chunks in doubt.
  */
-#include "common/verbs/link.h"
+#include "net_ib/link.h"
 
 #define RETRY_NS 200000000U
 

@@ -1,4 +1,4 @@
-#include "common/verbs/library.h"
+#include "net_ib/library.h"
 
 #include <dlfcn.h>
 #include <string.h>
