@@ -4,7 +4,7 @@
 
 #include <weft/component.h>
 
-#define VERBS_MAX_LANES 128
+#define VERBS_MAX_QPS 128
 
 enum verbs_family {
     VERBS_IPV4,
@@ -63,7 +63,7 @@ struct verbs_config {
     VERBS_PARAM(subnet_bits, INT, "24", "NCCL_IB_SUBNET_PREFIX_LEN", .min = 1, .max = 32,          \
         .help = "The length of an IPv4 subnet's prefix, for subnet_aware."),                       \
     VERBS_PARAM(qps_per_connection, INT, default_qps, "NCCL_IB_QPS_PER_CONNECTION", .min = 1,      \
-        .max = VERBS_MAX_LANES, .help = "Queue pairs per link and port; the sender's value counts."),\
+        .max = VERBS_MAX_QPS, .help = "Queue pairs per link and port; the sender's value counts."),\
     VERBS_PARAM(split_data, BOOL, default_split, "NCCL_IB_SPLIT_DATA_ON_QPS",                      \
         .help = "Spread a message over all of its link's queue pairs."),                           \
     VERBS_PARAM(split_threshold, SIZE, "128", "RCCL_IB_SPLIT_DATA_THRESHOLD",                      \

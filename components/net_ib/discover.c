@@ -71,9 +71,9 @@ static void locate(struct verbs_port *port, const struct ibv_device *device, boo
 
     snprintf(link, sizeof(link), "%s/device", device->ibdev_path);
     port->function_path = realpath(link, NULL);
-    port->card_path = port->function_path ? strdup(port->function_path) : NULL;
-    char *end = port->card_path ? strchr(port->card_path, '\0') : NULL;
-    if (!end || end - port->card_path < 5 || end[-2] != '.' || end[-5] != ':')
+    port->pci_path = port->function_path ? strdup(port->function_path) : NULL;
+    char *end = port->pci_path ? strchr(port->pci_path, '\0') : NULL;
+    if (!end || end - port->pci_path < 5 || end[-2] != '.' || end[-5] != ':')
         return;
     end[-1] = '0';
     if (merge_vfs)
@@ -158,10 +158,10 @@ static void number_ports(struct verbs_transport *transport)
     if (transport->config->pci_order)
         qsort(ports, (size_t)transport->port_count, sizeof(*ports), by_address);
     for (int i = 0; i < transport->port_count; i++) {
-        ports[i].card_port = ports[i].number;
-        for (int j = 0; j < i && ports[i].card_path; j++)
-            ports[i].card_port +=
-                ports[j].card_path && strcmp(ports[j].card_path, ports[i].card_path) == 0;
+        ports[i].pci_port = ports[i].number;
+        for (int j = 0; j < i && ports[i].pci_path; j++)
+            ports[i].pci_port +=
+                ports[j].pci_path && strcmp(ports[j].pci_path, ports[i].pci_path) == 0;
     }
 }
 

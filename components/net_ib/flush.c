@@ -13,29 +13,29 @@ static int connect_to_self(struct verbs_link *link, int index)
     struct ibv_qp_cap cap = { .max_send_wr = WEFT_NET_MAX_REQUESTS, .max_recv_wr = 1 };
     struct verbs_endpoint self;
 
-    member->flush_qp = verbs_qp_create(link, index, &cap);
+    member->flush_qp = verbs_rc_create(link, index, &cap);
     if (!member->flush_qp)
         return errno;
     verbs_endpoint_of(link, index, &self);
-    return verbs_qp_connect(link, index, member->flush_qp, &self, member->flush_qp->qp_num, 0);
+    return verbs_rc_connect(link, index, member->flush_qp, &self, member->flush_qp->qp_num, 0);
 }
 
 static bool is_in_use(const struct verbs_link *link, int member)
 {
-    for (int i = 0; i < link->lane_count; i++)
-        if (link->usable[i] && link->lanes[i].member == member)
+    for (int i = 0; i < link->qp_count; i++)
+        if (link->usable[i] && link->qps[i].member == member)
             return true;
     return false;
 }
 
 static int read_back(struct verbs_link *link, int member, const struct verbs_request *request)
 {
-    union verbs_work id = { .kind = VERBS_WORK_FLUSH,
-                            .lane = (uint16_t)member,
-                            .value = (uint16_t)(request - link->requests) };
-    struct ibv_sge sink = { (uintptr_t)&link->window->flushed, 1,
-                            link->window_region.members[member]->mr->lkey };
-    struct ibv_send_wr work = {
+    union verbs_wr_id id = { .kind = VERBS_WR_FLUSH,
+                             .qp = (uint16_t)member,
+                             .value = (uint16_t)(request - link->requests) };
+    struct ibv_sge sink = { (uintptr_t)&link->control->flushed, 1,
+                            link->control_region.members[member]->mr->lkey };
+    struct ibv_send_wr wr = {
         .wr_id = id.id,
         .sg_list = &sink,
         .num_sge = 1,
@@ -43,10 +43,10 @@ static int read_back(struct verbs_link *link, int member, const struct verbs_req
         .send_flags = IBV_SEND_SIGNALED,
         .wr.rdma = { (uintptr_t)request->parts[0].data, request->parts[0].keys[member] },
     };
-    struct ibv_send_wr *refused;
+    struct ibv_send_wr *bad_wr;
 
     int error = link->members[member].flush_qp ? 0 : connect_to_self(link, member);
-    return error ? error : ibv_post_send(link->members[member].flush_qp, &work, &refused);
+    return error ? error : ibv_post_send(link->members[member].flush_qp, &wr, &bad_wr);
 }
 
 weft_status verbs_flush(void *link, int count, void *const data[], const size_t bytes[],

@@ -13,7 +13,7 @@ static const struct verbs_range link_local = { { 0xfe, 0x80 }, 10 };
 static const struct verbs_range unset = { { 0 }, 128 };
 
 /* From worst to best. A routable address of the other family beats a link-local one. */
-enum merit {
+enum score {
     USELESS,
     PRESENT,
     RIGHT_VERSION,
@@ -78,7 +78,7 @@ static bool read_gid(const struct verbs_nic *nic, uint8_t port, int64_t index,
            !verbs_range_holds(&unset, &entry->gid);
 }
 
-static enum merit merit_of(const struct ibv_gid_entry *entry, const struct verbs_config *config,
+static enum score score_of(const struct ibv_gid_entry *entry, const struct verbs_config *config,
                            const struct verbs_range *range)
 {
     bool right_version = entry->gid_type ==
@@ -94,7 +94,7 @@ static enum merit merit_of(const struct ibv_gid_entry *entry, const struct verbs
 bool verbs_gid_choose(const struct verbs_nic *nic, uint8_t port, const struct ibv_port_attr *attr,
                       const struct verbs_config *config, struct ibv_gid_entry *chosen)
 {
-    enum merit best = USELESS;
+    enum score best = USELESS;
     struct verbs_range range;
     struct ibv_gid_entry entry;
 
@@ -107,10 +107,10 @@ bool verbs_gid_choose(const struct verbs_nic *nic, uint8_t port, const struct ib
 
     verbs_range_parse(config->address_range, &range);
     for (int i = 0; i < attr->gid_tbl_len && i < ADDRESSABLE_GIDS && best != IDEAL; i++) {
-        enum merit merit =
-            read_gid(nic, port, i, &entry) ? merit_of(&entry, config, &range) : USELESS;
-        if (merit > best) {
-            best = merit;
+        enum score score =
+            read_gid(nic, port, i, &entry) ? score_of(&entry, config, &range) : USELESS;
+        if (score > best) {
+            best = score;
             *chosen = entry;
         }
     }

@@ -10,24 +10,24 @@
 
 #define VERBS_STAGING_BYTES 16384 /* up to here a copy is cheaper than a registration */
 #define VERBS_STAGING_SLOTS 16
-#define VERBS_CONTROL_DEPTH 2 /* kept free in each send queue, for a look and a ring */
+#define VERBS_CONTROL_DEPTH 2 /* kept free in each send queue, for a status read and a doorbell */
 
-enum verbs_work_kind {
-    VERBS_WORK_SILENT,    /* completes only if it fails */
-    VERBS_WORK_PART,      /* ends a batch of a chunk; the value counts the batch */
-    VERBS_WORK_CHUNK,     /* ends the last batch of a chunk; likewise */
-    VERBS_WORK_ARRIVAL,   /* takes an immediate */
-    VERBS_WORK_CLEARANCE, /* the value is the slot */
-    VERBS_WORK_LOOK,      /* reads the peer's board */
-    VERBS_WORK_RING,      /* sets the peer's bell */
-    VERBS_WORK_FLUSH,     /* the lane is a member, and the value a request */
+enum verbs_wr_kind {
+    VERBS_WR_UNSIGNALED,  /* completes only if it fails */
+    VERBS_WR_PART,        /* ends a batch of a chunk; the value counts the batch */
+    VERBS_WR_CHUNK,       /* ends the last batch of a chunk; likewise */
+    VERBS_WR_RECV,        /* takes an immediate */
+    VERBS_WR_CTS,         /* the value is the slot */
+    VERBS_WR_STATUS_READ, /* reads the peer's QP status */
+    VERBS_WR_DOORBELL,    /* sets the peer's doorbell */
+    VERBS_WR_FLUSH,       /* the QP is a member, and the value a request */
 };
 
 /** A work request's id. */
-union verbs_work {
+union verbs_wr_id {
     uint64_t id;
     struct {
-        uint16_t kind, lane, phase, value;
+        uint16_t kind, qp, epoch, value;
     };
 };
 
@@ -57,8 +57,8 @@ struct verbs_slot {
     int chunks_left;
     uint32_t immediate;
     size_t arrived;
-    int clearing_lane; /* that carries its clearance now, or -1 */
-    bool must_clear;
+    int cts_qp; /* that carries its CTS now, or -1 */
+    bool cts_due;
 };
 
 struct verbs_chunk {
@@ -81,7 +81,7 @@ struct verbs_member {
     unsigned port_events; /* that have been acted on */
 };
 
-struct verbs_lane {
+struct verbs_qp {
     struct ibv_qp *qp;
     int member, peer_member;
     int room; /* in the send queue */
@@ -94,10 +94,10 @@ struct verbs_lane {
     uint32_t delivered; /* chunks, ever */
 
     /* For failover.c. */
-    uint16_t phase, peer_phase;
+    uint16_t epoch, peer_epoch;
     uint32_t peer_delivered;
-    bool draining, settled;
-    bool must_look, looking, must_ring, ringing;
+    bool draining, rerouted;
+    bool status_read_due, status_read_posted, doorbell_due, doorbell_posted;
     uint64_t retry_at;
 };
 
@@ -107,21 +107,21 @@ struct verbs_link {
     const struct verbs_config *config;
     bool sends;
     int socket; /* of the setup; its end tells that the peer has gone */
-    struct verbs_card peer;
+    struct verbs_metadata peer;
     uint8_t service_level, traffic_class;
     bool failover, adaptive;
     size_t max_write;
 
-    int member_count, lane_count, rail_count;
+    int member_count, qp_count, rail_count;
     int depth; /* of each queue in the direction of data */
     struct verbs_member members[WEFT_NET_MAX_MEMBERS];
-    struct verbs_lane *lanes;
-    bool usable[VERBS_MAX_LANES];
-    int next_lane;
+    struct verbs_qp *qps;
+    bool usable[VERBS_MAX_QPS];
+    int next_qp;
 
-    struct verbs_window *window;
-    size_t window_bytes;
-    struct verbs_region window_region;
+    struct verbs_control *control;
+    size_t control_bytes;
+    struct verbs_region control_region;
     char *staging;
     struct verbs_region staging_region;
     unsigned staging_taken; /* a bit per slot */
@@ -130,19 +130,19 @@ struct verbs_link {
     struct verbs_slot slots[VERBS_SLOTS];
     unsigned matched; /* a bit per buffer of the oldest open receive */
     bool tag_refused;
-    bool has_backlog; /* something waits for room, a slot or a lane */
+    bool has_backlog; /* something waits for room, a slot or a QP */
     struct verbs_request *first_waiting, *last_waiting;
     void *schedule;
 
     /** Holds back or fails a chunk. Only fault injection sets it. */
-    weft_status (*gate)(struct verbs_link *link, int lane, uint64_t queued_at);
-    void *gate_state; /* freed with the link */
+    weft_status (*post_hook)(struct verbs_link *link, int qp, uint64_t queued_at);
+    void *post_hook_state; /* freed with the link */
 
     uint64_t ticked_at;
     int quiet_ticks, ticks_since_close;
     bool peer_closed;
-    uint64_t farewell[VERBS_MAX_LANES]; /* the receiver's last board */
-    size_t farewell_bytes;
+    uint64_t final_status[VERBS_MAX_QPS]; /* the receiver's final QP status */
+    size_t final_status_bytes;
     _Atomic int fatal_event;
     weft_status failure;
     char failure_text[640];
@@ -161,14 +161,14 @@ static inline uint64_t verbs_clock(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
 }
 
-static inline uint64_t verbs_work_id(const struct verbs_link *link, enum verbs_work_kind kind,
-                                     int lane, int value)
+static inline uint64_t verbs_make_wr_id(const struct verbs_link *link, enum verbs_wr_kind kind,
+                                        int qp, int value)
 {
-    union verbs_work work = { .kind = (uint16_t)kind,
-                              .lane = (uint16_t)lane,
-                              .phase = link->lanes[lane].phase,
-                              .value = (uint16_t)value };
-    return work.id;
+    union verbs_wr_id id = { .kind = (uint16_t)kind,
+                             .qp = (uint16_t)qp,
+                             .epoch = link->qps[qp].epoch,
+                             .value = (uint16_t)value };
+    return id.id;
 }
 
 /* link.c: the life of a link and of its requests. */
@@ -178,8 +178,8 @@ weft_status verbs_link_create(const struct verbs_transport *transport, bool send
                               struct verbs_link **link);
 weft_status verbs_link_add_member(struct verbs_link *link, const struct verbs_port *port);
 
-/** Make the queues and the window, once link->peer has its members. */
-weft_status verbs_link_equip(struct verbs_link *link, int qps_per_member);
+/** Make the queues and the control block, once link->peer has its members. */
+weft_status verbs_link_create_queues(struct verbs_link *link, int qps_per_member);
 void verbs_link_close(void *link);
 
 /** Stop all traffic for good. The first failure is the one that every later call reports. */
@@ -187,8 +187,8 @@ weft_status verbs_link_fail(struct verbs_link *link, weft_status status, const c
     __attribute__((format(printf, 3, 4)));
 weft_status verbs_link_status(const struct verbs_link *link);
 
-/** The next usable lane in turn. A link that has not failed has one. */
-int verbs_link_next_lane(struct verbs_link *link);
+/** The next usable QP in turn. A link that has not failed has one. */
+int verbs_link_next_qp(struct verbs_link *link);
 
 weft_status verbs_register(void *link, void *data, size_t bytes, unsigned memory, void **region);
 weft_status verbs_register_dmabuf(void *link, void *data, size_t bytes, uint64_t offset, int fd,
@@ -207,23 +207,23 @@ weft_status verbs_request_add(struct verbs_request *request, const void *data, s
 /** Free the staging slots, having copied out what a receive got. */
 void verbs_request_finish(struct verbs_request *request);
 
-/* lane.c: queue pairs. Those that return an int return an errno. */
+/* qp.c: queue pairs. Those that return an int return an errno. */
 
-struct ibv_qp *verbs_qp_create(struct verbs_link *link, int member, struct ibv_qp_cap *cap);
-int verbs_qp_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
+struct ibv_qp *verbs_rc_create(struct verbs_link *link, int member, struct ibv_qp_cap *cap);
+int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
                      const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn);
 void verbs_endpoint_of(const struct verbs_link *link, int member, struct verbs_endpoint *endpoint);
-int verbs_lane_connect(struct verbs_link *link, int lane);
-void verbs_lane_set_state(struct verbs_link *link, int lane, enum ibv_qp_state state);
-int verbs_lane_expect(struct verbs_link *link, int lane, int count);
-void verbs_lane_post(struct verbs_link *link, int lane, struct ibv_send_wr *first, int count);
+int verbs_qp_connect(struct verbs_link *link, int qp);
+void verbs_qp_set_state(struct verbs_link *link, int qp, enum ibv_qp_state state);
+int verbs_qp_post_recvs(struct verbs_link *link, int qp, int count);
+void verbs_qp_post(struct verbs_link *link, int qp, struct ibv_send_wr *first, int count);
 
-/** Fill a request that moves @p bytes between this end's window and the peer's. */
-void verbs_lane_address_window(const struct verbs_link *link, int lane, const void *local,
-                               const void *as_at_peer, size_t bytes, struct ibv_send_wr *work);
+/** Fill a request that moves @p bytes between this end's control block and the peer's. */
+void verbs_qp_address_control(const struct verbs_link *link, int qp, const void *local,
+                              const void *as_at_peer, size_t bytes, struct ibv_send_wr *wr);
 
 /** "mlx5_0:1 (address) to mlx5_2:1 (address) on host" */
-const char *verbs_lane_name(const struct verbs_link *link, int lane, char *text, size_t size);
+const char *verbs_qp_name(const struct verbs_link *link, int qp, char *text, size_t size);
 
 /* setup.c */
 
@@ -242,11 +242,11 @@ weft_status verbs_send(void *link, const void *data, size_t bytes, int tag, void
 bool verbs_tag_was_refused(void *link);
 void verbs_send_backlog(struct verbs_link *link);
 
-/** The lane's oldest chunk has arrived. */
-void verbs_send_delivered(struct verbs_link *link, int lane);
+/** The QP's oldest chunk has arrived. */
+void verbs_send_delivered(struct verbs_link *link, int qp);
 
-/** Move the lane's chunks to usable lanes. */
-void verbs_send_elsewhere(struct verbs_link *link, int lane);
+/** Move the QP's chunks to usable QPs. */
+void verbs_send_reroute(struct verbs_link *link, int qp);
 
 /* recv.c */
 
@@ -255,8 +255,8 @@ weft_status verbs_recv(void *link, int count, void *const data[], const size_t b
 void verbs_recv_backlog(struct verbs_link *link);
 void verbs_recv_arrived(struct verbs_link *link, uint32_t immediate, size_t bytes);
 
-/** Clear again, on usable lanes, what this lane may not have got through. */
-void verbs_recv_elsewhere(struct verbs_link *link, int lane);
+/** Clear again, on usable QPs, what this QP may not have got through. */
+void verbs_recv_reroute(struct verbs_link *link, int qp);
 
 /* flush.c */
 
@@ -270,21 +270,22 @@ weft_status verbs_test(void *request, bool *done, size_t bytes[]);
 
 /* failover.c */
 
-void verbs_publish(struct verbs_link *link, int lane);
+void verbs_publish_status(struct verbs_link *link, int qp);
 bool verbs_port_is_up(const struct verbs_member *member);
 
-/** Take the rail of @p lane out of use, or fail the link if that cannot be done. */
-void verbs_rail_failed(struct verbs_link *link, int lane, const char *cause);
+/** Take the rail of @p qp out of use, or fail the link if that cannot be done. */
+void verbs_rail_failed(struct verbs_link *link, int qp, const char *cause);
 
 /** As that, but the last rail is kept: its retries may outlast the outage. */
 void verbs_port_failed(struct verbs_link *link, int member);
 
-void verbs_lane_drained(struct verbs_link *link, int lane);
-void verbs_board_arrived(struct verbs_link *link, int lane);
-void verbs_take_farewell(struct verbs_link *link);
+void verbs_qp_drained(struct verbs_link *link, int qp);
+void verbs_status_arrived(struct verbs_link *link, int qp);
+void verbs_apply_final_status(struct verbs_link *link);
 
-/** Move failed lanes on. With @p look, read the peer's board, which also tests every lane. */
-void verbs_tend_lanes(struct verbs_link *link, bool look);
+/** Move failed QPs on. With @p read_status, read the peer's QP status, which also tests every QP.
+ */
+void verbs_failover_progress(struct verbs_link *link, bool read_status);
 
 /* clang-format off */
 #define VERBS_OPS                                                                                  \

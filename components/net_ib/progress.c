@@ -10,7 +10,7 @@
 
 #define COMPLETIONS_PER_POLL 16
 #define TICK_NS 10000000U
-#define QUIET_TICKS 100 /* without a completion, after which the lanes are tested */
+#define QUIET_TICKS 100 /* without a completion, after which the QPs are tested */
 #define CLOSING_TICKS 5 /* for what the peer sent before it closed to come in */
 
 static const char *likely_cause(enum ibv_wc_status status)
@@ -38,7 +38,7 @@ static const char *likely_cause(enum ibv_wc_status status)
     }
 }
 
-static void take_error(struct verbs_link *link, union verbs_work work, const struct ibv_wc *wc)
+static void take_error(struct verbs_link *link, union verbs_wr_id id, const struct ibv_wc *wc)
 {
     /* Soft-RoCE can garble what it sends again after a timeout, and the peer then refuses it. */
     bool path_failed = wc->status == IBV_WC_RETRY_EXC_ERR || wc->status == IBV_WC_WR_FLUSH_ERR ||
@@ -53,75 +53,75 @@ static void take_error(struct verbs_link *link, union verbs_work work, const str
              likely_cause(wc->status));
     if (!path_failed)
         verbs_link_fail(link, WEFT_REMOTE_ERROR, "from %s: %s",
-                        verbs_lane_name(link, work.lane, name, sizeof(name)), cause);
-    else if (!link->lanes[work.lane].draining)
-        verbs_rail_failed(link, work.lane, cause);
-    if (work.kind == VERBS_WORK_ARRIVAL)
-        verbs_lane_drained(link, work.lane);
+                        verbs_qp_name(link, id.qp, name, sizeof(name)), cause);
+    else if (!link->qps[id.qp].draining)
+        verbs_rail_failed(link, id.qp, cause);
+    if (id.kind == VERBS_WR_RECV)
+        verbs_qp_drained(link, id.qp);
 }
 
-static void take_arrival(struct verbs_link *link, int lane, const struct ibv_wc *wc)
+static void take_recv(struct verbs_link *link, int qp, const struct ibv_wc *wc)
 {
-    link->lanes[lane].delivered++;
-    verbs_publish(link, lane);
+    link->qps[qp].delivered++;
+    verbs_publish_status(link, qp);
     verbs_recv_arrived(link, ntohl(wc->imm_data), wc->byte_len);
-    if (link->failure != WEFT_OK || link->lanes[lane].draining)
+    if (link->failure != WEFT_OK || link->qps[qp].draining)
         return;
-    int error = verbs_lane_expect(link, lane, 1);
+    int error = verbs_qp_post_recvs(link, qp, 1);
     if (error)
-        verbs_rail_failed(link, lane, strerror(error));
+        verbs_rail_failed(link, qp, strerror(error));
 }
 
-static void take_flush(struct verbs_link *link, union verbs_work work, const struct ibv_wc *wc)
+static void take_flush(struct verbs_link *link, union verbs_wr_id id, const struct ibv_wc *wc)
 {
-    struct verbs_request *request = &link->requests[work.value];
+    struct verbs_request *request = &link->requests[id.value];
 
     if (wc->status != IBV_WC_SUCCESS)
         verbs_link_fail(link, WEFT_REMOTE_ERROR, "a flush through %s failed: %s; %s",
-                        link->members[work.lane].nic->name,
+                        link->members[id.qp].nic->name,
                         link->transport->verbs.wc_status_str(wc->status), likely_cause(wc->status));
     else if (link->failure == WEFT_OK)
         request->done = --request->flushes_left == 0;
 }
 
-static void take_success(struct verbs_link *link, union verbs_work work)
+static void take_success(struct verbs_link *link, union verbs_wr_id id)
 {
-    struct verbs_lane *lane = &link->lanes[work.lane];
+    struct verbs_qp *qp = &link->qps[id.qp];
 
-    switch (work.kind) {
-    case VERBS_WORK_CHUNK:
-        verbs_send_delivered(link, work.lane);
-        lane->room += work.value;
+    switch (id.kind) {
+    case VERBS_WR_CHUNK:
+        verbs_send_delivered(link, id.qp);
+        qp->room += id.value;
         break;
-    case VERBS_WORK_PART:
-        lane->room += work.value;
+    case VERBS_WR_PART:
+        qp->room += id.value;
         break;
-    case VERBS_WORK_CLEARANCE:
-        link->slots[work.value].clearing_lane = -1;
-        lane->room++;
+    case VERBS_WR_CTS:
+        link->slots[id.value].cts_qp = -1;
+        qp->room++;
         break;
-    case VERBS_WORK_LOOK:
-        verbs_board_arrived(link, work.lane);
+    case VERBS_WR_STATUS_READ:
+        verbs_status_arrived(link, id.qp);
         break;
     default:
-        lane->ringing = false;
+        qp->doorbell_posted = false;
     }
 }
 
 static void take_completion(struct verbs_link *link, const struct ibv_wc *wc)
 {
-    union verbs_work work = { .id = wc->wr_id };
+    union verbs_wr_id id = { .id = wc->wr_id };
 
-    if (work.kind == VERBS_WORK_FLUSH)
-        take_flush(link, work, wc);
-    else if (work.phase != link->lanes[work.lane].phase)
-        return; /* from before the lane failed */
+    if (id.kind == VERBS_WR_FLUSH)
+        take_flush(link, id, wc);
+    else if (id.epoch != link->qps[id.qp].epoch)
+        return; /* from before the QP failed */
     else if (wc->status != IBV_WC_SUCCESS)
-        take_error(link, work, wc);
-    else if (work.kind == VERBS_WORK_ARRIVAL)
-        take_arrival(link, work.lane, wc);
+        take_error(link, id, wc);
+    else if (id.kind == VERBS_WR_RECV)
+        take_recv(link, id.qp, wc);
     else if (link->failure == WEFT_OK)
-        take_success(link, work);
+        take_success(link, id);
 }
 
 static void poll_member(struct verbs_link *link, const struct verbs_member *member)
@@ -145,9 +145,9 @@ static void poll_member(struct verbs_link *link, const struct verbs_member *memb
 static void watch_peer(struct verbs_link *link)
 {
     if (link->socket >= 0 && !link->peer_closed) {
-        ssize_t got = recv(link->socket, (char *)link->farewell + link->farewell_bytes,
-                           sizeof(link->farewell) - link->farewell_bytes, 0);
-        link->farewell_bytes += got > 0 ? (size_t)got : 0;
+        ssize_t got = recv(link->socket, (char *)link->final_status + link->final_status_bytes,
+                           sizeof(link->final_status) - link->final_status_bytes, 0);
+        link->final_status_bytes += got > 0 ? (size_t)got : 0;
         link->peer_closed = got == 0;
         if (got < 0 && errno != EAGAIN) {
             close(link->socket);
@@ -156,7 +156,7 @@ static void watch_peer(struct verbs_link *link)
     }
     if (!link->peer_closed || ++link->ticks_since_close < CLOSING_TICKS)
         return;
-    verbs_take_farewell(link);
+    verbs_apply_final_status(link);
     verbs_link_fail(link, WEFT_REMOTE_ERROR, "the peer on %s has closed the link; see its log",
                     link->peer.host);
 }
@@ -184,7 +184,7 @@ static void tick(struct verbs_link *link, uint64_t now)
     for (int i = 0; i < link->member_count; i++)
         watch_device(link, i, now);
     watch_peer(link);
-    verbs_tend_lanes(link, ++link->quiet_ticks % QUIET_TICKS == 0);
+    verbs_failover_progress(link, ++link->quiet_ticks % QUIET_TICKS == 0);
 }
 
 void verbs_progress(struct verbs_link *link)
@@ -193,9 +193,9 @@ void verbs_progress(struct verbs_link *link)
         poll_member(link, &link->members[i]);
     if (link->failure != WEFT_OK)
         return;
-    if (atomic_load_explicit(&link->window->bell, memory_order_relaxed)) {
-        link->window->bell = 0;
-        verbs_tend_lanes(link, true);
+    if (atomic_load_explicit(&link->control->doorbell, memory_order_relaxed)) {
+        link->control->doorbell = 0;
+        verbs_failover_progress(link, true);
     }
     uint64_t now = verbs_clock(CLOCK_MONOTONIC_COARSE);
     if (now - link->ticked_at >= TICK_NS)

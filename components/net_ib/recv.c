@@ -3,39 +3,39 @@
 
 #include "net_ib/link.h"
 
-static void clear_to_send(struct verbs_link *link, int index)
+static void post_cts(struct verbs_link *link, int index)
 {
     struct verbs_slot *slot = &link->slots[index];
-    const struct verbs_clearance *entries = link->window->ring[index];
+    const struct verbs_cts *entries = link->control->cts_fifo[index];
     size_t bytes = (size_t)slot->count * sizeof(*entries);
-    int lane = verbs_link_next_lane(link);
-    struct ibv_sge piece;
+    int qp = verbs_link_next_qp(link);
+    struct ibv_sge sge;
 
-    slot->must_clear = link->lanes[lane].room == 0;
-    link->has_backlog |= slot->must_clear;
-    if (slot->must_clear)
+    slot->cts_due = link->qps[qp].room == 0;
+    link->has_backlog |= slot->cts_due;
+    if (slot->cts_due)
         return;
-    struct ibv_send_wr work = {
-        .wr_id = verbs_work_id(link, VERBS_WORK_CLEARANCE, lane, index),
-        .sg_list = &piece,
+    struct ibv_send_wr wr = {
+        .wr_id = verbs_make_wr_id(link, VERBS_WR_CTS, qp, index),
+        .sg_list = &sge,
         .opcode = IBV_WR_RDMA_WRITE,
-        .send_flags = bytes <= link->lanes[lane].max_inline ? IBV_SEND_INLINE : 0,
+        .send_flags = bytes <= link->qps[qp].max_inline ? IBV_SEND_INLINE : 0,
     };
-    verbs_lane_address_window(link, lane, entries, entries, bytes, &work);
-    slot->clearing_lane = lane;
-    link->lanes[lane].room--;
-    verbs_lane_post(link, lane, &work, 1);
+    verbs_qp_address_control(link, qp, entries, entries, bytes, &wr);
+    slot->cts_qp = qp;
+    link->qps[qp].room--;
+    verbs_qp_post(link, qp, &wr, 1);
 }
 
-/* A slot waits for its last clearance too, which could otherwise overtake and undo the next. */
-static void clear_waiting(struct verbs_link *link)
+/* A slot waits for its last CTS too, which could otherwise overtake and undo the next. */
+static void post_waiting(struct verbs_link *link)
 {
     while (link->first_waiting && link->failure == WEFT_OK) {
         struct verbs_request *request = link->first_waiting;
         int index = (int)(link->sequence % VERBS_SLOTS);
         struct verbs_slot *slot = &link->slots[index];
 
-        if (slot->requests[0] || slot->clearing_lane >= 0) {
+        if (slot->requests[0] || slot->cts_qp >= 0) {
             link->has_backlog = true;
             return;
         }
@@ -45,7 +45,7 @@ static void clear_waiting(struct verbs_link *link)
         slot->count = request->count;
         slot->arrived = 0;
         for (int i = 0; i < request->count; i++) {
-            struct verbs_clearance *entry = &link->window->ring[index][i];
+            struct verbs_cts *entry = &link->control->cts_fifo[index][i];
             entry->address = (uintptr_t)request->parts[i].data;
             entry->bytes = request->parts[i].bytes;
             memcpy(entry->keys, request->parts[i].keys, sizeof(entry->keys));
@@ -53,7 +53,7 @@ static void clear_waiting(struct verbs_link *link)
             entry->count = (uint32_t)request->count;
             atomic_store_explicit(&entry->sequence, link->sequence, memory_order_relaxed);
         }
-        clear_to_send(link, index);
+        post_cts(link, index);
     }
 }
 
@@ -61,10 +61,10 @@ void verbs_recv_backlog(struct verbs_link *link)
 {
     for (uint64_t age = 0; age < VERBS_SLOTS && link->failure == WEFT_OK; age++) {
         int index = (int)((link->sequence + age) % VERBS_SLOTS);
-        if (link->slots[index].must_clear)
-            clear_to_send(link, index);
+        if (link->slots[index].cts_due)
+            post_cts(link, index);
     }
-    clear_waiting(link);
+    post_waiting(link);
 }
 
 weft_status verbs_recv(void *link, int count, void *const data[], const size_t bytes[],
@@ -94,7 +94,7 @@ weft_status verbs_recv(void *link, int count, void *const data[], const size_t b
     }
     *(self->first_waiting ? &self->last_waiting->next : &self->first_waiting) = made;
     *request = self->last_waiting = made;
-    clear_waiting(self);
+    post_waiting(self);
     return verbs_link_status(self);
 }
 
@@ -104,7 +104,7 @@ static bool take_sizes(const struct verbs_link *link, int index, struct verbs_re
     bool written = slot->immediate & VERBS_SIZES_WRITTEN;
 
     for (int i = 0; i < request->count; i++) {
-        size_t bytes = written ? link->window->sizes[index][i] : slot->arrived;
+        size_t bytes = written ? link->control->sizes[index][i] : slot->arrived;
         if (bytes > request->parts[i].bytes)
             return false;
         request->parts[i].bytes = bytes;
@@ -129,18 +129,18 @@ void verbs_recv_arrived(struct verbs_link *link, uint32_t immediate, size_t byte
                         link->peer.host);
     } else if (!slot->chunks_left) {
         slot->requests[0] = NULL;
-        slot->must_clear = false;
+        slot->cts_due = false;
         verbs_request_finish(request);
     }
 }
 
-void verbs_recv_elsewhere(struct verbs_link *link, int lane)
+void verbs_recv_reroute(struct verbs_link *link, int qp)
 {
     for (struct verbs_slot *slot = link->slots; slot < link->slots + VERBS_SLOTS; slot++) {
-        if (slot->clearing_lane != lane)
+        if (slot->cts_qp != qp)
             continue;
-        slot->clearing_lane = -1;
-        slot->must_clear = slot->requests[0] != NULL;
+        slot->cts_qp = -1;
+        slot->cts_due = slot->requests[0] != NULL;
         link->has_backlog = true;
     }
 }

@@ -2,15 +2,15 @@
 
 #include <sys/param.h>
 
-void verbs_route_evenly(struct verbs_route *route, const bool usable[], int lane_count, int first,
+void verbs_route_evenly(struct verbs_route *route, const bool usable[], int qp_count, int first,
                         int wanted)
 {
     route->count = 0;
     route->is_weighted = false;
-    for (int i = 0; i < lane_count && route->count < wanted; i++) {
-        int lane = (first + i) % lane_count;
-        if (usable[lane])
-            route->lanes[route->count++] = (uint8_t)lane;
+    for (int i = 0; i < qp_count && route->count < wanted; i++) {
+        int qp = (first + i) % qp_count;
+        if (usable[qp])
+            route->qps[route->count++] = (uint8_t)qp;
     }
 }
 

@@ -5,109 +5,107 @@
 
 #include "net_ib/link.h"
 
-#define WORKS_PER_POST 16
+#define WRS_PER_POST 16
 
-static void aim_at_buffer(const struct verbs_lane *lane, const struct verbs_request *request,
-                          size_t offset, size_t bytes, struct ibv_send_wr *work)
+static void address_buffer(const struct verbs_qp *qp, const struct verbs_request *request,
+                           size_t offset, size_t bytes, struct ibv_send_wr *wr)
 {
     const struct verbs_part *part = &request->parts[0];
 
-    *work->sg_list = (struct ibv_sge){ (uintptr_t)part->data + offset, (uint32_t)bytes,
-                                       part->keys[lane->member] };
-    work->num_sge = 1;
-    work->wr.rdma.remote_addr = request->target + offset;
-    work->wr.rdma.rkey = request->target_keys[lane->peer_member];
+    *wr->sg_list =
+        (struct ibv_sge){ (uintptr_t)part->data + offset, (uint32_t)bytes, part->keys[qp->member] };
+    wr->num_sge = 1;
+    wr->wr.rdma.remote_addr = request->target + offset;
+    wr->wr.rdma.rkey = request->target_keys[qp->peer_member];
 }
 
-/* Fill in the next write of the lane's unposted chunk. Returns whether that ends the chunk. */
-static bool next_write(struct verbs_link *link, int index, struct ibv_send_wr *work)
+/* Fill in the next write of the QP's unposted chunk. Returns whether that ends the chunk. */
+static bool next_write(struct verbs_link *link, int index, struct ibv_send_wr *wr)
 {
-    struct verbs_lane *lane = &link->lanes[index];
-    const struct verbs_chunk *chunk = lane->unposted;
+    struct verbs_qp *qp = &link->qps[index];
+    const struct verbs_chunk *chunk = qp->unposted;
     const struct verbs_slot *slot = &link->slots[chunk->slot];
 
-    while (lane->next_share < slot->count &&
-           lane->next_offset == chunk->shares[lane->next_share].bytes) {
-        lane->next_share++;
-        lane->next_offset = 0;
+    while (qp->next_share < slot->count && qp->next_offset == chunk->shares[qp->next_share].bytes) {
+        qp->next_share++;
+        qp->next_offset = 0;
     }
-    if (lane->next_share < slot->count) {
-        size_t bytes =
-            MIN(chunk->shares[lane->next_share].bytes - lane->next_offset, link->max_write);
-        aim_at_buffer(lane, slot->requests[lane->next_share],
-                      chunk->shares[lane->next_share].offset + lane->next_offset, bytes, work);
-        lane->next_offset += bytes;
+    if (qp->next_share < slot->count) {
+        size_t bytes = MIN(chunk->shares[qp->next_share].bytes - qp->next_offset, link->max_write);
+        address_buffer(qp, slot->requests[qp->next_share],
+                       chunk->shares[qp->next_share].offset + qp->next_offset, bytes, wr);
+        qp->next_offset += bytes;
         if (slot->immediate & VERBS_SIZES_WRITTEN)
             return false;
     } else {
-        const uint64_t *sizes = link->window->sizes[chunk->slot];
-        verbs_lane_address_window(link, index, sizes, sizes,
-                                  chunk->carries_sizes ? (size_t)slot->count * sizeof(*sizes) : 0,
-                                  work);
+        const uint64_t *sizes = link->control->sizes[chunk->slot];
+        verbs_qp_address_control(link, index, sizes, sizes,
+                                 chunk->carries_sizes ? (size_t)slot->count * sizeof(*sizes) : 0,
+                                 wr);
     }
-    work->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-    work->imm_data = htonl(slot->immediate);
+    wr->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+    wr->imm_data = htonl(slot->immediate);
     return true;
 }
 
 static void post_batch(struct verbs_link *link, int index)
 {
-    struct verbs_lane *lane = &link->lanes[index];
-    struct ibv_send_wr works[WORKS_PER_POST];
-    struct ibv_sge pieces[WORKS_PER_POST];
+    struct verbs_qp *qp = &link->qps[index];
+    struct ibv_send_wr wrs[WRS_PER_POST];
+    struct ibv_sge sges[WRS_PER_POST];
     bool ended = false;
     int count = 0;
 
     do {
-        works[count] = (struct ibv_send_wr){
-            .wr_id = verbs_work_id(link, VERBS_WORK_SILENT, index, 0),
-            .sg_list = &pieces[count],
+        wrs[count] = (struct ibv_send_wr){
+            .wr_id = verbs_make_wr_id(link, VERBS_WR_UNSIGNALED, index, 0),
+            .sg_list = &sges[count],
             .opcode = IBV_WR_RDMA_WRITE,
         };
-        ended = next_write(link, index, &works[count++]);
-    } while (!ended && count < MIN(lane->room, WORKS_PER_POST));
-    works[count - 1].wr_id =
-        verbs_work_id(link, ended ? VERBS_WORK_CHUNK : VERBS_WORK_PART, index, count);
-    lane->room -= count;
+        ended = next_write(link, index, &wrs[count++]);
+    } while (!ended && count < MIN(qp->room, WRS_PER_POST));
+    wrs[count - 1].wr_id =
+        verbs_make_wr_id(link, ended ? VERBS_WR_CHUNK : VERBS_WR_PART, index, count);
+    qp->room -= count;
     if (ended) {
-        lane->unposted = lane->unposted->next;
-        lane->next_share = 0;
-        lane->next_offset = 0;
+        qp->unposted = qp->unposted->next;
+        qp->next_share = 0;
+        qp->next_offset = 0;
     }
-    verbs_lane_post(link, index, works, count);
+    verbs_qp_post(link, index, wrs, count);
 }
 
-static void post_lane(struct verbs_link *link, int index)
+static void post_qp(struct verbs_link *link, int index)
 {
-    const struct verbs_lane *lane = &link->lanes[index];
+    const struct verbs_qp *qp = &link->qps[index];
 
-    while (lane->unposted && lane->room > 0 && link->usable[index] && link->failure == WEFT_OK &&
-           (!link->gate || link->gate(link, index, lane->unposted->queued_at) == WEFT_OK))
+    while (qp->unposted && qp->room > 0 && link->usable[index] && link->failure == WEFT_OK &&
+           (!link->post_hook || link->post_hook(link, index, qp->unposted->queued_at) == WEFT_OK))
         post_batch(link, index);
-    link->has_backlog |= lane->unposted != NULL;
+    link->has_backlog |= qp->unposted != NULL;
 }
 
 void verbs_send_backlog(struct verbs_link *link)
 {
-    for (int i = 0; i < link->lane_count; i++)
-        post_lane(link, i);
+    for (int i = 0; i < link->qp_count; i++)
+        post_qp(link, i);
 }
 
 static void queue_chunk(struct verbs_link *link, int index, struct verbs_chunk *chunk, uint64_t now)
 {
-    struct verbs_lane *lane = &link->lanes[index];
+    struct verbs_qp *qp = &link->qps[index];
 
     chunk->next = NULL;
     chunk->queued_at = now;
-    *(lane->first ? &lane->last->next : &lane->first) = chunk;
-    lane->last = chunk;
-    if (!lane->unposted)
-        lane->unposted = chunk;
+    *(qp->first ? &qp->last->next : &qp->first) = chunk;
+    qp->last = chunk;
+    if (!qp->unposted)
+        qp->unposted = chunk;
     if (link->schedule)
         link->transport->scheduler->queued(link->schedule, index, chunk->bytes);
 }
 
-/* Returns how many of the route's lanes got a chunk, and leaves only those in the route. */
+/* Returns how many of the route's QPs got a chunk, and leaves only those in the route. */
 static int cut(struct verbs_link *link, int slot_index, struct verbs_route *route, uint64_t now)
 {
     const struct verbs_slot *slot = &link->slots[slot_index];
@@ -134,8 +132,8 @@ static int cut(struct verbs_link *link, int slot_index, struct verbs_route *rout
             link->chunks_used++;
         chunk->slot = slot_index;
         chunk->carries_sizes = chunks == 0;
-        queue_chunk(link, route->lanes[i], chunk, now);
-        route->lanes[chunks++] = route->lanes[i];
+        queue_chunk(link, route->qps[i], chunk, now);
+        route->qps[chunks++] = route->qps[i];
     }
     return chunks;
 }
@@ -144,11 +142,11 @@ static bool choose_route(struct verbs_link *link, size_t bytes, struct verbs_rou
 {
     if (link->schedule)
         return link->transport->scheduler->route(link->schedule, link->sequence, bytes, route);
-    int width = link->config->split_data ? link->lane_count : link->rail_count;
+    int width = link->config->split_data ? link->qp_count : link->rail_count;
     if (bytes < link->config->split_threshold)
         width = 1;
-    verbs_route_evenly(route, link->usable, link->lane_count,
-                       (int)(link->sequence * (uint64_t)width % (uint64_t)link->lane_count), width);
+    verbs_route_evenly(route, link->usable, link->qp_count,
+                       (int)(link->sequence * (uint64_t)width % (uint64_t)link->qp_count), width);
     return true;
 }
 
@@ -161,7 +159,7 @@ static bool launch(struct verbs_link *link, int index)
     size_t total = 0;
 
     for (int i = 0; i < slot->count; i++)
-        total += link->window->sizes[index][i] = slot->requests[i]->parts[0].bytes;
+        total += link->control->sizes[index][i] = slot->requests[i]->parts[0].bytes;
     if (!choose_route(link, total, &route))
         return false;
 
@@ -175,27 +173,27 @@ static bool launch(struct verbs_link *link, int index)
     link->sequence++;
     link->matched = 0;
     for (int i = 0; i < slot->chunks_left; i++)
-        post_lane(link, route.lanes[i]);
+        post_qp(link, route.qps[i]);
     if (link->schedule)
         link->transport->scheduler->posted(link->schedule, now);
     return true;
 }
 
-static bool has_arrived(const struct verbs_link *link, const struct verbs_clearance *clearance)
+static bool has_arrived(const struct verbs_link *link, const struct verbs_cts *cts)
 {
-    return atomic_load_explicit(&clearance->sequence, memory_order_acquire) == link->sequence + 1;
+    return atomic_load_explicit(&cts->sequence, memory_order_acquire) == link->sequence + 1;
 }
 
 /* The buffer of the oldest open receive that takes @p tag, or -1. */
 static int match(struct verbs_link *link, int index, int tag)
 {
-    const struct verbs_clearance *cleared = link->window->ring[index];
+    const struct verbs_cts *cts = link->control->cts_fifo[index];
     struct verbs_slot *slot = &link->slots[index];
 
     link->tag_refused = false;
-    if (slot->chunks_left || !has_arrived(link, cleared))
+    if (slot->chunks_left || !has_arrived(link, cts))
         return -1;
-    uint32_t count = link->matched ? (uint32_t)slot->count : cleared->count;
+    uint32_t count = link->matched ? (uint32_t)slot->count : cts->count;
     if (count < 1 || count > WEFT_NET_MAX_RECVS) {
         verbs_link_fail(link, WEFT_REMOTE_ERROR, "%s cleared a receive of %u buffers",
                         link->peer.host, count);
@@ -203,9 +201,9 @@ static int match(struct verbs_link *link, int index, int tag)
     }
     slot->count = (int)count;
     for (int i = 0; i < slot->count; i++) {
-        if (!has_arrived(link, &cleared[i]))
+        if (!has_arrived(link, &cts[i]))
             return -1;
-        if (!(link->matched >> i & 1) && cleared[i].tag == tag)
+        if (!(link->matched >> i & 1) && cts[i].tag == tag)
             return i;
     }
     link->tag_refused = true;
@@ -223,12 +221,12 @@ static weft_status try_send(struct verbs_link *link, const void *data, size_t by
     if (!made)
         return status;
     int buffer = match(link, index, tag);
-    const struct verbs_clearance *cleared = &link->window->ring[index][MAX(buffer, 0)];
+    const struct verbs_cts *cts = &link->control->cts_fifo[index][MAX(buffer, 0)];
     status = buffer < 0 ? WEFT_IN_PROGRESS
-                        : verbs_request_add(made, data, MIN(bytes, cleared->bytes), tag, region);
+                        : verbs_request_add(made, data, MIN(bytes, cts->bytes), tag, region);
     if (status == WEFT_OK) {
-        made->target = cleared->address;
-        memcpy(made->target_keys, cleared->keys, sizeof(made->target_keys));
+        made->target = cts->address;
+        memcpy(made->target_keys, cts->keys, sizeof(made->target_keys));
         slot->requests[buffer] = made;
         if ((link->matched | 1U << buffer) != (1U << slot->count) - 1)
             link->matched |= 1U << buffer;
@@ -263,15 +261,15 @@ bool verbs_tag_was_refused(void *link)
     return ((struct verbs_link *)link)->tag_refused;
 }
 
-void verbs_send_delivered(struct verbs_link *link, int lane)
+void verbs_send_delivered(struct verbs_link *link, int qp)
 {
-    struct verbs_chunk *chunk = link->lanes[lane].first;
+    struct verbs_chunk *chunk = link->qps[qp].first;
     struct verbs_slot *slot = &link->slots[chunk->slot];
 
-    link->lanes[lane].first = chunk->next;
-    link->lanes[lane].delivered++;
-    if (link->schedule && link->usable[lane])
-        link->transport->scheduler->delivered(link->schedule, lane, chunk->bytes, chunk->queued_at,
+    link->qps[qp].first = chunk->next;
+    link->qps[qp].delivered++;
+    if (link->schedule && link->usable[qp])
+        link->transport->scheduler->delivered(link->schedule, qp, chunk->bytes, chunk->queued_at,
                                               verbs_clock(CLOCK_MONOTONIC));
     chunk->next = link->free_chunks;
     link->free_chunks = chunk;
@@ -280,9 +278,9 @@ void verbs_send_delivered(struct verbs_link *link, int lane)
             verbs_request_finish(slot->requests[i]);
 }
 
-void verbs_send_elsewhere(struct verbs_link *link, int lane)
+void verbs_send_reroute(struct verbs_link *link, int qp)
 {
-    struct verbs_lane *failed = &link->lanes[lane];
+    struct verbs_qp *failed = &link->qps[qp];
     struct verbs_chunk *chunk = failed->first;
 
     failed->first = failed->unposted = NULL;
@@ -290,7 +288,7 @@ void verbs_send_elsewhere(struct verbs_link *link, int lane)
     failed->next_offset = 0;
     for (struct verbs_chunk *next; chunk; chunk = next) {
         next = chunk->next;
-        queue_chunk(link, verbs_link_next_lane(link), chunk, verbs_clock(CLOCK_MONOTONIC));
+        queue_chunk(link, verbs_link_next_qp(link), chunk, verbs_clock(CLOCK_MONOTONIC));
         link->has_backlog = true;
     }
 }

@@ -1,7 +1,7 @@
 /*
- * Connects links, by four cards over TCP: the sender's ports; the receiver's ports and queue pairs;
- * the sender's queue pairs; the receiver's word that it is ready. An end that cannot go on sends
- * its reason in place of its next card.
+ * Connects links, by four metadata messages over TCP: the sender's ports; the receiver's ports and
+ * queue pairs; the sender's queue pairs; the receiver's word that it is ready. An end that cannot
+ * go on sends its reason in place of its next message.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -12,15 +12,15 @@
 
 #include "net_ib/link.h"
 
-#define CARDS 4
+#define STEPS 4
 #define MIN_WRITE 4096
 
 struct handshake {
     struct verbs_link *link;
     const struct verbs_device *device;
-    int cards;    /* that have passed; the sender's have even numbers */
+    int step;     /* counts the messages that have passed; the sender's have even numbers */
     size_t moved; /* of the one in hand */
-    struct verbs_card card;
+    struct verbs_metadata metadata;
     uint32_t qps_per_member;
 };
 
@@ -32,7 +32,7 @@ struct verbs_handle {
 
 _Static_assert(sizeof(struct verbs_handle) <= WEFT_NET_HANDLE_BYTES, "a handle must fit");
 
-struct caller {
+struct connector {
     struct weft_dialer *dialer;
     struct handshake handshake;
 };
@@ -43,60 +43,64 @@ struct listener {
     struct handshake handshake;
 };
 
-static void write_card(struct handshake *shake)
+static void write_metadata(struct handshake *handshake)
 {
-    const struct verbs_link *link = shake->link;
+    const struct verbs_link *link = handshake->link;
     const struct verbs_library *verbs = &link->transport->verbs;
-    struct verbs_card *card = &shake->card;
+    struct verbs_metadata *metadata = &handshake->metadata;
 
-    memset(card, 0, sizeof(*card));
-    card->magic = VERBS_MAGIC;
-    gethostname(card->host, sizeof(card->host) - 1);
-    card->member_count = (uint32_t)link->member_count;
-    card->qps_per_member = shake->qps_per_member;
-    card->service_level = link->service_level;
-    card->traffic_class = link->traffic_class;
-    card->failover = link->config->failover;
-    card->window = (uintptr_t)link->window;
+    memset(metadata, 0, sizeof(*metadata));
+    metadata->magic = VERBS_MAGIC;
+    gethostname(metadata->host, sizeof(metadata->host) - 1);
+    metadata->member_count = (uint32_t)link->member_count;
+    metadata->qps_per_member = handshake->qps_per_member;
+    metadata->service_level = link->service_level;
+    metadata->traffic_class = link->traffic_class;
+    metadata->failover = link->config->failover;
+    metadata->control = (uintptr_t)link->control;
     for (int i = 0; i < link->member_count; i++)
-        verbs_endpoint_of(link, i, &card->members[i]);
-    for (int i = 0; i < link->lane_count; i++) {
-        card->qps[i].number = link->lanes[i].qp->qp_num;
-        card->qps[i].has_ece = link->config->ece && verbs->query_ece &&
-                               verbs->query_ece(link->lanes[i].qp, &card->qps[i].ece) == 0;
+        verbs_endpoint_of(link, i, &metadata->members[i]);
+    for (int i = 0; i < link->qp_count; i++) {
+        metadata->qps[i].number = link->qps[i].qp->qp_num;
+        metadata->qps[i].has_ece = link->config->ece && verbs->query_ece &&
+                                   verbs->query_ece(link->qps[i].qp, &metadata->qps[i].ece) == 0;
     }
 }
 
-static bool is_sound(const struct handshake *shake)
+static bool is_valid(const struct handshake *handshake)
 {
-    const struct verbs_card *card = &shake->card;
-    bool sound = card->member_count >= 1 && card->member_count <= WEFT_NET_MAX_MEMBERS &&
-                 card->qps_per_member >= 1 && card->qps_per_member <= VERBS_MAX_LANES &&
-                 (shake->cards < 2 || card->member_count == shake->link->peer.member_count);
+    const struct verbs_metadata *metadata = &handshake->metadata;
+    bool sound =
+        metadata->member_count >= 1 && metadata->member_count <= WEFT_NET_MAX_MEMBERS &&
+        metadata->qps_per_member >= 1 && metadata->qps_per_member <= VERBS_MAX_QPS &&
+        (handshake->step < 2 || metadata->member_count == handshake->link->peer.member_count);
 
-    for (uint32_t i = 0; sound && i < card->member_count; i++)
-        sound = card->members[i].mtu >= IBV_MTU_256 && card->members[i].mtu <= IBV_MTU_4096 &&
-                card->members[i].max_write >= MIN_WRITE;
+    for (uint32_t i = 0; sound && i < metadata->member_count; i++)
+        sound = metadata->members[i].mtu >= IBV_MTU_256 &&
+                metadata->members[i].mtu <= IBV_MTU_4096 &&
+                metadata->members[i].max_write >= MIN_WRITE;
     return sound;
 }
 
-static weft_status read_card(struct handshake *shake)
+static weft_status read_metadata(struct handshake *handshake)
 {
-    struct verbs_link *link = shake->link;
-    struct verbs_card *card = &shake->card;
+    struct verbs_link *link = handshake->link;
+    struct verbs_metadata *metadata = &handshake->metadata;
 
-    card->reason[sizeof(card->reason) - 1] = card->host[sizeof(card->host) - 1] = '\0';
+    metadata->reason[sizeof(metadata->reason) - 1] = metadata->host[sizeof(metadata->host) - 1] =
+        '\0';
     for (int i = 0; i < WEFT_NET_MAX_MEMBERS; i++)
-        card->members[i].name[sizeof(card->members[i].name) - 1] = '\0';
-    if (card->magic == VERBS_MAGIC && card->refusal)
+        metadata->members[i].name[sizeof(metadata->members[i].name) - 1] = '\0';
+    if (metadata->magic == VERBS_MAGIC && metadata->refusal)
         return verbs_link_fail(
-            link, card->refusal == WEFT_INTERNAL_ERROR ? WEFT_INTERNAL_ERROR : WEFT_REMOTE_ERROR,
-            "%s cannot make its end of the link: %s", card->host, card->reason);
-    if (card->magic != VERBS_MAGIC || !is_sound(shake))
+            link,
+            metadata->refusal == WEFT_INTERNAL_ERROR ? WEFT_INTERNAL_ERROR : WEFT_REMOTE_ERROR,
+            "%s cannot make its end of the link: %s", metadata->host, metadata->reason);
+    if (metadata->magic != VERBS_MAGIC || !is_valid(handshake))
         return verbs_link_fail(link, WEFT_REMOTE_ERROR,
                                "the peer's link setup is damaged; run one version at both ends");
-    link->peer = *card;
-    link->failover = link->config->failover && card->failover;
+    link->peer = *metadata;
+    link->failover = link->config->failover && metadata->failover;
     return WEFT_OK;
 }
 
@@ -111,11 +115,11 @@ static bool shares_subnet(const struct verbs_link *link, const struct verbs_port
            verbs_range_holds(&subnet, &port->gid.gid);
 }
 
-static const struct verbs_port *port_for(const struct handshake *shake, int member)
+static const struct verbs_port *port_for(const struct handshake *handshake, int member)
 {
-    const struct verbs_link *link = shake->link;
+    const struct verbs_link *link = handshake->link;
     const struct verbs_transport *transport = link->transport;
-    const struct verbs_port *usual = &transport->ports[shake->device->members[member]];
+    const struct verbs_port *usual = &transport->ports[handshake->device->members[member]];
 
     if (link->sends || !link->config->subnet_aware)
         return usual;
@@ -127,23 +131,23 @@ static const struct verbs_port *port_for(const struct handshake *shake, int memb
     return usual;
 }
 
-static weft_status add_members(struct handshake *shake)
+static weft_status add_members(struct handshake *handshake)
 {
     weft_status status = WEFT_OK;
-    for (int i = 0; i < shake->device->count && status == WEFT_OK; i++)
-        status = verbs_link_add_member(shake->link, port_for(shake, i));
+    for (int i = 0; i < handshake->device->count && status == WEFT_OK; i++)
+        status = verbs_link_add_member(handshake->link, port_for(handshake, i));
     return status;
 }
 
-static weft_status answer_sender(struct handshake *shake)
+static weft_status answer_sender(struct handshake *handshake)
 {
-    struct verbs_link *link = shake->link;
+    struct verbs_link *link = handshake->link;
     int64_t cts_class = link->config->cts_traffic_class;
 
-    shake->qps_per_member = link->peer.qps_per_member;
+    handshake->qps_per_member = link->peer.qps_per_member;
     link->service_level = link->peer.service_level & 15;
     link->traffic_class = cts_class >= 0 ? (uint8_t)cts_class : link->peer.traffic_class;
-    weft_status status = add_members(shake);
+    weft_status status = add_members(handshake);
     if (status != WEFT_OK)
         return status;
     const struct verbs_port *port = link->members[0].port;
@@ -154,16 +158,16 @@ static weft_status answer_sender(struct handshake *shake)
                                "(NCCL_IB_HCA)",
                                port->nic->name, is_ethernet ? "RoCE" : "InfiniBand",
                                link->peer.members[0].name, link->peer.host);
-    return verbs_link_equip(link, (int)shake->qps_per_member);
+    return verbs_link_create_queues(link, (int)handshake->qps_per_member);
 }
 
 /* A rail that is down from the start is a failed rail like any other. */
-static weft_status connect_lanes(struct verbs_link *link)
+static weft_status connect_qps(struct verbs_link *link)
 {
     char cause[256];
 
-    for (int i = 0; i < link->lane_count && link->failure == WEFT_OK; i++) {
-        int error = link->usable[i] ? verbs_lane_connect(link, i) : 0;
+    for (int i = 0; i < link->qp_count && link->failure == WEFT_OK; i++) {
+        int error = link->usable[i] ? verbs_qp_connect(link, i) : 0;
         if (!error)
             continue;
         snprintf(cause, sizeof(cause),
@@ -175,52 +179,52 @@ static weft_status connect_lanes(struct verbs_link *link)
     return verbs_link_status(link);
 }
 
-static weft_status act_on_card(struct handshake *shake)
+static weft_status handle_metadata(struct handshake *handshake)
 {
-    weft_status status = read_card(shake);
+    weft_status status = read_metadata(handshake);
 
-    if (status == WEFT_OK && shake->cards == 0)
-        status = answer_sender(shake);
-    if (status == WEFT_OK && shake->cards == 1)
-        status = verbs_link_equip(shake->link, (int)shake->qps_per_member);
-    if (status == WEFT_OK && (shake->cards == 1 || shake->cards == 2))
-        status = connect_lanes(shake->link);
+    if (status == WEFT_OK && handshake->step == 0)
+        status = answer_sender(handshake);
+    if (status == WEFT_OK && handshake->step == 1)
+        status = verbs_link_create_queues(handshake->link, (int)handshake->qps_per_member);
+    if (status == WEFT_OK && (handshake->step == 1 || handshake->step == 2))
+        status = connect_qps(handshake->link);
     if (status == WEFT_OK)
-        write_card(shake);
+        write_metadata(handshake);
     return status;
 }
 
-static void refuse(struct handshake *shake, weft_status status)
+static void refuse(struct handshake *handshake, weft_status status)
 {
-    const struct verbs_link *link = shake->link;
-    struct verbs_card card = { .magic = VERBS_MAGIC, .refusal = status };
+    const struct verbs_link *link = handshake->link;
+    struct verbs_metadata metadata = { .magic = VERBS_MAGIC, .refusal = status };
 
-    gethostname(card.host, sizeof(card.host) - 1);
-    snprintf(card.reason, sizeof(card.reason), "%s",
+    gethostname(metadata.host, sizeof(metadata.host) - 1);
+    snprintf(metadata.reason, sizeof(metadata.reason), "%s",
              link->failure ? link->failure_text : "see its log");
-    send(link->socket, &card, sizeof(card), MSG_NOSIGNAL);
+    send(link->socket, &metadata, sizeof(metadata), MSG_NOSIGNAL);
 }
 
-static weft_status exchange(struct handshake *shake)
+static weft_status exchange(struct handshake *handshake)
 {
-    struct verbs_link *link = shake->link;
+    struct verbs_link *link = handshake->link;
 
-    for (; shake->cards < CARDS; shake->cards++, shake->moved = 0) {
-        bool speaks = link->sends == (shake->cards % 2 == 0);
-        char *rest = (char *)&shake->card + shake->moved;
-        size_t left = sizeof(shake->card) - shake->moved;
+    for (; handshake->step < STEPS; handshake->step++, handshake->moved = 0) {
+        bool is_sending = link->sends == (handshake->step % 2 == 0);
+        char *rest = (char *)&handshake->metadata + handshake->moved;
+        size_t left = sizeof(handshake->metadata) - handshake->moved;
 
-        ssize_t moved = speaks ? send(link->socket, rest, left, MSG_NOSIGNAL)
-                               : recv(link->socket, rest, left, 0);
+        ssize_t moved = is_sending ? send(link->socket, rest, left, MSG_NOSIGNAL)
+                                   : recv(link->socket, rest, left, 0);
         if (moved == 0 || (moved < 0 && errno != EAGAIN))
             return link->services->fail(WEFT_REMOTE_ERROR, moved ? errno : 0,
                                         "the peer left while the link was being made; see its log");
-        shake->moved += moved > 0 ? (size_t)moved : 0;
-        if (shake->moved < sizeof(shake->card))
+        handshake->moved += moved > 0 ? (size_t)moved : 0;
+        if (handshake->moved < sizeof(handshake->metadata))
             return WEFT_IN_PROGRESS;
-        weft_status status = speaks ? WEFT_OK : act_on_card(shake);
+        weft_status status = is_sending ? WEFT_OK : handle_metadata(handshake);
         if (status != WEFT_OK) {
-            refuse(shake, status);
+            refuse(handshake, status);
             return status;
         }
     }
@@ -229,17 +233,17 @@ static weft_status exchange(struct handshake *shake)
 }
 
 /* Unless it is in progress, the handshake is over and empty afterwards. */
-static weft_status conclude(struct handshake *shake, weft_status status, void **link)
+static weft_status finish_handshake(struct handshake *handshake, weft_status status, void **link)
 {
     if (status == WEFT_IN_PROGRESS)
         return WEFT_OK;
     if (status == WEFT_OK)
-        *link = shake->link;
+        *link = handshake->link;
     else
-        verbs_link_close(shake->link);
-    shake->link = NULL;
-    shake->cards = 0;
-    shake->moved = 0;
+        verbs_link_close(handshake->link);
+    handshake->link = NULL;
+    handshake->step = 0;
+    handshake->moved = 0;
     return status;
 }
 
@@ -271,17 +275,17 @@ weft_status verbs_listen(void *context, int device, void *handle, void **listene
 weft_status verbs_accept(void *listener, void **link)
 {
     struct listener *self = listener;
-    struct handshake *shake = &self->handshake;
+    struct handshake *handshake = &self->handshake;
     weft_status status = WEFT_OK;
     int fd = -1;
 
     *link = NULL;
-    if (!shake->link) {
+    if (!handshake->link) {
         status = self->transport->services->accept(self->socket, &fd);
         if (status == WEFT_OK)
-            status = verbs_link_create(self->transport, false, fd, &shake->link);
+            status = verbs_link_create(self->transport, false, fd, &handshake->link);
     }
-    return conclude(shake, status == WEFT_OK ? exchange(shake) : status, link);
+    return finish_handshake(handshake, status == WEFT_OK ? exchange(handshake) : status, link);
 }
 
 void verbs_close_listen(void *listener)
@@ -302,27 +306,28 @@ static uint8_t class_for(int64_t configured, int wanted, int highest)
     return wanted >= 0 && wanted <= highest ? (uint8_t)wanted : 0;
 }
 
-static weft_status call(const struct verbs_transport *transport, struct caller *caller,
-                        const struct weft_address *address, int traffic_class)
+static weft_status start_connect(const struct verbs_transport *transport,
+                                 struct connector *connector, const struct weft_address *address,
+                                 int traffic_class)
 {
     const struct verbs_config *config = transport->config;
-    struct handshake *shake = &caller->handshake;
+    struct handshake *handshake = &connector->handshake;
     int fd = -1;
 
     weft_status status =
-        caller->dialer ? WEFT_OK : transport->services->dial(address, &caller->dialer);
+        connector->dialer ? WEFT_OK : transport->services->dial(address, &connector->dialer);
     if (status == WEFT_OK)
-        status = transport->services->dial_test(caller->dialer, &fd);
+        status = transport->services->dial_test(connector->dialer, &fd);
     if (status == WEFT_OK)
-        status = verbs_link_create(transport, true, fd, &shake->link);
+        status = verbs_link_create(transport, true, fd, &handshake->link);
     if (status == WEFT_OK)
-        status = add_members(shake);
+        status = add_members(handshake);
     if (status != WEFT_OK)
         return status;
-    shake->link->service_level = class_for(config->service_level, traffic_class, 15);
-    shake->link->traffic_class = class_for(config->traffic_class, traffic_class, UINT8_MAX);
-    shake->qps_per_member = (uint32_t)config->qps_per_connection;
-    write_card(shake);
+    handshake->link->service_level = class_for(config->service_level, traffic_class, 15);
+    handshake->link->traffic_class = class_for(config->traffic_class, traffic_class, UINT8_MAX);
+    handshake->qps_per_member = (uint32_t)config->qps_per_connection;
+    write_metadata(handshake);
     return WEFT_OK;
 }
 
@@ -331,12 +336,12 @@ void verbs_cancel_connect(void *context, void *handle)
     struct verbs_handle state;
 
     memcpy(&state, handle, sizeof(state));
-    struct caller *caller = state.progress;
-    if (state.magic != VERBS_MAGIC || !caller)
+    struct connector *connector = state.progress;
+    if (state.magic != VERBS_MAGIC || !connector)
         return;
-    ((struct verbs_transport *)context)->services->close_dialer(caller->dialer);
-    verbs_link_close(caller->handshake.link);
-    free(caller);
+    ((struct verbs_transport *)context)->services->close_dialer(connector->dialer);
+    verbs_link_close(connector->handshake.link);
+    free(connector);
     state.progress = NULL;
     memcpy(handle, &state, sizeof(state));
 }
@@ -355,17 +360,18 @@ weft_status verbs_connect_in_class(void *context, int device, int traffic_class,
     const struct verbs_device *found = verbs_device_at(transport, device);
     if (!found)
         return WEFT_INVALID_USAGE;
-    struct caller *caller = state.progress ? state.progress : calloc(1, sizeof(*caller));
-    if (!caller)
+    struct connector *connector = state.progress ? state.progress : calloc(1, sizeof(*connector));
+    if (!connector)
         return transport->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot connect");
-    state.progress = caller;
+    state.progress = connector;
     memcpy(handle, &state, sizeof(state));
 
-    struct handshake *shake = &caller->handshake;
-    shake->device = found;
-    weft_status status =
-        shake->link ? WEFT_OK : call(transport, caller, &state.address, traffic_class);
-    status = conclude(shake, status == WEFT_OK ? exchange(shake) : status, link);
+    struct handshake *handshake = &connector->handshake;
+    handshake->device = found;
+    weft_status status = handshake->link
+                             ? WEFT_OK
+                             : start_connect(transport, connector, &state.address, traffic_class);
+    status = finish_handshake(handshake, status == WEFT_OK ? exchange(handshake) : status, link);
     if (status != WEFT_OK || *link)
         verbs_cancel_connect(context, handle);
     return status;

@@ -121,7 +121,7 @@ void verbs_close(void *context)
         free(transport->devices[i]);
     for (int i = 0; i < transport->port_count; i++) {
         free(transport->ports[i].function_path);
-        free(transport->ports[i].card_path);
+        free(transport->ports[i].pci_path);
         verbs_nic_release(transport->ports[i].nic);
     }
     pthread_mutex_destroy(&transport->fuse_lock);
@@ -159,13 +159,13 @@ weft_status verbs_properties(void *context, int device, struct weft_net_properti
     struct weft_net_properties all = {
         .size = properties->size,
         .name = found->name,
-        .pci_path = first->card_path,
+        .pci_path = first->pci_path,
         .memory = WEFT_MEMORY_HOST | WEFT_MEMORY_DMABUF |
                   (transport->has_peer_memory ? WEFT_MEMORY_DEVICE : 0U),
         .max_recvs = WEFT_NET_MAX_RECVS,
         .max_bytes = VERBS_MAX_BYTES,
         .guid = first->nic->attr.sys_image_guid,
-        .port = first->card_port,
+        .port = first->pci_port,
         .max_links = first->nic->attr.max_qp,
         .shares_regions = true,
         .has_rail = first->rail >= 0 || first->plane >= 0,

@@ -18,8 +18,8 @@ struct verbs_port {
     struct ibv_gid_entry gid;
     int speed;
     char *function_path; /* in sysfs; NULL for a device in software */
-    char *card_path;     /* the same for all of a card's functions */
-    int card_port;
+    char *pci_path;      /* the same for all of a card's functions */
+    int pci_port;
     int rail, plane;
 };
 

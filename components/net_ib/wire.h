@@ -1,9 +1,10 @@
 /*
  * What the two ends of a link exchange. Both have the same byte order, as the magic checks.
  *
- * The receiver clears each receive to send by writing its buffers into a slot of the sender's ring.
- * The sender cuts the message into chunks, at most one per lane, and writes them straight into
- * those buffers. Each chunk ends with an immediate that names the slot and the number of chunks.
+ * The receiver sends a clear-to-send (CTS) for each receive, by writing its buffers into a slot of
+ * the sender's CTS FIFO. The sender cuts the message into chunks, at most one per QP, and writes
+ * them straight into those buffers. Each chunk ends with an immediate that names the slot and the
+ * number of chunks.
  */
 #ifndef WEFT_VERBS_WIRE_H
 #define WEFT_VERBS_WIRE_H
@@ -23,7 +24,7 @@
 #define VERBS_SIZES_WRITTEN 1U
 
 /** One buffer of a receive. It fills a cache line, so the sequence arrives with the rest. */
-struct verbs_clearance {
+struct verbs_cts {
     _Alignas(64) uint64_t address;
     uint64_t bytes;
     uint32_t keys[WEFT_NET_MAX_MEMBERS];
@@ -32,30 +33,30 @@ struct verbs_clearance {
     _Atomic uint64_t sequence; /* of the receive, from 1 */
 };
 
-_Static_assert(sizeof(struct verbs_clearance) == 64, "a clearance is one cache line");
+_Static_assert(sizeof(struct verbs_cts) == 64, "a CTS entry is one cache line");
 
 /** Registered at both ends. A write goes from a member to the same member of the peer. */
-struct verbs_window {
-    struct verbs_clearance ring[VERBS_SLOTS][WEFT_NET_MAX_RECVS];
+struct verbs_control {
+    struct verbs_cts cts_fifo[VERBS_SLOTS][WEFT_NET_MAX_RECVS];
     uint64_t sizes[VERBS_SLOTS][WEFT_NET_MAX_RECVS];
-    _Atomic uint64_t board[VERBS_MAX_LANES]; /* this end's lanes, for the peer to read */
-    _Atomic uint64_t bell;                   /* the peer sets it when its board has news */
-    uint64_t clapper;                        /* what sets the peer's bell */
+    _Atomic uint64_t qp_status[VERBS_MAX_QPS]; /* this end's QPs, for the peer to read */
+    _Atomic uint64_t doorbell;                 /* the peer sets it when its QP status has news */
+    uint64_t doorbell_value;                   /* what sets the peer's doorbell */
     uint64_t flushed;
-    uint64_t peer_boards[]; /* a copy per lane, read over that lane */
+    uint64_t peer_qp_status[]; /* a copy per QP, read over that QP */
 };
 
 struct verbs_endpoint {
     char name[32];
     union ibv_gid gid;
-    uint32_t window_key;
+    uint32_t control_rkey;
     uint32_t max_write;
     uint16_t lid;
     uint8_t port, mtu, is_ethernet;
 };
 
 /** Setup sends these over TCP, filled as far as their sender has got. */
-struct verbs_card {
+struct verbs_metadata {
     uint64_t magic;
     uint32_t refusal; /* a weft_status */
     char reason[256];
@@ -66,11 +67,11 @@ struct verbs_card {
     uint32_t qps_per_member;
     uint8_t service_level, traffic_class, failover;
 
-    uint64_t window;
+    uint64_t control;
     struct {
         uint32_t number, has_ece;
         struct ibv_ece ece;
-    } qps[VERBS_MAX_LANES];
+    } qps[VERBS_MAX_QPS];
 };
 
 #endif

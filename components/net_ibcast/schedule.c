@@ -33,7 +33,7 @@ static FILE *open_log(const struct weft_services *services, const char *director
 }
 
 static void *create(const struct weft_services *services, const struct verbs_config *verbs,
-                    int lane_count, const int speeds[])
+                    int qp_count, const int speeds[])
 {
     static _Atomic unsigned made;
     const struct cast_config *config = (const struct cast_config *)verbs;
@@ -47,7 +47,7 @@ static void *create(const struct weft_services *services, const struct verbs_con
 
     if (!schedule)
         return NULL;
-    cast_init(&schedule->cast, &settings, lane_count, speeds);
+    cast_init(&schedule->cast, &settings, qp_count, speeds);
     schedule->log = *config->log_path ? open_log(services, config->log_path) : NULL;
     schedule->log_ns = (uint64_t)config->log_us * 1000;
     schedule->number = made++;
@@ -68,9 +68,9 @@ static bool route(void *state, uint64_t sequence, size_t bytes, struct verbs_rou
     return cast_route(state, sequence, bytes, chosen);
 }
 
-static void queued(void *state, int lane, size_t bytes)
+static void queued(void *state, int qp, size_t bytes)
 {
-    cast_queued(state, lane, bytes);
+    cast_queued(state, qp, bytes);
 }
 
 static void posted(void *state, uint64_t now)
@@ -82,7 +82,7 @@ static void posted(void *state, uint64_t now)
         return;
     schedule->log_at = now + schedule->log_ns;
     for (int i = 0; i < schedule->cast.count; i++) {
-        const struct weft_cast_qp *qp = &schedule->cast.lanes[i].shown;
+        const struct weft_cast_qp *qp = &schedule->cast.qps[i].stats;
         fprintf(schedule->log,
                 "time_us=%" PRIu64 " link=%u qp=%d weight_ppm=%d tokens=%d rtt_ns=%" PRIu64
                 " min_rtt_ns=%" PRIu64 " bytes=%" PRIu64 "\n",
@@ -92,14 +92,14 @@ static void posted(void *state, uint64_t now)
     }
 }
 
-static void delivered(void *state, int lane, size_t bytes, uint64_t queued_at, uint64_t now)
+static void delivered(void *state, int qp, size_t bytes, uint64_t queued_at, uint64_t now)
 {
-    cast_delivered(state, lane, bytes, queued_at, now);
+    cast_delivered(state, qp, bytes, queued_at, now);
 }
 
-static void set_usable(void *state, int lane, bool usable)
+static void set_usable(void *state, int qp, bool usable)
 {
-    cast_set_usable(state, lane, usable);
+    cast_set_usable(state, qp, usable);
 }
 
 const struct verbs_scheduler cast_scheduler = { create, destroy,   route,     queued,

@@ -4,9 +4,9 @@
 #include <sys/param.h>
 
 #define MEMORY_NS 100e6  /* after which a sample counts half */
-#define HORIZON_NS 50e6  /* the most work that split messages queue on a lane */
+#define HORIZON_NS 50e6  /* the most work that split messages queue on a QP */
 #define HEADER_BYTES 128 /* what even an empty message costs */
-#define LEAST_SHARE 0.01 /* of an even one, so that a slow lane is still measured */
+#define LEAST_SHARE 0.01 /* of an even one, so that a slow QP is still measured */
 #define MAX_TOKENS (1 << 20)
 #define TIE 1e-9
 
@@ -18,20 +18,20 @@ void cast_init(struct cast *cast, const struct cast_settings *settings, int coun
     cast->count = count;
     for (int i = 0; i < count; i++) {
         cast->usable[i] = true;
-        cast->lanes[i].speed = MAX(speeds[i], 1);
+        cast->qps[i].speed = MAX(speeds[i], 1);
     }
 }
 
 /* Tokens */
 
-/* The usable lane that is furthest below (@p sign 1) or above (-1) its exact share of tokens. */
+/* The usable QP that is furthest below (@p sign 1) or above (-1) its exact share of tokens. */
 static struct weft_cast_qp *furthest_off(struct cast *cast, int sign)
 {
     struct weft_cast_qp *found = NULL;
     double most = 0;
 
     for (int i = 0; i < cast->count; i++) {
-        struct weft_cast_qp *qp = &cast->lanes[i].shown;
+        struct weft_cast_qp *qp = &cast->qps[i].stats;
         double off = sign * (CAST_TOKENS * qp->weight - qp->tokens);
         if (cast->usable[i] && qp->tokens + sign > 0 && (!found || off > most + TIE)) {
             found = qp;
@@ -48,7 +48,7 @@ static void deal_tokens(struct cast *cast)
     int total = 0;
 
     for (int i = 0; i < cast->count; i++) {
-        qp = &cast->lanes[i].shown;
+        qp = &cast->qps[i].stats;
         qp->tokens = cast->usable[i] ? MAX((int)(CAST_TOKENS * qp->weight), 1) : 0;
         total += qp->tokens;
     }
@@ -57,7 +57,7 @@ static void deal_tokens(struct cast *cast)
     for (; total > CAST_TOKENS && (qp = furthest_off(cast, -1)); total--)
         qp->tokens--;
     for (int i = 0; i < cast->count; i++) {
-        qp = &cast->lanes[i].shown;
+        qp = &cast->qps[i].stats;
         qp->active_tokens = MIN(qp->active_tokens, qp->tokens);
     }
 }
@@ -67,9 +67,9 @@ static void normalise_weights(struct cast *cast, double least_share)
     for (int pass = 0; pass < 2; pass++) {
         double sum = 0;
         for (int i = 0; i < cast->count; i++)
-            sum += cast->lanes[i].shown.weight;
+            sum += cast->qps[i].stats.weight;
         for (int i = 0; i < cast->count; i++) {
-            double *weight = &cast->lanes[i].shown.weight;
+            double *weight = &cast->qps[i].stats.weight;
             *weight = sum ? *weight / sum : 0;
             if (pass == 0)
                 *weight = cast->usable[i] ? MAX(*weight, least_share / cast->count) : 0;
@@ -89,7 +89,7 @@ bool cast_set_tokens(struct cast *cast, const int tokens[])
     if (!any)
         return false;
     for (int i = 0; i < cast->count; i++) {
-        struct weft_cast_qp *qp = &cast->lanes[i].shown;
+        struct weft_cast_qp *qp = &cast->qps[i].stats;
         qp->weight = qp->active_tokens = qp->tokens = cast->usable[i] ? tokens[i] : 0;
     }
     normalise_weights(cast, 0);
@@ -103,15 +103,15 @@ static int spend_token(struct cast *cast)
     int left = 0;
 
     for (int i = 0; i < cast->count; i++)
-        left += cast->lanes[i].shown.active_tokens;
+        left += cast->qps[i].stats.active_tokens;
     for (int i = 0; !left && i < cast->count; i++)
-        cast->lanes[i].shown.active_tokens = cast->lanes[i].shown.tokens;
-    int lane = cast->cursor;
-    for (int tried = 1; tried < cast->count && !cast->lanes[lane].shown.active_tokens; tried++)
-        lane = (lane + 1) % cast->count;
-    cast->lanes[lane].shown.active_tokens--;
-    cast->cursor = (lane + 1) % cast->count;
-    return lane;
+        cast->qps[i].stats.active_tokens = cast->qps[i].stats.tokens;
+    int qp = cast->cursor;
+    for (int tried = 1; tried < cast->count && !cast->qps[qp].stats.active_tokens; tried++)
+        qp = (qp + 1) % cast->count;
+    cast->qps[qp].stats.active_tokens--;
+    cast->cursor = (qp + 1) % cast->count;
+    return qp;
 }
 
 /* Routes */
@@ -119,9 +119,9 @@ static int spend_token(struct cast *cast)
 /* What is queued cannot be taken back, so a long queue would outlast a change in the rails. */
 static bool has_enough_queued(const struct cast *cast)
 {
-    for (const struct cast_lane *lane = cast->lanes; lane < cast->lanes + cast->count; lane++)
-        if (lane->queued_chunks >= 2 &&
-            (!lane->ns_per_byte || (double)lane->queued_bytes * lane->ns_per_byte > HORIZON_NS))
+    for (const struct cast_qp *each = cast->qps; each < cast->qps + cast->count; each++)
+        if (each->queued_chunks >= 2 &&
+            (!each->ns_per_byte || (double)each->queued_bytes * each->ns_per_byte > HORIZON_NS))
             return true;
     return false;
 }
@@ -139,31 +139,30 @@ bool cast_route(struct cast *cast, uint64_t sequence, size_t bytes, struct verbs
         verbs_route_evenly(route, cast->usable, count, 0, count);
         route->is_weighted = cast->armed;
         for (int i = 0; i < route->count; i++)
-            route->weights[i] = cast->lanes[route->lanes[i]].shown.weight;
+            route->weights[i] = cast->qps[route->qps[i]].stats.weight;
     } else if (parameters->round_robin && cast->armed) {
         verbs_route_evenly(route, cast->usable, count, spend_token(cast), 1);
     } else {
         verbs_route_evenly(route, cast->usable, count, cast->fallback_cursor, 1);
-        cast->fallback_cursor = (route->lanes[0] + 1) % count;
+        cast->fallback_cursor = (route->qps[0] + 1) % count;
     }
     return true;
 }
 
 /* Measurements */
 
-void cast_queued(struct cast *cast, int lane, size_t bytes)
+void cast_queued(struct cast *cast, int qp, size_t bytes)
 {
-    cast->lanes[lane].queued_bytes += bytes;
-    cast->lanes[lane].queued_chunks++;
+    cast->qps[qp].queued_bytes += bytes;
+    cast->qps[qp].queued_chunks++;
 }
 
 static void reset_if_due(struct cast *cast, uint64_t now)
 {
     if (!cast->settings.reset_ns || now < cast->reset_at)
         return;
-    for (struct cast_lane *lane = cast->lanes; cast->reset_at && lane < cast->lanes + cast->count;
-         lane++)
-        lane->rtt_sum = lane->rtt_samples = lane->busy_ns = lane->busy_bytes = 0;
+    for (struct cast_qp *each = cast->qps; cast->reset_at && each < cast->qps + cast->count; each++)
+        each->rtt_sum = each->rtt_samples = each->busy_ns = each->busy_bytes = 0;
     cast->reset_at = now + cast->settings.reset_ns;
 }
 
@@ -175,26 +174,26 @@ static double blend(const struct cast *cast, double old, double sample, double m
 
 void cast_delivered(struct cast *cast, int index, size_t bytes, uint64_t queued_at, uint64_t now)
 {
-    struct cast_lane *lane = &cast->lanes[index];
-    struct weft_cast_qp *qp = &lane->shown;
-    double rtt = MAX((double)(now - queued_at) - (double)bytes * 8000 / lane->speed, 1);
-    double busy = MAX((double)(now - MAX(queued_at, lane->delivered_at)), 1);
-    double fade = MEMORY_NS / (MEMORY_NS + (double)(now - lane->delivered_at));
+    struct cast_qp *each = &cast->qps[index];
+    struct weft_cast_qp *qp = &each->stats;
+    double rtt = MAX((double)(now - queued_at) - (double)bytes * 8000 / each->speed, 1);
+    double busy = MAX((double)(now - MAX(queued_at, each->delivered_at)), 1);
+    double fade = MEMORY_NS / (MEMORY_NS + (double)(now - each->delivered_at));
 
     reset_if_due(cast, now);
-    qp->min_rtt_ns = lane->rtt_samples ? MIN(qp->min_rtt_ns, (uint64_t)rtt) : (uint64_t)rtt;
-    lane->rtt_sum += rtt;
-    lane->rtt_samples++;
-    qp->rtt_ns = (uint64_t)blend(cast, (double)qp->rtt_ns, rtt, lane->rtt_sum / lane->rtt_samples);
+    qp->min_rtt_ns = each->rtt_samples ? MIN(qp->min_rtt_ns, (uint64_t)rtt) : (uint64_t)rtt;
+    each->rtt_sum += rtt;
+    each->rtt_samples++;
+    qp->rtt_ns = (uint64_t)blend(cast, (double)qp->rtt_ns, rtt, each->rtt_sum / each->rtt_samples);
     qp->bytes += bytes;
 
-    lane->busy_ns = lane->busy_ns * fade + busy;
-    lane->busy_bytes = lane->busy_bytes * fade + (double)(bytes + HEADER_BYTES);
-    lane->ns_per_byte = blend(cast, lane->ns_per_byte, busy / (double)(bytes + HEADER_BYTES),
-                              lane->busy_ns / lane->busy_bytes);
-    lane->delivered_at = now;
-    lane->queued_bytes -= MIN(lane->queued_bytes, bytes);
-    lane->queued_chunks -= lane->queued_chunks > 0;
+    each->busy_ns = each->busy_ns * fade + busy;
+    each->busy_bytes = each->busy_bytes * fade + (double)(bytes + HEADER_BYTES);
+    each->ns_per_byte = blend(cast, each->ns_per_byte, busy / (double)(bytes + HEADER_BYTES),
+                              each->busy_ns / each->busy_bytes);
+    each->delivered_at = now;
+    each->queued_bytes -= MIN(each->queued_bytes, bytes);
+    each->queued_chunks -= each->queued_chunks > 0;
 }
 
 void cast_posted(struct cast *cast, uint64_t now)
@@ -205,26 +204,26 @@ void cast_posted(struct cast *cast, uint64_t now)
         return;
     cast->update_at = now + cast->settings.update_ns;
     for (int i = 0; i < cast->count; i++)
-        if (is_first || (cast->usable[i] && !cast->lanes[i].ns_per_byte))
+        if (is_first || (cast->usable[i] && !cast->qps[i].ns_per_byte))
             return;
     for (int i = 0; i < cast->count; i++)
-        cast->lanes[i].shown.weight = cast->usable[i] ? 1 / cast->lanes[i].ns_per_byte : 0;
+        cast->qps[i].stats.weight = cast->usable[i] ? 1 / cast->qps[i].ns_per_byte : 0;
     normalise_weights(cast, LEAST_SHARE);
     deal_tokens(cast);
     cast->armed = true;
 }
 
-/* A lane that returns starts with an even share, as what was known of it is out of date. */
+/* A QP that returns starts with an even share, as what was known of it is out of date. */
 void cast_set_usable(struct cast *cast, int index, bool usable)
 {
-    struct cast_lane *lane = &cast->lanes[index];
+    struct cast_qp *each = &cast->qps[index];
 
     cast->usable[index] = usable;
-    lane->queued_bytes = lane->queued_chunks = 0;
-    lane->busy_ns = lane->busy_bytes = lane->ns_per_byte = 0;
+    each->queued_bytes = each->queued_chunks = 0;
+    each->busy_ns = each->busy_bytes = each->ns_per_byte = 0;
     if (!cast->armed)
         return;
-    lane->shown.weight = usable ? 1.0 / cast->count : 0;
+    each->stats.weight = usable ? 1.0 / cast->count : 0;
     normalise_weights(cast, LEAST_SHARE);
     deal_tokens(cast);
 }
@@ -237,7 +236,7 @@ void cast_state(const struct cast *cast, struct weft_cast_state *state)
                                        .nqps = cast->count,
                                        .cursor = cast->cursor };
     for (int i = 0; i < cast->count; i++) {
-        state->qps[i] = cast->lanes[i].shown;
+        state->qps[i] = cast->qps[i].stats;
         state->qps[i].usable = cast->usable[i];
         state->tokens += state->qps[i].tokens;
         state->active_tokens += state->qps[i].active_tokens;

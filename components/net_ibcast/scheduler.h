@@ -22,8 +22,8 @@ struct cast_settings {
     double sample_weight; /* the newest sample's share; 0 takes means */
 };
 
-struct cast_lane {
-    struct weft_cast_qp shown;
+struct cast_qp {
+    struct weft_cast_qp stats;
     int speed; /* Mbit/s */
     double rtt_sum, rtt_samples;
     double busy_ns, busy_bytes; /* fading sums */
@@ -39,7 +39,7 @@ struct cast {
     bool armed;
     uint64_t update_at, reset_at; /* 0 until first needed */
     bool usable[WEFT_CAST_MAX_QPS];
-    struct cast_lane lanes[WEFT_CAST_MAX_QPS];
+    struct cast_qp qps[WEFT_CAST_MAX_QPS];
 };
 
 void cast_init(struct cast *cast, const struct cast_settings *settings, int count,
@@ -47,10 +47,10 @@ void cast_init(struct cast *cast, const struct cast_settings *settings, int coun
 
 /* As in struct verbs_scheduler. */
 bool cast_route(struct cast *cast, uint64_t sequence, size_t bytes, struct verbs_route *route);
-void cast_queued(struct cast *cast, int lane, size_t bytes);
+void cast_queued(struct cast *cast, int qp, size_t bytes);
 void cast_posted(struct cast *cast, uint64_t now);
-void cast_delivered(struct cast *cast, int lane, size_t bytes, uint64_t queued_at, uint64_t now);
-void cast_set_usable(struct cast *cast, int lane, bool usable);
+void cast_delivered(struct cast *cast, int qp, size_t bytes, uint64_t queued_at, uint64_t now);
+void cast_set_usable(struct cast *cast, int qp, bool usable);
 
 /** False, and no change, unless each is from 0 to 2^20 and one is above 0. */
 bool cast_set_tokens(struct cast *cast, const int tokens[]);

@@ -10,12 +10,12 @@
 
 /* A plugin has one logger for the process, and keeps it beyond any one communicator. */
 static void (*_Atomic core_log)(enum weft_log_level level, const char *format, ...);
-static _Thread_local char complaint[768];
+static _Thread_local char last_warning[768];
 
 static void logger(int level, unsigned long topics, const char *file, int line, const char *format,
                    ...)
 {
-    char text[sizeof(complaint)];
+    char text[sizeof(last_warning)];
     va_list arguments;
 
     (void)topics, (void)file, (void)line;
@@ -24,7 +24,7 @@ static void logger(int level, unsigned long topics, const char *file, int line, 
     va_end(arguments);
     /* RCCL's plugins count levels from one higher, so the level cannot tell a warning apart. */
     if (level <= NCCL_LEVEL_INFO)
-        memcpy(complaint, text, sizeof(text));
+        memcpy(last_warning, text, sizeof(text));
     core_log(level <= NCCL_LEVEL_INFO + 1 ? WEFT_LOG_INFO : WEFT_LOG_TRACE, "%s", text);
 }
 
@@ -33,8 +33,8 @@ weft_status plugin_check(const struct plugin *plugin, const char *call, weft_sta
     if (status == WEFT_OK)
         return WEFT_OK;
     plugin->services->fail(status, 0, "%s of the plugin %s failed: %s", call, plugin->name,
-                           *complaint ? complaint : "it gave no reason; try NCCL_DEBUG=INFO");
-    *complaint = '\0';
+                           *last_warning ? last_warning : "it gave no reason; try NCCL_DEBUG=INFO");
+    *last_warning = '\0';
     return status > WEFT_REMOTE_ERROR ? WEFT_SYSTEM_ERROR : status;
 }
 

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "comm/comm.h"
 #include "harness/gpu.h"
-#include "verbs/twin.h"
+#include "verbs/use_double.h"
 
 #define BYTES (8 << 20)
 #define MAX_RANKS 3

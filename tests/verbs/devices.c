@@ -5,7 +5,7 @@
 #include <weft/instance.h>
 
 #include "conformance/net.h"
-#include "verbs/twin.h"
+#include "verbs/use_double.h"
 
 static const struct subject alone = { .nranks = 1 };
 static struct weft_instance *instance;
@@ -42,14 +42,14 @@ TEST(verbs, nccl_ib_hca_selects_ports)
     static const struct {
         const char *hca, *names;
     } cases[] = {
-        { "twin_1", " twin_1 twin_10" },    { "=twin_1", " twin_1" },
-        { "^twin_1", " twin_0 twin_2" },    { "^=twin_1,twin_0", " twin_2 twin_10" },
-        { "twin_2:1,twin_0:2", " twin_2" }, { "twin_0::3:1", " twin_0" },
+        { "mock_1", " mock_1 mock_10" },    { "=mock_1", " mock_1" },
+        { "^mock_1", " mock_0 mock_2" },    { "^=mock_1,mock_0", " mock_2 mock_10" },
+        { "mock_2:1,mock_0:2", " mock_2" }, { "mock_0::3:1", " mock_0" },
     };
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
 
-    twin->device_count = 4;
-    strcpy(twin->devices[3].name, "twin_10");
+    mock->device_count = 4;
+    strcpy(mock->devices[3].name, "mock_10");
     for (size_t i = 0; i < LENGTH(cases); i++) {
         const char *names = "";
         setenv("NCCL_IB_HCA", cases[i].hca, 1);
@@ -69,11 +69,11 @@ TEST(verbs, each_rate_code_gives_its_speed)
         int speed;
     } cases[] = { { 1, 1, 2500 },   { 2, 16, 10000 },  { 4, 2, 40000 },   { 8, 2, 40000 },
                   { 16, 2, 56000 }, { 32, 4, 200000 }, { 64, 8, 600000 }, { 128, 2, 400000 } };
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
 
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        twin->devices[i].port.active_speed = cases[i].rate;
-        twin->devices[i].port.active_width = cases[i].width;
+        mock->devices[i].port.active_speed = cases[i].rate;
+        mock->devices[i].port.active_width = cases[i].width;
     }
     struct net net = open_net("ibcast");
     for (int i = 0; i < (int)LENGTH(cases); i++)
@@ -86,28 +86,28 @@ TEST(verbs, f8_a_routable_roce_v2_gid_is_found_whatever_the_table)
         const char *variable, *value, *chosen;
     } cases[] = {
         { "NCCL_IB_TC", "96",
-          "twin_0:1 (RoCE v2, GID 5, 10.1.0.1) twin_1:1 (RoCE v2, GID 6, fd00::2)" },
-        { "NCCL_IB_ADDR_RANGE", "10.2.0.0/16", "twin_0:1 (RoCE v2, GID 7, 10.2.0.1)" },
-        { "NCCL_IB_ROCE_VERSION_NUM", "1", "twin_0:1 (RoCE v1, GID 4, 10.1.0.1)" },
-        { "NCCL_IB_GID_INDEX", "0x1", "twin_0:1 (RoCE v2, GID 1, fe80::1)" },
+          "mock_0:1 (RoCE v2, GID 5, 10.1.0.1) mock_1:1 (RoCE v2, GID 6, fd00::2)" },
+        { "NCCL_IB_ADDR_RANGE", "10.2.0.0/16", "mock_0:1 (RoCE v2, GID 7, 10.2.0.1)" },
+        { "NCCL_IB_ROCE_VERSION_NUM", "1", "mock_0:1 (RoCE v1, GID 4, 10.1.0.1)" },
+        { "NCCL_IB_GID_INDEX", "0x1", "mock_0:1 (RoCE v2, GID 1, fe80::1)" },
     };
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
 
-    twin->device_count = 2;
-    set_gid(&twin->devices[0], 1, "fe80::1", IBV_GID_TYPE_ROCE_V2);
-    set_gid(&twin->devices[0], 4, "::ffff:10.1.0.1", IBV_GID_TYPE_ROCE_V1);
-    set_gid(&twin->devices[0], 5, "::ffff:10.1.0.1", IBV_GID_TYPE_ROCE_V2);
-    set_gid(&twin->devices[0], 7, "::ffff:10.2.0.1", IBV_GID_TYPE_ROCE_V2);
-    set_gid(&twin->devices[1], 1, "fe80::2", IBV_GID_TYPE_ROCE_V2);
-    set_gid(&twin->devices[1], 6, "fd00::2", IBV_GID_TYPE_ROCE_V2);
+    mock->device_count = 2;
+    set_gid(&mock->devices[0], 1, "fe80::1", IBV_GID_TYPE_ROCE_V2);
+    set_gid(&mock->devices[0], 4, "::ffff:10.1.0.1", IBV_GID_TYPE_ROCE_V1);
+    set_gid(&mock->devices[0], 5, "::ffff:10.1.0.1", IBV_GID_TYPE_ROCE_V2);
+    set_gid(&mock->devices[0], 7, "::ffff:10.2.0.1", IBV_GID_TYPE_ROCE_V2);
+    set_gid(&mock->devices[1], 1, "fe80::2", IBV_GID_TYPE_ROCE_V2);
+    set_gid(&mock->devices[1], 6, "fd00::2", IBV_GID_TYPE_ROCE_V2);
     for (size_t i = 0; i < LENGTH(cases); i++) {
         setenv(cases[i].variable, cases[i].value, 1);
         struct net net = open_net("ibcast");
         CHECK_HAS(instance->component->detail(net.context), cases[i].chosen);
         struct link_pair pair = pair_connect(&net);
         pair_transfer(&pair, 5000);
-        CHECK(twin->last_path.is_global && twin->last_path.grh.hop_limit == 255);
-        CHECK(twin->last_path.grh.traffic_class == (i ? 0 : 96));
+        CHECK(mock->last_path.is_global && mock->last_path.grh.hop_limit == 255);
+        CHECK(mock->last_path.grh.traffic_class == (i ? 0 : 96));
         pair_close(&pair);
         unsetenv(cases[i].variable);
     }
@@ -115,20 +115,20 @@ TEST(verbs, f8_a_routable_roce_v2_gid_is_found_whatever_the_table)
 
 TEST(verbs, infiniband_goes_by_lid_and_by_flid_between_subnets)
 {
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
 
     setenv("NCCL_IB_SL", "5", 1);
-    twin->devices[2].gids[1].gid =
+    mock->devices[2].gids[1].gid =
         (union ibv_gid){ .raw = { 0xfe, 0xc0, 0, 0, 0x12, 0x34, 0, 9, [15] = 3 } };
     struct net net = open_net("ib");
     struct link_pair pair = pair_between(&net, 1, 1, 0, 0);
     pair_transfer(&pair, 100000);
-    CHECK(!twin->last_path.is_global && twin->last_path.dlid == 11 && twin->last_path.sl == 5);
+    CHECK(!mock->last_path.is_global && mock->last_path.dlid == 11 && mock->last_path.sl == 5);
     pair_close(&pair);
     pair = pair_between(&net, 1, 2, 0, 0);
     pair_transfer(&pair, 100);
-    CHECK(twin->last_path.is_global && twin->last_path.dlid == 0x1234 &&
-          twin->last_path.port_num == 1);
+    CHECK(mock->last_path.is_global && mock->last_path.dlid == 0x1234 &&
+          mock->last_path.port_num == 1);
     pair_close(&pair);
 }
 
@@ -160,75 +160,75 @@ TEST(verbs, infiniband_and_roce_do_not_mix)
     struct net net = open_net("ib");
     CHECK_FAILS(net.ops->fuse(net.context, 2, (int[]){ 0, 1 }, &device), WEFT_INVALID_USAGE,
                 "one is InfiniBand");
-    CHECK_FAILS(try_link(&net, 0, 1), WEFT_INTERNAL_ERROR, "twin_1 is RoCE");
+    CHECK_FAILS(try_link(&net, 0, 1), WEFT_INTERNAL_ERROR, "mock_1 is RoCE");
 }
 
 TEST(verbs, eight_fused_ports_share_a_message_evenly)
 {
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
     struct net net = open_net("ib");
     struct link_pair pair = pair_connect_fused(&net, 8);
 
     pair_transfer(&pair, 40 << 20); /* each share is over the ports' largest write */
     for (int i = 0; i < 8; i++)
-        CHECK(twin->bytes_written[i] >= 5 << 20 && twin->bytes_written[i] < (5 << 20) + 1000);
+        CHECK(mock->bytes_written[i] >= 5 << 20 && mock->bytes_written[i] < (5 << 20) + 1000);
     pair_close(&pair);
 }
 
 TEST(verbs, each_verb_that_fails_in_turn_gives_an_error_and_leaks_nothing)
 {
     static const char *const verbs[] = { "create_cq", "create_qp", "reg_mr", "modify_qp" };
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
 
     setenv("NCCL_IB_RESILIENCY_PORT_FAILOVER", "0", 1);
     struct net net = open_net("ibcast");
     int device = net_fuse(&net, 3);
-    twin->error = ENOMEM;
+    mock->error = ENOMEM;
     for (size_t i = 0; i < LENGTH(verbs); i++) {
         int failures = 0;
-        twin->failing = verbs[i];
-        for (twin->spared = 0; try_link(&net, device, device) != WEFT_OK;
-             twin->spared = ++failures) {
-            CHECK_HAS(weft_get_last_error(NULL), "twin_");
-            CHECKF(!twin->qps && !twin->cqs && !twin->mrs, "%s number %d leaks", verbs[i],
+        mock->failing = verbs[i];
+        for (mock->spared = 0; try_link(&net, device, device) != WEFT_OK;
+             mock->spared = ++failures) {
+            CHECK_HAS(weft_get_last_error(NULL), "mock_");
+            CHECKF(!mock->qps && !mock->cqs && !mock->mrs, "%s number %d leaks", verbs[i],
                    failures);
         }
         CHECKF(failures >= 6, "%s failed %d times", verbs[i], failures);
     }
     weft_instance_close(instance);
-    CHECK(twin->pds == 0);
+    CHECK(mock->pds == 0);
 }
 
 TEST(verbs, f10_a_low_locked_memory_limit_is_named_with_the_need_and_the_remedy)
 {
     static char buffer[1 << 20];
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
     struct net net = open_net("ib");
     struct link_pair pair = pair_connect_fused(&net, 3);
-    int before = twin->mrs;
+    int before = mock->mrs;
     void *region;
 
     REQUIRE(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 65536, 65536 }) == 0);
-    twin->failing = "reg_mr";
-    twin->error = ENOMEM;
-    twin->spared = 2;
+    mock->failing = "reg_mr";
+    mock->error = ENOMEM;
+    mock->spared = 2;
     CHECK_FAILS(
         net.ops->register_memory(pair.recv, buffer, sizeof(buffer), WEFT_MEMORY_HOST, &region),
-        WEFT_SYSTEM_ERROR, "KiB more with twin_2: the locked-memory limit is 64 KiB; raise it");
-    CHECK(twin->mrs == before);
+        WEFT_SYSTEM_ERROR, "KiB more with mock_2: the locked-memory limit is 64 KiB; raise it");
+    CHECK(mock->mrs == before);
     pair_close(&pair);
 }
 
 TEST(verbs, a_failed_open_leaves_nothing_for_the_next_to_trip_on)
 {
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
 
-    twin->failing = "alloc_pd";
-    twin->error = EACCES;
+    mock->failing = "alloc_pd";
+    mock->error = EACCES;
     for (int i = 0; i < 2; i++)
         CHECK_FAILS(weft_instance_open("net", "ib", NULL, &instance), WEFT_INVALID_USAGE,
                     "cannot be opened");
-    twin->failing = NULL;
+    mock->failing = NULL;
     CHECK(open_net("ib").devices == 8);
 }
 
@@ -236,34 +236,34 @@ TEST(verbs, an_error_of_one_path_moves_the_message_to_another)
 {
     static const enum ibv_wc_status errors[] = { IBV_WC_RETRY_EXC_ERR, IBV_WC_LOC_QP_OP_ERR,
                                                  IBV_WC_REM_INV_REQ_ERR };
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
     struct net net = open_net("ib");
 
     for (size_t i = 0; i < LENGTH(errors); i++) {
         struct link_pair pair = pair_connect_fused(&net, 2);
-        twin->next_completion = errors[i];
+        mock->next_completion = errors[i];
         pair_transfer(&pair, 70000);
-        CHECK(twin->next_completion == IBV_WC_SUCCESS);
+        CHECK(mock->next_completion == IBV_WC_SUCCESS);
         pair_close(&pair);
     }
 }
 
 TEST(verbs, a_fatal_completion_post_or_event_says_where_and_why)
 {
-    static const char *const words[] = { "from twin_0:1 (fe80::1) to twin_0:1 (fe80::1) on ",
-                                         "cannot post from twin_0:1", "local catastrophic error" };
-    struct verbs_double *twin = use_verbs_double();
+    static const char *const words[] = { "from mock_0:1 (fe80::1) to mock_0:1 (fe80::1) on ",
+                                         "cannot post from mock_0:1", "local catastrophic error" };
+    struct verbs_double *mock = use_verbs_double();
     struct net net = open_net("ib");
 
     for (size_t i = 0; i < LENGTH(words); i++) {
         struct link_pair pair = pair_connect_fused(&net, 2);
         struct message recv = { .pair = &pair };
         struct message send = { .pair = &pair, .sends = true };
-        twin->next_completion = i == 0 ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS;
-        twin->failing = i == 1 ? "post_send" : NULL;
-        twin->error = EAGAIN;
-        twin->devices[0].has_event = i == 2;
-        twin->devices[0].event = IBV_EVENT_DEVICE_FATAL;
+        mock->next_completion = i == 0 ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS;
+        mock->failing = i == 1 ? "post_send" : NULL;
+        mock->error = EAGAIN;
+        mock->devices[0].has_event = i == 2;
+        mock->devices[0].event = IBV_EVENT_DEVICE_FATAL;
         message_add(&recv, 64, 0, 0);
         message_add(&send, 64, 0, 0);
         if (i < 2)
@@ -280,7 +280,7 @@ TEST(verbs, a_fatal_completion_post_or_event_says_where_and_why)
 TEST(verbs, dma_buf_is_registered_by_page_and_flushed_on_every_port)
 {
     static char pages[3 * 4096] __attribute__((aligned(4096)));
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
     struct net net = open_net("ib");
     struct link_pair pair = pair_connect_fused(&net, 2);
     struct message flush = {
@@ -289,10 +289,10 @@ TEST(verbs, dma_buf_is_registered_by_page_and_flushed_on_every_port)
 
     CHECK(properties_of(&net, 0).memory & WEFT_MEMORY_DMABUF);
     REQUIRE_OK(net.ops->register_dmabuf(pair.recv, pages + 5000, 100, 5000, 0, flush.regions));
-    CHECK(twin->dmabuf_registrations == 2);
+    CHECK(mock->dmabuf_registrations == 2);
     REQUIRE_OK(
         net.ops->flush(pair.recv, 1, flush.data, flush.bytes, flush.regions, &flush.request));
-    CHECK(flush.request && twin->reads == 2);
+    CHECK(flush.request && mock->reads == 2);
     messages_finish(&flush, 1);
     CHECK_STATUS(net.ops->deregister_memory(pair.recv, flush.regions[0]), WEFT_OK);
     pair_close(&pair);
@@ -301,7 +301,7 @@ TEST(verbs, dma_buf_is_registered_by_page_and_flushed_on_every_port)
 TEST(verbs, rccls_variables_steer_cast_and_it_writes_its_log)
 {
     struct weft_cast_state state = { .size = sizeof(state) };
-    struct verbs_double *twin = use_verbs_double();
+    struct verbs_double *mock = use_verbs_double();
 
     setenv("RCCL_IB_QP_SCHED_WRR_ENABLE", "0", 1);
     setenv("NCCL_IB_QP_SCHED_WRR_ENABLE", "1", 1);
@@ -317,7 +317,7 @@ TEST(verbs, rccls_variables_steer_cast_and_it_writes_its_log)
                    ->get_state(pair.send, &state));
     CHECK(state.parameters.enable && !state.parameters.round_robin &&
           state.parameters.split_min == 1024);
-    CHECK(state.nqps == 2 && twin->inline_writes == 1 &&
+    CHECK(state.nqps == 2 && mock->inline_writes == 1 &&
           !net.ops->extension(WEFT_CAST_FAULT_EXTENSION));
     CHECK_HAS(test_log(), "RCCL_IB_QP_SCHED_WEIGHT");
     CHECK_HAS(test_run("cat %s/cast_log_*", test_scratch_dir()).out, "qp=1 weight_ppm=");

@@ -3,9 +3,9 @@
 
 #include "harness/job.h"
 #include "json_text.h"
-#include "verbs/twin.h"
+#include "verbs/use_double.h"
 
-static struct verbs_double *twin;
+static struct verbs_double *mock;
 
 static void try_every_collective(struct rank *self)
 {
@@ -24,28 +24,28 @@ static void try_every_collective(struct rank *self)
 
 TEST(verbs_jobs, collectives_are_right_on_each_transport_and_leave_nothing)
 {
-    twin = use_verbs_double();
-    twin->device_count = 3;
+    mock = use_verbs_double();
+    mock->device_count = 3;
     job_run((struct job){ .nranks = 3,
                           .as_threads = true,
                           .run = try_every_collective,
-                          .argument = "ib on twin_",
+                          .argument = "ib on mock_",
                           .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'ib'}, "
                                       "'topo': {'netdevs_policy': 'ALL'}}" });
     job_run((struct job){ .nranks = 3,
                           .as_threads = true,
                           .run = try_every_collective,
-                          .argument = "ibcast on twin_0+twin_2",
+                          .argument = "ibcast on mock_0+mock_2",
                           .settings =
                               "{'coll': {'select': 'plan'}, 'net': {'select': 'ibcast'}, "
-                              "'topo': {'fuse': ['twin_0+twin_2'], 'netdevs_policy': 'ALL'}}" });
+                              "'topo': {'fuse': ['mock_0+mock_2'], 'netdevs_policy': 'ALL'}}" });
     job_run((struct job){ .nranks = 2,
                           .as_threads = true,
                           .run = try_every_collective,
-                          .argument = "ibcast on twin_0+twin_1+twin_2",
+                          .argument = "ibcast on mock_0+mock_1+mock_2",
                           .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'ibcast'}, "
                                       "'topo': {'merge_level': 'SYS'}}" });
-    CHECK(!twin->qps && !twin->cqs && !twin->mrs && !twin->pds);
+    CHECK(!mock->qps && !mock->cqs && !mock->mrs && !mock->pds);
 }
 
 #define OVER_IB                                                                                    \
@@ -55,11 +55,11 @@ TEST(verbs_jobs, collectives_are_right_on_each_transport_and_leave_nothing)
 static int registrations_by_a_send(const struct rank *self, char *buffer)
 {
     REQUIRE_OK(weft_barrier(self->comm, NULL));
-    int before = twin->registrations;
+    int before = mock->registrations;
     REQUIRE_OK(weft_barrier(self->comm, NULL));
     REQUIRE_OK(weft_broadcast(buffer, buffer, LARGE, WEFT_UINT8, 0, self->comm, NULL));
     REQUIRE_OK(weft_barrier(self->comm, NULL));
-    return twin->registrations - before;
+    return mock->registrations - before;
 }
 
 static void watch_registrations(struct rank *self)
@@ -68,21 +68,21 @@ static void watch_registrations(struct rank *self)
     void *handle;
 
     registrations_by_a_send(self, buffer);
-    int idle = twin->mrs;
+    int idle = mock->mrs;
     /* Once per call and rank, with no copy, and gone before the buffer can be freed. */
-    CHECK(registrations_by_a_send(self, buffer) == 2 && twin->mrs == idle);
+    CHECK(registrations_by_a_send(self, buffer) == 2 && mock->mrs == idle);
     REQUIRE_OK(weft_comm_register(self->comm, buffer, LARGE, &handle));
     CHECK(registrations_by_a_send(self, buffer) == 2);
     CHECK(registrations_by_a_send(self, buffer) == 0);
     REQUIRE_OK(weft_comm_deregister(self->comm, handle));
     REQUIRE_OK(weft_barrier(self->comm, NULL));
-    CHECK(twin->mrs == idle);
+    CHECK(mock->mrs == idle);
     munmap(buffer, LARGE);
 }
 
 TEST(verbs_jobs, a_registration_lasts_one_call_unless_the_application_asks)
 {
-    twin = use_verbs_double();
+    mock = use_verbs_double();
     job_run((struct job){
         .nranks = 2, .as_threads = true, .run = watch_registrations, .settings = OVER_IB });
 }
@@ -119,17 +119,17 @@ TEST(verbs_jobs, f1_a_mismatch_is_named_though_no_message_can_leave)
 static void expect_a_refusal(struct rank *self)
 {
     CHECK(job_create(self, "{'net': {'select': ['shm', 'ib']}}") != WEFT_OK);
-    CHECK_HAS(weft_get_last_error(NULL), "twin_0:1 is down");
+    CHECK_HAS(weft_get_last_error(NULL), "mock_0:1 is down");
     REQUIRE(!self->comm);
 }
 
 TEST(verbs_jobs, f15_unusable_ports_draw_a_warning_or_an_error_if_rdma_was_asked_for)
 {
-    twin = use_verbs_double();
-    twin->device_count = 1;
-    twin->devices[0].port.state = IBV_PORT_DOWN;
+    mock = use_verbs_double();
+    mock->device_count = 1;
+    mock->devices[0].port.state = IBV_PORT_DOWN;
     job_run((struct job){ .nranks = 2, .as_threads = true, .run = reduce_a_large_buffer });
-    CHECK_HAS(test_log(), "warning: no RDMA port can be used: twin_0:1 is down");
+    CHECK_HAS(test_log(), "warning: no RDMA port can be used: mock_0:1 is down");
     job_run((struct job){
         .nranks = 2, .as_threads = true, .creates_itself = true, .run = expect_a_refusal });
 }

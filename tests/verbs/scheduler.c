@@ -35,7 +35,7 @@ TEST(cast, the_round_robin_spends_tokens_from_the_cursor)
         start(cases[i].count, 0, 0);
         REQUIRE(cast_set_tokens(&cast, cases[i].tokens));
         for (const char *pick = cases[i].picks; *pick; pick++)
-            CHECKF(route_of(0).lanes[0] == *pick - '0', "pick %td of %s", pick - cases[i].picks,
+            CHECKF(route_of(0).qps[0] == *pick - '0', "pick %td of %s", pick - cases[i].picks,
                    cases[i].picks);
     }
 }
@@ -44,7 +44,7 @@ TEST(cast, before_it_is_armed_whole_messages_take_turns)
 {
     start(3, 0, 0);
     for (int i = 0; i < 7; i++)
-        CHECK(route_of(100).lanes[0] == i % 3);
+        CHECK(route_of(100).qps[0] == i % 3);
 }
 
 TEST(cast, a_split_follows_the_weights_in_lines_of_128_bytes)
@@ -74,10 +74,10 @@ TEST(cast, a_split_follows_the_weights_in_lines_of_128_bytes)
     CHECK(route_of(131072).count == 2 && route_of(131071).count == 1);
 }
 
-static void sample(int lane, size_t bytes, uint64_t at, uint64_t ns)
+static void sample(int qp, size_t bytes, uint64_t at, uint64_t ns)
 {
-    cast_queued(&cast, lane, bytes);
-    cast_delivered(&cast, lane, bytes, at, at + ns);
+    cast_queued(&cast, qp, bytes);
+    cast_delivered(&cast, qp, bytes, at, at + ns);
 }
 
 TEST(cast, round_trips_leave_out_the_wire_and_never_wrap)
@@ -86,11 +86,11 @@ TEST(cast, round_trips_leave_out_the_wire_and_never_wrap)
         start(2, weighted * 0.25, 0);
         sample(0, 125, 1000, 9000);
         sample(0, 125, 20000, 5000);
-        CHECK(cast.lanes[0].shown.rtt_ns == (weighted ? 7000 : 6000));
-        CHECK(cast.lanes[0].shown.min_rtt_ns == 4000 && cast.lanes[0].shown.bytes == 250);
+        CHECK(cast.qps[0].stats.rtt_ns == (weighted ? 7000 : 6000));
+        CHECK(cast.qps[0].stats.min_rtt_ns == 4000 && cast.qps[0].stats.bytes == 250);
     }
     sample(1, 1 << 20, 1000, 10);
-    CHECK(cast.lanes[1].shown.rtt_ns == 1);
+    CHECK(cast.qps[1].stats.rtt_ns == 1);
 }
 
 TEST(cast, a_reset_forgets_the_mean_and_the_minimum)
@@ -98,7 +98,7 @@ TEST(cast, a_reset_forgets_the_mean_and_the_minimum)
     start(2, 0, 1000000);
     sample(0, 0, 1000, 100);
     sample(0, 0, 2000000, 900);
-    CHECK(cast.lanes[0].shown.rtt_ns == 900 && cast.lanes[0].shown.min_rtt_ns == 900);
+    CHECK(cast.qps[0].stats.rtt_ns == 900 && cast.qps[0].stats.min_rtt_ns == 900);
 }
 
 static struct weft_cast_state update_with(int count, const uint64_t ns[], size_t distinct)
@@ -106,10 +106,10 @@ static struct weft_cast_state update_with(int count, const uint64_t ns[], size_t
     struct weft_cast_state state;
 
     cast_posted(&cast, 1);
-    for (int lane = 0; lane < count; lane++) {
+    for (int qp = 0; qp < count; qp++) {
         CHECK(!cast.armed || count == 2);
-        sample(lane, 1000, 10, ns[lane % distinct]);
-        cast_posted(&cast, 1000000 * (uint64_t)(lane + 1));
+        sample(qp, 1000, 10, ns[qp % distinct]);
+        cast_posted(&cast, 1000000 * (uint64_t)(qp + 1));
     }
     cast_state(&cast, &state);
     return state;
@@ -121,9 +121,9 @@ TEST(cast, tokens_total_100_by_largest_remainder_with_one_each_at_least)
         start(count, 0, 0);
         struct weft_cast_state state = update_with(count, (uint64_t[]){ 5000 }, 1);
         CHECK(state.armed && state.tokens == MAX(100, count));
-        for (int lane = 0; lane < count; lane++)
-            CHECKF(state.qps[lane].tokens == MAX(1, 100 / count + (lane < 100 % count)), "%d of %d",
-                   lane, count);
+        for (int qp = 0; qp < count; qp++)
+            CHECKF(state.qps[qp].tokens == MAX(1, 100 / count + (qp < 100 % count)), "%d of %d", qp,
+                   count);
     }
     start(3, 0, 0);
     struct weft_cast_state state = update_with(3, (uint64_t[]){ 1000, 2000, 4000 }, 3);
@@ -163,23 +163,23 @@ static double megabits_over(struct simulation *sim, size_t bytes, double seconds
         while (sim->tail[0] - sim->head[0] + sim->tail[1] - sim->head[1] < 32 &&
                cast_route(&cast, 0, bytes, &route)) {
             for (size_t i = 0, offset = 0, share; i < (size_t)route.count; i++, offset += share) {
-                int lane = route.lanes[i];
+                int qp = route.qps[i];
                 share = verbs_route_share(&route, (int)i, bytes, offset);
-                sim->free_at[lane] = MAX(sim->free_at[lane], sim->now) +
-                                     (uint64_t)((double)share * sim->ns_per_byte[lane]);
-                sim->queues[lane][sim->tail[lane]++ % 64] =
-                    (__typeof__(sim->queues[0][0])){ sim->now, sim->free_at[lane], share };
-                cast_queued(&cast, lane, share);
+                sim->free_at[qp] = MAX(sim->free_at[qp], sim->now) +
+                                   (uint64_t)((double)share * sim->ns_per_byte[qp]);
+                sim->queues[qp][sim->tail[qp]++ % 64] =
+                    (__typeof__(sim->queues[0][0])){ sim->now, sim->free_at[qp], share };
+                cast_queued(&cast, qp, share);
             }
             cast_posted(&cast, sim->now);
         }
-        for (int lane = 0; lane < 2; lane++) {
-            for (unsigned at; sim->head[lane] != sim->tail[lane] &&
-                              sim->queues[lane][at = sim->head[lane] % 64].done_at <= sim->now;
-                 sim->head[lane]++) {
-                cast_delivered(&cast, lane, sim->queues[lane][at].bytes,
-                               sim->queues[lane][at].queued_at, sim->now);
-                sim->delivered += sim->queues[lane][at].bytes;
+        for (int qp = 0; qp < 2; qp++) {
+            for (unsigned at; sim->head[qp] != sim->tail[qp] &&
+                              sim->queues[qp][at = sim->head[qp] % 64].done_at <= sim->now;
+                 sim->head[qp]++) {
+                cast_delivered(&cast, qp, sim->queues[qp][at].bytes, sim->queues[qp][at].queued_at,
+                               sim->now);
+                sim->delivered += sim->queues[qp][at].bytes;
             }
         }
     }

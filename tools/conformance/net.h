@@ -1,6 +1,6 @@
 /*
- * Drives links for the net cases. A case is written for four players, which one process or several
- * play between them: all run the same code, and each acts only on the ends that are its own.
+ * Drives links for the net cases. A case is written for four ranks, which one process or several
+ * hold between them: all run the same code, and each acts only on the ends that are its own.
  */
 #ifndef WEFT_CONFORMANCE_NET_H
 #define WEFT_CONFORMANCE_NET_H
@@ -9,7 +9,7 @@
 
 #include "conformance/suite.h"
 
-#define NET_PLAYERS 4
+#define NET_RANKS 4
 
 enum {
     NET_CANCELS = 1 << 0,
@@ -44,7 +44,7 @@ struct net {
     const struct weft_cast_fault_ops *faults;
 };
 
-/** A link. An end that another process plays is NULL. */
+/** A link. An end that another process holds is NULL. */
 struct link_pair {
     const struct net *net;
     void *send, *recv;
@@ -70,7 +70,7 @@ static inline size_t net_rounds(const struct net *net, size_t usual, size_t thor
 }
 
 /** Wait for the other processes. */
-void net_meet(const struct net *net);
+void net_barrier(const struct net *net);
 
 /** A new device of the first @p width, or of all if there are fewer. */
 int net_fuse(const struct net *net, int width);
@@ -78,7 +78,7 @@ int net_fuse(const struct net *net, int width);
 struct link_pair pair_between(const struct net *net, int sender, int send_device, int receiver,
                               int recv_device);
 
-/** From player 1 to player 0, on device 0. */
+/** From rank 1 to rank 0, on device 0. */
 struct link_pair pair_connect(const struct net *net);
 
 /** Likewise, on a device fused from @p width. */

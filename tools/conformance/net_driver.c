@@ -7,7 +7,7 @@
 
 #include "conformance/resources.h"
 
-#define PATIENCE_SECONDS 60
+#define TIMEOUT_SECONDS 60
 #define UNTOUCHED 0xee
 #define SLACK 16
 
@@ -63,7 +63,7 @@ static void join_others(struct net *net)
     snprintf(settings, sizeof(settings),
              "{\"net\": {\"select\": \"Socket\"}, \"topo\": {\"netdevs_policy\": \"MAX:1\"}, "
              "\"coll\": {\"select\": \"\"}, \"wait\": {\"init_timeout\": %d}}",
-             PATIENCE_SECONDS);
+             TIMEOUT_SECONDS);
     config.settings = settings;
     config.device = WEFT_DEVICE_HOST;
     REQUIRE_OK(weft_comm_init_rank_config(&net->comm, subject->nranks, subject->id, subject->rank,
@@ -71,7 +71,7 @@ static void join_others(struct net *net)
     /* Its links are made now, so that they are not counted as a leak. */
     for (int root = 0; root < subject->nranks; root++)
         REQUIRE_OK(weft_broadcast(settings, settings, 1, WEFT_UINT8, root, net->comm, NULL));
-    net_meet(net);
+    net_barrier(net);
 }
 
 void net_run(const struct conformance_case *each, const struct subject *subject)
@@ -96,11 +96,11 @@ void net_run(const struct conformance_case *each, const struct subject *subject)
     CHECKF(strcmp(before.rdma, after.rdma) == 0, "the kernel counts %s; before, it was %s",
            after.rdma, before.rdma);
     weft_instance_close(instance);
-    net_meet(&net);
+    net_barrier(&net);
     weft_comm_destroy(net.comm);
 }
 
-void net_meet(const struct net *net)
+void net_barrier(const struct net *net)
 {
     if (net->comm)
         REQUIRE_OK(weft_barrier(net->comm, NULL));
@@ -133,7 +133,7 @@ struct link_pair pair_between(const struct net *net, int sender, int send_device
     if (net->comm)
         REQUIRE_OK(weft_broadcast(handle, handle, sizeof(handle), WEFT_UINT8,
                                   receiver % subject->nranks, net->comm, NULL));
-    double until = seconds_now() + PATIENCE_SECONDS;
+    double until = seconds_now() + TIMEOUT_SECONDS;
     for (; (sends && !pair.send) || (receives && !pair.recv); sched_yield()) {
         if (sends && !pair.send)
             REQUIRE_OK(net->ops->connect(net->context, send_device, handle, &pair.send));
@@ -158,7 +158,7 @@ struct link_pair pair_connect_fused(const struct net *net, int width)
 
 void pair_close(struct link_pair *pair)
 {
-    net_meet(pair->net);
+    net_barrier(pair->net);
     pair->net->ops->close_send(pair->send);
     pair->net->ops->close_recv(pair->recv);
 }
@@ -227,7 +227,7 @@ static bool is_next_to_post(const struct message *messages, const struct message
 
 void messages_finish(struct message *messages, size_t count)
 {
-    double until = seconds_now() + PATIENCE_SECONDS;
+    double until = seconds_now() + TIMEOUT_SECONDS;
 
     for (bool done = false; !done; sched_yield()) {
         done = true;
@@ -259,7 +259,7 @@ void message_expect(const struct message *message, int buffer, size_t bytes, uns
 
 void message_expect_failure(struct message *message, weft_status wanted)
 {
-    double until = seconds_now() + PATIENCE_SECONDS;
+    double until = seconds_now() + TIMEOUT_SECONDS;
     weft_status status = WEFT_OK;
 
     for (; status == WEFT_OK && !message->done && seconds_now() < until; sched_yield())

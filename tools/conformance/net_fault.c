@@ -70,7 +70,7 @@ static int usable_qps(const struct link_pair *pair)
 
     for (int qp = 0; qp < state.nqps; qp++)
         count += state.qps[qp].usable;
-    /* The sender's word goes to all, so that they take the same number of turns. */
+    /* The sender's count goes to all, so that they take the same number of turns. */
     if (pair->net->comm)
         REQUIRE_OK(weft_broadcast(&count, &count, 1, WEFT_INT32, 1, pair->net->comm, NULL));
     return count;
@@ -86,7 +86,7 @@ static void break_in_flight(const struct link_pair *pair, void *end, int qp, siz
     }
     for (size_t i = 0; i < 5; i++) {
         if (i == 4)
-            net_meet(pair->net);
+            net_barrier(pair->net);
         REQUIRE_OK(message_step(&messages[i]));
     }
     if (end)

@@ -85,7 +85,7 @@ static void closes_null_unused_and_busy_links(const struct net *net)
     struct message untested = { .pair = &pair };
     message_add(&untested, 4096, 0, 0);
     REQUIRE_OK(message_step(&untested));
-    net_meet(net);
+    net_barrier(net);
     message_free(&untested);
     pair_close(&pair);
 }
@@ -203,7 +203,7 @@ static void delivers_nothing_under_another_tag(const struct net *net)
     }
     CHECK(!pair.recv || (!recv.done && (status == WEFT_INVALID_USAGE || status == WEFT_OK)));
     message_expect(&recv, 0, 0, 0);
-    net_meet(net);
+    net_barrier(net);
     message_free(&recv);
     message_free(&send);
     pair_close(&pair);
@@ -222,7 +222,7 @@ static void a_finished_send_outlives_its_link(const struct net *net)
     message_free(&send);
     net->ops->close_send(pair.send);
     pair.send = NULL;
-    net_meet(net);
+    net_barrier(net);
     messages_finish(&recv, 1);
     message_expect(&recv, 0, 2000, 9);
     message_free(&recv);

@@ -35,7 +35,7 @@ static void holds_receives_on_many_links_before_any_send(const struct net *net)
         if (i < each)
             REQUIRE(message_step(&messages[i]) == WEFT_OK && messages[i].posted);
     }
-    net_meet(net);
+    net_barrier(net);
     messages_finish(messages, 2 * each);
     for (size_t i = 0; i < 2 * each; i++) {
         message_expect(&messages[i], 0, 256, (unsigned)(i % each));
@@ -113,14 +113,14 @@ static void carries_sizes_around_each_boundary(const struct net *net)
     pair_close(&pair);
 }
 
-/* Links from every player in @p senders to every other in @p receivers, a bit each. */
+/* Links from every rank in @p senders to every other in @p receivers, a bit each. */
 static void exchange(const struct net *net, unsigned senders, unsigned receivers, size_t rounds)
 {
-    struct link_pair pairs[NET_PLAYERS * NET_PLAYERS];
+    struct link_pair pairs[NET_RANKS * NET_RANKS];
     size_t count = 0;
 
-    for (int from = 0; from < NET_PLAYERS; from++)
-        for (int to = 0; to < NET_PLAYERS; to++)
+    for (int from = 0; from < NET_RANKS; from++)
+        for (int to = 0; to < NET_RANKS; to++)
             if (from != to && senders >> from & 1 && receivers >> to & 1)
                 pairs[count++] = pair_between(net, from, 0, to, 0);
     for (size_t round = 0; round < rounds; round++)

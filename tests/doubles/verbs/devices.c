@@ -9,12 +9,12 @@ pthread_mutex_t double_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ibv_device devices[DOUBLE_DEVICES];
 
 /* Eight InfiniBand ports of 200 Gb/s on one subnet. */
-__attribute__((constructor)) static void plug_in(void)
+__attribute__((constructor)) static void init_devices(void)
 {
     verbs_double.device_count = DOUBLE_DEVICES;
     for (int i = 0; i < DOUBLE_DEVICES; i++) {
         struct double_device *device = &verbs_double.devices[i];
-        snprintf(device->name, sizeof(device->name), "twin_%d", i);
+        snprintf(device->name, sizeof(device->name), "mock_%d", i);
         device->port = (struct ibv_port_attr){ .state = IBV_PORT_ACTIVE,
                                                .active_mtu = IBV_MTU_4096,
                                                .gid_tbl_len = DOUBLE_GIDS,

@@ -22,8 +22,8 @@ extern pthread_mutex_t double_lock;
 bool double_fails(const char *verb);
 int double_device_of(const struct ibv_context *context);
 
-int double_post_send(struct ibv_qp *qp, struct ibv_send_wr *work, struct ibv_send_wr **refused);
-int double_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *work, struct ibv_recv_wr **refused);
+int double_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+int double_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 int double_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *completions);
 
 #endif

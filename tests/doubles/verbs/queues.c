@@ -210,58 +210,57 @@ static bool reaches(const struct qp *qp, const struct qp *peer)
            peer->recv_psn == qp->send_psn;
 }
 
-static enum ibv_wc_status execute(struct qp *qp, const struct ibv_send_wr *work)
+static enum ibv_wc_status execute(struct qp *qp, const struct ibv_send_wr *wr)
 {
     struct qp *peer = QPS[qp->peer % MAX_OBJECTS];
-    bool reads = work->opcode == IBV_WR_RDMA_READ;
-    struct ibv_sge piece = work->num_sge ? *work->sg_list : (struct ibv_sge){ 0 };
-    uint64_t ends[2] = { piece.addr, work->wr.rdma.remote_addr };
+    bool reads = wr->opcode == IBV_WR_RDMA_READ;
+    struct ibv_sge sge = wr->num_sge ? *wr->sg_list : (struct ibv_sge){ 0 };
+    uint64_t ends[2] = { sge.addr, wr->wr.rdma.remote_addr };
 
     if (qp->state != IBV_QPS_RTS)
         return IBV_WC_WR_FLUSH_ERR;
     if (!peer || !reaches(qp, peer))
         return IBV_WC_RETRY_EXC_ERR;
-    if (piece.length > (work->send_flags & IBV_SEND_INLINE ? qp->cap.max_inline_data : 1 << 22))
+    if (sge.length > (wr->send_flags & IBV_SEND_INLINE ? qp->cap.max_inline_data : 1 << 22))
         return IBV_WC_LOC_LEN_ERR;
-    if (!may_access(qp, piece.lkey, piece.addr, piece.length, reads ? IBV_ACCESS_LOCAL_WRITE : 0))
+    if (!may_access(qp, sge.lkey, sge.addr, sge.length, reads ? IBV_ACCESS_LOCAL_WRITE : 0))
         return IBV_WC_LOC_PROT_ERR;
-    if (!may_access(peer, work->wr.rdma.rkey, ends[1], piece.length,
+    if (!may_access(peer, wr->wr.rdma.rkey, ends[1], sge.length,
                     reads ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE))
         return IBV_WC_REM_ACCESS_ERR;
-    if (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && verbs_double.next_completion)
+    if (wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && verbs_double.next_completion)
         return __atomic_exchange_n(&verbs_double.next_completion, IBV_WC_SUCCESS, __ATOMIC_RELAXED);
-    if (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && peer->head == peer->tail)
+    if (wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && peer->head == peer->tail)
         return IBV_WC_RNR_RETRY_EXC_ERR;
 
     /* In order of address, as devices write: the last word of a message says that all is there. */
     char *to = (char *)ends[!reads];  /* NOLINT(performance-no-int-to-ptr) */
     char *from = (char *)ends[reads]; /* NOLINT(performance-no-int-to-ptr) */
-    for (size_t at = 0; at < piece.length; at += piece.length <= 512 ? 8 : piece.length) {
-        memcpy(to + at, from + at,
-               piece.length <= 512 && piece.length - at > 8 ? 8 : piece.length - at);
+    for (size_t at = 0; at < sge.length; at += sge.length <= 512 ? 8 : sge.length) {
+        memcpy(to + at, from + at, sge.length <= 512 && sge.length - at > 8 ? 8 : sge.length - at);
         __atomic_thread_fence(__ATOMIC_RELEASE);
     }
     verbs_double.reads += reads;
-    verbs_double.inline_writes += !!(work->send_flags & IBV_SEND_INLINE);
-    verbs_double.bytes_written[double_device_of(qp->qp.context)] += reads ? 0 : piece.length;
-    if (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+    verbs_double.inline_writes += !!(wr->send_flags & IBV_SEND_INLINE);
+    verbs_double.bytes_written[double_device_of(qp->qp.context)] += reads ? 0 : sge.length;
+    if (wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
         complete(peer->qp.recv_cq,
                  (struct ibv_wc){ .wr_id = peer->receives[peer->head++ % peer->cap.max_recv_wr],
-                                  .byte_len = piece.length,
-                                  .imm_data = work->imm_data });
+                                  .byte_len = sge.length,
+                                  .imm_data = wr->imm_data });
     return IBV_WC_SUCCESS;
 }
 
-int double_post_send(struct ibv_qp *qp, struct ibv_send_wr *work, struct ibv_send_wr **refused)
+int double_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
-    *refused = work;
-    if (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && double_fails("post_send"))
+    *bad_wr = wr;
+    if (wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && double_fails("post_send"))
         return errno;
     pthread_mutex_lock(&double_lock);
-    for (; work; work = work->next) {
-        enum ibv_wc_status status = execute((struct qp *)qp, work);
-        if (status != IBV_WC_SUCCESS || work->send_flags & IBV_SEND_SIGNALED)
-            complete(qp->send_cq, (struct ibv_wc){ .wr_id = work->wr_id, .status = status });
+    for (; wr; wr = wr->next) {
+        enum ibv_wc_status status = execute((struct qp *)qp, wr);
+        if (status != IBV_WC_SUCCESS || wr->send_flags & IBV_SEND_SIGNALED)
+            complete(qp->send_cq, (struct ibv_wc){ .wr_id = wr->wr_id, .status = status });
         if (status != IBV_WC_SUCCESS)
             stop((struct qp *)qp);
     }
@@ -269,18 +268,18 @@ int double_post_send(struct ibv_qp *qp, struct ibv_send_wr *work, struct ibv_sen
     return 0;
 }
 
-int double_post_recv(struct ibv_qp *public, struct ibv_recv_wr *work, struct ibv_recv_wr **refused)
+int double_post_recv(struct ibv_qp *public, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
     struct qp *qp = (struct qp *)public;
 
     pthread_mutex_lock(&double_lock);
-    for (; work && qp->tail - qp->head < qp->cap.max_recv_wr; work = work->next)
-        qp->receives[qp->tail++ % qp->cap.max_recv_wr] = work->wr_id;
+    for (; wr && qp->tail - qp->head < qp->cap.max_recv_wr; wr = wr->next)
+        qp->receives[qp->tail++ % qp->cap.max_recv_wr] = wr->wr_id;
     if (qp->state == IBV_QPS_ERR)
         stop(qp);
     pthread_mutex_unlock(&double_lock);
-    *refused = work;
-    return work ? ENOMEM : 0;
+    *bad_wr = wr;
+    return wr ? ENOMEM : 0;
 }
 
 int double_poll_cq(struct ibv_cq *queue, int most, struct ibv_wc *completions)

@@ -10,10 +10,10 @@
 #define RNR_FOR_EVER 7 /* a slow receiver is no error */
 #define HOP_LIMIT 255
 #define PSN_MASK 0xffffffU
-#define PSN_STRIDE 0x4f1bbdU /* so that a late packet of an earlier phase is out of sequence */
-#define ARRIVALS_PER_POST 32
+#define PSN_STRIDE 0x4f1bbdU /* so that a late packet of an earlier epoch is out of sequence */
+#define RECVS_PER_POST 32
 
-struct ibv_qp *verbs_qp_create(struct verbs_link *link, int member, struct ibv_qp_cap *cap)
+struct ibv_qp *verbs_rc_create(struct verbs_link *link, int member, struct ibv_qp_cap *cap)
 {
     const struct verbs_member *on = &link->members[member];
 
@@ -32,8 +32,8 @@ void verbs_endpoint_of(const struct verbs_link *link, int member, struct verbs_e
 
     snprintf(endpoint->name, sizeof(endpoint->name), "%s", port->nic->name);
     endpoint->gid = link->members[member].gid.gid;
-    endpoint->window_key =
-        link->window_region.count ? link->window_region.members[member]->mr->rkey : 0;
+    endpoint->control_rkey =
+        link->control_region.count ? link->control_region.members[member]->mr->rkey : 0;
     endpoint->max_write = port->attr.max_msg_sz;
     endpoint->lid = port->attr.lid;
     endpoint->port = port->number;
@@ -63,7 +63,7 @@ static struct ibv_ah_attr path_to(const struct verbs_link *link, const struct ve
     return path;
 }
 
-int verbs_qp_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
+int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
                      const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn)
 {
     static const struct {
@@ -102,81 +102,81 @@ int verbs_qp_connect(const struct verbs_link *link, int member, struct ibv_qp *q
     return error;
 }
 
-int verbs_lane_connect(struct verbs_link *link, int lane)
+int verbs_qp_connect(struct verbs_link *link, int qp)
 {
     const struct verbs_library *verbs = &link->transport->verbs;
-    struct verbs_lane *self = &link->lanes[lane];
-    struct ibv_ece ece = link->peer.qps[lane].ece;
+    struct verbs_qp *self = &link->qps[qp];
+    struct ibv_ece ece = link->peer.qps[qp].ece;
 
     /* The options are optional: a device that refuses another vendor's still connects. */
-    if (link->config->ece && link->peer.qps[lane].has_ece && verbs->set_ece)
+    if (link->config->ece && link->peer.qps[qp].has_ece && verbs->set_ece)
         verbs->set_ece(self->qp, &ece);
     self->room = link->depth - VERBS_CONTROL_DEPTH;
     int error =
-        verbs_qp_connect(link, self->member, self->qp, &link->peer.members[self->peer_member],
-                         link->peer.qps[lane].number, self->phase * PSN_STRIDE & PSN_MASK);
-    return error || link->sends ? error : verbs_lane_expect(link, lane, link->depth);
+        verbs_rc_connect(link, self->member, self->qp, &link->peer.members[self->peer_member],
+                         link->peer.qps[qp].number, self->epoch * PSN_STRIDE & PSN_MASK);
+    return error || link->sends ? error : verbs_qp_post_recvs(link, qp, link->depth);
 }
 
-void verbs_lane_set_state(struct verbs_link *link, int lane, enum ibv_qp_state state)
+void verbs_qp_set_state(struct verbs_link *link, int qp, enum ibv_qp_state state)
 {
     struct ibv_qp_attr attr = { .qp_state = state };
-    link->transport->verbs.modify_qp(link->lanes[lane].qp, &attr, IBV_QP_STATE);
+    link->transport->verbs.modify_qp(link->qps[qp].qp, &attr, IBV_QP_STATE);
 }
 
-int verbs_lane_expect(struct verbs_link *link, int lane, int count)
+int verbs_qp_post_recvs(struct verbs_link *link, int qp, int count)
 {
-    struct ibv_recv_wr works[ARRIVALS_PER_POST];
-    struct ibv_recv_wr *refused;
+    struct ibv_recv_wr wrs[RECVS_PER_POST];
+    struct ibv_recv_wr *bad_wr;
     int error = 0;
 
-    for (; count > 0 && !error; count -= ARRIVALS_PER_POST) {
-        int batch = MIN(count, ARRIVALS_PER_POST);
+    for (; count > 0 && !error; count -= RECVS_PER_POST) {
+        int batch = MIN(count, RECVS_PER_POST);
         for (int i = 0; i < batch; i++)
-            works[i] = (struct ibv_recv_wr){
-                .wr_id = verbs_work_id(link, VERBS_WORK_ARRIVAL, lane, 0),
-                .next = i + 1 < batch ? &works[i + 1] : NULL,
+            wrs[i] = (struct ibv_recv_wr){
+                .wr_id = verbs_make_wr_id(link, VERBS_WR_RECV, qp, 0),
+                .next = i + 1 < batch ? &wrs[i + 1] : NULL,
             };
-        error = ibv_post_recv(link->lanes[lane].qp, works, &refused);
+        error = ibv_post_recv(link->qps[qp].qp, wrs, &bad_wr);
     }
     return error;
 }
 
-void verbs_lane_post(struct verbs_link *link, int lane, struct ibv_send_wr *first, int count)
+void verbs_qp_post(struct verbs_link *link, int qp, struct ibv_send_wr *first, int count)
 {
-    struct ibv_send_wr *refused;
+    struct ibv_send_wr *bad_wr;
     char name[256];
 
     for (int i = 0; i < count; i++)
         first[i].next = i + 1 < count ? &first[i + 1] : NULL;
     first[count - 1].send_flags |= IBV_SEND_SIGNALED;
-    int error = ibv_post_send(link->lanes[lane].qp, first, &refused);
+    int error = ibv_post_send(link->qps[qp].qp, first, &bad_wr);
 
     /* Some drivers refuse work for a queue pair that has just failed; its completion tells why. */
     if (error == EINVAL && link->failover)
-        verbs_rail_failed(link, lane, "its queue pair takes no more work");
+        verbs_rail_failed(link, qp, "its queue pair takes no more work");
     else if (error)
         verbs_link_fail(link, WEFT_SYSTEM_ERROR, "cannot post from %s (%s); see the kernel's log",
-                        verbs_lane_name(link, lane, name, sizeof(name)), strerror(error));
+                        verbs_qp_name(link, qp, name, sizeof(name)), strerror(error));
 }
 
-void verbs_lane_address_window(const struct verbs_link *link, int lane, const void *local,
-                               const void *as_at_peer, size_t bytes, struct ibv_send_wr *work)
+void verbs_qp_address_control(const struct verbs_link *link, int qp, const void *local,
+                              const void *as_at_peer, size_t bytes, struct ibv_send_wr *wr)
 {
-    const struct verbs_lane *self = &link->lanes[lane];
+    const struct verbs_qp *self = &link->qps[qp];
 
-    *work->sg_list = (struct ibv_sge){ (uintptr_t)local, (uint32_t)bytes,
-                                       link->window_region.members[self->member]->mr->lkey };
-    work->num_sge = bytes != 0;
-    work->wr.rdma.remote_addr =
-        link->peer.window + ((uintptr_t)as_at_peer - (uintptr_t)link->window);
-    work->wr.rdma.rkey = link->peer.members[self->peer_member].window_key;
+    *wr->sg_list = (struct ibv_sge){ (uintptr_t)local, (uint32_t)bytes,
+                                     link->control_region.members[self->member]->mr->lkey };
+    wr->num_sge = bytes != 0;
+    wr->wr.rdma.remote_addr =
+        link->peer.control + ((uintptr_t)as_at_peer - (uintptr_t)link->control);
+    wr->wr.rdma.rkey = link->peer.members[self->peer_member].control_rkey;
 }
 
-const char *verbs_lane_name(const struct verbs_link *link, int lane, char *text, size_t size)
+const char *verbs_qp_name(const struct verbs_link *link, int qp, char *text, size_t size)
 {
-    const struct verbs_member *here = &link->members[link->lanes[lane].member];
-    const struct verbs_endpoint *there = &link->peer.members[link->lanes[lane].peer_member];
+    const struct verbs_member *here = &link->members[link->qps[qp].member];
+    const struct verbs_endpoint *there = &link->peer.members[link->qps[qp].peer_member];
     char ours[INET6_ADDRSTRLEN];
     char theirs[INET6_ADDRSTRLEN];
 

@@ -29,7 +29,7 @@ weft_status verbs_link_create(const struct verbs_transport *transport, bool send
     made->socket = socket;
     made->fatal_event = VERBS_NO_EVENT;
     for (int i = 0; i < VERBS_SLOTS; i++)
-        made->slots[i].clearing_lane = -1;
+        made->slots[i].cts_qp = -1;
     return WEFT_OK;
 }
 
@@ -60,30 +60,30 @@ static weft_status fail_to_make(struct verbs_link *link, int member, const char 
                            verbs_locked_memory_advice(advice, sizeof(advice)));
 }
 
-static weft_status make_window(struct verbs_link *link)
+static weft_status make_control_block(struct verbs_link *link)
 {
-    size_t lanes = (size_t)link->lane_count;
-    size_t bytes = sizeof(struct verbs_window) + lanes * lanes * sizeof(uint64_t);
+    size_t qps = (size_t)link->qp_count;
+    size_t bytes = sizeof(struct verbs_control) + qps * qps * sizeof(uint64_t);
     weft_status status = WEFT_OK;
 
-    void *window = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (window == MAP_FAILED)
+    void *control = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (control == MAP_FAILED)
         return link->services->fail(WEFT_SYSTEM_ERROR, errno, "cannot map a link's ring");
-    link->window = window;
-    link->window_bytes = bytes;
-    link->window->clapper = 1;
-    struct verbs_buffer buffer = { .data = window, .bytes = bytes, .memory = WEFT_MEMORY_HOST };
+    link->control = control;
+    link->control_bytes = bytes;
+    link->control->doorbell_value = 1;
+    struct verbs_buffer buffer = { .data = control, .bytes = bytes, .memory = WEFT_MEMORY_HOST };
     for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
         status =
-            verbs_region_add(link->services, &link->window_region, link->members[i].nic, &buffer);
+            verbs_region_add(link->services, &link->control_region, link->members[i].nic, &buffer);
     return status;
 }
 
-/* When a lane fails, all of its work requests complete, so the CQ has room for every one. */
+/* When a QP fails, all of its work requests complete, so the CQ has room for every one. */
 static weft_status make_completion_queues(struct verbs_link *link)
 {
-    int lanes_each = howmany(link->lane_count, link->member_count);
-    int queues = link->sends ? lanes_each : 2 * lanes_each;
+    int qps_each = howmany(link->qp_count, link->member_count);
+    int queues = link->sends ? qps_each : 2 * qps_each;
     int flushes = link->sends ? 0 : WEFT_NET_MAX_REQUESTS;
 
     link->depth = (link->sends ? 2 * VERBS_SLOTS : VERBS_SLOTS) + VERBS_CONTROL_DEPTH;
@@ -102,82 +102,82 @@ static weft_status make_completion_queues(struct verbs_link *link)
     return WEFT_OK;
 }
 
-static weft_status make_lane(struct verbs_link *link, int index)
+static weft_status make_qp(struct verbs_link *link, int index)
 {
-    struct verbs_lane *lane = &link->lanes[index];
+    struct verbs_qp *qp = &link->qps[index];
     uint32_t inline_bytes =
-        !link->sends && link->config->inline_cts ? sizeof(link->window->ring[0]) : 0;
+        !link->sends && link->config->inline_cts ? sizeof(link->control->cts_fifo[0]) : 0;
 
-    lane->member = index % link->member_count;
-    lane->peer_member = index % (int)link->peer.member_count;
+    qp->member = index % link->member_count;
+    qp->peer_member = index % (int)link->peer.member_count;
     /* Devices do not tell how much they can inline, so ask for less until they agree. */
-    for (;; inline_bytes = inline_bytes > sizeof(struct verbs_clearance) ? inline_bytes / 2 : 0) {
+    for (;; inline_bytes = inline_bytes > sizeof(struct verbs_cts) ? inline_bytes / 2 : 0) {
         struct ibv_qp_cap cap = { .max_send_wr = (uint32_t)link->depth,
                                   .max_recv_wr = link->sends ? 1 : (uint32_t)link->depth,
                                   .max_inline_data = inline_bytes };
-        lane->qp = verbs_qp_create(link, lane->member, &cap);
-        if (lane->qp || !inline_bytes)
+        qp->qp = verbs_rc_create(link, qp->member, &cap);
+        if (qp->qp || !inline_bytes)
             break;
     }
-    lane->max_inline = inline_bytes;
+    qp->max_inline = inline_bytes;
     link->usable[index] = true;
-    verbs_publish(link, index);
-    return lane->qp ? WEFT_OK : fail_to_make(link, lane->member, "a queue pair");
+    verbs_publish_status(link, index);
+    return qp->qp ? WEFT_OK : fail_to_make(link, qp->member, "a queue pair");
 }
 
 static weft_status prepare_to_send(struct verbs_link *link)
 {
     const struct verbs_scheduler *scheduler = link->transport->scheduler;
-    int speeds[VERBS_MAX_LANES];
+    int speeds[VERBS_MAX_QPS];
 
     link->adaptive = link->config->adaptive_routing != 0;
     link->max_write = (size_t)1 << 30;
-    for (int i = 0; i < link->lane_count; i++) {
-        const struct verbs_port *port = link->members[link->lanes[i].member].port;
-        const struct verbs_endpoint *peer = &link->peer.members[link->lanes[i].peer_member];
+    for (int i = 0; i < link->qp_count; i++) {
+        const struct verbs_port *port = link->members[link->qps[i].member].port;
+        const struct verbs_endpoint *peer = &link->peer.members[link->qps[i].peer_member];
         speeds[i] = port->speed;
         link->max_write = MIN(link->max_write, MIN(port->attr.max_msg_sz, peer->max_write));
         if (link->config->adaptive_routing < 0 && peer->is_ethernet)
             link->adaptive = false;
     }
-    link->chunks = calloc(VERBS_SLOTS * (size_t)link->lane_count, sizeof(*link->chunks));
+    link->chunks = calloc(VERBS_SLOTS * (size_t)link->qp_count, sizeof(*link->chunks));
     if (link->chunks && scheduler)
-        link->schedule = scheduler->create(link->services, link->config, link->lane_count, speeds);
+        link->schedule = scheduler->create(link->services, link->config, link->qp_count, speeds);
     if (!link->chunks || (scheduler && !link->schedule))
         return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot make a link");
     return WEFT_OK;
 }
 
-weft_status verbs_link_equip(struct verbs_link *link, int qps_per_member)
+weft_status verbs_link_create_queues(struct verbs_link *link, int qps_per_member)
 {
     link->rail_count = MAX(link->member_count, (int)link->peer.member_count);
-    if (qps_per_member * link->rail_count > VERBS_MAX_LANES) {
-        qps_per_member = VERBS_MAX_LANES / link->rail_count;
+    if (qps_per_member * link->rail_count > VERBS_MAX_QPS) {
+        qps_per_member = VERBS_MAX_QPS / link->rail_count;
         link->services->log(WEFT_LOG_WARN,
                             "a link has at most %d queue pairs, so qps_per_connection is cut to %d",
-                            VERBS_MAX_LANES, qps_per_member);
+                            VERBS_MAX_QPS, qps_per_member);
     }
-    link->lanes = calloc((size_t)qps_per_member * (size_t)link->rail_count, sizeof(*link->lanes));
-    if (!link->lanes)
+    link->qps = calloc((size_t)qps_per_member * (size_t)link->rail_count, sizeof(*link->qps));
+    if (!link->qps)
         return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot make a link");
-    link->lane_count = qps_per_member * link->rail_count;
+    link->qp_count = qps_per_member * link->rail_count;
 
-    weft_status status = make_window(link);
+    weft_status status = make_control_block(link);
     if (status == WEFT_OK)
         status = make_completion_queues(link);
-    for (int i = 0; i < link->lane_count && status == WEFT_OK; i++)
-        status = make_lane(link, i);
+    for (int i = 0; i < link->qp_count && status == WEFT_OK; i++)
+        status = make_qp(link, i);
     return status == WEFT_OK && link->sends ? prepare_to_send(link) : status;
 }
 
-/* The last board tells the sender of chunks whose acknowledgement it may never get. */
-static void say_farewell(struct verbs_link *link)
+/* The final QP status tells the sender of chunks whose acknowledgement it may never get. */
+static void send_final_status(struct verbs_link *link)
 {
     if (link->socket < 0)
         return;
     if (!link->sends && link->sequence)
-        send(link->socket, (const void *)link->window->board,
-             (size_t)link->lane_count * sizeof(uint64_t), MSG_NOSIGNAL);
+        send(link->socket, (const void *)link->control->qp_status,
+             (size_t)link->qp_count * sizeof(uint64_t), MSG_NOSIGNAL);
     shutdown(link->socket, SHUT_RDWR); /* a forked child may hold the descriptor too */
     close(link->socket);
     link->socket = -1;
@@ -190,26 +190,26 @@ void verbs_link_close(void *link)
     if (!self)
         return;
     const struct verbs_library *verbs = &self->transport->verbs;
-    say_farewell(self);
-    for (int i = 0; i < self->lane_count; i++)
-        if (self->lanes[i].qp)
-            verbs->destroy_qp(self->lanes[i].qp);
+    send_final_status(self);
+    for (int i = 0; i < self->qp_count; i++)
+        if (self->qps[i].qp)
+            verbs->destroy_qp(self->qps[i].qp);
     for (int i = 0; i < self->member_count; i++) {
         if (self->members[i].flush_qp)
             verbs->destroy_qp(self->members[i].flush_qp);
         if (self->members[i].cq)
             verbs->destroy_cq(self->members[i].cq);
     }
-    verbs_region_release(&self->window_region);
+    verbs_region_release(&self->control_region);
     verbs_region_release(&self->staging_region);
-    if (self->window)
-        munmap(self->window, self->window_bytes);
+    if (self->control)
+        munmap(self->control, self->control_bytes);
     if (self->schedule)
         self->transport->scheduler->destroy(self->schedule);
-    free(self->gate_state);
+    free(self->post_hook_state);
     free(self->staging);
     free(self->chunks);
-    free(self->lanes);
+    free(self->qps);
     free(self);
 }
 
@@ -222,11 +222,11 @@ weft_status verbs_link_fail(struct verbs_link *link, weft_status status, const c
         vsnprintf(link->failure_text, sizeof(link->failure_text), format, arguments);
         va_end(arguments);
         link->failure = status;
-        for (int i = 0; i < link->lane_count; i++)
-            if (link->lanes[i].qp)
-                verbs_lane_set_state(link, i, IBV_QPS_ERR);
+        for (int i = 0; i < link->qp_count; i++)
+            if (link->qps[i].qp)
+                verbs_qp_set_state(link, i, IBV_QPS_ERR);
         if (link->ticked_at) /* during setup, the socket must still carry the reason */
-            say_farewell(link);
+            send_final_status(link);
     }
     return verbs_link_status(link);
 }
@@ -238,14 +238,14 @@ weft_status verbs_link_status(const struct verbs_link *link)
     return link->services->fail(link->failure, 0, "%s", link->failure_text);
 }
 
-int verbs_link_next_lane(struct verbs_link *link)
+int verbs_link_next_qp(struct verbs_link *link)
 {
-    for (int tried = 0; tried < link->lane_count; tried++) {
-        link->next_lane = (link->next_lane + 1) % link->lane_count;
-        if (link->usable[link->next_lane])
+    for (int tried = 0; tried < link->qp_count; tried++) {
+        link->next_qp = (link->next_qp + 1) % link->qp_count;
+        if (link->usable[link->next_qp])
             break;
     }
-    return link->next_lane;
+    return link->next_qp;
 }
 
 static weft_status register_buffer(const struct verbs_link *link, struct verbs_buffer buffer,

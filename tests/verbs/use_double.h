@@ -1,6 +1,6 @@
 /* Puts the verbs double in place of libibverbs, for this process. */
-#ifndef WEFT_TESTS_TWIN_H
-#define WEFT_TESTS_TWIN_H
+#ifndef WEFT_TESTS_VERBS_USE_DOUBLE_H
+#define WEFT_TESTS_VERBS_USE_DOUBLE_H
 
 #include <dlfcn.h>
 
