@@ -77,6 +77,7 @@ static void watch_registrations(struct rank *self)
     REQUIRE_OK(weft_comm_deregister(self->comm, handle));
     REQUIRE_OK(weft_barrier(self->comm, NULL));
     CHECK(mock->mrs == idle);
+    REQUIRE_OK(weft_barrier(self->comm, NULL)); /* a rank that leaves frees its regions */
     munmap(buffer, LARGE);
 }
 
