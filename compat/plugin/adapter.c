@@ -15,6 +15,7 @@ static struct weft_instance *net;
 static const struct weft_net_ops *ops;
 static nccl_logger *_Atomic host_log;
 static _Atomic int level_shift;
+static const char *_Atomic plugin_name;
 
 weft_status adapter_refuse(weft_status status, const char *cause)
 {
@@ -36,14 +37,15 @@ static weft_status check_open(void)
     return net ? WEFT_OK : adapter_refuse(WEFT_INVALID_USAGE, "init has not succeeded");
 }
 
-weft_status adapter_init(int version, nccl_logger *logger)
+weft_status adapter_init(const struct adapter_identity *identity, int version, nccl_logger *logger)
 {
     if (logger) {
-        level_shift = plugin_is_for_rccl && version >= 11;
+        plugin_name = identity->name;
+        level_shift = identity->is_for_rccl && version >= 11;
         host_log = logger;
     }
     pthread_mutex_lock(&lock);
-    weft_status status = net ? WEFT_OK : weft_instance_open("net", plugin_component, NULL, &net);
+    weft_status status = net ? WEFT_OK : weft_instance_open("net", identity->component, NULL, &net);
     ops = net ? net->ops : NULL;
     pthread_mutex_unlock(&lock);
     if (net && logger)

@@ -6,12 +6,14 @@
 
 #include "common/nccl/net_abi.h"
 
-/* Each library compiles tables.c with its own. */
-extern const char plugin_component[], plugin_name[];
-extern const bool plugin_is_for_rccl;
+/** Each library compiles tables.c with its own. */
+struct adapter_identity {
+    const char *component, *name;
+    bool is_for_rccl;
+};
 
 /** Opens the component at the first success, for good: fused devices outlive communicators. */
-weft_status adapter_init(int version, nccl_logger *logger);
+weft_status adapter_init(const struct adapter_identity *identity, int version, nccl_logger *logger);
 
 /** Tell the host's log of @p cause. Returns @p status. */
 weft_status adapter_refuse(weft_status status, const char *cause);

@@ -14,9 +14,7 @@
 #define MAX_RECVS 8
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-const char plugin_component[] = PLUGIN_COMPONENT;
-const char plugin_name[] = PLUGIN_NAME;
-const bool plugin_is_for_rccl = PLUGIN_FOR_RCCL;
+static const struct adapter_identity identity = { PLUGIN_COMPONENT, PLUGIN_NAME, PLUGIN_FOR_RCCL };
 
 static int class_in(const struct nccl_net_config *config)
 {
@@ -29,7 +27,7 @@ static weft_status make_context(int version, void **context, const struct nccl_n
                                 nccl_logger *logger)
 {
     *context = NULL; /* NCCL 2.28 calls finalize even after a failure */
-    weft_status status = adapter_init(version, logger);
+    weft_status status = adapter_init(&identity, version, logger);
     if (status != WEFT_OK)
         return status;
     struct nccl_net_config *kept = malloc(sizeof(*kept));
@@ -141,17 +139,17 @@ static weft_status fuse_v9(int *device, struct nccl_members_v9 *members)
 static weft_status init_v10(nccl_logger *logger, nccl_profiler *profiler)
 {
     (void)profiler;
-    return adapter_init(10, logger);
+    return adapter_init(&identity, 10, logger);
 }
 
 static weft_status init_v9(nccl_logger *logger)
 {
-    return adapter_init(9, logger);
+    return adapter_init(&identity, 9, logger);
 }
 
 static weft_status init_v8(nccl_logger *logger)
 {
-    return adapter_init(8, logger);
+    return adapter_init(&identity, 8, logger);
 }
 
 static weft_status connect_v10(int device, struct nccl_net_config *config, void *handle,
@@ -194,7 +192,7 @@ static weft_status recv_v8(void *link, int count, void **data, int *bytes, int *
 
 /* clang-format off */
 #define IN_EVERY_VERSION                                                                           \
-    .name = plugin_name, .devices = adapter_devices,                                               \
+    .name = PLUGIN_NAME, .devices = adapter_devices,                                               \
     .setup = { adapter_accept, adapter_register, adapter_register_dmabuf, adapter_deregister },    \
     .finish = { adapter_flush, adapter_test, adapter_close_send, adapter_close_recv,               \
                 adapter_close_listen, NULL, NULL }

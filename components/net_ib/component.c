@@ -1,5 +1,5 @@
 /* net_ib: links over InfiniBand or RoCE, each message split evenly over the ports of its device. */
-#include "net_ib/link.h"
+#include "net_ib/ops.h"
 
 static weft_status ib_open(const struct weft_services *services, const void *config, void **context)
 {

@@ -1,11 +1,10 @@
-/* Finds the ports that a transport may use. */
+#include "net_ib/discover.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "net_ib/transport.h"
 
 #define MAX_RULES 32
 #define ANY (-1)
@@ -19,6 +18,14 @@ struct filter {
     bool excludes, exact;
     int count;
     struct rule rules[MAX_RULES];
+};
+
+struct scan {
+    const struct weft_services *services;
+    const struct verbs_config *config;
+    const struct verbs_library *verbs;
+    struct verbs_port *ports;
+    int port_count;
 };
 
 static bool parse_rule(const char **cursor, struct rule *rule)
@@ -104,8 +111,8 @@ static void note(char *notes, size_t size, const char *name, int port, const cha
     snprintf(notes + used, size - used, " %s", fault);
 }
 
-static void add_ports(struct verbs_transport *transport, const struct filter *filter,
-                      struct ibv_device *device, char *notes, size_t size)
+static void add_ports(struct scan *scan, const struct filter *filter, struct ibv_device *device,
+                      char *notes, size_t size)
 {
     static const char *const unwanted = "is ruled out by hca (NCCL_IB_HCA)";
     const struct rule *rule = rule_for(filter, device->name, ANY);
@@ -115,25 +122,24 @@ static void add_ports(struct verbs_transport *transport, const struct filter *fi
         note(notes, size, device->name, ANY, unwanted);
         return;
     }
-    if (verbs_nic_acquire(transport->services, &transport->verbs, device, &nic) != WEFT_OK) {
+    if (verbs_nic_acquire(scan->services, scan->verbs, device, &nic) != WEFT_OK) {
         note(notes, size, device->name, ANY, "cannot be opened");
         return;
     }
-    for (int number = 1;
-         number <= nic->attr.phys_port_cnt && transport->port_count < VERBS_MAX_PORTS; number++) {
+    for (int number = 1; number <= nic->attr.phys_port_cnt && scan->port_count < VERBS_MAX_PORTS;
+         number++) {
         rule = rule_for(filter, device->name, number);
         struct verbs_port port = { .nic = nic,
                                    .number = (uint8_t)number,
                                    .rail = rule ? rule->rail : ANY,
                                    .plane = rule ? rule->plane : ANY };
         bool wanted = !filter->count || (rule != NULL) != filter->excludes;
-        const char *fault = wanted ? examine(transport->config, &port) : unwanted;
+        const char *fault = wanted ? examine(scan->config, &port) : unwanted;
         if (fault) {
             note(notes, size, device->name, number, fault);
-        } else if (verbs_nic_acquire(transport->services, &transport->verbs, device, &port.nic) ==
-                   WEFT_OK) {
-            locate(&port, device, transport->config->merge_vfs);
-            transport->ports[transport->port_count++] = port;
+        } else if (verbs_nic_acquire(scan->services, scan->verbs, device, &port.nic) == WEFT_OK) {
+            locate(&port, device, scan->config->merge_vfs);
+            scan->ports[scan->port_count++] = port;
         }
     }
     verbs_nic_release(nic);
@@ -151,13 +157,13 @@ static int by_address(const void *left, const void *right)
     return order ? order : a->number - b->number;
 }
 
-static void number_ports(struct verbs_transport *transport)
+static void number_ports(struct scan *scan)
 {
-    struct verbs_port *ports = transport->ports;
+    struct verbs_port *ports = scan->ports;
 
-    if (transport->config->pci_order)
-        qsort(ports, (size_t)transport->port_count, sizeof(*ports), by_address);
-    for (int i = 0; i < transport->port_count; i++) {
+    if (scan->config->pci_order)
+        qsort(ports, (size_t)scan->port_count, sizeof(*ports), by_address);
+    for (int i = 0; i < scan->port_count; i++) {
         ports[i].pci_port = ports[i].number;
         for (int j = 0; j < i && ports[i].pci_path; j++)
             ports[i].pci_port +=
@@ -165,31 +171,34 @@ static void number_ports(struct verbs_transport *transport)
     }
 }
 
-weft_status verbs_discover(struct verbs_transport *transport)
+weft_status verbs_discover(const struct weft_services *services, const struct verbs_config *config,
+                           const struct verbs_library *verbs,
+                           struct verbs_port ports[VERBS_MAX_PORTS], int *port_count)
 {
-    const struct weft_services *services = transport->services;
+    struct scan scan = { services, config, verbs, ports, 0 };
     struct filter filter;
     char notes[512] = "";
     int count = 0;
 
-    struct ibv_device **devices = transport->verbs.get_device_list(&count);
+    struct ibv_device **devices = verbs->get_device_list(&count);
     if (!devices)
         return services->fail(WEFT_SYSTEM_ERROR, errno == ENOSYS ? 0 : errno,
                               "no RDMA device: the kernel offers no verbs");
-    bool understood = parse_filter(transport->config->hca, &filter);
+    bool understood = parse_filter(config->hca, &filter);
     for (int i = 0; i < count && understood; i++)
-        add_ports(transport, &filter, devices[i], notes, sizeof(notes));
-    transport->verbs.free_device_list(devices);
-    number_ports(transport);
+        add_ports(&scan, &filter, devices[i], notes, sizeof(notes));
+    verbs->free_device_list(devices);
+    number_ports(&scan);
 
-    if (transport->port_count)
+    *port_count = scan.port_count;
+    if (scan.port_count)
         return WEFT_OK;
     if (count == 0)
         return services->fail(WEFT_SYSTEM_ERROR, 0, "no RDMA device");
     if (!understood)
         snprintf(notes, sizeof(notes),
                  "hca (NCCL_IB_HCA) is \"%s\"; write up to %d of name[:port[:rail[:plane]]]",
-                 transport->config->hca, MAX_RULES);
+                 config->hca, MAX_RULES);
     /* A job that goes on over TCP beside idle RDMA hardware is slow, and must say why. */
     services->log(WEFT_LOG_WARN, "no RDMA port can be used: %s", notes);
     return services->fail(WEFT_INVALID_USAGE, 0, "no RDMA port can be used: %s", notes);

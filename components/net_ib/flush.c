@@ -2,10 +2,14 @@
  * A completion does not mean that a GPU sees the data. A read cannot pass earlier writes on the
  * bus, so each port reads a byte back, over a queue pair that is connected to itself.
  */
+#include "net_ib/flush.h"
+
 #include <errno.h>
 #include <string.h>
 
-#include "net_ib/link.h"
+#include "net_ib/error.h"
+#include "net_ib/qp.h"
+#include "net_ib/request.h"
 
 static int connect_to_self(struct verbs_link *link, int index)
 {

@@ -1,14 +1,16 @@
-#include "net_ib/link.h"
+#include "net_ib/lifecycle.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 #include <unistd.h>
+
+#include "net_ib/error.h"
+#include "net_ib/qp.h"
+#include "net_ib/qp_status.h"
+#include "net_ib/rail.h"
 
 #define MIN_DEPTH 4
 
@@ -170,19 +172,6 @@ weft_status verbs_link_create_queues(struct verbs_link *link, int qps_per_member
     return status == WEFT_OK && link->sends ? prepare_to_send(link) : status;
 }
 
-/* The final QP status tells the sender of chunks whose acknowledgement it may never get. */
-static void send_final_status(struct verbs_link *link)
-{
-    if (link->socket < 0)
-        return;
-    if (!link->sends && link->sequence)
-        send(link->socket, (const void *)link->control->qp_status,
-             (size_t)link->qp_count * sizeof(uint64_t), MSG_NOSIGNAL);
-    shutdown(link->socket, SHUT_RDWR); /* a forked child may hold the descriptor too */
-    close(link->socket);
-    link->socket = -1;
-}
-
 void verbs_link_close(void *link)
 {
     struct verbs_link *self = link;
@@ -190,7 +179,7 @@ void verbs_link_close(void *link)
     if (!self)
         return;
     const struct verbs_library *verbs = &self->transport->verbs;
-    send_final_status(self);
+    verbs_send_final_status(self);
     for (int i = 0; i < self->qp_count; i++)
         if (self->qps[i].qp)
             verbs->destroy_qp(self->qps[i].qp);
@@ -211,83 +200,4 @@ void verbs_link_close(void *link)
     free(self->chunks);
     free(self->qps);
     free(self);
-}
-
-weft_status verbs_link_fail(struct verbs_link *link, weft_status status, const char *format, ...)
-{
-    va_list arguments;
-
-    if (link->failure == WEFT_OK) {
-        va_start(arguments, format);
-        vsnprintf(link->failure_text, sizeof(link->failure_text), format, arguments);
-        va_end(arguments);
-        link->failure = status;
-        for (int i = 0; i < link->qp_count; i++)
-            if (link->qps[i].qp)
-                verbs_qp_set_state(link, i, IBV_QPS_ERR);
-        if (link->ticked_at) /* during setup, the socket must still carry the reason */
-            send_final_status(link);
-    }
-    return verbs_link_status(link);
-}
-
-weft_status verbs_link_status(const struct verbs_link *link)
-{
-    if (link->failure == WEFT_OK)
-        return WEFT_OK;
-    return link->services->fail(link->failure, 0, "%s", link->failure_text);
-}
-
-int verbs_link_next_qp(struct verbs_link *link)
-{
-    for (int tried = 0; tried < link->qp_count; tried++) {
-        link->next_qp = (link->next_qp + 1) % link->qp_count;
-        if (link->usable[link->next_qp])
-            break;
-    }
-    return link->next_qp;
-}
-
-static weft_status register_buffer(const struct verbs_link *link, struct verbs_buffer buffer,
-                                   void **region)
-{
-    struct verbs_region *made = calloc(1, sizeof(*made));
-    weft_status status = WEFT_OK;
-
-    *region = NULL;
-    if (!made)
-        return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot register memory");
-    buffer.may_be_read_only = link->sends;
-    buffer.relaxed_ordering = link->config->relaxed_ordering;
-    for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
-        status = verbs_region_add(link->services, made, link->members[i].nic, &buffer);
-    if (status == WEFT_OK)
-        *region = made;
-    else
-        free(made);
-    return status;
-}
-
-weft_status verbs_register(void *link, void *data, size_t bytes, unsigned memory, void **region)
-{
-    struct verbs_buffer buffer = { .data = data,
-                                   .bytes = bytes,
-                                   .memory = memory & ~(unsigned)WEFT_MEMORY_DMABUF };
-    return register_buffer(link, buffer, region);
-}
-
-weft_status verbs_register_dmabuf(void *link, void *data, size_t bytes, uint64_t offset, int fd,
-                                  void **region)
-{
-    struct verbs_buffer buffer = { data, bytes, WEFT_MEMORY_DMABUF, fd, offset, false, false };
-    return register_buffer(link, buffer, region);
-}
-
-weft_status verbs_deregister(void *link, void *region)
-{
-    (void)link;
-    if (region)
-        verbs_region_release(region);
-    free(region);
-    return WEFT_OK;
 }

@@ -1,4 +1,8 @@
-/* One end of a link over verbs. The files beside this one each do one job on it. */
+/*
+ * One end of a link over verbs. Each of these files does one job on it, and uses only those before
+ * it: qp, qp_status, error, rail, request, send, recv, flush, failover, progress, lifecycle, setup,
+ * ops.
+ */
 #ifndef WEFT_VERBS_LINK_H
 #define WEFT_VERBS_LINK_H
 
@@ -93,7 +97,7 @@ struct verbs_qp {
     size_t next_offset;
     uint32_t delivered; /* chunks, ever */
 
-    /* For failover.c. */
+    /* For failover. */
     uint16_t epoch, peer_epoch;
     uint32_t peer_delivered;
     bool draining, rerouted;
@@ -170,134 +174,5 @@ static inline uint64_t verbs_make_wr_id(const struct verbs_link *link, enum verb
                              .value = (uint16_t)value };
     return id.id;
 }
-
-/* link.c: the life of a link and of its requests. */
-
-/** A link with no ports yet. It takes @p socket, also on failure. */
-weft_status verbs_link_create(const struct verbs_transport *transport, bool sends, int socket,
-                              struct verbs_link **link);
-weft_status verbs_link_add_member(struct verbs_link *link, const struct verbs_port *port);
-
-/** Make the queues and the control block, once link->peer has its members. */
-weft_status verbs_link_create_queues(struct verbs_link *link, int qps_per_member);
-void verbs_link_close(void *link);
-
-/** Stop all traffic for good. The first failure is the one that every later call reports. */
-weft_status verbs_link_fail(struct verbs_link *link, weft_status status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-weft_status verbs_link_status(const struct verbs_link *link);
-
-/** The next usable QP in turn. A link that has not failed has one. */
-int verbs_link_next_qp(struct verbs_link *link);
-
-weft_status verbs_register(void *link, void *data, size_t bytes, unsigned memory, void **region);
-weft_status verbs_register_dmabuf(void *link, void *data, size_t bytes, uint64_t offset, int fd,
-                                  void **region);
-weft_status verbs_deregister(void *link, void *region);
-
-/* request.c */
-
-weft_status verbs_request_take(struct verbs_link *link, struct verbs_request **request);
-void verbs_request_release(struct verbs_request *request);
-
-/** Append a buffer, staged if it has no region. WEFT_IN_PROGRESS if staging is full. */
-weft_status verbs_request_add(struct verbs_request *request, const void *data, size_t bytes,
-                              int tag, const struct verbs_region *region);
-
-/** Free the staging slots, having copied out what a receive got. */
-void verbs_request_finish(struct verbs_request *request);
-
-/* qp.c: queue pairs. Those that return an int return an errno. */
-
-struct ibv_qp *verbs_rc_create(struct verbs_link *link, int member, struct ibv_qp_cap *cap);
-int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
-                     const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn);
-void verbs_endpoint_of(const struct verbs_link *link, int member, struct verbs_endpoint *endpoint);
-int verbs_qp_connect(struct verbs_link *link, int qp);
-void verbs_qp_set_state(struct verbs_link *link, int qp, enum ibv_qp_state state);
-int verbs_qp_post_recvs(struct verbs_link *link, int qp, int count);
-void verbs_qp_post(struct verbs_link *link, int qp, struct ibv_send_wr *first, int count);
-
-/** Fill a request that moves @p bytes between this end's control block and the peer's. */
-void verbs_qp_address_control(const struct verbs_link *link, int qp, const void *local,
-                              const void *as_at_peer, size_t bytes, struct ibv_send_wr *wr);
-
-/** "mlx5_0:1 (address) to mlx5_2:1 (address) on host" */
-const char *verbs_qp_name(const struct verbs_link *link, int qp, char *text, size_t size);
-
-/* setup.c */
-
-weft_status verbs_listen(void *context, int device, void *handle, void **listener);
-weft_status verbs_connect(void *context, int device, void *handle, void **link);
-weft_status verbs_connect_in_class(void *context, int device, int traffic_class, void *handle,
-                                   void **link);
-void verbs_cancel_connect(void *context, void *handle);
-weft_status verbs_accept(void *listener, void **link);
-void verbs_close_listen(void *listener);
-
-/* send.c */
-
-weft_status verbs_send(void *link, const void *data, size_t bytes, int tag, void *region,
-                       void **request);
-bool verbs_tag_was_refused(void *link);
-void verbs_send_backlog(struct verbs_link *link);
-
-/** The QP's oldest chunk has arrived. */
-void verbs_send_delivered(struct verbs_link *link, int qp);
-
-/** Move the QP's chunks to usable QPs. */
-void verbs_send_reroute(struct verbs_link *link, int qp);
-
-/* recv.c */
-
-weft_status verbs_recv(void *link, int count, void *const data[], const size_t bytes[],
-                       const int tags[], void *const regions[], void **request);
-void verbs_recv_backlog(struct verbs_link *link);
-void verbs_recv_arrived(struct verbs_link *link, uint32_t immediate, size_t bytes);
-
-/** Clear again, on usable QPs, what this QP may not have got through. */
-void verbs_recv_reroute(struct verbs_link *link, int qp);
-
-/* flush.c */
-
-weft_status verbs_flush(void *link, int count, void *const data[], const size_t bytes[],
-                        void *const regions[], void **request);
-
-/* progress.c */
-
-void verbs_progress(struct verbs_link *link);
-weft_status verbs_test(void *request, bool *done, size_t bytes[]);
-
-/* failover.c */
-
-void verbs_publish_status(struct verbs_link *link, int qp);
-bool verbs_port_is_up(const struct verbs_member *member);
-
-/** Take the rail of @p qp out of use, or fail the link if that cannot be done. */
-void verbs_rail_failed(struct verbs_link *link, int qp, const char *cause);
-
-/** As that, but the last rail is kept: its retries may outlast the outage. */
-void verbs_port_failed(struct verbs_link *link, int member);
-
-void verbs_qp_drained(struct verbs_link *link, int qp);
-void verbs_status_arrived(struct verbs_link *link, int qp);
-void verbs_apply_final_status(struct verbs_link *link);
-
-/** Move failed QPs on. With @p read_status, read the peer's QP status, which also tests every QP.
- */
-void verbs_failover_progress(struct verbs_link *link, bool read_status);
-
-/* clang-format off */
-#define VERBS_OPS                                                                                  \
-    .size = sizeof(struct weft_net_ops), .devices = verbs_devices, .properties = verbs_properties, \
-    .listen = verbs_listen, .connect = verbs_connect, .cancel_connect = verbs_cancel_connect,      \
-    .accept = verbs_accept, .register_memory = verbs_register,                                     \
-    .deregister_memory = verbs_deregister, .send = verbs_send, .recv = verbs_recv,                 \
-    .test = verbs_test, .close_send = verbs_link_close, .close_recv = verbs_link_close,            \
-    .close_listen = verbs_close_listen, .fuse = verbs_fuse,                                        \
-    .unregistered_bytes = VERBS_STAGING_BYTES, .tag_was_refused = verbs_tag_was_refused,           \
-    .connect_in_class = verbs_connect_in_class, .register_dmabuf = verbs_register_dmabuf,          \
-    .flush = verbs_flush
-/* clang-format on */
 
 #endif

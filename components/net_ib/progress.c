@@ -1,4 +1,5 @@
-/* Drives a link from its caller's thread: completions at once, and the rest every tick. */
+#include "net_ib/progress.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
@@ -6,7 +7,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "net_ib/link.h"
+#include "net_ib/error.h"
+#include "net_ib/failover.h"
+#include "net_ib/qp.h"
+#include "net_ib/qp_status.h"
+#include "net_ib/rail.h"
+#include "net_ib/recv.h"
+#include "net_ib/send.h"
 
 #define COMPLETIONS_PER_POLL 16
 #define TICK_NS 10000000U
@@ -204,19 +211,4 @@ void verbs_progress(struct verbs_link *link)
         link->has_backlog = false;
         (link->sends ? verbs_send_backlog : verbs_recv_backlog)(link);
     }
-}
-
-weft_status verbs_test(void *request, bool *done, size_t bytes[])
-{
-    struct verbs_request *self = request;
-
-    if (!self->done)
-        verbs_progress(self->link);
-    *done = self->done;
-    if (!self->done)
-        return verbs_link_status(self->link);
-    for (int i = 0; bytes && i < self->count; i++)
-        bytes[i] = self->parts[i].bytes;
-    verbs_request_release(self);
-    return WEFT_OK;
 }

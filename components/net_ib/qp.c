@@ -1,10 +1,8 @@
-/* Makes and connects queue pairs, and posts to them. */
-#include <errno.h>
+#include "net_ib/qp.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-
-#include "net_ib/link.h"
 
 #define RNR_TIMER 12   /* 0.64 ms */
 #define RNR_FOR_EVER 7 /* a slow receiver is no error */
@@ -140,24 +138,6 @@ int verbs_qp_post_recvs(struct verbs_link *link, int qp, int count)
         error = ibv_post_recv(link->qps[qp].qp, wrs, &bad_wr);
     }
     return error;
-}
-
-void verbs_qp_post(struct verbs_link *link, int qp, struct ibv_send_wr *first, int count)
-{
-    struct ibv_send_wr *bad_wr;
-    char name[256];
-
-    for (int i = 0; i < count; i++)
-        first[i].next = i + 1 < count ? &first[i + 1] : NULL;
-    first[count - 1].send_flags |= IBV_SEND_SIGNALED;
-    int error = ibv_post_send(link->qps[qp].qp, first, &bad_wr);
-
-    /* Some drivers refuse work for a queue pair that has just failed; its completion tells why. */
-    if (error == EINVAL && link->failover)
-        verbs_rail_failed(link, qp, "its queue pair takes no more work");
-    else if (error)
-        verbs_link_fail(link, WEFT_SYSTEM_ERROR, "cannot post from %s (%s); see the kernel's log",
-                        verbs_qp_name(link, qp, name, sizeof(name)), strerror(error));
 }
 
 void verbs_qp_address_control(const struct verbs_link *link, int qp, const void *local,

@@ -1,7 +1,11 @@
-/* Clears receives to send, and counts their chunks in. */
+#include "net_ib/recv.h"
+
 #include <string.h>
 
-#include "net_ib/link.h"
+#include "net_ib/error.h"
+#include "net_ib/qp.h"
+#include "net_ib/rail.h"
+#include "net_ib/request.h"
 
 static void post_cts(struct verbs_link *link, int index)
 {
@@ -24,7 +28,7 @@ static void post_cts(struct verbs_link *link, int index)
     verbs_qp_address_control(link, qp, entries, entries, bytes, &wr);
     slot->cts_qp = qp;
     link->qps[qp].room--;
-    verbs_qp_post(link, qp, &wr, 1);
+    verbs_rail_post(link, qp, &wr, 1);
 }
 
 /* A slot waits for its last CTS too, which could otherwise overtake and undo the next. */
@@ -67,35 +71,25 @@ void verbs_recv_backlog(struct verbs_link *link)
     post_waiting(link);
 }
 
-weft_status verbs_recv(void *link, int count, void *const data[], const size_t bytes[],
-                       const int tags[], void *const regions[], void **request)
+weft_status verbs_try_recv(struct verbs_link *link, int count, void *const data[],
+                           const size_t bytes[], const int tags[], void *const regions[],
+                           void **request)
 {
-    struct verbs_link *self = link;
-    struct verbs_request *made = NULL;
+    struct verbs_request *made;
 
-    *request = NULL;
-    if (count < 1 || count > WEFT_NET_MAX_RECVS)
-        return self->services->fail(WEFT_INTERNAL_ERROR, 0,
-                                    "a receive has 1 to %d buffers, and this one %d",
-                                    WEFT_NET_MAX_RECVS, count);
-    weft_status status = verbs_link_status(self);
-    if (status == WEFT_OK)
-        status = verbs_request_take(self, &made);
+    weft_status status = verbs_request_take(link, &made);
     if (!made)
         return status;
     for (int i = 0; i < count && status == WEFT_OK; i++)
         status = verbs_request_add(made, data[i], bytes[i], tags[i], regions ? regions[i] : NULL);
     if (status != WEFT_OK) {
         verbs_request_release(made);
-        if (status != WEFT_IN_PROGRESS)
-            return status;
-        verbs_progress(self);
-        return verbs_link_status(self);
+        return status;
     }
-    *(self->first_waiting ? &self->last_waiting->next : &self->first_waiting) = made;
-    *request = self->last_waiting = made;
-    post_waiting(self);
-    return verbs_link_status(self);
+    *(link->first_waiting ? &link->last_waiting->next : &link->first_waiting) = made;
+    *request = link->last_waiting = made;
+    post_waiting(link);
+    return WEFT_OK;
 }
 
 static bool take_sizes(const struct verbs_link *link, int index, struct verbs_request *request)

@@ -1,10 +1,9 @@
-/* A link's requests, and the staging of small buffers that come without a region. */
+#include "net_ib/request.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "net_ib/link.h"
 
 #define ALL_STAGING ((1U << VERBS_STAGING_SLOTS) - 1)
 

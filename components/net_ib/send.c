@@ -1,9 +1,13 @@
-/* Matches sends to cleared receives, cuts them into chunks and writes those. */
+#include "net_ib/send.h"
+
 #include <arpa/inet.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "net_ib/link.h"
+#include "net_ib/error.h"
+#include "net_ib/qp.h"
+#include "net_ib/rail.h"
+#include "net_ib/request.h"
 
 #define WRS_PER_POST 16
 
@@ -72,7 +76,7 @@ static void post_batch(struct verbs_link *link, int index)
         qp->next_share = 0;
         qp->next_offset = 0;
     }
-    verbs_qp_post(link, index, wrs, count);
+    verbs_rail_post(link, index, wrs, count);
 }
 
 static void post_qp(struct verbs_link *link, int index)
@@ -210,8 +214,8 @@ static int match(struct verbs_link *link, int index, int tag)
     return -1;
 }
 
-static weft_status try_send(struct verbs_link *link, const void *data, size_t bytes, int tag,
-                            const void *region, void **request)
+weft_status verbs_try_send(struct verbs_link *link, const void *data, size_t bytes, int tag,
+                           const void *region, void **request)
 {
     int index = (int)(link->sequence % VERBS_SLOTS);
     struct verbs_slot *slot = &link->slots[index];
@@ -238,27 +242,6 @@ static weft_status try_send(struct verbs_link *link, const void *data, size_t by
     else
         verbs_request_release(made);
     return status;
-}
-
-weft_status verbs_send(void *link, const void *data, size_t bytes, int tag, void *region,
-                       void **request)
-{
-    struct verbs_link *self = link;
-
-    *request = NULL;
-    weft_status status = verbs_link_status(self);
-    if (status == WEFT_OK)
-        status = try_send(self, data, bytes, tag, region, request);
-    if (status == WEFT_IN_PROGRESS)
-        verbs_progress(self);
-    else if (status != WEFT_OK)
-        return status;
-    return verbs_link_status(self);
-}
-
-bool verbs_tag_was_refused(void *link)
-{
-    return ((struct verbs_link *)link)->tag_refused;
 }
 
 void verbs_send_delivered(struct verbs_link *link, int qp)

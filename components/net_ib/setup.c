@@ -3,6 +3,8 @@
  * queue pairs; the sender's queue pairs; the receiver's word that it is ready. An end that cannot
  * go on sends its reason in place of its next message.
  */
+#include "net_ib/setup.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +12,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "net_ib/link.h"
+#include "net_ib/error.h"
+#include "net_ib/lifecycle.h"
+#include "net_ib/qp.h"
+#include "net_ib/rail.h"
 
 #define STEPS 4
 #define MIN_WRITE 4096

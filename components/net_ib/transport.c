@@ -97,7 +97,8 @@ weft_status verbs_open(const struct weft_services *services, const struct verbs_
 
     weft_status status = verbs_library_load(services, config->library, &transport->verbs);
     if (status == WEFT_OK)
-        status = verbs_discover(transport);
+        status = verbs_discover(services, config, &transport->verbs, transport->ports,
+                                &transport->port_count);
     for (int i = 0, index; i < transport->port_count && status == WEFT_OK; i++) {
         status = add_device(transport, 1, &i, &index);
         describe(transport, &transport->ports[i]);

@@ -4,24 +4,11 @@
 
 #include <weft/net.h>
 
-#include "net_ib/gid.h"
+#include "net_ib/discover.h"
 #include "net_ib/route.h"
 
-#define VERBS_MAX_PORTS 32
 #define VERBS_MAX_DEVICES 256
 #define VERBS_MAX_BYTES ((size_t)1 << 40)
-
-struct verbs_port {
-    struct verbs_nic *nic;
-    uint8_t number;
-    struct ibv_port_attr attr;
-    struct ibv_gid_entry gid;
-    int speed;
-    char *function_path; /* in sysfs; NULL for a device in software */
-    char *pci_path;      /* the same for all of a card's functions */
-    int pci_port;
-    int rail, plane;
-};
 
 struct verbs_device {
     int count;
@@ -45,9 +32,6 @@ struct verbs_transport {
     _Atomic int device_count;
     struct verbs_device *devices[VERBS_MAX_DEVICES];
 };
-
-/** Fill transport->ports with the active ports that the settings allow; at least one. */
-weft_status verbs_discover(struct verbs_transport *transport);
 
 weft_status verbs_open(const struct weft_services *services, const struct verbs_config *config,
                        const struct verbs_scheduler *scheduler, void **context);

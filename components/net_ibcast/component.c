@@ -1,7 +1,7 @@
 /* net_ibcast: links over InfiniBand or RoCE, with each queue pair's share set by its speed. */
 #include <string.h>
 
-#include "net_ib/link.h"
+#include "net_ib/ops.h"
 #include "net_ibcast/schedule.h"
 
 static weft_status ibcast_open(const struct weft_services *services, const void *config,

@@ -10,6 +10,7 @@
 #include "conformance/suite.h"
 
 #define NET_RANKS 4
+#define NET_TIMEOUT_SECONDS 60
 
 enum {
     NET_CANCELS = 1 << 0,

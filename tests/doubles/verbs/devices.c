@@ -1,45 +1,7 @@
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "doubles/verbs/internal.h"
-
-EXPORT struct verbs_double verbs_double;
-pthread_mutex_t double_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ibv_device devices[DOUBLE_DEVICES];
-
-/* Eight InfiniBand ports of 200 Gb/s on one subnet. */
-__attribute__((constructor)) static void init_devices(void)
-{
-    verbs_double.device_count = DOUBLE_DEVICES;
-    for (int i = 0; i < DOUBLE_DEVICES; i++) {
-        struct double_device *device = &verbs_double.devices[i];
-        snprintf(device->name, sizeof(device->name), "mock_%d", i);
-        device->port = (struct ibv_port_attr){ .state = IBV_PORT_ACTIVE,
-                                               .active_mtu = IBV_MTU_4096,
-                                               .gid_tbl_len = DOUBLE_GIDS,
-                                               .max_msg_sz = 1 << 22,
-                                               .lid = (uint16_t)(10 + i),
-                                               .active_width = 2,
-                                               .active_speed = 64,
-                                               .link_layer = IBV_LINK_LAYER_INFINIBAND };
-        device->gids[0].gid = (union ibv_gid){ .raw = { 0xfe, 0x80, [15] = (uint8_t)(1 + i) } };
-    }
-}
-
-bool double_fails(const char *verb)
-{
-    if (!verbs_double.failing || strcmp(verb, verbs_double.failing) != 0 ||
-        verbs_double.spared-- > 0)
-        return false;
-    errno = verbs_double.error;
-    return true;
-}
-
-int double_device_of(const struct ibv_context *context)
-{
-    return (int)(context->device - devices);
-}
 
 static struct double_device *model_of(const struct ibv_context *context)
 {
@@ -52,7 +14,7 @@ VERB(ibv_get_device_list, struct ibv_device **, (int *count))
 
     pthread_mutex_lock(&double_lock);
     for (*count = 0; list && *count < verbs_double.device_count; ++*count) {
-        list[*count] = &devices[*count];
+        list[*count] = &double_devices[*count];
         if (!*list[*count]->name)
             memcpy(list[*count]->name, verbs_double.devices[*count].name, 16);
     }

@@ -17,6 +17,7 @@
 
 extern struct verbs_double verbs_double;
 extern pthread_mutex_t double_lock;
+extern struct ibv_device double_devices[DOUBLE_DEVICES];
 
 /** Sets errno if so. */
 bool double_fails(const char *verb);

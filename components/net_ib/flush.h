@@ -1,0 +1,10 @@
+/* Makes received data visible to a GPU. */
+#ifndef WEFT_VERBS_FLUSH_H
+#define WEFT_VERBS_FLUSH_H
+
+#include "net_ib/link.h"
+
+weft_status verbs_flush(void *link, int count, void *const data[], const size_t bytes[],
+                        void *const regions[], void **request);
+
+#endif

@@ -1,0 +1,111 @@
+#include "net_ib/ops.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "net_ib/error.h"
+#include "net_ib/progress.h"
+#include "net_ib/recv.h"
+#include "net_ib/request.h"
+#include "net_ib/send.h"
+
+static weft_status register_buffer(const struct verbs_link *link, struct verbs_buffer buffer,
+                                   void **region)
+{
+    struct verbs_region *made = calloc(1, sizeof(*made));
+    weft_status status = WEFT_OK;
+
+    *region = NULL;
+    if (!made)
+        return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot register memory");
+    buffer.may_be_read_only = link->sends;
+    buffer.relaxed_ordering = link->config->relaxed_ordering;
+    for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
+        status = verbs_region_add(link->services, made, link->members[i].nic, &buffer);
+    if (status == WEFT_OK)
+        *region = made;
+    else
+        free(made);
+    return status;
+}
+
+weft_status verbs_register(void *link, void *data, size_t bytes, unsigned memory, void **region)
+{
+    struct verbs_buffer buffer = { .data = data,
+                                   .bytes = bytes,
+                                   .memory = memory & ~(unsigned)WEFT_MEMORY_DMABUF };
+    return register_buffer(link, buffer, region);
+}
+
+weft_status verbs_register_dmabuf(void *link, void *data, size_t bytes, uint64_t offset, int fd,
+                                  void **region)
+{
+    struct verbs_buffer buffer = { data, bytes, WEFT_MEMORY_DMABUF, fd, offset, false, false };
+    return register_buffer(link, buffer, region);
+}
+
+weft_status verbs_deregister(void *link, void *region)
+{
+    (void)link;
+    if (region)
+        verbs_region_release(region);
+    free(region);
+    return WEFT_OK;
+}
+
+static weft_status after_try(struct verbs_link *link, weft_status status)
+{
+    if (status == WEFT_IN_PROGRESS)
+        verbs_progress(link);
+    else if (status != WEFT_OK)
+        return status;
+    return verbs_link_status(link);
+}
+
+weft_status verbs_send(void *link, const void *data, size_t bytes, int tag, void *region,
+                       void **request)
+{
+    struct verbs_link *self = link;
+
+    *request = NULL;
+    weft_status status = verbs_link_status(self);
+    if (status == WEFT_OK)
+        status = verbs_try_send(self, data, bytes, tag, region, request);
+    return after_try(self, status);
+}
+
+bool verbs_tag_was_refused(void *link)
+{
+    return ((struct verbs_link *)link)->tag_refused;
+}
+
+weft_status verbs_recv(void *link, int count, void *const data[], const size_t bytes[],
+                       const int tags[], void *const regions[], void **request)
+{
+    struct verbs_link *self = link;
+
+    *request = NULL;
+    if (count < 1 || count > WEFT_NET_MAX_RECVS)
+        return self->services->fail(WEFT_INTERNAL_ERROR, 0,
+                                    "a receive has 1 to %d buffers, and this one %d",
+                                    WEFT_NET_MAX_RECVS, count);
+    weft_status status = verbs_link_status(self);
+    if (status == WEFT_OK)
+        status = verbs_try_recv(self, count, data, bytes, tags, regions, request);
+    return after_try(self, status);
+}
+
+weft_status verbs_test(void *request, bool *done, size_t bytes[])
+{
+    struct verbs_request *self = request;
+
+    if (!self->done)
+        verbs_progress(self->link);
+    *done = self->done;
+    if (!self->done)
+        return verbs_link_status(self->link);
+    for (int i = 0; bytes && i < self->count; i++)
+        bytes[i] = self->parts[i].bytes;
+    verbs_request_release(self);
+    return WEFT_OK;
+}

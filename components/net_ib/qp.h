@@ -1,0 +1,22 @@
+/* Makes and connects queue pairs. Calls that return an int return an errno. */
+#ifndef WEFT_VERBS_QP_H
+#define WEFT_VERBS_QP_H
+
+#include "net_ib/link.h"
+
+struct ibv_qp *verbs_rc_create(struct verbs_link *link, int member, struct ibv_qp_cap *cap);
+int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
+                     const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn);
+void verbs_endpoint_of(const struct verbs_link *link, int member, struct verbs_endpoint *endpoint);
+int verbs_qp_connect(struct verbs_link *link, int qp);
+void verbs_qp_set_state(struct verbs_link *link, int qp, enum ibv_qp_state state);
+int verbs_qp_post_recvs(struct verbs_link *link, int qp, int count);
+
+/** Fill a request that moves @p bytes between this end's control block and the peer's. */
+void verbs_qp_address_control(const struct verbs_link *link, int qp, const void *local,
+                              const void *as_at_peer, size_t bytes, struct ibv_send_wr *wr);
+
+/** "mlx5_0:1 (address) to mlx5_2:1 (address) on host" */
+const char *verbs_qp_name(const struct verbs_link *link, int qp, char *text, size_t size);
+
+#endif

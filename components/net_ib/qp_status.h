@@ -1,0 +1,28 @@
+/* What each end tells the other of its QPs. failover.c says how the two act on it. */
+#ifndef WEFT_VERBS_QP_STATUS_H
+#define WEFT_VERBS_QP_STATUS_H
+
+#include "net_ib/link.h"
+
+static inline bool verbs_qp_is_stopped(const struct verbs_qp *qp)
+{
+    return qp->epoch & 1;
+}
+
+static inline int verbs_peer_lead(const struct verbs_qp *qp)
+{
+    return (int16_t)(uint16_t)(qp->peer_epoch - qp->epoch);
+}
+
+void verbs_publish_status(struct verbs_link *link, int qp);
+
+/** Publish, and have the peer's doorbell rung. */
+void verbs_announce_status(struct verbs_link *link, int qp);
+
+/** Take in a copy of the peer's status. */
+void verbs_apply_peer_status(struct verbs_link *link, const uint64_t qp_status[]);
+
+/** Close the link's socket, after a receiver has sent its status over it. */
+void verbs_send_final_status(struct verbs_link *link);
+
+#endif

@@ -1,0 +1,28 @@
+/* Which QPs are in use. A rail is the QPs between one port here and one at the peer. */
+#ifndef WEFT_VERBS_RAIL_H
+#define WEFT_VERBS_RAIL_H
+
+#include "net_ib/link.h"
+
+#define VERBS_RECOVERY_NS 200000000U /* between tries to bring a failed rail back */
+
+bool verbs_port_is_up(const struct verbs_member *member);
+bool verbs_on_one_rail(const struct verbs_qp *a, const struct verbs_qp *b);
+void verbs_set_usable(struct verbs_link *link, int qp, bool usable);
+
+/** The next usable QP in turn. A link that has not failed has one. */
+int verbs_link_next_qp(struct verbs_link *link);
+
+/** Post @p count work requests, the last one signaled. A refusal fails the rail or the link. */
+void verbs_rail_post(struct verbs_link *link, int qp, struct ibv_send_wr *first, int count);
+
+/** Take the rail of @p qp out of use, or fail the link if that cannot be done. */
+void verbs_rail_failed(struct verbs_link *link, int qp, const char *cause);
+
+/** As that, but the last rail is kept: its retries may outlast the outage. */
+void verbs_port_failed(struct verbs_link *link, int member);
+
+/** Nothing more will arrive on a QP that was stopped. */
+void verbs_qp_drained(struct verbs_link *link, int qp);
+
+#endif

@@ -1,0 +1,41 @@
+/* What the tests set and read. */
+#include <stdio.h>
+
+#include "doubles/verbs/internal.h"
+
+EXPORT struct verbs_double verbs_double;
+pthread_mutex_t double_lock = PTHREAD_MUTEX_INITIALIZER;
+struct ibv_device double_devices[DOUBLE_DEVICES];
+
+/* Eight InfiniBand ports of 200 Gb/s on one subnet. */
+__attribute__((constructor)) static void init_devices(void)
+{
+    verbs_double.device_count = DOUBLE_DEVICES;
+    for (int i = 0; i < DOUBLE_DEVICES; i++) {
+        struct double_device *device = &verbs_double.devices[i];
+        snprintf(device->name, sizeof(device->name), "mock_%d", i);
+        device->port = (struct ibv_port_attr){ .state = IBV_PORT_ACTIVE,
+                                               .active_mtu = IBV_MTU_4096,
+                                               .gid_tbl_len = DOUBLE_GIDS,
+                                               .max_msg_sz = 1 << 22,
+                                               .lid = (uint16_t)(10 + i),
+                                               .active_width = 2,
+                                               .active_speed = 64,
+                                               .link_layer = IBV_LINK_LAYER_INFINIBAND };
+        device->gids[0].gid = (union ibv_gid){ .raw = { 0xfe, 0x80, [15] = (uint8_t)(1 + i) } };
+    }
+}
+
+bool double_fails(const char *verb)
+{
+    if (!verbs_double.failing || strcmp(verb, verbs_double.failing) != 0 ||
+        verbs_double.spared-- > 0)
+        return false;
+    errno = verbs_double.error;
+    return true;
+}
+
+int double_device_of(const struct ibv_context *context)
+{
+    return (int)(context->device - double_devices);
+}
