@@ -2,32 +2,9 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <sys/resource.h>
-#include <weft/instance.h>
 
-#include "conformance/net.h"
+#include "verbs/open_net.h"
 #include "verbs/use_double.h"
-
-static const struct subject alone = { .nranks = 1 };
-static struct weft_instance *instance;
-
-static struct net open_net(const char *name)
-{
-    struct net net = { .subject = &alone };
-
-    weft_instance_close(instance);
-    REQUIRE_OK(weft_instance_open("net", name, NULL, &instance));
-    net.ops = instance->ops;
-    net.context = instance->context;
-    REQUIRE_OK(net.ops->devices(net.context, &net.devices));
-    return net;
-}
-
-static struct weft_net_properties properties_of(const struct net *net, int device)
-{
-    struct weft_net_properties properties = { .size = sizeof(properties) };
-    REQUIRE_OK(net->ops->properties(net->context, device, &properties));
-    return properties;
-}
 
 static void set_gid(struct double_device *device, int index, const char *address,
                     enum ibv_gid_type type)
@@ -103,7 +80,7 @@ TEST(verbs, f8_a_routable_roce_v2_gid_is_found_whatever_the_table)
     for (size_t i = 0; i < LENGTH(cases); i++) {
         setenv(cases[i].variable, cases[i].value, 1);
         struct net net = open_net("ibcast");
-        CHECK_HAS(instance->component->detail(net.context), cases[i].chosen);
+        CHECK_HAS(net_instance->component->detail(net.context), cases[i].chosen);
         struct link_pair pair = pair_connect(&net);
         pair_transfer(&pair, 5000);
         CHECK(mock->last_path.is_global && mock->last_path.grh.hop_limit == 255);
@@ -130,26 +107,6 @@ TEST(verbs, infiniband_goes_by_lid_and_by_flid_between_subnets)
     CHECK(mock->last_path.is_global && mock->last_path.dlid == 0x1234 &&
           mock->last_path.port_num == 1);
     pair_close(&pair);
-}
-
-/* The first error from either end, after which both are closed. */
-static weft_status try_link(const struct net *net, int send_device, int recv_device)
-{
-    char handle[WEFT_NET_HANDLE_BYTES];
-    void *ends[2] = { NULL, NULL };
-    void *listener;
-    weft_status status = net->ops->listen(net->context, recv_device, handle, &listener);
-
-    while (status == WEFT_OK && !(ends[0] && ends[1])) {
-        status = ends[0] ? WEFT_OK : net->ops->connect(net->context, send_device, handle, &ends[0]);
-        if (status == WEFT_OK && !ends[1])
-            status = net->ops->accept(listener, &ends[1]);
-    }
-    net->ops->cancel_connect(net->context, handle);
-    net->ops->close_listen(listener);
-    net->ops->close_send(ends[0]);
-    net->ops->close_recv(ends[1]);
-    return status;
 }
 
 TEST(verbs, infiniband_and_roce_do_not_mix)
@@ -195,7 +152,7 @@ TEST(verbs, each_verb_that_fails_in_turn_gives_an_error_and_leaks_nothing)
         }
         CHECKF(failures >= 6, "%s failed %d times", verbs[i], failures);
     }
-    weft_instance_close(instance);
+    weft_instance_close(net_instance);
     CHECK(mock->pds == 0);
 }
 
@@ -226,7 +183,7 @@ TEST(verbs, a_failed_open_leaves_nothing_for_the_next_to_trip_on)
     mock->failing = "alloc_pd";
     mock->error = EACCES;
     for (int i = 0; i < 2; i++)
-        CHECK_FAILS(weft_instance_open("net", "ib", NULL, &instance), WEFT_INVALID_USAGE,
+        CHECK_FAILS(weft_instance_open("net", "ib", NULL, &net_instance), WEFT_INVALID_USAGE,
                     "cannot be opened");
     mock->failing = NULL;
     CHECK(open_net("ib").devices == 8);

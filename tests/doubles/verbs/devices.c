@@ -15,8 +15,11 @@ VERB(ibv_get_device_list, struct ibv_device **, (int *count))
     pthread_mutex_lock(&double_lock);
     for (*count = 0; list && *count < verbs_double.device_count; ++*count) {
         list[*count] = &double_devices[*count];
-        if (!*list[*count]->name)
-            memcpy(list[*count]->name, verbs_double.devices[*count].name, 16);
+        if (*list[*count]->name)
+            continue;
+        memcpy(list[*count]->name, verbs_double.devices[*count].name, 16);
+        list[*count]->transport_type =
+            verbs_double.devices[*count].is_iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
     }
     pthread_mutex_unlock(&double_lock);
     return list;
@@ -77,11 +80,15 @@ VERB(_ibv_query_gid_ex, int,
 
 VERB(ibv_get_async_event, int, (struct ibv_context * context, struct ibv_async_event *event))
 {
-    if (!model_of(context)->has_event)
+    struct double_device *device = model_of(context);
+
+    if (!device->has_event)
         return -1;
-    *event =
-        (struct ibv_async_event){ .element.port_num = 1, .event_type = model_of(context)->event };
-    model_of(context)->has_event = false;
+    *event = (struct ibv_async_event){ .element.port_num = 1, .event_type = device->event };
+    if (device->event_qp)
+        event->element.qp = device->event_qp;
+    device->has_event = false;
+    device->event_qp = NULL;
     return 0;
 }
 
@@ -98,4 +105,9 @@ VERB(ibv_wc_status_str, const char *, (enum ibv_wc_status status))
 VERB(ibv_event_type_str, const char *, (enum ibv_event_type event))
 {
     return event == IBV_EVENT_DEVICE_FATAL ? "local catastrophic error" : "an event";
+}
+
+VERB(ibv_get_sysfs_path, const char *, (void))
+{
+    return verbs_double.sysfs ? verbs_double.sysfs : "/sys";
 }

@@ -16,8 +16,11 @@ struct double_device {
     char name[16];
     struct ibv_port_attr port;
     struct ibv_gid_entry gids[DOUBLE_GIDS]; /* an entry of all zeros cannot be read */
+    bool is_iwarp;
+    int neighbour_timeouts; /* so many more moves to RTR give ETIMEDOUT, as RoCE's lookup does */
     bool has_event;
     enum ibv_event_type event;
+    struct ibv_qp *event_qp; /* NULL for an event of the port */
 };
 
 struct verbs_double {
@@ -30,7 +33,23 @@ struct verbs_double {
     enum ibv_wc_status next_completion; /* of a write with an immediate */
     size_t max_mr_bytes;                /* 0 is no limit */
 
+    /* As irdma: RESET leaves a QP in error, and running out of retries is also a fatal event. */
+    bool like_irdma;
+
+    /* A kernel whose fork takes registered pages from the NIC, unless ibv_fork_init ran. */
+    bool old_kernel;
+    bool fork_initialized;
+
+    /*
+     * What any DMA-BUF covers, from its start. A write into it lands only when the same NIC reads
+     * from it; one with relaxed ordering only if a write without has followed.
+     */
+    char *gpu_memory;
+    size_t gpu_bytes;
+    const char *sysfs; /* NULL is /sys */
+
     int qps, cqs, mrs, pds; /* in being */
+    int relaxed_registrations;
     int registrations, dmabuf_registrations, reads, inline_writes;
     struct ibv_ah_attr last_path;
     uint64_t bytes_written[DOUBLE_DEVICES];

@@ -1,4 +1,4 @@
-/* What the tests set and read. */
+/* What the tests set and read, and the numbering of objects. */
 #include <stdio.h>
 
 #include "doubles/verbs/internal.h"
@@ -38,4 +38,29 @@ bool double_fails(const char *verb)
 int double_device_of(const struct ibv_context *context)
 {
     return (int)(context->device - double_devices);
+}
+
+uint32_t double_enter(void **table, void *object, int *count)
+{
+    static uint32_t next;
+
+    pthread_mutex_lock(&double_lock);
+    while (!(next = (next + 1) % DOUBLE_OBJECTS) || table[next])
+        continue;
+    uint32_t number = next;
+    table[number] = object;
+    ++*count;
+    pthread_mutex_unlock(&double_lock);
+    return number;
+}
+
+int double_leave(void **table, uint32_t number, void *object, int *count)
+{
+    pthread_mutex_lock(&double_lock);
+    if (table)
+        table[number] = NULL;
+    --*count;
+    pthread_mutex_unlock(&double_lock);
+    free(object);
+    return 0;
 }
