@@ -22,6 +22,7 @@ struct verbs_config {
     bool split_data;
     uint64_t split_threshold;
     int64_t timeout, retry_count, pkey_index;
+    int64_t connect_retries, connect_retry_ms;
     int64_t service_level, traffic_class, cts_traffic_class;
     int64_t adaptive_routing;
     uint64_t adaptive_threshold;
@@ -72,6 +73,10 @@ struct verbs_config {
         .help = "Wait 4.096 us times 2 to this power for an acknowledgement; 0 for ever."),        \
     VERBS_PARAM(retry_count, INT, "7", "NCCL_IB_RETRY_CNT", .max = 7,                              \
         .help = "Timeouts to sit out before a rail counts as failed."),                            \
+    VERBS_PARAM(connect_retries, INT, "34", "NCCL_IB_MQP_RETRY_CNT", .max = 10000,                 \
+        .help = "Times to try again when connecting a queue pair times out."),                     \
+    VERBS_PARAM(connect_retry_ms, INT, "100", "NCCL_IB_MQP_RETRY_SLEEP_MSEC", .max = 60000,        \
+        .help = "Wait this long before the first of those, and as much longer before each next."), \
     VERBS_PARAM(pkey_index, INT, "0", "NCCL_IB_PKEY", .max = 65535,                                \
         .help = "The index of the partition key."),                                                \
     VERBS_PARAM(service_level, INT, "-1", "NCCL_IB_SL", .min = -1, .max = 15,                      \

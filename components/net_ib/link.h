@@ -1,7 +1,7 @@
 /*
  * One end of a link over verbs. Each of these files does one job on it, and uses only those before
- * it: qp, qp_status, error, rail, request, send, recv, flush, failover, progress, lifecycle, setup,
- * ops.
+ * it: qp, qp_status, error, rail, request, send, recv, flush, failover, progress, lifecycle,
+ * connect, setup, ops.
  */
 #ifndef WEFT_VERBS_LINK_H
 #define WEFT_VERBS_LINK_H
@@ -115,6 +115,8 @@ struct verbs_link {
     uint8_t service_level, traffic_class;
     bool failover, adaptive;
     size_t max_write;
+    int connect_retries;
+    uint64_t connect_at;
 
     int member_count, qp_count, rail_count;
     int depth; /* of each queue in the direction of data */

@@ -94,6 +94,8 @@ int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *q
     int error = 0;
 
     for (size_t i = 0; i < sizeof(steps) / sizeof(steps[0]) && !error; i++) {
+        if (qp->state >= steps[i].state && qp->state != IBV_QPS_ERR)
+            continue; /* an earlier try got this far */
         attr.qp_state = steps[i].state;
         error = from->nic->verbs.modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
     }

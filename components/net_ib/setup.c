@@ -12,10 +12,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "net_ib/connect.h"
 #include "net_ib/error.h"
 #include "net_ib/lifecycle.h"
 #include "net_ib/qp.h"
-#include "net_ib/rail.h"
 
 #define STEPS 4
 #define MIN_WRITE 4096
@@ -67,6 +67,7 @@ static void write_metadata(struct handshake *handshake)
         verbs_endpoint_of(link, i, &metadata->members[i]);
     for (int i = 0; i < link->qp_count; i++) {
         metadata->qps[i].number = link->qps[i].qp->qp_num;
+        metadata->qps[i].is_usable = link->usable[i];
         metadata->qps[i].has_ece = link->config->ece && verbs->query_ece &&
                                    verbs->query_ece(link->qps[i].qp, &metadata->qps[i].ece) == 0;
     }
@@ -166,24 +167,6 @@ static weft_status answer_sender(struct handshake *handshake)
     return verbs_link_create_queues(link, (int)handshake->qps_per_member);
 }
 
-/* A rail that is down from the start is a failed rail like any other. */
-static weft_status connect_qps(struct verbs_link *link)
-{
-    char cause[256];
-
-    for (int i = 0; i < link->qp_count && link->failure == WEFT_OK; i++) {
-        int error = link->usable[i] ? verbs_qp_connect(link, i) : 0;
-        if (!error)
-            continue;
-        snprintf(cause, sizeof(cause),
-                 "cannot connect (%s); check that both ports are up and reach each other, and "
-                 "gid_index and pkey_index",
-                 strerror(error));
-        verbs_rail_failed(link, i, cause);
-    }
-    return verbs_link_status(link);
-}
-
 static weft_status handle_metadata(struct handshake *handshake)
 {
     weft_status status = read_metadata(handshake);
@@ -192,10 +175,6 @@ static weft_status handle_metadata(struct handshake *handshake)
         status = answer_sender(handshake);
     if (status == WEFT_OK && handshake->step == 1)
         status = verbs_link_create_queues(handshake->link, (int)handshake->qps_per_member);
-    if (status == WEFT_OK && (handshake->step == 1 || handshake->step == 2))
-        status = connect_qps(handshake->link);
-    if (status == WEFT_OK)
-        write_metadata(handshake);
     return status;
 }
 
@@ -210,30 +189,50 @@ static void refuse(struct handshake *handshake, weft_status status)
     send(link->socket, &metadata, sizeof(metadata), MSG_NOSIGNAL);
 }
 
+/* WEFT_OK once the message in hand has passed whole. */
+static weft_status move_metadata(struct handshake *handshake, bool is_sending)
+{
+    const struct verbs_link *link = handshake->link;
+    char *rest = (char *)&handshake->metadata + handshake->moved;
+    size_t left = sizeof(handshake->metadata) - handshake->moved;
+
+    ssize_t moved = is_sending ? send(link->socket, rest, left, MSG_NOSIGNAL)
+                               : recv(link->socket, rest, left, 0);
+    if (moved == 0 || (moved < 0 && errno != EAGAIN))
+        return link->services->fail(WEFT_REMOTE_ERROR, moved ? errno : 0,
+                                    "the peer left while the link was being made; see its log");
+    handshake->moved += moved > 0 ? (size_t)moved : 0;
+    return handshake->moved < sizeof(handshake->metadata) ? WEFT_IN_PROGRESS : WEFT_OK;
+}
+
+static weft_status take_step(struct handshake *handshake)
+{
+    bool is_sending = handshake->link->sends == (handshake->step % 2 == 0);
+    weft_status status = WEFT_OK;
+
+    if (handshake->moved < sizeof(handshake->metadata)) {
+        status = move_metadata(handshake, is_sending);
+        if (status != WEFT_OK || is_sending)
+            return status;
+        status = handle_metadata(handshake);
+    }
+    if (status == WEFT_OK && (handshake->step == 1 || handshake->step == 2))
+        status = verbs_connect_qps(handshake->link);
+    if (status == WEFT_OK)
+        write_metadata(handshake);
+    else if (status != WEFT_IN_PROGRESS)
+        refuse(handshake, status);
+    return status;
+}
+
 static weft_status exchange(struct handshake *handshake)
 {
-    struct verbs_link *link = handshake->link;
-
     for (; handshake->step < STEPS; handshake->step++, handshake->moved = 0) {
-        bool is_sending = link->sends == (handshake->step % 2 == 0);
-        char *rest = (char *)&handshake->metadata + handshake->moved;
-        size_t left = sizeof(handshake->metadata) - handshake->moved;
-
-        ssize_t moved = is_sending ? send(link->socket, rest, left, MSG_NOSIGNAL)
-                                   : recv(link->socket, rest, left, 0);
-        if (moved == 0 || (moved < 0 && errno != EAGAIN))
-            return link->services->fail(WEFT_REMOTE_ERROR, moved ? errno : 0,
-                                        "the peer left while the link was being made; see its log");
-        handshake->moved += moved > 0 ? (size_t)moved : 0;
-        if (handshake->moved < sizeof(handshake->metadata))
-            return WEFT_IN_PROGRESS;
-        weft_status status = is_sending ? WEFT_OK : handle_metadata(handshake);
-        if (status != WEFT_OK) {
-            refuse(handshake, status);
+        weft_status status = take_step(handshake);
+        if (status != WEFT_OK)
             return status;
-        }
     }
-    link->ticked_at = 1;
+    handshake->link->ticked_at = 1;
     return WEFT_OK;
 }
 

@@ -15,7 +15,7 @@
 #include "net_ib/config.h"
 #include "net_ib/library.h"
 
-#define VERBS_MAGIC 0x3162726576667755U
+#define VERBS_MAGIC 0x3262726576667755U
 #define VERBS_SLOTS 256
 
 /* The immediate. Without the flag, a message's size is the sum of its chunks' lengths. */
@@ -69,7 +69,8 @@ struct verbs_metadata {
 
     uint64_t control;
     struct {
-        uint32_t number, has_ece;
+        uint32_t number;
+        uint16_t is_usable, has_ece;
         struct ibv_ece ece;
     } qps[VERBS_MAX_QPS];
 };

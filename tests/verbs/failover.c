@@ -1,0 +1,63 @@
+/* Rails that are slow to connect, fail and come back, on the double. */
+#include "verbs/open_net.h"
+#include "verbs/use_double.h"
+
+TEST(verbs, a_neighbour_that_is_slow_to_resolve_is_waited_for_without_blocking)
+{
+    struct verbs_double *mock = use_verbs_double();
+    char handle[WEFT_NET_HANDLE_BYTES];
+    void *listener;
+    void *link;
+
+    setenv("NCCL_IB_MQP_RETRY_CNT", "3", 1);
+    setenv("NCCL_IB_MQP_RETRY_SLEEP_MSEC", "1", 1);
+    struct net net = open_net("ibcast");
+    mock->devices[0].neighbour_timeouts = mock->devices[1].neighbour_timeouts = 3;
+    struct link_pair pair = pair_between(&net, 1, 1, 0, 0);
+    pair_transfer(&pair, 300000);
+    pair_close(&pair);
+    mock->devices[0].neighbour_timeouts = 4;
+    CHECK_FAILS(try_link(&net, 0, 1), WEFT_REMOTE_ERROR, "cannot connect (Connection timed out)");
+
+    setenv("NCCL_IB_MQP_RETRY_SLEEP_MSEC", "60000", 1);
+    net = open_net("ib");
+    mock->devices[0].neighbour_timeouts = 2;
+    REQUIRE_OK(net.ops->listen(net.context, 1, handle, &listener));
+    double start = seconds_now();
+    for (int calls = 0; calls < 100; calls += mock->devices[0].neighbour_timeouts < 2) {
+        REQUIRE_OK(net.ops->connect(net.context, 0, handle, &link));
+        REQUIRE_OK(net.ops->accept(listener, &link));
+    }
+    CHECK(mock->devices[0].neighbour_timeouts == 1 && seconds_now() - start < 30);
+    net.ops->cancel_connect(net.context, handle);
+    net.ops->close_listen(listener);
+    CHECK(!mock->qps);
+}
+
+/* Until @p port has carried a share of a message again. */
+static void await_recovery(const struct verbs_double *mock, const struct link_pair *pair, int port)
+{
+    double until = seconds_now() + 10;
+    uint64_t before;
+
+    do {
+        before = mock->bytes_written[port];
+        pair_transfer(pair, 600000);
+        REQUIRE(seconds_now() < until);
+    } while (mock->bytes_written[port] - before < 100000);
+}
+
+TEST(verbs, a_rail_that_does_not_resolve_holds_up_no_other_and_joins_later)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    setenv("NCCL_IB_MQP_RETRY_SLEEP_MSEC", "1", 1);
+    struct net net = open_net("ib");
+    mock->devices[1].neighbour_timeouts = 1000;
+    struct link_pair pair = pair_connect_fused(&net, 2);
+    CHECK(mock->devices[1].neighbour_timeouts > 990);
+    pair_transfer(&pair, 600000);
+    mock->devices[1].neighbour_timeouts = 1;
+    await_recovery(mock, &pair, 1);
+    pair_close(&pair);
+}
