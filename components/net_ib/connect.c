@@ -13,8 +13,9 @@
 #include "net_ib/qp.h"
 #include "net_ib/rail.h"
 
-#define RETRIES_WITH_A_SPARE 2 /* where another rail can start, and recovery adds this one later   \
-                                */
+#define RETRIES_WITH_A_SPARE                                                                       \
+    2 /* where another rail can start, and recovery adds this one later                            \
+       */
 
 static void give_up(struct verbs_link *link, int qp, int error)
 {
@@ -35,7 +36,7 @@ static bool try_each(struct verbs_link *link, bool timed_out[])
     for (int i = 0; i < link->qp_count && link->failure == WEFT_OK; i++) {
         if (!link->usable[i] || timed_out[i] || link->qps[i].qp->state == IBV_QPS_RTS)
             continue;
-        int error = verbs_qp_connect(link, i);
+        int error = verbs_qp_connect(link, i, link->peer.qps[i].number);
         if (error && error != ETIMEDOUT)
             give_up(link, i, error);
         for (int j = 0; error == ETIMEDOUT && j < link->qp_count; j++)

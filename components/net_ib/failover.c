@@ -6,6 +6,9 @@
  * send again. So no chunk arrives twice, and none is written to a buffer that its owner has got
  * back.
  *
+ * Not every driver can reset a queue pair, so for the next epoch each end makes a new one, and
+ * publishes its number.
+ *
  * The status is read by RDMA over the other QPs. That needs no help from a receiver that has all it
  * wants and polls no more: its count already covers the chunks in doubt.
  */
@@ -27,14 +30,14 @@ static void confirm_chunks(struct verbs_link *link, int index)
 
 void verbs_apply_final_status(struct verbs_link *link)
 {
-    if (!link->sends || link->final_status_bytes < (size_t)link->qp_count * sizeof(uint64_t))
+    if (!link->sends || link->final_status_bytes < verbs_status_bytes(link))
         return;
     verbs_apply_peer_status(link, link->final_status);
     for (int i = 0; i < link->qp_count; i++)
         confirm_chunks(link, i);
 }
 
-static uint64_t *status_read_over(const struct verbs_link *link, int qp)
+static struct verbs_qp_status *status_read_over(const struct verbs_link *link, int qp)
 {
     return &link->control->peer_qp_status[(size_t)qp * (size_t)link->qp_count];
 }
@@ -47,11 +50,32 @@ void verbs_status_arrived(struct verbs_link *link, int qp)
     verbs_apply_peer_status(link, status_read_over(link, qp));
     if (!link->usable[qp] && !link->qps[qp].draining) {
         verbs_set_usable(link, qp, true);
+        verbs_rc_destroy(link, &link->qps[qp].retired);
         if (qp < link->rail_count)
             link->services->log(WEFT_LOG_INFO, "the rail from %s is back in use",
                                 verbs_qp_name(link, qp, name, sizeof(name)));
     }
     verbs_failover_progress(link, false);
+}
+
+/* Soft-RoCE cannot destroy a queue pair while a dead wire holds its packets, so that one waits. */
+static void replace(struct verbs_link *link, int index, uint64_t now)
+{
+    struct verbs_qp *qp = &link->qps[index];
+    struct ibv_qp *made =
+        verbs_port_is_up(&link->members[qp->member]) ? verbs_qp_create(link, index) : NULL;
+
+    if (!made) {
+        qp->retry_at = now + VERBS_RECOVERY_NS;
+        return;
+    }
+    if (qp->retired)
+        verbs_rc_destroy(link, &qp->qp);
+    else
+        qp->retired = qp->qp;
+    qp->qp = made;
+    qp->number_epoch = (uint16_t)(qp->epoch + 1);
+    verbs_announce_status(link, index);
 }
 
 /* The QP becomes usable when a status read over it comes back. */
@@ -64,9 +88,8 @@ static void restart(struct verbs_link *link, int index, uint64_t now)
     if (!verbs_port_is_up(member) ||
         !verbs_gid_relocate(member->nic, member->port->number, &member->port->attr, &member->gid))
         return;
-    verbs_qp_set_state(link, index, IBV_QPS_RESET);
     qp->epoch++;
-    if (verbs_qp_connect(link, index) == 0) {
+    if (verbs_qp_connect(link, index, qp->peer_number) == 0) {
         verbs_announce_status(link, index);
         return;
     }
@@ -91,9 +114,14 @@ static bool progress_stopped(struct verbs_link *link, int index)
         (link->sends ? verbs_send_reroute : verbs_recv_reroute)(link, index);
         qp->rerouted = true;
     }
-    /* The sender goes first, which tells the receiver that its count has been read. */
     uint64_t now = verbs_clock(CLOCK_MONOTONIC_COARSE);
-    if (link->config->recovery && now >= qp->retry_at && (link->sends || verbs_peer_lead(qp) > 0))
+    if (!link->config->recovery || now < qp->retry_at)
+        return false;
+    /* The sender connects first, which tells the receiver that its count has been read. */
+    if (verbs_epochs_since(qp->number_epoch, qp->epoch) < 0)
+        replace(link, index, now);
+    else if (verbs_epochs_since(qp->peer_number_epoch, qp->epoch) > 0 &&
+             (link->sends || verbs_peer_lead(qp) > 0))
         restart(link, index, now);
     return false;
 }
@@ -110,8 +138,7 @@ static void post_control(struct verbs_link *link, int index, enum verbs_wr_kind 
 
     if (kind == VERBS_WR_STATUS_READ)
         verbs_qp_address_control(link, index, status_read_over(link, index),
-                                 (const void *)control->qp_status,
-                                 (size_t)link->qp_count * sizeof(uint64_t), &wr);
+                                 (const void *)control->qp_status, verbs_status_bytes(link), &wr);
     else
         verbs_qp_address_control(link, index, &control->doorbell_value,
                                  (const void *)&control->doorbell, sizeof(control->doorbell_value),

@@ -65,7 +65,7 @@ static weft_status fail_to_make(struct verbs_link *link, int member, const char 
 static weft_status make_control_block(struct verbs_link *link)
 {
     size_t qps = (size_t)link->qp_count;
-    size_t bytes = sizeof(struct verbs_control) + qps * qps * sizeof(uint64_t);
+    size_t bytes = sizeof(struct verbs_control) + qps * verbs_status_bytes(link);
     weft_status status = WEFT_OK;
 
     void *control = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -107,21 +107,10 @@ static weft_status make_completion_queues(struct verbs_link *link)
 static weft_status make_qp(struct verbs_link *link, int index)
 {
     struct verbs_qp *qp = &link->qps[index];
-    uint32_t inline_bytes =
-        !link->sends && link->config->inline_cts ? sizeof(link->control->cts_fifo[0]) : 0;
 
     qp->member = index % link->member_count;
     qp->peer_member = index % (int)link->peer.member_count;
-    /* Devices do not tell how much they can inline, so ask for less until they agree. */
-    for (;; inline_bytes = inline_bytes > sizeof(struct verbs_cts) ? inline_bytes / 2 : 0) {
-        struct ibv_qp_cap cap = { .max_send_wr = (uint32_t)link->depth,
-                                  .max_recv_wr = link->sends ? 1 : (uint32_t)link->depth,
-                                  .max_inline_data = inline_bytes };
-        qp->qp = verbs_rc_create(link, qp->member, &cap);
-        if (qp->qp || !inline_bytes)
-            break;
-    }
-    qp->max_inline = inline_bytes;
+    qp->qp = verbs_qp_create(link, index);
     link->usable[index] = true;
     verbs_publish_status(link, index);
     return qp->qp ? WEFT_OK : fail_to_make(link, qp->member, "a queue pair");
@@ -180,12 +169,12 @@ void verbs_link_close(void *link)
         return;
     const struct verbs_library *verbs = &self->transport->verbs;
     verbs_send_final_status(self);
-    for (int i = 0; i < self->qp_count; i++)
-        if (self->qps[i].qp)
-            verbs->destroy_qp(self->qps[i].qp);
+    for (int i = 0; i < self->qp_count; i++) {
+        verbs_rc_destroy(self, &self->qps[i].qp);
+        verbs_rc_destroy(self, &self->qps[i].retired);
+    }
     for (int i = 0; i < self->member_count; i++) {
-        if (self->members[i].flush_qp)
-            verbs->destroy_qp(self->members[i].flush_qp);
+        verbs_rc_destroy(self, &self->members[i].flush_qp);
         if (self->members[i].cq)
             verbs->destroy_cq(self->members[i].cq);
     }

@@ -100,6 +100,9 @@ struct verbs_qp {
     /* For failover. */
     uint16_t epoch, peer_epoch;
     uint32_t peer_delivered;
+    uint16_t number_epoch, peer_number_epoch; /* for which each end's queue pair was made */
+    uint32_t peer_number;
+    struct ibv_qp *retired; /* that failed, until its successor works */
     bool draining, rerouted;
     bool status_read_due, status_read_posted, doorbell_due, doorbell_posted;
     uint64_t retry_at;
@@ -147,7 +150,7 @@ struct verbs_link {
     uint64_t ticked_at;
     int quiet_ticks, ticks_since_close;
     bool peer_closed;
-    uint64_t final_status[VERBS_MAX_QPS]; /* the receiver's final QP status */
+    struct verbs_qp_status final_status[VERBS_MAX_QPS]; /* the receiver's final QP status */
     size_t final_status_bytes;
     _Atomic int fatal_event;
     weft_status failure;

@@ -24,6 +24,13 @@ struct ibv_qp *verbs_rc_create(struct verbs_link *link, int member, struct ibv_q
     return on->nic->verbs.create_qp(on->nic->pd, &attr);
 }
 
+void verbs_rc_destroy(const struct verbs_link *link, struct ibv_qp **qp)
+{
+    if (*qp)
+        link->transport->verbs.destroy_qp(*qp);
+    *qp = NULL;
+}
+
 void verbs_endpoint_of(const struct verbs_link *link, int member, struct verbs_endpoint *endpoint)
 {
     const struct verbs_port *port = link->members[member].port;
@@ -102,7 +109,25 @@ int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *q
     return error;
 }
 
-int verbs_qp_connect(struct verbs_link *link, int qp)
+struct ibv_qp *verbs_qp_create(struct verbs_link *link, int qp)
+{
+    struct verbs_qp *self = &link->qps[qp];
+    uint32_t inline_bytes =
+        !link->sends && link->config->inline_cts ? sizeof(link->control->cts_fifo[0]) : 0;
+
+    /* Devices do not tell how much they can inline, so ask for less until they agree. */
+    for (;; inline_bytes = inline_bytes > sizeof(struct verbs_cts) ? inline_bytes / 2 : 0) {
+        struct ibv_qp_cap cap = { .max_send_wr = (uint32_t)link->depth,
+                                  .max_recv_wr = link->sends ? 1 : (uint32_t)link->depth,
+                                  .max_inline_data = inline_bytes };
+        struct ibv_qp *made = verbs_rc_create(link, self->member, &cap);
+        self->max_inline = inline_bytes;
+        if (made || !inline_bytes)
+            return made;
+    }
+}
+
+int verbs_qp_connect(struct verbs_link *link, int qp, uint32_t peer_qp)
 {
     const struct verbs_library *verbs = &link->transport->verbs;
     struct verbs_qp *self = &link->qps[qp];
@@ -114,7 +139,7 @@ int verbs_qp_connect(struct verbs_link *link, int qp)
     self->room = link->depth - VERBS_CONTROL_DEPTH;
     int error =
         verbs_rc_connect(link, self->member, self->qp, &link->peer.members[self->peer_member],
-                         link->peer.qps[qp].number, self->epoch * PSN_STRIDE & PSN_MASK);
+                         peer_qp, self->epoch * PSN_STRIDE & PSN_MASK);
     return error || link->sends ? error : verbs_qp_post_recvs(link, qp, link->depth);
 }
 

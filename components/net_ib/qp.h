@@ -5,10 +5,14 @@
 #include "net_ib/link.h"
 
 struct ibv_qp *verbs_rc_create(struct verbs_link *link, int member, struct ibv_qp_cap *cap);
+void verbs_rc_destroy(const struct verbs_link *link, struct ibv_qp **qp); /* may be NULL; will be */
 int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
                      const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn);
 void verbs_endpoint_of(const struct verbs_link *link, int member, struct verbs_endpoint *endpoint);
-int verbs_qp_connect(struct verbs_link *link, int qp);
+
+/** A queue pair fit for place @p qp of the link, or NULL with errno set. */
+struct ibv_qp *verbs_qp_create(struct verbs_link *link, int qp);
+int verbs_qp_connect(struct verbs_link *link, int qp, uint32_t peer_qp);
 void verbs_qp_set_state(struct verbs_link *link, int qp, enum ibv_qp_state state);
 int verbs_qp_post_recvs(struct verbs_link *link, int qp, int count);
 

@@ -9,9 +9,21 @@ static inline bool verbs_qp_is_stopped(const struct verbs_qp *qp)
     return qp->epoch & 1;
 }
 
+/** Epochs wrap around. */
+static inline int verbs_epochs_since(uint16_t epoch, uint16_t earlier)
+{
+    return (int16_t)(uint16_t)(epoch - earlier);
+}
+
 static inline int verbs_peer_lead(const struct verbs_qp *qp)
 {
-    return (int16_t)(uint16_t)(qp->peer_epoch - qp->epoch);
+    return verbs_epochs_since(qp->peer_epoch, qp->epoch);
+}
+
+/** Of the status of all QPs. */
+static inline size_t verbs_status_bytes(const struct verbs_link *link)
+{
+    return (size_t)link->qp_count * sizeof(struct verbs_qp_status);
 }
 
 void verbs_publish_status(struct verbs_link *link, int qp);
@@ -20,7 +32,7 @@ void verbs_publish_status(struct verbs_link *link, int qp);
 void verbs_announce_status(struct verbs_link *link, int qp);
 
 /** Take in a copy of the peer's status. */
-void verbs_apply_peer_status(struct verbs_link *link, const uint64_t qp_status[]);
+void verbs_apply_peer_status(struct verbs_link *link, const struct verbs_qp_status status[]);
 
 /** Close the link's socket, after a receiver has sent its status over it. */
 void verbs_send_final_status(struct verbs_link *link);

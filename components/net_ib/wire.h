@@ -35,15 +35,21 @@ struct verbs_cts {
 
 _Static_assert(sizeof(struct verbs_cts) == 64, "a CTS entry is one cache line");
 
+/** Each word holds an epoch and a value; qp_status.c packs them. */
+struct verbs_qp_status {
+    _Atomic uint64_t delivered; /* chunks, and the present epoch */
+    _Atomic uint64_t number;    /* of the queue pair that serves in the epoch given */
+};
+
 /** Registered at both ends. A write goes from a member to the same member of the peer. */
 struct verbs_control {
     struct verbs_cts cts_fifo[VERBS_SLOTS][WEFT_NET_MAX_RECVS];
     uint64_t sizes[VERBS_SLOTS][WEFT_NET_MAX_RECVS];
-    _Atomic uint64_t qp_status[VERBS_MAX_QPS]; /* this end's QPs, for the peer to read */
-    _Atomic uint64_t doorbell;                 /* the peer sets it when its QP status has news */
-    uint64_t doorbell_value;                   /* what sets the peer's doorbell */
+    struct verbs_qp_status qp_status[VERBS_MAX_QPS]; /* this end's QPs, for the peer to read */
+    _Atomic uint64_t doorbell; /* the peer sets it when its QP status has news */
+    uint64_t doorbell_value;   /* what sets the peer's doorbell */
     uint64_t flushed;
-    uint64_t peer_qp_status[]; /* a copy per QP, read over that QP */
+    struct verbs_qp_status peer_qp_status[]; /* a copy per QP, read over that QP */
 };
 
 struct verbs_endpoint {

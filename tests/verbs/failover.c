@@ -61,3 +61,34 @@ TEST(verbs, a_rail_that_does_not_resolve_holds_up_no_other_and_joins_later)
     await_recovery(mock, &pair, 1);
     pair_close(&pair);
 }
+
+static void lose_and_regain_a_rail(struct verbs_double *mock)
+{
+    struct net net = open_net("ib");
+    struct link_pair pair = pair_connect_fused(&net, 2);
+    int qps = mock->qps;
+
+    for (int round = 0; round < 4; round++) {
+        struct double_device *device = &mock->devices[round % 2];
+        device->port.state = IBV_PORT_DOWN;
+        for (double until = seconds_now() + 0.05; seconds_now() < until;)
+            pair_transfer(&pair, 600000);
+        pair_transfer(&pair, 600000);
+        device->port.state = IBV_PORT_ACTIVE;
+        await_recovery(mock, &pair, round % 2);
+        /* The receiver's end comes back by itself, perhaps a little later. */
+        for (double until = seconds_now() + 10; mock->qps != qps; pair_transfer(&pair, 1))
+            REQUIRE(seconds_now() < until);
+    }
+    pair_close(&pair);
+    CHECK(!mock->qps);
+}
+
+TEST(verbs, a_rail_comes_back_where_a_failed_queue_pair_cannot_be_reset)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    setenv("NCCL_IB_RETURN_ASYNC_EVENTS", "0", 1);
+    mock->like_irdma = true;
+    lose_and_regain_a_rail(mock);
+}
