@@ -29,7 +29,6 @@ weft_status verbs_link_create(const struct verbs_transport *transport, bool send
     made->config = transport->config;
     made->sends = sends;
     made->socket = socket;
-    made->fatal_event = VERBS_NO_EVENT;
     for (int i = 0; i < VERBS_SLOTS; i++)
         made->slots[i].cts_qp = -1;
     return WEFT_OK;
@@ -97,7 +96,7 @@ static weft_status make_completion_queues(struct verbs_link *link)
     for (int i = 0; i < link->member_count; i++) {
         struct verbs_member *member = &link->members[i];
         member->cq = member->nic->verbs.create_cq(
-            member->nic->context, queues * link->depth + flushes, &link->fatal_event, NULL, 0);
+            member->nic->context, queues * link->depth + flushes, &link->fatal_events, NULL, 0);
         if (!member->cq)
             return fail_to_make(link, i, "a completion queue");
     }

@@ -152,7 +152,7 @@ struct verbs_link {
     bool peer_closed;
     struct verbs_qp_status final_status[VERBS_MAX_QPS]; /* the receiver's final QP status */
     size_t final_status_bytes;
-    _Atomic int fatal_event;
+    _Atomic unsigned fatal_events;
     weft_status failure;
     char failure_text[640];
 

@@ -141,12 +141,12 @@ static enum weft_log_level take_event(struct verbs_nic *nic, const struct ibv_as
         nic->is_dead = true;
         return WEFT_LOG_WARN;
     case IBV_EVENT_CQ_ERR:
-        *(_Atomic int *)event->element.cq->cq_context = (int)event->event_type;
+        *(_Atomic unsigned *)event->element.cq->cq_context |= 1U << event->event_type;
         return WEFT_LOG_WARN;
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
-        *(_Atomic int *)event->element.qp->qp_context = (int)event->event_type;
+        *(_Atomic unsigned *)event->element.qp->qp_context |= 1U << event->event_type;
         return WEFT_LOG_WARN;
     case IBV_EVENT_PORT_ERR:
     case IBV_EVENT_PORT_ACTIVE:

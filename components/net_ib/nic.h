@@ -7,8 +7,6 @@
 
 #include "net_ib/library.h"
 
-#define VERBS_NO_EVENT (-1)
-
 struct verbs_registration;
 
 struct verbs_nic {
@@ -41,7 +39,7 @@ int verbs_nic_query_port(const struct verbs_nic *nic, uint8_t port, struct ibv_p
 
 /**
  * Take the device's pending events, unless that was done at @p now already. The context of each CQ
- * and QP must be an _Atomic int, which gets the type of an event that is fatal to it.
+ * and QP must be an _Atomic unsigned, which gets a bit for each type of event fatal to it.
  */
 void verbs_nic_read_events(const struct weft_services *services, struct verbs_nic *nic,
                            uint64_t now);

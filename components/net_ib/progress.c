@@ -173,12 +173,16 @@ static void watch_device(struct verbs_link *link, int index, uint64_t now)
     struct verbs_member *member = &link->members[index];
 
     verbs_nic_read_events(link->services, member->nic, now);
-    int event = member->nic->is_dead ? IBV_EVENT_DEVICE_FATAL : link->fatal_event;
-    if (event != VERBS_NO_EVENT && link->config->async_errors)
-        verbs_link_fail(link, WEFT_SYSTEM_ERROR,
-                        "the link from %s to %s had a fatal event (%s); see the kernel's log",
-                        member->nic->name, link->peer.host,
-                        link->transport->verbs.event_type_str((enum ibv_event_type)event));
+    unsigned events = member->nic->is_dead ? 1U << IBV_EVENT_DEVICE_FATAL : link->fatal_events;
+    /* irdma reports a lost rail so too. The queue pair's completions tell whether it is that. */
+    if (link->failover && link->rail_count > 1)
+        events &= ~(1U << IBV_EVENT_QP_FATAL);
+    if (events && link->config->async_errors)
+        verbs_link_fail(
+            link, WEFT_SYSTEM_ERROR,
+            "the link from %s to %s had a fatal event (%s); see the kernel's log",
+            member->nic->name, link->peer.host,
+            link->transport->verbs.event_type_str((enum ibv_event_type)__builtin_ctz(events)));
     unsigned port_events = member->nic->port_events;
     if (port_events != member->port_events && !verbs_port_is_up(member))
         verbs_port_failed(link, index);

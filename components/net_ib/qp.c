@@ -16,7 +16,7 @@ struct ibv_qp *verbs_rc_create(struct verbs_link *link, int member, struct ibv_q
     const struct verbs_member *on = &link->members[member];
 
     cap->max_send_sge = cap->max_recv_sge = 1;
-    struct ibv_qp_init_attr attr = { .qp_context = &link->fatal_event,
+    struct ibv_qp_init_attr attr = { .qp_context = &link->fatal_events,
                                      .send_cq = on->cq,
                                      .recv_cq = on->cq,
                                      .cap = *cap,

@@ -92,3 +92,11 @@ TEST(verbs, a_rail_comes_back_where_a_failed_queue_pair_cannot_be_reset)
     mock->like_irdma = true;
     lose_and_regain_a_rail(mock);
 }
+
+TEST(verbs, a_rail_fails_over_where_its_loss_is_also_a_fatal_event)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    mock->like_irdma = true;
+    lose_and_regain_a_rail(mock);
+}
