@@ -9,7 +9,7 @@ static weft_status ib_open(const struct weft_services *services, const void *con
 static const struct weft_net_ops ib_ops = { VERBS_OPS };
 
 static const struct weft_param ib_params[] = {
-    VERBS_PARAMS("1", "false", "false"),
+    VERBS_PARAMS("1", "false"),
     { 0 },
 };
 

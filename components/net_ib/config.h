@@ -36,7 +36,7 @@ struct verbs_config {
       .default_text = (fallback), .aliases = (variables), __VA_ARGS__ }
 
 /** The rows of a parameter table, given the defaults in which the transports differ. */
-#define VERBS_PARAMS(default_qps, default_split, default_flush_disable)                            \
+#define VERBS_PARAMS(default_qps, default_split)                                                   \
     VERBS_PARAM(disable, BOOL, "false", "NCCL_IB_DISABLE", .help = "Use no RDMA device."),         \
     VERBS_PARAM(library, TEXT, "libibverbs.so.1", "NCCL_IBVERBS_LIB",                              \
         .help = "The verbs library to load."),                                                     \
@@ -95,7 +95,7 @@ struct verbs_config {
         .help = "Negotiate the vendor's enhanced connection options."),                            \
     VERBS_PARAM(inline_cts, BOOL, "false", "NCCL_IB_USE_INLINE",                                   \
         .help = "Put clear-to-send messages in the work request itself."),                         \
-    VERBS_PARAM(flush_disable, BOOL, default_flush_disable, "NCCL_GDR_FLUSH_DISABLE",              \
+    VERBS_PARAM(flush_disable, BOOL, "false", "NCCL_GDR_FLUSH_DISABLE",                            \
         .help = "Do not read back after receiving into GPU memory."),                              \
     VERBS_PARAM(async_errors, BOOL, "true", "NCCL_IB_RETURN_ASYNC_EVENTS",                         \
         .help = "Fail links on a fatal event of their device, and not only log it."),              \

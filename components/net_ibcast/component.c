@@ -25,7 +25,7 @@ static const struct weft_net_ops ibcast_ops = { VERBS_OPS, .extension = ibcast_e
     .aliases = "RCCL_IB_QP_SCHED_" variable ",NCCL_IB_QP_SCHED_" variable
 
 static const struct weft_param ibcast_params[] = {
-    VERBS_PARAMS("2", "true", "true"),
+    VERBS_PARAMS("2", "true"),
     { SCHED("enable", enable, BOOL, "true", "ENABLE"),
       .help = "If false, every message is split evenly over all queue pairs." },
     { SCHED("round_robin", round_robin, BOOL, "true", "WRR_ENABLE"),

@@ -40,3 +40,39 @@ weft_status try_link(const struct net *net, int send_device, int recv_device)
     net->ops->close_recv(ends[1]);
     return status;
 }
+
+static unsigned char gpu_byte;
+
+struct message gpu_receive(struct verbs_double *mock, const struct link_pair *pair, size_t bytes)
+{
+    static _Alignas(65536) char gpu[1 << 20];
+    const size_t offset = 70001;
+    struct message both[2] = {
+        { .pair = pair, .count = 1, .data = { gpu + offset }, .bytes = { bytes } },
+        { .pair = pair, .sends = true }
+    };
+
+    mock->gpu_memory = gpu;
+    mock->gpu_bytes = sizeof(gpu);
+    REQUIRE_OK(pair->net->ops->register_dmabuf(pair->recv, gpu + offset, bytes, offset, 0,
+                                               both[0].regions));
+    message_add(&both[1], bytes, 0, 0);
+    memset(both[1].data[0], ++gpu_byte, bytes);
+    messages_finish(both, 2);
+    message_free(&both[1]);
+    CHECK(both[0].moved[0] == bytes && !memchr(gpu + offset, gpu_byte, bytes));
+    return both[0];
+}
+
+bool gpu_flush(struct message *received)
+{
+    const struct weft_net_ops *ops = received->pair->net->ops;
+    const unsigned char *data = received->data[0];
+
+    REQUIRE_OK(ops->flush(received->pair->recv, 1, received->data, received->bytes,
+                          received->regions, &received->request));
+    received->done = !received->request;
+    messages_finish(received, 1);
+    REQUIRE_OK(ops->deregister_memory(received->pair->recv, received->regions[0]));
+    return *data == gpu_byte && memcmp(data, data + 1, received->bytes[0] - 1) == 0;
+}

@@ -264,7 +264,7 @@ static void registers_again_and_refuses_null(const struct net *net)
     pair_close(&pair);
 }
 
-static void flushes_what_it_has_received(const struct net *net)
+static void flush_each(const struct net *net, bool must_read_back)
 {
     struct link_pair pair = pair_connect(net);
 
@@ -277,7 +277,7 @@ static void flushes_what_it_has_received(const struct net *net)
         if (pair.recv) {
             REQUIRE_OK(net->ops->flush(pair.recv, 1, recv->data, recv->moved, recv->regions,
                                        &recv->request));
-            CHECK(recv->moved[0] || !recv->request);
+            CHECK(recv->moved[0] ? recv->request || !must_read_back : !recv->request);
             recv->done = !recv->request;
             messages_finish(recv, 1);
         }
@@ -286,6 +286,16 @@ static void flushes_what_it_has_received(const struct net *net)
         message_free(&both[1]);
     }
     pair_close(&pair);
+}
+
+static void flushes_what_it_has_received(const struct net *net)
+{
+    flush_each(net, false);
+}
+
+static void flushes_by_reading_back(const struct net *net)
+{
+    flush_each(net, true);
 }
 
 const struct conformance_case net_general_cases[] = {
@@ -305,5 +315,7 @@ const struct conformance_case net_general_cases[] = {
     NET_CASE(a_receive_from_a_closed_link_fails, 0),
     NET_CASE(registers_again_and_refuses_null, NET_REGISTERS),
     NET_CASE(flushes_what_it_has_received, NET_FLUSHES),
+    NET_CASE_WITH("flushes_by_reading_back", flushes_by_reading_back, NET_FLUSHES | NET_RDMA,
+                  "\"flush_disable\": false"),
     { 0 },
 };

@@ -1,0 +1,25 @@
+/* GPU memory and forks, on the double. */
+#include "verbs/open_net.h"
+#include "verbs/use_double.h"
+
+static bool gpu_sees_a_message(struct verbs_double *mock, const char *component)
+{
+    struct net net = open_net(component);
+    struct link_pair pair = pair_connect_fused(&net, 2);
+    struct message received = gpu_receive(mock, &pair, 600000);
+    bool sees = gpu_flush(&received);
+
+    pair_close(&pair);
+    return sees;
+}
+
+TEST(verbs, both_transports_flush_unless_told_not_to)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    setenv("NCCL_IB_PCI_RELAXED_ORDERING", "0", 1);
+    CHECK(gpu_sees_a_message(mock, "ib"));
+    CHECK(gpu_sees_a_message(mock, "ibcast"));
+    setenv("NCCL_GDR_FLUSH_DISABLE", "1", 1);
+    CHECK(!gpu_sees_a_message(mock, "ibcast"));
+}
