@@ -26,7 +26,7 @@ struct verbs_config {
     int64_t service_level, traffic_class, cts_traffic_class;
     int64_t adaptive_routing;
     uint64_t adaptive_threshold;
-    bool relaxed_ordering, ece, inline_cts, flush_disable, async_errors;
+    bool relaxed_ordering, relaxed_gpu_writes, ece, inline_cts, flush_disable, async_errors;
     bool failover, recovery;
 };
 
@@ -91,6 +91,8 @@ struct verbs_config {
         .help = "Adaptive routing applies to larger messages."),                                   \
     VERBS_PARAM(relaxed_ordering, BOOL, "true", "NCCL_IB_PCI_RELAXED_ORDERING",                    \
         .help = "Register buffers with relaxed PCI ordering where the device has it."),            \
+    VERBS_PARAM(relaxed_gpu_writes, BOOL, "false", NULL,                                           \
+        .help = "Relax the ordering of receives into GPU memory too, which a flush may then pass."),\
     VERBS_PARAM(ece, BOOL, "true", "NCCL_IB_ECE_ENABLE",                                           \
         .help = "Negotiate the vendor's enhanced connection options."),                            \
     VERBS_PARAM(inline_cts, BOOL, "false", "NCCL_IB_USE_INLINE",                                   \

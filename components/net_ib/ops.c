@@ -9,6 +9,16 @@
 #include "net_ib/request.h"
 #include "net_ib/send.h"
 
+/* The read of a flush need not wait for writes with relaxed ordering. */
+static bool may_relax(const struct verbs_link *link, unsigned memory)
+{
+    const struct verbs_config *config = link->config;
+    bool is_flushed = !link->sends && memory & (WEFT_MEMORY_DEVICE | WEFT_MEMORY_DMABUF) &&
+                      !config->flush_disable;
+
+    return config->relaxed_ordering && (!is_flushed || config->relaxed_gpu_writes);
+}
+
 static weft_status register_buffer(const struct verbs_link *link, struct verbs_buffer buffer,
                                    void **region)
 {
@@ -19,7 +29,7 @@ static weft_status register_buffer(const struct verbs_link *link, struct verbs_b
     if (!made)
         return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot register memory");
     buffer.may_be_read_only = link->sends;
-    buffer.relaxed_ordering = link->config->relaxed_ordering;
+    buffer.relaxed_ordering = may_relax(link, buffer.memory);
     for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
         status = verbs_region_add(link->services, made, link->members[i].nic, &buffer);
     if (status == WEFT_OK)

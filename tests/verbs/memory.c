@@ -23,3 +23,14 @@ TEST(verbs, both_transports_flush_unless_told_not_to)
     setenv("NCCL_GDR_FLUSH_DISABLE", "1", 1);
     CHECK(!gpu_sees_a_message(mock, "ibcast"));
 }
+
+TEST(verbs, a_flush_fences_gpu_memory_while_other_memory_keeps_relaxed_ordering)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    CHECK(gpu_sees_a_message(mock, "ib"));
+    CHECK(mock->relaxed_registrations == 2); /* the sender's buffer, on each port */
+    setenv("WEFT_NET_IB_RELAXED_GPU_WRITES", "1", 1);
+    CHECK(!gpu_sees_a_message(mock, "ib"));
+    CHECK(mock->relaxed_registrations == 2 + 4);
+}
