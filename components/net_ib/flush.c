@@ -5,10 +5,12 @@
 #include "net_ib/flush.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "net_ib/error.h"
 #include "net_ib/qp.h"
+#include "net_ib/rail.h"
 #include "net_ib/request.h"
 
 static int connect_to_self(struct verbs_link *link, int index)
@@ -53,6 +55,48 @@ static int read_back(struct verbs_link *link, int member, const struct verbs_req
     return error ? error : ibv_post_send(link->members[member].flush_qp, &wr, &bad_wr);
 }
 
+/* The next flush through the member makes a new one. */
+static void drop_failed_qp(struct verbs_link *link, struct verbs_member *member)
+{
+    if (!member->flush_failed || member->flush_reads)
+        return;
+    verbs_rc_destroy(link, &member->flush_qp);
+    member->flush_failed = false;
+}
+
+/* Any member in use may have written the data. A link that has not failed has one. */
+static void read_through_each(struct verbs_link *link, struct verbs_request *request)
+{
+    char cause[128];
+
+    for (int i = 0; i < link->member_count && link->failure == WEFT_OK; i++) {
+        if (request->flushing >> i & 1 || !is_in_use(link, i))
+            continue;
+        int error = read_back(link, i, request);
+        if (!error) {
+            request->flushing |= 1U << i;
+            link->members[i].flush_reads++;
+            continue;
+        }
+        snprintf(cause, sizeof(cause), "cannot flush (%s); see the kernel's log", strerror(error));
+        verbs_member_failed(link, i, cause);
+        link->members[i].flush_failed = true;
+        drop_failed_qp(link, &link->members[i]);
+    }
+}
+
+void verbs_flush_completed(struct verbs_link *link, int member, struct verbs_request *request,
+                           bool failed)
+{
+    request->flushing &= ~(1U << member);
+    link->members[member].flush_reads--;
+    link->members[member].flush_failed |= failed;
+    drop_failed_qp(link, &link->members[member]);
+    if (failed)
+        read_through_each(link, request);
+    request->done = !request->flushing && link->failure == WEFT_OK;
+}
+
 weft_status verbs_flush(void *link, int count, void *const data[], const size_t bytes[],
                         void *const regions[], void **request)
 {
@@ -69,16 +113,11 @@ weft_status verbs_flush(void *link, int count, void *const data[], const size_t 
     if (!made)
         return status;
     status = verbs_request_add(made, data[last], 1, 0, regions[last]);
-    made->count = made->flushes_left = 0;
-    for (int i = 0; i < self->member_count && status == WEFT_OK; i++) {
-        if (!is_in_use(self, i))
-            continue;
-        int error = read_back(self, i, made);
-        made->flushes_left++;
-        if (error)
-            status = verbs_link_fail(self, WEFT_SYSTEM_ERROR,
-                                     "cannot flush through %s (%s); see the kernel's log",
-                                     self->members[i].nic->name, strerror(error));
+    made->count = 0;
+    made->flushing = 0;
+    if (status == WEFT_OK) {
+        read_through_each(self, made);
+        status = verbs_link_status(self);
     }
     if (status == WEFT_OK)
         *request = made;

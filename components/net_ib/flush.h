@@ -7,4 +7,8 @@
 weft_status verbs_flush(void *link, int count, void *const data[], const size_t bytes[],
                         void *const regions[], void **request);
 
+/** The read through @p member is over. If it @p failed, the member is out of use by now. */
+void verbs_flush_completed(struct verbs_link *link, int member, struct verbs_request *request,
+                           bool failed);
+
 #endif

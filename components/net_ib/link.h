@@ -47,8 +47,8 @@ struct verbs_request {
     struct verbs_request *next; /* free, or waiting to be cleared */
     struct verbs_link *link;
     bool done;
-    int count; /* of parts; 0 for a flush */
-    int flushes_left;
+    int count;         /* of parts; 0 for a flush */
+    unsigned flushing; /* a bit per member whose read is out */
     struct verbs_part parts[WEFT_NET_MAX_RECVS];
     uint64_t target; /* of a send, with the keys below */
     uint32_t target_keys[WEFT_NET_MAX_MEMBERS];
@@ -82,6 +82,8 @@ struct verbs_member {
     struct ibv_gid_entry gid;
     struct ibv_cq *cq;
     struct ibv_qp *flush_qp;
+    int flush_reads; /* that are out */
+    bool flush_failed;
     unsigned port_events; /* that have been acted on */
 };
 

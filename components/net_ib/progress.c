@@ -9,6 +9,7 @@
 
 #include "net_ib/error.h"
 #include "net_ib/failover.h"
+#include "net_ib/flush.h"
 #include "net_ib/qp.h"
 #include "net_ib/qp_status.h"
 #include "net_ib/rail.h"
@@ -16,6 +17,7 @@
 #include "net_ib/send.h"
 
 #define COMPLETIONS_PER_POLL 16
+#define CAUSE_BYTES 320
 #define TICK_NS 10000000U
 #define QUIET_TICKS 100 /* without a completion, after which the QPs are tested */
 #define CLOSING_TICKS 5 /* for what the peer sent before it closed to come in */
@@ -45,20 +47,30 @@ static const char *likely_cause(enum ibv_wc_status status)
     }
 }
 
+/* Soft-RoCE can garble what it sends again after a timeout, and the peer then refuses it. */
+static bool is_fault_of_path(enum ibv_wc_status status)
+{
+    return status == IBV_WC_RETRY_EXC_ERR || status == IBV_WC_WR_FLUSH_ERR ||
+           status == IBV_WC_LOC_QP_OP_ERR || status == IBV_WC_REM_INV_REQ_ERR;
+}
+
+static void describe(const struct verbs_link *link, const char *what, const struct ibv_wc *wc,
+                     char cause[CAUSE_BYTES])
+{
+    snprintf(cause, CAUSE_BYTES, "%s%s (status %d, vendor error %#x); %s", what,
+             link->transport->verbs.wc_status_str(wc->status), wc->status, wc->vendor_err,
+             likely_cause(wc->status));
+}
+
 static void take_error(struct verbs_link *link, union verbs_wr_id id, const struct ibv_wc *wc)
 {
-    /* Soft-RoCE can garble what it sends again after a timeout, and the peer then refuses it. */
-    bool path_failed = wc->status == IBV_WC_RETRY_EXC_ERR || wc->status == IBV_WC_WR_FLUSH_ERR ||
-                       wc->status == IBV_WC_LOC_QP_OP_ERR || wc->status == IBV_WC_REM_INV_REQ_ERR;
-    char cause[320];
+    char cause[CAUSE_BYTES];
     char name[256];
 
     if (link->failure != WEFT_OK)
         return;
-    snprintf(cause, sizeof(cause), "%s (status %d, vendor error %#x); %s",
-             link->transport->verbs.wc_status_str(wc->status), wc->status, wc->vendor_err,
-             likely_cause(wc->status));
-    if (!path_failed)
+    describe(link, "", wc, cause);
+    if (!is_fault_of_path(wc->status))
         verbs_link_fail(link, WEFT_REMOTE_ERROR, "from %s: %s",
                         verbs_qp_name(link, id.qp, name, sizeof(name)), cause);
     else if (!link->qps[id.qp].draining)
@@ -81,14 +93,19 @@ static void take_recv(struct verbs_link *link, int qp, const struct ibv_wc *wc)
 
 static void take_flush(struct verbs_link *link, union verbs_wr_id id, const struct ibv_wc *wc)
 {
-    struct verbs_request *request = &link->requests[id.value];
+    bool failed = wc->status != IBV_WC_SUCCESS;
+    char cause[CAUSE_BYTES];
 
-    if (wc->status != IBV_WC_SUCCESS)
-        verbs_link_fail(link, WEFT_REMOTE_ERROR, "a flush through %s failed: %s; %s",
-                        link->members[id.qp].nic->name,
-                        link->transport->verbs.wc_status_str(wc->status), likely_cause(wc->status));
-    else if (link->failure == WEFT_OK)
-        request->done = --request->flushes_left == 0;
+    if (failed) {
+        describe(link, "a flush failed: ", wc, cause);
+        if (is_fault_of_path(wc->status))
+            verbs_member_failed(link, id.qp, cause);
+        else
+            verbs_link_fail(link, WEFT_REMOTE_ERROR, "on %s: %s", link->members[id.qp].nic->name,
+                            cause);
+    }
+    if (link->failure == WEFT_OK)
+        verbs_flush_completed(link, id.qp, &link->requests[id.value], failed);
 }
 
 static void take_success(struct verbs_link *link, union verbs_wr_id id)

@@ -80,15 +80,21 @@ void verbs_rail_failed(struct verbs_link *link, int qp, const char *cause)
             stop(link, i);
 }
 
+void verbs_member_failed(struct verbs_link *link, int member, const char *cause)
+{
+    for (int i = 0; i < link->qp_count && link->failure == WEFT_OK; i++)
+        if (link->usable[i] && link->qps[i].member == member)
+            verbs_rail_failed(link, i, cause);
+}
+
 void verbs_port_failed(struct verbs_link *link, int member)
 {
     bool has_other = false;
 
     for (int i = 0; i < link->qp_count && !has_other; i++)
         has_other = link->usable[i] && verbs_port_is_up(&link->members[link->qps[i].member]);
-    for (int i = 0; i < link->qp_count && has_other && link->failover; i++)
-        if (link->usable[i] && link->qps[i].member == member)
-            verbs_rail_failed(link, i, "the port is down");
+    if (has_other && link->failover)
+        verbs_member_failed(link, member, "the port is down");
 }
 
 int verbs_link_next_qp(struct verbs_link *link)

@@ -19,6 +19,9 @@ void verbs_rail_post(struct verbs_link *link, int qp, struct ibv_send_wr *first,
 /** Take the rail of @p qp out of use, or fail the link if that cannot be done. */
 void verbs_rail_failed(struct verbs_link *link, int qp, const char *cause);
 
+/** As that, for each rail of a port here. */
+void verbs_member_failed(struct verbs_link *link, int member, const char *cause);
+
 /** As that, but the last rail is kept: its retries may outlast the outage. */
 void verbs_port_failed(struct verbs_link *link, int member);
 

@@ -100,3 +100,34 @@ TEST(verbs, a_rail_fails_over_where_its_loss_is_also_a_fatal_event)
     mock->like_irdma = true;
     lose_and_regain_a_rail(mock);
 }
+
+TEST(verbs, a_flush_that_fails_moves_to_another_rail_and_its_own_comes_back)
+{
+    struct verbs_double *mock = use_verbs_double();
+    struct net net = open_net("ib");
+    struct link_pair pair = pair_connect_fused(&net, 2);
+
+    /* The first short message goes whole over port 0. */
+    struct message received = gpu_receive(mock, &pair, 100);
+    mock->devices[1].port.state = IBV_PORT_DOWN;
+    CHECK(gpu_flush(&received));
+    CHECK_HAS(test_log(), "the rail from mock_1:1");
+    for (double until = seconds_now() + 0.05; seconds_now() < until;)
+        pair_transfer(&pair, 600000);
+    mock->devices[1].port.state = IBV_PORT_ACTIVE;
+    await_recovery(mock, &pair, 1);
+    for (double until = seconds_now() + 10; mock->qps != 4 + 1; pair_transfer(&pair, 1))
+        REQUIRE(seconds_now() < until); /* both ends' data QPs, and port 0's for flushing */
+    received = gpu_receive(mock, &pair, 600000);
+    CHECK(gpu_flush(&received));
+
+    received = gpu_receive(mock, &pair, 100);
+    mock->devices[0].port.state = mock->devices[1].port.state = IBV_PORT_DOWN;
+    REQUIRE_OK(net.ops->flush(pair.recv, 1, received.data, received.bytes, received.regions,
+                              &received.request));
+    received.done = false;
+    message_expect_failure(&received, WEFT_REMOTE_ERROR);
+    CHECK_HAS(weft_get_last_error(NULL), "no rail is left");
+    REQUIRE_OK(net.ops->deregister_memory(pair.recv, received.regions[0]));
+    pair_close(&pair);
+}
