@@ -27,6 +27,7 @@ struct verbs_config {
     int64_t adaptive_routing;
     uint64_t adaptive_threshold;
     bool relaxed_ordering, relaxed_gpu_writes, ece, inline_cts, flush_disable, async_errors;
+    int64_t assume_peer_memory;
     bool failover, recovery;
 };
 
@@ -99,6 +100,8 @@ struct verbs_config {
         .help = "Put clear-to-send messages in the work request itself."),                         \
     VERBS_PARAM(flush_disable, BOOL, "false", "NCCL_GDR_FLUSH_DISABLE",                            \
         .help = "Do not read back after receiving into GPU memory."),                              \
+    VERBS_PARAM(assume_peer_memory, INT, "0", "RCCL_FORCE_ENABLE_GDRDMA", .min = -1, .max = 1,     \
+        .help = "1 registers GPU addresses even if sysfs shows no peer-memory client."),           \
     VERBS_PARAM(async_errors, BOOL, "true", "NCCL_IB_RETURN_ASYNC_EVENTS",                         \
         .help = "Fail links on a fatal event of their device, and not only log it."),              \
     VERBS_PARAM(failover, BOOL, "true", "NCCL_IB_RESILIENCY_PORT_FAILOVER",                        \

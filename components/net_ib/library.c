@@ -30,6 +30,7 @@ static const struct {
     { "ibv_wc_status_str", AT(wc_status_str) },
     { "ibv_event_type_str", AT(event_type_str) },
     { "ibv_reg_dmabuf_mr", AT(reg_dmabuf_mr) },
+    { "ibv_get_sysfs_path", AT(get_sysfs_path) },
     { "ibv_query_ece", AT(query_ece) },
     { "ibv_set_ece", AT(set_ece) },
     { "ibv_query_port_speed", AT(query_port_speed) },

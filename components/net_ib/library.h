@@ -34,6 +34,7 @@ struct verbs_library {
     /* NULL in older versions. */
     struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t bytes, uint64_t iova,
                                     int fd, int access);
+    const char *(*get_sysfs_path)(void);
     int (*query_ece)(struct ibv_qp *qp, struct ibv_ece *ece);
     int (*set_ece)(struct ibv_qp *qp, struct ibv_ece *ece);
     int (*query_port_speed)(struct ibv_context *context, uint32_t port, uint64_t *speed);

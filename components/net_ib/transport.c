@@ -5,23 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
-static bool has_peer_memory(void)
-{
-    static const char *const signs[] = {
-        "/sys/module/nvidia_peermem/version",
-        "/sys/kernel/mm/memory_peers/nv_mem/version",
-        "/sys/kernel/mm/memory_peers/nv_mem_nc/version",
-        "/sys/kernel/mm/memory_peers/amdkfd/version",
-        "/sys/kernel/memory_peers/amdkfd/version",
-        "/sys/memory_peers/amdkfd/version",
-    };
-    for (size_t i = 0; i < sizeof(signs) / sizeof(signs[0]); i++)
-        if (access(signs[i], F_OK) == 0)
-            return true;
-    return false;
-}
+#include "net_ib/peer_memory.h"
 
 static weft_status add_device(struct verbs_transport *transport, int count, const int members[],
                               int *index)
@@ -108,7 +93,8 @@ weft_status verbs_open(const struct weft_services *services, const struct verbs_
         return status;
     }
     check_range(transport);
-    transport->has_peer_memory = has_peer_memory();
+    transport->has_peer_memory =
+        config->assume_peer_memory > 0 || verbs_has_peer_memory(&transport->verbs);
     services->log(WEFT_LOG_INFO, "RDMA ports: %s", transport->detail);
     *context = transport;
     return WEFT_OK;

@@ -34,3 +34,30 @@ TEST(verbs, a_flush_fences_gpu_memory_while_other_memory_keeps_relaxed_ordering)
     CHECK(!gpu_sees_a_message(mock, "ib"));
     CHECK(mock->relaxed_registrations == 2 + 4);
 }
+
+TEST(verbs, any_peer_memory_client_lets_a_nic_take_gpu_addresses)
+{
+    static const struct {
+        const char *directory, *forced;
+        bool found;
+    } cases[] = {
+        { "module/ib_uverbs", "-1", false },
+        { "kernel/mm/memory_peers", "0", false },
+        { "kernel/mm/memory_peers/amdkfd", "-1", true },
+        { "kernel/memory_peers/nvidia-peermem", "-1", true },
+        { "memory_peers/another", "-1", true },
+        { "module/nvidia_peermem", "-1", true },
+        { "module/nv_peer_mem", "-1", true },
+        { "module/ib_uverbs", "1", true },
+    };
+    struct verbs_double *mock = use_verbs_double();
+
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        mock->sysfs = test_format("%s/sys%zu", test_scratch_dir(), i);
+        REQUIRE(test_run("mkdir -p %s/%s", mock->sysfs, cases[i].directory).status == 0);
+        setenv("RCCL_FORCE_ENABLE_GDRDMA", cases[i].forced, 1);
+        struct net net = open_net("ib");
+        CHECKF(!(properties_of(&net, 0).memory & WEFT_MEMORY_DEVICE) == !cases[i].found,
+               "%s, forced by %s", cases[i].directory, cases[i].forced);
+    }
+}
