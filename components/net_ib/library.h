@@ -7,6 +7,7 @@
 
 struct verbs_library {
     void *handle;
+    int (*fork_init)(void);
     struct ibv_device **(*get_device_list)(int *count);
     void (*free_device_list)(struct ibv_device **list);
     struct ibv_context *(*open_device)(struct ibv_device *device);
@@ -35,6 +36,7 @@ struct verbs_library {
     struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t bytes, uint64_t iova,
                                     int fd, int access);
     const char *(*get_sysfs_path)(void);
+    int (*is_fork_initialized)(void);
     int (*query_ece)(struct ibv_qp *qp, struct ibv_ece *ece);
     int (*set_ece)(struct ibv_qp *qp, struct ibv_ece *ece);
     int (*query_port_speed)(struct ibv_context *context, uint32_t port, uint64_t *speed);
@@ -43,5 +45,9 @@ struct verbs_library {
 /** The library is never unloaded, as its providers do not survive that. */
 weft_status verbs_library_load(const struct weft_services *services, const char *path,
                                struct verbs_library *library);
+
+/** Call it before any registration. It warns if it fails. */
+void verbs_library_prepare_for_forks(const struct weft_services *services,
+                                     const struct verbs_library *library);
 
 #endif

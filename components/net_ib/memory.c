@@ -110,6 +110,8 @@ static const char *advice_for(const struct verbs_buffer *buffer, int error, char
         return verbs_locked_memory_advice(text, size);
     if (buffer->memory == WEFT_MEMORY_DEVICE)
         return "GPU memory needs a peer-memory module or DMA-BUF";
+    if (error == EINVAL)
+        return "if the buffer is in huge pages, set RDMAV_HUGEPAGES_SAFE=1";
     return "check that the whole buffer is mapped, and writable if it receives";
 }
 

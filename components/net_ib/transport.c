@@ -92,6 +92,7 @@ weft_status verbs_open(const struct weft_services *services, const struct verbs_
         verbs_close(transport);
         return status;
     }
+    verbs_library_prepare_for_forks(services, &transport->verbs);
     check_range(transport);
     transport->has_peer_memory =
         config->assume_peer_memory > 0 || verbs_has_peer_memory(&transport->verbs);

@@ -1,4 +1,7 @@
 /* GPU memory and forks, on the double. */
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "verbs/open_net.h"
 #include "verbs/use_double.h"
 
@@ -60,4 +63,44 @@ TEST(verbs, any_peer_memory_client_lets_a_nic_take_gpu_addresses)
         CHECKF(!(properties_of(&net, 0).memory & WEFT_MEMORY_DEVICE) == !cases[i].found,
                "%s, forced by %s", cases[i].directory, cases[i].forced);
     }
+}
+
+static void fork_and_wait(void)
+{
+    pid_t child = fork();
+
+    if (child == 0)
+        _exit(0);
+    REQUIRE(child > 0 && waitpid(child, NULL, 0) == child);
+}
+
+TEST(verbs, registered_memory_survives_a_fork_on_an_old_kernel)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    mock->old_kernel = true;
+    struct net net = open_net("ib");
+    struct link_pair pair = pair_connect(&net);
+    struct message both[2] = { { .pair = &pair }, { .pair = &pair, .sends = true } };
+    for (int i = 0; i < 2; i++)
+        message_add(&both[i], 5000, 0, 1);
+    REQUIRE_OK(message_step(both));
+    fork_and_wait();
+    messages_finish(both, 2);
+    message_expect(both, 0, 5000, 1);
+    for (int i = 0; i < 2; i++)
+        message_free(&both[i]);
+    pair_close(&pair);
+}
+
+TEST(verbs, a_fork_that_can_no_longer_be_made_safe_draws_a_warning)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    mock->registrations = 1; /* by another library */
+    open_net("ib");
+    CHECK(!strstr(test_log(), "fork"));
+    mock->old_kernel = true;
+    open_net("ib");
+    CHECK_HAS(test_log(), "set RDMAV_FORK_SAFE=1");
 }
