@@ -122,6 +122,11 @@ static void add_ports(struct scan *scan, const struct filter *filter, struct ibv
         note(notes, size, device->name, ANY, unwanted);
         return;
     }
+    /* iWARP's ports say Ethernet too, but connect only through the connection manager. */
+    if (device->transport_type != IBV_TRANSPORT_IB) {
+        note(notes, size, device->name, ANY, "is neither InfiniBand nor RoCE");
+        return;
+    }
     if (verbs_nic_acquire(scan->services, scan->verbs, device, &nic) != WEFT_OK) {
         note(notes, size, device->name, ANY, "cannot be opened");
         return;

@@ -10,7 +10,6 @@
 #include "net_ib/error.h"
 #include "net_ib/qp.h"
 #include "net_ib/qp_status.h"
-#include "net_ib/rail.h"
 
 #define MIN_DEPTH 4
 
@@ -37,6 +36,7 @@ weft_status verbs_link_create(const struct verbs_transport *transport, bool send
 weft_status verbs_link_add_member(struct verbs_link *link, const struct verbs_port *port)
 {
     struct verbs_member *member = &link->members[link->member_count++];
+    struct ibv_port_attr attr;
 
     *member = (struct verbs_member){
         .port = port, .nic = port->nic, .gid = port->gid, .port_events = port->nic->port_events
@@ -44,10 +44,14 @@ weft_status verbs_link_add_member(struct verbs_link *link, const struct verbs_po
     if (port->nic->is_dead && link->config->async_errors)
         return verbs_link_fail(link, WEFT_SYSTEM_ERROR,
                                "%s has had a fatal error; see the kernel's log", port->nic->name);
-    /* A port that is down keeps the GID that it had, and may get it back. */
-    if (verbs_port_is_up(member) &&
-        !verbs_gid_relocate(port->nic, port->number, &port->attr, &member->gid))
-        verbs_gid_choose(port->nic, port->number, &port->attr, link->config, &member->gid);
+    /* Addresses may have changed since discovery. A port that is down may get its old ones back. */
+    if (verbs_nic_query_port(port->nic, port->number, &attr, NULL) != 0 ||
+        attr.state != IBV_PORT_ACTIVE)
+        attr = port->attr;
+    else if (!verbs_gid_relocate(port->nic, port->number, &attr, &member->gid))
+        verbs_gid_choose(port->nic, port->number, &attr, link->config, &member->gid);
+    member->lid = attr.lid;
+    member->mtu = attr.active_mtu;
     return WEFT_OK;
 }
 

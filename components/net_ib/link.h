@@ -80,6 +80,8 @@ struct verbs_member {
     const struct verbs_port *port;
     struct verbs_nic *nic;
     struct ibv_gid_entry gid;
+    uint16_t lid;
+    enum ibv_mtu mtu;
     struct ibv_cq *cq;
     struct ibv_qp *flush_qp;
     int flush_reads; /* that are out */

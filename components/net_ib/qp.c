@@ -40,9 +40,9 @@ void verbs_endpoint_of(const struct verbs_link *link, int member, struct verbs_e
     endpoint->control_rkey =
         link->control_region.count ? link->control_region.members[member]->mr->rkey : 0;
     endpoint->max_write = port->attr.max_msg_sz;
-    endpoint->lid = port->attr.lid;
+    endpoint->lid = link->members[member].lid;
     endpoint->port = port->number;
-    endpoint->mtu = (uint8_t)port->attr.active_mtu;
+    endpoint->mtu = (uint8_t)link->members[member].mtu;
     endpoint->is_ethernet = port->attr.link_layer == IBV_LINK_LAYER_ETHERNET;
 }
 
@@ -87,7 +87,7 @@ int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *q
         .port_num = from->port->number,
         .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
         .ah_attr = path_to(link, from, peer),
-        .path_mtu = MIN(from->port->attr.active_mtu, (enum ibv_mtu)peer->mtu),
+        .path_mtu = MIN(from->mtu, (enum ibv_mtu)peer->mtu),
         .dest_qp_num = peer_qp,
         .rq_psn = psn,
         .sq_psn = psn,

@@ -280,3 +280,31 @@ TEST(verbs, rccls_variables_steer_cast_and_it_writes_its_log)
     CHECK_HAS(test_run("cat %s/cast_log_*", test_scratch_dir()).out, "qp=1 weight_ppm=");
     pair_close(&pair);
 }
+
+TEST(verbs, an_iwarp_device_is_passed_over)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    mock->device_count = 2;
+    mock->devices[0].is_iwarp = true;
+    set_gid(&mock->devices[0], 0, "200:1::", IBV_GID_TYPE_IB);
+    struct net net = open_net("ib");
+    CHECK(net.devices == 1);
+    CHECK_STATUS(try_link(&net, 0, 0), WEFT_OK);
+    setenv("NCCL_IB_HCA", "mock_0", 1);
+    struct weft_instance *refused;
+    CHECK_FAILS(weft_instance_open("net", "ib", NULL, &refused), WEFT_INVALID_USAGE,
+                "mock_0 is neither InfiniBand nor RoCE");
+}
+
+TEST(verbs, a_new_link_takes_the_lid_and_mtu_that_its_port_has_now)
+{
+    struct verbs_double *mock = use_verbs_double();
+    struct net net = open_net("ib");
+
+    mock->devices[0].port.lid = 77;
+    mock->devices[0].port.active_mtu = IBV_MTU_1024;
+    struct link_pair pair = pair_between(&net, 1, 1, 0, 0);
+    pair_transfer(&pair, 5000);
+    pair_close(&pair);
+}
