@@ -93,7 +93,7 @@ struct verbs_config {
     VERBS_PARAM(relaxed_ordering, BOOL, "true", "NCCL_IB_PCI_RELAXED_ORDERING",                    \
         .help = "Register buffers with relaxed PCI ordering where the device has it."),            \
     VERBS_PARAM(relaxed_gpu_writes, BOOL, "false", NULL,                                           \
-        .help = "Relax the ordering of receives into GPU memory too, which a flush may then pass."),\
+        .help = "Relax receives into GPU memory too, though a flush may then pass them."),         \
     VERBS_PARAM(ece, BOOL, "true", "NCCL_IB_ECE_ENABLE",                                           \
         .help = "Negotiate the vendor's enhanced connection options."),                            \
     VERBS_PARAM(inline_cts, BOOL, "false", "NCCL_IB_USE_INLINE",                                   \

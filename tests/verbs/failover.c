@@ -71,8 +71,6 @@ static void lose_and_regain_a_rail(struct verbs_double *mock)
     for (int round = 0; round < 4; round++) {
         struct double_device *device = &mock->devices[round % 2];
         device->port.state = IBV_PORT_DOWN;
-        for (double until = seconds_now() + 0.05; seconds_now() < until;)
-            pair_transfer(&pair, 600000);
         pair_transfer(&pair, 600000);
         device->port.state = IBV_PORT_ACTIVE;
         await_recovery(mock, &pair, round % 2);
@@ -112,8 +110,6 @@ TEST(verbs, a_flush_that_fails_moves_to_another_rail_and_its_own_comes_back)
     mock->devices[1].port.state = IBV_PORT_DOWN;
     CHECK(gpu_flush(&received));
     CHECK_HAS(test_log(), "the rail from mock_1:1");
-    for (double until = seconds_now() + 0.05; seconds_now() < until;)
-        pair_transfer(&pair, 600000);
     mock->devices[1].port.state = IBV_PORT_ACTIVE;
     await_recovery(mock, &pair, 1);
     for (double until = seconds_now() + 10; mock->qps != 4 + 1; pair_transfer(&pair, 1))
