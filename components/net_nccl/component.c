@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "net_nccl/plugin.h"
 
@@ -187,16 +188,20 @@ static weft_status nccl_register(void *link, void *data, size_t bytes, unsigned 
         end->plugin->setup->register_memory(end->inner, data, bytes, (int)memory, region));
 }
 
+/* NCCL passes whole pages, and plugins hand the offset to the kernel as it is. */
 static weft_status nccl_register_dmabuf(void *link, void *data, size_t bytes, uint64_t offset,
                                         int fd, void **region)
 {
     const struct end *end = link;
+    size_t page = (size_t)getpagesize();
+    size_t into_page = (uintptr_t)data % page;
 
     if (!end->plugin->setup->register_dmabuf)
         return nccl_register(link, data, bytes, WEFT_MEMORY_DEVICE, region);
     return plugin_check(end->plugin, "regMrDmaBuf",
                         end->plugin->setup->register_dmabuf(
-                            end->inner, data, bytes, NCCL_MEMORY_DEVICE, offset, fd, region));
+                            end->inner, (char *)data - into_page, roundup(into_page + bytes, page),
+                            NCCL_MEMORY_DEVICE, offset - offset % page, fd, region));
 }
 
 static weft_status nccl_deregister(void *link, void *region)

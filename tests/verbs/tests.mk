@@ -3,6 +3,8 @@ $(BUILD)/obj/tests/%.o: EXTRA_CFLAGS += -DHAVE_VERBS
 TEST_OBJECTS += $(call objects,components/net_ibcast/scheduler.c components/net_ib/route.c)
 TEST_NEEDS += $(TESTS)/doubles/libibverbs.so $(TESTS)/fixtures/faults/net_ibcast.so
 
+$(eval $(call fixture,plugins/libnccl-net-vendor,nccl_plugin.c,-Icomponents -ldl))
+
 $(TESTS)/doubles/libibverbs.so: $(call objects,$(call sources_in,tests/doubles/verbs))
 	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $(SHARED) $^ -o $@
