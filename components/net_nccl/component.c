@@ -11,10 +11,18 @@
 
 #define DEFAULT_PLUGINS "libnccl-net.so,librccl-net.so"
 #define MANY_LINKS 65536
+#define MAX_FUSED 256
 
 struct nccl_config {
     const char *plugin, *name;
     int64_t max_version;
+};
+
+/** Its devices are the plugin's physical ones, then those fused here and by no other context. */
+struct context {
+    struct plugin plugin; /* first: a context is also a struct plugin */
+    int fused_count;
+    int fused[MAX_FUSED]; /* as the plugin numbers them */
 };
 
 /* Weft's calls on a link or request name no context, so each is wrapped. */
@@ -40,40 +48,81 @@ static void nccl_close(void *context)
     free(context);
 }
 
+static weft_status check_name(const struct plugin *plugin, const char *wanted)
+{
+    if (!*wanted || strcasecmp(wanted, "nccl") == 0 || strcasecmp(wanted, plugin->name) == 0)
+        return WEFT_OK;
+    return plugin->services->fail(WEFT_INVALID_USAGE, 0,
+                                  "NCCL_NET is \"%s\", but the plugin is \"%s\"", wanted,
+                                  plugin->name);
+}
+
+static weft_status check_devices(const struct plugin *plugin)
+{
+    struct nccl_properties_v12 each;
+    weft_status status = WEFT_OK;
+
+    if (plugin->physical_devices < 1)
+        return plugin->services->fail(WEFT_SYSTEM_ERROR, 0, "the plugin %s has no device",
+                                      plugin->name);
+    for (int i = 0; i < plugin->physical_devices && status == WEFT_OK; i++) {
+        status = plugin_properties(plugin, i, &each);
+        if (status == WEFT_OK && each.offload_type != NCCL_NET_DEVICE_HOST)
+            status =
+                plugin->services->fail(WEFT_INVALID_USAGE, 0,
+                                       "the plugin %s needs NCCL's kernels to finish its receives "
+                                       "(netDeviceType %d); use another, or NCCL_NET_PLUGIN=none",
+                                       plugin->name, each.offload_type);
+    }
+    return status;
+}
+
+static weft_status start(struct plugin *plugin, const struct nccl_config *config)
+{
+    /* A table that init has yet to fill may get another name then. */
+    weft_status named = check_name(plugin, config->name);
+    if (named != WEFT_OK && plugin->table.v8->devices)
+        return named;
+
+    weft_status status = plugin_init(plugin);
+    if (status == WEFT_OK) {
+        named = named == WEFT_OK ? WEFT_OK : check_name(plugin, config->name);
+        status = named == WEFT_OK ? check_devices(plugin) : named;
+        if (status != WEFT_OK)
+            plugin_finalize(plugin);
+    }
+    if (status != WEFT_OK && named == WEFT_OK)
+        plugin->services->log(WEFT_LOG_WARN, "not using the net plugin %s; `weft info` says why",
+                              plugin->library);
+    return status;
+}
+
 static weft_status nccl_open(const struct weft_services *services, const void *settings,
                              void **context)
 {
     const struct nccl_config *config = settings;
-    struct plugin plugin = { .services = services };
-    int devices = 0;
 
     if (strcasecmp(config->plugin, "none") == 0)
         return services->fail(WEFT_INVALID_USAGE, 0, "NCCL_NET_PLUGIN is none");
-    weft_status status = plugin_load(&plugin, *config->plugin ? config->plugin : DEFAULT_PLUGINS,
-                                     (int)config->max_version);
-    if (status == WEFT_SYSTEM_ERROR && !*config->plugin)
-        return services->fail(status, 0, "NCCL_NET_PLUGIN is not set, and no libnccl-net.so loads");
-    if (status == WEFT_OK && *config->name && strcasecmp(config->name, "nccl") != 0 &&
-        strcasecmp(config->name, plugin.name) != 0)
-        return services->fail(WEFT_INVALID_USAGE, 0, "NCCL_NET is \"%s\", but the plugin is \"%s\"",
-                              config->name, plugin.name);
+    struct context *self = calloc(1, sizeof(*self));
+    if (!self)
+        return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
+    self->plugin.services = services;
+    weft_status status =
+        plugin_load(&self->plugin, *config->plugin ? config->plugin : DEFAULT_PLUGINS,
+                    (int)config->max_version);
     if (status == WEFT_OK)
-        status = plugin_init(&plugin);
-    if (status != WEFT_OK) {
+        status = start(&self->plugin, config);
+    else if (status == WEFT_SYSTEM_ERROR && !*config->plugin)
+        services->fail(status, 0, "NCCL_NET_PLUGIN is not set, and no libnccl-net.so loads");
+    else
         services->log(WEFT_LOG_WARN, "not using the net plugin %s; `weft info` says why",
                       *config->plugin ? config->plugin : "libnccl-net.so");
-        return status;
-    }
-    status = plugin_devices(&plugin, &devices);
-    if (status == WEFT_OK && devices < 1)
-        status = services->fail(WEFT_SYSTEM_ERROR, 0, "the plugin %s has no device", plugin.name);
-    *context = status == WEFT_OK ? malloc(sizeof(plugin)) : NULL;
-    if (*context) {
-        memcpy(*context, &plugin, sizeof(plugin));
-        return WEFT_OK;
-    }
-    plugin_finalize(&plugin);
-    return status != WEFT_OK ? status : services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
+    if (status == WEFT_OK)
+        *context = self;
+    else
+        free(self);
+    return status;
 }
 
 static const char *nccl_detail(void *context)
@@ -83,19 +132,30 @@ static const char *nccl_detail(void *context)
 
 static weft_status nccl_devices(void *context, int *count)
 {
-    return plugin_devices(context, count);
+    const struct context *self = context;
+
+    *count = self->plugin.physical_devices + self->fused_count;
+    return WEFT_OK;
+}
+
+/* Turns *device into the plugin's number for it. */
+static weft_status translate(const struct context *self, int *device)
+{
+    int fused = *device - self->plugin.physical_devices;
+
+    if (*device < 0 || fused >= self->fused_count)
+        return self->plugin.services->fail(WEFT_INVALID_USAGE, 0, "%s has no device %d",
+                                           self->plugin.name, *device);
+    *device = fused < 0 ? *device : self->fused[fused];
+    return WEFT_OK;
 }
 
 static weft_status nccl_properties(void *context, int device, struct weft_net_properties *out)
 {
     const struct plugin *plugin = context;
     struct nccl_properties_v12 theirs;
-    int count = 0;
 
-    weft_status status = plugin_devices(plugin, &count);
-    if (status == WEFT_OK && (device < 0 || device >= count))
-        return plugin->services->fail(WEFT_INVALID_USAGE, 0, "%s has no device %d", plugin->name,
-                                      device);
+    weft_status status = translate(context, &device);
     if (status == WEFT_OK)
         status = plugin_properties(plugin, device, &theirs);
     if (status != WEFT_OK)
@@ -115,6 +175,8 @@ static weft_status nccl_properties(void *context, int device, struct weft_net_pr
         .member_count =
             theirs.members.count > 1 ? MIN(theirs.members.count, WEFT_NET_MAX_MEMBERS) : 0,
     };
+    if (!plugin->setup->register_dmabuf)
+        ours.memory &= ~(unsigned)WEFT_MEMORY_DMABUF;
     memcpy(ours.members, theirs.members.devices, sizeof(ours.members));
     memcpy(out, &ours, MIN(out->size, sizeof(ours)));
     return WEFT_OK;
@@ -122,7 +184,16 @@ static weft_status nccl_properties(void *context, int device, struct weft_net_pr
 
 static weft_status nccl_fuse(void *context, int count, const int members[], int *device)
 {
-    return plugin_fuse(context, count, members, device);
+    struct context *self = context;
+
+    if (self->fused_count == MAX_FUSED)
+        return self->plugin.services->fail(
+            WEFT_INVALID_USAGE, 0, "there are %d fused devices already; reuse one", MAX_FUSED);
+    weft_status status =
+        plugin_fuse(&self->plugin, count, members, &self->fused[self->fused_count]);
+    if (status == WEFT_OK)
+        *device = self->plugin.physical_devices + self->fused_count++;
+    return status;
 }
 
 /* Takes @p inner, unless it is NULL, and gives it to @p close if memory is short. */
@@ -147,7 +218,9 @@ static weft_status nccl_listen(void *context, int device, void *handle, void **l
     const struct plugin *plugin = context;
     void *inner = NULL;
 
-    weft_status status = plugin_listen(plugin, device, handle, &inner);
+    weft_status status = translate(context, &device);
+    if (status == WEFT_OK)
+        status = plugin_listen(plugin, device, handle, &inner);
     return status != WEFT_OK ? status
                              : wrap(plugin, inner, 0, plugin->finish->close_listen, listener);
 }
@@ -158,7 +231,9 @@ static weft_status nccl_connect(void *context, int device, void *handle, void **
     void *inner = NULL;
 
     *link = NULL;
-    weft_status status = plugin_connect(plugin, device, handle, &inner);
+    weft_status status = translate(context, &device);
+    if (status == WEFT_OK)
+        status = plugin_connect(plugin, device, handle, &inner);
     if (status != WEFT_OK)
         return status;
     return wrap(plugin, inner, WEFT_NET_MAX_REQUESTS, plugin->finish->close_send, link);

@@ -1,16 +1,28 @@
 #include "net_nccl/plugin.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 /* A plugin has one logger for the process, and keeps it beyond any one communicator. */
 static void (*_Atomic core_log)(enum weft_log_level level, const char *format, ...);
 static _Thread_local char last_warning[768];
+
+/* NCCL runs init, finalize and makeVDevice for one communicator at a time. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/** A table whose init has succeeded. Its library stays loaded. */
+static struct started {
+    struct started *next;
+    const void *table;
+    int physical_devices;
+} * started;
 
 static void logger(int level, unsigned long topics, const char *file, int line, const char *format,
                    ...)
@@ -56,6 +68,13 @@ static void *open_library(const char *item, int length, char *error, size_t size
     return library;
 }
 
+static void read_name(struct plugin *plugin)
+{
+    plugin->name = plugin->table.v8->name ? plugin->table.v8->name : "with no name";
+    snprintf(plugin->detail, sizeof(plugin->detail), "%s, ABI v%d, from %s", plugin->name,
+             plugin->version, plugin->library);
+}
+
 weft_status plugin_load(struct plugin *plugin, const char *list, int newest)
 {
     char error[512] = "";
@@ -81,53 +100,74 @@ weft_status plugin_load(struct plugin *plugin, const char *list, int newest)
                                       "NCCL 2.20 to 2.30",
                                       length, item, PLUGIN_OLDEST, newest);
     /* These stand at the same place in every version. */
-    plugin->name = plugin->table.v8->name ? plugin->table.v8->name : "with no name";
     plugin->setup = &plugin->table.v8->setup;
     plugin->finish = &plugin->table.v8->finish;
-    plugin->can_fuse = plugin->version >= 9 && plugin->table.v9->fuse;
-    snprintf(plugin->detail, sizeof(plugin->detail), "%s, ABI v%d, from %.*s", plugin->name,
-             plugin->version, length, item);
+    snprintf(plugin->library, sizeof(plugin->library), "%.*s", length, item);
+    read_name(plugin);
     return WEFT_OK;
 }
 
 /* Before version 11, NCCL calls init once in a process, and plugins count on that. */
-static weft_status init_once(const struct plugin *plugin)
+static weft_status call_init(struct plugin *plugin, bool is_first)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static const void *started[16];
-    weft_status status = WEFT_OK;
-    size_t at = 0;
+    static uint64_t communicators;
+    struct nccl_net_config config = { NCCL_NET_UNSET };
 
-    pthread_mutex_lock(&lock);
-    while (at + 1 < sizeof(started) / sizeof(started[0]) && started[at] &&
-           started[at] != plugin->table.any)
-        at++;
-    if (started[at] != plugin->table.any)
-        status = plugin->version == 10 ? plugin->table.v10->init(logger, NULL)
-                                       : plugin->table.v8->init(logger);
-    if (status == WEFT_OK)
-        started[at] = plugin->table.any;
-    pthread_mutex_unlock(&lock);
+    if (plugin->version >= 11)
+        return plugin->table.v11->init(&plugin->context, ++communicators, &config, logger, NULL);
+    if (!is_first)
+        return WEFT_OK;
+    return plugin->version == 10 ? plugin->table.v10->init(logger, NULL)
+                                 : plugin->table.v8->init(logger);
+}
+
+static void call_finalize(const struct plugin *plugin)
+{
+    if (plugin->version >= 11 && plugin->table.v11->finalize)
+        plugin->table.v11->finalize(plugin->context);
+}
+
+static weft_status start(struct plugin *plugin)
+{
+    struct started *record = started;
+
+    while (record && record->table != plugin->table.any)
+        record = record->next;
+    weft_status status = plugin_check(plugin, "init", call_init(plugin, !record));
+    if (status != WEFT_OK)
+        return status;
+    read_name(plugin);
+    if (!record) {
+        record = calloc(1, sizeof(*record));
+        if (!record) {
+            call_finalize(plugin);
+            return plugin->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
+        }
+        *record = (struct started){ .next = started, .table = plugin->table.any };
+        started = record;
+    }
+    if (record->physical_devices < 1)
+        status = plugin_devices(plugin, &record->physical_devices);
+    plugin->physical_devices = record->physical_devices;
+    if (status != WEFT_OK)
+        call_finalize(plugin);
     return status;
 }
 
 weft_status plugin_init(struct plugin *plugin)
 {
-    static _Atomic uint64_t communicators;
-    struct nccl_net_config config = { NCCL_NET_UNSET };
-
     core_log = plugin->services->log;
-    return plugin_check(
-        plugin, "init",
-        plugin->version < 11
-            ? init_once(plugin)
-            : plugin->table.v11->init(&plugin->context, ++communicators, &config, logger, NULL));
+    pthread_mutex_lock(&lock);
+    weft_status status = start(plugin);
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 void plugin_finalize(const struct plugin *plugin)
 {
-    if (plugin->version >= 11 && plugin->table.v11->finalize)
-        plugin->table.v11->finalize(plugin->context);
+    pthread_mutex_lock(&lock);
+    call_finalize(plugin);
+    pthread_mutex_unlock(&lock);
 }
 
 weft_status plugin_devices(const struct plugin *plugin, int *count)
@@ -161,16 +201,45 @@ weft_status plugin_properties(const struct plugin *plugin, int device,
     return plugin_check(plugin, "getProperties", status);
 }
 
+/* A plugin keeps its fused devices for good, and has room for only so many. */
+static weft_status find_or_fuse(const struct plugin *plugin, struct nccl_members_v12 *wanted,
+                                int *device)
+{
+    struct nccl_properties_v12 each;
+    int count = 0;
+
+    weft_status status = plugin_devices(plugin, &count);
+    for (*device = plugin->physical_devices; *device < count && status == WEFT_OK; ++*device) {
+        status = plugin_properties(plugin, *device, &each);
+        if (status == WEFT_OK && each.members.count == wanted->count &&
+            memcmp(each.members.devices, wanted->devices, (size_t)wanted->count * sizeof(int)) == 0)
+            return WEFT_OK;
+    }
+    return status != WEFT_OK
+               ? status
+               : plugin_check(plugin, "makeVDevice", plugin->table.v12->fuse(device, wanted));
+}
+
 weft_status plugin_fuse(const struct plugin *plugin, int count, const int members[], int *device)
 {
     struct nccl_members_v12 wanted = { .count = count }; /* version 9's begins it */
-    int most = !plugin->can_fuse ? 0 : plugin->version == 12 ? 8 : 4;
+    bool can_fuse = plugin->version >= 9 && plugin->table.v9->fuse;
+    int most = !can_fuse ? 0 : plugin->version == 12 ? 8 : 4;
 
     if (count < 1 || count > most)
         return plugin->services->fail(WEFT_INVALID_USAGE, 0, "the plugin %s fuses up to %d devices",
                                       plugin->name, most);
-    memcpy(wanted.devices, members, (size_t)count * sizeof(int));
-    return plugin_check(plugin, "makeVDevice", plugin->table.v12->fuse(device, &wanted));
+    for (int i = 0; i < count; i++) {
+        if (members[i] < 0 || members[i] >= plugin->physical_devices)
+            return plugin->services->fail(WEFT_INVALID_USAGE, 0,
+                                          "cannot fuse device %d of %s; there are 0 to %d",
+                                          members[i], plugin->name, plugin->physical_devices - 1);
+        wanted.devices[i] = members[i];
+    }
+    pthread_mutex_lock(&lock);
+    weft_status status = find_or_fuse(plugin, &wanted, device);
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 weft_status plugin_listen(const struct plugin *plugin, int device, void *handle, void **listener)

@@ -24,12 +24,14 @@ struct plugin {
     const struct nccl_net_setup *setup;
     const struct nccl_net_finish *finish;
     void *context;
-    bool can_fuse;
-    char detail[256];
+    int physical_devices; /* that it had before any communicator fused some */
+    char library[192], detail[256];
 };
 
 /** Find the newest table, up to @p newest, in the first library of @p list that loads. */
 weft_status plugin_load(struct plugin *plugin, const char *list, int newest);
+
+/** Only after this is the table complete. On failure there is nothing to finalize. */
 weft_status plugin_init(struct plugin *plugin);
 void plugin_finalize(const struct plugin *plugin);
 
@@ -39,6 +41,8 @@ weft_status plugin_check(const struct plugin *plugin, const char *call, weft_sta
 weft_status plugin_devices(const struct plugin *plugin, int *count);
 weft_status plugin_properties(const struct plugin *plugin, int device,
                               struct nccl_properties_v12 *properties);
+
+/** A device of the plugin with these members, which is made unless there is one. */
 weft_status plugin_fuse(const struct plugin *plugin, int count, const int members[], int *device);
 weft_status plugin_listen(const struct plugin *plugin, int device, void *handle, void **listener);
 weft_status plugin_connect(const struct plugin *plugin, int device, void *handle, void **link);

@@ -40,3 +40,45 @@ TEST(verbs_plugins, each_of_ours_carries_and_flushes_gpu_memory)
         expect_gpu_memory_to_arrive(mock);
     }
 }
+
+TEST(verbs_plugins, a_table_is_read_after_init_has_filled_it)
+{
+    use_vendor_plugin("");
+    setenv("NCCL_NET", "vendor-ib", 1);
+    struct net net = open_net("nccl");
+    CHECK_HAS(net_instance->component->detail(net.context), "Vendor-IB, ABI v12");
+    struct link_pair pair = pair_connect_fused(&net, 2);
+    pair_transfer(&pair, 5000);
+    pair_close(&pair);
+}
+
+TEST(verbs_plugins, calls_that_a_table_lacks_are_not_offered)
+{
+    int device;
+
+    use_vendor_plugin("lacks_calls");
+    struct net net = open_net("nccl");
+    CHECK(!(properties_of(&net, 0).memory & WEFT_MEMORY_DMABUF));
+    CHECK_FAILS(net.ops->fuse(net.context, 2, (int[]){ 0, 1 }, &device), WEFT_INVALID_USAGE,
+                "fuses up to 0 devices");
+}
+
+TEST(verbs_plugins, one_that_leaves_unpacking_to_the_gpu_is_refused)
+{
+    use_vendor_plugin("unpacks_on_the_gpu");
+    CHECK_FAILS(weft_instance_open("net", "nccl", NULL, &net_instance), WEFT_INVALID_USAGE,
+                "needs NCCL's kernels");
+    CHECK_HAS(test_log(), "not using the net plugin");
+}
+
+TEST(verbs_plugins, a_communicator_sees_no_fused_device_of_another_and_uses_none_up)
+{
+    use_vendor_plugin("");
+    for (int communicator = 0; communicator < 300; communicator++) {
+        struct net net = open_net("nccl");
+        REQUIRE(net.devices == DOUBLE_DEVICES);
+        int width = 2 + communicator % 2;
+        int device = net_fuse(&net, width);
+        REQUIRE(device == DOUBLE_DEVICES && properties_of(&net, device).member_count == width);
+    }
+}

@@ -11,6 +11,8 @@
 #define NCCL_NET_MAX_REQUESTS 32 /* that a host may count on, per link */
 #define NCCL_NET_UNSET (-1)      /* a traffic class, rail, plane or attribute */
 
+#define NCCL_NET_DEVICE_HOST 0 /* the offload_type of a device that needs no help from kernels */
+
 /* A host may put this in *request before irecv, when it does not need the completion. */
 #define NCCL_NET_OPTIONAL_COMPLETION ((void *)1)
 
