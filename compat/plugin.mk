@@ -1,5 +1,4 @@
 # Net components as plugins for stock NCCL and RCCL. They sit beside libweft, which they load.
-# They are never unloaded, so that the component and its fused devices outlive a communicator.
 
 PLUGIN_ADAPTER := $(call objects,compat/plugin/adapter.c)
 $(PLUGIN_ADAPTER): INCLUDES := -Icompat -Icomponents
@@ -13,7 +12,7 @@ $(BUILD)/obj/compat/plugin/$(1)-$(2).o: compat/plugin/tables.c
 		-DPLUGIN_FUSES=$(4) -DPLUGIN_FOR_RCCL=$(if $(filter rccl,$(1)),1,0) -c $$< -o $$@
 $(BUILD)/lib/lib$(1)-net-weft-$(2).so: $(BUILD)/obj/compat/plugin/$(1)-$(2).o $(PLUGIN_ADAPTER) \
 		$(BUILD)/lib/libweft.so
-	$$(call QUIET,LD) $$(LINK) $$(SHARED) -Wl,-z,nodelete $$(filter %.o,$$^) $$(USE_LIBWEFT) -o $$@
+	$$(call QUIET,LD) $$(LINK) $$(SHARED) $$(filter %.o,$$^) $$(USE_LIBWEFT) -o $$@
 endef
 
 $(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),tcp,Weft-TCP,0)))

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/param.h>
+#include <unistd.h>
 #include <weft/instance.h>
 #include <weft/net.h>
 
@@ -12,6 +13,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct weft_instance *net;
+static pid_t opener;
+static _Atomic int held; /* contexts, listeners and links */
 static const struct weft_net_ops *ops;
 static nccl_logger *_Atomic host_log;
 static _Atomic int level_shift;
@@ -45,6 +48,7 @@ weft_status adapter_init(const struct adapter_identity *identity, int version, n
         host_log = logger;
     }
     pthread_mutex_lock(&lock);
+    opener = net ? opener : getpid();
     weft_status status = net ? WEFT_OK : weft_instance_open("net", identity->component, NULL, &net);
     ops = net ? net->ops : NULL;
     pthread_mutex_unlock(&lock);
@@ -53,6 +57,33 @@ weft_status adapter_init(const struct adapter_identity *identity, int version, n
                "NET/%s: Weft %d.%d.%d through ABI v%d, on %s", plugin_name, WEFT_MAJOR, WEFT_MINOR,
                WEFT_PATCH, version, net->component->detail(net->context));
     return report(status);
+}
+
+void adapter_hold(int change)
+{
+    held += change;
+}
+
+/* This also runs at exit, when the host's threads may be at work, and in a forked child. */
+__attribute__((destructor)) static void unload(void)
+{
+    if (held || opener != getpid())
+        return;
+    weft_instance_close(net);
+    net = NULL;
+}
+
+static weft_status report_new(weft_status status, void *const *made)
+{
+    held += status == WEFT_OK && *made;
+    return report(status);
+}
+
+static weft_status close_with(void (*call)(void *), void *made)
+{
+    call(made);
+    held--;
+    return WEFT_OK;
 }
 
 weft_status adapter_devices(int *count)
@@ -103,7 +134,8 @@ weft_status adapter_fuse(int *device, int count, const int members[], int most)
 
 weft_status adapter_listen(int device, void *handle, void **listener)
 {
-    return net ? report(ops->listen(net->context, device, handle, listener)) : check_open();
+    return net ? report_new(ops->listen(net->context, device, handle, listener), listener)
+               : check_open();
 }
 
 weft_status adapter_connect(int device, int traffic_class, void *handle, void **link)
@@ -111,14 +143,15 @@ weft_status adapter_connect(int device, int traffic_class, void *handle, void **
     if (!net)
         return check_open();
     if (!ops->connect_in_class)
-        return report(ops->connect(net->context, device, handle, link));
-    return report(ops->connect_in_class(net->context, device, traffic_class, handle, link));
+        return report_new(ops->connect(net->context, device, handle, link), link);
+    return report_new(ops->connect_in_class(net->context, device, traffic_class, handle, link),
+                      link);
 }
 
 weft_status adapter_accept(void *listener, void **link, void **offload)
 {
     (void)offload;
-    return report(ops->accept(listener, link));
+    return report_new(ops->accept(listener, link), link);
 }
 
 weft_status adapter_register(void *link, void *data, size_t bytes, int memory, void **region)
@@ -194,21 +227,15 @@ weft_status adapter_test(void *request, int *done, int *bytes)
 
 weft_status adapter_close_send(void *link)
 {
-    if (link)
-        ops->close_send(link);
-    return WEFT_OK;
+    return link ? close_with(ops->close_send, link) : WEFT_OK;
 }
 
 weft_status adapter_close_recv(void *link)
 {
-    if (link)
-        ops->close_recv(link);
-    return WEFT_OK;
+    return link ? close_with(ops->close_recv, link) : WEFT_OK;
 }
 
 weft_status adapter_close_listen(void *listener)
 {
-    if (listener)
-        ops->close_listen(listener);
-    return WEFT_OK;
+    return listener ? close_with(ops->close_listen, listener) : WEFT_OK;
 }

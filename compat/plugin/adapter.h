@@ -12,8 +12,14 @@ struct adapter_identity {
     bool is_for_rccl;
 };
 
-/** Opens the component at the first success, for good: fused devices outlive communicators. */
+/**
+ * Opens the component at the first success. It and its fused devices outlive communicators and end
+ * with the library, for NCCL takes all the devices of a library it has just loaded to be ports.
+ */
 weft_status adapter_init(const struct adapter_identity *identity, int version, nccl_logger *logger);
+
+/** Count a context that the host gets (1) or gives back (-1). */
+void adapter_hold(int change);
 
 /** Tell the host's log of @p cause. Returns @p status. */
 weft_status adapter_refuse(weft_status status, const char *cause);

@@ -35,6 +35,7 @@ static weft_status make_context(int version, void **context, const struct nccl_n
         return adapter_refuse(WEFT_SYSTEM_ERROR, "out of memory");
     kept->traffic_class = class_in(config);
     *context = kept;
+    adapter_hold(1);
     return WEFT_OK;
 }
 
@@ -54,6 +55,8 @@ static weft_status init_v11(void **context, uint64_t id, struct nccl_net_config 
 
 static weft_status finalize(void *context)
 {
+    if (context)
+        adapter_hold(-1);
     free(context);
     return WEFT_OK;
 }

@@ -1,4 +1,5 @@
 /* A vendor's plugin under Weft, and Weft's plugins under NCCL, on the double. */
+#include "common/nccl/net_abi.h"
 #include "verbs/open_net.h"
 #include "verbs/use_double.h"
 
@@ -80,5 +81,36 @@ TEST(verbs_plugins, a_communicator_sees_no_fused_device_of_another_and_uses_none
         int width = 2 + communicator % 2;
         int device = net_fuse(&net, width);
         REQUIRE(device == DOUBLE_DEVICES && properties_of(&net, device).member_count == width);
+    }
+}
+
+/* What NCCL does for a communicator. Returns how many devices it found. */
+static int use_as_nccl_does(void *library)
+{
+    const struct nccl_net_v12 *table = dlsym(library, "ncclNetPlugin_v12");
+    struct nccl_members_v12 members = { 2, { 0, 1 } };
+    void *context;
+    int count;
+    int fused;
+
+    REQUIRE(table);
+    REQUIRE_OK(table->init(&context, 1, NULL, NULL, NULL));
+    REQUIRE_OK(table->devices(&count));
+    REQUIRE_OK(table->fuse(&fused, &members));
+    REQUIRE_OK(table->finalize(context));
+    return count;
+}
+
+TEST(verbs_plugins, fused_devices_outlive_a_communicator_but_not_the_library)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    for (int load = 0; load < 3; load++) {
+        void *library = dlopen(plugin_path("nccl", "ibcast"), RTLD_NOW | RTLD_LOCAL);
+        REQUIRE(library);
+        CHECK(use_as_nccl_does(library) == DOUBLE_DEVICES);
+        CHECK(use_as_nccl_does(library) == DOUBLE_DEVICES + 1);
+        dlclose(library);
+        CHECK(mock->pds == 0);
     }
 }
