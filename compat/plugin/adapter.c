@@ -104,6 +104,7 @@ weft_status adapter_properties(int device, struct nccl_properties_v12 *propertie
         .guid = ours.guid ? ours.guid : (uint64_t)device, /* NCCL takes equal ones for one card */
         .memory = (int)ours.memory,
         .shares_regions = ours.shares_regions,
+        .force_flush = ours.force_flush,
         .speed = ours.speed,
         .port = ours.port,
         .max_links = ours.max_links ? ours.max_links : MANY_LINKS,

@@ -92,7 +92,8 @@ static weft_status fuse_v12(int *device, struct nccl_members_v12 *members)
     .max_links = (all).max_links, .max_recvs = (all).max_recvs
 
 #define SINCE_V9(all)                                                                              \
-    SINCE_V8(all), .members = first_members(&(all).members), .max_bytes = (all).max_bytes,         \
+    SINCE_V8(all), .force_flush = (all).force_flush, .members = first_members(&(all).members),     \
+                   .max_bytes = (all).max_bytes,                                                   \
                    .max_collective_bytes = (all).max_collective_bytes
 
 static struct nccl_members_v9 first_members(const struct nccl_members_v12 *all)

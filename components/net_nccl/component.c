@@ -172,6 +172,7 @@ static weft_status nccl_properties(void *context, int device, struct weft_net_pr
         .port = theirs.port,
         .max_links = theirs.max_links < MANY_LINKS ? theirs.max_links : 0,
         .shares_regions = theirs.shares_regions,
+        .force_flush = theirs.force_flush,
         .member_count =
             theirs.members.count > 1 ? MIN(theirs.members.count, WEFT_NET_MAX_MEMBERS) : 0,
     };

@@ -43,6 +43,7 @@ struct weft_net_properties {
     int rail, plane;     /* -1 for one that was left out */
     int member_count;    /* 0 unless the device is fused */
     int members[WEFT_NET_MAX_MEMBERS];
+    bool force_flush; /* receives need a flush even on a GPU that orders a NIC's writes */
 };
 
 struct weft_net_ops {

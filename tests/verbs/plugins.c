@@ -114,3 +114,12 @@ TEST(verbs_plugins, fused_devices_outlive_a_communicator_but_not_the_library)
         CHECK(mock->pds == 0);
     }
 }
+
+TEST(verbs_plugins, a_demand_for_flushes_is_passed_on)
+{
+    use_vendor_plugin("");
+    struct net net = open_net("nccl");
+    CHECK(!properties_of(&net, 0).force_flush);
+    setenv("PLUGIN_HABIT", "forces_flushes", 1);
+    CHECK(properties_of(&net, 0).force_flush);
+}
