@@ -42,10 +42,10 @@ static void logger(int level, unsigned long topics, const char *file, int line, 
 
 weft_status plugin_check(const struct plugin *plugin, const char *call, weft_status status)
 {
-    if (status == WEFT_OK)
-        return WEFT_OK;
-    plugin->services->fail(status, 0, "%s of the plugin %s failed: %s", call, plugin->name,
-                           *last_warning ? last_warning : "it gave no reason; try NCCL_DEBUG=INFO");
+    if (status != WEFT_OK)
+        plugin->services->fail(status, 0, "%s of the plugin %s failed: %s", call, plugin->name,
+                               *last_warning ? last_warning
+                                             : "it gave no reason; try NCCL_DEBUG=INFO");
     *last_warning = '\0';
     return status > WEFT_REMOTE_ERROR ? WEFT_SYSTEM_ERROR : status;
 }

@@ -123,3 +123,16 @@ TEST(verbs_plugins, a_demand_for_flushes_is_passed_on)
     setenv("PLUGIN_HABIT", "forces_flushes", 1);
     CHECK(properties_of(&net, 0).force_flush);
 }
+
+TEST(verbs_plugins, an_earlier_line_of_its_log_is_not_given_as_the_cause_of_an_error)
+{
+    static char buffer[100];
+    void *region;
+
+    use_vendor_plugin("fails_silently");
+    struct net net = open_net("nccl");
+    struct link_pair pair = pair_connect(&net);
+    CHECK_FAILS(net.ops->register_dmabuf(pair.recv, buffer, sizeof(buffer), 0, 0, &region),
+                WEFT_SYSTEM_ERROR, "it gave no reason");
+    pair_close(&pair);
+}
