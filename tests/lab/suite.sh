@@ -121,6 +121,24 @@ settings() {
         ((result == 0)) && ! wait "$job" && grep -q 'no rail is left.*rxe.:1' "$TMPDIR/rows"
     }
 
+    # A wrong MAC address loses all that this guest sends on the second rail, with no port event.
+    counts_retransmits() {
+        local output status=0
+        ip neighbour replace 10.0.1.2 lladdr 52:54:00:00:09:09 dev eth1
+        output=$(pair NCCL_IB_HCA=rxe NCCL_IB_TIMEOUT=18 NCCL_IB_RETRY_CNT=1 "$weft" perf net --net ib \
+            --device rxe0+rxe1 -b 64K -e 64K --ms 4000 --counters 2>&1) || status=1
+        ip neighbour delete 10.0.1.2 dev eth1
+        echo "$output"
+        ((status == 0)) && [[ $output == *'from rxe1:1 '*'has failed, so the others'* ]] &&
+            grep -q 'rxe1:1/completer_retry_err .*<- retransmits' <<<"$output"
+    }
+
+    # usage: plugin_passes_the_suite NET HOST VERSION
+    plugin_passes_the_suite() {
+        conform "$1.suite_through_$2_v$3" pair NCCL_IB_HCA=fab "NCCL_NET_PLUGIN=$BUILD/lib/lib$2-net-weft-$1.so" \
+            "WEFT_NET_NCCL_MAX_VERSION=$3" "$weft" verify net/nccl
+    }
+
     plugin_table_carries_a_job() {
         local output
         output=$(pair "NCCL_NET_PLUGIN=$BUILD/lib/$1" "WEFT_NET_NCCL_MAX_VERSION=$2" WEFT_NET=nccl \
@@ -145,6 +163,14 @@ for net in ib ibcast; do
     done
     check "$net.f5_a_rail_that_flaps_costs_no_byte_and_no_error" survives_a_rail_flap "$net"
 done
+check ib.lost_packets_show_in_the_retransmit_counters counts_retransmits
+plugin_passes_the_suite ib nccl 12
+plugin_passes_the_suite ibcast rccl 11
+# The other two pairings take as long again, so they run when asked for, as by ONLY=suite_through.
+if [[ $only ]]; then
+    plugin_passes_the_suite ib rccl 12
+    plugin_passes_the_suite ibcast nccl 10
+fi
 check ibcast.f5_with_no_rail_left_the_job_fails_and_says_so fails_with_no_rail_left
 
 echo "$passed passed, $failed failed, 0 skipped"

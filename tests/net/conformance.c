@@ -2,18 +2,25 @@
 #include "conformance/net.h"
 #include "harness/harness.h"
 
+#define PLUGIN (NET_REGISTERS | NET_FLUSHES)
 #define VERBS (NET_CANCELS | NET_REGISTERS | NET_FLUSHES | NET_FUSES | NET_RDMA)
 
 static const struct candidate {
     const char *suite, *component;
     unsigned features;
+    const char *plugin, *plugin_abi;
 } candidates[] = {
-    { "net_shm", "shm", 0 },
-    { "net_tcp", "tcp", NET_CANCELS },
-    { "net_nccl", "nccl", NET_REGISTERS | NET_FLUSHES },
+    { "net_shm", "shm", 0, NULL, NULL },
+    { "net_tcp", "tcp", NET_CANCELS, NULL, NULL },
+    { "net_nccl", "nccl", PLUGIN, "libnccl-net-weft-tcp.so", "12" },
 #ifdef HAVE_VERBS
-    { "net_ib_double", "ib", VERBS },
-    { "net_ibcast_double", "ibcast", VERBS | NET_CAST | NET_FAULTS },
+    { "net_ib_double", "ib", VERBS, NULL, NULL },
+    { "net_ibcast_double", "ibcast", VERBS | NET_CAST | NET_FAULTS, NULL, NULL },
+    { "net_ib_double_for_nccl", "nccl", PLUGIN, "libnccl-net-weft-ib.so", "8" },
+    { "net_ib_double_for_rccl", "nccl", PLUGIN | NET_FUSES, "librccl-net-weft-ib.so", "10" },
+    { "net_ibcast_double_for_nccl", "nccl", PLUGIN | NET_FUSES, "libnccl-net-weft-ibcast.so", "9" },
+    { "net_ibcast_double_for_rccl", "nccl", PLUGIN | NET_FUSES, "librccl-net-weft-ibcast.so",
+      "11" },
 #endif
 };
 
@@ -26,7 +33,11 @@ static void run_pairing(const void *argument)
 {
     const struct pairing *pairing = argument;
 
-    setenv("NCCL_NET_PLUGIN", test_format("%s/lib/libnccl-net-weft-tcp.so", test_build_dir()), 1);
+    if (pairing->candidate->plugin) {
+        setenv("NCCL_NET_PLUGIN",
+               test_format("%s/lib/%s", test_build_dir(), pairing->candidate->plugin), 1);
+        setenv("WEFT_NET_NCCL_MAX_VERSION", pairing->candidate->plugin_abi, 1);
+    }
     setenv("NCCL_IBVERBS_LIB", test_format("%s/tests/doubles/libibverbs.so", test_build_dir()), 1);
     setenv("WEFT_COMPONENT_PATH", test_format("%s/tests/fixtures/faults", test_build_dir()), 1);
     conformance_run(pairing->each,

@@ -114,7 +114,8 @@ static void carries_sizes_around_each_boundary(const struct net *net)
 }
 
 /* Links from every rank in @p senders to every other in @p receivers, a bit each. */
-static void exchange(const struct net *net, unsigned senders, unsigned receivers, size_t rounds)
+static void exchange(const struct net *net, unsigned senders, unsigned receivers, size_t rounds,
+                     size_t bytes)
 {
     struct link_pair pairs[NET_RANKS * NET_RANKS];
     size_t count = 0;
@@ -124,29 +125,36 @@ static void exchange(const struct net *net, unsigned senders, unsigned receivers
             if (from != to && senders >> from & 1 && receivers >> to & 1)
                 pairs[count++] = pair_between(net, from, 0, to, 0);
     for (size_t round = 0; round < rounds; round++)
-        pairs_transfer(pairs, count, 1, 4096 + round);
+        pairs_transfer(pairs, count, 1, bytes + round);
     while (count)
         pair_close(&pairs[--count]);
 }
 
 static void four_ranks_fan_in(const struct net *net)
 {
-    exchange(net, 0xe, 0x1, net_rounds(net, 100, 1000));
+    exchange(net, 0xe, 0x1, net_rounds(net, 100, 1000), 4096);
+}
+
+/* Messages that net_ibcast sends whole, then ones that it splits. */
+static void four_ranks_fan_in_over_4_qps(const struct net *net)
+{
+    exchange(net, 0xe, 0x1, net_rounds(net, 20, 100), 4096);
+    exchange(net, 0xe, 0x1, net_rounds(net, 3, 100), 4 * 65536);
 }
 
 static void four_ranks_fan_out(const struct net *net)
 {
-    exchange(net, 0x1, 0xe, 100);
+    exchange(net, 0x1, 0xe, 100, 4096);
 }
 
 static void four_ranks_all_to_all(const struct net *net)
 {
-    exchange(net, 0xf, 0xf, 50);
+    exchange(net, 0xf, 0xf, 50, 4096);
 }
 
 static void both_directions_at_once(const struct net *net)
 {
-    exchange(net, 0x3, 0x3, 50);
+    exchange(net, 0x3, 0x3, 50, 4096);
 }
 
 static void *drive_own_link(void *pair)
@@ -189,6 +197,8 @@ const struct conformance_case net_stress_cases[] = {
     AROUND_BOUNDARIES("carries_them_whole_over_4_qps",
                       "\"qps_per_connection\": 4, \"split_data\": false"),
     NET_CASE(four_ranks_fan_in, 0),
+    NET_CASE_WITH("four_ranks_fan_in_over_4_qps", four_ranks_fan_in_over_4_qps, NET_RDMA,
+                  "\"qps_per_connection\": 4, \"split_data\": true"),
     NET_CASE(four_ranks_fan_out, 0),
     NET_CASE(four_ranks_all_to_all, 0),
     NET_CASE(both_directions_at_once, 0),
