@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/param.h>
+#include <unistd.h>
 #include <weft/instance.h>
 #include <weft/net.h>
 
@@ -12,9 +13,12 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct weft_instance *net;
+static pid_t opener;
+static _Atomic int held; /* contexts, listeners and links */
 static const struct weft_net_ops *ops;
 static nccl_logger *_Atomic host_log;
 static _Atomic int level_shift;
+static const char *_Atomic plugin_name;
 
 weft_status adapter_refuse(weft_status status, const char *cause)
 {
@@ -36,14 +40,16 @@ static weft_status check_open(void)
     return net ? WEFT_OK : adapter_refuse(WEFT_INVALID_USAGE, "init has not succeeded");
 }
 
-weft_status adapter_init(int version, nccl_logger *logger)
+weft_status adapter_init(const struct adapter_identity *identity, int version, nccl_logger *logger)
 {
     if (logger) {
-        level_shift = plugin_is_for_rccl && version >= 11;
+        plugin_name = identity->name;
+        level_shift = identity->is_for_rccl && version >= 11;
         host_log = logger;
     }
     pthread_mutex_lock(&lock);
-    weft_status status = net ? WEFT_OK : weft_instance_open("net", plugin_component, NULL, &net);
+    opener = net ? opener : getpid();
+    weft_status status = net ? WEFT_OK : weft_instance_open("net", identity->component, NULL, &net);
     ops = net ? net->ops : NULL;
     pthread_mutex_unlock(&lock);
     if (net && logger)
@@ -51,6 +57,33 @@ weft_status adapter_init(int version, nccl_logger *logger)
                "NET/%s: Weft %d.%d.%d through ABI v%d, on %s", plugin_name, WEFT_MAJOR, WEFT_MINOR,
                WEFT_PATCH, version, net->component->detail(net->context));
     return report(status);
+}
+
+void adapter_hold(int change)
+{
+    held += change;
+}
+
+/* This also runs at exit, when the host's threads may be at work, and in a forked child. */
+__attribute__((destructor)) static void unload(void)
+{
+    if (held || opener != getpid())
+        return;
+    weft_instance_close(net);
+    net = NULL;
+}
+
+static weft_status report_new(weft_status status, void *const *made)
+{
+    held += status == WEFT_OK && *made;
+    return report(status);
+}
+
+static weft_status close_with(void (*call)(void *), void *made)
+{
+    call(made);
+    held--;
+    return WEFT_OK;
 }
 
 weft_status adapter_devices(int *count)
@@ -71,6 +104,7 @@ weft_status adapter_properties(int device, struct nccl_properties_v12 *propertie
         .guid = ours.guid ? ours.guid : (uint64_t)device, /* NCCL takes equal ones for one card */
         .memory = (int)ours.memory,
         .shares_regions = ours.shares_regions,
+        .force_flush = ours.force_flush,
         .speed = ours.speed,
         .port = ours.port,
         .max_links = ours.max_links ? ours.max_links : MANY_LINKS,
@@ -101,7 +135,8 @@ weft_status adapter_fuse(int *device, int count, const int members[], int most)
 
 weft_status adapter_listen(int device, void *handle, void **listener)
 {
-    return net ? report(ops->listen(net->context, device, handle, listener)) : check_open();
+    return net ? report_new(ops->listen(net->context, device, handle, listener), listener)
+               : check_open();
 }
 
 weft_status adapter_connect(int device, int traffic_class, void *handle, void **link)
@@ -109,14 +144,15 @@ weft_status adapter_connect(int device, int traffic_class, void *handle, void **
     if (!net)
         return check_open();
     if (!ops->connect_in_class)
-        return report(ops->connect(net->context, device, handle, link));
-    return report(ops->connect_in_class(net->context, device, traffic_class, handle, link));
+        return report_new(ops->connect(net->context, device, handle, link), link);
+    return report_new(ops->connect_in_class(net->context, device, traffic_class, handle, link),
+                      link);
 }
 
 weft_status adapter_accept(void *listener, void **link, void **offload)
 {
     (void)offload;
-    return report(ops->accept(listener, link));
+    return report_new(ops->accept(listener, link), link);
 }
 
 weft_status adapter_register(void *link, void *data, size_t bytes, int memory, void **region)
@@ -192,21 +228,15 @@ weft_status adapter_test(void *request, int *done, int *bytes)
 
 weft_status adapter_close_send(void *link)
 {
-    if (link)
-        ops->close_send(link);
-    return WEFT_OK;
+    return link ? close_with(ops->close_send, link) : WEFT_OK;
 }
 
 weft_status adapter_close_recv(void *link)
 {
-    if (link)
-        ops->close_recv(link);
-    return WEFT_OK;
+    return link ? close_with(ops->close_recv, link) : WEFT_OK;
 }
 
 weft_status adapter_close_listen(void *listener)
 {
-    if (listener)
-        ops->close_listen(listener);
-    return WEFT_OK;
+    return listener ? close_with(ops->close_listen, listener) : WEFT_OK;
 }

@@ -6,12 +6,20 @@
 
 #include "common/nccl/net_abi.h"
 
-/* Each library compiles tables.c with its own. */
-extern const char plugin_component[], plugin_name[];
-extern const bool plugin_is_for_rccl;
+/** Each library compiles tables.c with its own. */
+struct adapter_identity {
+    const char *component, *name;
+    bool is_for_rccl;
+};
 
-/** Opens the component at the first success, for good: fused devices outlive communicators. */
-weft_status adapter_init(int version, nccl_logger *logger);
+/**
+ * Opens the component at the first success. It and its fused devices outlive communicators and end
+ * with the library, for NCCL takes all the devices of a library it has just loaded to be ports.
+ */
+weft_status adapter_init(const struct adapter_identity *identity, int version, nccl_logger *logger);
+
+/** Count a context that the host gets (1) or gives back (-1). */
+void adapter_hold(int change);
 
 /** Tell the host's log of @p cause. Returns @p status. */
 weft_status adapter_refuse(weft_status status, const char *cause);

@@ -14,9 +14,7 @@
 #define MAX_RECVS 8
 #define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-const char plugin_component[] = PLUGIN_COMPONENT;
-const char plugin_name[] = PLUGIN_NAME;
-const bool plugin_is_for_rccl = PLUGIN_FOR_RCCL;
+static const struct adapter_identity identity = { PLUGIN_COMPONENT, PLUGIN_NAME, PLUGIN_FOR_RCCL };
 
 static int class_in(const struct nccl_net_config *config)
 {
@@ -29,7 +27,7 @@ static weft_status make_context(int version, void **context, const struct nccl_n
                                 nccl_logger *logger)
 {
     *context = NULL; /* NCCL 2.28 calls finalize even after a failure */
-    weft_status status = adapter_init(version, logger);
+    weft_status status = adapter_init(&identity, version, logger);
     if (status != WEFT_OK)
         return status;
     struct nccl_net_config *kept = malloc(sizeof(*kept));
@@ -37,6 +35,7 @@ static weft_status make_context(int version, void **context, const struct nccl_n
         return adapter_refuse(WEFT_SYSTEM_ERROR, "out of memory");
     kept->traffic_class = class_in(config);
     *context = kept;
+    adapter_hold(1);
     return WEFT_OK;
 }
 
@@ -56,6 +55,8 @@ static weft_status init_v11(void **context, uint64_t id, struct nccl_net_config 
 
 static weft_status finalize(void *context)
 {
+    if (context)
+        adapter_hold(-1);
     free(context);
     return WEFT_OK;
 }
@@ -91,7 +92,8 @@ static weft_status fuse_v12(int *device, struct nccl_members_v12 *members)
     .max_links = (all).max_links, .max_recvs = (all).max_recvs
 
 #define SINCE_V9(all)                                                                              \
-    SINCE_V8(all), .members = first_members(&(all).members), .max_bytes = (all).max_bytes,         \
+    SINCE_V8(all), .force_flush = (all).force_flush, .members = first_members(&(all).members),     \
+                   .max_bytes = (all).max_bytes,                                                   \
                    .max_collective_bytes = (all).max_collective_bytes
 
 static struct nccl_members_v9 first_members(const struct nccl_members_v12 *all)
@@ -141,17 +143,17 @@ static weft_status fuse_v9(int *device, struct nccl_members_v9 *members)
 static weft_status init_v10(nccl_logger *logger, nccl_profiler *profiler)
 {
     (void)profiler;
-    return adapter_init(10, logger);
+    return adapter_init(&identity, 10, logger);
 }
 
 static weft_status init_v9(nccl_logger *logger)
 {
-    return adapter_init(9, logger);
+    return adapter_init(&identity, 9, logger);
 }
 
 static weft_status init_v8(nccl_logger *logger)
 {
-    return adapter_init(8, logger);
+    return adapter_init(&identity, 8, logger);
 }
 
 static weft_status connect_v10(int device, struct nccl_net_config *config, void *handle,
@@ -194,7 +196,7 @@ static weft_status recv_v8(void *link, int count, void **data, int *bytes, int *
 
 /* clang-format off */
 #define IN_EVERY_VERSION                                                                           \
-    .name = plugin_name, .devices = adapter_devices,                                               \
+    .name = PLUGIN_NAME, .devices = adapter_devices,                                               \
     .setup = { adapter_accept, adapter_register, adapter_register_dmabuf, adapter_deregister },    \
     .finish = { adapter_flush, adapter_test, adapter_close_send, adapter_close_recv,               \
                 adapter_close_listen, NULL, NULL }

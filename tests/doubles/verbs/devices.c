@@ -1,45 +1,7 @@
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "doubles/verbs/internal.h"
-
-EXPORT struct verbs_double verbs_double;
-pthread_mutex_t double_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ibv_device devices[DOUBLE_DEVICES];
-
-/* Eight InfiniBand ports of 200 Gb/s on one subnet. */
-__attribute__((constructor)) static void plug_in(void)
-{
-    verbs_double.device_count = DOUBLE_DEVICES;
-    for (int i = 0; i < DOUBLE_DEVICES; i++) {
-        struct double_device *device = &verbs_double.devices[i];
-        snprintf(device->name, sizeof(device->name), "twin_%d", i);
-        device->port = (struct ibv_port_attr){ .state = IBV_PORT_ACTIVE,
-                                               .active_mtu = IBV_MTU_4096,
-                                               .gid_tbl_len = DOUBLE_GIDS,
-                                               .max_msg_sz = 1 << 22,
-                                               .lid = (uint16_t)(10 + i),
-                                               .active_width = 2,
-                                               .active_speed = 64,
-                                               .link_layer = IBV_LINK_LAYER_INFINIBAND };
-        device->gids[0].gid = (union ibv_gid){ .raw = { 0xfe, 0x80, [15] = (uint8_t)(1 + i) } };
-    }
-}
-
-bool double_fails(const char *verb)
-{
-    if (!verbs_double.failing || strcmp(verb, verbs_double.failing) != 0 ||
-        verbs_double.spared-- > 0)
-        return false;
-    errno = verbs_double.error;
-    return true;
-}
-
-int double_device_of(const struct ibv_context *context)
-{
-    return (int)(context->device - devices);
-}
 
 static struct double_device *model_of(const struct ibv_context *context)
 {
@@ -52,9 +14,12 @@ VERB(ibv_get_device_list, struct ibv_device **, (int *count))
 
     pthread_mutex_lock(&double_lock);
     for (*count = 0; list && *count < verbs_double.device_count; ++*count) {
-        list[*count] = &devices[*count];
-        if (!*list[*count]->name)
-            memcpy(list[*count]->name, verbs_double.devices[*count].name, 16);
+        list[*count] = &double_devices[*count];
+        if (*list[*count]->name)
+            continue;
+        memcpy(list[*count]->name, verbs_double.devices[*count].name, 16);
+        list[*count]->transport_type =
+            verbs_double.devices[*count].is_iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
     }
     pthread_mutex_unlock(&double_lock);
     return list;
@@ -115,11 +80,15 @@ VERB(_ibv_query_gid_ex, int,
 
 VERB(ibv_get_async_event, int, (struct ibv_context * context, struct ibv_async_event *event))
 {
-    if (!model_of(context)->has_event)
+    struct double_device *device = model_of(context);
+
+    if (!device->has_event)
         return -1;
-    *event =
-        (struct ibv_async_event){ .element.port_num = 1, .event_type = model_of(context)->event };
-    model_of(context)->has_event = false;
+    *event = (struct ibv_async_event){ .element.port_num = 1, .event_type = device->event };
+    if (device->event_qp)
+        event->element.qp = device->event_qp;
+    device->has_event = false;
+    device->event_qp = NULL;
     return 0;
 }
 
@@ -136,4 +105,9 @@ VERB(ibv_wc_status_str, const char *, (enum ibv_wc_status status))
 VERB(ibv_event_type_str, const char *, (enum ibv_event_type event))
 {
     return event == IBV_EVENT_DEVICE_FATAL ? "local catastrophic error" : "an event";
+}
+
+VERB(ibv_get_sysfs_path, const char *, (void))
+{
+    return verbs_double.sysfs ? verbs_double.sysfs : "/sys";
 }

@@ -1,0 +1,129 @@
+/* Rails that are slow to connect, fail and come back, on the double. */
+#include "verbs/open_net.h"
+#include "verbs/use_double.h"
+
+TEST(verbs, a_neighbour_that_is_slow_to_resolve_is_waited_for_without_blocking)
+{
+    struct verbs_double *mock = use_verbs_double();
+    char handle[WEFT_NET_HANDLE_BYTES];
+    void *listener;
+    void *link;
+
+    setenv("NCCL_IB_MQP_RETRY_CNT", "3", 1);
+    setenv("NCCL_IB_MQP_RETRY_SLEEP_MSEC", "1", 1);
+    struct net net = open_net("ibcast");
+    mock->devices[0].neighbour_timeouts = mock->devices[1].neighbour_timeouts = 3;
+    struct link_pair pair = pair_between(&net, 1, 1, 0, 0);
+    pair_transfer(&pair, 300000);
+    pair_close(&pair);
+    mock->devices[0].neighbour_timeouts = 4;
+    CHECK_FAILS(try_link(&net, 0, 1), WEFT_REMOTE_ERROR, "cannot connect (Connection timed out)");
+
+    setenv("NCCL_IB_MQP_RETRY_SLEEP_MSEC", "60000", 1);
+    net = open_net("ib");
+    mock->devices[0].neighbour_timeouts = 2;
+    REQUIRE_OK(net.ops->listen(net.context, 1, handle, &listener));
+    double start = seconds_now();
+    for (int calls = 0; calls < 100; calls += mock->devices[0].neighbour_timeouts < 2) {
+        REQUIRE_OK(net.ops->connect(net.context, 0, handle, &link));
+        REQUIRE_OK(net.ops->accept(listener, &link));
+    }
+    CHECK(mock->devices[0].neighbour_timeouts == 1 && seconds_now() - start < 30);
+    net.ops->cancel_connect(net.context, handle);
+    net.ops->close_listen(listener);
+    CHECK(!mock->qps);
+}
+
+/* Until @p port has carried a share of a message again. */
+static void await_recovery(const struct verbs_double *mock, const struct link_pair *pair, int port)
+{
+    double until = seconds_now() + 10;
+    uint64_t before;
+
+    do {
+        before = mock->bytes_written[port];
+        pair_transfer(pair, 600000);
+        REQUIRE(seconds_now() < until);
+    } while (mock->bytes_written[port] - before < 100000);
+}
+
+TEST(verbs, a_rail_that_does_not_resolve_holds_up_no_other_and_joins_later)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    setenv("NCCL_IB_MQP_RETRY_SLEEP_MSEC", "1", 1);
+    struct net net = open_net("ib");
+    mock->devices[1].neighbour_timeouts = 1000;
+    struct link_pair pair = pair_connect_fused(&net, 2);
+    CHECK(mock->devices[1].neighbour_timeouts > 990);
+    pair_transfer(&pair, 600000);
+    mock->devices[1].neighbour_timeouts = 1;
+    await_recovery(mock, &pair, 1);
+    pair_close(&pair);
+}
+
+static void lose_and_regain_a_rail(struct verbs_double *mock)
+{
+    struct net net = open_net("ib");
+    struct link_pair pair = pair_connect_fused(&net, 2);
+    int qps = mock->qps;
+
+    for (int round = 0; round < 4; round++) {
+        struct double_device *device = &mock->devices[round % 2];
+        device->port.state = IBV_PORT_DOWN;
+        pair_transfer(&pair, 600000);
+        device->port.state = IBV_PORT_ACTIVE;
+        await_recovery(mock, &pair, round % 2);
+        /* The receiver's end comes back by itself, perhaps a little later. */
+        for (double until = seconds_now() + 10; mock->qps != qps; pair_transfer(&pair, 1))
+            REQUIRE(seconds_now() < until);
+    }
+    pair_close(&pair);
+    CHECK(!mock->qps);
+}
+
+TEST(verbs, a_rail_comes_back_where_a_failed_queue_pair_cannot_be_reset)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    setenv("NCCL_IB_RETURN_ASYNC_EVENTS", "0", 1);
+    mock->like_irdma = true;
+    lose_and_regain_a_rail(mock);
+}
+
+TEST(verbs, a_rail_fails_over_where_its_loss_is_also_a_fatal_event)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    mock->like_irdma = true;
+    lose_and_regain_a_rail(mock);
+}
+
+TEST(verbs, a_flush_that_fails_moves_to_another_rail_and_its_own_comes_back)
+{
+    struct verbs_double *mock = use_verbs_double();
+    struct net net = open_net("ib");
+    struct link_pair pair = pair_connect_fused(&net, 2);
+
+    /* The first short message goes whole over port 0. */
+    struct message received = gpu_receive(mock, &pair, 100);
+    mock->devices[1].port.state = IBV_PORT_DOWN;
+    CHECK(gpu_flush(&received));
+    CHECK_HAS(test_log(), "the rail from mock_1:1");
+    mock->devices[1].port.state = IBV_PORT_ACTIVE;
+    await_recovery(mock, &pair, 1);
+    for (double until = seconds_now() + 10; mock->qps != 4 + 1; pair_transfer(&pair, 1))
+        REQUIRE(seconds_now() < until); /* both ends' data QPs, and port 0's for flushing */
+    received = gpu_receive(mock, &pair, 600000);
+    CHECK(gpu_flush(&received));
+
+    received = gpu_receive(mock, &pair, 100);
+    mock->devices[0].port.state = mock->devices[1].port.state = IBV_PORT_DOWN;
+    REQUIRE_OK(net.ops->flush(pair.recv, 1, received.data, received.bytes, received.regions,
+                              &received.request));
+    received.done = false;
+    message_expect_failure(&received, WEFT_REMOTE_ERROR);
+    CHECK_HAS(weft_get_last_error(NULL), "no rail is left");
+    REQUIRE_OK(net.ops->deregister_memory(pair.recv, received.regions[0]));
+    pair_close(&pair);
+}

@@ -1,0 +1,138 @@
+/* A vendor's plugin under Weft, and Weft's plugins under NCCL, on the double. */
+#include "common/nccl/net_abi.h"
+#include "verbs/open_net.h"
+#include "verbs/use_double.h"
+
+static const char *plugin_path(const char *host, const char *component)
+{
+    return test_format("%s/lib/lib%s-net-weft-%s.so", test_build_dir(), host, component);
+}
+
+static struct verbs_double *use_vendor_plugin(const char *habit)
+{
+    setenv("PLUGIN_HABIT", habit, 1);
+    setenv("INNER_PLUGIN", plugin_path("nccl", "ib"), 1);
+    setenv("NCCL_NET_PLUGIN",
+           test_format("%s/tests/fixtures/plugins/libnccl-net-vendor.so", test_build_dir()), 1);
+    return use_verbs_double();
+}
+
+static void expect_gpu_memory_to_arrive(struct verbs_double *mock)
+{
+    struct net net = open_net("nccl");
+    struct link_pair pair = pair_connect(&net);
+    struct message received = gpu_receive(mock, &pair, 300000);
+
+    CHECK(gpu_flush(&received));
+    pair_close(&pair);
+}
+
+TEST(verbs_plugins, a_plugin_gets_a_dma_buf_by_whole_pages)
+{
+    expect_gpu_memory_to_arrive(use_vendor_plugin(""));
+}
+
+TEST(verbs_plugins, each_of_ours_carries_and_flushes_gpu_memory)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    for (int i = 0; i < 4; i++) {
+        setenv("NCCL_NET_PLUGIN", plugin_path(i & 1 ? "rccl" : "nccl", i & 2 ? "ibcast" : "ib"), 1);
+        expect_gpu_memory_to_arrive(mock);
+    }
+}
+
+TEST(verbs_plugins, a_table_is_read_after_init_has_filled_it)
+{
+    use_vendor_plugin("");
+    setenv("NCCL_NET", "vendor-ib", 1);
+    struct net net = open_net("nccl");
+    CHECK_HAS(net_instance->component->detail(net.context), "Vendor-IB, ABI v12");
+    struct link_pair pair = pair_connect_fused(&net, 2);
+    pair_transfer(&pair, 5000);
+    pair_close(&pair);
+}
+
+TEST(verbs_plugins, calls_that_a_table_lacks_are_not_offered)
+{
+    int device;
+
+    use_vendor_plugin("lacks_calls");
+    struct net net = open_net("nccl");
+    CHECK(!(properties_of(&net, 0).memory & WEFT_MEMORY_DMABUF));
+    CHECK_FAILS(net.ops->fuse(net.context, 2, (int[]){ 0, 1 }, &device), WEFT_INVALID_USAGE,
+                "fuses up to 0 devices");
+}
+
+TEST(verbs_plugins, one_that_leaves_unpacking_to_the_gpu_is_refused)
+{
+    use_vendor_plugin("unpacks_on_the_gpu");
+    CHECK_FAILS(weft_instance_open("net", "nccl", NULL, &net_instance), WEFT_INVALID_USAGE,
+                "needs NCCL's kernels");
+    CHECK_HAS(test_log(), "not using the net plugin");
+}
+
+TEST(verbs_plugins, a_communicator_sees_no_fused_device_of_another_and_uses_none_up)
+{
+    use_vendor_plugin("");
+    for (int communicator = 0; communicator < 300; communicator++) {
+        struct net net = open_net("nccl");
+        REQUIRE(net.devices == DOUBLE_DEVICES);
+        int width = 2 + communicator % 2;
+        int device = net_fuse(&net, width);
+        REQUIRE(device == DOUBLE_DEVICES && properties_of(&net, device).member_count == width);
+    }
+}
+
+/* What NCCL does for a communicator. Returns how many devices it found. */
+static int use_as_nccl_does(void *library)
+{
+    const struct nccl_net_v12 *table = dlsym(library, "ncclNetPlugin_v12");
+    struct nccl_members_v12 members = { 2, { 0, 1 } };
+    void *context;
+    int count;
+    int fused;
+
+    REQUIRE(table);
+    REQUIRE_OK(table->init(&context, 1, NULL, NULL, NULL));
+    REQUIRE_OK(table->devices(&count));
+    REQUIRE_OK(table->fuse(&fused, &members));
+    REQUIRE_OK(table->finalize(context));
+    return count;
+}
+
+TEST(verbs_plugins, fused_devices_outlive_a_communicator_but_not_the_library)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    for (int load = 0; load < 3; load++) {
+        void *library = dlopen(plugin_path("nccl", "ibcast"), RTLD_NOW | RTLD_LOCAL);
+        REQUIRE(library);
+        CHECK(use_as_nccl_does(library) == DOUBLE_DEVICES);
+        CHECK(use_as_nccl_does(library) == DOUBLE_DEVICES + 1);
+        dlclose(library);
+        CHECK(mock->pds == 0);
+    }
+}
+
+TEST(verbs_plugins, a_demand_for_flushes_is_passed_on)
+{
+    use_vendor_plugin("");
+    struct net net = open_net("nccl");
+    CHECK(!properties_of(&net, 0).force_flush);
+    setenv("PLUGIN_HABIT", "forces_flushes", 1);
+    CHECK(properties_of(&net, 0).force_flush);
+}
+
+TEST(verbs_plugins, an_earlier_line_of_its_log_is_not_given_as_the_cause_of_an_error)
+{
+    static char buffer[100];
+    void *region;
+
+    use_vendor_plugin("fails_silently");
+    struct net net = open_net("nccl");
+    struct link_pair pair = pair_connect(&net);
+    CHECK_FAILS(net.ops->register_dmabuf(pair.recv, buffer, sizeof(buffer), 0, 0, &region),
+                WEFT_SYSTEM_ERROR, "it gave no reason");
+    pair_close(&pair);
+}
