@@ -1,9 +1,9 @@
 # `make lint` checks all code, tests too. Each file's result is kept until it or a header changes.
 
 LINT_DIRS := $(wildcard include framework components compat tools tests bench examples packaging)
-LINT_SOURCES := $(shell find $(LINT_DIRS) -name '*.c' | sort)
+LINT_SOURCES := $(shell find $(LINT_DIRS) -name '*.c' -not -path 'tests/abi/v1/*' | sort)
 LINT_HEADERS := $(shell find $(LINT_DIRS) -name '*.h' -not -path 'tests/abi/v1/*' | sort)
-SCRIPTS := bootstrap .ci/run $(shell find $(LINT_DIRS) -name '*.sh' | sort)
+SCRIPTS := bootstrap .ci/run $(shell find .ci $(LINT_DIRS) -name '*.sh' | sort)
 # Paths followed per function. The default takes three times as long.
 ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=40000
 
@@ -14,8 +14,11 @@ $(BUILD)/lint/%.tidy: %.c $(LINT_HEADERS) .clang-tidy
 		$(ISA_FLAGS) $(ANALYZER_BUDGET) $(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }
 	@touch $@
 
-.PHONY: lint format
-lint: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINT_SOURCES))
+.PHONY: lint lint-layers format
+lint-layers: all
+	.ci/layers.sh $(BUILD)/obj
+
+lint: lint-layers $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINT_SOURCES))
 	@clang-format --dry-run --Werror $(LINT_SOURCES) $(LINT_HEADERS)
 	shellcheck $(SCRIPTS)
 	pyflakes3 tests
