@@ -1,5 +1,6 @@
 /* What programs, components and files from outside this tree rely on. */
 #include "harness/harness.h"
+#include "reference/trial.h"
 
 static const char *broken_facts(const char *headers)
 {
@@ -40,6 +41,28 @@ TEST(abi, f16_components_built_with_the_first_headers_serve_a_job)
     CHECK_HAS(result.out, "# star/star");
 }
 
+TEST(abi, the_first_examples_still_pass_verify_and_serve_every_collective)
+{
+    const char *directory = test_format("%s/tests/fixtures/v1", test_build_dir());
+    struct command_result result = test_run("$weft verify %s/coll_star.so", directory);
+
+    CHECKF(result.status == 0, "%s%s", result.out, result.err);
+    CHECK_HAS(result.out, "ok   jobs_on_the_host_are_right");
+    for (enum trial_kind kind = 0; kind < TRIAL_KINDS; kind++) {
+        result = test_run("WEFT_COMPONENT_PATH=%s WEFT_NET=simple WEFT_COLL=^dda NCCL_DEBUG=INFO "
+                          "$weft perf %s -n 3 -b 4K -e 4K --iters 2",
+                          directory, trial_shapes[kind].name);
+        CHECKF(result.status == 0 && strstr(result.err, "over simple"), "%s: %s",
+               trial_shapes[kind].name, result.err);
+    }
+}
+
+TEST(abi, a_program_built_with_the_first_headers_runs)
+{
+    struct command_result result = test_run("%s/tests/release-program", test_build_dir());
+    CHECKF(result.status == 0, "%s%s", result.out, result.err);
+}
+
 TEST(abi, verify_passes_every_component_here_and_fails_a_wrong_one)
 {
     for (const char *const *name =
@@ -63,8 +86,25 @@ TEST(abi, an_nccl_program_runs_on_the_host_under_weft_run)
         "WEFT_ACCEL=host $weft run --config config/profiles/laptop.json -- %s/tests/nccl-program",
         test_build_dir());
     CHECKF(result.status == 0, "%s%s", result.out, result.err);
+    CHECK_HAS(result.err, "weft version: ");
     CHECK(test_run("$weft run -- /no/such/program").status == 127);
     CHECK_HAS(test_run("$weft run --config /no/such/file -- true").err, "/no/such/file");
+}
+
+TEST(abi, that_program_calls_all_that_the_drop_ins_export_and_each_has_its_profiling_name)
+{
+    for (const char *const *name = (const char *[]){ "libnccl.so.2", "librccl.so.1", NULL }; *name;
+         name++) {
+        struct command_result result = test_run(
+            "cd %s && { nm -DP --defined-only lib/weft-compat/%s; nm -DPu tests/nccl-program; } | "
+            "awk '$2 == \"W\" && /^(nc|msc)cl/ { all[$1]; count++ } { seen[$1 \" \" $2] } END { "
+            "print count; "
+            "for (n in all) if (!((n \" U\") in seen && (\"p\" n \" T\") in seen)) print n "
+            ">\"/dev/stderr\" }'",
+            test_build_dir(), *name);
+        CHECKF(strtol(result.out, NULL, 10) >= 44 && !*result.err, "%s: %s%s", *name, result.out,
+               result.err);
+    }
 }
 
 TEST(abi, a_job_runs_over_the_tcp_plugin_as_a_foreign_one)
