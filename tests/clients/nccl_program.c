@@ -1,47 +1,275 @@
-/* A program that knows only NCCL: three ranks in one thread, on host memory. */
+/* A program that knows only NCCL, and calls all of it: three ranks in one thread, on host memory.
+ */
 #include <nccl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define RANKS 3
 #define EXPECT(condition)                                                                          \
     (failures += !(condition) && printf("line %d: %s\n", __LINE__, ncclGetLastError(NULL)))
-#define ON_ALL(call)                                                                               \
-    for (int rank = ncclGroupStart(); rank < RANKS; rank++)                                        \
-        (call);                                                                                    \
-    EXPECT(ncclGroupEnd() == ncclSuccess)
+#define OK(call) EXPECT((call) == ncclSuccess)
+#define ON_RANKS(count, call)                                                                      \
+    do {                                                                                           \
+        OK(ncclGroupStart());                                                                      \
+        for (int rank = 0; rank < (count); rank++)                                                 \
+            OK(call);                                                                              \
+        OK(ncclGroupEnd());                                                                        \
+    } while (0)
+#define ON_ALL(call) ON_RANKS(RANKS, call)
 
-ncclResult_t ncclDevCommCreate(ncclComm_t comm, const void *requirements, void *made);
+/* The results of all ranks, in a row. They are then cleared. */
+#define EXPECT_OUT(...)                                                                            \
+    (EXPECT(memcmp(out, (int[RANKS * RANKS]){ __VA_ARGS__ }, sizeof(out)) == 0),                   \
+     memset(out, 0, sizeof(out)))
 
-int main(void)
+static const int in[RANKS][RANKS] = { { 1, 2, 3 }, { 4, 5, 6 }, { 7, 8, 9 } };
+static int out[RANKS][RANKS];
+static ncclComm_t comms[RANKS];
+static int failures;
+
+static void check_sum(ncclComm_t *group, int count, int sum)
+{
+    int number = 0;
+
+    ON_RANKS(count, pncclAllReduce(in[rank], out[rank], 1, ncclInt, ncclSum, group[rank], NULL));
+    for (int rank = 0; rank < count; rank++)
+        EXPECT(out[rank][0] == sum && ncclCommCount(group[rank], &number) == ncclSuccess &&
+               number == count);
+    memset(out, 0, sizeof(out));
+}
+
+static void destroy(ncclComm_t *group, int count)
+{
+    for (int rank = 0; rank < count; rank++)
+        OK(ncclCommDestroy(group[rank]));
+}
+
+static void check_collectives(void)
+{
+    ON_ALL(ncclAllReduce(in[rank], out[rank], 2, ncclInt, ncclProd, comms[rank], NULL));
+    EXPECT_OUT(28, 80, 0, 28, 80, 0, 28, 80, 0);
+    ON_ALL(ncclReduce(in[rank], out[rank], 3, ncclInt, ncclMax, 1, comms[rank], NULL));
+    EXPECT_OUT(0, 0, 0, 7, 8, 9, 0, 0, 0);
+    ON_ALL(ncclReduceScatter(in[rank], out[rank], 1, ncclInt, ncclAvg, comms[rank], NULL));
+    EXPECT_OUT(4, 0, 0, 5, 0, 0, 6, 0, 0);
+    ON_ALL(ncclBroadcast(in[rank], out[rank], 2, ncclInt, 1, comms[rank], NULL));
+    EXPECT_OUT(4, 5, 0, 4, 5, 0, 4, 5, 0);
+    out[2][0] = 11;
+    ON_ALL(ncclBcast(out[rank], 1, ncclInt, 2, comms[rank], NULL));
+    EXPECT_OUT(11, 0, 0, 11, 0, 0, 11, 0, 0);
+    ON_ALL(ncclAllGather(in[rank], out[rank], 1, ncclInt, comms[rank], NULL));
+    EXPECT_OUT(1, 4, 7, 1, 4, 7, 1, 4, 7);
+    ON_ALL(ncclGather(in[rank], out[rank], 1, ncclInt, 2, comms[rank], NULL));
+    EXPECT_OUT(0, 0, 0, 0, 0, 0, 1, 4, 7);
+    ON_ALL(ncclScatter(in[rank], out[rank], 1, ncclInt, 1, comms[rank], NULL));
+    EXPECT_OUT(4, 0, 0, 5, 0, 0, 6, 0, 0);
+}
+
+static void check_exchanges(void)
+{
+    /* Rank 0 keeps nothing for itself, and every block moves to another place. */
+    static const size_t counts[RANKS][RANKS] = { { 0, 1, 1 }, { 1, 1, 0 }, { 1, 0, 1 } };
+    static const size_t send_at[] = { 2, 1, 0 };
+    static const size_t recv_at[] = { 1, 2, 0 };
+
+    ON_ALL(ncclAlltoAll(in[rank], out[rank], 1, ncclInt, comms[rank], NULL));
+    EXPECT_OUT(1, 4, 7, 2, 5, 8, 3, 6, 9);
+    ON_ALL(ncclAllToAll(in[rank], out[rank], 1, ncclInt, comms[rank], NULL));
+    EXPECT_OUT(1, 4, 7, 2, 5, 8, 3, 6, 9);
+    ON_ALL(ncclAlltoAllv(in[rank], counts[rank], send_at, out[rank], counts[rank], recv_at, ncclInt,
+                         comms[rank], NULL));
+    EXPECT_OUT(9, 0, 6, 0, 2, 5, 7, 1, 0);
+    ON_ALL(ncclAllToAllv(in[rank], counts[rank], send_at, out[rank], counts[rank], recv_at, ncclInt,
+                         comms[rank], NULL));
+    EXPECT_OUT(9, 0, 6, 0, 2, 5, 7, 1, 0);
+
+    OK(ncclGroupStart());
+    ON_ALL(ncclSend(in[rank], 2, ncclInt, (rank + 1) % RANKS, comms[rank], NULL));
+    ON_ALL(ncclRecv(out[rank], 2, ncclInt, (rank + 2) % RANKS, comms[rank], NULL));
+    EXPECT_OUT(0); /* nothing moves before the outermost group ends */
+    OK(ncclGroupEnd());
+    EXPECT_OUT(7, 8, 0, 1, 2, 0, 4, 5, 0);
+}
+
+static void check_operators(void)
+{
+    ncclRedOp_t ops[RANKS];
+    int scalars[RANKS] = { 100, 10, 1 };
+
+    /* Rank 0's scalar is read when the call runs, and the others' at once. */
+    for (int rank = 0; rank < RANKS; rank++) {
+        OK(ncclRedOpCreatePreMulSum(&ops[rank], &scalars[rank], ncclInt,
+                                    rank ? ncclScalarHostImmediate : ncclScalarDevice,
+                                    comms[rank]));
+        scalars[rank] *= 2;
+    }
+    ON_ALL(ncclAllReduce(in[rank], out[rank], 1, ncclInt, ops[rank], comms[rank], NULL));
+    EXPECT_OUT(247, 0, 0, 247, 0, 0, 247, 0, 0);
+    for (int rank = 0; rank < RANKS; rank++)
+        OK(ncclRedOpDestroy(ops[rank], comms[rank]));
+    EXPECT(ncclRedOpDestroy(*ops, *comms) == ncclInvalidArgument);
+}
+
+static void check_estimate(void)
+{
+    ncclSimInfo_t estimate = NCCL_SIM_INFO_INITIALIZER;
+
+    OK(ncclGroupStart());
+    ON_ALL(ncclAllGather(in[rank], out[rank], 1, ncclInt, comms[rank], NULL));
+    EXPECT(ncclGroupSimulateEnd(&estimate) == ncclSuccess && estimate.estimatedTime > 0);
+    EXPECT_OUT(0);
+    EXPECT(ncclGroupEnd() == ncclInvalidUsage);
+}
+
+static void check_memory(void)
+{
+    int *buffers[RANKS] = { NULL };
+    void *handles[RANKS] = { NULL };
+    ncclWindow_t windows[RANKS] = { NULL };
+
+    for (int rank = 0; rank < RANKS; rank++) {
+        if (ncclMemAlloc((void **)&buffers[rank], 8192) != ncclSuccess)
+            exit(EXPECT(0));
+        buffers[rank][2047] = rank + 1;
+        EXPECT(ncclCommRegister(comms[rank], buffers[rank], 8192, &handles[rank]) == ncclSuccess &&
+               handles[rank]);
+    }
+    ON_ALL(ncclCommWindowRegister(comms[rank], buffers[rank], 8192, &windows[rank],
+                                  NCCL_WIN_COLL_SYMMETRIC));
+    ON_ALL(ncclAllReduce(buffers[rank], buffers[rank], 2048, ncclInt, ncclSum, comms[rank], NULL));
+    for (int rank = 0; rank < RANKS; rank++) {
+        EXPECT(windows[rank] && buffers[rank][2047] == 6);
+        OK(ncclCommWindowDeregister(comms[rank], windows[rank]));
+        OK(ncclCommDeregister(comms[rank], handles[rank]));
+        OK(ncclMemFree(buffers[rank]));
+    }
+    EXPECT(ncclCommWindowDeregister(*comms, *windows) != ncclSuccess);
+    EXPECT(ncclCommDeregister(*comms, *handles) != ncclSuccess);
+    EXPECT(ncclMemFree(*buffers) == ncclInvalidArgument);
+}
+
+static void check_creation(void)
+{
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    ncclComm_t made[RANKS] = { NULL };
+    ncclResult_t state = ncclInProgress;
+    ncclUniqueId ids[2];
+    int number = 0;
+
+    OK(ncclGetUniqueId(ids));
+    ON_ALL(ncclCommInitRank(&made[rank], RANKS, *ids, RANKS - 1 - rank));
+    EXPECT(ncclCommUserRank(*made, &number) == ncclSuccess && number == 2);
+    EXPECT(ncclCommCuDevice(*made, &number) == ncclSuccess && number == -1);
+    check_sum(made, RANKS, 12);
+    ON_ALL(ncclCommFinalize(made[rank]));
+    EXPECT(ncclAllReduce(in, out, 1, ncclInt, ncclSum, *made, NULL) != ncclSuccess);
+    destroy(made, RANKS);
+
+    OK(ncclGetUniqueId(&ids[0]));
+    OK(ncclGetUniqueId(&ids[1]));
+    ON_RANKS(2, ncclCommInitRankScalable(&made[rank], 2, rank, 2, ids, &config));
+    check_sum(made, 2, 5);
+    destroy(made, 2);
+
+    /* Only a communicator that does not block lets one thread make the ranks one by one. */
+    OK(ncclGetUniqueId(ids));
+    config.blocking = 0;
+    EXPECT(ncclCommInitRankConfig(&made[0], 2, *ids, 0, &config) == ncclInProgress);
+    EXPECT(ncclCommGetAsyncError(*made, &state) == ncclSuccess && state == ncclInProgress);
+    OK(ncclCommInitRankConfig(&made[1], 2, *ids, 1, NULL));
+    while (ncclCommGetAsyncError(*made, &state) == ncclSuccess && state == ncclInProgress)
+        continue;
+    OK(state);
+    destroy(made, 2);
+
+    config.blocking = 2;
+    EXPECT(ncclCommInitRankConfig(made, 1, *ids, 0, &config) == ncclInvalidArgument);
+    OK(ncclGetUniqueId(ids));
+    config.blocking = 1;
+    config.netName = "absent";
+    EXPECT(ncclCommInitRankConfig(made, 1, *ids, 0, &config) != ncclSuccess &&
+           strstr(ncclGetLastError(NULL), "absent"));
+}
+
+static void check_split(void)
 {
     ncclConfig_t old = { 20, NCCL_CONFIG_MAGIC, NCCL_VERSION(2, 14, 0), 1,
                          .netName = "past its size" };
-    ncclSimInfo_t estimate = NCCL_SIM_INFO_INITIALIZER;
-    int values[RANKS][RANKS] = { { 1, 2, 3 }, { 4, 5, 6 }, { 7, 8, 9 } };
-    int results[RANKS][RANKS] = { { 0 } };
-    ncclComm_t comms[RANKS] = { NULL };
     ncclComm_t parts[RANKS] = { NULL };
-    int failures = 0;
+    int number = 0;
+
+    ON_ALL(
+        ncclCommSplit(comms[rank], rank < 2 ? 5 : NCCL_SPLIT_NOCOLOR, -rank, &parts[rank], &old));
+    EXPECT(ncclCommUserRank(*parts, &number) == ncclSuccess && number == 1 && !parts[2]);
+    check_sum(parts, 2, 5);
+
+    OK(ncclCommAbort(parts[1]));
+    EXPECT(ncclAllReduce(in, out, 1, ncclInt, ncclSum, *parts, NULL) == ncclRemoteError);
+    ncclResult_t state = ncclSuccess;
+    EXPECT(ncclCommGetAsyncError(*parts, &state) == ncclSuccess && state == ncclRemoteError);
+    EXPECT(strstr(ncclGetLastError(*parts), "aborted"));
+    OK(ncclCommAbort(*parts));
+    memset(out, 0, sizeof(out));
+}
+
+static void check_recovery(void)
+{
+    ncclComm_t rest[RANKS] = { NULL };
+    int excluded = 2;
+
+    EXPECT(ncclCommRevoke(*comms, 1) == ncclInvalidArgument);
+    for (int rank = 0; rank < RANKS; rank++)
+        OK(ncclCommRevoke(comms[rank], NCCL_REVOKE_DEFAULT));
+    EXPECT(ncclAllReduce(in, out, 1, ncclInt, ncclSum, *comms, NULL) != ncclSuccess);
+    ON_RANKS(2, ncclCommShrink(comms[rank], &excluded, 1, &rest[rank], NULL, NCCL_SHRINK_DEFAULT));
+    check_sum(rest, 2, 5);
+    destroy(rest, 2);
+}
+
+/* The header lacks these, and none reads its arguments. */
+#define EXPECT_REFUSED(name)                                                                       \
+    do {                                                                                           \
+        extern ncclResult_t name(void); /* NOLINT(bugprone-macro-parentheses) */                   \
+        EXPECT(name() == ncclInvalidUsage &&                                                       \
+               strstr(ncclGetLastError(NULL), #name ": Weft has no"));                             \
+    } while (0)
+
+static void check_refusals(void)
+{
+    EXPECT_REFUSED(ncclDevCommCreate);
+    EXPECT_REFUSED(ncclDevCommDestroy);
+    EXPECT_REFUSED(ncclLsaBarrierCreateRequirement);
+    EXPECT_REFUSED(ncclLLA2ACreateRequirement);
+    EXPECT_REFUSED(ncclGinBarrierCreateRequirement);
+    EXPECT_REFUSED(ncclAllReduceWithBias);
+    EXPECT_REFUSED(mscclLoadAlgo);
+    EXPECT_REFUSED(mscclRunAlgo);
+    EXPECT_REFUSED(mscclUnloadAlgo);
+}
+
+int main(void)
+{
     int number = 0;
 
     EXPECT(ncclGetVersion(&number) == ncclSuccess && number == NCCL_VERSION_CODE &&
            sizeof(ncclConfig_t) == 80);
-    EXPECT(ncclCommInitAll(comms, RANKS, NULL) == ncclSuccess);
-    ON_ALL(ncclAllToAll(values[rank], results[rank], 1, ncclInt, comms[rank], NULL));
-    EXPECT(results[0][2] == 7 && results[2][1] == 6);
-    ON_ALL(ncclCommSplit(comms[rank], rank / 2, -rank, &parts[rank], &old));
-    EXPECT(ncclCommUserRank(parts[0], &number) == ncclSuccess && number == 1);
-    ON_ALL(pncclAllReduce(values[rank], results[rank], 1, ncclInt, ncclSum, parts[rank], NULL));
-    EXPECT(results[0][0] == 5 && results[2][0] == 7);
+    EXPECT(strstr(ncclGetErrorString(ncclInvalidArgument), "argument"));
+    EXPECT(strstr(ncclGetErrorString(ncclRemoteError), "remote"));
 
-    ncclGroupStart();
-    ncclBcast(values, RANKS, ncclInt, 0, *comms, NULL);
-    EXPECT(ncclGroupSimulateEnd(&estimate) == ncclSuccess && estimate.estimatedTime > 0);
-    EXPECT(ncclDevCommCreate(*comms, NULL, NULL) == ncclInvalidUsage &&
-           strstr(ncclGetLastError(NULL), "device-side"));
-    for (int rank = 0; rank < RANKS; rank++)
-        EXPECT(ncclCommDestroy(parts[rank]) == ncclSuccess &&
-               ncclCommDestroy(comms[rank]) == ncclSuccess);
-    return failures;
+    /* The test looks for the version line, which only this setting brings. */
+    setenv("NCCL_DEBUG", "VERSION", 1);
+    ncclResetDebugInit();
+    OK(ncclCommInitAll(comms, RANKS, NULL));
+    check_collectives();
+    check_exchanges();
+    check_operators();
+    check_estimate();
+    check_memory();
+    check_creation();
+    check_split();
+    check_recovery();
+    check_refusals();
+    destroy(comms, RANKS);
+    return failures != 0;
 }

@@ -13,6 +13,9 @@
 #define MAX_OFFERS 256
 #define MAX_RANKS 4096
 #define JOB_RANKS 5
+#define FEW_RANKS 9 /* up to which every variant of a call is tried */
+#define LARGE_BYTES (4U << 20)
+#define ROUND_COUNT 4096
 
 enum spread {
     ONE_HOST,
@@ -36,7 +39,7 @@ static void add(struct weft_offers *offers, const struct weft_offer *offer)
     list->items[list->count++] = *offer;
 }
 
-static struct weft_layout layout_of(int nranks, enum spread spread)
+static struct weft_layout layout_of(int nranks, enum spread spread, bool on_gpus)
 {
     static int hosts[MAX_RANKS];
     static int processes[MAX_RANKS];
@@ -56,10 +59,15 @@ static struct weft_layout layout_of(int nranks, enum spread spread)
         nhosts = MAX(nhosts, hosts[rank] + 1);
         processes[rank] = rank;
     }
-    return (struct weft_layout){
-        sizeof(struct weft_layout), 0, nranks, nhosts, nranks, hosts, processes, "host",
-        .host_memory = true
-    };
+    const char *gpu = (nranks + (int)spread) % 2 ? "gfx942" : "sm_90";
+    return (struct weft_layout){ .size = sizeof(struct weft_layout),
+                                 .nranks = nranks,
+                                 .nhosts = nhosts,
+                                 .nprocesses = nranks,
+                                 .host_of = hosts,
+                                 .process_of = processes,
+                                 .arch = on_gpus ? gpu : "host",
+                                 .host_memory = !on_gpus };
 }
 
 static void collect(const struct weft_instance *instance, const struct weft_layout *layout,
@@ -78,8 +86,9 @@ static void offers_are_the_same_on_every_rank(const struct subject *subject)
     struct weft_instance *instance;
 
     REQUIRE_OK(weft_instance_open("coll", subject->name, NULL, &instance));
-    for (int turn = 0; turn < 16 * SPREADS; turn++) {
-        struct weft_layout layout = layout_of(1 + turn / SPREADS, (enum spread)(turn % SPREADS));
+    for (int turn = 0; turn < 2 * 16 * SPREADS; turn++) {
+        struct weft_layout layout =
+            layout_of(1 + turn / SPREADS / 2, (enum spread)(turn / 2 % SPREADS), turn % 2);
         collect(instance, &layout, &lists[0]);
         layout.rank = layout.nranks - 1;
         collect(instance, &layout, &lists[1]);
@@ -93,58 +102,151 @@ static void offers_are_the_same_on_every_rank(const struct subject *subject)
     weft_instance_close(instance);
 }
 
-/* An all-reduce gets a share per rank and a few elements more; the rest get short blocks. */
-static void check_offer(struct plan_case *plans, int variant)
+enum call_size {
+    SMALL,   /* or the least that the offer takes */
+    LARGE,   /* LARGE_BYTES, if the offer takes that */
+    LARGEST, /* where the offer has a limit, since its scratch is likely to be full there */
+};
+
+/* 0 if the offer has no call of that size. */
+static size_t count_for(const struct plan_case *plans, enum call_size size)
 {
     const struct weft_offer *offer = &plans->offer;
-    int nranks = plans->layout.nranks;
-    size_t count = nranks <= 9 ? 19 : 1;
+    size_t nranks = (size_t)plans->layout.nranks;
+    struct weft_call one = { .collective = offer->collective,
+                             .type = plans->call.type,
+                             .count = 1 };
+    uint64_t unit = weft_call_bytes(&one, (int)nranks);
+    size_t least = howmany(offer->min_bytes, unit);
+    size_t most = offer->max_bytes / unit;
+    /* An all-reduce gets a share per rank and a few elements more; the rest get short blocks. */
+    bool has_shares = offer->collective == WEFT_ALL_REDUCE;
+    size_t count =
+        (nranks <= FEW_RANKS ? 19 : 1) * (has_shares ? nranks : 1) + (has_shares ? 3 : 0);
+    size_t round = ROUND_COUNT * (has_shares ? nranks : 1);
 
-    plans->in_place = variant % 2;
-    plans->call =
-        (struct weft_call){ .collective = offer->collective, .type = WEFT_FLOAT32, .count = 1 };
-    plans->call.op = weft_collective_reduces(offer->collective) && variant % 3 == 2
-                         ? WEFT_PRE_MUL_SUM
-                         : WEFT_SUM;
-    plans->call.root = weft_collective_has_root(offer->collective) ? variant * 7 % nranks : 0;
-    uint64_t unit = weft_call_bytes(&plans->call, nranks);
-    count = offer->collective == WEFT_ALL_REDUCE ? count * (size_t)nranks + 3 : count;
-    plans->call.count =
-        offer->collective == WEFT_BARRIER
-            ? 0
-            : MIN(MAX(count, howmany(offer->min_bytes, unit)), offer->max_bytes / unit);
-    if (offer->excluded_types >> WEFT_FLOAT32 & 1 || offer->excluded_ops >> plans->call.op & 1 ||
-        (!plans->call.count && offer->collective != WEFT_BARRIER) || offer->min_bytes > 1 << 20)
-        return;
+    if (size == LARGEST && offer->max_bytes == WEFT_SIZE_UNLIMITED)
+        return 0;
+    if (size == LARGEST)
+        count = offer->max_bytes > LARGE_BYTES && most > round ? most / round * round : most;
+    else if (size == LARGE)
+        count = roundup(MAX(least, LARGE_BYTES / unit), round);
+    else if (count < least)
+        count = least > round / 8 ? roundup(least, round) : least;
+    count = size == LARGE ? count : MIN(count, most);
+    return count >= least && count <= most ? count : 0;
+}
+
+/* Returns false if the call is too large to check. */
+static bool check_call(struct plan_case *plans, enum call_size size)
+{
+    struct weft_call *call = &plans->call;
+
+    call->count = call->collective == WEFT_BARRIER ? 0 : count_for(plans, size);
+    if (!call->count && (call->collective != WEFT_BARRIER || size != SMALL))
+        return true;
+    /* Short calls must take several slices too. */
+    plans->message_bytes = call->count < ROUND_COUNT ? 64 : 256 << 10;
     const char *fault = plan_fault(plans);
-    if (!CHECKF(!fault, "%s for collective %d of %zu elements%s, on %d ranks and %d hosts: %s",
-                offer->name, offer->collective, plans->call.count,
-                plans->in_place ? " in place" : "", nranks, plans->layout.nhosts, fault))
+    if (!CHECKF(!fault || fault == plan_too_large,
+                "%s for collective %d of %zu elements of type %d, with operator %d%s, on %d ranks "
+                "and %d hosts of %s: %s",
+                plans->offer.name, call->collective, call->count, call->type, call->op,
+                plans->in_place ? " in place" : "", plans->layout.nranks, plans->layout.nhosts,
+                plans->layout.arch, fault))
         test_stop();
+    return !fault;
+}
+
+/* Of the types that the offer takes, one for each pair of element size and partial size. */
+static int list_types(const struct weft_offer *offer, weft_datatype types[WEFT_NUM_TYPES])
+{
+    uint64_t seen = 0;
+    int count = 0;
+
+    for (int i = WEFT_NUM_TYPES - 1; i >= 0; i--) {
+        weft_datatype type = (weft_datatype)i;
+        uint64_t widths = 1ULL << (weft_type_size(type) + 4 * weft_partial_size(type));
+        if (offer->excluded_types >> type & 1 || seen & widths)
+            continue;
+        seen |= widths;
+        types[count++] = type;
+    }
+    return count;
+}
+
+/* Of the operators that it takes, the two that scale and one that does not. */
+static int list_ops(const struct weft_offer *offer, weft_red_op ops[3])
+{
+    int count = 0;
+
+    if (!weft_collective_reduces(offer->collective)) {
+        ops[0] = WEFT_SUM;
+        return 1;
+    }
+    for (weft_red_op op = WEFT_SUM; op <= WEFT_PRE_MUL_SUM; op++)
+        if (!(offer->excluded_ops >> op & 1) && (!count || op >= WEFT_AVG))
+            ops[count++] = op;
+    return count;
+}
+
+/* Many ranks get one variant, which @p turn picks. Returns how many calls were too large. */
+static int check_offer(struct plan_case *plans, int turn)
+{
+    enum weft_collective collective = plans->offer.collective;
+    int nranks = plans->layout.nranks;
+    weft_datatype types[WEFT_NUM_TYPES];
+    weft_red_op ops[3];
+    int ntypes = list_types(&plans->offer, types);
+    int nops = list_ops(&plans->offer, ops);
+    int variants = 2 * ntypes * nops;
+    int too_large = 0;
+
+    for (int i = 0; i < (nranks <= FEW_RANKS ? variants : MIN(variants, 1)); i++) {
+        int variant = (turn + i) % variants;
+        plans->in_place = variant % 2;
+        plans->call = (struct weft_call){ .collective = collective,
+                                          .type = types[variant / 2 % ntypes],
+                                          .op = ops[variant / 2 / ntypes],
+                                          .root = weft_collective_has_root(collective)
+                                                      ? (turn + i) * 7 % nranks
+                                                      : 0 };
+        too_large += !check_call(plans, SMALL);
+        too_large += nranks <= FEW_RANKS && !check_call(plans, LARGEST);
+        too_large += nranks <= FEW_RANKS && i == 0 && !check_call(plans, LARGE);
+    }
+    return too_large;
 }
 
 static void check_plans(const struct subject *subject, int fewest, int most)
 {
     static struct list list;
     struct weft_instance *instance;
+    int too_large = 0;
+    int turn = 0;
 
     REQUIRE_OK(weft_instance_open("coll", subject->name, NULL, &instance));
-    struct plan_case plans = { .ops = instance->ops, .context = instance->context };
+    struct plan_case plans = { .ops = instance->ops,
+                               .context = instance->context,
+                               .most_cells = subject->thorough ? 1U << 28 : 1U << 25 };
     if (!plans.ops->plan)
         test_skip(NOT_APPLICABLE);
     for (int nranks = fewest; nranks <= most; nranks++) {
         for (enum spread spread = nranks > 64 ? EVEN : ONE_HOST;
              spread < (nranks > 64 ? ROUND_ROBIN : SPREADS); spread++) {
-            plans.layout = layout_of(nranks, spread);
-            collect(instance, &plans.layout, &list);
-            for (size_t i = 0; i < list.count; i++) {
-                plans.offer = list.items[i];
-                for (int variant = 0; variant < (nranks > 9 ? 1 : 6); variant++)
-                    check_offer(&plans, variant + nranks + (int)spread);
+            for (int on_gpus = 0; on_gpus < 2; on_gpus++, turn += 7) {
+                plans.layout = layout_of(nranks, spread, on_gpus);
+                collect(instance, &plans.layout, &list);
+                for (size_t i = 0; i < list.count; i++) {
+                    plans.offer = list.items[i];
+                    too_large += check_offer(&plans, turn + turn / 14 + (int)i);
+                }
             }
         }
     }
     weft_instance_close(instance);
+    if (too_large)
+        test_skip("%d calls are too large to simulate, and the rest are sound", too_large);
 }
 
 static void plans_are_sound_on_1_to_64_ranks(const struct subject *subject)

@@ -6,15 +6,17 @@
 
 #include "conformance/check.h"
 
-#define ELEMENT sizeof(float)
-#define MESSAGE_BYTES 64 /* so that short calls already take several slices */
 #define UNORDERED (-1)
+#define TURN_MASK 0xfffffff
+
+const char plan_too_large[] = "it is too large to simulate";
 
 struct value {
     uint64_t fingerprint; /* 0 until something is written */
     int16_t low, high;    /* it is those ranks' inputs, folded from the left; or UNORDERED */
-    uint32_t lent : 30;   /* the latest turn in which a transfer had it */
+    uint32_t lent : 28;   /* the latest turn in which a transfer had it */
     uint32_t being_written : 1, partial : 1;
+    uint32_t part : 2; /* a partial result that is wider than an element takes several cells */
 };
 
 struct place {
@@ -44,7 +46,10 @@ static struct {
     struct rank_plan *ranks;
     int nranks;
     uint32_t turn;
-    size_t start, slice;
+    size_t size;          /* of an element */
+    size_t cell;          /* in elements; all other counts and indices are in cells */
+    size_t partial_width; /* cells that a cell's worth of partial results takes */
+    size_t count, start, slice;
     char fault[256];
 } run;
 
@@ -63,12 +68,34 @@ static void *grown(void *items, size_t needed, size_t *room, size_t size)
     return items;
 }
 
+static void divide_cell(size_t elements)
+{
+    while (run.cell != 1 && elements) {
+        size_t rest = run.cell % elements;
+        run.cell = elements;
+        elements = rest;
+    }
+}
+
+static void measure(struct weft_plan *plan, const struct weft_step *step)
+{
+    (void)plan;
+    divide_cell(step->count);
+    divide_cell(step->to.offset / run.size);
+    for (int i = 0; i < step->nfrom; i++)
+        divide_cell(step->from[i].offset / run.size);
+}
+
 static void add(struct weft_plan *plan, const struct weft_step *step)
 {
     struct rank_plan *self = (struct rank_plan *)plan;
     int rank = (int)(self - run.ranks);
-    struct step kept = { step->stage,          (uint32_t)step->count, (uint32_t)self->nplaces,
-                         (uint16_t)step->peer, step->kind & 3,        0,
+    struct step kept = { step->stage,
+                         (uint32_t)MIN(step->count / run.cell, UINT32_MAX),
+                         (uint32_t)self->nplaces,
+                         (uint16_t)step->peer,
+                         step->kind & 3,
+                         0,
                          (uint8_t)step->nfrom };
 
     if (self->nsteps && step->stage < self->steps[self->nsteps - 1].stage)
@@ -78,15 +105,20 @@ static void add(struct weft_plan *plan, const struct weft_step *step)
         fault(rank, &kept, "has a transfer with no valid peer");
     if (step->kind != WEFT_STEP_RECV && (step->nfrom < 1 || step->nfrom > UINT8_MAX))
         fault(rank, &kept, "has a step with no source, or too many");
+    if (!run.subject->layout.host_memory && step->nfrom > WEFT_MAX_GPU_OPERANDS)
+        fault(rank, &kept, "has more operands than a GPU takes");
     self->steps = grown(self->steps, self->nsteps + 1, &self->step_room, sizeof(kept));
     self->steps[self->nsteps++] = kept;
     self->places = grown(self->places, self->nplaces + 1 + kept.nfrom, &self->place_room,
                          sizeof(struct place));
     for (int i = -1; i < kept.nfrom; i++) {
         const struct weft_place *place = i < 0 ? &step->to : &step->from[i];
+        if (place->buffer != WEFT_BUFFER_SCRATCH &&
+            (place->offset % run.size || (place->partial && run.partial_width > 1)))
+            fault(rank, &kept, "splits or widens an element of the caller's");
         self->places[self->nplaces++] =
             (struct place){ place->buffer & 3, place->partial,
-                            MIN(place->offset / ELEMENT, 1U << 28) & 0x1fffffff };
+                            MIN(place->offset / (run.size * run.cell), 1U << 28) & 0x1fffffff };
     }
 }
 
@@ -95,68 +127,115 @@ static size_t count_in_slice(const struct step *step)
     return MIN(step->count - MIN(run.start, step->count), run.slice);
 }
 
-/* The elements of a step's destination (operand -1) or of a source. NULL if out of bounds. */
-static struct value *locate(int rank, const struct step *step, int operand)
+static uint64_t fingerprint_of(size_t number)
+{
+    uint64_t bits = (number + 1) * 0x9e3779b97f4a7c15U;
+    return ((bits ^ bits >> 29) * 0xbf58476d1ce4e5b9U) | 1;
+}
+
+/* What @p rank multiplies the inputs of its reductions by. */
+static uint64_t scalar_of(int rank)
+{
+    const struct weft_call *call = &run.subject->call;
+
+    if (call->op == WEFT_PRE_MUL_SUM)
+        return fingerprint_of((size_t)(run.nranks + rank));
+    return call->op == WEFT_AVG && call->type >= WEFT_FLOAT16 ? 3 : 1;
+}
+
+/* A step's destination or one of its sources, in the current slice. */
+struct operand {
+    struct value *cells; /* NULL if out of bounds */
+    size_t width;
+    bool partial;
+};
+
+/* Number -1 is the destination. */
+static struct operand locate(int rank, const struct step *step, int number)
 {
     struct rank_plan *self = &run.ranks[rank];
-    struct place place = self->places[(int64_t)step->first_place + 1 + operand];
+    struct place place = self->places[(int64_t)step->first_place + 1 + number];
     size_t index = place.index + (place.buffer == WEFT_BUFFER_SCRATCH ? 0 : run.start);
+    struct operand operand = { NULL, place.partial ? run.partial_width : 1, place.partial };
 
     if (place.buffer <= WEFT_BUFFER_SCRATCH &&
-        index + count_in_slice(step) <= self->lengths[place.buffer] &&
-        (operand >= 0 || place.buffer != WEFT_BUFFER_SEND))
-        return self->buffers[place.buffer] + index;
-    fault(rank, step, "goes outside a buffer, or writes its input,");
-    return NULL;
+        index + count_in_slice(step) * operand.width <= self->lengths[place.buffer] &&
+        (number >= 0 || place.buffer != WEFT_BUFFER_SEND))
+        operand.cells = self->buffers[place.buffer] + index;
+    else
+        fault(rank, step, "goes outside a buffer, or writes its input,");
+    return operand;
 }
 
-static struct value *use(int rank, const struct step *step, int operand)
+static struct operand use(int rank, const struct step *step, int number)
 {
-    struct value *values = locate(rank, step, operand);
-    bool partial = run.ranks[rank].places[(int64_t)step->first_place + 1 + operand].partial;
+    struct operand operand = locate(rank, step, number);
 
-    for (size_t i = 0; values && i < count_in_slice(step); i++) {
-        if (values[i].lent == run.turn && (operand < 0 || values[i].being_written))
+    for (size_t i = 0; operand.cells && i < count_in_slice(step) * operand.width; i++) {
+        struct value *cell = &operand.cells[i];
+        size_t part = i & (operand.width - 1);
+        if (cell->lent == run.turn && (number < 0 || cell->being_written))
             fault(rank, step, "races with a transfer");
-        if (operand >= 0 && (!values[i].fingerprint || values[i].partial != partial))
+        if (number >= 0 && (!cell->fingerprint || cell->partial != operand.partial ||
+                            cell->part != part || cell->fingerprint != (cell - part)->fingerprint))
             fault(rank, step, "reads what has not been written, or mistakes a partial result,");
         if (step->kind <= WEFT_STEP_RECV) {
-            values[i].lent = run.turn & 0x3fffffff;
-            values[i].being_written = operand < 0;
+            cell->lent = run.turn & TURN_MASK;
+            cell->being_written = number < 0;
         }
     }
-    return values;
+    return operand;
 }
 
-static void assign(struct value *to, struct value from)
+static void assign(struct operand to, size_t at, struct value from)
 {
-    to->fingerprint = from.fingerprint;
-    to->low = from.low;
-    to->high = from.high;
-    to->partial = from.partial;
+    for (size_t part = 0; part < to.width; part++) {
+        struct value *cell = &to.cells[at * to.width + part];
+        cell->fingerprint = from.fingerprint;
+        cell->low = from.low;
+        cell->high = from.high;
+        cell->partial = from.partial;
+        cell->part = part & 3;
+    }
+}
+
+/* A reduction may write over an operand, but only element for element. */
+static bool overlap_badly(struct operand to, struct operand from, size_t count)
+{
+    return (to.cells != from.cells || to.width != from.width) &&
+           (uintptr_t)to.cells < (uintptr_t)(from.cells + count * from.width) &&
+           (uintptr_t)from.cells < (uintptr_t)(to.cells + count * to.width);
 }
 
 static void compute(int rank, const struct step *step)
 {
-    const struct value *from[UINT8_MAX] = { NULL };
-    int nfrom = step->kind == WEFT_STEP_COPY ? 1 : step->nfrom;
+    static struct operand from[UINT8_MAX];
+    bool copies = step->kind == WEFT_STEP_COPY;
+    int nfrom = copies ? 1 : step->nfrom;
+    uint64_t scalar = copies ? 1 : scalar_of(rank);
 
-    if (step->kind == WEFT_STEP_COPY && locate(rank, step, -1) == locate(rank, step, 0))
+    if (copies && locate(rank, step, -1).cells == locate(rank, step, 0).cells)
         return;
-    for (int i = 0; i < nfrom; i++)
+    struct operand to = use(rank, step, -1);
+    for (int i = 0; i < nfrom; i++) {
         from[i] = use(rank, step, i);
-    struct value *to = use(rank, step, -1);
-    for (size_t at = 0; !*run.fault && to && from[0] && at < count_in_slice(step); at++) {
-        struct value sum = from[0][at];
-        for (int i = 1; i < nfrom && from[i]; i++) {
-            bool follows =
-                sum.low == 0 && from[i][at].low == sum.high + 1 && from[i][at].high == sum.high + 1;
-            sum.fingerprint += from[i][at].fingerprint;
-            sum.high = from[i][at].high;
+        if (!to.cells || !from[i].cells)
+            return;
+        if (copies ? to.width != from[i].width : overlap_badly(to, from[i], count_in_slice(step)))
+            fault(rank, step, copies ? "copies between widths" : "reduces over part of an operand");
+    }
+    for (size_t at = 0; !*run.fault && nfrom && at < count_in_slice(step); at++) {
+        struct value sum = from[0].cells[at * from[0].width];
+        sum.fingerprint *= sum.partial ? 1 : scalar;
+        for (int i = 1; i < nfrom; i++) {
+            struct value next = from[i].cells[at * from[i].width];
+            bool follows = sum.low == 0 && next.low == sum.high + 1 && next.high == sum.high + 1;
+            sum.fingerprint += next.fingerprint * (next.partial ? 1 : scalar);
+            sum.high = next.high;
             sum.low = follows ? 0 : UNORDERED;
         }
-        sum.partial = run.ranks[rank].places[step->first_place].partial;
-        assign(&to[at], sum);
+        sum.partial = to.partial;
+        assign(to, at, sum);
     }
 }
 
@@ -173,10 +252,14 @@ static void deliver(int rank, struct step *recv)
         return;
     }
     send->matched = true;
-    struct value *to = count_in_slice(recv) ? locate(rank, recv, -1) : NULL;
-    const struct value *from = to ? locate(recv->peer, send, 0) : NULL;
-    for (size_t i = 0; from && i < count_in_slice(recv); i++)
-        assign(&to[i], from[i]);
+    if (!count_in_slice(recv))
+        return;
+    struct operand to = locate(rank, recv, -1);
+    struct operand from = locate(recv->peer, send, 0);
+    if (to.width != from.width)
+        fault(rank, recv, "receives elements of another width than were sent");
+    for (size_t at = 0; to.cells && from.cells && at < count_in_slice(recv); at++)
+        assign(to, at, from.cells[at * from.width]);
 }
 
 /* In three passes over the ranks: start the steps, deliver the messages, and seek spare ones. */
@@ -221,64 +304,91 @@ static void run_slice(void)
     }
 }
 
-static uint64_t fingerprint_of(size_t number)
-{
-    uint64_t bits = (number + 1) * 0x9e3779b97f4a7c15U;
-    return ((bits ^ bits >> 29) * 0xbf58476d1ce4e5b9U) | 1;
-}
-
 /* A product, so that the sum over all ranks is one multiplication. */
 static uint64_t input_fingerprint(size_t rank, size_t index)
 {
     return fingerprint_of(rank) * fingerprint_of(~index - 1);
 }
 
-static size_t blocks_in(int rank, enum weft_buffer buffer)
+static struct weft_blocks blocks_of(int rank)
 {
     const struct weft_call *call = &run.subject->call;
-    bool sends = buffer == WEFT_BUFFER_SEND;
-    bool from_root = call->collective == WEFT_BROADCAST || call->collective == WEFT_SCATTER;
-    unsigned many = 1U << WEFT_ALL_TO_ALL | 1U << WEFT_ALL_TO_ALLV |
-                    (sends ? 1U << WEFT_REDUCE_SCATTER | 1U << WEFT_SCATTER
-                           : 1U << WEFT_ALL_GATHER | 1U << WEFT_GATHER);
-
-    if (weft_collective_has_root(call->collective) && rank != call->root && sends == from_root)
-        return 0;
-    return many >> call->collective & 1 ? (size_t)run.nranks : 1;
+    /* All-to-allv is tried with equal counts. */
+    return weft_collective_blocks(call->collective == WEFT_ALL_TO_ALLV ? WEFT_ALL_TO_ALL
+                                                                       : call->collective,
+                                  run.nranks, rank == call->root);
 }
 
-static void write_plan(int rank, const size_t *counts, const size_t *displs)
+static void make_buffers(int rank)
 {
-    const struct plan_case *subject = run.subject;
     struct rank_plan *self = &run.ranks[rank];
-    struct weft_layout layout = subject->layout;
-    struct weft_call call = subject->call;
-    size_t sent = self->lengths[WEFT_BUFFER_SEND] = call.count * blocks_in(rank, WEFT_BUFFER_SEND);
-    size_t received = self->lengths[WEFT_BUFFER_RECV] =
-        call.count * blocks_in(rank, WEFT_BUFFER_RECV);
-    size_t own = subject->in_place && sent && received ? (size_t)rank * call.count : 0;
+    bool in_place = run.subject->in_place;
+    size_t sent = self->lengths[WEFT_BUFFER_SEND] = run.count * blocks_of(rank).send;
+    size_t received = self->lengths[WEFT_BUFFER_RECV] = run.count * blocks_of(rank).recv;
+    size_t own = in_place && sent && received ? (size_t)rank * run.count : 0;
     struct value *memory = calloc(sent + received + 1, sizeof(*memory));
 
     REQUIRE(memory);
     self->buffers[WEFT_BUFFER_SEND] = memory + (sent < received ? own : 0);
-    self->buffers[WEFT_BUFFER_RECV] = memory + (!subject->in_place ? sent
-                                                : received < sent  ? own
-                                                                   : 0);
+    self->buffers[WEFT_BUFFER_RECV] = memory + (!in_place ? sent : received < sent ? own : 0);
     for (size_t i = 0; i < sent; i++)
-        self->buffers[WEFT_BUFFER_SEND][i] = (struct value){
-            input_fingerprint((size_t)rank, i), (int16_t)rank, (int16_t)rank, 0, 0, 0
-        };
-    call.send = self->buffers[WEFT_BUFFER_SEND];
-    call.recv = self->buffers[WEFT_BUFFER_RECV];
+        self->buffers[WEFT_BUFFER_SEND][i] =
+            (struct value){ .fingerprint = input_fingerprint((size_t)rank, i),
+                            .low = (int16_t)rank,
+                            .high = (int16_t)rank };
+}
+
+/* Only for its value: a plan may compare the buffers' addresses, but not read through them. */
+static void *address(size_t elements)
+{
+    return (void *)(4096 + elements * run.size); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* @p counts has all-to-allv's counts, and then its displacements. */
+static void write_plan(int rank, const size_t *counts,
+                       void (*take)(struct weft_plan *plan, const struct weft_step *step))
+{
+    const struct plan_case *subject = run.subject;
+    struct weft_plan *plan = &run.ranks[rank].plan;
+    struct weft_layout layout = subject->layout;
+    struct weft_call call = subject->call;
+    struct weft_blocks blocks = blocks_of(rank);
+    size_t own = subject->in_place && blocks.send && blocks.recv ? (size_t)rank * call.count : 0;
+
+    call.send = address(blocks.send < blocks.recv ? own : 0);
+    call.recv = address(!subject->in_place          ? blocks.send * call.count
+                        : blocks.recv < blocks.send ? own
+                                                    : 0);
     if (call.collective == WEFT_ALL_TO_ALLV) {
         call.count = 0;
         call.send_counts = call.recv_counts = counts;
-        call.send_displs = call.recv_displs = displs;
+        call.send_displs = call.recv_displs = counts + run.nranks;
     }
     layout.rank = rank;
-    self->plan = (struct weft_plan){ sizeof(self->plan), PLAN_CHECK_SCRATCH_BYTES, MESSAGE_BYTES,
-                                     SIZE_MAX, add };
-    subject->ops->plan(subject->context, &layout, subject->offer.algorithm, &call, &self->plan);
+    *plan = (struct weft_plan){ .size = sizeof(*plan),
+                                .scratch_bytes = PLAN_CHECK_SCRATCH_BYTES,
+                                .message_bytes = subject->message_bytes,
+                                .slice = SIZE_MAX,
+                                .add = take };
+    subject->ops->plan(subject->context, &layout, subject->offer.algorithm, &call, plan);
+}
+
+/* False if the buffers would take too many cells. */
+static bool choose_cell(const size_t *counts)
+{
+    size_t blocks = 0;
+
+    run.cell = MAX(run.subject->call.count, 1);
+    for (int rank = 0; rank < run.nranks; rank++) {
+        blocks += blocks_of(rank).send + blocks_of(rank).recv;
+        if (run.cell == 1)
+            continue;
+        write_plan(rank, counts, measure);
+        if (run.ranks[rank].plan.slice != SIZE_MAX)
+            divide_cell(run.ranks[rank].plan.slice);
+    }
+    run.count = run.subject->call.count / run.cell;
+    return run.count <= MAX(run.subject->most_cells / MAX(blocks, 1), 1);
 }
 
 /* Only as much as the steps reach. Returns the longest step. */
@@ -291,10 +401,11 @@ static size_t make_scratch(struct rank_plan *self)
         for (const struct place *place = &self->places[step->first_place];
              place <= &self->places[step->first_place + step->nfrom]; place++)
             if (place->buffer == WEFT_BUFFER_SCRATCH)
-                *length = MAX(*length, place->index + MIN(step->count, self->plan.slice));
+                *length = MAX(*length, place->index + MIN(step->count, run.slice) *
+                                                          (place->partial ? run.partial_width : 1));
         longest = MAX(longest, step->count);
     }
-    *length = MIN(*length, PLAN_CHECK_SCRATCH_BYTES / ELEMENT);
+    *length = MIN(*length, PLAN_CHECK_SCRATCH_BYTES / (run.size * run.cell));
     self->buffers[WEFT_BUFFER_SCRATCH] = calloc(*length + 1, sizeof(struct value));
     REQUIRE(self->buffers[WEFT_BUFFER_SCRATCH]);
     return longest;
@@ -304,48 +415,38 @@ static void check_result(int rank, uint64_t all_ranks)
 {
     const struct weft_call *call = &run.subject->call;
     const struct rank_plan *self = &run.ranks[rank];
-    bool personal = call->collective == WEFT_REDUCE_SCATTER || call->collective == WEFT_SCATTER ||
-                    call->collective == WEFT_ALL_TO_ALL || call->collective == WEFT_ALL_TO_ALLV;
+    bool per_reader = blocks_of(call->root).send > 1;
+    bool per_source = blocks_of(call->root).recv > 1;
     bool reduces = weft_collective_reduces(call->collective);
 
     for (size_t at = 0; at < self->lengths[WEFT_BUFFER_RECV]; at++) {
         struct value got = self->buffers[WEFT_BUFFER_RECV][at];
-        size_t index = at % call->count + (personal ? (size_t)rank * call->count : 0);
-        size_t source = call->collective == WEFT_BROADCAST || call->collective == WEFT_SCATTER
-                            ? (size_t)call->root
-                            : at / call->count;
+        size_t index = at % run.count + (per_reader ? (size_t)rank * run.count : 0);
+        size_t source = per_source ? at / run.count : (size_t)call->root;
         if (got.partial || got.fingerprint != (reduces ? all_ranks * fingerprint_of(~index - 1)
                                                        : input_fingerprint(source, index)))
-            fault(rank, NULL, "does not get each contribution exactly once");
+            fault(rank, NULL,
+                  "does not get each contribution exactly once, scaled by its own rank");
         if (reduces && run.subject->offer.in_rank_order && got.low != 0)
             fault(rank, NULL, "gets a result that is not reduced in rank order");
     }
 }
 
-const char *plan_fault(const struct plan_case *subject)
+static void simulate(const size_t *counts)
 {
-    size_t nranks = (size_t)subject->layout.nranks;
-    size_t *counts = calloc(2 * nranks, sizeof(*counts));
     uint64_t all_ranks = 0;
     size_t longest = 1;
 
-    memset(&run, 0, sizeof(run));
-    run.subject = subject;
-    run.nranks = (int)nranks;
-    run.ranks = calloc(nranks, sizeof(*run.ranks));
-    REQUIRE(counts && run.ranks);
-    for (size_t rank = 0; rank < nranks; rank++) {
-        counts[rank] = subject->call.count;
-        counts[nranks + rank] = rank * subject->call.count;
-        all_ranks += fingerprint_of(rank);
-    }
     for (int rank = 0; rank < run.nranks; rank++) {
-        write_plan(rank, counts, counts + nranks);
-        size_t own_longest = make_scratch(&run.ranks[rank]);
-        longest = MAX(longest, own_longest);
-        run.slice = run.ranks[rank].plan.slice;
-        if (!run.slice || run.slice != run.ranks->plan.slice)
+        struct rank_plan *self = &run.ranks[rank];
+        all_ranks += fingerprint_of((size_t)rank) * scalar_of(rank);
+        make_buffers(rank);
+        write_plan(rank, counts, add);
+        run.slice = self->plan.slice / run.cell;
+        if (!run.slice || self->plan.slice != run.ranks->plan.slice)
             fault(rank, NULL, "has an empty slice, or another than rank 0");
+        size_t own_longest = make_scratch(self);
+        longest = MAX(longest, own_longest);
     }
     for (; !*run.fault && run.start < longest; run.start += MIN(run.slice, longest))
         run_slice();
@@ -357,7 +458,28 @@ const char *plan_fault(const struct plan_case *subject)
         free(self->steps);
         free(self->places);
     }
+}
+
+const char *plan_fault(const struct plan_case *subject)
+{
+    size_t nranks = (size_t)subject->layout.nranks;
+    size_t *counts = calloc(2 * nranks, sizeof(*counts));
+
+    memset(&run, 0, sizeof(run));
+    run.subject = subject;
+    run.nranks = (int)nranks;
+    run.size = weft_type_size(subject->call.type);
+    run.ranks = calloc(nranks, sizeof(*run.ranks));
+    REQUIRE(counts && run.ranks && run.size);
+    run.partial_width = weft_partial_size(subject->call.type) / run.size;
+    for (size_t rank = 0; rank < nranks; rank++) {
+        counts[rank] = subject->call.count;
+        counts[nranks + rank] = rank * subject->call.count;
+    }
+    bool fits = choose_cell(counts);
+    if (fits)
+        simulate(counts);
     free(run.ranks);
     free(counts);
-    return *run.fault ? run.fault : NULL;
+    return !fits ? plan_too_large : *run.fault ? run.fault : NULL;
 }
