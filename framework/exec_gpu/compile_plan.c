@@ -212,7 +212,8 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
         const struct weft_step_route *route = &self->routes[transfers[i].index];
         if (route->is_fused || route->is_local || route->is_put_off)
             continue;
-        order[count++] = (struct weft_ordered_step){ i, route->fifo };
+        bool receives = self->kept->steps.items[transfers[i].index].step.kind == WEFT_STEP_RECV;
+        order[count++] = (struct weft_ordered_step){ i, (uint64_t)receives << 32 | route->fifo };
         draft_step(self, &draft, transfers[i].index);
         fits = fits && fits_phase(self, &draft);
     }

@@ -4,7 +4,8 @@
  *
  * Every block runs the whole program on slices of its own, with FIFOs of its own. It goes through
  * the phases in order, once per wave. The queues of a phase move on independently of each other,
- * and the instructions of a queue in order. All is plain data, the same on the host and the GPU.
+ * and the instructions of a queue in order. A thread may wait for lines, so the queues that send
+ * them come first in their phase. All is plain data, the same on the host and the GPU.
  */
 #ifndef WEFT_PROGRAM_H
 #define WEFT_PROGRAM_H
