@@ -1,4 +1,4 @@
-# Sums up the JSON of versus-mpi or versus-nccl, which has an object per line. With several files, a
+# Sums up the JSON of versus-mpi, which has an object per line. With several files, a
 # size counts with its lowest speed-up. -v title=TEXT names it, and -v svg=FILE also plots it.
 
 function member(name) {
@@ -22,11 +22,11 @@ function draw_axes(    tick) {
         printf "<text x='%d' y='295' text-anchor='middle'>%s</text>\n", x(4 * 16 ^ tick), labels[tick] >svg
 }
 
-BEGIN { split("malloc mem_alloc direct staged", kinds) }
+BEGIN { split("malloc mem_alloc", kinds) }
 
 {
-    peer = member("mpi_us") member("nccl_us")
-    for (kind = 1; peer != "" && kind <= 4; kind++) {
+    peer = member("mpi_us")
+    for (kind = 1; peer != "" && kind <= 2; kind++) {
         if (member(kinds[kind] "_us") == "")
             continue
         row = member("collective") ", " kinds[kind]
