@@ -2,6 +2,8 @@
 #include "api/handle.h"
 #include "comm/names.h"
 
+#define FIRST_USER_OP 32 /* past those that an offer has a bit for */
+
 static struct weft_user_op *find(const struct weft_comm *comm, weft_red_op op)
 {
     for (size_t i = 0; i < comm->handle->user_ops.count; i++)
@@ -31,7 +33,7 @@ weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar, weft_d
         user.late_scalar = scalar;
     else
         memcpy(&user.scalar, scalar, weft_type_size(type));
-    *op = user.op = (weft_red_op)(WEFT_NUM_OPS + made++ % (WEFT_MAX_RED_OP - WEFT_NUM_OPS));
+    *op = user.op = (weft_red_op)(FIRST_USER_OP + made++ % (WEFT_MAX_RED_OP - FIRST_USER_OP));
     comm->handle->user_ops.items[comm->handle->user_ops.count++] = user;
     return WEFT_OK;
 }

@@ -18,4 +18,11 @@ struct weft_host_executor {
     struct weft_p2p p2p;
 };
 
+/** Wait until the calls issued so far have ended. */
+void weft_host_executor_drain(struct weft_comm *comm);
+
+/** The first step of freeing a communicator, and the last, after its links have closed. */
+void weft_host_executor_stop(struct weft_comm *comm);
+void weft_host_executor_free(struct weft_host_executor *host);
+
 #endif

@@ -27,6 +27,12 @@ enum weft_collective {
     WEFT_NUM_COLLECTIVES,
 };
 
+/** Its calls have count 0, and the counts and displacements of struct weft_call instead. */
+static inline bool weft_collective_is_uneven(enum weft_collective collective)
+{
+    return collective == WEFT_ALL_TO_ALLV;
+}
+
 static inline bool weft_collective_reduces(enum weft_collective collective)
 {
     return collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE_SCATTER ||

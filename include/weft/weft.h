@@ -49,16 +49,28 @@ typedef enum {
     WEFT_NUM_TYPES = 12,
 } weft_datatype;
 
-/** Values from WEFT_NUM_OPS up come from weft_red_op_create_pre_mul_sum(). */
+/** Other values come from weft_red_op_create_pre_mul_sum(). */
 typedef enum {
     WEFT_SUM = 0,
     WEFT_PROD = 1,
     WEFT_MAX = 2,
     WEFT_MIN = 3,
     WEFT_AVG = 4,
-    WEFT_NUM_OPS = 5,
+    WEFT_NUM_OPS = 5, /* of those that NCCL has too */
+
+    /* For integers only. The logical ones take all but 0 as true, and give 0 or 1. */
+    WEFT_BAND = 6,
+    WEFT_BOR = 7,
+    WEFT_BXOR = 8,
+    WEFT_LAND = 9,
+    WEFT_LOR = 10,
+    WEFT_LXOR = 11,
+
     WEFT_MAX_RED_OP = 0x7fffffff,
 } weft_red_op;
+
+/** A bit 1 << op for each bitwise and logical operator. */
+#define WEFT_BIT_OPS ((2U << WEFT_LXOR) - (1U << WEFT_BAND))
 
 typedef enum {
     WEFT_SCALAR_DEVICE = 0,         /* read when the operation runs */
