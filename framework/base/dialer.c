@@ -83,7 +83,7 @@ static void start(struct weft_dialer *dialer, int index)
 
     attempt->started = weft_now();
     attempt->secret_sent = false;
-    attempt->fd = socket(peer.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    attempt->fd = weft_socket_open(peer.any.sa_family);
     if (attempt->fd >= 0)
         choose_source(attempt->fd, dialer->source, dialer->address.ips[index]);
     if (attempt->fd < 0 || (connect(attempt->fd, &peer.any, length) != 0 && errno != EINPROGRESS))

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/interfaces.h"
 
@@ -43,7 +44,7 @@ weft_status weft_listener_open(struct weft_address *address, struct weft_listene
     socklen_t length = binding_for(address, &binding);
     char text[INET6_ADDRSTRLEN];
 
-    int fd = socket(binding.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = weft_socket_open(binding.any.sa_family);
     if (fd < 0)
         return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot open a socket; check ulimit -n");
     weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -122,7 +123,7 @@ weft_status weft_listener_accept(struct weft_listener *listener, int *fd)
     if (greet_from(listener, 0, fd))
         return WEFT_OK;
     for (int taken = 0; taken < MAX_PENDING; taken++) {
-        int new_fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int new_fd = WEFT_PRIVATE_DESCRIPTOR(accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (new_fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
             return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot accept a peer; raise ulimit -n");
         if (new_fd < 0)

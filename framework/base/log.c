@@ -10,7 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/hash.h"
+#include "base/signals.h"
 #include "base/system.h"
 
 #define REMEMBERED_WARNINGS 256
@@ -43,6 +45,7 @@ void weft_log_configure(int level, const char *path)
     char expanded[PATH_MAX];
     int fd = STDERR_FILENO;
 
+    weft_reserve_standard_descriptors();
     threshold = level;
     if (*path) {
         weft_expand_path(path, expanded, sizeof(expanded));
@@ -71,6 +74,33 @@ static bool warned_before(const char *text)
     return false;
 }
 
+static void write_line(const char *line)
+{
+    sigset_t before;
+
+    /* Stderr is inherited. A close-on-exec file in its place took the number after it was closed. */
+    if (output == STDERR_FILENO && fcntl(output, F_GETFD) != 0)
+        return;
+    weft_write_signals_block(&before);
+    weft_write_signals_restore(&before, write(output, line, strlen(line)) < 0);
+}
+
+static void take_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* Another thread may be logging when one forks, and the child must still be able to. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
 void weft_log(enum weft_log_level level, const char *format, ...)
 {
     static const char *const labels[] = { "", "error", "warning", "version", "info", "trace" };
@@ -92,10 +122,8 @@ void weft_log(enum weft_log_level level, const char *format, ...)
     pthread_mutex_lock(&lock);
     if (level == WEFT_LOG_ERROR)
         memcpy(latest_error, text, sizeof(text));
-    if ((int)level <= threshold && (level != WEFT_LOG_WARN || !warned_before(text))) {
-        ssize_t unreportable = write(output, line, strlen(line));
-        (void)unreportable;
-    }
+    if ((int)level <= threshold && (level != WEFT_LOG_WARN || !warned_before(text)))
+        write_line(line);
     pthread_mutex_unlock(&lock);
 }
 

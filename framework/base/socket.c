@@ -6,7 +6,13 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/system.h"
+
+int weft_socket_open(int family)
+{
+    return WEFT_PRIVATE_DESCRIPTOR(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
 
 void weft_socket_set(int fd, int level, int option, int value)
 {

@@ -36,6 +36,9 @@ weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd);
 int weft_dialer_watch(const struct weft_dialer *dialer, struct pollfd *fds);
 void weft_dialer_close(struct weft_dialer *dialer);
 
+/** A non-blocking TCP socket that neither fork nor exec passes on, or -1. */
+int weft_socket_open(int family);
+
 /** For an option whose failure does no harm. */
 void weft_socket_set(int fd, int level, int option, int value);
 

@@ -2,6 +2,7 @@
 #ifndef WEFT_COMM_COMM_H
 #define WEFT_COMM_COMM_H
 
+#include "comm/path_counters.h"
 #include "comm/table.h"
 #include "wireup/wireup.h"
 
@@ -37,6 +38,7 @@ struct weft_comm {
     struct weft_window *windows;
     uint64_t windows_closed;
     struct weft_peer_counters *peer_counters; /* by rank, on the status page */
+    struct weft_paths *paths;                 /* likewise */
     struct weft_status_page *status_page;     /* NULL until it connects */
     int status_page_fd;
     struct weft_timeline *timeline; /* or NULL */
@@ -59,6 +61,14 @@ struct weft_comm {
     char name[64];
     struct weft_health health;
 };
+
+/** Before anything else of a handle is read: an error if it has been destroyed. Accepts NULL. */
+static inline weft_status weft_comm_check_live(const struct weft_comm *comm)
+{
+    if (!comm || comm->handle)
+        return WEFT_OK;
+    return weft_fail(WEFT_INVALID_ARGUMENT, 0, "the communicator has been destroyed");
+}
 
 static inline void weft_comm_hold(struct weft_comm *comm)
 {

@@ -27,6 +27,7 @@ weft_status weft_status_page_open(struct weft_comm *comm)
     status_page->magic = WEFT_STATUS_PAGE_MAGIC;
     comm->status_page = status_page;
     comm->peer_counters = status_page->peers;
+    comm->paths = &status_page->paths;
     comm->status_page_fd = fd;
     return WEFT_OK;
 }

@@ -20,6 +20,7 @@ struct weft_status_page {
     _Atomic uint64_t running; /* the collective that is known to be unfinished, or 0 */
     char waiting[WEFT_MESSAGE_BYTES], failure[WEFT_MESSAGE_BYTES];
     struct weft_history history;
+    struct weft_paths paths;
     struct weft_peer_counters peers[];
 };
 

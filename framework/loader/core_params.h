@@ -12,6 +12,7 @@ struct weft_core_config {
     const char *socket_ifname;
     double init_timeout;
     double call_timeout;
+    double host_timeout;
     double stall_warning;
     int64_t spin_us;
     uint64_t message_bytes;
@@ -24,6 +25,7 @@ struct weft_core_config {
     int64_t cumem;
     bool deterministic, diagnose;
     const char *timeline;
+    const char *recorder;
     struct weft_rows tuning; /* of struct weft_rule */
 };
 
