@@ -123,7 +123,8 @@ weft_status weft_listener_accept(struct weft_listener *listener, int *fd)
     if (greet_from(listener, 0, fd))
         return WEFT_OK;
     for (int taken = 0; taken < MAX_PENDING; taken++) {
-        int new_fd = WEFT_PRIVATE_DESCRIPTOR(accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+        int new_fd = WEFT_PRIVATE_DESCRIPTOR(
+            accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (new_fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
             return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot accept a peer; raise ulimit -n");
         if (new_fd < 0)
