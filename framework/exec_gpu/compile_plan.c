@@ -45,7 +45,7 @@ static weft_status write_plan(struct weft_fusion *fusion, const struct weft_task
         status = weft_plan_write(kept, &layout, task->choice, call, fifos->scratch_bytes, bytes);
         size_t size = weft_collective_reduces(call->collective) ? weft_partial_size(call->type)
                                                                 : weft_type_size(call->type);
-        if ((kept->plan.slice + 1) * size <= bytes && kept->plan.slice * size >= least)
+        if (MIN(kept->plan.slice, bytes) * size < bytes && kept->plan.slice * size >= least)
             bytes = kept->plan.slice * size;
         bytes = weft_even_slice(kept->longest * size, fifos->blocks, least, bytes);
     }
