@@ -20,4 +20,4 @@ parse() {
         /^.-FunctionDecl / && name() ~ /^weft_/ { print name(), $2 }
         END { settle() }'
     parse "$1" -E -dM -w | grep '^#define WEFT_' | grep -v 'WEFT_\(MAJOR\|MINOR\|PATCH\|CONFIG_INITIALIZER\) '
-} | sort -u
+} | sed 's/\b_Bool\b/bool/g' | sort -u # clang spells it by whichever header came first

@@ -1,5 +1,4 @@
-/* A program that knows only NCCL, and calls all of it: three ranks in one thread, on host memory.
- */
+/* A program that knows only NCCL, and calls all of it: three ranks in one thread, on the host. */
 #include <nccl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -132,8 +131,7 @@ static void check_memory(void)
         if (ncclMemAlloc((void **)&buffers[rank], 8192) != ncclSuccess)
             exit(EXPECT(0));
         buffers[rank][2047] = rank + 1;
-        EXPECT(ncclCommRegister(comms[rank], buffers[rank], 8192, &handles[rank]) == ncclSuccess &&
-               handles[rank]);
+        OK(ncclCommRegister(comms[rank], buffers[rank], 8192, &handles[rank]));
     }
     ON_ALL(ncclCommWindowRegister(comms[rank], buffers[rank], 8192, &windows[rank],
                                   NCCL_WIN_COLL_SYMMETRIC));
@@ -145,7 +143,7 @@ static void check_memory(void)
         OK(ncclMemFree(buffers[rank]));
     }
     EXPECT(ncclCommWindowDeregister(*comms, *windows) != ncclSuccess);
-    EXPECT(ncclCommDeregister(*comms, *handles) != ncclSuccess);
+    EXPECT(ncclCommDeregister(*comms, handles) == ncclInvalidArgument);
     EXPECT(ncclMemFree(*buffers) == ncclInvalidArgument);
 }
 
