@@ -58,6 +58,19 @@ static void print_parameters(json_object *runtime)
     }
 }
 
+static void print_unused(json_object *runtime)
+{
+    json_object *each;
+
+    for (size_t i = 0; (each = item_of(runtime, "unused_variables", i)); i++) {
+        fputs(i ? "" : "\n", stdout);
+        print_text(text_of(each, "place"), 0);
+        fputs(" has no effect: ", stdout);
+        print_text(text_of(each, "advice"), 0);
+        putchar('\n');
+    }
+}
+
 static void print_markdown(json_object *runtime)
 {
     json_object *each;
@@ -99,6 +112,7 @@ static int command_info(int argc, char **argv)
     } else {
         print_components(runtime);
         print_parameters(runtime);
+        print_unused(runtime);
         for (size_t i = 0; (problem = item_of(runtime, "problems", i)); i++) {
             fputs("\nA job would not start: ", stdout);
             print_text(json_object_get_string(problem), 0);

@@ -2,14 +2,38 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "topo/nics.h"
 #include "topo/survey.h"
+
+/* Where a hypervisor describes the machine to NCCL. */
+#define VIRTUAL_MACHINE_FILE "/var/run/nvidia-topologyd/virtualTopology.xml"
 
 static void topo_close(void *context)
 {
     document_free(&((struct topo *)context)->template);
     free(context);
+}
+
+/* Upstream passes over a file that it cannot open, but not over one that it cannot parse. */
+static weft_status read_template(struct topo *topo)
+{
+    const char *file = *topo->config->file ? topo->config->file : VIRTUAL_MACHINE_FILE;
+    bool is_readable = access(file, R_OK) == 0;
+    int error = errno;
+    bool alias;
+    const char *place = topo->services->origin(topo->services, "topo.file", &alias);
+
+    topo->template = (struct document){ .services = topo->services, .source = file };
+    if (!is_readable && alias)
+        topo->services->log(WEFT_LOG_WARN, "%s: cannot open %s (%s); examining this machine instead",
+                            place, file, strerror(error));
+    if (!is_readable && (alias || !*topo->config->file))
+        return WEFT_OK;
+    weft_status status = document_read_file(&topo->template);
+    return status == WEFT_INVALID_USAGE && is_readable ? WEFT_INVALID_ARGUMENT : status;
 }
 
 static weft_status topo_open(const struct weft_services *services, const void *config,
@@ -22,12 +46,11 @@ static weft_status topo_open(const struct weft_services *services, const void *c
         return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
     topo->services = services;
     topo->config = config;
-    topo->template = (struct document){ .services = services, .source = topo->config->file };
 
     /* The file is read now, so that a fault in it shows in the smallest job too. */
     weft_status status = topo_read_rules(services, config, &topo->rules);
-    if (status == WEFT_OK && *topo->config->file)
-        status = document_read_file(&topo->template);
+    if (status == WEFT_OK)
+        status = read_template(topo);
     if (status != WEFT_OK) {
         topo_close(topo);
         return status;
@@ -63,7 +86,8 @@ static weft_status topo_survey(void *context, const struct weft_topo_job *job, v
     if (job->may_dump && *topo->config->dump_file) {
         status = survey_prepare(survey);
         if (status == WEFT_OK)
-            status = document_write(&survey->document, topo->config->dump_file);
+            status = document_write(&survey->document, topo->config->dump_file,
+                                    topo_is_from_alias(topo->services, "topo.dump_file"));
     }
     if (status != WEFT_OK)
         topo_release(survey);

@@ -78,7 +78,7 @@ static weft_status reject(const struct weft_services *services, const char *key,
     const char *place = services->origin(services, key, &alias);
 
     if (!alias)
-        return services->fail(WEFT_INVALID_USAGE, 0, "%s: %s must be %s, not \"%.76s\"", place, key,
+        return services->fail(WEFT_INVALID_ARGUMENT, 0, "%s: %s must be %s, not \"%.76s\"", place, key,
                               wanted, text);
     services->log(WEFT_LOG_WARN, "%s must be %s, not \"%.76s\"; using %s", place, wanted, text,
                   fallback);
@@ -106,14 +106,14 @@ static weft_status read_level(const struct weft_services *services, const char *
 {
     static const enum path_type legacy[] = { PATH_LOC, PATH_PIX, PATH_PXB, PATH_PHB, PATH_SYS };
     char *end;
-    unsigned long number = strtoul(text, &end, 10);
+    unsigned long number = strtoul(text, &end, topo_is_from_alias(services, key) ? 0 : 10);
 
     *level = PATH_UNSET;
     if (isdigit((unsigned char)*text) && (!*end || topo_is_from_alias(services, key)))
         *level = legacy[MIN(number, 4)];
     for (enum path_type type = PATH_LOC; type <= PATH_SYS; type++)
-        if (strcmp(text, topo_path_name(type, false)) == 0 ||
-            strcmp(text, topo_path_name(type, true)) == 0)
+        if (strcasecmp(text, topo_path_name(type, false)) == 0 ||
+            strcasecmp(text, topo_path_name(type, true)) == 0)
             *level = type;
     if (*level != PATH_UNSET || !*text)
         return WEFT_OK;

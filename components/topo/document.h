@@ -132,6 +132,7 @@ weft_status document_read_file(struct document *document);
 /** Read hwloc's export @p xml, or with NULL examine this machine. */
 weft_status document_read_hwloc(struct document *document, const char *xml, size_t bytes);
 
-weft_status document_write(const struct document *document, const char *path);
+/** With @p may_fail, a failure only warns. */
+weft_status document_write(const struct document *document, const char *path, bool may_fail);
 
 #endif

@@ -8,7 +8,9 @@ static int port_named(const struct weft_topo_job *job, const char *name, size_t 
     for (int i = 0; i < job->nports; i++)
         if (strlen(job->ports[i].name) == length && strncmp(job->ports[i].name, name, length) == 0)
             return i;
-    return -1;
+    /* NCCL's lists may give a device's port, as in mlx5_0:1. */
+    const char *colon = memchr(name, ':', length);
+    return colon ? port_named(job, name, (size_t)(colon - name)) : -1;
 }
 
 static weft_status group_listed(const struct survey *survey, int leader[], bool listed[])

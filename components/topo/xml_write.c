@@ -31,7 +31,7 @@ static void write_element(FILE *file, const struct element *element, int indent)
         fprintf(file, "%*s</%s>\n", indent, "", topo_tag_names[element->tag]);
 }
 
-weft_status document_write(const struct document *document, const char *path)
+weft_status document_write(const struct document *document, const char *path, bool may_fail)
 {
     FILE *file = fopen(path, "we");
     if (file) {
@@ -40,7 +40,12 @@ weft_status document_write(const struct document *document, const char *path)
         if (fclose(file) == 0 && written)
             return WEFT_OK;
     }
+    if (may_fail) {
+        document->services->log(WEFT_LOG_WARN, "cannot write NCCL_TOPO_DUMP_FILE, %s: %s", path,
+                                strerror(errno));
+        return WEFT_OK;
+    }
     return document->services->fail(
         WEFT_SYSTEM_ERROR, errno,
-        "cannot write %s; choose another topo.dump_file (NCCL_TOPO_DUMP_FILE)", path);
+        "cannot write %s; choose another topo.dump_file", path);
 }

@@ -6,6 +6,7 @@
 #include <net/if.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -80,33 +81,64 @@ static enum preference preference_of(const struct ifaddrs *entry)
     return filter_allows("ib", entry->ifa_name) ? INFINIBAND : ORDINARY;
 }
 
-static bool is_usable(const struct ifaddrs *entry)
+static bool is_usable(const struct ifaddrs *entry, int family)
 {
     const union weft_sockaddr *address = (const union weft_sockaddr *)entry->ifa_addr;
-    if (!address || !(entry->ifa_flags & IFF_UP))
+    if (!address || !(entry->ifa_flags & IFF_UP) || (family && address->any.sa_family != family))
         return false;
     /* A link-local address needs a scope that means nothing to a peer. */
     return address->any.sa_family == AF_INET ||
            (address->any.sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr));
 }
 
-/* getifaddrs lists IPv4 first, so that is the address an interface with both keeps. */
-static void add_once(const struct ifaddrs *entry, bool last_resort, struct weft_interface *found,
-                     int *count)
+static bool is_loopback(const uint8_t ip[16])
 {
-    for (int i = 0; i < *count; i++)
-        if (strcmp(found[i].name, entry->ifa_name) == 0)
-            return;
-    if (*count == WEFT_MAX_INTERFACES)
-        return;
-    snprintf(found[*count].name, sizeof(found->name), "%s", entry->ifa_name);
-    found[*count].last_resort = last_resort;
-    weft_ip_from_sockaddr(entry->ifa_netmask ? entry->ifa_netmask : entry->ifa_addr,
-                          found[*count].mask);
-    weft_ip_from_sockaddr(entry->ifa_addr, found[(*count)++].ip);
+    return weft_ip_is_v4(ip) ? ip[12] == 127 : memcmp(ip, &in6addr_loopback, 16) == 0;
 }
 
-weft_status weft_find_interfaces(const char *filter,
+/* getifaddrs lists IPv4 first. An interface's own address is its first that a peer may reach. */
+static void add_address(const struct ifaddrs *entry, bool last_resort, struct weft_interface *found,
+                        int *count)
+{
+    struct weft_interface added = { .last_resort = last_resort };
+    int index = 0;
+    int end = *count;
+
+    snprintf(added.name, sizeof(added.name), "%s", entry->ifa_name);
+    weft_ip_from_sockaddr(entry->ifa_netmask ? entry->ifa_netmask : entry->ifa_addr, added.mask);
+    weft_ip_from_sockaddr(entry->ifa_addr, added.ip);
+    while (index < *count && strcmp(found[index].name, added.name) != 0)
+        index++;
+    while (*found[end].name)
+        end++;
+    if (index == *count && index < WEFT_MAX_INTERFACES - 1) {
+        end = MIN(end, WEFT_MAX_INTERFACES - 2);
+        memmove(&found[index + 1], &found[index], (size_t)(end - index) * sizeof(*found));
+        found[(*count)++] = added;
+    } else if (index < *count && !is_loopback(added.ip)) {
+        if (is_loopback(found[index].ip))
+            found[index] = added;
+        else if (end < WEFT_MAX_INTERFACES - 1)
+            found[end] = added;
+    }
+}
+
+static weft_status refuse_interfaces(const char *filter, int family, const char *refused)
+{
+    const char *having = family == AF_INET    ? " with an IPv4 address (socket.family)"
+                         : family == AF_INET6 ? " with an IPv6 address (socket.family)"
+                                              : "";
+
+    if (!*refused)
+        return weft_fail(WEFT_SYSTEM_ERROR, 0, "no interface is up%s; run `ip link set lo up`",
+                         having);
+    return weft_fail(WEFT_INVALID_USAGE, 0,
+                     "socket.ifname (NCCL_SOCKET_IFNAME) is \"%s\", which allows none of the "
+                     "interfaces that are up%s:%s",
+                     filter, having, refused);
+}
+
+weft_status weft_list_interfaces(const char *filter, int family,
                                  struct weft_interface found[WEFT_MAX_INTERFACES], int *count)
 {
     struct ifaddrs *list;
@@ -114,27 +146,52 @@ weft_status weft_find_interfaces(const char *filter,
 
     if (getifaddrs(&list) != 0)
         return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot list interfaces; check ulimit -n");
+    memset(found, 0, WEFT_MAX_INTERFACES * sizeof(*found));
     *count = 0;
     for (enum preference wanted = 0; wanted < PREFERENCES; wanted++) {
         if (wanted == LOOPBACK && *count > 0)
             break;
         for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-            if (!is_usable(entry) || preference_of(entry) != wanted)
+            if (!is_usable(entry, family) || preference_of(entry) != wanted)
                 continue;
             if (filter_allows(filter, entry->ifa_name))
-                add_once(entry, wanted == VIRTUAL && (!*filter || *filter == '^'), found, count);
+                add_address(entry, wanted == VIRTUAL && (!*filter || *filter == '^'), found, count);
             else if (!strstr(refused, entry->ifa_name))
                 weft_append(refused, sizeof(refused), " %s", entry->ifa_name);
         }
     }
     freeifaddrs(list);
+    return *count > 0 ? WEFT_OK : refuse_interfaces(filter, family, refused);
+}
 
-    if (*count > 0)
-        return WEFT_OK;
-    if (!*refused)
-        return weft_fail(WEFT_SYSTEM_ERROR, 0, "no interface is up; run `ip link set lo up`");
-    return weft_fail(WEFT_INVALID_USAGE, 0,
-                     "socket.ifname (NCCL_SOCKET_IFNAME) is \"%s\", which allows none of the "
-                     "interfaces that are up:%s",
-                     filter, refused);
+static void offer(struct weft_address *address, const struct weft_interface *interface)
+{
+    for (int i = 0; i < address->count; i++)
+        if (memcmp(address->ips[i], interface->ip, 16) == 0)
+            return;
+    if (address->count < WEFT_MAX_ADDRESSES)
+        memcpy(address->ips[address->count++], interface->ip, 16);
+}
+
+void weft_offer_addresses(const struct weft_interface *interfaces, int count, int preferred,
+                          struct weft_address *address)
+{
+    const struct weft_interface *first = &interfaces[preferred % count];
+    const struct weft_interface *other_family = interfaces + count;
+
+    address->count = 0;
+    offer(address, first);
+    while (*other_family->name && (strcmp(other_family->name, first->name) != 0 ||
+                                   weft_ip_is_v4(other_family->ip) == weft_ip_is_v4(first->ip)))
+        other_family++;
+    if (*other_family->name)
+        offer(address, other_family);
+    for (int i = 1; i < count; i++)
+        if (!interfaces[(preferred + i) % count].last_resort)
+            offer(address, &interfaces[(preferred + i) % count]);
+    for (const struct weft_interface *further = interfaces + count; *further->name; further++)
+        if (!further->last_resort)
+            offer(address, further);
+    for (int i = 1; i < count; i++)
+        offer(address, &interfaces[(preferred + i) % count]);
 }

@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <weft/component.h>
 
-#define WEFT_MAX_INTERFACES 32
+#define WEFT_MAX_INTERFACES 64
 
 union weft_sockaddr {
     struct sockaddr any;
@@ -16,9 +16,21 @@ union weft_sockaddr {
 /**
  * One address per interface that is up and that @p filter allows, best first. The filter is NCCL's:
  * name prefixes joined by commas; a leading ^ excludes them and a leading = makes them exact.
+ * After these *count come the interfaces' further addresses, and then an entry with no name.
+ * @p family is AF_INET, AF_INET6, or AF_UNSPEC for both.
  */
-weft_status weft_find_interfaces(const char *filter,
+weft_status weft_list_interfaces(const char *filter, int family,
                                  struct weft_interface found[WEFT_MAX_INTERFACES], int *count);
+
+#define weft_find_interfaces(filter, found, count)                                                 \
+    weft_list_interfaces(filter, AF_UNSPEC, found, count)
+
+/**
+ * Give @p address the IP addresses for a peer to try, from such a list: that of the @p preferred
+ * interface, its address of the other family, and then as many of the rest as fit.
+ */
+void weft_offer_addresses(const struct weft_interface *interfaces, int count, int preferred,
+                          struct weft_address *address);
 
 void weft_ip_from_sockaddr(const struct sockaddr *address, uint8_t ip[16]);
 socklen_t weft_ip_to_sockaddr(const uint8_t ip[16], uint16_t port, union weft_sockaddr *address);

@@ -2,10 +2,12 @@
 #include "config/settings.h"
 
 #include <stdio.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "config/unused.h"
 
 /* Read before there are settings, or by the weft command. */
 static const char other_variables[] = "WEFT_CONFIG,WEFT_COMPONENT_PATH,WEFT_JOB_SECRET";
@@ -14,7 +16,7 @@ static bool is_listed(const char *list, const char *name, size_t length)
 {
     char item[64];
     while (weft_next_item(&list, ',', item, sizeof(item)))
-        if (strlen(item) == length && strncmp(item, name, length) == 0)
+        if (strlen(item) == length && strncasecmp(item, name, length) == 0)
             return true;
     return false;
 }
@@ -23,7 +25,7 @@ static bool is_section(const struct weft_settings *settings, const char *key)
 {
     for (size_t i = 0; i < settings->all.count; i++) {
         const struct weft_setting *setting = &settings->all.items[i];
-        if (weft_key_is_under(setting->key, key) || strcmp(setting->key, key) == 0)
+        if (weft_key_is_under(setting->key, key) || strcasecmp(setting->key, key) == 0)
             return true;
     }
     return false;
@@ -44,8 +46,8 @@ static void find_nearest_key(const struct weft_settings *settings, struct weft_n
 
 static weft_status audit_version(const struct weft_entry *entry)
 {
-    if (json_object_is_type(entry->value, json_type_int) &&
-        json_object_get_int64(entry->value) == WEFT_CONFIG_VERSION)
+    if (!json_object_is_type(entry->value, json_type_boolean) &&
+        json_object_get_double(entry->value) == WEFT_CONFIG_VERSION)
         return WEFT_OK;
     return weft_fail(WEFT_INVALID_USAGE, 0,
                      "%s: version is %.40s, but this Weft reads format %d; upgrade Weft or correct "
@@ -72,9 +74,9 @@ static weft_status audit_entries(const struct weft_settings *settings, const cha
         struct weft_nearest nearest = { .wanted = entry->key };
 
         if (entry->used || (absent && weft_key_is_under(entry->key, absent)) ||
-            strcmp(entry->key, "$schema") == 0)
+            strcasecmp(entry->key, "$schema") == 0)
             continue;
-        if (strcmp(entry->key, "version") == 0) {
+        if (strcasecmp(entry->key, "version") == 0) {
             if (audit_version(entry) != WEFT_OK)
                 return WEFT_INVALID_USAGE;
         } else if (is_section(settings, entry->key)) {
@@ -131,5 +133,6 @@ weft_status weft_settings_audit(const struct weft_settings *settings, const char
     for (char **variable = environ; settings->use_environment && variable && *variable; variable++)
         if (strncmp(*variable, "WEFT_", strlen("WEFT_")) == 0)
             audit_variable(settings, *variable);
+    weft_log_unused_variables(settings);
     return audit_entries(settings, kinds);
 }

@@ -2,11 +2,10 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/log.h"
 #include "base/text.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* A key as it stands in the text. json-c keeps neither lines nor repeated keys. */
 struct key_token {
@@ -54,7 +53,7 @@ static weft_status add_key(struct document *document, struct key_token key)
     for (size_t i = 0; i < document->keys.count; i++) {
         const struct key_token *other = &document->keys.items[i];
         if (other->object == key.object && other->length == key.length &&
-            memcmp(other->text, key.text, (size_t)key.length) == 0)
+            strncasecmp(other->text, key.text, (size_t)key.length) == 0)
             return weft_fail(WEFT_INVALID_USAGE, 0,
                              "%s:%d: \"%.*s\" is already given on line %d; merge the two",
                              document->name, key.line, key.length, key.text, other->line);
@@ -170,8 +169,7 @@ weft_status weft_entries_add_text(weft_entries *entries, const char *text, const
 
     if (strnlen(text, WEFT_MAX_CONFIG_BYTES + 1) > WEFT_MAX_CONFIG_BYTES)
         return weft_fail(WEFT_INVALID_USAGE, 0, "%s: larger than the limit of 1 MiB", name);
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
+    text += weft_byte_order_mark(text);
 
     weft_status status = parse(text, name, &root);
     if (status == WEFT_OK)
@@ -186,27 +184,42 @@ weft_status weft_entries_add_text(weft_entries *entries, const char *text, const
     return status;
 }
 
-weft_status weft_entries_add_file(weft_entries *entries, const char *path, enum weft_origin origin)
+weft_status weft_read_text_file(const char *path, char **text)
 {
-    weft_status status;
-    char *text = malloc(WEFT_MAX_CONFIG_BYTES + 2);
-    if (!text)
-        return weft_fail_memory();
+    weft_status status = WEFT_OK;
 
+    *text = malloc(WEFT_MAX_CONFIG_BYTES + 2);
+    if (!*text) {
+        weft_fail_memory();
+        return WEFT_SYSTEM_ERROR;
+    }
     FILE *file = fopen(path, "re");
-    size_t length = file ? fread(text, 1, WEFT_MAX_CONFIG_BYTES + 1, file) : 0;
-    text[length] = '\0';
+    size_t length = file ? fread(*text, 1, WEFT_MAX_CONFIG_BYTES + 1, file) : 0;
+    (*text)[length] = '\0';
     if (!file || ferror(file))
         status =
             weft_fail(WEFT_INVALID_USAGE, errno,
                       "%s: cannot read this configuration file; check its name and mode", path);
-    else if (strlen(text) < length)
+    else if (strlen(*text) < length)
         status = weft_fail(WEFT_INVALID_USAGE, 0,
                            "%s: holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
-    else
-        status = weft_entries_add_text(entries, text, path, "", origin);
+    else if (length > WEFT_MAX_CONFIG_BYTES)
+        status = weft_fail(WEFT_INVALID_USAGE, 0, "%s: larger than the limit of 1 MiB", path);
     if (file)
         fclose(file);
+    if (status != WEFT_OK)
+        free(*text);
+    return status;
+}
+
+weft_status weft_entries_add_file(weft_entries *entries, const char *path, enum weft_origin origin)
+{
+    char *text;
+
+    weft_status status = weft_read_text_file(path, &text);
+    if (status != WEFT_OK)
+        return status;
+    status = weft_entries_add_text(entries, text, path, "", origin);
     free(text);
     return status;
 }

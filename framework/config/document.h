@@ -12,7 +12,7 @@
 #define WEFT_MAX_CONFIG_KEYS 4096
 #define WEFT_MAX_KEY_BYTES 256
 
-/** Later wins. */
+/** Later wins, except that an alias from nccl.conf loses to WEFT_ORIGIN_FILE. */
 enum weft_origin {
     WEFT_ORIGIN_DEFAULT,
     WEFT_ORIGIN_SYSTEM_FILE,
@@ -38,6 +38,15 @@ weft_status weft_entries_add_text(weft_entries *entries, const char *text, const
                                   const char *prefix, enum weft_origin origin);
 
 weft_status weft_entries_add_file(weft_entries *entries, const char *path, enum weft_origin origin);
+
+/** A configuration file's whole text, for the caller to free if this succeeds. */
+weft_status weft_read_text_file(const char *path, char **text);
+
+/** The length of the one that @p text starts with, or 0. */
+static inline size_t weft_byte_order_mark(const char *text)
+{
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
 
 void weft_entries_free(weft_entries *entries);
 

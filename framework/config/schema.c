@@ -33,7 +33,7 @@ static json_object *row_schema(const struct weft_param *columns)
 static void add_limits(json_object *schema, const struct weft_param *param)
 {
     static const struct weft_param list = { .type = WEFT_PARAM_LIST };
-    char pattern[128] = "^([0-9]+([KkMmGgTt](iB)?)?";
+    char pattern[128] = "^([0-9]+([.][0-9]+)? ?([KkMmGgTt](iB?)?|B)?";
 
     if (param->type == WEFT_PARAM_INT || param->type == WEFT_PARAM_REAL ||
         param->type == WEFT_PARAM_SIZE)
@@ -71,7 +71,7 @@ static json_object *param_schema(const struct weft_param *param)
     if (param->type == WEFT_PARAM_ROWS) {
         weft_json_put(schema, "additionalProperties", row_schema(param->columns));
         weft_json_put(schema, "default", json_tokener_parse(fallback));
-    } else if (weft_value_parse(param, fallback, false, &value)) {
+    } else if (weft_value_parse(param, fallback, &value)) {
         weft_json_put(schema, "default", weft_value_json(param, fallback, value));
     }
     return schema;

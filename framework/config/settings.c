@@ -2,9 +2,11 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "config/alias.h"
 
 void weft_variable_of(const char *key, char variable[WEFT_MAX_KEY_BYTES + 8])
 {
@@ -26,7 +28,7 @@ void weft_setting_variable(const struct weft_setting *setting,
 bool weft_key_is_under(const char *key, const char *section)
 {
     size_t length = strlen(section);
-    return strncmp(key, section, length) == 0 && key[length] == '.';
+    return strncasecmp(key, section, length) == 0 && key[length] == '.';
 }
 
 const struct weft_setting *weft_settings_find(const struct weft_settings *settings, const char *key)
@@ -57,7 +59,7 @@ static weft_status offer(struct weft_setting *setting, const char *text, enum we
     union weft_value value;
     char quoted[96];
 
-    if (!weft_value_parse(setting->param, text, origin == WEFT_ORIGIN_ALIAS, &value)) {
+    if (!weft_value_parse(setting->param, text, &value)) {
         snprintf(quoted, sizeof(quoted), "\"%.76s\"", text);
         return refuse(setting, place, quoted);
     }
@@ -80,7 +82,7 @@ static weft_status offer_entries(struct weft_settings *settings, struct weft_set
 
     for (size_t i = 0; i < settings->entries.count && status == WEFT_OK; i++) {
         struct weft_entry *entry = &settings->entries.items[i];
-        if (strcmp(entry->key, setting->key) != 0)
+        if (strcasecmp(entry->key, setting->key) != 0)
             continue;
         entry->used = true;
         if (!weft_value_text(setting->param, entry->value, text))
@@ -99,25 +101,31 @@ static const char *variable_value(const struct weft_settings *settings, const ch
     return value && *value ? value : NULL;
 }
 
-static weft_status offer_variables(const struct weft_settings *settings,
-                                   struct weft_setting *setting)
+static weft_status offer_alias(const struct weft_settings *settings, struct weft_setting *setting)
 {
     const char *aliases = setting->param->aliases ? setting->param->aliases : "";
-    char variable[WEFT_MAX_KEY_BYTES + 8];
-    const char *value = NULL;
-    weft_status status = WEFT_OK;
+    const struct weft_nccl_variable *given = NULL;
+    char text[WEFT_MAX_VALUE_BYTES + 1];
 
-    while (!value && weft_next_item(&aliases, ',', variable, sizeof(variable)))
-        value = variable_value(settings, variable);
-    if (value)
-        status = offer(setting, value, WEFT_ORIGIN_ALIAS, variable);
-    if (status == WEFT_INVALID_USAGE)
-        weft_log(WEFT_LOG_WARN, "%s; ignoring it", weft_error_text());
-    else if (status != WEFT_OK)
+    while (!given && weft_next_item(&aliases, ',', text, sizeof(text)))
+        given = weft_nccl_variables_find(&settings->nccl, text);
+    if (!given || (given->in_file && setting->origin >= WEFT_ORIGIN_FILE) ||
+        !weft_alias_translate(setting->param, given, text))
+        return WEFT_OK;
+    weft_status status = offer(setting, text, WEFT_ORIGIN_ALIAS, given->place);
+    if (status != WEFT_INVALID_USAGE)
         return status;
+    weft_log(WEFT_LOG_WARN, "%s; ignoring it", weft_error_text());
+    return WEFT_OK;
+}
+
+static weft_status offer_variable(const struct weft_settings *settings,
+                                  struct weft_setting *setting)
+{
+    char variable[WEFT_MAX_KEY_BYTES + 8];
 
     weft_setting_variable(setting, variable);
-    value = variable_value(settings, variable);
+    const char *value = variable_value(settings, variable);
     if (!value) {
         weft_variable_of(setting->key, variable);
         value = variable_value(settings, variable);
@@ -146,7 +154,9 @@ static weft_status resolve(struct weft_settings *settings, struct weft_setting *
     if (status == WEFT_OK)
         status = offer_entries(settings, setting);
     if (status == WEFT_OK)
-        status = offer_variables(settings, setting);
+        status = offer_alias(settings, setting);
+    if (status == WEFT_OK)
+        status = offer_variable(settings, setting);
     if (status == WEFT_OK)
         weft_value_store(setting->param, setting->text, setting->value, config);
     return status;
@@ -159,7 +169,7 @@ static bool starts_row(const weft_entries *entries, size_t index, const char *ke
     if (!weft_key_is_under(entry->key, key) || strchr(entry->key + strlen(key) + 1, '.'))
         return false;
     for (size_t i = 0; i < index; i++)
-        if (strcmp(entries->items[i].key, entry->key) == 0)
+        if (strcasecmp(entries->items[i].key, entry->key) == 0)
             return false;
     return true;
 }
@@ -207,7 +217,9 @@ static weft_status resolve_rows(struct weft_settings *settings, struct weft_sett
 weft_status weft_settings_declare(struct weft_settings *settings, const char *section,
                                   const struct weft_param *params, void *config)
 {
-    weft_status status = WEFT_OK;
+    weft_status status = settings->use_environment && !settings->all.count
+                             ? weft_nccl_variables_read(&settings->nccl)
+                             : WEFT_OK;
 
     for (const struct weft_param *param = params; param->name && status == WEFT_OK; param++) {
         struct weft_setting *setting = add_setting(settings, section, param);
@@ -230,4 +242,5 @@ void weft_settings_free(struct weft_settings *settings)
     }
     free(settings->all.items);
     weft_entries_free(&settings->entries);
+    weft_nccl_variables_free(&settings->nccl);
 }

@@ -6,6 +6,7 @@
 #define WEFT_CONFIG_SETTINGS_H
 
 #include "config/document.h"
+#include "config/nccl_conf.h"
 #include "config/value.h"
 
 #define WEFT_CONFIG_VERSION 1
@@ -28,6 +29,7 @@ struct weft_setting {
 struct weft_settings {
     bool use_environment;
     weft_entries entries;
+    weft_nccl_variables nccl; /* read at the first declaration */
     WEFT_ARRAY(struct weft_setting) all;
 };
 

@@ -1,7 +1,5 @@
 #include "config/value.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
@@ -12,73 +10,86 @@
 
 #include "base/text.h"
 
-static const char size_suffixes[] = "KMGT";
+#define BLANKS " \t\r\n"
+#define NUMBER_OR_STRING (1U << json_type_int | 1U << json_type_double | 1U << json_type_string)
 
 static int index_in(const char *list, const char *text)
 {
     char item[64];
+
+    text += strspn(text, BLANKS);
     for (int index = 0; weft_next_item(&list, ',', item, sizeof(item)); index++)
-        if (strcasecmp(item, text) == 0)
+        if (strncasecmp(item, text, strlen(item)) == 0 &&
+            !text[strlen(item) + strspn(text + strlen(item), BLANKS)])
             return index;
     return -1;
 }
 
-static bool parse_integer(const char *text, bool upstream, int64_t *value)
+/* The number that @p text starts with, in decimal. A long double holds any 64-bit integer. */
+static bool parse_number(const char *text, long double *number, const char **rest)
 {
+    /* The application may have set a locale with a decimal comma. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     char *end;
-    errno = 0;
-    *value = strtoll(text, &end, upstream ? 0 : 10);
-    return end != text && !*end && !errno;
+
+    *number = strtold_l(text, &end, plain);
+    freelocale(plain);
+    *rest = end + strspn(end, BLANKS);
+    return end != text && strcspn(text, "xX") >= (size_t)(end - text) && isfinite((double)*number);
 }
 
-static bool parse_flag(const char *text, bool upstream, bool *flag)
+static bool is_whole(long double number)
 {
-    int64_t number;
-    int index = index_in("0,1,false,true,no,yes,off,on", text);
-    if (index >= 0)
-        *flag = index % 2;
-    else if (upstream && parse_integer(text, true, &number))
-        *flag = number != 0;
-    else
+    return number > -0x1p63L && number < 0x1p63L - 1 && number == (long double)(int64_t)number;
+}
+
+static bool parse_integer(const char *text, int64_t *integer)
+{
+    long double number;
+
+    if (!parse_number(text, &number, &text) || *text || !is_whole(number))
         return false;
+    *integer = (int64_t)number;
     return true;
 }
 
-static bool parse_size(const struct weft_param *param, const char *text, bool upstream,
-                       uint64_t *size)
+static bool parse_flag(const char *text, bool *flag)
 {
-    if (strcasecmp(text, "unlimited") == 0) {
-        *size = WEFT_SIZE_UNLIMITED;
-        return param->max == 0;
-    }
-    if (strcasecmp(text, "auto") == 0) {
-        *size = WEFT_SIZE_AUTO;
-        return param->flags & WEFT_PARAM_MAY_BE_AUTO;
-    }
-    if (!isdigit((unsigned char)*text))
-        return false;
+    int index = index_in("0,1,false,true,no,yes,off,on", text);
 
-    char *end;
-    errno = 0;
-    *size = strtoull(text, &end, upstream ? 0 : 10);
-    const char *suffix = *end ? strchr(size_suffixes, toupper((unsigned char)*end)) : NULL;
-    int shift = suffix ? 10 * (int)(suffix - size_suffixes + 1) : 0;
-    if (suffix)
-        end += strcmp(end + 1, "iB") == 0 ? 3 : 1;
-    if (errno || *end || *size > (uint64_t)(INT64_MAX - 1) >> shift)
+    *flag = index % 2 == 1;
+    return index >= 0;
+}
+
+/* "MB" is refused, since it means a million bytes to some and 2^20 to others. */
+static bool parse_size(const struct weft_param *param, const char *text, uint64_t *size)
+{
+    int word = index_in("unlimited,auto", text);
+    long double number;
+
+    if (word >= 0) {
+        *size = word ? WEFT_SIZE_AUTO : WEFT_SIZE_UNLIMITED;
+        return word ? param->flags & WEFT_PARAM_MAY_BE_AUTO : param->max == 0;
+    }
+    if (!parse_number(text, &number, &text) || number < 0)
         return false;
-    *size <<= shift;
+    int unit = *text ? index_in("B,byte,bytes,K,Ki,KiB,M,Mi,MiB,G,Gi,GiB,T,Ti,TiB", text) : 0;
+    if (unit < 0)
+        return false;
+    number *= (long double)(1ULL << unit / 3 * 10);
+    if (unit < 3 ? !is_whole(number) : number >= 0x1p63L - 2)
+        return false;
+    *size = (uint64_t)(number + 0.5L);
     return *size >= (uint64_t)param->min && (param->max == 0 || *size <= (uint64_t)param->max);
 }
 
 static bool parse_real(const char *text, double *real)
 {
-    /* The application may have set a locale with a decimal comma. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    char *end;
-    *real = strtod_l(text, &end, plain);
-    freelocale(plain);
-    return end != text && !*end && isfinite(*real);
+    long double number;
+    bool valid = parse_number(text, &number, &text) && !*text;
+
+    *real = (double)number;
+    return valid;
 }
 
 static bool in_range(const struct weft_param *param, double number)
@@ -86,18 +97,17 @@ static bool in_range(const struct weft_param *param, double number)
     return number >= (double)param->min && (param->max == 0 || number <= (double)param->max);
 }
 
-bool weft_value_parse(const struct weft_param *param, const char *text, bool upstream,
-                      union weft_value *value)
+bool weft_value_parse(const struct weft_param *param, const char *text, union weft_value *value)
 {
     *value = (union weft_value){ .size = 0 };
     switch (param->type) {
     case WEFT_PARAM_BOOL:
-        return parse_flag(text, upstream, &value->flag);
+        return parse_flag(text, &value->flag);
     case WEFT_PARAM_INT:
-        return parse_integer(text, upstream, &value->integer) &&
+        return parse_integer(text, &value->integer) &&
                in_range(param, (double)value->integer);
     case WEFT_PARAM_SIZE:
-        return parse_size(param, text, upstream, &value->size);
+        return parse_size(param, text, &value->size);
     case WEFT_PARAM_REAL:
         return parse_real(text, &value->real) && in_range(param, value->real);
     case WEFT_PARAM_CHOICE:
@@ -126,11 +136,11 @@ bool weft_value_text(const struct weft_param *param, json_object *json,
                      char text[WEFT_MAX_VALUE_BYTES])
 {
     static const unsigned suitable[] = {
-        [WEFT_PARAM_BOOL] = 1U << json_type_boolean,
-        [WEFT_PARAM_INT] = 1U << json_type_int,
-        [WEFT_PARAM_SIZE] = 1U << json_type_int | 1U << json_type_string,
-        [WEFT_PARAM_REAL] = 1U << json_type_int | 1U << json_type_double,
-        [WEFT_PARAM_TEXT] = 1U << json_type_string,
+        [WEFT_PARAM_BOOL] = 1U << json_type_boolean | 1U << json_type_int | 1U << json_type_string,
+        [WEFT_PARAM_INT] = NUMBER_OR_STRING,
+        [WEFT_PARAM_SIZE] = NUMBER_OR_STRING,
+        [WEFT_PARAM_REAL] = NUMBER_OR_STRING,
+        [WEFT_PARAM_TEXT] = 1U << json_type_int | 1U << json_type_string,
         [WEFT_PARAM_CHOICE] = 1U << json_type_string,
         [WEFT_PARAM_LIST] = 1U << json_type_string | 1U << json_type_array,
         [WEFT_PARAM_ROWS] = 0,

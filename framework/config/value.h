@@ -16,12 +16,8 @@ union weft_value {
     int choice;
 };
 
-/**
- * False if @p text is not a value of @p param. With @p upstream, numbers are read as NCCL reads
- * them: in any C base, and any number but 0 is true.
- */
-bool weft_value_parse(const struct weft_param *param, const char *text, bool upstream,
-                      union weft_value *value);
+/** False if @p text is not a value of @p param. */
+bool weft_value_parse(const struct weft_param *param, const char *text, union weft_value *value);
 
 /** The text form of @p json. False if its JSON type does not suit @p param or it is too long. */
 bool weft_value_text(const struct weft_param *param, json_object *json,

@@ -1,10 +1,12 @@
 /* The calls of weft/inspect.h that need no communicator. */
+#include <stdio.h>
 #include <weft/inspect.h>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "config/json.h"
 #include "config/schema.h"
+#include "config/unused.h"
 #include "loader/runtime.h"
 
 static json_object *describe_module(const struct weft_module *module)
@@ -56,6 +58,24 @@ static json_object *describe_setting(const struct weft_setting *setting)
     return json;
 }
 
+static json_object *describe_unused(const struct weft_settings *settings)
+{
+    json_object *list = json_object_new_array();
+    char advice[WEFT_ADVICE_BYTES];
+
+    for (size_t i = 0; i < settings->nccl.count; i++) {
+        const struct weft_nccl_variable *variable = &settings->nccl.items[i];
+        if (!weft_variable_is_unused(settings, variable, advice))
+            continue;
+        json_object *json = weft_json_push(list, json_object_new_object());
+        weft_json_put_text(json, "name", variable->name);
+        weft_json_put_text(json, "value", variable->value);
+        weft_json_put_text(json, "place", variable->place);
+        weft_json_put_text(json, "advice", advice);
+    }
+    return list;
+}
+
 static json_object *describe_runtime(struct weft_runtime *runtime)
 {
     json_object *root = json_object_new_object();
@@ -76,6 +96,7 @@ static json_object *describe_runtime(struct weft_runtime *runtime)
     for (size_t i = 0; i < runtime->settings.all.count; i++)
         if (runtime->settings.all.items[i].param->type != WEFT_PARAM_ROWS)
             weft_json_push(parameters, describe_setting(&runtime->settings.all.items[i]));
+    weft_json_put(root, "unused_variables", describe_unused(&runtime->settings));
     return root;
 }
 
@@ -91,6 +112,21 @@ weft_status weft_inspect_runtime(char **json)
     if (status == WEFT_OK)
         status = weft_json_finish(describe_runtime(runtime), json);
     weft_runtime_free(runtime);
+    return weft_report(status);
+}
+
+weft_status weft_get_nccl_variable(const char *name, char *value, size_t size)
+{
+    weft_nccl_variables variables = { 0 };
+
+    if (!name || !value)
+        return weft_report_null(__func__, "name or value");
+    weft_status status = weft_nccl_variables_read(&variables);
+    const struct weft_nccl_variable *found =
+        status == WEFT_OK ? weft_nccl_variables_find(&variables, name) : NULL;
+    if ((size_t)snprintf(value, size, "%s", found ? found->value : "") >= size)
+        status = weft_fail(WEFT_INVALID_ARGUMENT, 0, "%s must be under %zu bytes", name, size);
+    weft_nccl_variables_free(&variables);
     return weft_report(status);
 }
 

@@ -117,7 +117,7 @@ static bool is_sound(const struct weft_param *param, size_t config_size, bool ma
         return may_have_rows && param->columns && param->default_text &&
                param->row_size >= sizeof(char *);
     return (param->type != WEFT_PARAM_CHOICE || param->choices) &&
-           weft_value_parse(param, param->default_text ? param->default_text : "", false, &value);
+           weft_value_parse(param, param->default_text ? param->default_text : "", &value);
 }
 
 static weft_status copy_params(const struct weft_param *table, size_t param_size,

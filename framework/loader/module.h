@@ -20,7 +20,8 @@ struct weft_module {
     enum weft_kind kind;
     char name[WEFT_MAX_NAME_BYTES];
     enum weft_module_state state;
-    char *reason; /* why it is not in use */
+    char *reason;          /* why it is not in use */
+    bool has_bad_settings; /* that reason would hold on any machine */
 
     /* Copies in this core's layout; what the component's build lacks is zero. */
     struct weft_component component;

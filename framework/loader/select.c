@@ -59,11 +59,13 @@ static void open_module(struct weft_runtime *runtime, struct weft_module *module
         return;
     }
     weft_fail(WEFT_INTERNAL_ERROR, 0, "it declined to open, and gave no reason");
-    if (module->component.open(&runtime->services, module->config, &module->context) == WEFT_OK) {
+    weft_status status = module->component.open(&runtime->services, module->config, &module->context);
+    if (status == WEFT_OK) {
         module->state = WEFT_MODULE_READY;
         return;
     }
     weft_module_set_aside(module, WEFT_MODULE_UNAVAILABLE);
+    module->has_bad_settings = status == WEFT_INVALID_ARGUMENT;
     weft_log(WEFT_LOG_INFO, "%s is unavailable: %s", module->path, weft_module_reason(module));
 }
 
@@ -107,6 +109,12 @@ static weft_status require_named(const struct weft_runtime *runtime, enum weft_k
                  selection->key, weft_setting_place(selection), name, present);
     if (excluding)
         return WEFT_OK;
+    if (!found && selection->origin == WEFT_ORIGIN_ALIAS)
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "%s asks for \"%s\", which is neither among the nets here (%s) nor the "
+                         "name of a plugin that loads; give its library in NCCL_NET_PLUGIN, and see "
+                         "`weft info`",
+                         weft_setting_place(selection), name, present + (*present == ' '));
     if (!found)
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "%s (%s) asks for \"%s\", which is not among those here:%s; correct it, "

@@ -11,6 +11,9 @@ extern "C" {
 /** The components and settings that a communicator made now would see. */
 WEFT_EXPORT weft_status weft_inspect_runtime(char **json);
 
+/** One of NCCL's or RCCL's variables, from the environment or nccl.conf; empty if it is unset. */
+WEFT_EXPORT weft_status weft_get_nccl_variable(const char *name, char *value, size_t size);
+
 /** The JSON Schema of configuration files, for the components found. */
 WEFT_EXPORT weft_status weft_inspect_schema(char **json);
 

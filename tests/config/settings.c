@@ -37,34 +37,42 @@ TEST(config, values_are_read_whole_or_refused)
     static const struct {
         const struct weft_param *param;
         const char *text;
-        bool upstream, valid;
+        bool valid;
         uint64_t bits;
     } rows[] = {
-        { &size, "4K", false, true, 4096 },
-        { &size, "3MiB", false, true, 3 << 20 },
-        { &size, "8g", false, true, 8ULL << 30 },
-        { &size, "010", false, true, 10 },
-        { &size, "0x10", true, true, 16 },
-        { &size, "unlimited", false, true, UINT64_MAX },
-        { &size, "0x10", false, false, 0 },
-        { &size, "auto", false, false, 0 },
-        { &size, "4Kx", false, false, 0 },
-        { &size, "-1", false, false, 0 },
-        { &size, "1.5M", false, false, 0 },
-        { &size, "17179869184G", false, false, 0 },
-        { &size, "99999999999999999999", false, false, 0 },
-        { &small, "-1", false, true, UINT64_MAX },
-        { &small, "17", false, false, 0 },
-        { &small, "", false, false, 0 },
-        { &flag, "On", false, true, 1 },
-        { &flag, "0", false, true, 0 },
-        { &flag, "2", false, false, 0 },
-        { &flag, "2", true, true, 1 },
+        { &size, "4K", true, 4096 },
+        { &size, "3MiB", true, 3 << 20 },
+        { &size, "4 MiB", true, 4 << 20 },
+        { &size, " 4 mi ", true, 4 << 20 },
+        { &size, "1.5M", true, 3 << 19 },
+        { &size, "8g", true, 8ULL << 30 },
+        { &size, "010", true, 10 },
+        { &size, "1e3 bytes", true, 1000 },
+        { &size, "9007199254740993", true, 9007199254740993 },
+        { &size, "Unlimited", true, UINT64_MAX },
+        { &size, "0x10", false, 0 },
+        { &size, "auto", false, 0 },
+        { &size, "4Kx", false, 0 },
+        { &size, "4MB", false, 0 },
+        { &size, "1,5M", false, 0 },
+        { &size, "1.5", false, 0 },
+        { &size, "-1", false, 0 },
+        { &size, "inf", false, 0 },
+        { &size, "17179869184G", false, 0 },
+        { &size, "99999999999999999999", false, 0 },
+        { &small, "-1", true, UINT64_MAX },
+        { &small, "8.0", true, 8 },
+        { &small, "8.5", false, 0 },
+        { &small, "17", false, 0 },
+        { &small, "", false, 0 },
+        { &flag, "On", true, 1 },
+        { &flag, "0", true, 0 },
+        { &flag, "2", false, 0 },
     };
 
     for (size_t i = 0; i < LENGTH(rows); i++) {
         union weft_value value;
-        bool valid = weft_value_parse(rows[i].param, rows[i].text, rows[i].upstream, &value);
+        bool valid = weft_value_parse(rows[i].param, rows[i].text, &value);
         CHECKF(valid == rows[i].valid && (!valid || value.size == rows[i].bits),
                "\"%s\" in row %zu", rows[i].text, i);
     }
@@ -82,8 +90,8 @@ TEST(config, a_faulty_file_is_refused_with_its_line_and_remedy)
         { "{\"net\": {\"selct\": []}}", "nearest valid name is \"net.select\"" },
         { "{\"coll\": {\"dda\": {\"limits\": {\"gfx90a\": {\"altoall\": 1}}}}}",
           "\"coll.dda.limits.gfx90a.alltoall\"" },
-        { "{\"engine\": {\"lanes\": \"4\"}}",
-          "f.json:1: engine.lanes must be an integer from 1 to 16, not \"4\"" },
+        { "{\"engine\": {\"lanes\": \"four\"}}",
+          "f.json:1: engine.lanes must be an integer from 1 to 16, not \"four\"" },
         { "{\"engine\": {\"lanes\": 17}}", "from 1 to 16" },
         { "{\"engine\": {\"lanes\": 1.5}}", "must be an integer" },
         { "{\"engine\": {\"lanes\": null}}", "not null" },
@@ -98,6 +106,7 @@ TEST(config, a_faulty_file_is_refused_with_its_line_and_remedy)
         { "{\"net\": {},\n/* \"x\": */\n\"net\": {}}",
           "f.json:3: \"net\" is already given on line 1" },
         { "{\"net\": {}, \"n\\u0065t\": {}}", "given twice" },
+        { "{\"net\": {}, \"Net\": {}}", "already given" },
         { "{\"net.tcp.priority\": 1}", "has a dot" },
         { "{\n\"net\": {}\n\"log\": {}}", "f.json:3: not valid JSON" },
         { "{\"net\": {", "f.json:1: not valid JSON" },
@@ -137,6 +146,7 @@ TEST(config, files_as_people_save_them_read_like_clean_ones)
         "{\r\n\"engine\": {\"lanes\": 7}\r\n}\r\n",
         "// a \"note\": {\n{\"engine\": /* : } */ {\"lanes\": 7}} // and no newline",
         "{\"$schema\": \"x\", \"version\": 1,\n\t\"engine\": {\"lanes\": 7,},}\n\n/* end */\n",
+        "{\"Version\": 1.0,\n\"Engine\": {\"LANES\": \"7\"}}",
         "{ // caf\xe9, in Latin-1\n\"engine\": {\"lanes\": 7}}",
     };
 
@@ -205,7 +215,7 @@ TEST(config, interfaces_are_chosen_as_nccl_chooses_them)
     int count;
 
     for (size_t i = 0; i < LENGTH(rows); i++) {
-        bool any = weft_find_interfaces(rows[i].filter, found, &count) == WEFT_OK;
+        bool any = weft_list_interfaces(rows[i].filter, AF_UNSPEC, found, &count) == WEFT_OK;
         CHECKF((any && strcmp(found[0].name, "lo") == 0) == rows[i].allows_loopback, "%s",
                rows[i].filter);
     }

@@ -139,7 +139,7 @@ static uint64_t scalar_of(int rank)
     const struct weft_call *call = &run.subject->call;
 
     if (call->op == WEFT_PRE_MUL_SUM)
-        return fingerprint_of((size_t)(run.nranks + rank));
+        return fingerprint_of((size_t)run.nranks + (size_t)rank);
     return call->op == WEFT_AVG && call->type >= WEFT_FLOAT16 ? 3 : 1;
 }
 
