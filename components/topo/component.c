@@ -28,8 +28,9 @@ static weft_status read_template(struct topo *topo)
 
     topo->template = (struct document){ .services = topo->services, .source = file };
     if (!is_readable && alias)
-        topo->services->log(WEFT_LOG_WARN, "%s: cannot open %s (%s); examining this machine instead",
-                            place, file, strerror(error));
+        topo->services->log(WEFT_LOG_WARN,
+                            "%s: cannot open %s (%s); examining this machine instead", place, file,
+                            strerror(error));
     if (!is_readable && (alias || !*topo->config->file))
         return WEFT_OK;
     weft_status status = document_read_file(&topo->template);

@@ -78,8 +78,8 @@ static weft_status reject(const struct weft_services *services, const char *key,
     const char *place = services->origin(services, key, &alias);
 
     if (!alias)
-        return services->fail(WEFT_INVALID_ARGUMENT, 0, "%s: %s must be %s, not \"%.76s\"", place, key,
-                              wanted, text);
+        return services->fail(WEFT_INVALID_ARGUMENT, 0, "%s: %s must be %s, not \"%.76s\"", place,
+                              key, wanted, text);
     services->log(WEFT_LOG_WARN, "%s must be %s, not \"%.76s\"; using %s", place, wanted, text,
                   fallback);
     return WEFT_OK;

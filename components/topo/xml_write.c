@@ -45,7 +45,6 @@ weft_status document_write(const struct document *document, const char *path, bo
                                 strerror(errno));
         return WEFT_OK;
     }
-    return document->services->fail(
-        WEFT_SYSTEM_ERROR, errno,
-        "cannot write %s; choose another topo.dump_file", path);
+    return document->services->fail(WEFT_SYSTEM_ERROR, errno,
+                                    "cannot write %s; choose another topo.dump_file", path);
 }

@@ -89,7 +89,8 @@ static int64_t convert(const struct weft_param *param, const struct weft_nccl_va
     return number;
 }
 
-/* Upstream takes the digits that a value starts with, in any C base, and keeps its default if none. */
+/* Upstream takes the digits that a value starts with, in any C base, and keeps its default if none.
+ */
 static bool translate_number(const struct weft_param *param,
                              const struct weft_nccl_variable *variable, char *text)
 {
@@ -104,7 +105,8 @@ static bool translate_number(const struct weft_param *param,
         return false;
     }
     if (end[strspn(end, " \t\r\n")])
-        weft_log(WEFT_LOG_WARN, "%s is \"%.76s\", which means %" PRId64 " as in NCCL; write digits only",
+        weft_log(WEFT_LOG_WARN,
+                 "%s is \"%.76s\", which means %" PRId64 " as in NCCL; write digits only",
                  variable->place, variable->value, number);
     number = convert(param, variable, number);
     snprintf(text, WEFT_MAX_VALUE_BYTES, "%" PRId64,

@@ -188,14 +188,13 @@ weft_status weft_read_text_file(const char *path, char **text)
 {
     weft_status status = WEFT_OK;
 
-    *text = malloc(WEFT_MAX_CONFIG_BYTES + 2);
+    *text = calloc(1, WEFT_MAX_CONFIG_BYTES + 2);
     if (!*text) {
         weft_fail_memory();
         return WEFT_SYSTEM_ERROR;
     }
     FILE *file = fopen(path, "re");
     size_t length = file ? fread(*text, 1, WEFT_MAX_CONFIG_BYTES + 1, file) : 0;
-    (*text)[length] = '\0';
     if (!file || ferror(file))
         status =
             weft_fail(WEFT_INVALID_USAGE, errno,

@@ -104,8 +104,7 @@ bool weft_value_parse(const struct weft_param *param, const char *text, union we
     case WEFT_PARAM_BOOL:
         return parse_flag(text, &value->flag);
     case WEFT_PARAM_INT:
-        return parse_integer(text, &value->integer) &&
-               in_range(param, (double)value->integer);
+        return parse_integer(text, &value->integer) && in_range(param, (double)value->integer);
     case WEFT_PARAM_SIZE:
         return parse_size(param, text, &value->size);
     case WEFT_PARAM_REAL:

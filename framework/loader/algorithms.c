@@ -17,8 +17,8 @@ static const char *const collectives[WEFT_NUM_COLLECTIVES] = {
 static const struct {
     const char *theirs, *ours;
 } synonyms[] = {
-    { "ring_simple", "ring" }, { "ring", "chain" },       { "ring_simple", "chain" },
-    { "tree_simple", "tree" }, { "pat", "bruck" },        { "pat", "halving" },
+    { "ring_simple", "ring" }, { "ring", "chain" },         { "ring_simple", "chain" },
+    { "tree_simple", "tree" }, { "pat", "bruck" },          { "pat", "halving" },
     { "pat_simple", "bruck" }, { "pat_simple", "halving" },
 };
 

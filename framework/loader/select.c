@@ -59,7 +59,8 @@ static void open_module(struct weft_runtime *runtime, struct weft_module *module
         return;
     }
     weft_fail(WEFT_INTERNAL_ERROR, 0, "it declined to open, and gave no reason");
-    weft_status status = module->component.open(&runtime->services, module->config, &module->context);
+    weft_status status =
+        module->component.open(&runtime->services, module->config, &module->context);
     if (status == WEFT_OK) {
         module->state = WEFT_MODULE_READY;
         return;
@@ -110,11 +111,12 @@ static weft_status require_named(const struct weft_runtime *runtime, enum weft_k
     if (excluding)
         return WEFT_OK;
     if (!found && selection->origin == WEFT_ORIGIN_ALIAS)
-        return weft_fail(WEFT_INVALID_USAGE, 0,
-                         "%s asks for \"%s\", which is neither among the nets here (%s) nor the "
-                         "name of a plugin that loads; give its library in NCCL_NET_PLUGIN, and see "
-                         "`weft info`",
-                         weft_setting_place(selection), name, present + (*present == ' '));
+        return weft_fail(
+            WEFT_INVALID_USAGE, 0,
+            "%s asks for \"%s\", which is neither among the nets here (%s) nor the "
+            "name of a plugin that loads; give its library in NCCL_NET_PLUGIN, and see "
+            "`weft info`",
+            weft_setting_place(selection), name, present + (*present == ' '));
     if (!found)
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "%s (%s) asks for \"%s\", which is not among those here:%s; correct it, "
