@@ -1,6 +1,6 @@
 /*
- * Puts, signals and waits are queued as collectives are, so that they keep their order in groups and
- * on streams. But only one rank makes each, so it has no number and is compared with nothing.
+ * Puts, signals and waits are queued as collectives are, so that they keep their order in groups
+ * and on streams. But only one rank makes each, so it has no number and is compared with nothing.
  */
 #ifndef WEFT_COMM_ONE_SIDED_H
 #define WEFT_COMM_ONE_SIDED_H
