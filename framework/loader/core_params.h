@@ -10,6 +10,10 @@ struct weft_core_config {
     int log_level;
     const char *log_file;
     const char *socket_ifname;
+    int socket_family; /* any, IPv4 or IPv6 */
+    bool shm_disable;
+    const char *algorithms;
+    bool eager_signals;
     double init_timeout;
     double call_timeout;
     double host_timeout;

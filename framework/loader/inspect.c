@@ -7,7 +7,7 @@
 #include "config/json.h"
 #include "config/schema.h"
 #include "config/unused.h"
-#include "loader/runtime.h"
+#include "loader/rule_check.h"
 
 static json_object *describe_module(const struct weft_module *module)
 {
@@ -143,6 +143,32 @@ weft_status weft_inspect_schema(char **json)
     return weft_report(status);
 }
 
+/* The file may be meant for other machines, so what is only lacking here warns. */
+static weft_status open_as_a_job_would(struct weft_runtime *runtime)
+{
+    if (weft_runtime_find_interfaces(runtime) != WEFT_OK) {
+        weft_log(WEFT_LOG_WARN, "on this machine, %s", weft_error_text());
+        weft_status status = weft_list_interfaces("", AF_UNSPEC, runtime->interfaces,
+                                                  &runtime->services.interface_count);
+        if (status != WEFT_OK)
+            return status;
+    }
+    for (enum weft_kind kind = 0; kind < WEFT_KINDS; kind++)
+        weft_runtime_open(runtime, kind);
+    for (size_t i = 0; i < runtime->modules.count; i++)
+        if (runtime->modules.items[i]->has_bad_settings)
+            return weft_fail(WEFT_INVALID_USAGE, 0, "%s",
+                             weft_module_reason(runtime->modules.items[i]));
+    for (enum weft_kind kind = 0; kind < WEFT_KINDS; kind++) {
+        weft_status status = weft_runtime_check_selection(runtime, kind);
+        if (status != WEFT_OK)
+            return status;
+        if (weft_runtime_require(runtime, kind) != WEFT_OK)
+            weft_log(WEFT_LOG_WARN, "on this machine, %s", weft_error_text());
+    }
+    return weft_check_rules(runtime);
+}
+
 weft_status weft_check_config(const char *path)
 {
     struct weft_runtime *runtime;
@@ -150,19 +176,8 @@ weft_status weft_check_config(const char *path)
     if (!path)
         return weft_report_null(__func__, "path");
     weft_status status = weft_runtime_load_alone(path, &runtime);
-    if (status != WEFT_OK)
-        return weft_report(status);
-
-    /* The file may be meant for other machines, so what is lacking here only warns. */
-    if (weft_runtime_find_interfaces(runtime) != WEFT_OK) {
-        weft_log(WEFT_LOG_WARN, "on this machine, %s", weft_error_text());
-    } else {
-        for (enum weft_kind kind = 0; kind < WEFT_KINDS; kind++) {
-            weft_runtime_open(runtime, kind);
-            if (weft_runtime_require(runtime, kind) != WEFT_OK)
-                weft_log(WEFT_LOG_WARN, "on this machine, %s", weft_error_text());
-        }
-    }
+    if (status == WEFT_OK)
+        status = open_as_a_job_would(runtime);
     weft_runtime_free(runtime);
-    return WEFT_OK;
+    return weft_report(status);
 }

@@ -1,5 +1,8 @@
 #include "loader/rule.h"
 
+#include <string.h>
+#include <strings.h>
+
 #define COLUMN(member)                                                                             \
     .name = #member, .offset = offsetof(struct weft_rule, member),                                 \
     .flags = WEFT_PARAM_SAME_ON_ALL_RANKS
@@ -23,3 +26,21 @@ const struct weft_param weft_rule_columns[] = {
       .help = "Only to those whose architecture begins so, such as host or gfx942." },
     { 0 },
 };
+
+bool weft_rule_names(const struct weft_rule *rule, const char *component,
+                     const struct weft_offer *offer)
+{
+    size_t length = strlen(component);
+    const char *rest = rule->use + strnlen(rule->use, length);
+
+    return (!rule->collective || rule->collective == (int)offer->collective + 1) &&
+           strncasecmp(rule->use, component, length) == 0 &&
+           (!*rest || (*rest == '/' && strcasecmp(rest + 1, offer->name) == 0));
+}
+
+bool weft_rule_applies(const struct weft_rule *rule, const struct weft_layout *layout)
+{
+    return (!rule->ranks || rule->ranks == layout->nranks) &&
+           (!rule->hosts || rule->hosts == layout->nhosts) &&
+           strncasecmp(layout->arch, rule->arch, strlen(rule->arch)) == 0;
+}

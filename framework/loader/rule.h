@@ -2,7 +2,7 @@
 #ifndef WEFT_LOADER_RULE_H
 #define WEFT_LOADER_RULE_H
 
-#include <weft/component.h>
+#include <weft/coll.h>
 
 struct weft_rule {
     const char *name;
@@ -14,5 +14,11 @@ struct weft_rule {
 };
 
 extern const struct weft_param weft_rule_columns[];
+
+/** Whether the rule picks this offer of @p component, at some size. */
+bool weft_rule_names(const struct weft_rule *rule, const char *component,
+                     const struct weft_offer *offer);
+
+bool weft_rule_applies(const struct weft_rule *rule, const struct weft_layout *layout);
 
 #endif

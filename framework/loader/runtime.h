@@ -31,6 +31,9 @@ weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime);
 /** Open the selected components of @p kind; each one that fails keeps its reason. */
 void weft_runtime_open(struct weft_runtime *runtime, enum weft_kind kind);
 
+/** The part of the next check that holds on any machine. */
+weft_status weft_runtime_check_selection(const struct weft_runtime *runtime, enum weft_kind kind);
+
 /** After opening: fail if a component that was asked for, or every one, is out of use. */
 weft_status weft_runtime_require(const struct weft_runtime *runtime, enum weft_kind kind);
 

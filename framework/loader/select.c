@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "loader/algorithms.h"
 
 static const struct weft_setting *selection_of(const struct weft_runtime *runtime,
                                                enum weft_kind kind)
@@ -58,6 +59,12 @@ static void open_module(struct weft_runtime *runtime, struct weft_module *module
         weft_module_set_aside(module, WEFT_MODULE_EXCLUDED);
         return;
     }
+    if (module->kind == WEFT_KIND_NET && module->ops.net.within_host && runtime->core.shm_disable) {
+        weft_fail(WEFT_INVALID_USAGE, 0, "shm_disable is set (%s)",
+                  weft_setting_place(weft_settings_find(&runtime->settings, "shm_disable")));
+        weft_module_set_aside(module, WEFT_MODULE_EXCLUDED);
+        return;
+    }
     weft_fail(WEFT_INTERNAL_ERROR, 0, "it declined to open, and gave no reason");
     weft_status status =
         module->component.open(&runtime->services, module->config, &module->context);
@@ -67,7 +74,9 @@ static void open_module(struct weft_runtime *runtime, struct weft_module *module
     }
     weft_module_set_aside(module, WEFT_MODULE_UNAVAILABLE);
     module->has_bad_settings = status == WEFT_INVALID_ARGUMENT;
-    weft_log(WEFT_LOG_INFO, "%s is unavailable: %s", module->path, weft_module_reason(module));
+    /* Where its kind is optional, the job fails with this reason anyway. */
+    weft_log(module->has_bad_settings && !weft_kinds[module->kind].optional ? WEFT_LOG_WARN : WEFT_LOG_INFO,
+             "%s is unavailable: %s", module->path, weft_module_reason(module));
 }
 
 void weft_runtime_open(struct weft_runtime *runtime, enum weft_kind kind)
@@ -122,7 +131,9 @@ static weft_status require_named(const struct weft_runtime *runtime, enum weft_k
                          "%s (%s) asks for \"%s\", which is not among those here:%s; correct it, "
                          "or add its directory to WEFT_COMPONENT_PATH",
                          selection->key, weft_setting_place(selection), name, present);
-    if (found->state == WEFT_MODULE_READY || found->state == WEFT_MODULE_LOADED)
+    /* One that the list names can be excluded only by shm_disable, which then wins. */
+    if (found->state == WEFT_MODULE_READY || found->state == WEFT_MODULE_LOADED ||
+        found->state == WEFT_MODULE_EXCLUDED)
         return WEFT_OK;
     return weft_fail(WEFT_INVALID_USAGE, 0, "%s (%s) asks for \"%s\", but %s cannot be used: %s",
                      selection->key, weft_setting_place(selection), name, found->path,
@@ -151,23 +162,30 @@ static weft_status require_any(const struct weft_runtime *runtime, enum weft_kin
                      *reasons ? reasons : "; install Weft whole, or set WEFT_COMPONENT_PATH");
 }
 
-weft_status weft_runtime_require(const struct weft_runtime *runtime, enum weft_kind kind)
+weft_status weft_runtime_check_selection(const struct weft_runtime *runtime, enum weft_kind kind)
 {
     const struct weft_setting *selection = selection_of(runtime, kind);
-    const char *list = selection->text;
+    const struct weft_setting *algorithms = weft_settings_find(&runtime->settings, "algorithms");
+
+    if (*selection->text != '^' && strchr(selection->text, '^'))
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "%s (%s) both includes and excludes; put one ^ in front, or none",
+                         selection->key, weft_setting_place(selection));
+    return kind == WEFT_KIND_COLL
+               ? weft_algorithms_check(algorithms->text, weft_setting_place(algorithms))
+               : WEFT_OK;
+}
+
+weft_status weft_runtime_require(const struct weft_runtime *runtime, enum weft_kind kind)
+{
+    const char *list = selection_of(runtime, kind)->text;
     bool excluding = *list == '^';
     char item[64];
 
-    while (weft_next_item(&list, ',', item, sizeof(item))) {
-        if (item[0] == '^' && !excluding)
-            return weft_fail(WEFT_INVALID_USAGE, 0,
-                             "%s (%s) both includes and excludes; put one ^ in front, or none",
-                             selection->key, weft_setting_place(selection));
-        weft_status status = require_named(runtime, kind, item + (item[0] == '^'), excluding);
-        if (status != WEFT_OK)
-            return status;
-    }
-    return require_any(runtime, kind);
+    weft_status status = weft_runtime_check_selection(runtime, kind);
+    while (status == WEFT_OK && weft_next_item(&list, ',', item, sizeof(item)))
+        status = require_named(runtime, kind, item + (item[0] == '^'), excluding);
+    return status == WEFT_OK ? require_any(runtime, kind) : status;
 }
 
 int weft_runtime_resolve_device(const struct weft_runtime *runtime, int device)
