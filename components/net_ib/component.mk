@@ -3,9 +3,9 @@ HAVE_VERBS := $(shell printf '\043include <infiniband/verbs.h>\nstruct ibv_gid_e
 	$(CC) $(CPPFLAGS) -fsyntax-only -x c - 2>/dev/null && echo yes)
 
 ifeq ($(HAVE_VERBS),yes)
-$(eval $(call component,net_ib,net_ib,-ldl))
+$(eval $(call component,net_ib,net_ib common/cast,-ldl))
 # The transport without its descriptor, for net_ibcast.
-VERBS_OBJECTS := $(call objects,$(filter-out %/component.c,$(call sources_in,components/net_ib)))
+VERBS_OBJECTS := $(call objects,$(filter-out %/component.c,$(call sources_in,components/net_ib components/common/cast)))
 else
 $(info Leaving out net_ib and net_ibcast: they need libibverbs-dev 32 or later.)
 endif

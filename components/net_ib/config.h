@@ -2,9 +2,10 @@
 #ifndef WEFT_VERBS_CONFIG_H
 #define WEFT_VERBS_CONFIG_H
 
+#include <weft/cast.h>
 #include <weft/component.h>
 
-#define VERBS_MAX_QPS 128
+#define VERBS_MAX_QPS WEFT_CAST_MAX_QPS
 
 enum verbs_family {
     VERBS_IPV4,

@@ -1,7 +1,7 @@
 /*
  * One end of a link over verbs. Each of these files does one job on it, and uses only those before
  * it: qp, qp_status, error, rail, request, send, recv, flush, failover, progress, lifecycle,
- * connect, setup, ops.
+ * connect, setup, path, ops.
  */
 #ifndef WEFT_VERBS_LINK_H
 #define WEFT_VERBS_LINK_H
@@ -110,6 +110,11 @@ struct verbs_qp {
     bool draining, rerouted;
     bool status_read_due, status_read_posted, doorbell_due, doorbell_posted;
     uint64_t retry_at;
+
+    /* For verbs_path(), on any thread. */
+    _Atomic uint64_t bytes, resent, failovers;
+    _Atomic double weight, mbit;
+    _Atomic bool is_down;
 };
 
 struct verbs_link {
@@ -166,6 +171,12 @@ struct verbs_link {
     size_t chunks_used, requests_used;
     struct verbs_request requests[WEFT_NET_MAX_REQUESTS];
 };
+
+/* Only the link's own thread writes these counters. */
+static inline void verbs_count(_Atomic uint64_t *counter, uint64_t more)
+{
+    atomic_store_explicit(counter, *counter + more, memory_order_relaxed);
+}
 
 static inline uint64_t verbs_clock(clockid_t clock)
 {

@@ -4,6 +4,7 @@
 
 #include "net_ib/flush.h"
 #include "net_ib/lifecycle.h"
+#include "net_ib/path.h"
 #include "net_ib/setup.h"
 
 weft_status verbs_register(void *link, void *data, size_t bytes, unsigned memory, void **region);
@@ -28,7 +29,7 @@ weft_status verbs_test(void *request, bool *done, size_t bytes[]);
     .close_listen = verbs_close_listen, .fuse = verbs_fuse,                                        \
     .unregistered_bytes = VERBS_STAGING_BYTES, .tag_was_refused = verbs_tag_was_refused,           \
     .connect_in_class = verbs_connect_in_class, .register_dmabuf = verbs_register_dmabuf,          \
-    .flush = verbs_flush
+    .flush = verbs_flush, .path = verbs_path
 /* clang-format on */
 
 #endif

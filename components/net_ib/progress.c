@@ -82,6 +82,7 @@ static void take_error(struct verbs_link *link, union verbs_wr_id id, const stru
 static void take_recv(struct verbs_link *link, int qp, const struct ibv_wc *wc)
 {
     link->qps[qp].delivered++;
+    verbs_count(&link->qps[qp].bytes, wc->byte_len);
     verbs_publish_status(link, qp);
     verbs_recv_arrived(link, ntohl(wc->imm_data), wc->byte_len);
     if (link->failure != WEFT_OK || link->qps[qp].draining)
@@ -211,6 +212,13 @@ static void tick(struct verbs_link *link, uint64_t now)
     link->ticked_at = now;
     for (int i = 0; i < link->member_count; i++)
         watch_device(link, i, now);
+    for (int i = 0; link->schedule && i < link->qp_count; i++) {
+        double weight;
+        double mbit;
+        link->transport->scheduler->figures(link->schedule, i, &weight, &mbit);
+        link->qps[i].weight = weight;
+        link->qps[i].mbit = mbit;
+    }
     watch_peer(link);
     verbs_failover_progress(link, ++link->quiet_ticks % QUIET_TICKS == 0);
 }

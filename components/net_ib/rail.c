@@ -18,6 +18,8 @@ void verbs_set_usable(struct verbs_link *link, int qp, bool usable)
 {
     if (link->schedule && link->usable[qp] != usable)
         link->transport->scheduler->set_usable(link->schedule, qp, usable);
+    verbs_count(&link->qps[qp].failovers, link->usable[qp] && !usable);
+    link->qps[qp].is_down = !usable;
     link->usable[qp] = usable;
 }
 

@@ -110,7 +110,7 @@ static void queue_chunk(struct verbs_link *link, int index, struct verbs_chunk *
 }
 
 /* Returns how many of the route's QPs got a chunk, and leaves only those in the route. */
-static int cut(struct verbs_link *link, int slot_index, struct verbs_route *route, uint64_t now)
+static int cut(struct verbs_link *link, int slot_index, struct route *route, uint64_t now)
 {
     const struct verbs_slot *slot = &link->slots[slot_index];
     size_t offsets[WEFT_NET_MAX_RECVS] = { 0 };
@@ -121,8 +121,7 @@ static int cut(struct verbs_link *link, int slot_index, struct verbs_route *rout
             link->free_chunks ? link->free_chunks : &link->chunks[link->chunks_used];
         chunk->bytes = 0;
         for (int j = 0; j < slot->count; j++) {
-            size_t bytes =
-                verbs_route_share(route, i, slot->requests[j]->parts[0].bytes, offsets[j]);
+            size_t bytes = route_share(route, i, slot->requests[j]->parts[0].bytes, offsets[j]);
             chunk->shares[j].offset = offsets[j];
             chunk->shares[j].bytes = bytes;
             offsets[j] += bytes;
@@ -142,15 +141,15 @@ static int cut(struct verbs_link *link, int slot_index, struct verbs_route *rout
     return chunks;
 }
 
-static bool choose_route(struct verbs_link *link, size_t bytes, struct verbs_route *route)
+static bool choose_route(struct verbs_link *link, size_t bytes, struct route *route)
 {
     if (link->schedule)
         return link->transport->scheduler->route(link->schedule, link->sequence, bytes, route);
     int width = link->config->split_data ? link->qp_count : link->rail_count;
     if (bytes < link->config->split_threshold)
         width = 1;
-    verbs_route_evenly(route, link->usable, link->qp_count,
-                       (int)(link->sequence * (uint64_t)width % (uint64_t)link->qp_count), width);
+    route_evenly(route, link->usable, link->qp_count,
+                 (int)(link->sequence * (uint64_t)width % (uint64_t)link->qp_count), width);
     return true;
 }
 
@@ -159,7 +158,7 @@ static bool launch(struct verbs_link *link, int index)
 {
     struct verbs_slot *slot = &link->slots[index];
     uint64_t now = link->schedule ? verbs_clock(CLOCK_MONOTONIC) : 0;
-    struct verbs_route route;
+    struct route route;
     size_t total = 0;
 
     for (int i = 0; i < slot->count; i++)
@@ -251,6 +250,7 @@ void verbs_send_delivered(struct verbs_link *link, int qp)
 
     link->qps[qp].first = chunk->next;
     link->qps[qp].delivered++;
+    verbs_count(&link->qps[qp].bytes, chunk->bytes);
     if (link->schedule && link->usable[qp])
         link->transport->scheduler->delivered(link->schedule, qp, chunk->bytes, chunk->queued_at,
                                               verbs_clock(CLOCK_MONOTONIC));
@@ -271,6 +271,7 @@ void verbs_send_reroute(struct verbs_link *link, int qp)
     failed->next_offset = 0;
     for (struct verbs_chunk *next; chunk; chunk = next) {
         next = chunk->next;
+        verbs_count(&failed->resent, 1);
         queue_chunk(link, verbs_link_next_qp(link), chunk, verbs_clock(CLOCK_MONOTONIC));
         link->has_backlog = true;
     }

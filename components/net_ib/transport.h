@@ -5,7 +5,7 @@
 #include <weft/net.h>
 
 #include "net_ib/discover.h"
-#include "net_ib/route.h"
+#include "net_ib/scheduler_ops.h"
 
 #define VERBS_MAX_DEVICES 256
 #define VERBS_MAX_BYTES ((size_t)1 << 40)

@@ -63,7 +63,7 @@ static void destroy(void *state)
     free(schedule);
 }
 
-static bool route(void *state, uint64_t sequence, size_t bytes, struct verbs_route *chosen)
+static bool route(void *state, uint64_t sequence, size_t bytes, struct route *chosen)
 {
     return cast_route(state, sequence, bytes, chosen);
 }
@@ -102,8 +102,14 @@ static void set_usable(void *state, int qp, bool usable)
     cast_set_usable(state, qp, usable);
 }
 
-const struct verbs_scheduler cast_scheduler = { create, destroy,   route,     queued,
-                                                posted, delivered, set_usable };
+static void figures(const void *state, int qp, double *weight, double *mbit)
+{
+    *weight = ((const struct cast *)state)->qps[qp].stats.weight;
+    *mbit = cast_mbit(state, qp);
+}
+
+const struct verbs_scheduler cast_scheduler = { create, destroy,   route,      queued,
+                                                posted, delivered, set_usable, figures };
 
 static struct cast *cast_of(struct verbs_link *link, const void *argument)
 {

@@ -2,7 +2,8 @@
 #ifndef WEFT_IBCAST_SCHEDULE_H
 #define WEFT_IBCAST_SCHEDULE_H
 
-#include "net_ibcast/scheduler.h"
+#include "common/cast/scheduler.h"
+#include "net_ib/scheduler_ops.h"
 
 struct cast_config {
     struct verbs_config verbs;

@@ -1,11 +1,33 @@
 #include "transfer/link.h"
 
+#include <stdio.h>
 #include <sys/param.h>
+
+#include "base/system.h"
+
+#define TAG_SPEEDS (WEFT_TAG_LINK + WEFT_TRAFFIC_KINDS) /* a sender's answer to the first offer */
+
+/* Keeps a visitor from links and connections that are coming or going. */
+static pthread_mutex_t visit_lock = PTHREAD_MUTEX_INITIALIZER;
 
 weft_status weft_links_create(struct weft_comm *comm)
 {
+    pthread_mutex_lock(&visit_lock);
     comm->links = calloc((size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER, sizeof(void *));
+    pthread_mutex_unlock(&visit_lock);
     return comm->links ? WEFT_OK : weft_fail_memory();
+}
+
+/* Rails that share a NIC share its speed. */
+static int speed_of(const struct weft_link *link, const struct weft_nic *nic)
+{
+    struct weft_net_properties properties = { .size = sizeof(properties) };
+    int sharers = 0;
+
+    for (int i = 0; i < link->nrails; i++)
+        sharers += link->rails[i].nic == nic;
+    link->net->ops.net.properties(link->net->context, nic->device, &properties);
+    return MAX(properties.speed / MAX(sharers, 1), 1);
 }
 
 /* There are as many rails as the wider end has NICs, so each end uses all its own and no others. */
@@ -43,6 +65,9 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         link->gdr &= link->rails[i].nic->gdr[sends];
         link->memory &= link->rails[i].nic->memory;
     }
+    link->has_speeds = nrails == 1;
+    for (int i = 0; i < nrails; i++)
+        link->rails[i].speed = link->has_speeds ? 1 : speed_of(link, link->rails[i].nic);
     return link;
 }
 
@@ -52,76 +77,182 @@ struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traff
     struct weft_link **slot =
         &comm->links[(size_t)peer * WEFT_LINKS_PER_PEER + 2 * (size_t)traffic + sends];
 
-    if (!*slot)
-        *slot = new_link(comm, peer, traffic, sends);
+    if (!*slot) {
+        struct weft_link *made = new_link(comm, peer, traffic, sends);
+        pthread_mutex_lock(&visit_lock);
+        *slot = made;
+        pthread_mutex_unlock(&visit_lock);
+    }
     return *slot;
 }
 
-static weft_status connect_sender(struct weft_comm *comm, struct weft_link *link,
-                                  struct weft_rail *rail)
+/* WEFT_IN_PROGRESS until the peer's mail has come. */
+static weft_status read_mail(struct weft_comm *comm, const struct weft_link *link, uint32_t tag,
+                             void *into, size_t bytes)
 {
-    if (!link->has_handle) {
-        struct weft_frame *mail =
-            weft_control_receive(comm->control, link->peer, WEFT_TAG_LINK + link->traffic, 0);
-        if (!mail)
-            return WEFT_OK;
-        link->has_handle = mail->header.bytes == sizeof(link->handle);
-        if (link->has_handle)
-            memcpy(link->handle, mail->data, sizeof(link->handle));
-        free(mail);
-        if (!link->has_handle)
-            return weft_fail(WEFT_INTERNAL_ERROR, 0, "its handle has the wrong length");
+    struct weft_frame *mail =
+        weft_control_receive(comm->control, link->peer, tag + link->traffic, 0);
+    if (!mail)
+        return WEFT_IN_PROGRESS;
+    bool fits = mail->header.bytes == bytes;
+    if (fits)
+        memcpy(into, mail->data, bytes);
+    free(mail);
+    return fits ? WEFT_OK : weft_fail(WEFT_INTERNAL_ERROR, 0, "its handle has the wrong length");
+}
+
+static weft_status send_mail(struct weft_comm *comm, const struct weft_link *link, uint32_t tag,
+                             const void *data, size_t bytes)
+{
+    return weft_control_send(comm->control, link->peer, WEFT_FRAME_MAIL, tag + link->traffic,
+                             data, bytes);
+}
+
+/* Both ends must cut a message alike, so each takes the slower end of every rail. */
+static void take_speeds(struct weft_link *link)
+{
+    for (int i = 0; i < link->nrails; i++)
+        link->offer.speeds[i] = link->rails[i].speed =
+            MAX(MIN(link->rails[i].speed, link->offer.speeds[i]), 1);
+    link->has_speeds = true;
+}
+
+static weft_status connect_sender(struct weft_comm *comm, struct weft_link *link,
+                                  const struct weft_nic *nic, void **connection)
+{
+    struct weft_link_offer *offer = &link->offer;
+    weft_status status =
+        link->has_offer ? WEFT_OK : read_mail(comm, link, WEFT_TAG_LINK, offer, sizeof(*offer));
+
+    link->has_offer = status == WEFT_OK;
+    if (status == WEFT_OK && !link->has_speeds) {
+        take_speeds(link);
+        status = send_mail(comm, link, TAG_SPEEDS, offer->speeds, sizeof(offer->speeds));
     }
-    return link->net->ops.net.connect(link->net->context, rail->nic->device, link->handle,
-                                      &rail->connection);
+    if (status != WEFT_OK)
+        return status;
+    status = link->net->ops.net.connect(link->net->context, nic->device, offer->handle, connection);
+    link->has_offer = !*connection;
+    return status == WEFT_OK ? WEFT_OK
+                             : weft_while(status, "from %s, device %s, to %.64s", weft_host_name(),
+                                          nic->name, offer->host);
 }
 
 static weft_status connect_receiver(struct weft_comm *comm, struct weft_link *link,
-                                    struct weft_rail *rail)
+                                    const struct weft_nic *nic, void **connection)
 {
     const struct weft_net_ops *ops = &link->net->ops.net;
+    struct weft_link_offer *offer = &link->offer;
     weft_status status = WEFT_OK;
 
     if (!link->listener) {
-        status = ops->listen(link->net->context, rail->nic->device, link->handle, &link->listener);
+        snprintf(offer->host, sizeof(offer->host), "%s", weft_host_name());
+        for (int i = 0; i < link->nrails; i++)
+            offer->speeds[i] = link->rails[i].speed;
+        status = ops->listen(link->net->context, nic->device, offer->handle, &link->listener);
         if (status == WEFT_OK)
-            status = weft_control_send(comm->control, link->peer, WEFT_FRAME_MAIL,
-                                       WEFT_TAG_LINK + link->traffic, link->handle,
-                                       sizeof(link->handle));
+            status = send_mail(comm, link, WEFT_TAG_LINK, offer, sizeof(*offer));
+    }
+    if (status == WEFT_OK && !link->has_speeds) {
+        status = read_mail(comm, link, TAG_SPEEDS, offer->speeds, sizeof(offer->speeds));
+        if (status == WEFT_OK)
+            take_speeds(link);
     }
     if (status == WEFT_OK)
-        status = ops->accept(link->listener, &rail->connection);
-    if (rail->connection) {
+        status = ops->accept(link->listener, connection);
+    if (*connection) {
         ops->close_listen(link->listener);
         link->listener = NULL;
     }
     return status;
 }
 
+/* Connect a rail of @p link, and of @p back too unless that is NULL. */
+static weft_status connect_rail(struct weft_comm *comm, struct weft_link *link,
+                                struct weft_link *back, int rail)
+{
+    void *connection = NULL;
+
+    weft_status status = (link->sends ? connect_sender : connect_receiver)(
+        comm, link, link->rails[rail].nic, &connection);
+    if (status != WEFT_OK || !connection)
+        return status == WEFT_OK ? WEFT_IN_PROGRESS : status;
+    pthread_mutex_lock(&visit_lock);
+    link->rails[rail].connection = connection;
+    if (back)
+        back->rails[rail].connection = link->net->ops.net.reverse(connection);
+    for (int i = 0; back && i < link->nrails; i++)
+        back->rails[i].speed = link->rails[i].speed;
+    pthread_mutex_unlock(&visit_lock);
+    return WEFT_OK;
+}
+
+/* Where a connection serves both directions, the link from the lower rank makes it. */
+static weft_status connect_both_ways(struct weft_comm *comm, const struct weft_link *link)
+{
+    bool is_lower = comm->layout.rank < link->peer;
+    struct weft_link *up = weft_link_to(comm, link->peer, link->traffic, is_lower);
+    struct weft_link *down = weft_link_to(comm, link->peer, link->traffic, !is_lower);
+
+    return up && down ? connect_rail(comm, up, down, link->connected) : weft_fail_memory();
+}
+
 weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link)
 {
-    struct weft_rail *rail = &link->rails[link->connected];
+    const struct weft_rail *rail = &link->rails[link->connected];
+    weft_status status = WEFT_OK;
 
-    weft_status status = (link->sends ? connect_sender : connect_receiver)(comm, link, rail);
+    if (!rail->connection)
+        status = link->net->ops.net.reverse ? connect_both_ways(comm, link)
+                                            : connect_rail(comm, link, NULL, link->connected);
     if (status != WEFT_OK)
         return status;
-    if (!rail->connection)
-        return WEFT_IN_PROGRESS;
     link->connected++;
-    link->has_handle = false;
     weft_log(WEFT_LOG_INFO, "rank %d %s rank %d over %s, device %s", comm->layout.rank,
              link->sends ? "sends to" : "receives from", link->peer, link->net->name,
              rail->nic->name);
     return WEFT_OK;
 }
 
+static void visit_rail(const struct weft_link *link, const struct weft_rail *rail,
+                       weft_path_visitor *visit, void *context)
+{
+    const struct weft_net_ops *ops = &link->net->ops.net;
+    double speeds = 0;
+
+    for (int i = 0; i < link->nrails; i++)
+        speeds += link->rails[i].speed;
+    for (int index = 0; ops->path || index == 0; index++) {
+        struct weft_net_path path = { .size = sizeof(path) };
+        if (!ops->path) {
+            path = (struct weft_net_path){ path.size, .usable = true, 1, .bytes = rail->bytes };
+            snprintf(path.device, sizeof(path.device), "%s", rail->nic->name);
+        } else if (!ops->path(rail->connection, index, &path)) {
+            return;
+        }
+        path.weight *= rail->speed / speeds;
+        visit(context, link, &path);
+    }
+}
+
+void weft_links_visit_paths(const struct weft_comm *comm, weft_path_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < (size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER; i++) {
+        pthread_mutex_lock(&visit_lock);
+        const struct weft_link *link = comm->links ? comm->links[i] : NULL;
+        for (int rail = 0; link && rail < link->nrails && link->rails[rail].connection; rail++)
+            visit_rail(link, &link->rails[rail], visit, context);
+        pthread_mutex_unlock(&visit_lock);
+    }
+}
+
 static void close_link(struct weft_link *link)
 {
     const struct weft_net_ops *ops = &link->net->ops.net;
 
-    if (link->has_handle && ops->cancel_connect)
-        ops->cancel_connect(link->net->context, link->handle);
-    for (int i = 0; i < link->connected; i++)
+    if (link->has_offer && ops->cancel_connect)
+        ops->cancel_connect(link->net->context, link->offer.handle);
+    for (int i = 0; i < link->nrails && link->rails[i].connection; i++)
         (link->sends ? ops->close_send : ops->close_recv)(link->rails[i].connection);
     if (link->listener)
         ops->close_listen(link->listener);
@@ -130,11 +261,15 @@ static void close_link(struct weft_link *link)
 
 void weft_links_free(struct weft_comm *comm)
 {
-    if (comm->links)
-        weft_mr_cache_deregister(comm->mr_cache);
-    for (size_t i = 0; comm->links && i < (size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER; i++)
-        if (comm->links[i])
-            close_link(comm->links[i]);
-    free(comm->links);
+    pthread_mutex_lock(&visit_lock);
+    struct weft_link **links = comm->links;
     comm->links = NULL;
+    pthread_mutex_unlock(&visit_lock);
+
+    if (links)
+        weft_mr_cache_deregister(comm->mr_cache);
+    for (size_t i = 0; links && i < (size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER; i++)
+        if (links[i])
+            close_link(links[i]);
+    free(links);
 }

@@ -20,7 +20,15 @@ enum weft_traffic {
 struct weft_rail {
     void *connection; /* NULL until connected */
     const struct weft_nic *nic;
-    uint64_t bytes;
+    _Atomic uint64_t bytes;
+    int speed; /* of this end's NIC for this rail, in Mbit/s; then of the slower end */
+};
+
+/** What a receiver mails to the sender for each rail. */
+struct weft_link_offer {
+    _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
+    char host[64];
+    int32_t speeds[WEFT_MAX_RAILS];
 };
 
 struct weft_link {
@@ -40,9 +48,10 @@ struct weft_link {
 
     /* Rails are connected in order, each when a message first needs it. */
     int nrails, connected;
+    bool has_speeds; /* the peer's are known */
     void *listener;
-    bool has_handle;
-    _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
+    bool has_offer;
+    struct weft_link_offer offer;
     struct weft_rail rails[];
 };
 
@@ -54,6 +63,15 @@ struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traff
 
 /** Connect the next rail. Never blocks: WEFT_IN_PROGRESS until the peer has done its part. */
 weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link);
+
+typedef void weft_path_visitor(void *context, const struct weft_link *link,
+                               const struct weft_net_path *path);
+
+/**
+ * Visit each path of each connected link. Any thread may, at any time before the communicator is
+ * freed. A rail of a net that describes no paths is one path. It may cost a system call per path.
+ */
+void weft_links_visit_paths(const struct weft_comm *comm, weft_path_visitor *visit, void *context);
 
 /** Close every link, after which no net component touches a buffer. */
 void weft_links_free(struct weft_comm *comm);

@@ -83,7 +83,8 @@ HOT weft_status test(struct weft_transfer *transfer, struct share share,
         if (status != WEFT_OK || share.stripe->request)
             return status;
     }
-    link->rails[share.rail].bytes += share.bytes;
+    struct weft_rail *rail = &link->rails[share.rail];
+    atomic_store_explicit(&rail->bytes, rail->bytes + share.bytes, memory_order_relaxed);
     atomic_store_explicit(link->shown_bytes, *link->shown_bytes + share.bytes,
                           memory_order_relaxed);
     share.stripe->request = NULL;
@@ -103,9 +104,14 @@ static __attribute__((noinline)) weft_status drive_stripes(struct weft_comm *com
                                                            struct weft_transfer *transfer,
                                                            struct weft_progress *progress)
 {
-    const struct weft_link *link = transfer->link;
-    weft_status status = WEFT_OK;
+    struct weft_link *link = transfer->link;
+    uint64_t speeds = 0;
+    size_t offset = 0;
 
+    /* The first connection brings the peer's speeds. */
+    weft_status status = link->connected ? WEFT_OK : weft_link_connect(comm, link);
+    if (status != WEFT_OK)
+        return status;
     if (!transfer->stripes) {
         transfer->count =
             (uint8_t)MIN((size_t)link->nrails, transfer->bytes / comm->runtime->core.stripe_bytes);
@@ -113,12 +119,15 @@ static __attribute__((noinline)) weft_status drive_stripes(struct weft_comm *com
         if (!transfer->stripes)
             return weft_fail_memory();
     }
-    size_t each = transfer->bytes / transfer->count / STRIPE_ALIGNMENT * STRIPE_ALIGNMENT;
+    for (int rail = 0; rail < transfer->count; rail++)
+        speeds += (uint64_t)link->rails[rail].speed;
     for (int rail = 0; rail < transfer->count && status == WEFT_OK; rail++) {
-        size_t offset = (size_t)rail * each;
+        size_t each = transfer->bytes / STRIPE_ALIGNMENT * (uint64_t)link->rails[rail].speed /
+                      speeds * STRIPE_ALIGNMENT;
         struct share share = { &transfer->stripes[rail], rail, (char *)transfer->data + offset,
                                rail + 1 < transfer->count ? each : transfer->bytes - offset };
         status = drive_share(comm, transfer, share, progress);
+        offset += each;
     }
     if (transfer->finished == transfer->count) {
         free(transfer->stripes);

@@ -1,7 +1,7 @@
 /*
  * One message on a link, from waiting for its turn to completion. A large one is cut into a stripe
- * per rail. The first stripe is always on the first rail, so two ends that disagree on the size
- * still meet there, and find out.
+ * per rail, by the rails' speeds. The first stripe is always on the first rail, so two ends that
+ * disagree on the size still meet there, and find out.
  */
 #ifndef WEFT_TRANSFER_TRANSFER_H
 #define WEFT_TRANSFER_TRANSFER_H

@@ -46,6 +46,19 @@ struct weft_net_properties {
     bool force_flush; /* receives need a flush even on a GPU that orders a NIC's writes */
 };
 
+/** One way that a link's data takes: from a port or interface here to one at the peer. */
+struct weft_net_path {
+    size_t size; /* set by the caller, who has zeroed the rest */
+    char device[32], peer_device[32];
+    char peer_host[64];
+    bool usable;          /* false while it is down */
+    double weight;        /* its share of the link's traffic, from 0 to 1 */
+    double mbit;          /* the rate that it lately delivered at while busy; 0 if unmeasured */
+    uint64_t bytes;       /* of this link */
+    uint64_t retransmits; /* TCP segments, or on verbs the chunks that another path sent again */
+    uint64_t failovers;   /* how often it was taken out of use */
+};
+
 struct weft_net_ops {
     size_t size;
     bool within_host; /* reaches only ranks of the same host */
@@ -129,6 +142,18 @@ struct weft_net_ops {
 
     /** A further table of this component, such as WEFT_CAST_EXTENSION; NULL if it has none such. */
     const void *(*extension)(const char *name);
+
+    /**
+     * Describe the link's path @p index, counted from 0; false if there is none such. Any thread
+     * may call this while the link is open.
+     */
+    bool (*path)(void *link, int index, struct weft_net_path *path);
+
+    /**
+     * The link in the other direction that shares a connection with @p link, which came from
+     * connect or accept. Ask at most once, and close both. The two have one caller at a time.
+     */
+    void *(*reverse)(void *link);
 };
 
 #ifdef __cplusplus

@@ -1,5 +1,5 @@
 /* The CAST scheduler by itself, on a clock that the tests turn. */
-#include "net_ibcast/scheduler.h"
+#include "common/cast/scheduler.h"
 
 #include <sys/param.h>
 
@@ -17,9 +17,9 @@ static void start(int count, double sample_weight, uint64_t reset_ns)
     cast_init(&cast, &settings, count, speeds);
 }
 
-static struct verbs_route route_of(size_t bytes)
+static struct route route_of(size_t bytes)
 {
-    struct verbs_route route = { 0 };
+    struct route route = { 0 };
     CHECK(cast_route(&cast, 0, bytes, &route));
     return route;
 }
@@ -63,11 +63,10 @@ TEST(cast, a_split_follows_the_weights_in_lines_of_128_bytes)
         start(cases[i].count, 0, 0);
         cast.settings.parameters.split_min = 1;
         CHECK(cast_set_tokens(&cast, cases[i].tokens) == (cases[i].tokens[0] != 0));
-        struct verbs_route route = route_of(cases[i].bytes);
+        struct route route = route_of(cases[i].bytes);
         for (size_t at = 0, offset = 0; at < (size_t)cases[i].count;
              offset += cases[i].shares[at++])
-            CHECKF(verbs_route_share(&route, (int)at, cases[i].bytes, offset) ==
-                       cases[i].shares[at],
+            CHECKF(route_share(&route, (int)at, cases[i].bytes, offset) == cases[i].shares[at],
                    "share %zu of case %zu", at, i);
     }
     start(2, 0, 0);
@@ -156,7 +155,7 @@ struct simulation {
 
 static double megabits_over(struct simulation *sim, size_t bytes, double seconds)
 {
-    struct verbs_route route;
+    struct route route;
 
     sim->delivered = 0;
     for (uint64_t end = sim->now + (uint64_t)(seconds * 1e9); sim->now < end; sim->now += 100000) {
@@ -164,7 +163,7 @@ static double megabits_over(struct simulation *sim, size_t bytes, double seconds
                cast_route(&cast, 0, bytes, &route)) {
             for (size_t i = 0, offset = 0, share; i < (size_t)route.count; i++, offset += share) {
                 int qp = route.qps[i];
-                share = verbs_route_share(&route, (int)i, bytes, offset);
+                share = route_share(&route, (int)i, bytes, offset);
                 sim->free_at[qp] = MAX(sim->free_at[qp], sim->now) +
                                    (uint64_t)((double)share * sim->ns_per_byte[qp]);
                 sim->queues[qp][sim->tail[qp]++ % 64] =

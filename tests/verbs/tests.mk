@@ -1,6 +1,6 @@
 ifeq ($(HAVE_VERBS),yes)
 $(BUILD)/obj/tests/%.o: EXTRA_CFLAGS += -DHAVE_VERBS
-TEST_OBJECTS += $(call objects,components/net_ibcast/scheduler.c components/net_ib/route.c)
+TEST_OBJECTS += $(call objects,$(call sources_in,components/common/cast))
 TEST_NEEDS += $(TESTS)/doubles/libibverbs.so $(TESTS)/fixtures/faults/net_ibcast.so
 
 $(eval $(call fixture,plugins/libnccl-net-vendor,nccl_plugin.c,-Icomponents -ldl))

@@ -6,12 +6,12 @@
  * was put on it and not how fast it is. So the weights go by the part of each round trip during
  * which the chunk was at the head of its queue, per byte.
  */
-#ifndef WEFT_IBCAST_SCHEDULER_H
-#define WEFT_IBCAST_SCHEDULER_H
+#ifndef WEFT_CAST_SCHEDULER_H
+#define WEFT_CAST_SCHEDULER_H
 
 #include <weft/cast.h>
 
-#include "net_ib/route.h"
+#include "common/cast/route.h"
 
 #define CAST_TOKENS 100
 
@@ -45,8 +45,8 @@ struct cast {
 void cast_init(struct cast *cast, const struct cast_settings *settings, int count,
                const int speeds[]);
 
-/* As in struct verbs_scheduler. */
-bool cast_route(struct cast *cast, uint64_t sequence, size_t bytes, struct verbs_route *route);
+/** False if the message should wait, as enough is queued. */
+bool cast_route(struct cast *cast, uint64_t sequence, size_t bytes, struct route *route);
 void cast_queued(struct cast *cast, int qp, size_t bytes);
 void cast_posted(struct cast *cast, uint64_t now);
 void cast_delivered(struct cast *cast, int qp, size_t bytes, uint64_t queued_at, uint64_t now);
@@ -54,6 +54,9 @@ void cast_set_usable(struct cast *cast, int qp, bool usable);
 
 /** False, and no change, unless each is from 0 to 2^20 and one is above 0. */
 bool cast_set_tokens(struct cast *cast, const int tokens[]);
+
+/** The rate at which the QP has lately delivered, in Mbit/s; 0 until it has. */
+double cast_mbit(const struct cast *cast, int qp);
 
 void cast_state(const struct cast *cast, struct weft_cast_state *state);
 

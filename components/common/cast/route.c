@@ -1,9 +1,8 @@
-#include "net_ib/route.h"
+#include "common/cast/route.h"
 
 #include <sys/param.h>
 
-void verbs_route_evenly(struct verbs_route *route, const bool usable[], int qp_count, int first,
-                        int wanted)
+void route_evenly(struct route *route, const bool usable[], int qp_count, int first, int wanted)
 {
     route->count = 0;
     route->is_weighted = false;
@@ -14,7 +13,7 @@ void verbs_route_evenly(struct verbs_route *route, const bool usable[], int qp_c
     }
 }
 
-size_t verbs_route_share(const struct verbs_route *route, int index, size_t bytes, size_t offset)
+size_t route_share(const struct route *route, int index, size_t bytes, size_t offset)
 {
     size_t share;
 
@@ -23,6 +22,6 @@ size_t verbs_route_share(const struct verbs_route *route, int index, size_t byte
     if (route->is_weighted)
         share = (size_t)((double)bytes * route->weights[index]);
     else
-        share = howmany(bytes, (size_t)route->count) + VERBS_SPLIT_ALIGNMENT - 1;
-    return MIN(share - share % VERBS_SPLIT_ALIGNMENT, bytes - offset);
+        share = howmany(bytes, (size_t)route->count) + ROUTE_ALIGNMENT - 1;
+    return MIN(share - share % ROUTE_ALIGNMENT, bytes - offset);
 }

@@ -1,4 +1,4 @@
-#include "net_ibcast/scheduler.h"
+#include "common/cast/scheduler.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -126,24 +126,24 @@ static bool has_enough_queued(const struct cast *cast)
     return false;
 }
 
-bool cast_route(struct cast *cast, uint64_t sequence, size_t bytes, struct verbs_route *route)
+bool cast_route(struct cast *cast, uint64_t sequence, size_t bytes, struct route *route)
 {
     const struct weft_cast_parameters *parameters = &cast->settings.parameters;
     int count = cast->count;
 
     if (!parameters->enable || count == 1) {
-        verbs_route_evenly(route, cast->usable, count, (int)(sequence % (uint64_t)count), count);
+        route_evenly(route, cast->usable, count, (int)(sequence % (uint64_t)count), count);
     } else if (parameters->split && bytes / (size_t)count >= parameters->split_min) {
         if (has_enough_queued(cast))
             return false;
-        verbs_route_evenly(route, cast->usable, count, 0, count);
+        route_evenly(route, cast->usable, count, 0, count);
         route->is_weighted = cast->armed;
         for (int i = 0; i < route->count; i++)
             route->weights[i] = cast->qps[route->qps[i]].stats.weight;
     } else if (parameters->round_robin && cast->armed) {
-        verbs_route_evenly(route, cast->usable, count, spend_token(cast), 1);
+        route_evenly(route, cast->usable, count, spend_token(cast), 1);
     } else {
-        verbs_route_evenly(route, cast->usable, count, cast->fallback_cursor, 1);
+        route_evenly(route, cast->usable, count, cast->fallback_cursor, 1);
         cast->fallback_cursor = (route->qps[0] + 1) % count;
     }
     return true;
@@ -226,6 +226,11 @@ void cast_set_usable(struct cast *cast, int index, bool usable)
     each->stats.weight = usable ? 1.0 / cast->count : 0;
     normalise_weights(cast, LEAST_SHARE);
     deal_tokens(cast);
+}
+
+double cast_mbit(const struct cast *cast, int qp)
+{
+    return cast->qps[qp].ns_per_byte ? 8000 / cast->qps[qp].ns_per_byte : 0;
 }
 
 void cast_state(const struct cast *cast, struct weft_cast_state *state)
