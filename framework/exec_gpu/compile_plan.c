@@ -45,7 +45,7 @@ static weft_status write_plan(struct weft_fusion *fusion, const struct weft_task
         status = weft_plan_write(kept, &layout, task->choice, call, fifos->scratch_bytes, bytes);
         size_t size = weft_collective_reduces(call->collective) ? weft_partial_size(call->type)
                                                                 : weft_type_size(call->type);
-        if (kept->plan.slice < bytes / size && kept->plan.slice * size >= least)
+        if ((kept->plan.slice + 1) * size <= bytes && kept->plan.slice * size >= least)
             bytes = kept->plan.slice * size;
         bytes = weft_even_slice(kept->longest * size, fifos->blocks, least, bytes);
     }
@@ -212,7 +212,8 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
         const struct weft_step_route *route = &self->routes[transfers[i].index];
         if (route->is_fused || route->is_local || route->is_put_off)
             continue;
-        order[count++] = (struct weft_ordered_step){ i, route->fifo };
+        bool receives = self->kept->steps.items[transfers[i].index].step.kind == WEFT_STEP_RECV;
+        order[count++] = (struct weft_ordered_step){ i, (uint64_t)receives << 32 | route->fifo };
         draft_step(self, &draft, transfers[i].index);
         fits = fits && fits_phase(self, &draft);
     }
