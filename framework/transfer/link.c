@@ -104,8 +104,8 @@ static weft_status read_mail(struct weft_comm *comm, const struct weft_link *lin
 static weft_status send_mail(struct weft_comm *comm, const struct weft_link *link, uint32_t tag,
                              const void *data, size_t bytes)
 {
-    return weft_control_send(comm->control, link->peer, WEFT_FRAME_MAIL, tag + link->traffic,
-                             data, bytes);
+    return weft_control_send(comm->control, link->peer, WEFT_FRAME_MAIL, tag + link->traffic, data,
+                             bytes);
 }
 
 /* Both ends must cut a message alike, so each takes the slower end of every rail. */
