@@ -75,7 +75,8 @@ static void open_module(struct weft_runtime *runtime, struct weft_module *module
     weft_module_set_aside(module, WEFT_MODULE_UNAVAILABLE);
     module->has_bad_settings = status == WEFT_INVALID_ARGUMENT;
     /* Where its kind is optional, the job fails with this reason anyway. */
-    weft_log(module->has_bad_settings && !weft_kinds[module->kind].optional ? WEFT_LOG_WARN : WEFT_LOG_INFO,
+    weft_log(module->has_bad_settings && !weft_kinds[module->kind].optional ? WEFT_LOG_WARN
+                                                                            : WEFT_LOG_INFO,
              "%s is unavailable: %s", module->path, weft_module_reason(module));
 }
 
