@@ -35,10 +35,11 @@ $(BUILD)/obj/%.o: %.c
 
 # The core. It is never unloaded, because a rendezvous may outlive the last communicator.
 SONAME := libweft.so.0
-CORE_OBJECTS := $(call objects,$(call sources_in,framework/* framework/*/*))
+CORE_OBJECTS := $(call objects,$(filter-out framework/%/kernels/kernel.c,$(call sources_in,framework/* framework/*/*)))
 CORE_LIBS := $(JSON_LIBS) -lltdl -ldl
 $(CORE_OBJECTS): INCLUDES := -Iframework $(JSON_CFLAGS)
 $(CORE_OBJECTS): EXTRA_CFLAGS := -fno-semantic-interposition
+-include $(wildcard framework/*/*.mk)
 
 $(BUILD)/lib/$(SONAME): $(CORE_OBJECTS)
 	@mkdir -p $(@D)

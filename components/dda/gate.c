@@ -1,6 +1,7 @@
 #include "dda/gate.h"
 
 #include <string.h>
+#include <strings.h>
 
 static const struct dda_row *row_of(const struct dda_config *config, const char *arch)
 {
@@ -8,7 +9,7 @@ static const struct dda_row *row_of(const struct dda_config *config, const char 
     const struct dda_row *best = NULL;
 
     for (const struct dda_row *row = rows; row < rows + config->limits.count; row++)
-        if (strncmp(arch, row->arch, strlen(row->arch)) == 0 &&
+        if (strncasecmp(arch, row->arch, strlen(row->arch)) == 0 &&
             (!best || strlen(row->arch) > strlen(best->arch)))
             best = row;
     return best;

@@ -381,6 +381,8 @@ void weft_placement_conclude(struct weft_comm *comm)
     const struct weft_core_config *core = &comm->runtime->core;
     layout->symmetric = !layout->host_memory && layout->nhosts == 1 && core->windows &&
                         (core->cumem < 0 ? strncmp(layout->arch, "sm_", 3) == 0 : core->cumem > 0);
+    if (layout->host_memory && core->shm_disable)
+        layout->p2p_too_far = "shm_disable (NCCL_SHM_DISABLE) is set";
     for (int rank = 0; rank < layout->nranks; rank++) {
         const struct weft_verdict *verdict = &placement->verdicts[rank];
         if (verdict->incapable >= 0 && !layout->p2p_incapable) {

@@ -40,7 +40,7 @@ static weft_status write_plan(struct weft_fusion *fusion, const struct weft_task
     size_t bytes = fifos->message_bytes;
     weft_status status = WEFT_OK;
 
-    if (call->collective != WEFT_ALL_TO_ALLV) {
+    if (!weft_collective_is_uneven(call->collective)) {
         layout.rank = 0;
         status = weft_plan_write(kept, &layout, task->choice, call, fifos->scratch_bytes, bytes);
         size_t size = weft_collective_reduces(call->collective) ? weft_partial_size(call->type)

@@ -161,26 +161,28 @@ static weft_status make_net_data(struct weft_comm *comm, struct weft_fifos *fifo
 {
     struct weft_extent extent = { .bytes = weft_fifos_net_bytes(fifos),
                                   .memory = WEFT_MEMORY_HOST };
-    struct weft_registration *registration = NULL;
+    struct weft_registration **registration = &fifos->net_registrations[sends];
     char **data = &fifos->net_data[sends];
     weft_status status = WEFT_OK;
 
     if (fifos->net_on_device[sends]) {
         status = reserve(comm, fifos, WEFT_SPACE_EXCHANGE, extent.bytes, data);
         if (status == WEFT_OK)
-            status = weft_register_buffer(comm, *data, extent.bytes, &registration);
+            status = weft_register_buffer(comm, *data, extent.bytes, registration);
         if (status != WEFT_OK || fifos->net_memory & WEFT_MEMORY_DEVICE ||
             weft_net_reaches(comm, fifos, *data, extent.bytes, sends))
             return status;
         /* The NIC takes only DMA-BUFs, and the driver gives none. */
-        weft_mr_cache_remove(comm->mr_cache, registration);
+        weft_mr_cache_remove(comm->mr_cache, *registration);
+        *registration = NULL;
         release(comm, WEFT_SPACE_EXCHANGE, data);
         fifos->device_bytes -= extent.bytes;
         fifos->net_on_device[sends] = false;
     }
     status = reserve(comm, fifos, WEFT_SPACE_PINNED, extent.bytes, data);
     extent.data = *data;
-    if (status == WEFT_OK && comm->registers && !weft_mr_cache_add(comm->mr_cache, extent))
+    if (status == WEFT_OK && comm->registers &&
+        !(*registration = weft_mr_cache_add(comm->mr_cache, extent)))
         status = weft_fail_memory();
     return status;
 }
@@ -309,9 +311,11 @@ void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos)
         if (fifos->peers[rank].mapped)
             comm->accel->ops.accel.unmap(comm->accel->context, fifos->peers[rank].mapped,
                                          fifos->peers[rank].shared.bytes);
-    for (int sends = 0; sends < 2; sends++)
+    for (int sends = 0; sends < 2; sends++) {
+        weft_mr_cache_remove(comm->mr_cache, fifos->net_registrations[sends]);
         release(comm, fifos->net_on_device[sends] ? WEFT_SPACE_EXCHANGE : WEFT_SPACE_PINNED,
                 &fifos->net_data[sends]);
+    }
     release(comm, WEFT_SPACE_PINNED, &fifos->net_control);
     release(comm, WEFT_SPACE_EXCHANGE, &fifos->exchange);
     release(comm, WEFT_SPACE_EXCHANGE, &fifos->scratch);

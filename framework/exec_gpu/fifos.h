@@ -61,6 +61,7 @@ struct weft_fifos {
     size_t device_bytes; /* all that the rank holds there for these */
 
     char *exchange, *net_control, *net_data[2];
+    struct weft_registration *net_registrations[2];
     void **segments; /* of pinned shared memory, by rank */
     struct weft_gpu_peer peers[];
 };

@@ -56,7 +56,7 @@ weft_status weft_program_for(struct weft_program_cache *cache, const struct weft
     if (status == WEFT_OK)
         status = weft_program_keep(builder, pool, program);
     if (status != WEFT_OK ||
-        task->call.collective == WEFT_ALL_TO_ALLV) /* its counts seldom recur */
+        weft_collective_is_uneven(task->call.collective)) /* its counts seldom recur */
         return status;
     weft_program_release(entry->program);
     *entry = (struct weft_cached_program){ key, *program };

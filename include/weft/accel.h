@@ -70,6 +70,9 @@ struct weft_accel_properties {
     int program_blocks;      /* as max_blocks, for run_program(); the same on all ranks */
     weft_stream side_stream; /* for a second kernel beside the first; NULL if none would fit */
     bool is_coherent; /* after a fence, peers and NICs see what a running kernel wrote anywhere */
+
+    size_t reserved_bytes; /* of WEFT_SPACE_EXCHANGE, that the context holds now */
+    uint32_t added_ops; /* bit 1 << op for each operator past WEFT_PRE_MUL_SUM that it reduces */
 };
 
 static inline bool weft_accel_is_aborted(const struct weft_accel_properties *properties)
@@ -186,9 +189,9 @@ struct weft_accel_ops {
     weft_status (*upload)(void *context, void *to, const void *from, size_t bytes);
 
     /**
-     * Collective, once. Each rank makes @p bytes of zeroed, pinned memory, or none. @p segments,
+     * Collective. Each rank makes @p bytes of zeroed, pinned memory, or none. @p segments,
      * with an entry per rank, gets the GPU's address of its own and of each that @p wanted marks,
-     * which must be on this host. They last until close().
+     * which must be on this host. They last until close() or the next call.
      */
     weft_status (*share_pinned)(void *context, struct weft_team *team, size_t bytes,
                                 const bool *wanted, void **segments);

@@ -24,6 +24,7 @@ struct gpu {
     uint32_t *abort_flag;         /* pinned */
     void *side_stream;            /* or NULL */
     struct gpu_segment *segments; /* by rank, after share_pinned */
+    _Atomic size_t reserved_bytes;
 
     /* order.c */
     void *last_event; /* after the latest launch, of a stream or of a graph */

@@ -14,6 +14,7 @@
 struct holding {
     struct holding *next;
     void *base;
+    size_t bytes; /* if reserved */
     int users;
     bool is_import;
     struct gpu_ipc_handle handle;
@@ -93,7 +94,7 @@ static void hold(struct holding *holding)
 
 weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void **pointer)
 {
-    const struct gpu *gpu = context;
+    struct gpu *gpu = context;
 
     weft_status status = allocate(
         gpu, space == WEFT_SPACE_PINNED ? alloc_pinned : gpu_vendor.alloc_exchange, bytes, pointer);
@@ -115,6 +116,7 @@ weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void
         return status;
     }
     holding->base = *pointer;
+    gpu->reserved_bytes += holding->bytes = roundup(bytes, SHARING_GRAIN);
     pthread_mutex_lock(&lock);
     hold(holding);
     pthread_mutex_unlock(&lock);
@@ -147,8 +149,13 @@ void gpu_release(void *context, enum weft_space space, void *pointer)
 {
     if (pointer && space == WEFT_SPACE_PINNED)
         give_back(context, gpu_driver.free_pinned, pointer);
-    else if (pointer)
-        gpu_unmap(context, pointer, 0);
+    if (!pointer || space == WEFT_SPACE_PINNED)
+        return;
+    pthread_mutex_lock(&lock);
+    const struct holding *holding = *holding_at(pointer);
+    ((struct gpu *)context)->reserved_bytes -= holding ? holding->bytes : 0;
+    pthread_mutex_unlock(&lock);
+    gpu_unmap(context, pointer, 0);
 }
 
 weft_status gpu_examine(void *context, const void *pointer, size_t bytes, unsigned *reach)

@@ -38,6 +38,7 @@ weft_status gpu_share_pinned(void *context, struct weft_team *team, size_t bytes
     const struct weft_layout *layout = team->layout;
     int own = -1;
 
+    gpu_unshare_pinned(gpu);
     gpu->segments = calloc((size_t)layout->nranks, sizeof(*gpu->segments));
     int *fds = calloc((size_t)layout->nranks, sizeof(int));
     if (!gpu->segments || !fds) {
