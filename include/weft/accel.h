@@ -72,7 +72,7 @@ struct weft_accel_properties {
     bool is_coherent; /* after a fence, peers and NICs see what a running kernel wrote anywhere */
 
     size_t reserved_bytes; /* of WEFT_SPACE_EXCHANGE, that the context holds now */
-    uint32_t added_ops; /* bit 1 << op for each operator past WEFT_PRE_MUL_SUM that it reduces */
+    uint32_t added_ops;    /* bit 1 << op for each operator past WEFT_PRE_MUL_SUM that it reduces */
 };
 
 static inline bool weft_accel_is_aborted(const struct weft_accel_properties *properties)
