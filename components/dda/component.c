@@ -138,9 +138,11 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
         struct weft_offer offer = { .collective = collective,
                                     .max_bytes = for_windows ? WEFT_SIZE_UNLIMITED : limit,
                                     .in_rank_order = true,
+.added_ops = WEFT_BIT_OPS,
                                     .ungrouped_by =
                                         row->in_group || for_windows ? NULL : dda->group_setting };
-        if (limit && (layout->host_memory || collective != WEFT_ALL_TO_ALLV))
+        if (limit && collective != WEFT_SEND_RECV &&
+            (layout->host_memory || !weft_collective_is_uneven(collective)))
             offer_collective(dda, layout, offer, for_windows, offers);
     }
     return WEFT_OK;
@@ -184,6 +186,7 @@ static const struct weft_coll_ops dda_ops = {
     .cancel = dda_host_cancel,
     .enqueue = dda_enqueue,
     .watch = dda_watch,
+    .offer_size = sizeof(struct weft_offer),
 };
 
 WEFT_EXPORT const struct weft_component weft_component_coll_dda = {

@@ -1,6 +1,7 @@
 #include "api/arguments.h"
 
 #include "api/handle.h"
+#include "comm/names.h"
 
 #define INVALID(...) weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__)
 
@@ -50,6 +51,27 @@ static weft_status check_side(const char *side, const void *buffer, const size_t
     return WEFT_OK;
 }
 
+/* The smaller buffer of a v-collective must miss every block of the larger, or be this rank's. */
+static weft_status check_own_block(const struct weft_task *task)
+{
+    const struct weft_call *call = &task->call;
+    bool gathers = call->collective == WEFT_ALL_GATHERV || call->collective == WEFT_GATHERV;
+    const size_t *counts = gathers ? call->recv_counts : call->send_counts;
+    const size_t *displs = gathers ? call->recv_displs : call->send_displs;
+    size_t size = weft_type_size(call->type);
+    uintptr_t own = (uintptr_t)(gathers ? call->send : call->recv);
+    size_t own_bytes = counts[task->comm->layout.rank] * size;
+
+    for (int rank = 0; own_bytes && rank < task->comm->layout.nranks; rank++) {
+        uintptr_t block = (uintptr_t)(gathers ? call->recv : call->send) + displs[rank] * size;
+        if (counts[rank] && own < block + counts[rank] * size && block < own + own_bytes &&
+            (own != block || rank != task->comm->layout.rank))
+            return INVALID("the buffers overlap; keep them apart, or work in place, with %s",
+                           gathers ? "send == recv + displs[rank]" : "recv == send + displs[rank]");
+    }
+    return WEFT_OK;
+}
+
 static weft_status check_layouts(const struct weft_task *task)
 {
     const struct weft_call *call = &task->call;
@@ -61,7 +83,33 @@ static weft_status check_layouts(const struct weft_task *task)
     if (status == WEFT_OK && call->send_counts[rank] != call->recv_counts[rank])
         return INVALID("rank %d sends itself %zu elements but receives %zu", rank,
                        call->send_counts[rank], call->recv_counts[rank]);
-    return status;
+    return status == WEFT_OK && call->collective != WEFT_ALL_TO_ALLV ? check_own_block(task) : status;
+}
+
+static weft_status check_op(struct weft_task *task)
+{
+    const struct weft_call *call = &task->call;
+    const struct weft_comm *comm = task->comm;
+
+    if (call->op < WEFT_BAND || call->op > WEFT_LXOR)
+        return weft_resolve_op(task);
+    if (call->type >= WEFT_FLOAT16)
+        return INVALID("%s takes integers, not %s", weft_op_name(call->op),
+                       weft_type_name(call->type));
+    if (!(comm->accel_properties.added_ops >> call->op & 1))
+        return INVALID("the accelerator component %s lacks %s; get a later build of it",
+                       comm->accel->name, weft_op_name(call->op));
+    return WEFT_OK;
+}
+
+static weft_status check_tagged(const struct weft_task *task)
+{
+    if (!task->comm->layout.host_memory)
+        return INVALID("tags need a communicator on the host");
+    if (task->call.root == task->comm->layout.rank || task->comm->layout.nranks == 1)
+        return INVALID("rank %d cannot exchange a tagged message with itself",
+                       task->comm->layout.rank);
+    return WEFT_OK;
 }
 
 weft_status weft_check_arguments(struct weft_task *task)
@@ -72,13 +120,16 @@ weft_status weft_check_arguments(struct weft_task *task)
         return INVALID("the communicator is NULL");
     if (!weft_type_size(call->type))
         return INVALID("type %d does not exist", (int)call->type);
-    if (call->root < 0 || call->root >= task->comm->layout.nranks)
+    bool from_any = task->is_tagged && task->kind == WEFT_TASK_RECV && call->root == WEFT_ANY_PEER;
+    if (!from_any && (call->root < 0 || call->root >= task->comm->layout.nranks))
         return INVALID("%s %d is not a rank from 0 to %d",
                        task->kind == WEFT_TASK_COLLECTIVE ? "root" : "peer", call->root,
                        task->comm->layout.nranks - 1);
-    if ((unsigned)call->op >= WEFT_NUM_OPS && weft_resolve_op(task) != WEFT_OK)
+    if ((unsigned)call->op >= WEFT_NUM_OPS && check_op(task) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
-    if (call->collective == WEFT_ALL_TO_ALLV)
+    if (task->is_tagged && check_tagged(task) != WEFT_OK)
+        return WEFT_INVALID_ARGUMENT;
+    if (weft_collective_is_uneven(call->collective))
         return check_layouts(task);
     return call->count ? check_buffers(task) : WEFT_OK;
 }

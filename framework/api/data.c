@@ -2,6 +2,9 @@
 #include "api/arguments.h"
 #include "api/group.h"
 #include "comm/names.h"
+#include "transfer/transfer.h"
+
+#define RANKS_ON_THE_STACK 64
 
 static weft_status submit(struct weft_task *task, weft_stream stream)
 {
@@ -16,7 +19,7 @@ static weft_status submit(struct weft_task *task, weft_stream stream)
     const char *name = task->kind == WEFT_TASK_SEND ? "send" : "recv";
     if (task->kind == WEFT_TASK_COLLECTIVE)
         name = weft_collective_name(task->call.collective);
-    return weft_refuse(weft_while(status, "weft_%s", name));
+    return weft_refuse(weft_while(status, "weft_%s%s", name, task->is_tagged ? "_tagged" : ""));
 }
 
 static inline weft_status collective(enum weft_collective which, const void *send, void *recv,
@@ -108,22 +111,135 @@ weft_status weft_all_to_allv(const void *send, const size_t send_counts[],
     return submit(&task, stream);
 }
 
+/* What a v-collective is given: the blocks of its larger buffer, and the count of its smaller. */
+struct blocks {
+    const size_t *counts, *displs;
+    size_t count;
+};
+
+/* Say what goes to and comes from each rank, in four arrays at @p arrays, as all-to-allv does. */
+static void spell_out(struct weft_call *call, const struct weft_layout *layout, struct blocks given,
+                      size_t *arrays)
+{
+    size_t nranks = (size_t)layout->nranks;
+    bool has_root = weft_collective_has_root(call->collective);
+    bool has_blocks = !has_root || call->root == layout->rank;
+    bool gathers = call->collective == WEFT_ALL_GATHERV || call->collective == WEFT_GATHERV;
+    size_t *blocks = arrays + (gathers ? 2 * nranks : 0);
+    size_t *own = arrays + (gathers ? 0 : 2 * nranks);
+
+    memset(arrays, 0, 4 * nranks * sizeof(size_t));
+    call->send_counts = arrays;
+    call->send_displs = arrays + nranks;
+    call->recv_counts = arrays + 2 * nranks;
+    call->recv_displs = arrays + 3 * nranks;
+    if (has_blocks && !given.counts) {
+        *(gathers ? &call->recv_counts : &call->send_counts) = NULL; /* for the check to name */
+        return;
+    }
+    for (size_t rank = 0, end = 0; rank < nranks; end += blocks[rank++]) {
+        if (has_blocks) {
+            blocks[rank] = given.counts[rank];
+            blocks[nranks + rank] = given.displs ? given.displs[rank] : end;
+        }
+        if (!has_root)
+            own[rank] = given.counts[layout->rank];
+        else if ((int)rank == call->root)
+            own[rank] = given.count;
+    }
+}
+
+static weft_status uneven(struct weft_call call, struct blocks given, weft_comm *comm,
+                          weft_stream stream)
+{
+    struct weft_task task = { .comm = comm, .call = call };
+    size_t few[4 * RANKS_ON_THE_STACK];
+    size_t *many = NULL;
+
+    if (comm && weft_comm_check_usable(comm) == WEFT_OK) {
+        size_t nranks = (size_t)comm->layout.nranks;
+        if (nranks > RANKS_ON_THE_STACK && !(many = malloc(4 * nranks * sizeof(size_t))))
+            return weft_refuse(weft_fail_memory());
+        spell_out(&task.call, &comm->layout, given, many ? many : few);
+    }
+    weft_status status = submit(&task, stream);
+    free(many);
+    return status;
+}
+
+weft_status weft_all_gatherv(const void *send, void *recv, const size_t counts[],
+                             const size_t displs[], weft_datatype type, weft_comm *comm,
+                             weft_stream stream)
+{
+    return uneven((struct weft_call){ WEFT_ALL_GATHERV, type, .send = send, .recv = recv },
+                  (struct blocks){ counts, displs, 0 }, comm, stream);
+}
+
+weft_status weft_reduce_scatterv(const void *send, const size_t counts[], const size_t displs[],
+                                 void *recv, weft_datatype type, weft_red_op op, weft_comm *comm,
+                                 weft_stream stream)
+{
+    return uneven((struct weft_call){ WEFT_REDUCE_SCATTERV, type, op, .send = send, .recv = recv },
+                  (struct blocks){ counts, displs, 0 }, comm, stream);
+}
+
+weft_status weft_gatherv(const void *send, size_t count, void *recv, const size_t counts[],
+                         const size_t displs[], weft_datatype type, int root, weft_comm *comm,
+                         weft_stream stream)
+{
+    return uneven((struct weft_call){ WEFT_GATHERV, type, .root = root, .send = send, .recv = recv },
+                  (struct blocks){ counts, displs, count }, comm, stream);
+}
+
+weft_status weft_scatterv(const void *send, const size_t counts[], const size_t displs[],
+                          void *recv, size_t count, weft_datatype type, int root, weft_comm *comm,
+                          weft_stream stream)
+{
+    return uneven((struct weft_call){ WEFT_SCATTERV, type, .root = root, .send = send, .recv = recv },
+                  (struct blocks){ counts, displs, count }, comm, stream);
+}
+
+static inline struct weft_task p2p(bool sends, const void *data, size_t count, weft_datatype type,
+                                   int peer, weft_comm *comm)
+{
+    struct weft_task task = weft_p2p_task(comm, sends, peer, count, type);
+
+    task.call.send = sends ? data : NULL;
+    task.call.recv = sends ? NULL : (void *)data;
+    task.call.signature = (uint32_t)weft_p2p_tag(&task.call);
+    return task;
+}
+
 weft_status weft_send(const void *send, size_t count, weft_datatype type, int peer, weft_comm *comm,
                       weft_stream stream)
 {
-    struct weft_task task = { .kind = WEFT_TASK_SEND,
-                              .comm = comm,
-                              .call = {
-                                  .type = type, .root = peer, .count = count, .send = send } };
+    struct weft_task task = p2p(true, send, count, type, peer, comm);
     return submit(&task, stream);
 }
 
 weft_status weft_recv(void *recv, size_t count, weft_datatype type, int peer, weft_comm *comm,
                       weft_stream stream)
 {
-    struct weft_task task = { .kind = WEFT_TASK_RECV,
-                              .comm = comm,
-                              .call = {
-                                  .type = type, .root = peer, .count = count, .recv = recv } };
+    struct weft_task task = p2p(false, recv, count, type, peer, comm);
     return submit(&task, stream);
+}
+
+static weft_status submit_tagged(struct weft_task task, uint64_t tag, int *source)
+{
+    task.is_tagged = true;
+    task.envelope = (struct weft_envelope){ tag, task.call.count, task.call.type };
+    task.source = source;
+    return submit(&task, NULL);
+}
+
+weft_status weft_send_tagged(const void *send, size_t count, weft_datatype type, int peer,
+                             uint64_t tag, weft_comm *comm)
+{
+    return submit_tagged(p2p(true, send, count, type, peer, comm), tag, NULL);
+}
+
+weft_status weft_recv_tagged(void *recv, size_t count, weft_datatype type, int peer, uint64_t tag,
+                             int *source, weft_comm *comm)
+{
+    return submit_tagged(p2p(false, recv, count, type, peer, comm), tag, source);
 }

@@ -98,6 +98,9 @@ static void misfit_reason(const struct weft_choice *choice, enum weft_misfit mis
     else if (misfit == WEFT_MISFIT_GROUP)
         weft_append(reason, REASON_BYTES, "it does not serve inside a group unless %s is set",
                     offer->ungrouped_by);
+    else if (misfit == WEFT_MISFIT_NARROW)
+        weft_append(reason, REASON_BYTES,
+                    "on GPUs, sends and receives need an offer for every size and type");
     else if (misfit == WEFT_MISFIT_ORDER)
         weft_append(reason, REASON_BYTES,
                     "`deterministic` is set, and it reduces in another order");
@@ -112,6 +115,8 @@ static void defeat_reason(const struct weft_choice *loser, const struct weft_cho
     if (winner->rule && winner->rule != loser->rule)
         weft_append(reason, REASON_BYTES, "tuning.%s picks %s", winner->rule->name,
                     winner->rule->use);
+    else if (weft_choice_is_core(loser))
+        weft_append(reason, REASON_BYTES, "it serves only what no component takes");
     else if (loser->module->priority != winner->module->priority)
         weft_append(reason, REASON_BYTES,
                     "its priority is %" PRId64 ", below the %" PRId64 " of %s",
@@ -147,14 +152,15 @@ static void put_algorithms(json_object *root, const struct rehearsal *self)
                               .op = question->op,
                               .count = 1 };
 
-    call.count = call.collective == WEFT_ALL_TO_ALLV || call.collective == WEFT_BARRIER
+    call.count = weft_collective_is_uneven(call.collective) || call.collective == WEFT_BARRIER
                      ? 0
                      : question->bytes / MAX(weft_call_bytes(&call, question->nranks), 1);
     uint64_t bytes = weft_call_bytes(&call, question->nranks);
     const struct weft_choice *winner =
         weft_table_find(table, &call, question->nranks, question->grouped);
 
-    weft_json_put_int(root, "bytes", (int64_t)bytes);
+    if (call.collective != WEFT_SEND_RECV)
+        weft_json_put_int(root, "bytes", (int64_t)bytes);
     json_object *others = json_object_new_array();
     weft_json_put(root, "algorithm", NULL);
     for (size_t i = table->first[call.collective]; i < table->first[call.collective + 1]; i++) {
@@ -223,20 +229,16 @@ static json_object *describe_transport(const struct weft_comm *comm, bool same_h
 static json_object *describe(const struct rehearsal *self)
 {
     const struct weft_layout *layout = &self->comm.layout;
-    bool is_collective = self->question.collective != WEFT_QUESTION_SEND_RECV;
     json_object *root = json_object_new_object();
 
-    weft_json_put_text(root, "collective",
-                       is_collective ? weft_collective_name((unsigned)self->question.collective)
-                                     : "send_recv");
+    weft_json_put_text(root, "collective", weft_collective_name((unsigned)self->question.collective));
     weft_json_put_int(root, "bytes", (int64_t)self->question.bytes);
     weft_json_put_int(root, "rank", layout->rank);
     weft_json_put_int(root, "ranks", layout->nranks);
     weft_json_put_int(root, "hosts", layout->nhosts);
     weft_json_put_text(root, "arch", layout->arch);
     weft_json_put(root, "p2p", weft_p2p_json(layout));
-    if (is_collective)
-        put_algorithms(root, self);
+    put_algorithms(root, self);
     weft_json_put(root, "within_host", describe_transport(&self->comm, true));
     weft_json_put(root, "between_hosts", describe_transport(&self->comm, false));
 
@@ -260,9 +262,9 @@ static weft_status check_question(const struct weft_question *question)
                          "there is no rank %d of %d on %d hosts: each host needs a rank, and there "
                          "can be 1 to %d",
                          question->rank, question->nranks, question->nhosts, WEFT_MAX_RANKS);
-    if (question->collective < WEFT_QUESTION_SEND_RECV ||
+    if (question->collective < 0 ||
         question->collective >= WEFT_NUM_COLLECTIVES || !weft_type_size(question->type) ||
-        (unsigned)question->op > WEFT_PRE_MUL_SUM || question->bytes > INT64_MAX)
+        (unsigned)question->op > WEFT_LXOR || question->bytes > INT64_MAX)
         return weft_fail(WEFT_INVALID_ARGUMENT, 0,
                          "the collective, size, type or operator is out of range");
     return WEFT_OK;
@@ -277,6 +279,8 @@ weft_status weft_inspect_choice(const struct weft_question *question, char **jso
         return weft_report(weft_fail_memory());
     struct weft_comm *comm = &self->comm;
     memcpy(&self->question, question, MIN(question->size, sizeof(*question)));
+    if (self->question.collective == WEFT_QUESTION_SEND_RECV)
+        self->question.collective = WEFT_SEND_RECV;
 
     weft_status status = check_question(&self->question);
     if (status == WEFT_OK)

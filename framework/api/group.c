@@ -1,8 +1,10 @@
 #include "api/group.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
+#include "api/request.h"
 #include "comm/names.h"
 #include "exec_gpu/enqueue.h"
 #include "exec_host/stream.h"
@@ -31,12 +33,23 @@ weft_status weft_refuse_call(weft_status status, const char *text)
     return weft_refuse(weft_fail(status, 0, "%s", text ? text : ""));
 }
 
+static bool may_block(const struct weft_batch *batch)
+{
+    for (size_t i = 0; i < batch->queues.count; i++)
+        if (!batch->queues.items[i].comm->handle->config.blocking)
+            return false;
+    return true;
+}
+
 static weft_status launch_on_host(struct weft_batch *batch)
 {
+    if (batch->blocks_caller && !may_block(batch))
+        return weft_run_without_blocking(batch);
     if (batch->streams.count)
-        return weft_streams_launch(batch);
+        return weft_streams_launch(batch, NULL);
     weft_batch_issue(batch);
-    return weft_batch_run(batch);
+    weft_batch_wait(batch, INFINITY, true);
+    return weft_batch_result(batch);
 }
 
 static weft_status choose(struct weft_task *task, bool grouped)
@@ -44,18 +57,19 @@ static weft_status choose(struct weft_task *task, bool grouped)
     const struct weft_comm *comm = task->comm;
     const struct weft_call *call = &task->call;
 
-    if (task->kind != WEFT_TASK_COLLECTIVE ||
-        (call->count == 0 && call->collective != WEFT_ALL_TO_ALLV &&
-         call->collective != WEFT_BARRIER))
+    if (task->is_tagged || (call->count == 0 && !weft_collective_is_uneven(call->collective) &&
+                            call->collective != WEFT_BARRIER && call->collective != WEFT_SEND_RECV))
         return WEFT_OK;
     task->choice = weft_table_find(&comm->table, call, comm->layout.nranks, grouped);
     if (task->choice)
         return WEFT_OK;
     return weft_fail(WEFT_INVALID_USAGE, 0,
-                     "no selected component offers %s of %" PRIu64 " bytes of %s%s; widen "
+                     "no selected component offers %s of %" PRIu64 " bytes of %s%s%s%s; widen "
                      "coll.select or the components' limits",
                      weft_collective_name(call->collective),
                      weft_call_bytes(call, comm->layout.nranks), weft_type_name(call->type),
+                     call->op > WEFT_PRE_MUL_SUM ? " with " : "",
+                     call->op > WEFT_PRE_MUL_SUM ? weft_op_name(call->op) : "",
                      grouped ? " inside a group" : "");
 }
 
@@ -81,13 +95,13 @@ weft_status weft_submit_task(struct weft_task *task)
     weft_status status = choose(task, grouped);
     if (status == WEFT_OK && grouped)
         status = weft_batch_add(on_host ? &group.on_host : &group.on_gpus, task);
-    else if (status == WEFT_OK && on_host && !task->stream)
+    else if (status == WEFT_OK && on_host && !task->stream && task->comm->handle->config.blocking)
         status = weft_run_alone(task);
     else if (status == WEFT_OK && !on_host && weft_task_is_one_kernel(task))
         status = weft_enqueue_alone(task);
     else if (status == WEFT_OK)
         status = launch_alone(task);
-    return status == WEFT_OK ? WEFT_OK : weft_refuse(status);
+    return status == WEFT_OK || status == WEFT_IN_PROGRESS ? status : weft_refuse(status);
 }
 
 weft_status weft_submit_job(struct weft_async_job *job)
@@ -140,7 +154,26 @@ static weft_status launch_group(void)
         status = weft_batch_check(&group.on_gpus);
     if (status == WEFT_OK && group.on_gpus.tasks.count)
         status = weft_enqueue_batch(&group.on_gpus);
-    return status == WEFT_OK ? launch_on_host(&group.on_host) : status;
+    if (status != WEFT_OK)
+        return status;
+
+    /* A wait hook may open a group of its own. */
+    struct weft_batch on_host = group.on_host;
+    memset(&group.on_host, 0, sizeof(group.on_host));
+    weft_batch_clear(&group.on_gpus);
+    status = launch_on_host(&on_host);
+    weft_batch_clear(&on_host);
+    return status;
+}
+
+static weft_status submit_group(weft_request **request)
+{
+    if (group.jobs || group.on_gpus.tasks.count || group.on_host.streams.count)
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "weft_group_submit: a request holds only calls that move data on the host, "
+                         "with a NULL stream; end other groups with weft_group_end");
+    weft_status status = weft_batch_check(&group.on_host);
+    return status == WEFT_OK ? weft_request_start(&group.on_host, request) : status;
 }
 
 /* Communicators run side by side, and the calls of each in turn. */
@@ -161,7 +194,7 @@ static double predicted_seconds(const struct weft_batch *batch)
     return (double)longest * 1e-9;
 }
 
-static weft_status end_group(double *estimate)
+static weft_status end_group(double *estimate, weft_request **request)
 {
     weft_status status = WEFT_OK;
 
@@ -174,6 +207,8 @@ static weft_status end_group(double *estimate)
         status = weft_error_adopt(group.status, group.error);
     else if (estimate)
         *estimate = predicted_seconds(&group.on_host) + predicted_seconds(&group.on_gpus);
+    else if (request)
+        status = submit_group(request);
     else
         status = launch_group();
     weft_async_jobs_drop(group.jobs);
@@ -186,7 +221,19 @@ static weft_status end_group(double *estimate)
 
 weft_status weft_group_end(void)
 {
-    return end_group(NULL);
+    return end_group(NULL, NULL);
+}
+
+weft_status weft_group_submit(weft_request **request)
+{
+    if (request)
+        *request = NULL;
+    if (!request || depth > 1)
+        weft_refuse(weft_fail(WEFT_INVALID_USAGE, 0, "weft_group_submit: %s",
+                              request ? "only the outermost group can become a request"
+                                      : "request is NULL"));
+    weft_status status = end_group(NULL, request);
+    return depth ? WEFT_INVALID_USAGE : status;
 }
 
 weft_status weft_group_estimate(double *seconds)
@@ -194,5 +241,5 @@ weft_status weft_group_estimate(double *seconds)
     if (!seconds)
         return weft_report_null(__func__, "seconds");
     *seconds = 0;
-    return end_group(seconds);
+    return end_group(seconds, NULL);
 }

@@ -22,6 +22,8 @@ weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar, weft_d
 
     if (!op || !scalar || !comm)
         return weft_report_null(__func__, "op, scalar or comm");
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_report(WEFT_INVALID_ARGUMENT);
     if (!weft_type_size(type) || (unsigned)residence > WEFT_SCALAR_HOST_IMMEDIATE)
         return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
                                      "%s: type %d or residence %d does not exist", __func__,
@@ -42,6 +44,8 @@ weft_status weft_red_op_destroy(weft_red_op op, weft_comm *comm)
 {
     if (!comm)
         return weft_report_null(__func__, "comm");
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_report(WEFT_INVALID_ARGUMENT);
     struct weft_user_op *user = find(comm, op);
     if (!user)
         return weft_report(WEFT_INVALID_ARGUMENT);

@@ -13,6 +13,7 @@ const char *weft_collective_name(unsigned collective)
     static const char *const names[WEFT_NUM_COLLECTIVES] = {
         "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "all_to_allv",
         "broadcast",  "reduce",     "gather",         "scatter",    "barrier",
+"send_recv", "all_gatherv", "reduce_scatterv", "gatherv", "scatterv",
     };
     return NAME_IN(names, collective);
 }
@@ -28,7 +29,7 @@ const char *weft_type_name(unsigned type)
 
 const char *weft_op_name(unsigned op)
 {
-    static const char *const names[] = { "sum", "prod", "max", "min", "avg", "pre_mul_sum" };
+    static const char *const names[] = { "sum", "prod", "max", "min", "avg", "pre_mul_sum", "band", "bor", "bxor", "land", "lor", "lxor" };
     return NAME_IN(names, op);
 }
 
@@ -46,10 +47,10 @@ void weft_record_text(const struct weft_record *record, char text[WEFT_CALL_TEXT
     unsigned collective = record->collective;
 
     snprintf(text, WEFT_CALL_TEXT_BYTES, "%s", weft_collective_name(collective));
-    if (collective >= WEFT_BARRIER)
+    if (collective == WEFT_BARRIER || collective >= WEFT_NUM_COLLECTIVES)
         return;
     weft_append(text, WEFT_CALL_TEXT_BYTES, "(");
-    if (collective != WEFT_ALL_TO_ALLV)
+    if (!weft_collective_is_uneven(collective))
         weft_append(text, WEFT_CALL_TEXT_BYTES, "count %" PRIu64 ", ", record->count);
     weft_append(text, WEFT_CALL_TEXT_BYTES, "%s", weft_type_name(record->type));
     if (weft_collective_reduces(collective))

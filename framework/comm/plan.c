@@ -11,7 +11,7 @@ static void add(struct weft_plan *plan, const struct weft_step *step)
         kept->out_of_memory = true;
         return;
     }
-    kept->steps.items[kept->steps.count++] = (struct weft_kept_step){ *step, kept->places.count };
+    kept->steps.items[kept->steps.count++] = (struct weft_kept_step){ weft_step_read(&kept->choice->module->ops.coll, step), kept->places.count };
     for (size_t i = 0; i < nfrom; i++)
         kept->places.items[kept->places.count++] = step->from[i];
     kept->longest = MAX(kept->longest, step->count);
@@ -29,6 +29,8 @@ static const char *fault_in(const struct weft_kept_plan *kept, const struct weft
     const struct weft_kept_step *each = &kept->steps.items[index];
     const struct weft_step *step = &each->step;
 
+    if ((unsigned)step->kind > WEFT_STEP_REDUCE)
+        return "is of a kind that only a later release has";
     if (!kept->plan.slice)
         return "has empty slices";
     if (index && step->stage < each[-1].step.stage)

@@ -9,25 +9,53 @@
 struct collector {
     struct weft_offers offers; /* first, so that add() can find the rest */
     struct weft_table *table;
+    const struct weft_layout *layout;
     struct weft_module *module;
     weft_status status;
 };
 
-static void add(struct weft_offers *offers, const struct weft_offer *offer)
+/* Stands for the core in the table, below every component. Never written to. */
+static struct weft_module core = { .kind = WEFT_KIND_COLL,
+                                   .name = "core",
+                                   .state = WEFT_MODULE_READY,
+                                   .priority = -1 };
+
+static bool can_run(const struct weft_coll_ops *ops, const struct weft_layout *layout,
+                    enum weft_collective collective)
 {
-    struct collector *collector = (struct collector *)offers;
+    if (collective != WEFT_SEND_RECV)
+        return ops->plan || (layout->host_memory ? !!ops->start : !!ops->enqueue);
+    return !ops->plan && !layout->host_fed &&
+           (layout->host_memory ? !!ops->post_p2p : !!ops->enqueue_p2p);
+}
+
+static void keep(struct collector *collector, struct weft_offer offer)
+{
     struct weft_table *table = collector->table;
 
-    if ((unsigned)offer->collective >= WEFT_NUM_COLLECTIVES)
-        return; /* one that a later core has */
     if (!WEFT_RESERVE(table->choices, 1)) {
         collector->status = WEFT_SYSTEM_ERROR;
         return;
     }
-    struct weft_choice *choice = &table->choices.items[table->choices.count];
-    *choice = (struct weft_choice){ *offer, collector->module, .order = table->choices.count++ };
-    if (!offer->name)
-        choice->offer.name = "unnamed";
+    table->choices.items[table->choices.count] =
+        (struct weft_choice){ offer, collector->module, .order = table->choices.count };
+    table->choices.count++;
+}
+
+static void add(struct weft_offers *offers, const struct weft_offer *given)
+{
+    struct collector *collector = (struct collector *)offers;
+    const struct weft_coll_ops *ops = &collector->module->ops.coll;
+    struct weft_offer offer = weft_offer_read(ops, given);
+
+    if ((unsigned)offer.collective >= WEFT_NUM_COLLECTIVES ||
+        !can_run(ops, collector->layout, offer.collective))
+        return;
+    if (!offer.name)
+        offer.name = "unnamed";
+    if (offer.collective == WEFT_SEND_RECV)
+        offer.ungrouped_by = NULL; /* the two ends need not group alike */
+    keep(collector, offer);
 }
 
 /* Of two rules that apply, the one that says more of the communicator wins. */
@@ -115,7 +143,11 @@ static weft_status arrange(struct weft_table *table, const struct weft_core_conf
         struct weft_choice *choice = &table->choices.items[i];
         choice->unordered = config->deterministic && !choice->offer.in_rank_order &&
                             weft_collective_reduces(choice->offer.collective);
-        choice->races_next = choice->offer.start_ns && i + 1 < table->choices.count &&
+        bool has_one_kernel = !layout->host_memory && choice->offer.collective == WEFT_SEND_RECV;
+        choice->too_narrow =
+            has_one_kernel && (choice->offer.min_bytes || choice->offer.excluded_types ||
+                               choice->offer.max_bytes != WEFT_SIZE_UNLIMITED);
+        choice->races_next = !has_one_kernel && choice->offer.start_ns && i + 1 < table->choices.count &&
                              precedence(choice, choice + 1) == 0;
         for (int later = choice->offer.collective; later < WEFT_NUM_COLLECTIVES;)
             table->first[++later]++;
@@ -135,8 +167,9 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
                              struct weft_table *table)
 {
     struct collector collector = {
-        .offers = { sizeof(struct weft_offers), whole_plan_bytes(&runtime->core, layout), add },
+        .offers = { sizeof(struct weft_offers), whole_plan_bytes(&runtime->core, layout), add, sizeof(struct weft_call) },
         .table = table,
+        .layout = layout,
     };
     size_t cursor = 0;
 
@@ -144,8 +177,8 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
         struct weft_module *module = collector.module;
         size_t before = table->choices.count;
         weft_fail(WEFT_INVALID_USAGE, 0, "it offers nothing for these ranks");
-        if (!module->ops.coll.plan &&
-            !(layout->host_memory ? !!module->ops.coll.start : !!module->ops.coll.enqueue))
+        if (!can_run(&module->ops.coll, layout, WEFT_ALL_REDUCE) &&
+            !can_run(&module->ops.coll, layout, WEFT_SEND_RECV))
             weft_fail(WEFT_INVALID_USAGE, 0, "it cannot run calls on this kind of memory");
         else if (module->ops.coll.offer(module->context, layout, &collector.offers) != WEFT_OK)
             table->choices.count = before;
@@ -158,7 +191,12 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
     }
     if (table->choices.count == 0)
         return weft_runtime_require(runtime, WEFT_KIND_COLL);
-    return arrange(table, &runtime->core, layout);
+    collector.module = &core;
+    keep(&collector, (struct weft_offer){ .collective = WEFT_SEND_RECV,
+                                          .name = "links",
+                                          .max_bytes = WEFT_SIZE_UNLIMITED });
+    return collector.status == WEFT_OK ? arrange(table, &runtime->core, layout)
+                                       : weft_fail_memory();
 }
 
 uint64_t weft_table_digest(const struct weft_table *table, const struct weft_module *module)
@@ -171,7 +209,7 @@ uint64_t weft_table_digest(const struct weft_table *table, const struct weft_mod
             offer->collective,      weft_hash_text(offer->name),
             (uint64_t)offer->score, offer->min_bytes,
             offer->max_bytes,       offer->excluded_types,
-            offer->excluded_ops,    offer->ungrouped_by != NULL,
+            weft_offer_ops(offer),    offer->ungrouped_by != NULL,
             offer->start_ns,        offer->ns_per_mib,
         };
         for (size_t f = 0; table->choices.items[i].module == module && f < WEFT_LENGTH(fields); f++)

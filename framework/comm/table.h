@@ -11,6 +11,7 @@ struct weft_choice {
     const struct weft_rule *rule; /* that made this copy of an offer and put it first, or NULL */
     size_t order;                 /* of offering, which breaks ties */
     bool unordered;               /* `deterministic` bars it from floats */
+    bool too_narrow;              /* for sends and receives on a GPU */
     bool races_next;              /* only their predicted times separate it from the next */
 };
 
@@ -27,7 +28,14 @@ enum weft_misfit {
     WEFT_MISFIT_OP,
     WEFT_MISFIT_GROUP,
     WEFT_MISFIT_ORDER,
+    WEFT_MISFIT_NARROW,
 };
+
+/** Whether it is the core's own way of sending and receiving, which no component serves. */
+static inline bool weft_choice_is_core(const struct weft_choice *choice)
+{
+    return choice->module->priority < 0;
+}
 
 /** Collect the offers of the open coll components. One that has none is set aside. */
 weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_layout *layout,
@@ -46,10 +54,12 @@ static inline enum weft_misfit weft_choice_misfit(const struct weft_choice *choi
         return WEFT_MISFIT_SIZE;
     if (offer->excluded_types >> call->type & 1)
         return WEFT_MISFIT_TYPE;
-    if (offer->excluded_ops >> call->op & 1)
+    if (!(weft_offer_ops(offer) >> call->op & 1))
         return WEFT_MISFIT_OP;
     if (grouped && offer->ungrouped_by)
         return WEFT_MISFIT_GROUP;
+    if (choice->too_narrow)
+        return WEFT_MISFIT_NARROW;
     return choice->unordered && call->type >= WEFT_FLOAT16 ? WEFT_MISFIT_ORDER : WEFT_FITS;
 }
 

@@ -103,6 +103,56 @@ static void skip_to_collective(struct weft_comm_queue *queue)
         queue->next++;
 }
 
+static bool is_with_a_peer(const struct weft_task *task, const struct weft_comm *comm)
+{
+    return task->comm == comm && task->kind != WEFT_TASK_COLLECTIVE &&
+           task->call.root != comm->layout.rank;
+}
+
+/* The core still copies those of the rank to itself, which wait for nobody. */
+static weft_status launch_served(const struct weft_comm_queue *queue,
+                                 const struct weft_batch *batch, const struct weft_choice *choice,
+                                 weft_stream stream)
+{
+    WEFT_ARRAY(const struct weft_call *) calls = { 0 };
+    WEFT_ARRAY(struct weft_task) to_self = { 0 };
+    weft_status status = WEFT_OK;
+
+    for (const struct weft_task *task = batch->tasks.items; task < queue->end && status == WEFT_OK;
+         task++) {
+        if (task->comm != queue->comm || task->kind == WEFT_TASK_COLLECTIVE)
+            continue;
+        if (is_with_a_peer(task, queue->comm) && WEFT_RESERVE(calls, 1))
+            calls.items[calls.count++] = &task->call;
+        else if (!is_with_a_peer(task, queue->comm) && WEFT_RESERVE(to_self, 1))
+            to_self.items[to_self.count++] = *task;
+        else
+            status = weft_fail_memory();
+    }
+    if (status == WEFT_OK && to_self.count)
+        status = weft_launch_p2p(queue->comm, to_self.items, to_self.count, stream, queue->capture);
+    if (status == WEFT_OK)
+        status = choice->module->ops.coll.enqueue_p2p(
+            choice->module->context, choice->offer.algorithm, calls.items, calls.count, stream);
+    free(calls.items);
+    free(to_self.items);
+    return status;
+}
+
+/* On a GPU, all of a communicator's sends and receives have the same choice. */
+static weft_status launch_p2p(const struct weft_comm_queue *queue, const struct weft_batch *batch,
+                              weft_stream stream)
+{
+    const struct weft_task *task = batch->tasks.items;
+
+    while (task < queue->end && !is_with_a_peer(task, queue->comm))
+        task++;
+    if (task < queue->end && !weft_choice_is_core(task->choice))
+        return launch_served(queue, batch, task->choice, stream);
+    return weft_launch_p2p(queue->comm, batch->tasks.items, batch->tasks.count, stream,
+                           queue->capture);
+}
+
 /*
  * A peer may wait for a send before it comes to the collective, or for the collective before it
  * comes to the receive. So the sends and receives run beside the collectives. They are launched
@@ -130,8 +180,7 @@ static weft_status launch_next(struct weft_comm_queue *queue, const struct weft_
     queue->has_forked |= forks;
     if (status == WEFT_OK && queue->has_p2p && (forks || queue->finished)) {
         queue->has_p2p = false;
-        status = weft_launch_p2p(comm, batch->tasks.items, batch->tasks.count,
-                                 forks ? side : queue->stream, queue->capture);
+        status = launch_p2p(queue, batch, forks ? side : queue->stream);
     }
     if (status == WEFT_OK && queue->finished && queue->has_forked)
         status = accel->ops.accel.order(accel->context, side, queue->stream);

@@ -1,43 +1,88 @@
 #include "exec_host/batch.h"
 
-#include "base/waiter.h"
+#include <math.h>
+
 #include "diagnosis/failure.h"
+#include "exec_host/progress_thread.h"
+#include "exec_host/progress.h"
 
-static weft_status run_queues(struct weft_comm_queue *queues, size_t count)
+#define POLLS_WITH_THE_LOCK 32
+
+static bool call_hooks(const struct weft_comm_queue *queues, size_t count)
 {
-    struct weft_waiter waiter = { .spin_seconds = weft_comm_spin_seconds(queues[0].comm) };
-    struct weft_comm *failed = NULL;
+    bool worked = false;
 
-    for (size_t left = count; left;) {
-        bool moved = false;
-        for (size_t i = 0; i < count; i++) {
-            if (queues[i].finished)
-                continue;
-            weft_status status = weft_comm_queue_progress(&queues[i], waiter.seconds, &moved);
-            left -= status != WEFT_IN_PROGRESS;
-            if (status != WEFT_IN_PROGRESS && status != WEFT_OK && !failed)
-                failed = queues[i].comm;
-        }
-        if (moved) {
-            waiter.polls = 0;
-            waiter.seconds = 0;
-        } else if (left) {
-            weft_waiter_rest(&waiter);
-        }
+    for (size_t i = 0; i < count; i++) {
+        const struct weft_host_executor *host = queues[i].comm->host;
+        worked |= host->hook && host->hook(host->hook_argument);
     }
-    return failed ? weft_comm_raise(failed) : WEFT_OK;
+    return worked;
+}
+
+static bool poll_all(const struct weft_comm_queue *queues, size_t count, double now)
+{
+    bool moved = false;
+
+    for (size_t i = 0; i < count; i++)
+        moved |= weft_executor_poll(queues[i].comm, now);
+    return moved;
+}
+
+static bool wait_for(const struct weft_completion *completion, const struct weft_comm_queue *queues,
+                     size_t count, double seconds, bool calls_hooks)
+{
+    if (weft_completion_has_ended(completion))
+        return true;
+    const struct weft_waiter fresh = { .spin_seconds = weft_comm_spin_seconds(queues->comm) };
+    struct weft_waiter waiter = fresh;
+    double until = isinf(seconds) ? 0 : weft_now() + seconds;
+
+    for (size_t i = 0; i < count; i++)
+        queues[i].comm->host->waiters++;
+    for (;;) {
+        bool moved = poll_all(queues, count, weft_waiter_now(&waiter));
+        if (weft_completion_has_ended(completion) || (until && weft_now() >= until))
+            break;
+        if (moved || (calls_hooks && call_hooks(queues, count)))
+            waiter = fresh;
+        else
+            weft_waiter_rest(&waiter);
+    }
+    for (size_t i = 0; i < count; i++)
+        queues[i].comm->host->waiters--;
+    return weft_completion_has_ended(completion);
+}
+
+static weft_status result_of(const struct weft_completion *completion)
+{
+    return completion->failed ? weft_comm_raise(completion->failed) : WEFT_OK;
+}
+
+/* A short call is over before the lock is let go. */
+static weft_status run(struct weft_task *tasks, size_t count, bool calls_hooks)
+{
+    struct weft_completion completion = { .pending = count + 1 };
+    struct weft_comm *comm = tasks->comm;
+
+    weft_executor_lock(comm->host);
+    for (size_t i = 0; i < count; i++)
+        weft_executor_post(&tasks[i], &completion);
+    for (int polls = 0; polls < POLLS_WITH_THE_LOCK; polls++) {
+        bool moved = weft_executor_progress(comm, 0);
+        if (weft_completion_has_ended(&completion) || (!moved && comm->layout.crowded))
+            break;
+        if (!moved)
+            weft_cpu_relax();
+    }
+    weft_executor_unlock(comm->host);
+    if (!weft_completion_has_ended(&completion))
+        wait_for(&completion, &(struct weft_comm_queue){ .comm = comm }, 1, INFINITY, calls_hooks);
+    return result_of(&completion); /* NOLINT(clang-analyzer-core.StackAddressEscape): they have ended */
 }
 
 weft_status weft_run_tasks(struct weft_task *tasks, size_t count)
 {
-    struct weft_comm_queue queue = { .comm = tasks->comm,
-                                     .ticket = tasks->comm->host->issued++,
-                                     .next = tasks,
-                                     .end = tasks + count };
-
-    for (size_t i = 0; i < count; i++)
-        queue.has_p2p |= tasks[i].kind != WEFT_TASK_COLLECTIVE;
-    return run_queues(&queue, 1);
+    return run(tasks, count, false);
 }
 
 weft_status weft_run_alone(struct weft_task *task)
@@ -47,7 +92,7 @@ weft_status weft_run_alone(struct weft_task *task)
     if (task->kind != WEFT_TASK_COLLECTIVE && weft_p2p_check_self(comm, task, 1) != WEFT_OK)
         return WEFT_INVALID_USAGE;
     weft_comm_hold(comm);
-    weft_status status = weft_run_tasks(task, 1);
+    weft_status status = run(task, 1, true);
     weft_comm_release(comm);
     return status;
 }
@@ -127,17 +172,37 @@ weft_status weft_batch_check(const struct weft_batch *batch)
 
 void weft_batch_issue(struct weft_batch *batch)
 {
+    batch->completion.pending = batch->tasks.count + 1;
     for (size_t i = 0; i < batch->queues.count; i++) {
-        struct weft_comm_queue *queue = &batch->queues.items[i];
-        queue->ticket = queue->comm->host->issued++;
-        queue->next = batch->tasks.items;
-        queue->end = batch->tasks.items + batch->tasks.count;
+        struct weft_comm *comm = batch->queues.items[i].comm;
+        weft_executor_lock(comm->host);
+        for (size_t t = 0; t < batch->tasks.count; t++)
+            if (batch->tasks.items[t].comm == comm)
+                weft_executor_post(&batch->tasks.items[t], &batch->completion);
+        if (!batch->completion.is_held)
+            weft_executor_progress(comm, 0);
+        if (batch->completion.is_request)
+            weft_progress_thread_unpark(&comm->host->thread);
+        weft_executor_unlock(comm->host);
     }
 }
 
-weft_status weft_batch_run(struct weft_batch *batch)
+bool weft_batch_test(struct weft_batch *batch, double now)
 {
-    return batch->queues.count ? run_queues(batch->queues.items, batch->queues.count) : WEFT_OK;
+    if (!weft_completion_has_ended(&batch->completion))
+        poll_all(batch->queues.items, batch->queues.count, now);
+    return weft_completion_has_ended(&batch->completion);
+}
+
+bool weft_batch_wait(struct weft_batch *batch, double seconds, bool calls_hooks)
+{
+    return wait_for(&batch->completion, batch->queues.items, batch->queues.count, seconds,
+                    calls_hooks);
+}
+
+weft_status weft_batch_result(const struct weft_batch *batch)
+{
+    return result_of(&batch->completion);
 }
 
 void weft_batch_clear(struct weft_batch *batch)

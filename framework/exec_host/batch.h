@@ -2,13 +2,27 @@
 #ifndef WEFT_EXEC_HOST_BATCH_H
 #define WEFT_EXEC_HOST_BATCH_H
 
-#include "exec_host/comm_queue.h"
+#include "exec_host/executor.h"
+
+/** One communicator's share of a batch. */
+struct weft_comm_queue {
+    struct weft_comm *comm;
+    bool has_p2p;
+
+    /* While it is put on a GPU. */
+    struct weft_task *next, *end; /* the batch's tasks, other communicators' among them */
+    bool started, finished;
+    weft_stream stream;
+    uint64_t capture;
+    bool has_forked; /* its sends and receives are on the side stream */
+};
 
 struct weft_batch {
     WEFT_ARRAY(struct weft_task) tasks;
     WEFT_ARRAY(struct weft_comm_queue) queues; /* each holds its communicator */
     WEFT_ARRAY(weft_stream) streams;
     bool blocks_caller; /* a call named the NULL stream */
+    struct weft_completion completion;
 };
 
 /** Run @p task on this thread, allocating nothing. */
@@ -25,11 +39,20 @@ weft_status weft_batch_keep(struct weft_batch *batch, const struct weft_task *ta
 /** Refuse a batch that could never finish. */
 weft_status weft_batch_check(const struct weft_batch *batch);
 
-/** Take the batch's place in its communicators' order. It must then be run. */
+/**
+ * Take the batch's place in its communicators' order. It must then stay where it is until it has
+ * ended. The caller may have set the completion's is_held or is_request.
+ */
 void weft_batch_issue(struct weft_batch *batch);
 
-/** Run an issued batch to its end. Returns the first error. */
-weft_status weft_batch_run(struct weft_batch *batch);
+/** Move an issued batch along once. Returns whether it has ended. */
+bool weft_batch_test(struct weft_batch *batch, double now);
+
+/** Until it has ended, or for @p seconds. Only the application's threads call the wait hooks. */
+bool weft_batch_wait(struct weft_batch *batch, double seconds, bool calls_hooks);
+
+/** Of a batch that has ended. */
+weft_status weft_batch_result(const struct weft_batch *batch);
 
 /** Leaves the batch empty. */
 void weft_batch_clear(struct weft_batch *batch);

@@ -2,20 +2,39 @@
 #ifndef WEFT_EXEC_HOST_EXECUTOR_H
 #define WEFT_EXEC_HOST_EXECUTOR_H
 
-#include "exec_host/p2p.h"
-#include "exec_host/plan_runner.h"
+#include <semaphore.h>
 
-/** All zero is ready for use. */
+#include "diagnosis/stall.h"
+#include "exec_host/collectives.h"
+#include "exec_host/tagged.h"
+
+struct weft_progress_thread {
+    pthread_t id;
+    sem_t wake;
+    _Atomic bool exists, must_stop;
+    bool is_parked; /* under the executor's lock: it sleeps until it is woken */
+};
+
+/** All zero is ready for use. Whichever thread has the lock moves all the tasks along. */
 struct weft_host_executor {
-    /*
-     * Batches take tickets as they are issued, and one runs when `finished` reaches its ticket. Its
-     * release of `finished` hands all that is below to the next batch, on whichever thread.
-     */
-    uint64_t issued;
-    _Atomic uint64_t finished;
+    pthread_mutex_t lock;
+    _Atomic size_t tasks, request_tasks; /* that have yet to end */
+    _Atomic int posters;                 /* threads that wait for the lock, and get it first */
+    _Atomic int waiters;                 /* threads in a wait, to whom the progress thread leaves it */
 
-    struct weft_plan_runner plans;
+    struct weft_collectives collectives;
     struct weft_p2p p2p;
+    struct weft_tagged tagged;
+    double p2p_since; /* only for a timeline */
+
+    double stalled_since; /* 0 after any progress */
+    struct weft_stall stall;
+
+    weft_wait_hook *hook;
+    void *hook_argument;
+
+    struct weft_completion *_Atomic to_notify; /* the latest first */
+    struct weft_progress_thread thread;
 };
 
 /** Wait until the calls issued so far have ended. */

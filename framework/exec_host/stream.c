@@ -1,5 +1,6 @@
 #include "exec_host/stream.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "base/system.h"
@@ -17,6 +18,7 @@ struct queued {
 /* The last stream to reach a launch runs it while the others wait; the last to leave frees it. */
 struct launch {
     struct weft_batch batch;
+    void (*ended)(struct weft_batch *batch);
     size_t to_arrive, to_leave;
     bool done;
     pthread_cond_t changed;
@@ -65,7 +67,11 @@ static void leave(struct launch *launch, struct outcome *outcome)
 static void run_launch(struct launch *launch)
 {
     pthread_mutex_unlock(&lock);
-    launch->outcome.status = weft_batch_run(&launch->batch);
+    launch->batch.completion.is_held = false;
+    weft_batch_wait(&launch->batch, INFINITY, false);
+    launch->outcome.status = weft_batch_result(&launch->batch);
+    if (launch->ended)
+        launch->ended(&launch->batch);
     if (launch->outcome.status != WEFT_OK)
         snprintf(launch->outcome.text, sizeof(launch->outcome.text), "%s", weft_error_text());
     weft_batch_clear(&launch->batch);
@@ -116,7 +122,7 @@ static void enqueue(struct launch *launch)
     }
 }
 
-weft_status weft_streams_launch(struct weft_batch *batch)
+weft_status weft_streams_launch(struct weft_batch *batch, void (*ended)(struct weft_batch *batch))
 {
     size_t count = batch->streams.count;
     bool blocks_caller = batch->blocks_caller;
@@ -133,9 +139,11 @@ weft_status weft_streams_launch(struct weft_batch *batch)
             return fail_unknown();
         }
     }
-    weft_batch_issue(batch);
     launch->batch = *batch;
+    launch->batch.completion.is_held = true;
+    launch->ended = ended;
     memset(batch, 0, sizeof(*batch));
+    weft_batch_issue(&launch->batch);
     launch->to_arrive = count;
     launch->to_leave = count + blocks_caller;
     pthread_cond_init(&launch->changed, NULL);

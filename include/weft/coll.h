@@ -1,10 +1,16 @@
 /*
  * Components of kind "coll" offer algorithms. An algorithm either writes a plan, which the core
  * runs over links, or runs the call itself.
+ *
+ * struct weft_call, weft_offer and weft_step grow at their ends. The core gives the size of the
+ * first in struct weft_offers, and a component those of the other two in struct weft_coll_ops. A
+ * component gets only the collectives that it offers, and of the operators past WEFT_PRE_MUL_SUM
+ * only those that an offer names.
  */
 #ifndef WEFT_COLL_H
 #define WEFT_COLL_H
 
+#include <string.h>
 #include <weft/accel.h>
 
 #ifdef __cplusplus
@@ -24,24 +30,31 @@ enum weft_collective {
     WEFT_GATHER,
     WEFT_SCATTER,
     WEFT_BARRIER,
+    WEFT_SEND_RECV, /* one send or receive; its root is the peer */
+    WEFT_ALL_GATHERV,
+    WEFT_REDUCE_SCATTERV,
+    WEFT_GATHERV,
+    WEFT_SCATTERV,
     WEFT_NUM_COLLECTIVES,
 };
 
 /** Its calls have count 0, and the counts and displacements of struct weft_call instead. */
 static inline bool weft_collective_is_uneven(enum weft_collective collective)
 {
-    return collective == WEFT_ALL_TO_ALLV;
+    return collective == WEFT_ALL_TO_ALLV ||
+           (collective >= WEFT_ALL_GATHERV && collective <= WEFT_SCATTERV);
 }
 
 static inline bool weft_collective_reduces(enum weft_collective collective)
 {
     return collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE_SCATTER ||
-           collective == WEFT_REDUCE;
+           collective == WEFT_REDUCE || collective == WEFT_REDUCE_SCATTERV;
 }
 
 static inline bool weft_collective_has_root(enum weft_collective collective)
 {
-    return collective >= WEFT_BROADCAST && collective <= WEFT_SCATTER;
+    return (collective >= WEFT_BROADCAST && collective <= WEFT_SCATTER) ||
+           collective == WEFT_GATHERV || collective == WEFT_SCATTERV;
 }
 
 /** How many blocks of a call's count each of a rank's buffers holds; 0 for one that it lacks. */
@@ -49,7 +62,7 @@ struct weft_blocks {
     size_t send, recv;
 };
 
-/** All-to-allv has counts of its own, and counts as one block here. */
+/** An uneven call has counts of its own, and counts as one block here. */
 static inline struct weft_blocks weft_collective_blocks(enum weft_collective collective, int nranks,
                                                         bool is_root)
 {
@@ -60,9 +73,9 @@ static inline struct weft_blocks weft_collective_blocks(enum weft_collective col
         blocks.send = (size_t)nranks;
     if (collective == WEFT_ALL_GATHER || collective == WEFT_ALL_TO_ALL || collective == WEFT_GATHER)
         blocks.recv = (size_t)nranks;
-    if (!is_root && (collective == WEFT_BROADCAST || collective == WEFT_SCATTER))
+    if (!is_root && (collective == WEFT_BROADCAST || collective == WEFT_SCATTER || collective == WEFT_SCATTERV))
         blocks.send = 0;
-    if (!is_root && (collective == WEFT_REDUCE || collective == WEFT_GATHER))
+    if (!is_root && (collective == WEFT_REDUCE || collective == WEFT_GATHER || collective == WEFT_GATHERV))
         blocks.recv = 0;
     return blocks;
 }
@@ -74,7 +87,7 @@ struct weft_window_view {
     const uint64_t *at_peer; /* by rank: the address at which that one has the buffer */
 };
 
-/** A call whose arguments the core has checked. Only all-to-allv and barrier have count 0. */
+/** A call whose arguments the core has checked. A collective's count is 0 only if it is uneven or a barrier. */
 struct weft_call {
     enum weft_collective collective;
     weft_datatype type;
@@ -83,7 +96,9 @@ struct weft_call {
     size_t count;
     const void *send;
     void *recv;
-    const size_t *send_counts, *send_displs, *recv_counts, *recv_displs; /* all-to-allv */
+
+    /* An uneven call has all four, as all-to-allv does: what goes to and comes from each rank. */
+    const size_t *send_counts, *send_displs, *recv_counts, *recv_displs;
     uint64_t scalar; /* WEFT_PRE_MUL_SUM: this rank's, as in struct weft_operand */
 
     /**
@@ -101,9 +116,11 @@ struct weft_call {
     /* The same two, of the output. */
     unsigned recv_reach;
     const struct weft_window_view *recv_window;
+
+    bool is_send; /* WEFT_SEND_RECV, whose signature is a hash of count and type */
 };
 
-/** The size that selection goes by: a rank's larger buffer. 0 for all-to-allv and barrier. */
+/** The size that selection goes by: a rank's larger buffer. 0 for an uneven call or a barrier. */
 static inline uint64_t weft_call_bytes(const struct weft_call *call, int nranks)
 {
     struct weft_blocks blocks = weft_collective_blocks(call->collective, nranks, true);
@@ -134,7 +151,15 @@ struct weft_offer {
 
     /** The predicted time is a line through these; both 0 if there is no prediction. */
     uint64_t start_ns, ns_per_mib;
+
+    uint32_t added_ops; /* bit 1 << op for each operator past WEFT_PRE_MUL_SUM that it takes */
 };
+
+/** A bit 1 << op for each operator that the offer takes. */
+static inline uint32_t weft_offer_ops(const struct weft_offer *offer)
+{
+    return (((2U << WEFT_PRE_MUL_SUM) - 1) | offer->added_ops) & ~offer->excluded_ops;
+}
 
 static inline uint64_t weft_offer_ns(const struct weft_offer *offer, uint64_t bytes)
 {
@@ -146,8 +171,13 @@ struct weft_offers {
     size_t size;
     size_t scratch_bytes; /* what a plan may use */
 
-    /** Copies the offer. Its strings must stay valid until close(). */
+    /**
+     * Copies the offer, or drops it if the core lacks its collective. Its strings must stay valid
+     * until close().
+     */
     void (*add)(struct weft_offers *offers, const struct weft_offer *offer);
+
+    size_t call_size; /* the core's sizeof(struct weft_call): read no member past it */
 };
 
 /* Plans */
@@ -212,6 +242,11 @@ struct weft_kernel_wait {
     uint32_t step;     /* differs between one wait and the next */
     int peer;
     bool mismatch;
+
+    /* Of a send or a receive, in place of the sequence. */
+    bool is_p2p, is_send;
+    weft_datatype type;
+    size_t count;
 };
 
 struct weft_coll_ops {
@@ -257,7 +292,56 @@ struct weft_coll_ops {
      * waiting, and an error if one has given up. Either fills @p wait.
      */
     weft_status (*watch)(void *context, struct weft_kernel_wait *wait);
+
+    /* sizeof(struct weft_offer) and sizeof(struct weft_step); 0 stands for the first release's. */
+    size_t offer_size, step_size;
+
+    /*
+     * For offers of WEFT_SEND_RECV, which need attach(). Many are under way at once, beside a
+     * collective, and must not wait for each other. They match in order per peer. The core keeps
+     * those of a rank to itself, and tagged ones.
+     */
+
+    /** On the host. @p call stays valid until it ends or is cancelled. Never blocks. */
+    weft_status (*post_p2p)(void *context, int algorithm, const struct weft_call *call,
+                            void **request);
+
+    /** As progress(), for one request, which WEFT_OK frees. cancel() frees them all. */
+    weft_status (*test_p2p)(void *context, void *request, struct weft_progress *progress);
+
+    /**
+     * On a GPU, launch all of a group's at once. Those of two components could wait for each
+     * other, so there an offer counts only if it takes every size and type.
+     */
+    weft_status (*enqueue_p2p)(void *context, int algorithm, const struct weft_call *const *calls,
+                               size_t count, weft_stream stream);
 };
+
+/** An offer that a component with @p ops has added; what its build lacks is zero. */
+static inline struct weft_offer weft_offer_read(const struct weft_coll_ops *ops,
+                                                const struct weft_offer *offer)
+{
+    size_t size = ops->offer_size ? ops->offer_size : offsetof(struct weft_offer, added_ops);
+    struct weft_offer copy;
+
+    memset(&copy, 0, sizeof(copy));
+    memcpy(&copy, offer, size < sizeof(copy) ? size : sizeof(copy));
+    return copy;
+}
+
+/** Likewise for a step. */
+static inline struct weft_step weft_step_read(const struct weft_coll_ops *ops,
+                                              const struct weft_step *step)
+{
+    size_t size = ops->step_size ? ops->step_size : offsetof(struct weft_step, from) + sizeof(void *);
+    struct weft_step copy;
+
+    if (size >= sizeof(copy))
+        return *step;
+    memset(&copy, 0, sizeof(copy));
+    memcpy(&copy, step, size);
+    return copy;
+}
 
 #ifdef __cplusplus
 }

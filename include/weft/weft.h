@@ -2,7 +2,8 @@
  * Weft's application interface. Calls, argument order and enumeration values follow NCCL's.
  *
  * Threading: one thread at a time per communicator. weft_comm_abort(),
- * weft_comm_get_async_error() and the queries may be called from any thread.
+ * weft_comm_get_async_error() and the queries may be called from any thread. On the host, so may
+ * the calls that move data; they then take effect in the order in which they were made.
  */
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
@@ -87,6 +88,8 @@ typedef struct {
 typedef struct weft_comm weft_comm;
 
 typedef struct weft_window weft_window;
+
+typedef struct weft_request weft_request;
 
 /**
  * On the host: from weft_stream_create(), or NULL to run a call to its end on the caller's thread.
@@ -245,6 +248,43 @@ WEFT_EXPORT weft_status weft_group_end(void);
 /** End a group without running its calls, and give the time predicted for its collectives. */
 WEFT_EXPORT weft_status weft_group_estimate(double *seconds);
 
+/*
+ * Requests, on the host. One moves on whichever thread tests or waits on its communicator, and
+ * otherwise on a thread of Weft's. One thread at a time may use a request. A call that finds it
+ * ended frees it, sets *request to NULL and returns its result; a NULL *request has ended well.
+ * Free a communicator's requests before the communicator.
+ */
+
+/** End the outermost group and start its calls, whose streams must be NULL, without waiting. */
+WEFT_EXPORT weft_status weft_group_submit(weft_request **request);
+
+/** WEFT_IN_PROGRESS until the request has ended. */
+WEFT_EXPORT weft_status weft_request_test(weft_request **request);
+WEFT_EXPORT weft_status weft_request_wait(weft_request **request);
+
+/** After @p seconds, WEFT_IN_PROGRESS; weft_get_last_error(NULL) then says what it waits for. */
+WEFT_EXPORT weft_status weft_request_wait_for(weft_request **request, double seconds);
+
+/** After a failure, weft_get_last_error(NULL) has its text. It may make any call. */
+typedef void weft_callback(void *argument, weft_status status);
+
+/**
+ * Give the request up, and have @p callback called once when it has ended: at once if it has, and
+ * otherwise on Weft's thread, where the communicator's other callbacks wait for it to return.
+ */
+WEFT_EXPORT weft_status weft_request_notify(weft_request **request, weft_callback *callback,
+                                            void *argument);
+
+/** Returns other than 0 if it did some work, which keeps the waiting thread from sleeping. */
+typedef int weft_wait_hook(void *argument);
+
+/**
+ * Have @p hook, or nothing if it is NULL, called again and again while a thread of the application
+ * waits for a call or a request of @p comm, a communicator on the host that no thread is in.
+ */
+WEFT_EXPORT weft_status weft_comm_set_wait_hook(weft_comm *comm, weft_wait_hook *hook,
+                                                void *argument);
+
 /* Data. Counts are in elements. Buffers need no alignment. */
 
 /** In place when send == recv. */
@@ -291,16 +331,57 @@ WEFT_EXPORT weft_status weft_all_to_allv(const void *send, const size_t send_cou
                                          const size_t recv_counts[], const size_t recv_displs[],
                                          weft_datatype type, weft_comm *comm, weft_stream stream);
 
+/*
+ * In these four, @p counts and @p displs have an entry per rank, in elements, and may be reused once
+ * the call returns. A NULL @p displs lays the blocks end to end. In place when this rank's smaller
+ * buffer is its own block of the larger one.
+ */
+
+/** All ranks pass the same @p counts, and each sends its own. */
+WEFT_EXPORT weft_status weft_all_gatherv(const void *send, void *recv, const size_t counts[],
+                                         const size_t displs[], weft_datatype type, weft_comm *comm,
+                                         weft_stream stream);
+
+/** All ranks pass the same @p counts, and each receives its own. */
+WEFT_EXPORT weft_status weft_reduce_scatterv(const void *send, const size_t counts[],
+                                             const size_t displs[], void *recv, weft_datatype type,
+                                             weft_red_op op, weft_comm *comm, weft_stream stream);
+
+/** Each rank sends @p count. Only the root needs @p recv, @p counts and @p displs. */
+WEFT_EXPORT weft_status weft_gatherv(const void *send, size_t count, void *recv,
+                                     const size_t counts[], const size_t displs[],
+                                     weft_datatype type, int root, weft_comm *comm,
+                                     weft_stream stream);
+
+/** Each rank receives @p count. Only the root needs @p send, @p counts and @p displs. */
+WEFT_EXPORT weft_status weft_scatterv(const void *send, const size_t counts[],
+                                      const size_t displs[], void *recv, size_t count,
+                                      weft_datatype type, int root, weft_comm *comm,
+                                      weft_stream stream);
+
 WEFT_EXPORT weft_status weft_barrier(weft_comm *comm, weft_stream stream);
 
 /**
  * Sends and receives match in order per peer and must agree on count and type. A send may wait
- * for its receive, so put exchanges in a group; a send to oneself must be in one.
+ * for its receive, so put exchanges in a group or, on the host, in requests or on separate streams.
+ * A send to oneself must be in one group with its receive.
  */
 WEFT_EXPORT weft_status weft_send(const void *send, size_t count, weft_datatype type, int peer,
                                   weft_comm *comm, weft_stream stream);
 WEFT_EXPORT weft_status weft_recv(void *recv, size_t count, weft_datatype type, int peer,
                                   weft_comm *comm, weft_stream stream);
+
+#define WEFT_ANY_PEER (-1)
+
+/**
+ * On the host, to and from other ranks, as on the NULL stream. A tagged send matches the earliest
+ * tagged receive that has its @p tag, and its rank or WEFT_ANY_PEER as @p peer. They must agree on
+ * count and type. *source, unless it is NULL, has the sender once the receive has ended.
+ */
+WEFT_EXPORT weft_status weft_send_tagged(const void *send, size_t count, weft_datatype type,
+                                         int peer, uint64_t tag, weft_comm *comm);
+WEFT_EXPORT weft_status weft_recv_tagged(void *recv, size_t count, weft_datatype type, int peer,
+                                         uint64_t tag, int *source, weft_comm *comm);
 
 /** Bytes per element, or 0 if @p type is not a type. */
 static inline size_t weft_type_size(weft_datatype type)

@@ -27,6 +27,7 @@ enum spread {
 
 struct list {
     struct weft_offers offers; /* first, so that add() can find the rest */
+    struct weft_coll_ops ops;
     size_t count;
     struct weft_offer items[MAX_OFFERS];
 };
@@ -36,7 +37,7 @@ static void add(struct weft_offers *offers, const struct weft_offer *offer)
     struct list *list = (struct list *)offers;
 
     REQUIRE(list->count < MAX_OFFERS && offer->name && offer->min_bytes <= offer->max_bytes);
-    list->items[list->count++] = *offer;
+    list->items[list->count++] = weft_offer_read(&list->ops, offer);
 }
 
 static struct weft_layout layout_of(int nranks, enum spread spread, bool on_gpus)
@@ -73,10 +74,10 @@ static struct weft_layout layout_of(int nranks, enum spread spread, bool on_gpus
 static void collect(const struct weft_instance *instance, const struct weft_layout *layout,
                     struct list *list)
 {
-    list->offers = (struct weft_offers){ sizeof(list->offers), PLAN_CHECK_SCRATCH_BYTES, add };
+    list->offers = (struct weft_offers){ sizeof(list->offers), PLAN_CHECK_SCRATCH_BYTES, add, sizeof(struct weft_call) };
+    list->ops = *(const struct weft_coll_ops *)instance->ops;
     list->count = 0;
-    if (((const struct weft_coll_ops *)instance->ops)
-            ->offer(instance->context, layout, &list->offers) != WEFT_OK)
+    if (list->ops.offer(instance->context, layout, &list->offers) != WEFT_OK)
         list->count = 0;
 }
 
@@ -239,6 +240,7 @@ static void check_plans(const struct subject *subject, int fewest, int most)
                 collect(instance, &plans.layout, &list);
                 for (size_t i = 0; i < list.count; i++) {
                     plans.offer = list.items[i];
+                    if (plans.offer.collective < WEFT_NUM_COLLECTIVES && plans.offer.collective != WEFT_SEND_RECV)
                     too_large += check_offer(&plans, turn + turn / 14 + (int)i);
                 }
             }

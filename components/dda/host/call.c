@@ -17,7 +17,7 @@ static struct dda_shape shape_of(enum weft_collective collective, int nranks)
     struct weft_blocks at_root = weft_collective_blocks(collective, nranks, true);
     struct weft_blocks elsewhere = weft_collective_blocks(collective, nranks, false);
 
-    return (struct dda_shape){ .per_reader = at_root.send > 1 || collective == WEFT_ALL_TO_ALLV,
+    return (struct dda_shape){ .per_reader = at_root.send > 1 || weft_collective_is_uneven(collective),
                                .per_source = at_root.recv > 1,
                                .reduces = weft_collective_reduces(collective),
                                .only_root_sends = elsewhere.send == 0,
@@ -101,7 +101,7 @@ void dda_host_start(void *context, int algorithm, const struct weft_call *call)
     host->offset = host->own_copied = 0;
     host->chunk = host->peers.chunk_bytes;
     /* The readers are idle until the first piece is staged, if they have cores of their own. */
-    if (host->shape.only_root_sends && !host->peers.layout->crowded)
+    if (host->shape.only_root_sends && bytes && !host->peers.layout->crowded)
         host->chunk = MIN(host->chunk, MAX(SHORTEST_PIECE, bytes / 1024 * 256));
 
     uint64_t total = bytes * host->shape.most_blocks;

@@ -21,7 +21,7 @@ static weft_status read_headers(struct dda_host *host, struct weft_progress *pro
             progress->peer = rank;
             if (host->call->recv_counts) {
                 progress->mismatch = slot->bytes != output_from(host, rank).bytes;
-                longest = MAX(longest, slot->longest);
+                longest = host->shape.reduces ? longest : MAX(longest, slot->longest);
             }
             weft_status status = progress->mismatch ? WEFT_INVALID_USAGE : WEFT_OK;
             if (status == WEFT_OK && peer->access >= DDA_MAPPED)

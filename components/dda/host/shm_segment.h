@@ -34,7 +34,7 @@ struct dda_slot {
     uint8_t next_mode[2]; /* rank 0's, as struct dda_size_bucket has it */
     union {
         uint64_t scalar;
-        uint64_t longest; /* all-to-allv: of the writer's blocks */
+        uint64_t longest; /* an uneven call that reduces nothing: of the writer's blocks */
     };
     uint64_t bytes;  /* of the reader's block */
     char contents[]; /* the first 32 bytes arrive in the same cache line as the round */

@@ -1,0 +1,184 @@
+#include "api/request.h"
+
+#include <math.h>
+
+#include "api/handle.h"
+#include "diagnosis/status_page.h"
+#include "exec_host/progress.h"
+#include "exec_host/progress_thread.h"
+#include "exec_host/stream.h"
+
+#define NON_BLOCKING_SECONDS 0.05 /* a call that ends so soon saves its caller the polling */
+
+struct weft_request {
+    struct weft_batch batch;
+    weft_callback *callback;
+    void *argument;
+};
+
+weft_status weft_request_start(struct weft_batch *batch, weft_request **request)
+{
+    for (size_t i = 0; i < batch->queues.count; i++) {
+        weft_status status = weft_progress_thread_start(batch->queues.items[i].comm);
+        if (status != WEFT_OK)
+            return status;
+    }
+    struct weft_request *made = malloc(sizeof(*made));
+    if (!made)
+        return weft_fail_memory();
+    *made = (struct weft_request){ .batch = *batch };
+    memset(batch, 0, sizeof(*batch));
+    made->batch.completion.is_request = true;
+    weft_batch_issue(&made->batch);
+    *request = made;
+    return WEFT_OK;
+}
+
+static weft_status collect(weft_request **request)
+{
+    weft_status status = weft_batch_result(&(*request)->batch);
+
+    weft_batch_clear(&(*request)->batch);
+    free(*request);
+    *request = NULL;
+    return status;
+}
+
+weft_status weft_request_test(weft_request **request)
+{
+    if (!request)
+        return weft_report_null(__func__, "request");
+    if (!*request)
+        return WEFT_OK;
+    return weft_batch_test(&(*request)->batch, weft_now()) ? collect(request) : WEFT_IN_PROGRESS;
+}
+
+static weft_status describe_wait(const struct weft_batch *batch, double seconds)
+{
+    weft_fail(WEFT_IN_PROGRESS, 0, "the request has not ended after %g s", seconds);
+    for (size_t i = 0; i < batch->queues.count; i++) {
+        const struct weft_comm *comm = batch->queues.items[i].comm;
+        weft_executor_lock(comm->host);
+        if (*comm->status_page->waiting)
+            weft_fail(WEFT_IN_PROGRESS, 0, "%s", comm->status_page->waiting);
+        weft_executor_unlock(comm->host);
+    }
+    return WEFT_IN_PROGRESS;
+}
+
+weft_status weft_request_wait_for(weft_request **request, double seconds)
+{
+    if (!request)
+        return weft_report_null("weft_request_wait", "request");
+    if (!(seconds >= 0))
+        return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                                     "%s: cannot wait for %g seconds", __func__, seconds));
+    if (!*request)
+        return WEFT_OK;
+    return weft_batch_wait(&(*request)->batch, seconds, true)
+               ? collect(request)
+               : describe_wait(&(*request)->batch, seconds);
+}
+
+weft_status weft_request_wait(weft_request **request)
+{
+    return weft_request_wait_for(request, INFINITY);
+}
+
+/* The request goes first, so that the callback may free its communicator. */
+static void notify(struct weft_completion *completion)
+{
+    weft_request *request =
+        (weft_request *)((char *)completion - offsetof(weft_request, batch.completion));
+    weft_callback *callback = request->callback;
+    void *argument = request->argument;
+
+    callback(argument, collect(&request));
+}
+
+/* Returns whether the batch had ended, and so is still the caller's. */
+static bool give_up(struct weft_batch *batch, void (*call)(struct weft_completion *completion))
+{
+    batch->completion.notify = call;
+    /* The communicators are certain to be there only before the batch is let go. */
+    for (size_t i = 0; i < batch->queues.count && !weft_completion_has_ended(&batch->completion); i++)
+        sem_post(&batch->queues.items[i].comm->host->thread.wake);
+    return atomic_fetch_sub_explicit(&batch->completion.pending, 1, memory_order_acq_rel) == 1;
+}
+
+weft_status weft_request_notify(weft_request **request, weft_callback *callback, void *argument)
+{
+    if (!request || !callback)
+        return weft_report_null(__func__, "request or callback");
+    weft_request *given = *request;
+    *request = NULL;
+    if (!given) {
+        callback(argument, WEFT_OK);
+        return WEFT_OK;
+    }
+    given->callback = callback;
+    given->argument = argument;
+    if (give_up(&given->batch, notify))
+        notify(&given->batch.completion);
+    return WEFT_OK;
+}
+
+static void count_as_job(struct weft_batch *batch, int change)
+{
+    for (size_t i = 0; i < batch->queues.count; i++)
+        batch->queues.items[i].comm->handle->jobs += change;
+}
+
+static void end_job(struct weft_batch *batch)
+{
+    count_as_job(batch, -1);
+}
+
+/* A failure stays on the communicator, for the application to find. */
+static void end_in_background(struct weft_completion *completion)
+{
+    weft_request *request =
+        (weft_request *)((char *)completion - offsetof(weft_request, batch.completion));
+
+    end_job(&request->batch);
+    collect(&request);
+}
+
+weft_status weft_run_without_blocking(struct weft_batch *batch)
+{
+    weft_request *request = NULL;
+    weft_status status;
+
+    if (batch->streams.count) {
+        batch->blocks_caller = false;
+        count_as_job(batch, 1);
+        if ((status = weft_streams_launch(batch, end_job)) != WEFT_OK)
+            end_job(batch);
+        return status == WEFT_OK ? WEFT_IN_PROGRESS : status;
+    }
+    status = weft_request_start(batch, &request);
+    if (!request)
+        return status;
+    if (weft_batch_wait(&request->batch, NON_BLOCKING_SECONDS, true))
+        return collect(&request);
+    count_as_job(&request->batch, 1);
+    if (give_up(&request->batch, end_in_background))
+        end_in_background(&request->batch.completion);
+    return WEFT_IN_PROGRESS;
+}
+
+weft_status weft_comm_set_wait_hook(weft_comm *comm, weft_wait_hook *hook, void *argument)
+{
+    if (!comm)
+        return weft_report_null(__func__, "comm");
+    weft_status status = weft_comm_check_usable(comm);
+    if (status != WEFT_OK)
+        return weft_report(status);
+    if (!comm->layout.host_memory)
+        return weft_report(weft_fail(WEFT_INVALID_USAGE, 0,
+                                     "%s: calls on a GPU do not wait; poll the stream instead",
+                                     __func__));
+    comm->host->hook = hook;
+    comm->host->hook_argument = argument;
+    return WEFT_OK;
+}
