@@ -151,7 +151,7 @@ static int command_explain(int argc, char **argv)
         WEFT_ALL_REDUCE,         WEFT_REDUCE_SCATTER, WEFT_REDUCE,
         WEFT_BROADCAST,          WEFT_GATHER,         WEFT_SCATTER,
         WEFT_ALL_GATHER,         WEFT_ALL_TO_ALL,     WEFT_ALL_TO_ALLV,
-        WEFT_QUESTION_SEND_RECV, WEFT_BARRIER,
+        WEFT_SEND_RECV, WEFT_BARRIER, WEFT_ALL_GATHERV, WEFT_REDUCE_SCATTERV, WEFT_GATHERV, WEFT_SCATTERV,
     };
     struct request request = {
         .question = { .size = sizeof(request.question), .type = WEFT_FLOAT32, .nhosts = 1 }

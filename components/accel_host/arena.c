@@ -12,11 +12,17 @@
 
 #include "common/shm/segment.h"
 
+struct range {
+    uint64_t offset, bytes;
+};
+
 struct arena {
     int fd;
     pid_t owner; /* a forked child makes its own, and leaves the parent's pages alone */
     size_t holds;
-    uint64_t end; /* ranges are never reused, so a peer's old mapping shows nothing new */
+    uint64_t end;
+    struct range *gaps; /* below the end, by offset; there is room for one per hold */
+    size_t ngaps;
     uint64_t last_id;
 };
 
@@ -57,6 +63,7 @@ static void release_locked(struct arena *arena)
         return;
     close(arena->fd);
     current = current == arena ? NULL : current;
+    free(arena->gaps);
     free(arena);
 }
 
@@ -104,15 +111,63 @@ static bool remember(const struct allocation *allocation)
     return grown != NULL;
 }
 
+/* The first gap that fits keeps the segment, which ulimit -f limits, as short as can be. */
+static bool take_range(struct allocation *made)
+{
+    struct arena *arena = made->arena;
+    struct range *gap = reallocarray(arena->gaps, arena->holds + 1, sizeof(*gap));
+    if (!gap)
+        return false;
+    arena->gaps = gap;
+
+    struct range *end = gap + arena->ngaps;
+    while (gap < end && gap->bytes < made->bytes)
+        gap++;
+    made->id = ++arena->last_id;
+    made->offset = gap < end ? gap->offset : arena->end;
+    if (gap == end)
+        arena->end += made->bytes;
+    else if (gap->bytes > made->bytes)
+        *gap = (struct range){ gap->offset + made->bytes, gap->bytes - made->bytes };
+    else
+        memmove(gap, gap + 1, (size_t)(arena->gaps + --arena->ngaps - gap) * sizeof(*gap));
+    return true;
+}
+
+static void return_range(struct arena *arena, struct range freed)
+{
+    struct range *gaps = arena->gaps;
+    size_t first = 0;
+
+    while (first < arena->ngaps && gaps[first].offset + gaps[first].bytes < freed.offset)
+        first++;
+    size_t after = first;
+    for (; after < arena->ngaps && gaps[after].offset <= freed.offset + freed.bytes; after++)
+        freed = (struct range){ MIN(freed.offset, gaps[after].offset), freed.bytes + gaps[after].bytes };
+    if (freed.offset + freed.bytes == arena->end) {
+        arena->end = freed.offset;
+        arena->ngaps = first;
+        return;
+    }
+    memmove(&gaps[first + 1], &gaps[after], (arena->ngaps - after) * sizeof(*gaps));
+    gaps[first] = freed;
+    arena->ngaps += first + 1 - after;
+}
+
 /* Punching the range frees its pages even though peers still have it mapped. */
 static void discard(const struct allocation *allocation)
 {
     if (allocation->base)
         munmap(allocation->base, allocation->bytes);
-    if (allocation->arena->owner == getpid())
+    bool has_range = allocation->id && allocation->arena->owner == getpid();
+    if (has_range)
         fallocate(allocation->arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   (off_t)allocation->offset, (off_t)allocation->bytes);
-    arena_release(allocation->arena);
+    pthread_mutex_lock(&lock);
+    if (has_range)
+        return_range(allocation->arena, (struct range){ allocation->offset, allocation->bytes });
+    release_locked(allocation->arena);
+    pthread_mutex_unlock(&lock);
 }
 
 weft_status arena_alloc(const struct weft_services *services, size_t bytes, void **pointer)
@@ -126,15 +181,13 @@ weft_status arena_alloc(const struct weft_services *services, size_t bytes, void
                               bytes);
     pthread_mutex_lock(&lock);
     weft_status status = hold_locked(services, &made.arena);
-    if (made.arena) {
-        made.id = ++made.arena->last_id;
-        made.offset = made.arena->end;
-        made.arena->end += made.bytes;
-    }
+    if (made.arena && !take_range(&made))
+        status = services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot note an allocation");
     pthread_mutex_unlock(&lock);
     if (!made.arena)
         return status;
 
+    if (status == WEFT_OK)
     status = segment_reserve(services, made.arena->fd, made.offset, made.bytes);
     if (status == WEFT_OK)
         status = segment_map(services, made.arena->fd, made.offset, made.bytes,
@@ -186,12 +239,4 @@ bool arena_share(const struct arena *arena, const void *pointer, size_t bytes,
     }
     pthread_mutex_unlock(&lock);
     return holds;
-}
-
-weft_status arena_map(const struct weft_services *services, int fd,
-                      const struct weft_shared *shared, void **base)
-{
-    uint64_t offset;
-    memcpy(&offset, shared->handle, sizeof(offset));
-    return segment_map(services, fd, offset, shared->bytes, PROT_READ, base);
 }

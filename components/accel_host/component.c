@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "accel_host/arena.h"
 #include "accel_host/kernels.h"
@@ -83,6 +82,8 @@ static void host_properties(void *context, struct weft_accel_properties *propert
     (void)context;
     properties->arch = "host";
     properties->host_memory = true;
+    if (properties->size >= offsetof(struct weft_accel_properties, added_ops) + sizeof(uint32_t))
+    properties->added_ops = WEFT_BIT_OPS;
 }
 
 static weft_status host_alloc(void *context, size_t bytes, void **pointer)
@@ -142,13 +143,15 @@ static weft_status host_map(void *context, int rank, const struct weft_shared *s
     if (rank < 0 || rank >= host->npeers || host->peer_fds[rank] < 0)
         return host->services->fail(WEFT_INTERNAL_ERROR, 0, "rank %d is not a peer on this host",
                                     rank);
-    return arena_map(host->services, host->peer_fds[rank], shared, base);
+    return peer_arena_map(host->services, host->peer_fds[rank], shared, base);
 }
 
+/* The view that holds it serves the peer's other allocations too. */
 static void host_unmap(void *context, void *base, size_t bytes)
 {
     (void)context;
-    munmap(base, bytes);
+    (void)base;
+    (void)bytes;
 }
 
 static const struct weft_accel_ops host_ops = {

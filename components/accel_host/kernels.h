@@ -15,10 +15,4 @@ extern const struct host_kernels host_kernels_portable;
 extern const struct host_kernels host_kernels_avx2, host_kernels_avx512;
 #endif
 
-/** The bits of 1 / nranks in the type that @p type accumulates in. */
-uint64_t host_reciprocal(weft_datatype type, int nranks);
-
-/** Divide the integers in @p data in place, towards zero. */
-void host_divide(weft_datatype type, void *data, size_t count, int nranks);
-
 #endif

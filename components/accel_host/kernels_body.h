@@ -2,8 +2,9 @@
 #ifndef WEFT_ACCEL_HOST_KERNELS_BODY_H
 #define WEFT_ACCEL_HOST_KERNELS_BODY_H
 
+#include "accel_host/divide.h"
 #include "accel_host/kernels.h"
-#include "accel_host/vector.h"
+#include "common/reciprocal.h"
 
 #define UNROLL 4
 #define PAGE_BYTES 4096
@@ -14,7 +15,10 @@ enum fold {
     FOLD_PROD,
     FOLD_MAX,
     FOLD_MIN,
-    FOLD_SCALED_SUM
+    FOLD_SCALED_SUM,
+    FOLD_DIVIDED_SUM, /* the last step of an average of integers */
+    FOLD_BITS,
+    FOLD_TRUTHS,
 };
 
 #define ARITHMETIC(lanes, a, b) (vec)(multiply ? (lanes)(a) * (lanes)(b) : (lanes)(a) + (lanes)(b))
@@ -72,7 +76,22 @@ INLINE vec broadcast(weft_datatype type, uint64_t bits)
 struct pass {
     struct weft_reduction reduction; /* a copy, which no store can alias */
     uint64_t reciprocal;
+    struct divisor divisor;
+    uint32_t keeps_both, keeps_either; /* masks: of the bits that two values share, and differ in */
 };
+
+/* One loop serves and, or and xor, since memory sets its speed. */
+INLINE vec combine_bits(const struct pass *pass, vec a, vec b)
+{
+    return (a & b & pass->keeps_both) | ((a ^ b) & pass->keeps_either);
+}
+
+INLINE vec truth_of(weft_datatype type, vec value)
+{
+    if (weft_type_size(type) == 1)
+        return (vec)((vec_u8)value != 0) & 0x01010101;
+    return weft_type_size(type) == 4 ? (vec)(value != 0) & 1 : (vec)((vec_u64)((vec_u64)value != 0) & 1);
+}
 
 INLINE vec scale_of(weft_datatype type, const struct pass *pass, const struct weft_operand *operand)
 {
@@ -113,9 +132,15 @@ INLINE void reduce_at(weft_datatype type, enum fold fold, const struct pass *pas
             EACH(u, vectors)
                 values[u] = add_or_multiply(type, true, values[u], scale);
         }
+        if (fold == FOLD_TRUTHS)
+            EACH(u, vectors)
+                values[u] = truth_of(type, values[u]);
         EACH(u, vectors)
-            sums[u] = i ? combine(type, fold, sums[u], values[u]) : values[u];
+            sums[u] = !i ? values[u] : fold >= FOLD_BITS ? combine_bits(pass, sums[u], values[u]) : combine(type, fold, sums[u], values[u]);
     }
+    if (fold == FOLD_DIVIDED_SUM)
+        EACH(u, vectors)
+            sums[u] = divide(type, sums[u], pass->divisor);
 
     bool wide = is_narrow(type) && reduction->partial;
     size_t size = wide ? weft_partial_size(type) : weft_type_size(type);
@@ -145,23 +170,34 @@ INLINE void reduce_all(weft_datatype type, enum fold fold, const struct pass *pa
 
 INLINE void reduce_type(weft_datatype type, const struct weft_reduction *reduction)
 {
-    struct pass pass = { *reduction, 0 };
-    bool averages_floats = reduction->op == WEFT_AVG && type >= WEFT_FLOAT16;
+    struct pass pass = { .reduction = *reduction };
+    weft_red_op op = reduction->op;
+    bool is_integer = type < WEFT_FLOAT16;
+    bool averages_floats = op == WEFT_AVG && !is_integer;
 
     if (averages_floats)
-        pass.reciprocal = host_reciprocal(type, reduction->nranks);
-    if (averages_floats || reduction->op == WEFT_PRE_MUL_SUM)
+        pass.reciprocal = average_reciprocal(type, reduction->nranks, false);
+    if (is_integer && op == WEFT_AVG)
+        pass.divisor = divisor_of(type, reduction->nranks);
+    pass.keeps_both = op == WEFT_BXOR || op == WEFT_LXOR ? 0 : UINT32_MAX;
+    pass.keeps_either = op == WEFT_BAND || op == WEFT_LAND ? 0 : UINT32_MAX;
+
+    if (averages_floats || op == WEFT_PRE_MUL_SUM)
         reduce_all(type, FOLD_SCALED_SUM, &pass);
-    else if (reduction->op == WEFT_PROD)
+    else if (is_integer && op == WEFT_AVG && !reduction->partial)
+        reduce_all(type, FOLD_DIVIDED_SUM, &pass);
+    else if (is_integer && op >= WEFT_LAND)
+        reduce_all(type, FOLD_TRUTHS, &pass);
+    else if (is_integer && op >= WEFT_BAND)
+        reduce_all(type, FOLD_BITS, &pass);
+    else if (op == WEFT_PROD)
         reduce_all(type, FOLD_PROD, &pass);
-    else if (reduction->op == WEFT_MAX)
+    else if (op == WEFT_MAX)
         reduce_all(type, FOLD_MAX, &pass);
-    else if (reduction->op == WEFT_MIN)
+    else if (op == WEFT_MIN)
         reduce_all(type, FOLD_MIN, &pass);
     else
         reduce_all(type, FOLD_SUM, &pass);
-    if (reduction->op == WEFT_AVG && !averages_floats && !reduction->partial)
-        host_divide(type, reduction->to, reduction->count, reduction->nranks);
 }
 
 #define ALL_TYPES(X)                                                                               \

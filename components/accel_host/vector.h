@@ -18,6 +18,7 @@
 typedef uint32_t vec VECTOR; /* also stands for bits of any type */
 typedef int8_t vec_i8 VECTOR;
 typedef uint8_t vec_u8 VECTOR;
+typedef uint16_t vec_u16 VECTOR;
 typedef int32_t vec_i32 VECTOR;
 typedef int64_t vec_i64 VECTOR;
 typedef uint64_t vec_u64 VECTOR;
@@ -158,15 +159,64 @@ INLINE bool is_narrow(weft_datatype type)
     return weft_partial_size(type) != weft_type_size(type);
 }
 
+#if VECTOR_BYTES > 16
+#if VECTOR_BYTES == 64
+#define WIDEST(name) _mm512_##name
+#define HALF_AS_WIDE(name) _mm256_##name
+typedef __m512i native_vec;
+typedef __m256i native_half_vec;
+#else
+#define WIDEST(name) _mm256_##name
+#define HALF_AS_WIDE(name) _mm_##name
+typedef __m256i native_vec;
+typedef __m128i native_half_vec;
+#endif
+
+/* By way of fp16, which these CPUs convert. E5M2 is its upper half, and E4M3 a multiple of one. */
+INLINE vec load_fp8(weft_datatype type, const void *from)
+{
+    half_vec bits = (half_vec)HALF_AS_WIDE(cvtepi8_epi16)(VECTOR_BYTES == 64 ? _mm_loadu_si128(from) : _mm_loadu_si64(from));
+
+    if (type == WEFT_FLOAT8_E5M2)
+        return (vec)WIDEST(cvtph_ps)((native_half_vec)(bits << 8));
+    /* The sign now fills the top two bits. Only NaN carries into the lower, and so changes it. */
+    bits <<= 7;
+    bits ^= (bits + 0x80) & 0x4000;
+    return (vec)((vec_f32)WIDEST(cvtph_ps)((native_half_vec)bits) * 256.0F);
+}
+
+/* As encode(). Adding a power of two rounds the mantissa, and leaves it in the sum's low bits. */
+INLINE vec encode_fp8(weft_datatype type, vec value)
+{
+    struct format format = format_of(type);
+    unsigned dropped = 23 - format.mantissa;
+    uint32_t largest = (format.largest << dropped) + ((127 - format.bias) << 23);
+    uint32_t least_normal = (128 - format.bias) << 23;
+    uint32_t lift = dropped << 23;
+    uint32_t rebias = -((least_normal + lift) >> dropped) & 0xff;
+
+    vec magnitude = value & F32_MAGNITUDE;
+    vec finite = (vec)WIDEST(min_epu32)((native_vec)magnitude, (native_vec)splat(largest));
+    vec power = (vec)WIDEST(max_epu32)((native_vec)(finite & F32_INFINITY), (native_vec)splat(least_normal)) + (lift + rebias);
+    vec bits = (vec)((vec_f32)finite + (vec_f32)power) + (power >> dropped);
+    bits = blend(splat(0x7f), bits, value >> 24);
+#if VECTOR_BYTES == 64
+    return (vec)_mm512_mask_mov_epi32((__m512i)bits, _mm512_cmpgt_epi32_mask((__m512i)magnitude, (__m512i)splat(F32_INFINITY)), (__m512i)splat(0x7f));
+#else
+    return blend(above(magnitude, F32_INFINITY), splat(0x7f), bits);
+#endif
+}
+#endif
+
 /** One accumulator's worth of elements. */
 INLINE vec load_elements(weft_datatype type, const void *from)
 {
-#if VECTOR_BYTES == 64
+#if VECTOR_BYTES > 16
+    native_half_vec halves;
     if (type == WEFT_FLOAT16)
-        return (vec)_mm512_cvtph_ps(_mm256_loadu_si256(from));
-#elif VECTOR_BYTES == 32
-    if (type == WEFT_FLOAT16)
-        return (vec)_mm256_cvtph_ps(_mm_loadu_si128(from));
+        return (vec)WIDEST(cvtph_ps)(*(native_half_vec *)memcpy(&halves, from, sizeof(halves)));
+    if (type >= WEFT_FLOAT8_E4M3)
+        return load_fp8(type, from);
 #endif
     return is_narrow(type) ? decode(type, load_spread(from, weft_type_size(type))) : load(from);
 }
@@ -197,6 +247,12 @@ INLINE void store_elements(weft_datatype type, void *to, vec value)
 #elif VECTOR_BYTES == 32
     if (type == WEFT_FLOAT16) {
         _mm_storeu_si128(to, _mm256_cvtps_ph((__m256)with_one_nan(type, value), 0));
+        return;
+    }
+#endif
+#if VECTOR_BYTES > 16
+    if (type >= WEFT_FLOAT8_E4M3) {
+        store_packed(to, encode_fp8(type, value), 1);
         return;
     }
 #endif

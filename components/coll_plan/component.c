@@ -60,6 +60,12 @@ static const struct algorithm algorithms[] = {
     { WEFT_SCATTER, PATTERN_TREE, "tree", plan_scatter_tree, 1 },
     { WEFT_SCATTER, PATTERN_LINEAR, "linear", plan_scatter_linear, 0 },
     { WEFT_BARRIER, PATTERN_BRUCK, "dissemination", plan_barrier_dissemination, 0 },
+    { WEFT_ALL_GATHERV, PATTERN_DIRECT, "pairwise", plan_all_to_all_pairwise, 0 },
+    { WEFT_REDUCE_SCATTERV, PATTERN_DIRECT, "direct", plan_reduce_scatter_direct, 0 },
+    { WEFT_REDUCE_SCATTERV, PATTERN_RING, "ring", plan_reduce_scatter_ring, 0 },
+    { WEFT_REDUCE_SCATTERV, PATTERN_ORDERED, "ordered", plan_reduce_scatter_ordered, 0 },
+    { WEFT_GATHERV, PATTERN_LINEAR, "linear", plan_gather_linear, 0 },
+    { WEFT_SCATTERV, PATTERN_LINEAR, "linear", plan_scatter_linear, 0 },
 };
 
 #define ALGORITHM_COUNT ((int)(sizeof(algorithms) / sizeof(algorithms[0])))
@@ -166,6 +172,7 @@ static weft_status plan_offer(void *context, const struct weft_layout *layout,
             .in_rank_order = algorithm->pattern == PATTERN_DIRECT ||
                              algorithm->pattern == PATTERN_ORDERED ||
                              algorithm->pattern >= PATTERN_ONE_SHOT,
+            .added_ops = WEFT_BIT_OPS,
         };
         if (config->latency_max != WEFT_SIZE_AUTO && algorithm->pattern <= PATTERN_TREE &&
             offer.collective != WEFT_BARRIER) {
@@ -183,7 +190,7 @@ static void plan_alone(struct planner *p)
 {
     pipeline(p, 0);
     if (weft_collective_reduces(p->call->collective))
-        reduce_one(p, output(p, 0), input(p, 0), p->count);
+        reduce_one(p, output(p, 0), input(p, share_of(p, 0).offset), share_of(p, 0).count);
     else
         plan_all_to_all_pairwise(p); /* which, like all the rest, is then one copy */
 }
@@ -214,6 +221,8 @@ static const struct weft_coll_ops plan_ops = {
     .size = sizeof(plan_ops),
     .offer = plan_offer,
     .plan = plan_write,
+    .offer_size = sizeof(struct weft_offer),
+    .step_size = sizeof(struct weft_step),
 };
 
 #define SPEED(member, fallback, least, what)                                                       \

@@ -35,9 +35,7 @@ void plan_all_reduce_direct(struct planner *p)
 static struct share block_of(const struct planner *p, const size_t *counts, const size_t *displs,
                              int rank)
 {
-    if (!counts)
-        return share_of(p, rank);
-    return (struct share){ counts[rank] ? displs[rank] : 0, counts[rank] };
+    return counts ? uneven_block(counts, displs, rank) : share_of(p, rank);
 }
 
 /* Ranks meet in pairs, so that in place a block is replaced only as it leaves. */
@@ -55,7 +53,7 @@ void plan_all_to_all_pairwise(struct planner *p)
         p->stage = turn / PLAN_FAN;
         if (peer == p->rank)
             continue;
-        if (call->send == call->recv) {
+        if (call->send == call->recv && call->collective != WEFT_ALL_GATHERV) {
             copy(p, slot(p, turn % PLAN_FAN, false), from, out.count);
             from = slot(p, turn % PLAN_FAN, false);
         }
@@ -69,25 +67,32 @@ void plan_all_to_all_pairwise(struct planner *p)
 
 static void plan_linear(struct planner *p, bool gathers)
 {
+    const struct weft_call *call = p->call;
+    const size_t *counts = gathers ? call->recv_counts : call->send_counts;
+    const size_t *displs = gathers ? call->recv_displs : call->send_displs;
+
     pipeline(p, 0);
-    if (p->rank != p->call->root) {
+    if (p->rank != call->root) {
+        size_t count =
+            !counts ? p->count : (gathers ? call->send_counts : call->recv_counts)[call->root];
         p->stage = (from_root(p) - 1) / PLAN_FAN;
         if (gathers)
-            send_to(p, p->call->root, input(p, 0), p->count);
+            send_to(p, call->root, input(p, 0), count);
         else
-            recv_from(p, p->call->root, output(p, 0), p->count);
+            recv_from(p, call->root, output(p, 0), count);
         return;
     }
     for (int distance = 1; distance < p->nranks; distance++) {
         int peer = past_root(p, distance);
+        struct share block = block_of(p, counts, displs, peer);
         p->stage = (distance - 1) / PLAN_FAN;
         if (gathers)
-            recv_from(p, peer, output(p, blocks(p, peer)), p->count);
+            recv_from(p, peer, output(p, block.offset), block.count);
         else
-            send_to(p, peer, input(p, blocks(p, peer)), p->count);
+            send_to(p, peer, input(p, block.offset), block.count);
     }
-    copy(p, output(p, gathers ? blocks(p, p->rank) : 0), input(p, gathers ? 0 : blocks(p, p->rank)),
-         p->count);
+    struct share own = block_of(p, counts, displs, p->rank);
+    copy(p, output(p, gathers ? own.offset : 0), input(p, gathers ? 0 : own.offset), own.count);
 }
 
 void plan_gather_linear(struct planner *p)

@@ -238,10 +238,18 @@ static inline struct share part_of(const struct planner *p, size_t index, size_t
     return (struct share){ offset, MIN((each + (index < longer)) * p->grain, p->count - offset) };
 }
 
+/** Of an uneven call's input or output. */
+static inline struct share uneven_block(const size_t *counts, const size_t *displs, int rank)
+{
+    return (struct share){ counts[rank] ? displs[rank] : 0, counts[rank] };
+}
+
 static inline struct share share_of(const struct planner *p, int rank)
 {
     size_t index = (size_t)wrap(p, rank);
 
+    if (p->call->send_counts)
+        return uneven_block(p->call->send_counts, p->call->send_displs, (int)index);
     if (p->call->collective != WEFT_ALL_REDUCE)
         return (struct share){ index * p->count, p->count };
     return part_of(p, index, (size_t)p->nranks);

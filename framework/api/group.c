@@ -57,7 +57,7 @@ static weft_status choose(struct weft_task *task, bool grouped)
     const struct weft_comm *comm = task->comm;
     const struct weft_call *call = &task->call;
 
-    if (task->is_tagged || (call->count == 0 && !weft_collective_is_uneven(call->collective) &&
+    if (task->choice || task->is_tagged || (call->count == 0 && !weft_collective_is_uneven(call->collective) &&
                             call->collective != WEFT_BARRIER && call->collective != WEFT_SEND_RECV))
         return WEFT_OK;
     task->choice = weft_table_find(&comm->table, call, comm->layout.nranks, grouped);

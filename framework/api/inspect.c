@@ -51,7 +51,7 @@ weft_status weft_inspect_comm(weft_comm *comm, char **json)
 {
     if (!comm || !json)
         return weft_report_null(__func__, "comm or json");
-    if (comm->host->finished != comm->host->issued)
+    if (comm->host->tasks)
         return weft_report(weft_fail(WEFT_INVALID_USAGE, 0,
                                      "%s: calls are still queued; synchronize their streams first",
                                      __func__));

@@ -32,6 +32,12 @@ static struct finding read_reports(const struct weft_monitor *monitor)
         each.status =
             module->ops.coll.watch ? module->ops.coll.watch(module->context, &each.wait) : WEFT_OK;
         consider(&best, each);
+        if (!module->ops.coll.watch_p2p)
+            continue;
+        struct weft_call call = { 0 };
+        each.status = module->ops.coll.watch_p2p(module->context, &each.wait, &call);
+        each.task = weft_p2p_task(comm, call.is_send, each.wait.peer, call.count, call.type);
+        consider(&best, each);
     }
     for (size_t i = 0; i < monitor->nreports; i++) {
         const struct weft_program_report *report = &monitor->reports[i];

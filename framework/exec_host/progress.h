@@ -2,6 +2,9 @@
 #ifndef WEFT_EXEC_HOST_PROGRESS_H
 #define WEFT_EXEC_HOST_PROGRESS_H
 
+#include <stdbool.h>
+#include <stdint.h>
+
 #include "base/waiter.h"
 #include "exec_host/executor.h"
 

@@ -25,7 +25,7 @@ struct probe {
 static void add(struct weft_offers *offers, const struct weft_offer *offer)
 {
     struct probe *probe = (struct probe *)offers;
-    struct weft_offer named = *offer;
+    struct weft_offer named = weft_offer_read(&probe->module->ops.coll, offer);
     char name[sizeof(probe->nearest.name)];
 
     named.name = offer->name ? offer->name : "unnamed";
@@ -115,7 +115,7 @@ static const char *contradiction_of(const struct weft_rule *rule)
 
 static weft_status check_rule(const struct weft_runtime *runtime, const struct weft_rule *rule)
 {
-    struct probe probe = { { sizeof(probe.offers), runtime->core.scratch_bytes, add },
+    struct probe probe = { { sizeof(probe.offers), runtime->core.scratch_bytes, add, sizeof(struct weft_call) },
                            rule,
                            .nearest.wanted = rule->use };
     const char *place = place_of(runtime, rule);

@@ -242,11 +242,6 @@ struct weft_kernel_wait {
     uint32_t step;     /* differs between one wait and the next */
     int peer;
     bool mismatch;
-
-    /* Of a send or a receive, in place of the sequence. */
-    bool is_p2p, is_send;
-    weft_datatype type;
-    size_t count;
 };
 
 struct weft_coll_ops {
@@ -315,6 +310,9 @@ struct weft_coll_ops {
      */
     weft_status (*enqueue_p2p)(void *context, int algorithm, const struct weft_call *const *calls,
                                size_t count, weft_stream stream);
+
+    /** As watch(), for those kernels. @p call gets the type, count and is_send. May be NULL. */
+    weft_status (*watch_p2p)(void *context, struct weft_kernel_wait *wait, struct weft_call *call);
 };
 
 /** An offer that a component with @p ops has added; what its build lacks is zero. */

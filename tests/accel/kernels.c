@@ -31,6 +31,8 @@ static uint64_t element(weft_datatype type, int operand, size_t index)
         bits = index;
     else if (size == 1 && operand == 1)
         bits = index >> 8;
+    else if (!number_is_float(type) && bits % 3 == 0)
+        bits = (1ULL << bits / 3 % 64) * (bits >> 62 & 1) - (bits >> 63); /* 0 and the extremes */
     else if (number_is_float(type) && bits % 5 == 0)
         bits = number_encode(type, edges[bits / 5 % LENGTH(edges)]);
     return size == 8 ? bits : bits % (1ULL << 8 * size);
@@ -110,12 +112,15 @@ static void gives_the_reference_bits(const void *isa)
             for (size_t index = 0; index < COUNT; index++)
                 memcpy(data[i] + i + index * size, &(uint64_t){ element(type, i, index) }, size);
         }
-        for (weft_red_op op = 0; op <= WEFT_PRE_MUL_SUM; op++)
+        for (weft_red_op op = 0; op <= (number_is_float(type) ? WEFT_PRE_MUL_SUM : WEFT_LXOR); op++)
             check_operator(
                 accel,
                 (struct weft_reduction){
                     .type = type, .op = op, .nranks = size == 1 ? 300 : 3, .count = COUNT },
                 inputs);
+        static const int divisors[] = { 1, 2, 7, 8, 100, 255, 256, 257, 65537, INT32_MAX };
+        for (size_t i = 0; i < LENGTH(divisors) && !number_is_float(type); i++)
+            check_operator(accel, (struct weft_reduction){ .type = type, .op = WEFT_AVG, .nranks = divisors[i], .count = COUNT }, inputs);
     }
     check_streaming_copy(accel);
     weft_runtime_free(runtime);

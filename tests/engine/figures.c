@@ -38,7 +38,7 @@ static void create_and_use(struct rank *self)
     double seconds = weft_now() - start;
     int at_first = resources_held().descriptors - before.descriptors;
     for (enum trial_kind kind = 0; kind < TRIAL_KINDS; kind++)
-        if (kind != TRIAL_ALL_TO_ALLV && kind != TRIAL_GATHER &&
+        if (!trial_is_uneven(kind) && kind != TRIAL_GATHER &&
             kind != TRIAL_SCATTER) /* those reach every rank */
             job_try(self, (struct guarded_trial){
                               .trial = { .kind = kind, .type = WEFT_FLOAT32, .count = 3 } });

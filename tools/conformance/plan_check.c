@@ -313,9 +313,13 @@ static uint64_t input_fingerprint(size_t rank, size_t index)
 static struct weft_blocks blocks_of(int rank)
 {
     const struct weft_call *call = &run.subject->call;
-    /* All-to-allv is tried with equal counts. */
-    return weft_collective_blocks(call->collective == WEFT_ALL_TO_ALLV ? WEFT_ALL_TO_ALL
-                                                                       : call->collective,
+    /* An uneven call is tried with equal counts. */
+    static const enum weft_collective even[WEFT_NUM_COLLECTIVES] = {
+        [WEFT_ALL_TO_ALLV] = WEFT_ALL_TO_ALL, [WEFT_ALL_GATHERV] = WEFT_ALL_GATHER,
+        [WEFT_REDUCE_SCATTERV] = WEFT_REDUCE_SCATTER, [WEFT_GATHERV] = WEFT_GATHER, [WEFT_SCATTERV] = WEFT_SCATTER,
+    };
+
+    return weft_collective_blocks(weft_collective_is_uneven(call->collective) ? even[call->collective] : call->collective,
                                   run.nranks, rank == call->root);
 }
 
@@ -344,7 +348,15 @@ static void *address(size_t elements)
     return (void *)(4096 + elements * run.size); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* @p counts has all-to-allv's counts, and then its displacements. */
+/* One side of an uneven call. @p rows has counts, displacements, zeros, and a count for the root alone. */
+static void lay_out(const size_t *rows, size_t blocks, bool with_all, const size_t **counts, const size_t **displs)
+{
+    const size_t *zeros = rows + 2 * (size_t)run.nranks;
+
+    *counts = !blocks ? zeros : with_all || blocks > 1 ? rows : zeros + run.nranks;
+    *displs = blocks > 1 ? rows + run.nranks : zeros;
+}
+
 static void write_plan(int rank, const size_t *counts,
                        void (*take)(struct weft_plan *plan, const struct weft_step *step))
 {
@@ -359,10 +371,11 @@ static void write_plan(int rank, const size_t *counts,
     call.recv = address(!subject->in_place          ? blocks.send * call.count
                         : blocks.recv < blocks.send ? own
                                                     : 0);
-    if (call.collective == WEFT_ALL_TO_ALLV) {
+    if (weft_collective_is_uneven(call.collective)) {
+        bool with_all = !weft_collective_has_root(call.collective);
         call.count = 0;
-        call.send_counts = call.recv_counts = counts;
-        call.send_displs = call.recv_displs = counts + run.nranks;
+        lay_out(counts, blocks.send, with_all, &call.send_counts, &call.send_displs);
+        lay_out(counts, blocks.recv, with_all, &call.recv_counts, &call.recv_displs);
     }
     layout.rank = rank;
     *plan = (struct weft_plan){ .size = sizeof(*plan),
@@ -463,7 +476,7 @@ static void simulate(const size_t *counts)
 const char *plan_fault(const struct plan_case *subject)
 {
     size_t nranks = (size_t)subject->layout.nranks;
-    size_t *counts = calloc(2 * nranks, sizeof(*counts));
+    size_t *counts = calloc(4 * nranks, sizeof(*counts));
 
     memset(&run, 0, sizeof(run));
     run.subject = subject;
@@ -476,6 +489,7 @@ const char *plan_fault(const struct plan_case *subject)
         counts[rank] = subject->call.count;
         counts[nranks + rank] = rank * subject->call.count;
     }
+    counts[3 * nranks + (size_t)subject->call.root] = subject->call.count;
     bool fits = choose_cell(counts);
     if (fits)
         simulate(counts);

@@ -108,6 +108,12 @@ static uint64_t combine_integers(const struct number_fold *fold, uint64_t a, uin
         is_signed(fold->type) ? sign_extended(fold->type, a) < sign_extended(fold->type, b) : a < b;
     if (fold->op == WEFT_MAX || fold->op == WEFT_MIN)
         return less == (fold->op == WEFT_MAX) ? b : a;
+    if (fold->op == WEFT_BAND || fold->op == WEFT_LAND)
+        return a & b;
+    if (fold->op == WEFT_BOR || fold->op == WEFT_LOR)
+        return a | b;
+    if (fold->op == WEFT_BXOR || fold->op == WEFT_LXOR)
+        return a ^ b;
     return fold->op == WEFT_PROD ? a * b : a + b;
 }
 
@@ -144,6 +150,7 @@ void number_fold_add(struct number_fold *fold, uint64_t input, uint64_t scalar)
         fold->real = fold->started ? combine_reals(fold, fold->real, real) : real;
     } else {
         input = truncated(fold->type, fold->op == NUMBER_MUL_SUM ? input * scalar : input);
+        input = fold->op >= WEFT_LAND ? input != 0 : input;
         fold->integer = fold->started ? combine_integers(fold, fold->integer, input) : input;
     }
     fold->started = true;

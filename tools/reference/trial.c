@@ -20,6 +20,10 @@ const struct trial_shape trial_shapes[TRIAL_KINDS] = {
     [TRIAL_ALL_TO_ALLV] = { "all_to_allv", true, true, false, false, true },
     [TRIAL_SEND_RECV] = { "send_recv", false, false, false, false, false },
     [TRIAL_BARRIER] = { "barrier", false, false, false, false, false },
+    [TRIAL_ALL_GATHERV] = { "all_gatherv", false, true, false, false, true },
+    [TRIAL_REDUCE_SCATTERV] = { "reduce_scatterv", true, false, true, false, true },
+    [TRIAL_GATHERV] = { "gatherv", false, true, false, true, true },
+    [TRIAL_SCATTERV] = { "scatterv", true, false, false, true, true },
 };
 
 static size_t block_bytes(const struct trial *trial)
@@ -54,6 +58,10 @@ void trial_place(struct trial *trial, char *send, char *recv)
 
 size_t trial_uneven_count(const struct trial *trial, int from, int to)
 {
+    const struct trial_shape *shape = &trial_shapes[trial->kind];
+
+    from = shape->receives_blocks ? from : to;
+    to = trial->kind == TRIAL_ALL_TO_ALLV ? to : 0;
     uint64_t thirds =
         ((uint64_t)from + (trial->in_place ? 1U : 2U) * (uint64_t)to + trial->seed) % 4;
     return trial->count - trial->count * thirds / 3;
@@ -76,6 +84,8 @@ static uint64_t input_element(const struct trial *trial, int rank, size_t index)
     uint64_t bits = scramble(scramble(trial->seed) + ((uint64_t)rank << 32) + index % PERIOD);
     double sign = bits & 1 ? -1 : 1;
 
+    if (trial->op >= WEFT_LAND) /* often false, and otherwise true by any one bit */
+        return bits >> 8 & 3 ? 1ULL << (bits >> 16) % (8 * weft_type_size(trial->type)) : 0;
     if (!trial_shapes[trial->kind].reduces || !number_is_float(trial->type))
         return bits | (trial->op == WEFT_PROD); /* odd, or a product would soon be 0 */
     if (trial->op == WEFT_PROD) /* few factors grow, so that the product stays exact */
@@ -113,7 +123,7 @@ static size_t write_period(const struct trial *trial, int source, size_t first, 
 
 static size_t input_count(const struct trial *trial)
 {
-    bool only_root_sends = trial->kind == TRIAL_BROADCAST || trial->kind == TRIAL_SCATTER;
+    bool only_root_sends = trial->kind == TRIAL_BROADCAST || trial->kind == TRIAL_SCATTER || trial->kind == TRIAL_SCATTERV;
 
     if (trial->kind == TRIAL_BARRIER || (only_root_sends && trial->rank != trial->root))
         return 0;
@@ -123,7 +133,7 @@ static size_t input_count(const struct trial *trial)
 static bool has_output(const struct trial *trial)
 {
     return trial->rank == trial->root ||
-           (trial->kind != TRIAL_REDUCE && trial->kind != TRIAL_GATHER);
+           (trial->kind != TRIAL_REDUCE && trial->kind != TRIAL_GATHER && trial->kind != TRIAL_GATHERV);
 }
 
 void trial_fill(const struct trial *trial)
@@ -179,7 +189,7 @@ static size_t count_wrong_in_block(const struct trial *trial, int block)
 
     if (trial->kind == TRIAL_SEND_RECV)
         source = (trial->rank + trial->nranks - 1) % trial->nranks;
-    if (trial->kind == TRIAL_ALL_TO_ALLV)
+    if (trial_is_uneven(trial->kind))
         count = trial_uneven_count(trial, source, trial->rank);
     if (!has_output(trial))
         count = 0;

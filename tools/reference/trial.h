@@ -19,6 +19,10 @@ enum trial_kind {
     TRIAL_ALL_TO_ALLV, /* blocks of none to all of `count`, with gaps between */
     TRIAL_SEND_RECV,   /* round a ring */
     TRIAL_BARRIER,
+    TRIAL_ALL_GATHERV, /* these four have blocks like all-to-allv's */
+    TRIAL_REDUCE_SCATTERV,
+    TRIAL_GATHERV,
+    TRIAL_SCATTERV,
     TRIAL_KINDS
 };
 
@@ -33,7 +37,7 @@ extern const struct trial_shape trial_shapes[TRIAL_KINDS];
 struct trial {
     enum trial_kind kind;
     weft_datatype type;
-    weft_red_op op; /* up to NUMBER_MUL_SUM */
+    weft_red_op op; /* up to NUMBER_MUL_SUM, or for integers WEFT_LXOR */
     int root;
     size_t count; /* as the call takes it */
     bool in_place;
@@ -61,7 +65,12 @@ weft_status trial_call(const struct trial *trial, weft_stream stream);
 /** Output elements that are wrong, and bytes that have changed though they should not. */
 size_t trial_count_wrong(const struct trial *trial);
 
-/** What @p from sends to @p to in an all-to-allv. */
+static inline bool trial_is_uneven(enum trial_kind kind)
+{
+    return kind == TRIAL_ALL_TO_ALLV || kind >= TRIAL_ALL_GATHERV;
+}
+
+/** What @p from sends to @p to in an uneven call. */
 size_t trial_uneven_count(const struct trial *trial, int from, int to);
 
 uint64_t trial_scalar(const struct trial *trial, int rank);

@@ -4,7 +4,24 @@
 
 #define STACK_RANKS 64
 
-static weft_status call_all_to_allv(const struct trial *trial, weft_stream stream)
+static weft_status call_with_counts(const struct trial *t, const size_t *out, const size_t *in,
+const size_t *displs, weft_red_op op, weft_stream stream)
+{
+    switch (t->kind) {
+    case TRIAL_ALL_GATHERV:
+        return weft_all_gatherv(t->send, t->recv, in, displs, t->type, t->comm, stream);
+    case TRIAL_REDUCE_SCATTERV:
+        return weft_reduce_scatterv(t->send, out, displs, t->recv, t->type, op, t->comm, stream);
+    case TRIAL_GATHERV:
+        return weft_gatherv(t->send, out[t->root], t->recv, in, displs, t->type, t->root, t->comm, stream);
+    case TRIAL_SCATTERV:
+        return weft_scatterv(t->send, out, displs, t->recv, in[t->root], t->type, t->root, t->comm, stream);
+    default:
+        return weft_all_to_allv(t->send, out, displs, t->recv, in, displs, t->type, t->comm, stream);
+    }
+}
+
+static weft_status call_uneven(const struct trial *trial, weft_red_op op, weft_stream stream)
 {
     size_t nranks = (size_t)trial->nranks;
     size_t few[3 * STACK_RANKS];
@@ -19,8 +36,7 @@ static weft_status call_all_to_allv(const struct trial *trial, weft_stream strea
         send_counts[peer] = trial_uneven_count(trial, trial->rank, peer);
         recv_counts[peer] = trial_uneven_count(trial, peer, trial->rank);
     }
-    weft_status status = weft_all_to_allv(trial->send, send_counts, displs, trial->recv,
-                                          recv_counts, displs, trial->type, trial->comm, stream);
+    weft_status status = call_with_counts(trial, send_counts, recv_counts, displs, op, stream);
     if (displs != few)
         free(displs);
     return status;
@@ -56,12 +72,12 @@ static weft_status call_with(const struct trial *t, weft_red_op op, weft_stream 
         return weft_all_gather(t->send, t->recv, t->count, t->type, t->comm, stream);
     case TRIAL_ALL_TO_ALL:
         return weft_all_to_all(t->send, t->recv, t->count, t->type, t->comm, stream);
-    case TRIAL_ALL_TO_ALLV:
-        return call_all_to_allv(t, stream);
     case TRIAL_SEND_RECV:
         return call_send_recv(t, stream);
-    default:
+    case TRIAL_BARRIER:
         return weft_barrier(t->comm, stream);
+    default:
+        return call_uneven(t, op, stream);
     }
 }
 

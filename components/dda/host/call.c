@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "dda/host/fallback.h"
 #include "dda/host/publish.h"
 #include "dda/host/read.h"
 #include "dda/host/round.h"
@@ -17,7 +18,7 @@ static struct dda_shape shape_of(enum weft_collective collective, int nranks)
     struct weft_blocks at_root = weft_collective_blocks(collective, nranks, true);
     struct weft_blocks elsewhere = weft_collective_blocks(collective, nranks, false);
 
-    return (struct dda_shape){ .per_reader = at_root.send > 1 || weft_collective_is_uneven(collective),
+    return (struct dda_shape){ .per_reader = at_root.send > 1 || (weft_collective_is_uneven(collective) && collective != WEFT_ALL_GATHERV),
                                .per_source = at_root.recv > 1,
                                .reduces = weft_collective_reduces(collective),
                                .only_root_sends = elsewhere.send == 0,
@@ -160,20 +161,23 @@ weft_status dda_host_progress(void *context, struct weft_progress *progress)
         progress->moved = true;
         return WEFT_IN_PROGRESS;
     }
+    if (host->peers.of[own_rank(host)].access == DDA_ADDRESSED)
+        dda_serve_requests(host, progress);
     weft_status status = await_round(host, progress);
     if (status != WEFT_OK)
         return status;
     if (host->phase == DDA_CLOSE)
         return finish(host);
-    progress->moved = true;
 
     if (host->phase == DDA_READ_SHARES) {
+    progress->moved = true;
         for (int distance = 1; distance < rank_count(host); distance++)
             copy_share(host, peer_at(host, distance));
         return next_chunk(host);
     }
     status = host->phase == DDA_READ_HEADERS ? dda_read_first_chunk(host, progress)
                                              : dda_read_chunk(host, progress);
+    progress->moved |= status == WEFT_OK;
     if (status != WEFT_OK || !host->two_shot)
         return status == WEFT_OK ? next_chunk(host) : status;
 

@@ -191,7 +191,11 @@ weft_status dda_peer_read(const struct dda_peers *peers, int rank, size_t offset
     int error = read_process(peers->of[rank].pid, peers->of[rank].block + offset, to, bytes);
     if (!error)
         return WEFT_OK;
-    return peers->services->fail(error == EPERM ? WEFT_SYSTEM_ERROR : WEFT_REMOTE_ERROR, error,
+    if (error == EPERM || error == EACCES || error == ENOSYS) {
+        peers->of[rank].refusal = error;
+        return WEFT_IN_PROGRESS;
+    }
+    return peers->services->fail(WEFT_REMOTE_ERROR, error,
                                  "cannot read the input of rank %d; check that it is running and "
                                  "that both buffers are as large as the call says",
                                  rank);

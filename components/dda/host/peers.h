@@ -17,6 +17,7 @@ struct dda_peer {
     const char *owner_address; /* where its owner has it */
     pid_t pid;
     bool same_process;
+    int refusal; /* the errno with which process_vm_readv has stopped working, or 0 */
     struct dda_mapping *mappings; /* a cache, indexed by id */
 
     /* Its input to the current call. */
@@ -59,7 +60,7 @@ void dda_peers_close(struct dda_peers *peers);
 /** Note where the first slot of a call says that the input of @p rank is. */
 weft_status dda_peer_locate(struct dda_peers *peers, int rank, const struct dda_slot *slot);
 
-/** Copy from the block of a peer that needs a system call. */
+/** Copy from the block of a peer that needs a system call. WEFT_IN_PROGRESS if that is refused. */
 weft_status dda_peer_read(const struct dda_peers *peers, int rank, size_t offset, void *to,
                           size_t bytes);
 

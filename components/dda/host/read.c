@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "dda/host/fallback.h"
 #include "dda/host/round.h"
 #include "dda/host/spans.h"
 #include "dda/host/tuning.h"
@@ -41,8 +42,8 @@ static weft_status read_headers(struct dda_host *host, struct weft_progress *pro
 }
 
 /* Where this chunk of a peer's input can be read; if that takes a system call, it is @p landing. */
-static weft_status fetch(const struct dda_host *host, int rank, size_t bytes, char *landing,
-                         const void **data)
+static weft_status fetch(struct dda_host *host, int rank, size_t bytes, char *landing,
+const void **data, struct weft_progress *progress)
 {
     const struct dda_peer *peer = &host->peers.of[rank];
 
@@ -52,21 +53,22 @@ static weft_status fetch(const struct dda_host *host, int rank, size_t bytes, ch
         *data = peer->block + host->offset;
     } else {
         *data = landing;
-        return dda_peer_read(&host->peers, rank, host->offset, landing, bytes);
+        weft_status status = peer->refusal ? WEFT_IN_PROGRESS : dda_peer_read(&host->peers, rank, host->offset, landing, bytes);
+        return peer->refusal ? dda_fetch_by_request(host, rank, landing, bytes, progress) : status;
     }
     return WEFT_OK;
 }
 
-static weft_status copy_inputs(const struct dda_host *host, struct weft_progress *progress)
+static weft_status copy_inputs(struct dda_host *host, struct weft_progress *progress)
 {
-    for (int distance = 1; receives(host) && distance < rank_count(host); distance++) {
-        int peer = peer_at(host, distance);
+    for (; receives(host) && host->peers_read < rank_count(host) - 1; host->peers_read++) {
+        int peer = peer_at(host, host->peers_read + 1);
         struct span to = this_chunk_of(host, output_from(host, peer));
         const void *data;
         if (!to.bytes || !sends(host, peer))
             continue;
         progress->peer = peer;
-        weft_status status = fetch(host, peer, to.bytes, output_at(host, to), &data);
+        weft_status status = fetch(host, peer, to.bytes, output_at(host, to), &data, progress);
         if (status != WEFT_OK)
             return status;
         write_output(host, to, data);
@@ -83,11 +85,11 @@ static weft_status reduce_inputs(struct dda_host *host, struct weft_progress *pr
     if (!own.bytes || (!host->two_shot && !receives(host)))
         return WEFT_OK;
     host->operands[own_rank(host)] = (struct weft_operand){ input_at(host, own), call->scalar, 0 };
-    for (int distance = 1; distance < rank_count(host); distance++) {
-        int peer = progress->peer = peer_at(host, distance);
+    for (; host->peers_read < rank_count(host) - 1; host->peers_read++) {
+        int peer = progress->peer = peer_at(host, host->peers_read + 1);
         weft_status status =
             fetch(host, peer, own.bytes, host->bounce + (size_t)peer * host->peers.chunk_bytes,
-                  &host->operands[peer].data);
+                  &host->operands[peer].data, progress);
         if (status != WEFT_OK)
             return status;
     }
@@ -141,6 +143,8 @@ weft_status dda_read_chunk(struct dda_host *host, struct weft_progress *progress
         DDA_TSAN_ANNOTATE(release, &host->peers.of[own_rank(host)], &segment->reading);
         atomic_store_explicit(&segment->reading, false, memory_order_release);
     }
+    if (status == WEFT_OK)
+        host->peers_read = 0;
     atomic_thread_fence(memory_order_acquire);
     return status == WEFT_OK && host->any_direct ? check_not_abandoned(host, progress) : status;
 }
@@ -148,6 +152,7 @@ weft_status dda_read_chunk(struct dda_host *host, struct weft_progress *progress
 weft_status dda_read_first_chunk(struct dda_host *host, struct weft_progress *progress)
 {
     weft_status status = read_headers(host, progress);
+    host->phase = DDA_READ_INPUTS;
     return status == WEFT_OK ? dda_read_chunk(host, progress) : status;
 }
 

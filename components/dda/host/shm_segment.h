@@ -40,9 +40,21 @@ struct dda_slot {
     char contents[]; /* the first 32 bytes arrive in the same cache line as the round */
 };
 
+#define DDA_REPLY_BYTES (32U << 10)
+
+/** For bytes that the kernel has stopped letting this rank read. fallback.h has the protocol. */
+struct dda_read_request {
+    _Atomic uint64_t ticket;
+    uint64_t offset, bytes; /* within the reader's block */
+    int error;
+};
+
 struct dda_shm_segment {
     _Alignas(128) _Atomic bool abandoned; /* the rank has taken its input back in mid-call */
     _Alignas(128) _Atomic bool reading;   /* through pointers of its own process */
+    _Alignas(128) struct dda_read_request request;
+    _Alignas(128) _Atomic uint64_t reply_ticket;
+    char reply[DDA_REPLY_BYTES];
     _Alignas(128) char slots[];
 };
 

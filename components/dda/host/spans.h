@@ -26,6 +26,8 @@ static inline struct span input_for(const struct dda_host *host, int reader)
     const struct weft_call *call = host->call;
     size_t size = host->type_size;
 
+    if (call->send_counts && !host->shape.per_reader)
+        return (struct span){ 0, call->send_counts[0] * size };
     if (call->send_counts)
         return (struct span){ call->send_counts[reader] ? call->send_displs[reader] * size : 0,
                               call->send_counts[reader] * size };

@@ -48,7 +48,13 @@ struct dda_host {
     uint8_t next_mode[2];
     double busy_ns;
 
+    struct {
+        uint32_t serial;
+        size_t fetched; /* of the chunk that is being asked for */
+    } fallback;
+
     enum dda_phase phase;
+    int peers_read;  /* of the current chunk */
     int slot_number; /* that this rank reads in the current round */
     int awaited;     /* peers yet to publish the current round */
 };

@@ -1,0 +1,50 @@
+/* What a component is handed: sends and receives if it offers them, and nothing newer than itself. */
+#include "harness/job.h"
+
+#define EXPLAIN "$weft explain send_recv --ranks 2 --type int32 "
+
+static void use_fixtures(const char *directory)
+{
+    setenv("WEFT_COMPONENT_PATH", test_format("%s/tests/fixtures/%s", test_build_dir(), directory), 1);
+}
+
+static void send_short_and_long(struct rank *self)
+{
+    for (size_t count = 16; count <= 17; count++)
+        job_try(self, (struct guarded_trial){ .trial = { TRIAL_SEND_RECV, WEFT_INT32, .count = count } });
+}
+
+TEST(selection, a_component_serves_the_sends_that_it_offers_unless_json_says_otherwise)
+{
+    const char *rule = "{'tuning': {'mine': {'collective': 'send_recv', 'use': 'core/links'}}}";
+
+    use_fixtures("mailbox");
+    job_run((struct job){ .nranks = 2, .run = send_short_and_long, .settings = rule, .as_threads = true });
+    CHECKF(!*test_log(), "%s", test_log());
+    job_run((struct job){ .nranks = 2, .run = send_short_and_long, .as_threads = true });
+    CHECK_HAS(test_log(), "it sends 16 elements");
+    CHECK_HAS(test_log(), "it receives 16 elements");
+    CHECK(!strstr(test_log(), "17 elements"));
+
+    CHECK_HAS(test_run(EXPLAIN "--bytes 64").out, "it serves only what no component takes");
+    CHECK_HAS(test_run(EXPLAIN "--bytes 68").out, "Algorithm: core/links");
+    CHECK(test_run("$weft config check %s", test_write("rule.json", rule)).status == 0);
+}
+
+static void ask_the_first_release(struct rank *self)
+{
+    struct guarded_trial guarded = { .trial = { TRIAL_ALL_REDUCE, WEFT_INT32, .count = 9 } };
+
+    job_try(self, guarded);
+    CHECK_HAS(job_last_algorithm(self->comm), "star/");
+    for (guarded.trial.op = WEFT_BAND; guarded.trial.op <= WEFT_LXOR; guarded.trial.op++) {
+        job_try(self, guarded);
+        CHECK_HAS(job_last_algorithm(self->comm), "dda/");
+    }
+}
+
+TEST(selection, a_component_of_the_first_release_gets_no_later_operator)
+{
+    use_fixtures("v1");
+    job_run((struct job){ .nranks = 3, .run = ask_the_first_release, .settings = "{'coll': {'star': {'priority': 99}}}" });
+}
