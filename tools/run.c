@@ -1,4 +1,4 @@
-/* weft run: starts a program of NCCL or RCCL on the drop-in libraries. */
+/* weft run: starts a program of NCCL or RCCL on the drop-in libraries, or one of MPI. */
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
@@ -15,10 +15,11 @@
 #define EXIT_NOT_FOUND 127
 
 static const char usage[] =
-    "usage: weft run [--config FILE] -- COMMAND [ARGUMENT...]\n\n"
+    "usage: weft run [--config FILE] [--mpi] -- COMMAND [ARGUMENT...]\n\n"
     "Runs COMMAND, and whatever it starts, with Weft in place of libnccl.so.2 and librccl.so.1.\n"
     "Put it inside a launcher that starts ranks on other hosts: mpirun weft run -- COMMAND.\n\n"
-    "  -c, --config FILE   check the file, and pass it on as WEFT_CONFIG";
+    "  -c, --config FILE   check the file, and pass it on as WEFT_CONFIG\n"
+"      --mpi           serve Open MPI's collectives instead: weft run --mpi -- mpirun ...";
 
 static int prepend(const char *variable, const char *first)
 {
@@ -36,15 +37,12 @@ static int prepend(const char *variable, const char *first)
  * LD_PRELOAD cannot hold a path with a space, so there the libraries are named bare. Each answers
  * to its own soname, so the program gets the one that it asks for.
  */
-static int use_drop_ins(void)
+static int use_drop_ins(const char *prefix)
 {
-    char program[PATH_MAX];
     char directory[PATH_MAX + 32];
     char library[PATH_MAX + 64];
 
-    if (!realpath("/proc/self/exe", program))
-        return usage_error("cannot find this program's own directory: %m");
-    snprintf(directory, sizeof(directory), "%s/lib/weft-compat", dirname(dirname(program)));
+    snprintf(directory, sizeof(directory), "%s/lib/weft-compat", prefix);
     snprintf(library, sizeof(library), "%s/libnccl.so.2", directory);
     if (access(library, R_OK) != 0)
         return usage_error("cannot read %s: %m; install Weft whole", library);
@@ -61,11 +59,30 @@ static int use_drop_ins(void)
     return 0;
 }
 
-static int use_config(int option, void *unused)
+/* The variable replaces Open MPI's own directories, unless it names them. */
+static int use_ompi_component(const char *prefix)
+{
+    static const char variable[] = "OMPI_MCA_mca_base_component_path";
+    char path[PATH_MAX + 64];
+
+    snprintf(path, sizeof(path), "%s/lib/weft-ompi/mca_coll_weft.so", prefix);
+    if (access(path, R_OK) != 0)
+        return usage_error("cannot read %s: %m; build Weft with Open MPI's internal headers installed (libopenmpi-dev)", path);
+    if (strchr(path, ':'))
+        return usage_error("Open MPI cannot search %s, which has a colon; move Weft", dirname(path));
+    if (setenv(variable, "USER_DEFAULT:SYSTEM_DEFAULT", 0) || prepend(variable, dirname(path)))
+        return usage_error("cannot set the environment: %m");
+    return 0;
+}
+
+static int read_option(int option, void *for_mpi)
 {
     char path[PATH_MAX];
 
-    (void)option, (void)unused;
+    if (option == 'm') {
+        *(bool *)for_mpi = true;
+        return 0;
+    }
     if (weft_check_config(optarg) != WEFT_OK)
         return EXIT_USAGE;
     /* The command may change its directory. */
@@ -76,15 +93,19 @@ static int use_config(int option, void *unused)
 
 static int command_run(int argc, char **argv)
 {
-    static const struct option options[] = { { "config", required_argument, NULL, 'c' }, { 0 } };
+    static const struct option options[] = { { "config", required_argument, NULL, 'c' }, { "mpi", no_argument, NULL, 'm' }, { 0 } };
+    char program[PATH_MAX];
+    bool for_mpi = false;
 
     if (asks_for_help(argc < 2 ? argc : 2, argv))
         return puts(usage) < 0;
-    if (read_options(argc, argv, "+c:", options, use_config, NULL))
+    if (read_options(argc, argv, "+c:", options, read_option, &for_mpi))
         return EXIT_USAGE;
     if (optind == argc)
         return usage_error("run needs a command; see `weft run --help`");
-    if (use_drop_ins())
+    if (!realpath("/proc/self/exe", program))
+        return usage_error("cannot find this program's own directory: %m");
+    if ((for_mpi ? use_ompi_component : use_drop_ins)(dirname(dirname(program))))
         return EXIT_USAGE;
     execvp(argv[optind], argv + optind);
     int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
@@ -92,4 +113,4 @@ static int command_run(int argc, char **argv)
     return status;
 }
 
-COMMAND("run", command_run, "run an NCCL or RCCL program on Weft");
+COMMAND("run", command_run, "run an NCCL, RCCL or MPI program on Weft");

@@ -16,7 +16,7 @@ struct collector {
 
 /* Stands for the core in the table, below every component. Never written to. */
 static struct weft_module core = { .kind = WEFT_KIND_COLL,
-                                   .name = "core",
+                                   .name = WEFT_CORE_NAME,
                                    .state = WEFT_MODULE_READY,
                                    .priority = -1 };
 
@@ -192,9 +192,7 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
     if (table->choices.count == 0)
         return weft_runtime_require(runtime, WEFT_KIND_COLL);
     collector.module = &core;
-    keep(&collector, (struct weft_offer){ .collective = WEFT_SEND_RECV,
-                                          .name = "links",
-                                          .max_bytes = WEFT_SIZE_UNLIMITED });
+    keep(&collector, WEFT_CORE_OFFER);
     return collector.status == WEFT_OK ? arrange(table, &runtime->core, layout)
                                        : weft_fail_memory();
 }

@@ -12,7 +12,7 @@ const struct weft_param weft_rule_columns[] = {
       .help = "COMPONENT/ALGORITHM as `weft explain` lists them, or a component alone." },
     { COLUMN(collective), .type = WEFT_PARAM_CHOICE, .default_text = "any",
       .choices = "any,all_reduce,all_gather,reduce_scatter,all_to_all,all_to_allv,broadcast,reduce,"
-                 "gather,scatter,barrier",
+                 "gather,scatter,barrier,send_recv,all_gatherv,reduce_scatterv,gatherv,scatterv",
       .help = "The calls that it applies to." },
     { COLUMN(min_bytes), .type = WEFT_PARAM_SIZE, .default_text = "0",
       .help = "The smallest of them, by a rank's larger buffer." },

@@ -1,0 +1,130 @@
+#include "buffer.h"
+
+#include <sys/param.h>
+
+#include <opal/datatype/opal_convertor.h>
+#if OMPI_MAJOR_VERSION >= 5
+#include <opal/mca/accelerator/accelerator.h>
+#endif
+
+static bool is_on_a_gpu(const struct buffer *buffer)
+{
+#if OMPI_MAJOR_VERSION >= 5
+    int device;
+    uint64_t flags;
+    return buffer->bytes && opal_accelerator.check_addr(buffer->data, &device, &flags) > 0;
+#elif OPAL_CUDA_SUPPORT
+    opal_convertor_t convertor;
+    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
+    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &ompi_mpi_byte.dt.super,
+                                             buffer->bytes, buffer->data, 0, &convertor);
+    bool is_there = convertor.flags & CONVERTOR_CUDA;
+    OBJ_DESTRUCT(&convertor);
+    return is_there;
+#else
+    (void)buffer;
+    return false;
+#endif
+}
+
+static ptrdiff_t extent_of(const struct buffer *buffer)
+{
+    return buffer->type->super.ub - buffer->type->super.lb;
+}
+
+/* Returns false if the bytes of some block do not lie end to end. */
+static bool locate(struct buffer *buffer)
+{
+    const opal_datatype_t *type = &buffer->type->super;
+    bool has_no_gaps =
+        type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS && extent_of(buffer) == (ptrdiff_t)type->size;
+    ptrdiff_t first = 0;
+
+    buffer->bytes = buffer->count * type->size;
+    for (int i = 0; i < buffer->nblocks; i++)
+        first = buffer->counts[i] ? MIN(first, buffer->displs[i]) : first;
+    for (int i = 0; i < buffer->nblocks; i++) {
+        buffer->sizes[i] = (size_t)buffer->counts[i] * type->size;
+        buffer->offsets[i] =
+            buffer->counts[i] ? (size_t)(buffer->displs[i] - first) * type->size : 0;
+        buffer->bytes = MAX(buffer->bytes, buffer->offsets[i] + buffer->sizes[i]);
+    }
+    buffer->data = (char *)buffer->user + type->true_lb + first * extent_of(buffer);
+    return has_no_gaps || !buffer->bytes ||
+           (type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS && buffer->count == 1);
+}
+
+static bool convert(const struct buffer *buffer, ptrdiff_t displ, size_t count, size_t offset,
+                    bool packs)
+{
+    const char *user = (const char *)buffer->user + displ * extent_of(buffer);
+    struct iovec packed = { buffer->data + offset, bytes_in(count, buffer->type) };
+    size_t bytes = packed.iov_len;
+    uint32_t pieces = 1;
+    opal_convertor_t convertor;
+
+    if (!bytes)
+        return true;
+    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
+    (packs ? opal_convertor_copy_and_prepare_for_send : opal_convertor_copy_and_prepare_for_recv)(
+        ompi_mpi_local_convertor, &buffer->type->super, count, user, 0, &convertor);
+    bool is_whole = (packs ? opal_convertor_pack : opal_convertor_unpack)(&convertor, &packed,
+                                                                          &pieces, &bytes) == 1;
+    OBJ_DESTRUCT(&convertor);
+    return is_whole;
+}
+
+static bool convert_all(const struct buffer *buffer, bool packs)
+{
+    bool is_whole = convert(buffer, 0, buffer->count, 0, packs);
+
+    for (int i = 0; i < buffer->nblocks; i++)
+        is_whole &= convert(buffer, buffer->displs[i], (size_t)buffer->counts[i],
+                            buffer->offsets[i], packs);
+    return is_whole;
+}
+
+static bool use_copy(struct buffer *buffer, bool packs)
+{
+    buffer->bytes = bytes_in(buffer->count, buffer->type);
+    for (int i = 0; i < buffer->nblocks; i++) {
+        buffer->offsets[i] = buffer->bytes;
+        buffer->bytes += buffer->sizes[i];
+    }
+    buffer->data = malloc(MAX(buffer->bytes, 1));
+    buffer->is_copy = true;
+    return buffer->data && (!packs || convert_all(buffer, true));
+}
+
+/* MPI forbids it, but programs get away with it, and Weft would refuse the call on one rank alone.
+ */
+static bool overlap(const struct buffer *a, const struct buffer *b)
+{
+    return (uintptr_t)a->data < (uintptr_t)b->data + b->bytes &&
+           (uintptr_t)b->data < (uintptr_t)a->data + a->bytes;
+}
+
+int buffers_open(struct buffer *in, struct buffer *out, bool in_place)
+{
+    bool is_open = true;
+
+    if (out->type && (!locate(out) || is_on_a_gpu(out)))
+        is_open = use_copy(out, in_place);
+    if (is_open && in->type && (!locate(in) || is_on_a_gpu(in) || overlap(in, out)))
+        is_open = use_copy(in, true);
+    if (is_open)
+        return OMPI_SUCCESS;
+    buffers_close(in, out, false);
+    return OMPI_ERR_OUT_OF_RESOURCE;
+}
+
+int buffers_close(struct buffer *in, struct buffer *out, bool succeeded)
+{
+    if (in->is_copy)
+        free(in->data);
+    if (out->is_copy) {
+        succeeded = succeeded && convert_all(out, false);
+        free(out->data);
+    }
+    return succeeded ? OMPI_SUCCESS : OMPI_ERROR;
+}

@@ -1,0 +1,43 @@
+/*
+ * An MPI buffer as plain bytes. Ranks may describe the same data with different datatypes, so a
+ * rank whose own has gaps, or lies on a GPU, packs it and still makes the call that the others
+ * make.
+ */
+#ifndef WEFT_OMPI_BUFFER_H
+#define WEFT_OMPI_BUFFER_H
+
+#include <ompi_config.h>
+
+#include <ompi/datatype/ompi_datatype.h>
+
+/** With no type, it stands for a buffer that this rank does not have. */
+struct buffer {
+    const void *user;
+    ompi_datatype_t *type;
+    size_t count; /* in all, if there are no blocks */
+
+    /* The blocks of a v-collective, and room for two arrays that give them in bytes. */
+    int nblocks;
+    const int *counts, *displs;
+    size_t *sizes, *offsets;
+
+    char *data;
+    size_t bytes; /* from there to the end of the last block */
+    bool is_copy;
+};
+
+static inline size_t bytes_in(size_t count, const ompi_datatype_t *type)
+{
+    return count * type->super.size;
+}
+
+/**
+ * Set their data. @p in place, the input is in @p out, and @p in has no type. After an error there
+ * is nothing to close.
+ */
+int buffers_open(struct buffer *in, struct buffer *out, bool in_place);
+
+/** Deliver the output if @p succeeded. Returns an OMPI_ status. */
+int buffers_close(struct buffer *in, struct buffer *out, bool succeeded);
+
+#endif

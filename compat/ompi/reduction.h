@@ -1,0 +1,19 @@
+/* MPI's predefined operators and types as Weft's. All ranks of a reduction pass the same two. */
+#ifndef WEFT_OMPI_REDUCTION_H
+#define WEFT_OMPI_REDUCTION_H
+
+#include <ompi_config.h>
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <weft/weft.h>
+
+struct reduction {
+    weft_datatype type;
+    weft_red_op op;
+};
+
+/** False if Weft has nothing that gives the same result. A complex number is two of the type. */
+bool reduction_of(MPI_Datatype type, MPI_Op op, struct reduction *reduction);
+
+#endif
