@@ -1,6 +1,6 @@
 /* The public calls that register buffers. */
 #include "api/group.h"
-#include "transfer/window.h"
+#include "rma/rma.h"
 
 weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void **handle)
 {
@@ -8,6 +8,8 @@ weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void
 
     if (!comm || !handle)
         return weft_report_null(__func__, "comm or handle");
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_report(WEFT_INVALID_ARGUMENT);
     weft_status status = comm->handle->is_made ? WEFT_OK : weft_comm_check_usable(comm);
     if (status == WEFT_OK && buffer && bytes)
         status = weft_register_buffer(comm, buffer, bytes, &registration);
@@ -19,6 +21,8 @@ weft_status weft_comm_deregister(weft_comm *comm, void *handle)
 {
     if (!comm)
         return weft_report_null(__func__, "comm");
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_report(WEFT_INVALID_ARGUMENT);
     if (!handle || weft_mr_cache_remove(comm->mr_cache, handle))
         return WEFT_OK;
     return weft_report(weft_fail(
@@ -32,6 +36,10 @@ static weft_status run_window(struct weft_async_job *job)
 
     weft_status status =
         weft_window_open(comm, job->window.buffer, job->window.bytes, job->window.result);
+    if (status == WEFT_OK)
+        status = weft_rma_open(comm);
+    if (status == WEFT_OK)
+        status = weft_rma_add_window(comm, *job->window.result);
     if (status != WEFT_OK)
         weft_control_fail(comm->control, status); /* or the others would wait for this rank */
     return status;
@@ -43,6 +51,8 @@ weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t byte
     if (!comm || !buffer || !window)
         return weft_refuse(weft_report_null(__func__, "comm, buffer or window"));
     *window = NULL;
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_refuse(WEFT_INVALID_ARGUMENT);
     if (!bytes || flags & ~WEFT_WINDOW_SYMMETRIC)
         return weft_refuse(weft_fail(
             WEFT_INVALID_ARGUMENT, 0,
@@ -63,12 +73,16 @@ weft_status weft_comm_window_deregister(weft_comm *comm, weft_window *window)
 {
     if (!comm)
         return weft_report_null(__func__, "comm");
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_report(WEFT_INVALID_ARGUMENT);
     if (!window)
         return WEFT_OK;
+    if (weft_window_owner(window) != comm)
+        return weft_report(weft_fail(
+            WEFT_INVALID_ARGUMENT, 0,
+            "%s: the window is not of this communicator, or has been deregistered", __func__));
     weft_handle_drain(comm);
-    if (weft_window_close(comm, window))
-        return WEFT_OK;
-    return weft_report(weft_fail(
-        WEFT_INVALID_ARGUMENT, 0,
-        "%s: the window is not of this communicator, or has been deregistered", __func__));
+    weft_rma_remove_window(comm, window);
+    weft_window_close(comm, window);
+    return WEFT_OK;
 }

@@ -1,5 +1,18 @@
 #include "transfer/window.h"
 
+#include <sys/mman.h>
+
+#include "comm/placement.h"
+
+/* What a rank tells the others of its buffer. */
+struct description {
+    struct weft_shared shared; /* id 0 if it cannot be shared */
+    uint64_t address, bytes;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct weft_window *windows_of_process;
+
 weft_status weft_register_buffer(struct weft_comm *comm, void *buffer, size_t bytes,
                                  struct weft_registration **registration)
 {
@@ -23,32 +36,98 @@ weft_status weft_register_buffer(struct weft_comm *comm, void *buffer, size_t by
     return *registration ? WEFT_OK : weft_fail_memory();
 }
 
-/* Row r of the addresses says where rank r has mapped each rank's buffer, or 0. */
-static weft_status map_peers(struct weft_comm *comm, struct weft_window *window)
+bool weft_may_map_window(const struct weft_comm *comm, int peer)
 {
-    const struct weft_accel_ops *accel = &comm->accel->ops.accel;
+    return comm->runtime->core.windows && comm->host_of[peer] == comm->host_of[comm->layout.rank] &&
+           (comm->layout.host_memory ? !comm->layout.p2p_too_far : comm->placement->is_direct[peer]);
+}
+
+/* Whether collectives may read it where it lies, which takes every rank's having mapped it. */
+static bool serves_collectives(const struct weft_comm *comm)
+{
+    return !comm->layout.host_memory && comm->layout.nhosts == 1 && !comm->layout.p2p_incapable &&
+           comm->runtime->core.windows;
+}
+
+/* A thread may register such ranks' windows one by one, so they find each other without waiting. */
+static bool needs_no_exchange(const struct weft_comm *comm)
+{
+    return comm->layout.host_memory && comm->layout.nprocesses == 1;
+}
+
+static void introduce(struct weft_window *window, const struct weft_window *other, bool is_open)
+{
+    int rank = other->comm->layout.rank;
+
+    window->peers[rank].bytes = other->view.bytes;
+    window->peers[rank].at =
+        is_open && weft_may_map_window(window->comm, rank) ? (char *)other->view.buffer : NULL;
+}
+
+static void list_in_process(struct weft_window *window, bool is_open)
+{
+    const struct weft_comm *comm = window->comm;
+    struct weft_window **at = &windows_of_process;
+
+    pthread_mutex_lock(&lock);
+    while (*at) {
+        struct weft_window *other = *at;
+        if (other == window) {
+            *at = other->next_in_process;
+            continue;
+        }
+        if (needs_no_exchange(comm) && other->number == window->number &&
+            memcmp(other->comm->wireup.id.rendezvous.secret, comm->wireup.id.rendezvous.secret,
+                   sizeof(comm->wireup.id.rendezvous.secret)) == 0 &&
+            other->comm->wireup.id.rendezvous.port == comm->wireup.id.rendezvous.port) {
+            introduce(window, other, is_open);
+            introduce(other, window, is_open);
+        }
+        at = &other->next_in_process;
+    }
+    if (is_open)
+        *at = window;
+    pthread_mutex_unlock(&lock);
+}
+
+struct weft_comm *weft_window_owner(const struct weft_window *window)
+{
+    pthread_mutex_lock(&lock);
+    const struct weft_window *found = windows_of_process;
+    while (found && found != window)
+        found = found->next_in_process;
+    struct weft_comm *owner = found ? found->comm : NULL;
+    pthread_mutex_unlock(&lock);
+    return owner;
+}
+
+/* Where the buffer of @p rank now is, or NULL. The host's accelerator maps for reading only. */
+static char *map_peer(struct weft_window *window, int rank, const struct description *theirs)
+{
+    const struct weft_comm *comm = window->comm;
+    struct weft_window_peer *peer = &window->peers[rank];
+    bool on_host = comm->layout.host_memory;
+
+    if (on_host && comm->process_of[rank] == comm->process_of[comm->layout.rank])
+        return (char *)(uintptr_t)theirs->address; /* NOLINT(performance-no-int-to-ptr) */
+    if (!theirs->shared.id || comm->accel->ops.accel.map(comm->accel->context, rank, &theirs->shared,
+                                                         &peer->mapped) != WEFT_OK)
+        return peer->mapped = NULL;
+    peer->mapped_bytes = theirs->shared.bytes;
+    if (on_host && mprotect(peer->mapped, peer->mapped_bytes, PROT_READ | PROT_WRITE) != 0)
+        return NULL;
+    return (char *)peer->mapped + (theirs->address - theirs->shared.address);
+}
+
+/* Row r of the addresses says where rank r has mapped each rank's buffer, or 0. */
+static weft_status show_to_collectives(struct weft_window *window)
+{
+    struct weft_comm *comm = window->comm;
     size_t nranks = (size_t)comm->layout.nranks;
     size_t own = (size_t)comm->layout.rank;
-    struct weft_window_peer mine = { .address = (uintptr_t)window->view.buffer };
 
-    if (!accel->share(comm->accel->context, window->view.buffer, window->view.bytes, &mine.shared))
-        mine.shared.id = 0;
-    weft_status status = weft_wireup_all_gather(&comm->wireup, &mine, window->peers, sizeof(mine));
-    uint64_t *row = window->addresses + own * nranks;
-    for (size_t rank = 0; rank < nranks; rank++) {
-        struct weft_window_peer *peer = &window->peers[rank];
-        peer->mapped = NULL;
-        if (rank == own)
-            row[rank] = mine.address;
-        else if (status == WEFT_OK && peer->shared.id &&
-                 accel->map(comm->accel->context, (int)rank, &peer->shared, &peer->mapped) ==
-                     WEFT_OK)
-            row[rank] = (uintptr_t)peer->mapped + (peer->address - peer->shared.address);
-    }
-    if (status == WEFT_OK)
-        status =
-            weft_wireup_all_gather(&comm->wireup, row, window->addresses, nranks * sizeof(*row));
-
+    weft_status status = weft_wireup_all_gather(&comm->wireup, window->addresses + own * nranks,
+                                                window->addresses, nranks * sizeof(uint64_t));
     bool everywhere = status == WEFT_OK;
     for (size_t rank = 0; rank < nranks; rank++)
         everywhere &= (window->addresses[rank] = window->addresses[rank * nranks + own]) != 0;
@@ -59,30 +138,70 @@ static weft_status map_peers(struct weft_comm *comm, struct weft_window *window)
     return status;
 }
 
+static weft_status exchange(struct weft_window *window, struct description *all)
+{
+    struct weft_comm *comm = window->comm;
+    const struct weft_layout *layout = &comm->layout;
+    const struct weft_accel_ops *accel = &comm->accel->ops.accel;
+    struct description own = { .address = (uintptr_t)window->view.buffer,
+                               .bytes = window->view.bytes };
+    bool shares = !layout->host_memory || (layout->nprocesses > layout->nhosts &&
+                                           weft_may_map_window(comm, layout->rank));
+    weft_status status = WEFT_OK;
+
+    weft_wireup_resume(&comm->wireup, false);
+    if (shares && layout->host_memory)
+        status = accel->meet_peers(comm->accel->context, &comm->team);
+    if (status != WEFT_OK)
+        return status;
+    if (!shares || !accel->share(comm->accel->context, window->view.buffer, own.bytes, &own.shared))
+        own.shared.id = 0;
+    status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
+    for (int rank = 0; rank < layout->nranks && status == WEFT_OK; rank++) {
+        char *at = window->peers[rank].at;
+        if (!at && (window->addresses || weft_may_map_window(comm, rank)))
+            at = map_peer(window, rank, &all[rank]);
+        if (weft_may_map_window(comm, rank))
+            window->peers[rank].at = at;
+        window->peers[rank].bytes = all[rank].bytes;
+        if (window->addresses)
+            window->addresses[layout->rank * layout->nranks + rank] = (uintptr_t)at;
+    }
+    return status == WEFT_OK && window->addresses ? show_to_collectives(window) : status;
+}
+
 weft_status weft_window_open(struct weft_comm *comm, void *buffer, size_t bytes,
                              struct weft_window **window)
 {
-    const struct weft_layout *layout = &comm->layout;
-    size_t nranks = (size_t)layout->nranks;
-    struct weft_window *made = calloc(1, sizeof(*made));
+    size_t nranks = (size_t)comm->layout.nranks;
+    struct weft_window *made = calloc(1, sizeof(*made) + nranks * sizeof(*made->peers));
 
     if (!made)
         return weft_fail_memory();
-    *made = (struct weft_window){ .next = comm->windows, .view = { buffer, bytes, NULL } };
+    *made = (struct weft_window){ .next = comm->windows,
+                                  .comm = comm,
+                                  .number = (uint32_t)comm->windows_closed,
+                                  .view = { buffer, bytes, NULL } };
+    for (const struct weft_window *open = comm->windows; open; open = open->next)
+        made->number++;
+    made->peers[comm->layout.rank].at = buffer;
+    made->peers[comm->layout.rank].bytes = bytes;
     comm->windows = made;
     weft_status status = weft_register_buffer(comm, buffer, bytes, &made->registration);
-    if (status == WEFT_OK && !layout->host_memory && layout->nhosts == 1 &&
-        !layout->p2p_incapable && comm->runtime->core.windows) {
-        made->peers = calloc(nranks, sizeof(*made->peers));
-        made->addresses = calloc(nranks * nranks, sizeof(uint64_t));
-        weft_wireup_resume(&comm->wireup, false);
-        status = made->peers && made->addresses ? map_peers(comm, made) : weft_fail_memory();
+    if (status == WEFT_OK && !needs_no_exchange(comm)) {
+        struct description *all = calloc(nranks, sizeof(*all));
+        made->addresses = serves_collectives(comm) ? calloc(nranks * nranks, sizeof(uint64_t)) : NULL;
+        status = all && (made->addresses || !serves_collectives(comm)) ? exchange(made, all)
+                                                                       : weft_fail_memory();
+        free(all);
     }
-    if (status == WEFT_OK)
-        *window = made;
-    else
+    if (status != WEFT_OK) {
         weft_window_close(comm, made);
-    return status;
+        return status;
+    }
+    list_in_process(made, true);
+    *window = made;
+    return WEFT_OK;
 }
 
 bool weft_window_close(struct weft_comm *comm, struct weft_window *window)
@@ -95,12 +214,12 @@ bool weft_window_close(struct weft_comm *comm, struct weft_window *window)
         return false;
     *at = window->next;
     comm->windows_closed++;
+    list_in_process(window, false);
     weft_mr_cache_remove(comm->mr_cache, window->registration);
-    for (int rank = 0; window->peers && rank < comm->layout.nranks; rank++)
+    for (int rank = 0; rank < comm->layout.nranks; rank++)
         if (window->peers[rank].mapped)
             comm->accel->ops.accel.unmap(comm->accel->context, window->peers[rank].mapped,
-                                         window->peers[rank].shared.bytes);
-    free(window->peers);
+                                         window->peers[rank].mapped_bytes);
     free(window->addresses);
     free(window);
     return true;

@@ -6,28 +6,42 @@
 #include "transfer/mr_cache.h"
 
 struct weft_window {
-    struct weft_window *next;
+    struct weft_window *next, *next_in_process;
+    struct weft_comm *comm;
+    uint32_t number; /* in the order of registration, so the same on all ranks */
     struct weft_window_view view; /* at_peer is NULL unless every rank has mapped it */
     struct weft_registration *registration;
-    struct weft_window_peer {
-        struct weft_shared shared;
-        uint64_t address;
-        void *mapped;
-    } * peers;
     uint64_t *addresses;
+    struct weft_window_peer {
+        _Atomic(char *) at;   /* where this rank may load and store its buffer, or NULL */
+        _Atomic size_t bytes; /* 0 while it is not known */
+        void *mapped;
+        size_t mapped_bytes;
+    } peers[];
 };
 
 /** Register a buffer for the nets. *registration is NULL if none of them needs it. */
 weft_status weft_register_buffer(struct weft_comm *comm, void *buffer, size_t bytes,
                                  struct weft_registration **registration);
 
-/** Collective, among GPUs of one host. */
+/** Collective, except among ranks on host memory that are all in one process. */
 weft_status weft_window_open(struct weft_comm *comm, void *buffer, size_t bytes,
                              struct weft_window **window);
 
 /** False if @p window is not of @p comm. */
 bool weft_window_close(struct weft_comm *comm, struct weft_window *window);
 void weft_windows_free(struct weft_comm *comm);
+
+/** NULL unless @p window, which may be any pointer, is registered. */
+struct weft_comm *weft_window_owner(const struct weft_window *window);
+
+/** Whether the settings and the machine let this rank use the memory of @p peer. */
+bool weft_may_map_window(const struct weft_comm *comm, int peer);
+
+static inline char *weft_window_at_peer(const struct weft_window *window, int peer)
+{
+    return window->peers[peer].at;
+}
 
 /** The window that holds @p data and that the peers reach, or NULL. */
 static inline const struct weft_window_view *weft_window_at(const struct weft_comm *comm,

@@ -1,0 +1,254 @@
+/* The calls of weft/resources.h. */
+#include <sys/param.h>
+#include <weft/resources.h>
+
+#include "api/connect.h"
+#include "api/group.h"
+#include "base/hash.h"
+#include "comm/captures.h"
+#include "exec_gpu/executor.h"
+#include "rma/rma.h"
+
+static weft_status check_made(const char *call, weft_comm *comm, const size_t *size)
+{
+    if (!comm || !size)
+        return weft_report_null(call, "comm, or the place for the answer,");
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_report(WEFT_INVALID_ARGUMENT);
+    if (*size < sizeof(*size))
+        return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0, "%s: set size first", call));
+    return comm->handle->is_made ? WEFT_OK : weft_report(weft_comm_check_usable(comm));
+}
+
+static int greatest_common_divisor(int a, int b)
+{
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
+static int team_size_of(const struct weft_comm *comm)
+{
+    int size = comm->layout.nranks;
+
+    if (comm->layout.p2p_too_far || !comm->runtime->core.windows)
+        return 1;
+    for (int rank = 1; rank < comm->layout.nranks; rank++)
+        if (comm->host_of[rank] != comm->host_of[rank - 1])
+            size = greatest_common_divisor(size, rank);
+    return size;
+}
+
+/* It is half as long as the secret, and so cannot give that away. */
+static uint64_t hash_of(const struct weft_comm *comm)
+{
+    uint64_t halves[2];
+
+    memcpy(halves, comm->wireup.id.rendezvous.secret, sizeof(halves));
+    return weft_hash_mix(comm->wireup.id.rendezvous.port, halves[0] ^ halves[1]);
+}
+
+weft_status weft_comm_get_properties(weft_comm *comm, struct weft_comm_properties *properties)
+{
+    weft_status status = check_made(__func__, comm, (const size_t *)properties);
+    if (status != WEFT_OK)
+        return status;
+    struct weft_comm_properties all = {
+        .size = properties->size,
+        .rank = comm->layout.rank,
+        .nranks = comm->layout.nranks,
+        .nhosts = comm->layout.nhosts,
+        .device = comm->handle->config.device,
+        .arch = comm->layout.arch,
+        .bus_id = comm->accel_properties.bus_id,
+        .hash = hash_of(comm),
+        .team_size = team_size_of(comm),
+        .has_one_sided = weft_rma_is_possible(comm),
+    };
+    memcpy(properties, &all, MIN(properties->size, sizeof(all)));
+    return WEFT_OK;
+}
+
+static uint64_t reserved_bytes(const struct weft_comm *comm)
+{
+    struct weft_accel_properties now = { .size = sizeof(now) };
+
+    comm->accel->ops.accel.properties(comm->accel->context, &now);
+    return now.reserved_bytes;
+}
+
+weft_status weft_comm_memory_stats(weft_comm *comm, struct weft_memory_stats *stats)
+{
+    weft_status status = check_made(__func__, comm, (const size_t *)stats);
+    if (status == WEFT_OK && comm->handle->jobs)
+        status = weft_report(weft_comm_check_usable(comm));
+    if (status != WEFT_OK)
+        return status;
+    uint64_t held = reserved_bytes(comm);
+    struct weft_memory_stats all = { .size = stats->size, .is_suspended = comm->is_suspended };
+
+    all.persistent = comm->is_suspended || weft_is_in_a_graph(comm) ? held
+                     : comm->rma                                    ? comm->rma->device_bytes
+                                                                    : 0;
+    all.suspendable = comm->is_suspended ? comm->suspended_bytes : held - all.persistent;
+    memcpy(stats, &all, MIN(stats->size, sizeof(all)));
+    return WEFT_OK;
+}
+
+struct renaming {
+    struct weft_offers offers; /* first, so that rename_offer() can find the rest */
+    struct weft_table *table;
+    const struct weft_module *module;
+};
+
+/* The table's strings may have been the old context's. */
+static void rename_offer(struct weft_offers *offers, const struct weft_offer *offer)
+{
+    const struct renaming *self = (struct renaming *)offers;
+
+    for (size_t i = 0; i < self->table->choices.count; i++) {
+        struct weft_offer *kept = &self->table->choices.items[i].offer;
+        if (self->table->choices.items[i].module != self->module ||
+            kept->collective != offer->collective || kept->algorithm != offer->algorithm ||
+            kept->min_bytes > offer->max_bytes || kept->max_bytes < offer->min_bytes)
+            continue;
+        kept->name = offer->name ? offer->name : "unnamed";
+        kept->ungrouped_by = kept->ungrouped_by ? offer->ungrouped_by : NULL;
+    }
+}
+
+/* A component holds memory only once it is attached, and closing it is the way to undo that. */
+static weft_status detach(struct weft_comm *comm, struct weft_module *module)
+{
+    const struct weft_core_config *core = &comm->runtime->core;
+    struct renaming renaming = { { sizeof(renaming.offers),
+                                   MIN(core->scratch_bytes, core->message_bytes), rename_offer },
+                                 &comm->table,
+                                 module };
+    void *old = module->context;
+    void *context;
+
+    weft_status status = module->component.open(&comm->runtime->services, module->config, &context);
+    if (status != WEFT_OK)
+        return status;
+    status = module->ops.coll.offer(context, &comm->layout, &renaming.offers);
+    module->context = context;
+    if (module->component.close)
+        module->component.close(old);
+    return status;
+}
+
+static weft_status find_graph_holder(struct weft_comm *comm, int *holder)
+{
+    bool own = weft_is_in_a_graph(comm);
+    bool *all = calloc((size_t)comm->layout.nranks, sizeof(*all));
+
+    if (!all)
+        return weft_fail_memory();
+    weft_status status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
+    for (int rank = comm->layout.nranks; rank-- > 0;)
+        *holder = all[rank] ? rank : *holder;
+    free(all);
+    return status;
+}
+
+static weft_status free_buffers(struct weft_comm *comm)
+{
+    uint64_t before = reserved_bytes(comm);
+    struct weft_module *module;
+    int holder = -1;
+
+    /* Once all have answered, no kernel uses a peer's memory any more. */
+    weft_wireup_resume(&comm->wireup, false);
+    weft_status status = find_graph_holder(comm, &holder);
+    if (status == WEFT_OK && holder >= 0)
+        weft_log(WEFT_LOG_WARN,
+                 "suspending frees no GPU memory, since rank %d has a graph that uses the "
+                 "communicator; destroy such graphs first",
+                 holder);
+    if (status != WEFT_OK || holder >= 0)
+        return status;
+    weft_gpu_stop(comm);
+    weft_gpu_close(comm);
+    comm->gpu = NULL;
+    for (size_t cursor = 0;
+         status == WEFT_OK && (module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor));)
+        status = module->ops.coll.plan ? WEFT_OK : detach(comm, module);
+    comm->suspended_bytes = before - reserved_bytes(comm);
+    /* Memory is free only when every peer has unmapped it. */
+    return status == WEFT_OK ? weft_comm_meet(comm) : status;
+}
+
+static weft_status restore_buffers(struct weft_comm *comm)
+{
+    weft_status status = WEFT_OK;
+    const struct weft_module *module;
+
+    weft_wireup_resume(&comm->wireup, false);
+    for (size_t cursor = 0;
+         status == WEFT_OK && (module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor));)
+        if (!module->ops.coll.plan)
+            status = module->ops.coll.attach(module->context, &comm->team, &comm->accel->ops.accel,
+                                             comm->accel->context);
+    if (status == WEFT_OK)
+        status = weft_gpu_open(comm);
+    return status == WEFT_OK ? weft_comm_meet(comm) : status;
+}
+
+static weft_status run_suspend(struct weft_async_job *job)
+{
+    struct weft_comm *comm = job->comm;
+
+    weft_handle_drain(comm);
+    comm->suspended_bytes = 0;
+    weft_status status = comm->layout.host_memory ? WEFT_OK : free_buffers(comm);
+    comm->is_suspended = status == WEFT_OK;
+    if (status != WEFT_OK)
+        weft_comm_fail(comm, weft_while(status, "cannot suspend"));
+    return status;
+}
+
+static weft_status run_resume(struct weft_async_job *job)
+{
+    struct weft_comm *comm = job->comm;
+
+    weft_status status = comm->layout.host_memory || comm->gpu ? WEFT_OK : restore_buffers(comm);
+    comm->is_suspended = false;
+    if (status != WEFT_OK)
+        weft_comm_fail(comm, weft_while(status, "cannot resume"));
+    return status;
+}
+
+static weft_status submit(weft_comm *comm, weft_status (*run)(struct weft_async_job *job))
+{
+    struct weft_async_job *job = malloc(sizeof(*job));
+
+    if (!job)
+        return weft_refuse(weft_fail_memory());
+    *job = (struct weft_async_job){ .run = run,
+                                    .comm = comm,
+                                    .blocking = comm->handle->config.blocking };
+    return weft_submit_job(job);
+}
+
+weft_status weft_comm_suspend(weft_comm *comm)
+{
+    if (!comm)
+        return weft_refuse(weft_report_null(__func__, "comm"));
+    weft_status status = weft_comm_check_live(comm);
+    if (status == WEFT_OK)
+        status = weft_comm_check_usable(comm);
+    return status == WEFT_OK ? submit(comm, run_suspend) : weft_refuse(status);
+}
+
+weft_status weft_comm_resume(weft_comm *comm)
+{
+    if (!comm)
+        return weft_refuse(weft_report_null(__func__, "comm"));
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_refuse(WEFT_INVALID_ARGUMENT);
+    if (comm->is_suspended && !comm->handle->jobs && !weft_comm_has_failed(comm))
+        return submit(comm, run_resume);
+    weft_status status = weft_comm_check_usable(comm);
+    return weft_refuse(status != WEFT_OK ? status
+                                         : weft_fail(WEFT_INVALID_USAGE, 0,
+                                                     "%s: the communicator is not suspended", __func__));
+}
