@@ -5,10 +5,11 @@
 #include "api/connect.h"
 #include "base/clock.h"
 #include "base/system.h"
+#include "comm/captures.h"
 #include "diagnosis/status_page.h"
 #include "diagnosis/timeline.h"
 #include "exec_gpu/executor.h"
-#include "transfer/window.h"
+#include "rma/rma.h"
 
 #define POLL_SECONDS 100e-6
 #define GPU_RELEASE_SECONDS 1.0
@@ -26,12 +27,15 @@ static void *demolish(void *argument)
     struct weft_handle *handle = comm->handle;
 
     weft_gpu_stop(comm);
+    weft_rma_stop(comm);
     weft_timeline_close(comm->timeline);
     /* Peers hear of it first, since freeing on a GPU waits for their kernels in this process. */
     weft_control_close(comm->control);
     comm->control = NULL;
     weft_links_free(comm);
     weft_gpu_close(comm);
+    weft_rma_close(comm);
+    weft_captures_release(comm->captures);
     weft_windows_free(comm);
     weft_mr_cache_free(comm->mr_cache);
     weft_comm_clear(comm);
@@ -103,6 +107,8 @@ static weft_status build(struct weft_comm *comm)
         status = weft_timeline_open(comm, &comm->timeline);
     if (status == WEFT_OK && !comm->layout.host_memory)
         status = weft_gpu_open(comm);
+    if (status == WEFT_OK && comm->runtime->core.eager_signals)
+        status = weft_rma_open(comm);
     /* No rank passes this, and so none succeeds, unless all have got this far. */
     return status == WEFT_OK ? weft_comm_meet(comm) : status;
 }
@@ -152,6 +158,8 @@ weft_status weft_comm_check_usable(struct weft_comm *comm)
                          "weft_comm_get_async_error until it no longer says in progress");
     if (weft_error_status(&comm->health.failure) != WEFT_OK)
         return weft_comm_raise(comm);
+    if (comm->is_suspended)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "the communicator is suspended; resume it first");
     if (comm->handle->is_finalized)
         return weft_fail(WEFT_INVALID_ARGUMENT, 0,
                          "the communicator has been finalized; destroy it");

@@ -45,7 +45,12 @@ struct weft_comm {
     struct weft_host_executor *host;
     const struct weft_offload *offload; /* NULL unless the host runs a GPU's calls */
     struct weft_gpu_executor *gpu;      /* NULL on the host */
+    struct weft_rma *rma;               /* NULL until one-sided calls are prepared */
+    struct weft_captures *captures;     /* NULL until a call is captured into a graph */
     struct weft_handle *handle;
+
+    bool is_suspended;
+    uint64_t suspended_bytes; /* of GPU memory, that suspending has freed */
 
     uint64_t sequence; /* of the latest collective */
     const struct weft_choice *last_choice;

@@ -7,6 +7,10 @@
 
 #include "rma/state.h"
 
+/* The two mail tags just below the links'. */
+#define WEFT_TAG_RMA_REQUEST (WEFT_TAG_LINK - 2)
+#define WEFT_TAG_RMA_HANDLE (WEFT_TAG_LINK - 1)
+
 #define WEFT_RMA_RECEIVES 4 /* that a link has posted */
 
 struct weft_rma_link {

@@ -21,7 +21,10 @@ struct weft_rma_call {
     uint64_t offset;
 };
 
-/* A task has room only for a collective's arguments, so these travel in their places. */
+/*
+ * A task has room only for a collective's arguments, so these travel in the places of a barrier's.
+ * Its count stays 0, so that nothing registers or examines buffers for it.
+ */
 static inline struct weft_call weft_rma_pack(const struct weft_rma_call *call)
 {
     return (struct weft_call){ .collective = WEFT_BARRIER,
@@ -29,7 +32,7 @@ static inline struct weft_call weft_rma_pack(const struct weft_rma_call *call)
                                .root = call->peer,
                                .signature = (uint32_t)call->signal,
                                .send = call->from,
-                               .count = call->count,
+                               .recv = (void *)((uintptr_t)call->from + call->count), /* NOLINT(performance-no-int-to-ptr) */
                                .sequence = call->window,
                                .scalar = call->offset };
 }
@@ -40,7 +43,7 @@ static inline struct weft_rma_call weft_rma_unpack(int kind, const struct weft_c
                                    .peer = call->root,
                                    .signal = (int)call->signature,
                                    .from = call->send,
-                                   .count = call->count,
+                                   .count = (uintptr_t)call->recv - (uintptr_t)call->send,
                                    .window = call->sequence,
                                    .offset = call->scalar };
 }
