@@ -66,7 +66,7 @@ static inline int weft_p2p_tag(const struct weft_call *call)
 static inline int weft_step_tag(const struct weft_call *call, const struct weft_step *step,
                                 uint32_t signature)
 {
-    uint64_t count = call->collective == WEFT_ALL_TO_ALLV ? step->count : 0;
+    uint64_t count = weft_collective_is_uneven(call->collective) ? step->count : 0;
     return (int)((weft_hash_mix(0, count) ^ signature) & INT_MAX);
 }
 
