@@ -25,6 +25,7 @@ struct attempt {
 struct weft_dialer {
     struct weft_address address;
     const struct weft_interface *source; /* or NULL */
+    bool is_tied;                        /* to that interface, for any peer */
     int started;
     struct attempt attempts[WEFT_MAX_ADDRESSES];
 };
@@ -60,14 +61,28 @@ void weft_dialer_from(struct weft_dialer *dialer, const struct weft_interface *i
     dialer->source = interface;
 }
 
-/* Where NICs share a subnet, routing rules pick one by the source. A failure only loses that. */
-static void choose_source(int fd, const struct weft_interface *source, const uint8_t peer[16])
+weft_status weft_dialer_open_on(const struct weft_interface *interface,
+                                const struct weft_address *address, struct weft_dialer **dialer)
 {
+    weft_status status = weft_dialer_open(address, dialer);
+    if (status == WEFT_OK) {
+        (*dialer)->source = interface;
+        (*dialer)->is_tied = true;
+    }
+    return status;
+}
+
+/* Where NICs share a subnet, routing rules pick one by the source. A failure only loses that. */
+static void choose_source(int fd, const struct weft_dialer *dialer, const uint8_t peer[16])
+{
+    const struct weft_interface *source = dialer->source;
     union weft_sockaddr own;
 
+    if (dialer->is_tied)
+        weft_socket_bind_device(fd, source);
     if (!source || weft_ip_is_v4(peer) != weft_ip_is_v4(source->ip))
         return;
-    for (int i = 0; i < 16; i++)
+    for (int i = 0; i < 16 && !dialer->is_tied; i++)
         if ((peer[i] ^ source->ip[i]) & source->mask[i])
             return;
     setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){ 1 }, sizeof(int));
@@ -85,7 +100,7 @@ static void start(struct weft_dialer *dialer, int index)
     attempt->secret_sent = false;
     attempt->fd = weft_socket_open(peer.any.sa_family);
     if (attempt->fd >= 0)
-        choose_source(attempt->fd, dialer->source, dialer->address.ips[index]);
+        choose_source(attempt->fd, dialer, dialer->address.ips[index]);
     if (attempt->fd < 0 || (connect(attempt->fd, &peer.any, length) != 0 && errno != EINPROGRESS))
         give_up(attempt, errno);
     else

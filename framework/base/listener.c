@@ -38,7 +38,8 @@ static socklen_t binding_for(const struct weft_address *address, union weft_sock
     return weft_ip_to_sockaddr(ip, address->port, binding);
 }
 
-weft_status weft_listener_open(struct weft_address *address, struct weft_listener **listener)
+static weft_status open_listener(const struct weft_interface *only, struct weft_address *address,
+                                 struct weft_listener **listener)
 {
     union weft_sockaddr binding;
     socklen_t length = binding_for(address, &binding);
@@ -49,6 +50,8 @@ weft_status weft_listener_open(struct weft_address *address, struct weft_listene
         return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot open a socket; check ulimit -n");
     weft_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     weft_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, address->port != 0);
+    if (only)
+        weft_socket_bind_device(fd, only);
     if (bind(fd, &binding.any, length) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, &binding.any, &length) != 0) {
         int error = errno;
@@ -66,6 +69,18 @@ weft_status weft_listener_open(struct weft_address *address, struct weft_listene
     memcpy((*listener)->secret, address->secret, SECRET_BYTES);
     address->port = ntohs(binding.v4.sin_port); /* at the same place in both families */
     return WEFT_OK;
+}
+
+weft_status weft_listener_open(struct weft_address *address, struct weft_listener **listener)
+{
+    return open_listener(NULL, address, listener);
+}
+
+weft_status weft_listener_open_on(const struct weft_interface *interface,
+                                  struct weft_address *address, struct weft_listener **listener)
+{
+    weft_status status = weft_address_make(interface, 1, 0, address);
+    return status == WEFT_OK ? open_listener(interface, address, listener) : status;
 }
 
 static int take_pending(struct weft_listener *listener, int index)

@@ -1,5 +1,6 @@
 #include "base/socket.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "base/log.h"
 #include "base/system.h"
 
 int weft_socket_open(int family)
@@ -17,6 +19,17 @@ int weft_socket_open(int family)
 void weft_socket_set(int fd, int level, int option, int value)
 {
     setsockopt(fd, level, option, &value, sizeof(value));
+}
+
+void weft_socket_bind_device(int fd, const struct weft_interface *interface)
+{
+    socklen_t length = (socklen_t)strlen(interface->name);
+
+    if (setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface->name, length) != 0)
+        weft_log(WEFT_LOG_WARN,
+                 "cannot tie a socket to %s (%s), so the routes choose its device; that takes "
+                 "Linux 5.7 or CAP_NET_RAW",
+                 interface->name, strerror(errno));
 }
 
 void weft_socket_tune(int fd)

@@ -22,6 +22,10 @@ weft_status weft_address_make(const struct weft_interface *interfaces, int count
 /** Listen at @p address. If its port is 0, it gets a free one. */
 weft_status weft_listener_open(struct weft_address *address, struct weft_listener **listener);
 
+/** Listen at a new @p address, for connections by @p interface alone. */
+weft_status weft_listener_open_on(const struct weft_interface *interface,
+                                  struct weft_address *address, struct weft_listener **listener);
+
 /** WEFT_IN_PROGRESS until a dialer has shown the secret. */
 weft_status weft_listener_accept(struct weft_listener *listener, int *fd);
 int weft_listener_watch(const struct weft_listener *listener, struct pollfd *fds);
@@ -29,6 +33,8 @@ void weft_listener_close(struct weft_listener *listener);
 
 /** Tries the addresses in order, starting the next when one fails or is slow. */
 weft_status weft_dialer_open(const struct weft_address *address, struct weft_dialer **dialer);
+weft_status weft_dialer_open_on(const struct weft_interface *interface,
+                                const struct weft_address *address, struct weft_dialer **dialer);
 void weft_dialer_from(struct weft_dialer *dialer, const struct weft_interface *interface);
 
 /** WEFT_IN_PROGRESS until greeted; WEFT_REMOTE_ERROR, listing each address, when all failed. */
@@ -41,6 +47,9 @@ int weft_socket_open(int family);
 
 /** For an option whose failure does no harm. */
 void weft_socket_set(int fd, int level, int option, int value);
+
+/** Send and receive by @p interface alone, or warn that the kernel does not allow it. */
+void weft_socket_bind_device(int fd, const struct weft_interface *interface);
 
 /** Small messages leave at once, and a host that vanishes is noticed within a minute. */
 void weft_socket_tune(int fd);

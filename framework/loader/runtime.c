@@ -17,18 +17,30 @@ static weft_status service_listen(const struct weft_services *self, int preferre
     return status == WEFT_OK ? weft_listener_open(address, listener) : status;
 }
 
-static const char *service_origin(const struct weft_services *self, const char *key, bool *alias)
+static const struct weft_setting *setting_of(const struct weft_services *self, const char *key)
 {
     const struct weft_runtime *runtime =
         (const void *)((const char *)self - offsetof(struct weft_runtime, services));
-    const struct weft_setting *setting = weft_settings_find(&runtime->settings, key);
+    return weft_settings_find(&runtime->settings, key);
+}
+
+static const char *service_origin(const struct weft_services *self, const char *key, bool *alias)
+{
+    const struct weft_setting *setting = setting_of(self, key);
 
     *alias = setting && setting->origin == WEFT_ORIGIN_ALIAS;
     return setting ? weft_setting_place(setting) : key;
 }
 
+static bool service_is_set(const struct weft_services *self, const char *key)
+{
+    const struct weft_setting *setting = setting_of(self, key);
+    return setting && setting->origin != WEFT_ORIGIN_DEFAULT;
+}
+
 weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime)
 {
+    runtime->services.host_timeout = runtime->core.host_timeout;
     return weft_find_interfaces(runtime->core.socket_ifname, runtime->interfaces,
                                 &runtime->services.interface_count);
 }
@@ -51,6 +63,9 @@ static struct weft_runtime *new_runtime(void)
             .dial_from = weft_dialer_from,
             .origin = service_origin,
             .device = WEFT_DEVICE_DEFAULT,
+            .listen_on = weft_listener_open_on,
+            .dial_on = weft_dialer_open_on,
+            .is_set = service_is_set,
         };
     return runtime;
 }

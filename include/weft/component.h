@@ -132,6 +132,20 @@ struct weft_services {
 
     /** What an accelerator is being opened for: an ordinal, WEFT_DEVICE_HOST, or below that any. */
     int device;
+
+    /** As listen, for connections that come by @p interface, which is also the way they answer. */
+    weft_status (*listen_on)(const struct weft_interface *interface, struct weft_address *address,
+                             struct weft_listener **listener);
+
+    /** As dial, by @p interface whatever the routes say, which must outlive the dialer. */
+    weft_status (*dial_on)(const struct weft_interface *interface,
+                           const struct weft_address *address, struct weft_dialer **dialer);
+
+    /** Whether the user has given the setting @p key a value. */
+    bool (*is_set)(const struct weft_services *self, const char *key);
+
+    /** Seconds after which a host that answers nothing is given up: wait.host_timeout. */
+    double host_timeout;
 };
 
 /* Ranks */
