@@ -1,1 +1,1 @@
-$(eval $(call component,net_tcp,net_tcp common/framing))
+$(eval $(call component,net_tcp,net_tcp common/framing common/cast))

@@ -10,6 +10,12 @@
 #define MAX_TOKENS (1 << 20)
 #define TIE 1e-9
 
+#define LEAST_WINDOW_BYTES 262144 /* that a QP may have queued, however slow it seems */
+#define LEAST_SHARE_BYTES 1024
+#define PROBE_BYTES 4096 /* that a QP too slow for a share gets now and then, to be measured */
+#define PROBE_NS 500000000U
+#define SMALL_BACKLOG_BYTES 32768
+
 void cast_init(struct cast *cast, const struct cast_settings *settings, int count,
                const int speeds[])
 {
@@ -149,6 +155,113 @@ bool cast_route(struct cast *cast, uint64_t sequence, size_t bytes, struct route
     return true;
 }
 
+/* Routes by backlog */
+
+static double pace_of(const struct cast_qp *qp)
+{
+    return qp->ns_per_byte ? qp->ns_per_byte : 8000.0 / qp->speed;
+}
+
+static double finish_ns(const struct cast_qp *qp, size_t more)
+{
+    return (double)(qp->queued_bytes + more) * pace_of(qp);
+}
+
+int cast_soonest(const struct cast *cast, size_t bytes)
+{
+    int best = -1;
+
+    for (int i = 0; i < cast->count; i++)
+        if (cast->usable[i] &&
+            (best < 0 || finish_ns(&cast->qps[i], bytes) < finish_ns(&cast->qps[best], bytes)))
+            best = i;
+    return best;
+}
+
+static bool is_full(const struct cast_qp *qp)
+{
+    return qp->queued_bytes > LEAST_WINDOW_BYTES &&
+           (!qp->ns_per_byte || finish_ns(qp, 0) > HORIZON_NS + 2 * (double)qp->stats.min_rtt_ns);
+}
+
+/* Short messages keep to one QP, whose answers then carry their acknowledgements. */
+static int keep_or_switch(struct cast *cast, size_t bytes)
+{
+    const struct cast_qp *last = &cast->qps[cast->cursor];
+    int soonest = cast_soonest(cast, bytes);
+
+    if (!cast->usable[cast->cursor] || last->queued_bytes > SMALL_BACKLOG_BYTES ||
+        pace_of(last) > 2 * pace_of(&cast->qps[soonest]))
+        cast->cursor = soonest;
+    return cast->cursor;
+}
+
+/* Returns a QP of the route whose share would be too small, or -1. */
+static int fill_to_one_level(const struct cast *cast, size_t bytes, struct route *route)
+{
+    double total = (double)bytes;
+    double rates = 0;
+    int least = 0;
+
+    for (int i = 0; i < route->count; i++) {
+        total += (double)cast->qps[route->qps[i]].queued_bytes;
+        rates += 1 / pace_of(&cast->qps[route->qps[i]]);
+    }
+    for (int i = 0; i < route->count; i++) {
+        const struct cast_qp *qp = &cast->qps[route->qps[i]];
+        route->weights[i] = (total / rates / pace_of(qp) - (double)qp->queued_bytes) / (double)bytes;
+        least = route->weights[i] < route->weights[least] ? i : least;
+    }
+    bool is_too_small = route->weights[least] * (double)bytes < LEAST_SHARE_BYTES;
+    return is_too_small && route->count > 1 ? route->qps[least] : -1;
+}
+
+static void add_probe(int qp, size_t bytes, struct route *route)
+{
+    double share = (double)PROBE_BYTES / (double)bytes;
+
+    for (int i = 0; i < route->count; i++)
+        route->weights[i] *= 1 - share;
+    route->weights[route->count] = share;
+    route->qps[route->count++] = (uint8_t)qp;
+}
+
+bool cast_level(struct cast *cast, size_t bytes, uint64_t now, struct route *route)
+{
+    bool chosen[WEFT_CAST_MAX_QPS];
+
+    for (int i = 0; i < cast->count; i++)
+        if (is_full(&cast->qps[i]))
+            return false;
+    route_evenly(route, cast->usable, cast->count, 0, cast->count);
+    if (route->count && bytes < 2 * cast->settings.parameters.split_min)
+        route_evenly(route, cast->usable, cast->count, keep_or_switch(cast, bytes), 1);
+    if (route->count < 2 || !cast->settings.parameters.enable)
+        return route->count > 0;
+
+    memcpy(chosen, cast->usable, sizeof(chosen));
+    for (int left_out; (left_out = fill_to_one_level(cast, bytes, route)) >= 0;) {
+        chosen[left_out] = false;
+        route_evenly(route, chosen, cast->count, 0, cast->count);
+    }
+    for (int i = 0; i < cast->count; i++)
+        if (cast->usable[i] && !chosen[i] && !cast->qps[i].queued_bytes &&
+            now - cast->qps[i].delivered_at > PROBE_NS)
+            add_probe(i, bytes, route);
+    route->is_weighted = true;
+    return true;
+}
+
+double cast_share(const struct cast *cast, int qp)
+{
+    bool is_even = !cast->settings.parameters.enable;
+    double rates = 0;
+
+    for (int i = 0; i < cast->count; i++)
+        rates += !cast->usable[i] ? 0 : is_even ? 1 : pace_of(&cast->qps[qp]) / pace_of(&cast->qps[i]);
+    return cast->usable[qp] ? 1 / rates : 0;
+}
+
 /* Measurements */
 
 void cast_queued(struct cast *cast, int qp, size_t bytes)
@@ -194,6 +307,21 @@ void cast_delivered(struct cast *cast, int index, size_t bytes, uint64_t queued_
     each->delivered_at = now;
     each->queued_bytes -= MIN(each->queued_bytes, bytes);
     each->queued_chunks -= each->queued_chunks > 0;
+}
+
+/* A time that is too long can still show that the QP is faster than was thought. */
+void cast_acknowledged(struct cast *cast, int index, size_t bytes, uint64_t queued_at, uint64_t now,
+                       bool came_sooner)
+{
+    struct cast_qp *each = &cast->qps[index];
+
+    if (!came_sooner ||
+        (double)(now - MAX(queued_at, each->delivered_at)) < (double)bytes * pace_of(each)) {
+        cast_delivered(cast, index, bytes, queued_at, now);
+        return;
+    }
+    each->stats.bytes += bytes;
+    each->queued_bytes -= MIN(each->queued_bytes, bytes);
 }
 
 void cast_posted(struct cast *cast, uint64_t now)

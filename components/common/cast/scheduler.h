@@ -1,6 +1,6 @@
 /*
  * CAST: decides which queue pairs carry each message, by how fast each has lately been. It knows
- * nothing of verbs or clocks; times are nanoseconds from the caller.
+ * nothing of verbs or clocks; times are nanoseconds from the caller. For TCP, a QP is a socket.
  *
  * A round trip includes the wait behind the queue pair's own earlier chunks, which says how much
  * was put on it and not how fast it is. So the weights go by the part of each round trip during
@@ -51,6 +51,24 @@ void cast_queued(struct cast *cast, int qp, size_t bytes);
 void cast_posted(struct cast *cast, uint64_t now);
 void cast_delivered(struct cast *cast, int qp, size_t bytes, uint64_t queued_at, uint64_t now);
 void cast_set_usable(struct cast *cast, int qp, bool usable);
+
+/* For a transport that cuts a stream as it likes, and sees bytes acknowledged one by one. */
+
+/**
+ * Route @p bytes so that all QPs will run out of work together, which also makes up for an error in
+ * the weights. False if they should wait, as enough is queued or no QP is usable.
+ */
+bool cast_level(struct cast *cast, size_t bytes, uint64_t now, struct route *route);
+
+/** The usable QP that would deliver @p bytes first, or -1. */
+int cast_soonest(const struct cast *cast, size_t bytes);
+
+/** As cast_delivered(). With @p came_sooner, they may have arrived long before @p now. */
+void cast_acknowledged(struct cast *cast, int qp, size_t bytes, uint64_t queued_at, uint64_t now,
+                       bool came_sooner);
+
+/** The part of a long stream that the QP gets. */
+double cast_share(const struct cast *cast, int qp);
 
 /** False, and no change, unless each is from 0 to 2^20 and one is above 0. */
 bool cast_set_tokens(struct cast *cast, const int tokens[]);

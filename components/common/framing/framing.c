@@ -1,5 +1,6 @@
 #include "common/framing/framing.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #define FRAME_MAGIC 0x31667277U
@@ -9,6 +10,7 @@
 void framed_link_init(struct framed_link *link, const struct weft_services *services,
                       const struct pipe_ops *pipe, bool sends)
 {
+    memset(link, 0, offsetof(struct framed_link, pool));
     link->services = services;
     link->pipe = pipe;
     link->sends = sends;

@@ -34,7 +34,7 @@ struct framed_request {
     } buffers[WEFT_NET_MAX_RECVS];
 };
 
-/** Embed this first in a zeroed link, and call framed_link_init(). */
+/** Embed this first in a link, and call framed_link_init(), which leaves the pool untouched. */
 struct framed_link {
     const struct weft_services *services;
     const struct pipe_ops *pipe;
