@@ -196,6 +196,15 @@ static void check_gpus(json_object *runtime)
         say(FINE, "GPU", "there is none, so communicators use host memory");
 }
 
+static void check_unused_variables(json_object *runtime)
+{
+    json_object *each;
+
+    for (size_t i = 0; (each = item_of(runtime, "unused_variables", i)); i++)
+        say(WARNING, "variables", "%s has no effect: %s", text_of(each, "place"),
+            text_of(each, "advice"));
+}
+
 static int command_doctor(int argc, char **argv)
 {
     char *text = NULL;
@@ -213,6 +222,7 @@ static int command_doctor(int argc, char **argv)
     json_object *runtime = json_tokener_parse(text);
     json_object *verbs = component_called(runtime, "net", "ib");
     check_settings(runtime);
+    check_unused_variables(runtime);
     check_interfaces(component_called(runtime, "net", "tcp"));
     check_rdma(is_in_state(verbs, "excluded") ? component_called(runtime, "net", "ibcast") : verbs);
     check_gpus(runtime);

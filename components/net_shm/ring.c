@@ -6,12 +6,15 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "common/framing/framing.h"
 #include "common/shm/segment.h"
 
 /* Each end publishes this often, so that the other can work on the same message meanwhile. */
 #define STRIDE_BYTES 16384
+#define FIRST_BYTES 8192 /* of memory; a link gets more as its traffic reaches it */
+#define POPULATE_WRITE 23 /* MADV_POPULATE_WRITE, from Linux 5.14 */
 
 /*
  * Each end counts the bytes it has ever moved. It releases its count after touching the data, and
@@ -32,6 +35,7 @@ struct ring_link {
     struct ring *ring;
     struct ring_end *own, *other;
     size_t capacity;
+    size_t reserved; /* of the segment, from its start */
     uint64_t count;
     uint64_t limit; /* how far count may go, as last seen */
 };
@@ -53,6 +57,19 @@ static weft_status room(struct ring_link *link, size_t wanted, size_t *bytes)
     return WEFT_OK;
 }
 
+/* Ahead of the stores, so that a shortage is an error and not a fault. */
+static weft_status reserve_up_to(struct ring_link *link, size_t end)
+{
+    size_t wanted = MIN(roundup(end, (size_t)getpagesize()), sizeof(struct ring) + link->capacity);
+
+    if (madvise((char *)link->ring + link->reserved, wanted - link->reserved, POPULATE_WRITE) != 0)
+        return link->framed.services->fail(WEFT_SYSTEM_ERROR, errno,
+                                           "cannot reserve shared memory for a link; check the "
+                                           "job's memory limit");
+    link->reserved = wanted;
+    return WEFT_OK;
+}
+
 static void publish(struct ring_link *link)
 {
     atomic_store_explicit(&link->own->count, link->count, memory_order_release);
@@ -69,8 +86,11 @@ static weft_status ring_write(struct framed_link *framed, const struct iovec par
     for (int i = 0; i < 2; i++) {
         for (size_t done = 0; done < parts[i].iov_len && bytes; done += bytes) {
             status = room(link, parts[i].iov_len - done, &bytes);
-            memcpy(link->ring->data + link->count % link->capacity,
-                   (char *)parts[i].iov_base + done, bytes);
+            size_t at = link->count % link->capacity;
+            if (sizeof(struct ring) + at + bytes > link->reserved &&
+                reserve_up_to(link, sizeof(struct ring) + at + bytes) != WEFT_OK)
+                return WEFT_SYSTEM_ERROR;
+            memcpy(link->ring->data + at, (char *)parts[i].iov_base + done, bytes);
             link->count += bytes;
             if (bytes == STRIDE_BYTES)
                 publish(link);
@@ -97,7 +117,13 @@ static weft_status ring_read(struct framed_link *framed, void *to, size_t bytes,
 
 weft_status ring_create(const struct weft_services *services, size_t capacity, int *fd)
 {
-    return segment_create_reserved(services, "weft-link", sizeof(struct ring) + capacity, fd);
+    weft_status status = segment_create(services, "weft-link", fd);
+    if (status != WEFT_OK)
+        return status;
+    status = segment_reserve(services, *fd, sizeof(struct ring) + capacity - 1, 1); /* sizes it */
+    if (status != WEFT_OK)
+        close(*fd);
+    return status;
 }
 
 weft_status ring_open(const struct weft_services *services, int fd, size_t capacity, bool sends,
@@ -106,7 +132,7 @@ weft_status ring_open(const struct weft_services *services, int fd, size_t capac
     static const struct pipe_ops pipe = { ring_write, ring_read };
     void *base;
 
-    struct ring_link *made = calloc(1, sizeof(*made));
+    struct ring_link *made = malloc(sizeof(*made));
     if (!made)
         return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot make a link");
     weft_status status =
@@ -120,8 +146,18 @@ weft_status ring_open(const struct weft_services *services, int fd, size_t capac
     made->own = sends ? &made->ring->writer : &made->ring->reader;
     made->other = sends ? &made->ring->reader : &made->ring->writer;
     made->capacity = capacity;
-    *link = made;
-    return WEFT_OK;
+    made->count = made->limit = made->reserved = 0;
+    if (sends && reserve_up_to(made, FIRST_BYTES) != WEFT_OK) { /* an older kernel reserves it all */
+        made->reserved = sizeof(struct ring) + capacity;
+        status = segment_reserve(services, fd, 0, made->reserved);
+    }
+    if (status == WEFT_OK) {
+        *link = made;
+        return WEFT_OK;
+    }
+    munmap(base, sizeof(struct ring) + capacity);
+    free(made);
+    return status;
 }
 
 void ring_close(void *link)

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <linux/ethtool.h>
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
@@ -190,12 +191,17 @@ void tcp_socket_routed_device(int fd, char name[16])
             if_indextoname(*(unsigned *)RTA_DATA(each), name);
 }
 
+/* The flag lags up to a second behind a carrier that has come, so the driver has the last word. */
 bool tcp_has_carrier(int any_socket, const char *interface)
 {
+    struct ethtool_value link = { .cmd = ETHTOOL_GLINK };
     struct ifreq request = { 0 };
 
     snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", interface);
-    return ioctl(any_socket, SIOCGIFFLAGS, &request) != 0 || request.ifr_flags & IFF_RUNNING;
+    if (ioctl(any_socket, SIOCGIFFLAGS, &request) != 0 || request.ifr_flags & IFF_RUNNING)
+        return true;
+    request.ifr_data = (char *)&link;
+    return ioctl(any_socket, SIOCETHTOOL, &request) == 0 && link.data;
 }
 
 const char *tcp_ip_text(const uint8_t ip[16], char text[INET6_ADDRSTRLEN])

@@ -40,9 +40,11 @@ static bool service_is_set(const struct weft_services *self, const char *key)
 
 weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime)
 {
+    static const int families[] = { AF_UNSPEC, AF_INET, AF_INET6 };
+
     runtime->services.host_timeout = runtime->core.host_timeout;
-    return weft_find_interfaces(runtime->core.socket_ifname, runtime->interfaces,
-                                &runtime->services.interface_count);
+    return weft_list_interfaces(runtime->core.socket_ifname, families[runtime->core.socket_family],
+                                runtime->interfaces, &runtime->services.interface_count);
 }
 
 static struct weft_runtime *new_runtime(void)

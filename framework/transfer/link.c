@@ -49,6 +49,7 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         return NULL;
     *link = (struct weft_link){
         .net = net,
+        .mr_cache = comm->mr_cache,
         .peer = peer,
         .traffic = traffic,
         .sends = sends,

@@ -33,6 +33,7 @@ struct weft_link_offer {
 
 struct weft_link {
     struct weft_module *net;
+    struct weft_mr_cache *mr_cache;
     int peer;
     enum weft_traffic traffic;
     bool sends;

@@ -4,8 +4,9 @@
 
 #include "base/array.h"
 #include "base/log.h"
+#include "transfer/bounce.h"
 
-#define WORTH_CACHING 65536 /* smaller buffers are copied, or travel in one piece */
+#define WORTH_CACHING 262144 /* smaller buffers are cheaper to copy than to pin */
 
 struct link_region {
     const struct weft_net_ops *ops;
@@ -97,6 +98,8 @@ void weft_mr_cache_deregister(struct weft_mr_cache *mr_cache)
     for (struct weft_registration *registration = mr_cache->lasting; registration;
          registration = registration->next)
         unregister(registration);
+    if (mr_cache->of_pool)
+        unregister(mr_cache->of_pool);
     pthread_mutex_unlock(&mr_cache->lock);
 }
 
@@ -104,6 +107,9 @@ void weft_mr_cache_free(struct weft_mr_cache *mr_cache)
 {
     while (mr_cache->lasting)
         drop_first(&mr_cache->lasting);
+    if (mr_cache->of_pool)
+        drop_first(&mr_cache->of_pool);
+    free(mr_cache->pool);
 }
 
 static bool covers(const struct weft_registration *registration, const void *data, size_t bytes)
@@ -164,29 +170,59 @@ static bool find(struct weft_registration *list, const struct weft_extent *exten
     return false;
 }
 
+/* With the lock. */
+static bool bounce(struct weft_mr_cache *mr_cache, size_t bytes, struct link_region *wanted,
+                   struct weft_mr *mr)
+{
+    if (!mr_cache->pool && !(mr_cache->pool = weft_bounce_pool_new()))
+        return false;
+    struct weft_extent all = { mr_cache->pool->bytes, WEFT_BOUNCE_BYTES, .memory = WEFT_MEMORY_HOST };
+    if (!mr_cache->of_pool)
+        add(&mr_cache->of_pool, all);
+    char *buffer =
+        find(mr_cache->of_pool, &all, wanted) ? weft_bounce_take(mr_cache->pool, bytes) : NULL;
+    if (buffer)
+        *mr = (struct weft_mr){ wanted->region, buffer, (uint32_t)bytes, .is_taken = true };
+    return buffer;
+}
+
 weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
                             void *connection, struct weft_extent extent, struct weft_mr *mr)
 {
+    static char nothing; /* plugins use the region even of an empty message */
     struct link_region wanted = { .ops = ops, .connection = connection };
+    bool is_empty = !extent.bytes;
 
-    if (mr->is_taken || !extent.bytes ||
-        (extent.memory == WEFT_MEMORY_HOST && extent.bytes <= ops->unregistered_bytes))
+    if (is_empty)
+        extent = (struct weft_extent){ &nothing, 1, .memory = WEFT_MEMORY_HOST };
+    bool is_on_host = extent.memory == WEFT_MEMORY_HOST;
+    if (mr->is_taken || (is_on_host && extent.bytes <= ops->unregistered_bytes))
         return WEFT_OK;
     pthread_mutex_lock(&mr_cache->lock);
-    bool is_cached = find(mr_cache->lasting, &extent, &wanted);
+    bool is_cached =
+        find(mr_cache->lasting, &extent, &wanted) || find(mr_cache->for_call, &extent, &wanted);
+    bool bounces = !is_cached && is_on_host && extent.bytes <= WORTH_CACHING &&
+                   bounce(mr_cache, is_empty ? 0 : extent.bytes, &wanted, mr);
     pthread_mutex_unlock(&mr_cache->lock);
-    is_cached = is_cached || find(mr_cache->for_call, &extent, &wanted);
+    if (bounces)
+        return WEFT_OK;
 
     weft_status status = is_cached ? WEFT_OK : register_extent(&extent, &wanted);
     if (status == WEFT_OK)
-        *mr = (struct weft_mr){ wanted.region, .is_taken = true, .is_own = !is_cached };
+        *mr = (struct weft_mr){ wanted.region, is_empty ? &nothing : NULL, .is_taken = true,
+                                .is_own = !is_cached };
     return status;
 }
 
-weft_status weft_mr_release(const struct weft_net_ops *ops, void *connection, struct weft_mr *mr)
+weft_status weft_mr_release(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops, void *connection, struct weft_mr *mr)
 {
     struct weft_mr held = *mr;
 
     *mr = (struct weft_mr){ 0 };
+    if (held.bounce_bytes) {
+        pthread_mutex_lock(&mr_cache->lock);
+        weft_bounce_give_back(mr_cache->pool, held.bounce, held.bounce_bytes);
+        pthread_mutex_unlock(&mr_cache->lock);
+    }
     return held.is_own ? ops->deregister_memory(connection, held.region) : WEFT_OK;
 }

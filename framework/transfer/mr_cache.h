@@ -1,7 +1,8 @@
 /*
  * Gives transfers the memory regions (MRs) that their links need. A registration is a range that is
  * known to stay allocated. Inside one, a region per link serves every transfer; outside, each
- * transfer has its own. So no region is ever used after a free.
+ * transfer has its own, or if it is short goes through the bounce pool. So no region is ever used
+ * after a free.
  */
 #ifndef WEFT_TRANSFER_MR_CACHE_H
 #define WEFT_TRANSFER_MR_CACHE_H
@@ -14,6 +15,8 @@ struct weft_mr_cache {
     pthread_mutex_t lock;
     struct weft_registration *lasting;
     struct weft_registration *for_call; /* belongs to the thread that runs the call */
+    struct weft_bounce_pool *pool;      /* NULL until needed */
+    struct weft_registration *of_pool;
 };
 
 struct weft_extent {
@@ -27,6 +30,8 @@ struct weft_extent {
 /** What a transfer holds. All zero holds nothing. */
 struct weft_mr {
     void *region; /* to pass to send or recv */
+    char *bounce; /* unless NULL, to pass in place of the data, which the caller copies */
+    uint32_t bounce_bytes;
     bool is_taken, is_own;
 };
 
@@ -48,7 +53,7 @@ void weft_mr_cache_end_call(struct weft_mr_cache *mr_cache);
 /** Fill @p mr for a transfer, unless that has been done. */
 weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
                             void *connection, struct weft_extent extent, struct weft_mr *mr);
-weft_status weft_mr_release(const struct weft_net_ops *ops, void *connection, struct weft_mr *mr);
+weft_status weft_mr_release(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops, void *connection, struct weft_mr *mr);
 
 /** Drop every region, and keep the lasting registrations. Call it before the links close. */
 void weft_mr_cache_deregister(struct weft_mr_cache *mr_cache);

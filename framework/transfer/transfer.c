@@ -19,7 +19,22 @@ HOT weft_status deregister(const struct weft_link *link, int rail, struct weft_s
 {
     if (!stripe->mr.is_taken)
         return WEFT_OK;
-    return weft_mr_release(&link->net->ops.net, link->rails[rail].connection, &stripe->mr);
+    return weft_mr_release(link->mr_cache, &link->net->ops.net, link->rails[rail].connection, &stripe->mr);
+}
+
+static weft_status take_region(const struct weft_transfer *transfer, struct share share)
+{
+    const struct weft_link *link = transfer->link;
+    struct weft_mr *mr = &share.stripe->mr;
+    struct weft_extent extent = { share.data, share.bytes,
+                                  .memory = transfer->on_device ? WEFT_MEMORY_DEVICE
+                                                                : WEFT_MEMORY_HOST };
+
+    weft_status status = weft_mr_acquire(link->mr_cache, &link->net->ops.net,
+                                         link->rails[share.rail].connection, extent, mr);
+    if (mr->bounce_bytes && link->sends)
+        memcpy(mr->bounce, share.data, share.bytes);
+    return status;
 }
 
 HOT weft_status post(struct weft_comm *comm, struct weft_transfer *transfer, struct share share)
@@ -34,16 +49,13 @@ HOT weft_status post(struct weft_comm *comm, struct weft_transfer *transfer, str
     if (share.rail == link->connected)
         status = weft_link_connect(comm, link);
     void *connection = link->rails[share.rail].connection;
-    if (status == WEFT_OK && ops->register_memory)
-        status = weft_mr_acquire(comm->mr_cache, ops, connection,
-                                 (struct weft_extent){ share.data, share.bytes,
-                                                       .memory = transfer->on_device
-                                                                     ? WEFT_MEMORY_DEVICE
-                                                                     : WEFT_MEMORY_HOST },
-                                 &stripe->mr);
+    if (status == WEFT_OK && ops->register_memory && !stripe->mr.is_taken)
+        status = take_region(transfer, share);
     if (status != WEFT_OK)
         return status;
 
+    if (stripe->mr.bounce)
+        share.data = stripe->mr.bounce;
     if (link->sends)
         status = ops->send(connection, share.data, share.bytes, transfer->tag, stripe->mr.region,
                            &stripe->request);
@@ -76,13 +88,15 @@ HOT weft_status test(struct weft_transfer *transfer, struct share share,
     if (status != WEFT_OK || !done)
         return status;
     progress->moved = true;
-    if (transfer->on_device && !link->sends && ops->flush && !share.stripe->flushing) {
+    if (transfer->on_device && share.bytes && !link->sends && ops->flush && !share.stripe->flushing) {
         share.stripe->flushing = true;
         status = ops->flush(link->rails[share.rail].connection, 1, &share.data, &share.bytes,
                             &share.stripe->mr.region, &share.stripe->request);
         if (status != WEFT_OK || share.stripe->request)
             return status;
     }
+    if (share.stripe->mr.bounce_bytes && !link->sends)
+        memcpy(share.data, share.stripe->mr.bounce, share.bytes);
     struct weft_rail *rail = &link->rails[share.rail];
     atomic_store_explicit(&rail->bytes, rail->bytes + share.bytes, memory_order_relaxed);
     atomic_store_explicit(link->shown_bytes, *link->shown_bytes + share.bytes,

@@ -202,7 +202,8 @@ struct weft_component {
     /**
      * Called once per communicator, possibly on several threads at once. @p config holds the
      * parameters' values and stays valid until close(). A component that cannot work here returns
-     * an error from fail(), which becomes its reason in `weft info`.
+     * an error from fail(), which becomes its reason in `weft info`. WEFT_INVALID_ARGUMENT says
+     * that a setting is wrong for any machine, and makes `weft config check` refuse the file.
      */
     weft_status (*open)(const struct weft_services *services, const void *config, void **context);
     void (*close)(void *context); /* or NULL */

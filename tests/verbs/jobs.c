@@ -88,6 +88,40 @@ TEST(verbs_jobs, a_registration_lasts_one_call_unless_the_application_asks)
         .nranks = 2, .as_threads = true, .run = watch_registrations, .settings = OVER_IB });
 }
 
+static void loop_over_short_collectives(struct rank *self)
+{
+    for (enum trial_kind kind = 0; kind < TRIAL_KINDS; kind++) {
+        for (size_t count = 1; count < 10000; count *= 20) {
+            struct guarded_trial each = { .trial = { .kind = kind, .type = WEFT_INT64, .count = count } };
+            job_try(self, each);
+            REQUIRE_OK(weft_barrier(self->comm, NULL));
+            REQUIRE_OK(weft_barrier(self->comm, NULL));
+            int before = mock->registrations;
+            for (int call = 0; call < 10; call++)
+                job_try(self, each);
+            CHECKF(mock->registrations == before, "10 more of %s on %zu made %d registrations",
+                   trial_shapes[kind].name, count, mock->registrations - before);
+            REQUIRE_OK(weft_barrier(self->comm, NULL));
+        }
+    }
+}
+
+TEST(verbs_jobs, a_loop_of_short_collectives_registers_nothing_after_its_first_call)
+{
+    static const char *const nets[] = { "ib", "ibcast", "nccl" };
+
+    mock = use_verbs_double();
+    mock->device_count = 2;
+    setenv("NCCL_NET_PLUGIN", test_format("%s/lib/libnccl-net-weft-ib.so", test_build_dir()), 1);
+    for (size_t i = 0; i < LENGTH(nets); i++)
+        job_run((struct job){
+            .nranks = 3,
+            .as_threads = true,
+            .run = loop_over_short_collectives,
+            .settings = test_format("{'coll': {'select': 'plan'}, 'net': {'select': '%s'}, "
+                                    "'topo': {'netdevs_policy': 'ALL'}}", nets[i]) });
+}
+
 static void reduce_a_large_buffer(struct rank *self)
 {
     job_try(self, (struct guarded_trial){ .trial = { .type = WEFT_INT32, .count = 1 << 20 } });

@@ -1,5 +1,6 @@
 /* A vendor's plugin under Weft, and Weft's plugins under NCCL, on the double. */
 #include "common/nccl/net_abi.h"
+#include "harness/job.h"
 #include "verbs/open_net.h"
 #include "verbs/use_double.h"
 
@@ -135,4 +136,25 @@ TEST(verbs_plugins, an_earlier_line_of_its_log_is_not_given_as_the_cause_of_an_e
     CHECK_FAILS(net.ops->register_dmabuf(pair.recv, buffer, sizeof(buffer), 0, 0, &region),
                 WEFT_SYSTEM_ERROR, "it gave no reason");
     pair_close(&pair);
+}
+
+static void send_nothing(struct rank *self)
+{
+    REQUIRE_OK(weft_barrier(self->comm, NULL));
+    REQUIRE_OK(self->rank ? weft_recv(NULL, 0, WEFT_UINT8, 0, self->comm, NULL)
+                          : weft_send(NULL, 0, WEFT_UINT8, 1, self->comm, NULL));
+    job_try(self, (struct guarded_trial){ .trial = { .type = WEFT_INT32, .count = 1 } });
+}
+
+TEST(verbs_plugins, an_empty_message_comes_with_a_region)
+{
+    struct verbs_double *mock = use_vendor_plugin("");
+
+    for (size_t most = 0; most <= 300000; most += 300000) { /* then too little for the pool */
+        mock->max_mr_bytes = most;
+        job_run((struct job){ .nranks = 2,
+                              .as_threads = true,
+                              .run = send_nothing,
+                              .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'nccl'}}" });
+    }
 }

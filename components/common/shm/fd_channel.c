@@ -10,6 +10,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "common/shm/segment.h"
+
 #define MAX_PENDING 1024
 
 struct fd_channel {
@@ -142,6 +144,7 @@ static weft_status read_message(const struct fd_channel *channel, int connection
             close(fds[i]);
     if (!genuine)
         return WEFT_REMOTE_ERROR;
+    fds[0] = segment_lift_descriptor(fds[0]);
     if (fds[0] < 0)
         return channel->services->fail(WEFT_SYSTEM_ERROR, EMFILE,
                                        "cannot take a peer's shared memory; raise ulimit -n");

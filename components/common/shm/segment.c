@@ -8,9 +8,18 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+int segment_lift_descriptor(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int higher = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return higher;
+}
+
 weft_status segment_create(const struct weft_services *services, const char *name, int *fd)
 {
-    *fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    *fd = segment_lift_descriptor(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (*fd < 0)
         return services->fail(WEFT_SYSTEM_ERROR, errno,
                               "cannot create shared memory; check ulimit -n");

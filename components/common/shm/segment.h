@@ -19,4 +19,7 @@ weft_status segment_create_reserved(const struct weft_services *services, const 
 weft_status segment_map(const struct weft_services *services, int fd, uint64_t offset, size_t bytes,
                         int protection, void **base);
 
+/** Moves @p fd off the number of a closed standard stream, whose output would land in it. */
+int segment_lift_descriptor(int fd);
+
 #endif
