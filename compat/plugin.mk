@@ -15,7 +15,7 @@ $(BUILD)/lib/lib$(1)-net-weft-$(2).so: $(BUILD)/obj/compat/plugin/$(1)-$(2).o $(
 	$$(call QUIET,LD) $$(LINK) $$(SHARED) $$(filter %.o,$$^) $$(USE_LIBWEFT) -o $$@
 endef
 
-$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),tcp,Weft-TCP,0)))
+$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),tcp,Weft-TCP,1)))
 ifeq ($(HAVE_VERBS),yes)
 $(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),ib,Weft-IB,1)))
 $(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),ibcast,Weft-IB-CAST,1)))

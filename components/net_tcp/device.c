@@ -110,12 +110,12 @@ weft_status tcp_find_devices(struct tcp *tcp)
         is_member[i] =
             tcp->interfaces[i].speed * MOST_SLOWER >= fastest && add_member(tcp, &merged, i);
 
-    tcp->is_merged = merged.count > 1;
-    weft_status status = tcp->is_merged ? add_device(tcp, &merged) : WEFT_OK;
+    bool is_merged = merged.count > 1;
+    weft_status status = is_merged ? add_device(tcp, &merged) : WEFT_OK;
     for (int i = 0; i < tcp->interface_count && status == WEFT_OK; i++) {
         struct tcp_device single = { 0 };
         add_member(tcp, &single, i);
-        if (!tcp->is_merged || !is_member[i])
+        if (!is_merged || !is_member[i])
             status = add_device(tcp, &single);
     }
     return status;
@@ -156,10 +156,8 @@ weft_status tcp_properties(void *context, int device, struct weft_net_properties
         speed += tcp->interfaces[found->members[i]].speed;
     framed_properties(found->name, speed, properties);
     properties->pci_path = tcp->interfaces[found->members[0]].pci_path;
-
-    /* Where interfaces are merged, their numbers are not those of devices. */
-    properties->member_count = found->count > 1 && !tcp->is_merged ? found->count : 0;
-    memcpy(properties->members, found->members, sizeof(properties->members));
+    properties->member_count = found->part_count;
+    memcpy(properties->members, found->parts, sizeof(properties->members));
     return WEFT_OK;
 }
 
@@ -173,8 +171,11 @@ weft_status tcp_fuse(void *context, int count, const int members[], int *device)
         const struct tcp_device *part = tcp_device_at(tcp, members[i]);
         if (!part)
             return WEFT_INVALID_USAGE;
+        int before = fused.count;
         for (int j = 0; j < part->count; j++)
             fits &= add_member(tcp, &fused, part->members[j]);
+        if (fused.count > before)
+            fused.parts[fused.part_count++] = members[i];
     }
     if (!fits)
         return tcp->services->fail(WEFT_INVALID_USAGE, 0, "a device has 1 to %d interfaces",

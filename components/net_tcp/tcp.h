@@ -38,6 +38,8 @@ struct tcp_device {
     char name[16 * WEFT_NET_MAX_MEMBERS];
     int count;
     int members[WEFT_NET_MAX_MEMBERS]; /* interfaces */
+    int part_count;
+    int parts[WEFT_NET_MAX_MEMBERS]; /* the devices that fuse() made it of */
 };
 
 struct tcp {
@@ -47,7 +49,6 @@ struct tcp {
     char detail[128];
     int interface_count;
     struct tcp_interface interfaces[TCP_MAX_INTERFACES];
-    bool is_merged; /* the first device has several interfaces */
     _Atomic int device_count;
     struct tcp_device *devices[TCP_MAX_DEVICES];
 
