@@ -23,7 +23,8 @@ static int connect_to_self(struct verbs_link *link, int index)
     if (!member->flush_qp)
         return errno;
     verbs_endpoint_of(link, index, &self);
-    return verbs_rc_connect(link, index, member->flush_qp, &self, member->flush_qp->qp_num, 0);
+    return verbs_rc_connect(link, index, member->flush_qp, &self, member->flush_qp->qp_num, 0,
+                            NULL);
 }
 
 static bool is_in_use(const struct verbs_link *link, int member)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define RNR_TIMER 12   /* 0.64 ms */
 #define RNR_FOR_EVER 7 /* a slow receiver is no error */
@@ -69,7 +70,8 @@ static struct ibv_ah_attr path_to(const struct verbs_link *link, const struct ve
 }
 
 int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
-                     const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn)
+                     const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn,
+                     struct ibv_ece *ece)
 {
     static const struct {
         enum ibv_qp_state state;
@@ -104,6 +106,9 @@ int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *q
         if (qp->state >= steps[i].state && qp->state != IBV_QPS_ERR)
             continue; /* an earlier try got this far */
         attr.qp_state = steps[i].state;
+        /* mlx5 spends the options on the next move. A device that refuses them still connects. */
+        if (ece && attr.qp_state == IBV_QPS_RTR)
+            from->nic->verbs.set_ece(qp, ece);
         error = from->nic->verbs.modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
     }
     return error;
@@ -132,14 +137,12 @@ int verbs_qp_connect(struct verbs_link *link, int qp, uint32_t peer_qp)
     const struct verbs_library *verbs = &link->transport->verbs;
     struct verbs_qp *self = &link->qps[qp];
     struct ibv_ece ece = link->peer.qps[qp].ece;
+    bool has_ece = link->config->ece && link->peer.qps[qp].has_ece && verbs->set_ece;
 
-    /* The options are optional: a device that refuses another vendor's still connects. */
-    if (link->config->ece && link->peer.qps[qp].has_ece && verbs->set_ece)
-        verbs->set_ece(self->qp, &ece);
     self->room = link->depth - VERBS_CONTROL_DEPTH;
     int error =
         verbs_rc_connect(link, self->member, self->qp, &link->peer.members[self->peer_member],
-                         peer_qp, self->epoch * PSN_STRIDE & PSN_MASK);
+                         peer_qp, self->epoch * PSN_STRIDE & PSN_MASK, has_ece ? &ece : NULL);
     return error || link->sends ? error : verbs_qp_post_recvs(link, qp, link->depth);
 }
 
@@ -186,9 +189,11 @@ const char *verbs_qp_name(const struct verbs_link *link, int qp, char *text, siz
     const struct verbs_endpoint *there = &link->peer.members[link->qps[qp].peer_member];
     char ours[INET6_ADDRSTRLEN];
     char theirs[INET6_ADDRSTRLEN];
+    char host[sizeof(link->peer.host)] = "";
 
-    snprintf(text, size, "%s:%d (%s) to %s:%d (%s) on %s", here->nic->name, here->port->number,
-             verbs_gid_text(&here->gid.gid, ours), there->name, there->port,
-             verbs_gid_text(&there->gid, theirs), link->peer.host);
+    gethostname(host, sizeof(host) - 1);
+    snprintf(text, size, "%s:%d (%s) on %s to %s:%d (%s) on %s", here->nic->name,
+             here->port->number, verbs_gid_text(&here->gid.gid, ours), host, there->name,
+             there->port, verbs_gid_text(&there->gid, theirs), link->peer.host);
     return text;
 }

@@ -207,8 +207,9 @@ TEST(verbs, an_error_of_one_path_moves_the_message_to_another)
 
 TEST(verbs, a_fatal_completion_post_or_event_says_where_and_why)
 {
-    static const char *const words[] = { "from mock_0:1 (fe80::1) to mock_0:1 (fe80::1) on ",
-                                         "cannot post from mock_0:1", "local catastrophic error" };
+    static const char *const words[] = { "from mock_0:1 (fe80::1) on ",
+                                         " to mock_0:1 (fe80::1) on ", "cannot post from mock_0:1",
+                                         "local catastrophic error" };
     struct verbs_double *mock = use_verbs_double();
     struct net net = open_net("ib");
 
@@ -307,4 +308,15 @@ TEST(verbs, a_new_link_takes_the_lid_and_mtu_that_its_port_has_now)
     struct link_pair pair = pair_between(&net, 1, 1, 0, 0);
     pair_transfer(&pair, 5000);
     pair_close(&pair);
+}
+
+TEST(verbs_devices, both_ends_connect_with_the_ece_options_that_they_share)
+{
+    struct verbs_double *nics = use_verbs_double();
+
+    nics->devices[0].ece_options = 0x6;
+    nics->devices[1].ece_options = 0x3;
+    struct net net = open_net("ib");
+    REQUIRE_OK(try_link(&net, 0, 1));
+    CHECK(nics->last_ece_options == 0x2);
 }

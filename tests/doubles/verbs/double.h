@@ -17,6 +17,7 @@ struct double_device {
     struct ibv_port_attr port;
     struct ibv_gid_entry gids[DOUBLE_GIDS]; /* an entry of all zeros cannot be read */
     bool is_iwarp;
+    uint32_t ece_options;   /* that it supports; with none, it has no ECE */
     int neighbour_timeouts; /* so many more moves to RTR give ETIMEDOUT, as RoCE's lookup does */
     bool has_event;
     enum ibv_event_type event;
@@ -46,12 +47,14 @@ struct verbs_double {
      */
     char *gpu_memory;
     size_t gpu_bytes;
+    bool every_dmabuf_is_gpu_memory; /* in how writes land */
     const char *sysfs; /* NULL is /sys */
 
     int qps, cqs, mrs, pds; /* in being */
     int relaxed_registrations;
     int registrations, dmabuf_registrations, reads, inline_writes;
     struct ibv_ah_attr last_path;
+    uint32_t last_ece_options; /* that a QP reached RTR with */
     uint64_t bytes_written[DOUBLE_DEVICES];
 };
 

@@ -6,7 +6,7 @@
 struct mr {
     struct ibv_mr mr;
     unsigned access;
-    bool lost_to_fork;
+    bool lost_to_fork, is_dmabuf;
 };
 
 /** On its way to GPU memory. */
@@ -78,7 +78,7 @@ static struct ibv_mr *make_mr(struct ibv_pd *pd, void *address, size_t bytes, un
     struct mr *mr = too_large || double_fails("reg_mr") ? NULL : malloc(sizeof(*mr));
     if (!mr)
         return NULL;
-    *mr = (struct mr){ { pd->context, pd, address, bytes, 0, 0, 0 }, access, false };
+    *mr = (struct mr){ { pd->context, pd, address, bytes, 0, 0, 0 }, access, false, false };
     mr->mr.lkey = mr->mr.rkey = double_enter(mrs, mr, &verbs_double.mrs);
     __atomic_add_fetch(&verbs_double.registrations, 1, __ATOMIC_RELAXED);
     if (access & IBV_ACCESS_RELAXED_ORDERING)
@@ -105,7 +105,10 @@ VERB(ibv_reg_dmabuf_mr, struct ibv_mr *,
     if (fd < 0 || offset % page || iova % page || is_elsewhere)
         return NULL;
     __atomic_add_fetch(&verbs_double.dmabuf_registrations, 1, __ATOMIC_RELAXED);
-    return make_mr(pd, address, bytes, (unsigned)access);
+    struct ibv_mr *mr = make_mr(pd, address, bytes, (unsigned)access);
+    if (mr)
+        ((struct mr *)mr)->is_dmabuf = true;
+    return mr;
 }
 
 VERB(ibv_dereg_mr, int, (struct ibv_mr * mr))
@@ -125,7 +128,8 @@ bool double_may_access(const struct ibv_pd *pd, uint32_t key, uint64_t address, 
 
 static bool is_on_gpu(const struct mr *mr)
 {
-    return (uintptr_t)mr->mr.addr - (uintptr_t)verbs_double.gpu_memory < verbs_double.gpu_bytes;
+    return (mr->is_dmabuf && verbs_double.every_dmabuf_is_gpu_memory) ||
+           (uintptr_t)mr->mr.addr - (uintptr_t)verbs_double.gpu_memory < verbs_double.gpu_bytes;
 }
 
 static void post_write(const struct mr *mr, char *to, const char *from, size_t bytes)

@@ -18,6 +18,7 @@ struct qp {
     struct ibv_qp_cap cap;
     struct ibv_ah_attr path;
     uint32_t peer, send_psn, recv_psn;
+    uint32_t ece, next_ece;
     unsigned sends, unsignaled; /* in the send queue, and of those the ones since a completion */
     uint64_t *receives;
     unsigned head, tail;
@@ -59,6 +60,7 @@ VERB(ibv_create_qp, struct ibv_qp *, (struct ibv_pd * pd, struct ibv_qp_init_att
                               .send_cq = attr->send_cq,
                               .recv_cq = attr->recv_cq };
     qp->cap = attr->cap;
+    qp->ece = verbs_double.devices[double_device_of(pd->context)].ece_options;
     qp->receives = (uint64_t *)(qp + 1);
     qp->qp.qp_num = double_enter(qps, qp, &verbs_double.qps);
     return &qp->qp;
@@ -130,7 +132,9 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
         verbs_double.last_path = qp->path = attr->ah_attr;
         qp->peer = attr->dest_qp_num;
         qp->recv_psn = attr->rq_psn;
+        verbs_double.last_ece_options = qp->ece = qp->next_ece & device->ece_options;
     }
+    qp->next_ece = 0; /* as in mlx5, what was set holds for one move */
     qp->qp.state = qp->state = attr->qp_state;
     qp->send_psn = mask & IBV_QP_SQ_PSN ? attr->sq_psn : qp->send_psn;
     if (qp->state == IBV_QPS_ERR || (qp->state == IBV_QPS_RESET && verbs_double.like_irdma))
@@ -148,6 +152,18 @@ VERB(ibv_modify_qp, int, (struct ibv_qp * qp, struct ibv_qp_attr *attr, int mask
     int error = modify((struct qp *)qp, attr, mask);
     pthread_mutex_unlock(&double_lock);
     return error;
+}
+
+VERB(ibv_query_ece, int, (struct ibv_qp * qp, struct ibv_ece *ece))
+{
+    *ece = (struct ibv_ece){ .vendor_id = 1, .options = ((struct qp *)qp)->ece };
+    return verbs_double.devices[double_device_of(qp->context)].ece_options ? 0 : EOPNOTSUPP;
+}
+
+VERB(ibv_set_ece, int, (struct ibv_qp * qp, struct ibv_ece *ece))
+{
+    ((struct qp *)qp)->next_ece = ece->options;
+    return 0;
 }
 
 static bool reaches(const struct qp *qp, const struct qp *peer)
