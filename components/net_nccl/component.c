@@ -31,6 +31,7 @@ struct request {
     struct end *end;
     void *inner;
     int sizes;
+    bool is_recv;
 };
 
 /** A link or a listener. */
@@ -57,7 +58,7 @@ static weft_status check_name(const struct plugin *plugin, const char *wanted)
                                   plugin->name);
 }
 
-static weft_status check_devices(const struct plugin *plugin)
+static weft_status check_devices(struct plugin *plugin)
 {
     struct nccl_properties_v12 each;
     weft_status status = WEFT_OK;
@@ -67,6 +68,9 @@ static weft_status check_devices(const struct plugin *plugin)
                                       plugin->name);
     for (int i = 0; i < plugin->physical_devices && status == WEFT_OK; i++) {
         status = plugin_properties(plugin, i, &each);
+        if (status == WEFT_OK && each.max_bytes &&
+            (!plugin->max_bytes || each.max_bytes < plugin->max_bytes))
+            plugin->max_bytes = each.max_bytes;
         if (status == WEFT_OK && each.offload_type != NCCL_NET_DEVICE_HOST)
             status =
                 plugin->services->fail(WEFT_INVALID_USAGE, 0,
@@ -317,6 +321,12 @@ static weft_status nccl_send(void *link, const void *data, size_t bytes, int tag
     struct end *end = link;
 
     weft_status status = check_room(end, 1, request);
+    if (end->plugin->max_bytes && bytes > end->plugin->max_bytes)
+        status = end->plugin->services->fail(
+            WEFT_INVALID_ARGUMENT, 0,
+            "the plugin %s takes messages of up to %zu bytes (maxP2pBytes), and this has %zu; "
+            "lower engine.message_bytes",
+            end->plugin->name, end->plugin->max_bytes, bytes);
     if (status == WEFT_OK)
         status = plugin_send(end->plugin, end->inner, (void *)data, bytes, tag, region, request);
     return keep(end, status, 1, request);
@@ -331,7 +341,10 @@ static weft_status nccl_recv(void *link, int count, void *const data[], const si
     if (status == WEFT_OK)
         status = plugin_recv(end->plugin, end->inner, count, (void **)data, (size_t *)bytes,
                              (int *)tags, (void **)regions, request);
-    return keep(end, status, count, request);
+    status = keep(end, status, count, request);
+    if (status == WEFT_OK && *request)
+        ((struct request *)*request)->is_recv = true;
+    return status;
 }
 
 static weft_status nccl_flush(void *link, int count, void *const data[], const size_t bytes[],
@@ -366,7 +379,12 @@ static weft_status nccl_test(void *request, bool *done, size_t bytes[])
         bytes[i] = (size_t)MAX(sizes[i], 0);
     kept->next_free = end->free;
     end->free = kept;
-    return WEFT_OK;
+    /* NCCL tells every plugin that asks. The data is in the caller's buffer, so that is now. */
+    if (kept->is_recv && end->plugin->finish->recv_consumed)
+        status =
+            plugin_check(end->plugin, "irecvConsumed",
+                         end->plugin->finish->recv_consumed(end->inner, kept->sizes, kept->inner));
+    return status;
 }
 
 #define CLOSER(call)                                                                               \

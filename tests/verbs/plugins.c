@@ -152,9 +152,34 @@ TEST(verbs_plugins, an_empty_message_comes_with_a_region)
 
     for (size_t most = 0; most <= 300000; most += 300000) { /* then too little for the pool */
         mock->max_mr_bytes = most;
-        job_run((struct job){ .nranks = 2,
-                              .as_threads = true,
-                              .run = send_nothing,
-                              .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'nccl'}}" });
+        job_run(
+            (struct job){ .nranks = 2,
+                          .as_threads = true,
+                          .run = send_nothing,
+                          .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'nccl'}}" });
     }
+}
+
+TEST(verbs_plugins, a_plugin_hears_that_each_receive_is_consumed)
+{
+    use_vendor_plugin("awaits_consumption");
+    struct net net = open_net("nccl");
+    struct link_pair pair = pair_connect(&net);
+    for (int i = 0; i < 10; i++)
+        pair_transfer(&pair, 100);
+    pair_close(&pair);
+}
+
+TEST(verbs_plugins, a_message_over_a_plugins_limit_is_refused)
+{
+    use_vendor_plugin("takes_short_messages");
+    struct net net = open_net("nccl");
+    struct link_pair pair = pair_connect(&net);
+    struct message send = { .pair = &pair, .sends = true };
+
+    pair_transfer(&pair, 1000);
+    message_add(&send, 1001, 0, 0);
+    CHECK_FAILS(message_step(&send), WEFT_INVALID_ARGUMENT, "lower engine.message_bytes");
+    message_free(&send);
+    pair_close(&pair);
 }
