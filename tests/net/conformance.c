@@ -1,9 +1,12 @@
 /* The conformance suite of `weft verify`, case by case, on each net component that runs here. */
 #include "conformance/net.h"
-#include "harness/harness.h"
+#include "harness/gpu.h"
+#ifdef HAVE_VERBS
+#include "verbs/use_double.h"
+#endif
 
 #define PLUGIN (NET_REGISTERS | NET_FLUSHES)
-#define VERBS (NET_CANCELS | NET_REGISTERS | NET_FLUSHES | NET_FUSES | NET_RDMA)
+#define VERBS (NET_GPU | NET_CANCELS | NET_REGISTERS | NET_FLUSHES | NET_FUSES | NET_RDMA)
 
 static const struct candidate {
     const char *suite, *component;
@@ -11,16 +14,18 @@ static const struct candidate {
     const char *plugin, *plugin_abi;
 } candidates[] = {
     { "net_shm", "shm", 0, NULL, NULL },
-    { "net_tcp", "tcp", NET_CANCELS, NULL, NULL },
+    { "net_tcp", "tcp", NET_CANCELS | NET_GPU, NULL, NULL },
     { "net_nccl", "nccl", PLUGIN, "libnccl-net-weft-tcp.so", "12" },
 #ifdef HAVE_VERBS
     { "net_ib_double", "ib", VERBS, NULL, NULL },
     { "net_ibcast_double", "ibcast", VERBS | NET_CAST | NET_FAULTS, NULL, NULL },
-    { "net_ib_double_for_nccl", "nccl", PLUGIN, "libnccl-net-weft-ib.so", "8" },
-    { "net_ib_double_for_rccl", "nccl", PLUGIN | NET_FUSES, "librccl-net-weft-ib.so", "10" },
-    { "net_ibcast_double_for_nccl", "nccl", PLUGIN | NET_FUSES, "libnccl-net-weft-ibcast.so", "9" },
-    { "net_ibcast_double_for_rccl", "nccl", PLUGIN | NET_FUSES, "librccl-net-weft-ibcast.so",
-      "11" },
+    { "net_ib_double_for_nccl", "nccl", PLUGIN | NET_GPU, "libnccl-net-weft-ib.so", "8" },
+    { "net_ib_double_for_rccl", "nccl", PLUGIN | NET_GPU | NET_FUSES, "librccl-net-weft-ib.so",
+      "10" },
+    { "net_ibcast_double_for_nccl", "nccl", PLUGIN | NET_GPU | NET_FUSES,
+      "libnccl-net-weft-ibcast.so", "9" },
+    { "net_ibcast_double_for_rccl", "nccl", PLUGIN | NET_GPU | NET_FUSES,
+      "librccl-net-weft-ibcast.so", "11" },
 #endif
 };
 
@@ -29,10 +34,24 @@ struct pairing {
     const struct conformance_case *each;
 };
 
+/* The double of a NIC cannot reach a real GPU. */
+static void offer_every_way_to_a_gpu(const struct candidate *candidate)
+{
+    if (candidate->features & NET_REGISTERS)
+        unsetenv("TEST_GPU");
+    gpu_choose(strstr(candidate->suite, "rccl") ? "hip" : "cuda");
+    setenv("RCCL_FORCE_ENABLE_GDRDMA", "1", 1);
+#ifdef HAVE_VERBS
+    use_verbs_double()->every_dmabuf_is_gpu_memory = true;
+#endif
+}
+
 static void run_pairing(const void *argument)
 {
     const struct pairing *pairing = argument;
 
+    if (pairing->each->needs & NET_GPU)
+        offer_every_way_to_a_gpu(pairing->candidate);
     if (pairing->candidate->plugin) {
         setenv("NCCL_NET_PLUGIN",
                test_format("%s/lib/%s", test_build_dir(), pairing->candidate->plugin), 1);
@@ -46,7 +65,7 @@ static void run_pairing(const void *argument)
 
 __attribute__((constructor)) static void add_pairings(void)
 {
-    static struct pairing pairings[512];
+    static struct pairing pairings[1024];
     struct pairing *next = pairings;
 
     for (const struct candidate *candidate = candidates;

@@ -20,6 +20,7 @@ enum {
     NET_RDMA = 1 << 4,  /* has the settings of net_ib */
     NET_CAST = 1 << 5,
     NET_FAULTS = 1 << 6,
+    NET_GPU = 1 << 7, /* the case finds out for itself whether there is one */
 };
 
 #define NET_CASE(function, features)                                                               \
@@ -32,7 +33,7 @@ enum {
     }
 
 extern const struct conformance_case net_general_cases[], net_stress_cases[], net_fusion_cases[],
-    net_cast_cases[], net_fault_cases[];
+    net_cast_cases[], net_fault_cases[], net_gpu_cases[];
 
 struct net {
     const struct subject *subject;
@@ -72,6 +73,9 @@ static inline size_t net_rounds(const struct net *net, size_t usual, size_t thor
 
 /** Wait for the other processes. */
 void net_barrier(const struct net *net);
+
+/** Unless this holds in every process, the case does not apply. */
+void net_require_everywhere(const struct net *net, bool holds);
 
 /** A new device of the first @p width, or of all if there are fewer. */
 int net_fuse(const struct net *net, int width);

@@ -5,9 +5,13 @@
 #include "conformance/net.h"
 #include "conformance/resources.h"
 
-const struct conformance_case *const net_suite[] = { net_general_cases, net_stress_cases,
-                                                     net_fusion_cases,  net_cast_cases,
-                                                     net_fault_cases,   NULL };
+const struct conformance_case *const net_suite[] = { net_general_cases,
+                                                     net_stress_cases,
+                                                     net_fusion_cases,
+                                                     net_cast_cases,
+                                                     net_fault_cases,
+                                                     net_gpu_cases,
+                                                     NULL };
 
 static bool has_parameter(const struct weft_component *component, const char *name)
 {
@@ -41,7 +45,7 @@ static unsigned features_of(const struct net *net, const struct weft_instance *i
     bool fuses = net->ops->fuse && net->devices > 1 &&
                  net->ops->fuse(net->context, 2, (int[]){ 0, 1 }, &fused) == WEFT_OK;
 
-    return (net->ops->cancel_connect ? NET_CANCELS : 0U) |
+    return NET_GPU | (net->ops->cancel_connect ? NET_CANCELS : 0U) |
            (net->ops->register_memory ? NET_REGISTERS : 0U) | (net->ops->flush ? NET_FLUSHES : 0U) |
            (fuses ? NET_FUSES : 0U) | (has_parameter(instance->component, "hca") ? NET_RDMA : 0U) |
            (net->cast ? NET_CAST : 0U) | (net->faults ? NET_FAULTS : 0U);
@@ -84,7 +88,8 @@ void net_run(const struct conformance_case *each, const struct subject *subject)
     struct resources before = resources_held();
     each->run_net(&net);
     struct resources after = resources_held();
-    CHECKF(after.descriptors <= before.descriptors && after.segments <= before.segments,
+    CHECKF(each->needs & NET_GPU || /* a GPU's driver keeps what it has opened */
+               (after.descriptors <= before.descriptors && after.segments <= before.segments),
            "%d descriptors and %d segments have leaked", after.descriptors - before.descriptors,
            after.segments - before.segments);
     CHECKF(strcmp(before.rdma, after.rdma) == 0, "the kernel counts %s; before, it was %s",
