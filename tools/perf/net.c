@@ -30,7 +30,7 @@ static const char usage[] =
     "      --ms N              milliseconds of sending per size (500)\n"
     "      --interval_ms N     also report the rate this often\n"
     "      --depth N           messages in flight (32)\n"
-    "      --counters          show the change in the NICs' hardware counters\n"
+    "      --counters          show the change in the counters of the NICs and TCP\n"
     "      --rendezvous H:P    where rank 0 listens, if the launcher does not tell\n"
     "      --json              print JSON, not a table";
 

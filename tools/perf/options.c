@@ -35,9 +35,10 @@ const char perf_usage[] =
     "  -t, --nthreads N        ranks per process, a thread each (1)\n"
     "  -G, --cudagraph N       capture the iterations in a graph, and time N launches of it (0)\n"
     "      --rendezvous H:P    where rank 0 listens, if the launcher does not tell\n"
-    "      --counters          show the change in the NICs' hardware counters\n"
+    "      --counters          show the change in the counters of the NICs and TCP\n"
     "      --json              print JSON, not a table\n\n"
-    "The exit status is 1 if a value is wrong or a call fails. `weft perf net` measures one link.";
+    "The exit status is 1 if a value is wrong or a call fails. `weft perf net` measures one link,\n"
+    "and `weft perf links` all of a cluster's.";
 
 enum {
     OPTION_ITERS = 256,

@@ -13,6 +13,7 @@
 #include <weft/inspect.h>
 
 #include "commands.h"
+#include "doctor/checks.h"
 #include "json_text.h"
 
 #define ENOUGH_LOCKED_BYTES (1UL << 30)
@@ -20,19 +21,13 @@
 
 static const char usage[] =
     "usage: weft doctor\n\n"
-    "Checks this node: configuration, components, interfaces, RDMA ports and GIDs, locked memory,\n"
-    "open files, access between processes, and GPUs. The exit status is 1 if a job would fail.";
-
-enum finding {
-    FINE,
-    WARNING,
-    FAILURE,
-};
+    "Checks this node: configuration, components, each interface's carrier, MTU and route, RDMA\n"
+    "ports and GIDs, locked memory, open files, access between processes, GPUs and their way to\n"
+    "the network. The exit status is 1 if a job would fail.";
 
 static bool has_failed;
 
-__attribute__((format(printf, 3, 4))) static void say(enum finding finding, const char *topic,
-                                                      const char *format, ...)
+void say(enum finding finding, const char *topic, const char *format, ...)
 {
     static const char *const labels[] = { "ok", "warn", "FAIL" };
     char text[2048];
@@ -88,6 +83,8 @@ static void check_interfaces(json_object *tcp)
             "socket.ifname");
     else
         say(FINE, "interfaces", "%s", names);
+    if (is_in_state(tcp, "ready"))
+        check_tcp_links();
 }
 
 /* Returns whether there is any. */
@@ -148,7 +145,7 @@ static void check_open_files(void)
     say(files.rlim_cur < ENOUGH_FILES ? WARNING : FINE, "open files", "the limit is %lu%s",
         (unsigned long)files.rlim_cur,
         files.rlim_cur < ENOUGH_FILES
-            ? ", and each peer over TCP takes up to five; raise `ulimit -n`"
+            ? ", and each peer over TCP takes two per interface; raise `ulimit -n`"
             : "");
 }
 
@@ -194,6 +191,8 @@ static void check_gpus(json_object *runtime)
     }
     if (!has_any)
         say(FINE, "GPU", "there is none, so communicators use host memory");
+    else
+        check_gpu_network();
 }
 
 static void check_unused_variables(json_object *runtime)
