@@ -1,0 +1,206 @@
+/* Jobs over TCP between hosts that have two links each, of which one goes bad. */
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "harness/cluster.h"
+#include "transfer/link.h"
+
+#define PATIENCE_SECONDS 60
+#define FLOATS (1 << 18)
+
+static struct progress {
+    _Atomic long calls;
+    _Atomic bool should_stop;
+    _Atomic double weight; /* of eth1, from rank 0 to rank 1 */
+    _Atomic uint64_t failovers;
+} *progress;
+
+static void note_path(void *unused, const struct weft_link *link, const struct weft_net_path *path)
+{
+    (void)unused;
+    if (link->peer != 1 || !link->sends || link->traffic != WEFT_TRAFFIC_COLLECTIVE ||
+        strcmp(path->device, "eth1") != 0)
+        return;
+    progress->weight = path->weight;
+    progress->failovers = path->failovers;
+}
+
+static void reduce_until_stopped(struct rank *self)
+{
+    for (int32_t stops = 0, call = 0; !stops; call++) {
+        job_try(self, (struct guarded_trial){ .trial = { .kind = call % 2 ? TRIAL_ALL_TO_ALL : TRIAL_ALL_REDUCE,
+                                                         .type = WEFT_INT32,
+                                                         .count = FLOATS,
+                                                         .seed = (uint64_t)call } });
+        if (self->rank == 0) {
+            weft_links_visit_paths(self->comm, note_path, NULL);
+            progress->calls++;
+        }
+        stops = progress->should_stop;
+        REQUIRE_OK(weft_all_reduce(&stops, &stops, 1, WEFT_INT32, WEFT_MAX, self->comm, NULL));
+    }
+}
+
+#define AWAIT(condition)                                                                           \
+    for (double until = weft_now() + PATIENCE_SECONDS; !(condition); weft_sleep(0.02))             \
+    REQUIRE(weft_now() < until)
+
+static void await_calls(long more)
+{
+    long wanted = progress->calls + more;
+    AWAIT(progress->calls >= wanted);
+}
+
+static void await_traffic(int host, int rail)
+{
+    long wanted = cluster_bytes_sent(host, rail) + (1 << 20);
+    AWAIT(cluster_bytes_sent(host, rail) > wanted);
+}
+
+static void run_job(int nranks, void (*drive)(void *), const void *argument)
+{
+    progress = test_shared(sizeof(*progress));
+    job_run((struct job){ .nranks = nranks,
+                          .prepare = cluster_place_rank,
+                          .run = reduce_until_stopped,
+                          .drive = drive,
+                          .argument = argument });
+}
+
+static int count_in_log(const char *words)
+{
+    int count = 0;
+
+    for (const char *at = test_log(); (at = strstr(at, words)); at++)
+        count++;
+    return count;
+}
+
+struct outage {
+    int rail;
+    enum port_state state;
+};
+
+static void break_and_restore(void *argument)
+{
+    const struct outage *outage = argument;
+
+    await_calls(1);
+    await_traffic(1, outage->rail);
+    cluster_set_port(1, outage->rail, outage->state);
+    await_calls(6);
+    cluster_set_port(1, outage->rail, PORT_WORKS);
+    await_traffic(1, outage->rail);
+    await_calls(2);
+    progress->should_stop = true;
+}
+
+/* Each of the three ranks warns at most once. */
+static void survive(struct outage outage)
+{
+    cluster_create(3, 2);
+    run_job(3, break_and_restore, &outage);
+    CHECK_HAS(test_log(), test_format("node1 eth%d (10.77.%d.2)", outage.rail, outage.rail));
+    CHECKF(count_in_log("has failed, so the others take over") >= 1 && count_in_log("\n") <= 3, "%s", test_log());
+    CHECK(!strstr(test_log(), test_format("eth%d", !outage.rail)));
+}
+
+TEST(tcp_links, a_link_that_is_cut_costs_no_byte_and_comes_back)
+{
+    survive((struct outage){ 1, PORT_CUT });
+    CHECK_HAS(test_log(), "no carrier");
+}
+
+TEST(tcp_links, so_does_a_black_hole_on_the_link_that_the_job_started_on)
+{
+    survive((struct outage){ 0, PORT_BLACK_HOLE });
+}
+
+static void swap_rates(void *unused)
+{
+    (void)unused;
+    await_calls(2);
+    AWAIT(progress->weight > 0.1 && progress->weight < 0.3);
+    cluster_shape(1, 0, 50);
+    cluster_shape(1, 1, 200);
+    AWAIT(progress->weight > 0.7 && progress->weight < 0.9);
+    progress->should_stop = true;
+}
+
+TEST(tcp_links, weights_follow_what_each_link_delivers)
+{
+    cluster_create(2, 2);
+    cluster_shape(1, 0, 200);
+    cluster_shape(1, 1, 50);
+    run_job(2, swap_rates, NULL);
+    CHECK(progress->failovers == 0);
+}
+
+static void use_both(void *unused)
+{
+    (void)unused;
+    for (int host = 0; host < 2; host++)
+        for (int rail = 0; rail < 2; rail++)
+            await_traffic(host, rail);
+    progress->should_stop = true;
+}
+
+TEST(tcp_links, two_nics_in_one_subnet_both_carry_traffic)
+{
+    cluster_create(2, 2);
+    for (int host = 0; host < 2; host++)
+        cluster_shell(host, test_format("ip address flush dev eth1; ip address add 10.77.0.%d/24 dev eth1\n"
+                                        "cd /proc/sys/net/ipv4/conf/all; echo 1 >arp_ignore; echo 2 >rp_filter",
+                                        host + 101));
+    run_job(2, use_both, NULL);
+    CHECKF(!*test_log(), "%s", test_log());
+}
+
+static void stop_soon(void *unused)
+{
+    (void)unused;
+    await_calls(3);
+    progress->should_stop = true;
+}
+
+TEST(tcp_links, a_job_starts_although_its_first_link_is_dead)
+{
+    cluster_create(2, 2);
+    cluster_set_port(1, 0, PORT_BLACK_HOLE);
+    run_job(2, stop_soon, NULL);
+    CHECK(cluster_bytes_sent(1, 1) > FLOATS);
+}
+
+/* The sender hears no reset, and unacknowledged data suspends keep-alive. */
+static void send_into_silence(struct rank *self)
+{
+    static char data[1 << 20];
+    weft_status status = WEFT_OK;
+
+    if (self->rank == 1) {
+        REQUIRE_OK(weft_recv(data, sizeof(data), WEFT_UINT8, 0, self->comm, NULL));
+        cluster_set_port(1, 1, PORT_BLACK_HOLE);
+        AWAIT(progress->should_stop);
+    }
+    while (self->rank == 0 && status == WEFT_OK)
+        status = weft_send(data, sizeof(data), WEFT_UINT8, 1, self->comm, NULL);
+    if (self->rank == 0) {
+        CHECK_STATUS(status, WEFT_REMOTE_ERROR);
+        CHECK_HAS(weft_get_last_error(self->comm), "node1");
+        CHECK_HAS(weft_get_last_error(self->comm), "wait.host_timeout");
+    }
+    progress->should_stop = true;
+    weft_comm_abort(self->comm);
+    self->comm = NULL;
+}
+
+TEST(tcp_links, a_rank_that_only_sends_names_the_host_that_has_gone_silent)
+{
+    progress = test_shared(sizeof(*progress));
+    cluster_create(2, 2);
+    job_run((struct job){ .nranks = 2,
+                          .settings = "{'wait': {'host_timeout': 2}, 'socket': {'ifname': 'eth1'}}",
+                          .prepare = cluster_place_rank,
+                          .run = send_into_silence });
+}

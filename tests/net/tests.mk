@@ -1,0 +1,4 @@
+# The tests of ports and memory at full size: 100 ranks, and 1,000 communicators.
+.PHONY: test-scale
+test-scale: test-programs
+	TEST_LARGE=1 $(TESTS)/weft-tests ports.
