@@ -2,25 +2,32 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "common/framing/framing.h"
 
 #define UNKNOWN_SPEED 10000
 #define MOST_SLOWER 8 /* times than the fastest; one beyond is taken for a management port */
 
+/* From the driver, as sysfs may show the interfaces of another network namespace. */
 static int speed_of(const char *interface)
 {
-    char text[64];
+    struct ethtool_cmd settings = { .cmd = ETHTOOL_GSET };
+    struct ifreq request = { .ifr_data = (char *)&settings };
+    int any_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    snprintf(text, sizeof(text), "/sys/class/net/%s/speed", interface);
-    FILE *file = fopen(text, "re");
-    long speed = file && fgets(text, sizeof(text), file) ? strtol(text, NULL, 10) : 0;
-    if (file)
-        fclose(file);
+    snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", interface);
+    uint32_t speed = ioctl(any_socket, SIOCETHTOOL, &request) == 0 ? ethtool_cmd_speed(&settings) : 0;
+    if (any_socket >= 0)
+        close(any_socket);
     return speed > 0 && speed < INT_MAX / TCP_MAX_INTERFACES ? (int)speed : UNKNOWN_SPEED;
 }
 

@@ -2,7 +2,6 @@
 #include "perf/net.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +13,7 @@
 #include "commands.h"
 #include "launch.h"
 #include "perf/counters.h"
+#include "perf/json_add.h"
 #include "perf/stream.h"
 
 #define MAX_IN_FLIGHT_BYTES (64U << 20)
@@ -23,7 +23,7 @@ static const char usage[] =
     "Streams checked messages from rank 1 to rank 0 over one link. Start two ranks with mpirun,\n"
     "srun or torchrun; without them, both run here.\n\n"
     "      --net NAME          the component (the best that reaches other hosts)\n"
-    "      --device NAME       its device (the first); A+B fuses two\n"
+    "      --device NAME       this port and no other, or A+B together (the first device)\n"
     "  -b, --minbytes SIZE     the first size (4K)\n"
     "  -e, --maxbytes SIZE     the last size (4M)\n"
     "  -f, --stepfactor N      multiply each size by N (4)\n"
@@ -85,36 +85,21 @@ static int choose_device(const struct bench *bench)
     return -1;
 }
 
-/* RDMA with no PCI device under it, as Soft-RoCE is. */
-static bool is_soft_nic(const struct bench *bench, int device)
-{
-    const struct weft_net_ops *ops = bench->instance->ops;
-    struct weft_net_properties properties = { .size = sizeof(properties) };
-
-    return ops->properties(bench->instance->context, device, &properties) == WEFT_OK &&
-           properties.shares_regions && !properties.pci_path;
-}
-
 static weft_status make_link(struct bench *bench, int device)
 {
     struct stream *stream = &bench->stream;
     _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES] = "";
     void *context = bench->instance->context;
-    weft_status trouble = WEFT_OK;
     void *listener = NULL;
 
     weft_status status =
         stream->sends ? WEFT_OK : stream->ops->listen(context, device, handle, &listener);
     if (status == WEFT_OK)
         status = weft_broadcast(handle, handle, sizeof(handle), WEFT_UINT8, 0, bench->comm, NULL);
-    for (; status == WEFT_OK && trouble == WEFT_OK && !stream->link; sched_yield()) {
-        status = stream->sends ? stream->ops->connect(context, device, handle, &stream->link)
-                               : stream->ops->accept(listener, &stream->link);
-        if (status == WEFT_OK)
-            weft_comm_get_async_error(bench->comm, &trouble);
-    }
+    if (status == WEFT_OK)
+        return stream_connect(stream, context, device, handle, listener, bench->comm);
     stream->ops->close_listen(listener);
-    return status == WEFT_OK ? trouble : status;
+    return status;
 }
 
 static weft_status meet(void *bench)
@@ -122,23 +107,14 @@ static weft_status meet(void *bench)
     return weft_barrier(((struct bench *)bench)->comm, NULL);
 }
 
-static json_object *add(json_object *parent, const char *key, json_object *value)
-{
-    if (key)
-        json_object_object_add(parent, key, value);
-    else
-        json_object_array_add(parent, value);
-    return value;
-}
-
 static void report_interval(void *context, double seconds, double megabits)
 {
     const struct bench *bench = context;
     json_object *point =
-        add(json_object_object_get(bench->row, "intervals"), NULL, json_object_new_object());
+        json_add(json_object_object_get(bench->row, "intervals"), NULL, json_object_new_object());
 
-    add(point, "seconds", json_object_new_double(seconds));
-    add(point, "mbit_per_s", json_object_new_double(megabits));
+    json_add(point, "seconds", json_object_new_double(seconds));
+    json_add(point, "mbit_per_s", json_object_new_double(megabits));
     if (!bench->options->json)
         printf("# at %.2f s: %.1f Mbit/s\n", seconds, megabits);
     fflush(stdout);
@@ -155,13 +131,13 @@ static weft_status report_scheduler(const struct bench *bench)
         cast->get_state(bench->stream.link, &state);
     weft_status status =
         weft_broadcast(&state, &state, sizeof(state), WEFT_UINT8, 1, bench->comm, NULL);
-    json_object *list = add(bench->row, "qps", json_object_new_array());
+    json_object *list = json_add(bench->row, "qps", json_object_new_array());
     for (int i = 0; status == WEFT_OK && i < MIN(state.nqps, WEFT_CAST_MAX_QPS); i++) {
         const struct weft_cast_qp *qp = &state.qps[i];
-        json_object *json = add(list, NULL, json_object_new_object());
-        add(json, "bytes", json_object_new_uint64(qp->bytes));
-        add(json, "rtt_ns", json_object_new_uint64(qp->rtt_ns));
-        add(json, "weight", json_object_new_double(qp->weight));
+        json_object *json = json_add(list, NULL, json_object_new_object());
+        json_add(json, "bytes", json_object_new_uint64(qp->bytes));
+        json_add(json, "rtt_ns", json_object_new_uint64(qp->rtt_ns));
+        json_add(json, "weight", json_object_new_double(qp->weight));
         if (!bench->options->json && !bench->stream.sends)
             printf("#   QP %d: weight %.2f, RTT %.1f us, %" PRIu64 " bytes so far\n", i, qp->weight,
                    (double)qp->rtt_ns * 1e-3, qp->bytes);
@@ -169,11 +145,41 @@ static weft_status report_scheduler(const struct bench *bench)
     return status;
 }
 
+/* The ways that the bytes really took, as the sender knows them. */
+static weft_status report_paths(const struct bench *bench)
+{
+    const struct stream *stream = &bench->stream;
+    json_object *list = json_add(bench->root, "paths", json_object_new_array());
+
+    for (int i = 0;; i++) {
+        struct weft_net_path path = { .size = sizeof(path) };
+        if (stream->sends && (!stream->ops->path || !stream->ops->path(stream->link, i, &path)))
+            path.size = 0;
+        weft_status status = weft_broadcast(&path, &path, sizeof(path), WEFT_UINT8, 1, bench->comm, NULL);
+        if (status != WEFT_OK || !path.size)
+            return status;
+        json_object *json = json_add(list, NULL, json_object_new_object());
+        json_add(json, "device", json_object_new_string(path.device));
+        json_add(json, "peer_device", json_object_new_string(path.peer_device));
+        json_add(json, "usable", json_object_new_boolean(path.usable));
+        json_add(json, "weight", json_object_new_double(path.weight));
+        json_add(json, "bytes", json_object_new_uint64(path.bytes));
+        json_add(json, "retransmits", json_object_new_uint64(path.retransmits));
+        json_add(json, "failovers", json_object_new_uint64(path.failovers));
+        if (bench->options->json || stream->sends)
+            continue;
+        printf("# by ");
+        print_text(path.device, 0);
+        printf(": %s, weight %.2f, %" PRIu64 " bytes, %" PRIu64 " retransmits, %" PRIu64 " failovers\n",
+               path.usable ? "up" : "down", path.weight, path.bytes, path.retransmits, path.failovers);
+    }
+}
+
 static weft_status sweep(struct bench *bench)
 {
     const struct net_options *options = bench->options;
     struct stream *stream = &bench->stream;
-    json_object *results = add(bench->root, "results", json_object_new_array());
+    json_object *results = json_add(bench->root, "results", json_object_new_array());
     bool prints = !options->json && !stream->sends;
     weft_status status = WEFT_OK;
 
@@ -184,21 +190,21 @@ static weft_status sweep(struct bench *bench)
          stream->bytes <= options->max_bytes && status == WEFT_OK;
          stream->bytes *= (size_t)options->factor) {
         stream->depth = MIN((size_t)options->depth, MAX(2, MAX_IN_FLIGHT_BYTES / stream->bytes));
-        bench->row = add(results, NULL, json_object_new_object());
-        add(bench->row, "size", json_object_new_uint64(stream->bytes));
-        add(bench->row, "intervals", json_object_new_array());
+        bench->row = json_add(results, NULL, json_object_new_object());
+        json_add(bench->row, "size", json_object_new_uint64(stream->bytes));
+        json_add(bench->row, "intervals", json_object_new_array());
         status = stream_run(stream);
         if (status != WEFT_OK)
             break;
-        add(bench->row, "messages", json_object_new_uint64(stream->messages));
-        add(bench->row, "mbit_per_s", json_object_new_double(stream->sends ? 0 : stream->megabits));
+        json_add(bench->row, "messages", json_object_new_uint64(stream->messages));
+        json_add(bench->row, "mbit_per_s", json_object_new_double(stream->sends ? 0 : stream->megabits));
         if (prints)
             printf("%12zu %10" PRIu64 " %12.1f %8" PRIu64 "\n", stream->bytes, stream->messages,
                    stream->megabits, stream->wrong);
         status = report_scheduler(bench);
     }
-    add(bench->root, "wrong", json_object_new_uint64(stream->wrong));
-    return status;
+    json_add(bench->root, "wrong", json_object_new_uint64(stream->wrong));
+    return status == WEFT_OK ? report_paths(bench) : status;
 }
 
 static bool measure(struct bench *bench)
@@ -209,22 +215,20 @@ static bool measure(struct bench *bench)
     if (device < 0)
         return false;
     json_object *counters = options->counters ? counters_read() : NULL;
-    add(bench->root, "net", json_object_new_string(bench->instance->component->name));
-    bench->stream.has_soft_nic = is_soft_nic(bench, device);
+    json_add(bench->root, "net", json_object_new_string(bench->instance->component->name));
     weft_status status = make_link(bench, device);
     if (status == WEFT_OK)
         status = sweep(bench);
     if (status != WEFT_OK)
         fprintf(stderr, "weft: the link has failed: %s\n", weft_get_last_error(NULL));
     if (counters)
-        counters = add(bench->root, "counters", counters_change(counters));
+        counters = json_add(bench->root, "counters", counters_change(counters));
     if (!bench->stream.sends && options->json && status == WEFT_OK)
         puts(json_object_to_json_string_ext(bench->root, JSON_C_TO_STRING_PRETTY |
                                                              JSON_C_TO_STRING_NOSLASHESCAPE));
     else if (!bench->stream.sends && !options->json && counters)
         counters_print(counters);
-    (bench->stream.sends ? bench->stream.ops->close_send
-                         : bench->stream.ops->close_recv)(bench->stream.link);
+    stream_close(&bench->stream);
     return status == WEFT_OK && !bench->stream.wrong;
 }
 
@@ -241,7 +245,8 @@ static int run_rank(const struct launched *self, const void *argument)
     config.settings = "{\"net\": {\"select\": \"Socket\"}, \"topo\": {\"fuse\": \"\"}}";
     config.device = WEFT_DEVICE_HOST;
     if (weft_comm_init_rank_config(&bench.comm, 2, self->id, self->rank, &config) == WEFT_OK &&
-        weft_instance_open("net", options->net, NULL, &bench.instance) == WEFT_OK) {
+        (options->device ? stream_open_ports(options->net, &bench.instance)
+ : weft_instance_open("net", options->net, NULL, &bench.instance)) == WEFT_OK) {
         bench.stream = (struct stream){ .ops = bench.instance->ops,
                                         .sends = self->rank,
                                         .seconds = (double)options->ms * 1e-3,

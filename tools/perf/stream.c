@@ -24,6 +24,53 @@ struct pipeline {
     uint64_t reported_messages;
 };
 
+weft_status stream_open_ports(const char *name, struct weft_instance **net)
+{
+    return weft_instance_open("net", name, "{\"net\": {\"tcp\": {\"merge_nics\": false, \"other_routes\": false}}}", net);
+}
+
+/* RDMA with no PCI device under it, as Soft-RoCE is. */
+static bool is_soft_nic(const struct weft_net_ops *ops, void *context, int device)
+{
+    struct weft_net_properties properties = { .size = sizeof(properties) };
+
+    return ops->properties(context, device, &properties) == WEFT_OK && properties.shares_regions &&
+           !properties.pci_path;
+}
+
+static bool has_lost_patience(const struct stream *stream, double since)
+{
+    return stream->patience && seconds_now() - since > stream->patience;
+}
+
+weft_status stream_connect(struct stream *stream, void *context, int device, void *handle,
+                           void *listener, weft_comm *comm)
+{
+    const struct weft_net_ops *ops = stream->ops;
+    weft_status status = WEFT_OK;
+
+    stream->has_soft_nic = is_soft_nic(ops, context, device);
+    stream->link = NULL;
+    for (double since = seconds_now(); status == WEFT_OK && !stream->link; sched_yield()) {
+        weft_comm_get_async_error(comm, &status);
+        if (status == WEFT_OK && has_lost_patience(stream, since))
+            status = WEFT_TIMEOUT;
+        if (status == WEFT_OK)
+            status = stream->sends ? ops->connect(context, device, handle, &stream->link)
+                                   : ops->accept(listener, &stream->link);
+    }
+    if (stream->sends && !stream->link && ops->cancel_connect)
+        ops->cancel_connect(context, handle);
+    ops->close_listen(listener);
+    return status;
+}
+
+void stream_close(struct stream *stream)
+{
+    (stream->sends ? stream->ops->close_send : stream->ops->close_recv)(stream->link);
+    stream->link = NULL;
+}
+
 static char *buffer_of(const struct pipeline *pipeline, size_t slot)
 {
     return pipeline->buffers + slot * pipeline->stream->bytes;
@@ -109,6 +156,7 @@ static void rest(const struct pipeline *pipeline)
 static weft_status run_pipeline(struct pipeline *pipeline)
 {
     const struct stream *stream = pipeline->stream;
+    double moved_at = seconds_now();
 
     while (pipeline->in_flight || wants_more(pipeline)) {
         uint64_t events = pipeline->posted + pipeline->finished;
@@ -131,7 +179,11 @@ static weft_status run_pipeline(struct pipeline *pipeline)
             if (!stream->sends && bytes)
                 take_message(pipeline, slot, bytes);
         }
-        if (pipeline->posted + pipeline->finished == events)
+        if (pipeline->posted + pipeline->finished != events)
+            moved_at = seconds_now();
+        else if (has_lost_patience(stream, moved_at))
+            return WEFT_TIMEOUT;
+        else
             rest(pipeline);
     }
     return WEFT_OK;
@@ -151,7 +203,7 @@ weft_status stream_run(struct stream *stream)
     if (stream->ops->register_memory)
         status = stream->ops->register_memory(stream->link, pipeline.buffers, total,
                                               WEFT_MEMORY_HOST, &pipeline.region);
-    if (status == WEFT_OK)
+    if (status == WEFT_OK && stream->meet)
         status = stream->meet(stream->context);
     stream->messages = 0;
     pipeline.started = pipeline.reported_at = seconds_now();
