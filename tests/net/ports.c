@@ -97,7 +97,8 @@ static void weigh_links(struct rank *self)
     REQUIRE_OK(weft_barrier(self->comm, NULL));
     long before[] = { shared_kib(), self->rank ? 0 : committed_kib() };
     greet_everyone(self);
-    long each = MAX(shared_kib() - before[0], self->rank ? 0 : committed_kib() - before[1]) / links;
+    long grown[] = { shared_kib() - before[0], self->rank ? 0 : committed_kib() - before[1] };
+    long each = MAX(grown[0], grown[1]) / MAX(links, 1);
     CHECKF(each > 0 && each < 64, "a link takes %ld KiB", each);
     if (self->rank == 0 && getenv("TEST_LARGE"))
         printf("     %ld KiB for each link\n", each);
