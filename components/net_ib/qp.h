@@ -7,7 +7,8 @@
 struct ibv_qp *verbs_rc_create(struct verbs_link *link, int member, struct ibv_qp_cap *cap);
 void verbs_rc_destroy(const struct verbs_link *link, struct ibv_qp **qp); /* may be NULL; will be */
 int verbs_rc_connect(const struct verbs_link *link, int member, struct ibv_qp *qp,
-                     const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn, struct ibv_ece *ece);
+                     const struct verbs_endpoint *peer, uint32_t peer_qp, uint32_t psn,
+                     struct ibv_ece *ece);
 void verbs_endpoint_of(const struct verbs_link *link, int member, struct verbs_endpoint *endpoint);
 
 /** A queue pair fit for place @p qp of the link, or NULL with errno set. */

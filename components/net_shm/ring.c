@@ -13,7 +13,7 @@
 
 /* Each end publishes this often, so that the other can work on the same message meanwhile. */
 #define STRIDE_BYTES 16384
-#define FIRST_BYTES 8192 /* of memory; a link gets more as its traffic reaches it */
+#define FIRST_BYTES 8192  /* of memory; a link gets more as its traffic reaches it */
 #define POPULATE_WRITE 23 /* MADV_POPULATE_WRITE, from Linux 5.14 */
 
 /*
@@ -147,7 +147,8 @@ weft_status ring_open(const struct weft_services *services, int fd, size_t capac
     made->other = sends ? &made->ring->reader : &made->ring->writer;
     made->capacity = capacity;
     made->count = made->limit = made->reserved = 0;
-    if (sends && reserve_up_to(made, FIRST_BYTES) != WEFT_OK) { /* an older kernel reserves it all */
+    if (sends &&
+        reserve_up_to(made, FIRST_BYTES) != WEFT_OK) { /* an older kernel reserves it all */
         made->reserved = sizeof(struct ring) + capacity;
         status = segment_reserve(services, fd, 0, made->reserved);
     }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define SPLIT_MIN_BYTES 8192 /* per path; less is not worth a system call */
+#define SPLIT_MIN_BYTES 8192    /* per path; less is not worth a system call */
 #define LARGE_CHUNK_BYTES 16384 /* from here on chunks are alike, and are used again */
 #define MOST_SPARE_CHUNKS 32
 
@@ -58,7 +58,8 @@ void tcp_path_strays(struct tcp_connection *connection, const struct tcp_path *p
                                        wanted, tcp_path_name(connection, path, name));
     else
         tcp_connection_fail(connection, path, WEFT_REMOTE_ERROR,
-                            "this is the only route, and it is not by %s; see `weft doctor`", wanted);
+                            "this is the only route, and it is not by %s; see `weft doctor`",
+                            wanted);
 }
 
 void tcp_path_start(struct tcp_connection *connection, struct tcp_path *path, int fd)

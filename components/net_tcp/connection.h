@@ -53,8 +53,8 @@ struct tcp_path {
 
 struct tcp_multipath {
     struct cast cast;
-    uint64_t sent, received; /* of the streams */
-    size_t unreported;       /* bytes in chunks, of which the writer has not yet been told */
+    uint64_t sent, received;    /* of the streams */
+    size_t unreported;          /* bytes in chunks, of which the writer has not yet been told */
     struct tcp_chunks stranded; /* whose path has failed */
     struct tcp_chunk *early;    /* by offset */
     struct tcp_chunk *spare;

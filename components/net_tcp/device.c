@@ -87,11 +87,10 @@ static bool should_merge(const struct tcp *tcp)
 {
     const struct weft_services *services = tcp->services;
 
-    return tcp->config->merge_nics &&
-           (services->is_set(services, "net.tcp.merge_nics") ||
-            !(services->is_set(services, "topo.fuse") ||
-              services->is_set(services, "topo.merge_level") ||
-              services->is_set(services, "topo.netdevs_policy")));
+    return tcp->config->merge_nics && (services->is_set(services, "net.tcp.merge_nics") ||
+                                       !(services->is_set(services, "topo.fuse") ||
+                                         services->is_set(services, "topo.merge_level") ||
+                                         services->is_set(services, "topo.netdevs_policy")));
 }
 
 weft_status tcp_find_devices(struct tcp *tcp)

@@ -121,5 +121,6 @@ bool tcp_rejoin_dial(struct tcp_connection *connection, uint64_t now)
             dial(connection, path, now);
         is_expected |= now - connection->multipath->made_at < PROMPT_NS;
     }
-    return is_expected || (connection->tcp->joins && now < connection->tcp->joins->since + PROMPT_NS);
+    return is_expected ||
+           (connection->tcp->joins && now < connection->tcp->joins->since + PROMPT_NS);
 }

@@ -184,7 +184,9 @@ void tcp_socket_routed_device(int fd, char name[16])
         close(kernel);
 
     snprintf(name, 16, "?");
-    ssize_t left = message.header.nlmsg_type == RTM_NEWROUTE ? got - (message.attributes - (char *)&message) : 0;
+    ssize_t left = message.header.nlmsg_type == RTM_NEWROUTE
+                       ? got - (message.attributes - (char *)&message)
+                       : 0;
     for (struct rtattr *each = (struct rtattr *)message.attributes; RTA_OK(each, left);
          each = RTA_NEXT(each, left))
         if (each->rta_type == RTA_OIF)

@@ -176,7 +176,8 @@ static bool bounce(struct weft_mr_cache *mr_cache, size_t bytes, struct link_reg
 {
     if (!mr_cache->pool && !(mr_cache->pool = weft_bounce_pool_new()))
         return false;
-    struct weft_extent all = { mr_cache->pool->bytes, WEFT_BOUNCE_BYTES, .memory = WEFT_MEMORY_HOST };
+    struct weft_extent all = { mr_cache->pool->bytes, WEFT_BOUNCE_BYTES,
+                               .memory = WEFT_MEMORY_HOST };
     if (!mr_cache->of_pool)
         add(&mr_cache->of_pool, all);
     char *buffer =
@@ -214,7 +215,8 @@ weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_ne
     return status;
 }
 
-weft_status weft_mr_release(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops, void *connection, struct weft_mr *mr)
+weft_status weft_mr_release(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
+                            void *connection, struct weft_mr *mr)
 {
     struct weft_mr held = *mr;
 

@@ -53,7 +53,8 @@ void weft_mr_cache_end_call(struct weft_mr_cache *mr_cache);
 /** Fill @p mr for a transfer, unless that has been done. */
 weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
                             void *connection, struct weft_extent extent, struct weft_mr *mr);
-weft_status weft_mr_release(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops, void *connection, struct weft_mr *mr);
+weft_status weft_mr_release(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
+                            void *connection, struct weft_mr *mr);
 
 /** Drop every region, and keep the lasting registrations. Call it before the links close. */
 void weft_mr_cache_deregister(struct weft_mr_cache *mr_cache);

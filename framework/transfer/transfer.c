@@ -19,7 +19,8 @@ HOT weft_status deregister(const struct weft_link *link, int rail, struct weft_s
 {
     if (!stripe->mr.is_taken)
         return WEFT_OK;
-    return weft_mr_release(link->mr_cache, &link->net->ops.net, link->rails[rail].connection, &stripe->mr);
+    return weft_mr_release(link->mr_cache, &link->net->ops.net, link->rails[rail].connection,
+                           &stripe->mr);
 }
 
 static weft_status take_region(const struct weft_transfer *transfer, struct share share)
@@ -27,8 +28,8 @@ static weft_status take_region(const struct weft_transfer *transfer, struct shar
     const struct weft_link *link = transfer->link;
     struct weft_mr *mr = &share.stripe->mr;
     struct weft_extent extent = { share.data, share.bytes,
-                                  .memory = transfer->on_device ? WEFT_MEMORY_DEVICE
-                                                                : WEFT_MEMORY_HOST };
+                                  .memory =
+                                      transfer->on_device ? WEFT_MEMORY_DEVICE : WEFT_MEMORY_HOST };
 
     weft_status status = weft_mr_acquire(link->mr_cache, &link->net->ops.net,
                                          link->rails[share.rail].connection, extent, mr);
@@ -88,7 +89,8 @@ HOT weft_status test(struct weft_transfer *transfer, struct share share,
     if (status != WEFT_OK || !done)
         return status;
     progress->moved = true;
-    if (transfer->on_device && share.bytes && !link->sends && ops->flush && !share.stripe->flushing) {
+    if (transfer->on_device && share.bytes && !link->sends && ops->flush &&
+        !share.stripe->flushing) {
         share.stripe->flushing = true;
         status = ops->flush(link->rails[share.rail].connection, 1, &share.data, &share.bytes,
                             &share.stripe->mr.region, &share.stripe->request);

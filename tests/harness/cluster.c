@@ -11,9 +11,10 @@ static int host_count;
 static const char *on(int host, const char *command)
 {
     const char *script = test_write(test_format("script-%d-%d", getpid(), host), command);
-    return test_format("PATH=$PATH:/usr/sbin:/sbin nsenter --net=/proc/self/fd/%d unshare --uts sh -ec "
-                       "'hostname node%d; unset WEFT_SOCKET_IFNAME; . %s'",
-                       namespaces[host], host, script);
+    return test_format(
+        "PATH=$PATH:/usr/sbin:/sbin nsenter --net=/proc/self/fd/%d unshare --uts sh -ec "
+        "'hostname node%d; unset WEFT_SOCKET_IFNAME; . %s'",
+        namespaces[host], host, script);
 }
 
 const char *cluster_shell(int host, const char *command)
@@ -37,9 +38,10 @@ void cluster_create(int hosts, int rails)
     for (int rail = 0; rail < rails; rail++) {
         commands = test_format("%slink add rail%d up type bridge\n", commands, rail);
         for (int host = 0; host < hosts; host++)
-            commands = test_format("%slink add port%d-%d up master rail%d type veth peer name eth%d "
-                                   "netns /proc/self/fd/%d\n",
-                                   commands, host, rail, rail, rail, namespaces[host]);
+            commands =
+                test_format("%slink add port%d-%d up master rail%d type veth peer name eth%d "
+                            "netns /proc/self/fd/%d\n",
+                            commands, host, rail, rail, rail, namespaces[host]);
     }
     cluster_shell(SWITCHES, test_format("ip -batch - <<END\n%sEND\n", commands));
     for (int host = 0; host < hosts; host++) {
@@ -70,10 +72,11 @@ void cluster_place_rank(struct rank *self)
 
 void cluster_set_port(int host, int rail, enum port_state state)
 {
-    cluster_shell(SWITCHES, test_format("ip link set port%d-%d %s", host, rail,
-                                        state == PORT_CUT          ? "down"
-                                        : state == PORT_BLACK_HOLE ? "nomaster"
-                                                                   : test_format("up master rail%d", rail)));
+    cluster_shell(SWITCHES,
+                  test_format("ip link set port%d-%d %s", host, rail,
+                              state == PORT_CUT          ? "down"
+                              : state == PORT_BLACK_HOLE ? "nomaster"
+                                                         : test_format("up master rail%d", rail)));
 }
 
 void cluster_shape(int host, int rail, int mbit)
@@ -88,8 +91,8 @@ void cluster_shape(int host, int rail, int mbit)
 struct command_result cluster_run(int hosts, const char *command)
 {
     static int port = 20000;
-    const char *all = test_format("export WORLD_SIZE=%d MASTER_ADDR=10.77.0.1 MASTER_PORT=%d;", hosts,
-                                  port += 2);
+    const char *all =
+        test_format("export WORLD_SIZE=%d MASTER_ADDR=10.77.0.1 MASTER_PORT=%d;", hosts, port += 2);
 
     for (int host = hosts; host-- > 0;)
         all = test_format("%s RANK=%d %s %c", all, host, on(host, command), host ? '&' : ';');
@@ -98,6 +101,8 @@ struct command_result cluster_run(int hosts, const char *command)
 
 long cluster_bytes_sent(int host, int rail)
 {
-    return strtol(cluster_shell(host, test_format("awk '$1 == \"eth%d:\" { print $10 }' /proc/self/net/dev", rail)),
-                  NULL, 10);
+    return strtol(
+        cluster_shell(host,
+                      test_format("awk '$1 == \"eth%d:\" { print $10 }' /proc/self/net/dev", rail)),
+        NULL, 10);
 }

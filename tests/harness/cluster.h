@@ -1,6 +1,7 @@
 /*
  * Hosts node0, node1, ... in network namespaces. Each has the interfaces eth0, eth1, ..., and each
- * such rail has a switch. Host H has the address 10.77.R.(H+1) on rail R. They vanish with the test.
+ * such rail has a switch. Host H has the address 10.77.R.(H+1) on rail R. They vanish with the
+ * test.
  */
 #ifndef WEFT_TESTS_CLUSTER_H
 #define WEFT_TESTS_CLUSTER_H

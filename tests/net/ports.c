@@ -17,7 +17,8 @@ static void have_ports(long count)
     struct rlimit files;
 
     namespace_create();
-    REQUIRE(test_run("echo 30000 %ld >/proc/sys/net/ipv4/ip_local_port_range", 30000 + count - 1).status == 0);
+    REQUIRE(test_run("echo 30000 %ld >/proc/sys/net/ipv4/ip_local_port_range", 30000 + count - 1)
+                .status == 0);
     REQUIRE(getrlimit(RLIMIT_NOFILE, &files) == 0);
     files.rlim_cur = files.rlim_max;
     REQUIRE(setrlimit(RLIMIT_NOFILE, &files) == 0);
@@ -47,10 +48,13 @@ static void cycle(struct rank *self)
     for (long i = 0; i < *(const long *)self->argument; i++) {
         if (self->rank == 0)
             REQUIRE_OK(weft_get_unique_id(&child.id));
-        REQUIRE_OK(weft_broadcast(&child.id, &child.id, sizeof(child.id), WEFT_UINT8, 0, self->comm, NULL));
-        REQUIRE_OK(weft_comm_init_rank_config(&child.comm, child.nranks, child.id, child.rank, &config));
-        job_try(&child, (struct guarded_trial){
-                            .trial = { .kind = TRIAL_ALL_TO_ALL, .type = WEFT_INT32, .count = 2 } });
+        REQUIRE_OK(weft_broadcast(&child.id, &child.id, sizeof(child.id), WEFT_UINT8, 0, self->comm,
+                                  NULL));
+        REQUIRE_OK(
+            weft_comm_init_rank_config(&child.comm, child.nranks, child.id, child.rank, &config));
+        job_try(&child,
+                (struct guarded_trial){
+                    .trial = { .kind = TRIAL_ALL_TO_ALL, .type = WEFT_INT32, .count = 2 } });
         greet_everyone(&child);
         REQUIRE_OK(weft_comm_destroy(child.comm));
     }
@@ -58,7 +62,8 @@ static void cycle(struct rank *self)
 
 static void run_cycles(long ranks, long cycles)
 {
-    job_run((struct job){ .nranks = (int)ranks, .settings = OVER_TCP, .run = cycle, .argument = &cycles });
+    job_run((struct job){
+        .nranks = (int)ranks, .settings = OVER_TCP, .run = cycle, .argument = &cycles });
 }
 
 /* A listener for each link would take twice these ports in one cycle. */

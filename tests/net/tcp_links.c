@@ -14,7 +14,7 @@ static struct progress {
     _Atomic bool should_stop;
     _Atomic double weight; /* of eth1, from rank 0 to rank 1 */
     _Atomic uint64_t failovers;
-} *progress;
+} * progress;
 
 static void note_path(void *unused, const struct weft_link *link, const struct weft_net_path *path)
 {
@@ -29,10 +29,11 @@ static void note_path(void *unused, const struct weft_link *link, const struct w
 static void reduce_until_stopped(struct rank *self)
 {
     for (int32_t stops = 0, call = 0; !stops; call++) {
-        job_try(self, (struct guarded_trial){ .trial = { .kind = call % 2 ? TRIAL_ALL_TO_ALL : TRIAL_ALL_REDUCE,
-                                                         .type = WEFT_INT32,
-                                                         .count = FLOATS,
-                                                         .seed = (uint64_t)call } });
+        job_try(self, (struct guarded_trial){
+                          .trial = { .kind = call % 2 ? TRIAL_ALL_TO_ALL : TRIAL_ALL_REDUCE,
+                                     .type = WEFT_INT32,
+                                     .count = FLOATS,
+                                     .seed = (uint64_t)call } });
         if (self->rank == 0) {
             weft_links_visit_paths(self->comm, note_path, NULL);
             progress->calls++;
@@ -102,7 +103,8 @@ static void survive(struct outage outage)
     cluster_create(3, 2);
     run_job(3, break_and_restore, &outage);
     CHECK_HAS(test_log(), test_format("node1 eth%d (10.77.%d.2)", outage.rail, outage.rail));
-    CHECKF(count_in_log("has failed, so the others take over") >= 1 && count_in_log("\n") <= 3, "%s", test_log());
+    CHECKF(count_in_log("has failed, so the others take over") >= 1 && count_in_log("\n") <= 3,
+           "%s", test_log());
     CHECK(!strstr(test_log(), test_format("eth%d", !outage.rail)));
 }
 
@@ -150,9 +152,11 @@ TEST(tcp_links, two_nics_in_one_subnet_both_carry_traffic)
 {
     cluster_create(2, 2);
     for (int host = 0; host < 2; host++)
-        cluster_shell(host, test_format("ip address flush dev eth1; ip address add 10.77.0.%d/24 dev eth1\n"
-                                        "cd /proc/sys/net/ipv4/conf/all; echo 1 >arp_ignore; echo 2 >rp_filter",
-                                        host + 101));
+        cluster_shell(
+            host,
+            test_format("ip address flush dev eth1; ip address add 10.77.0.%d/24 dev eth1\n"
+                        "cd /proc/sys/net/ipv4/conf/all; echo 1 >arp_ignore; echo 2 >rp_filter",
+                        host + 101));
     run_job(2, use_both, NULL);
     CHECKF(!*test_log(), "%s", test_log());
 }

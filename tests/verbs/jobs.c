@@ -92,7 +92,8 @@ static void loop_over_short_collectives(struct rank *self)
 {
     for (enum trial_kind kind = 0; kind < TRIAL_KINDS; kind++) {
         for (size_t count = 1; count < 10000; count *= 20) {
-            struct guarded_trial each = { .trial = { .kind = kind, .type = WEFT_INT64, .count = count } };
+            struct guarded_trial each = { .trial = {
+                                              .kind = kind, .type = WEFT_INT64, .count = count } };
             job_try(self, each);
             REQUIRE_OK(weft_barrier(self->comm, NULL));
             REQUIRE_OK(weft_barrier(self->comm, NULL));
@@ -119,7 +120,8 @@ TEST(verbs_jobs, a_loop_of_short_collectives_registers_nothing_after_its_first_c
             .as_threads = true,
             .run = loop_over_short_collectives,
             .settings = test_format("{'coll': {'select': 'plan'}, 'net': {'select': '%s'}, "
-                                    "'topo': {'netdevs_policy': 'ALL'}}", nets[i]) });
+                                    "'topo': {'netdevs_policy': 'ALL'}}",
+                                    nets[i]) });
 }
 
 static void reduce_a_large_buffer(struct rank *self)

@@ -209,7 +209,8 @@ static int fill_to_one_level(const struct cast *cast, size_t bytes, struct route
     }
     for (int i = 0; i < route->count; i++) {
         const struct cast_qp *qp = &cast->qps[route->qps[i]];
-        route->weights[i] = (total / rates / pace_of(qp) - (double)qp->queued_bytes) / (double)bytes;
+        route->weights[i] =
+            (total / rates / pace_of(qp) - (double)qp->queued_bytes) / (double)bytes;
         least = route->weights[i] < route->weights[least] ? i : least;
     }
     bool is_too_small = route->weights[least] * (double)bytes < LEAST_SHARE_BYTES;
@@ -258,7 +259,9 @@ double cast_share(const struct cast *cast, int qp)
     double rates = 0;
 
     for (int i = 0; i < cast->count; i++)
-        rates += !cast->usable[i] ? 0 : is_even ? 1 : pace_of(&cast->qps[qp]) / pace_of(&cast->qps[i]);
+        rates += !cast->usable[i] ? 0
+                 : is_even        ? 1
+                                  : pace_of(&cast->qps[qp]) / pace_of(&cast->qps[i]);
     return cast->usable[qp] ? 1 / rates : 0;
 }
 

@@ -48,7 +48,7 @@ struct verbs_double {
     char *gpu_memory;
     size_t gpu_bytes;
     bool every_dmabuf_is_gpu_memory; /* in how writes land */
-    const char *sysfs; /* NULL is /sys */
+    const char *sysfs;               /* NULL is /sys */
 
     int qps, cqs, mrs, pds; /* in being */
     int relaxed_registrations;
