@@ -207,8 +207,7 @@ TEST(verbs, an_error_of_one_path_moves_the_message_to_another)
 
 TEST(verbs, a_fatal_completion_post_or_event_says_where_and_why)
 {
-    static const char *const words[] = { "from mock_0:1 (fe80::1) on ",
-                                         " to mock_0:1 (fe80::1) on ", "cannot post from mock_0:1",
+    static const char *const words[] = { "from mock_0:1 (fe80::1) on ", "cannot post from mock_0:1",
                                          "local catastrophic error" };
     struct verbs_double *mock = use_verbs_double();
     struct net net = open_net("ib");
@@ -228,6 +227,7 @@ TEST(verbs, a_fatal_completion_post_or_event_says_where_and_why)
             REQUIRE_OK(message_step(&recv));
         message_expect_failure(&send, i ? WEFT_SYSTEM_ERROR : WEFT_REMOTE_ERROR);
         CHECK_HAS(weft_get_last_error(NULL), words[i]);
+        CHECK(i || strstr(weft_get_last_error(NULL), " to mock_0:1 (fe80::1) on "));
         CHECK(i || strstr(weft_get_last_error(NULL), "no longer registered"));
         message_free(&recv);
         message_free(&send);
