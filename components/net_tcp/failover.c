@@ -152,7 +152,8 @@ static void do_without_tied_paths(struct tcp_connection *connection, uint64_t wa
         tcp_connection_fail(connection, first, WEFT_REMOTE_ERROR,
                             "the connection has closed; see the peer's log");
     } else if (waited > (first->has_worked ? nanoseconds(timeout) : REJOIN_NS) ||
-               (!first->has_worked && last <= 1 && !first->interface->has_carrier && !connection->paths[last].interface)) {
+               (!first->has_worked && last <= 1 && !first->interface->has_carrier &&
+                !connection->paths[last].interface)) {
         tcp_connection_fail(connection, first, WEFT_REMOTE_ERROR, "cannot connect: %s",
                             cause_of_silence(first));
     }

@@ -10,8 +10,9 @@
 #define TICK_NS (40 * TCP_MILLISECOND)
 #define QUICK_TICK_NS TCP_MILLISECOND
 #define IDLE_CHECK_NS (400 * TCP_MILLISECOND)
-#define LINGER_NS (1200 * TCP_MILLISECOND) /* outlasts a failover, and keeps an abort within 2 s   \
-                                            */
+#define LINGER_NS                                                                                  \
+    (1200 * TCP_MILLISECOND) /* outlasts a failover, and keeps an abort within 2 s                 \
+                              */
 
 void tcp_drop_user(struct tcp *tcp)
 {

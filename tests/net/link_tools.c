@@ -11,7 +11,8 @@ static void expect_blame(struct command_result result, const char *blame)
 {
     CHECKF(result.status == 1, "%s%s", result.out, result.err);
     CHECK_HAS(result.out, blame);
-    CHECKF(strstr(result.out, "Check ") && !strstr(strstr(result.out, "Check ") + 1, "Check "), "%s", result.out);
+    CHECKF(strstr(result.out, "Check ") && !strstr(strstr(result.out, "Check ") + 1, "Check "),
+           "%s", result.out);
 }
 
 TEST(link_tools, perf_links_passes_a_sound_cluster_with_several_ranks_on_a_host)
@@ -53,8 +54,10 @@ TEST(link_tools, perf_links_writes_json_and_a_heat_map_in_which_names_stay_text)
 
     cluster_create(3, 2);
     cluster_set_port(0, 1, PORT_BLACK_HOLE);
-    struct command_result result = cluster_run(
-        3, test_format("echo \"<b>&\\\"$RANK\" >/proc/sys/kernel/hostname; " LINKS " -T 1 --json --svg %s", path));
+    struct command_result result =
+        cluster_run(3, test_format("echo \"<b>&\\\"$RANK\" >/proc/sys/kernel/hostname; " LINKS
+                                   " -T 1 --json --svg %s",
+                                   path));
     json_object *json = json_tokener_parse(result.out);
     json_object *rail = item_of(json, "rails", 1);
     CHECKF(result.status == 1 && number_of(json, "bad_links") == 4, "%s%s", result.out, result.err);
@@ -106,14 +109,18 @@ TEST(link_tools, doctor_checks_carrier_mtu_and_routes)
     } rows[] = {
         { "true", "ok    link           eth1 has a carrier and a route, and MTU 1500" },
         { "ip link set eth0 mtu 9000", "warn  MTU            eth1 has 1500 and eth0 has 9000" },
-        { "ip route del 10.77.1.0/24", "warn  route          no route leads to the subnet of eth1" },
-        { "ip route add 10.77.1.0/24 dev eth0", "another interface's route leads to the subnet of eth1" },
-        { "ip address flush dev eth1; ip address add 10.77.0.9/24 dev eth1", "set net.ipv4.conf.all.arp_ignore=1" },
+        { "ip route del 10.77.1.0/24",
+          "warn  route          no route leads to the subnet of eth1" },
+        { "ip route add 10.77.1.0/24 dev eth0",
+          "another interface's route leads to the subnet of eth1" },
+        { "ip address flush dev eth1; ip address add 10.77.0.9/24 dev eth1",
+          "set net.ipv4.conf.all.arp_ignore=1" },
     };
 
     cluster_create(1, 2);
     for (size_t i = 0; i < LENGTH(rows); i++)
-        CHECK_HAS(cluster_shell(0, test_format("%s; $weft doctor", rows[i].change)), rows[i].finding);
+        CHECK_HAS(cluster_shell(0, test_format("%s; $weft doctor", rows[i].change)),
+                  rows[i].finding);
     cluster_set_port(0, 1, PORT_CUT);
     CHECK_HAS(cluster_shell(0, "$weft doctor"), "warn  carrier        eth1 has no carrier");
     cluster_set_port(0, 0, PORT_CUT);

@@ -49,7 +49,8 @@ static int claimed_speed(const struct link_map *map, int rail)
 
 static int compare_rates(const void *left, const void *right)
 {
-    return (*(const float *)left > *(const float *)right) - (*(const float *)left < *(const float *)right);
+    return (*(const float *)left > *(const float *)right) -
+           (*(const float *)left < *(const float *)right);
 }
 
 /* The upper quartile, over rails of one speed: with few hosts, one port spoils most of a rail. */
@@ -106,7 +107,8 @@ static bool has_a_fine_link_without(const struct link_map *map, int host, int ra
 {
     for (int from = 0; from < map->host_count; from++)
         for (int to = 0; to < map->host_count; to++)
-            if (from != to && from != host && to != host && map_state(map, from, to, rail) == LINK_FINE)
+            if (from != to && from != host && to != host &&
+                map_state(map, from, to, rail) == LINK_FINE)
                 return true;
     return false;
 }

@@ -53,9 +53,12 @@ void map_assign_rails(struct link_map *map);
 /** Set each rail's usual rate, and the least that passes. False if memory is short. */
 bool map_set_limits(struct link_map *map, long percent, long least_mbit);
 
-static inline struct map_sample *map_sample(const struct link_map *map, int host, int peer, int rail)
+static inline struct map_sample *map_sample(const struct link_map *map, int host, int peer,
+                                            int rail)
 {
-    return &map->samples[((size_t)host * (size_t)map->host_count + (size_t)peer) * (size_t)map->rail_count + (size_t)rail];
+    return &map->samples[((size_t)host * (size_t)map->host_count + (size_t)peer) *
+                             (size_t)map->rail_count +
+                         (size_t)rail];
 }
 
 enum link_state map_state(const struct link_map *map, int from, int to, int rail);

@@ -55,8 +55,9 @@ static void print_link(const struct link_map *map, int from, int to, int rail)
     printf(" -> ");
     print_port(map, to, rail);
     if (state == LINK_SLOW)
-        printf(": %.0f Mbit/s where %.0f is usual, %u retransmits", map_sample(map, to, from, rail)->mbit,
-               map->usual[rail], map_sample(map, from, to, rail)->retransmits);
+        printf(": %.0f Mbit/s where %.0f is usual, %u retransmits",
+               map_sample(map, to, from, rail)->mbit, map->usual[rail],
+               map_sample(map, from, to, rail)->retransmits);
     putchar('\n');
 }
 
@@ -84,7 +85,8 @@ static void print_blame(const struct link_map *map, int rail)
         printf(": it is %s with every other host.\n", link_state_name(map_blame(map, host, rail)));
         print_cause(map, host, rail);
     }
-    for (int host = 0, shown = 0; !has_blamed && host < map->host_count && shown < MOST_LINES; host++) {
+    for (int host = 0, shown = 0; !has_blamed && host < map->host_count && shown < MOST_LINES;
+         host++) {
         shown += *cause_at(map, host, rail) != '\0';
         print_cause(map, host, rail);
     }
@@ -95,7 +97,8 @@ void map_print_text(const struct link_map *map)
     long bad = map_count_bad(map);
     long shown = 0;
 
-    printf("%-16s %6s %6s %6s %10s %10s\n", "# rail", "ok", "slow", "dead", "min Mbit/s", "max Mbit/s");
+    printf("%-16s %6s %6s %6s %10s %10s\n", "# rail", "ok", "slow", "dead", "min Mbit/s",
+           "max Mbit/s");
     for (int rail = 0; rail < map->rail_count; rail++)
         print_rail(map, rail);
     for (int rail = 0; rail < map->rail_count; rail++)
@@ -118,9 +121,11 @@ static void add_link(const struct link_map *map, int from, int to, int rail, jso
 
     json_add(json, "from", json_object_new_int(from));
     json_add(json, "to", json_object_new_int(to));
-    json_add(json, "state", json_object_new_string(link_state_name(map_state(map, from, to, rail))));
+    json_add(json, "state",
+             json_object_new_string(link_state_name(map_state(map, from, to, rail))));
     json_add(json, "mbit_per_s", json_object_new_double(sample->mbit));
-    json_add(json, "retransmits", json_object_new_uint64(map_sample(map, from, to, rail)->retransmits));
+    json_add(json, "retransmits",
+             json_object_new_uint64(map_sample(map, from, to, rail)->retransmits));
 }
 
 static void add_rail(const struct link_map *map, int rail, json_object *list)
@@ -135,7 +140,8 @@ static void add_rail(const struct link_map *map, int rail, json_object *list)
         json_object *port = json_add(ports, NULL, json_object_new_object());
         const char *cause = cause_at(map, host, rail);
         json_add(port, "name", json_object_new_string(port_name(map, host, rail)));
-        json_add(port, "state", json_object_new_string(link_state_name(map_blame(map, host, rail))));
+        json_add(port, "state",
+                 json_object_new_string(link_state_name(map_blame(map, host, rail))));
         json_add(port, "error", *cause ? json_object_new_string(cause) : NULL);
         for (int to = 0; to < map->host_count; to++)
             if (to != host)
@@ -155,7 +161,8 @@ void map_print_json(const struct link_map *map)
     json_object *rails = json_add(root, "rails", json_object_new_array());
     for (int rail = 0; rail < map->rail_count; rail++)
         add_rail(map, rail, rails);
-    puts(json_object_to_json_string_ext(root, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_NOSLASHESCAPE));
+    puts(json_object_to_json_string_ext(root,
+                                        JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_NOSLASHESCAPE));
     json_object_put(root);
 }
 
@@ -180,7 +187,9 @@ static void draw_cell(const struct link_map *map, int from, int to, int rail, FI
     double share = state == LINK_FINE ? MIN(mbit / map->usual[rail], 1) : 1;
     int size = cell_size(map);
 
-    fprintf(file, "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" fill=\"%s\" fill-opacity=\"%.2f\"><title>",
+    fprintf(file,
+            "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" fill=\"%s\" "
+            "fill-opacity=\"%.2f\"><title>",
             to * size, from * size, size - 1, size - 1, colours[state], share);
     write_xml_text(file, map->hosts[from].name);
     fputs(" to ", file);
@@ -188,8 +197,9 @@ static void draw_cell(const struct link_map *map, int from, int to, int rail, FI
     fprintf(file, ": %s, %.0f Mbit/s</title></rect>\n", link_state_name(state), mbit);
     if (map->host_count > NUMBERED_HOSTS)
         return;
-    fprintf(file, "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\" fill=\"%s\">", to * size + size / 2,
-            from * size + size / 2 + 4, state == LINK_SLOW ? "black" : "white");
+    fprintf(file, "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\" fill=\"%s\">",
+            to * size + size / 2, from * size + size / 2 + 4,
+            state == LINK_SLOW ? "black" : "white");
     if (state <= LINK_SLOW)
         fprintf(file, "%.0f</text>\n", mbit);
     else
@@ -200,13 +210,15 @@ static void draw_rail(const struct link_map *map, int rail, int top, FILE *file)
 {
     int size = cell_size(map);
 
-    fprintf(file, "<text x=\"%d\" y=\"%d\" font-size=\"15\" font-weight=\"bold\">", MARGIN, top + HEADING);
+    fprintf(file, "<text x=\"%d\" y=\"%d\" font-size=\"15\" font-weight=\"bold\">", MARGIN,
+            top + HEADING);
     write_xml_text(file, map->rail_names[rail]);
     fprintf(file, "</text>\n<g transform=\"translate(%d %d)\">\n", LABELS, top + LABELS);
     for (int host = 0; host < map->host_count; host++) {
         fprintf(file, "<text x=\"-6\" y=\"%d\" text-anchor=\"end\">", host * size + size / 2 + 4);
         write_xml_text(file, map->hosts[host].name);
-        fprintf(file, "</text><text transform=\"translate(%d -6) rotate(-90)\">", host * size + size / 2 + 4);
+        fprintf(file, "</text><text transform=\"translate(%d -6) rotate(-90)\">",
+                host * size + size / 2 + 4);
         write_xml_text(file, map->hosts[host].name);
         fputs("</text>\n", file);
         for (int to = 0; to < map->host_count; to++)
@@ -220,13 +232,15 @@ void map_write_svg(const struct link_map *map, FILE *file)
 {
     int side = LABELS + map->host_count * cell_size(map) + MARGIN;
 
-    fprintf(file,
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
-            "font-family=\"sans-serif\" font-size=\"11\">\n"
-            "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n"
-            "<text x=\"%d\" y=\"20\">Mbit/s from the host of the row to that of the column.</text>\n"
-            "<text x=\"%d\" y=\"36\">Blue is fine, and paler is slower. Orange is slow. Red is dead.</text>\n",
-            MAX(side, 400), LEGEND + map->rail_count * side, MARGIN, MARGIN);
+    fprintf(
+        file,
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
+        "font-family=\"sans-serif\" font-size=\"11\">\n"
+        "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n"
+        "<text x=\"%d\" y=\"20\">Mbit/s from the host of the row to that of the column.</text>\n"
+        "<text x=\"%d\" y=\"36\">Blue is fine, and paler is slower. Orange is slow. Red is "
+        "dead.</text>\n",
+        MAX(side, 400), LEGEND + map->rail_count * side, MARGIN, MARGIN);
     for (int rail = 0; rail < map->rail_count; rail++)
         draw_rail(map, rail, LEGEND + rail * side, file);
     fputs("</svg>\n", file);

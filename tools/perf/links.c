@@ -66,12 +66,15 @@ static weft_status fail_memory(void)
 static int partner_in(int round, int self, int hosts)
 {
     int turning = hosts - 1 + hosts % 2;
-    int partner = self == turning ? round : self == round ? turning : (2 * round - self + turning) % turning;
+    int partner = self == turning ? round
+                  : self == round ? turning
+                                  : (2 * round - self + turning) % turning;
 
     return partner < hosts ? partner : -1;
 }
 
-static weft_status swap(const struct survey *survey, int peer, const void *mine, void *theirs, size_t bytes)
+static weft_status swap(const struct survey *survey, int peer, const void *mine, void *theirs,
+                        size_t bytes)
 {
     weft_group_start();
     weft_send(mine, bytes, WEFT_UINT8, peer, survey->comm, NULL);
@@ -84,8 +87,8 @@ static void note_failure(struct survey *survey, int peer, int rail, weft_status 
     char *cause = survey->causes[rail];
 
     if (status == WEFT_TIMEOUT && !*cause)
-        snprintf(cause, MAP_CAUSE_BYTES, "%s has not answered for %ld s", survey->map.hosts[peer].name,
-                 survey->options->timeout);
+        snprintf(cause, MAP_CAUSE_BYTES, "%s has not answered for %ld s",
+                 survey->map.hosts[peer].name, survey->options->timeout);
     else if (status != WEFT_OK && !*cause)
         snprintf(cause, MAP_CAUSE_BYTES, "%s", weft_get_last_error(NULL));
 }
@@ -108,8 +111,12 @@ static weft_status measure(struct survey *survey, int peer, int rail, bool sends
     const struct links_options *options = survey->options;
     const struct map_port *port = &survey->map.hosts[survey->self].ports[rail];
     struct map_sample *sample = &survey->samples[peer * survey->map.rail_count + rail];
-    struct stream stream = { survey->net->ops, .sends = sends, .bytes = options->bytes, .depth = DEPTH,
-                             .seconds = (double)options->ms * 1e-3, .patience = (double)options->timeout };
+    struct stream stream = { survey->net->ops,
+                             .sends = sends,
+                             .bytes = options->bytes,
+                             .depth = DEPTH,
+                             .seconds = (double)options->ms * 1e-3,
+                             .patience = (double)options->timeout };
     bool is_slow = sample->mbit > 0 && sample->mbit < survey->map.least[rail];
     struct offer mine = { .takes_part = sends || !survey->is_repeat || is_slow };
     struct offer theirs;
@@ -125,7 +132,8 @@ static weft_status measure(struct survey *survey, int peer, int rail, bool sends
         stream.ops->close_listen(listener);
         return status;
     }
-    result = stream_connect(&stream, survey->net->context, port->device, theirs.handle, listener, survey->comm);
+    result = stream_connect(&stream, survey->net->context, port->device, theirs.handle, listener,
+                            survey->comm);
     if (result == WEFT_OK)
         result = stream_run(&stream);
     note_failure(survey, peer, rail, result);
@@ -160,7 +168,8 @@ static weft_status measure_all(struct survey *survey)
     size_t row_bytes = (size_t)map->host_count * (size_t)map->rail_count * sizeof(*survey->samples);
     weft_status status = WEFT_OK;
 
-    for (int round = 0; round < map->host_count - 1 + map->host_count % 2 && status == WEFT_OK; round++) {
+    for (int round = 0; round < map->host_count - 1 + map->host_count % 2 && status == WEFT_OK;
+         round++) {
         int peer = partner_in(round, survey->self, map->host_count);
         for (int rail = 0; peer >= 0 && rail < map->rail_count && status == WEFT_OK; rail++)
             status = measure_pair(survey, peer, rail);
@@ -168,7 +177,8 @@ static weft_status measure_all(struct survey *survey)
             status = weft_barrier(survey->comm, NULL);
     }
     if (status == WEFT_OK)
-        status = weft_gather(survey->samples, map->samples, row_bytes, WEFT_UINT8, 0, survey->comm, NULL);
+        status = weft_gather(survey->samples, map->samples, row_bytes, WEFT_UINT8, 0, survey->comm,
+                             NULL);
     return status;
 }
 
@@ -199,7 +209,8 @@ static weft_status meet_hosts(struct survey *survey)
 
     size_t ports = (size_t)map->host_count * (size_t)MAX(map->rail_count, 1);
     survey->samples = calloc(ports, sizeof(*survey->samples));
-    map->samples = calloc(survey->self ? 1 : ports * (size_t)map->host_count, sizeof(*map->samples));
+    map->samples =
+        calloc(survey->self ? 1 : ports * (size_t)map->host_count, sizeof(*map->samples));
     map->causes = calloc(survey->self ? 1 : ports, MAP_CAUSE_BYTES);
     return survey->samples && map->samples && map->causes ? WEFT_OK : fail_memory();
 }
@@ -216,10 +227,12 @@ static weft_status make_map(struct survey *survey)
     fflush(stdout);
     if (status == WEFT_OK)
         status = measure_all(survey);
-    if (status == WEFT_OK && survey->self == 0 && !map_set_limits(map, options->slow_percent, options->min_mbit))
+    if (status == WEFT_OK && survey->self == 0 &&
+        !map_set_limits(map, options->slow_percent, options->min_mbit))
         status = fail_memory();
     if (status == WEFT_OK)
-        status = weft_broadcast(map->least, map->least, MAP_MAX_RAILS, WEFT_FLOAT32, 0, survey->comm, NULL);
+        status = weft_broadcast(map->least, map->least, MAP_MAX_RAILS, WEFT_FLOAT32, 0,
+                                survey->comm, NULL);
     survey->is_repeat = true;
     if (status == WEFT_OK)
         status = measure_all(survey);
@@ -268,7 +281,8 @@ static int survey_hosts(const struct links_options *options, weft_comm *comm)
 }
 
 /* A rank sees only its peers' hosts, so the next rank tells it its own. */
-static weft_status find_whether_first_of_host(weft_comm *comm, const struct launched *self, bool *is_first)
+static weft_status find_whether_first_of_host(weft_comm *comm, const struct launched *self,
+                                              bool *is_first)
 {
     int next = (self->rank + 1) % self->nranks;
     int previous = (self->rank + self->nranks - 1) % self->nranks;
@@ -279,7 +293,8 @@ static weft_status find_whether_first_of_host(weft_comm *comm, const struct laun
     if (status != WEFT_OK)
         return status;
     json_object *facts = json_tokener_parse(text);
-    int64_t theirs = number_of(item_of(facts, "peers", (size_t)(previous - (previous > self->rank))), "host");
+    int64_t theirs =
+        number_of(item_of(facts, "peers", (size_t)(previous - (previous > self->rank))), "host");
     weft_group_start();
     weft_send(&theirs, 1, WEFT_INT64, previous, comm, NULL);
     weft_recv(&own, 1, WEFT_INT64, next, comm, NULL);
@@ -301,9 +316,11 @@ static int run_rank(const struct launched *self, const void *argument)
     bool is_first = false;
     int result = EXIT_SUCCESS;
 
-    config.settings = "{\"net\": {\"select\": \"Socket\"}, \"topo\": {\"fuse\": \"\"}, \"wait\": {\"warning\": 0}}";
+    config.settings = "{\"net\": {\"select\": \"Socket\"}, \"topo\": {\"fuse\": \"\"}, \"wait\": "
+                      "{\"warning\": 0}}";
     config.device = WEFT_DEVICE_HOST;
-    weft_status status = weft_comm_init_rank_config(&all, self->nranks, self->id, self->rank, &config);
+    weft_status status =
+        weft_comm_init_rank_config(&all, self->nranks, self->id, self->rank, &config);
     if (status == WEFT_OK)
         status = find_whether_first_of_host(all, self, &is_first);
     if (status == WEFT_OK)
@@ -334,7 +351,9 @@ static int read_option(int option, void *into)
         options->json = true;
         return 0;
     default:
-        *(option == 'N' ? &options->net : option == 'V' ? &options->svg : &options->rendezvous) = optarg;
+        *(option == 'N'   ? &options->net
+          : option == 'V' ? &options->svg
+                          : &options->rendezvous) = optarg;
         return 0;
     }
 }
@@ -342,18 +361,15 @@ static int read_option(int option, void *into)
 int perf_links(int argc, char **argv)
 {
     static const struct option long_options[] = {
-        { "net", required_argument, NULL, 'N' },
-        { "bytes", required_argument, NULL, 'b' },
-        { "ms", required_argument, NULL, 'M' },
-        { "slow", required_argument, NULL, 'S' },
-        { "min_mbit", required_argument, NULL, 'L' },
-        { "timeout", required_argument, NULL, 'T' },
-        { "rendezvous", required_argument, NULL, 'R' },
-        { "json", no_argument, NULL, 'J' },
-        { "svg", required_argument, NULL, 'V' },
-        { 0 },
+        { "net", required_argument, NULL, 'N' },        { "bytes", required_argument, NULL, 'b' },
+        { "ms", required_argument, NULL, 'M' },         { "slow", required_argument, NULL, 'S' },
+        { "min_mbit", required_argument, NULL, 'L' },   { "timeout", required_argument, NULL, 'T' },
+        { "rendezvous", required_argument, NULL, 'R' }, { "json", no_argument, NULL, 'J' },
+        { "svg", required_argument, NULL, 'V' },        { 0 },
     };
-    struct links_options options = { .bytes = 256 << 10, .ms = 100, .slow_percent = 50, .timeout = 5 };
+    struct links_options options = {
+        .bytes = 256 << 10, .ms = 100, .slow_percent = 50, .timeout = 5
+    };
 
     if (asks_for_help(argc, argv))
         return puts(usage) < 0;

@@ -155,7 +155,8 @@ static weft_status report_paths(const struct bench *bench)
         struct weft_net_path path = { .size = sizeof(path) };
         if (stream->sends && (!stream->ops->path || !stream->ops->path(stream->link, i, &path)))
             path.size = 0;
-        weft_status status = weft_broadcast(&path, &path, sizeof(path), WEFT_UINT8, 1, bench->comm, NULL);
+        weft_status status =
+            weft_broadcast(&path, &path, sizeof(path), WEFT_UINT8, 1, bench->comm, NULL);
         if (status != WEFT_OK || !path.size)
             return status;
         json_object *json = json_add(list, NULL, json_object_new_object());
@@ -170,8 +171,10 @@ static weft_status report_paths(const struct bench *bench)
             continue;
         printf("# by ");
         print_text(path.device, 0);
-        printf(": %s, weight %.2f, %" PRIu64 " bytes, %" PRIu64 " retransmits, %" PRIu64 " failovers\n",
-               path.usable ? "up" : "down", path.weight, path.bytes, path.retransmits, path.failovers);
+        printf(": %s, weight %.2f, %" PRIu64 " bytes, %" PRIu64 " retransmits, %" PRIu64
+               " failovers\n",
+               path.usable ? "up" : "down", path.weight, path.bytes, path.retransmits,
+               path.failovers);
     }
 }
 
@@ -197,7 +200,8 @@ static weft_status sweep(struct bench *bench)
         if (status != WEFT_OK)
             break;
         json_add(bench->row, "messages", json_object_new_uint64(stream->messages));
-        json_add(bench->row, "mbit_per_s", json_object_new_double(stream->sends ? 0 : stream->megabits));
+        json_add(bench->row, "mbit_per_s",
+                 json_object_new_double(stream->sends ? 0 : stream->megabits));
         if (prints)
             printf("%12zu %10" PRIu64 " %12.1f %8" PRIu64 "\n", stream->bytes, stream->messages,
                    stream->megabits, stream->wrong);
@@ -245,8 +249,9 @@ static int run_rank(const struct launched *self, const void *argument)
     config.settings = "{\"net\": {\"select\": \"Socket\"}, \"topo\": {\"fuse\": \"\"}}";
     config.device = WEFT_DEVICE_HOST;
     if (weft_comm_init_rank_config(&bench.comm, 2, self->id, self->rank, &config) == WEFT_OK &&
-        (options->device ? stream_open_ports(options->net, &bench.instance)
- : weft_instance_open("net", options->net, NULL, &bench.instance)) == WEFT_OK) {
+        (options->device
+             ? stream_open_ports(options->net, &bench.instance)
+             : weft_instance_open("net", options->net, NULL, &bench.instance)) == WEFT_OK) {
         bench.stream = (struct stream){ .ops = bench.instance->ops,
                                         .sends = self->rank,
                                         .seconds = (double)options->ms * 1e-3,

@@ -26,7 +26,8 @@ struct pipeline {
 
 weft_status stream_open_ports(const char *name, struct weft_instance **net)
 {
-    return weft_instance_open("net", name, "{\"net\": {\"tcp\": {\"merge_nics\": false, \"other_routes\": false}}}", net);
+    return weft_instance_open(
+        "net", name, "{\"net\": {\"tcp\": {\"merge_nics\": false, \"other_routes\": false}}}", net);
 }
 
 /* RDMA with no PCI device under it, as Soft-RoCE is. */
