@@ -132,6 +132,20 @@ struct weft_services {
 
     /** What an accelerator is being opened for: an ordinal, WEFT_DEVICE_HOST, or below that any. */
     int device;
+
+    /** As listen, for connections that come by @p interface, which is also the way they answer. */
+    weft_status (*listen_on)(const struct weft_interface *interface, struct weft_address *address,
+                             struct weft_listener **listener);
+
+    /** As dial, by @p interface whatever the routes say, which must outlive the dialer. */
+    weft_status (*dial_on)(const struct weft_interface *interface,
+                           const struct weft_address *address, struct weft_dialer **dialer);
+
+    /** Whether the user has given the setting @p key a value. */
+    bool (*is_set)(const struct weft_services *self, const char *key);
+
+    /** Seconds after which a host that answers nothing is given up: wait.host_timeout. */
+    double host_timeout;
 };
 
 /* Ranks */
@@ -188,7 +202,8 @@ struct weft_component {
     /**
      * Called once per communicator, possibly on several threads at once. @p config holds the
      * parameters' values and stays valid until close(). A component that cannot work here returns
-     * an error from fail(), which becomes its reason in `weft info`.
+     * an error from fail(), which becomes its reason in `weft info`. WEFT_INVALID_ARGUMENT says
+     * that a setting is wrong for any machine, and makes `weft config check` refuse the file.
      */
     weft_status (*open)(const struct weft_services *services, const void *config, void **context);
     void (*close)(void *context); /* or NULL */
