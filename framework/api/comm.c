@@ -31,7 +31,8 @@ weft_status weft_comm_finalize(weft_comm *comm)
 {
     if (!comm)
         return WEFT_OK;
-    weft_status status = comm->health.revoked || comm->is_suspended ? WEFT_OK : weft_comm_check_usable(comm);
+    weft_status status =
+        comm->health.revoked || comm->is_suspended ? WEFT_OK : weft_comm_check_usable(comm);
     struct weft_async_job *job = status == WEFT_OK ? malloc(sizeof(*job)) : NULL;
     if (!job)
         return weft_refuse(status == WEFT_OK ? weft_fail_memory() : status);

@@ -111,7 +111,8 @@ weft_status weft_signal(int peer, int signal, weft_comm *comm, weft_stream strea
     return submit(__func__, check_call(comm, &call), &call, comm, stream);
 }
 
-weft_status weft_wait_signal(int peer, int signal, size_t count, weft_comm *comm, weft_stream stream)
+weft_status weft_wait_signal(int peer, int signal, size_t count, weft_comm *comm,
+                             weft_stream stream)
 {
     struct weft_rma_call call = { WEFT_RMA_WAIT_SIGNAL, peer, signal, .count = count };
 
@@ -121,8 +122,8 @@ weft_status weft_wait_signal(int peer, int signal, size_t count, weft_comm *comm
     return submit(__func__, status, &call, comm, stream);
 }
 
-static weft_status find_owner(const char *call, const struct weft_window *window, const void *answer,
-                              struct weft_comm **comm)
+static weft_status find_owner(const char *call, const struct weft_window *window,
+                              const void *answer, struct weft_comm **comm)
 {
     *comm = weft_window_owner(window);
     if (!answer)

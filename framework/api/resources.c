@@ -248,7 +248,8 @@ weft_status weft_comm_resume(weft_comm *comm)
     if (comm->is_suspended && !comm->handle->jobs && !weft_comm_has_failed(comm))
         return submit(comm, run_resume);
     weft_status status = weft_comm_check_usable(comm);
-    return weft_refuse(status != WEFT_OK ? status
-                                         : weft_fail(WEFT_INVALID_USAGE, 0,
-                                                     "%s: the communicator is not suspended", __func__));
+    return weft_refuse(
+        status != WEFT_OK
+            ? status
+            : weft_fail(WEFT_INVALID_USAGE, 0, "%s: the communicator is not suspended", __func__));
 }

@@ -2,7 +2,8 @@
 
 #include <sys/param.h>
 
-#define ONE_BLOCK_BYTES 131072 /* above it, more blocks are worth a second launch for the signal */
+#define ONE_BLOCK_BYTES 131072 /* above it, more blocks are worth a second launch for the signal   \
+                                */
 #define BLOCK_BYTES 65536
 
 extern const struct weft_kernel_image weft_rma_kernels[];
@@ -97,8 +98,8 @@ weft_status weft_rma_enqueue(void *context, int kind, const struct weft_call *pa
         .header = { call.offset, NULL, call.window, 0, call.signal, call.peer },
         .from = call.from,
         .count = call.count,
-        .flag = theirs ? &weft_rma_counter(theirs, rma->comm->layout.rank, call.signal)->stored
-                       : NULL,
+        .flag =
+            theirs ? &weft_rma_counter(theirs, rma->comm->layout.rank, call.signal)->stored : NULL,
         .counters = rma->counters,
         .rings = rma->rings,
         .watchdog = { gpu->abort_flag, gpu->spin_limit },
@@ -113,9 +114,8 @@ weft_status weft_rma_enqueue(void *context, int kind, const struct weft_call *pa
     if (call.count)
         arguments.header.to = weft_window_at_peer(window, call.peer) + call.offset;
     if (call.count > ONE_BLOCK_BYTES) {
-        weft_status status =
-            launch(rma, &arguments, WEFT_RMA_COPY,
-                   MIN(call.count / BLOCK_BYTES, (size_t)gpu->max_blocks), stream);
+        weft_status status = launch(rma, &arguments, WEFT_RMA_COPY,
+                                    MIN(call.count / BLOCK_BYTES, (size_t)gpu->max_blocks), stream);
         if (status != WEFT_OK)
             return status;
         arguments.count = 0;

@@ -81,8 +81,9 @@ static weft_status take_signals(struct weft_rma *rma, struct weft_progress *prog
     const struct weft_rma_call *call = &rma->call;
     struct weft_rma_counter *counter = weft_rma_counter(rma->counters, call->peer, call->signal);
 
-    weft_status status =
-        counter->delivered - counter->taken < call->count ? weft_rma_progress(rma, progress) : WEFT_OK;
+    weft_status status = counter->delivered - counter->taken < call->count
+                             ? weft_rma_progress(rma, progress)
+                             : WEFT_OK;
     if (status != WEFT_OK)
         return status;
     progress->peer = call->peer;
@@ -108,7 +109,8 @@ weft_status weft_rma_progress_on_host(void *context, struct weft_progress *progr
     weft_status status = weft_comm_has_failed(rma->comm)          ? weft_comm_raise(rma->comm)
                          : rma->call.kind == WEFT_RMA_WAIT_SIGNAL ? take_signals(rma, progress)
                                                                   : put(rma, progress);
-    /* A link that has failed can only be closed, so the thread must keep off until all hear of it. */
+    /* A link that has failed can only be closed, so the thread must keep off until all hear of it.
+     */
     if (status != WEFT_OK && status != WEFT_IN_PROGRESS)
         rma->stopping = true;
     pthread_mutex_unlock(&rma->lock);

@@ -171,7 +171,8 @@ static weft_status serve_sender(struct weft_rma *rma, int rank, struct weft_prog
     if (status == WEFT_OK && link->delivered == link->received)
         status = receive(link);
     if (status == WEFT_REMOTE_ERROR) {
-        peer->loss = weft_format("no more signals can come from rank %d: %s", rank, weft_error_text());
+        peer->loss =
+            weft_format("no more signals can come from rank %d: %s", rank, weft_error_text());
         weft_rma_link_close(rma, rank, false);
         return peer->loss ? WEFT_OK : weft_fail_memory();
     }

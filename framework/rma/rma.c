@@ -16,8 +16,8 @@ bool weft_rma_is_possible(const struct weft_comm *comm)
 /* The rings are mapped, so that only the pages that get used cost anything. */
 static weft_status open_on_host(struct weft_rma *rma)
 {
-    void *rings = mmap(NULL, sizeof(*rma->rings), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *rings =
+        mmap(NULL, sizeof(*rma->rings), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     rma->rings = rings == MAP_FAILED ? NULL : rings;
     rma->counters = calloc((size_t)rma->comm->layout.nranks * WEFT_SIGNALS, sizeof(*rma->counters));

@@ -1,6 +1,7 @@
 /*
  * Remote memory access: puts, signals and waits. Where a rank has mapped a peer's window, it writes
- * there itself. Otherwise it stages the data, piece by piece, for a link that the peer's thread serves.
+ * there itself. Otherwise it stages the data, piece by piece, for a link that the peer's thread
+ * serves.
  */
 #ifndef WEFT_RMA_RMA_H
 #define WEFT_RMA_RMA_H

@@ -34,7 +34,7 @@ struct weft_rma_ring {
 /** Pinned, on a GPU. */
 struct weft_rma_rings {
     struct weft_rma_ring out;
-    struct weft_rma_ring in; /* only on a GPU, where a waiting kernel copies from it */
+    struct weft_rma_ring in;       /* only on a GPU, where a waiting kernel copies from it */
     _Alignas(128) uint64_t report; /* of a long wait: its number times 2^32, and its peer plus 1 */
 };
 
@@ -58,8 +58,8 @@ struct weft_rma_launch {
     uint32_t blocks;
     struct weft_rma_header header;
     const char *from;
-    uint64_t count;  /* bytes, or signals to wait for */
-    uint64_t *flag;  /* the peer's `stored`; NULL if signals to and from it go through the rings */
+    uint64_t count; /* bytes, or signals to wait for */
+    uint64_t *flag; /* the peer's `stored`; NULL if signals to and from it go through the rings */
     struct weft_rma_counter *counters; /* by peer and signal */
     struct weft_rma_rings *rings;
     struct weft_watchdog watchdog;

@@ -32,7 +32,9 @@ static inline struct weft_call weft_rma_pack(const struct weft_rma_call *call)
                                .root = call->peer,
                                .signature = (uint32_t)call->signal,
                                .send = call->from,
-                               .recv = (void *)((uintptr_t)call->from + call->count), /* NOLINT(performance-no-int-to-ptr) */
+                               .recv =
+                                   (void *)((uintptr_t)call->from +
+                                            call->count), /* NOLINT(performance-no-int-to-ptr) */
                                .sequence = call->window,
                                .scalar = call->offset };
 }

@@ -38,7 +38,8 @@ static weft_status watch_kernels(struct weft_rma *rma, struct watch *watch, bool
         return WEFT_OK;
     }
     double seconds = weft_now() - watch->since;
-    int peer = puts ? out->slots[out->emptied % WEFT_RMA_SLOTS].header.peer : (int)(uint32_t)report - 1;
+    int peer =
+        puts ? out->slots[out->emptied % WEFT_RMA_SLOTS].header.peer : (int)(uint32_t)report - 1;
     struct weft_task task = task_of(rma, puts ? WEFT_RMA_PUT : WEFT_RMA_WAIT_SIGNAL, peer);
     if (seconds < WEFT_WATCH_AFTER_SECONDS)
         return WEFT_OK;
@@ -110,7 +111,8 @@ void weft_rma_thread_stop(struct weft_rma *rma)
          weft_rma_ring_count(&rma->rings->out) && !weft_comm_has_failed(rma->comm);
          weft_sleep(DRIVEN_SLEEP_SECONDS))
         if (weft_now() > until) {
-            weft_log(WEFT_LOG_WARN, "rank %d ends its communicator with puts that no peer has taken",
+            weft_log(WEFT_LOG_WARN,
+                     "rank %d ends its communicator with puts that no peer has taken",
                      rma->comm->layout.rank);
             break;
         }

@@ -39,7 +39,8 @@ weft_status weft_register_buffer(struct weft_comm *comm, void *buffer, size_t by
 bool weft_may_map_window(const struct weft_comm *comm, int peer)
 {
     return comm->runtime->core.windows && comm->host_of[peer] == comm->host_of[comm->layout.rank] &&
-           (comm->layout.host_memory ? !comm->layout.p2p_too_far : comm->placement->is_direct[peer]);
+           (comm->layout.host_memory ? !comm->layout.p2p_too_far
+                                     : comm->placement->is_direct[peer]);
 }
 
 /* Whether collectives may read it where it lies, which takes every rank's having mapped it. */
@@ -110,8 +111,8 @@ static char *map_peer(struct weft_window *window, int rank, const struct descrip
 
     if (on_host && comm->process_of[rank] == comm->process_of[comm->layout.rank])
         return (char *)(uintptr_t)theirs->address; /* NOLINT(performance-no-int-to-ptr) */
-    if (!theirs->shared.id || comm->accel->ops.accel.map(comm->accel->context, rank, &theirs->shared,
-                                                         &peer->mapped) != WEFT_OK)
+    if (!theirs->shared.id || comm->accel->ops.accel.map(comm->accel->context, rank,
+                                                         &theirs->shared, &peer->mapped) != WEFT_OK)
         return peer->mapped = NULL;
     peer->mapped_bytes = theirs->shared.bytes;
     if (on_host && mprotect(peer->mapped, peer->mapped_bytes, PROT_READ | PROT_WRITE) != 0)
@@ -145,8 +146,8 @@ static weft_status exchange(struct weft_window *window, struct description *all)
     const struct weft_accel_ops *accel = &comm->accel->ops.accel;
     struct description own = { .address = (uintptr_t)window->view.buffer,
                                .bytes = window->view.bytes };
-    bool shares = !layout->host_memory || (layout->nprocesses > layout->nhosts &&
-                                           weft_may_map_window(comm, layout->rank));
+    bool shares = !layout->host_memory ||
+                  (layout->nprocesses > layout->nhosts && weft_may_map_window(comm, layout->rank));
     weft_status status = WEFT_OK;
 
     weft_wireup_resume(&comm->wireup, false);
@@ -190,7 +191,8 @@ weft_status weft_window_open(struct weft_comm *comm, void *buffer, size_t bytes,
     weft_status status = weft_register_buffer(comm, buffer, bytes, &made->registration);
     if (status == WEFT_OK && !needs_no_exchange(comm)) {
         struct description *all = calloc(nranks, sizeof(*all));
-        made->addresses = serves_collectives(comm) ? calloc(nranks * nranks, sizeof(uint64_t)) : NULL;
+        made->addresses =
+            serves_collectives(comm) ? calloc(nranks * nranks, sizeof(uint64_t)) : NULL;
         status = all && (made->addresses || !serves_collectives(comm)) ? exchange(made, all)
                                                                        : weft_fail_memory();
         free(all);

@@ -8,7 +8,7 @@
 struct weft_window {
     struct weft_window *next, *next_in_process;
     struct weft_comm *comm;
-    uint32_t number; /* in the order of registration, so the same on all ranks */
+    uint32_t number;              /* in the order of registration, so the same on all ranks */
     struct weft_window_view view; /* at_peer is NULL unless every rank has mapped it */
     struct weft_registration *registration;
     uint64_t *addresses;

@@ -12,12 +12,13 @@ extern "C" {
 struct weft_comm_properties {
     size_t size; /* set by the caller: later versions append fields */
     int rank, nranks, nhosts;
-    int device;       /* an ordinal, or WEFT_DEVICE_HOST */
-    const char *arch; /* these two last as long as the communicator */
+    int device;         /* an ordinal, or WEFT_DEVICE_HOST */
+    const char *arch;   /* these two last as long as the communicator */
     const char *bus_id; /* NULL on the host */
-    uint64_t hash;    /* equal on all its ranks, and no other communicator's */
+    uint64_t hash;      /* equal on all its ranks, and no other communicator's */
 
-    /* Each run of so many ranks, from rank 0 on, is on one host and can map each other's windows. */
+    /* Each run of so many ranks, from rank 0 on, is on one host and can map each other's windows.
+     */
     int team_size;
     bool has_one_sided; /* the calls of weft/one_sided.h work */
 };

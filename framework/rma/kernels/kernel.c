@@ -120,7 +120,8 @@ WEFT_INLINE struct weft_rma_slot *await_any(arguments *launch)
             break;
         if (!weft_spin_is_long(&spin))
             continue;
-        weft_store_relaxed(&launch->rings->report, taken << 32 | (uint32_t)(launch->header.peer + 1));
+        weft_store_relaxed(&launch->rings->report,
+                           taken << 32 | (uint32_t)(launch->header.peer + 1));
         has_reported = true;
         if (weft_spin_must_end(&spin, launch->watchdog))
             break;
