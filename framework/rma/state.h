@@ -27,14 +27,15 @@ struct weft_rma_call {
  */
 static inline struct weft_call weft_rma_pack(const struct weft_rma_call *call)
 {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    void *end = (void *)((uintptr_t)call->from + call->count);
+
     return (struct weft_call){ .collective = WEFT_BARRIER,
                                .type = WEFT_UINT8,
                                .root = call->peer,
                                .signature = (uint32_t)call->signal,
                                .send = call->from,
-                               .recv =
-                                   (void *)((uintptr_t)call->from +
-                                            call->count), /* NOLINT(performance-no-int-to-ptr) */
+                               .recv = end,
                                .sequence = call->window,
                                .scalar = call->offset };
 }
