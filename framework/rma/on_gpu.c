@@ -2,8 +2,9 @@
 
 #include <sys/param.h>
 
-#define ONE_BLOCK_BYTES 131072 /* above it, more blocks are worth a second launch for the signal   \
-                                */
+#define ONE_BLOCK_BYTES                                                                            \
+    131072 /* above it, more blocks are worth a second launch for the signal                       \
+            */
 #define BLOCK_BYTES 65536
 
 extern const struct weft_kernel_image weft_rma_kernels[];
