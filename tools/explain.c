@@ -18,9 +18,11 @@ static const char usage[] =
     "  --rank R         whose NICs to show (0)\n"
     "  --host           the buffers are in host memory, even if the machine has GPUs\n"
     "  --datatype TYPE  as in `weft perf` (float)\n"
-    "  --op OP          as in `weft perf` (sum)\n"
+    "  --op OP          as in `weft perf`, or band bor bxor land lor lxor (sum)\n"
     "  --group          the call is inside a group\n"
     "  --json           print JSON";
+
+static const char *const all_op_names[] = { "sum", "prod", "max", "min", "avg", "mulsum", "band", "bor", "bxor", "land", "lor", "lxor", NULL };
 
 struct request {
     struct weft_question question;
@@ -60,7 +62,7 @@ static int read_option(int option, void *into)
         status = read_choice(type_names, false, &choice);
         question->type = (weft_datatype)choice;
     } else if (option == 'o') {
-        status = read_choice(op_names, false, &choice);
+        status = read_choice(all_op_names, false, &choice);
         question->op = (weft_red_op)choice;
     } else if (option == 't') {
         question->topology_file = optarg;

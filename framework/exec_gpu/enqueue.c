@@ -1,5 +1,6 @@
 #include "exec_gpu/enqueue.h"
 
+#include "comm/captures.h"
 #include "diagnosis/failure.h"
 #include "diagnosis/sign.h"
 #include "exec_gpu/executor.h"
@@ -22,12 +23,19 @@ static weft_status fail_if(struct weft_comm *comm, weft_status status)
     return weft_comm_raise(comm);
 }
 
-weft_status weft_enqueue_alone(struct weft_task *task)
+static weft_status find_capture(const struct weft_task *task, uint64_t *capture)
 {
     const struct weft_module *accel = task->comm->accel;
+
+    weft_status status = accel->ops.accel.capture_of(accel->context, task->stream, capture);
+    return status == WEFT_OK ? weft_note_capture(task->comm, task->stream, *capture) : status;
+}
+
+weft_status weft_enqueue_alone(struct weft_task *task)
+{
     uint64_t capture;
 
-    weft_status status = accel->ops.accel.capture_of(accel->context, task->stream, &capture);
+    weft_status status = find_capture(task, &capture);
     if (status == WEFT_OK)
         status = check_reach(task, capture);
     if (status != WEFT_OK)
@@ -43,7 +51,6 @@ weft_status weft_enqueue_alone(struct weft_task *task)
 
 static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_batch *batch)
 {
-    const struct weft_module *accel = queue->comm->accel;
     const struct weft_task *previous = NULL;
     weft_status status = WEFT_OK;
     uint64_t capture = 0;
@@ -52,7 +59,7 @@ static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_
         if (task->comm != queue->comm)
             continue;
         if (!previous || task->stream != previous->stream)
-            status = accel->ops.accel.capture_of(accel->context, task->stream, &capture);
+            status = find_capture(task, &capture);
         if (!previous) {
             queue->stream = task->stream;
             queue->capture = capture;

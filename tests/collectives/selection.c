@@ -1,7 +1,7 @@
 /* What a component is handed: sends and receives if it offers them, and nothing newer than itself. */
 #include "harness/job.h"
 
-#define EXPLAIN "$weft explain send_recv --ranks 2 --type int32 "
+#define EXPLAIN "$weft explain send_recv --ranks 2 --datatype int32 "
 
 static void use_fixtures(const char *directory)
 {
@@ -27,7 +27,7 @@ TEST(selection, a_component_serves_the_sends_that_it_offers_unless_json_says_oth
     CHECK(!strstr(test_log(), "17 elements"));
 
     CHECK_HAS(test_run(EXPLAIN "--bytes 64").out, "it serves only what no component takes");
-    CHECK_HAS(test_run(EXPLAIN "--bytes 68").out, "Algorithm: core/links");
+    CHECK_HAS(test_run(EXPLAIN "--bytes 68").out, "uses  core/links");
     CHECK(test_run("$weft config check %s", test_write("rule.json", rule)).status == 0);
 }
 
