@@ -22,7 +22,8 @@ static const char usage[] =
     "  --group          the call is inside a group\n"
     "  --json           print JSON";
 
-static const char *const all_op_names[] = { "sum", "prod", "max", "min", "avg", "mulsum", "band", "bor", "bxor", "land", "lor", "lxor", NULL };
+static const char *const all_op_names[] = { "sum", "prod", "max",  "min", "avg",  "mulsum", "band",
+                                            "bor", "bxor", "land", "lor", "lxor", NULL };
 
 struct request {
     struct weft_question question;
@@ -150,10 +151,10 @@ static void print_answer(json_object *answer)
 static int command_explain(int argc, char **argv)
 {
     static const int collectives[TRIAL_KINDS] = {
-        WEFT_ALL_REDUCE,         WEFT_REDUCE_SCATTER, WEFT_REDUCE,
-        WEFT_BROADCAST,          WEFT_GATHER,         WEFT_SCATTER,
-        WEFT_ALL_GATHER,         WEFT_ALL_TO_ALL,     WEFT_ALL_TO_ALLV,
-        WEFT_SEND_RECV, WEFT_BARRIER, WEFT_ALL_GATHERV, WEFT_REDUCE_SCATTERV, WEFT_GATHERV, WEFT_SCATTERV,
+        WEFT_ALL_REDUCE,      WEFT_REDUCE_SCATTER, WEFT_REDUCE,     WEFT_BROADCAST,
+        WEFT_GATHER,          WEFT_SCATTER,        WEFT_ALL_GATHER, WEFT_ALL_TO_ALL,
+        WEFT_ALL_TO_ALLV,     WEFT_SEND_RECV,      WEFT_BARRIER,    WEFT_ALL_GATHERV,
+        WEFT_REDUCE_SCATTERV, WEFT_GATHERV,        WEFT_SCATTERV,
     };
     struct request request = {
         .question = { .size = sizeof(request.question), .type = WEFT_FLOAT32, .nhosts = 1 }

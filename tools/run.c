@@ -19,7 +19,7 @@ static const char usage[] =
     "Runs COMMAND, and whatever it starts, with Weft in place of libnccl.so.2 and librccl.so.1.\n"
     "Put it inside a launcher that starts ranks on other hosts: mpirun weft run -- COMMAND.\n\n"
     "  -c, --config FILE   check the file, and pass it on as WEFT_CONFIG\n"
-"      --mpi           serve Open MPI's collectives instead: weft run --mpi -- mpirun ...";
+    "      --mpi           serve Open MPI's collectives instead: weft run --mpi -- mpirun ...";
 
 static int prepend(const char *variable, const char *first)
 {
@@ -67,9 +67,12 @@ static int use_ompi_component(const char *prefix)
 
     snprintf(path, sizeof(path), "%s/lib/weft-ompi/mca_coll_weft.so", prefix);
     if (access(path, R_OK) != 0)
-        return usage_error("cannot read %s: %m; build Weft with Open MPI's internal headers installed (libopenmpi-dev)", path);
+        return usage_error("cannot read %s: %m; build Weft with Open MPI's internal headers "
+                           "installed (libopenmpi-dev)",
+                           path);
     if (strchr(path, ':'))
-        return usage_error("Open MPI cannot search %s, which has a colon; move Weft", dirname(path));
+        return usage_error("Open MPI cannot search %s, which has a colon; move Weft",
+                           dirname(path));
     if (setenv(variable, "USER_DEFAULT:SYSTEM_DEFAULT", 0) || prepend(variable, dirname(path)))
         return usage_error("cannot set the environment: %m");
     return 0;
@@ -93,7 +96,9 @@ static int read_option(int option, void *for_mpi)
 
 static int command_run(int argc, char **argv)
 {
-    static const struct option options[] = { { "config", required_argument, NULL, 'c' }, { "mpi", no_argument, NULL, 'm' }, { 0 } };
+    static const struct option options[] = { { "config", required_argument, NULL, 'c' },
+                                             { "mpi", no_argument, NULL, 'm' },
+                                             { 0 } };
     char program[PATH_MAX];
     bool for_mpi = false;
 

@@ -143,7 +143,8 @@ static void return_range(struct arena *arena, struct range freed)
         first++;
     size_t after = first;
     for (; after < arena->ngaps && gaps[after].offset <= freed.offset + freed.bytes; after++)
-        freed = (struct range){ MIN(freed.offset, gaps[after].offset), freed.bytes + gaps[after].bytes };
+        freed = (struct range){ MIN(freed.offset, gaps[after].offset),
+                                freed.bytes + gaps[after].bytes };
     if (freed.offset + freed.bytes == arena->end) {
         arena->end = freed.offset;
         arena->ngaps = first;
@@ -188,7 +189,7 @@ weft_status arena_alloc(const struct weft_services *services, size_t bytes, void
         return status;
 
     if (status == WEFT_OK)
-    status = segment_reserve(services, made.arena->fd, made.offset, made.bytes);
+        status = segment_reserve(services, made.arena->fd, made.offset, made.bytes);
     if (status == WEFT_OK)
         status = segment_map(services, made.arena->fd, made.offset, made.bytes,
                              PROT_READ | PROT_WRITE, &base);

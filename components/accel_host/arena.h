@@ -16,7 +16,8 @@ void arena_release(struct arena *arena);
 weft_status arena_alloc(const struct weft_services *services, size_t bytes, void **pointer);
 weft_status arena_free(const struct weft_services *services, void *pointer);
 
-/** As share() in struct weft_accel_ops, for the allocations of @p arena. The handle is their offset. */
+/** As share() in struct weft_accel_ops, for the allocations of @p arena. The handle is their
+ * offset. */
 bool arena_share(const struct arena *arena, const void *pointer, size_t bytes,
                  struct weft_shared *shared);
 

@@ -83,7 +83,7 @@ static void host_properties(void *context, struct weft_accel_properties *propert
     properties->arch = "host";
     properties->host_memory = true;
     if (properties->size >= offsetof(struct weft_accel_properties, added_ops) + sizeof(uint32_t))
-    properties->added_ops = WEFT_BIT_OPS;
+        properties->added_ops = WEFT_BIT_OPS;
 }
 
 static weft_status host_alloc(void *context, size_t bytes, void **pointer)

@@ -61,7 +61,8 @@ INLINE vec divide_unsigned(size_t size, vec x, struct divisor by)
     if (size == 1)
         return (vec)(divide_bytes((vec_u16)x & 0xff, by) | divide_bytes((vec_u16)x >> 8, by) << 8);
     if (size == 4)
-        return (vec)(divide_words((vec_u64)x & UINT32_MAX, by) | divide_words((vec_u64)x >> 32, by) << 32);
+        return (vec)(divide_words((vec_u64)x & UINT32_MAX, by) | divide_words((vec_u64)x >> 32, by)
+                                                                     << 32);
     return (vec)divide_longs((vec_u64)x, by);
 }
 

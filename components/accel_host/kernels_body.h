@@ -90,7 +90,8 @@ INLINE vec truth_of(weft_datatype type, vec value)
 {
     if (weft_type_size(type) == 1)
         return (vec)((vec_u8)value != 0) & 0x01010101;
-    return weft_type_size(type) == 4 ? (vec)(value != 0) & 1 : (vec)((vec_u64)((vec_u64)value != 0) & 1);
+    return weft_type_size(type) == 4 ? (vec)(value != 0) & 1
+                                     : (vec)((vec_u64)((vec_u64)value != 0) & 1);
 }
 
 INLINE vec scale_of(weft_datatype type, const struct pass *pass, const struct weft_operand *operand)
@@ -136,7 +137,9 @@ INLINE void reduce_at(weft_datatype type, enum fold fold, const struct pass *pas
             EACH(u, vectors)
                 values[u] = truth_of(type, values[u]);
         EACH(u, vectors)
-            sums[u] = !i ? values[u] : fold >= FOLD_BITS ? combine_bits(pass, sums[u], values[u]) : combine(type, fold, sums[u], values[u]);
+            sums[u] = !i                  ? values[u]
+                      : fold >= FOLD_BITS ? combine_bits(pass, sums[u], values[u])
+                                          : combine(type, fold, sums[u], values[u]);
     }
     if (fold == FOLD_DIVIDED_SUM)
         EACH(u, vectors)

@@ -76,11 +76,14 @@ static weft_status map_view(const struct weft_services *services, struct peer_ar
     while (view < VIEWS && SHORTEST_VIEW << view < end)
         view++;
     if (overflows || end > arena->known_bytes || view == VIEWS)
-        return services->fail(WEFT_INTERNAL_ERROR, 0, "a peer's shared memory is smaller than it says");
+        return services->fail(WEFT_INTERNAL_ERROR, 0,
+                              "a peer's shared memory is smaller than it says");
     if (!arena->views[view]) {
         void *mapped = mmap(NULL, SHORTEST_VIEW << view, PROT_READ, MAP_SHARED, arena->fd, 0);
         if (mapped == MAP_FAILED)
-            return services->fail(WEFT_SYSTEM_ERROR, errno, "cannot map a peer's shared memory; check ulimit -v and vm.max_map_count");
+            return services->fail(
+                WEFT_SYSTEM_ERROR, errno,
+                "cannot map a peer's shared memory; check ulimit -v and vm.max_map_count");
         arena->views[view] = mapped;
     }
     *base = arena->views[view] + offset;
@@ -97,8 +100,9 @@ weft_status peer_arena_map(const struct weft_services *services, int fd,
     struct peer_arena *arena = known;
     while (arena && arena->fd != fd)
         arena = arena->next;
-    weft_status status = arena ? map_view(services, arena, offset, shared->bytes, base)
-                               : services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot note a peer's shared memory");
+    weft_status status =
+        arena ? map_view(services, arena, offset, shared->bytes, base)
+              : services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot note a peer's shared memory");
     pthread_mutex_unlock(&lock);
     return status;
 }

@@ -175,7 +175,8 @@ typedef __m128i native_half_vec;
 /* By way of fp16, which these CPUs convert. E5M2 is its upper half, and E4M3 a multiple of one. */
 INLINE vec load_fp8(weft_datatype type, const void *from)
 {
-    half_vec bits = (half_vec)HALF_AS_WIDE(cvtepi8_epi16)(VECTOR_BYTES == 64 ? _mm_loadu_si128(from) : _mm_loadu_si64(from));
+    half_vec bits = (half_vec)HALF_AS_WIDE(cvtepi8_epi16)(
+        VECTOR_BYTES == 64 ? _mm_loadu_si128(from) : _mm_loadu_si64(from));
 
     if (type == WEFT_FLOAT8_E5M2)
         return (vec)WIDEST(cvtph_ps)((native_half_vec)(bits << 8));
@@ -197,11 +198,15 @@ INLINE vec encode_fp8(weft_datatype type, vec value)
 
     vec magnitude = value & F32_MAGNITUDE;
     vec finite = (vec)WIDEST(min_epu32)((native_vec)magnitude, (native_vec)splat(largest));
-    vec power = (vec)WIDEST(max_epu32)((native_vec)(finite & F32_INFINITY), (native_vec)splat(least_normal)) + (lift + rebias);
+    vec power = (vec)WIDEST(max_epu32)((native_vec)(finite & F32_INFINITY),
+                                       (native_vec)splat(least_normal)) +
+                (lift + rebias);
     vec bits = (vec)((vec_f32)finite + (vec_f32)power) + (power >> dropped);
     bits = blend(splat(0x7f), bits, value >> 24);
 #if VECTOR_BYTES == 64
-    return (vec)_mm512_mask_mov_epi32((__m512i)bits, _mm512_cmpgt_epi32_mask((__m512i)magnitude, (__m512i)splat(F32_INFINITY)), (__m512i)splat(0x7f));
+    return (vec)_mm512_mask_mov_epi32(
+        (__m512i)bits, _mm512_cmpgt_epi32_mask((__m512i)magnitude, (__m512i)splat(F32_INFINITY)),
+        (__m512i)splat(0x7f));
 #else
     return blend(above(magnitude, F32_INFINITY), splat(0x7f), bits);
 #endif

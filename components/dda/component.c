@@ -77,7 +77,9 @@ static void predict(const struct weft_layout *layout, enum dda_algorithm algorit
 static void offer_collective(const struct dda *dda, const struct weft_layout *layout,
                              struct weft_offer offer, struct weft_offers *offers)
 {
-    static const char *const names[] = { [DDA_ONE_SHOT] = "one_shot", [DDA_TWO_SHOT] = "two_shot", [DDA_FLAGGED] = "flagged" };
+    static const char *const names[] = {
+        [DDA_ONE_SHOT] = "one_shot", [DDA_TWO_SHOT] = "two_shot", [DDA_FLAGGED] = "flagged"
+    };
     const struct dda_config *config = dda->host.config;
     bool can_share = offer.collective == WEFT_ALL_REDUCE || offer.collective == WEFT_REDUCE;
     /* If all GPUs read from the root, its links would carry the data once for each. */
@@ -131,9 +133,8 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
         struct weft_offer offer = { .collective = collective,
                                     .max_bytes = limit,
                                     .in_rank_order = true,
-.added_ops = WEFT_BIT_OPS,
-                                    .ungrouped_by =
-                                        row->in_group ? NULL : dda->group_setting };
+                                    .added_ops = WEFT_BIT_OPS,
+                                    .ungrouped_by = row->in_group ? NULL : dda->group_setting };
         if (limit && collective != WEFT_SEND_RECV &&
             (layout->host_memory || !weft_collective_is_uneven(collective)))
             offer_collective(dda, layout, offer, offers);

@@ -83,7 +83,8 @@ static weft_status check_layouts(const struct weft_task *task)
     if (status == WEFT_OK && call->send_counts[rank] != call->recv_counts[rank])
         return INVALID("rank %d sends itself %zu elements but receives %zu", rank,
                        call->send_counts[rank], call->recv_counts[rank]);
-    return status == WEFT_OK && call->collective != WEFT_ALL_TO_ALLV ? check_own_block(task) : status;
+    return status == WEFT_OK && call->collective != WEFT_ALL_TO_ALLV ? check_own_block(task)
+                                                                     : status;
 }
 
 static weft_status check_op(struct weft_task *task)

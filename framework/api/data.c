@@ -187,16 +187,18 @@ weft_status weft_gatherv(const void *send, size_t count, void *recv, const size_
                          const size_t displs[], weft_datatype type, int root, weft_comm *comm,
                          weft_stream stream)
 {
-    return uneven((struct weft_call){ WEFT_GATHERV, type, .root = root, .send = send, .recv = recv },
-                  (struct blocks){ counts, displs, count }, comm, stream);
+    return uneven(
+        (struct weft_call){ WEFT_GATHERV, type, .root = root, .send = send, .recv = recv },
+        (struct blocks){ counts, displs, count }, comm, stream);
 }
 
 weft_status weft_scatterv(const void *send, const size_t counts[], const size_t displs[],
                           void *recv, size_t count, weft_datatype type, int root, weft_comm *comm,
                           weft_stream stream)
 {
-    return uneven((struct weft_call){ WEFT_SCATTERV, type, .root = root, .send = send, .recv = recv },
-                  (struct blocks){ counts, displs, count }, comm, stream);
+    return uneven(
+        (struct weft_call){ WEFT_SCATTERV, type, .root = root, .send = send, .recv = recv },
+        (struct blocks){ counts, displs, count }, comm, stream);
 }
 
 static inline struct weft_task p2p(bool sends, const void *data, size_t count, weft_datatype type,

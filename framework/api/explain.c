@@ -231,7 +231,8 @@ static json_object *describe(const struct rehearsal *self)
     const struct weft_layout *layout = &self->comm.layout;
     json_object *root = json_object_new_object();
 
-    weft_json_put_text(root, "collective", weft_collective_name((unsigned)self->question.collective));
+    weft_json_put_text(root, "collective",
+                       weft_collective_name((unsigned)self->question.collective));
     weft_json_put_int(root, "bytes", (int64_t)self->question.bytes);
     weft_json_put_int(root, "rank", layout->rank);
     weft_json_put_int(root, "ranks", layout->nranks);
@@ -262,9 +263,9 @@ static weft_status check_question(const struct weft_question *question)
                          "there is no rank %d of %d on %d hosts: each host needs a rank, and there "
                          "can be 1 to %d",
                          question->rank, question->nranks, question->nhosts, WEFT_MAX_RANKS);
-    if (question->collective < 0 ||
-        question->collective >= WEFT_NUM_COLLECTIVES || !weft_type_size(question->type) ||
-        (unsigned)question->op > WEFT_LXOR || question->bytes > INT64_MAX)
+    if (question->collective < 0 || question->collective >= WEFT_NUM_COLLECTIVES ||
+        !weft_type_size(question->type) || (unsigned)question->op > WEFT_LXOR ||
+        question->bytes > INT64_MAX)
         return weft_fail(WEFT_INVALID_ARGUMENT, 0,
                          "the collective, size, type or operator is out of range");
     return WEFT_OK;

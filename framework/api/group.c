@@ -57,8 +57,9 @@ static weft_status choose(struct weft_task *task, bool grouped)
     const struct weft_comm *comm = task->comm;
     const struct weft_call *call = &task->call;
 
-    if (task->choice || task->is_tagged || (call->count == 0 && !weft_collective_is_uneven(call->collective) &&
-                            call->collective != WEFT_BARRIER && call->collective != WEFT_SEND_RECV))
+    if (task->choice || task->is_tagged ||
+        (call->count == 0 && !weft_collective_is_uneven(call->collective) &&
+         call->collective != WEFT_BARRIER && call->collective != WEFT_SEND_RECV))
         return WEFT_OK;
     task->choice = weft_table_find(&comm->table, call, comm->layout.nranks, grouped);
     if (task->choice)
@@ -169,9 +170,10 @@ static weft_status launch_group(void)
 static weft_status submit_group(weft_request **request)
 {
     if (group.jobs || group.on_gpus.tasks.count || group.on_host.streams.count)
-        return weft_fail(WEFT_INVALID_USAGE, 0,
-                         "weft_group_submit: a request holds only calls that move data on the host, "
-                         "with a NULL stream; end other groups with weft_group_end");
+        return weft_fail(
+            WEFT_INVALID_USAGE, 0,
+            "weft_group_submit: a request holds only calls that move data on the host, "
+            "with a NULL stream; end other groups with weft_group_end");
     weft_status status = weft_batch_check(&group.on_host);
     return status == WEFT_OK ? weft_request_start(&group.on_host, request) : status;
 }

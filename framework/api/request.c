@@ -71,8 +71,8 @@ weft_status weft_request_wait_for(weft_request **request, double seconds)
     if (!request)
         return weft_report_null("weft_request_wait", "request");
     if (!(seconds >= 0))
-        return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
-                                     "%s: cannot wait for %g seconds", __func__, seconds));
+        return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0, "%s: cannot wait for %g seconds",
+                                     __func__, seconds));
     if (!*request)
         return WEFT_OK;
     return weft_batch_wait(&(*request)->batch, seconds, true)
@@ -101,7 +101,8 @@ static bool give_up(struct weft_batch *batch, void (*call)(struct weft_completio
 {
     batch->completion.notify = call;
     /* The communicators are certain to be there only before the batch is let go. */
-    for (size_t i = 0; i < batch->queues.count && !weft_completion_has_ended(&batch->completion); i++)
+    for (size_t i = 0; i < batch->queues.count && !weft_completion_has_ended(&batch->completion);
+         i++)
         sem_post(&batch->queues.items[i].comm->host->thread.wake);
     return atomic_fetch_sub_explicit(&batch->completion.pending, 1, memory_order_acq_rel) == 1;
 }

@@ -11,9 +11,9 @@
 const char *weft_collective_name(unsigned collective)
 {
     static const char *const names[WEFT_NUM_COLLECTIVES] = {
-        "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "all_to_allv",
-        "broadcast",  "reduce",     "gather",         "scatter",    "barrier",
-"send_recv", "all_gatherv", "reduce_scatterv", "gatherv", "scatterv",
+        "all_reduce", "all_gather",  "reduce_scatter",  "all_to_all", "all_to_allv",
+        "broadcast",  "reduce",      "gather",          "scatter",    "barrier",
+        "send_recv",  "all_gatherv", "reduce_scatterv", "gatherv",    "scatterv",
     };
     return NAME_IN(names, collective);
 }
@@ -29,7 +29,8 @@ const char *weft_type_name(unsigned type)
 
 const char *weft_op_name(unsigned op)
 {
-    static const char *const names[] = { "sum", "prod", "max", "min", "avg", "pre_mul_sum", "band", "bor", "bxor", "land", "lor", "lxor" };
+    static const char *const names[] = { "sum",  "prod", "max",  "min",  "avg", "pre_mul_sum",
+                                         "band", "bor",  "bxor", "land", "lor", "lxor" };
     return NAME_IN(names, op);
 }
 

@@ -15,10 +15,9 @@ struct collector {
 };
 
 /* Stands for the core in the table, below every component. Never written to. */
-static struct weft_module core = { .kind = WEFT_KIND_COLL,
-                                   .name = WEFT_CORE_NAME,
-                                   .state = WEFT_MODULE_READY,
-                                   .priority = -1 };
+static struct weft_module core = {
+    .kind = WEFT_KIND_COLL, .name = WEFT_CORE_NAME, .state = WEFT_MODULE_READY, .priority = -1
+};
 
 static bool can_run(const struct weft_coll_ops *ops, const struct weft_layout *layout,
                     enum weft_collective collective)
@@ -147,8 +146,8 @@ static weft_status arrange(struct weft_table *table, const struct weft_core_conf
         choice->too_narrow =
             has_one_kernel && (choice->offer.min_bytes || choice->offer.excluded_types ||
                                choice->offer.max_bytes != WEFT_SIZE_UNLIMITED);
-        choice->races_next = !has_one_kernel && choice->offer.start_ns && i + 1 < table->choices.count &&
-                             precedence(choice, choice + 1) == 0;
+        choice->races_next = !has_one_kernel && choice->offer.start_ns &&
+                             i + 1 < table->choices.count && precedence(choice, choice + 1) == 0;
         for (int later = choice->offer.collective; later < WEFT_NUM_COLLECTIVES;)
             table->first[++later]++;
     }
@@ -167,7 +166,8 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
                              struct weft_table *table)
 {
     struct collector collector = {
-        .offers = { sizeof(struct weft_offers), whole_plan_bytes(&runtime->core, layout), add, sizeof(struct weft_call) },
+        .offers = { sizeof(struct weft_offers), whole_plan_bytes(&runtime->core, layout), add,
+                    sizeof(struct weft_call) },
         .table = table,
         .layout = layout,
     };
@@ -207,7 +207,7 @@ uint64_t weft_table_digest(const struct weft_table *table, const struct weft_mod
             offer->collective,      weft_hash_text(offer->name),
             (uint64_t)offer->score, offer->min_bytes,
             offer->max_bytes,       offer->excluded_types,
-            weft_offer_ops(offer),    offer->ungrouped_by != NULL,
+            weft_offer_ops(offer),  offer->ungrouped_by != NULL,
             offer->start_ns,        offer->ns_per_mib,
         };
         for (size_t f = 0; table->choices.items[i].module == module && f < WEFT_LENGTH(fields); f++)

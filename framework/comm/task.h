@@ -72,10 +72,13 @@ static inline struct weft_task *weft_task_pop(struct weft_task_queue *queue)
 static inline struct weft_task weft_p2p_task(struct weft_comm *comm, bool sends, int peer,
                                              size_t count, unsigned type)
 {
-    return (
-        struct weft_task){ .kind = sends ? WEFT_TASK_SEND : WEFT_TASK_RECV,
-                           .comm = comm,
-                           .call = { .collective = WEFT_SEND_RECV, .type = (weft_datatype)type, .root = peer, .count = count, .is_send = sends } };
+    return (struct weft_task){ .kind = sends ? WEFT_TASK_SEND : WEFT_TASK_RECV,
+                               .comm = comm,
+                               .call = { .collective = WEFT_SEND_RECV,
+                                         .type = (weft_datatype)type,
+                                         .root = peer,
+                                         .count = count,
+                                         .is_send = sends } };
 }
 
 #endif

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "diagnosis/failure.h"
-#include "exec_host/progress_thread.h"
 #include "exec_host/progress.h"
+#include "exec_host/progress_thread.h"
 
 #define POLLS_WITH_THE_LOCK 32
 
@@ -77,7 +77,8 @@ static weft_status run(struct weft_task *tasks, size_t count, bool calls_hooks)
     weft_executor_unlock(comm->host);
     if (!weft_completion_has_ended(&completion))
         wait_for(&completion, &(struct weft_comm_queue){ .comm = comm }, 1, INFINITY, calls_hooks);
-    return result_of(&completion); /* NOLINT(clang-analyzer-core.StackAddressEscape): they have ended */
+    return result_of(
+        &completion); /* NOLINT(clang-analyzer-core.StackAddressEscape): they have ended */
 }
 
 weft_status weft_run_tasks(struct weft_task *tasks, size_t count)

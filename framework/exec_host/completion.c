@@ -16,7 +16,8 @@ static void register_for_call(const struct weft_task *task)
             weft_mr_cache_add_for_call(task->comm->mr_cache,
                                        (char *)call->recv + call->recv_displs[rank] * size,
                                        call->recv_counts[rank] * size);
-        if (call->send_counts[rank] && (call->send != call->recv || call->collective != WEFT_ALL_TO_ALLV))
+        if (call->send_counts[rank] &&
+            (call->send != call->recv || call->collective != WEFT_ALL_TO_ALLV))
             weft_mr_cache_add_for_call(task->comm->mr_cache,
                                        (const char *)call->send + call->send_displs[rank] * size,
                                        call->send_counts[rank] * size);

@@ -36,7 +36,8 @@ static inline bool weft_task_is_held(const struct weft_task *task)
 /** Count @p task, which has its completion, and note its buffers for the nets that register. */
 void weft_task_begin(struct weft_task *task);
 
-/** Tasks end in any order, so each has regions of its own. Call this before driving its transfers. */
+/** Tasks end in any order, so each has regions of its own. Call this before driving its transfers.
+ */
 static inline void weft_task_use_regions(const struct weft_task *task)
 {
     if (task->comm->registers && task->comm->layout.host_memory)

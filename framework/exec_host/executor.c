@@ -14,7 +14,8 @@ void weft_host_executor_drain(struct weft_comm *comm)
 void weft_host_executor_stop(struct weft_comm *comm)
 {
     weft_progress_thread_stop(comm);
-    weft_p2p_cancel(&comm->host->p2p, &(struct weft_task_queue){ 0 }); /* envelopes may be awaited */
+    weft_p2p_cancel(&comm->host->p2p,
+                    &(struct weft_task_queue){ 0 }); /* envelopes may be awaited */
 }
 
 void weft_host_executor_free(struct weft_host_executor *host)

@@ -20,7 +20,7 @@ struct weft_host_executor {
     pthread_mutex_t lock;
     _Atomic size_t tasks, request_tasks; /* that have yet to end */
     _Atomic int posters;                 /* threads that wait for the lock, and get it first */
-    _Atomic int waiters;                 /* threads in a wait, to whom the progress thread leaves it */
+    _Atomic int waiters; /* threads in a wait, to whom the progress thread leaves it */
 
     struct weft_collectives collectives;
     struct weft_p2p p2p;

@@ -94,7 +94,8 @@ static struct weft_p2p_channel *channel_of(struct weft_p2p *p2p, const struct we
     return *channel;
 }
 
-/* Where channels must take turns, every rank serves its nearest peers first, so all have partners. */
+/* Where channels must take turns, every rank serves its nearest peers first, so all have partners.
+ */
 static void activate(struct weft_p2p *p2p, struct weft_p2p_channel *channel, bool nearest_first)
 {
     struct weft_p2p_channel **at =
@@ -219,7 +220,8 @@ static weft_status drive_piece(struct piece *piece, struct weft_progress *progre
 
 static void retire_pieces(struct weft_p2p_channel *channel)
 {
-    for (struct piece *piece; channel->count && !is_under_way(piece = &channel->pieces[channel->oldest]);) {
+    for (struct piece *piece;
+         channel->count && !is_under_way(piece = &channel->pieces[channel->oldest]);) {
         channel->count--;
         channel->bytes -= piece->bytes;
         channel->oldest = channel->count ? (channel->oldest + 1) % WINDOW : 0;

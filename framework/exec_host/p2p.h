@@ -1,6 +1,6 @@
 /*
- * Runs a communicator's sends and receives. Each peer and direction has a channel of its own, so one
- * waits only for those that it must follow in order to match.
+ * Runs a communicator's sends and receives. Each peer and direction has a channel of its own, so
+ * one waits only for those that it must follow in order to match.
  */
 #ifndef WEFT_EXEC_HOST_P2P_H
 #define WEFT_EXEC_HOST_P2P_H

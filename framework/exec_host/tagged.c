@@ -87,9 +87,8 @@ static weft_status keep_unexpected(struct weft_tagged *self, struct weft_p2p *p2
     struct weft_unexpected *kept = malloc(sizeof(*kept) + sent->count * size);
     if (!kept)
         return weft_fail_memory();
-    *kept = (struct weft_unexpected){
-        .reader = reader_for(reader->comm, reader->call.root, sent->count, (unsigned)sent->type)
-    };
+    *kept = (struct weft_unexpected){ .reader = reader_for(reader->comm, reader->call.root,
+                                                           sent->count, (unsigned)sent->type) };
     kept->reader.envelope = *sent;
     kept->reader.call.recv = kept->data;
     *(self->unexpected ? self->unexpected_end : &self->unexpected) = kept;
@@ -170,7 +169,8 @@ weft_status weft_tagged_progress(struct weft_tagged *self, struct weft_p2p *p2p,
     weft_status status = WEFT_OK;
 
     deliver_claimed(self, moved);
-    for (int peer = 0; self->posted.first && peer < comm->layout.nranks && status == WEFT_OK; peer++)
+    for (int peer = 0; self->posted.first && peer < comm->layout.nranks && status == WEFT_OK;
+         peer++)
         if (peer != comm->layout.rank)
             status = tend_inbox(self, p2p, comm, peer, moved);
     return status;

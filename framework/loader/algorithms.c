@@ -9,9 +9,9 @@
 #define ENTRY_BYTES 512
 
 static const char *const collectives[WEFT_NUM_COLLECTIVES] = {
-    "allreduce", "allgather", "reducescatter", "alltoall", "alltoallv",
-    "broadcast", "reduce",    "gather",        "scatter",  "barrier",
-"sendrecv", "allgatherv", "reducescatterv", "gatherv", "scatterv",
+    "allreduce", "allgather",  "reducescatter",  "alltoall", "alltoallv",
+    "broadcast", "reduce",     "gather",         "scatter",  "barrier",
+    "sendrecv",  "allgatherv", "reducescatterv", "gatherv",  "scatterv",
 };
 
 /* An offer is known by its own name, and by NCCL's for the same pattern. */
@@ -44,8 +44,9 @@ static int collective_of(const char *entry)
 /* The names that the last entry for @p collective gives. */
 static void names_for(const char *list, enum weft_collective collective, char names[ENTRY_BYTES])
 {
-    bool nccl_has_algorithms = (weft_collective_reduces(collective) && !weft_collective_is_uneven(collective)) ||
-                               collective == WEFT_ALL_GATHER || collective == WEFT_BROADCAST;
+    bool nccl_has_algorithms =
+        (weft_collective_reduces(collective) && !weft_collective_is_uneven(collective)) ||
+        collective == WEFT_ALL_GATHER || collective == WEFT_BROADCAST;
     char entry[ENTRY_BYTES];
 
     *names = '\0';

@@ -6,7 +6,9 @@
 
 /* The core's own way of sending and receiving, which serves what no component takes. */
 #define WEFT_CORE_NAME "core"
-#define WEFT_CORE_OFFER ((struct weft_offer){ .collective = WEFT_SEND_RECV, .name = "links", .max_bytes = WEFT_SIZE_UNLIMITED })
+#define WEFT_CORE_OFFER                                                                            \
+    ((struct weft_offer){                                                                          \
+        .collective = WEFT_SEND_RECV, .name = "links", .max_bytes = WEFT_SIZE_UNLIMITED })
 
 struct weft_rule {
     const char *name;

@@ -115,9 +115,11 @@ static const char *contradiction_of(const struct weft_rule *rule)
 
 static weft_status check_rule(const struct weft_runtime *runtime, const struct weft_rule *rule)
 {
-    struct probe probe = { { sizeof(probe.offers), runtime->core.scratch_bytes, add, sizeof(struct weft_call) },
+    struct probe probe = { { sizeof(probe.offers), runtime->core.scratch_bytes, add,
+                             sizeof(struct weft_call) },
                            rule,
-                           .nearest.wanted = rule->use, .is_named = weft_rule_names(rule, WEFT_CORE_NAME, &WEFT_CORE_OFFER) };
+                           .nearest.wanted = rule->use,
+                           .is_named = weft_rule_names(rule, WEFT_CORE_NAME, &WEFT_CORE_OFFER) };
     const char *place = place_of(runtime, rule);
     weft_status status = WEFT_OK;
     bool knows_arch = false;

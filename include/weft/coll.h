@@ -73,9 +73,11 @@ static inline struct weft_blocks weft_collective_blocks(enum weft_collective col
         blocks.send = (size_t)nranks;
     if (collective == WEFT_ALL_GATHER || collective == WEFT_ALL_TO_ALL || collective == WEFT_GATHER)
         blocks.recv = (size_t)nranks;
-    if (!is_root && (collective == WEFT_BROADCAST || collective == WEFT_SCATTER || collective == WEFT_SCATTERV))
+    if (!is_root &&
+        (collective == WEFT_BROADCAST || collective == WEFT_SCATTER || collective == WEFT_SCATTERV))
         blocks.send = 0;
-    if (!is_root && (collective == WEFT_REDUCE || collective == WEFT_GATHER || collective == WEFT_GATHERV))
+    if (!is_root &&
+        (collective == WEFT_REDUCE || collective == WEFT_GATHER || collective == WEFT_GATHERV))
         blocks.recv = 0;
     return blocks;
 }
@@ -87,7 +89,8 @@ struct weft_window_view {
     const uint64_t *at_peer; /* by rank: the address at which that one has the buffer */
 };
 
-/** A call whose arguments the core has checked. A collective's count is 0 only if it is uneven or a barrier. */
+/** A call whose arguments the core has checked. A collective's count is 0 only if it is uneven or a
+ * barrier. */
 struct weft_call {
     enum weft_collective collective;
     weft_datatype type;
@@ -331,7 +334,8 @@ static inline struct weft_offer weft_offer_read(const struct weft_coll_ops *ops,
 static inline struct weft_step weft_step_read(const struct weft_coll_ops *ops,
                                               const struct weft_step *step)
 {
-    size_t size = ops->step_size ? ops->step_size : offsetof(struct weft_step, from) + sizeof(void *);
+    size_t size =
+        ops->step_size ? ops->step_size : offsetof(struct weft_step, from) + sizeof(void *);
     struct weft_step copy;
 
     if (size >= sizeof(copy))

@@ -332,9 +332,9 @@ WEFT_EXPORT weft_status weft_all_to_allv(const void *send, const size_t send_cou
                                          weft_datatype type, weft_comm *comm, weft_stream stream);
 
 /*
- * In these four, @p counts and @p displs have an entry per rank, in elements, and may be reused once
- * the call returns. A NULL @p displs lays the blocks end to end. In place when this rank's smaller
- * buffer is its own block of the larger one.
+ * In these four, @p counts and @p displs have an entry per rank, in elements, and may be reused
+ * once the call returns. A NULL @p displs lays the blocks end to end. In place when this rank's
+ * smaller buffer is its own block of the larger one.
  */
 
 /** All ranks pass the same @p counts, and each sends its own. */

@@ -120,7 +120,11 @@ static void gives_the_reference_bits(const void *isa)
                 inputs);
         static const int divisors[] = { 1, 2, 7, 8, 100, 255, 256, 257, 65537, INT32_MAX };
         for (size_t i = 0; i < LENGTH(divisors) && !number_is_float(type); i++)
-            check_operator(accel, (struct weft_reduction){ .type = type, .op = WEFT_AVG, .nranks = divisors[i], .count = COUNT }, inputs);
+            check_operator(
+                accel,
+                (struct weft_reduction){
+                    .type = type, .op = WEFT_AVG, .nranks = divisors[i], .count = COUNT },
+                inputs);
     }
     check_streaming_copy(accel);
     weft_runtime_free(runtime);

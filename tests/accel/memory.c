@@ -81,7 +81,10 @@ TEST(memory, what_was_freed_is_used_again_under_a_file_size_limit)
 
 static void keep_many_buffers(struct rank *self)
 {
-    enum { BUFFERS = 600, COUNT = 16384 };
+    enum {
+        BUFFERS = 600,
+        COUNT = 16384
+    };
     static int *buffers[BUFFERS];
     static int gathered[2][COUNT];
 
@@ -89,7 +92,8 @@ static void keep_many_buffers(struct rank *self)
         if (i < BUFFERS)
             REQUIRE_OK(weft_mem_alloc((void **)&buffers[i], sizeof(gathered[0])));
         buffers[i % BUFFERS][COUNT - 1] = 2 * i + self->rank;
-        REQUIRE_OK(weft_all_gather(buffers[i % BUFFERS], gathered, COUNT, WEFT_INT32, self->comm, NULL));
+        REQUIRE_OK(
+            weft_all_gather(buffers[i % BUFFERS], gathered, COUNT, WEFT_INT32, self->comm, NULL));
         CHECK(gathered[0][COUNT - 1] == 2 * i && gathered[1][COUNT - 1] == 2 * i + 1);
     }
     CHECKF(resources_held().segments < BUFFERS + 10, "%d are mapped", resources_held().segments);

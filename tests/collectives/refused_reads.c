@@ -17,7 +17,8 @@ static void refuse_own_reads(void)
     };
 
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ LENGTH(filter), filter }) != 0)
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+              &(struct sock_fprog){ LENGTH(filter), filter }) != 0)
         test_skip("there is no seccomp here");
 }
 
@@ -42,8 +43,11 @@ TEST(refused_reads, the_call_ends_right_and_each_owner_warns_once)
     };
 
     for (size_t i = 0; i < LENGTH(trials); i++) {
-        job_run((struct job){ .nranks = 3, .run = lose_the_right_to_read, .argument = &trials[i],
-                              .settings = "{'coll': {'dda': {'adapt': false, 'single_copy_min': '64K'}}}" });
+        job_run((struct job){
+            .nranks = 3,
+            .run = lose_the_right_to_read,
+            .argument = &trials[i],
+            .settings = "{'coll': {'dda': {'adapt': false, 'single_copy_min': '64K'}}}" });
         size_t warnings = 0;
         for (const char *at = test_log(); (at = strstr(at, "can no longer read")); at++)
             warnings++;

@@ -1,17 +1,20 @@
-/* What a component is handed: sends and receives if it offers them, and nothing newer than itself. */
+/* What a component is handed: sends and receives if it offers them, and nothing newer than itself.
+ */
 #include "harness/job.h"
 
 #define EXPLAIN "$weft explain send_recv --ranks 2 --datatype int32 "
 
 static void use_fixtures(const char *directory)
 {
-    setenv("WEFT_COMPONENT_PATH", test_format("%s/tests/fixtures/%s", test_build_dir(), directory), 1);
+    setenv("WEFT_COMPONENT_PATH", test_format("%s/tests/fixtures/%s", test_build_dir(), directory),
+           1);
 }
 
 static void send_short_and_long(struct rank *self)
 {
     for (size_t count = 16; count <= 17; count++)
-        job_try(self, (struct guarded_trial){ .trial = { TRIAL_SEND_RECV, WEFT_INT32, .count = count } });
+        job_try(self,
+                (struct guarded_trial){ .trial = { TRIAL_SEND_RECV, WEFT_INT32, .count = count } });
 }
 
 TEST(selection, a_component_serves_the_sends_that_it_offers_unless_json_says_otherwise)
@@ -19,7 +22,8 @@ TEST(selection, a_component_serves_the_sends_that_it_offers_unless_json_says_oth
     const char *rule = "{'tuning': {'mine': {'collective': 'send_recv', 'use': 'core/links'}}}";
 
     use_fixtures("mailbox");
-    job_run((struct job){ .nranks = 2, .run = send_short_and_long, .settings = rule, .as_threads = true });
+    job_run((struct job){
+        .nranks = 2, .run = send_short_and_long, .settings = rule, .as_threads = true });
     CHECKF(!*test_log(), "%s", test_log());
     job_run((struct job){ .nranks = 2, .run = send_short_and_long, .as_threads = true });
     CHECK_HAS(test_log(), "it sends 16 elements");
@@ -46,5 +50,7 @@ static void ask_the_first_release(struct rank *self)
 TEST(selection, a_component_of_the_first_release_gets_no_later_operator)
 {
     use_fixtures("v1");
-    job_run((struct job){ .nranks = 3, .run = ask_the_first_release, .settings = "{'coll': {'star': {'priority': 99}}}" });
+    job_run((struct job){ .nranks = 3,
+                          .run = ask_the_first_release,
+                          .settings = "{'coll': {'star': {'priority': 99}}}" });
 }

@@ -13,18 +13,27 @@ static void lay_out_blocks(struct rank *self)
 
     REQUIRE_OK(weft_all_gatherv(own, all, counts, NULL, WEFT_INT32, self->comm, NULL));
     CHECK(all[0] == 0 && all[1] == 1 && all[2] == 20);
-    REQUIRE_OK(weft_reduce_scatterv(all, counts, backwards, self->rank == 1 ? NULL : own, WEFT_INT32, WEFT_SUM, self->comm, NULL));
+    REQUIRE_OK(weft_reduce_scatterv(all, counts, backwards, self->rank == 1 ? NULL : own,
+                                    WEFT_INT32, WEFT_SUM, self->comm, NULL));
     CHECK(memcmp(own, reduced[self->rank], sizeof(own)) == 0);
-    REQUIRE_OK(weft_gatherv(own, counts[self->rank], self->rank == 1 ? all : NULL, self->rank == 1 ? counts : NULL, backwards, WEFT_INT32, 1, self->comm, NULL));
+    REQUIRE_OK(weft_gatherv(own, counts[self->rank], self->rank == 1 ? all : NULL,
+                            self->rank == 1 ? counts : NULL, backwards, WEFT_INT32, 1, self->comm,
+                            NULL));
     CHECK(self->rank != 1 || (all[0] == 0 && all[1] == 3 && all[2] == 60));
 
-    CHECK_FAILS(weft_all_gatherv(own, all, NULL, NULL, WEFT_INT32, self->comm, NULL), invalid, "counts or displacements are NULL");
-    CHECK_FAILS(weft_scatterv(all, counts, NULL, own, 7, WEFT_INT32, self->rank, self->comm, NULL), invalid, "but receives 7");
-    CHECK_FAILS(weft_all_gatherv(all + (self->rank + 1) % 3, all, ones, NULL, WEFT_INT32, self->comm, NULL), invalid, "overlap");
-    CHECK_FAILS(weft_all_reduce(own, own, 1, WEFT_FLOAT32, WEFT_BXOR, self->comm, NULL), invalid, "bxor takes integers, not float32");
+    CHECK_FAILS(weft_all_gatherv(own, all, NULL, NULL, WEFT_INT32, self->comm, NULL), invalid,
+                "counts or displacements are NULL");
+    CHECK_FAILS(weft_scatterv(all, counts, NULL, own, 7, WEFT_INT32, self->rank, self->comm, NULL),
+                invalid, "but receives 7");
+    CHECK_FAILS(
+        weft_all_gatherv(all + (self->rank + 1) % 3, all, ones, NULL, WEFT_INT32, self->comm, NULL),
+        invalid, "overlap");
+    CHECK_FAILS(weft_all_reduce(own, own, 1, WEFT_FLOAT32, WEFT_BXOR, self->comm, NULL), invalid,
+                "bxor takes integers, not float32");
 
     REQUIRE_OK(weft_barrier(self->comm, NULL));
-    weft_status status = weft_all_gatherv(own, all, self->rank ? counts : (size_t[]){ 1, 0, 1 }, NULL, WEFT_INT32, self->comm, NULL);
+    weft_status status = weft_all_gatherv(own, all, self->rank ? counts : (size_t[]){ 1, 0, 1 },
+                                          NULL, WEFT_INT32, self->comm, NULL);
     CHECK(status != WEFT_OK || self->rank == 0);
     weft_comm_abort(self->comm);
     self->comm = NULL;
@@ -33,13 +42,15 @@ static void lay_out_blocks(struct rank *self)
 TEST(uneven, blocks_lie_where_they_are_said_to_and_ranks_must_agree_on_counts)
 {
     job_run((struct job){ .nranks = 3, .run = lay_out_blocks });
-    job_run((struct job){ .nranks = 3, .run = lay_out_blocks, .settings = "{'coll': {'select': 'plan'}}" });
+    job_run((struct job){
+        .nranks = 3, .run = lay_out_blocks, .settings = "{'coll': {'select': 'plan'}}" });
     CHECK_HAS(test_log(), "another call or count");
 }
 
 static void sweep_bit_operators(struct testbed *testbed)
 {
-    static const enum trial_kind kinds[] = { TRIAL_ALL_REDUCE, TRIAL_REDUCE_SCATTER, TRIAL_REDUCE, TRIAL_REDUCE_SCATTERV };
+    static const enum trial_kind kinds[] = { TRIAL_ALL_REDUCE, TRIAL_REDUCE_SCATTER, TRIAL_REDUCE,
+                                             TRIAL_REDUCE_SCATTERV };
     static const size_t counts[] = { 1, 77, 4099 };
 
     for (weft_red_op op = WEFT_BAND; op <= WEFT_LXOR; op++) {
@@ -47,7 +58,14 @@ static void sweep_bit_operators(struct testbed *testbed)
         for (weft_datatype type = 0; type < WEFT_FLOAT16; type++) {
             for (size_t i = 0; i < LENGTH(kinds); i++) {
                 size_t turn = op + type + i;
-                step.calls[step.count++] = (struct testbed_call){ kinds[i], type, op, .count = counts[turn % LENGTH(counts)], .seed = turn, .skew = turn % 5 == 0, .in_place = turn % 2 };
+                step.calls[step.count++] =
+                    (struct testbed_call){ kinds[i],
+                                           type,
+                                           op,
+                                           .count = counts[turn % LENGTH(counts)],
+                                           .seed = turn,
+                                           .skew = turn % 5 == 0,
+                                           .in_place = turn % 2 };
             }
         }
         testbed_send(testbed, &step);
@@ -57,12 +75,16 @@ static void sweep_bit_operators(struct testbed *testbed)
 static void try_bit_operators(const char *gpu)
 {
     static const char *const settings[] = {
-        NULL, "{'coll': {'select': 'plan'}}", "{'coll': {'select': 'plan', 'plan': {'latency_max': 0, 'direct_max_ranks': 0}}}",
+        NULL,
+        "{'coll': {'select': 'plan'}}",
+        "{'coll': {'select': 'plan', 'plan': {'latency_max': 0, 'direct_max_ranks': 0}}}",
     };
 
     for (size_t i = 0; i < LENGTH(settings); i++)
-        testbed_run((struct testbed_layout){ gpu, 1, 3, 3, .settings = settings[i] }, sweep_bit_operators, NULL);
-    testbed_run((struct testbed_layout){ gpu, 1, 1, 1, .settings = NULL }, sweep_bit_operators, NULL);
+        testbed_run((struct testbed_layout){ gpu, 1, 3, 3, .settings = settings[i] },
+                    sweep_bit_operators, NULL);
+    testbed_run((struct testbed_layout){ gpu, 1, 1, 1, .settings = NULL }, sweep_bit_operators,
+                NULL);
 }
 
 TEST(bit_operators, on_the_host)

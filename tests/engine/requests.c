@@ -7,7 +7,12 @@
 #define LONG (1 << 19) /* elements; no link holds so many before their receive is posted */
 #define TCP "{'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}"
 
-#define START(request, call) do { weft_group_start(); (void)(call); REQUIRE_OK(weft_group_submit(request)); } while (0)
+#define START(request, call)                                                                       \
+    do {                                                                                           \
+        weft_group_start();                                                                        \
+        (void)(call);                                                                              \
+        REQUIRE_OK(weft_group_submit(request));                                                    \
+    } while (0)
 
 static int out[3][LONG];
 static int in[3][LONG];
@@ -89,7 +94,8 @@ static void next_round(void *argument, weft_status status)
         sem_post(&chain->done);
         return;
     }
-    START(&request, weft_all_reduce(&chain->value, &chain->value, 1, WEFT_INT32, WEFT_SUM, chain->comm, NULL));
+    START(&request, weft_all_reduce(&chain->value, &chain->value, 1, WEFT_INT32, WEFT_SUM,
+                                    chain->comm, NULL));
     REQUIRE_OK(weft_request_notify(&request, next_round, chain));
 }
 
@@ -142,7 +148,8 @@ static void match_tags(struct rank *self)
         }
     }
     for (int i = 0; i < 2 && self->rank == 0; i++) {
-        REQUIRE_OK(weft_recv_tagged(in[0], LONG, WEFT_INT32, WEFT_ANY_PEER, 0, &sources[i], self->comm));
+        REQUIRE_OK(
+            weft_recv_tagged(in[0], LONG, WEFT_INT32, WEFT_ANY_PEER, 0, &sources[i], self->comm));
         CHECK(in[0][LONG - 1] == 10 * sources[i] && (!i || sources[0] + sources[1] == 3));
     }
     REQUIRE_OK(weft_barrier(self->comm, NULL));
@@ -150,7 +157,8 @@ static void match_tags(struct rank *self)
     if (self->rank == 1)
         weft_send_tagged(out[0], 3, WEFT_INT32, 0, 9, self->comm);
     if (self->rank == 0)
-        CHECK_FAILS(weft_recv_tagged(in[0], 4, WEFT_INT32, 1, 9, NULL, self->comm), WEFT_INVALID_USAGE, "with tag 9, but rank 1 sends 3");
+        CHECK_FAILS(weft_recv_tagged(in[0], 4, WEFT_INT32, 1, 9, NULL, self->comm),
+                    WEFT_INVALID_USAGE, "with tag 9, but rank 1 sends 3");
     CHECK(weft_barrier(self->comm, NULL) != WEFT_OK);
     weft_comm_abort(self->comm);
     self->comm = NULL;
@@ -200,7 +208,8 @@ static void misuse_and_time_out(struct rank *self)
 
     if (self->rank == 0) {
         START(&request, weft_barrier(self->comm, NULL));
-        while (weft_request_wait_for(&request, 0.1) == WEFT_IN_PROGRESS && !strstr(weft_get_last_error(NULL), "behind"))
+        while (weft_request_wait_for(&request, 0.1) == WEFT_IN_PROGRESS &&
+               !strstr(weft_get_last_error(NULL), "behind"))
             continue;
         CHECK_HAS(weft_get_last_error(NULL), "in barrier, collective number 1, for rank 1");
         *(_Atomic bool *)self->argument = true;
@@ -227,7 +236,8 @@ static void queue_behind_a_slow_peer(struct rank *self)
     for (int i = 0; i < 13; i++) {
         values[i] = i;
         weft_sleep(0.3 * self->rank);
-        REQUIRE_OK(weft_all_reduce(&values[i], &values[i], 1, WEFT_INT32, WEFT_SUM, self->comm, streams[i == 12]));
+        REQUIRE_OK(weft_all_reduce(&values[i], &values[i], 1, WEFT_INT32, WEFT_SUM, self->comm,
+                                   streams[i == 12]));
     }
     for (int i = 0; i < 2; i++)
         CHECK_STATUS(weft_stream_destroy(streams[i]), WEFT_OK);
@@ -236,7 +246,8 @@ static void queue_behind_a_slow_peer(struct rank *self)
 
 TEST(requests, time_in_a_queue_is_no_stall)
 {
-    job_run((struct job){ .nranks = 2, .run = queue_behind_a_slow_peer, .settings = "{'wait': {'timeout': 2}}" });
+    job_run((struct job){
+        .nranks = 2, .run = queue_behind_a_slow_peer, .settings = "{'wait': {'timeout': 2}}" });
 }
 
 static weft_status settle(weft_comm *comm)
@@ -266,7 +277,8 @@ static void receive_without_blocking(struct rank *self)
             weft_sleep(1e-3);
     } else {
         CHECK_STATUS(weft_recv(&value, 1, WEFT_INT32, 1, self->comm, NULL), WEFT_IN_PROGRESS);
-        CHECK(weft_comm_get_async_error(self->comm, &status) == WEFT_OK && status == WEFT_IN_PROGRESS);
+        CHECK(weft_comm_get_async_error(self->comm, &status) == WEFT_OK &&
+              status == WEFT_IN_PROGRESS);
         *step = 1;
         CHECK(settle(self->comm) == WEFT_OK && value == 5);
         weft_group_start();
@@ -280,5 +292,8 @@ static void receive_without_blocking(struct rank *self)
 
 TEST(requests, a_non_blocking_receive_from_an_idle_peer_returns_and_can_be_aborted)
 {
-    job_run((struct job){ .nranks = 2, .run = receive_without_blocking, .argument = test_shared(sizeof(int)), .creates_itself = true });
+    job_run((struct job){ .nranks = 2,
+                          .run = receive_without_blocking,
+                          .argument = test_shared(sizeof(int)),
+                          .creates_itself = true });
 }

@@ -74,7 +74,8 @@ static struct weft_layout layout_of(int nranks, enum spread spread, bool on_gpus
 static void collect(const struct weft_instance *instance, const struct weft_layout *layout,
                     struct list *list)
 {
-    list->offers = (struct weft_offers){ sizeof(list->offers), PLAN_CHECK_SCRATCH_BYTES, add, sizeof(struct weft_call) };
+    list->offers = (struct weft_offers){ sizeof(list->offers), PLAN_CHECK_SCRATCH_BYTES, add,
+                                         sizeof(struct weft_call) };
     list->ops = *(const struct weft_coll_ops *)instance->ops;
     list->count = 0;
     if (list->ops.offer(instance->context, layout, &list->offers) != WEFT_OK)
@@ -240,8 +241,9 @@ static void check_plans(const struct subject *subject, int fewest, int most)
                 collect(instance, &plans.layout, &list);
                 for (size_t i = 0; i < list.count; i++) {
                     plans.offer = list.items[i];
-                    if (plans.offer.collective < WEFT_NUM_COLLECTIVES && plans.offer.collective != WEFT_SEND_RECV)
-                    too_large += check_offer(&plans, turn + turn / 14 + (int)i);
+                    if (plans.offer.collective < WEFT_NUM_COLLECTIVES &&
+                        plans.offer.collective != WEFT_SEND_RECV)
+                        too_large += check_offer(&plans, turn + turn / 14 + (int)i);
                 }
             }
         }

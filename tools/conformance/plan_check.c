@@ -315,12 +315,16 @@ static struct weft_blocks blocks_of(int rank)
     const struct weft_call *call = &run.subject->call;
     /* An uneven call is tried with equal counts. */
     static const enum weft_collective even[WEFT_NUM_COLLECTIVES] = {
-        [WEFT_ALL_TO_ALLV] = WEFT_ALL_TO_ALL, [WEFT_ALL_GATHERV] = WEFT_ALL_GATHER,
-        [WEFT_REDUCE_SCATTERV] = WEFT_REDUCE_SCATTER, [WEFT_GATHERV] = WEFT_GATHER, [WEFT_SCATTERV] = WEFT_SCATTER,
+        [WEFT_ALL_TO_ALLV] = WEFT_ALL_TO_ALL,
+        [WEFT_ALL_GATHERV] = WEFT_ALL_GATHER,
+        [WEFT_REDUCE_SCATTERV] = WEFT_REDUCE_SCATTER,
+        [WEFT_GATHERV] = WEFT_GATHER,
+        [WEFT_SCATTERV] = WEFT_SCATTER,
     };
 
-    return weft_collective_blocks(weft_collective_is_uneven(call->collective) ? even[call->collective] : call->collective,
-                                  run.nranks, rank == call->root);
+    return weft_collective_blocks(
+        weft_collective_is_uneven(call->collective) ? even[call->collective] : call->collective,
+        run.nranks, rank == call->root);
 }
 
 static void make_buffers(int rank)
@@ -348,8 +352,10 @@ static void *address(size_t elements)
     return (void *)(4096 + elements * run.size); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* One side of an uneven call. @p rows has counts, displacements, zeros, and a count for the root alone. */
-static void lay_out(const size_t *rows, size_t blocks, bool with_all, const size_t **counts, const size_t **displs)
+/* One side of an uneven call. @p rows has counts, displacements, zeros, and a count for the root
+ * alone. */
+static void lay_out(const size_t *rows, size_t blocks, bool with_all, const size_t **counts,
+                    const size_t **displs)
 {
     const size_t *zeros = rows + 2 * (size_t)run.nranks;
 

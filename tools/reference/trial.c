@@ -123,7 +123,8 @@ static size_t write_period(const struct trial *trial, int source, size_t first, 
 
 static size_t input_count(const struct trial *trial)
 {
-    bool only_root_sends = trial->kind == TRIAL_BROADCAST || trial->kind == TRIAL_SCATTER || trial->kind == TRIAL_SCATTERV;
+    bool only_root_sends = trial->kind == TRIAL_BROADCAST || trial->kind == TRIAL_SCATTER ||
+                           trial->kind == TRIAL_SCATTERV;
 
     if (trial->kind == TRIAL_BARRIER || (only_root_sends && trial->rank != trial->root))
         return 0;
@@ -133,7 +134,8 @@ static size_t input_count(const struct trial *trial)
 static bool has_output(const struct trial *trial)
 {
     return trial->rank == trial->root ||
-           (trial->kind != TRIAL_REDUCE && trial->kind != TRIAL_GATHER && trial->kind != TRIAL_GATHERV);
+           (trial->kind != TRIAL_REDUCE && trial->kind != TRIAL_GATHER &&
+            trial->kind != TRIAL_GATHERV);
 }
 
 void trial_fill(const struct trial *trial)

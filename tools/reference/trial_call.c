@@ -5,7 +5,7 @@
 #define STACK_RANKS 64
 
 static weft_status call_with_counts(const struct trial *t, const size_t *out, const size_t *in,
-const size_t *displs, weft_red_op op, weft_stream stream)
+                                    const size_t *displs, weft_red_op op, weft_stream stream)
 {
     switch (t->kind) {
     case TRIAL_ALL_GATHERV:
@@ -13,11 +13,14 @@ const size_t *displs, weft_red_op op, weft_stream stream)
     case TRIAL_REDUCE_SCATTERV:
         return weft_reduce_scatterv(t->send, out, displs, t->recv, t->type, op, t->comm, stream);
     case TRIAL_GATHERV:
-        return weft_gatherv(t->send, out[t->root], t->recv, in, displs, t->type, t->root, t->comm, stream);
+        return weft_gatherv(t->send, out[t->root], t->recv, in, displs, t->type, t->root, t->comm,
+                            stream);
     case TRIAL_SCATTERV:
-        return weft_scatterv(t->send, out, displs, t->recv, in[t->root], t->type, t->root, t->comm, stream);
+        return weft_scatterv(t->send, out, displs, t->recv, in[t->root], t->type, t->root, t->comm,
+                             stream);
     default:
-        return weft_all_to_allv(t->send, out, displs, t->recv, in, displs, t->type, t->comm, stream);
+        return weft_all_to_allv(t->send, out, displs, t->recv, in, displs, t->type, t->comm,
+                                stream);
     }
 }
 

@@ -18,7 +18,9 @@ static struct dda_shape shape_of(enum weft_collective collective, int nranks)
     struct weft_blocks at_root = weft_collective_blocks(collective, nranks, true);
     struct weft_blocks elsewhere = weft_collective_blocks(collective, nranks, false);
 
-    return (struct dda_shape){ .per_reader = at_root.send > 1 || (weft_collective_is_uneven(collective) && collective != WEFT_ALL_GATHERV),
+    return (struct dda_shape){ .per_reader =
+                                   at_root.send > 1 || (weft_collective_is_uneven(collective) &&
+                                                        collective != WEFT_ALL_GATHERV),
                                .per_source = at_root.recv > 1,
                                .reduces = weft_collective_reduces(collective),
                                .only_root_sends = elsewhere.send == 0,
@@ -170,7 +172,7 @@ weft_status dda_host_progress(void *context, struct weft_progress *progress)
         return finish(host);
 
     if (host->phase == DDA_READ_SHARES) {
-    progress->moved = true;
+        progress->moved = true;
         for (int distance = 1; distance < rank_count(host); distance++)
             copy_share(host, peer_at(host, distance));
         return next_chunk(host);

@@ -37,10 +37,11 @@ weft_status dda_fetch_by_request(struct dda_host *host, int rank, char *to, size
 static void stage_from_now_on(struct dda_peers *peers, int reader, int error)
 {
     if (peers->single_copy)
-        peers->services->log(WEFT_LOG_WARN,
-                             "rank %d can no longer read the memory of rank %d (process_vm_readv: %s), so "
-                             "large buffers are copied twice from now on; allow ptrace, or use weft_mem_alloc",
-                             reader, peers->layout->rank, strerror(error));
+        peers->services->log(
+            WEFT_LOG_WARN,
+            "rank %d can no longer read the memory of rank %d (process_vm_readv: %s), so "
+            "large buffers are copied twice from now on; allow ptrace, or use weft_mem_alloc",
+            reader, peers->layout->rank, strerror(error));
     peers->single_copy = false;
 }
 
@@ -49,7 +50,8 @@ void dda_serve_requests(struct dda_host *host, struct weft_progress *progress)
     struct dda_shm_segment *own = host->peers.of[own_rank(host)].segment;
     uint64_t last = own->reply_ticket;
 
-    if (last && host->peers.of[(uint32_t)last - 1].segment->request.ticket == ticket_for(last >> 32, own_rank(host)))
+    if (last && host->peers.of[(uint32_t)last - 1].segment->request.ticket ==
+                    ticket_for(last >> 32, own_rank(host)))
         return;
     for (int distance = 1; distance < rank_count(host); distance++) {
         int reader = peer_at(host, distance);
@@ -59,7 +61,8 @@ void dda_serve_requests(struct dda_host *host, struct weft_progress *progress)
             continue;
         struct span block = input_for(host, reader);
         size_t offset = MIN(request->offset, block.bytes);
-        memcpy(own->reply, input_at(host, block) + offset, MIN(MIN(request->bytes, DDA_REPLY_BYTES), block.bytes - offset));
+        memcpy(own->reply, input_at(host, block) + offset,
+               MIN(MIN(request->bytes, DDA_REPLY_BYTES), block.bytes - offset));
         stage_from_now_on(&host->peers, reader, request->error);
         own->reply_ticket = ticket_for(ticket >> 32, reader);
         progress->moved = true;

@@ -78,7 +78,8 @@ static void publish_input(struct dda_host *host, const struct weft_shared *share
         slot->access = (uint16_t)access;
         memcpy(slot->next_mode, host->next_mode, sizeof(host->next_mode));
         slot->bytes = block.bytes;
-        slot->scalar = host->call->send_counts && !host->shape.reduces ? host->block_bytes : host->call->scalar;
+        slot->scalar = host->call->send_counts && !host->shape.reduces ? host->block_bytes
+                                                                       : host->call->scalar;
         publish(host, slot);
     }
 }

@@ -43,7 +43,7 @@ static weft_status read_headers(struct dda_host *host, struct weft_progress *pro
 
 /* Where this chunk of a peer's input can be read; if that takes a system call, it is @p landing. */
 static weft_status fetch(struct dda_host *host, int rank, size_t bytes, char *landing,
-const void **data, struct weft_progress *progress)
+                         const void **data, struct weft_progress *progress)
 {
     const struct dda_peer *peer = &host->peers.of[rank];
 
@@ -53,7 +53,9 @@ const void **data, struct weft_progress *progress)
         *data = peer->block + host->offset;
     } else {
         *data = landing;
-        weft_status status = peer->refusal ? WEFT_IN_PROGRESS : dda_peer_read(&host->peers, rank, host->offset, landing, bytes);
+        weft_status status = peer->refusal
+                                 ? WEFT_IN_PROGRESS
+                                 : dda_peer_read(&host->peers, rank, host->offset, landing, bytes);
         return peer->refusal ? dda_fetch_by_request(host, rank, landing, bytes, progress) : status;
     }
     return WEFT_OK;
