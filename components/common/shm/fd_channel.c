@@ -129,6 +129,11 @@ static weft_status read_message(const struct fd_channel *channel, int connection
 
     prepare(&message);
     ssize_t got = recvmsg(connection, &message.header, MSG_CMSG_CLOEXEC);
+    /* Linux reports an end of file if the message and the close both come during that call. */
+    if (got == 0) {
+        prepare(&message);
+        got = recvmsg(connection, &message.header, MSG_CMSG_CLOEXEC);
+    }
     if (got < 0 && errno == EAGAIN)
         return WEFT_IN_PROGRESS;
 
