@@ -46,6 +46,10 @@ static weft_status repeat(const struct sweep *sweep, long iterations)
             status = trial_call(&sweep->trial, sweep->buffers.stream);
         if (grouped > 1)
             status = weft_group_end();
+        if (status == WEFT_OK && sweep->options->blocking % 2)
+            status = weft_barrier(sweep->trial.comm, sweep->buffers.stream);
+        if (status == WEFT_OK && sweep->options->blocking)
+            status = buffers_finish(&sweep->buffers);
     }
     return status;
 }
@@ -233,13 +237,13 @@ static weft_status run_cycles(struct sweep *sweep)
     const struct perf_options *options = sweep->options;
     weft_status status = WEFT_OK;
 
-    if (sweep->trial.rank == 0)
-        report_begin(&sweep->report, sweep->trial.comm);
+    if (sweep->trial.rank == 0 && !report_begin(&sweep->report, sweep->trial.comm))
+        return WEFT_SYSTEM_ERROR;
     for (long cycle = 0; status == WEFT_OK && (!options->cycles || cycle < options->cycles);
          cycle++)
         status = run_cycle(sweep);
-    if (sweep->trial.rank == 0)
-        report_end(&sweep->report, status == WEFT_OK ? NULL : weft_get_last_error(NULL));
+    if (sweep->trial.rank == 0 && !report_end(&sweep->report, status == WEFT_OK ? NULL : weft_get_last_error(NULL)))
+        return WEFT_SYSTEM_ERROR;
     return status;
 }
 

@@ -3,8 +3,10 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "commands.h"
+#include "launch.h"
 
 const char perf_usage[] =
     "usage: weft perf COLLECTIVE [-n RANKS] [OPTION...]\n\n"
@@ -33,10 +35,16 @@ const char perf_usage[] =
     "      --accel NAME        where the buffers are: host, cuda or hip (WEFT_ACCEL, or host)\n"
     "      --device N          put every rank on GPU N, not each on that of its local rank\n"
     "  -t, --nthreads N        ranks per process, a thread each (1)\n"
+    "  -g, --ngpus N           multiply that by N; it also picks the GPUs, if there are any, and\n"
+    "                          one process in place of two\n"
+    "  -z, --blocking N        after each iteration, wait (2), or wait and hold a barrier (1, 3)\n"
+    "  -y, --stream_null 0|1   use the GPU's default stream (0)\n"
+    "  -p, --parallel_init 0|1 has no effect: ranks always start in parallel\n"
     "  -G, --cudagraph N       capture the iterations in a graph, and time N launches of it (0)\n"
     "      --rendezvous H:P    where rank 0 listens, if the launcher does not tell\n"
     "      --counters          show the change in the counters of the NICs and TCP\n"
-    "      --json              print JSON, not a table\n\n"
+    "      --json              print JSON, not a table\n"
+    "  -J, --output_file FILE  write that JSON to FILE too\n\n"
     "The exit status is 1 if a value is wrong or a call fails. `weft perf net` measures one link,\n"
     "and `weft perf links` all of a cluster's.";
 
@@ -74,6 +82,19 @@ static const struct option long_options[] = {
     { "cudagraph", required_argument, NULL, 'G' },
     { "counters", no_argument, NULL, OPTION_COUNTERS },
     { "json", no_argument, NULL, OPTION_JSON },
+    { "ngpus", required_argument, NULL, 'g' },
+    { "blocking", required_argument, NULL, 'z' },
+    { "stream_null", required_argument, NULL, 'y' },
+    { "parallel_init", required_argument, NULL, 'p' },
+    { "output_file", required_argument, NULL, 'J' },
+    { "report_cputime", required_argument, NULL, 'C' },
+    { "report_timestamps", required_argument, NULL, 'S' },
+    { "cta_policy", required_argument, NULL, 'x' },
+    { "device_implementation", required_argument, NULL, 'D' },
+    { "device_cta_count", required_argument, NULL, 'V' },
+    { "memory", required_argument, NULL, 'M' },
+    { "per_iter_timing", required_argument, NULL, 'I' },
+    { "per_iter_skip", required_argument, NULL, 'K' },
     { 0 },
 };
 
@@ -86,6 +107,45 @@ int perf_read_accel(struct perf_options *options)
 
     options->accel = !status && index ? accels[index] : NULL;
     return status ? status : setenv("WEFT_ACCEL", optarg, 1);
+}
+
+/* Those flags of nccl-tests whose default, 0, is all that Weft offers. */
+static int read_foreign_option(int option)
+{
+    static const struct {
+        const char *letters, *instead;
+    } flags[] = {
+        { "CSIK", "for each call's times, set WEFT_LOG_TIMELINE=FILE" },
+        { "xV", "limit a kernel's blocks with NCCL_MAX_CTAS" },
+        { "D", "choose an algorithm with WEFT_COLL, or with a tuning rule" },
+        { "M", "weft_inspect_comm() reports a communicator's GPU memory" },
+    };
+    size_t i = 0;
+
+    while (!strchr(flags[i].letters, option))
+        i++;
+    return strcmp(optarg, "0") == 0 ? 0 : usage_error("perf takes nccl-tests' -%c only as 0; %s", option, flags[i].instead);
+}
+
+static int read_rare_option(int option, struct perf_options *options)
+{
+    long unused;
+
+    switch (option) {
+    case 'g':
+        return read_number(1, 1024, &options->gpus);
+    case 'z':
+        return read_number(0, 3, &options->blocking);
+    case 'y':
+        return read_number(0, 1, &options->null_stream);
+    case 'p':
+        return read_number(0, 1, &unused);
+    case 'J':
+        options->output_file = optarg;
+        return 0;
+    default:
+        return read_foreign_option(option);
+    }
 }
 
 static int read_option(int option, void *into)
@@ -142,9 +202,12 @@ static int read_option(int option, void *into)
     case OPTION_RENDEZVOUS:
         options->rendezvous = optarg;
         return 0;
-    default:
+    case OPTION_JSON:
+    case OPTION_COUNTERS:
         *(option == OPTION_JSON ? &options->json : &options->counters) = true;
         return 0;
+    default:
+        return read_rare_option(option, options);
     }
 }
 
@@ -175,6 +238,16 @@ static int settle_sizes(struct perf_options *options)
     return 0;
 }
 
+/* As in nccl-tests, -g means GPUs of one process. Opening a driver here would break the fork. */
+static void settle_gpus(struct perf_options *options)
+{
+    options->threads *= options->gpus;
+    if (!options->ranks && !has_launcher())
+        options->ranks = options->threads;
+    if (!getenv("WEFT_ACCEL"))
+        options->accel = access("/dev/nvidiactl", F_OK) == 0 ? "cuda" : access("/dev/kfd", F_OK) == 0 ? "hip" : NULL;
+}
+
 int perf_parse(int argc, char **argv, struct perf_options *options)
 {
     *options = (struct perf_options){ .min_bytes = SIZE_MAX,
@@ -194,16 +267,20 @@ int perf_parse(int argc, char **argv, struct perf_options *options)
     for (int i = 1; selected && accels[i]; i++)
         options->accel = strcmp(selected, accels[i]) == 0 ? accels[i] : options->accel;
 
-    int status = read_options(argc, argv, "n:b:e:i:f:d:o:r:w:m:N:c:u:a:T:R:t:G:", long_options,
+    int status = read_options(argc, argv, "n:b:e:i:f:d:o:r:w:m:N:c:u:a:T:R:t:G:g:z:y:p:J:C:S:x:D:V:M:I:K:", long_options,
                               read_option, options);
     if (!status && argc - optind != 1)
         return usage_error("perf takes one collective, such as all_reduce; see `weft perf --help`");
     if (!status)
         status = read_collective(argv[optind], &options->kind);
+    if (!status && options->gpus)
+        settle_gpus(options);
+    if (!status && options->graph_launches && (options->blocking || options->null_stream))
+        return usage_error("a graph can hold no wait, and needs a stream; leave out -G, or -z and -y");
     if (!status && !options->accel && (options->graph_launches || options->device >= 0))
         return usage_error("-G and --device are for a GPU; add --accel cuda or --accel hip");
     if (!status && options->ranks % options->threads)
-        return usage_error("%ld ranks do not make whole processes of %ld threads", options->ranks,
+        return usage_error("%ld ranks do not make whole processes of %ld threads; -n counts ranks, and iterations are --iters", options->ranks,
                            options->threads);
     return status ? status : settle_sizes(options);
 }

@@ -13,8 +13,9 @@ struct perf_options {
     long misalignment, average, timeout;
     long registration, graph_launches, threads, device; /* a device of -1 goes by the local rank */
     const char *accel;                                  /* NULL for the host */
+    long gpus, blocking, null_stream;
     bool json, counters;
-    const char *rendezvous;
+    const char *rendezvous, *output_file;
 };
 
 extern const char perf_usage[];

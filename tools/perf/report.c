@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <weft/inspect.h>
 
+#include "commands.h"
 #include "json_text.h"
 #include "perf/counters.h"
 
@@ -49,19 +50,22 @@ static void list_nets(json_object *comm, char *nets, size_t size)
     }
 }
 
-void report_begin(struct perf_report *report, weft_comm *comm)
+bool report_begin(struct perf_report *report, weft_comm *comm)
 {
     const struct perf_options *options = report->options;
     const char *name = trial_shapes[options->kind].name;
     const char *memory = options->registration ? "weft_mem_alloc"
                          : options->accel      ? "device"
                                                : "malloc";
-    json_object *facts = inspect(comm);
-    json_object *accel = json_object_object_get(facts, "accel");
     char nets[256];
 
+    if (options->output_file && !(report->file = fopen(options->output_file, "we")))
+        return !usage_error("cannot write %s: %m", options->output_file);
+    json_object *facts = inspect(comm);
+    json_object *accel = json_object_object_get(facts, "accel");
+
     report->counters = options->counters ? counters_read() : NULL;
-    if (options->json) {
+    if (options->json || report->file) {
         report->json = json_object_new_object();
         report->results = json_object_new_array();
         put_text(report->json, "collective", name);
@@ -72,7 +76,8 @@ void report_begin(struct perf_report *report, weft_comm *comm)
         put_text(report->json, "memory", memory);
         put_count(report->json, "iterations", (uint64_t)options->iterations);
         json_object_object_add(report->json, "results", report->results);
-    } else {
+    }
+    if (!options->json) {
         list_nets(facts, nets, sizeof(nets));
         printf("# %s  ranks: %s  hosts: %s  accel: %s (%s)  nets:%s  buffers: %s  iters: %ld\n#\n",
                name, text_of(facts, "ranks"), text_of(facts, "hosts"), text_of(accel, "name"),
@@ -86,6 +91,7 @@ void report_begin(struct perf_report *report, weft_comm *comm)
                "(GB/s)");
     }
     json_object_put(facts);
+    return true;
 }
 
 static size_t bytes_of(const struct trial *trial)
@@ -132,6 +138,7 @@ static void add_timing(struct perf_report *report, const struct trial *trial,
     double algorithm = timing->ran ? (double)bytes_of(trial) / timing->microseconds * 1e-3 : 0;
     double bus = algorithm * bus_factor(trial);
     bool checked = report->options->checks > 0;
+    bool prints = !report->options->json;
     char wrong[24] = "N/A";
 
     report->bus_sum += bus;
@@ -139,9 +146,9 @@ static void add_timing(struct perf_report *report, const struct trial *trial,
     report->wrong += timing->wrong;
     if (checked)
         snprintf(wrong, sizeof(wrong), "%" PRIu64, timing->wrong);
-    if (!row && timing->ran)
+    if (prints && timing->ran)
         printf(" %10.2f %7.2f %7.2f %6s", timing->microseconds, algorithm, bus, wrong);
-    else if (!row)
+    else if (prints)
         printf(" %10s %7s %7s %6s", "N/A", "N/A", "N/A", "N/A");
     if (!row)
         return;
@@ -162,9 +169,10 @@ void report_row(struct perf_report *report, const struct trial *trial,
     const struct trial_shape *shape = &trial_shapes[trial->kind];
     const char *op = shape->reduces ? op_names[trial->op] : "none";
     int root = shape->has_root ? trial->root : -1;
+    bool prints = !report->options->json;
     json_object *row = report->json ? json_object_new_object() : NULL;
 
-    if (note_algorithm(report, trial) && !row)
+    if (note_algorithm(report, trial) && prints)
         printf("# %s\n", report->algorithm);
     if (row) {
         put_count(row, "size", bytes_of(trial));
@@ -174,25 +182,27 @@ void report_row(struct perf_report *report, const struct trial *trial,
         json_object_object_add(row, "root", json_object_new_int(root));
         put_text(row, "algorithm", report->algorithm);
         json_object_array_add(report->results, row);
-    } else {
+    }
+    if (prints) {
         printf("%12zu %12zu %8s %6s %5d", bytes_of(trial), trial->count, type_names[trial->type],
                op, root);
     }
     add_timing(report, trial, &timings[0], row, "out_of_place");
     add_timing(report, trial, &timings[1], row, "in_place");
-    if (!row)
+    if (prints)
         putchar('\n');
     fflush(stdout);
 }
 
-void report_end(struct perf_report *report, const char *error)
+bool report_end(struct perf_report *report, const char *error)
 {
     double average = report->timings ? report->bus_sum / (double)report->timings : 0;
     const char *verdict = report->wrong ? "FAILED" : report->options->checks ? "OK" : "UNCHECKED";
 
     json_object *counters = report->counters ? counters_change(report->counters) : NULL;
+    bool is_written = true;
 
-    if (counters && !report->json)
+    if (counters && !report->options->json)
         counters_print(counters);
     if (report->json) {
         if (counters)
@@ -200,13 +210,18 @@ void report_end(struct perf_report *report, const char *error)
         put_count(report->json, "wrong", report->wrong);
         put_real(report->json, "avg_busbw", average);
         json_object_object_add(report->json, "error", error ? json_object_new_string(error) : NULL);
-        puts(json_object_to_json_string_ext(report->json, JSON_C_TO_STRING_PRETTY |
-                                                              JSON_C_TO_STRING_SPACED |
-                                                              JSON_C_TO_STRING_NOSLASHESCAPE));
+        const char *text = json_object_to_json_string_ext(report->json, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+        if (report->options->json)
+            puts(text);
+        is_written = !report->file || fprintf(report->file, "%s\n", text) > 0;
         json_object_put(report->json);
-    } else if (!error) {
+    }
+    if (!report->options->json && !error) {
         printf("# Out of bounds values : %" PRIu64 " %s\n", report->wrong, verdict);
         printf("# Avg bus bandwidth    : %g\n#\n", average);
     }
     json_object_put(counters);
+    if (report->file && (fclose(report->file) != 0 || !is_written))
+        return !usage_error("cannot write %s: %m", report->options->output_file);
+    return true;
 }

@@ -3,6 +3,7 @@
 #define WEFT_PERF_REPORT_H
 
 #include <json-c/json.h>
+#include <stdio.h>
 
 #include "perf/options.h"
 
@@ -13,6 +14,7 @@ struct perf_timing {
 };
 
 struct perf_report {
+    FILE *file; /* of -J */
     const struct perf_options *options;
     json_object *json, *results; /* NULL for a table */
     json_object *counters;       /* as they were at the start */
@@ -22,13 +24,14 @@ struct perf_report {
     uint64_t wrong;
 };
 
-void report_begin(struct perf_report *report, weft_comm *comm);
+/** This and report_end() are false, after saying so, if the output file cannot be written. */
+bool report_begin(struct perf_report *report, weft_comm *comm);
 
 /** @p timings is out of place, then in place. */
 void report_row(struct perf_report *report, const struct trial *trial,
                 const struct perf_timing timings[2]);
 
 /** @p error is NULL unless a call failed. */
-void report_end(struct perf_report *report, const char *error);
+bool report_end(struct perf_report *report, const char *error);
 
 #endif
