@@ -58,6 +58,11 @@ static weft_status check_name(const struct plugin *plugin, const char *wanted)
                                   plugin->name);
 }
 
+static int widest_receive(const struct nccl_properties_v12 *device)
+{
+    return MIN(MAX(device->max_recvs, 1), WEFT_NET_MAX_RECVS);
+}
+
 static weft_status check_devices(struct plugin *plugin)
 {
     struct nccl_properties_v12 each;
@@ -68,6 +73,8 @@ static weft_status check_devices(struct plugin *plugin)
                                       plugin->name);
     for (int i = 0; i < plugin->physical_devices && status == WEFT_OK; i++) {
         status = plugin_properties(plugin, i, &each);
+        if (status == WEFT_OK)
+            plugin->max_recvs = MAX(plugin->max_recvs, widest_receive(&each));
         if (status == WEFT_OK && each.max_bytes &&
             (!plugin->max_bytes || each.max_bytes < plugin->max_bytes))
             plugin->max_bytes = each.max_bytes;
@@ -170,7 +177,7 @@ static weft_status nccl_properties(void *context, int device, struct weft_net_pr
         .pci_path = theirs.pci_path,
         .memory = (unsigned)theirs.memory,
         .speed = theirs.speed,
-        .max_recvs = MIN(MAX(theirs.max_recvs, 1), WEFT_NET_MAX_RECVS),
+        .max_recvs = widest_receive(&theirs),
         .max_bytes = theirs.max_bytes ? MIN(theirs.max_bytes, INT_MAX) : INT_MAX,
         .guid = theirs.guid,
         .port = theirs.port,
@@ -295,12 +302,12 @@ static weft_status nccl_deregister(void *link, void *region)
 static weft_status check_room(const struct end *end, int count, void **request)
 {
     *request = NULL;
-    if (count >= 1 && count <= WEFT_NET_MAX_RECVS &&
+    if (count >= 1 && count <= end->plugin->max_recvs &&
         (end->free || end->used < WEFT_NET_MAX_REQUESTS))
         return WEFT_OK;
     return end->plugin->services->fail(WEFT_INTERNAL_ERROR, 0,
                                        "a link holds at most %d requests of 1 to %d buffers",
-                                       WEFT_NET_MAX_REQUESTS, WEFT_NET_MAX_RECVS);
+                                       WEFT_NET_MAX_REQUESTS, end->plugin->max_recvs);
 }
 
 /* Wraps what the plugin has left in *request. */
