@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: run.sh BUILD [host | crowded | tcp | shaped | costs | model | figures]...
+# usage: run.sh BUILD [host | crowded | tcp | shaped | links | costs | model | figures]...
 # JSON goes to BUILD/bench. MPI_HOMES lists more installs, of Open MPI 5 with UCC or of MPICH.
 set -euo pipefail
 bench=$(dirname "$(realpath "$0")")
@@ -52,6 +52,10 @@ shaped() {
     unshare --map-root-user --net "$bench/shaped.sh" "$build/bin/weft"
 }
 
+links() {
+    unshare --map-root-user --net "$bench/links.sh" "$build/bin/weft"
+}
+
 # The median of 15 runs of `weft perf ARGUMENTS` under each of two values of a variable, in turn.
 compare() {
     local variable=$1 value
@@ -83,10 +87,10 @@ figures() {
     "$build/tests/weft-tests" figures.
 }
 
-(($#)) || set -- host crowded tcp shaped costs model figures
+(($#)) || set -- host crowded tcp shaped links costs model figures
 for part in "$@"; do
     case $part in
-    host | crowded | tcp | shaped | costs | model | figures) "$part" ;;
+    host | crowded | tcp | shaped | links | costs | model | figures) "$part" ;;
     *) echo "bench: there is no part \"$part\"; see the head of $0" >&2 && exit 2 ;;
     esac
 done
