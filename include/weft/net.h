@@ -106,6 +106,7 @@ struct weft_net_ops {
     /**
      * Drive the request's link. Once *done, the request is freed and @p bytes, unless NULL, has one
      * size per buffer. Requests may be tested in any order. A lost peer is WEFT_REMOTE_ERROR.
+     * A component that is within_host may leave it to the core to find that a peer was killed.
      */
     weft_status (*test)(void *request, bool *done, size_t bytes[]);
 

@@ -6,7 +6,7 @@
 #endif
 
 #define PLUGIN (NET_REGISTERS | NET_FLUSHES)
-#define VERBS (NET_GPU | NET_CANCELS | NET_REGISTERS | NET_FLUSHES | NET_FUSES | NET_RDMA)
+#define VERBS (NET_COPIES | NET_REFUSES | NET_CLASSES | NET_PATHS | NET_GPU | NET_CANCELS | NET_REGISTERS | NET_FLUSHES | NET_FUSES | NET_RDMA)
 
 static const struct candidate {
     const char *suite, *component;
@@ -14,8 +14,8 @@ static const struct candidate {
     const char *plugin, *plugin_abi;
 } candidates[] = {
     { "net_shm", "shm", 0, NULL, NULL },
-    { "net_tcp", "tcp", NET_CANCELS | NET_GPU, NULL, NULL },
-    { "net_nccl", "nccl", PLUGIN, "libnccl-net-weft-tcp.so", "12" },
+    { "net_tcp", "tcp", NET_CANCELS | NET_GPU | NET_PATHS | NET_REVERSES | NET_PROCESSES, NULL, NULL },
+    { "net_nccl", "nccl", PLUGIN | NET_PROCESSES, "libnccl-net-weft-tcp.so", "12" },
 #ifdef HAVE_VERBS
     { "net_ib_double", "ib", VERBS, NULL, NULL },
     { "net_ibcast_double", "ibcast", VERBS | NET_CAST | NET_FAULTS, NULL, NULL },
@@ -82,7 +82,7 @@ TEST(net, the_suite_runs_between_four_processes)
 {
     struct command_result result = test_run("$weft verify net/tcp -n 4");
     CHECKF(result.status == 0 && strstr(result.out, "ok   four_ranks_all_to_all"), "%s%s",
-           result.out, result.err);
+           strstr(result.out, "FAIL") ? strstr(result.out, "FAIL") : result.out, result.err);
 }
 
 TEST(net, perf_measures_one_link)

@@ -6,11 +6,13 @@
 #define WEFT_CONFORMANCE_NET_H
 
 #include <weft/cast.h>
+#include <weft/instance.h>
 
 #include "conformance/suite.h"
 
 #define NET_RANKS 4
 #define NET_TIMEOUT_SECONDS 60
+#define NET_LOSS_SECONDS 10 /* within which a link must find that its peer is gone */
 
 enum {
     NET_CANCELS = 1 << 0,
@@ -21,6 +23,12 @@ enum {
     NET_CAST = 1 << 5,
     NET_FAULTS = 1 << 6,
     NET_GPU = 1 << 7, /* the case finds out for itself whether there is one */
+    NET_COPIES = 1 << 8, /* has unregistered_bytes */
+    NET_REFUSES = 1 << 9,
+    NET_CLASSES = 1 << 10,
+    NET_PATHS = 1 << 11,
+    NET_REVERSES = 1 << 12,
+    NET_PROCESSES = 1 << 13, /* reaches another process, as all but a test double do */
 };
 
 #define NET_CASE(function, features)                                                               \
@@ -33,7 +41,7 @@ enum {
     }
 
 extern const struct conformance_case net_general_cases[], net_stress_cases[], net_fusion_cases[],
-    net_cast_cases[], net_fault_cases[], net_gpu_cases[];
+    net_cast_cases[], net_fault_cases[], net_gpu_cases[], net_buffer_cases[], net_lifetime_cases[], net_optional_cases[];
 
 struct net {
     const struct subject *subject;
@@ -56,6 +64,9 @@ struct link_pair {
 struct message {
     const struct link_pair *pair;
     bool sends;
+    size_t skew;        /* of its buffers, in bytes off alignment */
+    bool reuses;        /* overwrites a send's buffer as soon as it is done */
+    bool ignores_sizes; /* passes NULL to test */
     int count;
     void *data[WEFT_NET_MAX_RECVS];
     size_t bytes[WEFT_NET_MAX_RECVS];
@@ -70,6 +81,9 @@ static inline size_t net_rounds(const struct net *net, size_t usual, size_t thor
 {
     return net->subject->thorough ? thorough : usual;
 }
+
+/** Open the subject with these JSON @p members of its section, and fill in the rest of @p net. */
+struct weft_instance *net_open(struct net *net, const char *members);
 
 /** Wait for the other processes. */
 void net_barrier(const struct net *net);

@@ -1,10 +1,31 @@
 #include "conformance/net.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <sys/param.h>
+#include <unistd.h>
+
+#include "conformance/net_calls.h"
 
 #define UNTOUCHED 0xee
-#define SLACK 16
+#define SLACK 64 /* guard bytes on each side of a buffer, and its alignment */
+
+struct weft_instance *net_open(struct net *net, const char *members)
+{
+    struct weft_instance *instance = NULL;
+    char settings[1024];
+
+    snprintf(settings, sizeof(settings), "{\"net\": {\"%s\": {%s}}}", net->subject->name, members);
+    REQUIRE_OK(weft_instance_open("net", net->subject->name, settings, &instance));
+    net->ops = net_calls_watch(instance->ops);
+    net->properties = (struct weft_net_properties){ .size = sizeof(net->properties) };
+    net->context = instance->context;
+    net->cast = net->ops->extension ? net->ops->extension(WEFT_CAST_EXTENSION) : NULL;
+    net->faults = net->ops->extension ? net->ops->extension(WEFT_CAST_FAULT_EXTENSION) : NULL;
+    REQUIRE_OK(net->ops->devices(net->context, &net->devices));
+    REQUIRE_OK(net->ops->properties(net->context, 0, &net->properties));
+    return instance;
+}
 
 void net_barrier(const struct net *net)
 {
@@ -35,6 +56,12 @@ int net_fuse(const struct net *net, int width)
     return device;
 }
 
+static bool is_untouched(const void *memory, size_t bytes)
+{
+    const unsigned char *data = memory;
+    return !bytes || (*data == UNTOUCHED && memcmp(data, data + 1, bytes - 1) == 0);
+}
+
 struct link_pair pair_between(const struct net *net, int sender, int send_device, int receiver,
                               int recv_device)
 {
@@ -42,9 +69,10 @@ struct link_pair pair_between(const struct net *net, int sender, int send_device
     bool sends = sender % subject->nranks == subject->rank;
     bool receives = receiver % subject->nranks == subject->rank;
     struct link_pair pair = { .net = net };
-    _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES] = "";
+    _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES + SLACK] = "";
     void *listener = NULL;
 
+    memset(handle + WEFT_NET_HANDLE_BYTES, UNTOUCHED, SLACK);
     if (receives) {
         REQUIRE_OK(net->ops->listen(net->context, recv_device, handle, &listener));
         REQUIRE(listener);
@@ -58,8 +86,10 @@ struct link_pair pair_between(const struct net *net, int sender, int send_device
             REQUIRE_OK(net->ops->connect(net->context, send_device, handle, &pair.send));
         if (receives && !pair.recv)
             REQUIRE_OK(net->ops->accept(listener, &pair.recv));
-        REQUIRE(seconds_now() < until);
+        if (!CHECKF(seconds_now() < until, "%s has made no link in %d s", sends && !pair.send ? "connect()" : "accept()", NET_TIMEOUT_SECONDS))
+            test_stop();
     }
+    CHECKF(is_untouched(handle + WEFT_NET_HANDLE_BYTES, SLACK), "more than %d bytes were written to a handle", WEFT_NET_HANDLE_BYTES);
     net->ops->close_listen(listener);
     return pair;
 }
@@ -110,14 +140,31 @@ void message_add(struct message *message, size_t bytes, int tag, unsigned seed)
     message->posted = message->done = !link_of(message);
     if (!link_of(message))
         return;
-    unsigned char *data = message->data[i] = malloc(bytes + SLACK);
-    REQUIRE(data);
-    memset(data, UNTOUCHED, bytes + SLACK);
+    size_t total = (howmany(message->skew + bytes, SLACK) + 2) * SLACK;
+    unsigned char *block = aligned_alloc(SLACK, total);
+    REQUIRE(block);
+    memset(block, UNTOUCHED, total);
+    unsigned char *data = message->data[i] = block + SLACK + message->skew;
     for (size_t at = 0; message->sends && at < bytes; at += period)
         memcpy(data + at, source, MIN(period, bytes - at));
     if (ops->register_memory)
         REQUIRE_OK(ops->register_memory(link_of(message), data, bytes + SLACK, WEFT_MEMORY_HOST,
                                         &message->regions[i]));
+}
+
+static weft_status test_message(struct message *m)
+{
+    size_t sizes[WEFT_NET_MAX_RECVS + 1];
+
+    memset(sizes, UNTOUCHED, sizeof(sizes));
+    memcpy(sizes, m->moved, (size_t)m->count * sizeof(*sizes));
+    weft_status status = m->pair->net->ops->test(m->request, &m->done, m->ignores_sizes ? NULL : sizes);
+    memcpy(m->moved, sizes, (size_t)m->count * sizeof(*sizes));
+    if (!is_untouched(sizes + m->count, sizeof(sizes) - (size_t)m->count * sizeof(*sizes)))
+        CHECKF(false, "test() wrote more than %d sizes, which is one per buffer", m->count);
+    if (m->done && m->reuses)
+        memset(m->data[0], 0xff, m->bytes[0]);
+    return status;
 }
 
 weft_status message_step(struct message *m)
@@ -126,7 +173,7 @@ weft_status message_step(struct message *m)
     weft_status status;
 
     if (m->posted)
-        return m->done ? WEFT_OK : ops->test(m->request, &m->done, m->moved);
+        return m->done ? WEFT_OK : test_message(m);
     if (m->sends)
         status =
             ops->send(link_of(m), m->data[0], m->bytes[0], m->tags[0], m->regions[0], &m->request);
@@ -144,6 +191,15 @@ static bool is_next_to_post(const struct message *messages, const struct message
     return messages == message;
 }
 
+static void give_up(const struct message *message)
+{
+    while (message->done)
+        message++;
+    CHECKF(false, "a %s of %zu bytes has not %s in %d s", message->sends ? "send" : "receive", message->bytes[0],
+           message->posted ? "finished" : "started", NET_TIMEOUT_SECONDS);
+    test_stop();
+}
+
 void messages_finish(struct message *messages, size_t count)
 {
     double until = seconds_now() + NET_TIMEOUT_SECONDS;
@@ -155,35 +211,50 @@ void messages_finish(struct message *messages, size_t count)
                 REQUIRE_OK(message_step(each));
             done &= each->done;
         }
-        REQUIRE(seconds_now() < until);
+        if (!done && seconds_now() > until)
+            give_up(messages);
     }
+}
+
+/* @p bytes if there is none. */
+static size_t first_wrong_byte(const unsigned char *data, size_t bytes, unsigned seed)
+{
+    size_t period;
+    const unsigned char *source = pattern(seed, &period);
+    size_t at = 0;
+
+    while (at < bytes && memcmp(data + at, source, MIN(period, bytes - at)) == 0)
+        at += period;
+    while (at < bytes && data[at] == source[at % period])
+        at++;
+    return MIN(at, bytes);
 }
 
 void message_expect(const struct message *message, int buffer, size_t bytes, unsigned seed)
 {
     const unsigned char *data = message->data[buffer];
-    size_t period;
-    const unsigned char *source = pattern(seed, &period);
-    bool right = true;
+    const char *what = message->sends ? "send" : "receive";
 
     if (!data)
         return;
-    for (size_t at = 0; at < bytes; at += period)
-        right &= memcmp(data + at, source, MIN(period, bytes - at)) == 0;
-    right &= data[bytes] == UNTOUCHED && memcmp(data + bytes, data + bytes + 1,
-                                                message->bytes[buffer] + SLACK - bytes - 1) == 0;
-    CHECKF(message->moved[buffer] == bytes && right, "%zu bytes came of %zu, and they are %s",
-           message->moved[buffer], bytes, right ? "right" : "wrong");
+    size_t wrong = first_wrong_byte(data, bytes, seed);
+    CHECKF(message->moved[buffer] == bytes, "test() gave the size %zu for a %s of %zu bytes", message->moved[buffer], what, bytes);
+    CHECKF(wrong == bytes, "byte %zu is %s after a %s of %zu bytes%s", wrong, message->sends ? "changed" : "wrong", what, bytes,
+           message->skew ? " in an unaligned buffer" : "");
+    CHECKF(is_untouched(data - SLACK, SLACK) && is_untouched(data + bytes, message->bytes[buffer] + SLACK - bytes),
+           "a %s of %zu bytes wrote %s them", what, bytes, is_untouched(data - SLACK, SLACK) ? "past" : "before");
 }
 
 void message_expect_failure(struct message *message, weft_status wanted)
 {
-    double until = seconds_now() + NET_TIMEOUT_SECONDS;
+    int seconds = message->pair->net->faults ? NET_TIMEOUT_SECONDS : NET_LOSS_SECONDS;
+    double until = seconds_now() + seconds;
     weft_status status = WEFT_OK;
 
-    for (; status == WEFT_OK && !message->done && seconds_now() < until; sched_yield())
+    for (; status == WEFT_OK && !message->done && seconds_now() < until; usleep(200))
         status = message_step(message);
-    if (link_of(message))
+    if (link_of(message) && CHECKF(status != WEFT_OK || message->done, "a %s has not noticed in %d s that its peer is gone",
+                                   message->sends ? "send" : "receive", seconds))
         CHECK_STATUS(status, wanted);
 }
 
@@ -192,9 +263,9 @@ void message_free(struct message *message)
     const struct weft_net_ops *ops = message->pair->net->ops;
 
     for (int i = 0; i < message->count && message->data[i]; i++) {
-        if (ops->register_memory)
+        if (ops->register_memory && link_of(message))
             CHECK_STATUS(ops->deregister_memory(link_of(message), message->regions[i]), WEFT_OK);
-        free(message->data[i]);
+        free((char *)message->data[i] - SLACK - message->skew);
     }
 }
 

@@ -1,21 +1,42 @@
 /* The contract of weft/net.h that every net component keeps. */
+#include <stdio.h>
+#include <unistd.h>
+
 #include "conformance/net.h"
 
 static void describes_its_devices(const struct net *net)
 {
-    struct weft_net_properties each = { .size = sizeof(each) };
-    int count = 0;
+    struct weft_net_properties each;
+    const char *first_name = net->properties.name;
+    char copy[256];
 
-    REQUIRE_OK(net->ops->devices(net->context, &count));
-    CHECK(count > 0);
-    for (int device = 0; device < count; device++) {
+    REQUIRE(net->devices > 0 && first_name);
+    snprintf(copy, sizeof(copy), "%s", first_name);
+    for (int device = 0; device < net->devices; device++) {
+        each = (struct weft_net_properties){ .size = sizeof(each) };
         REQUIRE_OK(net->ops->properties(net->context, device, &each));
-        CHECK(each.name && *each.name && each.speed > 0 && each.memory & WEFT_MEMORY_HOST);
+        CHECK(each.name && *each.name);
+        CHECK(each.speed > 0);
+        CHECK(each.memory & WEFT_MEMORY_HOST);
         CHECK(each.max_recvs >= 1 && each.max_recvs <= WEFT_NET_MAX_RECVS);
         CHECK(each.max_bytes >= 1U << 30);
+        CHECK(each.max_links >= 0);
+        CHECK(each.member_count >= 0 && each.member_count <= WEFT_NET_MAX_MEMBERS);
     }
-    CHECK_STATUS(net->ops->properties(net->context, count + 100, &each), WEFT_INVALID_USAGE);
+    CHECKF(strcmp(copy, first_name) == 0, "a later call changed the name of device 0");
+    CHECK_STATUS(net->ops->properties(net->context, net->devices + 100, &each), WEFT_INVALID_USAGE);
     CHECK_STATUS(net->ops->properties(net->context, -1, &each), WEFT_INVALID_USAGE);
+}
+
+/* Between hosts, the numbers may name ports that do not reach each other: `weft perf links` tells. */
+static void every_device_carries_messages(const struct net *net)
+{
+    net_require_everywhere(net, !net->comm);
+    for (int device = 0; device < net->devices; device++) {
+        struct link_pair pair = pair_between(net, 1, device, 0, device);
+        pairs_transfer(&pair, 1, 2, 70000);
+        pair_close(&pair);
+    }
 }
 
 static void listeners_are_distinct_and_never_block(const struct net *net)
@@ -99,7 +120,7 @@ static void carries_every_size(const struct net *net)
 
     for (size_t i = 0; i < LENGTH(sizes) - !net->subject->thorough; i++)
         pair_transfer(&pair, sizes[i]);
-    for (size_t i = 0; i < net_rounds(net, 300, 10000); i++)
+    for (size_t i = 0; i < net_rounds(net, 300, 70000); i++)
         pair_transfer(&pair, i * 37 % 3000);
     pair_close(&pair);
 }
@@ -182,13 +203,12 @@ static void refuses_too_wide_a_receive(const struct net *net)
     void *request = NULL;
 
     if (pair.recv)
-        CHECK_STATUS(
-            net->ops->recv(pair.recv, WEFT_NET_MAX_RECVS + 1, none, bytes, tags, none, &request),
-            WEFT_INTERNAL_ERROR);
+        CHECK_STATUS(net->ops->recv(pair.recv, net->properties.max_recvs + 1, none, bytes, tags, none, &request),
+                     WEFT_INTERNAL_ERROR);
     pair_close(&pair);
 }
 
-static void delivers_nothing_under_another_tag(const struct net *net)
+static void expect_no_delivery(const struct net *net, int other_tag)
 {
     struct link_pair pair = pair_connect(net);
     struct message recv = { .pair = &pair };
@@ -196,17 +216,25 @@ static void delivers_nothing_under_another_tag(const struct net *net)
     weft_status status = WEFT_OK;
 
     message_add(&recv, 64, 1, 0);
-    message_add(&send, 64, 2, 0);
-    for (double until = seconds_now() + 0.3; status == WEFT_OK && seconds_now() < until;) {
+    message_add(&send, 64, other_tag, 0);
+    for (double until = seconds_now() + 0.1; status == WEFT_OK && seconds_now() < until; usleep(200)) {
         REQUIRE_OK(message_step(&send));
         status = message_step(&recv);
     }
-    CHECK(!pair.recv || (!recv.done && (status == WEFT_INVALID_USAGE || status == WEFT_OK)));
-    message_expect(&recv, 0, 0, 0);
+    if (pair.recv && CHECKF(!recv.done, "a receive of tag 0x1 took a send of tag %#x", other_tag)) {
+        CHECK_STATUS(status, status == WEFT_OK ? WEFT_OK : WEFT_INVALID_USAGE);
+        message_expect(&recv, 0, 0, 0);
+    }
     net_barrier(net);
     message_free(&recv);
     message_free(&send);
     pair_close(&pair);
+}
+
+static void delivers_nothing_under_another_tag(const struct net *net)
+{
+    expect_no_delivery(net, 2);
+    expect_no_delivery(net, 1 << 30 | 1);
 }
 
 static void a_finished_send_outlives_its_link(const struct net *net)
@@ -300,6 +328,7 @@ static void flushes_by_reading_back(const struct net *net)
 
 const struct conformance_case net_general_cases[] = {
     NET_CASE(describes_its_devices, 0),
+    NET_CASE(every_device_carries_messages, 0),
     NET_CASE(listeners_are_distinct_and_never_block, 0),
     NET_CASE(refuses_a_foreign_handle, 0),
     NET_CASE(a_connect_can_be_given_up, NET_CANCELS),

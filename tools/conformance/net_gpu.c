@@ -108,7 +108,7 @@ static void prepare(struct bench *bench, const struct link_pair *pair, bool send
     uint64_t dmabuf_offset = 0;
 
     *message =
-        (struct message){ pair, sends, 1, { data }, { bytes }, .posted = !link, .done = !link };
+        (struct message){ pair, sends, .count = 1, .data = { data }, .bytes = { bytes }, .posted = !link, .done = !link };
     if (!link)
         return;
     for (size_t at = 0; at < ALLOCATION_BYTES; at++)

@@ -139,7 +139,7 @@ static void four_ranks_fan_in(const struct net *net)
 static void four_ranks_fan_in_over_4_qps(const struct net *net)
 {
     exchange(net, 0xe, 0x1, net_rounds(net, 20, 100), 4096);
-    exchange(net, 0xe, 0x1, net_rounds(net, 3, 100), 4 * 65536);
+    exchange(net, 0xe, 0x1, net_rounds(net, 3, 100), (size_t)4 * 65536);
 }
 
 static void four_ranks_fan_out(const struct net *net)

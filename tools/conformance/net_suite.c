@@ -1,11 +1,11 @@
 /* Runs one case of the net suite on a component, and checks that it leaks nothing. */
 #include <stdio.h>
-#include <weft/instance.h>
+#include <unistd.h>
 
 #include "conformance/net.h"
 #include "conformance/resources.h"
 
-const struct conformance_case *const net_suite[] = { net_general_cases,
+const struct conformance_case *const net_suite[] = { net_general_cases, net_buffer_cases, net_lifetime_cases, net_optional_cases,
                                                      net_stress_cases,
                                                      net_fusion_cases,
                                                      net_cast_cases,
@@ -23,22 +23,6 @@ static bool has_parameter(const struct weft_component *component, const char *na
     return false;
 }
 
-static struct weft_instance *open_subject(struct net *net, const char *members)
-{
-    struct weft_instance *instance = NULL;
-    char settings[1024];
-
-    snprintf(settings, sizeof(settings), "{\"net\": {\"%s\": {%s}}}", net->subject->name, members);
-    REQUIRE_OK(weft_instance_open("net", net->subject->name, settings, &instance));
-    net->ops = instance->ops;
-    net->context = instance->context;
-    net->cast = net->ops->extension ? net->ops->extension(WEFT_CAST_EXTENSION) : NULL;
-    net->faults = net->ops->extension ? net->ops->extension(WEFT_CAST_FAULT_EXTENSION) : NULL;
-    REQUIRE_OK(net->ops->devices(net->context, &net->devices));
-    REQUIRE_OK(net->ops->properties(net->context, 0, &net->properties));
-    return instance;
-}
-
 static unsigned features_of(const struct net *net, const struct weft_instance *instance)
 {
     int fused;
@@ -48,7 +32,9 @@ static unsigned features_of(const struct net *net, const struct weft_instance *i
     return NET_GPU | (net->ops->cancel_connect ? NET_CANCELS : 0U) |
            (net->ops->register_memory ? NET_REGISTERS : 0U) | (net->ops->flush ? NET_FLUSHES : 0U) |
            (fuses ? NET_FUSES : 0U) | (has_parameter(instance->component, "hca") ? NET_RDMA : 0U) |
-           (net->cast ? NET_CAST : 0U) | (net->faults ? NET_FAULTS : 0U);
+           (net->ops->unregistered_bytes ? NET_COPIES : 0U) | (net->ops->tag_was_refused ? NET_REFUSES : 0U) |
+ (net->ops->connect_in_class ? NET_CLASSES : 0U) | (net->ops->path ? NET_PATHS : 0U) | (net->ops->reverse ? NET_REVERSES : 0U) |
+(net->cast ? NET_CAST : 0U) | (net->faults ? NET_FAULTS : 0U);
 }
 
 /* The processes talk over a communicator that has no part in what is tested. */
@@ -72,11 +58,32 @@ static void join_others(struct net *net)
     net_barrier(net);
 }
 
+/* A GPU's driver keeps what it has opened. */
+static void expect_no_leak(const struct conformance_case *each, struct resources before, const char *when)
+{
+    struct resources after = resources_held();
+
+    CHECKF(each->needs & NET_GPU || (after.descriptors <= before.descriptors && after.segments <= before.segments),
+           "%d descriptors and %d segments have leaked after %s", after.descriptors - before.descriptors,
+           after.segments - before.segments, when);
+    CHECKF(strcmp(before.rdma, after.rdma) == 0, "after %s, the kernel counts %s; before, it was %s", when,
+           after.rdma, before.rdma);
+}
+
+/* A thread that has been joined shows in /proc a moment longer. */
+static bool settles_at(int threads)
+{
+    for (int tries = 0; tries < 200; tries++, usleep(5000))
+        if (resources_held().threads <= threads)
+            return true;
+    return false;
+}
+
 void net_run(const struct conformance_case *each, const struct subject *subject)
 {
-    struct net net = { .subject = subject, .properties.size = sizeof(net.properties) };
+    struct net net = { .subject = subject };
 
-    struct weft_instance *instance = open_subject(&net, "");
+    struct weft_instance *instance = net_open(&net, "");
     unsigned lacking = each->needs & ~features_of(&net, instance);
     weft_instance_close(instance);
     if (lacking)
@@ -84,17 +91,14 @@ void net_run(const struct conformance_case *each, const struct subject *subject)
     if (subject->nranks > 1)
         join_others(&net);
 
-    instance = open_subject(&net, each->settings ? each->settings : "");
-    struct resources before = resources_held();
+    struct resources at_start = resources_held();
+    instance = net_open(&net, each->settings ? each->settings : "");
+    struct resources once_open = resources_held();
     each->run_net(&net);
-    struct resources after = resources_held();
-    CHECKF(each->needs & NET_GPU || /* a GPU's driver keeps what it has opened */
-               (after.descriptors <= before.descriptors && after.segments <= before.segments),
-           "%d descriptors and %d segments have leaked", after.descriptors - before.descriptors,
-           after.segments - before.segments);
-    CHECKF(strcmp(before.rdma, after.rdma) == 0, "the kernel counts %s; before, it was %s",
-           after.rdma, before.rdma);
+    expect_no_leak(each, once_open, "its links were closed");
     weft_instance_close(instance);
+    expect_no_leak(each, at_start, "close()");
+    CHECKF(each->needs & NET_GPU || settles_at(at_start.threads), "a thread is still running after close()");
     net_barrier(&net);
     weft_comm_destroy(net.comm);
 }

@@ -12,6 +12,7 @@ struct verdict {
     _Atomic unsigned failures;
     char failed[VERDICT_MAX_FAILURES][VERDICT_TEXT_BYTES];
     char skipped[VERDICT_TEXT_BYTES];
+    bool has_returned;
 };
 
 /** Checks count from any process that the case forks. The result lasts until the next call. */
