@@ -24,7 +24,7 @@ struct plugin {
     const struct nccl_net_setup *setup;
     const struct nccl_net_finish *finish;
     void *context;
-    size_t max_bytes;     /* of a message, on any of its devices; 0 if it does not say */
+    size_t max_bytes; /* of a message, on any of its devices; 0 if it does not say */
     int max_recvs;
     int physical_devices; /* that it had before any communicator fused some */
     char library[192], detail[256];

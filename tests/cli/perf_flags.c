@@ -15,7 +15,8 @@ TEST(cli, perf_runs_a_command_line_of_nccl_tests)
 
     setenv("WEFT_ACCEL", "host", 1);
     for (size_t i = 0; i < LENGTH(rows); i++) {
-        struct command_result result = test_run("$weft perf all_reduce_perf -b 8 -e 1K -f 16 %s", rows[i].flags);
+        struct command_result result =
+            test_run("$weft perf all_reduce_perf -b 8 -e 1K -f 16 %s", rows[i].flags);
         CHECKF(result.status == 0, "%s: %s", rows[i].flags, result.err);
         CHECK_HAS(result.out, rows[i].heading);
     }
@@ -26,7 +27,8 @@ TEST(cli, perf_runs_a_command_line_of_nccl_tests)
 TEST(cli, perf_takes_a_gpu_per_rank_and_its_default_stream)
 {
     gpu_choose("cuda");
-    struct command_result result = test_run("$weft perf all_reduce -b 1K -e 1K --iters 2 -g 1 -y 1 -z 1");
+    struct command_result result =
+        test_run("$weft perf all_reduce -b 1K -e 1K --iters 2 -g 1 -y 1 -z 1");
     CHECKF(result.status == 0, "%s", result.err);
     CHECK_HAS(result.out, "buffers: device");
 }

@@ -6,7 +6,9 @@
 #endif
 
 #define PLUGIN (NET_REGISTERS | NET_FLUSHES)
-#define VERBS (NET_COPIES | NET_REFUSES | NET_CLASSES | NET_PATHS | NET_GPU | NET_CANCELS | NET_REGISTERS | NET_FLUSHES | NET_FUSES | NET_RDMA)
+#define VERBS                                                                                      \
+    (NET_COPIES | NET_REFUSES | NET_CLASSES | NET_PATHS | NET_GPU | NET_CANCELS | NET_REGISTERS |  \
+     NET_FLUSHES | NET_FUSES | NET_RDMA)
 
 static const struct candidate {
     const char *suite, *component;
@@ -14,7 +16,8 @@ static const struct candidate {
     const char *plugin, *plugin_abi;
 } candidates[] = {
     { "net_shm", "shm", 0, NULL, NULL },
-    { "net_tcp", "tcp", NET_CANCELS | NET_GPU | NET_PATHS | NET_REVERSES | NET_PROCESSES, NULL, NULL },
+    { "net_tcp", "tcp", NET_CANCELS | NET_GPU | NET_PATHS | NET_REVERSES | NET_PROCESSES, NULL,
+      NULL },
     { "net_nccl", "nccl", PLUGIN | NET_PROCESSES, "libnccl-net-weft-tcp.so", "12" },
 #ifdef HAVE_VERBS
     { "net_ib_double", "ib", VERBS, NULL, NULL },

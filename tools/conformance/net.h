@@ -22,7 +22,7 @@ enum {
     NET_RDMA = 1 << 4,  /* has the settings of net_ib */
     NET_CAST = 1 << 5,
     NET_FAULTS = 1 << 6,
-    NET_GPU = 1 << 7, /* the case finds out for itself whether there is one */
+    NET_GPU = 1 << 7,    /* the case finds out for itself whether there is one */
     NET_COPIES = 1 << 8, /* has unregistered_bytes */
     NET_REFUSES = 1 << 9,
     NET_CLASSES = 1 << 10,
@@ -41,7 +41,8 @@ enum {
     }
 
 extern const struct conformance_case net_general_cases[], net_stress_cases[], net_fusion_cases[],
-    net_cast_cases[], net_fault_cases[], net_gpu_cases[], net_buffer_cases[], net_lifetime_cases[], net_optional_cases[];
+    net_cast_cases[], net_fault_cases[], net_gpu_cases[], net_buffer_cases[], net_lifetime_cases[],
+    net_optional_cases[];
 
 struct net {
     const struct subject *subject;

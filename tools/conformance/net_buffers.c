@@ -6,9 +6,11 @@
 
 #include "conformance/net.h"
 
-static void transfer_skewed(const struct link_pair *pair, size_t bytes, size_t send_skew, size_t recv_skew)
+static void transfer_skewed(const struct link_pair *pair, size_t bytes, size_t send_skew,
+                            size_t recv_skew)
 {
-    struct message both[2] = { { .pair = pair, .skew = recv_skew }, { .pair = pair, .sends = true, .skew = send_skew } };
+    struct message both[2] = { { .pair = pair, .skew = recv_skew },
+                               { .pair = pair, .sends = true, .skew = send_skew } };
     unsigned seed = (unsigned)(bytes + send_skew);
 
     for (int i = 0; i < 2; i++)
@@ -27,7 +29,8 @@ static void carries_unaligned_buffers(const struct net *net)
     struct link_pair pair = pair_connect(net);
 
     for (size_t i = 0; i < LENGTH(sizes); i++) {
-        for (size_t j = 0; j < net_rounds(net, sizes[i] > 1 << 20 ? 1 : LENGTH(skews), LENGTH(skews)); j++) {
+        for (size_t j = 0;
+             j < net_rounds(net, sizes[i] > 1 << 20 ? 1 : LENGTH(skews), LENGTH(skews)); j++) {
             transfer_skewed(&pair, sizes[i], skews[j], 0);
             transfer_skewed(&pair, sizes[i], 0, skews[j]);
             transfer_skewed(&pair, sizes[i], skews[j], skews[(i + j) % LENGTH(skews)]);
@@ -66,7 +69,8 @@ static void lend(struct message *message, void *data, size_t bytes, bool registe
 }
 
 /* From and to memory of the caller's choice, for which message_add() has no guards. */
-static void transfer_between(const struct link_pair *pair, char *to, char *from, size_t bytes, bool registers)
+static void transfer_between(const struct link_pair *pair, char *to, char *from, size_t bytes,
+                             bool registers)
 {
     const struct weft_net_ops *ops = pair->net->ops;
     struct message both[2] = { { .pair = pair }, { .pair = pair, .sends = true } };
@@ -82,7 +86,8 @@ static void transfer_between(const struct link_pair *pair, char *to, char *from,
            "a message of %zu bytes came wrong", bytes);
     for (int i = 0; i < 2; i++)
         if (both[i].regions[0])
-            CHECK_STATUS(ops->deregister_memory(i ? pair->send : pair->recv, both[i].regions[0]), WEFT_OK);
+            CHECK_STATUS(ops->deregister_memory(i ? pair->send : pair->recv, both[i].regions[0]),
+                         WEFT_OK);
 }
 
 /* A read past either end is a crash, since no page is there. */
@@ -96,7 +101,8 @@ static void touches_nothing_beside_a_buffer(const struct net *net)
     REQUIRE(area != MAP_FAILED);
     char *to = area + room;
     char *from = area + 3 * room;
-    REQUIRE(mprotect(to, room, PROT_READ | PROT_WRITE) == 0 && mprotect(from, room, PROT_READ | PROT_WRITE) == 0);
+    REQUIRE(mprotect(to, room, PROT_READ | PROT_WRITE) == 0 &&
+            mprotect(from, room, PROT_READ | PROT_WRITE) == 0);
     for (size_t i = 0; i < LENGTH(sizes); i++) {
         transfer_between(&pair, to, from, sizes[i], true);
         transfer_between(&pair, to + room - sizes[i], from + room - sizes[i], sizes[i], true);
@@ -123,7 +129,9 @@ static void takes_short_buffers_without_a_region(const struct net *net)
 /* The receiver starts late, so the sends have filled whatever lies between the two. */
 static void a_finished_send_needs_its_buffer_no_more(const struct net *net)
 {
-    enum { COUNT = 24 };
+    enum {
+        COUNT = 24
+    };
     struct link_pair pair = pair_connect(net);
     struct message messages[2 * COUNT];
     struct message *receives = messages + COUNT;

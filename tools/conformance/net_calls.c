@@ -29,7 +29,8 @@ static void *watch(void *unused)
         for (struct caller *each = callers; each < callers + MAX_THREADS; each++) {
             const char *call = each->call;
             if (call && ++each->ticks > BLOCKED_SECONDS * TICKS_PER_SECOND) {
-                CHECKF(false, "%s has blocked for %d s; it must return, and be called again", call, BLOCKED_SECONDS);
+                CHECKF(false, "%s has blocked for %d s; it must return, and be called again", call,
+                       BLOCKED_SECONDS);
                 test_stop();
             }
         }
@@ -52,7 +53,8 @@ static weft_status leave(weft_status status)
     const char *call = atomic_exchange(&own->call, NULL);
 
     if (status == WEFT_IN_PROGRESS)
-        CHECKF(false, "%s returned WEFT_IN_PROGRESS; \"not yet\" is WEFT_OK with NULL or false", call);
+        CHECKF(false, "%s returned WEFT_IN_PROGRESS; \"not yet\" is WEFT_OK with NULL or false",
+               call);
     else if (status != WEFT_OK)
         CHECKF(strncmp(earlier_error, weft_get_last_error(NULL), sizeof(earlier_error) - 1) != 0,
                "%s failed and gave no cause; return the result of services->fail()", call);

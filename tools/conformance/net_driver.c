@@ -86,10 +86,12 @@ struct link_pair pair_between(const struct net *net, int sender, int send_device
             REQUIRE_OK(net->ops->connect(net->context, send_device, handle, &pair.send));
         if (receives && !pair.recv)
             REQUIRE_OK(net->ops->accept(listener, &pair.recv));
-        if (!CHECKF(seconds_now() < until, "%s has made no link in %d s", sends && !pair.send ? "connect()" : "accept()", NET_TIMEOUT_SECONDS))
+        if (!CHECKF(seconds_now() < until, "%s has made no link in %d s",
+                    sends && !pair.send ? "connect()" : "accept()", NET_TIMEOUT_SECONDS))
             test_stop();
     }
-    CHECKF(is_untouched(handle + WEFT_NET_HANDLE_BYTES, SLACK), "more than %d bytes were written to a handle", WEFT_NET_HANDLE_BYTES);
+    CHECKF(is_untouched(handle + WEFT_NET_HANDLE_BYTES, SLACK),
+           "more than %d bytes were written to a handle", WEFT_NET_HANDLE_BYTES);
     net->ops->close_listen(listener);
     return pair;
 }
@@ -158,7 +160,8 @@ static weft_status test_message(struct message *m)
 
     memset(sizes, UNTOUCHED, sizeof(sizes));
     memcpy(sizes, m->moved, (size_t)m->count * sizeof(*sizes));
-    weft_status status = m->pair->net->ops->test(m->request, &m->done, m->ignores_sizes ? NULL : sizes);
+    weft_status status =
+        m->pair->net->ops->test(m->request, &m->done, m->ignores_sizes ? NULL : sizes);
     memcpy(m->moved, sizes, (size_t)m->count * sizeof(*sizes));
     if (!is_untouched(sizes + m->count, sizeof(sizes) - (size_t)m->count * sizeof(*sizes)))
         CHECKF(false, "test() wrote more than %d sizes, which is one per buffer", m->count);
@@ -195,8 +198,8 @@ static void give_up(const struct message *message)
 {
     while (message->done)
         message++;
-    CHECKF(false, "a %s of %zu bytes has not %s in %d s", message->sends ? "send" : "receive", message->bytes[0],
-           message->posted ? "finished" : "started", NET_TIMEOUT_SECONDS);
+    CHECKF(false, "a %s of %zu bytes has not %s in %d s", message->sends ? "send" : "receive",
+           message->bytes[0], message->posted ? "finished" : "started", NET_TIMEOUT_SECONDS);
     test_stop();
 }
 
@@ -238,11 +241,15 @@ void message_expect(const struct message *message, int buffer, size_t bytes, uns
     if (!data)
         return;
     size_t wrong = first_wrong_byte(data, bytes, seed);
-    CHECKF(message->moved[buffer] == bytes, "test() gave the size %zu for a %s of %zu bytes", message->moved[buffer], what, bytes);
-    CHECKF(wrong == bytes, "byte %zu is %s after a %s of %zu bytes%s", wrong, message->sends ? "changed" : "wrong", what, bytes,
+    CHECKF(message->moved[buffer] == bytes, "test() gave the size %zu for a %s of %zu bytes",
+           message->moved[buffer], what, bytes);
+    CHECKF(wrong == bytes, "byte %zu is %s after a %s of %zu bytes%s", wrong,
+           message->sends ? "changed" : "wrong", what, bytes,
            message->skew ? " in an unaligned buffer" : "");
-    CHECKF(is_untouched(data - SLACK, SLACK) && is_untouched(data + bytes, message->bytes[buffer] + SLACK - bytes),
-           "a %s of %zu bytes wrote %s them", what, bytes, is_untouched(data - SLACK, SLACK) ? "past" : "before");
+    CHECKF(is_untouched(data - SLACK, SLACK) &&
+               is_untouched(data + bytes, message->bytes[buffer] + SLACK - bytes),
+           "a %s of %zu bytes wrote %s them", what, bytes,
+           is_untouched(data - SLACK, SLACK) ? "past" : "before");
 }
 
 void message_expect_failure(struct message *message, weft_status wanted)
@@ -253,7 +260,8 @@ void message_expect_failure(struct message *message, weft_status wanted)
 
     for (; status == WEFT_OK && !message->done && seconds_now() < until; usleep(200))
         status = message_step(message);
-    if (link_of(message) && CHECKF(status != WEFT_OK || message->done, "a %s has not noticed in %d s that its peer is gone",
+    if (link_of(message) && CHECKF(status != WEFT_OK || message->done,
+                                   "a %s has not noticed in %d s that its peer is gone",
                                    message->sends ? "send" : "receive", seconds))
         CHECK_STATUS(status, wanted);
 }

@@ -28,7 +28,8 @@ static void describes_its_devices(const struct net *net)
     CHECK_STATUS(net->ops->properties(net->context, -1, &each), WEFT_INVALID_USAGE);
 }
 
-/* Between hosts, the numbers may name ports that do not reach each other: `weft perf links` tells. */
+/* Between hosts, the numbers may name ports that do not reach each other: `weft perf links` tells.
+ */
 static void every_device_carries_messages(const struct net *net)
 {
     net_require_everywhere(net, !net->comm);
@@ -203,7 +204,8 @@ static void refuses_too_wide_a_receive(const struct net *net)
     void *request = NULL;
 
     if (pair.recv)
-        CHECK_STATUS(net->ops->recv(pair.recv, net->properties.max_recvs + 1, none, bytes, tags, none, &request),
+        CHECK_STATUS(net->ops->recv(pair.recv, net->properties.max_recvs + 1, none, bytes, tags,
+                                    none, &request),
                      WEFT_INTERNAL_ERROR);
     pair_close(&pair);
 }
@@ -217,7 +219,8 @@ static void expect_no_delivery(const struct net *net, int other_tag)
 
     message_add(&recv, 64, 1, 0);
     message_add(&send, 64, other_tag, 0);
-    for (double until = seconds_now() + 0.1; status == WEFT_OK && seconds_now() < until; usleep(200)) {
+    for (double until = seconds_now() + 0.1; status == WEFT_OK && seconds_now() < until;
+         usleep(200)) {
         REQUIRE_OK(message_step(&send));
         status = message_step(&recv);
     }

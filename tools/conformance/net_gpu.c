@@ -107,8 +107,10 @@ static void prepare(struct bench *bench, const struct link_pair *pair, bool send
     void *data = (bench->way == HOST_STAGING ? end->staging : end->gpu) + offset;
     uint64_t dmabuf_offset = 0;
 
-    *message =
-        (struct message){ pair, sends, .count = 1, .data = { data }, .bytes = { bytes }, .posted = !link, .done = !link };
+    *message = (struct message){
+        pair,         sends, .count = 1, .data = { data }, .bytes = { bytes }, .posted = !link,
+        .done = !link
+    };
     if (!link)
         return;
     for (size_t at = 0; at < ALLOCATION_BYTES; at++)

@@ -32,7 +32,9 @@ static void send_until_it_fails(const struct link_pair *pair)
             status = message_step(&send);
         message_free(&send);
     }
-    if (pair->send && CHECKF(status != WEFT_OK, "a send has not noticed in %d s that its peer is gone", NET_LOSS_SECONDS))
+    if (pair->send &&
+        CHECKF(status != WEFT_OK, "a send has not noticed in %d s that its peer is gone",
+               NET_LOSS_SECONDS))
         CHECK_STATUS(status, WEFT_REMOTE_ERROR);
 }
 
@@ -74,15 +76,18 @@ static void a_link_closed_in_mid_message_gives_all_or_an_error(const struct net 
     message_add(&recv, bytes, 0, 0);
     message_add(&send, bytes, 0, 6);
     REQUIRE_OK(message_step(&recv));
-    for (double until = seconds_now() + NET_TIMEOUT_SECONDS; !send.posted && seconds_now() < until; sched_yield())
+    for (double until = seconds_now() + NET_TIMEOUT_SECONDS; !send.posted && seconds_now() < until;
+         sched_yield())
         REQUIRE_OK(message_step(&send));
     REQUIRE_OK(message_step(&send));
     close_sender(&pair, &send, 1);
-    for (double until = seconds_now() + NET_LOSS_SECONDS; status == WEFT_OK && !recv.done && seconds_now() < until; usleep(200))
+    for (double until = seconds_now() + NET_LOSS_SECONDS;
+         status == WEFT_OK && !recv.done && seconds_now() < until; usleep(200))
         status = message_step(&recv);
     if (recv.done)
         message_expect(&recv, 0, bytes, 6);
-    else if (CHECKF(status != WEFT_OK, "a receive has not noticed in %d s that its peer is gone", NET_LOSS_SECONDS))
+    else if (CHECKF(status != WEFT_OK, "a receive has not noticed in %d s that its peer is gone",
+                    NET_LOSS_SECONDS))
         CHECK_STATUS(status, WEFT_REMOTE_ERROR);
     message_free(&recv);
     pair_close(&pair);
@@ -91,7 +96,10 @@ static void a_link_closed_in_mid_message_gives_all_or_an_error(const struct net 
 /* More than is on its way at once, so the rest is still at the sender's end when that closes. */
 static void all_finished_sends_outlive_their_link(const struct net *net)
 {
-    enum { COUNT = 16, BYTES = 65536 };
+    enum {
+        COUNT = 16,
+        BYTES = 65536
+    };
     struct link_pair pair = pair_connect(net);
     struct message receives[COUNT];
     struct message sends[COUNT];
@@ -104,7 +112,8 @@ static void all_finished_sends_outlive_their_link(const struct net *net)
         message_add(&sends[i], BYTES, 0, (unsigned)i);
         REQUIRE_OK(message_step(&receives[i]));
     }
-    for (double until = seconds_now() + 0.1; finished < COUNT && seconds_now() < until; sched_yield()) {
+    for (double until = seconds_now() + 0.1; finished < COUNT && seconds_now() < until;
+         sched_yield()) {
         REQUIRE_OK(message_step(&sends[finished]));
         finished += sends[finished].done;
     }
@@ -159,7 +168,8 @@ static void outlives_a_peer_process_that_is_killed(const struct subject *subject
 
     if (subject->nranks > 1)
         test_skip(NOT_APPLICABLE);
-    struct meeting *meeting = mmap(NULL, sizeof(*meeting), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct meeting *meeting =
+        mmap(NULL, sizeof(*meeting), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     REQUIRE(meeting != MAP_FAILED);
     pid_t victim = fork();
     REQUIRE(victim >= 0);
@@ -211,20 +221,24 @@ static void *run_batch(void *argument)
 }
 
 /* Caches and pools stop growing; a leak grows in every batch. */
-static void expect_no_growth(const struct net *net, void (*cycle)(const struct net *), const char *what)
+static void expect_no_growth(const struct net *net, void (*cycle)(const struct net *),
+                             const char *what)
 {
     long least[2] = { LONG_MAX, LONG_MAX };
 
-    for (int batch = 0; batch < MOST_BATCHES && (least[0] >= LEAST_BLOCK_BYTES || least[1] > 0); batch++) {
+    for (int batch = 0; batch < MOST_BATCHES && (least[0] >= LEAST_BLOCK_BYTES || least[1] > 0);
+         batch++) {
         size_t before[2] = { heap_bytes(), mapped_bytes() };
         pthread_t thread;
-        REQUIRE(pthread_create(&thread, NULL, run_batch, &(struct batch){ net, cycle }) == 0 && pthread_join(thread, NULL) == 0);
+        REQUIRE(pthread_create(&thread, NULL, run_batch, &(struct batch){ net, cycle }) == 0 &&
+                pthread_join(thread, NULL) == 0);
         least[0] = MIN(least[0], (long)(heap_bytes() - before[0]) / CYCLES);
         least[1] = MIN(least[1], (long)(mapped_bytes() - before[1]) / CYCLES);
     }
     CHECKF(least[0] < LEAST_BLOCK_BYTES, "%s leaks %ld bytes of the heap", what, least[0]);
     /* A sanitizer has a heap of its own, and holds on to what is freed. */
-    CHECKF(least[1] <= 0 || least[0] >= LEAST_BLOCK_BYTES || !heap_bytes(), "%s leaks %ld mapped bytes", what, least[1]);
+    CHECKF(least[1] <= 0 || least[0] >= LEAST_BLOCK_BYTES || !heap_bytes(),
+           "%s leaks %ld mapped bytes", what, least[1]);
 }
 
 static void use_a_link(const struct net *net)
@@ -285,7 +299,8 @@ static void no_descriptor_survives_an_exec(const struct net *net)
     pair_transfer(&pair, 100);
     for (int fd = 0; fd < MAX_DESCRIPTORS; fd++)
         CHECKF(was_inherited[fd] || fcntl(fd, F_GETFD) != 0,
-               "descriptor %d lacks close-on-exec, so a child process would keep the link open", fd);
+               "descriptor %d lacks close-on-exec, so a child process would keep the link open",
+               fd);
     pair_close(&pair);
 }
 
@@ -293,7 +308,9 @@ const struct conformance_case net_lifetime_cases[] = {
     NET_CASE(a_send_to_a_closed_link_fails, 0),
     NET_CASE(a_link_closed_in_mid_message_gives_all_or_an_error, 0),
     NET_CASE(all_finished_sends_outlive_their_link, 0),
-    { .name = "outlives_a_peer_process_that_is_killed", .needs = NET_PROCESSES, .run = outlives_a_peer_process_that_is_killed },
+    { .name = "outlives_a_peer_process_that_is_killed",
+      .needs = NET_PROCESSES,
+      .run = outlives_a_peer_process_that_is_killed },
     NET_CASE(leaks_no_memory, 0),
     NET_CASE(contexts_come_and_go_on_other_threads, 0),
     NET_CASE(no_descriptor_survives_an_exec, 0),

@@ -13,11 +13,13 @@ static void offers_the_calls_that_its_devices_need(const struct net *net)
 
     CHECKF(!ops->register_memory == !ops->deregister_memory,
            "register_memory and deregister_memory must both be there, or neither");
-    CHECKF(!ops->extension || !ops->extension("no such table"), "extension() gave a table for an unknown name");
+    CHECKF(!ops->extension || !ops->extension("no such table"),
+           "extension() gave a table for an unknown name");
     for (int device = 0; device < net->devices; device++) {
         struct weft_net_properties each = { .size = sizeof(each) };
         REQUIRE_OK(ops->properties(net->context, device, &each));
-        CHECKF(!(each.memory & WEFT_MEMORY_DMABUF) || (ops->register_dmabuf && ops->register_memory),
+        CHECKF(!(each.memory & WEFT_MEMORY_DMABUF) ||
+                   (ops->register_dmabuf && ops->register_memory),
                "device %d takes DMA-BUFs, but cannot register them", device);
     }
 }
@@ -31,10 +33,12 @@ static void tells_a_refused_tag_from_a_late_receiver(const struct net *net)
     message_add(&recv, 64, 1, 0);
     message_add(&send, 64, 2, 0);
     REQUIRE_OK(message_step(&send));
-    CHECKF(send.posted || !net->ops->tag_was_refused(pair.send), "a tag was refused before any receive existed");
+    CHECKF(send.posted || !net->ops->tag_was_refused(pair.send),
+           "a tag was refused before any receive existed");
     net_barrier(net);
     REQUIRE_OK(message_step(&recv));
-    for (double until = seconds_now() + NET_LOSS_SECONDS; !send.posted && !net->ops->tag_was_refused(pair.send); sched_yield()) {
+    for (double until = seconds_now() + NET_LOSS_SECONDS;
+         !send.posted && !net->ops->tag_was_refused(pair.send); sched_yield()) {
         REQUIRE_OK(message_step(&send));
         if (!CHECKF(seconds_now() < until, "a send of another tag neither starts nor is refused"))
             break;
@@ -80,14 +84,18 @@ static uint64_t check_paths(const struct net *net, void *link, bool is_idle)
         if (!net->ops->path(link, count, &path))
             break;
         CHECKF(*path.device && memchr(path.device, 0, sizeof(path.device)) &&
-                   memchr(path.peer_device, 0, sizeof(path.peer_device)) && memchr(path.peer_host, 0, sizeof(path.peer_host)),
+                   memchr(path.peer_device, 0, sizeof(path.peer_device)) &&
+                   memchr(path.peer_host, 0, sizeof(path.peer_host)),
                "path %d has no device, or a name with no end", count);
-        CHECKF(path.weight >= 0 && path.weight <= 1.001 && path.mbit >= 0, "path %d has weight %g and rate %g", count, path.weight, path.mbit);
+        CHECKF(path.weight >= 0 && path.weight <= 1.001 && path.mbit >= 0,
+               "path %d has weight %g and rate %g", count, path.weight, path.mbit);
         weights += path.weight;
         bytes += path.bytes;
     }
-    CHECKF(count > 0 && count < MOST_PATHS, "path() gives %s", count ? "paths without end" : "no path");
-    CHECKF(!is_idle || fabs(weights - 1) < 0.02, "the weights of its paths total %g, not 1", weights);
+    CHECKF(count > 0 && count < MOST_PATHS, "path() gives %s",
+           count ? "paths without end" : "no path");
+    CHECKF(!is_idle || fabs(weights - 1) < 0.02, "the weights of its paths total %g, not 1",
+           weights);
     return bytes;
 }
 
@@ -109,7 +117,8 @@ static void describes_its_paths_to_any_thread(const struct net *net)
     pairs_transfer(&pair, 1, 16, 65536);
     pthread_join(reader, NULL);
     net_barrier(net);
-    CHECKF(!pair.send || check_paths(net, pair.send, true) > 8 * 65536, "its paths do not count the bytes sent");
+    CHECKF(!pair.send || check_paths(net, pair.send, true) > 8 * 65536,
+           "its paths do not count the bytes sent");
     pair_close(&pair);
 }
 

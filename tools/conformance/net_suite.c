@@ -5,13 +5,10 @@
 #include "conformance/net.h"
 #include "conformance/resources.h"
 
-const struct conformance_case *const net_suite[] = { net_general_cases, net_buffer_cases, net_lifetime_cases, net_optional_cases,
-                                                     net_stress_cases,
-                                                     net_fusion_cases,
-                                                     net_cast_cases,
-                                                     net_fault_cases,
-                                                     net_gpu_cases,
-                                                     NULL };
+const struct conformance_case *const net_suite[] = {
+    net_general_cases, net_buffer_cases, net_lifetime_cases, net_optional_cases, net_stress_cases,
+    net_fusion_cases,  net_cast_cases,   net_fault_cases,    net_gpu_cases,      NULL
+};
 
 static bool has_parameter(const struct weft_component *component, const char *name)
 {
@@ -32,9 +29,11 @@ static unsigned features_of(const struct net *net, const struct weft_instance *i
     return NET_GPU | (net->ops->cancel_connect ? NET_CANCELS : 0U) |
            (net->ops->register_memory ? NET_REGISTERS : 0U) | (net->ops->flush ? NET_FLUSHES : 0U) |
            (fuses ? NET_FUSES : 0U) | (has_parameter(instance->component, "hca") ? NET_RDMA : 0U) |
-           (net->ops->unregistered_bytes ? NET_COPIES : 0U) | (net->ops->tag_was_refused ? NET_REFUSES : 0U) |
- (net->ops->connect_in_class ? NET_CLASSES : 0U) | (net->ops->path ? NET_PATHS : 0U) | (net->ops->reverse ? NET_REVERSES : 0U) |
-(net->cast ? NET_CAST : 0U) | (net->faults ? NET_FAULTS : 0U);
+           (net->ops->unregistered_bytes ? NET_COPIES : 0U) |
+           (net->ops->tag_was_refused ? NET_REFUSES : 0U) |
+           (net->ops->connect_in_class ? NET_CLASSES : 0U) | (net->ops->path ? NET_PATHS : 0U) |
+           (net->ops->reverse ? NET_REVERSES : 0U) | (net->cast ? NET_CAST : 0U) |
+           (net->faults ? NET_FAULTS : 0U);
 }
 
 /* The processes talk over a communicator that has no part in what is tested. */
@@ -59,15 +58,17 @@ static void join_others(struct net *net)
 }
 
 /* A GPU's driver keeps what it has opened. */
-static void expect_no_leak(const struct conformance_case *each, struct resources before, const char *when)
+static void expect_no_leak(const struct conformance_case *each, struct resources before,
+                           const char *when)
 {
     struct resources after = resources_held();
 
-    CHECKF(each->needs & NET_GPU || (after.descriptors <= before.descriptors && after.segments <= before.segments),
-           "%d descriptors and %d segments have leaked after %s", after.descriptors - before.descriptors,
-           after.segments - before.segments, when);
-    CHECKF(strcmp(before.rdma, after.rdma) == 0, "after %s, the kernel counts %s; before, it was %s", when,
-           after.rdma, before.rdma);
+    CHECKF(each->needs & NET_GPU ||
+               (after.descriptors <= before.descriptors && after.segments <= before.segments),
+           "%d descriptors and %d segments have leaked after %s",
+           after.descriptors - before.descriptors, after.segments - before.segments, when);
+    CHECKF(strcmp(before.rdma, after.rdma) == 0,
+           "after %s, the kernel counts %s; before, it was %s", when, after.rdma, before.rdma);
 }
 
 /* A thread that has been joined shows in /proc a moment longer. */
@@ -98,7 +99,8 @@ void net_run(const struct conformance_case *each, const struct subject *subject)
     expect_no_leak(each, once_open, "its links were closed");
     weft_instance_close(instance);
     expect_no_leak(each, at_start, "close()");
-    CHECKF(each->needs & NET_GPU || settles_at(at_start.threads), "a thread is still running after close()");
+    CHECKF(each->needs & NET_GPU || settles_at(at_start.threads),
+           "a thread is still running after close()");
     net_barrier(&net);
     weft_comm_destroy(net.comm);
 }

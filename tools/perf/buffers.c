@@ -43,7 +43,8 @@ static weft_status allocate(struct buffers *buffers, int which)
 weft_status buffers_open(struct buffers *buffers)
 {
     weft_status status = status_of(
-        !on_gpu(buffers) || (client_bind(buffers->device) && (buffers->options->null_stream || client_stream(&buffers->stream))));
+        !on_gpu(buffers) || (client_bind(buffers->device) &&
+                             (buffers->options->null_stream || client_stream(&buffers->stream))));
 
     buffers->bytes = buffers->options->max_bytes +
                      (size_t)buffers->options->misalignment * sizeof(uint64_t) + SLACK;

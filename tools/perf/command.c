@@ -242,7 +242,8 @@ static weft_status run_cycles(struct sweep *sweep)
     for (long cycle = 0; status == WEFT_OK && (!options->cycles || cycle < options->cycles);
          cycle++)
         status = run_cycle(sweep);
-    if (sweep->trial.rank == 0 && !report_end(&sweep->report, status == WEFT_OK ? NULL : weft_get_last_error(NULL)))
+    if (sweep->trial.rank == 0 &&
+        !report_end(&sweep->report, status == WEFT_OK ? NULL : weft_get_last_error(NULL)))
         return WEFT_SYSTEM_ERROR;
     return status;
 }

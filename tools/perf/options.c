@@ -124,7 +124,9 @@ static int read_foreign_option(int option)
 
     while (!strchr(flags[i].letters, option))
         i++;
-    return strcmp(optarg, "0") == 0 ? 0 : usage_error("perf takes nccl-tests' -%c only as 0; %s", option, flags[i].instead);
+    return strcmp(optarg, "0") == 0
+               ? 0
+               : usage_error("perf takes nccl-tests' -%c only as 0; %s", option, flags[i].instead);
 }
 
 static int read_rare_option(int option, struct perf_options *options)
@@ -245,7 +247,9 @@ static void settle_gpus(struct perf_options *options)
     if (!options->ranks && !has_launcher())
         options->ranks = options->threads;
     if (!getenv("WEFT_ACCEL"))
-        options->accel = access("/dev/nvidiactl", F_OK) == 0 ? "cuda" : access("/dev/kfd", F_OK) == 0 ? "hip" : NULL;
+        options->accel = access("/dev/nvidiactl", F_OK) == 0 ? "cuda"
+                         : access("/dev/kfd", F_OK) == 0     ? "hip"
+                                                             : NULL;
 }
 
 int perf_parse(int argc, char **argv, struct perf_options *options)
@@ -267,8 +271,9 @@ int perf_parse(int argc, char **argv, struct perf_options *options)
     for (int i = 1; selected && accels[i]; i++)
         options->accel = strcmp(selected, accels[i]) == 0 ? accels[i] : options->accel;
 
-    int status = read_options(argc, argv, "n:b:e:i:f:d:o:r:w:m:N:c:u:a:T:R:t:G:g:z:y:p:J:C:S:x:D:V:M:I:K:", long_options,
-                              read_option, options);
+    int status = read_options(
+        argc, argv, "n:b:e:i:f:d:o:r:w:m:N:c:u:a:T:R:t:G:g:z:y:p:J:C:S:x:D:V:M:I:K:", long_options,
+        read_option, options);
     if (!status && argc - optind != 1)
         return usage_error("perf takes one collective, such as all_reduce; see `weft perf --help`");
     if (!status)
@@ -276,11 +281,13 @@ int perf_parse(int argc, char **argv, struct perf_options *options)
     if (!status && options->gpus)
         settle_gpus(options);
     if (!status && options->graph_launches && (options->blocking || options->null_stream))
-        return usage_error("a graph can hold no wait, and needs a stream; leave out -G, or -z and -y");
+        return usage_error(
+            "a graph can hold no wait, and needs a stream; leave out -G, or -z and -y");
     if (!status && !options->accel && (options->graph_launches || options->device >= 0))
         return usage_error("-G and --device are for a GPU; add --accel cuda or --accel hip");
     if (!status && options->ranks % options->threads)
-        return usage_error("%ld ranks do not make whole processes of %ld threads; -n counts ranks, and iterations are --iters", options->ranks,
-                           options->threads);
+        return usage_error("%ld ranks do not make whole processes of %ld threads; -n counts ranks, "
+                           "and iterations are --iters",
+                           options->ranks, options->threads);
     return status ? status : settle_sizes(options);
 }

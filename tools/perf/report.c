@@ -210,7 +210,9 @@ bool report_end(struct perf_report *report, const char *error)
         put_count(report->json, "wrong", report->wrong);
         put_real(report->json, "avg_busbw", average);
         json_object_object_add(report->json, "error", error ? json_object_new_string(error) : NULL);
-        const char *text = json_object_to_json_string_ext(report->json, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+        const char *text = json_object_to_json_string_ext(
+            report->json,
+            JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
         if (report->options->json)
             puts(text);
         is_written = !report->file || fprintf(report->file, "%s\n", text) > 0;

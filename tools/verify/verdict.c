@@ -94,7 +94,8 @@ static void run_and_compare(void (*run)(const void *), const void *argument)
         test_check(before.handlers[number] == after.handlers[number] &&
                        sigismember(&before.blocked, number) == sigismember(&after.blocked, number),
                    NULL, 0, "it changed how its process takes SIG%s", sigabbrev_np(number));
-    test_check(strcmp(before.directory, after.directory) == 0, NULL, 0, "it changed the working directory");
+    test_check(strcmp(before.directory, after.directory) == 0, NULL, 0,
+               "it changed the working directory");
     fflush(stdout);
     verdict->has_returned = true;
 }
@@ -104,7 +105,8 @@ static void expect_silence(int output)
     char text[200] = "";
 
     if (pread(output, text, sizeof(text) - 1, 0) > 0)
-        test_check(false, NULL, 0, "it printed \"%.*s\" to stdout; use services->log()", (int)strcspn(text, "\n"), text);
+        test_check(false, NULL, 0, "it printed \"%.*s\" to stdout; use services->log()",
+                   (int)strcspn(text, "\n"), text);
 }
 
 const struct verdict *verdict_of(void (*run)(const void *), const void *argument, unsigned seconds)
