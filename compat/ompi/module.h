@@ -12,8 +12,9 @@
 #define EACH_COLLECTIVE(X)                                                                         \
     X(allgather)                                                                                   \
     X(allgatherv)                                                                                  \
-    X(allreduce) X(alltoall) X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) X(reduce)       \
-        X(reduce_scatter) X(reduce_scatter_block) X(scatter) X(scatterv)
+    X(allreduce)                                                                                   \
+    X(alltoall) X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) X(reduce) X(reduce_scatter)  \
+        X(reduce_scatter_block) X(scatter) X(scatterv)
 
 #define AS_NUMBER(name) COLL_##name,
 enum collective {

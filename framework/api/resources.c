@@ -120,7 +120,8 @@ static weft_status detach(struct weft_comm *comm, struct weft_module *module)
 {
     const struct weft_core_config *core = &comm->runtime->core;
     struct renaming renaming = { { sizeof(renaming.offers),
-                                   MIN(core->scratch_bytes, core->message_bytes), rename_offer, sizeof(struct weft_call) },
+                                   MIN(core->scratch_bytes, core->message_bytes), rename_offer,
+                                   sizeof(struct weft_call) },
                                  &comm->table,
                                  module };
     void *old = module->context;
