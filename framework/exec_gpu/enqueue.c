@@ -33,6 +33,7 @@ static weft_status find_capture(const struct weft_task *task, uint64_t *capture)
 
 weft_status weft_enqueue_alone(struct weft_task *task)
 {
+    const struct weft_module *accel = task->comm->accel;
     uint64_t capture;
 
     weft_status status = find_capture(task, &capture);

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch._C._distributed_c10d import Backend, Store, _DistributedBackendOptions
@@ -16,6 +18,31 @@ def register() -> None:
 
     if dist.is_available():
         dist.Backend.register_backend("weft", _create, extended_api=True, devices=["cpu"])
+        _keep_default_backends()
+
+
+def _keep_default_backends() -> None:
+    """Once any backend has been registered, PyTorch gives groups like "cpu:gloo" no default one.
+
+    Installing this package must not change programs that do not use it, so set it as before.
+    """
+    from torch.distributed import ProcessGroup
+    from torch.distributed import distributed_c10d as c10d
+
+    make_group: Callable[..., tuple[Any, Any]] = c10d._new_process_group_helper
+
+    @functools.wraps(make_group)
+    def with_default(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
+        group, store = make_group(*arguments, **keywords)
+        if isinstance(group, ProcessGroup) and group.name() == "undefined":
+            config = c10d._world.pg_backend_config.get(group, "")
+            for name, kind in ("gloo", "GLOO"), ("weft", "CUSTOM"):
+                if f":{name}" in config:
+                    group._set_default_backend(getattr(ProcessGroup.BackendType, kind))
+        return group, store
+
+    if hasattr(ProcessGroup, "_set_default_backend"):
+        vars(c10d)["_new_process_group_helper"] = with_default
 
 
 def _check_torch_version() -> None:
