@@ -33,7 +33,7 @@ shape() {
     local host rail rates=("$@")
     for host in 0 1; do
         for rail in 0 1; do
-            on $host tc qdisc replace dev "eth$rail" root tbf rate "${rates[rail]}mbit" burst 32kb latency 50ms
+            on $host tc qdisc replace dev "eth$rail" root tbf rate "${rates[rail]}mbit" burst 128kb latency 50ms
         done
     done
 }
