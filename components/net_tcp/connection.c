@@ -190,6 +190,8 @@ weft_status tcp_connection_create(struct tcp *tcp, const struct tcp_device *devi
     if (!first->interface && !describe_route(peer, fd, first) && !made->multipath &&
         !has_member(tcp, device, first->device))
         tcp_path_strays(made, first, device->name);
+    if (strcmp(first->device, "lo") == 0)
+        tcp_socket_stop_pacing(fd);
     tcp_path_start(made, first, fd);
     for (int i = 0; i < MAX(pairing.count, 1); i++)
         tcp->services->log(WEFT_LOG_INFO, "TCP goes from %s",

@@ -79,6 +79,12 @@ void tcp_socket_configure(int fd, const struct tcp *tcp, bool is_one_of_several)
     }
 }
 
+/* Reno is the one algorithm that every kernel has and allows. */
+void tcp_socket_stop_pacing(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno"));
+}
+
 void tcp_socket_tie(int fd, const char *interface)
 {
     setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, interface, (socklen_t)strlen(interface));

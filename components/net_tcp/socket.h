@@ -37,6 +37,9 @@ bool tcp_socket_write_whole(int fd, const void *message, size_t bytes);
 /** An idle socket of a connection with several paths is probed every second. */
 void tcp_socket_configure(int fd, const struct tcp *tcp, bool is_one_of_several);
 
+/** For a peer on this host. Nothing can be congested there, and BBR's timers cost a third. */
+void tcp_socket_stop_pacing(int fd);
+
 void tcp_socket_tie(int fd, const char *interface);
 
 /** Any thread may ask this of an open socket. It leaves silent_ns 0. */
