@@ -101,7 +101,8 @@ static void race(const char *name, size_t bytes, struct variant steep, struct va
     for (int i = 0; i < 2; i++)
         qsort(times[i], ROUNDS, sizeof(double), by_value);
     if (rank == 0)
-        printf("%-36s%10zu%12.2f%12.2f%8.2f\n", name, bytes, times[0][ROUNDS / 2] * 1e6, times[1][ROUNDS / 2] * 1e6, times[0][ROUNDS / 2] / times[1][ROUNDS / 2]);
+        printf("%-36s%10zu%12.2f%12.2f%8.2f\n", name, bytes, times[0][ROUNDS / 2] * 1e6,
+               times[1][ROUNDS / 2] * 1e6, times[0][ROUNDS / 2] / times[1][ROUNDS / 2]);
 }
 
 static void race_reductions(void)
@@ -120,7 +121,9 @@ static void race_reductions(void)
 
     for (size_t i = 0; i < sizeof(rows) / sizeof(rows[0]); i++)
         for (size_t bytes = LONGEST >> 8; bytes <= LONGEST; bytes <<= 4)
-            race(rows[i].name, bytes, (struct variant){ reduce, rows[i].type, rows[i].op, .size = bytes }, (struct variant){ reduce, rows[i].plain_type, WEFT_SUM, .size = bytes });
+            race(rows[i].name, bytes,
+                 (struct variant){ reduce, rows[i].type, rows[i].op, .size = bytes },
+                 (struct variant){ reduce, rows[i].plain_type, WEFT_SUM, .size = bytes });
 }
 
 int main(int argc, char **argv)
@@ -147,8 +150,11 @@ int main(int argc, char **argv)
     if (rank == 0)
         printf("%-36s%10s%12s%12s%8s\n", "case", "bytes", "us", "plain us", "ratio");
     race_reductions();
-    race("512 live buffers, against malloc", BUFFER_BYTES, (struct variant){ reduce_each_buffer, .buffers = shared }, (struct variant){ reduce_each_buffer, .buffers = plain });
-    race("10,000 sends a group, against 10", 8, (struct variant){ send_in_groups, .size = SENDS }, (struct variant){ send_in_groups, .size = 10 });
+    race("512 live buffers, against malloc", BUFFER_BYTES,
+         (struct variant){ reduce_each_buffer, .buffers = shared },
+         (struct variant){ reduce_each_buffer, .buffers = plain });
+    race("10,000 sends a group, against 10", 8, (struct variant){ send_in_groups, .size = SENDS },
+         (struct variant){ send_in_groups, .size = 10 });
     require(weft_comm_destroy(comm));
     if (rank == 0)
         wait(&status);

@@ -13,7 +13,8 @@
     X(allgather)                                                                                   \
     X(allgatherv)                                                                                  \
     X(allreduce)                                                                                   \
-    X(alltoall) X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) X(reduce) X(reduce_scatter)  \
+    X(alltoall)                                                                                    \
+    X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) X(reduce) X(reduce_scatter)              \
         X(reduce_scatter_block) X(scatter) X(scatterv)
 
 #define AS_NUMBER(name) COLL_##name,

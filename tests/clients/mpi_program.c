@@ -26,8 +26,19 @@ static void fill(size_t ints)
     }
 }
 
-/* `out` in the arguments is the buffer to compare, of which @p ints are used and @p valid defined. */
-#define COMPARE(name, lower, ints, valid, ...) do { MPI_Request request; fill(ints); int *out = outputs[0]; MPI_##name(__VA_ARGS__, WORLD); out = outputs[1]; MPI_I##lower(__VA_ARGS__, WORLD, &request); MPI_Wait(&request, MPI_STATUS_IGNORE); check(memcmp(outputs[0], outputs[1], (valid) * sizeof(int)) == 0, #name, __LINE__); } while (0)
+/* `out` in the arguments is the buffer to compare, of which @p ints are used and @p valid defined.
+ */
+#define COMPARE(name, lower, ints, valid, ...)                                                     \
+    do {                                                                                           \
+        MPI_Request request;                                                                       \
+        fill(ints);                                                                                \
+        int *out = outputs[0];                                                                     \
+        MPI_##name(__VA_ARGS__, WORLD);                                                            \
+        out = outputs[1];                                                                          \
+        MPI_I##lower(__VA_ARGS__, WORLD, &request);                                                \
+        MPI_Wait(&request, MPI_STATUS_IGNORE);                                                     \
+        check(memcmp(outputs[0], outputs[1], (valid) * sizeof(int)) == 0, #name, __LINE__);        \
+    } while (0)
 
 static void check(bool holds, const char *name, int line)
 {
@@ -55,16 +66,21 @@ static void move_data(int pairs, MPI_Datatype from, MPI_Datatype to, bool in_pla
     COMPARE(Allgather, allgather, ints, ints, send, pairs, from, out, pairs, to);
     COMPARE(Allgatherv, allgatherv, ints, ints, send, counts[rank], from, out, counts, displs, to);
     COMPARE(Gather, gather, ints, ints, root_send, pairs, from, out, pairs, to, root);
-    COMPARE(Gatherv, gatherv, ints, ints, root_send, counts[rank], from, out, counts, displs, to, root);
-    COMPARE(Scatter, scatter, ints, ints, input, pairs, from, root_send == input ? out : MPI_IN_PLACE, pairs, to, root);
-    COMPARE(Scatterv, scatterv, ints, ints, input, counts, displs, from, root_send == input ? out : MPI_IN_PLACE, counts[rank], to, root);
+    COMPARE(Gatherv, gatherv, ints, ints, root_send, counts[rank], from, out, counts, displs, to,
+            root);
+    COMPARE(Scatter, scatter, ints, ints, input, pairs, from,
+            root_send == input ? out : MPI_IN_PLACE, pairs, to, root);
+    COMPARE(Scatterv, scatterv, ints, ints, input, counts, displs, from,
+            root_send == input ? out : MPI_IN_PLACE, counts[rank], to, root);
 
     /* Open MPI's non-blocking ones are unsound in place with gaps, so they get a copy instead. */
     static int copy[ROOM];
     fill(ints);
     memcpy(copy, outputs[0], ints * sizeof(int));
-    COMPARE(Alltoall, alltoall, ints, ints, !in_place || out == outputs[0] ? send : copy, pairs, in_place ? to : from, out, pairs, to);
-    COMPARE(Alltoallv, alltoallv, ints, ints, !in_place || out == outputs[0] ? send : copy, mutual, displs, in_place ? to : from, out, mutual, displs, to);
+    COMPARE(Alltoall, alltoall, ints, ints, !in_place || out == outputs[0] ? send : copy, pairs,
+            in_place ? to : from, out, pairs, to);
+    COMPARE(Alltoallv, alltoallv, ints, ints, !in_place || out == outputs[0] ? send : copy, mutual,
+            displs, in_place ? to : from, out, mutual, displs, to);
 }
 
 static void reduce_data(int count, MPI_Datatype type, MPI_Op op, bool in_place, int root)
@@ -78,9 +94,12 @@ static void reduce_data(int count, MPI_Datatype type, MPI_Op op, bool in_place, 
     for (int peer = 0; peer < nranks; peer++)
         counts[peer] = count * (peer % 3) / 2;
     COMPARE(Allreduce, allreduce, ints, ints, send, out, count, type, op);
-    COMPARE(Reduce, reduce, ints, rank == root ? ints : 0, rank == root ? send : input, out, count, type, op, root);
-    COMPARE(Reduce_scatter_block, reduce_scatter_block, ints, (size_t)(count * size / 4), send, out, count, type, op);
-    COMPARE(Reduce_scatter, reduce_scatter, ints, (size_t)(counts[rank] * size / 4), send, out, counts, type, op);
+    COMPARE(Reduce, reduce, ints, rank == root ? ints : 0, rank == root ? send : input, out, count,
+            type, op, root);
+    COMPARE(Reduce_scatter_block, reduce_scatter_block, ints, (size_t)(count * size / 4), send, out,
+            count, type, op);
+    COMPARE(Reduce_scatter, reduce_scatter, ints, (size_t)(counts[rank] * size / 4), send, out,
+            counts, type, op);
 }
 
 /* Rank 1 cannot come to the all-reduce unless rank 0 moves the message while it waits there. */
@@ -102,15 +121,17 @@ static void send_before_a_collective(void)
 static void try_everything(void)
 {
     static const int lengths[] = { 0, 1, 50, LONGEST - 2 };
-    /* As floats, the small ints are subnormal, and add exactly. Weft lacks MPI_SHORT and MPI_MAXLOC. */
+    /* As floats, the small ints are subnormal, and add exactly. Weft lacks MPI_SHORT and
+     * MPI_MAXLOC. */
     const struct {
         MPI_Datatype type;
         MPI_Op op;
     } reductions[] = {
-        { MPI_INT, MPI_SUM }, { MPI_UNSIGNED, MPI_PROD }, { MPI_LONG, MPI_MAX }, { MPI_DOUBLE, MPI_MIN },
-        { MPI_FLOAT, MPI_SUM }, { MPI_C_FLOAT_COMPLEX, MPI_SUM }, { MPI_BYTE, MPI_BXOR }, { MPI_INT, MPI_BAND },
-        { MPI_INT64_T, MPI_BOR }, { MPI_INT, MPI_LAND }, { MPI_INT, MPI_LOR }, { MPI_LONG, MPI_LXOR },
-        { MPI_SHORT, MPI_SUM }, { MPI_2INT, MPI_MAXLOC },
+        { MPI_INT, MPI_SUM },    { MPI_UNSIGNED, MPI_PROD }, { MPI_LONG, MPI_MAX },
+        { MPI_DOUBLE, MPI_MIN }, { MPI_FLOAT, MPI_SUM },     { MPI_C_FLOAT_COMPLEX, MPI_SUM },
+        { MPI_BYTE, MPI_BXOR },  { MPI_INT, MPI_BAND },      { MPI_INT64_T, MPI_BOR },
+        { MPI_INT, MPI_LAND },   { MPI_INT, MPI_LOR },       { MPI_LONG, MPI_LXOR },
+        { MPI_SHORT, MPI_SUM },  { MPI_2INT, MPI_MAXLOC },
     };
     MPI_Datatype pairs[4];
 
@@ -121,9 +142,11 @@ static void try_everything(void)
     for (int i = 0; i < 4; i++)
         MPI_Type_commit(&pairs[i]);
     for (int turn = 0; turn < 8 * (int)LENGTH(lengths); turn++)
-        move_data(lengths[turn / 8], pairs[(turn / 2 + 2 * rank) % 4], pairs[(turn / 2 + rank) % 4], turn % 2, turn % nranks);
+        move_data(lengths[turn / 8], pairs[(turn / 2 + 2 * rank) % 4], pairs[(turn / 2 + rank) % 4],
+                  turn % 2, turn % nranks);
     for (int turn = 0; turn < 2 * (int)LENGTH(reductions); turn++)
-        reduce_data(lengths[1 + turn % 3], reductions[turn / 2].type, reductions[turn / 2].op, turn % 2, turn % nranks);
+        reduce_data(lengths[1 + turn % 3], reductions[turn / 2].type, reductions[turn / 2].op,
+                    turn % 2, turn % nranks);
     send_before_a_collective();
     for (int i = 0; i < 4; i++)
         MPI_Type_free(&pairs[i]);

@@ -11,8 +11,11 @@ static struct command_result run_job(const char *options, const char *arguments)
     if (access(program, X_OK) != 0)
         test_skip("this build lacks the Open MPI component");
     setenv("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0", 1);
-    struct command_result result = test_run(
-        "NCCL_DEBUG=INFO $weft run --mpi -- mpirun --allow-run-as-root --oversubscribe -n 3 --mca btl self,vader --mca oob_tcp_if_include lo --mca btl_vader_single_copy_mechanism none %s %s %s", options, program, arguments);
+    struct command_result result =
+        test_run("NCCL_DEBUG=INFO $weft run --mpi -- mpirun --allow-run-as-root --oversubscribe -n "
+                 "3 --mca btl self,vader --mca oob_tcp_if_include lo --mca "
+                 "btl_vader_single_copy_mechanism none %s %s %s",
+                 options, program, arguments);
     CHECKF(result.status == 0, "%s%s", result.out, result.err);
     return result;
 }
@@ -21,10 +24,13 @@ TEST(open_mpi, every_collective_gives_what_open_mpis_own_does)
 {
     const char *all_sizes = "--mca coll_weft_start_after 0";
 
-    for (const char *const *name = (const char *[]){ "bcast", "gather", "gatherv", "reduce", "scatter", "scatterv", NULL }; *name; name++)
+    for (const char *const *name = (const char *[]){ "bcast", "gather", "gatherv", "reduce",
+                                                     "scatter", "scatterv", NULL };
+         *name; name++)
         all_sizes = test_format("%s --mca coll_weft_%s_min_bytes 0", all_sizes, *name);
     CHECK_HAS(run_job(all_sizes, "").err, "rank 2 of 3 is ready");
-    CHECK_HAS(run_job(test_format("%s -x WEFT_COLL=plan", all_sizes), "").err, "sends to rank 1 over shm");
+    CHECK_HAS(run_job(test_format("%s -x WEFT_COLL=plan", all_sizes), "").err,
+              "sends to rank 1 over shm");
 }
 
 TEST(open_mpi, a_communicator_is_taken_over_only_once_it_has_had_some_use)
