@@ -96,14 +96,14 @@ static void take_flush(struct verbs_link *link, union verbs_wr_id id, const stru
 {
     bool failed = wc->status != IBV_WC_SUCCESS;
     char cause[CAUSE_BYTES];
+    char name[256];
 
     if (failed) {
         describe(link, "a flush failed: ", wc, cause);
         if (is_fault_of_path(wc->status))
             verbs_member_failed(link, id.qp, cause);
         else
-            verbs_link_fail(link, WEFT_REMOTE_ERROR, "on %s: %s", link->members[id.qp].nic->name,
-                            cause);
+            verbs_link_fail(link, WEFT_REMOTE_ERROR, "from %s: %s", verbs_qp_name(link, id.qp, name, sizeof(name)), cause);
     }
     if (link->failure == WEFT_OK)
         verbs_flush_completed(link, id.qp, &link->requests[id.value], failed);
@@ -169,6 +169,8 @@ static void poll_member(struct verbs_link *link, const struct verbs_member *memb
 /* Only an orderly end counts. The socket may run over a failed rail, and time out with it. */
 static void watch_peer(struct verbs_link *link)
 {
+    char name[256];
+
     if (link->socket >= 0 && !link->peer_closed) {
         ssize_t got = recv(link->socket, (char *)link->final_status + link->final_status_bytes,
                            sizeof(link->final_status) - link->final_status_bytes, 0);
@@ -182,13 +184,14 @@ static void watch_peer(struct verbs_link *link)
     if (!link->peer_closed || ++link->ticks_since_close < CLOSING_TICKS)
         return;
     verbs_apply_final_status(link);
-    verbs_link_fail(link, WEFT_REMOTE_ERROR, "the peer on %s has closed the link; see its log",
-                    link->peer.host);
+    verbs_link_fail(link, WEFT_REMOTE_ERROR, "from %s: the peer has closed the link; see its log",
+                    verbs_qp_name(link, 0, name, sizeof(name)));
 }
 
 static void watch_device(struct verbs_link *link, int index, uint64_t now)
 {
     struct verbs_member *member = &link->members[index];
+    char name[256];
 
     verbs_nic_read_events(link->services, member->nic, now);
     unsigned events = member->nic->is_dead ? 1U << IBV_EVENT_DEVICE_FATAL : link->fatal_events;
@@ -198,8 +201,8 @@ static void watch_device(struct verbs_link *link, int index, uint64_t now)
     if (events && link->config->async_errors)
         verbs_link_fail(
             link, WEFT_SYSTEM_ERROR,
-            "the link from %s to %s had a fatal event (%s); see the kernel's log",
-            member->nic->name, link->peer.host,
+            "the link from %s had a fatal event (%s); see the kernel's log",
+            verbs_qp_name(link, index, name, sizeof(name)),
             link->transport->verbs.event_type_str((enum ibv_event_type)__builtin_ctz(events)));
     unsigned port_events = member->nic->port_events;
     if (port_events != member->port_events && !verbs_port_is_up(member))

@@ -4,8 +4,9 @@
 #include <sys/param.h>
 
 #include "base/system.h"
+#include "base/text.h"
 
-#define TAG_SPEEDS (WEFT_TAG_LINK + WEFT_TRAFFIC_KINDS) /* a sender's answer to the first offer */
+#define TAG_ANSWER (WEFT_TAG_LINK + WEFT_TRAFFIC_KINDS) /* a sender's answer to the first offer */
 
 /* Keeps a visitor from links and connections that are coming or going. */
 static pthread_mutex_t visit_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -16,6 +17,12 @@ weft_status weft_links_create(struct weft_comm *comm)
     comm->links = calloc((size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER, sizeof(void *));
     pthread_mutex_unlock(&visit_lock);
     return comm->links ? WEFT_OK : weft_fail_memory();
+}
+
+/* A net that describes its paths has them in its errors too. */
+static bool names_its_ends(const struct weft_module *net)
+{
+    return net->ops.net.path || net->ops.net.within_host;
 }
 
 /* Rails that share a NIC share its speed. */
@@ -66,9 +73,9 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         link->gdr &= link->rails[i].nic->gdr[sends];
         link->memory &= link->rails[i].nic->memory;
     }
-    link->has_speeds = nrails == 1;
+    link->needs_answer = nrails > 1 || !names_its_ends(net);
     for (int i = 0; i < nrails; i++)
-        link->rails[i].speed = link->has_speeds ? 1 : speed_of(link, link->rails[i].nic);
+        link->rails[i].speed = nrails == 1 ? 1 : speed_of(link, link->rails[i].nic);
     return link;
 }
 
@@ -110,33 +117,46 @@ static weft_status send_mail(struct weft_comm *comm, const struct weft_link *lin
 }
 
 /* Both ends must cut a message alike, so each takes the slower end of every rail. */
-static void take_speeds(struct weft_link *link)
+static void learn_of_peer(struct weft_link *link, const struct weft_link_offer *theirs)
 {
     for (int i = 0; i < link->nrails; i++)
-        link->offer.speeds[i] = link->rails[i].speed =
-            MAX(MIN(link->rails[i].speed, link->offer.speeds[i]), 1);
-    link->has_speeds = true;
+        link->rails[i].speed = MAX(MIN(link->rails[i].speed, theirs->speeds[i]), 1);
+    snprintf(link->peer_host, sizeof(link->peer_host), "%.63s", theirs->host);
+}
+
+static void describe_own_end(const struct weft_link *link, struct weft_link_offer *offer)
+{
+    snprintf(offer->host, sizeof(offer->host), "%s", weft_host_name());
+    for (int i = 0; i < link->nrails; i++)
+        offer->speeds[i] = link->rails[i].speed;
+    offer->wants_answer = !link->sends && link->needs_answer;
+}
+
+static weft_status take_offer(struct weft_comm *comm, struct weft_link *link)
+{
+    struct weft_link_offer answer = { 0 };
+
+    weft_status status = read_mail(comm, link, WEFT_TAG_LINK, &link->offer, sizeof(link->offer));
+    if (status != WEFT_OK)
+        return status;
+    link->has_offer = true;
+    learn_of_peer(link, &link->offer);
+    describe_own_end(link, &answer);
+    return link->offer.wants_answer ? send_mail(comm, link, TAG_ANSWER, &answer, sizeof(answer)) : WEFT_OK;
 }
 
 static weft_status connect_sender(struct weft_comm *comm, struct weft_link *link,
                                   const struct weft_nic *nic, void **connection)
 {
-    struct weft_link_offer *offer = &link->offer;
-    weft_status status =
-        link->has_offer ? WEFT_OK : read_mail(comm, link, WEFT_TAG_LINK, offer, sizeof(*offer));
+    weft_status status = link->has_offer ? WEFT_OK : take_offer(comm, link);
 
-    link->has_offer = status == WEFT_OK;
-    if (status == WEFT_OK && !link->has_speeds) {
-        take_speeds(link);
-        status = send_mail(comm, link, TAG_SPEEDS, offer->speeds, sizeof(offer->speeds));
-    }
     if (status != WEFT_OK)
         return status;
-    status = link->net->ops.net.connect(link->net->context, nic->device, offer->handle, connection);
+    status = link->net->ops.net.connect(link->net->context, nic->device, link->offer.handle, connection);
     link->has_offer = !*connection;
-    return status == WEFT_OK ? WEFT_OK
-                             : weft_while(status, "from %s, device %s, to %.64s", weft_host_name(),
-                                          nic->name, offer->host);
+    return status == WEFT_OK || !names_its_ends(link->net)
+               ? status
+               : weft_while(status, "from %s, device %s, to %s", weft_host_name(), nic->name, link->peer_host);
 }
 
 static weft_status connect_receiver(struct weft_comm *comm, struct weft_link *link,
@@ -147,17 +167,17 @@ static weft_status connect_receiver(struct weft_comm *comm, struct weft_link *li
     weft_status status = WEFT_OK;
 
     if (!link->listener) {
-        snprintf(offer->host, sizeof(offer->host), "%s", weft_host_name());
-        for (int i = 0; i < link->nrails; i++)
-            offer->speeds[i] = link->rails[i].speed;
+        describe_own_end(link, offer);
         status = ops->listen(link->net->context, nic->device, offer->handle, &link->listener);
         if (status == WEFT_OK)
             status = send_mail(comm, link, WEFT_TAG_LINK, offer, sizeof(*offer));
     }
-    if (status == WEFT_OK && !link->has_speeds) {
-        status = read_mail(comm, link, TAG_SPEEDS, offer->speeds, sizeof(offer->speeds));
+    if (status == WEFT_OK && link->needs_answer) {
+        struct weft_link_offer answer = { 0 };
+        status = read_mail(comm, link, TAG_ANSWER, &answer, sizeof(answer));
+        link->needs_answer = status != WEFT_OK;
         if (status == WEFT_OK)
-            take_speeds(link);
+            learn_of_peer(link, &answer);
     }
     if (status == WEFT_OK)
         status = ops->accept(link->listener, connection);
@@ -184,6 +204,8 @@ static weft_status connect_rail(struct weft_comm *comm, struct weft_link *link,
         back->rails[rail].connection = link->net->ops.net.reverse(connection);
     for (int i = 0; back && i < link->nrails; i++)
         back->rails[i].speed = link->rails[i].speed;
+    if (back)
+        memcpy(back->peer_host, link->peer_host, sizeof(back->peer_host));
     pthread_mutex_unlock(&visit_lock);
     return WEFT_OK;
 }
@@ -213,6 +235,17 @@ weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link)
              link->sends ? "sends to" : "receives from", link->peer, link->net->name,
              rail->nic->name);
     return WEFT_OK;
+}
+
+weft_status weft_link_blame(const struct weft_link *link, weft_status status)
+{
+    char devices[128] = "";
+
+    for (int i = 0; i < link->nrails && (i == 0 || link->rails[i].nic != link->rails->nic); i++)
+        weft_append(devices, sizeof(devices), "%s%s", i ? ", " : "", link->rails[i].nic->name);
+    if (!names_its_ends(link->net))
+        weft_while(status, "between %s (%s) and %s", weft_host_name(), devices, *link->peer_host ? link->peer_host : "its host");
+    return weft_while(status, "cannot %s rank %d over %s", link->sends ? "send to" : "receive from", link->peer, link->net->name);
 }
 
 static void visit_rail(const struct weft_link *link, const struct weft_rail *rail,

@@ -24,11 +24,12 @@ struct weft_rail {
     int speed; /* of this end's NIC for this rail, in Mbit/s; then of the slower end */
 };
 
-/** What a receiver mails to the sender for each rail. */
+/** What a receiver mails to the sender for each rail, and the sender's answer to the first. */
 struct weft_link_offer {
     _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
     char host[64];
     int32_t speeds[WEFT_MAX_RAILS];
+    bool wants_answer;
 };
 
 struct weft_link {
@@ -49,7 +50,8 @@ struct weft_link {
 
     /* Rails are connected in order, each when a message first needs it. */
     int nrails, connected;
-    bool has_speeds; /* the peer's are known */
+    bool needs_answer; /* of a receiving link: it lacks the peer's speeds or name */
+    char peer_host[64]; /* empty until known */
     void *listener;
     bool has_offer;
     struct weft_link_offer offer;
@@ -64,6 +66,9 @@ struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traff
 
 /** Connect the next rail. Never blocks: WEFT_IN_PROGRESS until the peer has done its part. */
 weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link);
+
+/** Add the link's two ends to the thread's error, which has @p status, unless the net names them. */
+weft_status weft_link_blame(const struct weft_link *link, weft_status status);
 
 typedef void weft_path_visitor(void *context, const struct weft_link *link,
                                const struct weft_net_path *path);

@@ -176,8 +176,7 @@ weft_status weft_transfer_drive(struct weft_comm *comm, struct weft_transfer *tr
         progress->peer = link->peer;
     if (waits || progress->mismatch)
         return waits ? WEFT_OK : status;
-    return weft_while(status, "cannot %s rank %d over %s", link->sends ? "send to" : "receive from",
-                      link->peer, link->net->name);
+    return weft_link_blame(link, status);
 }
 
 void weft_transfer_cancel(struct weft_transfer *transfer)

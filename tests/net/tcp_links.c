@@ -119,6 +119,14 @@ TEST(tcp_links, so_does_a_black_hole_on_the_link_that_the_job_started_on)
     survive((struct outage){ 0, PORT_BLACK_HOLE });
 }
 
+/* Weft stands in for NCCL here, and sees only the plugin's table. */
+TEST(tcp_links, the_plugin_for_nccl_fails_over_too)
+{
+    setenv("NCCL_NET_PLUGIN", test_format("%s/lib/libnccl-net-weft-tcp.so", test_build_dir()), 1);
+    setenv("WEFT_NET", "nccl", 1);
+    survive((struct outage){ 1, PORT_BLACK_HOLE });
+}
+
 static void swap_rates(void *unused)
 {
     (void)unused;
@@ -161,6 +169,15 @@ TEST(tcp_links, two_nics_in_one_subnet_both_carry_traffic)
     CHECKF(!*test_log(), "%s", test_log());
 }
 
+TEST(tcp_links, both_carry_traffic_over_ipv6_alone)
+{
+    cluster_create(2, 2);
+    for (int host = 0; host < 2; host++)
+        cluster_shell(host, test_format("for rail in 0 1; do ip -4 address flush dev eth$rail\n"
+                                        "ip address add fd77:$rail::%d/64 dev eth$rail nodad; done", host + 1));
+    run_job(2, use_both, NULL);
+}
+
 static void stop_soon(void *unused)
 {
     (void)unused;
@@ -174,6 +191,38 @@ TEST(tcp_links, a_job_starts_although_its_first_link_is_dead)
     cluster_set_port(1, 0, PORT_BLACK_HOLE);
     run_job(2, stop_soon, NULL);
     CHECK(cluster_bytes_sent(1, 1) > FLOATS);
+}
+
+/* Only the links for data are closed, so the error can only be the net's. */
+static void lose_the_link(struct rank *self)
+{
+    int data = 0;
+
+    job_try(self, (struct guarded_trial){ .trial = { .type = WEFT_INT32, .count = 1 } });
+    if (self->rank == 1) {
+        weft_links_free(self->comm);
+        AWAIT(progress->should_stop);
+    } else {
+        CHECK_STATUS(weft_broadcast(&data, &data, 1, WEFT_INT32, 1, self->comm, NULL), WEFT_REMOTE_ERROR);
+        CHECK_HAS(weft_get_last_error(self->comm), self->argument);
+        progress->should_stop = true;
+    }
+    weft_comm_abort(self->comm);
+    self->comm = NULL;
+}
+
+TEST(tcp_links, an_error_names_both_hosts_and_the_device_also_on_a_vendors_net)
+{
+    static const char *const rows[][2] = { { "tcp", "node0 eth0 (10.77.0.1) to node1 eth0 (10.77.0.2)" },
+                                           { "simple", "between node0 (eth0) and node1" } };
+
+    cluster_create(2, 1);
+    setenv("WEFT_COMPONENT_PATH", test_format("%s/tests/fixtures/v1", test_build_dir()), 1);
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        progress = test_shared(sizeof(*progress));
+        setenv("WEFT_NET", rows[i][0], 1);
+        job_run((struct job){ .nranks = 2, .prepare = cluster_place_rank, .run = lose_the_link, .argument = rows[i][1] });
+    }
 }
 
 /* The sender hears no reset, and unacknowledged data suspends keep-alive. */

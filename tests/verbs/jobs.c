@@ -170,3 +170,23 @@ TEST(verbs_jobs, f15_unusable_ports_draw_a_warning_or_an_error_if_rdma_was_asked
     job_run((struct job){
         .nranks = 2, .as_threads = true, .creates_itself = true, .run = expect_a_refusal });
 }
+
+static void broadcast_much(struct rank *self)
+{
+    job_try(self, (struct guarded_trial){ .trial = { .kind = TRIAL_BROADCAST, .type = WEFT_UINT8, .count = LARGE } });
+}
+
+TEST(verbs_jobs, unequal_nics_get_stripes_by_their_speed)
+{
+    mock = use_verbs_double();
+    mock->device_count = 2;
+    mock->devices[0].port.active_width = 2; /* four lanes */
+    mock->devices[1].port.active_width = 1;
+    job_run((struct job){ .nranks = 2,
+                          .as_threads = true,
+                          .run = broadcast_much,
+                          .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'ib'}, "
+                                      "'topo': {'netdevs_policy': 'ALL', 'merge_level': 'LOC'}}" });
+    double ratio = (double)mock->bytes_written[0] / (double)mock->bytes_written[1];
+    CHECKF(ratio > 3.9 && ratio < 4.1, "the faster NIC carried %g times as much", ratio);
+}
