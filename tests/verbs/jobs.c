@@ -171,22 +171,19 @@ TEST(verbs_jobs, f15_unusable_ports_draw_a_warning_or_an_error_if_rdma_was_asked
         .nranks = 2, .as_threads = true, .creates_itself = true, .run = expect_a_refusal });
 }
 
-static void broadcast_much(struct rank *self)
+static void broadcast_from_two_nics_to_three(struct rank *self)
 {
+    REQUIRE_OK(job_create(self, test_format("{'coll': {'select': 'plan'}, 'net': {'select': 'ib', 'ib': {'hca': '%s'}}, "
+                                            "'topo': {'netdevs_policy': 'ALL', 'merge_level': 'LOC'}}",
+                                            self->rank ? "mock_2,mock_3,mock_4" : "mock_0,mock_1")));
     job_try(self, (struct guarded_trial){ .trial = { .kind = TRIAL_BROADCAST, .type = WEFT_UINT8, .count = LARGE } });
 }
 
-TEST(verbs_jobs, unequal_nics_get_stripes_by_their_speed)
+/* One of the sender's NICs serves two of the three rails, each at half its speed. */
+TEST(verbs_jobs, unequal_rails_get_stripes_by_their_speed)
 {
     mock = use_verbs_double();
-    mock->device_count = 2;
-    mock->devices[0].port.active_width = 2; /* four lanes */
-    mock->devices[1].port.active_width = 1;
-    job_run((struct job){ .nranks = 2,
-                          .as_threads = true,
-                          .run = broadcast_much,
-                          .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'ib'}, "
-                                      "'topo': {'netdevs_policy': 'ALL', 'merge_level': 'LOC'}}" });
+    job_run((struct job){ .nranks = 2, .as_threads = true, .creates_itself = true, .run = broadcast_from_two_nics_to_three });
     double ratio = (double)mock->bytes_written[0] / (double)mock->bytes_written[1];
-    CHECKF(ratio > 3.9 && ratio < 4.1, "the faster NIC carried %g times as much", ratio);
+    CHECKF(ratio > 0.99 && ratio < 1.01, "one NIC carried %g times as much as the other", ratio);
 }
