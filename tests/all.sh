@@ -12,6 +12,7 @@ part() {
     part "$1/tests/weft-tests"
     part tests/lab/boot.sh "$1" tests/lab/suite.sh
     part tests/install/run.sh
+    part tests/compat/pytorch.sh "$1"
 } 2>&1 | tee "$log"
 awk '/^[0-9]+ passed, / { passed += $1; failed += $3; skipped += $5 } /^FAIL .* with status/ { broken++ }
     END { failed = failed ? failed : broken

@@ -59,7 +59,7 @@ static int use_drop_ins(const char *prefix)
     return 0;
 }
 
-/* The variable replaces Open MPI's own directories, unless it names them. */
+/* The variable replaces Open MPI's own directories, unless it names them. A missing one ends its search. */
 static int use_ompi_component(const char *prefix)
 {
     static const char variable[] = "OMPI_MCA_mca_base_component_path";
@@ -73,7 +73,7 @@ static int use_ompi_component(const char *prefix)
     if (strchr(path, ':'))
         return usage_error("Open MPI cannot search %s, which has a colon; move Weft",
                            dirname(path));
-    if (setenv(variable, "USER_DEFAULT:SYSTEM_DEFAULT", 0) || prepend(variable, dirname(path)))
+    if (setenv(variable, "SYSTEM_DEFAULT:USER_DEFAULT", 0) || prepend(variable, dirname(path)))
         return usage_error("cannot set the environment: %m");
     return 0;
 }

@@ -1,6 +1,7 @@
 """Times Weft beside Gloo, in turn within one torchrun job: collectives, or a small transformer's steps."""
 
 import argparse
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -120,10 +121,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=["collectives", "training"])
     parser.add_argument("--seconds", type=float, default=0.3, help="to spend on each size")
+    parser.add_argument("--store", help="a file to meet in, for ranks that torchrun did not start")
     arguments = parser.parse_args()
 
     torch.set_num_threads(1)
-    dist.init_process_group("weft")
+    dist.init_process_group(
+        "weft",
+        f"file://{arguments.store}" if arguments.store else "env://",
+        rank=int(os.environ["RANK"]),
+        world_size=int(os.environ["WORLD_SIZE"]),
+    )
     groups = [dist.group.WORLD, dist.new_group(backend="gloo")]
     say(f"# {dist.get_world_size()} ranks, PyTorch {torch.__version__}")
     if "collectives" in arguments.parts:

@@ -7,6 +7,7 @@ python=${PYTHON:-python3}
 
 if ! "$python" -c 'import torch, torch.distributed as d; assert torch.__version__ >= "2.5" and d.is_available()' 2>/dev/null; then
     echo "skip pytorch: $python has no PyTorch 2.5 or later; set PYTHON to one that has"
+    echo "0 passed, 0 failed, 1 skipped"
     exit 0
 fi
 scratch=$(mktemp -d)
@@ -19,3 +20,4 @@ PYTHONPATH=$scratch WEFT_SOCKET_IFNAME=lo GLOO_SOCKET_IFNAME=lo OMP_NUM_THREADS=
 if "$python" -c 'import mypy' 2>/dev/null; then
     "$python" -m mypy --strict --cache-dir "$1/mypy" compat/torch/weft_torch bench/clients/versus_gloo.py
 fi
+echo "1 passed, 0 failed, 0 skipped"
