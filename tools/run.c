@@ -59,7 +59,8 @@ static int use_drop_ins(const char *prefix)
     return 0;
 }
 
-/* The variable replaces Open MPI's own directories, unless it names them. A missing one ends its search. */
+/* The variable replaces Open MPI's own directories, unless it names them. A missing one ends its
+ * search. */
 static int use_ompi_component(const char *prefix)
 {
     static const char variable[] = "OMPI_MCA_mca_base_component_path";
