@@ -75,6 +75,9 @@ static weft_status seat_on_gpus(struct rehearsal *self)
         local = rank && layout->host_of[rank] == layout->host_of[rank - 1] ? local + 1 : 0;
         self->seats[rank] = inventory.gpus[local % inventory.ngpus];
     }
+    /* A container may hide the PCI tree, and a job then goes by what the driver says. */
+    for (int rank = 0; !inventory.ngpus && !file && rank < layout->nranks; rank++)
+        weft_seat_find(self->comm.accel, &self->seats[rank]);
     if (inventory.ngpus || !file) {
         snprintf(self->arch, sizeof(self->arch), "%s", file ? inventory.arch : accel.arch);
         layout->arch = self->arch;

@@ -2,7 +2,11 @@
 #include <expat.h>
 
 #include "harness/cluster.h"
+#include "harness/gpu.h"
 #include "json_text.h"
+#ifdef HAVE_VERBS
+#include "verbs/use_double.h"
+#endif
 
 /* Rates vary widely on a busy machine, so only a port that is shaped may count as slow. */
 #define LINKS "$weft perf links --ms 20 --slow 0 --min_mbit 30 -b 32K"
@@ -126,3 +130,34 @@ TEST(link_tools, doctor_checks_carrier_mtu_and_routes)
     cluster_set_port(0, 0, PORT_CUT);
     CHECK_HAS(cluster_shell(0, "! $weft doctor"), "FAIL  carrier        eth0 has no carrier");
 }
+
+#ifdef HAVE_VERBS
+static const char *on_doubles(const char *command)
+{
+    unsetenv("TEST_GPU");
+    gpu_choose("cuda");
+    use_verbs_double();
+    return test_run("%s", command).out;
+}
+
+TEST(link_tools, doctor_says_which_way_gpu_memory_takes_and_why_not_a_better_one)
+{
+    static const char *const rows[][2] = {
+        { "NCCL_NET_GDR_LEVEL=SYS", "ok    GPU network    DMA-BUF over mock_" },
+        { "NCCL_NET_GDR_LEVEL=LOC", "DMA-BUF would work, but the path to the GPU is beyond the GDR level" },
+        { "WEFT_NET=shm,tcp", "host staging over lo, as TCP cannot reach GPU memory" },
+    };
+
+    for (size_t i = 0; i < LENGTH(rows); i++)
+        CHECK_HAS(on_doubles(test_format("%s $weft doctor", rows[i][0])), rows[i][1]);
+}
+
+TEST(link_tools, verify_sends_gpu_memory_by_each_way_that_is_offered)
+{
+    const char *out = on_doubles("$weft verify net/ib --only gpu_memory");
+
+    CHECK_HAS(out, "n/a  sends_gpu_memory_by_peer_memory");
+    CHECK_HAS(out, "2 passed, 0 failed");
+    CHECK_HAS(on_doubles("RCCL_FORCE_ENABLE_GDRDMA=1 $weft verify net/ib --only gpu_memory"), "3 passed, 0 failed");
+}
+#endif
