@@ -46,6 +46,7 @@ TEST(link_tools, perf_links_pins_a_dead_link_on_its_port)
     struct command_result result = cluster_run(3, LINKS " -T 1");
     expect_blame(result, "Check node2 eth1: it is dead with every other host.");
     CHECK_HAS(result.out, "no carrier");
+    CHECK(!strstr(result.err, "does not reach"));
 
     cluster_shell(2, "ip link set eth1 down");
     expect_blame(cluster_run(3, LINKS), "node2: the host has no such port");

@@ -263,8 +263,10 @@ static int survey_hosts(const struct links_options *options, weft_comm *comm)
         return usage_error("perf links needs ranks on two hosts or more, as from `mpirun --map-by "
                            "ppr:1:node`; `weft perf net` runs on one");
     FILE *svg = options->svg && survey.self == 0 ? fopen(options->svg, "we") : NULL;
-    if (options->svg && survey.self == 0 && !svg)
-        return usage_error("cannot write %s: %m", options->svg);
+    int32_t refusal = options->svg && survey.self == 0 && !svg ? usage_error("cannot write %s: %m", options->svg) : 0;
+    weft_broadcast(&refusal, &refusal, 1, WEFT_INT32, 0, comm, NULL);
+    if (refusal)
+        return refusal;
     if (stream_open_ports(options->net, &survey.net) == WEFT_OK) {
         survey.map.net = survey.net->component->name;
         if (make_map(&survey) == WEFT_OK)
@@ -316,8 +318,7 @@ static int run_rank(const struct launched *self, const void *argument)
     bool is_first = false;
     int result = EXIT_SUCCESS;
 
-    config.settings = "{\"net\": {\"select\": \"Socket\"}, \"topo\": {\"fuse\": \"\"}, \"wait\": "
-                      "{\"warning\": 0}}";
+    config.settings = STREAM_CONTROL_SETTINGS;
     config.device = WEFT_DEVICE_HOST;
     weft_status status =
         weft_comm_init_rank_config(&all, self->nranks, self->id, self->rank, &config);

@@ -246,7 +246,7 @@ static int run_rank(const struct launched *self, const void *argument)
     if (self->nranks != 2)
         return self->rank ? EXIT_USAGE
                           : usage_error("perf net needs 2 ranks, not %d", self->nranks);
-    config.settings = "{\"net\": {\"select\": \"Socket\"}, \"topo\": {\"fuse\": \"\"}}";
+    config.settings = STREAM_CONTROL_SETTINGS;
     config.device = WEFT_DEVICE_HOST;
     if (weft_comm_init_rank_config(&bench.comm, 2, self->id, self->rank, &config) == WEFT_OK &&
         (options->device

@@ -5,6 +5,11 @@
 #include <weft/instance.h>
 #include <weft/net.h>
 
+/** For the communicator that coordinates streams: TCP over any interface that works. */
+#define STREAM_CONTROL_SETTINGS                                                                    \
+    "{\"net\": {\"select\": \"Socket\", \"tcp\": {\"merge_nics\": true}}, \"topo\": {\"fuse\": \"\"}, " \
+    "\"wait\": {\"warning\": 0}}"
+
 struct stream {
     const struct weft_net_ops *ops;
     void *link;
