@@ -103,7 +103,8 @@ static void take_flush(struct verbs_link *link, union verbs_wr_id id, const stru
         if (is_fault_of_path(wc->status))
             verbs_member_failed(link, id.qp, cause);
         else
-            verbs_link_fail(link, WEFT_REMOTE_ERROR, "from %s: %s", verbs_qp_name(link, id.qp, name, sizeof(name)), cause);
+            verbs_link_fail(link, WEFT_REMOTE_ERROR, "from %s: %s",
+                            verbs_qp_name(link, id.qp, name, sizeof(name)), cause);
     }
     if (link->failure == WEFT_OK)
         verbs_flush_completed(link, id.qp, &link->requests[id.value], failed);

@@ -142,7 +142,8 @@ static weft_status take_offer(struct weft_comm *comm, struct weft_link *link)
     link->has_offer = true;
     learn_of_peer(link, &link->offer);
     describe_own_end(link, &answer);
-    return link->offer.wants_answer ? send_mail(comm, link, TAG_ANSWER, &answer, sizeof(answer)) : WEFT_OK;
+    return link->offer.wants_answer ? send_mail(comm, link, TAG_ANSWER, &answer, sizeof(answer))
+                                    : WEFT_OK;
 }
 
 static weft_status connect_sender(struct weft_comm *comm, struct weft_link *link,
@@ -152,11 +153,13 @@ static weft_status connect_sender(struct weft_comm *comm, struct weft_link *link
 
     if (status != WEFT_OK)
         return status;
-    status = link->net->ops.net.connect(link->net->context, nic->device, link->offer.handle, connection);
+    status =
+        link->net->ops.net.connect(link->net->context, nic->device, link->offer.handle, connection);
     link->has_offer = !*connection;
     return status == WEFT_OK || !names_its_ends(link->net)
                ? status
-               : weft_while(status, "from %s, device %s, to %s", weft_host_name(), nic->name, link->peer_host);
+               : weft_while(status, "from %s, device %s, to %s", weft_host_name(), nic->name,
+                            link->peer_host);
 }
 
 static weft_status connect_receiver(struct weft_comm *comm, struct weft_link *link,
@@ -244,8 +247,10 @@ weft_status weft_link_blame(const struct weft_link *link, weft_status status)
     for (int i = 0; i < link->nrails && (i == 0 || link->rails[i].nic != link->rails->nic); i++)
         weft_append(devices, sizeof(devices), "%s%s", i ? ", " : "", link->rails[i].nic->name);
     if (!names_its_ends(link->net))
-        weft_while(status, "between %s (%s) and %s", weft_host_name(), devices, *link->peer_host ? link->peer_host : "its host");
-    return weft_while(status, "cannot %s rank %d over %s", link->sends ? "send to" : "receive from", link->peer, link->net->name);
+        weft_while(status, "between %s (%s) and %s", weft_host_name(), devices,
+                   *link->peer_host ? link->peer_host : "its host");
+    return weft_while(status, "cannot %s rank %d over %s", link->sends ? "send to" : "receive from",
+                      link->peer, link->net->name);
 }
 
 static void visit_rail(const struct weft_link *link, const struct weft_rail *rail,

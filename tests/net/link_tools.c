@@ -144,7 +144,8 @@ TEST(link_tools, doctor_says_which_way_gpu_memory_takes_and_why_not_a_better_one
 {
     static const char *const rows[][2] = {
         { "NCCL_NET_GDR_LEVEL=SYS", "ok    GPU network    DMA-BUF over mock_" },
-        { "NCCL_NET_GDR_LEVEL=LOC", "DMA-BUF would work, but the path to the GPU is beyond the GDR level" },
+        { "NCCL_NET_GDR_LEVEL=LOC",
+          "DMA-BUF would work, but the path to the GPU is beyond the GDR level" },
         { "WEFT_NET=shm,tcp", "host staging over lo, as TCP cannot reach GPU memory" },
     };
 
@@ -158,6 +159,7 @@ TEST(link_tools, verify_sends_gpu_memory_by_each_way_that_is_offered)
 
     CHECK_HAS(out, "n/a  sends_gpu_memory_by_peer_memory");
     CHECK_HAS(out, "2 passed, 0 failed");
-    CHECK_HAS(on_doubles("RCCL_FORCE_ENABLE_GDRDMA=1 $weft verify net/ib --only gpu_memory"), "3 passed, 0 failed");
+    CHECK_HAS(on_doubles("RCCL_FORCE_ENABLE_GDRDMA=1 $weft verify net/ib --only gpu_memory"),
+              "3 passed, 0 failed");
 }
 #endif

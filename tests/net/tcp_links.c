@@ -174,7 +174,8 @@ TEST(tcp_links, both_carry_traffic_over_ipv6_alone)
     cluster_create(2, 2);
     for (int host = 0; host < 2; host++)
         cluster_shell(host, test_format("for rail in 0 1; do ip -4 address flush dev eth$rail\n"
-                                        "ip address add fd77:$rail::%d/64 dev eth$rail nodad; done", host + 1));
+                                        "ip address add fd77:$rail::%d/64 dev eth$rail nodad; done",
+                                        host + 1));
     run_job(2, use_both, NULL);
 }
 
@@ -203,7 +204,8 @@ static void lose_the_link(struct rank *self)
         weft_links_free(self->comm);
         AWAIT(progress->should_stop);
     } else {
-        CHECK_STATUS(weft_broadcast(&data, &data, 1, WEFT_INT32, 1, self->comm, NULL), WEFT_REMOTE_ERROR);
+        CHECK_STATUS(weft_broadcast(&data, &data, 1, WEFT_INT32, 1, self->comm, NULL),
+                     WEFT_REMOTE_ERROR);
         CHECK_HAS(weft_get_last_error(self->comm), self->argument);
         progress->should_stop = true;
     }
@@ -213,7 +215,8 @@ static void lose_the_link(struct rank *self)
 
 TEST(tcp_links, an_error_names_both_hosts_and_the_device_also_on_a_vendors_net)
 {
-    static const char *const rows[][2] = { { "tcp", "node0 eth0 (10.77.0.1) to node1 eth0 (10.77.0.2)" },
+    static const char *const rows[][2] = { { "tcp",
+                                             "node0 eth0 (10.77.0.1) to node1 eth0 (10.77.0.2)" },
                                            { "simple", "between node0 (eth0) and node1" } };
 
     cluster_create(2, 1);
@@ -221,7 +224,10 @@ TEST(tcp_links, an_error_names_both_hosts_and_the_device_also_on_a_vendors_net)
     for (size_t i = 0; i < LENGTH(rows); i++) {
         progress = test_shared(sizeof(*progress));
         setenv("WEFT_NET", rows[i][0], 1);
-        job_run((struct job){ .nranks = 2, .prepare = cluster_place_rank, .run = lose_the_link, .argument = rows[i][1] });
+        job_run((struct job){ .nranks = 2,
+                              .prepare = cluster_place_rank,
+                              .run = lose_the_link,
+                              .argument = rows[i][1] });
     }
 }
 

@@ -173,17 +173,23 @@ TEST(verbs_jobs, f15_unusable_ports_draw_a_warning_or_an_error_if_rdma_was_asked
 
 static void broadcast_from_two_nics_to_three(struct rank *self)
 {
-    REQUIRE_OK(job_create(self, test_format("{'coll': {'select': 'plan'}, 'net': {'select': 'ib', 'ib': {'hca': '%s'}}, "
-                                            "'topo': {'netdevs_policy': 'ALL', 'merge_level': 'LOC'}}",
-                                            self->rank ? "mock_2,mock_3,mock_4" : "mock_0,mock_1")));
-    job_try(self, (struct guarded_trial){ .trial = { .kind = TRIAL_BROADCAST, .type = WEFT_UINT8, .count = LARGE } });
+    REQUIRE_OK(job_create(
+        self,
+        test_format("{'coll': {'select': 'plan'}, 'net': {'select': 'ib', 'ib': {'hca': '%s'}}, "
+                    "'topo': {'netdevs_policy': 'ALL', 'merge_level': 'LOC'}}",
+                    self->rank ? "mock_2,mock_3,mock_4" : "mock_0,mock_1")));
+    job_try(self, (struct guarded_trial){
+                      .trial = { .kind = TRIAL_BROADCAST, .type = WEFT_UINT8, .count = LARGE } });
 }
 
 /* One of the sender's NICs serves two of the three rails, each at half its speed. */
 TEST(verbs_jobs, unequal_rails_get_stripes_by_their_speed)
 {
     mock = use_verbs_double();
-    job_run((struct job){ .nranks = 2, .as_threads = true, .creates_itself = true, .run = broadcast_from_two_nics_to_three });
+    job_run((struct job){ .nranks = 2,
+                          .as_threads = true,
+                          .creates_itself = true,
+                          .run = broadcast_from_two_nics_to_three });
     double ratio = (double)mock->bytes_written[0] / (double)mock->bytes_written[1];
     CHECKF(ratio > 0.99 && ratio < 1.01, "one NIC carried %g times as much as the other", ratio);
 }
