@@ -123,6 +123,7 @@ const struct gpu_vendor gpu_vendor = {
     .own_calls = &cuda,
     .interpreter = cuda_interpreter,
     .is_coherent = true,
+    .takes_short_argument = true,
     .units_attribute = ATTRIBUTE_UNITS,
     .pageable_attribute = ATTRIBUTE_PAGEABLE,
     .ticks_per_second = 1000000000,

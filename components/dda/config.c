@@ -83,7 +83,7 @@ const struct weft_param dda_params[] = {
     { FIELD(scratch_bytes), .type = WEFT_PARAM_SIZE, .flags = SHARED, .default_text = "48M",
       .min = 256 << 10, .max = 64 << 20,
       .help = "The most GPU memory that a rank stages through." },
-    { FIELD(flagged_max), .type = WEFT_PARAM_SIZE, .flags = SHARED, .default_text = "256K",
+    { FIELD(flagged_max), .type = WEFT_PARAM_SIZE, .flags = SHARED, .default_text = "512K",
       .help =
           "On a GPU, the most that a rank receives with flags beside the data and no barrier." },
     { FIELD(always_stage), .type = WEFT_PARAM_BOOL, .default_text = "false",

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #define MOST_NET_FIFOS 16U /* of a program, in each direction */
+#define MOST_OPERANDS ((1U << 30) - 1)
 #define LAST(array) ((array).items[(array).count - 1])
 #define BYTES_OF(array) ((array).count * sizeof(*(array).items))
 
@@ -46,11 +47,23 @@ void weft_builder_begin_queue(struct weft_builder *builder)
     builder->needs_queue = true;
 }
 
-bool weft_builder_has_room(const struct weft_builder *builder, size_t queues, size_t pointers)
+bool weft_builder_has_room(const struct weft_builder *builder, size_t queues)
 {
-    return builder->needs_phase ||
-           (LAST(builder->phases).nqueues + queues <= WEFT_PROGRAM_MAX_QUEUES &&
-            LAST(builder->phases).width + pointers <= WEFT_PROGRAM_MAX_POINTERS);
+    return builder->needs_phase || LAST(builder->phases).nqueues + queues <= WEFT_PROGRAM_MAX_QUEUES;
+}
+
+static uint32_t threads_for(const struct weft_instruction *instruction)
+{
+    static const uint32_t bytes_per_thread[] = { [WEFT_OPCODE_COPY] = 128,
+                                                 [WEFT_OPCODE_REDUCE] = 16,
+                                                 [WEFT_OPCODE_REDUCE_TO_PARTIAL] = 16,
+                                                 [WEFT_OPCODE_SEND_LINES] = 32,
+                                                 [WEFT_OPCODE_RECV_LINES] = 32 };
+    uint64_t count = MIN(MIN(instruction->count, instruction->slice), instruction->piece);
+
+    if (!instruction->nto)
+        return 0;
+    return (uint32_t)howmany(count * instruction->size, bytes_per_thread[instruction->opcode]);
 }
 
 void weft_builder_add(struct weft_builder *builder, struct weft_instruction instruction,
@@ -68,13 +81,16 @@ void weft_builder_add(struct weft_builder *builder, struct weft_instruction inst
     struct weft_program_phase *phase = &LAST(builder->phases);
     if (builder->needs_queue) {
         builder->queues.items[builder->queues.count++] =
-            (struct weft_program_queue){ .first = (uint32_t)builder->instructions.count,
-                                         .first_pointer = phase->width };
+            (struct weft_program_queue){ .first = (uint32_t)builder->instructions.count };
         phase->nqueues++;
     }
     builder->needs_phase = builder->needs_queue = false;
 
-    instruction.first_operand = (uint32_t)builder->operands.count;
+    instruction.first_operand = builder->operands.count & MOST_OPERANDS;
+    for (size_t i = 0; i < instruction.noperands; i++) {
+        instruction.awaits_data |= i < instruction.nfrom && operands[i].fifo != WEFT_NO_FIFO;
+        instruction.has_settled |= operands[i].is_settled;
+    }
     builder->instructions.items[builder->instructions.count++] = instruction;
     memcpy(builder->operands.items + builder->operands.count, operands,
            instruction.noperands * sizeof(*operands));
@@ -82,8 +98,7 @@ void weft_builder_add(struct weft_builder *builder, struct weft_instruction inst
 
     struct weft_program_queue *queue = &LAST(builder->queues);
     queue->end = (uint32_t)builder->instructions.count;
-    queue->width = MAX(queue->width, instruction.noperands);
-    phase->width = queue->first_pointer + queue->width;
+    queue->threads = MAX(queue->threads, threads_for(&instruction));
     builder->blocks =
         MAX(builder->blocks,
             instruction.first_block + (int)MIN(instruction.blocks, weft_slices_of(&instruction)));
@@ -97,6 +112,33 @@ void weft_builder_add_net(struct weft_builder *builder, struct weft_net_operand 
         builder->out_of_memory = true;
 }
 
+/* What a block loads and stores for the queue. */
+static double work_of(const struct weft_builder *builder, const struct weft_program_queue *queue)
+{
+    double bytes = 0;
+
+    for (uint32_t i = queue->first; i < queue->end; i++) {
+        const struct weft_instruction *each = &builder->instructions.items[i];
+        uint64_t count = MAX(each->count / each->blocks, MIN(each->count, each->slice));
+        bytes += each->nto ? (double)count * each->size * (each->nfrom + each->nto) : 0;
+    }
+    return bytes;
+}
+
+static void share_threads(struct weft_builder *builder, struct weft_program_phase phase)
+{
+    struct weft_program_queue *queues = builder->queues.items + phase.first_queue;
+    double ends[WEFT_PROGRAM_MAX_QUEUES];
+    double total = 0;
+
+    for (uint32_t i = 0; i < phase.nqueues; i++)
+        ends[i] = total += work_of(builder, &queues[i]);
+    for (uint32_t i = 0; i < phase.nqueues && total > 0; i++) {
+        queues[i].first_share = i ? queues[i - 1].end_share : 0;
+        queues[i].end_share = (uint16_t)(ends[i] / total * WEFT_ALL_SHARES);
+    }
+}
+
 weft_status weft_builder_finish(struct weft_builder *builder)
 {
     struct weft_program *program = &builder->program;
@@ -108,6 +150,8 @@ weft_status weft_builder_finish(struct weft_builder *builder)
 
     if (builder->out_of_memory || bytes > UINT32_MAX)
         return weft_fail_memory();
+    for (size_t i = 0; i < builder->phases.count; i++)
+        share_threads(builder, builder->phases.items[i]);
     program->nphases = (uint32_t)builder->phases.count;
     program->phases_at = (uint32_t)phases_at;
     program->queues_at = (uint32_t)queues_at;

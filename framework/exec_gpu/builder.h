@@ -39,7 +39,7 @@ void weft_builder_begin_phase(struct weft_builder *builder);
 void weft_builder_begin_queue(struct weft_builder *builder);
 
 /** Whether the present phase can take so many more. */
-bool weft_builder_has_room(const struct weft_builder *builder, size_t queues, size_t pointers);
+bool weft_builder_has_room(const struct weft_builder *builder, size_t queues);
 
 void weft_builder_add(struct weft_builder *builder, struct weft_instruction instruction,
                       const struct weft_program_operand *operands);

@@ -97,7 +97,7 @@ static bool add_flow(const struct compilation *self, const struct weft_gpu_flow 
         slot.offset = data.offset + shift;
         instruction.nto = 0;
     }
-    slot.is_settled = has_lines || in_place;
+    slot.is_settled = in_place && flow->sends;
     weft_builder_add(
         self->builder, instruction,
         (struct weft_program_operand[]){ flow->sends ? data : slot, flow->sends ? slot : data });

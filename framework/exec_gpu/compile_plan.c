@@ -7,7 +7,6 @@
 #define LEAST_SLICE_BYTES 1024
 #define LEAST_NET_SLICE_BYTES (32 << 10)
 #define MOST_LOCAL_PIECE (1U << 24)
-#define MAX_OPERANDS (2 * WEFT_MAX_GPU_OPERANDS)
 
 struct compilation {
     struct weft_plan_compiler *compiler;
@@ -21,8 +20,8 @@ struct compilation {
 
 struct draft {
     struct weft_instruction instruction;
-    struct weft_program_operand operands[MAX_OPERANDS];
-    struct weft_access accesses[MAX_OPERANDS];
+    struct weft_program_operand operands[WEFT_PROGRAM_MAX_OPERANDS];
+    struct weft_access accesses[WEFT_PROGRAM_MAX_OPERANDS];
     size_t naccesses;
 };
 
@@ -111,7 +110,7 @@ static void add_message(struct compilation *self, struct draft *draft, size_t in
     }
     operand->peer = kept->step.peer;
     operand->fifo = weft_builder_fifo(self->builder, route->fifo);
-    operand->is_settled = route->has_lines || route->is_settled;
+    operand->is_settled = route->is_settled;
 }
 
 static void add_sources(struct compilation *self, struct draft *draft, size_t index)
@@ -187,7 +186,7 @@ static void add_local_step(struct compilation *self, size_t index)
 
     draft_step(self, &draft, index);
     if (!fits_phase(self, &draft) ||
-        !weft_builder_has_room(self->builder, 1, draft.instruction.noperands))
+        !weft_builder_has_room(self->builder, 1))
         begin_phase(self);
     weft_builder_begin_queue(self->builder);
     weft_builder_add(self->builder, draft.instruction, draft.operands);
@@ -199,7 +198,7 @@ static void add_local_step(struct compilation *self, size_t index)
         compiler->accesses.items[compiler->accesses.count++] = draft.accesses[i];
 }
 
-/* All go in one phase, since each may be what another rank waits for. Each FIFO is a queue. */
+/* All go in one phase, since each may be what another rank waits for. Each FIFO is a queue. Sends come first, so that they leave first. */
 static void add_transfers(struct compilation *self, const struct weft_ordered_step *transfers,
                           size_t total)
 {
@@ -217,7 +216,7 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
         draft_step(self, &draft, transfers[i].index);
         fits = fits && fits_phase(self, &draft);
     }
-    if (!fits || !weft_builder_has_room(self->builder, count, 2 * count))
+    if (!fits || !weft_builder_has_room(self->builder, count))
         begin_phase(self);
     qsort(order, count, sizeof(*order), weft_by_key);
     for (size_t i = 0; i < count; i++) {
@@ -293,6 +292,13 @@ weft_status weft_compile_plan(struct weft_plan_compiler *compiler, const struct 
     builder->program.waves = (uint32_t)howmany(slices, (size_t)fusion->blocks * WEFT_PROGRAM_LANES);
     if (slices > (size_t)fusion->blocks || self.scratch_end > WEFT_PROGRAM_SHARED_SCRATCH_BYTES)
         builder->program.scratch_bytes = (uint32_t)fifos->scratch_bytes;
+    /* With nothing to wait for between waves, one long wave keeps the FIFOs full. */
+    if (builder->phases.count == 1 && !self.scratch_end && !builder->net.count &&
+        builder->instructions.count == builder->queues.count) {
+        builder->program.lanes = UINT32_MAX;
+        builder->program.waves = 1;
+        builder->program.scratch_bytes = 0;
+    }
     return weft_builder_finish(builder);
 }
 

@@ -9,7 +9,7 @@
 /** What kernels write for the host to see. */
 struct weft_gpu_pinned {
     struct weft_doorbells doorbells;
-    struct weft_program_report reports[WEFT_GPU_TRAFFICS][WEFT_MAX_PROGRAM_BLOCKS];
+    struct weft_program_report reports[WEFT_GPU_TRAFFICS][WEFT_REPORTS_PER_BLOCK * WEFT_MAX_PROGRAM_BLOCKS];
 };
 
 struct weft_gpu_executor {

@@ -214,6 +214,7 @@ static weft_status make_net_fifos(struct weft_comm *comm, struct weft_fifos *fif
             for (uint32_t i = pool->first; i < pool->first + pool->count; i++) {
                 char *control = fifos->net_control + (size_t)(i - first) * WEFT_FIFO_CONTROL_BYTES;
                 fifos->ends[i] = end_of(fifos->net[traffic], control, control, data, sends);
+                fifos->ends[i].is_pinned = true;
                 fifos->ends[i].drains = sends; /* the next program may give it to another peer */
                 data += weft_fifo_bytes(fifos->net[traffic]);
             }
@@ -244,10 +245,11 @@ static void make_local_fifos(const struct weft_comm *comm, struct weft_fifos *fi
     for (enum weft_traffic traffic = 0; traffic < WEFT_GPU_TRAFFICS; traffic++) {
         struct weft_fifo_shape shape = fifos->local[traffic];
         for (uint32_t block = 0; block < (uint32_t)fifos->blocks; block++) {
-            fifos->ends[weft_local_fifo(fifos, peer, traffic, false) + block] =
-                end_of(shape, own, theirs, own + WEFT_FIFO_CONTROL_BYTES, false);
-            fifos->ends[weft_local_fifo(fifos, peer, traffic, true) + block] =
-                end_of(shape, theirs, own, theirs + WEFT_FIFO_CONTROL_BYTES, true);
+            struct weft_fifo *in = &fifos->ends[weft_local_fifo(fifos, peer, traffic, false) + block];
+            struct weft_fifo *out = &fifos->ends[weft_local_fifo(fifos, peer, traffic, true) + block];
+            *in = end_of(shape, own, theirs, own + WEFT_FIFO_CONTROL_BYTES, false);
+            *out = end_of(shape, theirs, own, theirs + WEFT_FIFO_CONTROL_BYTES, true);
+            in->is_pinned = out->is_pinned = is_shared;
             own += WEFT_FIFO_CONTROL_BYTES + weft_fifo_bytes(shape);
             theirs += WEFT_FIFO_CONTROL_BYTES + weft_fifo_bytes(shape);
         }

@@ -4,8 +4,8 @@
  *
  * Every block runs the whole program on slices of its own, with FIFOs of its own. It goes through
  * the phases in order, once per wave. The queues of a phase move on independently of each other,
- * and the instructions of a queue in order. A thread may wait for lines, so the queues that send
- * them come first in their phase. All is plain data, the same on the host and the GPU.
+ * and the instructions of a queue in order. In a phase, a FIFO belongs to one queue, all of whose
+ * instructions use it. All is plain data, the same on the host and the GPU.
  */
 #ifndef WEFT_PROGRAM_H
 #define WEFT_PROGRAM_H
@@ -14,8 +14,8 @@
 
 #define WEFT_PROGRAM_MAX_FIFOS 128
 #define WEFT_PROGRAM_MAX_QUEUES 130   /* of a phase */
-#define WEFT_PROGRAM_MAX_POINTERS 260 /* of a phase */
-#define WEFT_PROGRAM_INLINE_BYTES 1536
+#define WEFT_PROGRAM_MAX_OPERANDS 64 /* of an instruction */
+#define WEFT_PROGRAM_INLINE_BYTES 3584
 #define WEFT_PROGRAM_SHARED_SCRATCH_BYTES 16384
 #define WEFT_FIFO_MAX_SLOTS 4
 
@@ -35,7 +35,7 @@ struct weft_fifo {
     uint32_t nslots;     /* a power of two */
     bool sends;
     bool drains;  /* a kernel ends only once all that it has sent has been taken */
-    bool is_used; /* the kernel's own */
+    bool is_pinned; /* what this end polls is in host memory */
 };
 
 /*
@@ -88,20 +88,23 @@ struct weft_instruction {
     uint32_t piece;
     uint32_t tag;      /* of its messages, once xored with the launch's signature */
     uint32_t partials; /* a bit per source */
-    uint32_t first_operand;
+    uint32_t first_operand : 30;
+    uint32_t awaits_data : 1, has_settled : 1; /* whether any operand is received, or settled */
     uint8_t opcode, nfrom, nto, noperands;
     uint8_t size, type; /* of an element */
     uint8_t first_block, blocks;
 };
 
+#define WEFT_ALL_SHARES 32768U
+
 struct weft_program_queue {
-    uint32_t first, end;           /* instructions */
-    uint16_t first_pointer, width; /* room for the operands of any of them */
+    uint32_t first, end;             /* instructions */
+    uint16_t first_share, end_share; /* of the block's threads, by the work that it has */
+    uint32_t threads;                /* that its longest piece can keep busy */
 };
 
 struct weft_program_phase {
-    uint32_t first_queue;
-    uint16_t nqueues, width;
+    uint32_t first_queue, nqueues;
 };
 
 /**
@@ -119,6 +122,7 @@ struct weft_program {
 enum {
     WEFT_REPORT_WAITING = 1,
     WEFT_REPORT_MISMATCH,
+    WEFT_REPORTS_PER_BLOCK = 2, /* one of each */
 };
 
 /** Pinned. A block writes it when it has waited long, or has met a message with another tag. */
@@ -139,7 +143,7 @@ struct weft_program_launch {
     const char *send;
     char *recv, *scratch;
     uint32_t signature, sequence;
-    struct weft_program_report *reports; /* per block */
+    struct weft_program_report *reports;
     struct {
         uint64_t *at; /* pinned, or NULL */
         uint64_t value;
@@ -156,7 +160,7 @@ struct weft_program_launch {
     uint64_t reciprocal;
     struct weft_watchdog watchdog;
 
-    uint32_t code[WEFT_PROGRAM_INLINE_BYTES / 4];
+    uint32_t code[WEFT_PROGRAM_INLINE_BYTES / 4]; /* a launch takes only what is used */
 };
 
 #endif

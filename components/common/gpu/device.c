@@ -125,6 +125,7 @@ void gpu_properties(void *context, struct weft_accel_properties *properties)
         .program_blocks = gpu->program_blocks,
         .side_stream = gpu->side_stream,
         .is_coherent = gpu_vendor.is_coherent,
+        .added_ops = WEFT_BIT_OPS,
         .reserved_bytes = gpu->reserved_bytes,
     };
     memcpy(properties, &all, MIN(properties->size, sizeof(all)));

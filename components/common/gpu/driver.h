@@ -98,6 +98,9 @@ enum {
     GPU_OBJECT_MOVE = 1,
 };
 
+#define GPU_ARGUMENT_BUFFER ((void *)1)
+#define GPU_ARGUMENT_BYTES ((void *)2)
+
 /* HIP has these from 5.3. They are looked up only once a GPU has been found. */
 #define GPU_LATER_CALLS(X)                                                                         \
     X(create_object, cuUserObjectCreate, hipUserObjectCreate,                                      \
@@ -131,6 +134,7 @@ struct gpu_vendor {
     void *own_calls;                                                  /* gets the last */
     const struct weft_kernel_image *interpreter;
     bool is_coherent;
+    bool takes_short_argument; /* a launch may leave out the end of it */
     int units_attribute, pageable_attribute;
     uint64_t ticks_per_second;
     unsigned pinned_flags;

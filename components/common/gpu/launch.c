@@ -61,16 +61,22 @@ weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *image
     return gpu_check(gpu, error, "load a kernel");
 }
 
-weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *argument,
-                              weft_stream stream)
+static weft_status launch_with(void *context, void *kernel, int blocks, void **arguments,
+                               void **extra, weft_stream stream)
 {
     struct gpu_visit visit = gpu_enter(context);
 
     int error = visit.error ? visit.error
                             : gpu_driver.launch(kernel, (unsigned)blocks, 1, 1, WEFT_BLOCK_THREADS,
-                                                1, 1, 0, stream, &argument, NULL);
+                                                1, 1, 0, stream, arguments, extra);
     gpu_leave(visit);
     return gpu_check(context, error, "launch a kernel");
+}
+
+weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *argument,
+                              weft_stream stream)
+{
+    return launch_with(context, kernel, blocks, &argument, NULL, stream);
 }
 
 weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
@@ -85,7 +91,12 @@ weft_status gpu_run_program(void *context, struct weft_program_launch *launch, i
             ? average_reciprocal(launch->type, (int)launch->nranks, launch->fp8_is_fnuz)
             : 0;
     launch->watchdog = (struct weft_watchdog){ gpu->abort_flag, gpu_spin_limit(gpu) };
-    return gpu_launch_kernel(context, gpu->interpreter, blocks, launch, stream);
+    if (!gpu_vendor.takes_short_argument)
+        return gpu_launch_kernel(context, gpu->interpreter, blocks, launch, stream);
+    size_t bytes = offsetof(struct weft_program_launch, code) +
+                   (launch->far_code ? 0 : launch->program.bytes);
+    void *extra[] = { GPU_ARGUMENT_BUFFER, launch, GPU_ARGUMENT_BYTES, &bytes, NULL };
+    return launch_with(context, gpu->interpreter, blocks, NULL, extra, stream);
 }
 
 void gpu_abort(void *context)

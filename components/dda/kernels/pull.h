@@ -15,7 +15,7 @@
 #define MAX_COPIES (2 * DDA_GPU_MAX_RANKS)
 
 struct moves {
-    char *copies[MAX_COPIES][2];
+    char *copies[MAX_COPIES][3]; /* only the first may have a second destination */
     uint32_t bytes[MAX_COPIES];
     char *pointers[2 * DDA_GPU_MAX_RANKS];
     uint32_t count, nfrom, nto;
@@ -100,7 +100,27 @@ WEFT_INLINE void set_copy(struct moves *moves, uint32_t index, char *to, const c
 {
     moves->copies[index][0] = (char *)from;
     moves->copies[index][1] = to;
+    moves->copies[index][2] = NULL;
     moves->bytes[index] = to == from ? 0 : bytes;
+}
+
+WEFT_INLINE bool stages_input(call *c, const struct walk *walk)
+{
+    return has_readers(c, walk, c->rank) && !c->send_at[0];
+}
+
+/* An input that goes whole into the rank's own output gets there as it is staged. */
+WEFT_INLINE bool keeps_staged_input(call *c, const struct walk *walk)
+{
+    return stages_input(c, walk) && receives(c, c->rank) &&
+           !(walk->shape & (DDA_PERSONAL | DDA_REDUCES));
+}
+
+WEFT_INLINE char *output_for(call *c, const struct walk *walk, int32_t chunk, uint32_t source)
+{
+    bool has_blocks = walk->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_SENDS);
+
+    return c->recv + chunk_start(walk, chunk) + (has_blocks ? source * walk->block_bytes : 0);
 }
 
 WEFT_INLINE void plan_staging(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
@@ -108,11 +128,13 @@ WEFT_INLINE void plan_staging(call *c, const struct walk *walk, struct moves *mo
 {
     bool is_personal = walk->shape & DDA_PERSONAL;
     uint32_t reader = is_personal ? peer_at(c, distance) : c->nranks;
-    bool stages = has_readers(c, walk, c->rank) && !c->send_at[0] && is_personal == (distance > 0);
+    bool stages = stages_input(c, walk) && is_personal == (distance > 0);
 
     set_copy(moves, distance, tile_of(c, c->rank, walk->round + 1, reader),
              c->send + (is_personal ? reader * walk->block_bytes : 0) + chunk_start(walk, chunk),
              stages ? chunk_bytes(c, walk, chunk, reader) : 0);
+    if (keeps_staged_input(c, walk) && output_for(c, walk, chunk, c->rank) != moves->copies[distance][0])
+        moves->copies[distance][2] = output_for(c, walk, chunk, c->rank);
 }
 
 WEFT_INLINE void plan_reading(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
@@ -124,13 +146,12 @@ WEFT_INLINE void plan_reading(call *c, const struct walk *walk, struct moves *mo
                                                   : sends(c, source) && !(c->shape & DDA_REDUCES));
 
     chunk -= gathers;
-    if (!reads || chunk < 1) {
+    if (!reads || chunk < 1 || (!distance && keeps_staged_input(c, walk))) {
         moves->bytes[c->nranks + distance] = 0;
         return;
     }
     set_copy(moves, c->nranks + distance,
-             c->recv + chunk_start(walk, chunk) +
-                 (!gathers && c->shape & DDA_ONLY_ROOT_SENDS ? 0 : source * walk->block_bytes),
+             output_for(c, walk, chunk, source),
              gathers ? tile_of(c, source, walk->round, c->nranks)
                      : chunk_of(c, walk, chunk, source),
              chunk_bytes(c, walk, chunk, source));
@@ -186,7 +207,7 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
         struct weft_crew crew = crew_for(moves, own < count ? own : 0);
         for (uint64_t mine = weft_ballot(own < count && crew.index < crew.warps); mine; mine &= mine - 1) {
             uint32_t index = first + (uint32_t)__builtin_ctzll(mine);
-            weft_copy(moves->copies[index], 1, moves->bytes[index], crew_for(moves, index));
+            weft_copy(moves->copies[index], moves->copies[index][2] ? 2 : 1, moves->bytes[index], crew_for(moves, index));
         }
     }
 }
@@ -252,7 +273,7 @@ WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
     take_part(&walk, c->block_bytes, c->span);
     /* Turn 0 only asks how the ranks can be reached, for a call whose shape depends on that. */
     for (int32_t chunk = !(c->shape & DDA_SHARES_IF_DIRECT);; chunk++) {
-        bool stages = chunk && has_readers(c, &walk, c->rank) && !c->send_at[0];
+        bool stages = chunk && stages_input(c, &walk);
         bool gathers = walk.shape & DDA_SHARES && !walk.writes_outputs;
         if (stages || chunk > 1)
             take_turn(c, &walk, (struct moves *)&shared_moves, chunk);

@@ -12,11 +12,17 @@ struct weft_spin {
 
 #define WEFT_SPINS_PER_CHECK 1024 /* a check crosses the bus */
 
-/** Call it at each turn of a wait. When it gives true, ask weft_spin_must_end(). */
-WEFT_INLINE bool weft_spin_is_long(struct weft_spin *spin)
+/** Call one at each turn of a wait, or at each 2^n. When it gives true, ask weft_spin_must_end(). */
+WEFT_INLINE bool weft_spin_is_long_by(struct weft_spin *spin, uint32_t turns)
 {
     weft_relax();
-    return ++spin->turns % WEFT_SPINS_PER_CHECK == 0;
+    spin->turns += turns;
+    return spin->turns % WEFT_SPINS_PER_CHECK == 0;
+}
+
+WEFT_INLINE bool weft_spin_is_long(struct weft_spin *spin)
+{
+    return weft_spin_is_long_by(spin, 1);
 }
 
 WEFT_INLINE bool weft_spin_must_end(struct weft_spin *spin, struct weft_watchdog watchdog)
@@ -94,15 +100,15 @@ WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes
     }
 }
 
-/** False if this lane had to give up. */
-WEFT_INLINE bool weft_receive_lines(char *to, const weft_line *from, uint32_t bytes, uint32_t flag,
-                                    struct weft_crew crew, struct weft_watchdog watchdog)
+/** False if one of this lane's lines has not come in @p polls looks. It may then be tried again. */
+WEFT_INLINE bool weft_try_lines(char *to, const weft_line *from, uint32_t bytes, uint32_t flag,
+                                struct weft_crew crew, uint32_t polls)
 {
     for (uint32_t first = crew.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index(); first < bytes;
          first += crew.warps * WEFT_LINE_TILE_BYTES) {
         weft_line lines[WEFT_LINES_AT_ONCE] = { { 0 } };
 
-        for (struct weft_spin spin = { 0, 0 };;) {
+        for (;; weft_relax()) {
             bool is_whole = true;
             WEFT_EACH_LINE(k, at, first, bytes)
                 lines[k] = weft_load_line(from + at / 8);
@@ -110,12 +116,24 @@ WEFT_INLINE bool weft_receive_lines(char *to, const weft_line *from, uint32_t by
                 is_whole &= weft_line_has(lines[k], flag);
             if (is_whole)
                 break;
-            if (weft_spin_is_long(&spin) && weft_spin_must_end(&spin, watchdog))
+            if (!--polls)
                 return false;
         }
         WEFT_EACH_LINE(k, at, first, bytes)
             weft_store_pair(to + at, lines[k], bytes - at);
     }
+    return true;
+}
+
+/** False if this lane had to give up. */
+WEFT_INLINE bool weft_receive_lines(char *to, const weft_line *from, uint32_t bytes, uint32_t flag,
+                                    struct weft_crew crew, struct weft_watchdog watchdog)
+{
+    struct weft_spin spin = { 0, 0 };
+
+    while (!weft_try_lines(to, from, bytes, flag, crew, WEFT_SPINS_PER_CHECK))
+        if (weft_spin_must_end(&spin, watchdog))
+            return false;
     return true;
 }
 

@@ -190,10 +190,26 @@ WEFT_INLINE uint32_t weft_unit_bytes(enum weft_family family)
     for (uint32_t lane = 0; (lane) < weft_unit_bytes(math.family) / weft_size_of(math.family);     \
          (lane)++)
 
+/* Each logical operator comes three after the bitwise one that it is on zeros and ones. */
+WEFT_INLINE void weft_fold_bits(struct weft_arithmetic math, bool is_first, uint64_t sums[8],
+                                const uint64_t values[8])
+{
+    bool is_logical = math.op >= WEFT_LAND;
+    uint32_t op = is_first ? WEFT_BOR : is_logical ? math.op - (WEFT_LAND - WEFT_BAND) : math.op;
+
+    WEFT_EACH_ELEMENT(i) {
+        uint64_t value = is_logical ? values[i] != 0 : values[i];
+        uint64_t sum = is_first ? 0 : sums[i];
+        sums[i] = op == WEFT_BAND ? sum & value : op == WEFT_BOR ? sum | value : sum ^ value;
+    }
+}
+
 WEFT_INLINE void weft_fold(struct weft_arithmetic math, bool is_first, uint64_t sums[8],
                            const uint64_t values[8])
 {
-    if (is_first) {
+    if (math.family < WEFT_FAMILY_HALF && math.op >= WEFT_BAND) {
+        weft_fold_bits(math, is_first, sums, values);
+    } else if (is_first) {
         WEFT_EACH_ELEMENT(i)
             sums[i] = values[i];
     } else if (math.op == WEFT_PROD) {

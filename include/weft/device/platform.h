@@ -22,8 +22,10 @@ typedef uint64_t weft_line __attribute__((vector_size(16), may_alias));
  * WEFT_SHARED                                 for a static variable of which each block has one
  * weft_sync_block(), weft_sync_warp()         barriers, which order memory among their threads
  * weft_ballot(condition)                      a bit for each lane of the warp
+ * weft_shuffle(value, lane)                   the 32 bits that another lane has
  * weft_load_relaxed(), weft_store_relaxed()   of a word that other GPUs or the host use too
  * weft_fence_release()                        before a flag that speaks for earlier stores
+ * weft_fence_block()                          the same, for a flag that only the block reads
  * weft_poll(), weft_poll_line()               to spin with; once they have given what was awaited,
  * weft_acquire_polled()                       call this, and what the flag speaks for can be read
  */
@@ -68,6 +70,7 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
 #define weft_store_relaxed(to, value)                                                              \
     __scoped_atomic_store_n(to, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_SYSTEM)
 #define weft_fence_release() __builtin_amdgcn_fence(__ATOMIC_RELEASE, "")
+#define weft_shuffle(value, lane) (uint32_t) __builtin_amdgcn_readlane((int)(value), (int)(lane))
 
 /* An acquire invalidates the caches here, so a spin must not do one at every turn. */
 #define weft_poll(from) weft_load_relaxed(from)
@@ -75,10 +78,15 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
 #define weft_acquire_polled() __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "")
 
 /* A wave's own stores must be out before another wave's fence can speak for them. */
-WEFT_INLINE void weft_sync_block(void)
+WEFT_INLINE void weft_fence_block(void)
 {
     __builtin_amdgcn_s_waitcnt(0);
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+}
+
+WEFT_INLINE void weft_sync_block(void)
+{
+    weft_fence_block();
     __builtin_amdgcn_s_barrier();
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
@@ -102,6 +110,9 @@ WEFT_INLINE void weft_sync_warp(void)
 #define weft_load_relaxed(from) (*(const volatile __typeof__(*(from)) *)(from))
 #define weft_store_relaxed(to, value) (*(volatile __typeof__(*(to)) *)(to) = (value))
 #define weft_fence_release() __asm__ volatile("fence.acq_rel.sys;" ::: "memory")
+#define weft_fence_block() __asm__ volatile("fence.acq_rel.cta;" ::: "memory")
+#define weft_shuffle(value, lane)                                                                  \
+    (uint32_t) __nvvm_shfl_sync_idx_i32(~0U, (int)(value), (int)(lane), WEFT_WARP - 1)
 
 /* A fence would wait for the whole unit's stores, while a load that acquires costs little. */
 #define weft_acquire_polled() (void)0
@@ -141,6 +152,8 @@ WEFT_INLINE uint64_t weft_ticks(void)
 #define weft_load_relaxed(from) __atomic_load_n(from, __ATOMIC_ACQUIRE)
 #define weft_store_relaxed(to, value) __atomic_store_n(to, value, __ATOMIC_RELEASE)
 #define weft_fence_release() (void)0
+#define weft_fence_block() (void)0
+#define weft_shuffle(value, lane) ((void)(lane), (value))
 #define weft_poll(from) weft_load_relaxed(from)
 #define weft_poll_line(from) weft_load_line(from)
 #define weft_acquire_polled() (void)0

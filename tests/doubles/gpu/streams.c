@@ -189,15 +189,25 @@ CALL(cuStreamSynchronize, hipStreamSynchronize, (struct stream * stream))
 
 CALL(cuLaunchKernel, hipModuleLaunchKernel,
      (struct weft_cpu_kernel * kernel, unsigned blocks, unsigned y, unsigned z, unsigned threads,
-      unsigned ty, unsigned tz, unsigned shared, struct stream *stream, void **arguments))
+      unsigned ty, unsigned tz, unsigned shared, struct stream *stream, void **arguments,
+      void **extra))
 {
+    _Alignas(16) char padded[MAX_ARGUMENT_BYTES];
+
     if (double_fails() || blocks < 1 || blocks > MAX_BLOCKS ||
         kernel->argument_bytes > MAX_ARGUMENT_BYTES)
         return DOUBLE_INVALID;
+    if (extra) {
+        size_t bytes = *(size_t *)extra[3];
+        if (arguments || extra[0] != GPU_ARGUMENT_BUFFER || extra[2] != GPU_ARGUMENT_BYTES ||
+            extra[4] || bytes > kernel->argument_bytes)
+            return DOUBLE_INVALID;
+        memcpy(memset(padded, 0xa5, sizeof(padded)), extra[1], bytes);
+    }
     gpu_double.launches++;
     return double_leave(double_give(
         double_enter(stream), &(struct operation){ .kind = RUN, .to = kernel, .bytes = blocks },
-        arguments[0]));
+        extra ? padded : arguments[0]));
 }
 
 CALL(cuMemcpyAsync, hipMemcpyHtoDAsync,

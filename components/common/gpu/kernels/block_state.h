@@ -1,94 +1,134 @@
-/*
- * What the warps of a block share while they run a program. They work in rounds, with a barrier
- * after each: while the workers move the data of round n, the scheduler finds what is ready for
- * round n + 1 and the poster tells the peers of round n - 1. So no wait or fence holds up the data.
- */
-#ifndef WEFT_GPU_BLOCK_STATE_H
-#define WEFT_GPU_BLOCK_STATE_H
+/* What the warps of a block share while they run a program, and how they tell the host of trouble. */
+#ifndef WEFT_GPU_KERNELS_BLOCK_STATE_H
+#define WEFT_GPU_KERNELS_BLOCK_STATE_H
 
 #include <weft/device/flags.h>
 #include <weft/device/reduce.h>
 #include <weft/program.h>
 
-#define WORKERS (WEFT_WARPS - 2)
-#define SCHEDULER WORKERS
-#define POSTER (WORKERS + 1)
-
-#define SHARED_CODE_BYTES 3072
-#define ROUNDS_IN_FLIGHT 3
+#define SHARED_CODE_BYTES 4096
 
 typedef const struct weft_program_launch launch_arguments;
 
-/** One piece of an instruction. */
-struct move {
-    _Alignas(16) uint32_t count; /* bytes, but elements in a reduction */
-    uint32_t detail;             /* its partials, or the flag of its lines */
-    uint16_t first_pointer;
-    uint16_t opcode; /* 0 if the queue has no move in the round */
-    uint8_t nfrom, nto;
-    uint8_t first_warp, warps;
+struct fifo_end {
+    struct weft_fifo fifo; /* its step is that of the phase's start */
+    uint32_t taken;        /* messages since then */
+    uint32_t arrived;      /* a byte per slot: the warps that have done their part of it */
+    uint32_t polled;       /* a bit per slot, while a warp looks at the other end for it */
+    uint32_t is_used;
 };
 
-struct round {
-    uint32_t nqueues;
-    uint32_t tiles;
-    uint32_t busy; /* workers */
-    bool is_last;
-    struct move moves[WEFT_PROGRAM_MAX_QUEUES];
-    char *pointers[WEFT_PROGRAM_MAX_POINTERS];
-};
-
-/** Where a queue has got to. */
+/** Where one warp has got to in a queue. */
 struct cursor {
-    uint64_t begin, done; /* the slice's first element, and how many of it have moved */
-    uint32_t at, end;     /* instructions */
-    uint32_t turn;        /* of the block's slices */
-    uint32_t count;       /* of the next piece */
-    uint32_t first_pointer, is_blocked;
+    uint64_t done;     /* elements of the slice */
+    uint32_t at;       /* the instruction */
+    uint32_t lane;     /* the slice, among the block's in this wave */
+    uint32_t messages; /* on each of the queue's FIFOs, in this phase */
 };
 
 struct block_state {
     _Alignas(16) char scratch[WEFT_PROGRAM_SHARED_SCRATCH_BYTES];
     _Alignas(16) uint32_t code[SHARED_CODE_BYTES / 4];
-    struct weft_fifo fifos[WEFT_PROGRAM_MAX_FIFOS];
+    struct fifo_end ends[WEFT_PROGRAM_MAX_FIFOS];
+    char *pointers[WEFT_WARPS][WEFT_PROGRAM_MAX_OPERANDS];
 
-    /* For the poster: a sender's header, or a receiver's head in the first word; else 0 there. */
-    weft_line notices[ROUNDS_IN_FLIGHT][WEFT_PROGRAM_MAX_FIFOS];
-    struct round rounds[2];
-
-    struct cursor cursors[WEFT_PROGRAM_MAX_QUEUES];
-    uint8_t queue_of[WEFT_PROGRAM_MAX_POINTERS];
+    /* Crews of several warps never overlap, so those have one by warp, and the rest by queue. */
+    struct cursor cursors[WEFT_WARPS + WEFT_PROGRAM_MAX_QUEUES];
     char *bases[WEFT_IN_SLOT];
     struct weft_reducer reducer;
     uint64_t scalar;
     uint32_t failed;
+    uint32_t reporter; /* one more than the thread that has the block's report of a wait, or 0 */
 };
 
-WEFT_INLINE bool has_failed(const struct block_state *state)
+static WEFT_SHARED struct block_state shared_state;
+
+#define STATE ((struct block_state *)&shared_state)
+
+WEFT_INLINE const char *code_of(launch_arguments *launch)
 {
-    return *(const volatile uint32_t *)&state->failed;
+    return launch->program.bytes <= SHARED_CODE_BYTES ? (const char *)STATE->code
+                                                      : (const char *)launch->far_code;
+}
+
+#define CODE_ARRAY(launch, type, at) ((const type *)(code_of(launch) + (launch)->program.at))
+#define INSTRUCTIONS(launch) CODE_ARRAY(launch, struct weft_instruction, instructions_at)
+#define OPERANDS(launch) CODE_ARRAY(launch, struct weft_program_operand, operands_at)
+
+WEFT_INLINE bool has_failed(void)
+{
+    return *(const volatile uint32_t *)&STATE->failed;
 }
 
 /* The FIFOs are out of step from here on, so no later launch may use them. */
-WEFT_INLINE void give_up(launch_arguments *launch, struct block_state *state)
+WEFT_INLINE void give_up(launch_arguments *launch)
 {
-    *(volatile uint32_t *)&state->failed = 1;
+    *(volatile uint32_t *)&STATE->failed = 1;
     weft_store_relaxed(launch->failed, 1U);
 }
 
-WEFT_INLINE uint32_t slot_index(const struct weft_fifo *fifo, uint64_t step)
+/** A message that does not move. The two are indices in the program's arrays. */
+struct obstacle {
+    uint32_t instruction, operand;
+    uint32_t messages; /* before it in the phase */
+};
+
+WEFT_INLINE struct weft_program_report *report_of(launch_arguments *launch, uint32_t what)
 {
-    return (uint32_t)step & (fifo->nslots - 1);
+    return &launch->reports[WEFT_REPORTS_PER_BLOCK * weft_block_index() + what - 1];
 }
 
-WEFT_INLINE char *slot_of(const struct weft_fifo *fifo, uint64_t step)
+WEFT_INLINE void report(launch_arguments *launch, struct obstacle obstacle, uint32_t what)
 {
-    return fifo->slots + slot_index(fifo, step) * fifo->stride;
+    struct weft_program_report *to = report_of(launch, what);
+    const struct weft_program_operand *operand = OPERANDS(launch) + obstacle.operand;
+    const struct weft_fifo *fifo = &STATE->ends[operand->fifo].fifo;
+
+    to->count = INSTRUCTIONS(launch)[obstacle.instruction].count;
+    to->sequence = launch->sequence;
+    to->step = (uint32_t)fifo->step + obstacle.messages;
+    to->peer = operand->peer;
+    to->type = INSTRUCTIONS(launch)[obstacle.instruction].type;
+    to->sends = fifo->sends;
+    weft_fence_release();
+    weft_store_relaxed(&to->state, what);
 }
 
-WEFT_INLINE weft_line *header_of(const struct weft_fifo *fifo, uint64_t step)
+WEFT_INLINE void report_mismatch(launch_arguments *launch, struct obstacle obstacle)
 {
-    return (weft_line *)fifo->headers + slot_index(fifo, step);
+    if (__atomic_exchange_n(&STATE->failed, 1, __ATOMIC_RELAXED))
+        return;
+    report(launch, obstacle, WEFT_REPORT_MISMATCH);
+    weft_fence_release();
+    weft_store_relaxed(launch->watchdog.abort_flag, (uint32_t)WEFT_KERNEL_ABORTED);
+    give_up(launch);
+}
+
+/* For one thread that has waited long. A send leaves the first word to a receive, which tells more. */
+WEFT_INLINE void report_wait(launch_arguments *launch, struct obstacle obstacle,
+                             struct weft_spin *spin)
+{
+    bool sends = STATE->ends[OPERANDS(launch)[obstacle.operand].fifo].fifo.sends;
+    uint32_t holder = 0;
+
+    if ((!sends || spin->since) &&
+        (__atomic_compare_exchange_n(&STATE->reporter, &holder, weft_thread_index() + 1, false,
+                                     __ATOMIC_RELAXED, __ATOMIC_RELAXED) ||
+         holder == weft_thread_index() + 1))
+        report(launch, obstacle, WEFT_REPORT_WAITING);
+    if (weft_spin_must_end(spin, launch->watchdog))
+        give_up(launch);
+}
+
+WEFT_INLINE void end_wait(launch_arguments *launch, struct weft_spin *spin)
+{
+    if (spin->since && !has_failed() &&
+        *(const volatile uint32_t *)&STATE->reporter == weft_thread_index() + 1) {
+        weft_store_relaxed(&report_of(launch, WEFT_REPORT_WAITING)->state, 0U);
+        weft_fence_release();
+        *(volatile uint32_t *)&STATE->reporter = 0;
+    }
+    *spin = (struct weft_spin){ 0, 0 };
 }
 
 #endif

@@ -1,7 +1,8 @@
-/* The kernel that runs programs, on every GPU. */
-#include "common/gpu/kernels/scheduler.h"
-
-static WEFT_SHARED struct block_state shared_state;
+/*
+ * The kernel that runs programs, on every GPU. Each queue of a phase has a crew of warps, which go
+ * through it side by side with no barrier, so that some move data while others wait or decode.
+ */
+#include "common/gpu/kernels/piece.h"
 
 #define FIFO_VECTORS (sizeof(struct weft_fifo) / sizeof(weft_vector))
 
@@ -12,173 +13,236 @@ WEFT_INLINE uint32_t code_word(launch_arguments *launch, uint32_t index)
     return launch->code[index];
 }
 
-/* The jobs fall to different warps, so that their loads overlap. */
-WEFT_INLINE void load_state(launch_arguments *launch, struct block_state *state)
+WEFT_INLINE void load_call(launch_arguments *launch)
 {
     const struct weft_program *program = &launch->program;
-    uint32_t thread = weft_thread_index();
+    uint32_t failed = weft_load_relaxed(launch->failed);
 
-    for (uint32_t i = WEFT_THREADS - 1 - thread; i < program->nfifos * FIFO_VECTORS;
-         i += WEFT_THREADS) {
-        uint32_t index = i / FIFO_VECTORS;
-        const struct weft_fifo *kept =
-            &launch->fifos[code_word(launch, index) + weft_block_index()];
-        ((weft_vector *)state->fifos)[i] = ((const weft_vector *)kept)[i % FIFO_VECTORS];
-        if (i % FIFO_VECTORS < ROUNDS_IN_FLIGHT)
-            state->notices[i % FIFO_VECTORS][index][0] = 0;
-    }
-    WEFT_EACH_IN_BLOCK(i, program->bytes <= SHARED_CODE_BYTES ? program->bytes / 4 : 0)
-        state->code[i] = code_word(launch, i);
-    if (thread == (WORKERS - 1) * WEFT_WARP) {
-        state->bases[WEFT_IN_SEND] = (char *)launch->send;
-        state->bases[WEFT_IN_RECV] = launch->recv;
-        state->bases[WEFT_IN_SCRATCH] =
-            program->scratch_bytes ? launch->scratch + (size_t)weft_block_index() * program->lanes *
-                                                           program->scratch_bytes
-                                   : state->scratch;
-        state->bases[WEFT_AT_ADDRESS] = NULL;
-        state->rounds[1].nqueues = state->rounds[1].busy = 0;
-        state->rounds[1].is_last = false;
-        state->failed = weft_load_relaxed(launch->failed);
-    }
-}
-
-/* What is not needed before the second round. */
-WEFT_INLINE void announce(launch_arguments *launch, struct block_state *state)
-{
-    state->scalar = weft_read_scalar(launch->scalar, launch->scalar_at, launch->size);
-    state->reducer = (struct weft_reducer){ .reciprocal = launch->reciprocal,
-                                            .scalars = &state->scalar,
+    STATE->bases[WEFT_IN_SEND] = (char *)launch->send;
+    STATE->bases[WEFT_IN_RECV] = launch->recv;
+    STATE->bases[WEFT_IN_SCRATCH] =
+        program->scratch_bytes
+            ? launch->scratch + (size_t)weft_block_index() * program->lanes * program->scratch_bytes
+            : STATE->scratch;
+    STATE->bases[WEFT_AT_ADDRESS] = NULL;
+    STATE->scalar = weft_read_scalar(launch->scalar, launch->scalar_at, launch->size);
+    STATE->reducer = (struct weft_reducer){ .reciprocal = launch->reciprocal,
+                                            .scalars = &STATE->scalar,
                                             .nranks = launch->nranks,
                                             .type = launch->type,
                                             .op = launch->op,
                                             .fp8_is_fnuz = launch->fp8_is_fnuz };
+    STATE->reporter = 0;
     WEFT_FOR(i, 2)
-        if (launch->doorbells[i].at && weft_block_index() == 0 && !has_failed(state))
+        if (launch->doorbells[i].at && weft_block_index() == 0 && !failed)
             weft_store_relaxed(launch->doorbells[i].at, launch->doorbells[i].value);
+    STATE->failed = failed;
 }
 
-WEFT_INLINE void do_move(launch_arguments *launch, struct block_state *state, struct move move,
-                         char *const *pointers, struct weft_crew crew)
+/* The jobs fall to different warps, so that their loads overlap. */
+WEFT_INLINE void load_state(launch_arguments *launch)
 {
-    if (move.opcode == WEFT_OPCODE_SEND_LINES) {
-        weft_send_lines((weft_line *)pointers[1], pointers[0], move.count, move.detail, crew);
-    } else if (move.opcode == WEFT_OPCODE_RECV_LINES) {
-        if (!weft_receive_lines(pointers[1], (const weft_line *)pointers[0], move.count,
-                                move.detail, crew, launch->watchdog))
-            give_up(launch, state);
-    } else if (move.opcode == WEFT_OPCODE_COPY) {
-        uint32_t is_there = pointers[0] == pointers[1]; /* the net has put it in its place */
-        if (move.nto > is_there)
-            weft_copy(pointers + is_there, move.nto - is_there, move.count, crew);
-    } else {
-        weft_reduce_operands(&state->reducer,
-                             (struct weft_operands){ pointers, move.count, move.detail, move.nfrom,
-                                                     move.nto,
-                                                     move.opcode == WEFT_OPCODE_REDUCE_TO_PARTIAL },
-                             crew);
+    const struct weft_program *program = &launch->program;
+
+    for (uint32_t i = WEFT_THREADS - 1 - weft_thread_index(); i < program->nfifos * FIFO_VECTORS;
+         i += WEFT_THREADS) {
+        uint32_t index = i / FIFO_VECTORS;
+        struct fifo_end *end = &STATE->ends[index];
+        const struct weft_fifo *kept =
+            &launch->fifos[code_word(launch, index) + weft_block_index()];
+        ((weft_vector *)&end->fifo)[i % FIFO_VECTORS] =
+            ((const weft_vector *)kept)[i % FIFO_VECTORS];
+        end->taken = end->arrived = end->polled = end->is_used = 0;
+    }
+    WEFT_EACH_IN_BLOCK(i, program->bytes <= SHARED_CODE_BYTES ? program->bytes / 4 : 0)
+        STATE->code[i] = code_word(launch, i);
+    if (weft_thread_index() == WEFT_WARPS * 3 / 4 * WEFT_WARP)
+        load_call(launch);
+}
+
+/* A queue whose share rounds to no warp borrows one; and if it moves no data, one from the end. */
+WEFT_INLINE struct weft_crew crew_of(struct weft_program_queue queue, uint32_t index)
+{
+    uint32_t first = (queue.first_share * WEFT_WARPS + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
+    uint32_t end = (queue.end_share * WEFT_WARPS + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
+    uint32_t warps = (uint32_t)weft_min(end - first, (queue.threads + WEFT_WARP - 1) / WEFT_WARP);
+
+    first = queue.threads ? (uint32_t)weft_min(first, WEFT_WARPS - 1)
+                          : WEFT_WARPS - 1 - index % WEFT_WARPS;
+    return (struct weft_crew){ weft_warp_index() - first, warps ? warps : 1 };
+}
+
+/* Move on to the first piece from here that is this block's. An empty message still has one. */
+WEFT_INLINE bool seek(launch_arguments *launch, uint32_t wave, uint32_t end, struct cursor *cursor,
+                      struct piece *piece, bool *ends_slice)
+{
+    const struct weft_program *program = &launch->program;
+
+    for (; cursor->at < end; cursor->at++, cursor->lane = 0) {
+        struct weft_instruction instruction = INSTRUCTIONS(launch)[cursor->at];
+        uint32_t position = weft_block_index() - instruction.first_block;
+        uint32_t turn = wave * program->lanes + cursor->lane;
+        uint64_t begin = (position + (uint64_t)turn * instruction.blocks) * instruction.slice;
+        if (position >= instruction.blocks || cursor->lane >= program->lanes ||
+            (begin && begin >= instruction.count))
+            continue;
+        uint64_t left = weft_min(instruction.slice, instruction.count - begin) - cursor->done;
+        piece->instruction = instruction;
+        piece->offset = (begin + cursor->done) * instruction.size;
+        piece->scratch_offset =
+            cursor->lane * program->scratch_bytes + (uint32_t)cursor->done * instruction.size;
+        piece->count = (uint32_t)weft_min(instruction.piece, left);
+        piece->messages = cursor->messages;
+        *ends_slice = left <= instruction.piece;
+        return true;
+    }
+    return false;
+}
+
+/** What a warp has met in going through its queues once. */
+struct sweep {
+    bool has_more, has_moved;
+    struct obstacle obstacle; /* if it has more, and has moved nothing */
+};
+
+/* A warp that has other queues leaves this one after a piece of data. */
+WEFT_INLINE void run_queue(launch_arguments *launch, uint32_t wave, uint32_t end, bool takes_turns,
+                           struct weft_crew crew, struct cursor *cursor, struct sweep *sweep)
+{
+    struct piece piece = { .crew = crew };
+    bool ends_slice;
+
+    for (bool goes_on = true; seek(launch, wave, end, cursor, &piece, &ends_slice);) {
+        if (!goes_on) {
+            sweep->has_more = true;
+            return;
+        }
+        struct outcome outcome = try_piece(launch, &piece);
+        if (outcome.readiness != READY) {
+            sweep->has_more = true;
+            sweep->obstacle = (struct obstacle){
+                cursor->at, piece.instruction.first_operand + outcome.operand, cursor->messages
+            };
+            if (outcome.readiness == OTHER_TAG && weft_lane_index() == 0)
+                report_mismatch(launch, sweep->obstacle);
+            return;
+        }
+        sweep->has_moved = true;
+        cursor->done = ends_slice ? 0 : cursor->done + piece.count;
+        cursor->lane += ends_slice;
+        cursor->messages++;
+        goes_on = !takes_turns;
     }
 }
 
-WEFT_INLINE struct weft_crew crew_of(const struct move *move)
+WEFT_INLINE struct sweep sweep_queues(launch_arguments *launch, uint32_t wave,
+                                      struct weft_program_phase phase, bool is_first, bool is_waiting)
 {
-    return (struct weft_crew){ (weft_warp_index() + WORKERS - move->first_warp) % WORKERS,
-                               move->warps };
-}
+    const struct weft_program_queue *queues =
+        CODE_ARRAY(launch, struct weft_program_queue, queues_at) + phase.first_queue;
+    struct sweep sweep = { 0 };
 
-WEFT_INLINE void work(launch_arguments *launch, struct block_state *state, struct round *round)
-{
-    uint32_t nqueues = round->nqueues;
+    for (uint32_t first = 0; first < phase.nqueues; first += WEFT_WARP) {
+        uint32_t index = (uint32_t)weft_min(first + weft_lane_index(), phase.nqueues - 1);
+        struct weft_crew crew = crew_of(queues[index], index);
+        uint64_t mine = weft_ballot(first + weft_lane_index() == index && crew.index < crew.warps);
+        bool has_several = mine & (mine - 1) || phase.nqueues > WEFT_WARP;
 
-    for (uint32_t first = 0; first < nqueues; first += WEFT_WARP) {
-        const struct move *own = &round->moves[first + weft_lane_index()];
-        uint64_t mine = weft_ballot(first + weft_lane_index() < nqueues && own->opcode &&
-                                    crew_of(own).index < own->warps && !has_failed(state));
         for (; mine; mine &= mine - 1) {
-            struct move move = round->moves[first + (uint32_t)__builtin_ctzll(mine)];
-            do_move(launch, state, move, round->pointers + move.first_pointer, crew_of(&move));
+            index = first + (uint32_t)__builtin_ctzll(mine);
+            struct weft_program_queue queue = queues[index];
+            crew = crew_of(queue, index);
+            struct cursor *kept =
+                &STATE->cursors[crew.warps > 1 ? weft_warp_index() : WEFT_WARPS + index];
+            struct cursor cursor = is_first ? (struct cursor){ .at = queue.first } : *kept;
+            run_queue(launch, wave, queue.end, is_waiting || (has_several && queue.threads), crew,
+                      &cursor, &sweep);
+            weft_sync_warp();
+            *kept = cursor;
         }
     }
-    weft_sync_warp();
-    if (nqueues && weft_lane_index() == 0)
-        __atomic_fetch_sub(&round->busy, 1, __ATOMIC_RELAXED);
+    return sweep;
 }
 
-/* No line may outlive its flag's coming round again. The sender has the slot back only after this.
- */
-WEFT_INLINE void clean_lines_if_due(const struct weft_fifo *fifo, uint64_t step)
+WEFT_INLINE void run_phase(launch_arguments *launch, uint32_t wave, struct weft_program_phase phase)
 {
-    if (step < WEFT_FLAG_LIFETIME || step % WEFT_FLAG_LIFETIME >= fifo->nslots)
-        return;
-    WEFT_NOT_UNROLLED
-    for (uint32_t at = fifo->data_bytes; at < fifo->stride; at += 16)
-        weft_store_line((weft_line *)(slot_of(fifo, step) + at), (weft_line){ 0, 0 });
-    weft_fence_release();
-}
+    struct weft_spin spin = { 0, 0 };
 
-WEFT_INLINE void post(launch_arguments *launch, struct block_state *state, weft_line *notices)
-{
-    WEFT_EACH_IN_WARP(index, has_failed(state) ? 0 : launch->program.nfifos) {
-        const struct weft_fifo *fifo = &state->fifos[index];
-        weft_line notice = notices[index];
-        if (notice[0] && !fifo->sends) {
-            clean_lines_if_due(fifo, notice[0] - 1);
-            weft_store_relaxed(fifo->head, notice[0]);
-        }
-    }
-    weft_sync_warp();
-    WEFT_EACH_IN_WARP(index, has_failed(state) ? 0 : launch->program.nfifos) {
-        const struct weft_fifo *fifo = &state->fifos[index];
-        weft_line notice = notices[index];
-        notices[index][0] = 0;
-        if (notice[0] && fifo->sends) {
-            weft_fence_release();
-            weft_store_line(header_of(fifo, notice[0] - 1), notice);
-        }
+    for (bool is_first = true;; is_first = false) {
+        struct sweep sweep = sweep_queues(launch, wave, phase, is_first, weft_ballot(spin.since));
+        if (sweep.has_moved)
+            end_wait(launch, &spin);
+        if (!sweep.has_more || weft_ballot(has_failed()))
+            return;
+        if (!sweep.has_moved && weft_spin_is_long_by(&spin, POLLS_PER_TRY) && weft_lane_index() == 0)
+            report_wait(launch, sweep.obstacle, &spin);
+        weft_sync_warp();
     }
 }
 
-WEFT_INLINE void run_scheduler(launch_arguments *launch, struct block_state *state)
+/* The last send on FIFO @p index. */
+WEFT_INLINE struct obstacle last_send(launch_arguments *launch, uint32_t index)
 {
-    struct scheduler self = { .launch = launch,
-                              .state = state,
-                              .code = launch->program.bytes <= SHARED_CODE_BYTES
-                                          ? (const char *)state->code
-                                          : (const char *)launch->far_code };
+    const struct weft_program *program = &launch->program;
+    uint32_t at =
+        (program->operands_at - program->instructions_at) / sizeof(struct weft_instruction);
 
-    for (uint32_t number = 0; !state->rounds[!(number % 2)].is_last; number++) {
-        schedule(&self, &state->rounds[number % 2], &state->rounds[!(number % 2)],
-                 state->notices[number % ROUNDS_IN_FLIGHT]);
-        weft_sync_block();
+    for (;;) {
+        const struct weft_instruction *each = INSTRUCTIONS(launch) + --at;
+        if (weft_block_index() - each->first_block >= each->blocks)
+            continue;
+        WEFT_NOT_UNROLLED
+        for (uint32_t i = each->first_operand; i < each->first_operand + each->noperands; i++)
+            if (OPERANDS(launch)[i].fifo == index)
+                return (struct obstacle){ at, i, 0 };
     }
-    save_fifos(&self);
-    weft_sync_block();
-    await_readers(&self);
 }
 
-/* Each role has a loop of its own, so that none holds registers for another. */
+/* Data that is read where it lies goes back to the caller with the kernel's end. */
+WEFT_INLINE void finish_fifo(launch_arguments *launch, uint32_t index)
+{
+    struct weft_fifo *fifo = &STATE->ends[index].fifo;
+    struct weft_fifo *kept =
+        &launch->fifos[((const uint32_t *)code_of(launch))[index] + weft_block_index()];
+    uint64_t head = fifo->sends ? fifo->known : 0;
+    struct weft_spin spin = { 0, 0 };
+
+    while (head < fifo->awaited && !has_failed()) {
+        head = weft_load_relaxed(fifo->head);
+        if (head < fifo->awaited && weft_spin_is_long(&spin))
+            report_wait(launch, last_send(launch, index), &spin);
+    }
+    end_wait(launch, &spin);
+    kept->step = fifo->step;
+    kept->known = head;
+}
+
 WEFT_KERNEL(weft_run_program, struct weft_program_launch, launch)
 {
-    struct block_state *state = (struct block_state *)&shared_state;
-    uint32_t number = 0; /* of the round that the workers have */
+    const struct weft_program *program = &launch->program;
 
-    load_state(launch, state);
+    load_state(launch);
     weft_sync_block();
-    if (weft_warp_index() == SCHEDULER) {
-        run_scheduler(launch, state);
-        return;
-    }
-    if (weft_thread_index() == POSTER * WEFT_WARP)
-        announce(launch, state);
-    weft_sync_block();
-    for (bool is_last = false; !is_last; number++) {
-        is_last = state->rounds[number % 2].is_last;
-        if (weft_warp_index() != POSTER)
-            work(launch, state, &state->rounds[number % 2]);
-        else if (number)
-            post(launch, state, state->notices[(number - 1) % ROUNDS_IN_FLIGHT]);
+    for (uint32_t wave = 0, phase = 0;;) {
+        if (!weft_ballot(has_failed()))
+            run_phase(launch, wave,
+                      CODE_ARRAY(launch, struct weft_program_phase, phases_at)[phase]);
+        weft_sync_block();
+        WEFT_EACH_IN_BLOCK(index, program->nfifos) {
+            struct fifo_end *end = &STATE->ends[index];
+            end->fifo.step += end->taken;
+            end->is_used |= end->taken;
+            end->taken = 0;
+        }
+        phase = phase + 1 < program->nphases ? phase + 1 : 0;
+        wave += !phase;
+        if (wave == program->waves)
+            break;
+        if (has_failed()) /* nothing fails between the two barriers, so all threads agree */
+            return;
         weft_sync_block();
     }
-    if (weft_warp_index() == POSTER)
-        post(launch, state, state->notices[(number - 1) % ROUNDS_IN_FLIGHT]);
+    WEFT_EACH_IN_BLOCK(index, program->nfifos)
+        if (STATE->ends[index].is_used) /* else it may be another block's */
+            finish_fifo(launch, index);
 }
