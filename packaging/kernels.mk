@@ -29,7 +29,7 @@ $(WEFT_KERNELS_DIR)/$(1).gfx%: $(2) $(3)
 $(WEFT_KERNELS_DIR)/$(1).sm_80: $(2) $(3)
 	@echo "  $(1) for sm_80 and later by $$(firstword $$(GPU_COMPILE_sm_80))"
 	@$$(GPU_COMPILE_sm_80) $$(weft_kernel_flags) $$< -o $$@.plain
-	@sed '/\.entry/,/^)/s/^).*/) .maxntid 576 .minnctapersm 1/' $$@.plain >$$@
+	@sed '/\.entry/,/^)/s/^).*/) .maxntid 512 .minnctapersm 1/' $$@.plain >$$@
 
 $(WEFT_KERNELS_DIR)/$(1).c: $(addprefix $(WEFT_KERNELS_DIR)/$(1).,$(filter $(or $(4),%),$(WEFT_ARCHS)))
 	@{ echo '#include <weft/kernel.h>'; \

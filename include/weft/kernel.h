@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <weft/weft.h>
 
-/** Every block has this many threads: 16 warps of 32 that move data, and two to spare. */
-#define WEFT_BLOCK_THREADS 576
+/** Every block has this many threads. With more, each would have too few registers. */
+#define WEFT_BLOCK_THREADS 512
 
 /** The values of a communicator's abort flag. */
 enum {

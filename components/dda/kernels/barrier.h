@@ -7,8 +7,8 @@
 
 #include "dda/kernels/arguments.h"
 
-/* The last two warps see to the headers, so that no thread waits for a header and then for data. */
-#define WORKERS (WEFT_WARPS - 2)
+/* The last two warps see to the headers, since in a short call they have no data to wait for. */
+#define HEADER_WARP (WEFT_WARPS - 2)
 
 typedef const struct dda_arguments call;
 
@@ -54,7 +54,7 @@ WEFT_INLINE struct dda_ipc_scratch *scratch_of(call *c, uint32_t rank)
 /* Returns the last round. The block must synchronize before it reads what this sets. */
 WEFT_INLINE uint64_t begin_call(call *c, struct peers *peers)
 {
-    if (weft_thread_index() == WORKERS * WEFT_WARP) {
+    if (weft_thread_index() == HEADER_WARP * WEFT_WARP) {
         peers->reducer =
             (struct weft_reducer){ c->reciprocal, peers->values[0], 1, c->nranks, c->type,
                                    c->op,         c->fnuz };
@@ -77,13 +77,13 @@ WEFT_INLINE bool clean_if_due(call *c, uint64_t round)
 
 /* For each word of each rank's header. Only the last two warps have a turn. */
 #define EACH_HEADER_WORD(at, c)                                                                    \
-    for (uint32_t at = weft_thread_index() - WORKERS * WEFT_WARP; (at) < (c)->nranks * 8U;         \
+    for (uint32_t at = weft_thread_index() - HEADER_WARP * WEFT_WARP; (at) < (c)->nranks * 8U;         \
          (at) += 2 * WEFT_WARP)
 
 /* With @p release, whoever sees the header sees what the block wrote before it synchronized. */
 WEFT_INLINE void send_headers(call *c, uint64_t round, uint32_t words, bool release)
 {
-    if (release && weft_warp_index() >= WORKERS)
+    if (release && weft_warp_index() >= HEADER_WARP)
         weft_fence_release();
     EACH_HEADER_WORD(at, c) {
         uint32_t peer = at / 8;

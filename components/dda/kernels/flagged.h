@@ -66,7 +66,7 @@ WEFT_INLINE uint32_t join_crew(call *c, struct weft_crew *crew)
     uint32_t shift = c->nranks > 1 ? 32 - (uint32_t)__builtin_clz(c->nranks - 1U) : 0;
 
     *crew =
-        (struct weft_crew){ weft_warp_index() >> shift, WORKERS >> shift ? WORKERS >> shift : 1 };
+        (struct weft_crew){ weft_warp_index() >> shift, WEFT_WARPS >> shift ? WEFT_WARPS >> shift : 1 };
     return crew->index < crew->warps ? weft_warp_index() & ((1U << shift) - 1) : c->nranks;
 }
 
@@ -74,7 +74,7 @@ WEFT_INLINE void send_all(call *c, struct part part, struct operands *operands)
 {
     struct weft_crew crew;
 
-    for (uint32_t distance = join_crew(c, &crew); distance < c->nranks; distance += WORKERS) {
+    for (uint32_t distance = join_crew(c, &crew); distance < c->nranks; distance += WEFT_WARPS) {
         uint32_t peer = peer_at(c, distance);
         if (!sends(c, c->rank) || !receives(c, peer))
             continue;
@@ -92,7 +92,7 @@ WEFT_INLINE bool receive_all(call *c, struct part part, struct operands *operand
 {
     struct weft_crew crew;
 
-    for (uint32_t distance = join_crew(c, &crew); distance < c->nranks; distance += WORKERS) {
+    for (uint32_t distance = join_crew(c, &crew); distance < c->nranks; distance += WEFT_WARPS) {
         uint32_t peer = peer_at(c, distance);
         if (distance && receives(c, c->rank) && sends(c, peer) &&
             !weft_receive_lines(place_for(c, part, operands, peer),
@@ -111,34 +111,27 @@ WEFT_KERNEL(weft_dda_flagged, struct dda_arguments, c)
                          .start = weft_block_index() * c->span,
                          .room = DDA_FLAGGED_BYTES / 16 / c->nranks * 16U };
     uint32_t words = c->op == WEFT_DEVICE_PRE_MUL_SUM ? HEADER_SEND : HEADER_SCALAR;
-    bool goes_on;
 
     part.bytes = (uint32_t)weft_min(c->span, c->block_bytes - part.start);
-    if (weft_warp_index() < WORKERS)
-        send_all(c, part, operands);
     send_headers(c, part.round, words, clean_if_due(c, part.round));
+    send_all(c, part, operands);
+    WEFT_EACH_IN_WARP(peer, weft_warp_index() == HEADER_WARP ? c->nranks + 1U : 0)
+        operands->pointers[peer] =
+            peer < c->nranks ? operands->inputs + peer * part.room : output_from(c, part, 0);
     weft_sync_block();
-    if (weft_warp_index() < WORKERS) {
-        goes_on = receive_all(c, part, operands);
-    } else {
-        WEFT_EACH_IN_WARP(peer, weft_warp_index() == WORKERS ? c->nranks + 1U : 0)
-            operands->pointers[peer] =
-                peer < c->nranks ? operands->inputs + peer * part.room : output_from(c, part, 0);
-        goes_on = await_headers(c, peers, part.round, words);
-    }
-    if (!goes_on)
+    if (!await_headers(c, peers, part.round, words) || !receive_all(c, part, operands))
         peers->failed = true;
     weft_sync_block();
-    if (weft_thread_index() == WORKERS * WEFT_WARP)
+    if (weft_thread_index() == HEADER_WARP * WEFT_WARP)
         scratch_of(c, c->rank)->round = part.round;
     if (c->shape & DDA_REDUCES && receives(c, c->rank) && !peers->failed &&
-        weft_warp_index() * WEFT_REDUCE_TILE_BYTES < part.bytes && weft_warp_index() < WORKERS)
+        weft_warp_index() * WEFT_REDUCE_TILE_BYTES < part.bytes)
         weft_reduce_operands(&peers->reducer,
                              (struct weft_operands){ .pointers = operands->pointers,
                                                      .count = part.bytes >> __builtin_ctz(c->size),
                                                      .nfrom = c->nranks,
                                                      .nto = 1 },
-                             (struct weft_crew){ weft_warp_index(), WORKERS });
+                             (struct weft_crew){ weft_warp_index(), WEFT_WARPS });
 }
 
 #endif

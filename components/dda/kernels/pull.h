@@ -78,7 +78,7 @@ WEFT_INLINE bool meet(call *c, struct walk *walk, uint32_t words, bool has_writt
     send_headers(c, walk->round, words, clean_if_due(c, walk->round) || has_written);
     if (!await_headers(c, walk->peers, walk->round, words))
         walk->peers->failed = true;
-    if (weft_warp_index() >= WORKERS)
+    if (weft_warp_index() >= HEADER_WARP)
         weft_acquire_polled();
     weft_sync_block();
     return !walk->peers->failed;
@@ -196,8 +196,8 @@ WEFT_INLINE struct weft_crew crew_for(const struct moves *moves, uint32_t index)
 {
     uint32_t tiles = (moves->bytes[index] + WEFT_TILE_BYTES - 1) / WEFT_TILE_BYTES;
 
-    return (struct weft_crew){ (weft_warp_index() + (WORKERS - 1) * index * (tiles % WORKERS)) % WORKERS,
-                               (uint32_t)weft_min(tiles, WORKERS) };
+    return (struct weft_crew){ (weft_warp_index() + (WEFT_WARPS - 1) * index * (tiles % WEFT_WARPS)) % WEFT_WARPS,
+                               (uint32_t)weft_min(tiles, WEFT_WARPS) };
 }
 
 WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
@@ -215,7 +215,7 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
 /* All that lies between two barriers, with @p chunk the one to stage. */
 WEFT_INLINE void take_turn(call *c, const struct walk *walk, struct moves *moves, int32_t chunk)
 {
-    struct weft_crew crew = { weft_warp_index(), WORKERS };
+    struct weft_crew crew = { weft_warp_index(), WEFT_WARPS };
 
     WEFT_EACH_IN_WARP(distance, weft_warp_index() < 3 ? c->nranks : 0) {
         if (weft_warp_index() == 0)
@@ -226,8 +226,6 @@ WEFT_INLINE void take_turn(call *c, const struct walk *walk, struct moves *moves
             plan_own_part(c, walk, moves, chunk - 1, distance);
     }
     weft_sync_block();
-    if (weft_warp_index() >= WORKERS)
-        return;
     copy_all(moves, 2U * c->nranks);
     if (moves->count && c->shape & DDA_REDUCES)
         weft_reduce_operands(

@@ -26,10 +26,39 @@ struct cursor {
     uint32_t messages; /* on each of the queue's FIFOs, in this phase */
 };
 
+/** A message that does not move. The two are indices in the program's arrays. */
+struct obstacle {
+    uint32_t instruction, operand;
+    uint32_t messages; /* before it in the phase */
+};
+
+/** All that a warp must remember while it moves data. */
+struct warp {
+    _Alignas(16) struct cursor cursor;
+    struct weft_crew crew;
+    uint32_t queue, end; /* in the phase, and one past its instructions */
+    uint64_t next_queues; /* a bit for each of its own that is left, among the last searched */
+    uint32_t searched;
+    uint32_t wave, phase;
+    struct weft_spin spin;
+    struct obstacle obstacle; /* if it has more, and has moved nothing */
+    uint32_t flags;
+    uint32_t advance; /* what the piece in hand adds to the cursor's `done`; 0 if it ends a slice */
+};
+
+enum {
+    IS_FIRST_SWEEP = 1 << 0, /* through the queues of the phase */
+    HAS_SEVERAL = 1 << 1,
+    TAKES_TURNS = 1 << 2,
+    HAS_MORE = 1 << 3,
+    HAS_MOVED = 1 << 4,
+};
+
 struct block_state {
     _Alignas(16) char scratch[WEFT_PROGRAM_SHARED_SCRATCH_BYTES];
     _Alignas(16) uint32_t code[SHARED_CODE_BYTES / 4];
     struct fifo_end ends[WEFT_PROGRAM_MAX_FIFOS];
+    struct warp warps[WEFT_WARPS];
     char *pointers[WEFT_WARPS][WEFT_PROGRAM_MAX_OPERANDS];
 
     /* Crews of several warps never overlap, so those have one by warp, and the rest by queue. */
@@ -67,12 +96,6 @@ WEFT_INLINE void give_up(launch_arguments *launch)
     weft_store_relaxed(launch->failed, 1U);
 }
 
-/** A message that does not move. The two are indices in the program's arrays. */
-struct obstacle {
-    uint32_t instruction, operand;
-    uint32_t messages; /* before it in the phase */
-};
-
 WEFT_INLINE struct weft_program_report *report_of(launch_arguments *launch, uint32_t what)
 {
     return &launch->reports[WEFT_REPORTS_PER_BLOCK * weft_block_index() + what - 1];
@@ -104,14 +127,14 @@ WEFT_INLINE void report_mismatch(launch_arguments *launch, struct obstacle obsta
     give_up(launch);
 }
 
-/* For one thread that has waited long. A send leaves the first word to a receive, which tells more. */
+/* For threads that have waited long. A send leaves the first word to a receive, which tells more. */
 WEFT_INLINE void report_wait(launch_arguments *launch, struct obstacle obstacle,
-                             struct weft_spin *spin)
+                             struct weft_spin *spin, bool speaks)
 {
     bool sends = STATE->ends[OPERANDS(launch)[obstacle.operand].fifo].fifo.sends;
     uint32_t holder = 0;
 
-    if ((!sends || spin->since) &&
+    if (speaks && (!sends || spin->since) &&
         (__atomic_compare_exchange_n(&STATE->reporter, &holder, weft_thread_index() + 1, false,
                                      __ATOMIC_RELAXED, __ATOMIC_RELAXED) ||
          holder == weft_thread_index() + 1))

@@ -73,15 +73,15 @@ WEFT_INLINE struct weft_crew crew_of(struct weft_program_queue queue, uint32_t i
 }
 
 /* Move on to the first piece from here that is this block's. An empty message still has one. */
-WEFT_INLINE bool seek(launch_arguments *launch, uint32_t wave, uint32_t end, struct cursor *cursor,
-                      struct piece *piece, bool *ends_slice)
+WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece *piece)
 {
     const struct weft_program *program = &launch->program;
+    struct cursor *cursor = &self->cursor;
 
-    for (; cursor->at < end; cursor->at++, cursor->lane = 0) {
+    for (; cursor->at < self->end; cursor->at++, cursor->lane = 0) {
         struct weft_instruction instruction = INSTRUCTIONS(launch)[cursor->at];
         uint32_t position = weft_block_index() - instruction.first_block;
-        uint32_t turn = wave * program->lanes + cursor->lane;
+        uint32_t turn = self->wave * program->lanes + cursor->lane;
         uint64_t begin = (position + (uint64_t)turn * instruction.blocks) * instruction.slice;
         if (position >= instruction.blocks || cursor->lane >= program->lanes ||
             (begin && begin >= instruction.count))
@@ -92,90 +92,97 @@ WEFT_INLINE bool seek(launch_arguments *launch, uint32_t wave, uint32_t end, str
         piece->scratch_offset =
             cursor->lane * program->scratch_bytes + (uint32_t)cursor->done * instruction.size;
         piece->count = (uint32_t)weft_min(instruction.piece, left);
-        piece->messages = cursor->messages;
-        *ends_slice = left <= instruction.piece;
+        self->advance = left > instruction.piece ? instruction.piece : 0;
         return true;
     }
     return false;
 }
 
-/** What a warp has met in going through its queues once. */
-struct sweep {
-    bool has_more, has_moved;
-    struct obstacle obstacle; /* if it has more, and has moved nothing */
-};
-
-/* A warp that has other queues leaves this one after a piece of data. */
-WEFT_INLINE void run_queue(launch_arguments *launch, uint32_t wave, uint32_t end, bool takes_turns,
-                           struct weft_crew crew, struct cursor *cursor, struct sweep *sweep)
+/* A warp that has other queues, or a report to take back, leaves this one after a piece. */
+WEFT_INLINE void run_queue(launch_arguments *launch, struct warp *self)
 {
-    struct piece piece = { .crew = crew };
-    bool ends_slice;
+    struct piece piece;
 
-    for (bool goes_on = true; seek(launch, wave, end, cursor, &piece, &ends_slice);) {
+    for (bool goes_on = true; seek(launch, self, &piece);) {
         if (!goes_on) {
-            sweep->has_more = true;
+            self->flags |= HAS_MORE;
             return;
         }
-        struct outcome outcome = try_piece(launch, &piece);
+        struct outcome outcome = try_piece(launch, self, &piece);
         if (outcome.readiness != READY) {
-            sweep->has_more = true;
-            sweep->obstacle = (struct obstacle){
-                cursor->at, piece.instruction.first_operand + outcome.operand, cursor->messages
-            };
+            self->flags |= HAS_MORE;
+            self->obstacle = (struct obstacle){ self->cursor.at,
+                                                piece.instruction.first_operand + outcome.operand,
+                                                self->cursor.messages };
             if (outcome.readiness == OTHER_TAG && weft_lane_index() == 0)
-                report_mismatch(launch, sweep->obstacle);
+                report_mismatch(launch, self->obstacle);
             return;
         }
-        sweep->has_moved = true;
-        cursor->done = ends_slice ? 0 : cursor->done + piece.count;
-        cursor->lane += ends_slice;
-        cursor->messages++;
-        goes_on = !takes_turns;
+        self->flags |= HAS_MOVED;
+        self->cursor.done = self->advance ? self->cursor.done + self->advance : 0;
+        self->cursor.lane += !self->advance;
+        self->cursor.messages++;
+        goes_on = !(self->flags & TAKES_TURNS) && self->spin.turns < WEFT_SPINS_PER_CHECK;
     }
 }
 
-WEFT_INLINE struct sweep sweep_queues(launch_arguments *launch, uint32_t wave,
-                                      struct weft_program_phase phase, bool is_first, bool is_waiting)
+WEFT_INLINE struct weft_program_phase phase_of(launch_arguments *launch, const struct warp *self)
 {
-    const struct weft_program_queue *queues =
-        CODE_ARRAY(launch, struct weft_program_queue, queues_at) + phase.first_queue;
-    struct sweep sweep = { 0 };
+    return CODE_ARRAY(launch, struct weft_program_phase, phases_at)[self->phase];
+}
 
-    for (uint32_t first = 0; first < phase.nqueues; first += WEFT_WARP) {
-        uint32_t index = (uint32_t)weft_min(first + weft_lane_index(), phase.nqueues - 1);
-        struct weft_crew crew = crew_of(queues[index], index);
-        uint64_t mine = weft_ballot(first + weft_lane_index() == index && crew.index < crew.warps);
-        bool has_several = mine & (mine - 1) || phase.nqueues > WEFT_WARP;
+WEFT_INLINE struct weft_program_queue queue_at(launch_arguments *launch,
+                                               struct weft_program_phase phase, uint32_t index)
+{
+    return CODE_ARRAY(launch, struct weft_program_queue, queues_at)[phase.first_queue + index];
+}
 
-        for (; mine; mine &= mine - 1) {
-            index = first + (uint32_t)__builtin_ctzll(mine);
-            struct weft_program_queue queue = queues[index];
-            crew = crew_of(queue, index);
-            struct cursor *kept =
-                &STATE->cursors[crew.warps > 1 ? weft_warp_index() : WEFT_WARPS + index];
-            struct cursor cursor = is_first ? (struct cursor){ .at = queue.first } : *kept;
-            run_queue(launch, wave, queue.end, is_waiting || (has_several && queue.threads), crew,
-                      &cursor, &sweep);
+WEFT_INLINE struct cursor *kept_cursor(const struct warp *self)
+{
+    return &STATE->cursors[self->crew.warps > 1 ? weft_warp_index() : WEFT_WARPS + self->queue];
+}
+
+/* Take up the next queue that the warp has a part in. The lanes look at many at once. */
+WEFT_INLINE bool next_queue(launch_arguments *launch, struct warp *self)
+{
+    struct weft_program_phase phase = phase_of(launch, self);
+
+    for (; !self->next_queues; self->searched += WEFT_WARP) {
+        if (self->searched >= phase.nqueues)
+            return false;
+        uint32_t own = self->searched + weft_lane_index();
+        struct weft_crew crew = crew_of(queue_at(launch, phase, own < phase.nqueues ? own : 0), own);
+        self->next_queues = weft_ballot(own < phase.nqueues && crew.index < crew.warps);
+        if (self->next_queues & (self->next_queues - 1) || phase.nqueues > WEFT_WARP)
+            self->flags |= HAS_SEVERAL;
+    }
+    self->queue = self->searched - WEFT_WARP + (uint32_t)__builtin_ctzll(self->next_queues);
+    self->next_queues &= self->next_queues - 1;
+
+    struct weft_program_queue queue = queue_at(launch, phase, self->queue);
+    self->crew = crew_of(queue, self->queue);
+    self->end = queue.end;
+    self->flags &= ~(uint32_t)TAKES_TURNS;
+    self->flags |= self->flags & HAS_SEVERAL && queue.threads ? TAKES_TURNS : 0;
+    self->cursor =
+        self->flags & IS_FIRST_SWEEP ? (struct cursor){ .at = queue.first } : *kept_cursor(self);
+    return true;
+}
+
+WEFT_INLINE void run_phase(launch_arguments *launch, struct warp *self)
+{
+    for (self->flags = IS_FIRST_SWEEP;; self->flags = 0) {
+        for (self->searched = 0; next_queue(launch, self);) {
+            run_queue(launch, self);
             weft_sync_warp();
-            *kept = cursor;
+            *kept_cursor(self) = self->cursor;
         }
-    }
-    return sweep;
-}
-
-WEFT_INLINE void run_phase(launch_arguments *launch, uint32_t wave, struct weft_program_phase phase)
-{
-    struct weft_spin spin = { 0, 0 };
-
-    for (bool is_first = true;; is_first = false) {
-        struct sweep sweep = sweep_queues(launch, wave, phase, is_first, weft_ballot(spin.since));
-        if (sweep.has_moved)
-            end_wait(launch, &spin);
-        if (!sweep.has_more || weft_ballot(has_failed()))
+        if (self->flags & HAS_MOVED)
+            end_wait(launch, &self->spin);
+        if (!(self->flags & HAS_MORE) || weft_ballot(has_failed()))
             return;
-        if (!sweep.has_moved && weft_spin_is_long_by(&spin, POLLS_PER_TRY) && weft_lane_index() == 0)
-            report_wait(launch, sweep.obstacle, &spin);
+        if (!(self->flags & HAS_MOVED) && weft_spin_is_long_by(&self->spin, POLLS_PER_TRY))
+            report_wait(launch, self->obstacle, &self->spin, weft_lane_index() == 0);
         weft_sync_warp();
     }
 }
@@ -210,7 +217,7 @@ WEFT_INLINE void finish_fifo(launch_arguments *launch, uint32_t index)
     while (head < fifo->awaited && !has_failed()) {
         head = weft_load_relaxed(fifo->head);
         if (head < fifo->awaited && weft_spin_is_long(&spin))
-            report_wait(launch, last_send(launch, index), &spin);
+            report_wait(launch, last_send(launch, index), &spin, true);
     }
     end_wait(launch, &spin);
     kept->step = fifo->step;
@@ -223,10 +230,9 @@ WEFT_KERNEL(weft_run_program, struct weft_program_launch, launch)
 
     load_state(launch);
     weft_sync_block();
-    for (uint32_t wave = 0, phase = 0;;) {
+    for (struct warp self = { 0 };;) {
         if (!weft_ballot(has_failed()))
-            run_phase(launch, wave,
-                      CODE_ARRAY(launch, struct weft_program_phase, phases_at)[phase]);
+            run_phase(launch, &self);
         weft_sync_block();
         WEFT_EACH_IN_BLOCK(index, program->nfifos) {
             struct fifo_end *end = &STATE->ends[index];
@@ -234,9 +240,9 @@ WEFT_KERNEL(weft_run_program, struct weft_program_launch, launch)
             end->is_used |= end->taken;
             end->taken = 0;
         }
-        phase = phase + 1 < program->nphases ? phase + 1 : 0;
-        wave += !phase;
-        if (wave == program->waves)
+        self.phase = self.phase + 1 < program->nphases ? self.phase + 1 : 0;
+        self.wave += !self.phase;
+        if (self.wave == program->waves)
             break;
         if (has_failed()) /* nothing fails between the two barriers, so all threads agree */
             return;

@@ -11,8 +11,6 @@ struct piece {
     uint64_t offset;         /* bytes into the caller's buffers */
     uint32_t scratch_offset; /* and into the scratch */
     uint32_t count;
-    uint32_t messages; /* before it in the phase */
-    struct weft_crew crew;
 };
 
 /** If the piece has not moved, the operand is the index of one that is to blame. */
@@ -27,39 +25,39 @@ WEFT_INLINE char *address_of(const struct piece *piece, struct weft_program_oper
            (operand.place == WEFT_IN_SCRATCH ? piece->scratch_offset : piece->offset);
 }
 
-WEFT_INLINE struct outcome send_lines(launch_arguments *launch, const struct piece *piece)
+WEFT_INLINE struct outcome send_lines(launch_arguments *launch, struct warp *self, const struct piece *piece)
 {
     const struct weft_program_operand *operands =
         OPERANDS(launch) + piece->instruction.first_operand;
     struct fifo_end *end = &STATE->ends[operands[1].fifo];
-    uint64_t step = end->fifo.step + piece->messages;
+    uint64_t step = end->fifo.step + self->cursor.messages;
     bool is_first = weft_lane_index() == 0;
 
     if (!weft_ballot(is_first && slot_is_free(end, step)))
         return (struct outcome){ NOT_YET, 1 };
-    if (is_first && piece->crew.index == 0) {
+    if (is_first && self->crew.index == 0) {
         post_header(end, step, piece->instruction.tag ^ launch->signature, NULL);
-        end->taken = piece->messages + 1;
+        end->taken = self->cursor.messages + 1;
     }
     weft_send_lines(lines_of(&end->fifo, step), address_of(piece, operands[0]),
-                    piece->count * piece->instruction.size, weft_flag_of(step + 1), piece->crew);
+                    piece->count * piece->instruction.size, weft_flag_of(step + 1), self->crew);
     return (struct outcome){ READY, 0 };
 }
 
 /* The header is loaded beside the lines, so that it adds nothing to the wait. */
-WEFT_INLINE struct outcome receive_lines(launch_arguments *launch, const struct piece *piece)
+WEFT_INLINE struct outcome receive_lines(launch_arguments *launch, struct warp *self, const struct piece *piece)
 {
     const struct weft_program_operand *operands =
         OPERANDS(launch) + piece->instruction.first_operand;
     struct fifo_end *end = &STATE->ends[operands[0].fifo];
-    uint64_t step = end->fifo.step + piece->messages;
+    uint64_t step = end->fifo.step + self->cursor.messages;
     char *to = address_of(piece, operands[1]);
 
     for (uint32_t polls = POLLS_PER_TRY;; weft_relax()) {
         weft_line header = weft_load_line(header_of(&end->fifo, step));
         bool is_whole =
             weft_try_lines(to, lines_of(&end->fifo, step), piece->count * piece->instruction.size,
-                           weft_flag_of(step + 1), piece->crew, 1);
+                           weft_flag_of(step + 1), self->crew, 1);
         enum readiness readiness =
             judge_header(header, step, piece->instruction.tag ^ launch->signature);
         if (!weft_ballot(!is_whole || readiness != READY))
@@ -67,8 +65,8 @@ WEFT_INLINE struct outcome receive_lines(launch_arguments *launch, const struct 
         if (!--polls)
             return (struct outcome){ weft_ballot(readiness == OTHER_TAG) ? OTHER_TAG : NOT_YET, 0 };
     }
-    if (weft_lane_index() == 0 && arrive(end, step, piece->crew.warps)) {
-        end->taken = piece->messages + 1;
+    if (weft_lane_index() == 0 && arrive(end, step, self->crew.warps)) {
+        end->taken = self->cursor.messages + 1;
         end->fifo.known = 0; /* before that header's flag comes round again */
         give_slot_back(&end->fifo, step);
     }
@@ -76,7 +74,7 @@ WEFT_INLINE struct outcome receive_lines(launch_arguments *launch, const struct 
 }
 
 /* The lanes find out where the operands are, each for one. */
-WEFT_INLINE struct outcome find_operands(launch_arguments *launch, const struct piece *piece,
+WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *self, const struct piece *piece,
                                          char **pointers)
 {
     struct outcome own = { READY, 0 };
@@ -90,7 +88,7 @@ WEFT_INLINE struct outcome find_operands(launch_arguments *launch, const struct 
             pointers[index] = address_of(piece, operand);
         for (uint32_t polls = POLLS_PER_TRY; operand.fifo != WEFT_NO_FIFO; weft_relax()) {
             struct fifo_end *end = &STATE->ends[operand.fifo];
-            uint64_t step = end->fifo.step + piece->messages;
+            uint64_t step = end->fifo.step + self->cursor.messages;
             if (index < piece->instruction.nfrom) {
                 readiness = look_for_message(end, step, piece->instruction.tag ^ launch->signature,
                                              &pointers[index]);
@@ -113,31 +111,31 @@ WEFT_INLINE struct outcome find_operands(launch_arguments *launch, const struct 
 }
 
 /* Before the data has moved, a header that speaks for no store can go; and after, all the rest. */
-WEFT_INLINE void tell_peers(launch_arguments *launch, const struct piece *piece,
-                            char *const *pointers, bool has_moved)
+WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, bool has_moved)
 {
-    WEFT_EACH_IN_WARP(index, piece->instruction.noperands) {
-        struct weft_program_operand operand =
-            OPERANDS(launch)[piece->instruction.first_operand + index];
+    const struct weft_instruction *instruction = INSTRUCTIONS(launch) + self->cursor.at;
+
+    WEFT_EACH_IN_WARP(index, instruction->noperands) {
+        struct weft_program_operand operand = OPERANDS(launch)[instruction->first_operand + index];
         if (operand.fifo == WEFT_NO_FIFO || operand.is_settled == has_moved)
             continue;
         struct fifo_end *end = &STATE->ends[operand.fifo];
-        uint64_t step = end->fifo.step + piece->messages;
-        if (has_moved && !arrive(end, step, piece->crew.warps))
+        uint64_t step = end->fifo.step + self->cursor.messages;
+        if (has_moved && !arrive(end, step, self->crew.warps))
             continue;
-        end->taken = piece->messages + 1;
-        if (index < piece->instruction.nfrom) {
+        end->taken = self->cursor.messages + 1;
+        if (!end->fifo.sends) {
             give_slot_back(&end->fifo, step);
             continue;
         }
         if (has_moved)
             weft_fence_release();
-        post_header(end, step, piece->instruction.tag ^ launch->signature,
-                    operand.place == WEFT_IN_SLOT ? NULL : pointers[index]);
+        post_header(end, step, instruction->tag ^ launch->signature,
+                    operand.place == WEFT_IN_SLOT ? NULL : STATE->pointers[weft_warp_index()][index]);
     }
 }
 
-WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers)
+WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers, struct weft_crew crew)
 {
     const struct weft_instruction *instruction = &piece->instruction;
 
@@ -147,35 +145,39 @@ WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers)
             (struct weft_operands){ pointers, piece->count, instruction->partials,
                                     instruction->nfrom, instruction->nto,
                                     instruction->opcode == WEFT_OPCODE_REDUCE_TO_PARTIAL },
-            piece->crew);
+            crew);
         return;
     }
     uint32_t is_there = pointers[0] == pointers[1]; /* the net has put it in its place */
     if (instruction->nto > is_there)
         weft_copy(pointers + is_there, instruction->nto - is_there,
-                  piece->count * instruction->size, piece->crew);
+                  piece->count * instruction->size, crew);
 }
 
-WEFT_INLINE struct outcome try_piece(launch_arguments *launch, const struct piece *piece)
+WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self,
+                                     const struct piece *piece)
 {
     char **pointers = STATE->pointers[weft_warp_index()];
 
     if (piece->instruction.opcode == WEFT_OPCODE_SEND_LINES)
-        return send_lines(launch, piece);
+        return send_lines(launch, self, piece);
     if (piece->instruction.opcode == WEFT_OPCODE_RECV_LINES)
-        return receive_lines(launch, piece);
-    struct outcome outcome = find_operands(launch, piece, pointers);
+        return receive_lines(launch, self, piece);
+    struct outcome outcome = find_operands(launch, self, piece, pointers);
     if (outcome.readiness != READY)
         return outcome;
     if (piece->instruction.awaits_data)
         weft_acquire_polled();
+    /* The loads in flight need all the registers. */
+    STATE->warps[weft_warp_index()] = *self;
     weft_sync_warp();
-    if (piece->instruction.has_settled && piece->crew.index == 0)
-        tell_peers(launch, piece, pointers, false);
-    move_data(piece, pointers);
+    if (piece->instruction.has_settled && self->crew.index == 0)
+        tell_peers(launch, self, false);
+    move_data(piece, pointers, self->crew);
     weft_sync_warp();
-    tell_peers(launch, piece, pointers, true);
-    return outcome;
+    *self = STATE->warps[weft_warp_index()];
+    tell_peers(launch, self, true);
+    return (struct outcome){ READY, 0 };
 }
 
 #endif
