@@ -4,6 +4,7 @@
 
 #define MOST_NET_FIFOS 16U /* of a program, in each direction */
 #define MOST_OPERANDS ((1U << 30) - 1)
+#define LONG_WORK_BYTES (512 << 10)
 #define LAST(array) ((array).items[(array).count - 1])
 #define BYTES_OF(array) ((array).count * sizeof(*(array).items))
 
@@ -125,15 +126,17 @@ static double work_of(const struct weft_builder *builder, const struct weft_prog
     return bytes;
 }
 
-static void share_threads(struct weft_builder *builder, struct weft_program_phase phase)
+static void share_threads(struct weft_builder *builder, struct weft_program_phase *phase)
 {
-    struct weft_program_queue *queues = builder->queues.items + phase.first_queue;
+    struct weft_program_queue *queues = builder->queues.items + phase->first_queue;
     double ends[WEFT_PROGRAM_MAX_QUEUES];
     double total = 0;
 
-    for (uint32_t i = 0; i < phase.nqueues; i++)
+    for (uint32_t i = 0; i < phase->nqueues; i++)
         ends[i] = total += work_of(builder, &queues[i]);
-    for (uint32_t i = 0; i < phase.nqueues && total > 0; i++) {
+    for (uint32_t i = 0; i < phase->nqueues && total > LONG_WORK_BYTES; i++)
+        phase->spares_warp |= !queues[i].threads;
+    for (uint32_t i = 0; i < phase->nqueues && total > 0; i++) {
         queues[i].first_share = i ? queues[i - 1].end_share : 0;
         queues[i].end_share = (uint16_t)(ends[i] / total * WEFT_ALL_SHARES);
     }
@@ -151,7 +154,7 @@ weft_status weft_builder_finish(struct weft_builder *builder)
     if (builder->out_of_memory || bytes > UINT32_MAX)
         return weft_fail_memory();
     for (size_t i = 0; i < builder->phases.count; i++)
-        share_threads(builder, builder->phases.items[i]);
+        share_threads(builder, &builder->phases.items[i]);
     program->nphases = (uint32_t)builder->phases.count;
     program->phases_at = (uint32_t)phases_at;
     program->queues_at = (uint32_t)queues_at;

@@ -179,23 +179,28 @@ static void begin_phase(struct compilation *self)
     memset(self->fifo_is_busy, 0, sizeof(self->fifo_is_busy));
 }
 
-static void add_local_step(struct compilation *self, size_t index)
+static void add_draft(struct compilation *self, const struct draft *draft)
 {
     struct weft_plan_compiler *compiler = self->compiler;
+
+    weft_builder_add(self->builder, draft->instruction, draft->operands);
+    for (size_t i = 0; i < draft->instruction.noperands; i++)
+        if (draft->operands[i].fifo != WEFT_NO_FIFO)
+            self->fifo_is_busy[draft->operands[i].fifo] = true;
+    self->builder->out_of_memory |= !WEFT_RESERVE(compiler->accesses, draft->naccesses);
+    for (size_t i = 0; i < draft->naccesses && !self->builder->out_of_memory; i++)
+        compiler->accesses.items[compiler->accesses.count++] = draft->accesses[i];
+}
+
+static void add_local_step(struct compilation *self, size_t index)
+{
     struct draft draft;
 
     draft_step(self, &draft, index);
-    if (!fits_phase(self, &draft) ||
-        !weft_builder_has_room(self->builder, 1))
+    if (!fits_phase(self, &draft) || !weft_builder_has_room(self->builder, 1))
         begin_phase(self);
     weft_builder_begin_queue(self->builder);
-    weft_builder_add(self->builder, draft.instruction, draft.operands);
-    for (size_t i = 0; i < draft.instruction.noperands; i++)
-        if (draft.operands[i].fifo != WEFT_NO_FIFO)
-            self->fifo_is_busy[draft.operands[i].fifo] = true;
-    self->builder->out_of_memory |= !WEFT_RESERVE(compiler->accesses, draft.naccesses);
-    for (size_t i = 0; i < draft.naccesses && !self->builder->out_of_memory; i++)
-        compiler->accesses.items[compiler->accesses.count++] = draft.accesses[i];
+    add_draft(self, &draft);
 }
 
 /* All go in one phase, since each may be what another rank waits for. Each FIFO is a queue. Sends come first, so that they leave first. */
@@ -223,19 +228,23 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
         if (!i || order[i].key != order[i - 1].key)
             weft_builder_begin_queue(self->builder);
         draft_step(self, &draft, transfers[order[i].index].index);
-        weft_builder_add(self->builder, draft.instruction, draft.operands);
+        add_draft(self, &draft);
     }
 }
 
-static void add_stages(struct compilation *self)
+/* With @p merges, a stage begins no phase of its own, and it stops once there has to be a second. */
+static void add_stages(struct compilation *self, bool merges)
 {
     const struct weft_ordered_step *transfers = self->compiler->fusion.transfers.items;
 
-    for (size_t before = 0, first = 0, end; first < self->kept->steps.count;
+    weft_builder_reset(self->builder);
+    begin_phase(self);
+    for (size_t before = 0, first = 0, end; first < self->kept->steps.count && !(merges && self->builder->phases.count > 1);
          before = first, first = end) {
         size_t ntransfers = 0;
         end = weft_stage_end(self->kept, first);
-        begin_phase(self);
+        if (!merges)
+            begin_phase(self);
         for (size_t i = before; i < first; i++)
             if (self->routes[i].is_put_off)
                 add_local_step(self, i);
@@ -284,8 +293,11 @@ weft_status weft_compile_plan(struct weft_plan_compiler *compiler, const struct 
     struct compilation self = { compiler, &fusion->kept, fusion->routes.items,
                                 task,     builder,       .scratch_end = 0 };
     size_t slices = (fusion->kept.longest - 1) / fusion->kept.plan.slice + 1;
-    weft_builder_reset(builder);
-    add_stages(&self);
+    /* Stages that share no memory and no FIFO can run side by side, as a pipeline. */
+    bool merges = task->comm->layout.nhosts == 1;
+    add_stages(&self, merges);
+    if (merges && builder->phases.count > 1)
+        add_stages(&self, false);
     add_net_operands(&self, false);
     add_net_operands(&self, true);
     builder->program.lanes = WEFT_PROGRAM_LANES;

@@ -104,7 +104,9 @@ struct weft_program_queue {
 };
 
 struct weft_program_phase {
-    uint32_t first_queue, nqueues;
+    uint32_t first_queue;
+    uint16_t nqueues;
+    bool spares_warp; /* for the queues that move no data, since they would hold up a crew */
 };
 
 /**

@@ -87,7 +87,7 @@ static void run_instruction(const struct bench *self, struct weft_program_launch
         _Alignas(16) struct weft_instruction instruction;
         struct weft_program_operand operands[OPERANDS + 1];
     } code = {
-        { 0, 1 }, { 0, 1, 0, WEFT_ALL_SHARES, WEFT_BLOCK_THREADS }, instruction, { { 0 } }
+        { .nqueues = 1 }, { 0, 1, 0, WEFT_ALL_SHARES, WEFT_BLOCK_THREADS }, instruction, { { 0 } }
     };
 
     /* A partial result may be wider than the type, so it cannot move with the slices. */

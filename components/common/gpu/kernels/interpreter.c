@@ -60,15 +60,15 @@ WEFT_INLINE void load_state(launch_arguments *launch)
         load_call(launch);
 }
 
-/* A queue whose share rounds to no warp borrows one; and if it moves no data, one from the end. */
-WEFT_INLINE struct weft_crew crew_of(struct weft_program_queue queue, uint32_t index)
+/* A queue whose share rounds to no warp borrows one. One that moves no data, from the end. */
+WEFT_INLINE struct weft_crew crew_of(struct weft_program_queue queue, uint32_t index, struct weft_program_phase phase)
 {
-    uint32_t first = (queue.first_share * WEFT_WARPS + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
-    uint32_t end = (queue.end_share * WEFT_WARPS + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
+    uint32_t movers = WEFT_WARPS - phase.spares_warp;
+    uint32_t first = (queue.first_share * movers + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
+    uint32_t end = (queue.end_share * movers + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
     uint32_t warps = (uint32_t)weft_min(end - first, (queue.threads + WEFT_WARP - 1) / WEFT_WARP);
 
-    first = queue.threads ? (uint32_t)weft_min(first, WEFT_WARPS - 1)
-                          : WEFT_WARPS - 1 - index % WEFT_WARPS;
+    first = queue.threads ? (uint32_t)weft_min(first, movers - 1) : WEFT_WARPS - 1 - (phase.spares_warp ? 0 : index % WEFT_WARPS);
     return (struct weft_crew){ weft_warp_index() - first, warps ? warps : 1 };
 }
 
@@ -151,7 +151,7 @@ WEFT_INLINE bool next_queue(launch_arguments *launch, struct warp *self)
         if (self->searched >= phase.nqueues)
             return false;
         uint32_t own = self->searched + weft_lane_index();
-        struct weft_crew crew = crew_of(queue_at(launch, phase, own < phase.nqueues ? own : 0), own);
+        struct weft_crew crew = crew_of(queue_at(launch, phase, own < phase.nqueues ? own : 0), own, phase);
         self->next_queues = weft_ballot(own < phase.nqueues && crew.index < crew.warps);
         if (self->next_queues & (self->next_queues - 1) || phase.nqueues > WEFT_WARP)
             self->flags |= HAS_SEVERAL;
@@ -160,7 +160,7 @@ WEFT_INLINE bool next_queue(launch_arguments *launch, struct warp *self)
     self->next_queues &= self->next_queues - 1;
 
     struct weft_program_queue queue = queue_at(launch, phase, self->queue);
-    self->crew = crew_of(queue, self->queue);
+    self->crew = crew_of(queue, self->queue, phase);
     self->end = queue.end;
     self->flags &= ~(uint32_t)TAKES_TURNS;
     self->flags |= self->flags & HAS_SEVERAL && queue.threads ? TAKES_TURNS : 0;

@@ -13,6 +13,12 @@ struct piece {
     uint32_t count;
 };
 
+/* A warp that has other queues must not keep their crews waiting. */
+WEFT_INLINE uint32_t polls_of(const struct warp *self)
+{
+    return self->flags & HAS_SEVERAL ? 1 : POLLS_PER_TRY;
+}
+
 /** If the piece has not moved, the operand is the index of one that is to blame. */
 struct outcome {
     enum readiness readiness;
@@ -53,7 +59,7 @@ WEFT_INLINE struct outcome receive_lines(launch_arguments *launch, struct warp *
     uint64_t step = end->fifo.step + self->cursor.messages;
     char *to = address_of(piece, operands[1]);
 
-    for (uint32_t polls = POLLS_PER_TRY;; weft_relax()) {
+    for (uint32_t polls = polls_of(self);; weft_relax()) {
         weft_line header = weft_load_line(header_of(&end->fifo, step));
         bool is_whole =
             weft_try_lines(to, lines_of(&end->fifo, step), piece->count * piece->instruction.size,
@@ -86,7 +92,7 @@ WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *
 
         if (operand.place != WEFT_IN_SLOT)
             pointers[index] = address_of(piece, operand);
-        for (uint32_t polls = POLLS_PER_TRY; operand.fifo != WEFT_NO_FIFO; weft_relax()) {
+        for (uint32_t polls = polls_of(self); operand.fifo != WEFT_NO_FIFO; weft_relax()) {
             struct fifo_end *end = &STATE->ends[operand.fifo];
             uint64_t step = end->fifo.step + self->cursor.messages;
             if (index < piece->instruction.nfrom) {
@@ -173,7 +179,10 @@ WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self
     weft_sync_warp();
     if (piece->instruction.has_settled && self->crew.index == 0)
         tell_peers(launch, self, false);
-    move_data(piece, pointers, self->crew);
+    /* The tiles seldom come out even, so the warps take turns at having one more. */
+    move_data(piece, pointers,
+              (struct weft_crew){ (self->crew.index + self->cursor.messages) % self->crew.warps,
+                                  self->crew.warps });
     weft_sync_warp();
     *self = STATE->warps[weft_warp_index()];
     tell_peers(launch, self, true);
