@@ -142,10 +142,13 @@ static void compare_after_quiet(void)
     struct job remote = create(2, 2, false);
 
     for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
-        double local_us = measure(&local, pattern, SHORT_BYTES, 1, QUIET_US);
-        double remote_us = measure(&remote, pattern, SHORT_BYTES, 1, QUIET_US);
-        printf("after quiet  %-10s  one host %6.1f us  two hosts %6.1f us\n",
-               pattern_names[pattern], local_us, remote_us);
+        /* The longer quiet is past the time for which the proxy stays alert. */
+        for (unsigned quiet_us = QUIET_US; quiet_us <= (pattern == SEND ? 5 : 1) * QUIET_US; quiet_us *= 5) {
+            double local_us = measure(&local, pattern, SHORT_BYTES, 1, quiet_us);
+            double remote_us = measure(&remote, pattern, SHORT_BYTES, 1, quiet_us);
+            printf("after %3u ms of quiet  %-10s  one host %6.1f us  two hosts %6.1f us\n",
+                   quiet_us / 1000, pattern_names[pattern], local_us, remote_us);
+        }
     }
     destroy(&local);
     destroy(&remote);

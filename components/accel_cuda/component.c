@@ -11,6 +11,7 @@ enum {
     ATTRIBUTE_MAJOR = 75,
     ATTRIBUTE_MINOR = 76,
     ATTRIBUTE_PAGEABLE = 88,
+    ATTRIBUTE_HOST_PAGE_TABLES = 100,
     POINTER_IS_IPC_CAPABLE = 10,
     HANDLE_DMABUF = 1,
 };
@@ -41,9 +42,13 @@ static int read_arch(struct gpu_device *device)
 {
     int major = 0;
     int minor = 0;
+    int is_on_c2c = 0;
 
     int error = gpu_driver.attribute(&major, ATTRIBUTE_MAJOR, device->ordinal);
     error = error ? error : gpu_driver.attribute(&minor, ATTRIBUTE_MINOR, device->ordinal);
+    error = error ? error : gpu_driver.attribute(&is_on_c2c, ATTRIBUTE_HOST_PAGE_TABLES, device->ordinal);
+    /* Beside a Grace CPU, the flag comes by another way than the data and can overtake it. */
+    device->orders_net_writes = major >= 9 && !is_on_c2c;
     snprintf(device->arch, sizeof(device->arch), "sm_%d%d", major, minor);
     return error;
 }
@@ -105,11 +110,22 @@ static bool peers_reach(const void *pointer)
     return gpu_driver.pointer_attribute(&capable, POINTER_IS_IPC_CAPABLE, pointer) == 0 && capable;
 }
 
-static int export_dmabuf(void *library, int *fd, void *start, size_t bytes)
+static int export_dmabuf(void *library, int *fd, uint64_t *offset, void *start, size_t bytes)
 {
     int (*call)(void *, void *, size_t, int, unsigned long long) =
         dlsym(library, "cuMemGetHandleForAddressRange");
+
+    *offset = 0;
     return call ? call(fd, start, bytes, HANDLE_DMABUF, 0) : -1;
+}
+
+/* The call came with CUDA 12. A NULL context is the thread's. */
+static uint64_t context_id(void *library)
+{
+    int (*call)(void *, unsigned long long *) = dlsym(library, "cuCtxGetId");
+    unsigned long long id = 0;
+
+    return call && call(NULL, &id) == 0 ? id : 0;
 }
 
 const struct gpu_vendor gpu_vendor = {
@@ -138,6 +154,7 @@ const struct gpu_vendor gpu_vendor = {
     .enable_peer = enable_peer,
     .peers_reach = peers_reach,
     .export_dmabuf = export_dmabuf,
+    .context_id = context_id,
 };
 
 WEFT_EXPORT const struct weft_component weft_component_accel_cuda =

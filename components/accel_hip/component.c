@@ -95,11 +95,15 @@ static bool peers_reach(const void *pointer)
            gpu_driver.ipc_export(&handle, base) == 0;
 }
 
-static int export_dmabuf(void *library, int *fd, void *start, size_t bytes)
+/*
+ * The DMA-BUF may be of the whole allocation, and only HSA's call tells the offset in it. HSA's
+ * runtime is found through HIP's, which needs it.
+ */
+static int export_dmabuf(void *library, int *fd, uint64_t *offset, void *start, size_t bytes)
 {
-    int (*call)(void *, void *, size_t, int, unsigned long long) =
-        dlsym(library, "hipMemGetHandleForAddressRange");
-    return call ? call(fd, start, bytes, HIP_DMABUF, 0) : -1;
+    int (*call)(const void *, size_t, int *, uint64_t *) =
+        dlsym(library, "hsa_amd_portable_export_dmabuf");
+    return call ? call(start, bytes, fd, offset) : -1;
 }
 
 const struct gpu_vendor gpu_vendor = {
@@ -114,6 +118,8 @@ const struct gpu_vendor gpu_vendor = {
                                "hipDeviceEnablePeerAccess", NULL },
     .own_calls = &hip,
     .interpreter = hip_interpreter,
+    .wants_straight_graphs = true,
+    .query_ends_capture = true,
     .units_attribute = HIP_UNITS,
     .pageable_attribute = HIP_PAGEABLE,
     .ticks_per_second = 100000000,
@@ -129,6 +135,8 @@ const struct gpu_vendor gpu_vendor = {
     .enable_peer = enable_peer,
     .peers_reach = peers_reach,
     .export_dmabuf = export_dmabuf,
+    .queues_variable = "GPU_MAX_HW_QUEUES",
+    .default_queues = 4,
 };
 
 WEFT_EXPORT const struct weft_component weft_component_accel_hip = GPU_COMPONENT("hip", "AMD GPUs");

@@ -8,7 +8,6 @@ enum {
     HIP_FINE_GRAINED = 1,
     HIP_UNCACHED = 3, /* from ROCm 5.7 */
     HIP_PINNED_COHERENT = 0x40000000,
-    HIP_DMABUF = 1,
 };
 
 #endif

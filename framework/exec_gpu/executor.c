@@ -8,10 +8,9 @@ static weft_status open_for_programs(struct weft_comm *comm, struct weft_gpu_exe
     weft_status status = weft_fifos_open(comm, &gpu->fifos);
     if (status == WEFT_OK)
         status = weft_pinned_take(&gpu->pool, sizeof(*gpu->pinned), (void **)&gpu->pinned);
-    if (status == WEFT_OK)
-        status = weft_jobs_open(&gpu->jobs, &gpu->pinned->doorbells);
     if (status != WEFT_OK)
         return status;
+    weft_jobs_open(&gpu->jobs, &gpu->pinned->doorbells);
     gpu->thread = (struct weft_proxy_thread){
         .monitor = { comm, gpu->pinned->reports[0],
                      sizeof(gpu->pinned->reports) / sizeof(struct weft_program_report) },

@@ -5,8 +5,7 @@ struct weft_graph {
     struct weft_graph *next;
     uint64_t capture;
     struct weft_gpu_job *jobs;
-    _Atomic long net_jobs;
-    struct weft_wakeup *wakeup;
+    bool uses_net;
     _Atomic int references;
 };
 
@@ -18,38 +17,19 @@ void weft_wakeup_signal(struct weft_wakeup *wakeup, long launches)
     pthread_mutex_unlock(&wakeup->lock);
 }
 
-static void release_wakeup(struct weft_wakeup *wakeup)
-{
-    if (wakeup && --wakeup->references == 0)
-        free(wakeup);
-}
-
 static void release_graph(void *argument)
 {
     struct weft_graph *graph = argument;
 
-    if (--graph->references)
-        return;
-    release_wakeup(graph->wakeup);
-    free(graph);
+    if (--graph->references == 0)
+        free(graph);
 }
 
-static void expect_graph(void *argument)
-{
-    struct weft_graph *graph = argument;
-
-    weft_wakeup_signal(graph->wakeup, graph->net_jobs);
-}
-
-weft_status weft_jobs_open(struct weft_gpu_jobs *jobs, struct weft_doorbells *doorbells)
+void weft_jobs_open(struct weft_gpu_jobs *jobs, struct weft_doorbells *doorbells)
 {
     jobs->doorbells = doorbells;
-    jobs->wakeup = malloc(sizeof(*jobs->wakeup));
-    if (!jobs->wakeup)
-        return weft_fail_memory();
-    *jobs->wakeup = (struct weft_wakeup){ PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                                          .references = 1 };
-    return WEFT_OK;
+    jobs->wakeup = (struct weft_wakeup){ .lock = PTHREAD_MUTEX_INITIALIZER,
+                                         .changed = PTHREAD_COND_INITIALIZER };
 }
 
 /* The graph cannot end while it is being captured, so it stays valid without the lock. */
@@ -68,14 +48,13 @@ static weft_status find_graph(struct weft_gpu_jobs *jobs, const struct weft_modu
     graph = malloc(sizeof(*graph));
     if (!graph)
         return weft_fail_memory();
-    *graph = (struct weft_graph){ .capture = capture, .wakeup = jobs->wakeup, .references = 2 };
+    *graph = (struct weft_graph){ .capture = capture, .references = 2 };
     weft_status status =
         accel->ops.accel.on_graph_end(accel->context, stream, release_graph, graph);
     if (status != WEFT_OK) {
         free(graph);
         return status;
     }
-    jobs->wakeup->references++;
     pthread_mutex_lock(&jobs->lock);
     graph->next = jobs->graphs;
     *found = jobs->graphs = graph;
@@ -92,13 +71,16 @@ weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *ta
     struct weft_graph *graph = NULL;
 
     weft_status status = capture ? find_graph(jobs, accel, stream, capture, &graph) : WEFT_OK;
-    if (graph && program->net_count && graph->net_jobs++ == 0)
-        status = accel->ops.accel.on_graph_launch(accel->context, stream, expect_graph, graph);
+    if (graph && program->net_count && !graph->uses_net) {
+        graph->uses_net = true;
+        jobs->net_graphs++;
+        weft_wakeup_signal(&jobs->wakeup, 0);
+    }
     struct weft_gpu_job *job = status == WEFT_OK ? malloc(sizeof(*job)) : NULL;
     if (!job)
         return status == WEFT_OK ? weft_fail_memory() : status;
 
-    *job = (struct weft_gpu_job){ .program = program, .task = *task, .number = ++jobs->launched };
+    *job = (struct weft_gpu_job){ .program = program, .task = *task, .number = ++jobs->launched, .is_captured = graph };
     program->references++;
     jobs->count++;
     launch->doorbells[0].at = program->net_count ? &jobs->doorbells->job[traffic] : NULL;
@@ -112,7 +94,7 @@ weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *ta
     *list = job;
     pthread_mutex_unlock(&jobs->lock);
     if (!graph && program->net_count)
-        weft_wakeup_signal(jobs->wakeup, 1);
+        weft_wakeup_signal(&jobs->wakeup, 1);
     return WEFT_OK;
 }
 
@@ -133,6 +115,7 @@ static void drop_first_graph(struct weft_gpu_jobs *jobs, struct weft_graph **lis
     *list = graph->next;
     while (graph->jobs)
         drop_first(jobs, &graph->jobs);
+    jobs->net_graphs -= graph->uses_net;
     release_graph(graph);
 }
 
@@ -167,5 +150,4 @@ void weft_jobs_close(struct weft_gpu_jobs *jobs)
         drop_first(jobs, &jobs->eager);
     while (jobs->graphs)
         drop_first_graph(jobs, &jobs->graphs);
-    release_wakeup(jobs->wakeup);
 }

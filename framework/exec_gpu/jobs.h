@@ -14,6 +14,7 @@ struct weft_gpu_job {
     struct weft_kept_program *program;
     struct weft_task task; /* of a collective; else only its comm and kind count */
     uint64_t number;       /* of an eager launch */
+    bool is_captured;
     bool is_served;        /* by the proxy */
 };
 
@@ -23,28 +24,28 @@ struct weft_doorbells {
     _Alignas(128) uint64_t started[WEFT_GPU_TRAFFICS];
 };
 
-/** Tells the proxy to be awake. A graph holds one, and may outlive the communicator. */
+/** Tells the proxy to be awake. */
 struct weft_wakeup {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    _Atomic long expected; /* launches that will need the proxy; below 0 if one came first */
+    _Atomic long expected; /* eager launches that will need the proxy */
     _Atomic bool stopping;
-    _Atomic size_t references;
 };
 
 /** All zero is ready for weft_jobs_open(). */
 struct weft_gpu_jobs {
-    struct weft_wakeup *wakeup;
+    struct weft_wakeup wakeup;
     struct weft_doorbells *doorbells;
     uint64_t launched;
     _Atomic size_t count; /* that are kept */
+    _Atomic size_t net_graphs; /* that need the proxy, and may be launched without a word */
 
     pthread_mutex_t lock;
     struct weft_gpu_job *eager;
     struct weft_graph *graphs;
 };
 
-weft_status weft_jobs_open(struct weft_gpu_jobs *jobs, struct weft_doorbells *doorbells);
+void weft_jobs_open(struct weft_gpu_jobs *jobs, struct weft_doorbells *doorbells);
 
 /**
  * Keep @p program for a launch of @p task on @p stream, and set the launch's doorbells. @p capture

@@ -106,7 +106,9 @@ void weft_gpu_catch_up(struct weft_comm *comm)
 {
     if (weft_comm_has_failed(comm))
         return;
-    weft_status status = comm->accel->ops.accel.query(comm->accel->context);
+    weft_status status = comm->accel_properties.query_ends_capture
+                             ? WEFT_OK
+                             : comm->accel->ops.accel.query(comm->accel->context);
     if (status != WEFT_OK && status != WEFT_IN_PROGRESS)
         weft_comm_fail(comm, status);
     /* A kernel that gave up has raised the flag, and the thread is finding out why. */

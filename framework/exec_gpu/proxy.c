@@ -228,9 +228,9 @@ static weft_status drive_job(struct weft_proxy *proxy, struct running *running, 
         is_done &= !stream->at && !stream->oldest;
     }
     if (is_done) {
+        proxy->jobs->wakeup.expected -= !running->job->is_captured;
         running->job->is_served = true;
         running->job = NULL;
-        proxy->jobs->wakeup->expected--;
     }
     return WEFT_OK;
 }

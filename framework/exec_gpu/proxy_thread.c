@@ -1,32 +1,51 @@
 #include "exec_gpu/proxy_thread.h"
 
+#include <errno.h>
+
 #include "base/system.h"
 #include "base/waiter.h"
 #include "diagnosis/failure.h"
 
-/* A launch may stand behind other kernels, and nothing but its doorbell tells of its start. */
+/*
+ * A launch may stand behind other kernels, and a graph's is not announced at all: a node that woke
+ * this thread would cost each replay more than the call. So the doorbell is polled, less and less
+ * often.
+ */
 #define ALERT_SECONDS 0.1
-#define LONG_WAIT_SHARE 1024 /* of the time already waited, that a sleep after that may add */
+#define LONG_WAIT_SHARE 256 /* of the time already waited, that a sleep after that may add */
 
-static void sleep_until_needed(const struct weft_proxy_thread *self, bool has_failed)
+/* Returns whether a launch has cut it short. */
+static bool sleep_for(struct weft_wakeup *wakeup, long expected, double seconds)
 {
-    struct weft_wakeup *wakeup = self->jobs->wakeup;
-    struct timespec until = weft_timespec(self->monitor.checked_at + WEFT_MONITOR_SECONDS);
+    struct timespec until = weft_timespec(weft_now() + seconds);
+    int error = ETIMEDOUT;
 
     pthread_mutex_lock(&wakeup->lock);
-    if ((wakeup->expected <= 0 || has_failed) && !wakeup->stopping)
-        pthread_cond_clockwait(&wakeup->changed, &wakeup->lock, CLOCK_MONOTONIC, &until);
+    if (!wakeup->stopping)
+        error = wakeup->expected == expected ? pthread_cond_clockwait(&wakeup->changed, &wakeup->lock,
+                                                                      CLOCK_MONOTONIC, &until)
+                                             : 0;
     pthread_mutex_unlock(&wakeup->lock);
+    return error != ETIMEDOUT;
 }
 
-static void wait_for_kernel(const struct weft_comm *comm, double seconds)
+/* Likewise. */
+static bool rest(const struct weft_proxy_thread *self, bool is_healthy, double quiet_seconds)
 {
-    if (seconds < weft_comm_spin_seconds(comm))
+    const struct weft_comm *comm = self->monitor.comm;
+    struct weft_wakeup *wakeup = &self->jobs->wakeup;
+    long expected = wakeup->expected;
+
+    if (is_healthy && quiet_seconds < weft_comm_spin_seconds(comm))
         weft_cpu_relax();
-    else if (seconds < (comm->layout.crowded ? WEFT_YIELD_SECONDS : ALERT_SECONDS))
+    else if (!is_healthy || (!expected && !self->jobs->net_graphs))
+        return sleep_for(wakeup, expected, WEFT_MONITOR_SECONDS);
+    else if (quiet_seconds < (comm->layout.crowded ? WEFT_YIELD_SECONDS : ALERT_SECONDS))
         sched_yield();
     else
-        weft_sleep(MIN(seconds / LONG_WAIT_SHARE, WEFT_LONGEST_SLEEP_SECONDS));
+        return sleep_for(wakeup, expected,
+                         MIN(quiet_seconds / LONG_WAIT_SHARE, WEFT_LONGEST_SLEEP_SECONDS));
+    return false;
 }
 
 /* Once a kernel has given up, its graph may be gone, so no job can be touched any more. */
@@ -48,10 +67,13 @@ static bool serve_net(struct weft_proxy_thread *self, bool *moved)
 static void *serve(void *argument)
 {
     struct weft_proxy_thread *self = argument;
-    const struct weft_wakeup *wakeup = self->jobs->wakeup;
+    const struct weft_wakeup *wakeup = &self->jobs->wakeup;
     struct weft_comm *comm = self->monitor.comm;
     bool is_healthy = true;
 
+    weft_status status = comm->accel->ops.accel.bind_thread(comm->accel->context);
+    if (status != WEFT_OK)
+        weft_comm_fail(comm, status);
     for (double active_at = 0; !wakeup->stopping;) {
         bool moved = false;
         is_healthy = is_healthy && serve_net(self, &moved);
@@ -62,15 +84,8 @@ static void *serve(void *argument)
             if (!weft_accel_is_aborted(&comm->accel_properties) || !is_healthy)
                 weft_jobs_sweep(self->jobs);
         }
-        if (moved)
-            continue;
-        if (is_healthy && (wakeup->expected > 0 || weft_proxy_is_busy(self->proxy) ||
-                           now - active_at < weft_comm_spin_seconds(comm))) {
-            wait_for_kernel(comm, now - active_at);
-        } else {
-            sleep_until_needed(self, !is_healthy);
-            active_at = wakeup->expected > 0 ? weft_now() : 0;
-        }
+        if (!moved && rest(self, is_healthy, now - active_at))
+            active_at = weft_now();
     }
     if (weft_proxy_is_busy(self->proxy))
         weft_proxy_cancel(self->proxy);
@@ -89,8 +104,8 @@ void weft_proxy_thread_stop(struct weft_proxy_thread *self)
 {
     if (!self->is_running)
         return;
-    self->jobs->wakeup->stopping = true;
-    weft_wakeup_signal(self->jobs->wakeup, 0);
+    self->jobs->wakeup.stopping = true;
+    weft_wakeup_signal(&self->jobs->wakeup, 0);
     pthread_join(self->thread, NULL);
     self->is_running = false;
 }

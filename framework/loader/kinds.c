@@ -26,7 +26,7 @@ static const char *program_missing_op(const union weft_ops *ops)
     REQUIRE(ops->accel, current_device);
     REQUIRE(ops->accel, upload);
     REQUIRE(ops->accel, share_pinned);
-    REQUIRE(ops->accel, on_graph_launch);
+    REQUIRE(ops->accel, bind_thread);
     REQUIRE(ops->accel, on_graph_end);
     REQUIRE(ops->accel, load_kernel);
     REQUIRE(ops->accel, launch_kernel);

@@ -73,6 +73,9 @@ struct weft_accel_properties {
 
     size_t reserved_bytes; /* of WEFT_SPACE_EXCHANGE, that the context holds now */
     uint32_t added_ops;    /* bit 1 << op for each operator past WEFT_PRE_MUL_SUM that it reduces */
+
+    bool orders_net_writes;  /* a kernel sees what a NIC has written with no flush */
+    bool query_ends_capture; /* of the stream of the last launch, so query() is only for the end */
 };
 
 static inline bool weft_accel_is_aborted(const struct weft_accel_properties *properties)
@@ -196,12 +199,13 @@ struct weft_accel_ops {
     weft_status (*share_pinned)(void *context, struct weft_team *team, size_t bytes,
                                 const bool *wanted, void **segments);
 
+    /** Make the GPU the calling thread's for good, as net plugins expect of a proxy's. */
+    weft_status (*bind_thread)(void *context);
+
     /**
      * For the graph that @p stream is being captured into, have @p call made on a thread of the
-     * driver's: each time that the graph is launched, or once it is gone and has run its last.
+     * driver's, once the graph is gone and has run its last.
      */
-    weft_status (*on_graph_launch)(void *context, weft_stream stream, void (*call)(void *),
-                                   void *argument);
     weft_status (*on_graph_end)(void *context, weft_stream stream, void (*call)(void *),
                                 void *argument);
 

@@ -38,6 +38,8 @@ TEST(amd, the_constants_are_those_of_hips_header)
         { "GPU_PINNED_PORTABLE_MAPPED", "(hipHostMallocPortable | hipHostMallocMapped)" },
         /* It was 0 in headers older than the runtimes that Weft loads. */
         { "GPU_IPC_ENABLE_PEERS", "(HIP_VERSION_MAJOR < 6 ? 1 : hipIpcMemLazyEnablePeerAccess)" },
+        { "GPU_POINTER_BUFFER_ID", "HIP_POINTER_ATTRIBUTE_BUFFER_ID" },
+        { "GPU_REPLACE_TIPS", "hipStreamSetCaptureDependencies" },
         { "GPU_STREAM_NON_BLOCKING", "hipStreamNonBlocking" },
         { "GPU_EVENT_NO_TIMING", "hipEventDisableTiming" },
         { "GPU_CAPTURE_MODE_RELAXED", "hipStreamCaptureModeRelaxed" },

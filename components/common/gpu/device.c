@@ -31,6 +31,8 @@ static int describe(struct gpu_device *device, int ordinal)
     int pageable = 0;
     int error = 0;
 
+    /* After a reset by the application, the context must be retained anew. */
+    __atomic_store_n(&device->context, NULL, __ATOMIC_RELEASE);
     pthread_mutex_lock(&lock);
     if (!device->units) {
         device->ordinal = ordinal;
@@ -90,14 +92,14 @@ void gpu_close(void *context)
     struct gpu *gpu = context;
 
     if (gpu->layout) {
-        struct gpu_visit visit = gpu_enter(gpu);
+        struct gpu_scope scope = gpu_enter(gpu);
         if (gpu->last_event)
             gpu_driver.destroy_event(gpu->last_event);
         if (gpu->tie_event)
             gpu_driver.destroy_event(gpu->tie_event);
         if (gpu->side_stream)
             gpu_driver.destroy_stream(gpu->side_stream);
-        gpu_leave(visit);
+        gpu_leave(scope);
     }
     gpu_unshare_pinned(gpu);
     gpu_release(gpu, WEFT_SPACE_PINNED, gpu->abort_flag);
@@ -127,6 +129,8 @@ void gpu_properties(void *context, struct weft_accel_properties *properties)
         .is_coherent = gpu_vendor.is_coherent,
         .added_ops = WEFT_BIT_OPS,
         .reserved_bytes = gpu->reserved_bytes,
+        .orders_net_writes = gpu->device->orders_net_writes,
+        .query_ends_capture = gpu_vendor.query_ends_capture,
     };
     memcpy(properties, &all, MIN(properties->size, sizeof(all)));
 }
@@ -172,6 +176,8 @@ static void fit_ranks(struct gpu *gpu, const struct rank_device *all)
         gpu->program_blocks =
             MIN(gpu->program_blocks, MIN(all[rank].program_blocks, gpu->max_blocks));
         gpu->shares_device &= all[rank].ordinal == all[0].ordinal;
+        gpu->has_peer_in_process |=
+            rank != layout->rank && layout->process_of[rank] == layout->process_of[layout->rank];
     }
 }
 
@@ -193,11 +199,31 @@ static int enable_peers(const struct gpu *gpu, const struct rank_device *all)
     return 0;
 }
 
+/* Streams that share a hardware queue take turns, and a rank would wait for one behind it. */
+static weft_status check_queues(const struct gpu *gpu, const struct rank_device *all)
+{
+    if (!gpu_vendor.queues_variable)
+        return WEFT_OK;
+    const char *given = getenv(gpu_vendor.queues_variable);
+    long queues = given && *given ? strtol(given, NULL, 10) : gpu_vendor.default_queues;
+
+    for (int rank = 0; rank < gpu->layout->nranks; rank++) {
+        int sharers = sharers_of(gpu->layout, all, rank);
+        if (sharers > MAX(queues, 1) && gpu->layout->process_of[rank] == gpu->layout->process_of[gpu->layout->rank])
+            return gpu->services->fail(WEFT_INVALID_USAGE, 0,
+                                       "%d ranks of this process share GPU %d, where %s runs only %ld "
+                                       "streams at once; start the program with %s=32",
+                                       sharers, all[rank].ordinal, gpu_vendor.title, queues,
+                                       gpu_vendor.queues_variable);
+    }
+    return WEFT_OK;
+}
+
 static weft_status prepare_driver(struct gpu *gpu, const struct rank_device *all)
 {
     int sharers = sharers_of(gpu->layout, all, gpu->layout->rank);
-    struct gpu_visit visit = gpu_enter(gpu);
-    int error = visit.error;
+    struct gpu_scope scope = gpu_enter(gpu);
+    int error = scope.error;
 
     error = error ? error : gpu_driver.create_event(&gpu->last_event, GPU_EVENT_NO_TIMING);
     error = error ? error : gpu_driver.create_event(&gpu->tie_event, GPU_EVENT_NO_TIMING);
@@ -206,7 +232,7 @@ static weft_status prepare_driver(struct gpu *gpu, const struct rank_device *all
     weft_status status = gpu_check(gpu, error, "make events and a stream");
     if (status == WEFT_OK)
         status = gpu_check(gpu, enable_peers(gpu, all), "enable access to a peer");
-    gpu_leave(visit);
+    gpu_leave(scope);
     return status;
 }
 
@@ -229,6 +255,8 @@ weft_status gpu_meet_peers(void *context, struct weft_team *team)
         status = gpu_reserve(gpu, WEFT_SPACE_PINNED, sizeof(uint32_t), (void **)&gpu->abort_flag);
     if (status == WEFT_OK)
         status = team->all_gather(team, &own, all, sizeof(own));
+    if (status == WEFT_OK)
+        status = check_queues(gpu, all);
     if (status == WEFT_OK) {
         fit_ranks(gpu, all);
         status = prepare_driver(gpu, all);

@@ -76,20 +76,28 @@ weft_status gpu_check(const struct gpu *gpu, int error, const char *doing)
                                error);
 }
 
-struct gpu_visit gpu_enter(const struct gpu *gpu)
+struct gpu_scope gpu_enter(const struct gpu *gpu)
 {
-    struct gpu_visit visit = { .mode = GPU_CAPTURE_MODE_RELAXED };
+    struct gpu_scope scope = { .mode = GPU_CAPTURE_MODE_RELAXED };
 
-    visit.error = gpu_vendor.enter(gpu->device, &visit.before);
-    if (!visit.error)
-        gpu_driver.swap_capture_mode(&visit.mode);
-    return visit;
+    scope.error = gpu_vendor.enter(gpu->device, &scope.before);
+    if (!scope.error)
+        gpu_driver.swap_capture_mode(&scope.mode);
+    return scope;
 }
 
-void gpu_leave(struct gpu_visit visit)
+void gpu_leave(struct gpu_scope scope)
 {
-    if (visit.error)
+    if (scope.error)
         return;
-    gpu_driver.swap_capture_mode(&visit.mode);
-    gpu_vendor.leave(visit.before);
+    gpu_driver.swap_capture_mode(&scope.mode);
+    gpu_vendor.leave(scope.before);
+}
+
+weft_status gpu_bind_thread(void *context)
+{
+    const struct gpu *gpu = context;
+    int before;
+
+    return gpu_check(gpu, gpu_vendor.enter(gpu->device, &before), "run a thread");
 }

@@ -12,11 +12,6 @@ struct gpu_ipc_handle {
     char bytes[64];
 };
 
-struct gpu_host_node {
-    void (*call)(void *argument);
-    void *argument;
-};
-
 /* X(member, CUDA's name, HIP's name, parameters) */
 #define GPU_DRIVER_CALLS(X)                                                                        \
     X(init, cuInit, hipInit, (unsigned flags))                                                     \
@@ -74,9 +69,6 @@ struct gpu_host_node {
       (void **node, void *graph, void *const *after, size_t count, void *event))                   \
     X(add_empty_node, cuGraphAddEmptyNode, hipGraphAddEmptyNode,                                   \
       (void **node, void *graph, void *const *after, size_t count))                                \
-    X(add_host_node, cuGraphAddHostNode, hipGraphAddHostNode,                                      \
-      (void **node, void *graph, void *const *after, size_t count,                                 \
-       const struct gpu_host_node *call))                                                          \
     X(add_edges, cuGraphAddDependencies, hipGraphAddDependencies,                                  \
       (void *graph, void *const *from, void *const *to, size_t count))                             \
     X(remove_edges, cuGraphRemoveDependencies, hipGraphRemoveDependencies,                         \
@@ -89,11 +81,13 @@ enum {
     GPU_PEER_ACCESS_ALREADY_ENABLED = 704,
     GPU_POINTER_ON_DEVICE = 3, /* its address there */
     GPU_POINTER_HOST_ADDRESS = 4,
+    GPU_POINTER_BUFFER_ID = 7,
     GPU_PINNED_PORTABLE_MAPPED = 3,
     GPU_IPC_ENABLE_PEERS = 1,
     GPU_STREAM_NON_BLOCKING = 1,
     GPU_EVENT_NO_TIMING = 2,
     GPU_CAPTURE_MODE_RELAXED = 2,
+    GPU_REPLACE_TIPS = 1,
     GPU_OBJECT_NO_DESTRUCTOR_SYNC = 1,
     GPU_OBJECT_MOVE = 1,
 };
@@ -117,14 +111,14 @@ struct gpu_driver {
     GPU_LATER_CALLS(GPU_DRIVER_MEMBER)
 };
 
-/** A device as this process holds it, for good: its primary context and its kernels. */
+/** A device as this process holds it: its primary context and its kernels. */
 struct gpu_device {
     int ordinal;
     void *context;
     struct gpu_module *modules;
     char arch[64], bus_id[32], detail[192];
     int units;
-    bool reaches_pageable;
+    bool reaches_pageable, orders_net_writes;
 };
 
 struct gpu_vendor {
@@ -135,6 +129,8 @@ struct gpu_vendor {
     const struct weft_kernel_image *interpreter;
     bool is_coherent;
     bool takes_short_argument; /* a launch may leave out the end of it */
+    bool wants_straight_graphs; /* it runs one with a branch on a slow path */
+    bool query_ends_capture;   /* of the stream that the event was last recorded on */
     int units_attribute, pageable_attribute;
     uint64_t ticks_per_second;
     unsigned pinned_flags;
@@ -153,7 +149,16 @@ struct gpu_vendor {
     int (*alloc_exchange)(void **pointer, size_t bytes);
     int (*enable_peer)(struct gpu_device *peer);
     bool (*peers_reach)(const void *pointer);
-    int (*export_dmabuf)(void *library, int *fd, void *start, size_t bytes);
+
+    /** *offset is where @p start, the start of a page, lies in the DMA-BUF. */
+    int (*export_dmabuf)(void *library, int *fd, uint64_t *offset, void *start, size_t bytes);
+
+    /** Changes when a reset of the thread's device takes its modules away. May be NULL. */
+    uint64_t (*context_id)(void *library);
+
+    /** If only so many streams of a process run on a GPU at once, the variable that sets that. */
+    const char *queues_variable;
+    int default_queues;
 };
 
 /* Each component defines the first, and the shared code fills the second. */

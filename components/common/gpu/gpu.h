@@ -19,7 +19,7 @@ struct gpu {
     struct gpu_device *device;
     const struct weft_layout *layout; /* NULL before meet_peers */
     int max_blocks, program_blocks;
-    bool shares_device;
+    bool shares_device, has_peer_in_process;
     void *interpreter;
     uint32_t *abort_flag;         /* pinned */
     void *side_stream;            /* or NULL */
@@ -33,6 +33,7 @@ struct gpu {
     bool has_launched, has_graphs;
     struct gpu_capture {
         unsigned long long id;
+        void *stream;      /* of the latest call in it */
         void *tip;         /* the latest launch in it */
         void *record_node; /* of last_event, after that */
     } captures[4];
@@ -50,11 +51,13 @@ void *gpu_library(void);
 weft_status gpu_check(const struct gpu *gpu, int error, const char *doing);
 
 /** Every run of driver calls stands between these two. They also lift the rules of capture. */
-struct gpu_visit {
+struct gpu_scope {
     int error, before, mode;
 };
-struct gpu_visit gpu_enter(const struct gpu *gpu);
-void gpu_leave(struct gpu_visit visit);
+struct gpu_scope gpu_enter(const struct gpu *gpu);
+void gpu_leave(struct gpu_scope scope);
+
+weft_status gpu_bind_thread(void *context);
 
 /* device.c */
 
@@ -92,8 +95,6 @@ weft_status gpu_order(void *context, weft_stream first, weft_stream second);
 weft_status gpu_begin(void *context, weft_stream stream);
 weft_status gpu_end(void *context, weft_stream stream);
 weft_status gpu_query(void *context);
-weft_status gpu_on_graph_launch(void *context, weft_stream stream, void (*call)(void *),
-                                void *argument);
 weft_status gpu_on_graph_end(void *context, weft_stream stream, void (*call)(void *),
                              void *argument);
 

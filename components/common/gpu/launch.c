@@ -8,6 +8,7 @@ struct gpu_module {
     struct gpu_module *next;
     const void *image;
     void *handle;
+    uint64_t context_id;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -21,9 +22,10 @@ const void *gpu_image_for(const struct weft_kernel_image *images, const char *ar
 
 static int module_of(struct gpu_device *device, const void *image, void **handle)
 {
+    uint64_t context_id = gpu_vendor.context_id ? gpu_vendor.context_id(gpu_library()) : 0;
     struct gpu_module *module = device->modules;
 
-    while (module && module->image != image)
+    while (module && (module->image != image || module->context_id != context_id))
         module = module->next;
     if (module) {
         *handle = module->handle;
@@ -35,7 +37,7 @@ static int module_of(struct gpu_device *device, const void *image, void **handle
         free(module);
         return error;
     }
-    *module = (struct gpu_module){ device->modules, image, *handle };
+    *module = (struct gpu_module){ device->modules, image, *handle, context_id };
     device->modules = module;
     return 0;
 }
@@ -52,24 +54,24 @@ weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *image
                                    "the kernel %s has not been built for %s; build its component "
                                    "with a compiler that knows that GPU",
                                    name, gpu->device->arch);
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_scope scope = gpu_enter(gpu);
     pthread_mutex_lock(&lock);
-    int error = visit.error ? visit.error : module_of(gpu->device, image, &module);
+    int error = scope.error ? scope.error : module_of(gpu->device, image, &module);
     pthread_mutex_unlock(&lock);
     error = error ? error : gpu_driver.find_kernel(kernel, module, name);
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(gpu, error, "load a kernel");
 }
 
 static weft_status launch_with(void *context, void *kernel, int blocks, void **arguments,
                                void **extra, weft_stream stream)
 {
-    struct gpu_visit visit = gpu_enter(context);
+    struct gpu_scope scope = gpu_enter(context);
 
-    int error = visit.error ? visit.error
+    int error = scope.error ? scope.error
                             : gpu_driver.launch(kernel, (unsigned)blocks, 1, 1, WEFT_BLOCK_THREADS,
                                                 1, 1, 0, stream, arguments, extra);
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(context, error, "launch a kernel");
 }
 

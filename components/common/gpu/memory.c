@@ -33,11 +33,11 @@ static int alloc_pinned(void **pointer, size_t bytes)
 static weft_status allocate(const struct gpu *gpu, int (*call)(void **, size_t), size_t bytes,
                             void **pointer)
 {
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_scope scope = gpu_enter(gpu);
     size_t grain = call == alloc_pinned || bytes > SIZE_MAX / 2 ? 1 : SHARING_GRAIN;
-    int error = visit.error ? visit.error : call(pointer, roundup(bytes, grain));
+    int error = scope.error ? scope.error : call(pointer, roundup(bytes, grain));
 
-    gpu_leave(visit);
+    gpu_leave(scope);
     if (!error)
         return WEFT_OK;
     *pointer = NULL;
@@ -55,10 +55,10 @@ weft_status gpu_alloc(void *context, size_t bytes, void **pointer)
 
 static weft_status give_back(const struct gpu *gpu, int (*call)(void *), void *pointer)
 {
-    struct gpu_visit visit = gpu_enter(gpu);
-    int error = visit.error ? visit.error : call(pointer);
+    struct gpu_scope scope = gpu_enter(gpu);
+    int error = scope.error ? scope.error : call(pointer);
 
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(gpu, error, "free memory");
 }
 
@@ -70,18 +70,18 @@ weft_status gpu_free(void *context, void *pointer)
 /* From NULL it clears. It has a stream of its own, which waits for none of the application's. */
 weft_status gpu_upload(void *context, void *to, const void *from, size_t bytes)
 {
-    struct gpu_visit visit = gpu_enter(context);
+    struct gpu_scope scope = gpu_enter(context);
     void *stream = NULL;
 
     int error =
-        visit.error ? visit.error : gpu_driver.create_stream(&stream, GPU_STREAM_NON_BLOCKING);
+        scope.error ? scope.error : gpu_driver.create_stream(&stream, GPU_STREAM_NON_BLOCKING);
     if (!error)
         error = from ? gpu_driver.upload(to, from, bytes, stream)
                      : gpu_driver.fill(to, 0, bytes, stream);
     error = error ? error : gpu_driver.synchronize(stream);
     if (stream)
         gpu_driver.destroy_stream(stream);
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(context, error, "fill memory");
 }
 
@@ -108,9 +108,9 @@ weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void
     status = holding ? gpu_upload(context, *pointer, NULL, bytes)
                      : gpu->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot reserve memory");
     if (status != WEFT_OK || !holding) {
-        struct gpu_visit visit = gpu_enter(gpu);
+        struct gpu_scope scope = gpu_enter(gpu);
         gpu_driver.free(*pointer);
-        gpu_leave(visit);
+        gpu_leave(scope);
         *pointer = NULL;
         free(holding);
         return status;
@@ -158,15 +158,30 @@ void gpu_release(void *context, enum weft_space space, void *pointer)
     gpu_unmap(context, pointer, 0);
 }
 
+/* The answer may be dear, so it is kept by the allocation's number, which is never used again. */
+static bool peers_reach(const struct gpu *gpu, const void *pointer)
+{
+    static _Atomic uint64_t answers[256];
+    uint64_t id = 0; /* HIP fills only the low half */
+
+    if (!gpu->has_peer_in_process ||
+        gpu_driver.pointer_attribute(&id, GPU_POINTER_BUFFER_ID, pointer) != 0)
+        return false;
+    uint64_t answer = answers[id % 256];
+    if (answer >> 1 != id + 1)
+        answers[id % 256] = answer = (id + 1) << 1 | gpu_vendor.peers_reach(pointer);
+    return answer & 1;
+}
+
 weft_status gpu_examine(void *context, const void *pointer, size_t bytes, unsigned *reach)
 {
     const struct gpu *gpu = context;
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_scope scope = gpu_enter(gpu);
     void *ends[2] = { NULL, NULL };
     void *on_host = NULL;
 
     *reach = 0;
-    bool mapped = !visit.error &&
+    bool mapped = !scope.error &&
                   gpu_driver.pointer_attribute(&ends[0], GPU_POINTER_ON_DEVICE, pointer) == 0 &&
                   ends[0] == pointer;
     bool whole = mapped && gpu_driver.pointer_attribute(&ends[1], GPU_POINTER_ON_DEVICE,
@@ -174,14 +189,14 @@ weft_status gpu_examine(void *context, const void *pointer, size_t bytes, unsign
     if (whole && (gpu_driver.pointer_attribute(&on_host, GPU_POINTER_HOST_ADDRESS, pointer) != 0 ||
                   !on_host))
         *reach = WEFT_BUFFER_ON_DEVICE;
-    if (whole && (gpu->shares_device || (*reach && gpu_vendor.peers_reach(pointer))))
+    if (whole && (gpu->shares_device || (*reach && peers_reach(gpu, pointer))))
         *reach |= WEFT_BUFFER_PEERS_REACH;
     if (!whole || *reach & WEFT_BUFFER_ON_DEVICE)
         gpu_vendor.forget_error();
-    gpu_leave(visit);
+    gpu_leave(scope);
 
-    if (visit.error)
-        return gpu_check(gpu, visit.error, "examine a buffer");
+    if (scope.error)
+        return gpu_check(gpu, scope.error, "examine a buffer");
     if (whole || (!mapped && gpu->device->reaches_pageable))
         return WEFT_OK;
     return gpu->services->fail(
@@ -194,34 +209,36 @@ weft_status gpu_examine(void *context, const void *pointer, size_t bytes, unsign
 
 bool gpu_export_dmabuf(void *context, const void *pointer, size_t bytes, int *fd, uint64_t *offset)
 {
-    struct gpu_visit visit = gpu_enter(context);
+    struct gpu_scope scope = gpu_enter(context);
     size_t page = (size_t)getpagesize();
+    size_t in_page = (uintptr_t)pointer % page;
 
-    *offset = (uintptr_t)pointer % page;
-    bool exported =
-        !visit.error && gpu_vendor.export_dmabuf(gpu_library(), fd, (char *)pointer - *offset,
-                                                 roundup(*offset + bytes, page)) == 0;
+    *offset = 0;
+    bool exported = !scope.error &&
+                    gpu_vendor.export_dmabuf(gpu_library(), fd, offset, (char *)pointer - in_page,
+                                             roundup(in_page + bytes, page)) == 0;
+    *offset += in_page;
     gpu_vendor.forget_error();
-    gpu_leave(visit);
+    gpu_leave(scope);
     return exported;
 }
 
 bool gpu_share(void *context, const void *pointer, size_t bytes, struct weft_shared *shared)
 {
     const struct gpu *gpu = context;
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_scope scope = gpu_enter(gpu);
     struct gpu_ipc_handle handle = { "" };
     void *base = NULL;
     size_t length = 0;
 
-    bool found = !visit.error && gpu_driver.address_range(&base, &length, pointer) == 0 &&
+    bool found = !scope.error && gpu_driver.address_range(&base, &length, pointer) == 0 &&
                  (const char *)pointer + bytes <= (char *)base + length;
     /* Ranks of one process need no handle. */
     bool shareable =
         found && (gpu->layout->nprocesses == 1 ? gpu->shares_device || gpu_vendor.peers_reach(base)
                                                : gpu_driver.ipc_export(&handle, base) == 0);
     gpu_vendor.forget_error();
-    gpu_leave(visit);
+    gpu_leave(scope);
     *shared =
         (struct weft_shared){ .id = (uintptr_t)base, .address = (uintptr_t)base, .bytes = length };
     memcpy(shared->handle, &handle, sizeof(handle));
@@ -244,12 +261,12 @@ static int import(const struct gpu *gpu, const struct weft_shared *shared, void 
     if (!holding)
         return GPU_OUT_OF_MEMORY;
     memcpy(&holding->handle, shared->handle, sizeof(holding->handle));
-    struct gpu_visit visit = gpu_enter(gpu);
-    int error = visit.error ? visit.error
+    struct gpu_scope scope = gpu_enter(gpu);
+    int error = scope.error ? scope.error
                             : gpu_driver.ipc_open(base, holding->handle, GPU_IPC_ENABLE_PEERS);
     if (error)
         gpu_vendor.forget_error();
-    gpu_leave(visit);
+    gpu_leave(scope);
     if (error) {
         free(holding);
         return error;

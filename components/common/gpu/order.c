@@ -16,6 +16,12 @@ struct position {
     size_t count;
 };
 
+/* That stream is a different one on each thread. */
+static bool is_per_thread(weft_stream stream)
+{
+    return (uintptr_t)stream == 2;
+}
+
 static int position_of(weft_stream stream, struct position *at)
 {
     int status = 0;
@@ -29,11 +35,11 @@ static int position_of(weft_stream stream, struct position *at)
 
 weft_status gpu_capture_of(void *context, weft_stream stream, uint64_t *capture)
 {
-    struct gpu_visit visit = gpu_enter(context);
+    struct gpu_scope scope = gpu_enter(context);
     struct position at = { 0 };
 
-    int error = visit.error ? visit.error : position_of(stream, &at);
-    gpu_leave(visit);
+    int error = scope.error ? scope.error : position_of(stream, &at);
+    gpu_leave(scope);
     *capture = at.id;
     return gpu_check(context, error, "use the stream");
 }
@@ -41,11 +47,11 @@ weft_status gpu_capture_of(void *context, weft_stream stream, uint64_t *capture)
 weft_status gpu_order(void *context, weft_stream first, weft_stream second)
 {
     const struct gpu *gpu = context;
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_scope scope = gpu_enter(gpu);
 
-    int error = visit.error ? visit.error : gpu_driver.record(gpu->tie_event, first);
+    int error = scope.error ? scope.error : gpu_driver.record(gpu->tie_event, first);
     error = error ? error : gpu_driver.wait(second, gpu->tie_event, 0);
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(gpu, error, "order a group's streams");
 }
 
@@ -65,12 +71,19 @@ static struct gpu_capture *recall(struct gpu *gpu, unsigned long long id)
 
 static int begin_captured(struct gpu *gpu, weft_stream stream, const struct position *at)
 {
-    void *after = recall(gpu, at->id)->tip;
+    struct gpu_capture *capture = recall(gpu, at->id);
+    void *after = capture->tip;
     int error = 0;
 
     gpu->has_graphs |= gpu->config->graph_mixing;
+    if (!after && gpu->config->graph_mixing && gpu_vendor.wants_straight_graphs) {
+        error = gpu_driver.add_wait_node(&after, at->graph, at->tips, at->count, gpu->last_event);
+        return error ? error : gpu_driver.add_tips(stream, &after, 1, GPU_REPLACE_TIPS);
+    }
     if (!after && gpu->config->graph_mixing)
         error = gpu_driver.add_wait_node(&after, at->graph, NULL, 0, gpu->last_event);
+    else if (stream == capture->stream && !is_per_thread(stream))
+        return 0;
     for (size_t i = 0; i < at->count; i++)
         after = at->tips[i] == after ? NULL : after;
     return error || !after ? error : gpu_driver.add_tips(stream, &after, 1, 0);
@@ -79,27 +92,32 @@ static int begin_captured(struct gpu *gpu, weft_stream stream, const struct posi
 weft_status gpu_begin(void *context, weft_stream stream)
 {
     struct gpu *gpu = context;
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_scope scope = gpu_enter(gpu);
     struct position at;
 
-    int error = visit.error ? visit.error : position_of(stream, &at);
+    int error = scope.error ? scope.error : position_of(stream, &at);
     if (!error && at.id)
         error = begin_captured(gpu, stream, &at);
-    /* The per-thread stream is a different one on each thread. */
     else if (!error && (gpu->has_graphs || (gpu->has_launched && (stream != gpu->last_stream ||
-                                                                  (uintptr_t)stream == 2))))
+                                                                  is_per_thread(stream)))))
         error = gpu_driver.wait(stream, gpu->last_event, 0);
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(gpu, error, "order a call after the last");
 }
 
-/* The node hangs off the launch, beside the stream, so that it delays nothing in the graph. */
-static int end_captured(struct gpu *gpu, const struct position *at)
+/* Where a branch is cheap, the node hangs off the launch, so that it delays nothing in the graph. */
+static int end_captured(struct gpu *gpu, weft_stream stream, const struct position *at)
 {
     struct gpu_capture *capture = recall(gpu, at->id);
 
     if (!at->count || (at->count == 1 && at->tips[0] == capture->tip))
         return 0; /* nothing was launched */
+    capture->stream = stream;
+    if (gpu->config->graph_mixing && gpu_vendor.wants_straight_graphs) {
+        int error =
+            gpu_driver.add_record_node(&capture->tip, at->graph, at->tips, at->count, gpu->last_event);
+        return error ? error : gpu_driver.add_tips(stream, &capture->tip, 1, GPU_REPLACE_TIPS);
+    }
     void *previous = capture->tip;
     capture->tip = at->tips[0];
     int error = at->count > 1
@@ -119,61 +137,46 @@ static int end_captured(struct gpu *gpu, const struct position *at)
 weft_status gpu_end(void *context, weft_stream stream)
 {
     struct gpu *gpu = context;
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_scope scope = gpu_enter(gpu);
     struct position at;
 
-    int error = visit.error ? visit.error : position_of(stream, &at);
+    int error = scope.error ? scope.error : position_of(stream, &at);
     if (!error && at.id) {
-        error = end_captured(gpu, &at);
+        error = end_captured(gpu, stream, &at);
     } else if (!error) {
         error = gpu_driver.record(gpu->last_event, stream);
         gpu->last_stream = stream;
         gpu->has_launched = true;
     }
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(gpu, error, "mark the end of a call");
 }
 
 weft_status gpu_query(void *context)
 {
     const struct gpu *gpu = context;
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_scope scope = gpu_enter(gpu);
 
-    int error = visit.error ? visit.error : gpu_driver.query(gpu->last_event);
-    gpu_leave(visit);
+    int error = scope.error ? scope.error : gpu_driver.query(gpu->last_event);
+    gpu_leave(scope);
     return error == GPU_NOT_READY
                ? WEFT_IN_PROGRESS
                : gpu_check(gpu, error, "finish a kernel, of Weft or of the application,");
-}
-
-/* The node has no edge, so nothing in the graph waits for it. */
-weft_status gpu_on_graph_launch(void *context, weft_stream stream, void (*call)(void *),
-                                void *argument)
-{
-    struct gpu_visit visit = gpu_enter(context);
-    struct gpu_host_node details = { call, argument };
-    struct position at;
-    void *node;
-
-    int error = visit.error ? visit.error : position_of(stream, &at);
-    error = error ? error : gpu_driver.add_host_node(&node, at.graph, NULL, 0, &details);
-    gpu_leave(visit);
-    return gpu_check(context, error, "add a node to a graph");
 }
 
 /* After a failure the call is never made, since nothing releases the object. */
 weft_status gpu_on_graph_end(void *context, weft_stream stream, void (*call)(void *),
                              void *argument)
 {
-    struct gpu_visit visit = gpu_enter(context);
+    struct gpu_scope scope = gpu_enter(context);
     struct position at;
     void *object;
 
-    int error = visit.error ? visit.error : position_of(stream, &at);
+    int error = scope.error ? scope.error : position_of(stream, &at);
     error =
         error ? error
               : gpu_driver.create_object(&object, argument, call, 1, GPU_OBJECT_NO_DESTRUCTOR_SYNC);
     error = error ? error : gpu_driver.give_object(at.graph, object, 1, GPU_OBJECT_MOVE);
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(context, error, "tie memory to a graph");
 }

@@ -23,11 +23,11 @@ static weft_status pin_segment(const struct gpu *gpu, int fd, struct gpu_segment
     weft_status status = segment_map(gpu->services, fd, 0, bytes, PROT_READ | PROT_WRITE, &base);
     if (status != WEFT_OK)
         return status;
-    struct gpu_visit visit = gpu_enter(gpu);
-    int error = visit.error ? visit.error : gpu_driver.pin(base, bytes, GPU_PINNED_PORTABLE_MAPPED);
+    struct gpu_scope scope = gpu_enter(gpu);
+    int error = scope.error ? scope.error : gpu_driver.pin(base, bytes, GPU_PINNED_PORTABLE_MAPPED);
     *segment = (struct gpu_segment){ base, bytes, !error };
     error = error ? error : gpu_driver.pinned_address(on_device, base, 0);
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(gpu, error, "pin shared memory");
 }
 
@@ -70,9 +70,9 @@ void gpu_unshare_pinned(struct gpu *gpu)
     for (int rank = 0; gpu->segments && rank < gpu->layout->nranks; rank++) {
         const struct gpu_segment *segment = &gpu->segments[rank];
         if (segment->is_pinned) {
-            struct gpu_visit visit = gpu_enter(gpu);
+            struct gpu_scope scope = gpu_enter(gpu);
             gpu_driver.unpin(segment->base);
-            gpu_leave(visit);
+            gpu_leave(scope);
         }
         if (segment->base)
             munmap(segment->base, segment->bytes);

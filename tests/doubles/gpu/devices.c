@@ -24,12 +24,25 @@ static struct allocation {
     size_t bytes;
     int fd; /* -1 unless it is a device's own */
     bool on_host;
+    uint64_t id;
 } * allocations;
+static uint64_t last_id;
+static _Atomic uintptr_t resets;
 static _Thread_local int contexts[8], depth; /* device + 1 */
 
 bool double_fails(void)
 {
     return gpu_double.fail_after > 0 && --gpu_double.fail_after == 0;
+}
+
+bool double_is_hip(void)
+{
+    return getenv("WEFT_ACCEL_HIP_LIBRARY");
+}
+
+int double_device(void)
+{
+    return contexts[depth] ? contexts[depth] - 1 : 0;
 }
 
 CALL(cuInit, hipInit, (unsigned flags))
@@ -51,7 +64,9 @@ CALL(cuDeviceGetName, hipDeviceGetName, (char *name, int size, int device))
 
 CALL(cuDeviceGetAttribute, hipDeviceGetAttribute, (int *value, int which, int device))
 {
-    *value = which == 16 || which == 63 ? UNITS : which == 75 ? 9 : 0;
+    const char *major = getenv("GPU_DOUBLE_MAJOR");
+
+    *value = which == 16 || which == 63 ? UNITS : which != 75 ? 0 : major ? *major - '0' : 9;
     return 0;
 }
 
@@ -137,27 +152,40 @@ ONLY(hipSetDevice, (int device))
 
 ONLY(hipGetDevice, (int *device))
 {
-    *device = contexts[depth] ? contexts[depth] - 1 : 0;
+    *device = double_device();
     return 0;
 }
 
-CALL(cuModuleLoadData, hipModuleLoadData, (void **module, const void *image))
+/* It ends all modules. The context keeps its address, and gets a new id. */
+ONLY(cuDevicePrimaryCtxReset_v2, (int device))
 {
-    Dl_info self;
-
-    if (double_fails() || !dladdr(&gpu_double, &self))
-        return DOUBLE_INVALID;
-    *module = dlopen(self.dli_fname, RTLD_NOW);
+    double_synchronize();
+    resets++;
     return 0;
 }
 
-CALL(cuModuleGetFunction, hipModuleGetFunction, (void **kernel, void *module, const char *name))
+ONLY(cuCtxGetId, (intptr_t context, unsigned long long *id))
+{
+    *id = 1 + resets * MOST_DOUBLE_GPUS + double_device();
+    return contexts[depth] ? 0 : NO_CONTEXT;
+}
+
+CALL(cuModuleLoadData, hipModuleLoadData, (uintptr_t * module, const void *image))
+{
+    *module = resets + 1;
+    return double_fails() ? DOUBLE_INVALID : 0;
+}
+
+CALL(cuModuleGetFunction, hipModuleGetFunction, (void **kernel, uintptr_t module, const char *name))
 {
     const char *more = getenv("GPU_DOUBLE_KERNELS");
+    Dl_info self;
 
-    if (more && !dlsym(module, name))
-        module = dlopen(more, RTLD_NOW);
-    *kernel = double_fails() || !module ? NULL : dlsym(module, name);
+    if (double_fails() || module != resets + 1 || !dladdr(&gpu_double, &self))
+        return DOUBLE_INVALID;
+    *kernel = dlsym(dlopen(self.dli_fname, RTLD_NOW), name);
+    if (!*kernel && more)
+        *kernel = dlsym(dlopen(more, RTLD_NOW), name);
     return *kernel ? 0 : DOUBLE_INVALID;
 }
 
@@ -175,7 +203,7 @@ static int map(void **pointer, size_t bytes, int fd, bool on_host)
         return DOUBLE_OUT_OF_MEMORY;
     }
     pthread_mutex_lock(&lock);
-    *made = (struct allocation){ allocations, base, bytes, fd, on_host };
+    *made = (struct allocation){ allocations, base, bytes, fd, on_host, ++last_id };
     allocations = made;
     pthread_mutex_unlock(&lock);
     gpu_double.allocations++;
@@ -274,6 +302,8 @@ CALL(cuPointerGetAttribute, hipPointerGetAttribute, (void *value, int which, con
         return DOUBLE_INVALID;
     if (which == GPU_POINTER_ON_DEVICE || which == GPU_POINTER_HOST_ADDRESS)
         *(const void **)value = pointer;
+    else if (which == GPU_POINTER_BUFFER_ID)
+        memcpy(value, &found.id, double_is_hip() ? 4 : 8);
     else
         *(int *)value = !found.on_host;
     return 0;
@@ -299,10 +329,21 @@ CALL(cuMemGetHandleForAddressRange, hipMemGetHandleForAddressRange, (int *fd, vo
     return *fd < 0;
 }
 
+/* The DMA-BUF is of the whole allocation. */
+ONLY(hsa_amd_portable_export_dmabuf, (const char *start, size_t bytes, int *fd, uint64_t *offset))
+{
+    struct allocation found = { 0 };
+
+    *fd = find(start, false, &found) ? fcntl(found.fd, F_DUPFD_CLOEXEC, 0) : -1;
+    *offset = (uint64_t)(start - found.base);
+    return *fd < 0;
+}
+
 CALL(cuIpcGetMemHandle, hipIpcGetMemHandle, (struct gpu_ipc_handle * handle, void *base))
 {
     struct allocation found = { 0 };
 
+    gpu_double.ipc_exports++;
     if (!find(base, false, &found) || found.on_host)
         return DOUBLE_INVALID;
     return snprintf(handle->bytes, sizeof(handle->bytes), "/proc/%d/fd/%d", getpid(), found.fd) < 0;
@@ -312,7 +353,7 @@ CALL(cuIpcOpenMemHandle_v2, hipIpcOpenMemHandle,
      (void **base, struct gpu_ipc_handle handle, unsigned flags))
 {
     bool is_own = strtol(handle.bytes + strlen("/proc/"), NULL, 10) == getpid();
-    int fd = is_own ? -1 : open(handle.bytes, O_RDWR | O_CLOEXEC);
+    int fd = is_own || getenv("GPU_DOUBLE_REFUSES_IPC") ? -1 : open(handle.bytes, O_RDWR | O_CLOEXEC);
 
     return fd < 0 ? DOUBLE_INVALID : map(base, (size_t)lseek(fd, 0, SEEK_END), fd, false);
 }

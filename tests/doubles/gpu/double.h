@@ -3,7 +3,8 @@
  * kernels' source, built for the CPU, so that all but the hardware is tested without any.
  *
  * GPU_DOUBLE_DEVICES says how many devices there are, and GPU_DOUBLE_APART names one that has no
- * peer access. GPU_DOUBLE_KERNELS names a library with more kernels.
+ * peer access. With GPU_DOUBLE_REFUSES_IPC, a process can open no other's memory. GPU_DOUBLE_MAJOR is
+ * NVIDIA's compute capability. GPU_DOUBLE_KERNELS names a library with more kernels.
  */
 #ifndef WEFT_TESTS_GPU_DOUBLE_H
 #define WEFT_TESTS_GPU_DOUBLE_H
@@ -14,7 +15,8 @@
 struct gpu_double {
     _Atomic long fail_after;          /* at 1, the next call that can fail does; it counts down */
     _Atomic long allocations, events; /* in being */
-    _Atomic long launches;
+    _Atomic long launches, ipc_exports;
+    _Atomic long branched_graphs; /* that have been instantiated */
 };
 
 extern struct gpu_double gpu_double;
@@ -22,6 +24,7 @@ extern struct gpu_double gpu_double;
 #define DOUBLE_EXPORT __attribute__((visibility("default")))
 #define DOUBLE_OUT_OF_MEMORY 2
 #define DOUBLE_INVALID 1
+#define MOST_DOUBLE_GPUS 10
 
 /** Defines a call under both its names. */
 #define CALL(cuda, hip, parameters)                                                                \
@@ -33,6 +36,8 @@ extern struct gpu_double gpu_double;
     int name parameters
 
 bool double_fails(void);
+bool double_is_hip(void);
+int double_device(void);
 
 /** Wait for every stream, as freeing memory does. */
 void double_synchronize(void);

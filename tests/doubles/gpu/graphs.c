@@ -31,7 +31,7 @@ CALL(cuStreamEndCapture, hipStreamEndCapture, (struct stream * stream, struct gr
 {
     *graph = double_enter(stream)->capture;
     double_end_captures(*graph);
-    return double_leave(0);
+    return double_leave((*graph)->is_invalidated ? CAPTURE_INVALIDATED : 0);
 }
 
 CALL(cuStreamGetCaptureInfo_v2, hipStreamGetCaptureInfo_v2,
@@ -50,7 +50,9 @@ CALL(cuStreamGetCaptureInfo_v2, hipStreamGetCaptureInfo_v2,
 CALL(cuStreamUpdateCaptureDependencies, hipStreamUpdateCaptureDependencies,
      (struct stream * stream, struct node **nodes, size_t count, unsigned flags))
 {
-    double_join(&double_enter(stream)->tips, nodes, count);
+    stream = double_enter(stream);
+    stream->tips.count = flags == GPU_REPLACE_TIPS ? 0 : stream->tips.count;
+    double_join(&stream->tips, nodes, count);
     return double_leave(0);
 }
 
@@ -71,12 +73,6 @@ CALL(cuGraphAddEventRecordNode, hipGraphAddEventRecordNode, (NODE_PARAMETERS, st
 CALL(cuGraphAddEmptyNode, hipGraphAddEmptyNode, (NODE_PARAMETERS))
 {
     return ADD_NODE(.kind = NOTHING);
-}
-
-CALL(cuGraphAddHostNode, hipGraphAddHostNode,
-     (NODE_PARAMETERS, const struct gpu_host_node *details))
-{
-    return ADD_NODE(.kind = CALL_BACK, .to = (void *)details->call, .from = details->argument);
 }
 
 CALL(cuGraphRemoveDependencies, hipGraphRemoveDependencies,
@@ -122,6 +118,11 @@ CALL(cuGraphRetainUserObject, hipGraphRetainUserObject,
 CALL(cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags,
      (struct graph * *instance, struct graph *graph))
 {
+    bool is_straight = !graph->first || !graph->first->after.count;
+
+    for (const struct node *each = graph->first; each && each->next; each = each->next)
+        is_straight &= each->next->after.count == 1 && each->next->after.items[0] == each;
+    gpu_double.branched_graphs += !is_straight;
     __atomic_add_fetch(&graph->users, 1, __ATOMIC_ACQ_REL);
     *instance = graph;
     return 0;
@@ -171,7 +172,7 @@ static void place(struct launch *launch, struct node *node)
             stream = node->after.items[i]->mark.stream;
     if (!stream) {
         if (!launch->last->branch)
-            launch->last->branch = double_new_stream();
+            launch->last->branch = double_new_stream(launch->last->device);
         stream = launch->last = launch->last->branch;
         wait_for(stream, launch->start);
     }

@@ -9,10 +9,12 @@
 #include "common/gpu/driver.h"
 
 #define MAX_BLOCKS 256
+#define MAX_QUEUES 64
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t progressed = PTHREAD_COND_INITIALIZER;
-static struct stream *streams, *null_stream;
+static struct stream *streams, *null_streams[MOST_DOUBLE_GPUS];
+static struct hardware_queue queues[MOST_DOUBLE_GPUS][MAX_QUEUES];
 
 static void perform(const struct operation *operation)
 {
@@ -41,6 +43,9 @@ static void *serve(void *argument)
         while (!stream->first)
             pthread_cond_wait(&stream->fed, &lock);
         struct operation *operation = stream->first;
+        struct hardware_queue *queue = stream->queue;
+        while (queue && queue->done != operation->ticket)
+            pthread_cond_wait(&progressed, &lock);
         await(operation->mark);
         pthread_mutex_unlock(&lock);
         perform(operation);
@@ -48,36 +53,56 @@ static void *serve(void *argument)
         stream->first = operation->next;
         free(operation);
         stream->done++;
+        if (queue)
+            queue->done++;
         pthread_cond_broadcast(&progressed);
     }
     return NULL;
 }
 
-struct stream *double_new_stream(void)
+/* HIP has four unless told otherwise, and gives a new stream the one that has the fewest. */
+static struct hardware_queue *take_queue(int device)
+{
+    const char *given = getenv("GPU_MAX_HW_QUEUES");
+    long count = given ? strtol(given, NULL, 10) : 4;
+    struct hardware_queue *best = queues[device];
+
+    for (long i = 1; i < count && i < MAX_QUEUES; i++)
+        best = queues[device][i].streams < best->streams ? &queues[device][i] : best;
+    best->streams++;
+    return best;
+}
+
+struct stream *double_new_stream(int device)
 {
     struct stream *stream = streams;
     pthread_t thread;
 
     while (stream && !stream->is_spare)
         stream = stream->next;
-    if (stream) {
-        stream->is_spare = false;
-        return stream;
+    if (!stream) {
+        stream = calloc(1, sizeof(*stream));
+        if (!stream || pthread_create(&thread, NULL, serve, stream) != 0)
+            abort();
+        pthread_detach(thread);
+        stream->next = streams;
+        streams = stream;
     }
-    stream = calloc(1, sizeof(*stream));
-    if (!stream || pthread_create(&thread, NULL, serve, stream) != 0)
-        abort();
-    pthread_detach(thread);
-    stream->next = streams;
-    return streams = stream;
+    stream->is_spare = false;
+    stream->device = device;
+    stream->branch = NULL;
+    stream->queue = double_is_hip() ? take_queue(device) : NULL;
+    return stream;
 }
 
 struct stream *double_enter(struct stream *stream)
 {
+    struct stream **null_stream = &null_streams[double_device()];
+
     pthread_mutex_lock(&lock);
-    if (!stream && !null_stream)
-        null_stream = double_new_stream();
-    return stream ? stream : null_stream;
+    if (!stream && !*null_stream)
+        *null_stream = double_new_stream(double_device());
+    return stream ? stream : *null_stream;
 }
 
 int double_leave(int result)
@@ -144,12 +169,14 @@ int double_give(struct stream *stream, const struct operation *operation, const 
                                             stream->tips.items, stream->tips.count);
         stream->tips = (struct nodes){ { node }, 1 };
     } else if (operation->kind == RECORD) {
-        *operation->event = (struct event){ .mark = { stream, stream->given } };
+        operation->event->mark = (struct mark){ stream, stream->given };
+        operation->event->graph = NULL;
     } else {
         struct operation *kept = keep(operation, argument);
         kept->mark = kept->event ? kept->event->mark : kept->mark;
         *(stream->first ? &stream->last->next : &stream->first) = kept;
         stream->last = kept;
+        kept->ticket = stream->queue ? stream->queue->given++ : 0;
         stream->given++;
         pthread_cond_signal(&stream->fed);
     }
@@ -169,7 +196,7 @@ CALL(cuStreamCreate, hipStreamCreateWithFlags, (struct stream * *stream, unsigne
     if (double_fails())
         return DOUBLE_OUT_OF_MEMORY;
     pthread_mutex_lock(&lock);
-    *stream = double_new_stream();
+    *stream = double_new_stream(double_device());
     return double_leave(0);
 }
 
@@ -177,6 +204,8 @@ CALL(cuStreamDestroy_v2, hipStreamDestroy, (struct stream * stream))
 {
     stream = double_enter(stream);
     stream->is_spare = stream->done == stream->given;
+    if (stream->queue)
+        stream->queue->streams--;
     return double_leave(0);
 }
 
@@ -256,15 +285,21 @@ CALL(cuEventRecord, hipEventRecord, (struct event * event, struct stream *stream
     stream = double_enter(stream);
     event->graph = stream->capture;
     event->tips = stream->tips;
+    event->stream = stream;
     return double_leave(
         stream->capture
             ? 0
             : double_give(stream, &(struct operation){ .kind = RECORD, .event = event }, NULL));
 }
 
+/* HIP asks whether the event's stream is capturing now, not whether it was at the record. */
 CALL(cuEventQuery, hipEventQuery, (struct event * event))
 {
     pthread_mutex_lock(&lock);
+    if (double_is_hip() && event->stream && event->stream->capture) {
+        event->stream->capture->is_invalidated = true;
+        return double_leave(CAPTURED_EVENT);
+    }
     return double_leave(
         event->mark.stream && event->mark.stream->done < event->mark.count ? GPU_NOT_READY : 0);
 }

@@ -10,6 +10,8 @@
 #define MAX_ARGUMENT_BYTES 4096
 #define MAX_EDGES 16
 #define UNSUPPORTED_IN_CAPTURE 900
+#define CAPTURE_INVALIDATED 901
+#define CAPTURED_EVENT 907
 
 struct mark {
     struct stream *stream;
@@ -25,6 +27,7 @@ struct event {
     struct mark mark;
     struct graph *graph; /* that it was last recorded in, after these nodes */
     struct nodes tips;
+    struct stream *stream; /* that it was last recorded on, by a call */
 };
 
 struct operation {
@@ -43,7 +46,14 @@ struct operation {
     void *to; /* or the kernel, or the function */
     const void *from;
     size_t bytes; /* or blocks */
+    uint64_t ticket; /* in the hardware queue */
     _Alignas(16) char argument[];
+};
+
+/** It runs the operations of all its streams one at a time, in the order in which they came. */
+struct hardware_queue {
+    uint64_t given, done;
+    int streams;
 };
 
 struct stream {
@@ -52,6 +62,8 @@ struct stream {
     pthread_cond_t fed;
     uint64_t given, done;
     bool is_spare;
+    int device;
+    struct hardware_queue *queue; /* on HIP */
     struct graph *capture;
     struct nodes tips;
     struct stream *branch; /* takes what a graph runs beside this one's work */
@@ -67,6 +79,7 @@ struct node {
 struct graph {
     struct node *first, *last;
     unsigned long long id;
+    bool is_invalidated;
     int users; /* the graph, its instances and its launches */
     struct user_object *objects;
 };
@@ -75,7 +88,7 @@ struct graph {
 struct stream *double_enter(struct stream *stream);
 int double_leave(int result);
 
-struct stream *double_new_stream(void);
+struct stream *double_new_stream(int device);
 void double_end_captures(const struct graph *graph);
 
 /** Queue a copy of @p operation, or in a capture make it a node. */
