@@ -62,6 +62,20 @@ static weft_status null_connect(void *context, int device, void *handle, void **
     return null_accept(context, link);
 }
 
+/* Without these two, no buffer would be sent from where it lies. */
+static weft_status null_register(void *link, void *data, size_t bytes, unsigned memory, void **region)
+{
+    (void)data, (void)bytes, (void)memory;
+    *region = link;
+    return WEFT_OK;
+}
+
+static weft_status null_deregister(void *link, void *region)
+{
+    (void)link, (void)region;
+    return WEFT_OK;
+}
+
 static weft_status null_send(void *opaque, const void *data, size_t bytes, int tag, void *region,
                              void **request)
 {
@@ -101,6 +115,8 @@ static const struct weft_net_ops null_ops = {
     .listen = null_listen,
     .connect = null_connect,
     .accept = null_accept,
+    .register_memory = null_register,
+    .deregister_memory = null_deregister,
     .send = null_send,
     .recv = null_recv,
     .test = null_test,

@@ -59,7 +59,8 @@ static uint32_t threads_for(const struct weft_instruction *instruction)
                                                  [WEFT_OPCODE_REDUCE] = 16,
                                                  [WEFT_OPCODE_REDUCE_TO_PARTIAL] = 16,
                                                  [WEFT_OPCODE_SEND_LINES] = 32,
-                                                 [WEFT_OPCODE_RECV_LINES] = 32 };
+                                                 [WEFT_OPCODE_RECV_LINES] = 32,
+ [WEFT_OPCODE_SUM_LINES] = 32 };
     uint64_t count = MIN(MIN(instruction->count, instruction->slice), instruction->piece);
 
     if (!instruction->nto)
@@ -132,6 +133,14 @@ static void share_threads(struct weft_builder *builder, struct weft_program_phas
     double ends[WEFT_PROGRAM_MAX_QUEUES];
     double total = 0;
 
+    /* A warp takes its queues in order, and a peer may be waiting for those that only signal. */
+    for (uint32_t i = 0, first = 0; i < phase->nqueues; i++) {
+        struct weft_program_queue queue = queues[i];
+        if (queue.threads)
+            continue;
+        memmove(queues + first + 1, queues + first, (i - first) * sizeof(queue));
+        queues[first++] = queue;
+    }
     for (uint32_t i = 0; i < phase->nqueues; i++)
         ends[i] = total += work_of(builder, &queues[i]);
     for (uint32_t i = 0; i < phase->nqueues && total > LONG_WORK_BYTES; i++)

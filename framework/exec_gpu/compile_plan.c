@@ -145,6 +145,13 @@ static void draft_step(struct compilation *self, struct draft *draft, size_t ind
     if (route->has_lines)
         draft->instruction.opcode = sends ? WEFT_OPCODE_SEND_LINES : WEFT_OPCODE_RECV_LINES;
     add_sources(self, draft, index);
+    if (route->sums_lines) {
+        struct weft_program_operand first = draft->operands[0];
+        bool is_second = first.fifo == WEFT_NO_FIFO; /* the lines go first, which changes no sum */
+        draft->operands[0] = draft->operands[is_second];
+        draft->operands[is_second] = first;
+        draft->instruction.opcode = WEFT_OPCODE_SUM_LINES;
+    }
     if (!sends && !route->skips_store)
         add_memory(self, draft, &step->to, true);
     for (int in_place = 0; in_place < 2; in_place++) {

@@ -179,12 +179,14 @@ static void route_stage(const struct analysis *self, struct weft_ordered_step *o
                           : weft_local_fifo(fifos, step->peer, WEFT_TRAFFIC_COLLECTIVE, sends);
         route->piece = shape.data_bytes / (uint32_t)weft_element_size(self->kept, place);
         route->has_lines = !route->is_net && bytes <= shape.lines_bytes / 2;
-        route->can_fuse = !route->has_lines && step->count && bytes <= shape.data_bytes;
+        route->can_fuse = step->count && bytes <= shape.data_bytes;
     }
     for (size_t i = 0; i < count; i++) {
         struct weft_step_route *route = &self->routes[order[i].index];
         for (size_t other = 0; other < count && route->can_fuse; other++)
             route->can_fuse = other == i || self->routes[order[other].index].fifo != route->fifo;
+        route->can_sum = route->can_fuse && route->has_lines;
+        route->can_fuse &= !route->has_lines;
     }
 }
 
@@ -247,6 +249,22 @@ static bool attach(const struct analysis *self, size_t send, size_t maker)
     return true;
 }
 
+/* Whether the kernel can do the step as the lines of one source come in. */
+static bool is_plain_sum(const struct analysis *self, size_t index)
+{
+    const struct weft_kept_step *kept = &self->steps[index];
+    const struct weft_place *sources = weft_step_sources(self->kept, kept);
+    const size_t *fed_by = self->fusion->fed_by.items + kept->first_from;
+    weft_datatype type = self->task->call.type;
+
+    if (kept->step.kind != WEFT_STEP_REDUCE || kept->step.nfrom != 2 ||
+        self->task->call.op != WEFT_SUM || self->routes[index].next_send != WEFT_NO_STEP ||
+        fed_by[0] != WEFT_NO_STEP || fed_by[1] != WEFT_NO_STEP)
+        return false;
+    return type == WEFT_FLOAT32 || ((type == WEFT_FLOAT16 || type == WEFT_BFLOAT16) &&
+                                    !kept->step.to.partial && !sources[0].partial && !sources[1].partial);
+}
+
 /* @p first and @p end bound the next stage. */
 static void put_off_receive(const struct analysis *self, size_t index, size_t first, size_t end)
 {
@@ -265,11 +283,14 @@ static void put_off_receive(const struct analysis *self, size_t index, size_t fi
     if (user == end || reads(self, user, range, &read) != 1 ||
         !are_same(self, index, to, user, read))
         return;
+    if (route->has_lines && !is_plain_sum(self, user))
+        return;
     if (self->steps[user].step.kind == WEFT_STEP_SEND) {
         route->is_put_off = self->routes[user].can_fuse;
     } else if (range.is_scratch && !is_needed(self, index, user)) {
         self->fusion->fed_by.items[read - self->kept->places.items] = index;
         route->is_fused = true;
+        self->routes[user].sums_lines = route->has_lines;
     }
 }
 
@@ -317,6 +338,9 @@ static void fuse_stages(const struct analysis *self)
         for (size_t i = first; i < end; i++)
             if (self->steps[i].step.kind == WEFT_STEP_SEND && self->routes[i].can_fuse)
                 fuse_send(self, i, before, first, end);
+        for (size_t i = before; i < first; i++)
+            if (self->steps[i].step.kind == WEFT_STEP_RECV && self->routes[i].can_sum)
+                put_off_receive(self, i, first, end);
     }
     for (size_t i = 0; i < self->count; i++)
         self->routes[i].skips_store = self->routes[i].next_send != WEFT_NO_STEP &&

@@ -25,7 +25,7 @@
  */
 struct weft_fifo {
     _Alignas(16) uint64_t step; /* messages so far; it stays on the GPU, so that graphs replay */
-    uint64_t known;             /* the kernel's own: what it has last seen of the other end */
+    uint64_t known;             /* the kernel's own: the head, as a sender has last seen it */
     uint64_t *headers;          /* two words per slot */
     uint64_t *head;
     char *slots;
@@ -76,6 +76,7 @@ enum weft_opcode {
     WEFT_OPCODE_REDUCE_TO_PARTIAL,
     WEFT_OPCODE_SEND_LINES,
     WEFT_OPCODE_RECV_LINES,
+    WEFT_OPCODE_SUM_LINES, /* with the second source, in fp32, fp16 or bf16 */
 };
 
 /**

@@ -282,6 +282,7 @@ TEST(double_gpu, the_gdr_level_decides_whether_a_nic_gets_gpu_memory)
     if (real_gpu())
         test_skip("the double of a NIC cannot reach a real GPU");
     twin->device_count = 1;
+    setenv("GPU_DOUBLE_MAJOR", "8", 1); /* which needs a flush */
     job_run((struct job){
         .nranks = 2, .as_threads = true, .creates_itself = true, .run = join_over_verbs });
     CHECK(twin->dmabuf_registrations == 0 && twin->registrations > 0);

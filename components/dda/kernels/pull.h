@@ -260,6 +260,12 @@ WEFT_INLINE void take_part(struct walk *walk, uint64_t block_bytes, uint64_t spa
     walk->end = weft_min(walk->begin + span, block_bytes);
 }
 
+WEFT_INLINE void give_up_shares(call *c, struct walk *walk)
+{
+    walk->shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL | DDA_SHARES_IF_DIRECT);
+    take_part(walk, c->bytes, c->span * c->nranks);
+}
+
 WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
 {
     struct walk walk = { .peers = (struct peers *)&shared_peers,
@@ -269,8 +275,10 @@ WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
 
     walk.round = begin_call(c, walk.peers);
     take_part(&walk, c->block_bytes, c->span);
+    if (c->shape & DDA_SHARES_IF_DIRECT && c->rank != c->root && !c->send_at[0])
+        give_up_shares(c, &walk);
     /* Turn 0 only asks how the ranks can be reached, for a call whose shape depends on that. */
-    for (int32_t chunk = !(c->shape & DDA_SHARES_IF_DIRECT);; chunk++) {
+    for (int32_t chunk = !(walk.shape & DDA_SHARES_IF_DIRECT);; chunk++) {
         bool stages = chunk && stages_input(c, &walk);
         bool gathers = walk.shape & DDA_SHARES && !walk.writes_outputs;
         if (stages || chunk > 1)
@@ -295,9 +303,9 @@ WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
         if (!walk.any_staged && (walk.writes_outputs || !(walk.shape & DDA_SHARES))) {
             walk.chunk = DIRECT_CHUNK_BYTES;
         } else if (!chunk) {
-            walk.shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL);
-            take_part(&walk, c->bytes, c->span * c->nranks);
+            give_up_shares(c, &walk);
             learn_access(c, &walk);
+            chunk = walk.any_staged; /* a rank that must stage has known, and has begun */
         }
     }
     if (weft_thread_index() == 0)

@@ -51,6 +51,15 @@ WEFT_INLINE weft_vector weft_round_all(enum weft_family family, const float *sum
     return raw;
 }
 
+WEFT_INLINE weft_vector weft_add_vectors(enum weft_family family, weft_vector a, weft_vector b)
+{
+    float sums[8];
+
+    WEFT_FOR(i, 16 / weft_size_of(family))
+        sums[i] = weft_float_at(family, a, i) + weft_float_at(family, b, i);
+    return weft_round_all(family, sums);
+}
+
 /* Multiplying by 1 and adding -0 change no bit, so the loops need not tell the cases apart. */
 WEFT_INLINE float weft_factor(enum weft_family family, const struct weft_reducer *reducer,
                               struct weft_operands operands, uint32_t index)

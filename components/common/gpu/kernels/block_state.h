@@ -12,6 +12,7 @@ typedef const struct weft_program_launch launch_arguments;
 
 struct fifo_end {
     struct weft_fifo fifo; /* its step is that of the phase's start */
+    uint64_t seen[WEFT_FIFO_MAX_SLOTS]; /* the address word of a header that has been checked, or 0 */
     uint32_t taken;        /* messages since then */
     uint32_t arrived;      /* a byte per slot: the warps that have done their part of it */
     uint32_t polled;       /* a bit per slot, while a warp looks at the other end for it */
@@ -41,7 +42,6 @@ struct warp {
     uint32_t searched;
     uint32_t wave, phase;
     struct weft_spin spin;
-    struct obstacle obstacle; /* if it has more, and has moved nothing */
     uint32_t flags;
     uint32_t advance; /* what the piece in hand adds to the cursor's `done`; 0 if it ends a slice */
 };
@@ -59,6 +59,7 @@ struct block_state {
     _Alignas(16) uint32_t code[SHARED_CODE_BYTES / 4];
     struct fifo_end ends[WEFT_PROGRAM_MAX_FIFOS];
     struct warp warps[WEFT_WARPS];
+    struct obstacle obstacles[WEFT_WARPS]; /* of one that has more, and has moved nothing */
     char *pointers[WEFT_WARPS][WEFT_PROGRAM_MAX_OPERANDS];
 
     /* Crews of several warps never overlap, so those have one by warp, and the rest by queue. */

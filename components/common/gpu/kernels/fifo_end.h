@@ -13,7 +13,6 @@ enum readiness {
     OTHER_TAG,
 };
 
-/* A receiver keeps in `known` the address word of the last good header, with this bit set. */
 #define HEADER_SEEN (1ULL << 63)
 
 WEFT_INLINE uint32_t slot_index(const struct weft_fifo *fifo, uint64_t step)
@@ -78,7 +77,8 @@ WEFT_INLINE enum readiness judge_header(weft_line header, uint64_t step, uint32_
 WEFT_INLINE enum readiness look_for_message(struct fifo_end *end, uint64_t step, uint32_t tag,
                                             char **data)
 {
-    uint64_t word = known_of(end);
+    volatile uint64_t *seen = &end->seen[slot_index(&end->fifo, step)];
+    uint64_t word = *seen;
 
     if ((word & (HEADER_SEEN | WEFT_HEADER_FLAG_MASK)) !=
         (HEADER_SEEN | WEFT_HEADER_ADDRESS_WORD(step, 0))) {
@@ -88,7 +88,7 @@ WEFT_INLINE enum readiness look_for_message(struct fifo_end *end, uint64_t step,
         enum readiness readiness = judge_header(header, step, tag);
         word = header[1];
         if (readiness == READY)
-            *(volatile uint64_t *)&end->fifo.known = HEADER_SEEN | word;
+            *seen = HEADER_SEEN | word;
         end_poll(end, step);
         if (readiness != READY)
             return readiness;
@@ -97,6 +97,13 @@ WEFT_INLINE enum readiness look_for_message(struct fifo_end *end, uint64_t step,
     *data = address ? (char *)address /* NOLINT(performance-no-int-to-ptr) */
                     : slot_of(&end->fifo, step);
     return READY;
+}
+
+WEFT_INLINE void look_ahead(struct fifo_end *end, uint32_t messages, uint32_t tag)
+{
+    char *unused;
+
+    look_for_message(end, end->fifo.step + messages + 1, tag, &unused);
 }
 
 /* @p address is that of the data, or NULL if it is in the slot. */
@@ -125,8 +132,11 @@ WEFT_INLINE bool arrive(struct fifo_end *end, uint64_t step, uint32_t warps)
 }
 
 /* No line may outlive its flag's coming round again, so now and then they are zeroed first. */
-WEFT_INLINE void give_slot_back(const struct weft_fifo *fifo, uint64_t step)
+WEFT_INLINE void give_slot_back(struct fifo_end *end, uint64_t step)
 {
+    const struct weft_fifo *fifo = &end->fifo;
+
+    *(volatile uint64_t *)&end->seen[slot_index(fifo, step)] = 0;
     if (step >= WEFT_FLAG_LIFETIME && step % WEFT_FLAG_LIFETIME < fifo->nslots) {
         WEFT_NOT_UNROLLED
         for (uint32_t i = 0; i < (fifo->stride - fifo->data_bytes) / sizeof(weft_line); i++)

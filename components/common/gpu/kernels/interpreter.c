@@ -2,9 +2,10 @@
  * The kernel that runs programs, on every GPU. Each queue of a phase has a crew of warps, which go
  * through it side by side with no barrier, so that some move data while others wait or decode.
  */
-#include "common/gpu/kernels/piece.h"
+#include "common/gpu/kernels/move_piece.h"
 
 #define FIFO_VECTORS (sizeof(struct weft_fifo) / sizeof(weft_vector))
+_Static_assert(FIFO_VECTORS == WEFT_FIFO_MAX_SLOTS, "a thread loads one and clears the other");
 
 WEFT_INLINE uint32_t code_word(launch_arguments *launch, uint32_t index)
 {
@@ -52,6 +53,7 @@ WEFT_INLINE void load_state(launch_arguments *launch)
             &launch->fifos[code_word(launch, index) + weft_block_index()];
         ((weft_vector *)&end->fifo)[i % FIFO_VECTORS] =
             ((const weft_vector *)kept)[i % FIFO_VECTORS];
+        end->seen[i % FIFO_VECTORS] = 0;
         end->taken = end->arrived = end->polled = end->is_used = 0;
     }
     WEFT_EACH_IN_BLOCK(i, program->bytes <= SHARED_CODE_BYTES ? program->bytes / 4 : 0)
@@ -92,6 +94,8 @@ WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece 
         piece->scratch_offset =
             cursor->lane * program->scratch_bytes + (uint32_t)cursor->done * instruction.size;
         piece->count = (uint32_t)weft_min(instruction.piece, left);
+        piece->has_next = cursor->lane + 1 < program->lanes &&
+                          begin + instruction.blocks * instruction.slice < instruction.count;
         self->advance = left > instruction.piece ? instruction.piece : 0;
         return true;
     }
@@ -111,11 +115,12 @@ WEFT_INLINE void run_queue(launch_arguments *launch, struct warp *self)
         struct outcome outcome = try_piece(launch, self, &piece);
         if (outcome.readiness != READY) {
             self->flags |= HAS_MORE;
-            self->obstacle = (struct obstacle){ self->cursor.at,
+            struct obstacle obstacle = { self->cursor.at,
                                                 piece.instruction.first_operand + outcome.operand,
                                                 self->cursor.messages };
+            STATE->obstacles[weft_warp_index()] = obstacle;
             if (outcome.readiness == OTHER_TAG && weft_lane_index() == 0)
-                report_mismatch(launch, self->obstacle);
+                report_mismatch(launch, obstacle);
             return;
         }
         self->flags |= HAS_MOVED;
@@ -182,7 +187,7 @@ WEFT_INLINE void run_phase(launch_arguments *launch, struct warp *self)
         if (!(self->flags & HAS_MORE) || weft_ballot(has_failed()))
             return;
         if (!(self->flags & HAS_MOVED) && weft_spin_is_long_by(&self->spin, POLLS_PER_TRY))
-            report_wait(launch, self->obstacle, &self->spin, weft_lane_index() == 0);
+            report_wait(launch, STATE->obstacles[weft_warp_index()], &self->spin, weft_lane_index() == 0);
         weft_sync_warp();
     }
 }
