@@ -13,6 +13,7 @@
 #define MAX_BYTES ((size_t)128 << 20)
 #define SHORT_BYTES 1024
 #define TRIALS 9
+#define IDLE_SECONDS 2
 
 #define USAGE "usage: net-ceiling cuda|hip FOLDER_OF_NET_NULL\n"
 
@@ -95,18 +96,23 @@ static double replay(const struct job *job)
     return now_us() - start;
 }
 
-/* The median time of one of the @p calls in a graph. */
-static double measure(struct job *job, enum pattern pattern, size_t bytes, int calls,
-                      unsigned quiet_us)
+static void capture(struct job *job, enum pattern pattern, size_t bytes, int calls)
 {
-    double times[TRIALS];
-
     for (int rank = 0; rank < job->nranks; rank++)
         need(client_begin_capture(ranks[rank].stream), "a capture");
     for (int i = 0; i < calls; i++)
         call(job, pattern, bytes);
     for (int rank = 0; rank < job->nranks; rank++)
         need(client_end_capture(ranks[rank].stream, &job->graphs[rank]), "a capture");
+}
+
+/* The median time of one of the @p calls in a graph. */
+static double measure(struct job *job, enum pattern pattern, size_t bytes, int calls,
+                      unsigned quiet_us)
+{
+    double times[TRIALS];
+
+    capture(job, pattern, bytes, calls);
     replay(job);
     for (size_t trial = 0; trial < TRIALS; trial++) {
         usleep(quiet_us);
@@ -136,6 +142,20 @@ static void sweep(int nranks, bool registers)
     destroy(&job);
 }
 
+/* The worst case: a graph that needs the proxy exists, and might be launched at any time. */
+static void measure_idle(struct job *job)
+{
+    capture(job, SEND, SHORT_BYTES, 1);
+    replay(job);
+    sleep(1);
+    clock_t before = clock();
+    sleep(IDLE_SECONDS);
+    printf("idle with a graph  %.2f%% of a core per rank\n",
+           100.0 * (double)(clock() - before) / CLOCKS_PER_SEC / IDLE_SECONDS / job->nranks);
+    for (int rank = 0; rank < job->nranks; rank++)
+        client_destroy_graph(job->graphs[rank]);
+}
+
 static void compare_after_quiet(void)
 {
     struct job local = create(2, 1, false);
@@ -150,6 +170,7 @@ static void compare_after_quiet(void)
                    quiet_us / 1000, pattern_names[pattern], local_us, remote_us);
         }
     }
+    measure_idle(&remote);
     destroy(&local);
     destroy(&remote);
 }

@@ -3,46 +3,12 @@
 
 #include "base/clock.h"
 #include "comm/comm.h"
-#include "harness/gpu.h"
+#include "gpu/ranks.h"
 #include "verbs/use_double.h"
 
-#define BYTES (8 << 20)
-#define MAX_RANKS 3
 #define OPEN_ROW "{'min_ranks': 1, 'in_group': true}"
 #define KERNELS                                                                                    \
     "{'coll': {'dda': {'limits': {'gfx9': {}, 'gfx942': " OPEN_ROW ", 'gfx950': " OPEN_ROW "}}}}"
-#define PLANS "{'coll': {'select': 'plan'}}"
-
-static struct {
-    void *stream;
-    char *buffer;
-} own[MAX_RANKS];
-
-static void equip(void)
-{
-    gpu_choose("cuda");
-    gpu_open_client();
-    REQUIRE(client_bind(0));
-    for (int i = 0; i < MAX_RANKS; i++)
-        REQUIRE(client_stream(&own[i].stream) &&
-                client_alloc(CLIENT_DEVICE, BYTES, (void **)&own[i].buffer));
-}
-
-static weft_status all_reduce(const struct rank *self, size_t count, weft_datatype type)
-{
-    char *buffer = own[self->rank].buffer;
-    return weft_all_reduce(buffer, buffer, count, type, WEFT_SUM, self->comm,
-                           own[self->rank].stream);
-}
-
-static weft_status outcome(const struct rank *self)
-{
-    weft_status error;
-
-    REQUIRE(client_bind(0) && client_synchronize(own[self->rank].stream));
-    REQUIRE_OK(weft_comm_get_async_error(self->comm, &error));
-    return error;
-}
 
 static void abort_while_waiting(struct rank *self)
 {
@@ -86,18 +52,14 @@ TEST(gpu_faults, f3_abort_releases_waiting_kernels_and_the_peer_gets_an_error)
 {
     static const size_t counts[] = { 64, 1 << 20 };
 
-    equip();
+    equip("cuda");
     for (size_t i = 0; i < LENGTH(counts); i++)
         job_run((struct job){ .nranks = 2,
                               .as_threads = true,
                               .settings = KERNELS,
                               .run = wait_alone,
                               .argument = &counts[i] });
-    job_run((struct job){ .nranks = 2,
-                          .as_threads = true,
-                          .settings = PLANS,
-                          .run = abort_while_waiting,
-                          .argument = counts });
+    run_on_each_path((struct job){ .nranks = 2, .run = abort_while_waiting, .argument = counts });
 }
 
 static void (*real_abort)(void *context);
@@ -112,7 +74,7 @@ TEST(gpu_faults, a_rank_that_is_slow_to_destroy_gives_its_peer_no_error)
 {
     weft_comm *comms[2];
 
-    equip();
+    equip("cuda");
     REQUIRE_OK(weft_comm_init_all(comms, 2, (int[]){ 0, 0 }));
     real_abort = comms[0]->accel->ops.accel.abort;
     comms[0]->accel->ops.accel.abort = abort_and_linger;
@@ -148,13 +110,42 @@ TEST(gpu_faults, f1_mismatched_calls_name_the_field)
           "ranks differ in the count" },
     };
 
-    equip();
+    equip("cuda");
     for (size_t i = 0; i < LENGTH(rows); i++)
         job_run((struct job){ .nranks = 2,
                               .as_threads = true,
                               .settings = rows[i].settings,
                               .run = quarrel,
                               .argument = &rows[i] });
+}
+
+static void receive_another_count(struct rank *self)
+{
+    const size_t *counts = self->argument;
+    weft_status error = WEFT_OK;
+
+    if (self->rank == 0) {
+        REQUIRE_OK(weft_recv(own[0].buffer, counts[0], WEFT_INT8, 1, self->comm, own[0].stream));
+        CHECK_FAILS(outcome(self), WEFT_INVALID_USAGE, "rank 1");
+        return;
+    }
+    REQUIRE_OK(weft_send(own[1].buffer, counts[1], WEFT_INT8, 0, self->comm, own[1].stream));
+    while (weft_comm_get_async_error(self->comm, &error) == WEFT_OK && error == WEFT_OK)
+        weft_sleep(0.01);
+}
+
+TEST(gpu_faults, mismatches_are_named_over_every_kind_of_fifo)
+{
+    static const struct quarrel rows[] = {
+        { { 64, 64 }, WEFT_FLOAT32, .words = "ranks differ in the type" },
+        { { 64, 1 << 20 }, WEFT_INT32, .words = "ranks differ in the count" },
+    };
+
+    equip("cuda");
+    for (size_t i = 0; i < LENGTH(rows); i++) {
+        run_on_each_path((struct job){ .nranks = 2, .run = quarrel, .argument = &rows[i] });
+        run_on_each_path((struct job){ .nranks = 2, .run = receive_another_count, .argument = rows[i].counts[0] == rows[i].counts[1] ? (size_t[]){ 64, 65 } : rows[i].counts });
+    }
 }
 
 static void wait_for_an_idle_rank(struct rank *self)
@@ -174,10 +165,11 @@ static void wait_for_an_idle_rank(struct rank *self)
 
 TEST(gpu_faults, a_kernel_that_waits_past_the_deadline_says_for_whom)
 {
-    equip();
+    equip("cuda");
     setenv("WEFT_WAIT_TIMEOUT", "1.5", 1);
     job_run((struct job){
         .nranks = 2, .as_threads = true, .settings = KERNELS, .run = wait_for_an_idle_rank });
+    run_on_each_path((struct job){ .nranks = 2, .run = wait_for_an_idle_rank });
 }
 
 TEST(gpu_faults, bad_buffers_streams_and_devices_are_refused_and_do_no_harm)
@@ -186,7 +178,7 @@ TEST(gpu_faults, bad_buffers_streams_and_devices_are_refused_and_do_no_harm)
     weft_comm *comms[2];
     void *huge;
 
-    equip();
+    equip("cuda");
     CHECK_FAILS(weft_comm_init_all(comms, 2, (int[]){ 0, 99 }), WEFT_INVALID_USAGE,
                 "cannot use GPU 99");
     CHECK_FAILS(weft_mem_alloc(&huge, (size_t)1 << 50), WEFT_DEVICE_ERROR, "cannot allocate");
@@ -227,7 +219,7 @@ TEST(double_gpu, each_driver_call_that_fails_in_turn_gives_an_error_and_leaks_no
     weft_comm *comms[2];
     long failures = 0;
 
-    equip();
+    equip("cuda");
     struct gpu_double *twin = gpu_double_state();
     if (!twin)
         test_skip("a real GPU cannot be made to fail");
@@ -251,14 +243,14 @@ TEST(double_gpu, each_driver_call_that_fails_in_turn_gives_an_error_and_leaks_no
 #ifdef HAVE_VERBS
 static void reduce_and_check(struct rank *self)
 {
-    struct arena arena = { .base = own[self->rank].buffer, .bytes = BYTES };
+    struct arena arena = { .base = own[self->rank].buffer, .bytes = RANK_BYTES };
     struct guarded_trial guarded = { .trial = { .type = WEFT_BFLOAT16, .count = 700001 },
                                      .arena = &arena };
     void *handle = NULL;
 
-    REQUIRE(client_bind(0) && client_alloc(CLIENT_PINNED, BYTES, (void **)&arena.mirror));
+    REQUIRE(client_bind(0) && client_alloc(CLIENT_PINNED, RANK_BYTES, (void **)&arena.mirror));
     if (self->argument)
-        REQUIRE_OK(weft_comm_register(self->comm, arena.base, BYTES, &handle));
+        REQUIRE_OK(weft_comm_register(self->comm, arena.base, RANK_BYTES, &handle));
     guarded_begin(&guarded, self);
     REQUIRE(client_copy(arena.base, arena.mirror, arena.used, own[self->rank].stream));
     REQUIRE_OK(trial_call(&guarded.trial, own[self->rank].stream));
@@ -278,7 +270,7 @@ TEST(double_gpu, the_gdr_level_decides_whether_a_nic_gets_gpu_memory)
 {
     struct verbs_double *twin = use_verbs_double();
 
-    equip();
+    equip("cuda");
     if (real_gpu())
         test_skip("the double of a NIC cannot reach a real GPU");
     twin->device_count = 1;

@@ -3,24 +3,48 @@
 
 #include "harness/harness.h"
 
+#define IMAGES "{hip_interpreter,dda_kernels}.gfx{90a,942,950}"
+
+/* Runs @p command in the kernels' folder, with $llvm leading to the tools of their compiler. */
+static const char *inspect(const char *command)
+{
+    if (access(test_format("%s/gpu/dda_kernels.gfx950", test_build_dir()), F_OK) != 0)
+        test_skip("no compiler here builds for gfx950");
+    struct command_result result = test_run(
+        "cd %s/gpu && llvm=$(dirname \"$($(awk '/gfx942/ { print $3 }' compilers.mk) "
+        "-print-prog-name=llvm-objdump)\")/llvm bash %s",
+        test_build_dir(), test_write("inspect.sh", command));
+    CHECKF(!*result.err, "%s", result.err);
+    return result.out;
+}
+
 TEST(amd, the_gfx942_barrier_writes_back_and_invalidates_at_system_scope)
 {
-    static const char *const wanted[] = { "buffer_wbl2 sc0 sc1", "buffer_inv sc0 sc1",
-                                          "s_barrier" };
-    const char *image = test_format("%s/gpu/gfx942.hsaco", test_build_dir());
+    const char *used = inspect("$llvm-objdump --disassemble-symbols=weft_dda_pull dda_kernels.gfx942 | "
+                               "grep -o 'buffer_.* sc1\\|s_barrier' | sort -u");
 
-    if (access(image, F_OK) != 0)
-        test_skip("no compiler here builds for gfx942");
-    struct command_result result =
-        test_run("compiler=$(awk '/gfx942/ { print $3 }' %s/gpu/compilers.mk); "
-                 "$($compiler -print-prog-name=llvm-objdump) --disassemble-symbols=weft_dda_pull_1 "
-                 "%s | grep 'buffer_\\|s_barrier'",
-                 test_build_dir(), image);
-    for (size_t i = 0; i < LENGTH(wanted); i++)
-        CHECK_HAS(result.out, wanted[i]);
-    CHECK(test_run("cd %s/gpu && test -s gfx90a.hsaco -a -s gfx950.hsaco -a -s kernels.ptx",
-                   test_build_dir())
-              .status == 0);
+    CHECK_HAS(used, "buffer_wbl2 sc0 sc1");
+    CHECK_HAS(used, "buffer_inv sc0 sc1");
+    CHECK_HAS(used, "s_barrier");
+}
+
+/* A spin ends its turn with a sleep, and an acquire would come soon after its load. */
+TEST(amd, a_spin_invalidates_no_cache)
+{
+    CHECK_HAS(inspect("$llvm-objdump -d dda_kernels.gfx942 hip_interpreter.gfx942 | awk '"
+                      "/_load_dword.* sc0 sc1/ { load = NR } /s_sleep/ { spins++ } "
+                      "/buffer_inv/ && NR - load < 4 { acquires++ } "
+                      "END { print (spins > 0), \"spin,\", acquires + 0, \"acquire\" }'"),
+              "1 spin, 0 acquire");
+}
+
+TEST(amd, every_image_is_one_that_rocm_6_2_loads_and_spills_nothing_to_memory)
+{
+    /* Version 5 of the code object is ABI version 3. */
+    CHECK_HAS(inspect("$llvm-readelf -h " IMAGES " | grep -c 'ABI Version: *3$'"), "6\n");
+    CHECK_HAS(inspect("$llvm-readelf --notes " IMAGES " | "
+                      "grep -cE '(private_segment_fixed_size|vgpr_spill_count): *0$'"),
+              "18\n");
 }
 
 TEST(amd, the_constants_are_those_of_hips_header)

@@ -22,7 +22,7 @@ const char *gpu_choose(const char *make)
     if (access(test_format("%s/lib/weft/accel_%s.so", test_build_dir(), make), F_OK) != 0)
         test_skip("accel_%s is not built", make);
     if (!real_gpu())
-        setenv(is_hip ? "WEFT_ACCEL_HIP_LIBRARY" : "WEFT_ACCEL_CUDA_LIBRARY", double_path(), 1);
+        setenv(is_hip ? "WEFT_ACCEL_HIP_LIBRARY" : "WEFT_ACCEL_CUDA_LIBRARY", double_path(), 0);
     setenv("WEFT_ACCEL", make, 1);
     setenv(is_hip ? "WEFT_ACCEL_HIP_KERNEL_TIMEOUT" : "WEFT_ACCEL_CUDA_KERNEL_TIMEOUT", "20", 1);
     /* Streams that share a hardware queue take turns, and ranks of one GPU must not. */

@@ -21,4 +21,10 @@ int gpu_open_client(void);
 /** The double's counters, or NULL on a real GPU. */
 struct gpu_double *gpu_double_state(void);
 
+/** Settings that put a rank on host @p host, before those of @p settings, which may be NULL. */
+static inline const char *job_on_host(int host, const char *settings)
+{
+    return test_format("{'host_id': 'host%d'%s%s", host, settings ? ", " : "}", settings ? settings + 1 : "");
+}
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "exec_gpu/executor.h"
 #include "json_text.h"
 #include "testbed/testbed.h"
 
@@ -66,7 +67,9 @@ static void create(struct test_rank *self)
 {
     weft_config config = WEFT_CONFIG_INITIALIZER;
 
-    config.settings = layout->settings;
+    config.settings =
+        layout->hosts ? job_on_host(self->rank.rank * layout->hosts / self->rank.nranks, layout->settings)
+                      : layout->settings;
     config.blocking = !layout->non_blocking;
     config.device = layout->gpu ? WEFT_DEVICE_CURRENT : WEFT_DEVICE_HOST;
     REQUIRE(!layout->gpu || client_bind(self->device));
@@ -167,7 +170,7 @@ static void make_calls(struct test_rank *first, int count)
     bool grouped =
         step.ranks_differ ? own_choice(first, step.calls->seed, 5, 3) == 0 : step.grouped;
 
-    /* A group runs its sends and receives last, so on a GPU all ranks must group alike. */
+    /* A GPU may run a group's sends only after its collective, so there all ranks group alike. */
     grouped = layout->gpu ? step.grouped : grouped;
     if (step.ranks_differ && own_choice(first, step.calls->seed, 6, 16) == 0)
         weft_sleep(3e-3);
@@ -261,12 +264,9 @@ void testbed_serve(struct rank *child)
         if (i != child->rank)
             close(testbed->pipes[i][0]);
     }
-    if (layout->hosts)
-        setenv("NCCL_HOSTID", test_format("host%d", child->rank * layout->hosts / layout->children),
-               1);
     int devices = layout->gpu ? gpu_open_client() : 1;
-    for (rank_count = 0; rank_count < layout->ranks_per_child; rank_count++) {
-        int rank = child->rank * layout->ranks_per_child + rank_count;
+    for (int rank = testbed_first_rank(layout, child->rank);
+         rank < testbed_first_rank(layout, child->rank + 1); rank++, rank_count++) {
         test_ranks[rank_count].rank =
             (struct rank){ .rank = rank, .nranks = testbed->nranks, .id = child->id };
         test_ranks[rank_count].device = rank / layout->ranks_per_device % devices;
@@ -279,6 +279,9 @@ void testbed_serve(struct rank *child)
         each(register_window, false);
         settle(weft_group_end());
     }
+
+    if (layout->path && child->rank == 0)
+        CHECK_HAS(weft_gpu_path_name(test_ranks->rank.comm, testbed->nranks - 1), layout->path);
 
     FILE *steps = fdopen(testbed->pipes[child->rank][0], "r");
     while (fread(&step, offsetof(struct testbed_step, calls), 1, steps) &&

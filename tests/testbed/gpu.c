@@ -1,4 +1,6 @@
 /* The testbed on GPUs. With fewer than a layout asks for, its ranks share those that there are. */
+#include <unistd.h>
+
 #include "testbed/sweeps.h"
 
 /* AMD's rows would send all but ungrouped calls of 8 ranks to plans. */
@@ -41,27 +43,9 @@ static const struct mode rails = {
 };
 static const struct mode as_they_come = { "as_they_come", NULL, TESTBED_EACH_OWN, "", 1, 10, 17 };
 
-static const struct gpu_test {
-    const char *name;
-    const struct mode *mode;
-    int children, ranks_per_child, hosts;
-    const char *make; /* of the double */
-    bool non_blocking;
-} gpu_tests[] = {
-    { "1_rank", &defaults, 1, 1, .make = "cuda" },
-    { "2_ranks_in_one_process", &defaults, 1, 2, .make = "cuda" },
-    { "3_ranks_in_one_process", &defaults, 1, 3, .make = "hip", .non_blocking = true },
-    { "8_ranks_in_one_process", &defaults, 1, 8, .make = "cuda" },
-    { "8_ranks_behind_the_default_gate", &as_they_come, 1, 8, .make = "hip" },
-    { "3_ranks_pull_in_one_shot", &one_shot, 1, 3, .make = "cuda" },
-    { "8_ranks_pull_in_two_shots", &two_shot, 1, 8, .make = "cuda" },
-    { "5_ranks_stage_beside_windows", &staged, 1, 5, .make = "hip" },
-    { "3_ranks_run_latency_plans", &latency, 1, 3, .make = "cuda" },
-    { "4_ranks_run_rings", &ring, 1, 4, .make = "hip" },
-    { "2_processes", &as_they_come, 2, 1, .make = "cuda" },
-    { "4_processes", &as_they_come, 4, 1, .make = "cuda" },
-    { "2_hosts_over_tcp", &as_they_come, 2, 1, 2, .make = "cuda" },
-    { "2_hosts_of_2_ranks", &rails, 2, 2, 2, .make = "hip" },
+static const struct mode plans = { "plans", "{'coll': {'select': 'plan'}}", TESTBED_EACH_OWN, "plan/", 1, 12, 16 };
+static const struct mode staged_plans = {
+    "staged_plans", "{'gpu': {'always_stage': true}, 'coll': {'select': 'plan'}}", TESTBED_EACH_OWN, "plan/", 1, 12, 16
 };
 
 static void sweep_all(struct testbed *testbed)
@@ -72,37 +56,111 @@ static void sweep_all(struct testbed *testbed)
         sweep_call_modes(testbed);
 }
 
+#define NO_P2P .variable = "NCCL_P2P_DISABLE", .value = "1"
+
+static const struct gpu_test {
+    const char *name;
+    const struct mode *mode;
+    struct testbed_layout layout; /* with the make of the double */
+    void (*sweep)(struct testbed *testbed); /* NULL is sweep_all() */
+    const char *variable, *value;
+    bool needs_double;
+} gpu_tests[] = {
+    { "1_rank", &defaults, .layout = { "cuda", 1, 1 } },
+    { "2_ranks_in_one_process", &defaults, .layout = { "cuda", 1, 2, .ranks_per_device = 2 } },
+    { "3_ranks_in_one_process", &defaults, .layout = { "hip", 1, 3, .non_blocking = true } },
+    { "8_ranks_in_one_process", &defaults, .layout = { "cuda", 1, 8, .ranks_per_device = 2, .path = "peer" } },
+    { "8_ranks_behind_the_default_gate", &as_they_come, .layout = { "hip", 1, 8, .path = "peer" } },
+    { "3_ranks_pull_in_one_shot", &one_shot, .layout = { "cuda", 1, 3, .ranks_per_device = 3 } },
+    { "8_ranks_pull_in_two_shots", &two_shot, .layout = { "cuda", 1, 8, .ranks_per_device = 8 } },
+    { "2_ranks_stage_beside_windows", &staged, .layout = { "cuda", 1, 2 } },
+    { "5_ranks_stage_beside_windows", &staged, .layout = { "hip", 1, 5 } },
+    { "3_ranks_run_latency_plans", &latency, .layout = { "cuda", 1, 3 } },
+    { "4_ranks_run_rings", &ring, .layout = { "hip", 1, 4 } },
+    { "2_ranks_run_plans", &plans, .layout = { "cuda", 1, 2, .path = "peer" } },
+    { "3_ranks_stage_their_plans", &staged_plans, .layout = { "cuda", 1, 3, .path = "peer" } },
+    { "3_ranks_without_peer_access", &as_they_come, .layout = { "hip", 1, 3, .path = "shared" }, NO_P2P },
+    { "one_of_4_gpus_stands_apart", &as_they_come, .layout = { "cuda", 1, 4, .path = "shared" }, sweep_sequences,
+      "GPU_DOUBLE_APART", "3", true },
+    { "2_processes", &as_they_come, .layout = { "cuda", 2, 1, .path = "peer" } },
+    { "4_processes", &as_they_come, .layout = { "cuda", 4, 1, .ranks_per_device = 2 }, sweep_sequences },
+    { "8_processes_with_a_gpu_each", &as_they_come, .layout = { "hip", 8, 1, .path = "peer" }, sweep_sequences },
+    { "processes_of_1_2_and_3_gpus", &as_they_come, .layout = { "hip", 3, 1, .more_per_child = 1 }, sweep_sequences },
+    { "2_processes_without_peer_access", &as_they_come, .layout = { "cuda", 2, 1, .path = "shared" }, sweep_sequences, NO_P2P },
+    { "processes_that_cannot_map_each_other", &as_they_come, .layout = { "cuda", 3, 1, .path = "shared" }, sweep_sequences,
+      "GPU_DOUBLE_REFUSES_IPC", "1", true },
+    { "2_hosts_over_tcp", &as_they_come, .layout = { "cuda", 1, 2, .hosts = 2, .path = "net" } },
+    { "2_hosts_of_2_ranks", &rails, .layout = { "hip", 1, 4, .hosts = 2, .path = "net" } },
+    { "2_hosts_of_2_processes", &as_they_come, .layout = { "cuda", 4, 1, .hosts = 2, .path = "net" }, sweep_sequences },
+    { "long_calls_on_2_gpus", &staged, .layout = { "cuda", 1, 2 }, sweep_long_calls },
+    { "long_calls_on_3_gpus", &defaults, .layout = { "cuda", 1, 3 }, sweep_long_calls },
+    { "long_calls_by_plans", &plans, .layout = { "hip", 1, 2 }, sweep_long_calls },
+    { "long_calls_between_hosts", &as_they_come, .layout = { "cuda", 1, 3, .hosts = 2 }, sweep_long_calls },
+};
+
 static void run_gpu_test(const void *argument)
 {
     const struct gpu_test *test = argument;
-    struct testbed_layout layout = { test->make,
-                                     test->children,
-                                     test->ranks_per_child,
-                                     .hosts = test->hosts,
-                                     .non_blocking = test->non_blocking,
-                                     .settings = test->mode->settings,
-                                     .arena_bytes = 48 << 20 };
+    struct testbed_layout layout = test->layout;
 
-    setenv("GPU_DOUBLE_DEVICES", test->children > 1 ? "2" : "1", 1);
-    layout.ranks_per_device = test->children == 1 && test->ranks_per_child == 8 ? 2 : 1;
-    if (!testbed_run(layout, sweep_all, test->mode))
+    if (test->needs_double && real_gpu())
+        test_skip("a real GPU cannot be made to refuse");
+    if (test->variable)
+        setenv(test->variable, test->value, 1);
+    if (!real_gpu())
+        setenv("GPU_MAX_HW_QUEUES", "4", 1); /* HIP's default, which is enough with a GPU per rank */
+    setenv("GPU_DOUBLE_DEVICES", "8", 1);
+    layout.settings = test->mode->settings;
+    layout.arena_bytes = layout.arena_bytes ? layout.arena_bytes : 48 << 20;
+    if (!testbed_run(layout, test->sweep ? test->sweep : sweep_all, test->mode))
         test_skip("the UT_ variables rule it out");
+}
+
+TEST(gpu_bed, every_count_of_gpus_up_to_8)
+{
+    for (int gpus = 1; gpus <= 8; gpus++)
+        run_gpu_test(&(struct gpu_test){ .mode = &as_they_come, .layout = { "hip", 1, gpus }, sweep_sequences });
+}
+
+static const struct gpu_test stress_tests[] = {
+    { "back_to_back_calls_of_changing_size_kind_and_data", &defaults, .layout = { "cuda", 1, 8, .ranks_per_device = 8 } },
+    { "the_same_by_plans_in_peer_memory", &plans, .layout = { "cuda", 1, 4, .path = "peer" } },
+    { "the_same_through_pinned_memory", &plans, .layout = { "cuda", 1, 3, .path = "shared" }, NO_P2P },
+    { "the_same_over_tcp", &plans, .layout = { "cuda", 1, 4, .hosts = 2, .path = "net" } },
+};
+
+static void run_stress_test(const void *argument)
+{
+    struct gpu_test test = *(const struct gpu_test *)argument;
+    struct mode mode = *test.mode;
+
+    mode.steps = (real_gpu() ? 100 : 3) * (test.mode == &defaults ? real_gpu() ? 10 : 4 : 1);
+    mode.largest = 15;
+    test.mode = &mode;
+    test.sweep = sweep_stress;
+    test.layout.arena_bytes = 96 << 20;
+    run_gpu_test(&test);
 }
 
 __attribute__((constructor)) static void add_gpu_tests(void)
 {
     for (size_t i = 0; i < LENGTH(gpu_tests); i++)
         test_add("gpu_bed", gpu_tests[i].name, run_gpu_test, &gpu_tests[i]);
+    for (size_t i = 0; i < LENGTH(stress_tests); i++)
+        test_add("gpu_stress", stress_tests[i].name, run_stress_test, &stress_tests[i]);
 }
 
-TEST(gpu_stress, back_to_back_calls_of_changing_size_kind_and_data)
+/* Its kernels were of another kind, so it runs on its own release's double. */
+TEST(double_gpu, the_first_releases_cuda_component_still_serves_every_call)
 {
-    struct mode mode = {
-        "stress", defaults.settings, TESTBED_EACH_OWN, "", 0, real_gpu() ? 1000 : 10, 15
-    };
+    const char *release = test_format("%s/tests/release", test_build_dir());
+    const struct mode mode = { "release", "{'engine': {'message_bytes': '8K'}}", TESTBED_EACH_OWN, "plan/", 1, 12, 14 };
 
-    if (!testbed_run((struct testbed_layout){ "cuda", 1, 8, .settings = mode.settings,
-                                              .arena_bytes = 96 << 20 },
-                     sweep_stress, &mode))
-        test_skip("the UT_ variables rule it out");
+    if (real_gpu() || access(test_format("%s/accel/accel_cuda.so", release), F_OK) != 0)
+        test_skip("it needs the double, clang 18 and the repository's history");
+    setenv("WEFT_COMPONENT_PATH", test_format("%s/accel", release), 1);
+    setenv("WEFT_ACCEL_CUDA_LIBRARY", test_format("%s/libgpu.so", release), 1);
+    for (int hosts = 1; hosts <= 2; hosts++)
+        CHECK(testbed_run((struct testbed_layout){ "cuda", 3, 1, .hosts = hosts, .settings = mode.settings },
+                          hosts == 1 ? sweep_all : sweep_sequences, &mode));
 }

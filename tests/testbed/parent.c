@@ -33,7 +33,7 @@ bool testbed_run(struct testbed_layout layout, void (*sweep)(struct testbed *tes
     layout.ranks_per_device = layout.ranks_per_device ? layout.ranks_per_device : 1;
     layout.arena_bytes = layout.arena_bytes ? layout.arena_bytes : 4 << 20;
     struct testbed testbed = { .layout = layout,
-                               .nranks = layout.children * layout.ranks_per_child,
+                               .nranks = testbed_first_rank(&layout, layout.children),
                                .argument = argument,
                                .sweep = sweep };
     double start = weft_now();

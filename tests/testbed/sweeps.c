@@ -88,6 +88,19 @@ void sweep_call_modes(struct testbed *testbed)
     }
 }
 
+void sweep_long_calls(struct testbed *testbed)
+{
+    static const weft_datatype types[] = { WEFT_BFLOAT16, WEFT_FLOAT32, WEFT_INT8 };
+
+    for (enum trial_kind kind = 0; kind < TRIAL_KINDS; kind++) {
+        struct testbed_step step = { .count = 1 };
+        *step.calls = (struct testbed_call){ kind, types[kind % LENGTH(types)], WEFT_SUM, 0,
+                                             (1 << 20) + 4099, kind, .in_place = kind % 2,
+                                             .memory = TESTBED_EACH_OWN };
+        testbed_send(testbed, &step);
+    }
+}
+
 static size_t pick(uint64_t *state, size_t choices)
 {
     *state = weft_hash_mix(*state, 0x5bd1e995);

@@ -26,6 +26,9 @@ void sweep_call_modes(struct testbed *testbed);
 void sweep_sequences(struct testbed *testbed);
 
 /** Back-to-back calls of changing size, kind and data, a hundred between checks. */
+/** Each kind of call, on more than 2^18 elements. */
+void sweep_long_calls(struct testbed *testbed);
+
 void sweep_stress(struct testbed *testbed);
 
 #endif

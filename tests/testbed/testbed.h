@@ -44,8 +44,10 @@ struct testbed_step {
 struct testbed_layout {
     const char *gpu; /* the make, or NULL for the host */
     int children, ranks_per_child;
+    int more_per_child; /* ranks that each child has beyond those of the one before */
     int ranks_per_device;
-    int hosts; /* that the children are dealt out to; 0 is one */
+    int hosts;        /* that the ranks are dealt out to; 0 is one */
+    const char *path; /* that the first rank must have to the last, on a GPU; or NULL */
     bool non_blocking;
     const char *settings;
     size_t arena_bytes; /* on a GPU: enough for any one step of a rank; 0 is 4 MiB */
@@ -59,6 +61,11 @@ struct testbed {
     void (*sweep)(struct testbed *testbed);
     size_t steps;
 };
+
+static inline int testbed_first_rank(const struct testbed_layout *layout, int child)
+{
+    return child * layout->ranks_per_child + child * (child - 1) / 2 * layout->more_per_child;
+}
 
 /** Run @p sweep as the parent. False if the UT_ variables rule the layout out. */
 bool testbed_run(struct testbed_layout layout, void (*sweep)(struct testbed *testbed),

@@ -1,0 +1,140 @@
+/* Habits of the CUDA driver and of HIP's runtime, which the double shares. */
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "gpu/ranks.h"
+
+static weft_comm *comms[2];
+
+/* Two ranks with a GPU each. */
+static struct gpu_double *open_pair(const char *make)
+{
+    if (real_gpu())
+        test_skip("it needs the double");
+    setenv("GPU_DOUBLE_DEVICES", "2", 1);
+    equip(make);
+    REQUIRE(client_bind(1) && client_stream(&own[1].stream) && client_bind(0));
+    REQUIRE_OK(weft_comm_init_all(comms, 2, (int[]){ 0, 1 }));
+    return gpu_double_state();
+}
+
+static void reduce_on_both(size_t count)
+{
+    for (int rank = 0; rank < 2; rank++)
+        REQUIRE_OK(all_reduce(&(struct rank){ .rank = rank, .comm = comms[rank] }, count, WEFT_INT8));
+}
+
+static void close_pair(void)
+{
+    for (int rank = 0; rank < 2; rank++)
+        CHECK_STATUS(outcome(&(struct rank){ .rank = rank, .comm = comms[rank] }), WEFT_OK);
+    for (int rank = 0; rank < 2; rank++)
+        CHECK_STATUS(weft_comm_destroy(comms[rank]), WEFT_OK);
+}
+
+TEST(double_gpu, a_dma_buf_from_the_middle_of_an_allocation_has_the_right_offset_on_rocm)
+{
+    uint64_t offset;
+    char byte = 0;
+    int fd;
+
+    open_pair("hip");
+    const struct weft_module *accel = comms[0]->accel;
+    char *middle = own[0].buffer + (3 << 20) + 123;
+    *middle = 'x';
+    REQUIRE(accel->ops.accel.export_dmabuf(accel->context, middle, 4096, &fd, &offset));
+    CHECK(pread(fd, &byte, 1, (off_t)offset) == 1 && byte == 'x');
+    close_pair();
+}
+
+TEST(double_gpu, on_hip_a_watchdogs_poll_leaves_a_capture_valid_and_its_graph_is_straight)
+{
+    struct gpu_double *twin = open_pair("hip");
+    weft_status error;
+    void *graphs[2];
+
+    reduce_on_both(64);
+    for (int rank = 0; rank < 2; rank++)
+        REQUIRE(client_begin_capture(own[rank].stream) &&
+                client_copy(own[rank].buffer, own[rank].mirror, 64, own[rank].stream));
+    for (int call = 0; call < 3; call++) {
+        reduce_on_both(64);
+        CHECK(weft_comm_get_async_error(comms[0], &error) == WEFT_OK && error == WEFT_OK);
+        REQUIRE(client_copy(own[0].mirror, own[0].buffer, 64, own[0].stream));
+    }
+    for (int rank = 0; rank < 2; rank++)
+        REQUIRE(client_end_capture(own[rank].stream, &graphs[rank]) &&
+                client_replay(graphs[rank], own[rank].stream));
+    CHECK(twin->branched_graphs == 0);
+    close_pair();
+}
+
+TEST(double_gpu, on_hip_calls_export_no_ipc_handle_for_a_buffer_that_they_have_seen)
+{
+    struct gpu_double *twin = open_pair("hip");
+
+    reduce_on_both(1 << 20);
+    long exports = twin->ipc_exports;
+    for (int call = 0; call < 5; call++)
+        reduce_on_both(1 << 20);
+    CHECK(exports > 0 && twin->ipc_exports == exports);
+    close_pair();
+}
+
+TEST(double_gpu, kernels_are_loaded_again_after_a_device_reset)
+{
+    open_pair("cuda");
+    close_pair();
+    int (*reset)(int device) =
+        dlsym(dlopen(getenv("WEFT_ACCEL_CUDA_LIBRARY"), RTLD_NOW), "cuDevicePrimaryCtxReset_v2");
+    REQUIRE(reset && reset(0) == 0);
+    open_pair("cuda");
+    reduce_on_both(64);
+    close_pair();
+}
+
+TEST(double_gpu, more_ranks_on_a_gpu_than_hip_has_queues_are_refused)
+{
+    weft_comm *five[5];
+
+    if (real_gpu())
+        test_skip("it needs the double");
+    equip("hip");
+    unsetenv("GPU_MAX_HW_QUEUES");
+    CHECK_FAILS(weft_comm_init_all(five, 5, (int[5]){ 0 }), WEFT_INVALID_USAGE, "GPU_MAX_HW_QUEUES=32");
+}
+
+static weft_status (*real_connect)(void *context, int device, void *handle, void **link);
+static _Atomic int connects, connects_with_context;
+
+static weft_status connect_as_a_plugin(void *context, int device, void *handle, void **link)
+{
+    int (*current)(int *device) =
+        dlsym(dlopen(getenv("WEFT_ACCEL_CUDA_LIBRARY"), RTLD_NOW), "cuCtxGetDevice");
+    int gpu;
+
+    connects++;
+    connects_with_context += current(&gpu) == 0;
+    return real_connect(context, device, handle, link);
+}
+
+static void watch_connections(struct rank *self)
+{
+    REQUIRE_OK(job_create(self, job_on_host(self->rank, NULL)));
+    if (self->rank == 0) {
+        struct weft_net_ops *net = &weft_net_between(self->comm, 1)->ops.net;
+        real_connect = net->connect;
+        net->connect = connect_as_a_plugin;
+    }
+    REQUIRE_OK(all_reduce(self, 64, WEFT_INT8));
+    CHECK_STATUS(outcome(self), WEFT_OK);
+}
+
+TEST(double_gpu, a_net_is_driven_on_a_thread_that_has_the_gpus_context)
+{
+    if (real_gpu())
+        test_skip("it needs the double");
+    equip("cuda");
+    job_run((struct job){ .nranks = 2, .as_threads = true, .creates_itself = true, .run = watch_connections });
+    CHECK(connects > 0 && connects_with_context == connects);
+}

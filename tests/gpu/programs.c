@@ -1,0 +1,171 @@
+/* What is particular to the programs that a GPU runs: groups of sends, graphs, and their memory. */
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "exec_gpu/executor.h"
+#include "exec_gpu/fifo_sizes.h"
+#include "gpu/ranks.h"
+
+#define HALF (RANK_BYTES / 2)
+#define MESSAGES 300
+
+static char byte_of(int rank, size_t at)
+{
+    return (char)(at % 251 + 37 * rank);
+}
+
+/* The first half of the buffer is input, and the second is output. */
+static void fill(const struct rank *self)
+{
+    struct gpu_rank *rank = &own[self->rank];
+
+    for (size_t at = 0; at < RANK_BYTES; at++)
+        rank->mirror[at] = at < HALF ? byte_of(self->rank, at) : 0;
+    REQUIRE(client_copy(rank->buffer, rank->mirror, RANK_BYTES, rank->stream));
+}
+
+static void check_received(const struct rank *self, int source, size_t bytes)
+{
+    struct gpu_rank *rank = &own[self->rank];
+    size_t at = 0;
+
+    REQUIRE(client_copy(rank->mirror, rank->buffer + HALF, HALF, rank->stream));
+    REQUIRE_OK(outcome(self));
+    while (at < HALF && rank->mirror[at] == (at < bytes ? byte_of(source, at) : 0))
+        at++;
+    CHECKF(at == HALF, "rank %d has a wrong byte at %zu of %zu", self->rank, at, bytes);
+}
+
+static weft_status send_to(const struct rank *self, int peer, size_t at, size_t bytes)
+{
+    return weft_send(own[self->rank].buffer + at, bytes, WEFT_INT8, peer, self->comm, own[self->rank].stream);
+}
+
+static weft_status receive_from(const struct rank *self, int peer, size_t at, size_t bytes)
+{
+    return weft_recv(own[self->rank].buffer + HALF + at, bytes, WEFT_INT8, peer, self->comm, own[self->rank].stream);
+}
+
+static weft_status barrier(const struct rank *self)
+{
+    return weft_barrier(self->comm, own[self->rank].stream);
+}
+
+/* So many that their program does not fit in a kernel's arguments. Returns their bytes. */
+static size_t exchange_many(const struct rank *self, int peer)
+{
+    size_t at = 0;
+
+    REQUIRE_OK(weft_group_start());
+    for (size_t i = 0; i < MESSAGES; i++) {
+        size_t bytes = i % 100 == 7 ? 600001 : i * i % 4099;
+        REQUIRE_OK(receive_from(self, peer, at, bytes));
+        REQUIRE_OK(send_to(self, peer, at, bytes));
+        at += bytes;
+    }
+    REQUIRE_OK(weft_group_end());
+    return at;
+}
+
+static void exchange_and_check(struct rank *self)
+{
+    fill(self);
+    check_received(self, !self->rank, exchange_many(self, !self->rank));
+}
+
+TEST(gpu_programs, hundreds_of_sends_and_receives_in_a_group_are_one_launch)
+{
+    equip("cuda");
+    run_on_each_path((struct job){ .nranks = 2, .run = exchange_and_check });
+    CHECK(real_gpu() || gpu_double_state()->launches == 3 * 2);
+}
+
+static void exchange_between_two(struct rank *self)
+{
+    if (self->rank % 2) {
+        fill(self);
+        check_received(self, 4 - self->rank, exchange_many(self, 4 - self->rank));
+    }
+    REQUIRE_OK(barrier(self));
+    CHECK_STATUS(outcome(self), WEFT_OK);
+}
+
+TEST(gpu_programs, a_subset_of_the_ranks_can_talk_without_the_rest)
+{
+    equip("cuda");
+    run_on_each_path((struct job){ .nranks = 4, .run = exchange_between_two });
+}
+
+/* The message is longer than any FIFO holds, so neither call can end before its partner comes. */
+static void meet_a_group_in_turn(struct rank *self)
+{
+    bool receives_first = self->argument;
+
+    fill(self);
+    if (self->rank == 0) {
+        REQUIRE_OK(weft_group_start());
+        REQUIRE_OK(barrier(self));
+        REQUIRE_OK(send_to(self, 1, 0, HALF));
+        REQUIRE_OK(weft_group_end());
+        CHECK_STATUS(outcome(self), WEFT_OK);
+        return;
+    }
+    REQUIRE_OK(receives_first ? receive_from(self, 0, 0, HALF) : barrier(self));
+    REQUIRE_OK(receives_first ? barrier(self) : receive_from(self, 0, 0, HALF));
+    check_received(self, 0, HALF);
+}
+
+TEST(gpu_programs, a_peer_may_take_a_groups_send_before_or_after_its_collective)
+{
+    equip("cuda");
+    setenv("NCCL_MAX_CTAS", "2", 1);
+    run_on_each_path((struct job){ .nranks = 2, .run = meet_a_group_in_turn });
+    run_on_each_path((struct job){ .nranks = 2, .run = meet_a_group_in_turn, .argument = "" });
+}
+
+static void capture_replay_and_destroy(struct rank *self)
+{
+    const struct weft_gpu_jobs *jobs = &self->comm->gpu->jobs;
+    void *stream = own[self->rank].stream;
+    void *graph;
+
+    REQUIRE(client_begin_capture(stream));
+    size_t bytes = exchange_many(self, !self->rank);
+    REQUIRE(client_end_capture(stream, &graph));
+    for (int replay = 0; replay < 2; replay++) {
+        weft_sleep(0.15); /* the proxy is asleep by then */
+        fill(self);
+        REQUIRE(client_replay(graph, stream));
+        check_received(self, !self->rank, bytes);
+    }
+    CHECK(jobs->count == 1);
+    REQUIRE(client_destroy_graph(graph));
+    for (double until = weft_now() + 10; jobs->count && weft_now() < until;)
+        weft_sleep(0.01);
+    CHECK(jobs->count == 0 && jobs->net_graphs == 0);
+}
+
+TEST(gpu_programs, a_captured_program_lasts_as_long_as_its_graph_and_no_longer)
+{
+    equip("cuda");
+    run_on_each_path((struct job){ .nranks = 2, .run = capture_replay_and_destroy });
+}
+
+/* Each allocation is rounded up to 2 MiB. On one host, dda's 48 MiB take the place of the net's. */
+TEST(gpu_memory, a_rank_of_1024_holds_at_most_128_mib_whatever_the_hosts)
+{
+    const size_t grain = 2 << 20;
+    struct weft_runtime *runtime;
+
+    REQUIRE_OK(weft_runtime_load(NULL, &runtime));
+    for (int local_ranks = 1; local_ranks <= 64; local_ranks++) {
+        for (int blocks = 1; blocks <= 32; blocks++) {
+            struct weft_fifos fifos = { .local_ranks = local_ranks };
+            weft_fifos_size(&fifos, &runtime->core, blocks, 1024 - local_ranks);
+            size_t bytes = roundup(fifos.local_bytes, grain) + 2 * roundup(weft_fifos_net_bytes(&fifos), grain) +
+                           roundup(weft_fifos_scratch_total(&fifos) + fifos.count * sizeof(struct weft_fifo) + 4, grain);
+            CHECKF(bytes <= 128 << 20, "%d ranks a host and %d blocks take %zu bytes", local_ranks, blocks, bytes);
+        }
+    }
+    weft_runtime_free(runtime);
+}
