@@ -10,6 +10,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "common/shm/segment.h"
+
 #define MAX_PENDING 1024
 
 struct fd_channel {
@@ -127,6 +129,11 @@ static weft_status read_message(const struct fd_channel *channel, int connection
 
     prepare(&message);
     ssize_t got = recvmsg(connection, &message.header, MSG_CMSG_CLOEXEC);
+    /* Linux reports an end of file if the message and the close both come during that call. */
+    if (got == 0) {
+        prepare(&message);
+        got = recvmsg(connection, &message.header, MSG_CMSG_CLOEXEC);
+    }
     if (got < 0 && errno == EAGAIN)
         return WEFT_IN_PROGRESS;
 
@@ -142,6 +149,7 @@ static weft_status read_message(const struct fd_channel *channel, int connection
             close(fds[i]);
     if (!genuine)
         return WEFT_REMOTE_ERROR;
+    fds[0] = segment_lift_descriptor(fds[0]);
     if (fds[0] < 0)
         return channel->services->fail(WEFT_SYSTEM_ERROR, EMFILE,
                                        "cannot take a peer's shared memory; raise ulimit -n");
