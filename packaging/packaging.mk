@@ -3,6 +3,12 @@
 VERSION := $(shell awk '/define WEFT_(MAJOR|MINOR|PATCH) / { printf "%s%s", dot, $$3; dot = "." }' include/weft/weft.h)
 FILL = sed 's/@VERSION@/$(VERSION)/'
 
+# All that building a component needs.
+install_headers = install -D -m 644 -t "$(1)/include/weft" include/weft/*.h && \
+	install -D -m 644 -t "$(1)/include/weft/device" include/weft/device/*.h && \
+	install -D -m 644 -t "$(1)/share/weft" packaging/kernels.mk packaging/kernel-compilers.sh && \
+	install -d "$(1)/lib/pkgconfig" && $(FILL) packaging/weft.pc >"$(1)/lib/pkgconfig/weft.pc"
+
 .PHONY: install deb reference
 install: all
 	install -D -m 755 -t "$(ROOT)/bin" $(BUILD)/bin/weft
@@ -10,14 +16,11 @@ install: all
 	ln -sf libweft.so.$(VERSION) "$(ROOT)/lib/$(SONAME)"
 	ln -sf $(SONAME) "$(ROOT)/lib/libweft.so"
 	install -D -m 755 -t "$(ROOT)/lib/weft" $(COMPONENTS)
-	install -D -m 644 -t "$(ROOT)/include/weft" include/weft/*.h
-	install -D -m 644 -t "$(ROOT)/include/weft/device" include/weft/device/*.h
-	install -D -m 644 -t "$(ROOT)/share/weft" packaging/kernels.mk packaging/kernel-compilers.sh
+	$(call install_headers,$(ROOT))
 	install -D -m 644 -t "$(ROOT)/share/weft" config/schema.json config/profiles/*.json
 	install -D -m 644 -t "$(ROOT)/lib/cmake/Weft" packaging/WeftConfig.cmake
-	install -d "$(ROOT)/lib/pkgconfig" "$(ROOT)/share/man/man1" "$(ROOT)/share/man/man5"
+	install -d "$(ROOT)/share/man/man1" "$(ROOT)/share/man/man5"
 	$(FILL) packaging/WeftConfigVersion.cmake >"$(ROOT)/lib/cmake/Weft/WeftConfigVersion.cmake"
-	$(FILL) packaging/weft.pc >"$(ROOT)/lib/pkgconfig/weft.pc"
 	packaging/manual.sh $(BUILD)/bin/weft 1 >"$(ROOT)/share/man/man1/weft.1"
 	packaging/manual.sh $(BUILD)/bin/weft 5 >"$(ROOT)/share/man/man5/weft.json.5"
 

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "comm/agree.h"
 #include "diagnosis/status_page.h"
+#include "exec_gpu/executor.h"
 #include "transfer/link.h"
 #include "transfer/window.h"
 #include "wireup/id.h"
@@ -125,6 +126,8 @@ weft_status weft_comm_connect(struct weft_comm *comm)
     if (status == WEFT_OK && !comm->layout.host_memory)
         status = comm->accel->ops.accel.meet_peers(comm->accel->context, &comm->team);
     comm->accel->ops.accel.properties(comm->accel->context, &comm->accel_properties);
+    if (status == WEFT_OK && !comm->layout.host_memory)
+        status = weft_gpu_find_paths(comm);
     return status == WEFT_OK ? attach_colls(comm) : status;
 }
 

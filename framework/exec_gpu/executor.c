@@ -1,13 +1,12 @@
 #include "exec_gpu/executor.h"
 
+#include "comm/placement.h"
 #include "exec_gpu/host_fed/worker.h"
 
 static weft_status open_for_programs(struct weft_comm *comm, struct weft_gpu_executor *gpu)
 {
     gpu->pool.accel = comm->accel;
-    weft_status status = weft_fifos_open(comm, &gpu->fifos);
-    if (status == WEFT_OK)
-        status = weft_pinned_take(&gpu->pool, sizeof(*gpu->pinned), (void **)&gpu->pinned);
+    weft_status status = weft_pinned_take(&gpu->pool, sizeof(*gpu->pinned), (void **)&gpu->pinned);
     if (status != WEFT_OK)
         return status;
     weft_jobs_open(&gpu->jobs, &gpu->pinned->doorbells);
@@ -20,11 +19,28 @@ static weft_status open_for_programs(struct weft_comm *comm, struct weft_gpu_exe
     return gpu->thread.proxy ? weft_proxy_thread_start(&gpu->thread) : weft_fail_memory();
 }
 
-weft_status weft_gpu_open(struct weft_comm *comm)
+weft_status weft_gpu_find_paths(struct weft_comm *comm)
 {
     comm->gpu = calloc(1, sizeof(*comm->gpu));
     if (!comm->gpu)
         return weft_fail_memory();
+    if (comm->layout.host_fed)
+        return WEFT_OK;
+    bool was_capable = !comm->layout.p2p_incapable;
+    weft_status status = weft_fifos_open(comm, &comm->gpu->fifos);
+    if (status != WEFT_OK || !comm->gpu->fifos->has_refusals || !was_capable)
+        return status;
+    weft_placement_conclude(comm);
+    free(comm->table.choices.items);
+    comm->table = (struct weft_table){ 0 };
+    return weft_table_build(comm->runtime, &comm->layout, &comm->table);
+}
+
+weft_status weft_gpu_open(struct weft_comm *comm)
+{
+    weft_status status = comm->gpu ? WEFT_OK : weft_gpu_find_paths(comm);
+    if (status != WEFT_OK)
+        return status;
     return comm->layout.host_fed ? weft_host_fed_open(comm, &comm->gpu->host_fed)
                                  : open_for_programs(comm, comm->gpu);
 }

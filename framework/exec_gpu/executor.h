@@ -27,6 +27,12 @@ struct weft_gpu_executor {
     struct weft_program_cache cache;
 };
 
+/**
+ * Collective, before the algorithms are attached. Only mapping a GPU's memory shows whether the driver
+ * allows it; if it does not, the algorithms are asked for their offers again.
+ */
+weft_status weft_gpu_find_paths(struct weft_comm *comm);
+
 /** Collective. Stop and close the communicator's executor after a failure too. */
 weft_status weft_gpu_open(struct weft_comm *comm);
 

@@ -43,8 +43,21 @@ static bool is_local(const struct weft_comm *comm, const struct weft_fifos *fifo
            comm->host_of[peer] == comm->host_of[comm->layout.rank];
 }
 
-/* Trying is the only sure way to know. *mapped gets a bit for each local rank that this one has. */
-static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, uint64_t *mapped)
+/* What each rank tells the others of its mappings. */
+struct reach {
+    uint64_t mapped; /* a bit for each local rank */
+    int32_t refuser; /* a peer whose memory it was to map and could not, or -1 */
+    int32_t lacks_any;
+};
+
+static bool may_map(const struct weft_comm *comm, const struct weft_fifos *fifos, int peer)
+{
+    return is_local(comm, fifos, peer) && comm->placement->is_direct[peer] &&
+           !comm->runtime->core.pinned_fifos;
+}
+
+/* Trying is the only sure way to know. */
+static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, struct reach *reach)
 {
     const struct weft_accel_ops *accel = &comm->accel->ops.accel;
     struct weft_shared own = { 0 };
@@ -52,7 +65,7 @@ static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, u
     weft_status status = all ? WEFT_OK : weft_fail_memory();
 
     for (int peer = 0; peer < comm->layout.nranks && status == WEFT_OK && !fifos->exchange; peer++)
-        if (is_local(comm, fifos, peer) && comm->placement->is_direct[peer])
+        if (may_map(comm, fifos, peer))
             status =
                 reserve(comm, fifos, WEFT_SPACE_EXCHANGE, fifos->local_bytes, &fifos->exchange);
     if (fifos->exchange &&
@@ -62,15 +75,18 @@ static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, u
         status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
     for (int rank = 0; all && rank < comm->layout.nranks && status == WEFT_OK; rank++) {
         struct weft_gpu_peer *peer = &fifos->peers[rank];
-        if (!is_local(comm, fifos, rank) || !comm->placement->is_direct[rank] || !all[rank].id)
+        if (!may_map(comm, fifos, rank) || !all[rank].id)
             continue;
         peer->shared = all[rank];
         if (accel->map(comm->accel->context, rank, &peer->shared, (void **)&peer->mapped) ==
-            WEFT_OK)
-            *mapped |= 1ULL << peer->local_rank;
-        else
-            weft_log(WEFT_LOG_WARN, "%s; meanwhile their data goes through host memory",
-                     weft_error_text());
+            WEFT_OK) {
+            reach->mapped |= 1ULL << peer->local_rank;
+            continue;
+        }
+        weft_log(WEFT_LOG_WARN, "%s; meanwhile their data goes through host memory",
+                 weft_error_text());
+        comm->placement->is_direct[rank] = false;
+        reach->refuser = rank;
     }
     free(all);
     return status;
@@ -96,26 +112,24 @@ static weft_status share_pinned(struct weft_comm *comm, struct weft_fifos *fifos
     return status;
 }
 
-/* What each rank tells the others of its mappings. */
-struct reach {
-    uint64_t mapped;
-    uint64_t lacks_any;
-};
-
 static weft_status choose_paths(struct weft_comm *comm, struct weft_fifos *fifos)
 {
     struct reach *all = calloc((size_t)comm->layout.nranks, sizeof(*all));
     int own_local_rank = fifos->peers[comm->layout.rank].local_rank;
-    struct reach own = { 0, false };
+    struct reach own = { .refuser = -1 };
     bool any_lacks = false;
 
-    weft_status status = all ? map_peers(comm, fifos, &own.mapped) : weft_fail_memory();
+    weft_status status = all ? map_peers(comm, fifos, &own) : weft_fail_memory();
     for (int peer = 0; peer < comm->layout.nranks; peer++)
         own.lacks_any |= is_local(comm, fifos, peer) && !fifos->peers[peer].mapped;
     if (status == WEFT_OK)
         status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
     for (int rank = 0; all && rank < comm->layout.nranks && status == WEFT_OK; rank++) {
         any_lacks |= all[rank].lacks_any;
+        if (all[rank].refuser >= 0) {
+            comm->placement->verdicts[rank].incapable = all[rank].refuser;
+            fifos->has_refusals = true;
+        }
         if (!is_local(comm, fifos, rank))
             continue;
         if (fifos->peers[rank].mapped && all[rank].mapped >> own_local_rank & 1)

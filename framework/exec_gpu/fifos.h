@@ -48,6 +48,7 @@ struct weft_fifos {
     size_t local_bytes;                  /* of the FIFOs that a rank receives in */
 
     struct weft_net_pool pools[WEFT_GPU_TRAFFICS][2]; /* by whether they send */
+    bool has_refusals; /* by the driver, of mappings that the placement had allowed */
     bool net_on_device[2];
     unsigned net_memory; /* the WEFT_MEMORY_* that all its NICs take */
 

@@ -180,5 +180,11 @@ const struct weft_param weft_core_params[] = {
       .default_text = "false",
       .help = "Plans and sends between GPU ranks of one process copy through FIFOs, as those of "
               "separate processes must." },
+    { .name = "gpu.pinned_fifos",
+      .type = WEFT_PARAM_BOOL,
+      FIELD(pinned_fifos),
+      .default_text = "false",
+      .help = "Keep the FIFOs of a host in pinned memory even where its GPUs reach each other, or are "
+              "one; for finding faults." },
     { 0 },
 };

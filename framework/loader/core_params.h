@@ -24,7 +24,7 @@ struct weft_core_config {
     uint64_t scratch_bytes;
     int64_t lanes;
     uint64_t fifo_bytes;
-    bool always_stage;
+    bool always_stage, pinned_fifos;
     bool windows;
     int64_t cumem;
     bool deterministic, diagnose;

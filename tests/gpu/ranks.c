@@ -48,8 +48,8 @@ void run_on_each_path(struct job job)
     job.run = join_and_run;
     job.as_threads = job.creates_itself = true;
     for (path = WEFT_PATH_NET; path <= WEFT_PATH_SHARED; path++) {
-        setenv("NCCL_P2P_DISABLE", path == WEFT_PATH_SHARED ? "1" : "0", 1);
+        setenv("WEFT_GPU_PINNED_FIFOS", path == WEFT_PATH_SHARED ? "1" : "0", 1);
         job_run(job);
     }
-    unsetenv("NCCL_P2P_DISABLE");
+    unsetenv("WEFT_GPU_PINNED_FIFOS");
 }

@@ -22,6 +22,19 @@ $(TESTS)/release/libgpu.so:
 	@rm -rf $(@D)/tree
 endif
 
+# The example, by its own Makefile, with nothing in reach but what `make install` gives a vendor.
+ifneq ($(GPU_COMPILE_sm_80),)
+TEST_NEEDS += $(TESTS)/coll_push/coll_push.so
+$(TESTS)/coll_push/coll_push.so: $(wildcard examples/coll_push/*.[ch] include/weft/*.h) $(DEVICE_HEADERS) \
+		packaging/kernels.mk | $(TESTS)/doubles/libgpu.so
+	@rm -rf $(@D) && cp -r examples/coll_push $(@D)
+	@$(call install_headers,$(@D)/prefix)
+	$(call QUIET,MAKE) MAKEFLAGS= PKG_CONFIG_PATH=prefix/lib/pkgconfig make -s -C $(@D) GPU_CC=$(GPU_CC) >/dev/null
+	@$(CC) $(LANGUAGE) $(CPU_KERNEL_FLAGS) -fPIC -shared $(@D)/kernel.c -L$(TESTS)/doubles -lgpu \
+		-Wl,-rpath,'$$ORIGIN/../../doubles' -o $(@D)/kernels/cpu.so
+	@chmod o-w $@ $(@D)
+endif
+
 # GPU is cuda or hip; by default, whichever the machine has.
 GPU ?= $(if $(wildcard /dev/kfd),hip,cuda)
 .PHONY: test-gpu

@@ -107,6 +107,9 @@ static void run_gpu_test(const void *argument)
         test_skip("a real GPU cannot be made to refuse");
     if (test->variable)
         setenv(test->variable, test->value, 1);
+    /* Ranks that have to share a real GPU reach each other whatever the P2P level. */
+    if (real_gpu() && layout.path && strcmp(layout.path, "shared") == 0)
+        setenv("WEFT_GPU_PINNED_FIFOS", "1", 1);
     if (!real_gpu())
         setenv("GPU_MAX_HW_QUEUES", "4", 1); /* HIP's default, which is enough with a GPU per rank */
     setenv("GPU_DOUBLE_DEVICES", "8", 1);

@@ -25,10 +25,10 @@ void sweep_call_modes(struct testbed *testbed);
 /** Seeded random bursts of calls. SEED=N runs another. */
 void sweep_sequences(struct testbed *testbed);
 
-/** Back-to-back calls of changing size, kind and data, a hundred between checks. */
-/** Each kind of call, on more than 2^18 elements. */
+/** Each kind of call, on more than 2^20 elements. */
 void sweep_long_calls(struct testbed *testbed);
 
+/** Back-to-back calls of changing size, kind and data, a hundred between checks. */
 void sweep_stress(struct testbed *testbed);
 
 #endif
