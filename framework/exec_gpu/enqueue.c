@@ -1,5 +1,6 @@
 #include "exec_gpu/enqueue.h"
 
+#include "comm/captures.h"
 #include "diagnosis/failure.h"
 #include "diagnosis/sign.h"
 #include "exec_gpu/executor.h"
@@ -22,12 +23,20 @@ static weft_status fail_if(struct weft_comm *comm, weft_status status)
     return weft_comm_raise(comm);
 }
 
+static weft_status find_capture(const struct weft_task *task, uint64_t *capture)
+{
+    const struct weft_module *accel = task->comm->accel;
+
+    weft_status status = accel->ops.accel.capture_of(accel->context, task->stream, capture);
+    return status == WEFT_OK ? weft_note_capture(task->comm, task->stream, *capture) : status;
+}
+
 weft_status weft_enqueue_alone(struct weft_task *task)
 {
     const struct weft_module *accel = task->comm->accel;
     uint64_t capture;
 
-    weft_status status = accel->ops.accel.capture_of(accel->context, task->stream, &capture);
+    weft_status status = find_capture(task, &capture);
     if (status == WEFT_OK)
         status = check_reach(task, capture);
     if (status != WEFT_OK)
@@ -43,7 +52,6 @@ weft_status weft_enqueue_alone(struct weft_task *task)
 
 static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_batch *batch)
 {
-    const struct weft_module *accel = queue->comm->accel;
     const struct weft_task *previous = NULL;
     weft_status status = WEFT_OK;
     uint64_t capture = 0;
@@ -52,7 +60,7 @@ static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_
         if (task->comm != queue->comm)
             continue;
         if (!previous || task->stream != previous->stream)
-            status = accel->ops.accel.capture_of(accel->context, task->stream, &capture);
+            status = find_capture(task, &capture);
         if (!previous) {
             queue->stream = task->stream;
             queue->capture = capture;
@@ -103,6 +111,56 @@ static void skip_to_collective(struct weft_comm_queue *queue)
         queue->next++;
 }
 
+static bool is_with_a_peer(const struct weft_task *task, const struct weft_comm *comm)
+{
+    return task->comm == comm && task->kind != WEFT_TASK_COLLECTIVE &&
+           task->call.root != comm->layout.rank;
+}
+
+/* The core still copies those of the rank to itself, which wait for nobody. */
+static weft_status launch_served(const struct weft_comm_queue *queue,
+                                 const struct weft_batch *batch, const struct weft_choice *choice,
+                                 weft_stream stream)
+{
+    WEFT_ARRAY(const struct weft_call *) calls = { 0 };
+    WEFT_ARRAY(struct weft_task) to_self = { 0 };
+    weft_status status = WEFT_OK;
+
+    for (const struct weft_task *task = batch->tasks.items; task < queue->end && status == WEFT_OK;
+         task++) {
+        if (task->comm != queue->comm || task->kind == WEFT_TASK_COLLECTIVE)
+            continue;
+        if (is_with_a_peer(task, queue->comm) && WEFT_RESERVE(calls, 1))
+            calls.items[calls.count++] = &task->call;
+        else if (!is_with_a_peer(task, queue->comm) && WEFT_RESERVE(to_self, 1))
+            to_self.items[to_self.count++] = *task;
+        else
+            status = weft_fail_memory();
+    }
+    if (status == WEFT_OK && to_self.count)
+        status = weft_launch_p2p(queue->comm, to_self.items, to_self.count, stream, queue->capture);
+    if (status == WEFT_OK)
+        status = choice->module->ops.coll.enqueue_p2p(
+            choice->module->context, choice->offer.algorithm, calls.items, calls.count, stream);
+    free(calls.items);
+    free(to_self.items);
+    return status;
+}
+
+/* On a GPU, all of a communicator's sends and receives have the same choice. */
+static weft_status launch_p2p(const struct weft_comm_queue *queue, const struct weft_batch *batch,
+                              weft_stream stream)
+{
+    const struct weft_task *task = batch->tasks.items;
+
+    while (task < queue->end && !is_with_a_peer(task, queue->comm))
+        task++;
+    if (task < queue->end && !weft_choice_is_core(task->choice))
+        return launch_served(queue, batch, task->choice, stream);
+    return weft_launch_p2p(queue->comm, batch->tasks.items, batch->tasks.count, stream,
+                           queue->capture);
+}
+
 /*
  * A peer may wait for a send before it comes to the collective, or for the collective before it
  * comes to the receive. So the sends and receives run beside the collectives. They are launched
@@ -130,8 +188,7 @@ static weft_status launch_next(struct weft_comm_queue *queue, const struct weft_
     queue->has_forked |= forks;
     if (status == WEFT_OK && queue->has_p2p && (forks || queue->finished)) {
         queue->has_p2p = false;
-        status = weft_launch_p2p(comm, batch->tasks.items, batch->tasks.count,
-                                 forks ? side : queue->stream, queue->capture);
+        status = launch_p2p(queue, batch, forks ? side : queue->stream);
     }
     if (status == WEFT_OK && queue->finished && queue->has_forked)
         status = accel->ops.accel.order(accel->context, side, queue->stream);
