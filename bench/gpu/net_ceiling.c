@@ -163,7 +163,8 @@ static void compare_after_quiet(void)
 
     for (enum pattern pattern = 0; pattern < PATTERNS; pattern++) {
         /* The longer quiet is past the time for which the proxy stays alert. */
-        for (unsigned quiet_us = QUIET_US; quiet_us <= (pattern == SEND ? 5 : 1) * QUIET_US; quiet_us *= 5) {
+        for (unsigned quiet_us = QUIET_US; quiet_us <= (pattern == SEND ? 5 : 1) * QUIET_US;
+             quiet_us *= 5) {
             double local_us = measure(&local, pattern, SHORT_BYTES, 1, quiet_us);
             double remote_us = measure(&remote, pattern, SHORT_BYTES, 1, quiet_us);
             printf("after %3u ms of quiet  %-10s  one host %6.1f us  two hosts %6.1f us\n",

@@ -63,7 +63,8 @@ static weft_status null_connect(void *context, int device, void *handle, void **
 }
 
 /* Without these two, no buffer would be sent from where it lies. */
-static weft_status null_register(void *link, void *data, size_t bytes, unsigned memory, void **region)
+static weft_status null_register(void *link, void *data, size_t bytes, unsigned memory,
+                                 void **region)
 {
     (void)data, (void)bytes, (void)memory;
     *region = link;

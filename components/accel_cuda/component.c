@@ -46,7 +46,8 @@ static int read_arch(struct gpu_device *device)
 
     int error = gpu_driver.attribute(&major, ATTRIBUTE_MAJOR, device->ordinal);
     error = error ? error : gpu_driver.attribute(&minor, ATTRIBUTE_MINOR, device->ordinal);
-    error = error ? error : gpu_driver.attribute(&is_on_c2c, ATTRIBUTE_HOST_PAGE_TABLES, device->ordinal);
+    error = error ? error
+                  : gpu_driver.attribute(&is_on_c2c, ATTRIBUTE_HOST_PAGE_TABLES, device->ordinal);
     /* Beside a Grace CPU, the flag comes by another way than the data and can overtake it. */
     device->orders_net_writes = major >= 9 && !is_on_c2c;
     snprintf(device->arch, sizeof(device->arch), "sm_%d%d", major, minor);

@@ -88,9 +88,7 @@ static struct cost cost_of(struct shape s, enum pattern pattern)
     bool has_root = weft_collective_has_root(s.collective);
 
     if (pattern == PATTERN_ONE_SHOT)
-        return (struct cost){ .near_hops = 1,
-                              .near_bytes =
-                                  (s.ranks - 1) * (1 + s.extra) };
+        return (struct cost){ .near_hops = 1, .near_bytes = (s.ranks - 1) * (1 + s.extra) };
     if (pattern == PATTERN_MESH)
         return (struct cost){ .near_hops = 1 + has_root,
                               .near_bytes = has_root ? 1 + s.extra : (s.ranks - 1) / s.ranks };

@@ -1,4 +1,5 @@
-/* A GPU algorithm with a kernel of its own: a short all-gather, in which each rank writes to all. */
+/* A GPU algorithm with a kernel of its own: a short all-gather, in which each rank writes to all.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <weft/coll.h>
@@ -14,7 +15,8 @@ struct push {
     struct push_arguments fixed;
 };
 
-static weft_status push_open(const struct weft_services *services, const void *config, void **context)
+static weft_status push_open(const struct weft_services *services, const void *config,
+                             void **context)
 {
     struct push *push = *context = calloc(1, sizeof(*push));
 
@@ -40,17 +42,20 @@ static void push_close(void *context)
     free(push);
 }
 
-static weft_status push_offer(void *context, const struct weft_layout *layout, struct weft_offers *offers)
+static weft_status push_offer(void *context, const struct weft_layout *layout,
+                              struct weft_offers *offers)
 {
     const struct push *push = context;
 
     if (layout->host_memory || layout->host_fed || layout->nhosts > 1 || layout->p2p_too_far ||
         layout->nranks > PUSH_MAX_RANKS)
         return push->services->fail(WEFT_INVALID_USAGE, 0,
-                                    "it is for up to %d GPUs of one host that reach each other", PUSH_MAX_RANKS);
-    offers->add(offers, &(struct weft_offer){ .collective = WEFT_ALL_GATHER,
-                                              .name = "lines",
-                                              .max_bytes = (uint64_t)layout->nranks * PUSH_MAX_BYTES });
+                                    "it is for up to %d GPUs of one host that reach each other",
+                                    PUSH_MAX_RANKS);
+    offers->add(offers,
+                &(struct weft_offer){ .collective = WEFT_ALL_GATHER,
+                                      .name = "lines",
+                                      .max_bytes = (uint64_t)layout->nranks * PUSH_MAX_BYTES });
     return WEFT_OK;
 }
 
@@ -61,12 +66,13 @@ static weft_status share_inboxes(struct push *push, struct weft_team *team)
     struct weft_shared all[PUSH_MAX_RANKS];
     struct weft_shared own;
 
-    weft_status status =
-        push->accel->reserve(push->gpu, WEFT_SPACE_EXCHANGE, sizeof(struct push_inbox), &inboxes[rank]);
+    weft_status status = push->accel->reserve(push->gpu, WEFT_SPACE_EXCHANGE,
+                                              sizeof(struct push_inbox), &inboxes[rank]);
     if (status != WEFT_OK)
         return status;
     if (!push->accel->share(push->gpu, inboxes[rank], sizeof(struct push_inbox), &own))
-        return push->services->fail(WEFT_DEVICE_ERROR, 0, "the driver will not share this GPU's memory");
+        return push->services->fail(WEFT_DEVICE_ERROR, 0,
+                                    "the driver will not share this GPU's memory");
     status = team->all_gather(team, &own, all, sizeof(own));
     for (int peer = 0; peer < team->layout->nranks && status == WEFT_OK; peer++)
         if (peer != rank)
@@ -74,7 +80,8 @@ static weft_status share_inboxes(struct push *push, struct weft_team *team)
     return status;
 }
 
-static weft_status push_attach(void *context, struct weft_team *team, const struct weft_accel_ops *accel, void *gpu)
+static weft_status push_attach(void *context, struct weft_team *team,
+                               const struct weft_accel_ops *accel, void *gpu)
 {
     struct weft_accel_properties properties = { .size = sizeof(properties) };
     struct push *push = context;
@@ -82,16 +89,19 @@ static weft_status push_attach(void *context, struct weft_team *team, const stru
     accel->properties(gpu, &properties);
     push->accel = accel;
     push->gpu = gpu;
-    push->fixed = (struct push_arguments){ .rank = (uint32_t)team->layout->rank,
-                                           .nranks = (uint32_t)team->layout->nranks,
-                                           .watchdog = { properties.abort_flag, properties.spin_limit } };
+    push->fixed =
+        (struct push_arguments){ .rank = (uint32_t)team->layout->rank,
+                                 .nranks = (uint32_t)team->layout->nranks,
+                                 .watchdog = { properties.abort_flag, properties.spin_limit } };
     weft_status status = accel->load_kernel(gpu, push_kernels, "push_all_gather", &push->kernel);
     if (status == WEFT_OK)
-        status = accel->reserve(gpu, WEFT_SPACE_PINNED, sizeof(struct push_report), (void **)&push->fixed.report);
+        status = accel->reserve(gpu, WEFT_SPACE_PINNED, sizeof(struct push_report),
+                                (void **)&push->fixed.report);
     return status == WEFT_OK ? share_inboxes(push, team) : status;
 }
 
-static weft_status push_enqueue(void *context, int algorithm, const struct weft_call *call, weft_stream stream)
+static weft_status push_enqueue(void *context, int algorithm, const struct weft_call *call,
+                                weft_stream stream)
 {
     const struct push *push = context;
     struct push_arguments arguments = push->fixed;

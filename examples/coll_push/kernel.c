@@ -1,4 +1,5 @@
-/* One block. Each warp serves a peer: it pushes this rank's input there, and takes in the peer's. */
+/* One block. Each warp serves a peer: it pushes this rank's input there, and takes in the peer's.
+ */
 #include <weft/device/flags.h>
 
 #include "push.h"
@@ -16,7 +17,8 @@ WEFT_INLINE void report(arguments *call, uint32_t peer, bool mismatch)
 }
 
 /* False if the peer has made another call, or the wait has had to be given up. */
-WEFT_INLINE bool check_signature(arguments *call, uint32_t peer, const weft_line *from, uint32_t flag)
+WEFT_INLINE bool check_signature(arguments *call, uint32_t peer, const weft_line *from,
+                                 uint32_t flag)
 {
     struct weft_spin spin = { 0, 0 };
     weft_line line;
@@ -54,8 +56,9 @@ WEFT_KERNEL(push_all_gather, struct push_arguments, call)
     for (uint32_t peer = weft_warp_index(); peer < call->nranks; peer += WEFT_WARPS) {
         const struct push_message *from = &own->banks[number % 2][peer];
         if (check_signature(call, peer, (const weft_line *)from->signature, flag))
-            weft_receive_lines(call->recv + (size_t)peer * call->bytes, (const weft_line *)from->lines,
-                               call->bytes, flag, one_warp, call->watchdog);
+            weft_receive_lines(call->recv + (size_t)peer * call->bytes,
+                               (const weft_line *)from->lines, call->bytes, flag, one_warp,
+                               call->watchdog);
     }
     /* Flags come round again, so now and then the bank that has just been read is wiped. */
     weft_sync_block();

@@ -50,7 +50,8 @@ void weft_builder_begin_queue(struct weft_builder *builder)
 
 bool weft_builder_has_room(const struct weft_builder *builder, size_t queues)
 {
-    return builder->needs_phase || LAST(builder->phases).nqueues + queues <= WEFT_PROGRAM_MAX_QUEUES;
+    return builder->needs_phase ||
+           LAST(builder->phases).nqueues + queues <= WEFT_PROGRAM_MAX_QUEUES;
 }
 
 static uint32_t threads_for(const struct weft_instruction *instruction)
@@ -60,7 +61,7 @@ static uint32_t threads_for(const struct weft_instruction *instruction)
                                                  [WEFT_OPCODE_REDUCE_TO_PARTIAL] = 16,
                                                  [WEFT_OPCODE_SEND_LINES] = 32,
                                                  [WEFT_OPCODE_RECV_LINES] = 32,
- [WEFT_OPCODE_SUM_LINES] = 32 };
+                                                 [WEFT_OPCODE_SUM_LINES] = 32 };
     uint64_t count = MIN(MIN(instruction->count, instruction->slice), instruction->piece);
 
     if (!instruction->nto)

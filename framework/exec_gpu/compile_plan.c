@@ -210,7 +210,8 @@ static void add_local_step(struct compilation *self, size_t index)
     add_draft(self, &draft);
 }
 
-/* All go in one phase, since each may be what another rank waits for. Each FIFO is a queue. Sends come first, so that they leave first. */
+/* All go in one phase, since each may be what another rank waits for. Each FIFO is a queue. Sends
+ * come first, so that they leave first. */
 static void add_transfers(struct compilation *self, const struct weft_ordered_step *transfers,
                           size_t total)
 {
@@ -239,14 +240,16 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
     }
 }
 
-/* With @p merges, a stage begins no phase of its own, and it stops once there has to be a second. */
+/* With @p merges, a stage begins no phase of its own, and it stops once there has to be a second.
+ */
 static void add_stages(struct compilation *self, bool merges)
 {
     const struct weft_ordered_step *transfers = self->compiler->fusion.transfers.items;
 
     weft_builder_reset(self->builder);
     begin_phase(self);
-    for (size_t before = 0, first = 0, end; first < self->kept->steps.count && !(merges && self->builder->phases.count > 1);
+    for (size_t before = 0, first = 0, end;
+         first < self->kept->steps.count && !(merges && self->builder->phases.count > 1);
          before = first, first = end) {
         size_t ntransfers = 0;
         end = weft_stage_end(self->kept, first);

@@ -9,7 +9,8 @@
 /** What kernels write for the host to see. */
 struct weft_gpu_pinned {
     struct weft_doorbells doorbells;
-    struct weft_program_report reports[WEFT_GPU_TRAFFICS][WEFT_REPORTS_PER_BLOCK * WEFT_MAX_PROGRAM_BLOCKS];
+    struct weft_program_report reports[WEFT_GPU_TRAFFICS]
+                                      [WEFT_REPORTS_PER_BLOCK * WEFT_MAX_PROGRAM_BLOCKS];
 };
 
 struct weft_gpu_executor {
@@ -28,8 +29,8 @@ struct weft_gpu_executor {
 };
 
 /**
- * Collective, before the algorithms are attached. Only mapping a GPU's memory shows whether the driver
- * allows it; if it does not, the algorithms are asked for their offers again.
+ * Collective, before the algorithms are attached. Only mapping a GPU's memory shows whether the
+ * driver allows it; if it does not, the algorithms are asked for their offers again.
  */
 weft_status weft_gpu_find_paths(struct weft_comm *comm);
 

@@ -259,8 +259,10 @@ static void make_local_fifos(const struct weft_comm *comm, struct weft_fifos *fi
     for (enum weft_traffic traffic = 0; traffic < WEFT_GPU_TRAFFICS; traffic++) {
         struct weft_fifo_shape shape = fifos->local[traffic];
         for (uint32_t block = 0; block < (uint32_t)fifos->blocks; block++) {
-            struct weft_fifo *in = &fifos->ends[weft_local_fifo(fifos, peer, traffic, false) + block];
-            struct weft_fifo *out = &fifos->ends[weft_local_fifo(fifos, peer, traffic, true) + block];
+            struct weft_fifo *in =
+                &fifos->ends[weft_local_fifo(fifos, peer, traffic, false) + block];
+            struct weft_fifo *out =
+                &fifos->ends[weft_local_fifo(fifos, peer, traffic, true) + block];
             *in = end_of(shape, own, theirs, own + WEFT_FIFO_CONTROL_BYTES, false);
             *out = end_of(shape, theirs, own, theirs + WEFT_FIFO_CONTROL_BYTES, true);
             in->is_pinned = out->is_pinned = is_shared;

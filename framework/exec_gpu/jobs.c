@@ -80,7 +80,9 @@ weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *ta
     if (!job)
         return status == WEFT_OK ? weft_fail_memory() : status;
 
-    *job = (struct weft_gpu_job){ .program = program, .task = *task, .number = ++jobs->launched, .is_captured = graph };
+    *job = (struct weft_gpu_job){
+        .program = program, .task = *task, .number = ++jobs->launched, .is_captured = graph
+    };
     program->references++;
     jobs->count++;
     launch->doorbells[0].at = program->net_count ? &jobs->doorbells->job[traffic] : NULL;

@@ -15,7 +15,7 @@ struct weft_gpu_job {
     struct weft_task task; /* of a collective; else only its comm and kind count */
     uint64_t number;       /* of an eager launch */
     bool is_captured;
-    bool is_served;        /* by the proxy */
+    bool is_served; /* by the proxy */
 };
 
 /** Pinned. Kernels store to these as they start; each array is by traffic. */
@@ -37,7 +37,7 @@ struct weft_gpu_jobs {
     struct weft_wakeup wakeup;
     struct weft_doorbells *doorbells;
     uint64_t launched;
-    _Atomic size_t count; /* that are kept */
+    _Atomic size_t count;      /* that are kept */
     _Atomic size_t net_graphs; /* that need the proxy, and may be launched without a word */
 
     pthread_mutex_t lock;

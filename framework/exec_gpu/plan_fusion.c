@@ -261,8 +261,9 @@ static bool is_plain_sum(const struct analysis *self, size_t index)
         self->task->call.op != WEFT_SUM || self->routes[index].next_send != WEFT_NO_STEP ||
         fed_by[0] != WEFT_NO_STEP || fed_by[1] != WEFT_NO_STEP)
         return false;
-    return type == WEFT_FLOAT32 || ((type == WEFT_FLOAT16 || type == WEFT_BFLOAT16) &&
-                                    !kept->step.to.partial && !sources[0].partial && !sources[1].partial);
+    return type == WEFT_FLOAT32 ||
+           ((type == WEFT_FLOAT16 || type == WEFT_BFLOAT16) && !kept->step.to.partial &&
+            !sources[0].partial && !sources[1].partial);
 }
 
 /* @p first and @p end bound the next stage. */

@@ -22,9 +22,10 @@ static bool sleep_for(struct weft_wakeup *wakeup, long expected, double seconds)
 
     pthread_mutex_lock(&wakeup->lock);
     if (!wakeup->stopping)
-        error = wakeup->expected == expected ? pthread_cond_clockwait(&wakeup->changed, &wakeup->lock,
-                                                                      CLOCK_MONOTONIC, &until)
-                                             : 0;
+        error =
+            wakeup->expected == expected
+                ? pthread_cond_clockwait(&wakeup->changed, &wakeup->lock, CLOCK_MONOTONIC, &until)
+                : 0;
     pthread_mutex_unlock(&wakeup->lock);
     return error != ETIMEDOUT;
 }

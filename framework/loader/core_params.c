@@ -184,7 +184,8 @@ const struct weft_param weft_core_params[] = {
       .type = WEFT_PARAM_BOOL,
       FIELD(pinned_fifos),
       .default_text = "false",
-      .help = "Keep the FIFOs of a host in pinned memory even where its GPUs reach each other, or are "
-              "one; for finding faults." },
+      .help =
+          "Keep the FIFOs of a host in pinned memory even where its GPUs reach each other, or are "
+          "one; for finding faults." },
     { 0 },
 };

@@ -13,7 +13,7 @@
 #include <weft/kernel.h>
 
 #define WEFT_PROGRAM_MAX_FIFOS 128
-#define WEFT_PROGRAM_MAX_QUEUES 130   /* of a phase */
+#define WEFT_PROGRAM_MAX_QUEUES 130  /* of a phase */
 #define WEFT_PROGRAM_MAX_OPERANDS 64 /* of an instruction */
 #define WEFT_PROGRAM_INLINE_BYTES 3584
 #define WEFT_PROGRAM_SHARED_SCRATCH_BYTES 16384
@@ -34,7 +34,7 @@ struct weft_fifo {
     uint32_t data_bytes; /* of a slot; its lines, for short messages, come after these */
     uint32_t nslots;     /* a power of two */
     bool sends;
-    bool drains;  /* a kernel ends only once all that it has sent has been taken */
+    bool drains;    /* a kernel ends only once all that it has sent has been taken */
     bool is_pinned; /* what this end polls is in host memory */
 };
 

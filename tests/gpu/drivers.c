@@ -21,7 +21,8 @@ static struct gpu_double *open_pair(const char *make)
 static void reduce_on_both(size_t count)
 {
     for (int rank = 0; rank < 2; rank++)
-        REQUIRE_OK(all_reduce(&(struct rank){ .rank = rank, .comm = comms[rank] }, count, WEFT_INT8));
+        REQUIRE_OK(
+            all_reduce(&(struct rank){ .rank = rank, .comm = comms[rank] }, count, WEFT_INT8));
 }
 
 static void close_pair(void)
@@ -101,7 +102,8 @@ TEST(double_gpu, more_ranks_on_a_gpu_than_hip_has_queues_are_refused)
         test_skip("it needs the double");
     equip("hip");
     unsetenv("GPU_MAX_HW_QUEUES");
-    CHECK_FAILS(weft_comm_init_all(five, 5, (int[5]){ 0 }), WEFT_INVALID_USAGE, "GPU_MAX_HW_QUEUES=32");
+    CHECK_FAILS(weft_comm_init_all(five, 5, (int[5]){ 0 }), WEFT_INVALID_USAGE,
+                "GPU_MAX_HW_QUEUES=32");
 }
 
 static weft_status (*real_connect)(void *context, int device, void *handle, void **link);
@@ -135,6 +137,7 @@ TEST(double_gpu, a_net_is_driven_on_a_thread_that_has_the_gpus_context)
     if (real_gpu())
         test_skip("it needs the double");
     equip("cuda");
-    job_run((struct job){ .nranks = 2, .as_threads = true, .creates_itself = true, .run = watch_connections });
+    job_run((struct job){
+        .nranks = 2, .as_threads = true, .creates_itself = true, .run = watch_connections });
     CHECK(connects > 0 && connects_with_context == connects);
 }

@@ -144,7 +144,11 @@ TEST(gpu_faults, mismatches_are_named_over_every_kind_of_fifo)
     equip("cuda");
     for (size_t i = 0; i < LENGTH(rows); i++) {
         run_on_each_path((struct job){ .nranks = 2, .run = quarrel, .argument = &rows[i] });
-        run_on_each_path((struct job){ .nranks = 2, .run = receive_another_count, .argument = rows[i].counts[0] == rows[i].counts[1] ? (size_t[]){ 64, 65 } : rows[i].counts });
+        run_on_each_path((struct job){ .nranks = 2,
+                                       .run = receive_another_count,
+                                       .argument = rows[i].counts[0] == rows[i].counts[1]
+                                                       ? (size_t[]){ 64, 65 }
+                                                       : rows[i].counts });
     }
 }
 

@@ -10,18 +10,19 @@ static const char *inspect(const char *command)
 {
     if (access(test_format("%s/gpu/dda_kernels.gfx950", test_build_dir()), F_OK) != 0)
         test_skip("no compiler here builds for gfx950");
-    struct command_result result = test_run(
-        "cd %s/gpu && llvm=$(dirname \"$($(awk '/gfx942/ { print $3 }' compilers.mk) "
-        "-print-prog-name=llvm-objdump)\")/llvm bash %s",
-        test_build_dir(), test_write("inspect.sh", command));
+    struct command_result result =
+        test_run("cd %s/gpu && llvm=$(dirname \"$($(awk '/gfx942/ { print $3 }' compilers.mk) "
+                 "-print-prog-name=llvm-objdump)\")/llvm bash %s",
+                 test_build_dir(), test_write("inspect.sh", command));
     CHECKF(!*result.err, "%s", result.err);
     return result.out;
 }
 
 TEST(amd, the_gfx942_barrier_writes_back_and_invalidates_at_system_scope)
 {
-    const char *used = inspect("$llvm-objdump --disassemble-symbols=weft_dda_pull dda_kernels.gfx942 | "
-                               "grep -o 'buffer_.* sc1\\|s_barrier' | sort -u");
+    const char *used =
+        inspect("$llvm-objdump --disassemble-symbols=weft_dda_pull dda_kernels.gfx942 | "
+                "grep -o 'buffer_.* sc1\\|s_barrier' | sort -u");
 
     CHECK_HAS(used, "buffer_wbl2 sc0 sc1");
     CHECK_HAS(used, "buffer_inv sc0 sc1");

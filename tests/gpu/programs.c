@@ -38,12 +38,14 @@ static void check_received(const struct rank *self, int source, size_t bytes)
 
 static weft_status send_to(const struct rank *self, int peer, size_t at, size_t bytes)
 {
-    return weft_send(own[self->rank].buffer + at, bytes, WEFT_INT8, peer, self->comm, own[self->rank].stream);
+    return weft_send(own[self->rank].buffer + at, bytes, WEFT_INT8, peer, self->comm,
+                     own[self->rank].stream);
 }
 
 static weft_status receive_from(const struct rank *self, int peer, size_t at, size_t bytes)
 {
-    return weft_recv(own[self->rank].buffer + HALF + at, bytes, WEFT_INT8, peer, self->comm, own[self->rank].stream);
+    return weft_recv(own[self->rank].buffer + HALF + at, bytes, WEFT_INT8, peer, self->comm,
+                     own[self->rank].stream);
 }
 
 static weft_status barrier(const struct rank *self)
@@ -162,9 +164,13 @@ TEST(gpu_memory, a_rank_of_1024_holds_at_most_128_mib_whatever_the_hosts)
         for (int blocks = 1; blocks <= 32; blocks++) {
             struct weft_fifos fifos = { .local_ranks = local_ranks };
             weft_fifos_size(&fifos, &runtime->core, blocks, 1024 - local_ranks);
-            size_t bytes = roundup(fifos.local_bytes, grain) + 2 * roundup(weft_fifos_net_bytes(&fifos), grain) +
-                           roundup(weft_fifos_scratch_total(&fifos) + fifos.count * sizeof(struct weft_fifo) + 4, grain);
-            CHECKF(bytes <= 128 << 20, "%d ranks a host and %d blocks take %zu bytes", local_ranks, blocks, bytes);
+            size_t bytes = roundup(fifos.local_bytes, grain) +
+                           2 * roundup(weft_fifos_net_bytes(&fifos), grain) +
+                           roundup(weft_fifos_scratch_total(&fifos) +
+                                       fifos.count * sizeof(struct weft_fifo) + 4,
+                                   grain);
+            CHECKF(bytes <= 128 << 20, "%d ranks a host and %d blocks take %zu bytes", local_ranks,
+                   blocks, bytes);
         }
     }
     weft_runtime_free(runtime);

@@ -24,7 +24,8 @@ struct gpu_double *gpu_double_state(void);
 /** Settings that put a rank on host @p host, before those of @p settings, which may be NULL. */
 static inline const char *job_on_host(int host, const char *settings)
 {
-    return test_format("{'host_id': 'host%d'%s%s", host, settings ? ", " : "}", settings ? settings + 1 : "");
+    return test_format("{'host_id': 'host%d'%s%s", host, settings ? ", " : "}",
+                       settings ? settings + 1 : "");
 }
 
 #endif

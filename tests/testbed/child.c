@@ -68,8 +68,9 @@ static void create(struct test_rank *self)
     weft_config config = WEFT_CONFIG_INITIALIZER;
 
     config.settings =
-        layout->hosts ? job_on_host(self->rank.rank * layout->hosts / self->rank.nranks, layout->settings)
-                      : layout->settings;
+        layout->hosts
+            ? job_on_host(self->rank.rank * layout->hosts / self->rank.nranks, layout->settings)
+            : layout->settings;
     config.blocking = !layout->non_blocking;
     config.device = layout->gpu ? WEFT_DEVICE_CURRENT : WEFT_DEVICE_HOST;
     REQUIRE(!layout->gpu || client_bind(self->device));

@@ -43,9 +43,17 @@ static const struct mode rails = {
 };
 static const struct mode as_they_come = { "as_they_come", NULL, TESTBED_EACH_OWN, "", 1, 10, 17 };
 
-static const struct mode plans = { "plans", "{'coll': {'select': 'plan'}}", TESTBED_EACH_OWN, "plan/", 1, 12, 16 };
+static const struct mode plans = {
+    "plans", "{'coll': {'select': 'plan'}}", TESTBED_EACH_OWN, "plan/", 1, 12, 16
+};
 static const struct mode staged_plans = {
-    "staged_plans", "{'gpu': {'always_stage': true}, 'coll': {'select': 'plan'}}", TESTBED_EACH_OWN, "plan/", 1, 12, 16
+    "staged_plans",
+    "{'gpu': {'always_stage': true}, 'coll': {'select': 'plan'}}",
+    TESTBED_EACH_OWN,
+    "plan/",
+    1,
+    12,
+    16
 };
 
 static void sweep_all(struct testbed *testbed)
@@ -61,7 +69,7 @@ static void sweep_all(struct testbed *testbed)
 static const struct gpu_test {
     const char *name;
     const struct mode *mode;
-    struct testbed_layout layout; /* with the make of the double */
+    struct testbed_layout layout;           /* with the make of the double */
     void (*sweep)(struct testbed *testbed); /* NULL is sweep_all() */
     const char *variable, *value;
     bool needs_double;
@@ -69,7 +77,8 @@ static const struct gpu_test {
     { "1_rank", &defaults, .layout = { "cuda", 1, 1 } },
     { "2_ranks_in_one_process", &defaults, .layout = { "cuda", 1, 2, .ranks_per_device = 2 } },
     { "3_ranks_in_one_process", &defaults, .layout = { "hip", 1, 3, .non_blocking = true } },
-    { "8_ranks_in_one_process", &defaults, .layout = { "cuda", 1, 8, .ranks_per_device = 2, .path = "peer" } },
+    { "8_ranks_in_one_process", &defaults,
+      .layout = { "cuda", 1, 8, .ranks_per_device = 2, .path = "peer" } },
     { "8_ranks_behind_the_default_gate", &as_they_come, .layout = { "hip", 1, 8, .path = "peer" } },
     { "3_ranks_pull_in_one_shot", &one_shot, .layout = { "cuda", 1, 3, .ranks_per_device = 3 } },
     { "8_ranks_pull_in_two_shots", &two_shot, .layout = { "cuda", 1, 8, .ranks_per_device = 8 } },
@@ -79,23 +88,31 @@ static const struct gpu_test {
     { "4_ranks_run_rings", &ring, .layout = { "hip", 1, 4 } },
     { "2_ranks_run_plans", &plans, .layout = { "cuda", 1, 2, .path = "peer" } },
     { "3_ranks_stage_their_plans", &staged_plans, .layout = { "cuda", 1, 3, .path = "peer" } },
-    { "3_ranks_without_peer_access", &as_they_come, .layout = { "hip", 1, 3, .path = "shared" }, NO_P2P },
-    { "one_of_4_gpus_stands_apart", &as_they_come, .layout = { "cuda", 1, 4, .path = "shared" }, sweep_sequences,
-      "GPU_DOUBLE_APART", "3", true },
+    { "3_ranks_without_peer_access", &as_they_come, .layout = { "hip", 1, 3, .path = "shared" },
+      NO_P2P },
+    { "one_of_4_gpus_stands_apart", &as_they_come, .layout = { "cuda", 1, 4, .path = "shared" },
+      sweep_sequences, "GPU_DOUBLE_APART", "3", true },
     { "2_processes", &as_they_come, .layout = { "cuda", 2, 1, .path = "peer" } },
-    { "4_processes", &as_they_come, .layout = { "cuda", 4, 1, .ranks_per_device = 2 }, sweep_sequences },
-    { "8_processes_with_a_gpu_each", &as_they_come, .layout = { "hip", 8, 1, .path = "peer" }, sweep_sequences },
-    { "processes_of_1_2_and_3_gpus", &as_they_come, .layout = { "hip", 3, 1, .more_per_child = 1 }, sweep_sequences },
-    { "2_processes_without_peer_access", &as_they_come, .layout = { "cuda", 2, 1, .path = "shared" }, sweep_sequences, NO_P2P },
-    { "processes_that_cannot_map_each_other", &as_they_come, .layout = { "cuda", 3, 1, .path = "shared" }, sweep_sequences,
-      "GPU_DOUBLE_REFUSES_IPC", "1", true },
+    { "4_processes", &as_they_come, .layout = { "cuda", 4, 1, .ranks_per_device = 2 },
+      sweep_sequences },
+    { "8_processes_with_a_gpu_each", &as_they_come, .layout = { "hip", 8, 1, .path = "peer" },
+      sweep_sequences },
+    { "processes_of_1_2_and_3_gpus", &as_they_come, .layout = { "hip", 3, 1, .more_per_child = 1 },
+      sweep_sequences },
+    { "2_processes_without_peer_access", &as_they_come,
+      .layout = { "cuda", 2, 1, .path = "shared" }, sweep_sequences, NO_P2P },
+    { "processes_that_cannot_map_each_other", &as_they_come,
+      .layout = { "cuda", 3, 1, .path = "shared" }, sweep_sequences, "GPU_DOUBLE_REFUSES_IPC", "1",
+      true },
     { "2_hosts_over_tcp", &as_they_come, .layout = { "cuda", 1, 2, .hosts = 2, .path = "net" } },
     { "2_hosts_of_2_ranks", &rails, .layout = { "hip", 1, 4, .hosts = 2, .path = "net" } },
-    { "2_hosts_of_2_processes", &as_they_come, .layout = { "cuda", 4, 1, .hosts = 2, .path = "net" }, sweep_sequences },
+    { "2_hosts_of_2_processes", &as_they_come,
+      .layout = { "cuda", 4, 1, .hosts = 2, .path = "net" }, sweep_sequences },
     { "long_calls_on_2_gpus", &staged, .layout = { "cuda", 1, 2 }, sweep_long_calls },
     { "long_calls_on_3_gpus", &defaults, .layout = { "cuda", 1, 3 }, sweep_long_calls },
     { "long_calls_by_plans", &plans, .layout = { "hip", 1, 2 }, sweep_long_calls },
-    { "long_calls_between_hosts", &as_they_come, .layout = { "cuda", 1, 3, .hosts = 2 }, sweep_long_calls },
+    { "long_calls_between_hosts", &as_they_come, .layout = { "cuda", 1, 3, .hosts = 2 },
+      sweep_long_calls },
 };
 
 static void run_gpu_test(const void *argument)
@@ -111,7 +128,8 @@ static void run_gpu_test(const void *argument)
     if (real_gpu() && layout.path && strcmp(layout.path, "shared") == 0)
         setenv("WEFT_GPU_PINNED_FIFOS", "1", 1);
     if (!real_gpu())
-        setenv("GPU_MAX_HW_QUEUES", "4", 1); /* HIP's default, which is enough with a GPU per rank */
+        setenv("GPU_MAX_HW_QUEUES", "4",
+               1); /* HIP's default, which is enough with a GPU per rank */
     setenv("GPU_DOUBLE_DEVICES", "8", 1);
     layout.settings = test->mode->settings;
     layout.arena_bytes = layout.arena_bytes ? layout.arena_bytes : 48 << 20;
@@ -122,13 +140,16 @@ static void run_gpu_test(const void *argument)
 TEST(gpu_bed, every_count_of_gpus_up_to_8)
 {
     for (int gpus = 1; gpus <= 8; gpus++)
-        run_gpu_test(&(struct gpu_test){ .mode = &as_they_come, .layout = { "hip", 1, gpus }, sweep_sequences });
+        run_gpu_test(&(struct gpu_test){
+            .mode = &as_they_come, .layout = { "hip", 1, gpus }, sweep_sequences });
 }
 
 static const struct gpu_test stress_tests[] = {
-    { "back_to_back_calls_of_changing_size_kind_and_data", &defaults, .layout = { "cuda", 1, 8, .ranks_per_device = 8 } },
+    { "back_to_back_calls_of_changing_size_kind_and_data", &defaults,
+      .layout = { "cuda", 1, 8, .ranks_per_device = 8 } },
     { "the_same_by_plans_in_peer_memory", &plans, .layout = { "cuda", 1, 4, .path = "peer" } },
-    { "the_same_through_pinned_memory", &plans, .layout = { "cuda", 1, 3, .path = "shared" }, NO_P2P },
+    { "the_same_through_pinned_memory", &plans, .layout = { "cuda", 1, 3, .path = "shared" },
+      NO_P2P },
     { "the_same_over_tcp", &plans, .layout = { "cuda", 1, 4, .hosts = 2, .path = "net" } },
 };
 
@@ -157,13 +178,16 @@ __attribute__((constructor)) static void add_gpu_tests(void)
 TEST(double_gpu, the_first_releases_cuda_component_still_serves_every_call)
 {
     const char *release = test_format("%s/tests/release", test_build_dir());
-    const struct mode mode = { "release", "{'engine': {'message_bytes': '8K'}}", TESTBED_EACH_OWN, "plan/", 1, 12, 14 };
+    const struct mode mode = {
+        "release", "{'engine': {'message_bytes': '8K'}}", TESTBED_EACH_OWN, "plan/", 1, 12, 14
+    };
 
     if (real_gpu() || access(test_format("%s/accel/accel_cuda.so", release), F_OK) != 0)
         test_skip("it needs the double, clang 18 and the repository's history");
     setenv("WEFT_COMPONENT_PATH", test_format("%s/accel", release), 1);
     setenv("WEFT_ACCEL_CUDA_LIBRARY", test_format("%s/libgpu.so", release), 1);
     for (int hosts = 1; hosts <= 2; hosts++)
-        CHECK(testbed_run((struct testbed_layout){ "cuda", 3, 1, .hosts = hosts, .settings = mode.settings },
-                          hosts == 1 ? sweep_all : sweep_sequences, &mode));
+        CHECK(testbed_run(
+            (struct testbed_layout){ "cuda", 3, 1, .hosts = hosts, .settings = mode.settings },
+            hosts == 1 ? sweep_all : sweep_sequences, &mode));
 }

@@ -94,8 +94,13 @@ void sweep_long_calls(struct testbed *testbed)
 
     for (enum trial_kind kind = 0; kind < TRIAL_KINDS; kind++) {
         struct testbed_step step = { .count = 1 };
-        *step.calls = (struct testbed_call){ kind, types[kind % LENGTH(types)], WEFT_SUM, 0,
-                                             (1 << 20) + 4099, kind, .in_place = kind % 2,
+        *step.calls = (struct testbed_call){ kind,
+                                             types[kind % LENGTH(types)],
+                                             WEFT_SUM,
+                                             0,
+                                             (1 << 20) + 4099,
+                                             kind,
+                                             .in_place = kind % 2,
                                              .memory = TESTBED_EACH_OWN };
         testbed_send(testbed, &step);
     }

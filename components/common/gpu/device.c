@@ -209,12 +209,13 @@ static weft_status check_queues(const struct gpu *gpu, const struct rank_device 
 
     for (int rank = 0; rank < gpu->layout->nranks; rank++) {
         int sharers = sharers_of(gpu->layout, all, rank);
-        if (sharers > MAX(queues, 1) && gpu->layout->process_of[rank] == gpu->layout->process_of[gpu->layout->rank])
-            return gpu->services->fail(WEFT_INVALID_USAGE, 0,
-                                       "%d ranks of this process share GPU %d, where %s runs only %ld "
-                                       "streams at once; start the program with %s=32",
-                                       sharers, all[rank].ordinal, gpu_vendor.title, queues,
-                                       gpu_vendor.queues_variable);
+        if (sharers > MAX(queues, 1) &&
+            gpu->layout->process_of[rank] == gpu->layout->process_of[gpu->layout->rank])
+            return gpu->services->fail(
+                WEFT_INVALID_USAGE, 0,
+                "%d ranks of this process share GPU %d, where %s runs only %ld "
+                "streams at once; start the program with %s=32",
+                sharers, all[rank].ordinal, gpu_vendor.title, queues, gpu_vendor.queues_variable);
     }
     return WEFT_OK;
 }

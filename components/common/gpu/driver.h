@@ -128,9 +128,9 @@ struct gpu_vendor {
     void *own_calls;                                                  /* gets the last */
     const struct weft_kernel_image *interpreter;
     bool is_coherent;
-    bool takes_short_argument; /* a launch may leave out the end of it */
+    bool takes_short_argument;  /* a launch may leave out the end of it */
     bool wants_straight_graphs; /* it runs one with a branch on a slow path */
-    bool query_ends_capture;   /* of the stream that the event was last recorded on */
+    bool query_ends_capture;    /* of the stream that the event was last recorded on */
     int units_attribute, pageable_attribute;
     uint64_t ticks_per_second;
     unsigned pinned_flags;

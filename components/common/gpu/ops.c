@@ -1,12 +1,15 @@
 #include "common/gpu/gpu.h"
 
 /* The first release had dda's kernels in this component's image. */
-static weft_status gpu_launch(void *context, const char *kernel, int blocks, void *argument, weft_stream stream)
+static weft_status gpu_launch(void *context, const char *kernel, int blocks, void *argument,
+                              weft_stream stream)
 {
     (void)blocks, (void)argument, (void)stream;
-    return ((const struct gpu *)context)->services->fail(
-        WEFT_INVALID_USAGE, 0,
-        "this component has no kernel %s; use the coll_dda that came with it, or load your own with load_kernel()", kernel);
+    return ((const struct gpu *)context)
+        ->services->fail(WEFT_INVALID_USAGE, 0,
+                         "this component has no kernel %s; use the coll_dda that came with it, or "
+                         "load your own with load_kernel()",
+                         kernel);
 }
 
 const struct weft_accel_ops gpu_ops = {

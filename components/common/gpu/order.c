@@ -98,14 +98,15 @@ weft_status gpu_begin(void *context, weft_stream stream)
     int error = scope.error ? scope.error : position_of(stream, &at);
     if (!error && at.id)
         error = begin_captured(gpu, stream, &at);
-    else if (!error && (gpu->has_graphs || (gpu->has_launched && (stream != gpu->last_stream ||
-                                                                  is_per_thread(stream)))))
+    else if (!error && (gpu->has_graphs || (gpu->has_launched &&
+                                            (stream != gpu->last_stream || is_per_thread(stream)))))
         error = gpu_driver.wait(stream, gpu->last_event, 0);
     gpu_leave(scope);
     return gpu_check(gpu, error, "order a call after the last");
 }
 
-/* Where a branch is cheap, the node hangs off the launch, so that it delays nothing in the graph. */
+/* Where a branch is cheap, the node hangs off the launch, so that it delays nothing in the graph.
+ */
 static int end_captured(struct gpu *gpu, weft_stream stream, const struct position *at)
 {
     struct gpu_capture *capture = recall(gpu, at->id);
@@ -114,8 +115,8 @@ static int end_captured(struct gpu *gpu, weft_stream stream, const struct positi
         return 0; /* nothing was launched */
     capture->stream = stream;
     if (gpu->config->graph_mixing && gpu_vendor.wants_straight_graphs) {
-        int error =
-            gpu_driver.add_record_node(&capture->tip, at->graph, at->tips, at->count, gpu->last_event);
+        int error = gpu_driver.add_record_node(&capture->tip, at->graph, at->tips, at->count,
+                                               gpu->last_event);
         return error ? error : gpu_driver.add_tips(stream, &capture->tip, 1, GPU_REPLACE_TIPS);
     }
     void *previous = capture->tip;

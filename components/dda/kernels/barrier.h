@@ -77,7 +77,7 @@ WEFT_INLINE bool clean_if_due(call *c, uint64_t round)
 
 /* For each word of each rank's header. Only the last two warps have a turn. */
 #define EACH_HEADER_WORD(at, c)                                                                    \
-    for (uint32_t at = weft_thread_index() - HEADER_WARP * WEFT_WARP; (at) < (c)->nranks * 8U;         \
+    for (uint32_t at = weft_thread_index() - HEADER_WARP * WEFT_WARP; (at) < (c)->nranks * 8U;     \
          (at) += 2 * WEFT_WARP)
 
 /* With @p release, whoever sees the header sees what the block wrote before it synchronized. */

@@ -65,8 +65,8 @@ WEFT_INLINE uint32_t join_crew(call *c, struct weft_crew *crew)
 {
     uint32_t shift = c->nranks > 1 ? 32 - (uint32_t)__builtin_clz(c->nranks - 1U) : 0;
 
-    *crew =
-        (struct weft_crew){ weft_warp_index() >> shift, WEFT_WARPS >> shift ? WEFT_WARPS >> shift : 1 };
+    *crew = (struct weft_crew){ weft_warp_index() >> shift,
+                                WEFT_WARPS >> shift ? WEFT_WARPS >> shift : 1 };
     return crew->index < crew->warps ? weft_warp_index() & ((1U << shift) - 1) : c->nranks;
 }
 

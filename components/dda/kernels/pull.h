@@ -133,7 +133,8 @@ WEFT_INLINE void plan_staging(call *c, const struct walk *walk, struct moves *mo
     set_copy(moves, distance, tile_of(c, c->rank, walk->round + 1, reader),
              c->send + (is_personal ? reader * walk->block_bytes : 0) + chunk_start(walk, chunk),
              stages ? chunk_bytes(c, walk, chunk, reader) : 0);
-    if (keeps_staged_input(c, walk) && output_for(c, walk, chunk, c->rank) != moves->copies[distance][0])
+    if (keeps_staged_input(c, walk) &&
+        output_for(c, walk, chunk, c->rank) != moves->copies[distance][0])
         moves->copies[distance][2] = output_for(c, walk, chunk, c->rank);
 }
 
@@ -150,8 +151,7 @@ WEFT_INLINE void plan_reading(call *c, const struct walk *walk, struct moves *mo
         moves->bytes[c->nranks + distance] = 0;
         return;
     }
-    set_copy(moves, c->nranks + distance,
-             output_for(c, walk, chunk, source),
+    set_copy(moves, c->nranks + distance, output_for(c, walk, chunk, source),
              gathers ? tile_of(c, source, walk->round, c->nranks)
                      : chunk_of(c, walk, chunk, source),
              chunk_bytes(c, walk, chunk, source));
@@ -196,8 +196,10 @@ WEFT_INLINE struct weft_crew crew_for(const struct moves *moves, uint32_t index)
 {
     uint32_t tiles = (moves->bytes[index] + WEFT_TILE_BYTES - 1) / WEFT_TILE_BYTES;
 
-    return (struct weft_crew){ (weft_warp_index() + (WEFT_WARPS - 1) * index * (tiles % WEFT_WARPS)) % WEFT_WARPS,
-                               (uint32_t)weft_min(tiles, WEFT_WARPS) };
+    return (struct weft_crew){
+        (weft_warp_index() + (WEFT_WARPS - 1) * index * (tiles % WEFT_WARPS)) % WEFT_WARPS,
+        (uint32_t)weft_min(tiles, WEFT_WARPS)
+    };
 }
 
 WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
@@ -205,9 +207,11 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
     for (uint32_t first = 0; first < count; first += WEFT_WARP) {
         uint32_t own = first + weft_lane_index();
         struct weft_crew crew = crew_for(moves, own < count ? own : 0);
-        for (uint64_t mine = weft_ballot(own < count && crew.index < crew.warps); mine; mine &= mine - 1) {
+        for (uint64_t mine = weft_ballot(own < count && crew.index < crew.warps); mine;
+             mine &= mine - 1) {
             uint32_t index = first + (uint32_t)__builtin_ctzll(mine);
-            weft_copy(moves->copies[index], moves->copies[index][2] ? 2 : 1, moves->bytes[index], crew_for(moves, index));
+            weft_copy(moves->copies[index], moves->copies[index][2] ? 2 : 1, moves->bytes[index],
+                      crew_for(moves, index));
         }
     }
 }

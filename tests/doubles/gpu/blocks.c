@@ -40,8 +40,7 @@ DOUBLE_EXPORT uint64_t weft_ticks(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return ((uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec) /
-           (double_is_hip() ? 10 : 1);
+    return ((uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec) / (double_is_hip() ? 10 : 1);
 }
 
 /* As on a GPU, a barrier opens once all the threads that have not ended are at it. */

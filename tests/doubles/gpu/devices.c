@@ -353,7 +353,8 @@ CALL(cuIpcOpenMemHandle_v2, hipIpcOpenMemHandle,
      (void **base, struct gpu_ipc_handle handle, unsigned flags))
 {
     bool is_own = strtol(handle.bytes + strlen("/proc/"), NULL, 10) == getpid();
-    int fd = is_own || getenv("GPU_DOUBLE_REFUSES_IPC") ? -1 : open(handle.bytes, O_RDWR | O_CLOEXEC);
+    int fd =
+        is_own || getenv("GPU_DOUBLE_REFUSES_IPC") ? -1 : open(handle.bytes, O_RDWR | O_CLOEXEC);
 
     return fd < 0 ? DOUBLE_INVALID : map(base, (size_t)lseek(fd, 0, SEEK_END), fd, false);
 }

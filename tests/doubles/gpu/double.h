@@ -3,8 +3,8 @@
  * kernels' source, built for the CPU, so that all but the hardware is tested without any.
  *
  * GPU_DOUBLE_DEVICES says how many devices there are, and GPU_DOUBLE_APART names one that has no
- * peer access. With GPU_DOUBLE_REFUSES_IPC, a process can open no other's memory. GPU_DOUBLE_MAJOR is
- * NVIDIA's compute capability. GPU_DOUBLE_KERNELS names a library with more kernels.
+ * peer access. With GPU_DOUBLE_REFUSES_IPC, a process can open no other's memory. GPU_DOUBLE_MAJOR
+ * is NVIDIA's compute capability. GPU_DOUBLE_KERNELS names a library with more kernels.
  */
 #ifndef WEFT_TESTS_GPU_DOUBLE_H
 #define WEFT_TESTS_GPU_DOUBLE_H

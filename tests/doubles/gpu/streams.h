@@ -45,7 +45,7 @@ struct operation {
     struct mark mark;
     void *to; /* or the kernel, or the function */
     const void *from;
-    size_t bytes; /* or blocks */
+    size_t bytes;    /* or blocks */
     uint64_t ticket; /* in the hardware queue */
     _Alignas(16) char argument[];
 };

@@ -1,4 +1,5 @@
-/* What the warps of a block share while they run a program, and how they tell the host of trouble. */
+/* What the warps of a block share while they run a program, and how they tell the host of trouble.
+ */
 #ifndef WEFT_GPU_KERNELS_BLOCK_STATE_H
 #define WEFT_GPU_KERNELS_BLOCK_STATE_H
 
@@ -12,10 +13,11 @@ typedef const struct weft_program_launch launch_arguments;
 
 struct fifo_end {
     struct weft_fifo fifo; /* its step is that of the phase's start */
-    uint64_t seen[WEFT_FIFO_MAX_SLOTS]; /* the address word of a header that has been checked, or 0 */
-    uint32_t taken;        /* messages since then */
-    uint32_t arrived;      /* a byte per slot: the warps that have done their part of it */
-    uint32_t polled;       /* a bit per slot, while a warp looks at the other end for it */
+    uint64_t
+        seen[WEFT_FIFO_MAX_SLOTS]; /* the address word of a header that has been checked, or 0 */
+    uint32_t taken;                /* messages since then */
+    uint32_t arrived;              /* a byte per slot: the warps that have done their part of it */
+    uint32_t polled;               /* a bit per slot, while a warp looks at the other end for it */
     uint32_t is_used;
 };
 
@@ -37,7 +39,7 @@ struct obstacle {
 struct warp {
     _Alignas(16) struct cursor cursor;
     struct weft_crew crew;
-    uint32_t queue, end; /* in the phase, and one past its instructions */
+    uint32_t queue, end;  /* in the phase, and one past its instructions */
     uint64_t next_queues; /* a bit for each of its own that is left, among the last searched */
     uint32_t searched;
     uint32_t wave, phase;
@@ -128,7 +130,8 @@ WEFT_INLINE void report_mismatch(launch_arguments *launch, struct obstacle obsta
     give_up(launch);
 }
 
-/* For threads that have waited long. A send leaves the first word to a receive, which tells more. */
+/* For threads that have waited long. A send leaves the first word to a receive, which tells more.
+ */
 WEFT_INLINE void report_wait(launch_arguments *launch, struct obstacle obstacle,
                              struct weft_spin *spin, bool speaks)
 {

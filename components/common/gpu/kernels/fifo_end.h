@@ -125,7 +125,8 @@ WEFT_INLINE bool arrive(struct fifo_end *end, uint64_t step, uint32_t warps)
         return true;
     if (end->fifo.sends)
         weft_fence_block();
-    if ((__atomic_fetch_add(&end->arrived, 1U << shift, __ATOMIC_RELAXED) >> shift & 0xff) + 1 < warps)
+    if ((__atomic_fetch_add(&end->arrived, 1U << shift, __ATOMIC_RELAXED) >> shift & 0xff) + 1 <
+        warps)
         return false;
     __atomic_fetch_sub(&end->arrived, warps << shift, __ATOMIC_RELAXED);
     return true;

@@ -63,14 +63,16 @@ WEFT_INLINE void load_state(launch_arguments *launch)
 }
 
 /* A queue whose share rounds to no warp borrows one. One that moves no data, from the end. */
-WEFT_INLINE struct weft_crew crew_of(struct weft_program_queue queue, uint32_t index, struct weft_program_phase phase)
+WEFT_INLINE struct weft_crew crew_of(struct weft_program_queue queue, uint32_t index,
+                                     struct weft_program_phase phase)
 {
     uint32_t movers = WEFT_WARPS - phase.spares_warp;
     uint32_t first = (queue.first_share * movers + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
     uint32_t end = (queue.end_share * movers + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
     uint32_t warps = (uint32_t)weft_min(end - first, (queue.threads + WEFT_WARP - 1) / WEFT_WARP);
 
-    first = queue.threads ? (uint32_t)weft_min(first, movers - 1) : WEFT_WARPS - 1 - (phase.spares_warp ? 0 : index % WEFT_WARPS);
+    first = queue.threads ? (uint32_t)weft_min(first, movers - 1)
+                          : WEFT_WARPS - 1 - (phase.spares_warp ? 0 : index % WEFT_WARPS);
     return (struct weft_crew){ weft_warp_index() - first, warps ? warps : 1 };
 }
 
@@ -116,8 +118,8 @@ WEFT_INLINE void run_queue(launch_arguments *launch, struct warp *self)
         if (outcome.readiness != READY) {
             self->flags |= HAS_MORE;
             struct obstacle obstacle = { self->cursor.at,
-                                                piece.instruction.first_operand + outcome.operand,
-                                                self->cursor.messages };
+                                         piece.instruction.first_operand + outcome.operand,
+                                         self->cursor.messages };
             STATE->obstacles[weft_warp_index()] = obstacle;
             if (outcome.readiness == OTHER_TAG && weft_lane_index() == 0)
                 report_mismatch(launch, obstacle);
@@ -156,7 +158,8 @@ WEFT_INLINE bool next_queue(launch_arguments *launch, struct warp *self)
         if (self->searched >= phase.nqueues)
             return false;
         uint32_t own = self->searched + weft_lane_index();
-        struct weft_crew crew = crew_of(queue_at(launch, phase, own < phase.nqueues ? own : 0), own, phase);
+        struct weft_crew crew =
+            crew_of(queue_at(launch, phase, own < phase.nqueues ? own : 0), own, phase);
         self->next_queues = weft_ballot(own < phase.nqueues && crew.index < crew.warps);
         if (self->next_queues & (self->next_queues - 1) || phase.nqueues > WEFT_WARP)
             self->flags |= HAS_SEVERAL;
@@ -187,7 +190,8 @@ WEFT_INLINE void run_phase(launch_arguments *launch, struct warp *self)
         if (!(self->flags & HAS_MORE) || weft_ballot(has_failed()))
             return;
         if (!(self->flags & HAS_MOVED) && weft_spin_is_long_by(&self->spin, POLLS_PER_TRY))
-            report_wait(launch, STATE->obstacles[weft_warp_index()], &self->spin, weft_lane_index() == 0);
+            report_wait(launch, STATE->obstacles[weft_warp_index()], &self->spin,
+                        weft_lane_index() == 0);
         weft_sync_warp();
     }
 }

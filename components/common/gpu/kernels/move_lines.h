@@ -4,7 +4,8 @@
 
 #include "common/gpu/kernels/piece.h"
 
-WEFT_INLINE struct outcome send_lines(launch_arguments *launch, struct warp *self, const struct piece *piece)
+WEFT_INLINE struct outcome send_lines(launch_arguments *launch, struct warp *self,
+                                      const struct piece *piece)
 {
     const struct weft_program_operand *operands =
         OPERANDS(launch) + piece->instruction.first_operand;
@@ -33,9 +34,11 @@ WEFT_INLINE uint64_t add_pairs(uint8_t type, uint64_t a, uint64_t b)
     return sum[0] | (uint64_t)sum[1] << 32;
 }
 
-/* The sum may replace @p addend, so it is made only once, when all of the warp's lines have come. */
+/* The sum may replace @p addend, so it is made only once, when all of the warp's lines have come.
+ */
 WEFT_INLINE bool try_sum(const struct piece *piece, const struct weft_program_operand *operands,
-                         const weft_line *from, uint64_t step, struct weft_crew crew, weft_line header, uint32_t tag)
+                         const weft_line *from, uint64_t step, struct weft_crew crew,
+                         weft_line header, uint32_t tag)
 {
     uint32_t flag = weft_flag_of(step + 1);
     uint32_t bytes = piece->count * piece->instruction.size;
@@ -73,7 +76,8 @@ WEFT_INLINE bool try_sum(const struct piece *piece, const struct weft_program_op
 }
 
 /* The header is loaded beside the lines, so that it adds nothing to the wait. */
-WEFT_INLINE struct outcome receive_lines(launch_arguments *launch, struct warp *self, const struct piece *piece)
+WEFT_INLINE struct outcome receive_lines(launch_arguments *launch, struct warp *self,
+                                         const struct piece *piece)
 {
     const struct weft_program_operand *operands =
         OPERANDS(launch) + piece->instruction.first_operand;

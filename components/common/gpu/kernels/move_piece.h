@@ -12,8 +12,8 @@ WEFT_INLINE uint32_t place_in_crew(const struct warp *self)
 }
 
 /* The lanes find out where the operands are, each for one. */
-WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *self, const struct piece *piece,
-                                         char **pointers)
+WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *self,
+                                         const struct piece *piece, char **pointers)
 {
     struct outcome own = { READY, 0 };
     bool looks_ahead = piece->has_next && place_in_crew(self) == self->crew.warps - 1;
@@ -75,7 +75,8 @@ WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, b
         if (has_moved)
             weft_fence_release();
         post_header(end, step, instruction->tag ^ launch->signature,
-                    operand.place == WEFT_IN_SLOT ? NULL : STATE->pointers[weft_warp_index()][index]);
+                    operand.place == WEFT_IN_SLOT ? NULL
+                                                  : STATE->pointers[weft_warp_index()][index]);
     }
 }
 
