@@ -18,7 +18,7 @@ struct compilation {
 static struct weft_instruction instruction_for(const struct weft_call *call, int blocks,
                                                size_t least, size_t most)
 {
-    size_t size = weft_type_size(call->type);
+    size_t size = MAX(weft_type_size(call->type), 1);
     size_t slice = weft_even_slice(call->count * size, blocks, least, most) / size;
 
     return (struct weft_instruction){ .count = call->count,

@@ -20,7 +20,7 @@ static void fill(const struct rank *self)
     struct gpu_rank *rank = &own[self->rank];
 
     for (size_t at = 0; at < RANK_BYTES; at++)
-        rank->mirror[at] = at < HALF ? byte_of(self->rank, at) : 0;
+        rank->mirror[at] = (char)(at < HALF ? byte_of(self->rank, at) : 0);
     REQUIRE(client_copy(rank->buffer, rank->mirror, RANK_BYTES, rank->stream));
 }
 
