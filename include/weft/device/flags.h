@@ -84,7 +84,7 @@ WEFT_INLINE void weft_store_pair(char *to, weft_line line, uint32_t bytes)
 
 #define WEFT_EACH_LINE(k, at, first, bytes)                                                        \
     WEFT_UNROLLED                                                                                  \
-    for (uint32_t k = 0, (at) = (first); (k) < WEFT_LINES_AT_ONCE; (k)++, (at) += 8 * WEFT_WARP)     \
+    for (uint32_t k = 0, (at) = (first); (k) < WEFT_LINES_AT_ONCE; (k)++, (at) += 8 * WEFT_WARP)   \
         if ((at) < (bytes))
 
 WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes, uint32_t flag,
