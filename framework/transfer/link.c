@@ -25,16 +25,34 @@ static bool names_its_ends(const struct weft_module *net)
     return net->ops.net.path || net->ops.net.within_host;
 }
 
+static struct weft_net_properties properties_of(const struct weft_link *link, const struct weft_nic *nic)
+{
+    struct weft_net_properties properties = { .size = sizeof(properties) };
+
+    link->net->ops.net.properties(link->net->context, nic->device, &properties);
+    return properties;
+}
+
 /* Rails that share a NIC share its speed. */
 static int speed_of(const struct weft_link *link, const struct weft_nic *nic)
 {
-    struct weft_net_properties properties = { .size = sizeof(properties) };
     int sharers = 0;
 
     for (int i = 0; i < link->nrails; i++)
         sharers += link->rails[i].nic == nic;
-    link->net->ops.net.properties(link->net->context, nic->device, &properties);
-    return MAX(properties.speed / MAX(sharers, 1), 1);
+    return MAX(properties_of(link, nic).speed / MAX(sharers, 1), 1);
+}
+
+/* A flush is a round trip for each message. */
+static bool needs_flushes(const struct weft_comm *comm, const struct weft_link *link)
+{
+    bool is_needed = !comm->accel_properties.orders_net_writes;
+
+    if (link->sends || !link->net->ops.net.flush)
+        return false;
+    for (int i = 0; i < link->nrails && !is_needed; i++)
+        is_needed = properties_of(link, link->rails[i].nic).force_flush;
+    return is_needed;
 }
 
 /* There are as many rails as the wider end has NICs, so each end uses all its own and no others. */
@@ -73,6 +91,7 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         link->gdr &= link->rails[i].nic->gdr[sends];
         link->memory &= link->rails[i].nic->memory;
     }
+    link->flushes = needs_flushes(comm, link);
     link->needs_answer = nrails > 1 || !names_its_ends(net);
     for (int i = 0; i < nrails; i++)
         link->rails[i].speed = nrails == 1 ? 1 : speed_of(link, link->rails[i].nic);

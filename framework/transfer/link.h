@@ -39,6 +39,7 @@ struct weft_link {
     enum weft_traffic traffic;
     bool sends;
     bool gdr;        /* this end's data may be in GPU memory */
+    bool flushes;    /* what it receives into GPU memory */
     unsigned memory; /* the WEFT_MEMORY_* that all its NICs take */
 
     _Atomic uint64_t *shown_bytes; /* on the status page */
