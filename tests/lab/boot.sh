@@ -79,7 +79,7 @@ printf 'cd %q && BUILD=%q bash %s\n' "$PWD" "$build" "$(printf '%q ' "$@")" >"$r
 start_guest 2
 start_guest 1
 first=$!
-timeout "${LAB_SECONDS:-1000}" tail -f -s 0.2 --pid "$first" -n +1 "$run/output" || true
+timeout "${LAB_SECONDS:-3000}" tail -f -s 0.2 --pid "$first" -n +1 "$run/output" || true
 if [[ ! -s $run/status ]]; then
     echo "the lab did not finish; its consoles follow" >&2
     tail -n 30 "$run"/console* >&2

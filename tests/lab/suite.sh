@@ -1,18 +1,28 @@
 #!/usr/bin/env bash
-# The tests on real verbs. With a word as its argument, only those whose name holds it run.
+# usage: suite.sh [--all | WORD]
+# The tests on real verbs: a short selection, all of them, or those whose name holds the word.
 set -uo pipefail
 # shellcheck source=tests/lab/common.sh
 . tests/lab/common.sh
 
 only=${1:-}
+short='^(ibcast\.(all_reduce|f5_a_rail|plugin_for_rccl_v11)|ib\.(all_to_all|plugin_for_nccl_v12|sample))'
 passed=0 failed=0
 log=$TMPDIR/log
 fused='"topo": {"fuse": ["rxe0+rxe1"]}'
 
+is_wanted() {
+    case $only in
+    '') [[ $1 =~ $short ]] ;;
+    --all) [[ $1 != *.sample ]] ;;
+    *) [[ $1 == *$only* ]] ;;
+    esac
+}
+
 check() {
     local name=$1 start=$SECONDS
     shift
-    [[ $name == *$only* ]] || return 0
+    is_wanted "$name" || return 0
     if "$@" >"$log" 2>&1; then
         echo "ok   lab.$name ($((SECONDS - start)) s)"
         passed=$((passed + 1))
@@ -27,7 +37,7 @@ check() {
 conform() {
     local name=$1 start=$SECONDS status=0
     shift
-    [[ $name == *$only* ]] || return 0
+    is_wanted "$name" || return 0
     "$@" >"$log" 2>&1 || status=$?
     sed -n "s/^\(ok  \|FAIL\|skip\) /\1 lab.$name./p; /^     /p" "$log"
     echo "     $name took $((SECONDS - start)) s"
@@ -133,6 +143,15 @@ settings() {
             grep -q 'rxe1:1/completer_retry_err .*<- retransmits' <<<"$output"
     }
 
+    maps_the_rails() {
+        local output status=0
+        ip neighbour replace 10.0.1.2 lladdr 52:54:00:00:09:09 dev eth1
+        output=$(pair NCCL_IB_HCA=rxe "$weft" perf links --net ib -b 16K --slow 0 2>&1) || status=$?
+        ip neighbour delete 10.0.1.2 dev eth1
+        echo "$output"
+        ((status == 1)) && grep -q '^rxe0  *2  *0  *0 ' <<<"$output" && grep -q '^dead .* rxe1 -> ' <<<"$output"
+    }
+
     # usage: plugin_passes_the_suite NET HOST VERSION
     plugin_passes_the_suite() {
         conform "$1.suite_through_$2_v$3" pair NCCL_IB_HCA=fab "NCCL_NET_PLUGIN=$BUILD/lib/lib$2-net-weft-$1.so" \
@@ -149,6 +168,7 @@ settings() {
     }
 }
 
+conform ib.sample pair NCCL_IB_HCA=fab "$weft" verify net/ib --only _receive
 conform ib across 2 NCCL_IB_HCA=fab "$weft" verify net/ib
 conform ibcast across 2 NCCL_IB_HCA=fab "$weft" verify "$BUILD/tests/fixtures/faults/net_ibcast.so"
 for net in ib ibcast; do
@@ -166,11 +186,9 @@ done
 check ib.lost_packets_show_in_the_retransmit_counters counts_retransmits
 plugin_passes_the_suite ib nccl 12
 plugin_passes_the_suite ibcast rccl 11
-# The other two pairings take as long again, so they run when asked for, as by ONLY=suite_through.
-if [[ $only ]]; then
-    plugin_passes_the_suite ib rccl 12
-    plugin_passes_the_suite ibcast nccl 10
-fi
+plugin_passes_the_suite ib rccl 12
+plugin_passes_the_suite ibcast nccl 10
+check ib.perf_links_names_the_dead_rail maps_the_rails
 check ibcast.f5_with_no_rail_left_the_job_fails_and_says_so fails_with_no_rail_left
 
 echo "$passed passed, $failed failed, 0 skipped"

@@ -2,4 +2,4 @@
 
 .PHONY: test-rdma bench-rdma
 test-rdma bench-rdma: all $(TESTS)/fixtures/faults/net_ibcast.so
-	tests/lab/boot.sh $(BUILD) $(if $(filter test-rdma,$@),tests/lab/suite.sh $(ONLY),bench/rdma/rails.sh $(MBITS))
+	tests/lab/boot.sh $(BUILD) $(if $(filter test-rdma,$@),tests/lab/suite.sh $(or $(ONLY),--all),bench/rdma/rails.sh $(MBITS))
