@@ -7,7 +7,7 @@
 
 #include "net_tcp/tcp.h"
 
-#define TCP_READ_AHEAD_BYTES 8192
+#define TCP_READ_AHEAD_BYTES 20480 /* holds 16 KiB with its headers */
 
 struct tcp_socket {
     int fd;                 /* -1 if there is none */
