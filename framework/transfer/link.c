@@ -25,7 +25,8 @@ static bool names_its_ends(const struct weft_module *net)
     return net->ops.net.path || net->ops.net.within_host;
 }
 
-static struct weft_net_properties properties_of(const struct weft_link *link, const struct weft_nic *nic)
+static struct weft_net_properties properties_of(const struct weft_link *link,
+                                                const struct weft_nic *nic)
 {
     struct weft_net_properties properties = { .size = sizeof(properties) };
 

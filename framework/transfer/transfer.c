@@ -89,8 +89,7 @@ HOT weft_status test(struct weft_transfer *transfer, struct share share,
     if (status != WEFT_OK || !done)
         return status;
     progress->moved = true;
-    if (transfer->on_device && share.bytes && link->flushes &&
-        !share.stripe->flushing) {
+    if (transfer->on_device && share.bytes && link->flushes && !share.stripe->flushing) {
         share.stripe->flushing = true;
         status = ops->flush(link->rails[share.rail].connection, 1, &share.data, &share.bytes,
                             &share.stripe->mr.region, &share.stripe->request);

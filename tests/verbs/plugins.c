@@ -191,8 +191,10 @@ static struct {
 static void send_between_gpus(struct rank *self)
 {
     REQUIRE(client_bind(0));
-    REQUIRE_OK(job_create(self, test_format("{'host_id': '%d', 'net': {'select': 'nccl'}}", self->rank)));
-    REQUIRE_OK(weft_broadcast(on_gpu[self->rank].buffer, on_gpu[self->rank].buffer, 1 << 20, WEFT_UINT8, 0, self->comm, on_gpu[self->rank].stream));
+    REQUIRE_OK(
+        job_create(self, test_format("{'host_id': '%d', 'net': {'select': 'nccl'}}", self->rank)));
+    REQUIRE_OK(weft_broadcast(on_gpu[self->rank].buffer, on_gpu[self->rank].buffer, 1 << 20,
+                              WEFT_UINT8, 0, self->comm, on_gpu[self->rank].stream));
     REQUIRE(client_synchronize(on_gpu[self->rank].stream));
 }
 
@@ -205,11 +207,14 @@ TEST(verbs_plugins, a_gpu_that_orders_a_nics_writes_gets_no_flush_unless_the_plu
     setenv("NCCL_NET_GDR_LEVEL", "SYS", 1);
     gpu_open_client();
     for (int rank = 0; rank < 2; rank++)
-        REQUIRE(client_bind(0) && client_alloc(CLIENT_DEVICE, 1 << 20, &on_gpu[rank].buffer) && client_stream(&on_gpu[rank].stream));
+        REQUIRE(client_bind(0) && client_alloc(CLIENT_DEVICE, 1 << 20, &on_gpu[rank].buffer) &&
+                client_stream(&on_gpu[rank].stream));
     for (int demands = 0; demands < 2; demands++) {
         setenv("PLUGIN_HABIT", demands ? "forces_flushes" : "", 1);
         mock->dmabuf_registrations = mock->reads = 0;
-        job_run((struct job){ .nranks = 2, .as_threads = true, .creates_itself = true, .run = send_between_gpus });
-        CHECKF(mock->dmabuf_registrations > 0 && (mock->reads > 0) == demands, "%d DMA-BUFs and %d reads", mock->dmabuf_registrations, mock->reads);
+        job_run((struct job){
+            .nranks = 2, .as_threads = true, .creates_itself = true, .run = send_between_gpus });
+        CHECKF(mock->dmabuf_registrations > 0 && (mock->reads > 0) == demands,
+               "%d DMA-BUFs and %d reads", mock->dmabuf_registrations, mock->reads);
     }
 }

@@ -263,7 +263,9 @@ static int survey_hosts(const struct links_options *options, weft_comm *comm)
         return usage_error("perf links needs ranks on two hosts or more, as from `mpirun --map-by "
                            "ppr:1:node`; `weft perf net` runs on one");
     FILE *svg = options->svg && survey.self == 0 ? fopen(options->svg, "we") : NULL;
-    int32_t refusal = options->svg && survey.self == 0 && !svg ? usage_error("cannot write %s: %m", options->svg) : 0;
+    int32_t refusal = options->svg && survey.self == 0 && !svg
+                          ? usage_error("cannot write %s: %m", options->svg)
+                          : 0;
     weft_broadcast(&refusal, &refusal, 1, WEFT_INT32, 0, comm, NULL);
     if (refusal)
         return refusal;

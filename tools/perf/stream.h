@@ -7,7 +7,8 @@
 
 /** For the communicator that coordinates streams: TCP over any interface that works. */
 #define STREAM_CONTROL_SETTINGS                                                                    \
-    "{\"net\": {\"select\": \"Socket\", \"tcp\": {\"merge_nics\": true}}, \"topo\": {\"fuse\": \"\"}, " \
+    "{\"net\": {\"select\": \"Socket\", \"tcp\": {\"merge_nics\": true}}, \"topo\": {\"fuse\": "   \
+    "\"\"}, "                                                                                      \
     "\"wait\": {\"warning\": 0}}"
 
 struct stream {
