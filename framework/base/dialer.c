@@ -19,6 +19,7 @@ struct attempt {
     int error;
     int redials;
     bool secret_sent;
+    bool is_own_address; /* such as that of a bridge, which every host has */
     double started;
 };
 
@@ -26,6 +27,7 @@ struct weft_dialer {
     struct weft_address address;
     const struct weft_interface *source; /* or NULL */
     bool is_tied;                        /* to that interface, for any peer */
+    bool is_local;
     int started;
     struct attempt attempts[WEFT_MAX_ADDRESSES];
 };
@@ -40,10 +42,12 @@ weft_status weft_dialer_open(const struct weft_address *address, struct weft_dia
     if (!made)
         return weft_fail_memory();
     made->address = *address;
-    /* A listener with several addresses has bound the wildcard, which includes loopback. */
-    if (address->count > 1 && address->network == weft_network_key()) {
-        made->address.count = 1;
+    /* A listener with several addresses has bound the wildcard, so loopback is tried first. */
+    made->is_local = address->network == weft_network_key();
+    if (address->count > 1 && made->is_local) {
+        made->address.count = 2;
         memcpy(made->address.ips[0], loopback, sizeof(loopback));
+        memcpy(made->address.ips[1], address->ips[0], sizeof(loopback));
     }
     *dialer = made;
     return WEFT_OK;
@@ -90,6 +94,17 @@ static void choose_source(int fd, const struct weft_dialer *dialer, const uint8_
         weft_log(WEFT_LOG_INFO, "cannot connect from %s: %s", source->name, strerror(errno));
 }
 
+static bool has_source(int fd, const uint8_t ip[16])
+{
+    union weft_sockaddr own = { 0 };
+    uint8_t own_ip[16];
+
+    if (getsockname(fd, &own.any, &(socklen_t){ sizeof(own) }) != 0)
+        return false;
+    weft_ip_from_sockaddr(&own.any, own_ip);
+    return memcmp(own_ip, ip, sizeof(own_ip)) == 0;
+}
+
 static void start(struct weft_dialer *dialer, int index)
 {
     struct attempt *attempt = &dialer->attempts[index];
@@ -101,10 +116,12 @@ static void start(struct weft_dialer *dialer, int index)
     attempt->fd = weft_socket_open(peer.any.sa_family);
     if (attempt->fd >= 0)
         choose_source(attempt->fd, dialer, dialer->address.ips[index]);
-    if (attempt->fd < 0 || (connect(attempt->fd, &peer.any, length) != 0 && errno != EINPROGRESS))
+    if (attempt->fd < 0 || (connect(attempt->fd, &peer.any, length) != 0 && errno != EINPROGRESS)) {
         give_up(attempt, errno);
-    else
-        weft_socket_tune(attempt->fd);
+        return;
+    }
+    weft_socket_tune(attempt->fd);
+    attempt->is_own_address = has_source(attempt->fd, dialer->address.ips[index]);
 }
 
 static void send_secret(const struct weft_dialer *dialer, struct attempt *attempt)
@@ -128,7 +145,7 @@ static bool is_greeted(struct weft_dialer *dialer, int index)
         return false;
     if (got == sizeof(greeting) && memcmp(greeting, WEFT_GREETING, sizeof(greeting)) == 0)
         return true;
-    give_up(attempt, got > 0 ? EPROTO : ECONNRESET);
+    give_up(attempt, got > 0 ? EPROTO : got < 0 ? errno : ECONNRESET);
     if (got <= 0 && attempt->redials++ < REDIALS)
         start(dialer, index);
     return false;
@@ -197,6 +214,25 @@ int weft_dialer_watch(const struct weft_dialer *dialer, struct pollfd *fds)
     for (int i = 0; i < dialer->started; i++)
         fds[i] = (struct pollfd){ .fd = dialer->attempts[i].fd, .events = POLLOUT };
     return dialer->started;
+}
+
+int weft_dialer_connected_socket(const struct weft_dialer *dialer)
+{
+    int waiting = attempt_awaiting_greeting(dialer);
+    return waiting < 0 ? -1 : dialer->attempts[waiting].fd;
+}
+
+bool weft_dialer_was_refused(const struct weft_dialer *dialer)
+{
+    for (int i = 0; i < dialer->started; i++) {
+        const struct attempt *attempt = &dialer->attempts[i];
+        int error = attempt->fd < 0 ? attempt->error : 0;
+        /* Another listener on that port drops the secret, or sends no greeting of ours. */
+        if ((error == ECONNREFUSED || error == ECONNRESET || error == EPIPE || error == EPROTO) &&
+            (dialer->is_local || !attempt->is_own_address))
+            return true;
+    }
+    return false;
 }
 
 void weft_dialer_close(struct weft_dialer *dialer)

@@ -30,6 +30,7 @@ struct weft_listener {
 static socklen_t binding_for(const struct weft_address *address, union weft_sockaddr *binding)
 {
     uint8_t ip[16];
+
     memcpy(ip, address->ips[0], sizeof(ip));
     for (int i = 0; address->count > 1 && i < address->count; i++) {
         size_t kept = weft_ip_is_v4(address->ips[i]) ? 12 : 0;
@@ -79,7 +80,7 @@ weft_status weft_listener_open(struct weft_address *address, struct weft_listene
 weft_status weft_listener_open_on(const struct weft_interface *interface,
                                   struct weft_address *address, struct weft_listener **listener)
 {
-    weft_status status = weft_address_make(interface, 1, 0, address);
+    weft_status status = weft_address_make((struct weft_interface[2]){ *interface }, 1, 0, address);
     return status == WEFT_OK ? open_listener(interface, address, listener) : status;
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "base/interfaces.h"
 #include "base/log.h"
 #include "base/system.h"
 
@@ -41,6 +42,22 @@ void weft_socket_tune(int fd)
     weft_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, 7);
 }
 
+void weft_socket_limit_silence(int fd, double seconds)
+{
+    weft_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, MAX((int)(seconds * 0.6), 1));
+    weft_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+    weft_socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(seconds * 1000));
+}
+
+double weft_socket_silence(int fd)
+{
+    struct tcp_info info;
+
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }) != 0)
+        return 0;
+    return MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * 1e-3;
+}
+
 void weft_socket_close(int fd)
 {
     if (fd < 0)
@@ -54,8 +71,6 @@ weft_status weft_address_make(const struct weft_interface *interfaces, int count
 {
     memset(address, 0, sizeof(*address));
     address->network = weft_network_key();
-    address->count = (uint16_t)MIN(count, WEFT_MAX_ADDRESSES);
-    for (int i = 0; i < address->count; i++)
-        memcpy(address->ips[i], interfaces[(preferred + i) % count].ip, 16);
+    weft_offer_addresses(interfaces, count, preferred, address);
     return weft_random(address->secret, sizeof(address->secret));
 }

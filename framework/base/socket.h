@@ -15,7 +15,7 @@
 #define WEFT_LISTENER_FDS 65
 #define WEFT_DIALER_FDS WEFT_MAX_ADDRESSES
 
-/** Fill @p address with a new secret and these interfaces, @p preferred first, and port 0. */
+/** A new secret, port 0, and addresses from a list of weft_list_interfaces(), @p preferred first. */
 weft_status weft_address_make(const struct weft_interface *interfaces, int count, int preferred,
                               struct weft_address *address);
 
@@ -42,6 +42,12 @@ weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd);
 int weft_dialer_watch(const struct weft_dialer *dialer, struct pollfd *fds);
 void weft_dialer_close(struct weft_dialer *dialer);
 
+/** The socket that the peer's kernel has accepted, while its greeting is awaited; or -1. */
+int weft_dialer_connected_socket(const struct weft_dialer *dialer);
+
+/** Whether the peer's host has answered that it has no such listener. */
+bool weft_dialer_was_refused(const struct weft_dialer *dialer);
+
 /** A non-blocking TCP socket that neither fork nor exec passes on, or -1. */
 int weft_socket_open(int family);
 
@@ -53,6 +59,12 @@ void weft_socket_bind_device(int fd, const struct weft_interface *interface);
 
 /** Small messages leave at once, and a host that vanishes is noticed within a minute. */
 void weft_socket_tune(int fd);
+
+/** End the connection if the peer's kernel answers nothing for @p seconds. */
+void weft_socket_limit_silence(int fd, double seconds);
+
+/** Seconds since the peer's kernel was last heard. */
+double weft_socket_silence(int fd);
 
 /** Ends the connection even if a forked child holds the descriptor. */
 void weft_socket_close(int fd);

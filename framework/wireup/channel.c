@@ -29,15 +29,20 @@ weft_status weft_channel_queue(struct weft_channel *channel, struct weft_frame_h
     return WEFT_OK;
 }
 
-static void flush(struct weft_channel *channel)
+void weft_channel_flush(struct weft_channel *channel)
 {
+    if (channel->fd < 0)
+        return;
     while (channel->sent < channel->out.count) {
         ssize_t sent = send(channel->fd, channel->out.items + channel->sent,
                             channel->out.count - channel->sent, MSG_NOSIGNAL);
         if (sent < 0 && errno == EAGAIN)
             return;
-        if (sent < 0)
-            break; /* reading reports it, after the peer's last words */
+        if (sent < 0) {
+            channel->error = channel->error ? channel->error : errno;
+            shutdown(channel->fd, SHUT_RDWR); /* reading reports it, after the peer's last words */
+            break;
+        }
         channel->sent += (size_t)sent;
     }
     channel->sent = channel->out.count = 0;
@@ -50,6 +55,8 @@ static weft_status fill(struct weft_channel *channel, void *buffer, size_t bytes
             recv(channel->fd, (char *)buffer + channel->received, bytes - channel->received, 0);
         if (got < 0 && errno == EAGAIN)
             return WEFT_IN_PROGRESS;
+        if (got < 0 && !channel->error)
+            channel->error = errno;
         if (got <= 0)
             return weft_fail(WEFT_REMOTE_ERROR, got < 0 ? errno : 0, "its connection closed");
         channel->received += (size_t)got;
@@ -69,7 +76,7 @@ weft_status weft_channel_pump(struct weft_channel *channel, struct weft_frame **
         weft_dialer_close(channel->dialer);
         channel->dialer = NULL;
     }
-    flush(channel);
+    weft_channel_flush(channel);
 
     if (!channel->frame) {
         status = fill(channel, &channel->header, sizeof(channel->header));

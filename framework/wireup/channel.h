@@ -17,8 +17,9 @@ struct weft_frame {
         int32_t from;
         uint32_t tag;
         uint32_t bytes;
+        uint32_t sequence; /* from 1, among one rank's mail and questions to another; or 0 */
     } header;
-    char data[]; /* followed by a NUL, so that text in it always ends */
+    _Alignas(8) char data[]; /* followed by a NUL, so that text in it always ends */
 };
 
 struct weft_channel {
@@ -29,6 +30,7 @@ struct weft_channel {
     struct weft_frame_header header;
     struct weft_frame *frame; /* once the header is in */
     size_t received;
+    int error; /* the errno that ended it, or 0 */
 };
 
 void weft_channel_adopt(struct weft_channel *channel, int fd);
@@ -42,6 +44,9 @@ weft_status weft_channel_queue(struct weft_channel *channel, struct weft_frame_h
  * WEFT_REMOTE_ERROR means that the peer is unreachable or has closed.
  */
 weft_status weft_channel_pump(struct weft_channel *channel, struct weft_frame **frame);
+
+/** Send what the socket takes now, if it is connected. */
+void weft_channel_flush(struct weft_channel *channel);
 
 static inline bool weft_channel_is_flushed(const struct weft_channel *channel)
 {

@@ -1,190 +1,101 @@
 #include "wireup/control.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/system.h"
-#include "base/text.h"
+#include "wireup/notices.h"
+#include "wireup/redial.h"
 
 #define FLUSH_SECONDS 1.0
-#define DIAL_TICK_MS 50
-#define UNKNOWN_PEER (-1)
+#define TICK_SECONDS 1.0
+#define DIAL_TICK_SECONDS 0.05
+#define PAUSED_SECONDS 3.0 /* a longer round of the thread means that the process was stopped */
 
-struct connection {
-    struct weft_channel channel;
-    int peer;
-    bool said_goodbye;
-};
-
-struct departure {
-    int peer;
-    char *how;
-};
-
-/* The lock covers everything below it. Only the thread reads, writes and closes sockets. */
-struct weft_control {
-    struct weft_control_setup setup;
-    pthread_t thread;
-    int doorbell; /* wakes the thread */
-    struct weft_listener *listener;
-
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct weft_address *table;
-    WEFT_ARRAY(struct connection) connections;
-    WEFT_ARRAY(struct departure) departures;
-    struct weft_frame *mail, **mail_end;
-    double closing_since; /* 0 while open */
-};
-
-static void ring_doorbell(const struct weft_control *control)
+static void ask_owner(struct weft_control *control, struct weft_connection *connection,
+                           const struct weft_frame *question)
 {
-    eventfd_write(control->doorbell, 1);
+    size_t bytes = 0;
+
+    /* Only this thread removes connections, so that one stays. */
+    pthread_mutex_unlock(&control->lock);
+    void *answer = control->setup.answer(control->setup.owner, question, &bytes);
+    pthread_mutex_lock(&control->lock);
+    if (answer && connection->peer == WEFT_NO_RANK)
+        weft_connection_notify(control, connection, WEFT_FRAME_MAIL, question->header.tag, answer,
+                               bytes);
+    else if (answer)
+        weft_connection_post(control, connection->peer, WEFT_FRAME_MAIL, question->header.tag,
+                             answer, bytes);
+    free(answer);
 }
 
-static weft_status queue(const struct weft_control *control, struct connection *connection,
-                         enum weft_frame_kind kind, uint32_t tag, const void *data, size_t bytes)
-{
-    struct weft_frame_header header = { kind, control->setup.rank, tag, (uint32_t)bytes };
-    return weft_channel_queue(&connection->channel, header, data);
-}
-
-static void send_to_all(struct weft_control *control, enum weft_frame_kind kind, uint32_t tag,
-                        const char *text)
-{
-    /* One that cannot be queued is still noticed, when the connection closes. */
-    for (size_t i = 0; i < control->connections.count; i++)
-        queue(control, &control->connections.items[i], kind, tag, text, strlen(text));
-    ring_doorbell(control);
-}
-
-/* False if this kind of error was known already. */
-static bool set_error(struct weft_control *control, struct weft_error_state *state,
-                      weft_status status, const char *text)
-{
-    if (weft_error_status(state) != WEFT_OK)
-        return false;
-    snprintf(state->text, sizeof(state->text), "%s", text);
-    atomic_store_explicit(&state->status, status, memory_order_release);
-    pthread_cond_broadcast(&control->changed);
-    return true;
-}
-
-static void broadcast_loss(struct weft_control *control, const char *text)
-{
-    if (set_error(control, &control->setup.health->loss, WEFT_REMOTE_ERROR, text))
-        send_to_all(control, WEFT_FRAME_LOST, 0, text);
-}
-
-static void fail_locked(struct weft_control *control, weft_status status)
-{
-    char text[WEFT_MESSAGE_BYTES] = "";
-
-    if (!set_error(control, &control->setup.health->failure, status, weft_error_text()))
-        return;
-    weft_append(text, sizeof(text), "rank %d on %s reports: %s", control->setup.rank,
-                weft_host_name(), weft_error_text());
-    send_to_all(control, WEFT_FRAME_FAILED, status, text);
-}
-
-static const struct departure *departure_of(const struct weft_control *control, int peer)
-{
-    for (size_t i = 0; i < control->departures.count; i++)
-        if (control->departures.items[i].peer == peer)
-            return &control->departures.items[i];
-    return NULL;
-}
-
-static void note_departure(struct weft_control *control, int peer, const char *how)
-{
-    if (!departure_of(control, peer) && WEFT_RESERVE(control->departures, 1))
-        control->departures.items[control->departures.count++] =
-            (struct departure){ peer, strdup(how) };
-}
-
-static void answer(struct weft_control *control, struct connection *connection,
+static void answer(struct weft_control *control, struct weft_connection *connection,
                    const struct weft_frame *question)
 {
-    char reply[WEFT_ANSWER_BYTES];
-    size_t bytes =
-        control->setup.answer(control->setup.owner, question->data, question->header.bytes, reply);
-    queue(control, connection, WEFT_FRAME_MAIL, question->header.tag, reply, bytes);
-}
+    struct weft_exchange exchange = control->exchange;
 
-static void handle_frame(struct weft_control *control, struct connection *connection,
-                         struct weft_frame *frame)
-{
-    const struct weft_frame_header *header = &frame->header;
-    weft_status status = weft_status_from_peer(header->tag);
-
-    if (header->from >= 0 && header->from < control->setup.nranks)
-        connection->peer = header->from;
-    if (header->kind == WEFT_FRAME_MAIL) {
-        *control->mail_end = frame;
-        control->mail_end = &frame->next;
-        pthread_cond_broadcast(&control->changed);
+    if (question->header.tag != WEFT_TAG_EXCHANGE || connection->peer == WEFT_NO_RANK) {
+        ask_owner(control, connection, question);
         return;
     }
-    if (header->kind == WEFT_FRAME_QUESTION) {
-        answer(control, connection, frame);
-    } else if (header->kind == WEFT_FRAME_LOST) {
-        broadcast_loss(control, frame->data);
-    } else if (header->kind == WEFT_FRAME_FAILED) {
-        if (set_error(control, &control->setup.health->failure, status, frame->data))
-            send_to_all(control, WEFT_FRAME_FAILED, status, frame->data);
-    } else if (header->kind == WEFT_FRAME_GOODBYE) {
-        connection->said_goodbye = true;
-        note_departure(control, connection->peer, "it has destroyed its communicator");
+    exchange.excludes_asker = control->peers[connection->peer].is_excluded;
+    weft_connection_post(control, connection->peer, WEFT_FRAME_MAIL, WEFT_TAG_EXCHANGE, &exchange,
+                         sizeof(exchange));
+}
+
+static void handle_frame(struct weft_control *control, struct weft_connection *connection,
+                         struct weft_frame *frame)
+{
+    struct weft_frame_header *header = &frame->header;
+
+    if (connection->peer == WEFT_NO_RANK && header->from >= 0 &&
+        header->from < control->setup.nranks && header->from != control->setup.rank) {
+        connection->peer = header->from;
+        control->peers[header->from].was_connected = true;
+        control->peers[header->from].fell_silent = false;
     }
+    header->from = connection->peer;
+    struct weft_peer *peer = header->from == WEFT_NO_RANK ? NULL : &control->peers[header->from];
+    if (peer && peer->presence == WEFT_CUT_OFF) {
+        free(frame); /* it speaks for the other side of a split */
+        return;
+    }
+    if (header->kind == WEFT_FRAME_MAIL &&
+        weft_connection_accept_mail(control, connection, frame)) {
+        *control->mail_end = frame;
+        control->mail_end = &frame->next;
+        weft_control_signal(control);
+        return;
+    }
+    if (header->kind == WEFT_FRAME_QUESTION &&
+        weft_connection_accept_mail(control, connection, frame))
+        answer(control, connection, frame);
+    else if (peer && header->kind == WEFT_FRAME_ACK)
+        weft_peer_acknowledge(peer, header->tag);
+    else if (peer)
+        weft_notice_receive(control, frame);
     free(frame);
 }
 
-static void handle_disconnect(struct weft_control *control, const struct connection *connection,
-                              weft_status status)
-{
-    char text[WEFT_MESSAGE_BYTES] = "";
-
-    if (status != WEFT_REMOTE_ERROR) {
-        fail_locked(control, status);
-    } else if (connection->channel.dialer) {
-        /* It may have left in good order before we ever spoke. */
-        note_departure(control, connection->peer, weft_error_text());
-    } else if (connection->peer != UNKNOWN_PEER && !departure_of(control, connection->peer)) {
-        weft_append(text, sizeof(text),
-                    "rank %d has died or exited without destroying its communicator: %s; see its "
-                    "own log",
-                    connection->peer, weft_error_text());
-        broadcast_loss(control, text);
-        note_departure(control, connection->peer, "it has died; see its own log");
-    }
-}
-
-/* False once the connection has ended. */
-static bool serve(struct weft_control *control, struct connection *connection)
+/* Returns whether to keep the connection. */
+static bool serve(struct weft_control *control, struct weft_connection *connection)
 {
     struct weft_frame *frame;
     weft_status status;
 
+    if (!connection->is_established && !weft_connection_dial(control, connection))
+        return false;
+    if (!connection->is_established)
+        return true;
     while ((status = weft_channel_pump(&connection->channel, &frame)) == WEFT_OK)
         handle_frame(control, connection, frame);
-    if (status != WEFT_IN_PROGRESS && !connection->said_goodbye)
-        handle_disconnect(control, connection, status);
-    return status == WEFT_IN_PROGRESS;
-}
-
-/* A rank that connects late must still learn what has been spread. */
-static void send_current_state(struct weft_control *control, struct connection *connection)
-{
-    const struct weft_health *health = control->setup.health;
-
-    if (weft_error_status(&health->loss) != WEFT_OK)
-        queue(control, connection, WEFT_FRAME_LOST, 0, health->loss.text,
-              strlen(health->loss.text));
-    if (control->closing_since)
-        queue(control, connection, WEFT_FRAME_GOODBYE, 0, NULL, 0);
+    if (status == WEFT_SYSTEM_ERROR)
+        weft_notice_failure(control, status);
+    return status == WEFT_IN_PROGRESS || weft_connection_ended(control, connection);
 }
 
 static void accept_peers(struct weft_control *control)
@@ -192,161 +103,233 @@ static void accept_peers(struct weft_control *control)
     weft_status status = WEFT_OK;
     int fd = -1;
 
-    while (control->listener && status == WEFT_OK) {
-        status = WEFT_RESERVE(control->connections, 1)
-                     ? weft_listener_accept(control->listener, &fd)
-                     : weft_fail_memory();
-        if (status == WEFT_OK) {
-            struct connection *added = &control->connections.items[control->connections.count++];
-            *added = (struct connection){ .peer = UNKNOWN_PEER };
-            weft_channel_adopt(&added->channel, fd);
-            send_current_state(control, added);
-        } else if (status != WEFT_IN_PROGRESS) {
-            fail_locked(control, status);
-            weft_listener_close(control->listener); /* or it would stay readable for ever */
-            control->listener = NULL;
-        }
+    while (status == WEFT_OK) {
+        status = weft_listener_accept(control->listener, &fd);
+        struct weft_connection *added =
+            status == WEFT_OK ? weft_connection_add(control, WEFT_NO_RANK, fd) : NULL;
+        if (added)
+            weft_connection_establish(control, added);
+        else if (status == WEFT_OK)
+            status = weft_fail_memory();
     }
+    /* The listener stays open, since its refusal would say that this rank has died. */
+    control->cannot_accept = status != WEFT_IN_PROGRESS;
+    if (control->cannot_accept)
+        weft_notice_failure(control, status);
 }
 
-/* Returns whether everything queued has been sent. */
-static bool serve_all(struct weft_control *control)
+static void serve_all(struct weft_control *control)
 {
-    struct connection *all = control->connections.items;
-    size_t count = control->connections.count;
-    bool flushed = true;
-
-    for (size_t i = 0; i < count;) {
-        if (serve(control, &all[i])) {
+    for (size_t i = 0; i < control->connections.count;) {
+        struct weft_connection *connection = control->connections.items[i];
+        if ((connection->is_established && connection->is_quiet) || serve(control, connection)) {
             i++;
             continue;
         }
-        weft_channel_close(&all[i].channel);
-        /* The order stays, because a peer's mail always takes its oldest connection. */
-        memmove(&all[i], &all[i + 1], (--count - i) * sizeof(*all));
-        control->connections.count = count;
+        control->connections.items[i] = control->connections.items[--control->connections.count];
+        weft_channel_close(&connection->channel);
+        free(connection);
     }
-    for (size_t i = 0; i < count; i++)
-        flushed &= weft_channel_is_flushed(&all[i].channel);
-    return flushed;
+}
+
+/* Returns whether every connection is established and has sent all. */
+static bool flush_all(struct weft_control *control)
+{
+    bool is_settled = true;
+
+    for (size_t i = 0; i < control->connections.count; i++) {
+        struct weft_connection *connection = control->connections.items[i];
+        weft_channel_flush(&connection->channel);
+        is_settled &= connection->is_established && weft_channel_is_flushed(&connection->channel);
+    }
+    return is_settled;
+}
+
+/* Sleeps without the lock, and marks the connections on which nothing has happened. */
+static void wait_for_events(struct weft_control *control, double seconds)
+{
+    size_t polled = control->connections.count;
+    size_t count = 0;
+
+    if (!WEFT_RESERVE(control->fds, 1 + WEFT_LISTENER_FDS + polled * WEFT_DIALER_FDS))
+        polled = 0;
+    struct pollfd *fds = control->fds.items;
+    for (size_t i = 0; i < polled; i++) {
+        struct weft_connection *connection = control->connections.items[i];
+        connection->polled_at = count;
+        count += (size_t)weft_channel_watch(&connection->channel, fds + count);
+    }
+    if (fds && polled == control->connections.count) {
+        fds[count++] = (struct pollfd){ .fd = control->doorbell, .events = POLLIN };
+        if (!control->cannot_accept)
+            count += (size_t)weft_listener_watch(control->listener, fds + count);
+    }
+    if (!count || control->cannot_accept)
+        seconds = DIAL_TICK_SECONDS;
+    pthread_mutex_unlock(&control->lock);
+    bool has_polled = poll(fds, count, (int)(seconds * 1000) + 1) >= 0;
+    pthread_mutex_lock(&control->lock);
+    for (size_t i = 0; i < control->connections.count; i++) {
+        struct weft_connection *connection = control->connections.items[i];
+        connection->is_quiet = has_polled && i < polled && connection->is_established &&
+                               !fds[connection->polled_at].revents;
+    }
+}
+
+/* The time for which this process was stopped is no silence of another's host. */
+static void discount_pause(struct weft_control *control, double seconds)
+{
+    for (size_t i = 0; seconds > PAUSED_SECONDS && i < control->connections.count; i++)
+        control->connections.items[i]->answered_at += seconds;
 }
 
 static void *run(void *argument)
 {
     struct weft_control *control = argument;
-    WEFT_ARRAY(struct pollfd) fds = { 0 };
+    double tick_at = weft_now() + TICK_SECONDS;
+    int failed_count = 0;
     eventfd_t rings;
 
     pthread_mutex_lock(&control->lock);
     for (;;) {
         eventfd_read(control->doorbell, &rings);
         accept_peers(control);
-        bool flushed = serve_all(control);
-        if (control->closing_since &&
-            (flushed || weft_now() - control->closing_since > FLUSH_SECONDS))
-            break;
-
-        size_t count = 0;
-        if (WEFT_RESERVE(fds,
-                         1 + WEFT_LISTENER_FDS + control->connections.count * WEFT_DIALER_FDS)) {
-            fds.items[count++] = (struct pollfd){ .fd = control->doorbell, .events = POLLIN };
-            if (control->listener)
-                count += (size_t)weft_listener_watch(control->listener, fds.items + count);
-            for (size_t i = 0; i < control->connections.count; i++)
-                count += (size_t)weft_channel_watch(&control->connections.items[i].channel,
-                                                    fds.items + count);
+        serve_all(control);
+        double now = weft_now();
+        if (now >= tick_at || failed_count != control->failed_count) {
+            weft_notices_conclude(control, now);
+            failed_count = control->failed_count;
+            tick_at = now + TICK_SECONDS;
+            if (control->is_created && !control->closing_since) {
+                pthread_mutex_unlock(&control->lock);
+                control->setup.tick(control->setup.owner);
+                pthread_mutex_lock(&control->lock);
+            }
         }
-        pthread_mutex_unlock(&control->lock);
-        poll(fds.items, count, flushed && count ? -1 : DIAL_TICK_MS);
-        pthread_mutex_lock(&control->lock);
+        bool is_settled = flush_all(control);
+        if (control->closing_since && (is_settled || now - control->closing_since > FLUSH_SECONDS))
+            break;
+        wait_for_events(control, is_settled ? tick_at - now : DIAL_TICK_SECONDS);
+        discount_pause(control, weft_now() - now);
     }
     pthread_mutex_unlock(&control->lock);
-    free(fds.items);
     return NULL;
 }
 
 static void release(struct weft_control *control)
 {
-    weft_listener_close(control->listener);
-    for (size_t i = 0; i < control->connections.count; i++)
-        weft_channel_close(&control->connections.items[i].channel);
-    for (size_t i = 0; i < control->departures.count; i++)
-        free(control->departures.items[i].how);
-    for (struct weft_frame *frame = control->mail, *next; frame; frame = next) {
-        next = frame->next;
-        free(frame);
+    for (size_t i = 0; i < control->connections.count; i++) {
+        weft_channel_close(&control->connections.items[i]->channel);
+        free(control->connections.items[i]);
     }
+    weft_listener_close(control->listener);
+    for (int rank = 0; control->peers && rank < control->setup.nranks; rank++) {
+        weft_frames_free(control->peers[rank].unacknowledged);
+        free(control->peers[rank].dial_error);
+    }
+    for (size_t i = 0; i < WEFT_KEPT_ABANDONMENTS; i++)
+        free(control->abandoned[i]);
+    weft_frames_free(control->mail);
     if (control->doorbell >= 0)
         close(control->doorbell);
-    free(control->connections.items);
-    free(control->departures.items);
+    free((void *)control->connections.items);
+    free(control->fds.items);
+    free(control->peers);
+    free(control->names);
     free(control->table);
     free(control);
 }
 
-weft_status weft_control_open(const struct weft_control_setup *setup, struct weft_control **control)
+weft_status weft_control_set_table(struct weft_control *control, const struct weft_member *table)
 {
-    struct weft_control *made = malloc(sizeof(*made));
-    if (!made)
-        return weft_fail_memory();
-    *made = (struct weft_control){ .setup = *setup,
-                                   .doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                                   .changed = PTHREAD_COND_INITIALIZER,
-                                   .mail_end = &made->mail };
+    size_t nranks = (size_t)control->setup.nranks;
+    struct weft_member *copy = calloc(nranks, sizeof(*copy));
 
-    weft_status status = made->doorbell < 0 ? weft_fail(WEFT_SYSTEM_ERROR, errno,
-                                                        "cannot make an eventfd; check ulimit -n")
-                                            : weft_listener_open(setup->address, &made->listener);
-    if (status == WEFT_OK)
-        status = weft_thread_start(&made->thread, "weft-control", run, made);
-    if (status != WEFT_OK) {
-        release(made);
-        return status;
-    }
-    *control = made;
+    if (!copy)
+        return weft_fail_memory();
+    memcpy(copy, table, nranks * sizeof(*copy));
+    for (size_t rank = 0; rank < nranks; rank++)
+        copy[rank].host[WEFT_HOST_BYTES - 1] = '\0';
+    control->table = copy;
     return WEFT_OK;
 }
 
-void weft_control_set_table(struct weft_control *control, struct weft_address *table)
+static weft_status start(struct weft_control *control, const struct weft_member *table,
+                         const int *names)
+{
+    size_t nranks = (size_t)control->setup.nranks;
+
+    control->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (control->doorbell < 0)
+        return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot make an eventfd; check ulimit -n");
+    control->peers = calloc(nranks, sizeof(*control->peers));
+    control->names = names ? calloc(nranks, sizeof(int)) : NULL;
+    if (!control->peers || (names && !control->names))
+        return weft_fail_memory();
+    if (names)
+        memcpy(control->names, names, nranks * sizeof(int));
+    weft_status status = table ? weft_control_set_table(control, table) : WEFT_OK;
+    pthread_mutex_lock(&control->lock); /* the thread reads its own id */
+    if (status == WEFT_OK)
+        status = weft_thread_start(&control->thread, "weft-control", run, control);
+    pthread_mutex_unlock(&control->lock);
+    return status;
+}
+
+weft_status weft_control_open(const struct weft_control_setup *setup, struct weft_listener *listener,
+                              const struct weft_member *table, const int *names,
+                              struct weft_control **control)
+{
+    struct weft_control *made = malloc(sizeof(*made));
+    if (!made) {
+        weft_listener_close(listener);
+        return weft_fail_memory();
+    }
+    *made = (struct weft_control){ .setup = *setup,
+                                   .listener = listener,
+                                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .changed = PTHREAD_COND_INITIALIZER,
+                                   .mail_end = &made->mail,
+                                   .first_failed = -1 };
+    *control = made; /* before the thread can answer for the owner */
+    weft_status status = start(made, table, names);
+    if (status != WEFT_OK) {
+        *control = NULL;
+        release(made);
+    }
+    return status;
+}
+
+const struct weft_member *weft_control_table(const struct weft_control *control)
+{
+    return control->table;
+}
+
+void weft_control_dismiss_rendezvous(struct weft_control *control)
 {
     pthread_mutex_lock(&control->lock);
-    control->table = table;
+    weft_connections_notify(control, WEFT_FRAME_DISMISS, 0, NULL, 0);
     pthread_mutex_unlock(&control->lock);
 }
 
-static weft_status connection_to(struct weft_control *control, int peer, struct connection **found)
+void weft_control_end_creation(struct weft_control *control)
 {
-    for (size_t i = 0; i < control->connections.count; i++) {
-        *found = &control->connections.items[i];
-        if ((*found)->peer == peer)
-            return WEFT_OK;
-    }
-    if (!WEFT_RESERVE(control->connections, 1))
-        return weft_fail_memory();
-    *found = &control->connections.items[control->connections.count];
-    **found = (struct connection){ .peer = peer };
-    weft_status status = weft_channel_dial(&(*found)->channel, &control->table[peer]);
-    control->connections.count += status == WEFT_OK;
-    return status;
+    pthread_mutex_lock(&control->lock);
+    control->is_created = true;
+    free(control->names);
+    control->names = NULL;
+    pthread_mutex_unlock(&control->lock);
 }
 
 weft_status weft_control_send(struct weft_control *control, int peer, enum weft_frame_kind kind,
                               uint32_t tag, const void *data, size_t bytes)
 {
-    struct connection *connection = NULL;
-    weft_status status = WEFT_OK;
-
     if (bytes > WEFT_MAX_FRAME_BYTES)
         return weft_fail(WEFT_INTERNAL_ERROR, 0, "a control message of %zu bytes is over 1 GiB",
                          bytes);
     pthread_mutex_lock(&control->lock);
-    if (!departure_of(control, peer))
-        status = connection_to(control, peer, &connection);
-    if (status == WEFT_OK && connection)
-        status = queue(control, connection, kind, tag, data, bytes);
+    weft_status status = weft_connection_post(control, peer, kind, tag, data, bytes);
     pthread_mutex_unlock(&control->lock);
-    ring_doorbell(control);
     return status;
 }
 
@@ -367,11 +350,12 @@ static struct weft_frame *take_mail(struct weft_control *control, int peer, uint
 struct weft_frame *weft_control_receive(struct weft_control *control, int peer, uint32_t tag,
                                         double seconds)
 {
-    struct timespec until = weft_timespec(weft_now() + seconds);
+    struct timespec until = weft_timespec(seconds > 0 ? weft_now() + seconds : 0);
     struct weft_frame *frame;
 
     pthread_mutex_lock(&control->lock);
     while (!(frame = take_mail(control, peer, tag)) && seconds > 0 &&
+           (peer < 0 || !weft_is_gone(control->peers[peer].presence)) &&
            weft_error_status(&control->setup.health->failure) == WEFT_OK &&
            pthread_cond_clockwait(&control->changed, &control->lock, CLOCK_MONOTONIC, &until) == 0)
         continue;
@@ -379,32 +363,56 @@ struct weft_frame *weft_control_receive(struct weft_control *control, int peer, 
     return frame;
 }
 
-bool weft_control_has_left(struct weft_control *control, int peer, char how[WEFT_MESSAGE_BYTES])
+uint64_t weft_control_events(struct weft_control *control)
 {
     pthread_mutex_lock(&control->lock);
-    const struct departure *departure = departure_of(control, peer);
-    if (departure)
-        snprintf(how, WEFT_MESSAGE_BYTES, "%s", departure->how ? departure->how : "it has left");
+    uint64_t events = control->events;
     pthread_mutex_unlock(&control->lock);
-    return departure != NULL;
+    return events;
 }
 
-void weft_control_fail(struct weft_control *control, weft_status status)
+void weft_control_wait(struct weft_control *control, uint64_t seen, double seconds)
 {
+    struct timespec until = weft_timespec(weft_now() + MAX(seconds, 0));
+
     pthread_mutex_lock(&control->lock);
-    fail_locked(control, status);
+    while (control->events == seen &&
+           pthread_cond_clockwait(&control->changed, &control->lock, CLOCK_MONOTONIC, &until) == 0)
+        continue;
     pthread_mutex_unlock(&control->lock);
 }
 
-void weft_control_abort(struct weft_control *control, const char *how)
+void weft_control_watch(struct weft_control *control, int peer)
 {
-    char text[WEFT_MESSAGE_BYTES] = "";
-
-    weft_append(text, sizeof(text), "rank %d on %s has %s its communicator", control->setup.rank,
-                weft_host_name(), how);
     pthread_mutex_lock(&control->lock);
-    set_error(control, &control->setup.health->failure, WEFT_INVALID_USAGE, text);
-    broadcast_loss(control, text);
+    if (peer != control->setup.rank && !weft_is_gone(control->peers[peer].presence))
+        weft_connection_to(control, peer);
+    pthread_mutex_unlock(&control->lock);
+}
+
+bool weft_control_is_connected(struct weft_control *control, int peer)
+{
+    pthread_mutex_lock(&control->lock);
+    const struct weft_peer *state = &control->peers[peer];
+    bool is_connected = state->was_connected && !weft_is_gone(state->presence);
+    pthread_mutex_unlock(&control->lock);
+    return is_connected;
+}
+
+void weft_control_set_exchange(struct weft_control *control, const struct weft_exchange *exchange,
+                               const bool excluded[])
+{
+    pthread_mutex_lock(&control->lock);
+    control->exchange = *exchange;
+    for (int rank = 0; excluded && rank < control->setup.nranks; rank++)
+        control->peers[rank].is_excluded = excluded[rank];
+    pthread_mutex_unlock(&control->lock);
+}
+
+void weft_control_get_exchange(struct weft_control *control, struct weft_exchange *exchange)
+{
+    pthread_mutex_lock(&control->lock);
+    *exchange = control->exchange;
     pthread_mutex_unlock(&control->lock);
 }
 
@@ -414,7 +422,8 @@ void weft_control_close(struct weft_control *control)
         return;
     pthread_mutex_lock(&control->lock);
     control->closing_since = weft_now();
-    send_to_all(control, WEFT_FRAME_GOODBYE, 0, "");
+    weft_connections_notify(control, WEFT_FRAME_GOODBYE, 0, NULL, 0);
+    weft_control_ring(control);
     pthread_mutex_unlock(&control->lock);
     pthread_join(control->thread, NULL);
     release(control);

@@ -1,6 +1,8 @@
 /*
  * A rank's control thread: small messages to any rank over connections made on demand, and notices
- * of failure, which every rank passes on over all the connections it has. Calls are thread-safe.
+ * of failure, which every rank passes on over all the connections it has. A connection that ends is
+ * made again, over any interface, and loses no mail. A rank is dead when its host refuses that, and
+ * cut off when the host stays silent. Calls are thread-safe.
  */
 #ifndef WEFT_WIREUP_CONTROL_H
 #define WEFT_WIREUP_CONTROL_H
@@ -10,8 +12,6 @@
 #include "base/log.h"
 #include "wireup/channel.h"
 #include "wireup/protocol.h"
-
-#define WEFT_ANSWER_BYTES 512
 
 /* The status is stored last, with release: whoever acquires it may read the text, for good. */
 struct weft_error_state {
@@ -32,25 +32,42 @@ struct weft_health {
     _Atomic bool revoked;   /* likewise, but it may still split or shrink */
 };
 
-/** Runs on the control thread. Returns the length of the answer. */
-typedef size_t weft_answerer(void *owner, const void *question, size_t bytes,
-                             char answer[WEFT_ANSWER_BYTES]);
-
 struct weft_control;
 
+/** The two functions run on the control thread, and may call the others here. */
 struct weft_control_setup {
     int rank, nranks;
-    struct weft_address *address; /* to listen at; gets its port */
+    double host_timeout;
     struct weft_health *health;
-    weft_answerer *answer;
+
+    /** Returns an answer to free, and its length in *bytes; or NULL. */
+    void *(*answer)(void *owner, const struct weft_frame *question, size_t *bytes);
+
+    /** Called once a second after creation, and when a rank has failed. */
+    void (*tick)(void *owner);
     void *owner;
 };
 
-weft_status weft_control_open(const struct weft_control_setup *setup,
+/**
+ * Takes @p listener. With no @p table, which is copied, nothing can be sent yet. Until creation
+ * ends, messages give rank r as @p names[r], unless that is NULL.
+ */
+weft_status weft_control_open(const struct weft_control_setup *setup, struct weft_listener *listener,
+                              const struct weft_member *table, const int *names,
                               struct weft_control **control);
 
-/** Takes @p table, which has every rank's address. Nothing can be sent before this. */
-void weft_control_set_table(struct weft_control *control, struct weft_address *table);
+weft_status weft_control_set_table(struct weft_control *control, const struct weft_member *table);
+
+/** Every rank's address and host. It does not change once it is set. */
+const struct weft_member *weft_control_table(const struct weft_control *control);
+
+/** Tell the rendezvous, if it is connected to this rank, that every rank has the table. */
+void weft_control_dismiss_rendezvous(struct weft_control *control);
+
+void weft_control_end_creation(struct weft_control *control);
+
+/** The number that messages give for @p rank. */
+int weft_control_name(struct weft_control *control, int rank);
 
 /** Queue mail or a question. Messages to one peer stay in order. */
 weft_status weft_control_send(struct weft_control *control, int peer, enum weft_frame_kind kind,
@@ -60,14 +77,47 @@ weft_status weft_control_send(struct weft_control *control, int peer, enum weft_
 struct weft_frame *weft_control_receive(struct weft_control *control, int peer, uint32_t tag,
                                         double seconds);
 
-/** Whether @p peer has said goodbye or no longer listens; if so, @p how says which. */
-bool weft_control_has_left(struct weft_control *control, int peer, char how[WEFT_MESSAGE_BYTES]);
+/** A number that grows with every mail and notice. */
+uint64_t weft_control_events(struct weft_control *control);
+
+/** Sleep until that number is past @p seen, for at most @p seconds. */
+void weft_control_wait(struct weft_control *control, uint64_t seen, double seconds);
+
+/** Keep a connection to @p peer, so that this rank finds out for itself if it goes. */
+void weft_control_watch(struct weft_control *control, int peer);
+
+bool weft_control_is_connected(struct weft_control *control, int peer);
+
+enum weft_presence weft_control_presence(struct weft_control *control, int peer);
+
+/** The first rank that was found to have failed, or -1. */
+int weft_control_first_failed(struct weft_control *control);
+
+/** What has become of @p peer. The sentence is the same on every rank, however that learnt it. */
+void weft_control_describe(struct weft_control *control, int peer, char text[WEFT_MESSAGE_BYTES]);
+
+/** Show this rank's exchange to those who ask. @p excluded is by rank, or NULL for no change. */
+void weft_control_set_exchange(struct weft_control *control, const struct weft_exchange *exchange,
+                               const bool excluded[]);
+void weft_control_get_exchange(struct weft_control *control, struct weft_exchange *exchange);
+
+/** Fail the exchange with @p tag on every rank, with this thread's last error. */
+void weft_control_abandon(struct weft_control *control, uint32_t tag, weft_status status);
+
+/** An error, which becomes this thread's, if some rank has abandoned that exchange. */
+weft_status weft_control_check_exchange(struct weft_control *control, uint32_t tag);
+
+/** Spread @p decision, unless one is known or it is WEFT_UNDECIDED. Returns the one that stands. */
+enum weft_decision weft_control_decide(struct weft_control *control, enum weft_decision decision);
 
 /** Fail every rank with this thread's last error, unless this one has failed already. */
 void weft_control_fail(struct weft_control *control, weft_status status);
 
-/** Fail this rank only; the others learn that it is lost. @p how is "aborted" or "revoked". */
-void weft_control_abort(struct weft_control *control, const char *how);
+/** Fail this rank, and tell the others that it is WEFT_ABORTED, WEFT_REVOKED or WEFT_LEFT. */
+void weft_control_withdraw(struct weft_control *control, enum weft_presence how);
+
+/** The survivors have moved to another communicator, so departures are no news any more. */
+void weft_control_retire(struct weft_control *control);
 
 /** Say goodbye, allowing a moment for queued messages to leave. Accepts NULL. */
 void weft_control_close(struct weft_control *control);

@@ -2,6 +2,7 @@
 #include "wireup/wireup.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/system.h"
@@ -9,73 +10,126 @@
 #include "wireup/tree.h"
 
 #define TICK_SECONDS 0.05
-#define CLOSED_GRACE_SECONDS 10.0 /* the rendezvous closes while the table is on its way */
+#define REPLY_TICK_MS 5
+#define CLOSED_GRACE_SECONDS 1.0 /* for word of why it has closed */
 #define REQUEST_SECONDS 2.0
 #define WARN_SECONDS 30.0
+#define UNREACHABLE "cannot reach the rendezvous, which serves once and must be running"
 
-/* One message to the rendezvous and its reply. Gives up at @p deadline unless that is 0. */
-static weft_status request(const struct weft_wireup *wireup, struct weft_frame_header header,
-                           const void *data, double deadline, struct weft_frame **reply)
+static weft_status start_request(const struct weft_wireup *wireup, struct weft_channel *channel,
+                                 struct weft_frame_header header, const void *data)
 {
-    struct weft_channel channel;
+    header.from = wireup->setup.rank;
+    weft_status status = weft_channel_dial(channel, &wireup->id.rendezvous);
+    return status == WEFT_OK ? weft_channel_queue(channel, header, data) : status;
+}
+
+static void await_channel(const struct weft_channel *channel, int milliseconds)
+{
     struct pollfd fds[WEFT_DIALER_FDS];
 
-    header.from = wireup->setup.rank;
-    weft_status status = weft_channel_dial(&channel, &wireup->id.rendezvous);
-    if (status == WEFT_OK)
-        status = weft_channel_queue(&channel, header, data);
-    if (status == WEFT_OK)
-        while ((status = weft_channel_pump(&channel, reply)) == WEFT_IN_PROGRESS &&
-               (!deadline || weft_now() < deadline) &&
-               !(header.kind == WEFT_FRAME_JOIN && wireup->setup.health->cancelled))
-            poll(fds, (nfds_t)weft_channel_watch(&channel, fds), (int)(TICK_SECONDS * 1000));
+    poll(fds, (nfds_t)weft_channel_watch(channel, fds), milliseconds);
+}
+
+/* One message to the rendezvous. Returns whether it has replied. */
+static bool request(const struct weft_wireup *wireup, struct weft_frame_header header,
+                    const void *data)
+{
+    double deadline = weft_now() + REQUEST_SECONDS;
+    struct weft_frame *reply = NULL;
+    struct weft_channel channel;
+
+    if (start_request(wireup, &channel, header, data) == WEFT_OK)
+        while (weft_channel_pump(&channel, &reply) == WEFT_IN_PROGRESS && weft_now() < deadline)
+            await_channel(&channel, (int)(TICK_SECONDS * 1000));
     weft_channel_close(&channel);
-    if (status == WEFT_IN_PROGRESS)
-        status = weft_fail(WEFT_TIMEOUT, 0, "it does not answer");
-    if (status != WEFT_OK)
-        weft_while(status, "cannot reach the rendezvous, which serves once and must be running");
-    return status;
+    bool has_replied = reply != NULL;
+    free(reply);
+    return has_replied;
 }
 
 /* What this rank last learnt from the rendezvous. */
 struct join_state {
     struct weft_join join;
-    bool registered;
-    double replied_at;
+    struct weft_channel channel;
+    bool is_asking, registered;
+    double ask_at, answered_at, refused_at;
     char waiting_for[WEFT_MESSAGE_BYTES];
 };
 
-static weft_status send_join(struct weft_wireup *wireup, struct join_state *state)
+static weft_status take_reply(struct join_state *state, const struct weft_frame *reply)
 {
-    struct weft_frame_header header = { .kind = WEFT_FRAME_JOIN, .bytes = sizeof(state->join) };
-    double deadline = wireup->timeout ? wireup->started + wireup->timeout : 0;
-    struct weft_frame *reply = NULL;
-
-    weft_status status =
-        request(wireup, header, &state->join,
-                state->registered ? weft_now() + REQUEST_SECONDS : deadline, &reply);
-    if (status != WEFT_OK) {
-        bool may_open_yet = !state->registered && wireup->id.opened_by_rank_0;
-        bool may_be_done =
-            state->registered && weft_now() - state->replied_at < CLOSED_GRACE_SECONDS;
-        if (!state->registered)
-            snprintf(state->waiting_for, sizeof(state->waiting_for), "%s", weft_error_text());
-        bool hopeful = status == WEFT_REMOTE_ERROR ? may_open_yet || may_be_done
-                                                   : status == WEFT_TIMEOUT && state->registered;
-        return hopeful ? WEFT_OK : status;
-    }
-
-    if (reply->header.kind == WEFT_FRAME_FAILED)
-        status = weft_fail(weft_status_from_peer(reply->header.tag), 0, "%s", reply->data);
     snprintf(state->waiting_for, sizeof(state->waiting_for), "%s%s",
              reply->data[0] ? "these ranks have not joined: "
-                            : "all ranks have joined, but one "
-                              "has stopped answering",
+                            : "all ranks have joined, but one has stopped answering",
              reply->data);
     state->registered = true;
-    state->replied_at = weft_now();
-    free(reply);
-    return status;
+    state->refused_at = 0;
+    state->answered_at = weft_now();
+    if (reply->header.kind == WEFT_FRAME_FAILED)
+        return weft_fail(weft_status_from_peer(reply->header.tag), 0, "%s", reply->data);
+    return WEFT_OK;
+}
+
+static weft_status check_rendezvous(const struct weft_wireup *wireup, struct join_state *state)
+{
+    const struct weft_channel *channel = &state->channel;
+    int fd = channel->dialer ? weft_dialer_connected_socket(channel->dialer) : channel->fd;
+    double now = weft_now();
+
+    /* A process that is stopped may take as long as it likes, but not its kernel. */
+    if (state->is_asking && fd >= 0) {
+        weft_socket_limit_silence(fd, wireup->setup.host_timeout / 6);
+        state->answered_at = now - weft_socket_silence(fd);
+    }
+    if (state->refused_at && now - state->refused_at > CLOSED_GRACE_SECONDS)
+        return weft_fail(WEFT_REMOTE_ERROR, 0,
+                         "the process that made the id has died or exited; it must live until all "
+                         "ranks have joined");
+    if (state->registered && now - state->answered_at > wireup->setup.host_timeout * 0.9 &&
+        now - state->ask_at > TICK_SECONDS && state->is_asking)
+        return weft_fail(WEFT_REMOTE_ERROR, 0,
+                         "the host that made the id does not answer; check it and its links, or "
+                         "raise wait.host_timeout from %g s",
+                         wireup->setup.host_timeout);
+    return WEFT_OK;
+}
+
+/* Asking again is how a rank learns of a failure, and how the rendezvous knows that it lives. */
+static weft_status keep_asking(const struct weft_wireup *wireup, struct join_state *state)
+{
+    struct weft_frame_header header = { .kind = WEFT_FRAME_JOIN, .bytes = sizeof(state->join) };
+    struct weft_frame *reply = NULL;
+    weft_status status = WEFT_OK;
+
+    if (!state->is_asking && weft_now() < state->ask_at)
+        return WEFT_OK;
+    if (!state->is_asking) {
+        state->ask_at = weft_now();
+        status = start_request(wireup, &state->channel, header, &state->join);
+    }
+    if (status == WEFT_OK)
+        status = weft_channel_pump(&state->channel, &reply);
+    state->is_asking = status == WEFT_IN_PROGRESS;
+    if (state->is_asking)
+        return WEFT_OK;
+
+    bool was_refused = state->channel.dialer && weft_dialer_was_refused(state->channel.dialer);
+    weft_channel_close(&state->channel);
+    state->ask_at = weft_now() + (reply ? weft_join_interval(wireup->setup.nranks) : TICK_SECONDS);
+    if (reply) {
+        status = take_reply(state, reply);
+        free(reply);
+        return status;
+    }
+    weft_while(status, UNREACHABLE);
+    if (!state->registered)
+        snprintf(state->waiting_for, sizeof(state->waiting_for), "%s", weft_error_text());
+    else if (was_refused && !state->refused_at)
+        state->refused_at = weft_now();
+    bool is_hopeful = state->registered ? weft_now() - state->answered_at < wireup->setup.host_timeout
+                                        : wireup->id.opened_by_rank_0;
+    return status == WEFT_REMOTE_ERROR && is_hopeful ? WEFT_OK : status;
 }
 
 static weft_status await_table(struct weft_wireup *wireup, struct join_state *state,
@@ -83,20 +137,19 @@ static weft_status await_table(struct weft_wireup *wireup, struct join_state *st
 {
     int parent = weft_tree_parent(wireup->setup.rank);
     double warn_at = wireup->started + WARN_SECONDS;
-    /* Asking again is how a rank learns of a failure; a large job must ask less often. */
-    double interval = 0.25 + wireup->setup.nranks / 2000.0;
 
     for (;;) {
-        weft_status status = send_join(wireup, state);
-        if (status != WEFT_OK)
-            return status;
+        weft_status status = keep_asking(wireup, state);
+        if (state->is_asking)
+            await_channel(&state->channel, REPLY_TICK_MS);
         *table = weft_control_receive(wireup->control, parent, WEFT_TAG_DOWN,
-                                      state->registered ? interval : TICK_SECONDS);
-        if (*table)
+                                      state->is_asking || status != WEFT_OK ? 0 : TICK_SECONDS);
+        if (*table && status == WEFT_OK)
             return WEFT_OK;
-        status = weft_wireup_check(wireup);
-        if (status == WEFT_TIMEOUT)
+        if (status == WEFT_OK && (status = weft_wireup_check(wireup)) == WEFT_TIMEOUT)
             weft_fail(status, 0, "%s: %s", weft_error_text(), state->waiting_for);
+        if (status == WEFT_OK)
+            status = check_rendezvous(wireup, state);
         if (status != WEFT_OK)
             return status;
         if (weft_now() > warn_at) {
@@ -109,34 +162,63 @@ static weft_status await_table(struct weft_wireup *wireup, struct join_state *st
 
 static weft_status forward_table(struct weft_wireup *wireup, const struct weft_frame *frame)
 {
-    size_t bytes = (size_t)wireup->setup.nranks * sizeof(struct weft_address);
+    size_t bytes = (size_t)wireup->setup.nranks * sizeof(struct weft_member);
+    char nothing = 0;
 
     if (frame->header.bytes != bytes)
         return weft_fail(WEFT_INTERNAL_ERROR, 0, "the table of ranks has the wrong length");
-    struct weft_address *table = malloc(bytes);
-    if (!table)
-        return weft_fail_memory();
-    memcpy(table, frame->data, bytes);
-    weft_control_set_table(wireup->control, table);
-    wireup->joined = true;
-    return weft_tree_send_down(wireup, frame->data, bytes);
+    weft_status status = weft_control_set_table(wireup->control, (const void *)frame->data);
+    if (status == WEFT_OK)
+        status = weft_tree_send_down(wireup, frame->data, bytes);
+    /* Until all have the table, only the rendezvous can tell some of them of a failure. */
+    if (status == WEFT_OK)
+        status = weft_wireup_all_gather(wireup, &nothing, &nothing, 0);
+    wireup->joined = status == WEFT_OK;
+    if (wireup->joined && wireup->setup.rank == 0)
+        weft_control_dismiss_rendezvous(wireup->control);
+    return status;
 }
 
-weft_status weft_wireup_join(struct weft_wireup *wireup, const struct weft_interface *interfaces,
-                             int count)
+weft_status weft_wireup_listen(struct weft_wireup *wireup, const struct weft_interface *interfaces,
+                               int count)
 {
-    struct join_state state = { .join.nranks = wireup->setup.nranks };
-    struct weft_control_setup setup = wireup->setup;
+    weft_listener_close(wireup->listener);
+    wireup->listener = NULL;
+    memset(&wireup->own, 0, sizeof(wireup->own));
+    wireup->own.pid = getpid();
+    snprintf(wireup->own.host, sizeof(wireup->own.host), "%s", weft_host_name());
+    weft_status status = weft_address_make(interfaces, count, 0, &wireup->own.address);
+    return status == WEFT_OK ? weft_listener_open(&wireup->own.address, &wireup->listener) : status;
+}
+
+static weft_status start_control(struct weft_wireup *wireup, const struct weft_member *table,
+                                 const int *names)
+{
+    struct weft_listener *listener = wireup->listener;
+
+    wireup->listener = NULL;
+    wireup->started = weft_now();
+    return weft_control_open(&wireup->setup, listener, table, names, &wireup->control);
+}
+
+weft_status weft_wireup_adopt(struct weft_wireup *wireup, const struct weft_member *table,
+                              const int *names)
+{
+    wireup->joined = true;
+    return start_control(wireup, table, names);
+}
+
+weft_status weft_wireup_join(struct weft_wireup *wireup)
+{
+    struct join_state state = { .join = { .nranks = wireup->setup.nranks, .member = wireup->own },
+                                .channel.fd = -1,
+                                .waiting_for = "the rendezvous does not answer" };
     struct weft_frame *table = NULL;
 
-    wireup->started = weft_now();
-    setup.address = &state.join.address;
-    weft_status status = weft_address_make(interfaces, count, 0, setup.address);
-    memcpy(setup.address->secret, wireup->id.rendezvous.secret, sizeof(setup.address->secret));
-    if (status == WEFT_OK)
-        status = weft_control_open(&setup, &wireup->control);
+    weft_status status = start_control(wireup, NULL, NULL);
     if (status == WEFT_OK)
         status = await_table(wireup, &state, &table);
+    weft_channel_close(&state.channel);
     if (status == WEFT_OK)
         status = forward_table(wireup, table);
     free(table);
@@ -145,37 +227,40 @@ weft_status weft_wireup_join(struct weft_wireup *wireup, const struct weft_inter
 
 void weft_wireup_dismiss(const struct weft_wireup *wireup)
 {
-    struct weft_frame_header header = { .kind = WEFT_FRAME_DISMISS };
-    struct weft_frame *reply = NULL;
+    request(wireup, (struct weft_frame_header){ .kind = WEFT_FRAME_DISMISS }, NULL);
+}
 
-    if (request(wireup, header, NULL, weft_now() + REQUEST_SECONDS, &reply) == WEFT_OK)
-        free(reply);
+static void report_to_rendezvous(const struct weft_wireup *wireup, weft_status status,
+                                 const char *cause)
+{
+    char report[WEFT_MESSAGE_BYTES] = "";
+    struct weft_join join = { .nranks = wireup->setup.nranks };
+
+    if (status != WEFT_REMOTE_ERROR)
+        weft_append(report, sizeof(report), "rank %d on %s reports: ", wireup->setup.rank,
+                    weft_host_name());
+    weft_append(report, sizeof(report), "%s", cause);
+    struct weft_frame_header header = { .kind = WEFT_FRAME_FAILED,
+                                        .tag = status,
+                                        .bytes = (uint32_t)strlen(report) };
+    /* The second message tells it how many ranks must hear of the failure before it may close. */
+    if (request(wireup, header, report))
+        request(wireup, (struct weft_frame_header){ .kind = WEFT_FRAME_JOIN, .bytes = sizeof(join) },
+                &join);
 }
 
 void weft_wireup_fail(struct weft_wireup *wireup, weft_status status)
 {
     char cause[WEFT_MESSAGE_BYTES];
-    char report[WEFT_MESSAGE_BYTES] = "";
-    struct weft_frame *reply = NULL;
 
     snprintf(cause, sizeof(cause), "%s", weft_error_text());
-    if (wireup->control)
-        weft_control_fail(wireup->control, status);
-    if (!wireup->joined) {
-        weft_append(report, sizeof(report), "rank %d on %s reports: %s", wireup->setup.rank,
-                    weft_host_name(), cause);
-        struct weft_frame_header header = { .kind = WEFT_FRAME_FAILED,
-                                            .tag = status,
-                                            .bytes = (uint32_t)strlen(report) };
-        struct weft_join join = { .nranks = wireup->setup.nranks };
-        if (request(wireup, header, report, weft_now() + REQUEST_SECONDS, &reply) == WEFT_OK) {
-            free(reply);
-            reply = NULL;
-            /* This tells it how many ranks must hear of the failure before it may close. */
-            header = (struct weft_frame_header){ .kind = WEFT_FRAME_JOIN, .bytes = sizeof(join) };
-            if (request(wireup, header, &join, weft_now() + REQUEST_SECONDS, &reply) == WEFT_OK)
-                free(reply);
-        }
-    }
+    if (!wireup->joined && wireup->id.magic)
+        report_to_rendezvous(wireup, status, cause);
     weft_fail(status, 0, "%s", cause);
+    if (wireup->control) {
+        weft_control_fail(wireup->control, status);
+        weft_control_withdraw(wireup->control, WEFT_LEFT);
+    }
+    weft_listener_close(wireup->listener);
+    wireup->listener = NULL;
 }

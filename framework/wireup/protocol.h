@@ -4,7 +4,7 @@
 
 #include <weft/component.h>
 
-#define WEFT_WIRE_VERSION 1
+#define WEFT_WIRE_VERSION 2
 #define WEFT_MAX_RANKS (1 << 20)
 
 /* Kinds that a receiver does not know are passed over. */
@@ -12,11 +12,42 @@ enum weft_frame_kind {
     WEFT_FRAME_JOIN = 1, /* to the rendezvous, again until the job starts: struct weft_join */
     WEFT_FRAME_WAITING,  /* from it: the missing ranks, as text */
     WEFT_FRAME_FAILED,   /* the job cannot go on; the tag is a status, the data the cause */
-    WEFT_FRAME_LOST,     /* a rank has died or aborted; the data says which */
+    WEFT_FRAME_DEPARTED, /* the rank in the tag; the data is one byte, an enum weft_presence */
     WEFT_FRAME_GOODBYE,  /* the sender is leaving in good order */
     WEFT_FRAME_MAIL,     /* kept until it is asked for by sender and tag */
     WEFT_FRAME_QUESTION, /* answered by the control thread, with mail of the same tag */
-    WEFT_FRAME_DISMISS,  /* to the rendezvous: nobody will come */
+    WEFT_FRAME_DISMISS,  /* to the rendezvous: it is needed no more */
+    WEFT_FRAME_ACK,      /* the tag is the sequence of the last mail received; also says hello */
+    WEFT_FRAME_ABANDON,  /* an exchange has failed: struct weft_abandonment */
+    WEFT_FRAME_DECIDED,  /* the tag is an enum weft_decision */
+};
+
+/** What is known of a rank. */
+enum weft_presence {
+    WEFT_PRESENT,
+    WEFT_REVOKED,
+    WEFT_ABSENT, /* it refuses connections, and nobody has said why yet */
+    WEFT_LEFT,   /* in good order, or because of another's failure */
+    WEFT_ABORTED,
+    WEFT_DEAD,
+    WEFT_CUT_OFF, /* unlike the others, it may be alive */
+    WEFT_PRESENCES
+};
+
+static inline bool weft_is_gone(enum weft_presence presence)
+{
+    return presence >= WEFT_ABSENT;
+}
+
+static inline bool weft_has_failed(enum weft_presence presence)
+{
+    return presence >= WEFT_ABORTED;
+}
+
+enum weft_decision {
+    WEFT_UNDECIDED,
+    WEFT_COMMIT,
+    WEFT_ROLL_BACK,
 };
 
 /** A peer's failure keeps its status only where that is as true here as there. */
@@ -29,8 +60,15 @@ static inline weft_status weft_status_from_peer(uint32_t status)
 enum weft_tag {
     WEFT_TAG_UP,         /* towards rank 0 in the tree */
     WEFT_TAG_DOWN,       /* away from it */
-    WEFT_TAG_RECORD,     /* what a rank's call was */
-    WEFT_TAG_INVITATION, /* to a new communicator */
+    WEFT_TAG_RECORD,     /* a rank's last calls, for one that waits */
+    WEFT_TAG_AUDIT,      /* the same, asked for now and then */
+    WEFT_TAG_FAREWELL,   /* the same, as a rank leaves */
+    WEFT_TAG_EXCHANGE,   /* struct weft_exchange */
+    WEFT_TAG_STATUS,     /* a rank's status page, as JSON */
+    WEFT_TAG_REPORT,     /* to the leader of an agreement on who is left */
+    WEFT_TAG_RULING,     /* from it */
+    WEFT_TAG_VOTE,       /* to the leader of an agreement on whether a creation succeeded */
+    WEFT_TAG_VOTE_AGAIN, /* from it */
     WEFT_TAG_LINK = 16   /* plus the link's number: a net component's handle */
 };
 
@@ -44,10 +82,43 @@ struct weft_id {
 
 #define WEFT_ID_MAGIC 0x74666557U
 
+#define WEFT_HOST_BYTES 68
+
+/** A rank, as the table of a communicator has it. */
+struct weft_member {
+    struct weft_address address;
+    int32_t pid;
+    char host[WEFT_HOST_BYTES];
+};
+
 struct weft_join {
     int32_t nranks;
     uint32_t unused;
-    struct weft_address address;
+    struct weft_member member;
+};
+
+/** Seconds between a waiting rank's requests to the rendezvous. A large job must ask less often. */
+static inline double weft_join_interval(int nranks)
+{
+    return 0.25 + nranks / 2000.0;
+}
+
+/** A call that waits for other ranks outside the data path: a rank's current or latest one. */
+struct weft_exchange {
+    uint32_t tag;    /* of its mail: the same where the calls are */
+    uint32_t number; /* how many exchanges among all ranks it has begun */
+    uint8_t is_running, is_shrink;
+    uint8_t has_queued_calls; /* that it made before, and that have yet to be numbered */
+    uint8_t excludes_asker;   /* its latest shrink does */
+    char call[44];
+};
+
+#define WEFT_EVERY_EXCHANGE 0
+
+struct weft_abandonment {
+    uint32_t tag; /* of the exchange, or WEFT_EVERY_EXCHANGE */
+    uint32_t status;
+    char text[1024];
 };
 
 #endif

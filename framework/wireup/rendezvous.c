@@ -9,6 +9,8 @@
 #include "wireup/channel.h"
 
 #define MAX_CLIENTS 64
+#define MISSED_REQUESTS 4 /* after which a rank that has joined is dialed, to see that it lives */
+#define PROBE_SECONDS 0.5
 #define LINGER_SECONDS 10.0 /* after a failure, for late ranks to hear of it */
 
 struct client {
@@ -25,8 +27,13 @@ struct rendezvous {
 
     int nranks, joined, told;
     char *flags; /* per rank: it has joined; then per rank: it knows of the failure */
-    struct weft_address *table;
-    bool table_sent, table_delivered, dismissed;
+    struct weft_member *table;
+    double *asked_at; /* per rank */
+    bool table_sent, dismissed;
+
+    struct weft_dialer *probe;
+    int probed;
+    double probed_at;
 
     weft_status failure;
     char cause[WEFT_MESSAGE_BYTES];
@@ -48,11 +55,13 @@ static weft_status register_rank(struct rendezvous *self, int rank, const struct
     if (join->nranks < 1 || join->nranks > WEFT_MAX_RANKS || rank < 0 || rank >= join->nranks)
         return weft_fail(WEFT_INTERNAL_ERROR, 0, "the rendezvous got a damaged message");
     if (self->nranks == 0) {
-        free(self->flags); /* an earlier rank may have got only one of the two */
+        free(self->flags); /* an earlier rank may have got only some of them */
         free(self->table);
+        free(self->asked_at);
+        self->asked_at = calloc((size_t)join->nranks, sizeof(*self->asked_at));
         self->flags = calloc((size_t)join->nranks, 2);
         self->table = calloc((size_t)join->nranks, sizeof(*self->table));
-        if (!self->flags || !self->table)
+        if (!self->flags || !self->table || !self->asked_at)
             return weft_fail_memory();
         self->nranks = join->nranks;
     }
@@ -61,13 +70,14 @@ static weft_status register_rank(struct rendezvous *self, int rank, const struct
                          "rank %d says that there are %d ranks, and an earlier one %d; pass the "
                          "same nranks everywhere",
                          rank, join->nranks, self->nranks);
-    if (self->flags[rank] && memcmp(&self->table[rank], &join->address, sizeof(join->address)) != 0)
+    if (self->flags[rank] && memcmp(&self->table[rank], &join->member, sizeof(join->member)) != 0)
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "two callers claim rank %d; give each its own, and use an id only once",
                          rank);
     self->joined += !self->flags[rank];
     self->flags[rank] = true;
-    self->table[rank] = join->address;
+    self->table[rank] = join->member;
+    self->asked_at[rank] = weft_now();
     return WEFT_OK;
 }
 
@@ -109,27 +119,79 @@ static weft_status answer(struct rendezvous *self, struct client *client)
     return weft_channel_queue(&client->channel, header, text);
 }
 
+static void fail_for_death(struct rendezvous *self, int rank)
+{
+    fail(self, weft_fail(WEFT_REMOTE_ERROR, 0,
+                         "rank %d has died or exited without destroying its communicator; see its "
+                         "log on %.*s",
+                         rank, WEFT_HOST_BYTES, self->table[rank].host));
+}
+
+/* Rank 0 sends its notices over every connection, this one too, until all ranks have the table. */
+static bool serve_root(struct rendezvous *self, struct client *client)
+{
+    struct weft_frame *frame;
+    weft_status status;
+
+    while ((status = weft_channel_pump(&client->channel, &frame)) == WEFT_OK) {
+        self->dismissed |= frame->header.kind == WEFT_FRAME_DISMISS;
+        if (frame->header.kind == WEFT_FRAME_FAILED && !self->dismissed)
+            fail(self, weft_fail((weft_status)frame->header.tag, 0, "%s", frame->data));
+        free(frame);
+    }
+    if (status == WEFT_IN_PROGRESS || self->dismissed)
+        return !self->dismissed && self->failure == WEFT_OK;
+    if (client->channel.dialer || status != WEFT_REMOTE_ERROR)
+        fail(self, weft_while(status, "rank 0 has died, or the rendezvous cannot reach it"));
+    else
+        fail_for_death(self, 0);
+    return false;
+}
+
 /* False once the connection is done with. */
 static bool serve(struct rendezvous *self, struct client *client)
 {
     struct weft_frame *frame;
     weft_status status;
-    bool carries_table = client->is_root_connection;
 
-    /* Rank 0 sends its notices over every connection, this one too. They are no requests. */
+    if (client->is_root_connection)
+        return serve_root(self, client);
     while ((status = weft_channel_pump(&client->channel, &frame)) == WEFT_OK) {
-        if (!carries_table)
-            handle_request(self, client, frame);
+        handle_request(self, client, frame);
         free(frame);
-        if (!carries_table && answer(self, client) != WEFT_OK)
+        if (answer(self, client) != WEFT_OK)
             return false;
     }
-    bool over = client->answered && weft_channel_is_flushed(&client->channel);
-    if (carries_table && over)
-        self->table_delivered = true;
-    else if (carries_table && status != WEFT_IN_PROGRESS)
-        fail(self, weft_while(status, "the rendezvous cannot reach rank 0"));
-    return status == WEFT_IN_PROGRESS && !over;
+    return status == WEFT_IN_PROGRESS &&
+           !(client->answered && weft_channel_is_flushed(&client->channel));
+}
+
+/* Ranks that have stopped asking are dialed in turn. Only a refusal says that one is dead. */
+static void probe_quiet_ranks(struct rendezvous *self)
+{
+    double now = weft_now();
+    int fd = -1;
+
+    if (self->probe) {
+        weft_status status = weft_dialer_test(self->probe, &fd);
+        if (status == WEFT_IN_PROGRESS && now - self->probed_at < PROBE_SECONDS)
+            return;
+        if (status == WEFT_REMOTE_ERROR && weft_dialer_was_refused(self->probe))
+            fail_for_death(self, self->probed);
+        weft_socket_close(fd);
+        weft_dialer_close(self->probe);
+        self->probe = NULL;
+        self->asked_at[self->probed] = now;
+    }
+    if (self->table_sent || self->failure != WEFT_OK || now - self->probed_at < PROBE_SECONDS)
+        return;
+    self->probed_at = now;
+    for (int i = 0; i < self->nranks && !self->probe; i++) {
+        int rank = self->probed = (self->probed + 1) % self->nranks;
+        if (self->flags[rank] &&
+            now - self->asked_at[rank] > MISSED_REQUESTS * weft_join_interval(self->nranks))
+            weft_dialer_open(&self->table[rank].address, &self->probe);
+    }
 }
 
 static void send_table(struct rendezvous *self)
@@ -142,9 +204,9 @@ static void send_table(struct rendezvous *self)
         .bytes = (uint32_t)((size_t)self->nranks * sizeof(*self->table)),
     };
 
-    *root_connection = (struct client){ .rank = -1, .is_root_connection = true, .answered = true };
+    *root_connection = (struct client){ .rank = -1, .is_root_connection = true };
     self->table_sent = true;
-    weft_status status = weft_channel_dial(&root_connection->channel, &self->table[0]);
+    weft_status status = weft_channel_dial(&root_connection->channel, &self->table[0].address);
     if (status == WEFT_OK)
         status = weft_channel_queue(&root_connection->channel, header, self->table);
     if (status != WEFT_OK)
@@ -171,6 +233,7 @@ static void step(struct rendezvous *self)
         if (self->nranks && self->joined == self->nranks && !self->table_sent && !self->failure)
             send_table(self);
     }
+    probe_quiet_ranks(self);
 }
 
 static void wait_for_events(const struct rendezvous *self)
@@ -182,13 +245,13 @@ static void wait_for_events(const struct rendezvous *self)
         count = weft_listener_watch(self->listener, fds);
     for (int i = 0; i < self->nclients; i++)
         count += weft_channel_watch(&self->clients[i].channel, fds + count);
-    poll(fds, (nfds_t)count, self->table_sent || self->failure ? 50 : -1);
+    poll(fds, (nfds_t)count, self->nranks || self->failure ? 50 : -1);
 }
 
 static bool is_over(const struct rendezvous *self)
 {
     if (self->failure == WEFT_OK)
-        return self->table_delivered || (self->dismissed && self->nclients == 0);
+        return self->dismissed && (self->table_sent || self->nclients == 0);
     return (self->nranks && self->told == self->nranks && self->nclients == 0) ||
            weft_now() - self->failed_at > LINGER_SECONDS;
 }
@@ -202,8 +265,10 @@ static void *run(void *argument)
     weft_listener_close(self->listener);
     for (int i = 0; i < self->nclients; i++)
         weft_channel_close(&self->clients[i].channel);
+    weft_dialer_close(self->probe);
     free(self->flags);
     free(self->table);
+    free(self->asked_at);
     free(self);
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* Bringing a job's ranks together, and the blocking exchanges that creation is made of. */
+/* Bringing a job's ranks together, and the blocking exchanges between them. */
 #ifndef WEFT_WIREUP_WIREUP_H
 #define WEFT_WIREUP_WIREUP_H
 
@@ -7,32 +7,64 @@
 struct weft_wireup {
     struct weft_id id;
     struct weft_control_setup setup;
-    double timeout; /* seconds; 0 is none */
+    double timeout, call_timeout, warning; /* the wait.* settings; 0 is none */
+    char *waiting;                         /* where to say what it waits for, or NULL */
+    struct weft_wireup *parent;            /* of a communicator that is growing, or NULL */
 
-    struct weft_control *control; /* the caller's to close */
+    struct weft_member own;
+    struct weft_listener *listener; /* until the control thread has it */
+    struct weft_control *control;   /* the caller's to close */
     bool joined;
-    bool despite_failure; /* the exchange is among the survivors of a failure */
-    double started, lost_at;
+    bool fails_at_once; /* a loss during creation gets no grace */
+
+    /* The current exchange. */
+    const char *call; /* the application's; NULL during creation */
+    bool has_queued_calls;
+    struct weft_exchange exchange;
+    const int *members; /* in rising order; NULL for all ranks */
+    int member_count, member_index;
+    bool despite_failure; /* it is among the survivors of a failure */
+    double started, lost_at, warned_at;
 };
 
-/** Start the control thread, meet the other ranks and connect them in a tree. */
-weft_status weft_wireup_join(struct weft_wireup *wireup, const struct weft_interface *interfaces,
-                             int count);
+/** Open the listener that other ranks will connect to, and describe it in `own`. */
+weft_status weft_wireup_listen(struct weft_wireup *wireup, const struct weft_interface *interfaces,
+                               int count);
+
+/** Start the control thread, and meet the other ranks at the rendezvous. */
+weft_status weft_wireup_join(struct weft_wireup *wireup);
+
+/** In place of that, with a table from elsewhere. @p names is as for weft_control_open(). */
+weft_status weft_wireup_adopt(struct weft_wireup *wireup, const struct weft_member *table,
+                              const int *names);
 
 /** Tell the other ranks, joined or not, that this one failed with its thread's last error. */
 void weft_wireup_fail(struct weft_wireup *wireup, weft_status status);
 
 void weft_wireup_dismiss(const struct weft_wireup *wireup);
 
-/** Start the deadline anew, for an exchange after creation. */
+/** Begin an exchange among all ranks, after creation. It is named by `call`. */
 void weft_wireup_resume(struct weft_wireup *wireup, bool despite_failure);
 
-/** Wait for mail of exactly @p bytes. */
-weft_status weft_wireup_receive(struct weft_wireup *wireup, int peer, enum weft_tag tag, void *to,
-                                size_t bytes);
+/** Begin one among @p members, whom @p excluded leaves over. They must stay until its end. */
+void weft_wireup_resume_among(struct weft_wireup *wireup, const int *members, int count,
+                              const bool excluded[]);
+
+/** End it, if one has begun. An error, which is this thread's, ends it on the other ranks too. */
+void weft_wireup_end(struct weft_wireup *wireup, weft_status status);
 
 /** An error if the job has failed or the deadline has passed. */
 weft_status weft_wireup_check(struct weft_wireup *wireup);
+
+/** As that, but only for an abort or the deadline, and with a warning about @p peer when due. */
+weft_status weft_wireup_check_deadline(struct weft_wireup *wireup, int peer);
+
+/** Wait for mail, to free. It must have exactly @p bytes, unless that is SIZE_MAX. */
+weft_status weft_wireup_receive(struct weft_wireup *wireup, int peer, uint32_t tag, size_t bytes,
+                                struct weft_frame **frame);
+
+/** The latest answer of @p peer to a WEFT_TAG_EXCHANGE question, if one has come. */
+bool weft_wireup_take_exchange(struct weft_control *control, int peer, struct weft_exchange *theirs);
 
 /** Takes a number of rounds logarithmic in the number of ranks. */
 weft_status weft_wireup_all_gather(struct weft_wireup *wireup, const void *mine, void *all,

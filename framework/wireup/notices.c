@@ -1,0 +1,372 @@
+#include "wireup/notices.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/interfaces.h"
+#include "base/system.h"
+#include "wireup/tree_shape.h"
+
+#define GOODBYE_SECONDS 1.0 /* for word to come that an absent rank left in good order */
+
+static bool knows_of_loss(const struct weft_control *control)
+{
+    return weft_error_status(&control->setup.health->loss) != WEFT_OK;
+}
+
+static int name_of(const struct weft_control *control, int rank)
+{
+    return control->names ? control->names[rank] : rank;
+}
+
+/* False if this kind of error was known already. */
+static bool set_error(struct weft_control *control, struct weft_error_state *state,
+                      weft_status status, const char *text)
+{
+    if (weft_error_status(state) != WEFT_OK)
+        return false;
+    snprintf(state->text, sizeof(state->text), "%s", text);
+    atomic_store_explicit(&state->status, status, memory_order_release);
+    weft_control_signal(control);
+    return true;
+}
+
+static void describe_cut_off(const struct weft_control *control, int rank, const char *host,
+                             char text[WEFT_MESSAGE_BYTES])
+{
+    const struct weft_member *table = control->table;
+    char ip[INET6_ADDRSTRLEN] = "";
+
+    if (rank == control->setup.rank) {
+        weft_append(text, WEFT_MESSAGE_BYTES,
+                    "has been given up by the others, who could not reach %s; check its links",
+                    host);
+        return;
+    }
+    if (table)
+        weft_ip_text(table[rank].address.ips[0], ip);
+    weft_append(text, WEFT_MESSAGE_BYTES,
+                "is cut off: %s (%s) does not answer; check that host and its links, or raise "
+                "wait.host_timeout from %g s",
+                host, ip, control->setup.host_timeout);
+}
+
+static void describe(const struct weft_control *control, int rank, enum weft_presence presence,
+                     char text[WEFT_MESSAGE_BYTES])
+{
+    const char *host = control->table ? control->table[rank].host : "its host";
+    const char *dial_error = control->peers[rank].dial_error;
+
+    snprintf(text, WEFT_MESSAGE_BYTES, "rank %d ", name_of(control, rank));
+    if (presence == WEFT_CUT_OFF)
+        describe_cut_off(control, rank, host, text);
+    else if (presence == WEFT_DEAD)
+        weft_append(text, WEFT_MESSAGE_BYTES,
+                    "has died or exited without destroying its communicator; see its log on %s",
+                    host);
+    else if (presence == WEFT_ABORTED || presence == WEFT_REVOKED)
+        weft_append(text, WEFT_MESSAGE_BYTES, "on %s has %s its communicator", host,
+                    presence == WEFT_ABORTED ? "aborted" : "revoked");
+    else if (presence == WEFT_ABSENT)
+        weft_append(text, WEFT_MESSAGE_BYTES, "has died or left %s: %s", host,
+                    dial_error ? dial_error : "it refuses connections");
+    else
+        weft_append(text, WEFT_MESSAGE_BYTES, "%s",
+                    presence == WEFT_LEFT ? "has destroyed its communicator" : "is running");
+}
+
+/* An absence is only one rank's finding, and a goodbye matters to all only after a loss. */
+static bool is_news(const struct weft_control *control, enum weft_presence presence)
+{
+    return presence != WEFT_PRESENT && presence != WEFT_ABSENT && knows_of_loss(control) &&
+           !control->is_retired;
+}
+
+static void tell_departure(struct weft_control *control, struct weft_connection *connection,
+                           int rank)
+{
+    const uint8_t *presence = &control->peers[rank].presence;
+
+    if (is_news(control, *presence))
+        weft_connection_notify(control, connection, WEFT_FRAME_DEPARTED, (uint32_t)rank, presence,
+                               1);
+}
+
+/* The first failure goes first, since it becomes the receiver's message. */
+static void tell_departures(struct weft_control *control, struct weft_connection *connection)
+{
+    if (!knows_of_loss(control))
+        return;
+    if (control->first_failed >= 0)
+        tell_departure(control, connection, control->first_failed);
+    for (int left = 0; left < 2; left++)
+        for (int rank = 0; rank < control->setup.nranks; rank++)
+            if (rank != control->first_failed &&
+                (control->peers[rank].presence == WEFT_LEFT) == left)
+                tell_departure(control, connection, rank);
+}
+
+/* A loss may have cut the tree. A ring of the living carries notices, and finds further losses. */
+static void mend_ring(struct weft_control *control)
+{
+    int own = control->setup.rank;
+    int next = (own + 1) % control->setup.nranks;
+
+    if (!knows_of_loss(control) || control->is_retired || control->closing_since ||
+        weft_is_gone(control->peers[own].presence))
+        return;
+    while (weft_is_gone(control->peers[next].presence))
+        next = (next + 1) % control->setup.nranks;
+    if (next != own)
+        weft_connection_to(control, next);
+}
+
+void weft_notice_departure(struct weft_control *control, int rank, enum weft_presence how)
+{
+    struct weft_peer *peer = &control->peers[rank];
+    char text[WEFT_MESSAGE_BYTES];
+
+    if (how <= peer->presence || peer->presence > WEFT_ABSENT ||
+        (how == WEFT_REVOKED && knows_of_loss(control)))
+        return;
+    peer->presence = (uint8_t)how;
+    peer->absent_since = weft_now();
+    if (weft_has_failed(how) && control->failed_count++ == 0)
+        control->first_failed = rank;
+    control->cut_off_count += how == WEFT_CUT_OFF;
+
+    describe(control, rank, how, text);
+    bool is_first = (weft_has_failed(how) || how == WEFT_REVOKED) &&
+                    set_error(control, &control->setup.health->loss, WEFT_REMOTE_ERROR, text);
+    for (size_t i = 0; i < control->connections.count; i++)
+        if (is_first)
+            tell_departures(control, control->connections.items[i]);
+        else
+            tell_departure(control, control->connections.items[i], rank);
+    mend_ring(control);
+    weft_control_signal(control);
+}
+
+void weft_notices_conclude(struct weft_control *control, double now)
+{
+    if (!knows_of_loss(control) || control->is_retired)
+        return;
+    for (int rank = 0; rank < control->setup.nranks; rank++)
+        if (control->peers[rank].presence == WEFT_ABSENT &&
+            now - control->peers[rank].absent_since > GOODBYE_SECONDS)
+            weft_notice_departure(control, rank, WEFT_DEAD);
+}
+
+static void spread_failure(struct weft_control *control, weft_status status, const char *text)
+{
+    control->told_status = status;
+    snprintf(control->told_text, sizeof(control->told_text), "%s", text);
+    weft_connections_notify(control, WEFT_FRAME_FAILED, status, text, strlen(text));
+}
+
+/* Early in creation, the tree has yet to be connected. */
+static void reach_neighbors(struct weft_control *control)
+{
+    int own = control->setup.rank;
+
+    for (int i = 0, peer; (peer = weft_tree_neighbor(own, control->setup.nranks, i)) >= 0; i++) {
+        struct weft_connection *connection =
+            weft_is_gone(control->peers[peer].presence) ? NULL : weft_connection_to(control, peer);
+        if (connection)
+            connection->must_deliver = true;
+    }
+}
+
+/* A departure reads the same everywhere. Anything else says who found it. */
+static void sign_error(const struct weft_control *control, char text[WEFT_MESSAGE_BYTES])
+{
+    const char *cause = weft_error_text();
+
+    if (knows_of_loss(control) && strstr(cause, control->setup.health->loss.text))
+        snprintf(text, WEFT_MESSAGE_BYTES, "%s", control->setup.health->loss.text);
+    else
+        snprintf(text, WEFT_MESSAGE_BYTES, "rank %d on %s reports: %s",
+                 name_of(control, control->setup.rank), weft_host_name(), cause);
+}
+
+void weft_notice_failure(struct weft_control *control, weft_status status)
+{
+    char text[WEFT_MESSAGE_BYTES];
+
+    if (!set_error(control, &control->setup.health->failure, status, weft_error_text()))
+        return;
+    sign_error(control, text);
+    spread_failure(control, status, text);
+    if (!control->is_created && control->table)
+        reach_neighbors(control);
+}
+
+static const struct weft_abandonment *find_abandonment(const struct weft_control *control,
+                                                       uint32_t tag)
+{
+    for (size_t i = 0; i < WEFT_KEPT_ABANDONMENTS; i++)
+        if (control->abandoned[i] && control->abandoned[i]->tag == tag)
+            return control->abandoned[i];
+    return NULL;
+}
+
+static void spread_abandonment(struct weft_control *control, const void *notice)
+{
+    struct weft_abandonment *kept = malloc(sizeof(*kept));
+
+    if (!kept)
+        return;
+    memcpy(kept, notice, sizeof(*kept));
+    kept->text[sizeof(kept->text) - 1] = '\0';
+    if (find_abandonment(control, kept->tag)) {
+        free(kept);
+        return;
+    }
+    size_t slot = control->abandoned_count++ % WEFT_KEPT_ABANDONMENTS;
+    free(control->abandoned[slot]);
+    control->abandoned[slot] = kept;
+    weft_connections_notify(control, WEFT_FRAME_ABANDON, 0, kept, sizeof(*kept));
+    weft_control_signal(control);
+}
+
+static void spread_decision(struct weft_control *control, uint32_t decision)
+{
+    if (control->decision || (decision != WEFT_COMMIT && decision != WEFT_ROLL_BACK))
+        return;
+    control->decision = (enum weft_decision)decision;
+    weft_connections_notify(control, WEFT_FRAME_DECIDED, decision, NULL, 0);
+    weft_control_signal(control);
+}
+
+void weft_notice_receive(struct weft_control *control, const struct weft_frame *frame)
+{
+    const struct weft_frame_header *header = &frame->header;
+    weft_status status = weft_status_from_peer(header->tag);
+    uint8_t presence = (uint8_t)frame->data[0];
+
+    if (header->kind == WEFT_FRAME_DEPARTED && header->tag < (uint32_t)control->setup.nranks &&
+        presence < WEFT_PRESENCES)
+        weft_notice_departure(control, (int)header->tag, presence);
+    else if (header->kind == WEFT_FRAME_GOODBYE)
+        weft_notice_departure(control, header->from, WEFT_LEFT);
+    else if (header->kind == WEFT_FRAME_FAILED &&
+             set_error(control, &control->setup.health->failure, status, frame->data))
+        spread_failure(control, status, frame->data);
+    else if (header->kind == WEFT_FRAME_ABANDON && header->bytes == sizeof(struct weft_abandonment))
+        spread_abandonment(control, frame->data);
+    else if (header->kind == WEFT_FRAME_DECIDED)
+        spread_decision(control, header->tag);
+}
+
+void weft_notices_repeat(struct weft_control *control, struct weft_connection *connection)
+{
+    if (control->decision)
+        weft_connection_notify(control, connection, WEFT_FRAME_DECIDED, control->decision, NULL, 0);
+    tell_departures(control, connection);
+    if (control->told_status != WEFT_OK)
+        weft_connection_notify(control, connection, WEFT_FRAME_FAILED, control->told_status,
+                               control->told_text, strlen(control->told_text));
+    for (size_t i = 0; i < WEFT_KEPT_ABANDONMENTS; i++)
+        if (control->abandoned[i])
+            weft_connection_notify(control, connection, WEFT_FRAME_ABANDON, 0,
+                                   control->abandoned[i], sizeof(struct weft_abandonment));
+}
+
+/* The calls of control.h that are about notices. They take the lock themselves. */
+
+int weft_control_name(struct weft_control *control, int rank)
+{
+    pthread_mutex_lock(&control->lock);
+    int name = name_of(control, rank);
+    pthread_mutex_unlock(&control->lock);
+    return name;
+}
+
+enum weft_presence weft_control_presence(struct weft_control *control, int peer)
+{
+    pthread_mutex_lock(&control->lock);
+    enum weft_presence presence = control->peers[peer].presence;
+    pthread_mutex_unlock(&control->lock);
+    return presence;
+}
+
+int weft_control_first_failed(struct weft_control *control)
+{
+    pthread_mutex_lock(&control->lock);
+    int rank = control->first_failed;
+    pthread_mutex_unlock(&control->lock);
+    return rank;
+}
+
+void weft_control_describe(struct weft_control *control, int peer, char text[WEFT_MESSAGE_BYTES])
+{
+    pthread_mutex_lock(&control->lock);
+    describe(control, peer, control->peers[peer].presence, text);
+    pthread_mutex_unlock(&control->lock);
+}
+
+void weft_control_fail(struct weft_control *control, weft_status status)
+{
+    pthread_mutex_lock(&control->lock);
+    weft_notice_failure(control, status);
+    pthread_mutex_unlock(&control->lock);
+}
+
+void weft_control_withdraw(struct weft_control *control, enum weft_presence how)
+{
+    struct weft_health *health = control->setup.health;
+    char text[WEFT_MESSAGE_BYTES];
+
+    pthread_mutex_lock(&control->lock);
+    describe(control, control->setup.rank, how, text);
+    /* Giving up on a communicator that has failed is an effect, and must not pass for the cause. */
+    bool is_effect = knows_of_loss(control) || weft_error_status(&health->failure) != WEFT_OK;
+    if (set_error(control, &health->failure, WEFT_INVALID_USAGE, text) && is_effect)
+        spread_failure(control, WEFT_REMOTE_ERROR, health->loss.text);
+    if (!is_effect) {
+        weft_notice_departure(control, control->setup.rank, how);
+    } else if (how != WEFT_REVOKED) {
+        weft_notice_departure(control, control->setup.rank, WEFT_LEFT);
+        weft_connections_notify(control, WEFT_FRAME_GOODBYE, 0, NULL, 0);
+    }
+    pthread_mutex_unlock(&control->lock);
+}
+
+void weft_control_retire(struct weft_control *control)
+{
+    pthread_mutex_lock(&control->lock);
+    control->is_retired = true;
+    pthread_mutex_unlock(&control->lock);
+}
+
+void weft_control_abandon(struct weft_control *control, uint32_t tag, weft_status status)
+{
+    struct weft_abandonment notice = { tag, status, "" };
+
+    _Static_assert(sizeof(notice.text) == WEFT_MESSAGE_BYTES, "a message must fit");
+    pthread_mutex_lock(&control->lock);
+    sign_error(control, notice.text);
+    spread_abandonment(control, &notice);
+    pthread_mutex_unlock(&control->lock);
+}
+
+weft_status weft_control_check_exchange(struct weft_control *control, uint32_t tag)
+{
+    pthread_mutex_lock(&control->lock);
+    const struct weft_abandonment *found = find_abandonment(control, WEFT_EVERY_EXCHANGE);
+    if (!found)
+        found = find_abandonment(control, tag);
+    weft_status status =
+        found ? weft_fail(weft_status_from_peer(found->status), 0, "%s", found->text) : WEFT_OK;
+    pthread_mutex_unlock(&control->lock);
+    return status;
+}
+
+enum weft_decision weft_control_decide(struct weft_control *control, enum weft_decision decision)
+{
+    pthread_mutex_lock(&control->lock);
+    spread_decision(control, decision);
+    decision = control->decision;
+    pthread_mutex_unlock(&control->lock);
+    return decision;
+}
