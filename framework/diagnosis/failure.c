@@ -11,8 +11,13 @@ static void log_once(struct weft_comm *comm)
         return;
     weft_log(WEFT_LOG_ERROR, "rank %d%s%s: %s", comm->layout.rank, *comm->name ? " of " : "",
              comm->name, failure->text);
-    if (comm->status_page)
-        memcpy(comm->status_page->failure, failure->text, sizeof(failure->text));
+    if (!comm->status_page)
+        return;
+    memcpy(comm->status_page->failure, failure->text, sizeof(failure->text));
+    if (*comm->status_page->waiting)
+        comm->status_page->failed_in_stall = WEFT_FAILED_WAITING;
+    if (comm->control)
+        comm->status_page->first_failed = weft_control_first_failed(comm->control);
     weft_timeline_flush(comm->timeline);
 }
 

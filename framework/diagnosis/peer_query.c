@@ -2,29 +2,22 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "comm/one_sided.h"
 
 #define MOST_RANKS 256 /* each costs a connection */
 #define QUERY_SECONDS 0.25
 
 weft_status weft_query_peer(const struct weft_task *task, int peer)
 {
-    return weft_control_send(task->comm->control, peer, WEFT_FRAME_QUESTION, WEFT_TAG_RECORD,
-                             &task->record.sequence, sizeof(task->record.sequence));
+    return weft_ask_for_summary(task->comm, peer, WEFT_TAG_RECORD, task->record.sequence);
 }
 
 bool weft_take_answer(const struct weft_task *task, int peer, double seconds,
-                      struct weft_history_answer *answer)
+                      struct weft_summary *answer)
 {
-    struct weft_frame *mail;
-
-    while ((mail = weft_control_receive(task->comm->control, peer, WEFT_TAG_RECORD, seconds))) {
-        bool whole = mail->header.bytes == sizeof(*answer);
-        if (whole)
-            memcpy(answer, mail->data, sizeof(*answer));
-        free(mail);
-        if (whole && answer->asked == task->record.sequence)
+    while (weft_take_summary(task->comm, peer, WEFT_TAG_RECORD, seconds, answer))
+        if (answer->asked == task->record.sequence)
             return true;
-    }
     return false;
 }
 
@@ -35,11 +28,11 @@ enum standing {
     UNLIKE,
 };
 
-static char standing_of(const struct weft_record *ours, const struct weft_history_answer *answer)
+static char standing_of(const struct weft_record *ours, const struct weft_summary *answer)
 {
     if (answer->latest < ours->sequence)
         return BEHIND;
-    return !answer->record.sequence || memcmp(ours, &answer->record, sizeof(*ours)) == 0 ? ALIKE
+    return !answer->call_count || memcmp(ours, &answer->calls->record, sizeof(*ours)) == 0 ? ALIKE
                                                                                          : UNLIKE;
 }
 
@@ -51,10 +44,10 @@ void weft_query_all_peers(const struct weft_task *task, char text[WEFT_MESSAGE_B
                                           [UNLIKE] = "with another" };
     const struct weft_layout *layout = &task->comm->layout;
     double until = weft_now() + QUERY_SECONDS;
-    struct weft_history_answer answer;
+    struct weft_summary answer;
     char standings[MOST_RANKS] = { SILENT };
 
-    if (task->kind != WEFT_TASK_COLLECTIVE || layout->nranks < 3 || layout->nranks > MOST_RANKS)
+    if (!weft_task_is_collective(task) || layout->nranks < 3 || layout->nranks > MOST_RANKS)
         return;
     for (int rank = 0; rank < layout->nranks; rank++)
         if (rank != layout->rank)

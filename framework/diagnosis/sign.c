@@ -1,9 +1,40 @@
 #include "diagnosis/sign.h"
 
-#include "diagnosis/status_page.h"
+#include "base/clock.h"
+#include "comm/one_sided.h"
+#include "diagnosis/timeline.h"
+
+#define UNTIMED (-1.0) /* only its time of day is kept */
+
+static uint64_t note_blocks(const struct weft_task *task)
+{
+    const struct weft_call *call = &task->call;
+    uint64_t sent = 0;
+
+    for (int rank = 0; rank < task->comm->layout.nranks; rank++) {
+        weft_messages_add(&task->comm->status_page->messages,
+                          (struct weft_message){ task->record.sequence,
+                                                 { call->recv_counts[rank], call->send_counts[rank] },
+                                                 rank,
+                                                 WEFT_MESSAGE_BLOCKS,
+                                                 (uint16_t)call->type });
+        sent += call->send_counts[rank];
+    }
+    return sent;
+}
+
+static inline void count_call(const struct weft_task *task, unsigned kind, uint64_t count)
+{
+    struct weft_call_counters *counters = &task->comm->status_page->counters[kind];
+
+    weft_count(&counters->calls, 1);
+    weft_count(&counters->bytes, count * weft_type_size(task->call.type));
+}
 
 void weft_task_sign(struct weft_task *task)
 {
+    if (weft_task_is_one_sided(task))
+        return;
     struct weft_comm *comm = task->comm;
     struct weft_call *call = &task->call;
     const struct weft_choice *best =
@@ -18,11 +49,70 @@ void weft_task_sign(struct weft_task *task)
 
     call->signature = 0;
     if (comm->runtime->core.diagnose) {
-        weft_history_add(&comm->status_page->history, &record);
         call->signature = weft_record_signature(&record);
+        weft_history_add(&comm->status_page->history, &record, task->choice ? call->signature : 0);
     }
     call->sequence = (uint32_t)record.sequence;
     task->record = record;
     if (task->choice)
         comm->last_choice = task->choice;
+    count_call(task, call->collective,
+               call->collective == WEFT_ALL_TO_ALLV ? note_blocks(task) : call->count);
+}
+
+void weft_task_note_message(const struct weft_task *task)
+{
+    struct weft_status_page *page = task->comm->status_page;
+    bool sends = task->kind == WEFT_TASK_SEND;
+    _Atomic uint64_t *posted = &page->peers[task->call.root].posted[sends];
+    struct weft_message message = { *posted + 1, .peer = task->call.root, sends,
+                                    (uint16_t)task->call.type };
+
+    message.counts[sends] = task->call.count;
+    message.counts[!sends] = page->history.latest;
+    weft_messages_add(&page->messages, message);
+    weft_count(posted, 1);
+    count_call(task, WEFT_KIND_RECV + sends, task->call.count);
+}
+
+double weft_task_start_timing(const struct weft_task *task)
+{
+    struct weft_status_page *page = task->comm->status_page;
+    _Atomic double *times = page->times[task->record.sequence % WEFT_TIMED_CALLS];
+
+    if (page->keeps_times && task->record.sequence) {
+        atomic_store_explicit(&times[0], weft_time_of_day(), memory_order_relaxed);
+        atomic_store_explicit(&times[1], 0, memory_order_relaxed);
+    }
+    return task->comm->timeline || weft_task_is_always_timed(task) || weft_task_is_sampled(task)
+               ? weft_now()
+               : UNTIMED;
+}
+
+static void count_latency(const struct weft_task *task, double seconds, uint64_t weight)
+{
+    struct weft_call_counters *counters = &task->comm->status_page->counters[task->call.collective];
+    uint64_t nanoseconds = (uint64_t)(seconds * 1e9);
+    int bucket = 0;
+
+    while (bucket < WEFT_LATENCY_BUCKETS - 1 && nanoseconds > 1000ULL << 2 * bucket)
+        bucket++;
+    weft_count(&counters->latencies[bucket], weight);
+    weft_count(&counters->nanoseconds, weight * nanoseconds);
+}
+
+void weft_task_stop_timing(const struct weft_task *task, double since)
+{
+    struct weft_comm *comm = task->comm;
+    uint64_t sequence = task->record.sequence;
+
+    if (comm->status_page->keeps_times && sequence)
+        atomic_store_explicit(&comm->status_page->times[sequence % WEFT_TIMED_CALLS][1],
+                              weft_time_of_day(), memory_order_relaxed);
+    if (sequence && weft_task_is_always_timed(task))
+        count_latency(task, weft_now() - since, 1);
+    else if (sequence && weft_task_is_sampled(task))
+        count_latency(task, weft_now() - since, WEFT_SAMPLE_EVERY);
+    if (comm->timeline)
+        weft_timeline_add(comm->timeline, task, since, false);
 }

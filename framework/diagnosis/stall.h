@@ -4,11 +4,14 @@
 
 #include "comm/task.h"
 
-#define WEFT_WATCH_AFTER_SECONDS 0.5
+#define WEFT_WATCH_AFTER_SECONDS 1e-3
 
 /** What is known of one stall. All zero at its start. */
 struct weft_stall {
-    double asked_at, warned_at; /* seconds into it */
+    bool blocks_caller; /* the executor's to set: the application can make no other call meanwhile */
+
+    double seconds, asked_at, warned_at; /* into it */
+    double lost_at;                      /* when the awaited rank was first seen to be lost, or 0 */
     bool answered;
     int answered_by;
     uint64_t latest; /* of the rank that answered */

@@ -1,52 +1,232 @@
 #include "diagnosis/status_page.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
-#include "comm/nets.h"
+#include "base/descriptors.h"
+#include "base/hash.h"
+#include "base/signals.h"
+#include "base/system.h"
+#include "diagnosis/recorder.h"
+#include "transfer/link.h"
+
+_Static_assert(WEFT_NUM_COLLECTIVES <= WEFT_KIND_RECV, "every collective has its counters");
+
+uint64_t weft_page_checksum(const struct weft_page_header *header)
+{
+    uint64_t sum = 1;
+
+    for (size_t i = 0; i < offsetof(struct weft_page_header, checksum); i++)
+        sum = weft_hash_mix(sum, ((const unsigned char *)header)[i]);
+    return sum;
+}
+
+/* A forked child is no rank, so it does not get the file. */
+static int open_memory_file(const char *name, size_t bytes)
+{
+    int fd = WEFT_PRIVATE_DESCRIPTOR(memfd_create(name, MFD_CLOEXEC));
+    sigset_t before;
+
+    weft_write_signals_block(&before);
+    bool failed = fd < 0 || ftruncate(fd, (off_t)bytes) != 0;
+    weft_write_signals_restore(&before, failed);
+    if (!failed)
+        return fd;
+    weft_log(WEFT_LOG_WARN, "`weft status` cannot show this rank (%s); raise ulimit -n and -f",
+             strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+static void write_header(const struct weft_comm *comm, struct weft_page_header *header)
+{
+    header->version = WEFT_STATUS_PAGE_VERSION;
+    header->on_gpu = !comm->accel_properties.host_memory;
+    header->rank = comm->layout.rank;
+    header->nranks = comm->layout.nranks;
+    header->pid = getpid();
+    snprintf(header->host, sizeof(header->host), "%s", weft_host_name());
+    memcpy(header->name, comm->name, sizeof(header->name));
+    header->created_at = weft_time_of_day();
+    header->magic = WEFT_STATUS_PAGE_MAGIC;
+    header->checksum = weft_page_checksum(header);
+}
 
 weft_status weft_status_page_open(struct weft_comm *comm)
 {
+    const struct weft_core_config *config = &comm->runtime->core;
     size_t bytes = weft_status_page_bytes(comm->layout.nranks);
-    struct weft_status_page *status_page = MAP_FAILED;
+    int fd = -1;
 
-    int fd = memfd_create(WEFT_STATUS_PAGE_NAME, MFD_CLOEXEC);
-    if (fd >= 0 && ftruncate(fd, (off_t)bytes) == 0)
-        status_page = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (status_page == MAP_FAILED) {
-        weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot make a memory file; check ulimit -n and -v");
+    if (config->recorder && *config->recorder)
+        fd = weft_recorder_create(config->recorder, bytes, &comm->record_path);
+    bool is_recorded = fd >= 0;
+    if (!is_recorded)
+        fd = open_memory_file(WEFT_STATUS_PAGE_NAME, bytes);
+    struct weft_status_page *page = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                                         fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED) {
+        weft_fail(WEFT_SYSTEM_ERROR, errno,
+                  "cannot map the status page; check ulimit -v and log.recorder");
         if (fd >= 0)
             close(fd);
+        weft_recorder_retire(comm->record_path, true);
+        comm->record_path = NULL;
         return WEFT_SYSTEM_ERROR;
     }
-    status_page->rank = comm->layout.rank;
-    status_page->nranks = comm->layout.nranks;
-    memcpy(status_page->name, comm->name, sizeof(status_page->name));
-    status_page->magic = WEFT_STATUS_PAGE_MAGIC;
-    comm->status_page = status_page;
-    comm->peer_counters = status_page->peers;
-    comm->paths = &status_page->paths;
+    page->first_failed = page->awaited = -1;
+    page->alive_at = weft_time_of_day();
+    page->keeps_times = is_recorded || *config->timeline;
+    page->end_magic = WEFT_STATUS_PAGE_MAGIC;
+    write_header(comm, &page->header);
+    comm->status_page = page;
+    comm->peer_counters = page->peers;
     comm->status_page_fd = fd;
+    comm->table_fd = -1;
     return WEFT_OK;
 }
 
-void weft_status_page_ready(const struct weft_comm *comm)
+/* The table holds the job's secrets, so it stays out of the page, which may be a file to pass on. */
+static void show_table(struct weft_comm *comm, uint64_t job)
 {
+    struct iovec parts[] = { { &job, sizeof(job) },
+                             { (void *)weft_control_table(comm->control),
+                               (size_t)comm->layout.nranks * sizeof(struct weft_member) } };
+
+    comm->table_fd = open_memory_file(WEFT_TABLE_FILE_NAME, sizeof(job) + parts[1].iov_len);
+    if (comm->table_fd >= 0 && writev(comm->table_fd, parts, 2) < 0)
+        weft_log(WEFT_LOG_WARN, "`weft status --job` cannot start at this rank (%s)",
+                 strerror(errno));
+}
+
+void weft_status_page_ready(struct weft_comm *comm)
+{
+    struct weft_status_page *page = comm->status_page;
+    const struct weft_member *table = weft_control_table(comm->control);
+    uint64_t job = weft_hash_mix(1, table->address.network);
+
     for (int rank = 0; rank < comm->layout.nranks; rank++) {
-        struct weft_peer_counters *peer = &comm->status_page->peers[rank];
+        struct weft_peer_counters *peer = &page->peers[rank];
         const struct weft_module *net = weft_net_between(comm, rank);
         peer->host = comm->host_of[rank];
         snprintf(peer->net, sizeof(peer->net), "%s", net ? net->name : "");
+        job = weft_hash_mix(job, (uint64_t)table[rank].pid << 16 | table[rank].address.port);
     }
-    comm->status_page->is_ready = true;
+    page->job = job | 1;
+    show_table(comm, page->job);
+    page->state = WEFT_PAGE_READY;
+}
+
+struct path_sums {
+    bool is_seen[WEFT_MAX_PATHS];
+    uint64_t most_bytes[WEFT_MAX_PATHS];
+    struct weft_path_counters items[WEFT_MAX_PATHS];
+    uint32_t count;
+};
+
+/* Collectives and sends have a link each. Their counts add up, and the busier gives the rate. */
+static void add_path(void *context, const struct weft_link *link, const struct weft_net_path *path)
+{
+    struct path_sums *sums = context;
+    uint32_t i = 0;
+
+    if (!link->sends || link->net->ops.net.within_host)
+        return;
+    while (i < sums->count &&
+           (sums->items[i].peer != link->peer ||
+            strncmp(sums->items[i].device, path->device, sizeof(sums->items[i].device) - 1) != 0))
+        i++;
+    if (i == WEFT_MAX_PATHS)
+        return;
+    struct weft_path_counters *sum = &sums->items[i];
+    if (!sums->is_seen[i]) {
+        *sum = (struct weft_path_counters){ .peer = link->peer };
+        snprintf(sum->device, sizeof(sum->device), "%s", path->device);
+        snprintf(sum->peer_device, sizeof(sum->peer_device), "%s", path->peer_device);
+    }
+    sums->is_seen[i] = true;
+    sums->count = MAX(sums->count, i + 1);
+    sum->is_down |= !path->usable;
+    sum->bytes += path->bytes;
+    sum->retransmits += path->retransmits;
+    sum->failovers = MAX(sum->failovers, path->failovers);
+    if (path->bytes >= sums->most_bytes[i]) {
+        sums->most_bytes[i] = path->bytes;
+        sum->mbit = path->mbit;
+        sum->weight = path->weight;
+    }
+}
+
+/* Paths that have been closed keep their last figures. */
+static void refresh_paths(const struct weft_comm *comm, struct weft_status_page *page)
+{
+    struct path_sums *sums = calloc(1, sizeof(*sums));
+
+    if (!sums)
+        return;
+    sums->count = MIN(page->path_count, WEFT_MAX_PATHS);
+    memcpy(sums->items, page->paths, sums->count * sizeof(*page->paths));
+    weft_links_visit_paths(comm, add_path, sums);
+    memcpy(page->paths, sums->items, sums->count * sizeof(*page->paths));
+    page->path_count = sums->count;
+    free(sums);
+}
+
+void weft_status_page_refresh(const struct weft_comm *comm)
+{
+    struct weft_status_page *page = comm->status_page;
+
+    page->alive_at = weft_time_of_day();
+    if (page->state != WEFT_PAGE_READY)
+        return;
+    int first_failed = weft_control_first_failed(comm->wireup.control);
+    for (int rank = 0; first_failed >= 0 && rank < comm->layout.nranks; rank++)
+        page->peers[rank].presence = weft_control_presence(comm->wireup.control, rank);
+    page->first_failed = first_failed;
+    refresh_paths(comm, page);
+}
+
+bool weft_page_unfinished_call(const struct weft_status_page *page, char text[WEFT_CALL_TEXT_BYTES],
+                               double *since)
+{
+    uint64_t running = page->running;
+    struct weft_record record;
+
+    if ((*page->waiting || page->failed_in_stall) && *page->stalled_call) {
+        snprintf(text, WEFT_CALL_TEXT_BYTES, "%.*s", WEFT_CALL_TEXT_BYTES - 1, page->stalled_call);
+        *since = page->stalled_since;
+        return true;
+    }
+    if (!weft_history_find(&page->history, running, &record))
+        return false;
+    weft_record_text(&record, text);
+    weft_append(text, WEFT_CALL_TEXT_BYTES, ", collective number %" PRIu64, running);
+    *since = page->keeps_times ? page->times[running % WEFT_TIMED_CALLS][0] : page->alive_at;
+    return true;
 }
 
 void weft_status_page_close(struct weft_comm *comm)
 {
-    if (!comm->status_page)
+    struct weft_status_page *page = comm->status_page;
+    const struct weft_error_state *failure = &comm->health.failure;
+
+    if (!page)
         return;
-    munmap(comm->status_page, weft_status_page_bytes(comm->layout.nranks));
-    close(comm->status_page_fd);
+    bool has_failed = weft_error_status(failure) != WEFT_OK;
+    if (has_failed)
+        memcpy(page->failure, failure->text, sizeof(page->failure));
+    page->alive_at = weft_time_of_day();
+    page->state = comm->health.cancelled ? WEFT_PAGE_ABORTED : WEFT_PAGE_DESTROYED;
+    munmap(page, weft_status_page_bytes(comm->layout.nranks));
+    if (comm->status_page_fd >= 0)
+        close(comm->status_page_fd);
+    if (comm->table_fd >= 0)
+        close(comm->table_fd);
+    weft_recorder_retire(comm->record_path, has_failed);
 }

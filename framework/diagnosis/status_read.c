@@ -1,118 +1,164 @@
-/* Reads another process's status pages. Nothing in them is trusted. */
+/* Finds the ranks of a process or of this host through /proc, and through one of them a whole job. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <weft/inspect.h>
 
-#include "comm/names.h"
-#include "config/json.h"
-#include "diagnosis/status_page.h"
-#include "wireup/protocol.h"
+#include "diagnosis/job_survey.h"
+#include "diagnosis/page_json.h"
 
-#define SHOWN 8U /* calls, of each list */
-#define TEXT(array) ((array)[sizeof(array) - 1] = '\0', *(array) ? (array) : NULL)
-
-static void put_calls(json_object *list, const struct weft_history *history, uint64_t first,
-                      uint64_t count)
+static DIR *open_descriptors(int pid)
 {
-    struct weft_record record;
-    char text[WEFT_CALL_TEXT_BYTES];
+    char path[32];
 
-    for (uint64_t i = 0; i < MIN(count, SHOWN); i++) {
-        if (!weft_history_find(history, first + i, &record))
-            continue;
-        json_object *call = weft_json_push(list, json_object_new_object());
-        weft_record_text(&record, text);
-        weft_json_put_int(call, "number", (int64_t)record.sequence);
-        weft_json_put_text(call, "call", text);
-    }
+    snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+    DIR *directory = opendir(path);
+    if (!directory)
+        weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                  errno == ENOENT ? "there is no process %d; give the id of a rank on this host"
+                                  : "process %d is not yours to look into; ask as the user who runs it",
+                  pid);
+    return directory;
 }
 
-static json_object *describe(struct weft_status_page *copy)
+/* Opens the next descriptor whose target has @p first or @p second in its name; -1 at the end. */
+static int open_next(DIR *directory, const char *first, const char *second)
 {
-    static const char *const keys[2][2] = { { "collective_bytes_received",
-                                              "collective_bytes_sent" },
-                                            { "p2p_bytes_received", "p2p_bytes_sent" } };
-    json_object *json = json_object_new_object();
-    uint64_t latest = copy->history.latest;
-    uint64_t past = copy->running && copy->running <= latest ? copy->running - 1 : latest;
+    char target[PATH_MAX];
 
-    weft_json_put_text(json, "name", TEXT(copy->name));
-    weft_json_put_int(json, "rank", copy->rank);
-    weft_json_put_int(json, "ranks", copy->nranks);
-    weft_json_put_text(json, "state",
-                       *copy->failure   ? "failed"
-                       : copy->is_ready ? "ready"
-                                        : "joining");
-    weft_json_put_text(json, "failure", TEXT(copy->failure));
-    weft_json_put_text(json, "waiting", TEXT(copy->waiting));
-    weft_json_put_int(json, "collectives", (int64_t)latest);
-    put_calls(weft_json_put(json, "last", json_object_new_array()), &copy->history,
-              past + 1 - MIN(past, SHOWN), past);
-    put_calls(weft_json_put(json, "pending", json_object_new_array()), &copy->history, past + 1,
-              latest - past);
-    json_object *peers = weft_json_put(json, "peers", json_object_new_array());
-    for (int rank = 0; copy->is_ready && rank < copy->nranks; rank++) {
-        if (rank == copy->rank)
-            continue;
-        json_object *peer = weft_json_push(peers, json_object_new_object());
-        weft_json_put_int(peer, "rank", rank);
-        weft_json_put_int(peer, "host", copy->peers[rank].host);
-        weft_json_put_text(peer, "net", TEXT(copy->peers[rank].net));
-        for (int i = 0; i < 4; i++)
-            weft_json_put_int(peer, keys[i / 2][i % 2],
-                              (int64_t)copy->peers[rank].bytes[i / 2][i % 2]);
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        ssize_t length = readlinkat(dirfd(directory), entry->d_name, target, sizeof(target) - 1);
+        target[length < 0 ? 0 : length] = '\0';
+        int fd = strstr(target, first) || (second && strstr(target, second))
+                     ? openat(dirfd(directory), entry->d_name, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+                     : -1;
+        if (fd >= 0)
+            return fd;
     }
-    return json;
+    return -1;
 }
 
 /* One that is just being made or closed is passed over. */
-static void read_status_page(int directory, const char *entry, json_object *list)
+static struct weft_status_page *next_page(DIR *directory)
 {
-    static const char wanted[] = "/memfd:" WEFT_STATUS_PAGE_NAME " ";
-    char target[sizeof(wanted)] = "";
-    struct stat facts;
+    struct weft_status_page *page = NULL;
 
-    if (readlinkat(directory, entry, target, sizeof(target) - 1) < 0 || strcmp(target, wanted) != 0)
-        return;
-    int fd = openat(directory, entry, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return;
-    size_t bytes = fstat(fd, &facts) == 0 ? (size_t)facts.st_size : 0;
-    struct weft_status_page *copy =
-        bytes > sizeof(*copy) && bytes <= weft_status_page_bytes(WEFT_MAX_RANKS) ? malloc(bytes)
-                                                                                 : NULL;
-    if (copy && read(fd, copy, bytes) == (ssize_t)bytes && copy->magic == WEFT_STATUS_PAGE_MAGIC &&
-        copy->nranks > 0 && weft_status_page_bytes(copy->nranks) == bytes)
-        weft_json_push(list, describe(copy));
-    free(copy);
-    close(fd);
+    for (int fd; !page && (fd = open_next(directory, "/memfd:" WEFT_STATUS_PAGE_NAME " ",
+                                          WEFT_RECORD_SUFFIX)) >= 0;
+         close(fd))
+        weft_page_read(fd, &page);
+    return page;
+}
+
+static json_object *describe_process(int pid, DIR *directory)
+{
+    json_object *root = json_object_new_object();
+
+    weft_json_put_int(root, "pid", pid);
+    json_object *list = weft_json_put(root, "communicators", json_object_new_array());
+    for (struct weft_status_page *page; (page = next_page(directory)); free(page))
+        weft_json_push(list, weft_page_json(page, true));
+    closedir(directory);
+    return root;
 }
 
 weft_status weft_inspect_process(int pid, char **json)
 {
-    char path[32];
-
     if (!json)
         return weft_report_null(__func__, "json");
-    snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-    DIR *directory = opendir(path);
+    DIR *directory = open_descriptors(pid);
+    return weft_report(directory ? weft_json_finish(describe_process(pid, directory), json)
+                                 : WEFT_INVALID_ARGUMENT);
+}
+
+static bool is_own_process(DIR *all, const char *name)
+{
+    struct stat facts;
+
+    return *name >= '1' && *name <= '9' && fstatat(dirfd(all), name, &facts, 0) == 0 &&
+           (facts.st_uid == geteuid() || geteuid() == 0);
+}
+
+weft_status weft_inspect_node(char **json)
+{
+    if (!json)
+        return weft_report_null(__func__, "json");
+    DIR *all = opendir("/proc");
+    if (!all)
+        return weft_report(weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot list processes; mount /proc"));
+    json_object *root = json_object_new_object();
+    json_object *list = weft_json_put(root, "processes", json_object_new_array());
+    for (const struct dirent *entry; (entry = readdir(all));) {
+        int pid = (int)strtol(entry->d_name, NULL, 10);
+        DIR *directory = is_own_process(all, entry->d_name) ? open_descriptors(pid) : NULL;
+        json_object *process = directory ? describe_process(pid, directory) : NULL;
+        json_object *found = json_object_object_get(process, "communicators");
+        if (found && json_object_array_length(found))
+            weft_json_push(list, process);
+        else
+            json_object_put(process);
+    }
+    closedir(all);
+    return weft_report(weft_json_finish(root, json));
+}
+
+/* The table of @p page's communicator, to free; or NULL. */
+static struct weft_member *read_table(int pid, const struct weft_status_page *page)
+{
+    size_t bytes = (size_t)page->header.nranks * sizeof(struct weft_member);
+    struct weft_member *table = malloc(bytes);
+    DIR *directory = table ? open_descriptors(pid) : NULL;
+    bool is_found = false;
+    uint64_t job;
+
+    for (int fd; directory && !is_found &&
+                 (fd = open_next(directory, "/memfd:" WEFT_TABLE_FILE_NAME " ", NULL)) >= 0;
+         close(fd))
+        is_found = pread(fd, &job, sizeof(job), 0) == sizeof(job) && job == page->job &&
+                   pread(fd, table, bytes, sizeof(job)) == (ssize_t)bytes;
+    if (directory)
+        closedir(directory);
+    if (is_found)
+        return table;
+    free(table);
+    return NULL;
+}
+
+/* A process may hold several ranks of one communicator. */
+static bool is_listed(json_object *list, json_object *page)
+{
+    json_object *id = json_object_object_get(page, "id");
+
+    for (size_t i = 0; id && list && i < json_object_array_length(list); i++)
+        if (json_object_equal(id, json_object_object_get(json_object_array_get_idx(list, i), "id")))
+            return true;
+    return false;
+}
+
+weft_status weft_inspect_job(int pid, char **json)
+{
+    if (!json)
+        return weft_report_null(__func__, "json");
+    DIR *directory = open_descriptors(pid);
     if (!directory)
-        return weft_report(weft_fail(
-            WEFT_INVALID_ARGUMENT, 0,
-            errno == ENOENT ? "there is no process %d; give the id of a rank on this host"
-                            : "process %d is not yours to look into; ask as the user who runs it",
-            pid));
+        return weft_report(WEFT_INVALID_ARGUMENT);
     json_object *root = json_object_new_object();
     weft_json_put_int(root, "pid", pid);
     json_object *list = weft_json_put(root, "communicators", json_object_new_array());
-    for (const struct dirent *entry; (entry = readdir(directory));)
-        read_status_page(dirfd(directory), entry->d_name, list);
+    for (struct weft_status_page *page; (page = next_page(directory)); free(page)) {
+        json_object *own = weft_page_json(page, false);
+        if (is_listed(list, own)) {
+            json_object_put(own);
+            continue;
+        }
+        struct weft_member *table = read_table(pid, page);
+        weft_json_push(list, weft_survey_job(page, own, table));
+        free(table);
+    }
     closedir(directory);
     return weft_report(weft_json_finish(root, json));
 }

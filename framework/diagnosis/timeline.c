@@ -9,10 +9,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/hash.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "comm/names.h"
 #include "config/json.h"
+#include "diagnosis/status_page.h"
 
 #define KEPT_EVENTS 1024
 #define FLUSH_SECONDS 1.0
@@ -31,6 +34,7 @@ struct weft_timeline {
     int fd;
     double epoch; /* from the monotonic clock to the time of day, which hosts share */
     pthread_mutex_t lock;
+    char unfinished[WEFT_CALL_TEXT_BYTES]; /* the call whose beginning is in the file, or "" */
     size_t count;
     struct event events[KEPT_EVENTS];
 };
@@ -40,9 +44,8 @@ static json_object *new_event(const struct weft_comm *comm, json_object *list, c
                               const char *name)
 {
     json_object *json = weft_json_push(list, json_object_new_object());
-    uint64_t job;
+    uint64_t job = weft_hash_mix(comm->wireup.own.address.network, comm->wireup.own.address.port);
 
-    memcpy(&job, comm->wireup.id.rendezvous.secret, sizeof(job));
     weft_json_put_text(json, "name", name);
     weft_json_put_text(json, "ph", phase);
     weft_json_put_int(json, "pid", comm->layout.rank + 1);
@@ -53,10 +56,12 @@ static json_object *new_event(const struct weft_comm *comm, json_object *list, c
 
 static void describe(const struct weft_timeline *self, const struct event *event, json_object *list)
 {
-    bool is_collective = event->kind == WEFT_TASK_COLLECTIVE;
-    json_object *json =
-        new_event(self->comm, list, "X",
-                  is_collective ? weft_collective_name(event->call.collective) : "send_recv");
+    bool is_one_sided = event->choice && event->choice->module->is_one_sided;
+    bool is_collective = event->kind == WEFT_TASK_COLLECTIVE && !is_one_sided;
+    json_object *json = new_event(self->comm, list, "X",
+                                  is_collective  ? weft_collective_name(event->call.collective)
+                                  : is_one_sided ? event->choice->offer.name
+                                                 : "send_recv");
 
     weft_json_put_text(json, "cat", event->enqueued ? "enqueue" : "run");
     weft_json_put_int(json, "ts", (int64_t)((self->epoch + event->since) * 1e6));
@@ -86,7 +91,11 @@ static weft_status append(const struct weft_timeline *self, json_object *list)
     if (text && status == WEFT_OK && strlen(text) > 2) {
         struct iovec parts[] = { { end ? ",\n" : "[\n", 2 },
                                  { (char *)text + 1, strlen(text) - 1 } };
-        if (pwritev(self->fd, parts, 2, end ? end - 1 : 0) != (ssize_t)strlen(text) + 1)
+        sigset_t before;
+        weft_write_signals_block(&before);
+        ssize_t written = pwritev(self->fd, parts, 2, end ? end - 1 : 0);
+        weft_write_signals_restore(&before, written < 0);
+        if (written != (ssize_t)strlen(text) + 1)
             status = weft_fail(WEFT_SYSTEM_ERROR, errno,
                                "cannot write the timeline %s; free some space", self->path);
     }
@@ -109,9 +118,10 @@ weft_status weft_timeline_open(const struct weft_comm *comm, struct weft_timelin
     self->epoch = (double)now.tv_sec + (double)now.tv_nsec * 1e-9 - weft_now();
     self->comm = comm;
     self->count = 0;
+    *self->unfinished = '\0';
     pthread_mutex_init(&self->lock, NULL);
     weft_expand_path(comm->runtime->core.timeline, self->path, sizeof(self->path));
-    self->fd = open(self->path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+    self->fd = WEFT_PRIVATE_DESCRIPTOR(open(self->path, O_RDWR | O_CREAT | O_CLOEXEC, 0644));
     if (self->fd < 0)
         return weft_fail(WEFT_SYSTEM_ERROR, errno,
                          "cannot open the timeline %s; change log.timeline", self->path);
@@ -128,6 +138,35 @@ weft_status weft_timeline_open(const struct weft_comm *comm, struct weft_timelin
     return append(self, list);
 }
 
+static void mark_unfinished(const struct weft_timeline *self, json_object *list, const char *phase,
+                            double time)
+{
+    json_object *json = new_event(self->comm, list, phase, self->unfinished);
+
+    weft_json_put_text(json, "cat", "unfinished");
+    weft_json_put_int(json, "id", self->comm->wireup.own.address.port);
+    weft_json_put_int(json, "ts", (int64_t)(time * 1e6));
+}
+
+/* A call that stalls or fails gets its beginning now, since the process may not see its end. */
+static void follow_unfinished(struct weft_timeline *self, json_object *list)
+{
+    const struct weft_status_page *page = self->comm->status_page;
+    bool has_failed = weft_error_status(&self->comm->health.failure) != WEFT_OK;
+    char call[WEFT_CALL_TEXT_BYTES] = "";
+    double since = 0;
+
+    if (has_failed || *page->waiting)
+        weft_page_unfinished_call(page, call, &since);
+    if (strcmp(call, self->unfinished) == 0 || (has_failed && !*call))
+        return;
+    if (*self->unfinished)
+        mark_unfinished(self, list, "e", *call ? since : self->epoch + weft_now());
+    memcpy(self->unfinished, call, sizeof(call));
+    if (*call)
+        mark_unfinished(self, list, "b", since);
+}
+
 static void flush_locked(struct weft_timeline *self)
 {
     json_object *list = json_object_new_array();
@@ -135,7 +174,10 @@ static void flush_locked(struct weft_timeline *self)
     for (size_t i = 0; i < self->count; i++)
         describe(self, &self->events[i], list);
     self->count = 0;
-    if (append(self, list) != WEFT_OK)
+    follow_unfinished(self, list);
+    if (list && !json_object_array_length(list))
+        json_object_put(list);
+    else if (append(self, list) != WEFT_OK)
         weft_log(WEFT_LOG_WARN, "%s", weft_error_text());
 }
 
@@ -157,7 +199,7 @@ void weft_timeline_flush(struct weft_timeline *timeline)
     if (!timeline)
         return;
     pthread_mutex_lock(&timeline->lock);
-    if (timeline->count)
+    if (timeline->fd >= 0)
         flush_locked(timeline);
     pthread_mutex_unlock(&timeline->lock);
 }

@@ -56,7 +56,7 @@ struct weft_control {
     struct weft_frame *mail, **mail_end;
 
     int first_failed, failed_count, cut_off_count;
-    weft_status told_status; /* and text: the failure as it was spread */
+    uint32_t told_status; /* and text: the failure as it was spread */
     char told_text[WEFT_MESSAGE_BYTES];
     struct weft_exchange exchange;
     struct weft_abandonment *abandoned[WEFT_KEPT_ABANDONMENTS];

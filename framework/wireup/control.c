@@ -312,15 +312,6 @@ void weft_control_dismiss_rendezvous(struct weft_control *control)
     pthread_mutex_unlock(&control->lock);
 }
 
-void weft_control_end_creation(struct weft_control *control)
-{
-    pthread_mutex_lock(&control->lock);
-    control->is_created = true;
-    free(control->names);
-    control->names = NULL;
-    pthread_mutex_unlock(&control->lock);
-}
-
 weft_status weft_control_send(struct weft_control *control, int peer, enum weft_frame_kind kind,
                               uint32_t tag, const void *data, size_t bytes)
 {

@@ -7,6 +7,7 @@
 #include "base/system.h"
 #include "wireup/tree_shape.h"
 
+#define BY_THE_LOSS 0x100U /* as the status of a failure: each rank has its own words for that */
 #define GOODBYE_SECONDS 1.0 /* for word to come that an absent rank left in good order */
 
 static bool knows_of_loss(const struct weft_control *control)
@@ -157,7 +158,7 @@ void weft_notices_conclude(struct weft_control *control, double now)
             weft_notice_departure(control, rank, WEFT_DEAD);
 }
 
-static void spread_failure(struct weft_control *control, weft_status status, const char *text)
+static void spread_failure(struct weft_control *control, uint32_t status, const char *text)
 {
     control->told_status = status;
     snprintf(control->told_text, sizeof(control->told_text), "%s", text);
@@ -177,12 +178,17 @@ static void reach_neighbors(struct weft_control *control)
     }
 }
 
+static bool is_the_loss(const struct weft_control *control, const char *cause)
+{
+    return knows_of_loss(control) && strstr(cause, control->setup.health->loss.text);
+}
+
 /* A departure reads the same everywhere. Anything else says who found it. */
 static void sign_error(const struct weft_control *control, char text[WEFT_MESSAGE_BYTES])
 {
     const char *cause = weft_error_text();
 
-    if (knows_of_loss(control) && strstr(cause, control->setup.health->loss.text))
+    if (is_the_loss(control, cause))
         snprintf(text, WEFT_MESSAGE_BYTES, "%s", control->setup.health->loss.text);
     else
         snprintf(text, WEFT_MESSAGE_BYTES, "rank %d on %s reports: %s",
@@ -196,7 +202,7 @@ void weft_notice_failure(struct weft_control *control, weft_status status)
     if (!set_error(control, &control->setup.health->failure, status, weft_error_text()))
         return;
     sign_error(control, text);
-    spread_failure(control, status, text);
+    spread_failure(control, is_the_loss(control, text) ? BY_THE_LOSS : status, text);
     if (!control->is_created && control->table)
         reach_neighbors(control);
 }
@@ -243,6 +249,9 @@ void weft_notice_receive(struct weft_control *control, const struct weft_frame *
     const struct weft_frame_header *header = &frame->header;
     weft_status status = weft_status_from_peer(header->tag);
     uint8_t presence = (uint8_t)frame->data[0];
+    const char *cause = header->tag == BY_THE_LOSS && knows_of_loss(control)
+                            ? control->setup.health->loss.text
+                            : frame->data;
 
     if (header->kind == WEFT_FRAME_DEPARTED && header->tag < (uint32_t)control->setup.nranks &&
         presence < WEFT_PRESENCES)
@@ -250,8 +259,8 @@ void weft_notice_receive(struct weft_control *control, const struct weft_frame *
     else if (header->kind == WEFT_FRAME_GOODBYE)
         weft_notice_departure(control, header->from, WEFT_LEFT);
     else if (header->kind == WEFT_FRAME_FAILED &&
-             set_error(control, &control->setup.health->failure, status, frame->data))
-        spread_failure(control, status, frame->data);
+             set_error(control, &control->setup.health->failure, status, cause))
+        spread_failure(control, header->tag, cause);
     else if (header->kind == WEFT_FRAME_ABANDON && header->bytes == sizeof(struct weft_abandonment))
         spread_abandonment(control, frame->data);
     else if (header->kind == WEFT_FRAME_DECIDED)
@@ -280,6 +289,26 @@ int weft_control_name(struct weft_control *control, int rank)
     int name = name_of(control, rank);
     pthread_mutex_unlock(&control->lock);
     return name;
+}
+
+void weft_control_end_creation(struct weft_control *control)
+{
+    struct weft_health *health = control->setup.health;
+
+    pthread_mutex_lock(&control->lock);
+    bool is_misnamed = control->names && control->first_failed >= 0;
+    bool has_failed_by_it = weft_error_status(&health->failure) != WEFT_OK &&
+                            is_the_loss(control, health->failure.text);
+    control->is_created = true;
+    free(control->names);
+    control->names = NULL;
+    /* The application has yet to see these texts. */
+    if (is_misnamed)
+        describe(control, control->first_failed, control->peers[control->first_failed].presence,
+                 health->loss.text);
+    if (is_misnamed && has_failed_by_it)
+        memcpy(health->failure.text, health->loss.text, sizeof(health->loss.text));
+    pthread_mutex_unlock(&control->lock);
 }
 
 enum weft_presence weft_control_presence(struct weft_control *control, int peer)
@@ -322,7 +351,7 @@ void weft_control_withdraw(struct weft_control *control, enum weft_presence how)
     /* Giving up on a communicator that has failed is an effect, and must not pass for the cause. */
     bool is_effect = knows_of_loss(control) || weft_error_status(&health->failure) != WEFT_OK;
     if (set_error(control, &health->failure, WEFT_INVALID_USAGE, text) && is_effect)
-        spread_failure(control, WEFT_REMOTE_ERROR, health->loss.text);
+        spread_failure(control, BY_THE_LOSS, health->loss.text);
     if (!is_effect) {
         weft_notice_departure(control, control->setup.rank, how);
     } else if (how != WEFT_REVOKED) {

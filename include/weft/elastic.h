@@ -11,7 +11,7 @@ extern "C" {
 /**
  * The ranks that this one knows to have died, aborted or been cut off, in rising order. *count is
  * how many there are, and @p ranks gets the first @p capacity. It asks no other rank, and may be
- * called from any thread.
+ * called from any thread. A rank that aborts because the communicator has failed is not listed.
  */
 WEFT_EXPORT weft_status weft_comm_get_failed_ranks(weft_comm *comm, int ranks[], int capacity,
                                                    int *count);

@@ -1,0 +1,97 @@
+#include "diagnosis/audit.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "diagnosis/failure.h"
+#include "diagnosis/summary.h"
+#include "wireup/tree_shape.h"
+
+#define LAST_ANSWER_SECONDS 0.2
+#define SIGHTINGS 2 /* a rank that stalls on the mismatch gets time to say more of it */
+
+static bool is_audited(const struct weft_comm *comm)
+{
+    return comm->runtime->core.diagnose && !weft_comm_has_failed(comm) &&
+           weft_error_status(&comm->health.loss) == WEFT_OK;
+}
+
+void weft_audit_step(struct weft_comm *comm)
+{
+    int parent = weft_tree_parent(comm->layout.rank);
+    uint64_t latest = comm->status_page->history.latest;
+    struct weft_summary theirs;
+
+    if (parent < 0 || !is_audited(comm))
+        return;
+    if (weft_take_summary(comm, parent, WEFT_TAG_AUDIT, 0, &theirs)) {
+        comm->audit.is_asking = false;
+        if (weft_compare_calls(comm, parent, &theirs) == WEFT_OK)
+            comm->audit.compared = theirs.latest < theirs.asked ? theirs.latest : theirs.asked;
+        else if (++comm->audit.sightings == SIGHTINGS)
+            weft_control_fail(comm->wireup.control, WEFT_INVALID_USAGE);
+    }
+    if (!comm->audit.is_asking && comm->audit.compared != latest)
+        comm->audit.is_asking = weft_ask_for_summary(comm, parent, WEFT_TAG_AUDIT, latest) == WEFT_OK;
+}
+
+static bool is_neighbor(int a, int b)
+{
+    return weft_tree_parent(a) == b || weft_tree_parent(b) == a;
+}
+
+static bool has_dealings(const struct weft_comm *comm, int peer)
+{
+    const struct weft_peer_counters *counters = &comm->peer_counters[peer];
+
+    return peer != comm->layout.rank &&
+           (counters->posted[false] || counters->posted[true] || is_neighbor(comm->layout.rank, peer));
+}
+
+static weft_status compare_at_the_end(const struct weft_comm *comm, int peer,
+                                      const struct weft_summary *theirs)
+{
+    uint64_t received = comm->peer_counters[peer].posted[false];
+    weft_status status = weft_compare_calls(comm, peer, theirs);
+
+    /* A GPU's graphs repeat calls uncounted. */
+    if (status != WEFT_OK || !comm->layout.host_memory || theirs->posted[true] <= received)
+        return status;
+    return weft_fail(WEFT_INVALID_USAGE, 0,
+                     "rank %d has made %" PRIu64 " sends to rank %d, which ends after %" PRIu64
+                     " receives from it; every send needs its receive",
+                     peer, theirs->posted[true], comm->layout.rank, received);
+}
+
+/* Of two ranks, the later to leave has the other's farewell, so at least that one finds out. */
+weft_status weft_audit_finish(struct weft_comm *comm)
+{
+    const struct weft_question_of_calls all = { UINT64_MAX, { UINT64_MAX, UINT64_MAX } };
+    uint64_t latest = comm->status_page->history.latest;
+    double until = weft_now() + LAST_ANSWER_SECONDS;
+    weft_status status = WEFT_OK;
+    struct weft_summary summary;
+
+    if (!is_audited(comm) || (!latest && !comm->status_page->messages.written))
+        return WEFT_OK;
+    for (int peer = 0; peer < comm->layout.nranks; peer++) {
+        if (!weft_control_is_connected(comm->control, peer))
+            continue;
+        weft_summarize(comm, peer, &all, &summary);
+        weft_control_send(comm->control, peer, WEFT_FRAME_MAIL, WEFT_TAG_FAREWELL, &summary,
+                          sizeof(summary));
+        if (has_dealings(comm, peer))
+            weft_ask_for_summary(comm, peer, WEFT_TAG_FAREWELL, latest);
+    }
+    for (int peer = 0; peer < comm->layout.nranks && status == WEFT_OK; peer++) {
+        bool is_asked = has_dealings(comm, peer) && weft_control_is_connected(comm->control, peer);
+        if (weft_take_summary(comm, peer, WEFT_TAG_FAREWELL, is_asked ? until - weft_now() : 0,
+                              &summary))
+            status = compare_at_the_end(comm, peer, &summary);
+    }
+    if (status != WEFT_OK)
+        weft_comm_fail(comm, status);
+    /* The peer may have found it first. */
+    return weft_error_status(&comm->health.failure) == WEFT_INVALID_USAGE ? weft_comm_raise(comm)
+                                                                         : WEFT_OK;
+}
