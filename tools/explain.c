@@ -18,9 +18,12 @@ static const char usage[] =
     "  --rank R         whose NICs to show (0)\n"
     "  --host           the buffers are in host memory, even if the machine has GPUs\n"
     "  --datatype TYPE  as in `weft perf` (float)\n"
-    "  --op OP          as in `weft perf` (sum)\n"
+    "  --op OP          as in `weft perf`, or band bor bxor land lor lxor (sum)\n"
     "  --group          the call is inside a group\n"
     "  --json           print JSON";
+
+static const char *const all_op_names[] = { "sum", "prod", "max",  "min", "avg",  "mulsum", "band",
+                                            "bor", "bxor", "land", "lor", "lxor", NULL };
 
 struct request {
     struct weft_question question;
@@ -60,7 +63,7 @@ static int read_option(int option, void *into)
         status = read_choice(type_names, false, &choice);
         question->type = (weft_datatype)choice;
     } else if (option == 'o') {
-        status = read_choice(op_names, false, &choice);
+        status = read_choice(all_op_names, false, &choice);
         question->op = (weft_red_op)choice;
     } else if (option == 't') {
         question->topology_file = optarg;
@@ -148,10 +151,10 @@ static void print_answer(json_object *answer)
 static int command_explain(int argc, char **argv)
 {
     static const int collectives[TRIAL_KINDS] = {
-        WEFT_ALL_REDUCE,         WEFT_REDUCE_SCATTER, WEFT_REDUCE,
-        WEFT_BROADCAST,          WEFT_GATHER,         WEFT_SCATTER,
-        WEFT_ALL_GATHER,         WEFT_ALL_TO_ALL,     WEFT_ALL_TO_ALLV,
-        WEFT_QUESTION_SEND_RECV, WEFT_BARRIER,
+        WEFT_ALL_REDUCE,      WEFT_REDUCE_SCATTER, WEFT_REDUCE,     WEFT_BROADCAST,
+        WEFT_GATHER,          WEFT_SCATTER,        WEFT_ALL_GATHER, WEFT_ALL_TO_ALL,
+        WEFT_ALL_TO_ALLV,     WEFT_SEND_RECV,      WEFT_BARRIER,    WEFT_ALL_GATHERV,
+        WEFT_REDUCE_SCATTERV, WEFT_GATHERV,        WEFT_SCATTERV,
     };
     struct request request = {
         .question = { .size = sizeof(request.question), .type = WEFT_FLOAT32, .nhosts = 1 }

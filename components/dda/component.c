@@ -75,11 +75,11 @@ static void predict(const struct weft_layout *layout, enum dda_algorithm algorit
 }
 
 static void offer_collective(const struct dda *dda, const struct weft_layout *layout,
-                             struct weft_offer offer, bool for_windows, struct weft_offers *offers)
+                             struct weft_offer offer, struct weft_offers *offers)
 {
-    static const char *const names[][2] = { [DDA_ONE_SHOT] = { "one_shot", "window_one_shot" },
-                                            [DDA_TWO_SHOT] = { "two_shot", "window_two_shot" },
-                                            [DDA_FLAGGED] = { "flagged", "window_flagged" } };
+    static const char *const names[] = {
+        [DDA_ONE_SHOT] = "one_shot", [DDA_TWO_SHOT] = "two_shot", [DDA_FLAGGED] = "flagged"
+    };
     const struct dda_config *config = dda->host.config;
     bool can_share = offer.collective == WEFT_ALL_REDUCE || offer.collective == WEFT_REDUCE;
     /* If all GPUs read from the root, its links would carry the data once for each. */
@@ -99,7 +99,7 @@ static void offer_collective(const struct dda *dda, const struct weft_layout *la
 
     for (offer.score = 0; offer.score < 3; offer.score++) {
         offer.algorithm = (int)rising[offer.score].algorithm;
-        offer.name = names[offer.algorithm][for_windows];
+        offer.name = names[offer.algorithm];
         predict(layout, rising[offer.score].algorithm, &offer);
         offer.max_bytes = MIN(limit, rising[offer.score].max_bytes);
         if (rising[offer.score].applies)
@@ -112,14 +112,9 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
 {
     struct dda *dda = context;
     const struct dda_config *config = dda->host.config;
-    struct weft_layout plain = *layout;
     const char *why_not;
 
-    /* Where symmetric windows alone close the gate, the same kernels serve under their name. */
     const struct dda_row *row = dda_gate_row(config, layout, &why_not);
-    plain.symmetric = false;
-    bool for_windows = !row && layout->symmetric && !layout->host_memory;
-    row = for_windows ? dda_gate_row(config, &plain, &why_not) : row;
     if (row && !layout->host_memory && layout->nranks > DDA_GPU_MAX_RANKS) {
         row = NULL;
         why_not = "its kernels take at most 32 ranks";
@@ -136,12 +131,13 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
     for (enum weft_collective collective = 0; collective < WEFT_NUM_COLLECTIVES; collective++) {
         uint64_t limit = dda_gate_limit(config, row, collective);
         struct weft_offer offer = { .collective = collective,
-                                    .max_bytes = for_windows ? WEFT_SIZE_UNLIMITED : limit,
+                                    .max_bytes = limit,
                                     .in_rank_order = true,
-                                    .ungrouped_by =
-                                        row->in_group || for_windows ? NULL : dda->group_setting };
-        if (limit && (layout->host_memory || collective != WEFT_ALL_TO_ALLV))
-            offer_collective(dda, layout, offer, for_windows, offers);
+                                    .added_ops = WEFT_BIT_OPS,
+                                    .ungrouped_by = row->in_group ? NULL : dda->group_setting };
+        if (limit && collective != WEFT_SEND_RECV &&
+            (layout->host_memory || !weft_collective_is_uneven(collective)))
+            offer_collective(dda, layout, offer, offers);
     }
     return WEFT_OK;
 }
@@ -184,6 +180,7 @@ static const struct weft_coll_ops dda_ops = {
     .cancel = dda_host_cancel,
     .enqueue = dda_enqueue,
     .watch = dda_watch,
+    .offer_size = sizeof(struct weft_offer),
 };
 
 WEFT_EXPORT const struct weft_component weft_component_coll_dda = {
