@@ -59,11 +59,25 @@ static void note_result(struct weft_async_job *job, weft_status status)
         snprintf(job->error, sizeof(job->error), "%s", weft_error_text());
 }
 
+static weft_status run(struct weft_async_job *job)
+{
+    if (!job->comm || !job->comm->handle->is_made)
+        return job->run(job);
+    struct weft_wireup *wireup = &job->comm->wireup;
+    wireup->call = job->call;
+    wireup->child = job->made ? &job->made->health : NULL;
+    wireup->has_queued_calls = job->comm->host->tasks != 0;
+    weft_status status = job->run(job);
+    weft_wireup_end(wireup, status);
+    wireup->child = NULL;
+    return status;
+}
+
 static void *work(void *argument)
 {
     struct weft_async_job *job = argument;
 
-    note_result(job, job->run(job));
+    note_result(job, run(job));
     if (!job->blocking)
         end(job, true);
     return NULL;

@@ -14,13 +14,16 @@ struct weft_async_job {
     struct weft_comm *comm; /* that it works on, or NULL */
     struct weft_comm *made; /* that it creates, or NULL */
     struct weft_comm **result;
+    const char *call; /* the public one, if it waits for other ranks of `comm` */
     bool blocking;
 
     union {
         struct {
             weft_unique_id id;
             int rank, nranks;
+            bool has_id; /* a member of a communicator that grows need not */
         } init;
+        int *old_ranks;
         struct {
             int color, key;
         } split;

@@ -1,6 +1,7 @@
 /* The public calls that query and end communicators. */
 #include "api/group.h"
 #include "base/clock.h"
+#include "diagnosis/audit.h"
 #include "exec_gpu/executor.h"
 
 #define POLL_SECONDS 100e-6
@@ -16,7 +17,7 @@ weft_status weft_get_version(int *version)
 
 const char *weft_get_last_error(weft_comm *comm)
 {
-    if (comm && weft_error_status(&comm->health.failure) != WEFT_OK)
+    if (comm && comm->generation && weft_error_status(&comm->health.failure) != WEFT_OK)
         return comm->health.failure.text;
     return weft_error_text();
 }
@@ -31,6 +32,8 @@ weft_status weft_comm_finalize(weft_comm *comm)
 {
     if (!comm)
         return WEFT_OK;
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_refuse(WEFT_INVALID_ARGUMENT);
     weft_status status =
         comm->health.revoked || comm->is_suspended ? WEFT_OK : weft_comm_check_usable(comm);
     struct weft_async_job *job = status == WEFT_OK ? malloc(sizeof(*job)) : NULL;
@@ -47,10 +50,10 @@ weft_status weft_comm_revoke(weft_comm *comm)
 {
     if (!comm)
         return WEFT_OK;
-    if (!comm->handle->is_made)
+    if (weft_comm_check_live(comm) != WEFT_OK || !comm->handle->is_made)
         return weft_report(weft_comm_check_usable(comm));
     comm->health.revoked = true;
-    weft_handle_stop(comm, "revoked");
+    weft_handle_stop(comm, WEFT_REVOKED);
     return WEFT_OK;
 }
 
@@ -61,32 +64,60 @@ weft_status weft_comm_revoke(weft_comm *comm)
 static void release_when_unused(weft_comm *comm)
 {
     double until = weft_now() + RELEASE_SECONDS;
+
+    comm->generation = 0;
     while (comm->references > 1 && weft_now() < until)
         weft_sleep(POLL_SECONDS);
     weft_comm_release(comm);
 }
 
+/* A forked child may run its parent's exit handlers, and must leave the parent's job alone. */
+static bool is_inherited(const weft_comm *comm)
+{
+    return comm->generation && comm->generation != weft_process_generation;
+}
+
 weft_status weft_comm_destroy(weft_comm *comm)
 {
-    if (!comm)
+    if (!comm || is_inherited(comm))
         return WEFT_OK;
+    if (!comm->generation || atomic_exchange(&comm->handle->is_ending, true))
+        return weft_report(
+            weft_fail(WEFT_INVALID_ARGUMENT, 0, "the communicator has been destroyed already"));
     weft_group_forget(comm);
     while (comm->handle->jobs)
         weft_sleep(POLL_SECONDS);
     weft_handle_drain(comm);
+    weft_status status = comm->handle->is_made ? weft_audit_finish(comm) : WEFT_OK;
     release_when_unused(comm);
-    return WEFT_OK;
+    return status;
+}
+
+static bool hold_unless_freed(weft_comm *comm)
+{
+    size_t references = comm->references;
+
+    while (references && !atomic_compare_exchange_weak(&comm->references, &references, references + 1))
+        continue;
+    return references != 0;
 }
 
 weft_status weft_comm_abort(weft_comm *comm)
 {
-    if (!comm)
+    if (!comm || is_inherited(comm))
         return WEFT_OK;
+    if (!comm->generation || !hold_unless_freed(comm))
+        return weft_report(
+            weft_fail(WEFT_INVALID_ARGUMENT, 0, "the communicator has been destroyed already"));
     weft_group_forget(comm);
     comm->health.cancelled = true;
     if (comm->handle->is_made)
-        weft_handle_stop(comm, "aborted");
-    release_when_unused(comm);
+        weft_handle_stop(comm, WEFT_ABORTED);
+    /* A watchdog may be freeing a thread that is stuck in destroying it. */
+    bool is_first = !atomic_exchange(&comm->handle->is_ending, true);
+    weft_comm_release(comm);
+    if (is_first)
+        release_when_unused(comm);
     return WEFT_OK;
 }
 
@@ -94,7 +125,7 @@ static weft_status query(const char *call, const weft_comm *comm, int *answer, c
 {
     if (!comm || !answer)
         return weft_report_null(call, "comm, or the place for the answer,");
-    if (!comm->handle->is_made)
+    if (weft_comm_check_live(comm) != WEFT_OK || !comm->handle->is_made)
         return weft_report(weft_comm_check_usable((weft_comm *)comm));
     *answer = *value;
     return WEFT_OK;
@@ -119,6 +150,8 @@ weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error)
 {
     if (!comm || !error)
         return weft_report_null(__func__, "comm or error");
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_report(WEFT_INVALID_ARGUMENT);
     *error = comm->handle->jobs ? WEFT_IN_PROGRESS : WEFT_OK;
     if (*error != WEFT_OK || comm->health.revoked)
         return WEFT_OK;

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "comm/agree.h"
+#include "diagnosis/responder.h"
 #include "diagnosis/status_page.h"
 #include "transfer/link.h"
 #include "transfer/window.h"
@@ -27,20 +28,6 @@ static weft_status team_pause(struct weft_team *team)
 {
     weft_sleep(PAUSE_SECONDS);
     return weft_wireup_check(wireup_of(team));
-}
-
-static size_t answer_from_history(void *owner, const void *question, size_t bytes,
-                                  char answer[WEFT_ANSWER_BYTES])
-{
-    const struct weft_comm *comm = owner;
-    struct weft_history_answer reply = { .latest = comm->status_page->history.latest };
-
-    if (bytes == sizeof(reply.asked))
-        memcpy(&reply.asked, question, bytes);
-    if (!weft_history_find(&comm->status_page->history, reply.asked, &reply.record))
-        reply.record.sequence = 0;
-    memcpy(answer, &reply, sizeof(reply));
-    return sizeof(reply);
 }
 
 weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device)
@@ -87,37 +74,59 @@ static weft_status attach_colls(struct weft_comm *comm)
     return WEFT_OK;
 }
 
-weft_status weft_comm_take_id(struct weft_comm *comm, const weft_unique_id *id, int rank,
-                              int nranks)
+void weft_comm_take_rank(struct weft_comm *comm, int rank, int nranks)
 {
-    struct weft_wireup *wireup = &comm->wireup;
+    struct weft_control_setup *setup = &comm->wireup.setup;
 
     comm->layout = (struct weft_layout){ .size = sizeof(comm->layout), rank, nranks };
     comm->team =
         (struct weft_team){ sizeof(comm->team), &comm->layout, team_all_gather, team_pause };
-    wireup->setup = (struct weft_control_setup){ .rank = rank,
-                                                 .nranks = nranks,
-                                                 .health = &comm->health,
-                                                 .answer = answer_from_history,
-                                                 .owner = comm };
-    weft_status status = weft_id_read(id, &wireup->id);
-    if (status == WEFT_OK && wireup->id.opened_by_rank_0 && rank == 0)
-        status = weft_rendezvous_open(&wireup->id.rendezvous);
+    *setup = (struct weft_control_setup){ .rank = rank,
+                                          .nranks = nranks,
+                                          .host_timeout = setup->host_timeout,
+                                          .health = &comm->health,
+                                          .answer = weft_respond,
+                                          .tick = weft_respond_to_tick,
+                                          .owner = comm };
+}
+
+weft_status weft_comm_take_id(struct weft_comm *comm, const weft_unique_id *id)
+{
+    struct weft_id read;
+
+    weft_status status = weft_id_read(id, &read);
+    if (status == WEFT_OK && read.opened_by_rank_0 && comm->layout.rank == 0)
+        status = weft_rendezvous_open(&read.rendezvous);
+    if (status == WEFT_OK)
+        comm->wireup.id = read;
     return status;
+}
+
+weft_status weft_comm_prepare(struct weft_comm *comm)
+{
+    const struct weft_core_config *config = &comm->runtime->core;
+    struct weft_wireup *wireup = &comm->wireup;
+
+    wireup->timeout = config->init_timeout;
+    wireup->call_timeout = config->call_timeout;
+    wireup->warning = config->stall_warning;
+    wireup->setup.host_timeout = config->host_timeout;
+    weft_status status = weft_status_page_open(comm);
+    if (status == WEFT_OK)
+        wireup->waiting = comm->status_page->waiting;
+    return status;
+}
+
+weft_status weft_comm_join(struct weft_comm *comm)
+{
+    weft_status status = weft_wireup_listen(&comm->wireup, comm->runtime->interfaces,
+                                            comm->runtime->services.interface_count);
+    return status == WEFT_OK ? weft_wireup_join(&comm->wireup) : status;
 }
 
 weft_status weft_comm_connect(struct weft_comm *comm)
 {
-    struct weft_wireup *wireup = &comm->wireup;
-
-    wireup->timeout = comm->runtime->core.init_timeout;
-    weft_status status = weft_status_page_open(comm);
-    if (status == WEFT_OK)
-        status = weft_wireup_join(wireup, comm->runtime->interfaces,
-                                  comm->runtime->services.interface_count);
-    comm->control = wireup->control;
-    if (status == WEFT_OK)
-        status = weft_agree(comm, wireup);
+    weft_status status = weft_agree(comm, &comm->wireup);
     if (status == WEFT_OK)
         status = weft_links_create(comm);
     if (status == WEFT_OK)
@@ -130,7 +139,7 @@ weft_status weft_comm_connect(struct weft_comm *comm)
 
 void weft_comm_clear(struct weft_comm *comm)
 {
-    weft_control_close(comm->control);
+    weft_listener_close(comm->wireup.listener);
     weft_links_free(comm);
     weft_status_page_close(comm);
     weft_runtime_free(comm->runtime);

@@ -8,17 +8,24 @@
 /** Load the runtime and open what it selects. @p device is as in weft_config. */
 weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device);
 
-/** After this, weft_wireup_fail() can tell the other ranks of a failure. */
-weft_status weft_comm_take_id(struct weft_comm *comm, const weft_unique_id *id, int rank,
-                              int nranks);
+void weft_comm_take_rank(struct weft_comm *comm, int rank, int nranks);
 
-/** Blocks until all ranks have joined and agreed. */
+/** After this, weft_wireup_fail() can tell the ranks at that rendezvous of a failure. */
+weft_status weft_comm_take_id(struct weft_comm *comm, const weft_unique_id *id);
+
+/** Apply the settings for waits, and open the status page. */
+weft_status weft_comm_prepare(struct weft_comm *comm);
+
+/** Blocks until all ranks have come to the rendezvous. A subset adopts its table instead. */
+weft_status weft_comm_join(struct weft_comm *comm);
+
+/** Blocks until all ranks have agreed. */
 weft_status weft_comm_connect(struct weft_comm *comm);
 
 /** Wait for every rank. */
 weft_status weft_comm_meet(struct weft_comm *comm);
 
-/** Release all that @p comm holds, but not the structure. */
+/** Release all that @p comm holds, but not the structure. Its control thread has ended. */
 void weft_comm_clear(struct weft_comm *comm);
 
 #endif

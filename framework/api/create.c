@@ -1,14 +1,14 @@
 /* The public calls that make communicators. */
+#include "api/create.h"
+
 #include <sys/param.h>
 
 #include "api/group.h"
-#include "comm/subset.h"
 #include "wireup/id.h"
 
 #define INVALID(...) weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__))
 
-/* What @p given leaves out, or all if it is NULL, stays as it is in @p config. */
-static weft_status read_config(const weft_config *given, weft_config *config)
+weft_status weft_read_config(const weft_config *given, weft_config *config)
 {
     if (given && given->size < offsetof(weft_config, settings) + sizeof(given->settings))
         return INVALID("config has no size; start from WEFT_CONFIG_INITIALIZER");
@@ -19,8 +19,7 @@ static weft_status read_config(const weft_config *given, weft_config *config)
     return WEFT_OK;
 }
 
-/* Takes @p job, which may be NULL, and gives it a new communicator unless @p config is NULL. */
-static weft_status submit(struct weft_async_job *job, const weft_config *config)
+weft_status weft_submit_creation(struct weft_async_job *job, const weft_config *config)
 {
     if (job && config)
         job->made = weft_handle_new(config);
@@ -46,15 +45,15 @@ weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique
     if (nranks < 1 || nranks > WEFT_MAX_RANKS || rank < 0 || rank >= nranks)
         return INVALID("there is no rank %d of %d: ranks count from 0, and there can be 1 to %d",
                        rank, nranks, WEFT_MAX_RANKS);
-    if (read_config(config, &settled) != WEFT_OK)
+    if (weft_read_config(config, &settled) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     struct weft_async_job *job = malloc(sizeof(*job));
     if (job)
         *job = (struct weft_async_job){ .run = run_init,
                                         .result = comm,
                                         .blocking = settled.blocking,
-                                        .init = { id, rank, nranks } };
-    return submit(job, &settled);
+                                        .init = { id, rank, nranks, true } };
+    return weft_submit_creation(job, &settled);
 }
 
 weft_status weft_comm_init_rank(weft_comm **comm, int nranks, weft_unique_id id, int rank)
@@ -96,39 +95,41 @@ weft_status weft_comm_init_all(weft_comm *comms[], int nranks, const int devices
 }
 
 static weft_status join_subset(struct weft_async_job *job, weft_status status,
-                               const struct weft_subset *subset)
+                               struct weft_subset *subset)
 {
-    if (status != WEFT_OK)
-        return weft_while(status, "cannot agree on a new communicator");
-    return job->made ? weft_handle_connect(job->made, &subset->id, subset->rank, subset->nranks)
-                     : WEFT_OK;
+    if (status == WEFT_OK && job->made)
+        status = weft_handle_adopt(job->made, subset);
+    weft_subset_free(subset);
+    return status == WEFT_OK ? WEFT_OK : weft_while(status, "%s", job->call);
 }
 
 static weft_status run_split(struct weft_async_job *job)
 {
-    struct weft_subset subset;
-    weft_status status = weft_subset_by_color(job->comm, job->split.color, job->split.key, &subset);
+    struct weft_subset subset = { 0 };
+    weft_status status =
+        weft_subset_by_color(job->comm, job->split.color, job->split.key, job->made, &subset);
     return join_subset(job, status, &subset);
 }
 
 static weft_status run_shrink(struct weft_async_job *job)
 {
-    struct weft_subset subset;
-    weft_status status = weft_subset_without(job->comm, job->excluded, &subset);
+    struct weft_subset subset = { 0 };
+    weft_status status = weft_subset_without(job->comm, job->excluded, job->made, &subset);
     return join_subset(job, status, &subset);
 }
 
-/* The new communicator is on the parent's device, whatever @p given says. */
-static weft_status inherit(const weft_comm *comm, weft_comm **child, const weft_config *given,
+weft_status weft_inherit_config(const weft_comm *comm, weft_comm **child, const weft_config *given,
                            weft_config *config)
 {
     if (!comm || !child)
         return INVALID("the communicator, or the place for the new one, is NULL");
     *child = NULL;
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return weft_refuse(WEFT_INVALID_ARGUMENT);
     if (!comm->handle->is_made)
         return INVALID("the communicator is not ready, or its creation has failed");
     *config = comm->handle->config;
-    weft_status status = read_config(given, config);
+    weft_status status = weft_read_config(given, config);
     config->device = comm->handle->config.device;
     return status;
 }
@@ -138,18 +139,19 @@ weft_status weft_comm_split(weft_comm *comm, int color, int key, weft_comm **par
 {
     weft_config settled;
 
-    if (inherit(comm, part, config, &settled) != WEFT_OK)
+    if (weft_inherit_config(comm, part, config, &settled) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     if (color < WEFT_SPLIT_NOCOLOR)
         return INVALID("color %d is neither WEFT_SPLIT_NOCOLOR nor 0 or above", color);
     struct weft_async_job *job = malloc(sizeof(*job));
     if (job)
         *job = (struct weft_async_job){ .run = run_split,
+ .call = __func__,
                                         .comm = comm,
                                         .result = part,
                                         .blocking = comm->handle->config.blocking,
                                         .split = { color, key } };
-    return submit(job, color == WEFT_SPLIT_NOCOLOR ? NULL : &settled);
+    return weft_submit_creation(job, color == WEFT_SPLIT_NOCOLOR ? NULL : &settled);
 }
 
 weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count, weft_comm **rest,
@@ -157,7 +159,7 @@ weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count, w
 {
     weft_config settled;
 
-    if (inherit(comm, rest, config, &settled) != WEFT_OK)
+    if (weft_inherit_config(comm, rest, config, &settled) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     if (!excluded || count < 1 || flags & ~WEFT_SHRINK_ABORT)
         return INVALID(
@@ -170,6 +172,7 @@ weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count, w
     struct weft_async_job *job = calloc(1, sizeof(*job) + (size_t)comm->layout.nranks);
     if (job) {
         job->run = run_shrink;
+        job->call = __func__;
         job->comm = comm;
         job->result = rest;
         job->blocking = comm->handle->config.blocking;
@@ -178,5 +181,5 @@ weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count, w
     }
     if (flags & WEFT_SHRINK_ABORT)
         weft_comm_revoke(comm);
-    return submit(job, &settled);
+    return weft_submit_creation(job, &settled);
 }

@@ -10,8 +10,60 @@
 #include "diagnosis/timeline.h"
 #include "exec_gpu/executor.h"
 #include "rma/rma.h"
+#include "wireup/consensus.h"
 
 #define GPU_RELEASE_SECONDS 1.0
+
+#define QUARANTINED 256
+
+/*
+ * The memory of a communicator is never freed, and is used again only after many others have been
+ * destroyed. So a call on a stale handle finds out that it is one.
+ */
+struct block {
+    struct weft_comm comm;
+    struct weft_handle handle;
+    struct block *next;
+};
+
+static pthread_mutex_t quarantine_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct block *oldest, *newest;
+static size_t quarantined;
+
+static void lock_quarantine(void)
+{
+    pthread_mutex_lock(&quarantine_lock);
+}
+
+static void unlock_quarantine(void)
+{
+    pthread_mutex_unlock(&quarantine_lock);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(lock_quarantine, unlock_quarantine, unlock_quarantine);
+}
+
+static struct block *take_block(void)
+{
+    lock_quarantine();
+    struct block *block = quarantined > QUARANTINED ? oldest : NULL;
+    if (block) {
+        oldest = block->next;
+        quarantined--;
+    }
+    unlock_quarantine();
+    return block ? memset(block, 0, sizeof(*block)) : calloc(1, sizeof(*block));
+}
+
+static void quarantine(struct block *block)
+{
+    lock_quarantine();
+    *(quarantined++ ? &newest->next : &oldest) = block;
+    newest = block;
+    unlock_quarantine();
+}
 
 static bool copy_text(const char **text)
 {
@@ -20,18 +72,15 @@ static bool copy_text(const char **text)
     return *text || !given;
 }
 
-static void *demolish(void *argument)
+static void close_parts(struct weft_comm *comm)
 {
-    struct weft_comm *comm = argument;
-    struct weft_handle *handle = comm->handle;
-
     weft_gpu_stop(comm);
     weft_rma_stop(comm);
     weft_host_executor_stop(comm);
-    weft_timeline_close(comm->timeline);
     /* Peers hear of it first, since freeing on a GPU waits for their kernels in this process. */
-    weft_control_close(comm->control);
-    comm->control = NULL;
+    weft_control_close(comm->wireup.control);
+    comm->control = comm->wireup.control = NULL;
+    weft_timeline_close(comm->timeline);
     weft_links_free(comm);
     weft_gpu_close(comm);
     weft_rma_close(comm);
@@ -39,12 +88,19 @@ static void *demolish(void *argument)
     weft_windows_free(comm);
     weft_mr_cache_free(comm->mr_cache);
     weft_comm_clear(comm);
-    weft_host_executor_free(&handle->host);
+    weft_host_executor_free(comm->host);
+}
+
+static void *demolish(void *argument)
+{
+    struct weft_comm *comm = argument;
+    struct weft_handle *handle = comm->handle;
+
+    close_parts(comm);
     free(handle->user_ops.items);
     free((char *)handle->config.name);
     free((char *)handle->config.settings);
-    free(handle);
-    free(comm);
+    quarantine((struct block *)comm);
     return NULL;
 }
 
@@ -53,6 +109,7 @@ static void destroy(struct weft_comm *comm)
     struct timespec until;
     pthread_t thread;
 
+    comm->generation = 0;
     /* A GPU may be busy with other work for any time, so there the caller waits only so long. */
     if (!comm->gpu || weft_thread_start(&thread, "weft-free", demolish, comm) != WEFT_OK) {
         demolish(comm);
@@ -65,16 +122,23 @@ static void destroy(struct weft_comm *comm)
         pthread_detach(thread);
 }
 
+static void note_early_status(struct weft_comm *comm, weft_status status)
+{
+    comm->handle->early_status = status;
+    if (status != WEFT_OK)
+        snprintf(comm->handle->early_error, sizeof(comm->handle->early_error), "%s",
+                 weft_error_text());
+}
+
 struct weft_comm *weft_handle_new(const weft_config *config)
 {
-    struct weft_comm *comm = calloc(1, sizeof(*comm));
-    struct weft_handle *handle = calloc(1, sizeof(*handle));
+    struct block *block = take_block();
 
-    if (!comm || !handle) {
-        free(comm);
-        free(handle);
+    if (!block)
         return NULL;
-    }
+    struct weft_comm *comm = &block->comm;
+    struct weft_handle *handle = &block->handle;
+    comm->generation = weft_process_generation;
     comm->handle = handle;
     comm->host = &handle->host;
     comm->mr_cache = &handle->mr_cache;
@@ -84,23 +148,40 @@ struct weft_comm *weft_handle_new(const weft_config *config)
     bool has_name = copy_text(&handle->config.name);
     bool has_settings = copy_text(&handle->config.settings);
     snprintf(comm->name, sizeof(comm->name), "%s", config->name ? config->name : "");
-    handle->early_status = has_name && has_settings
-                               ? weft_comm_open_components(comm, config->settings, config->device)
-                               : weft_fail_memory();
-    if (handle->early_status != WEFT_OK)
-        snprintf(handle->early_error, sizeof(handle->early_error), "%s", weft_error_text());
-    else
+    note_early_status(comm, has_name && has_settings
+                                ? weft_comm_open_components(comm, config->settings, config->device)
+                                : weft_fail_memory());
+    if (handle->early_status == WEFT_OK)
         handle->config.device =
             comm->accel_properties.host_memory ? WEFT_DEVICE_HOST : comm->accel_properties.device;
     return comm;
 }
 
-static weft_status build(struct weft_comm *comm)
+void weft_handle_reset(struct weft_comm *comm)
 {
     struct weft_handle *handle = comm->handle;
 
+    close_parts(comm);
+    memset(comm, 0, offsetof(struct weft_comm, handle));
+    memset(&handle->host, 0, sizeof(handle->host));
+    memset(&handle->mr_cache, 0, sizeof(handle->mr_cache));
+    comm->health.failure.status = comm->health.loss.status = WEFT_OK;
+    note_early_status(comm,
+                      weft_comm_open_components(comm, handle->config.settings, handle->config.device));
+}
+
+static weft_status prepare(struct weft_comm *comm)
+{
+    const struct weft_handle *handle = comm->handle;
+
     if (handle->early_status != WEFT_OK)
         return weft_fail(handle->early_status, 0, "%s", handle->early_error);
+    comm->wireup.fails_at_once = handle->agrees_on_outcome;
+    return weft_comm_prepare(comm);
+}
+
+static weft_status build(struct weft_comm *comm)
+{
     weft_status status = weft_comm_connect(comm);
     if (status == WEFT_OK)
         status = weft_timeline_open(comm, &comm->timeline);
@@ -108,24 +189,33 @@ static weft_status build(struct weft_comm *comm)
         status = weft_gpu_open(comm);
     if (status == WEFT_OK && comm->runtime->core.eager_signals)
         status = weft_rma_open(comm);
+    if (status != WEFT_OK)
+        return status;
     /* No rank passes this, and so none succeeds, unless all have got this far. */
-    return status == WEFT_OK ? weft_comm_meet(comm) : status;
+    status = weft_comm_meet(comm);
+    return comm->handle->agrees_on_outcome ? weft_agree_on_outcome(&comm->wireup, status) : status;
 }
 
-weft_status weft_handle_connect(struct weft_comm *comm, const weft_unique_id *id, int rank,
-                                int nranks)
+static weft_status finish(struct weft_comm *comm, weft_status status)
 {
-    weft_status status = weft_comm_take_id(comm, id, rank, nranks);
-    if (status == WEFT_OK && (status = build(comm)) != WEFT_OK)
-        weft_wireup_fail(&comm->wireup, status);
-    if (status != WEFT_OK)
-        return weft_while(status, "cannot create rank %d of %d", rank, nranks);
+    int rank = comm->layout.rank;
+    int nranks = comm->layout.nranks;
 
+    comm->control = comm->wireup.control;
+    if (status == WEFT_OK)
+        status = build(comm);
+    comm->wireup.parent = NULL;
+    comm->wireup.fails_at_once = false;
+    if (status != WEFT_OK) {
+        weft_wireup_fail(&comm->wireup, status);
+        return status;
+    }
     weft_status_page_ready(comm);
+    weft_control_end_creation(comm->control);
     /* Either this sees an abort that came meanwhile, or the abort sees that creation is over. */
     comm->handle->is_made = true;
     if (comm->health.cancelled)
-        weft_handle_stop(comm, "aborted");
+        weft_handle_stop(comm, WEFT_ABORTED);
     weft_log(rank ? WEFT_LOG_INFO : WEFT_LOG_VERSION,
              "Weft %d.%d.%d: rank %d of %d is ready, on %d host%s with accelerator %s", WEFT_MAJOR,
              WEFT_MINOR, WEFT_PATCH, rank, nranks, comm->layout.nhosts,
@@ -133,9 +223,32 @@ weft_status weft_handle_connect(struct weft_comm *comm, const weft_unique_id *id
     return WEFT_OK;
 }
 
-void weft_handle_stop(struct weft_comm *comm, const char *how)
+weft_status weft_handle_connect(struct weft_comm *comm, const weft_unique_id *id, int rank,
+                                int nranks)
 {
-    weft_control_abort(comm->control, how);
+    weft_comm_take_rank(comm, rank, nranks);
+    weft_status status = weft_comm_take_id(comm, id);
+    if (status == WEFT_OK)
+        status = prepare(comm);
+    if (status == WEFT_OK)
+        status = weft_comm_join(comm);
+    status = finish(comm, status);
+    return status == WEFT_OK ? WEFT_OK
+                             : weft_while(status, "cannot create rank %d of %d", rank, nranks);
+}
+
+weft_status weft_handle_adopt(struct weft_comm *comm, const struct weft_subset *subset)
+{
+    weft_comm_take_rank(comm, subset->rank, subset->nranks);
+    weft_status status = prepare(comm);
+    /* Even after a failure, which only the control thread can tell the others of. */
+    weft_status started = weft_wireup_adopt(&comm->wireup, subset->table, subset->old_ranks);
+    return finish(comm, started == WEFT_OK ? status : started);
+}
+
+void weft_handle_stop(struct weft_comm *comm, enum weft_presence how)
+{
+    weft_control_withdraw(comm->control, how);
     if (comm->gpu)
         comm->accel->ops.accel.abort(comm->accel->context);
 }
@@ -150,6 +263,8 @@ void weft_handle_drain(struct weft_comm *comm)
 
 weft_status weft_comm_check_usable(struct weft_comm *comm)
 {
+    if (weft_comm_check_live(comm) != WEFT_OK)
+        return WEFT_INVALID_ARGUMENT;
     if (atomic_load_explicit(&comm->handle->jobs, memory_order_acquire))
         return weft_fail(WEFT_INVALID_ARGUMENT, 0,
                          "the communicator is not ready; end the group, or poll "

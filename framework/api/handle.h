@@ -2,6 +2,7 @@
 #ifndef WEFT_API_HANDLE_H
 #define WEFT_API_HANDLE_H
 
+#include "comm/subset.h"
 #include "diagnosis/failure.h"
 #include "exec_host/executor.h"
 
@@ -18,7 +19,9 @@ struct weft_handle {
 
     _Atomic int jobs;     /* that have yet to end, this communicator's creation among them */
     _Atomic bool is_made; /* creation has ended well */
-    bool is_finalized;
+    _Atomic bool is_ending; /* a destruction or an abort has taken the application's reference */
+    bool is_finalized, is_shrunk;
+    bool agrees_on_outcome; /* its creation succeeds on all living ranks or on none */
     weft_status early_status; /* of opening the components, for creation to report */
     weft_config config;       /* its strings are copies */
     char early_error[WEFT_MESSAGE_BYTES];
@@ -37,8 +40,14 @@ struct weft_comm *weft_handle_new(const weft_config *config);
 weft_status weft_handle_connect(struct weft_comm *comm, const weft_unique_id *id, int rank,
                                 int nranks);
 
-/** Fail this rank's running and queued work, and tell the others that it is lost. */
-void weft_handle_stop(struct weft_comm *comm, const char *how);
+/** Likewise for ranks that have found each other through another communicator. */
+weft_status weft_handle_adopt(struct weft_comm *comm, const struct weft_subset *subset);
+
+/** After a creation that has failed, be as weft_handle_new() left it. */
+void weft_handle_reset(struct weft_comm *comm);
+
+/** Fail this rank's running and queued work, and tell the others: WEFT_ABORTED or WEFT_REVOKED. */
+void weft_handle_stop(struct weft_comm *comm, enum weft_presence how);
 
 /** Wait until the work issued so far has ended. */
 void weft_handle_drain(struct weft_comm *comm);

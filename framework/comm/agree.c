@@ -19,6 +19,12 @@ struct rank_info {
     cpu_set_t cpus;
 };
 
+/* In a split or a shrink, the number that the application knows the rank by. */
+static int name_of(const struct weft_comm *comm, int rank)
+{
+    return weft_control_name(comm->control, rank);
+}
+
 static void write_rank_info(const struct weft_comm *comm, struct rank_info *info)
 {
     const struct weft_runtime *runtime = comm->runtime;
@@ -129,7 +135,7 @@ static weft_status keep_common_colls(struct weft_comm *comm, const struct rank_i
         if (rank < 0)
             continue;
         weft_fail(WEFT_INVALID_USAGE, 0, "rank %d lacks it or leaves it out; run `weft info` there",
-                  rank);
+                  name_of(comm, rank));
         weft_module_set_aside(module, WEFT_MODULE_UNAVAILABLE);
         weft_log(WEFT_LOG_WARN, "no rank uses %s: %s", module->name, weft_module_reason(module));
     }
@@ -145,12 +151,12 @@ static weft_status check_rank_infos(const struct weft_comm *comm, const struct r
             return weft_fail(WEFT_INVALID_USAGE, 0,
                              "rank %d has Weft version %u and rank %d has %u; install the same "
                              "release everywhere",
-                             rank, infos[rank].version, own, infos[own].version);
+                             name_of(comm, rank), infos[rank].version, name_of(comm, own), infos[own].version);
         if (rank != own && !weft_net_between(comm, rank))
             return weft_fail(WEFT_INVALID_USAGE, 0,
                              "ranks %d and %d, on %s, have no net component in common that joins "
                              "them; compare `weft info` there, and widen net.select",
-                             own, rank,
+                             name_of(comm, own), name_of(comm, rank),
                              infos[rank].host == infos[own].host ? "one host" : "different hosts");
     }
     return WEFT_OK;
@@ -236,10 +242,10 @@ static weft_status compare_terms(const struct weft_comm *comm, const char *ours,
             continue;
         const struct weft_setting *setting = weft_settings_find(&comm->runtime->settings, line);
         return weft_fail(WEFT_INVALID_USAGE, 0,
-                         "%s is %s on rank %d (%s) but %.*s on rank 0; it must be the same on all "
+                         "%s is %s on rank %d (%s) but %.*s on rank %d; it must be the same on all "
                          "ranks, so compare `weft info` there",
-                         line, value, comm->layout.rank,
-                         setting ? weft_setting_place(setting) : "derived", length, theirs);
+                         line, value, name_of(comm, comm->layout.rank),
+                         setting ? weft_setting_place(setting) : "derived", length, theirs, name_of(comm, 0));
     }
     return WEFT_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef WEFT_COMM_COMM_H
 #define WEFT_COMM_COMM_H
 
-#include "comm/path_counters.h"
+#include "base/descriptors.h"
 #include "comm/table.h"
 #include "wireup/wireup.h"
 
@@ -19,6 +19,16 @@ struct weft_peer_counters {
     int32_t host;
     char net[20];
     _Atomic uint64_t bytes[2][2]; /* by collective or not, and by whether it sends */
+    _Atomic uint64_t posted[2];   /* receives from it, and sends to it */
+    _Atomic uint64_t waited_ns;
+    uint32_t presence, unused;
+};
+
+/** How far this rank's calls have been compared with a neighbor's. */
+struct weft_audit {
+    uint64_t compared;
+    int sightings; /* of a mismatch */
+    bool is_asking;
 };
 
 struct weft_comm {
@@ -28,26 +38,20 @@ struct weft_comm {
     struct weft_module *accel;
     struct weft_accel_properties accel_properties;
 
-    /* The application holds one, and so does each batch or asynchronous job on it. */
-    _Atomic size_t references;
-    void (*destroy)(struct weft_comm *comm);
-
     /* Each of the later layers keeps its own part here. */
     struct weft_link **links; /* by peer and number; NULL until used */
-    struct weft_mr_cache *mr_cache;
     struct weft_window *windows;
     uint64_t windows_closed;
     struct weft_peer_counters *peer_counters; /* by rank, on the status page */
-    struct weft_paths *paths;                 /* likewise */
     struct weft_status_page *status_page;     /* NULL until it connects */
-    int status_page_fd;
+    int status_page_fd, table_fd;
+    char *record_path; /* or NULL */
+    struct weft_audit audit;
     struct weft_timeline *timeline; /* or NULL */
-    struct weft_host_executor *host;
     const struct weft_offload *offload; /* NULL unless the host runs a GPU's calls */
     struct weft_gpu_executor *gpu;      /* NULL on the host */
     struct weft_rma *rma;               /* NULL until one-sided calls are prepared */
     struct weft_captures *captures;     /* NULL until a call is captured into a graph */
-    struct weft_handle *handle;
 
     bool is_suspended;
     uint64_t suspended_bytes; /* of GPU memory, that suspending has freed */
@@ -63,6 +67,17 @@ struct weft_comm {
     struct weft_control *control;
     struct weft_wireup wireup;
     struct weft_team team;
+
+    /* The rest outlasts an attempt at creation that is made again. */
+    struct weft_handle *handle;
+    struct weft_host_executor *host;
+    struct weft_mr_cache *mr_cache;
+    _Atomic uint32_t generation; /* of the process that made it; 0 once it has been destroyed */
+
+    /* The application holds one, and so does each batch or asynchronous job on it. */
+    _Atomic size_t references;
+    void (*destroy)(struct weft_comm *comm);
+
     char name[64];
     struct weft_health health;
 };
@@ -70,9 +85,14 @@ struct weft_comm {
 /** Before anything else of a handle is read: an error if it has been destroyed. Accepts NULL. */
 static inline weft_status weft_comm_check_live(const struct weft_comm *comm)
 {
-    if (!comm || comm->handle)
+    uint32_t generation = comm ? atomic_load_explicit(&comm->generation, memory_order_relaxed) : 0;
+
+    if (!comm || generation == weft_process_generation)
         return WEFT_OK;
-    return weft_fail(WEFT_INVALID_ARGUMENT, 0, "the communicator has been destroyed");
+    return weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                     generation ? "the communicator belongs to the process that forked this one; "
+                                  "make another here"
+                                : "the communicator has been destroyed");
 }
 
 static inline void weft_comm_hold(struct weft_comm *comm)

@@ -1,98 +1,122 @@
 #include "comm/subset.h"
 
-#include "base/hash.h"
-#include "wireup/id.h"
-#include "wireup/tree.h"
+#include "wireup/consensus.h"
 
-struct member {
-    int color, key, rank;
-};
-
-struct invitation {
-    uint64_t members; /* a hash, so that ranks that disagree on them find out */
-    int32_t status;
-    weft_unique_id id;
+struct candidate {
+    int32_t color, key, rank, unused;
+    struct weft_member member;
 };
 
 static int by_key_and_rank(const void *left, const void *right)
 {
-    const struct member *a = left;
-    const struct member *b = right;
+    const struct candidate *a = left;
+    const struct candidate *b = right;
     return a->key != b->key ? (a->key < b->key ? -1 : 1) : a->rank - b->rank;
 }
 
-/* The first member opens a rendezvous, and its id goes down a tree of the members alone. */
-static weft_status invite(struct weft_comm *comm, const struct member *members,
-                          struct weft_subset *subset)
+/* One whose settings are bad listens all the same, to tell the others why it fails. */
+static weft_status listen_for(const struct weft_comm *comm, struct weft_comm *made)
 {
-    struct invitation invitation = { .members = 0 };
-    uint64_t hash = 1;
-    weft_status status;
+    const struct weft_runtime *runtime =
+        made->runtime && made->runtime->services.interface_count ? made->runtime : comm->runtime;
 
-    for (int i = 0; i < subset->nranks; i++) {
-        hash = weft_hash_mix(hash, (uint64_t)members[i].rank);
-        subset->rank = members[i].rank == comm->layout.rank ? i : subset->rank;
-    }
-    if (subset->rank == 0) {
-        status = weft_id_open(comm->runtime, &invitation.id);
-        invitation.members = hash;
-    } else {
-        status = weft_wireup_receive(&comm->wireup, members[weft_tree_parent(subset->rank)].rank,
-                                     WEFT_TAG_INVITATION, &invitation, sizeof(invitation));
-    }
-    if (status == WEFT_OK && invitation.status != WEFT_OK)
-        status = weft_fail(WEFT_REMOTE_ERROR, 0,
-                           "another of the new communicator's ranks has failed; see its log");
-    else if (status == WEFT_OK && invitation.members != hash)
-        status =
-            weft_fail(WEFT_INVALID_USAGE, 0,
-                      "ranks %d and %d disagree on which ranks stay; pass the same list everywhere",
-                      members[0].rank, comm->layout.rank);
-    invitation.status = (int32_t)status;
-    subset->id = invitation.id;
-    for (int step = 1; step < weft_tree_size(subset->rank, subset->nranks); step *= 2) {
-        weft_status sent =
-            weft_control_send(comm->control, members[subset->rank + step].rank, WEFT_FRAME_MAIL,
-                              WEFT_TAG_INVITATION, &invitation, sizeof(invitation));
-        status = status == WEFT_OK ? sent : status;
-    }
+    made->wireup.setup.host_timeout = comm->wireup.setup.host_timeout;
+    return weft_wireup_listen(&made->wireup, runtime->interfaces, runtime->services.interface_count);
+}
+
+static weft_status reserve(struct weft_subset *subset, int most)
+{
+    subset->old_ranks = calloc((size_t)most, sizeof(*subset->old_ranks));
+    subset->table = calloc((size_t)most, sizeof(*subset->table));
+    return subset->old_ranks && subset->table ? WEFT_OK : weft_fail_memory();
+}
+
+static void add(struct weft_subset *subset, const struct weft_comm *comm, int old_rank,
+                const struct weft_member *member)
+{
+    if (old_rank == comm->layout.rank)
+        subset->rank = subset->nranks;
+    if (member)
+        subset->table[subset->nranks] = *member;
+    subset->old_ranks[subset->nranks++] = old_rank;
+}
+
+static weft_status gather_by_color(struct weft_comm *comm, struct candidate *own,
+                                   struct weft_subset *subset)
+{
+    struct candidate *all = calloc((size_t)comm->layout.nranks, sizeof(*all));
+    size_t count = 0;
+
+    if (!all)
+        return weft_fail_memory();
+    weft_status status = weft_wireup_all_gather(&comm->wireup, own, all, sizeof(*own));
+    for (int rank = 0; rank < comm->layout.nranks && own->color != WEFT_SPLIT_NOCOLOR; rank++)
+        if (all[rank].color == own->color)
+            all[count++] = all[rank];
+    qsort(all, count, sizeof(*all), by_key_and_rank);
+    for (size_t i = 0; i < count && status == WEFT_OK; i++)
+        add(subset, comm, all[i].rank, &all[i].member);
+    free(all);
     return status;
 }
 
-weft_status weft_subset_by_color(struct weft_comm *comm, int color, int key,
+weft_status weft_subset_by_color(struct weft_comm *comm, int color, int key, struct weft_comm *made,
                                  struct weft_subset *subset)
 {
-    struct member own = { color, key, comm->layout.rank };
-    struct member *members = calloc((size_t)comm->layout.nranks, sizeof(*members));
+    struct candidate own = { .color = color, .key = key, .rank = comm->layout.rank };
 
-    *subset = (struct weft_subset){ 0 };
-    if (!members)
-        return weft_fail_memory();
     weft_wireup_resume(&comm->wireup, comm->health.revoked);
-    weft_status status = weft_wireup_all_gather(&comm->wireup, &own, members, sizeof(own));
-    for (int rank = 0; rank < comm->layout.nranks && color != WEFT_SPLIT_NOCOLOR; rank++)
-        if (members[rank].color == color)
-            members[subset->nranks++] = (struct member){ color, members[rank].key, rank };
-    qsort(members, (size_t)subset->nranks, sizeof(*members), by_key_and_rank);
-    if (status == WEFT_OK && subset->nranks)
-        status = invite(comm, members, subset);
-    free(members);
+    weft_status status = reserve(subset, comm->layout.nranks);
+    if (status == WEFT_OK && made && (status = listen_for(comm, made)) == WEFT_OK)
+        own.member = made->wireup.own;
+    if (status == WEFT_OK)
+        status = gather_by_color(comm, &own, subset);
+    weft_wireup_end(&comm->wireup, status);
     return status;
 }
 
 weft_status weft_subset_without(struct weft_comm *comm, const bool excluded[],
-                                struct weft_subset *subset)
+                                struct weft_comm *made, struct weft_subset *subset)
 {
-    struct member *members = calloc((size_t)comm->layout.nranks, sizeof(*members));
-
-    *subset = (struct weft_subset){ 0 };
-    if (!members)
-        return weft_fail_memory();
+    weft_status status = reserve(subset, comm->layout.nranks);
+    if (status != WEFT_OK)
+        return status;
     for (int rank = 0; rank < comm->layout.nranks; rank++)
         if (!excluded[rank])
-            members[subset->nranks++].rank = rank;
-    weft_wireup_resume(&comm->wireup, true);
-    weft_status status = invite(comm, members, subset);
-    free(members);
+            add(subset, comm, rank, NULL);
+    weft_wireup_resume_among(&comm->wireup, subset->old_ranks, subset->nranks, excluded);
+    status = listen_for(comm, made);
+    if (status == WEFT_OK)
+        status = weft_wireup_all_gather(&comm->wireup, &made->wireup.own, subset->table,
+                                        sizeof(*subset->table));
+    weft_wireup_end(&comm->wireup, status);
     return status;
+}
+
+weft_status weft_subset_of_survivors(struct weft_comm *comm, struct weft_comm *made,
+                                     struct weft_subset *subset)
+{
+    struct weft_survivor *survivors = NULL;
+    weft_status status = WEFT_IN_PROGRESS;
+    int count = 0;
+
+    while (status == WEFT_IN_PROGRESS && (status = listen_for(comm, made)) == WEFT_OK)
+        status = weft_gather_survivors(&comm->wireup, &made->wireup.own, &survivors, &count);
+    if (status == WEFT_OK)
+        status = reserve(subset, count);
+    subset->rank = -1;
+    for (int i = 0; i < count && status == WEFT_OK; i++)
+        add(subset, comm, survivors[i].rank, &survivors[i].member);
+    free(survivors);
+    if (status == WEFT_OK && subset->rank < 0)
+        return weft_fail(WEFT_REMOTE_ERROR, 0, "the others have given up rank %d; check its links",
+                         comm->layout.rank);
+    return status;
+}
+
+void weft_subset_free(struct weft_subset *subset)
+{
+    free(subset->old_ranks);
+    free(subset->table);
+    *subset = (struct weft_subset){ 0 };
 }

@@ -232,7 +232,7 @@ weft_status weft_page_read(int fd, struct weft_status_page **page)
     weft_status status = check_header(&header, pread(fd, &header, sizeof(header), 0), bytes);
     if (status != WEFT_OK)
         return status;
-    struct weft_status_page *copy = aligned_alloc(64, roundup(bytes, 64) + 64);
+    struct weft_status_page *copy = aligned_alloc(64, (bytes / 64 + 2) * 64);
     if (!copy)
         return weft_fail_memory();
     errno = 0;

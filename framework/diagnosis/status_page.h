@@ -6,6 +6,7 @@
 #ifndef WEFT_DIAGNOSIS_STATUS_PAGE_H
 #define WEFT_DIAGNOSIS_STATUS_PAGE_H
 
+#include "base/clock.h"
 #include "comm/comm.h"
 #include "comm/names.h"
 #include "diagnosis/history.h"

@@ -230,6 +230,9 @@ weft_status weft_enqueue_batch(struct weft_batch *batch)
         if (status != WEFT_OK)
             return status;
     }
+    for (size_t i = 0; i < batch->tasks.count; i++)
+        if (batch->tasks.items[i].kind != WEFT_TASK_COLLECTIVE)
+            weft_task_note_message(&batch->tasks.items[i]);
     /* In turns, since a full launch queue blocks, and only another rank's kernel would empty it. */
     for (size_t left = batch->queues.count; left;) {
         for (size_t i = 0; i < batch->queues.count; i++) {

@@ -1,10 +1,7 @@
 #include "exec_host/collectives.h"
 
-#include "base/clock.h"
 #include "diagnosis/sign.h"
 #include "diagnosis/stall.h"
-#include "diagnosis/status_page.h"
-#include "diagnosis/timeline.h"
 #include "exec_host/offload.h"
 
 static weft_status start(struct weft_collectives *self, struct weft_task *task)
@@ -22,8 +19,7 @@ static weft_status start(struct weft_collectives *self, struct weft_task *task)
     else if (task->call.scalar_at)
         memcpy(&task->call.scalar, task->call.scalar_at, weft_type_size(task->call.type));
     self->running = task;
-    self->since = comm->timeline ? weft_now() : 0;
-    atomic_store_explicit(&comm->status_page->running, task->record.sequence, memory_order_relaxed);
+    self->since = weft_task_note_start(task);
     if (choice->module->ops.coll.plan)
         return weft_plan_runner_start(&self->plans, comm, choice, &task->call);
     choice->module->ops.coll.start(choice->module->context, choice->offer.algorithm, &task->call);
@@ -42,11 +38,7 @@ static weft_status advance(struct weft_collectives *self, struct weft_progress *
 
 static void finish(struct weft_collectives *self, struct weft_task *task)
 {
-    struct weft_comm *comm = task->comm;
-
-    if (self->running && comm->timeline)
-        weft_timeline_add(comm->timeline, task, self->since, false);
-    atomic_store_explicit(&comm->status_page->running, 0, memory_order_relaxed);
+    weft_task_note_end(task, self->running ? self->since : 0);
     self->running = NULL;
     weft_task_end(weft_task_pop(&self->queue), WEFT_OK);
 }

@@ -1,7 +1,7 @@
 #include "exec_host/progress.h"
 
 #include "diagnosis/failure.h"
-#include "diagnosis/status_page.h"
+#include "diagnosis/sign.h"
 #include "diagnosis/timeline.h"
 
 void weft_executor_post(struct weft_task *task, struct weft_completion *completion)
@@ -13,6 +13,8 @@ void weft_executor_post(struct weft_task *task, struct weft_completion *completi
     task->completion = completion;
     weft_task_begin(task);
     if (task->kind != WEFT_TASK_COLLECTIVE && !weft_comm_has_failed(comm)) {
+        if (!task->is_tagged && !comm->offload)
+            weft_task_note_message(task);
         weft_status status = task->is_tagged && task->kind == WEFT_TASK_RECV
                                  ? weft_tagged_post(&host->tagged, task)
                                  : weft_p2p_post(&host->p2p, task);
@@ -60,6 +62,9 @@ static weft_status watch(struct weft_host_executor *host, double now)
     double seconds = now - host->stalled_since;
     if (seconds <= WEFT_WATCH_AFTER_SECONDS)
         return WEFT_OK;
+    host->stall.blocks_caller = host->tasks == 1 && task->completion &&
+                                !task->completion->is_request && !task->stream && !task->is_tagged &&
+                                !task->comm->offload;
     return weft_watch_stall(&host->stall, task,
                             host->collectives.running ? host->collectives.peer : task->call.root,
                             seconds);

@@ -30,7 +30,7 @@ static weft_status check(struct weft_wireup *wireup, int awaited)
 {
     char text[WEFT_MESSAGE_BYTES];
 
-    if (!is_gone(wireup, wireup->setup.rank) || wireup->setup.health->cancelled)
+    if (!is_gone(wireup, wireup->setup.rank) || weft_wireup_is_cancelled(wireup))
         return weft_wireup_check_deadline(wireup, awaited);
     weft_control_describe(wireup->control, wireup->setup.rank, text);
     return weft_fail(WEFT_REMOTE_ERROR, 0, "%s", text);
@@ -132,7 +132,7 @@ static weft_status lead(struct weft_wireup *wireup, const struct weft_member *ow
         bytes = (size_t)snprintf((char *)all, WEFT_MESSAGE_BYTES, "%s", weft_error_text());
     /* A leader that has been aborted or given up only leaves, and the next one takes over. */
     bool rules = status == WEFT_OK ||
-                 (!wireup->setup.health->cancelled && !is_gone(wireup, wireup->setup.rank));
+                 (!weft_wireup_is_cancelled(wireup) && !is_gone(wireup, wireup->setup.rank));
     for (int rank = wireup->setup.rank + 1; rules && rank < wireup->setup.nranks; rank++) {
         weft_status sent = weft_control_send(wireup->control, rank, WEFT_FRAME_MAIL,
                                              WEFT_TAG_RULING, ruling, sizeof(*ruling) + bytes);

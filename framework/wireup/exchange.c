@@ -52,7 +52,7 @@ void weft_wireup_resume_among(struct weft_wireup *wireup, const int *members, in
 void weft_wireup_end(struct weft_wireup *wireup, weft_status status)
 {
     struct weft_exchange *exchange = &wireup->exchange;
-    bool is_mismatch = status == WEFT_INVALID_USAGE && !wireup->setup.health->cancelled;
+    bool is_mismatch = status == WEFT_INVALID_USAGE && !weft_wireup_is_cancelled(wireup);
 
     if (!exchange->is_running)
         return;
@@ -113,7 +113,7 @@ weft_status weft_wireup_check_deadline(struct weft_wireup *wireup, int peer)
     double seconds = weft_now() - wireup->started;
     char text[WEFT_MESSAGE_BYTES] = "";
 
-    if (wireup->setup.health->cancelled)
+    if (weft_wireup_is_cancelled(wireup))
         return weft_fail(WEFT_INVALID_USAGE, 0, "the communicator has been aborted");
     if (peer >= 0 && seconds > QUESTION_SECONDS)
         describe_wait(wireup, peer, seconds, text);
@@ -135,7 +135,7 @@ weft_status weft_wireup_check_deadline(struct weft_wireup *wireup, int peer)
 
 static weft_status check(struct weft_wireup *wireup, int peer)
 {
-    weft_status status = wireup->setup.health->cancelled ? WEFT_OK : check_health(wireup, wireup);
+    weft_status status = weft_wireup_is_cancelled(wireup) ? WEFT_OK : check_health(wireup, wireup);
 
     if (status == WEFT_OK && wireup->parent && !wireup->joined)
         status = check_health(wireup, wireup->parent);

@@ -10,6 +10,7 @@ struct weft_wireup {
     double timeout, call_timeout, warning; /* the wait.* settings; 0 is none */
     char *waiting;                         /* where to say what it waits for, or NULL */
     struct weft_wireup *parent;            /* of a communicator that is growing, or NULL */
+    const struct weft_health *child;       /* of the one that the exchange is making, or NULL */
 
     struct weft_member own;
     struct weft_listener *listener; /* until the control thread has it */
@@ -26,6 +27,11 @@ struct weft_wireup {
     bool despite_failure; /* it is among the survivors of a failure */
     double started, lost_at, warned_at;
 };
+
+static inline bool weft_wireup_is_cancelled(const struct weft_wireup *wireup)
+{
+    return wireup->setup.health->cancelled || (wireup->child && wireup->child->cancelled);
+}
 
 /** Open the listener that other ranks will connect to, and describe it in `own`. */
 weft_status weft_wireup_listen(struct weft_wireup *wireup, const struct weft_interface *interfaces,

@@ -1,0 +1,142 @@
+/* Prometheus's text format, in which the samples of one metric must stand together. */
+#include <stdio.h>
+#include <string.h>
+
+#include "status/views.h"
+
+struct metric {
+    const char *name, *type, *help;
+    const char *list; /* in a rank's JSON, with a sample per item; NULL for one of the rank */
+    const char *key;
+    double factor;
+};
+
+static const struct metric metrics[] = {
+    { "weft_up", "gauge", "Whether the rank's communicator is ready and has not failed.", NULL, "state", 1 },
+    { "weft_failed_ranks", "gauge", "Ranks known to have died, aborted or been cut off.", NULL, "failed_ranks", 1 },
+    { "weft_calls_total", "counter", "Calls made.", "counters", "calls", 1 },
+    { "weft_call_bytes_total", "counter", "The calls' counts times the size of their type.", "counters", "bytes", 1 },
+    { "weft_call_duration_seconds", "histogram", "How long collectives took on the host; short ones are sampled.", "counters", "latencies", 1 },
+    { "weft_wait_seconds_total", "counter", "Time spent in waits of over 1 ms for the peer.", "peers", "waited_seconds", 1 },
+    { "weft_link_up", "gauge", "Whether the link is in use.", "links", "up", 1 },
+    { "weft_link_rate_bytes_per_second", "gauge", "What the link lately delivered while busy; 0 if unmeasured.", "links", "mbit", 1e6 / 8 },
+    { "weft_link_weight_ratio", "gauge", "The link's share of the traffic to the peer.", "links", "weight", 1 },
+    { "weft_link_sent_bytes_total", "counter", "Bytes sent over the link.", "links", "bytes", 1 },
+    { "weft_link_retransmits_total", "counter", "Segments or chunks sent again.", "links", "retransmits", 1 },
+    { "weft_link_failovers_total", "counter", "Times the link was taken out of use.", "links", "failovers", 1 },
+};
+
+/* Of the valid UTF-8 character at @p text; 0 if there is none. */
+static size_t character_bytes(const unsigned char *text)
+{
+    size_t bytes = *text < 0x80 ? 1 : *text < 0xc2 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf5 ? 4 : 0;
+    unsigned least = *text == 0xe0 ? 0xa0 : *text == 0xf0 ? 0x90 : 0x80;
+    unsigned most = *text == 0xed ? 0x9f : *text == 0xf4 ? 0x8f : 0xbf;
+
+    for (size_t i = 1; i < bytes; i++)
+        if (text[i] < (i == 1 ? least : 0x80) || text[i] > (i == 1 ? most : 0xbf))
+            return 0;
+    return bytes;
+}
+
+/* One label that is not UTF-8 would make the collector drop the whole file. */
+static void print_label(const char *start, const char *name, const char *value)
+{
+    printf("%s%s=\"", start, name);
+    for (const unsigned char *at = (const unsigned char *)value; *at;) {
+        size_t bytes = character_bytes(at);
+        if (*at == '"' || *at == '\\' || *at == '\n')
+            printf("\\%c", *at == '\n' ? 'n' : *at);
+        else
+            printf("%.*s", bytes ? (int)bytes : 1, bytes ? (const char *)at : "?");
+        at += bytes ? bytes : 1;
+    }
+    putchar('"');
+}
+
+/* The brace stays open. */
+static void print_series(const struct metric *metric, const char *suffix, json_object *rank,
+                         json_object *item)
+{
+    printf("%s%s", metric->name, suffix);
+    print_label("{", "communicator", text_of(rank, "id"));
+    if (*text_of(rank, "name"))
+        print_label(",", "name", text_of(rank, "name"));
+    print_label(",", "rank", text_of(rank, "rank"));
+    if (*text_of(item, "call"))
+        print_label(",", "call", text_of(item, "call"));
+    else if (item)
+        print_label(",", "peer", text_of(item, *text_of(item, "peer") ? "peer" : "rank"));
+    if (*text_of(item, "device"))
+        print_label(",", "device", text_of(item, "device"));
+}
+
+static void print_histogram(const struct metric *metric, json_object *rank, json_object *item)
+{
+    json_object *bucket;
+    long calls = 0;
+
+    if (!length_of(item, metric->key))
+        return;
+    for (size_t i = 0; (bucket = item_of(item, metric->key, i)); i++) {
+        calls += number_of(bucket, "calls");
+        print_series(metric, "_bucket", rank, item);
+        if (*text_of(bucket, "up_to_us"))
+            printf(",le=\"%.9g\"} %ld\n", real_of(bucket, "up_to_us") * 1e-6, calls);
+        else
+            printf(",le=\"+Inf\"} %ld\n", calls);
+    }
+    print_series(metric, "_sum", rank, item);
+    printf("} %.15g\n", real_of(item, "seconds"));
+    print_series(metric, "_count", rank, item);
+    printf("} %ld\n", calls);
+}
+
+static void print_samples(const struct metric *metric, json_object *rank)
+{
+    json_object *item;
+
+    if (!metric->list) {
+        print_series(metric, "", rank, NULL);
+        printf("} %zu\n", strcmp(metric->key, "state") == 0
+                              ? strcmp(text_of(rank, "state"), "ready") == 0
+                              : length_of(rank, metric->key));
+        return;
+    }
+    for (size_t i = 0; (item = item_of(rank, metric->list, i)); i++) {
+        double value = real_of(item, metric->key) * metric->factor;
+        if (strcmp(metric->type, "histogram") == 0) {
+            print_histogram(metric, rank, item);
+        } else if (value > 0 || strcmp(metric->list, "peers") != 0) { /* or a series for each pair */
+            print_series(metric, "", rank, item);
+            printf("} %.15g\n", value);
+        }
+    }
+}
+
+/* A rank that is still joining has no id, and so no series of its own. */
+static void print_ranks(const struct metric *metric, json_object *any, json_object *job)
+{
+    static const char *const lists[] = { "processes", "communicators", "members" };
+    json_object *item;
+
+    for (size_t list = 0; list < sizeof(lists) / sizeof(*lists); list++)
+        for (size_t i = 0; (item = item_of(any, lists[list], i)); i++)
+            print_ranks(metric, item, any);
+    if (!*text_of(any, "state"))
+        return;
+    if (!*text_of(any, "id") && *text_of(job, "id")) {
+        json_object_object_add(any, "id", json_object_get(json_object_object_get(job, "id")));
+        json_object_object_add(any, "name", json_object_get(json_object_object_get(job, "name")));
+    }
+    if (*text_of(any, "id"))
+        print_samples(metric, any);
+}
+
+void print_metrics(json_object *any)
+{
+    for (const struct metric *metric = metrics; metric < metrics + sizeof(metrics) / sizeof(*metrics); metric++) {
+        printf("# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name, metric->type);
+        print_ranks(metric, any, NULL);
+    }
+}
