@@ -192,12 +192,12 @@ static double grace_for(const struct weft_comm *comm, int peer)
     const struct weft_module *net = weft_net_between(comm, peer);
     bool is_nearby = comm->host_of[peer] == comm->host_of[comm->layout.rank];
 
-    if (weft_control_presence(comm->control, peer) != WEFT_DEAD)
+    if (weft_control_presence(comm->control, peer) == WEFT_CUT_OFF)
         return 0;
-    if (is_nearby && comm->layout.host_memory)
+    if (is_nearby && comm->layout.host_memory && net && net->ops.net.within_host)
         return NEARBY_GRACE_SECONDS;
     bool has_sent = comm->peer_counters[peer].bytes[0][false] || comm->peer_counters[peer].bytes[1][false];
-    return is_nearby || !has_sent || (net && net->ops.net.register_memory) ? DEVICE_GRACE_SECONDS
+    return (is_nearby && !comm->layout.host_memory) || !has_sent || (net && net->ops.net.register_memory) ? DEVICE_GRACE_SECONDS
                                                                           : LOSS_GRACE_SECONDS;
 }
 

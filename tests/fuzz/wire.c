@@ -37,27 +37,35 @@ static int socket_with(const uint8_t *data, size_t size)
     return ends[0];
 }
 
-static size_t echo(void *owner, const void *question, size_t bytes, char reply[WEFT_ANSWER_BYTES])
+static void *echo(void *owner, const struct weft_frame *question, size_t *bytes)
 {
-    memcpy(reply, question, MIN(bytes, WEFT_ANSWER_BYTES));
-    return MIN(bytes, WEFT_ANSWER_BYTES);
+    *bytes = strlen(question->data);
+    return strdup(question->data);
 }
 
+/* With no table, it dials nobody. */
 static void feed_control(const uint8_t *data, size_t size)
 {
-    struct weft_health health = { 0 };
+    static struct weft_health health;
     struct weft_control *control = malloc(sizeof(*control));
 
     if (!control)
         abort();
+    memset(&health, 0, sizeof(health));
     *control = (struct weft_control){ .setup = { .nranks = 4, .health = &health, .answer = echo },
                                       .doorbell = -1,
-                                      .mail_end = &control->mail };
-    if (!WEFT_RESERVE(control->connections, 1))
+                                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                                      .peers = calloc(4, sizeof(struct weft_peer)),
+                                      .mail_end = &control->mail,
+                                      .first_failed = -1 };
+    struct weft_connection *added =
+        weft_connection_add(control, WEFT_NO_RANK, socket_with(data, size));
+    if (!added || !control->peers)
         abort();
-    control->connections.items[control->connections.count++] =
-        (struct connection){ .channel.fd = socket_with(data, size), .peer = UNKNOWN_PEER };
+    pthread_mutex_lock(&control->lock);
+    weft_connection_establish(control, added);
     serve_all(control);
+    pthread_mutex_unlock(&control->lock);
     release(control);
 }
 
@@ -71,6 +79,7 @@ static void feed_rendezvous(const uint8_t *data, size_t size)
     weft_channel_close(&client.channel);
     free(self.flags);
     free(self.table);
+    free(self.asked_at);
 }
 
 static weft_status read_some(struct framed_link *link, void *to, size_t bytes, size_t *moved)
