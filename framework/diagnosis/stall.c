@@ -208,7 +208,7 @@ static bool is_doomed(struct weft_stall *stall, const struct weft_comm *comm, in
 
     if (stall->seconds > LOSS_GRACE_SECONDS)
         return true;
-    if (presence == WEFT_PRESENT || presence == WEFT_LEFT) {
+    if (presence == WEFT_PRESENT) {
         stall->lost_at = 0;
         return false;
     }

@@ -350,7 +350,7 @@ void weft_control_withdraw(struct weft_control *control, enum weft_presence how)
     describe(control, control->setup.rank, how, text);
     /* Giving up on a communicator that has failed is an effect, and must not pass for the cause. */
     bool is_effect = knows_of_loss(control) || weft_error_status(&health->failure) != WEFT_OK;
-    if (set_error(control, &health->failure, WEFT_INVALID_USAGE, text) && is_effect)
+    if (set_error(control, &health->failure, WEFT_INVALID_USAGE, text) && is_effect && how == WEFT_REVOKED)
         spread_failure(control, BY_THE_LOSS, health->loss.text);
     if (!is_effect) {
         weft_notice_departure(control, control->setup.rank, how);
