@@ -123,7 +123,8 @@ static double work_of(const struct weft_builder *builder, const struct weft_prog
     for (uint32_t i = queue->first; i < queue->end; i++) {
         const struct weft_instruction *each = &builder->instructions.items[i];
         uint64_t count = MAX(each->count / each->blocks, MIN(each->count, each->slice));
-        bytes += each->nto ? (double)count * each->size * (each->nfrom + each->nto) : 0;
+        int passes = each->opcode >= WEFT_OPCODE_SEND_LINES ? 2 : each->nfrom + each->nto;
+        bytes += each->nto ? (double)count * each->size * passes : 0;
     }
     return bytes;
 }
@@ -192,6 +193,9 @@ void weft_builder_write(const struct weft_builder *builder, uint32_t *code)
 size_t weft_even_slice(size_t bytes, int blocks, size_t least, size_t most)
 {
     size_t each = MAX(howmany(bytes, (size_t)blocks), least);
+
+    /* Longer slices cost less to handle, but the two ends overlap only if there are several. */
+    most = MIN(most, MAX(roundup(each / 8, 4096UL), 128UL << 10));
     size_t slice = howmany(each, howmany(each, most));
 
     return MIN(most, roundup(slice, slice > 16384 ? 4096UL : 256UL));

@@ -98,6 +98,26 @@ TEST(gpu_programs, a_subset_of_the_ranks_can_talk_without_the_rest)
     run_on_each_path((struct job){ .nranks = 4, .run = exchange_between_two });
 }
 
+static _Atomic int entered;
+
+static void be_late_in_turn(struct rank *self)
+{
+    for (int late = 0; late < self->nranks; late++) {
+        int before = entered / self->nranks * self->nranks;
+        weft_sleep(self->rank == late ? 0.05 : 0);
+        entered++;
+        REQUIRE_OK(barrier(self));
+        REQUIRE_OK(outcome(self));
+        CHECKF(entered >= before + self->nranks, "rank %d has left before rank %d came", self->rank, late);
+    }
+}
+
+TEST(gpu_programs, no_rank_leaves_a_barrier_before_the_last_has_entered)
+{
+    equip("cuda");
+    run_on_each_path((struct job){ .nranks = 4, .run = be_late_in_turn });
+}
+
 /* The message is longer than any FIFO holds, so neither call can end before its partner comes. */
 static void meet_a_group_in_turn(struct rank *self)
 {
