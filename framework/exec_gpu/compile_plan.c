@@ -36,7 +36,8 @@ static weft_status write_plan(struct weft_fusion *fusion, const struct weft_task
     struct weft_kept_plan *kept = &fusion->kept;
     struct weft_layout layout = task->comm->layout;
     size_t least = layout.nhosts > 1 ? LEAST_NET_SLICE_BYTES : LEAST_SLICE_BYTES;
-    size_t bytes = layout.nhosts > 1 ? MIN(fifos->message_bytes, fifos->net->data_bytes) : fifos->message_bytes;
+    size_t bytes = layout.nhosts > 1 ? MIN(fifos->message_bytes, fifos->net->data_bytes)
+                                     : fifos->message_bytes;
     weft_status status = WEFT_OK;
 
     if (!weft_collective_is_uneven(call->collective)) {
@@ -303,7 +304,8 @@ weft_status weft_compile_plan(struct weft_plan_compiler *compiler, const struct 
     struct compilation self = { compiler, &fusion->kept, fusion->routes.items,
                                 task,     builder,       .scratch_end = 0 };
     size_t slices = (fusion->kept.longest - 1) / fusion->kept.plan.slice + 1;
-    /* Stages that share no memory and no FIFO can run side by side. A barrier's order is all it has. */
+    /* Stages that share no memory and no FIFO can run side by side. A barrier's order is all it
+     * has. */
     bool merges = task->comm->layout.nhosts == 1 && task->call.collective != WEFT_BARRIER;
     add_stages(&self, merges);
     if (merges && builder->phases.count > 1)

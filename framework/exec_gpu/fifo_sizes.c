@@ -66,7 +66,8 @@ void weft_fifos_size(struct weft_fifos *fifos, const struct weft_core_config *co
     fifos->count = (uint32_t)(fifos->local_ranks * 2 * WEFT_GPU_TRAFFICS * fifos->blocks);
     for (int i = 0; i < 2 * WEFT_GPU_TRAFFICS; i++) {
         struct weft_net_pool *pool = &fifos->pools[i / 2][i % 2];
-        fifos->net[i / 2] = (struct weft_fifo_shape){ MIN(most, MOST_NET_DATA_BYTES), 0, traffics[i / 2].net_slots };
+        fifos->net[i / 2] = (struct weft_fifo_shape){ MIN(most, MOST_NET_DATA_BYTES), 0,
+                                                      traffics[i / 2].net_slots };
         pool->first = fifos->count;
         pool->count =
             (uint32_t)MIN(traffics[i / 2].net_fifos, (size_t)net_peers * (size_t)fifos->blocks);

@@ -108,7 +108,8 @@ static void be_late_in_turn(struct rank *self)
         entered++;
         REQUIRE_OK(barrier(self));
         REQUIRE_OK(outcome(self));
-        CHECKF(entered >= before + self->nranks, "rank %d has left before rank %d came", self->rank, late);
+        CHECKF(entered >= before + self->nranks, "rank %d has left before rank %d came", self->rank,
+               late);
     }
 }
 
