@@ -97,7 +97,8 @@ static bool hold_unless_freed(weft_comm *comm)
 {
     size_t references = comm->references;
 
-    while (references && !atomic_compare_exchange_weak(&comm->references, &references, references + 1))
+    while (references &&
+           !atomic_compare_exchange_weak(&comm->references, &references, references + 1))
         continue;
     return references != 0;
 }

@@ -119,7 +119,7 @@ static weft_status run_shrink(struct weft_async_job *job)
 }
 
 weft_status weft_inherit_config(const weft_comm *comm, weft_comm **child, const weft_config *given,
-                           weft_config *config)
+                                weft_config *config)
 {
     if (!comm || !child)
         return INVALID("the communicator, or the place for the new one, is NULL");
@@ -146,7 +146,7 @@ weft_status weft_comm_split(weft_comm *comm, int color, int key, weft_comm **par
     struct weft_async_job *job = malloc(sizeof(*job));
     if (job)
         *job = (struct weft_async_job){ .run = run_split,
- .call = __func__,
+                                        .call = __func__,
                                         .comm = comm,
                                         .result = part,
                                         .blocking = comm->handle->config.blocking,

@@ -66,7 +66,8 @@ static weft_status run_shrink(struct weft_async_job *job)
         if (job->old_ranks)
             memcpy(job->old_ranks, subset.old_ranks, (size_t)subset.nranks * sizeof(int));
     } else {
-        weft_control_withdraw(comm->control, WEFT_LEFT); /* or the others would wait for this rank */
+        weft_control_withdraw(comm->control,
+                              WEFT_LEFT); /* or the others would wait for this rank */
         weft_while(status, "%s", job->call);
     }
     weft_subset_free(&subset);
@@ -175,7 +176,8 @@ static weft_status run_grow(struct weft_async_job *job)
     return weft_handle_connect(job->made, &proposal.id, job->init.rank, job->init.nranks);
 }
 
-static weft_status check_growth(const weft_comm *comm, int nranks, const weft_unique_id *id, int rank)
+static weft_status check_growth(const weft_comm *comm, int nranks, const weft_unique_id *id,
+                                int rank)
 {
     if (nranks > WEFT_MAX_RANKS || (comm && nranks <= comm->layout.nranks))
         return INVALID("weft_comm_grow: nranks is %d; it counts members and newcomers, up to %d",
@@ -183,9 +185,10 @@ static weft_status check_growth(const weft_comm *comm, int nranks, const weft_un
     if (comm && rank != -1)
         return INVALID("weft_comm_grow: a member keeps its rank, and so passes -1, not %d", rank);
     if (!comm && (!id || rank < 1 || rank >= nranks))
-        return INVALID("weft_comm_grow: a newcomer passes the id, and a rank after the members' and "
-                       "below %d",
-                       nranks);
+        return INVALID(
+            "weft_comm_grow: a newcomer passes the id, and a rank after the members' and "
+            "below %d",
+            nranks);
     return WEFT_OK;
 }
 

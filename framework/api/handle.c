@@ -166,8 +166,8 @@ void weft_handle_reset(struct weft_comm *comm)
     memset(&handle->host, 0, sizeof(handle->host));
     memset(&handle->mr_cache, 0, sizeof(handle->mr_cache));
     comm->health.failure.status = comm->health.loss.status = WEFT_OK;
-    note_early_status(comm,
-                      weft_comm_open_components(comm, handle->config.settings, handle->config.device));
+    note_early_status(
+        comm, weft_comm_open_components(comm, handle->config.settings, handle->config.device));
 }
 
 static weft_status prepare(struct weft_comm *comm)

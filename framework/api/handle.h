@@ -17,11 +17,11 @@ struct weft_handle {
     struct weft_host_executor host;
     struct weft_mr_cache mr_cache;
 
-    _Atomic int jobs;     /* that have yet to end, this communicator's creation among them */
-    _Atomic bool is_made; /* creation has ended well */
+    _Atomic int jobs;       /* that have yet to end, this communicator's creation among them */
+    _Atomic bool is_made;   /* creation has ended well */
     _Atomic bool is_ending; /* a destruction or an abort has taken the application's reference */
     bool is_finalized, is_shrunk;
-    bool agrees_on_outcome; /* its creation succeeds on all living ranks or on none */
+    bool agrees_on_outcome;   /* its creation succeeds on all living ranks or on none */
     weft_status early_status; /* of opening the components, for creation to report */
     weft_config config;       /* its strings are copies */
     char early_error[WEFT_MESSAGE_BYTES];

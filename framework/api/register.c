@@ -63,7 +63,7 @@ weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t byte
     if (!job)
         return weft_refuse(weft_fail_memory());
     *job = (struct weft_async_job){ .run = run_window,
- .call = "weft_comm_window_register",
+                                    .call = "weft_comm_window_register",
                                     .comm = comm,
                                     .blocking = comm->handle->config.blocking,
                                     .window = { buffer, bytes, window } };

@@ -226,8 +226,9 @@ static weft_status submit(weft_comm *comm, weft_status (*run)(struct weft_async_
         return weft_refuse(weft_fail_memory());
     *job = (struct weft_async_job){ .run = run,
                                     .comm = comm,
-                                    .call = run == run_suspend ? "weft_comm_suspend" : "weft_comm_resume",
-.blocking = comm->handle->config.blocking };
+                                    .call = run == run_suspend ? "weft_comm_suspend"
+                                                               : "weft_comm_resume",
+                                    .blocking = comm->handle->config.blocking };
     return weft_submit_job(job);
 }
 

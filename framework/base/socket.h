@@ -15,7 +15,8 @@
 #define WEFT_LISTENER_FDS 65
 #define WEFT_DIALER_FDS WEFT_MAX_ADDRESSES
 
-/** A new secret, port 0, and addresses from a list of weft_list_interfaces(), @p preferred first. */
+/** A new secret, port 0, and addresses from a list of weft_list_interfaces(), @p preferred first.
+ */
 weft_status weft_address_make(const struct weft_interface *interfaces, int count, int preferred,
                               struct weft_address *address);
 

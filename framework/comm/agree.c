@@ -151,7 +151,8 @@ static weft_status check_rank_infos(const struct weft_comm *comm, const struct r
             return weft_fail(WEFT_INVALID_USAGE, 0,
                              "rank %d has Weft version %u and rank %d has %u; install the same "
                              "release everywhere",
-                             name_of(comm, rank), infos[rank].version, name_of(comm, own), infos[own].version);
+                             name_of(comm, rank), infos[rank].version, name_of(comm, own),
+                             infos[own].version);
         if (rank != own && !weft_net_between(comm, rank))
             return weft_fail(WEFT_INVALID_USAGE, 0,
                              "ranks %d and %d, on %s, have no net component in common that joins "
@@ -245,7 +246,8 @@ static weft_status compare_terms(const struct weft_comm *comm, const char *ours,
                          "%s is %s on rank %d (%s) but %.*s on rank %d; it must be the same on all "
                          "ranks, so compare `weft info` there",
                          line, value, name_of(comm, comm->layout.rank),
-                         setting ? weft_setting_place(setting) : "derived", length, theirs, name_of(comm, 0));
+                         setting ? weft_setting_place(setting) : "derived", length, theirs,
+                         name_of(comm, 0));
     }
     return WEFT_OK;
 }

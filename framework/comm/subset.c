@@ -21,7 +21,8 @@ static weft_status listen_for(const struct weft_comm *comm, struct weft_comm *ma
         made->runtime && made->runtime->services.interface_count ? made->runtime : comm->runtime;
 
     made->wireup.setup.host_timeout = comm->wireup.setup.host_timeout;
-    return weft_wireup_listen(&made->wireup, runtime->interfaces, runtime->services.interface_count);
+    return weft_wireup_listen(&made->wireup, runtime->interfaces,
+                              runtime->services.interface_count);
 }
 
 static weft_status reserve(struct weft_subset *subset, int most)

@@ -32,7 +32,8 @@ void weft_audit_step(struct weft_comm *comm)
             weft_control_fail(comm->wireup.control, WEFT_INVALID_USAGE);
     }
     if (!comm->audit.is_asking && comm->audit.compared != latest)
-        comm->audit.is_asking = weft_ask_for_summary(comm, parent, WEFT_TAG_AUDIT, latest) == WEFT_OK;
+        comm->audit.is_asking =
+            weft_ask_for_summary(comm, parent, WEFT_TAG_AUDIT, latest) == WEFT_OK;
 }
 
 static bool is_neighbor(int a, int b)
@@ -44,8 +45,8 @@ static bool has_dealings(const struct weft_comm *comm, int peer)
 {
     const struct weft_peer_counters *counters = &comm->peer_counters[peer];
 
-    return peer != comm->layout.rank &&
-           (counters->posted[false] || counters->posted[true] || is_neighbor(comm->layout.rank, peer));
+    return peer != comm->layout.rank && (counters->posted[false] || counters->posted[true] ||
+                                         is_neighbor(comm->layout.rank, peer));
 }
 
 static weft_status compare_at_the_end(const struct weft_comm *comm, int peer,
@@ -93,5 +94,5 @@ weft_status weft_audit_finish(struct weft_comm *comm)
         weft_comm_fail(comm, status);
     /* The peer may have found it first. */
     return weft_error_status(&comm->health.failure) == WEFT_INVALID_USAGE ? weft_comm_raise(comm)
-                                                                         : WEFT_OK;
+                                                                          : WEFT_OK;
 }

@@ -1,6 +1,6 @@
 /*
- * Finds mismatches that stall nobody, as when two ranks both only send. Each rank compares its calls
- * with those of its parent in the tree now and then, and with more ranks as it leaves.
+ * Finds mismatches that stall nobody, as when two ranks both only send. Each rank compares its
+ * calls with those of its parent in the tree now and then, and with more ranks as it leaves.
  */
 #ifndef WEFT_DIAGNOSIS_AUDIT_H
 #define WEFT_DIAGNOSIS_AUDIT_H

@@ -26,7 +26,7 @@ struct weft_history {
 };
 
 static inline void weft_history_add(struct weft_history *history, const struct weft_record *record,
- uint32_t signature)
+                                    uint32_t signature)
 {
     _Atomic uint64_t *slot = history->slots[record->sequence % WEFT_HISTORY_LENGTH];
 
@@ -108,9 +108,9 @@ static inline void weft_messages_add(struct weft_messages *messages, struct weft
     atomic_store_explicit(&slot[0], message.number, memory_order_release);
     atomic_store_explicit(&slot[1], message.counts[0], memory_order_release);
     atomic_store_explicit(&slot[2], message.counts[1], memory_order_release);
-    atomic_store_explicit(&slot[3],
-                          (uint64_t)message.peer << 32 | (uint32_t)message.kind << 16 | message.type,
-                          memory_order_release);
+    atomic_store_explicit(
+        &slot[3], (uint64_t)message.peer << 32 | (uint32_t)message.kind << 16 | message.type,
+        memory_order_release);
     atomic_store_explicit(&messages->written, index + 1, memory_order_release);
 }
 
@@ -121,8 +121,11 @@ static inline bool weft_messages_read(const struct weft_messages *messages, uint
     const _Atomic uint64_t *slot = messages->slots[index % WEFT_MESSAGES_KEPT];
     uint64_t shape = slot[3];
 
-    *message = (struct weft_message){ slot[0], { slot[1], slot[2] }, (int32_t)(shape >> 32),
-                                      (uint16_t)(shape >> 16), (uint16_t)shape };
+    *message = (struct weft_message){ slot[0],
+                                      { slot[1], slot[2] },
+                                      (int32_t)(shape >> 32),
+                                      (uint16_t)(shape >> 16),
+                                      (uint16_t)shape };
     return messages->written - index - 1 < WEFT_MESSAGES_KEPT - 1;
 }
 

@@ -55,7 +55,8 @@ static bool conclude(struct inquiry *inquiry, struct weft_member *member, json_o
     const char *state = "unreachable";
     if (channel->dialer && weft_dialer_was_refused(channel->dialer))
         state = "gone";
-    else if (channel->fd >= 0 || (channel->dialer && weft_dialer_connected_socket(channel->dialer) >= 0))
+    else if (channel->fd >= 0 ||
+             (channel->dialer && weft_dialer_connected_socket(channel->dialer) >= 0))
         state = status == WEFT_IN_PROGRESS ? "stopped" : "gone";
     *answer = describe_absent(member, inquiry->rank, state);
     return true;

@@ -136,8 +136,7 @@ static void put_peers(json_object *list, const struct weft_status_page *page, bo
     static const char *const keys[] = { "collective_bytes_received", "collective_bytes_sent",
                                         "p2p_bytes_received", "p2p_bytes_sent" };
 
-    for (int rank = 0; page->job && rank < page->header.nranks;
-         rank++) {
+    for (int rank = 0; page->job && rank < page->header.nranks; rank++) {
         const struct weft_peer_counters *counters = &page->peers[rank];
         uint64_t any = counters->waited_ns;
         for (int i = 0; i < 4; i++)
@@ -203,7 +202,8 @@ json_object *weft_page_json(const struct weft_status_page *page, bool all_peers)
 static weft_status check_header(const struct weft_page_header *header, ssize_t got, size_t bytes)
 {
     if (got < (ssize_t)sizeof(header->magic) || header->magic != WEFT_STATUS_PAGE_MAGIC)
-        return weft_fail(WEFT_INVALID_ARGUMENT, 0, got ? "it is no record of Weft's" : "it is empty");
+        return weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                         got ? "it is no record of Weft's" : "it is empty");
     if (got < (ssize_t)sizeof(*header))
         return weft_fail(WEFT_INVALID_ARGUMENT, 0, "it is cut short, at %zd bytes", got);
     if (header->version != WEFT_STATUS_PAGE_VERSION)
@@ -280,8 +280,9 @@ void weft_put_late_ranks(json_object *job, json_object *pages, int nranks)
     for (size_t i = 0; all && pages && i < json_object_array_length(pages); i++) {
         json_object *page = json_object_array_get_idx(pages, i);
         json_object *peers = json_object_object_get(page, "peers");
-        for (size_t p = 0; json_object_is_type(peers, json_type_array) &&
-                           p < json_object_array_length(peers); p++) {
+        for (size_t p = 0;
+             json_object_is_type(peers, json_type_array) && p < json_object_array_length(peers);
+             p++) {
             json_object *peer = json_object_array_get_idx(peers, p);
             double seconds = json_object_get_double(json_object_object_get(peer, "waited_seconds"));
             struct lateness *awaited = &all[rank_in(peer, nranks)];

@@ -33,7 +33,7 @@ static char standing_of(const struct weft_record *ours, const struct weft_summar
     if (answer->latest < ours->sequence)
         return BEHIND;
     return !answer->call_count || memcmp(ours, &answer->calls->record, sizeof(*ours)) == 0 ? ALIKE
-                                                                                         : UNLIKE;
+                                                                                           : UNLIKE;
 }
 
 void weft_query_all_peers(const struct weft_task *task, char text[WEFT_MESSAGE_BYTES])

@@ -57,8 +57,10 @@ int weft_recorder_create(const char *directory, size_t bytes, char **path)
         *path = realpath(name, NULL); /* the application may change its directory */
         return fd;
     }
-    weft_log(WEFT_LOG_WARN, "cannot keep a record in %s (%s), so there will be none; change "
-                            "log.recorder", expanded, strerror(error));
+    weft_log(WEFT_LOG_WARN,
+             "cannot keep a record in %s (%s), so there will be none; change "
+             "log.recorder",
+             expanded, strerror(error));
     if (fd >= 0) {
         unlink(name);
         close(fd);

@@ -32,7 +32,8 @@ static bool has_whole_history(const struct weft_status_page *page)
     uint64_t first = latest - MIN(latest, WEFT_HISTORY_LENGTH - 1) + 1;
     for (uint64_t sequence = first; sequence - first < latest - first + 1; sequence++) {
         if (!weft_history_read(&page->history, sequence, &record, &digest) ||
-            (sequence > first && digest != before && digest != before + weft_record_signature(&record)))
+            (sequence > first && digest != before &&
+             digest != before + weft_record_signature(&record)))
             return false;
         before = digest;
     }
@@ -57,7 +58,8 @@ static weft_status read_record(int directory, const char *name, page_list *pages
     }
     close(fd);
     if (!page)
-        return status == WEFT_OK ? weft_fail(WEFT_INVALID_ARGUMENT, 0, "its calls are garbled") : status;
+        return status == WEFT_OK ? weft_fail(WEFT_INVALID_ARGUMENT, 0, "its calls are garbled")
+                                 : status;
     if (!WEFT_RESERVE(*pages, 1)) {
         free(page);
         return weft_fail_memory();
@@ -79,7 +81,8 @@ static int awaited_by(const struct weft_status_page *page)
 {
     bool was_stalled = *page->waiting || page->failed_in_stall == WEFT_FAILED_WAITING;
 
-    return was_stalled && *page->stalled_call && page->awaited >= 0 && page->awaited < page->header.nranks
+    return was_stalled && *page->stalled_call && page->awaited >= 0 &&
+                   page->awaited < page->header.nranks
                ? page->awaited
                : -1;
 }
@@ -135,10 +138,12 @@ static int least_advanced(const struct job *job)
     bool stands_out = job->count == 1;
 
     for (size_t i = 0; i < job->count; i++)
-        if (job->pages[i]->state <= WEFT_PAGE_READY && (!least || stopped_before(job->pages[i], least)))
+        if (job->pages[i]->state <= WEFT_PAGE_READY &&
+            (!least || stopped_before(job->pages[i], least)))
             least = job->pages[i];
     for (size_t i = 0; least && i < job->count; i++)
-        stands_out |= job->pages[i]->state > WEFT_PAGE_READY || stopped_before(least, job->pages[i]);
+        stands_out |=
+            job->pages[i]->state > WEFT_PAGE_READY || stopped_before(least, job->pages[i]);
     return least && stands_out ? least->header.rank : -1;
 }
 
@@ -191,7 +196,8 @@ static json_object *describe_job(const struct job *job)
     for (size_t i = 0; i < job->count; i++) {
         json_object *member = weft_json_push(members, weft_page_json(job->pages[i], false));
         for (size_t key = 0; i == 0 && key < WEFT_LENGTH(shared); key++)
-            weft_json_put(json, shared[key], json_object_get(json_object_object_get(member, shared[key])));
+            weft_json_put(json, shared[key],
+                          json_object_get(json_object_object_get(member, shared[key])));
     }
     weft_json_put(json, "first_stopped", find_first_stopped(job));
     weft_put_late_ranks(json, members, job->pages[0]->header.nranks);

@@ -12,12 +12,13 @@ static uint64_t note_blocks(const struct weft_task *task)
     uint64_t sent = 0;
 
     for (int rank = 0; rank < task->comm->layout.nranks; rank++) {
-        weft_messages_add(&task->comm->status_page->messages,
-                          (struct weft_message){ task->record.sequence,
-                                                 { call->recv_counts[rank], call->send_counts[rank] },
-                                                 rank,
-                                                 WEFT_MESSAGE_BLOCKS,
-                                                 (uint16_t)call->type });
+        weft_messages_add(
+            &task->comm->status_page->messages,
+            (struct weft_message){ task->record.sequence,
+                                   { call->recv_counts[rank], call->send_counts[rank] },
+                                   rank,
+                                   WEFT_MESSAGE_BLOCKS,
+                                   (uint16_t)call->type });
         sent += call->send_counts[rank];
     }
     return sent;

@@ -68,7 +68,8 @@ static weft_status compare_calls(const struct weft_task *task, int peer,
     if (!weft_task_is_collective(task) || !answer->call_count ||
         theirs->sequence != task->record.sequence)
         return weft_compare_calls(task->comm, peer, answer);
-    if (weft_differing_field(&task->record, theirs) && task->record.collective < WEFT_NUM_COLLECTIVES)
+    if (weft_differing_field(&task->record, theirs) &&
+        task->record.collective < WEFT_NUM_COLLECTIVES)
         weft_query_all_peers(task, sides);
     weft_status status = weft_compare_records(task->comm, &task->record, peer, theirs, sides);
     return status == WEFT_OK ? weft_compare_calls(task->comm, peer, answer) : status;
@@ -129,8 +130,8 @@ static weft_status check_for_exchange(const struct weft_stall *stall, const stru
         !theirs.is_running || theirs.has_queued_calls || ours.is_running ||
         (theirs.is_shrink ? theirs.excludes_asker : theirs.number <= ours.number))
         return WEFT_OK;
-    bool is_behind = stall->answered && stall->answered_by == peer &&
-                     stall->latest < task->record.sequence;
+    bool is_behind =
+        stall->answered && stall->answered_by == peer && stall->latest < task->record.sequence;
     if (weft_task_is_collective(task) ? !is_behind : !task->comm->status_page->blocked_in)
         return WEFT_OK;
     describe_task(task, call);
@@ -174,18 +175,19 @@ static weft_status question_peer(struct weft_stall *stall, const struct weft_tas
     }
     if (status == WEFT_OK && weft_error_status(&comm->health.loss) == WEFT_OK)
         status = check_for_exchange(stall, task, peer);
-    if (status != WEFT_OK || stall->seconds - stall->asked_at < QUESTION_SECONDS + stall->seconds / 16)
+    if (status != WEFT_OK ||
+        stall->seconds - stall->asked_at < QUESTION_SECONDS + stall->seconds / 16)
         return status;
     stall->asked_at = stall->seconds;
     status = weft_query_peer(task, peer);
-    return status == WEFT_OK
-               ? weft_control_send(comm->control, peer, WEFT_FRAME_QUESTION, WEFT_TAG_EXCHANGE, NULL, 0)
-               : status;
+    return status == WEFT_OK ? weft_control_send(comm->control, peer, WEFT_FRAME_QUESTION,
+                                                 WEFT_TAG_EXCHANGE, NULL, 0)
+                             : status;
 }
 
 /*
- * What a rank of this host wrote has arrived, and a NIC that reads memory itself sends nothing for a
- * dead process. A kernel does go on sending from its buffers, and then closes the link.
+ * What a rank of this host wrote has arrived, and a NIC that reads memory itself sends nothing for
+ * a dead process. A kernel does go on sending from its buffers, and then closes the link.
  */
 static double grace_for(const struct weft_comm *comm, int peer)
 {
@@ -196,15 +198,19 @@ static double grace_for(const struct weft_comm *comm, int peer)
         return 0;
     if (is_nearby && comm->layout.host_memory && net && net->ops.net.within_host)
         return NEARBY_GRACE_SECONDS;
-    bool has_sent = comm->peer_counters[peer].bytes[0][false] || comm->peer_counters[peer].bytes[1][false];
-    return (is_nearby && !comm->layout.host_memory) || !has_sent || (net && net->ops.net.register_memory) ? DEVICE_GRACE_SECONDS
-                                                                          : LOSS_GRACE_SECONDS;
+    bool has_sent =
+        comm->peer_counters[peer].bytes[0][false] || comm->peer_counters[peer].bytes[1][false];
+    return (is_nearby && !comm->layout.host_memory) || !has_sent ||
+                   (net && net->ops.net.register_memory)
+               ? DEVICE_GRACE_SECONDS
+               : LOSS_GRACE_SECONDS;
 }
 
 /* The caller looks for data between the call that sees the loss and the one that acts on it. */
 static bool is_doomed(struct weft_stall *stall, const struct weft_comm *comm, int peer)
 {
-    enum weft_presence presence = peer < 0 ? WEFT_PRESENT : weft_control_presence(comm->control, peer);
+    enum weft_presence presence =
+        peer < 0 ? WEFT_PRESENT : weft_control_presence(comm->control, peer);
 
     if (stall->seconds > LOSS_GRACE_SECONDS)
         return true;
@@ -257,7 +263,8 @@ weft_status weft_watch_stall(struct weft_stall *stall, const struct weft_task *t
     if (seconds < stall->seconds)
         *stall = (struct weft_stall){ .blocks_caller = stall->blocks_caller };
     if (peer >= 0)
-        weft_count(&comm->peer_counters[peer].waited_ns, (uint64_t)((seconds - stall->seconds) * 1e9));
+        weft_count(&comm->peer_counters[peer].waited_ns,
+                   (uint64_t)((seconds - stall->seconds) * 1e9));
     stall->seconds = seconds;
 
     if (weft_error_status(&comm->health.loss) != WEFT_OK && is_doomed(stall, comm, peer))
@@ -285,12 +292,11 @@ static weft_status explain_mismatch(const struct weft_task *task, int peer)
             snprintf(counts, sizeof(counts), ": %s", weft_error_text());
     }
     describe_task(task, call);
-    return weft_fail(WEFT_INVALID_USAGE, 0,
-                     "rank %d is in %s, but rank %d has %s%s; make the two agree", comm->layout.rank,
-                     call, peer,
-                     task->kind == WEFT_TASK_COLLECTIVE ? "another call or count"
-                                                        : "another count or type",
-                     counts);
+    return weft_fail(
+        WEFT_INVALID_USAGE, 0, "rank %d is in %s, but rank %d has %s%s; make the two agree",
+        comm->layout.rank, call, peer,
+        task->kind == WEFT_TASK_COLLECTIVE ? "another call or count" : "another count or type",
+        counts);
 }
 
 /*

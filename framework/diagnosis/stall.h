@@ -8,7 +8,8 @@
 
 /** What is known of one stall. All zero at its start. */
 struct weft_stall {
-    bool blocks_caller; /* the executor's to set: the application can make no other call meanwhile */
+    bool
+        blocks_caller; /* the executor's to set: the application can make no other call meanwhile */
 
     double seconds, asked_at, warned_at; /* into it */
     double lost_at;                      /* when the awaited rank was first seen to be lost, or 0 */

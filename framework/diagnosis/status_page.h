@@ -74,8 +74,8 @@ struct weft_status_page {
 
     /* The latest stall. It lasts while `waiting` has a text, and stays if the call failed in it. */
     _Alignas(64) _Atomic double stalled_since;
-    _Atomic int32_t awaited;      /* or -1 */
-    _Atomic uint32_t blocked_in;  /* WEFT_KIND_SEND or _RECV if the caller can do nothing else */
+    _Atomic int32_t awaited;     /* or -1 */
+    _Atomic uint32_t blocked_in; /* WEFT_KIND_SEND or _RECV if the caller can do nothing else */
     _Atomic uint32_t failed_in_stall; /* 0 or a WEFT_FAILED_* */
     char stalled_call[WEFT_CALL_TEXT_BYTES];
     char waiting[WEFT_MESSAGE_BYTES], failure[WEFT_MESSAGE_BYTES];

@@ -1,4 +1,5 @@
-/* Finds the ranks of a process or of this host through /proc, and through one of them a whole job. */
+/* Finds the ranks of a process or of this host through /proc, and through one of them a whole job.
+ */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -19,8 +20,9 @@ static DIR *open_descriptors(int pid)
     DIR *directory = opendir(path);
     if (!directory)
         weft_fail(WEFT_INVALID_ARGUMENT, 0,
-                  errno == ENOENT ? "there is no process %d; give the id of a rank on this host"
-                                  : "process %d is not yours to look into; ask as the user who runs it",
+                  errno == ENOENT
+                      ? "there is no process %d; give the id of a rank on this host"
+                      : "process %d is not yours to look into; ask as the user who runs it",
                   pid);
     return directory;
 }
@@ -89,7 +91,8 @@ weft_status weft_inspect_node(char **json)
         return weft_report_null(__func__, "json");
     DIR *all = opendir("/proc");
     if (!all)
-        return weft_report(weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot list processes; mount /proc"));
+        return weft_report(
+            weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot list processes; mount /proc"));
     json_object *root = json_object_new_object();
     json_object *list = weft_json_put(root, "processes", json_object_new_array());
     for (const struct dirent *entry; (entry = readdir(all));) {

@@ -22,7 +22,8 @@ void weft_summarize(const struct weft_comm *comm, int peer,
     summary->latest = page->history.latest;
     summary->posted[false] = page->peers[peer].posted[false];
     summary->posted[true] = page->peers[peer].posted[true];
-    summary->blocked_in = *(const volatile char *)page->waiting && page->awaited == peer ? page->blocked_in : 0;
+    summary->blocked_in =
+        *(const volatile char *)page->waiting && page->awaited == peer ? page->blocked_in : 0;
     for (uint64_t last = MIN(summary->asked, summary->latest);
          summary->call_count < WEFT_SUMMARY_CALLS &&
          weft_history_read(&page->history, last - summary->call_count,
@@ -40,8 +41,9 @@ weft_status weft_ask_for_summary(const struct weft_comm *comm, int peer, enum we
                                  uint64_t sequence)
 {
     const struct weft_peer_counters *counters = &comm->status_page->peers[peer];
-    struct weft_question_of_calls question = { sequence,
-                                               { counters->posted[false], counters->posted[true] } };
+    struct weft_question_of_calls question = {
+        sequence, { counters->posted[false], counters->posted[true] }
+    };
 
     return weft_control_send(comm->wireup.control, peer, WEFT_FRAME_QUESTION, tag, &question,
                              sizeof(question));
@@ -139,7 +141,8 @@ static bool find_counterpart(const struct weft_messages *messages, int peer,
 {
     int kind = theirs->kind == WEFT_MESSAGE_BLOCKS ? WEFT_MESSAGE_BLOCKS : !theirs->kind;
 
-    for (uint64_t index = messages->written; index-- > 0 && weft_messages_read(messages, index, ours);)
+    for (uint64_t index = messages->written;
+         index-- > 0 && weft_messages_read(messages, index, ours);)
         if (ours->peer == peer && ours->kind == kind && ours->number == theirs->number)
             return true;
     return false;

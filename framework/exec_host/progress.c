@@ -63,8 +63,8 @@ static weft_status watch(struct weft_host_executor *host, double now)
     if (seconds <= WEFT_WATCH_AFTER_SECONDS)
         return WEFT_OK;
     host->stall.blocks_caller = host->tasks == 1 && task->completion &&
-                                !task->completion->is_request && !task->stream && !task->is_tagged &&
-                                !task->comm->offload;
+                                !task->completion->is_request && !task->stream &&
+                                !task->is_tagged && !task->comm->offload;
     return weft_watch_stall(&host->stall, task,
                             host->collectives.running ? host->collectives.peer : task->call.root,
                             seconds);

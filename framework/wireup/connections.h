@@ -17,9 +17,9 @@ struct weft_connection {
     struct weft_channel channel; /* closed between two dials */
     int peer;
     bool is_established;
-    bool carries_mail; /* one to each peer does, which keeps the mail in order */
-    bool must_deliver; /* closing waits for it even while it dials */
-    double dial_at;    /* when the current dial began, or the next will */
+    bool carries_mail;  /* one to each peer does, which keeps the mail in order */
+    bool must_deliver;  /* closing waits for it even while it dials */
+    double dial_at;     /* when the current dial began, or the next will */
     double answered_at; /* when the peer's host was last heard, while it dials */
     size_t polled_at;
     bool is_quiet; /* the last poll found nothing */
@@ -85,7 +85,8 @@ struct weft_connection *weft_connection_to(struct weft_control *control, int pee
 
 /** A notice that cannot be queued is made up for when the connection ends. */
 void weft_connection_notify(const struct weft_control *control, struct weft_connection *connection,
-                            enum weft_frame_kind kind, uint32_t tag, const void *data, size_t bytes);
+                            enum weft_frame_kind kind, uint32_t tag, const void *data,
+                            size_t bytes);
 
 void weft_connections_notify(struct weft_control *control, enum weft_frame_kind kind, uint32_t tag,
                              const void *data, size_t bytes);

@@ -84,13 +84,15 @@ static weft_status check_quorum(struct weft_wireup *wireup, int survivors)
     if (survivors > cut_off || (survivors == cut_off && wireup->setup.rank < lowest))
         return WEFT_OK;
     weft_control_describe(wireup->control, lowest, text);
-    return weft_fail(WEFT_REMOTE_ERROR, 0,
-                     "the %d rank%s on this side may not go on, since the %d that cannot be reached "
-                     "may be doing so; %s",
-                     survivors, survivors == 1 ? "" : "s", cut_off, text);
+    return weft_fail(
+        WEFT_REMOTE_ERROR, 0,
+        "the %d rank%s on this side may not go on, since the %d that cannot be reached "
+        "may be doing so; %s",
+        survivors, survivors == 1 ? "" : "s", cut_off, text);
 }
 
-static weft_status collect_reports(struct weft_wireup *wireup, struct weft_survivor *all, int *count)
+static weft_status collect_reports(struct weft_wireup *wireup, struct weft_survivor *all,
+                                   int *count)
 {
     weft_status status = WEFT_OK;
     struct weft_frame *mail;
@@ -153,7 +155,8 @@ static weft_status read_ruling(const struct weft_frame *mail, struct weft_surviv
     if (mail->header.bytes >= sizeof(ruling))
         memcpy(&ruling, mail->data, sizeof(ruling));
     if (ruling.status != WEFT_OK)
-        return weft_fail(weft_status_from_peer(ruling.status), 0, "%s", mail->data + sizeof(ruling));
+        return weft_fail(weft_status_from_peer(ruling.status), 0, "%s",
+                         mail->data + sizeof(ruling));
     size_t bytes = (size_t)ruling.count * sizeof(**survivors);
     if (ruling.count < 1 || mail->header.bytes != sizeof(ruling) + bytes)
         return weft_fail(WEFT_INTERNAL_ERROR, 0, "the list of survivors has the wrong length");
@@ -209,7 +212,8 @@ static weft_status count_votes(struct weft_wireup *wireup, bool *vote)
         return WEFT_OK;
     }
     *vote = false;
-    for (int rank = wireup->setup.rank + 1; rank < wireup->setup.nranks && status == WEFT_OK; rank++)
+    for (int rank = wireup->setup.rank + 1; rank < wireup->setup.nranks && status == WEFT_OK;
+         rank++)
         status =
             weft_control_send(wireup->control, rank, WEFT_FRAME_MAIL, WEFT_TAG_VOTE_AGAIN, NULL, 0);
     return status;

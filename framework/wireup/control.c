@@ -16,7 +16,7 @@
 #define PAUSED_SECONDS 3.0 /* a longer round of the thread means that the process was stopped */
 
 static void ask_owner(struct weft_control *control, struct weft_connection *connection,
-                           const struct weft_frame *question)
+                      const struct weft_frame *question)
 {
     size_t bytes = 0;
 
@@ -276,9 +276,9 @@ static weft_status start(struct weft_control *control, const struct weft_member 
     return status;
 }
 
-weft_status weft_control_open(const struct weft_control_setup *setup, struct weft_listener *listener,
-                              const struct weft_member *table, const int *names,
-                              struct weft_control **control)
+weft_status weft_control_open(const struct weft_control_setup *setup,
+                              struct weft_listener *listener, const struct weft_member *table,
+                              const int *names, struct weft_control **control)
 {
     struct weft_control *made = malloc(sizeof(*made));
     if (!made) {

@@ -52,9 +52,9 @@ struct weft_control_setup {
  * Takes @p listener. With no @p table, which is copied, nothing can be sent yet. Until creation
  * ends, messages give rank r as @p names[r], unless that is NULL.
  */
-weft_status weft_control_open(const struct weft_control_setup *setup, struct weft_listener *listener,
-                              const struct weft_member *table, const int *names,
-                              struct weft_control **control);
+weft_status weft_control_open(const struct weft_control_setup *setup,
+                              struct weft_listener *listener, const struct weft_member *table,
+                              const int *names, struct weft_control **control);
 
 weft_status weft_control_set_table(struct weft_control *control, const struct weft_member *table);
 

@@ -18,7 +18,8 @@ static void begin(struct weft_wireup *wireup, uint64_t identity, const bool excl
     snprintf(exchange->call, sizeof(exchange->call), "%s",
              wireup->call ? wireup->call : "a call that needs all ranks");
     /* The top bit keeps it from the fixed tags, and the lowest is for the direction. */
-    exchange->tag = (uint32_t)weft_hash_mix(identity, weft_hash_text(exchange->call)) << 1 | 1U << 31;
+    exchange->tag =
+        (uint32_t)weft_hash_mix(identity, weft_hash_text(exchange->call)) << 1 | 1U << 31;
     exchange->is_running = true;
     exchange->is_shrink = excluded != NULL;
     exchange->has_queued_calls = wireup->has_queued_calls;
@@ -178,7 +179,8 @@ static weft_status compare(const struct weft_wireup *wireup, int peer,
     if (theirs->tag == ours->tag)
         return WEFT_OK;
     if (ours->is_shrink && theirs->is_shrink)
-        differs = is_left_out ? weft_now() - wireup->started > EXCLUDED_SECONDS : theirs->is_running;
+        differs =
+            is_left_out ? weft_now() - wireup->started > EXCLUDED_SECONDS : theirs->is_running;
     else if (ours->is_shrink)
         differs = theirs->is_running && theirs->number > ours->number;
     else if (theirs->is_shrink)

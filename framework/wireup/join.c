@@ -127,8 +127,9 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
         snprintf(state->waiting_for, sizeof(state->waiting_for), "%s", weft_error_text());
     else if (was_refused && !state->refused_at)
         state->refused_at = weft_now();
-    bool is_hopeful = state->registered ? weft_now() - state->answered_at < wireup->setup.host_timeout
-                                        : wireup->id.opened_by_rank_0;
+    bool is_hopeful = state->registered
+                          ? weft_now() - state->answered_at < wireup->setup.host_timeout
+                          : wireup->id.opened_by_rank_0;
     return status == WEFT_REMOTE_ERROR && is_hopeful ? WEFT_OK : status;
 }
 
@@ -245,7 +246,8 @@ static void report_to_rendezvous(const struct weft_wireup *wireup, weft_status s
                                         .bytes = (uint32_t)strlen(report) };
     /* The second message tells it how many ranks must hear of the failure before it may close. */
     if (request(wireup, header, report))
-        request(wireup, (struct weft_frame_header){ .kind = WEFT_FRAME_JOIN, .bytes = sizeof(join) },
+        request(wireup,
+                (struct weft_frame_header){ .kind = WEFT_FRAME_JOIN, .bytes = sizeof(join) },
                 &join);
 }
 

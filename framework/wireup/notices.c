@@ -7,7 +7,7 @@
 #include "base/system.h"
 #include "wireup/tree_shape.h"
 
-#define BY_THE_LOSS 0x100U /* as the status of a failure: each rank has its own words for that */
+#define BY_THE_LOSS 0x100U  /* as the status of a failure: each rank has its own words for that */
 #define GOODBYE_SECONDS 1.0 /* for word to come that an absent rank left in good order */
 
 static bool knows_of_loss(const struct weft_control *control)
@@ -350,7 +350,8 @@ void weft_control_withdraw(struct weft_control *control, enum weft_presence how)
     describe(control, control->setup.rank, how, text);
     /* Giving up on a communicator that has failed is an effect, and must not pass for the cause. */
     bool is_effect = knows_of_loss(control) || weft_error_status(&health->failure) != WEFT_OK;
-    if (set_error(control, &health->failure, WEFT_INVALID_USAGE, text) && is_effect && how == WEFT_REVOKED)
+    if (set_error(control, &health->failure, WEFT_INVALID_USAGE, text) && is_effect &&
+        how == WEFT_REVOKED)
         spread_failure(control, BY_THE_LOSS, health->loss.text);
     if (!is_effect) {
         weft_notice_departure(control, control->setup.rank, how);

@@ -96,9 +96,9 @@ static bool dial_failed(struct weft_control *control, struct weft_connection *co
     /* Ranks that have never met, and have no route to each other, need not wait for one. */
     bool is_first_contact = !control->is_created && !control->names && !peer->was_connected;
     if (status == WEFT_SYSTEM_ERROR || (status == WEFT_REMOTE_ERROR && is_first_contact))
-        weft_notice_failure(control, weft_while(status, "cannot reach rank %d on %s",
-                                                connection->peer,
-                                                control->table[connection->peer].host));
+        weft_notice_failure(control,
+                            weft_while(status, "cannot reach rank %d on %s", connection->peer,
+                                       control->table[connection->peer].host));
     return !control->closing_since;
 }
 
@@ -137,8 +137,8 @@ bool weft_connection_dial(struct weft_control *control, struct weft_connection *
         connection->dial_at = now;
         return true;
     }
-    bool is_over = status != WEFT_IN_PROGRESS ||
-                   (channel->dialer && now - connection->dial_at > DIAL_SECONDS);
+    bool is_over =
+        status != WEFT_IN_PROGRESS || (channel->dialer && now - connection->dial_at > DIAL_SECONDS);
     if (is_over && !dial_failed(control, connection, status, now))
         return false;
     if (now - connection->answered_at < control->setup.host_timeout * WEFT_HOST_SILENCE)

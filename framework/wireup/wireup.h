@@ -70,7 +70,8 @@ weft_status weft_wireup_receive(struct weft_wireup *wireup, int peer, uint32_t t
                                 struct weft_frame **frame);
 
 /** The latest answer of @p peer to a WEFT_TAG_EXCHANGE question, if one has come. */
-bool weft_wireup_take_exchange(struct weft_control *control, int peer, struct weft_exchange *theirs);
+bool weft_wireup_take_exchange(struct weft_control *control, int peer,
+                               struct weft_exchange *theirs);
 
 /** Takes a number of rounds logarithmic in the number of ranks. */
 weft_status weft_wireup_all_gather(struct weft_wireup *wireup, const void *mine, void *all,

@@ -23,7 +23,8 @@ WEFT_EXPORT weft_status weft_inspect_comm(weft_comm *comm, char **json);
 /** The communicators of another process of this user, or of this one. They may be busy. */
 WEFT_EXPORT weft_status weft_inspect_process(int pid, char **json);
 
-/** The same of every process on this host that has a communicator, and that this user may look into. */
+/** The same of every process on this host that has a communicator, and that this user may look
+ * into. */
 WEFT_EXPORT weft_status weft_inspect_node(char **json);
 
 /** Every rank of that process's communicators, on any host. One that does not answer costs 2 s. */

@@ -10,8 +10,10 @@
 
 static const char usage[] =
     "usage: weft status [PID [--job]] [--json | --prometheus]\n\n"
-    "With no PID, lists your ranks on this host. With one, shows each communicator of that process:\n"
-    "its last and pending collectives, what it waits for, its peers and its links. It works on your\n"
+    "With no PID, lists your ranks on this host. With one, shows each communicator of that "
+    "process:\n"
+    "its last and pending collectives, what it waits for, its peers and its links. It works on "
+    "your\n"
     "own processes, stopped ones too.\n\n"
     "  --job         ask every rank of those communicators, and show who makes the others wait\n"
     "  --json        print all that is known, for scripts\n"
@@ -25,7 +27,9 @@ static int read_flag(int option, void *into)
 {
     struct request *request = into;
 
-    *(option == 'J' ? &request->whole_job : option == 'j' ? &request->as_json : &request->as_metrics) = true;
+    *(option == 'J'   ? &request->whole_job
+      : option == 'j' ? &request->as_json
+                      : &request->as_metrics) = true;
     return 0;
 }
 

@@ -12,24 +12,39 @@ struct metric {
 };
 
 static const struct metric metrics[] = {
-    { "weft_up", "gauge", "Whether the rank's communicator is ready and has not failed.", NULL, "state", 1 },
-    { "weft_failed_ranks", "gauge", "Ranks known to have died, aborted or been cut off.", NULL, "failed_ranks", 1 },
+    { "weft_up", "gauge", "Whether the rank's communicator is ready and has not failed.", NULL,
+      "state", 1 },
+    { "weft_failed_ranks", "gauge", "Ranks known to have died, aborted or been cut off.", NULL,
+      "failed_ranks", 1 },
     { "weft_calls_total", "counter", "Calls made.", "counters", "calls", 1 },
-    { "weft_call_bytes_total", "counter", "The calls' counts times the size of their type.", "counters", "bytes", 1 },
-    { "weft_call_duration_seconds", "histogram", "How long collectives took on the host; short ones are sampled.", "counters", "latencies", 1 },
-    { "weft_wait_seconds_total", "counter", "Time spent in waits of over 1 ms for the peer.", "peers", "waited_seconds", 1 },
+    { "weft_call_bytes_total", "counter", "The calls' counts times the size of their type.",
+      "counters", "bytes", 1 },
+    { "weft_call_duration_seconds", "histogram",
+      "How long collectives took on the host; short ones are sampled.", "counters", "latencies",
+      1 },
+    { "weft_wait_seconds_total", "counter", "Time spent in waits of over 1 ms for the peer.",
+      "peers", "waited_seconds", 1 },
     { "weft_link_up", "gauge", "Whether the link is in use.", "links", "up", 1 },
-    { "weft_link_rate_bytes_per_second", "gauge", "What the link lately delivered while busy; 0 if unmeasured.", "links", "mbit", 1e6 / 8 },
-    { "weft_link_weight_ratio", "gauge", "The link's share of the traffic to the peer.", "links", "weight", 1 },
+    { "weft_link_rate_bytes_per_second", "gauge",
+      "What the link lately delivered while busy; 0 if unmeasured.", "links", "mbit", 1e6 / 8 },
+    { "weft_link_weight_ratio", "gauge", "The link's share of the traffic to the peer.", "links",
+      "weight", 1 },
     { "weft_link_sent_bytes_total", "counter", "Bytes sent over the link.", "links", "bytes", 1 },
-    { "weft_link_retransmits_total", "counter", "Segments or chunks sent again.", "links", "retransmits", 1 },
-    { "weft_link_failovers_total", "counter", "Times the link was taken out of use.", "links", "failovers", 1 },
+    { "weft_link_retransmits_total", "counter", "Segments or chunks sent again.", "links",
+      "retransmits", 1 },
+    { "weft_link_failovers_total", "counter", "Times the link was taken out of use.", "links",
+      "failovers", 1 },
 };
 
 /* Of the valid UTF-8 character at @p text; 0 if there is none. */
 static size_t character_bytes(const unsigned char *text)
 {
-    size_t bytes = *text < 0x80 ? 1 : *text < 0xc2 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf5 ? 4 : 0;
+    size_t bytes = *text < 0x80   ? 1
+                   : *text < 0xc2 ? 0
+                   : *text < 0xe0 ? 2
+                   : *text < 0xf0 ? 3
+                   : *text < 0xf5 ? 4
+                                  : 0;
     unsigned least = *text == 0xe0 ? 0xa0 : *text == 0xf0 ? 0x90 : 0x80;
     unsigned most = *text == 0xed ? 0x9f : *text == 0xf4 ? 0x8f : 0xbf;
 
@@ -107,7 +122,8 @@ static void print_samples(const struct metric *metric, json_object *rank)
         double value = real_of(item, metric->key) * metric->factor;
         if (strcmp(metric->type, "histogram") == 0) {
             print_histogram(metric, rank, item);
-        } else if (value > 0 || strcmp(metric->list, "peers") != 0) { /* or a series for each pair */
+        } else if (value > 0 ||
+                   strcmp(metric->list, "peers") != 0) { /* or a series for each pair */
             print_series(metric, "", rank, item);
             printf("} %.15g\n", value);
         }
@@ -135,8 +151,10 @@ static void print_ranks(const struct metric *metric, json_object *any, json_obje
 
 void print_metrics(json_object *any)
 {
-    for (const struct metric *metric = metrics; metric < metrics + sizeof(metrics) / sizeof(*metrics); metric++) {
-        printf("# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name, metric->type);
+    for (const struct metric *metric = metrics;
+         metric < metrics + sizeof(metrics) / sizeof(*metrics); metric++) {
+        printf("# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
+               metric->type);
         print_ranks(metric, any, NULL);
     }
 }

@@ -127,8 +127,9 @@ static int command_report(int argc, char **argv)
     }
     bool is_good = length_of(records, "communicators") > 0;
     if (!is_good)
-        usage_error("there is no readable record in %s; run the job with WEFT_LOG_RECORDER set to it",
-                    argv[optind]);
+        usage_error(
+            "there is no readable record in %s; run the job with WEFT_LOG_RECORDER set to it",
+            argv[optind]);
     else if (request.timeline)
         is_good = write_timeline(records, request.timeline);
     json_object_put(records);

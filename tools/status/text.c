@@ -32,7 +32,10 @@ static void print_failed_ranks(json_object *comm)
     size_t count = length_of(comm, "failed_ranks");
 
     for (size_t i = 0; i < count; i++)
-        printf("%s%d%s", i ? ", " : count > 1 ? "  lost     ranks " : "  lost     rank ",
+        printf("%s%d%s",
+               i           ? ", "
+               : count > 1 ? "  lost     ranks "
+                           : "  lost     rank ",
                json_object_get_int(item_of(comm, "failed_ranks", i)), i + 1 == count ? "\n" : "");
 }
 
@@ -222,7 +225,8 @@ static void print_verdict(json_object *job)
     for (size_t i = 0; (member = item_of(job, "members", i)); i++)
         has_ended &= strcmp(text_of(member, "state"), "destroyed") == 0;
     if (!first) {
-        puts(has_ended ? "  these ranks ended in good order" : "  no rank stopped before the others");
+        puts(has_ended ? "  these ranks ended in good order"
+                       : "  no rank stopped before the others");
         return;
     }
     fputs("  ", stdout);
