@@ -263,3 +263,30 @@ TEST(tcp_links, a_rank_that_only_sends_names_the_host_that_has_gone_silent)
                           .prepare = cluster_place_rank,
                           .run = send_into_silence });
 }
+
+TEST(tcp_links, the_net_suite_passes_over_two_links)
+{
+    cluster_create(2, 2);
+    struct command_result result = cluster_run(2, "$weft verify net/tcp");
+    CHECKF(result.status == 0 && !*result.err, "%.600s%s", strstr(result.out, "FAIL") ? strstr(result.out, "FAIL") : "", result.err);
+    CHECK_HAS(result.out, "ok   the_reverse_link_works");
+}
+
+/* The first sleep closes the receiver's windows. The second outlasts the sender's communicator. */
+static void receive_late(struct rank *self)
+{
+    static const size_t sizes[] = { 1, 16 << 20, 300000 };
+
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+        if (self->rank == 1 && i)
+            weft_sleep(1.5);
+        job_try(self, (struct guarded_trial){ .trial = { .kind = TRIAL_BROADCAST, .type = WEFT_UINT8, .count = sizes[i] } });
+    }
+}
+
+TEST(tcp_links, a_late_receiver_is_no_failure_and_gets_all)
+{
+    cluster_create(2, 2);
+    job_run((struct job){ .nranks = 2, .prepare = cluster_place_rank, .run = receive_late });
+    CHECKF(!*test_log(), "%s", test_log());
+}

@@ -1,4 +1,5 @@
 /* Runs one case of the net suite on a component, and checks that it leaks nothing. */
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -57,27 +58,34 @@ static void join_others(struct net *net)
     net_barrier(net);
 }
 
-/* A GPU's driver keeps what it has opened. */
-static void expect_no_leak(const struct conformance_case *each, struct resources before,
-                           const char *when)
+static bool holds_more(struct resources now, struct resources before)
 {
-    struct resources after = resources_held();
-
-    CHECKF(each->needs & NET_GPU ||
-               (after.descriptors <= before.descriptors && after.segments <= before.segments),
-           "%d descriptors and %d segments have leaked after %s",
-           after.descriptors - before.descriptors, after.segments - before.segments, when);
-    CHECKF(strcmp(before.rdma, after.rdma) == 0,
-           "after %s, the kernel counts %s; before, it was %s", when, after.rdma, before.rdma);
+    return now.descriptors > before.descriptors || now.segments > before.segments || now.threads > before.threads;
 }
 
-/* A thread that has been joined shows in /proc a moment longer. */
-static bool settles_at(int threads)
+/* A closed link may linger until its last bytes have arrived, and a joined thread in /proc. */
+static struct resources settle(struct resources before)
 {
-    for (int tries = 0; tries < 200; tries++, usleep(5000))
-        if (resources_held().threads <= threads)
-            return true;
-    return false;
+    struct resources now = resources_held();
+
+    for (int tries = 0; tries < 400 && holds_more(now, before); tries++) {
+        usleep(5000);
+        now = resources_held();
+    }
+    return now;
+}
+
+static void expect_no_leak(const struct conformance_case *each, struct resources before, const char *when)
+{
+    bool is_on_gpu = each->needs & NET_GPU; /* whose driver keeps what it has opened */
+    struct resources after = is_on_gpu ? resources_held() : settle(before);
+
+    CHECKF(is_on_gpu || (after.descriptors <= before.descriptors && after.segments <= before.segments),
+           "%d descriptors and %d segments have leaked after %s", after.descriptors - before.descriptors,
+           after.segments - before.segments, when);
+    CHECKF(is_on_gpu || after.threads <= before.threads, "a thread is still running after %s", when);
+    CHECKF(strcmp(before.rdma, after.rdma) == 0, "after %s, the kernel counts %s; before, it was %s", when,
+           after.rdma, before.rdma);
 }
 
 void net_run(const struct conformance_case *each, const struct subject *subject)
@@ -95,12 +103,11 @@ void net_run(const struct conformance_case *each, const struct subject *subject)
     struct resources at_start = resources_held();
     instance = net_open(&net, each->settings ? each->settings : "");
     struct resources once_open = resources_held();
+    once_open.threads = INT_MAX; /* a link may start one that lasts until close() */
     each->run_net(&net);
     expect_no_leak(each, once_open, "its links were closed");
     weft_instance_close(instance);
     expect_no_leak(each, at_start, "close()");
-    CHECKF(each->needs & NET_GPU || settles_at(at_start.threads),
-           "a thread is still running after close()");
     net_barrier(&net);
     weft_comm_destroy(net.comm);
 }
