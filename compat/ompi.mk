@@ -2,10 +2,10 @@
 
 MPICC ?= mpicc
 OMPI_DIRS := $(shell $(MPICC) --showme:incdirs 2>/dev/null)
-OMPI_INCLUDES := $(addprefix -isystem ,$(OMPI_DIRS) $(OMPI_DIRS:=/openmpi))
+OMPI_INCLUDES := $(addprefix -isystem ,$(OMPI_DIRS) $(OMPI_DIRS:=/openmpi)) $(PMIX_CFLAGS)
 OMPI_OBJECTS := $(call objects,$(call sources_in,compat/ompi))
 OMPI_COMPONENT := $(BUILD)/lib/weft-ompi/mca_coll_weft.so
-$(OMPI_OBJECTS): INCLUDES = $(OMPI_INCLUDES) $(PMIX_CFLAGS)
+$(OMPI_OBJECTS): INCLUDES = $(OMPI_INCLUDES)
 $(BUILD)/lint/compat/ompi/%.tidy: LINT_FLAGS = $(OMPI_INCLUDES)
 
 $(OMPI_COMPONENT): $(OMPI_OBJECTS) $(BUILD)/lib/libweft.so
@@ -13,7 +13,8 @@ $(OMPI_COMPONENT): $(OMPI_OBJECTS) $(BUILD)/lib/libweft.so
 	$(call QUIET,LD) $(LINK) $(SHARED) $(OMPI_OBJECTS) -L$(BUILD)/lib -lweft -Wl,-rpath,'$$ORIGIN/..' \
 		$(shell $(MPICC) --showme:link) -lopen-pal -o $@
 
-ifneq ($(wildcard $(OMPI_DIRS:=/openmpi/ompi/mca/coll/coll.h) $(OMPI_DIRS:=/ompi/mca/coll/coll.h)),)
+# Some distributions ship only part of them.
+ifeq ($(shell $(CC) $(LANGUAGE) $(OMPI_INCLUDES) -E compat/ompi/module.h >/dev/null 2>&1 && echo found),found)
 EXTRA_TARGETS += $(OMPI_COMPONENT)
 .PHONY: install-ompi
 install: install-ompi

@@ -68,7 +68,7 @@ static mca_coll_base_module_t *query(ompi_communicator_t *mpi, int *priority)
     return &self->super;
 }
 
-/* Open MPI's structures change between series, and its loader does not tell those apart. */
+/* Open MPI's structures change even within a series, and its loader does not notice. */
 static int check_series(bool has_progress_threads, bool has_mpi_threads)
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING] = "";
@@ -76,12 +76,16 @@ static int check_series(bool has_progress_threads, bool has_mpi_threads)
 
     (void)has_progress_threads, (void)has_mpi_threads;
     PMPI_Get_library_version(version, &length);
-    if (strstr(version, "Open MPI " SERIES(OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION)))
+    if (strstr(version, "Open MPI " SERIES(OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION)) &&
+        mca_coll_base_module_t_class.cls_sizeof == sizeof(mca_coll_base_module_t) &&
+        ompi_communicator_t_class.cls_sizeof == sizeof(ompi_communicator_t))
         return OMPI_SUCCESS;
-    opal_output(0,
-                "coll/weft is not used: it was built for Open MPI %d.%d, and this is %.*s; build "
-                "it with MPICC set to this one's mpicc",
-                OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, (int)strcspn(version, ","), version);
+    opal_output(
+        0,
+        "coll/weft is not used: it was built for Open MPI %d.%d.%d, and this is %.*s; build "
+        "it with MPICC set to this one's mpicc",
+        OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION, (int)strcspn(version, ","),
+        version);
     return OMPI_ERR_NOT_SUPPORTED;
 }
 

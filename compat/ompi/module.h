@@ -14,8 +14,9 @@
     X(allgatherv)                                                                                  \
     X(allreduce)                                                                                   \
     X(alltoall)                                                                                    \
-    X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) X(reduce) X(reduce_scatter)              \
-        X(reduce_scatter_block) X(scatter) X(scatterv)
+    X(alltoallv)                                                                                   \
+    X(barrier) X(bcast) X(gather) X(gatherv) X(reduce) X(reduce_scatter) X(reduce_scatter_block)   \
+        X(scatter) X(scatterv)
 
 #define AS_NUMBER(name) COLL_##name,
 enum collective {

@@ -58,6 +58,10 @@ def reductions(rank, size):
         own = data(rank, 9, dtype, strided)
         dist.all_reduce(own, op)
         same(own, wanted)
+    twice, several = torch.ones(2), [torch.ones(2), torch.ones(2)]
+    dist.all_reduce_coalesced([twice, twice])
+    dist.group.WORLD.allreduce(several).wait()
+    same([twice, *several], [torch.full([2], value) for value in (3.0, 6.0, 6.0)])
     own = torch.full([5], complex(3 * rank, 3))
     dist.all_reduce(own, ReduceOp.AVG)
     torch.testing.assert_close(own, torch.full([5], complex(3, 3)))

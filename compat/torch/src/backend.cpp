@@ -55,10 +55,14 @@ class Backend final : public c10d::Backend
 
     WorkPtr broadcast(Tensors &tensors, const BroadcastOptions &options) override
     {
+        TORCH_CHECK_VALUE(static_cast<size_t>(options.rootTensor) < tensors.size(),
+                          "weft: there is no root tensor ", options.rootTensor);
         auto call = begin();
-        at::Tensor data = call->buffers.output(only(tensors), only(tensors).scalar_type(),
-                                               rank_ == options.rootRank);
+        const at::Tensor &given = tensors[options.rootTensor];
+        at::Tensor data =
+            call->buffers.output(given, given.scalar_type(), rank_ == options.rootRank);
 
+        call->buffers.repeat(data, tensors);
         return submit(std::move(call), OpType::BROADCAST, "weft:broadcast", options.timeout, [&] {
             weft_broadcast(data_of(data), data_of(data), data.nbytes(), WEFT_UINT8,
                            root_of(options), comm_, nullptr);
@@ -67,13 +71,35 @@ class Backend final : public c10d::Backend
 
     WorkPtr allreduce(Tensors &tensors, const AllreduceOptions &options) override
     {
-        only(tensors);
-        return all_reduce_each(tensors, options, OpType::ALLREDUCE);
+        TORCH_CHECK_VALUE(!tensors.empty(), "weft: there is no tensor to reduce");
+        auto call = begin();
+        Reduction as = reduction_of(tensors[0], options.reduceOp);
+        at::Tensor own = tensors.size() > 1 ? fold(tensors, as.op) : tensors[0];
+        at::Tensor data = call->buffers.output(own, as.worked_in, true);
+
+        call->buffers.repeat(data, tensors);
+        return submit(std::move(call), OpType::ALLREDUCE, "weft:all_reduce", options.timeout, [&] {
+            weft_all_reduce(data_of(data), data_of(data), as.count(data), as.type, as.op, comm_,
+                            nullptr);
+        });
     }
 
     WorkPtr allreduce_coalesced(Tensors &tensors, const AllreduceCoalescedOptions &options) override
     {
-        return all_reduce_each(tensors, options, OpType::ALLREDUCE_COALESCED);
+        auto call = begin();
+        Tensors &dense = call->buffers.outputs;
+        std::vector<Reduction> as;
+
+        for (const auto &tensor : tensors) {
+            as.push_back(reduction_of(tensor, options.reduceOp));
+            call->buffers.output(tensor, as.back().worked_in, true);
+        }
+        return submit(
+            std::move(call), OpType::ALLREDUCE_COALESCED, "weft:all_reduce", options.timeout, [&] {
+                for (size_t i = 0; i < as.size(); i++)
+                    weft_all_reduce(data_of(dense[i]), data_of(dense[i]), as[i].count(dense[i]),
+                                    as[i].type, as[i].op, comm_, nullptr);
+            });
     }
 
     WorkPtr reduce(Tensors &tensors, const ReduceOptions &options) override
@@ -375,23 +401,6 @@ class Backend final : public c10d::Backend
     {
         weft_all_to_allv(out.base, out.counts.data(), out.displs.data(), in.base, in.counts.data(),
                          in.displs.data(), WEFT_UINT8, comm_, nullptr);
-    }
-
-    WorkPtr all_reduce_each(const Tensors &tensors, const AllreduceOptions &options, OpType type)
-    {
-        auto call = begin();
-        Tensors &dense = call->buffers.outputs;
-        std::vector<Reduction> as;
-
-        for (const auto &tensor : tensors) {
-            as.push_back(reduction_of(tensor, options.reduceOp));
-            call->buffers.output(tensor, as.back().worked_in, true);
-        }
-        return submit(std::move(call), type, "weft:all_reduce", options.timeout, [&] {
-            for (size_t i = 0; i < as.size(); i++)
-                weft_all_reduce(data_of(dense[i]), data_of(dense[i]), as[i].count(dense[i]),
-                                as[i].type, as[i].op, comm_, nullptr);
-        });
     }
 
     WorkPtr all_gather_lists(const Lists &outputs, const Tensors &inputs,

@@ -89,6 +89,27 @@ inline Reduction reduction_of(const at::Tensor &tensor, const c10d::ReduceOp &re
     }
 }
 
+/** Of a rank that passes several tensors, as it would for several devices. */
+inline at::Tensor fold(const Tensors &tensors, weft_red_op op)
+{
+    at::Tensor result = tensors[0].detach().clone();
+
+    for (const auto &each : c10::ArrayRef(tensors).slice(1)) {
+        TORCH_CHECK_VALUE(each.is_same_size(result), "weft: the tensors differ in size");
+        if (op == WEFT_SUM || op == WEFT_AVG || op == WEFT_LOR)
+            result.add_(each.detach());
+        else if (op == WEFT_PROD || op == WEFT_LAND)
+            result.mul_(each.detach());
+        else if (op == WEFT_MIN || op == WEFT_MAX)
+            result = (op == WEFT_MIN ? at::minimum : at::maximum)(result, each.detach());
+        else
+            result = op == WEFT_BAND  ? result & each
+                     : op == WEFT_BOR ? result | each
+                                      : result ^ each;
+    }
+    return op == WEFT_AVG ? result.div_(static_cast<int64_t>(tensors.size())) : result;
+}
+
 inline char *data_of(const at::Tensor &tensor)
 {
     return static_cast<char *>(tensor.data_ptr());
@@ -150,22 +171,45 @@ struct Buffers {
 
     at::Tensor output(const at::Tensor &tensor, at::ScalarType type, bool is_read = false)
     {
+        at::Tensor ready = dense(tensor, type, is_read);
+
+        if (is_read && overlaps(ready))
+            ready = ready.detach().clone();
+        if (!ready.is_same(tensor))
+            copies.emplace_back(tensor, ready);
         results.push_back(tensor);
-        outputs.push_back(dense(tensor, type, is_read));
-        if (!outputs.back().is_same(tensor))
-            copies.emplace_back(tensor, outputs.back());
-        return outputs.back();
+        outputs.push_back(ready);
+        return ready;
+    }
+
+    /** If there are several @p tensors, they are the results, and each gets a copy of the output.
+     */
+    void repeat(const at::Tensor &output, const Tensors &tensors)
+    {
+        if (tensors.size() == 1)
+            return;
+        results = tensors;
+        for (const auto &each : tensors) {
+            TORCH_CHECK_VALUE(each.is_same_size(output) &&
+                                  each.scalar_type() == tensors[0].scalar_type(),
+                              "weft: the tensors differ in size or type");
+            copies.emplace_back(each, output);
+        }
+    }
+
+    ptrdiff_t overlaps(const at::Tensor &tensor) const
+    {
+        return std::count_if(outputs.begin(), outputs.end(),
+                             [&](auto &each) { return overlap(tensor, each); });
     }
 
     /** It is copied if it overlaps an output, unless it starts at @p in_place. */
     at::Tensor input(const at::Tensor &tensor, at::ScalarType type, const char *in_place = nullptr)
     {
         at::Tensor ready = dense(tensor, type, true);
-        auto overlapped = std::count_if(outputs.begin(), outputs.end(),
-                                        [&](auto &each) { return overlap(ready, each); });
 
-        inputs.push_back(overlapped > (data_of(ready) == in_place) ? ready.detach().clone()
-                                                                   : ready);
+        inputs.push_back(overlaps(ready) > (data_of(ready) == in_place) ? ready.detach().clone()
+                                                                        : ready);
         return inputs.back();
     }
 
