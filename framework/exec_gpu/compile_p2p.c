@@ -18,7 +18,7 @@ struct compilation {
 static struct weft_instruction instruction_for(const struct weft_call *call, int blocks,
                                                size_t least, size_t most)
 {
-    size_t size = weft_type_size(call->type);
+    size_t size = MAX(weft_type_size(call->type), 1);
     size_t slice = weft_even_slice(call->count * size, blocks, least, most) / size;
 
     return (struct weft_instruction){ .count = call->count,
@@ -97,7 +97,7 @@ static bool add_flow(const struct compilation *self, const struct weft_gpu_flow 
         slot.offset = data.offset + shift;
         instruction.nto = 0;
     }
-    slot.is_settled = has_lines || in_place;
+    slot.is_settled = in_place && flow->sends;
     weft_builder_add(
         self->builder, instruction,
         (struct weft_program_operand[]){ flow->sends ? data : slot, flow->sends ? slot : data });

@@ -7,7 +7,6 @@
 #define LEAST_SLICE_BYTES 1024
 #define LEAST_NET_SLICE_BYTES (32 << 10)
 #define MOST_LOCAL_PIECE (1U << 24)
-#define MAX_OPERANDS (2 * WEFT_MAX_GPU_OPERANDS)
 
 struct compilation {
     struct weft_plan_compiler *compiler;
@@ -21,8 +20,8 @@ struct compilation {
 
 struct draft {
     struct weft_instruction instruction;
-    struct weft_program_operand operands[MAX_OPERANDS];
-    struct weft_access accesses[MAX_OPERANDS];
+    struct weft_program_operand operands[WEFT_PROGRAM_MAX_OPERANDS];
+    struct weft_access accesses[WEFT_PROGRAM_MAX_OPERANDS];
     size_t naccesses;
 };
 
@@ -111,7 +110,7 @@ static void add_message(struct compilation *self, struct draft *draft, size_t in
     }
     operand->peer = kept->step.peer;
     operand->fifo = weft_builder_fifo(self->builder, route->fifo);
-    operand->is_settled = route->has_lines || route->is_settled;
+    operand->is_settled = route->is_settled;
 }
 
 static void add_sources(struct compilation *self, struct draft *draft, size_t index)
@@ -146,6 +145,13 @@ static void draft_step(struct compilation *self, struct draft *draft, size_t ind
     if (route->has_lines)
         draft->instruction.opcode = sends ? WEFT_OPCODE_SEND_LINES : WEFT_OPCODE_RECV_LINES;
     add_sources(self, draft, index);
+    if (route->sums_lines) {
+        struct weft_program_operand first = draft->operands[0];
+        bool is_second = first.fifo == WEFT_NO_FIFO; /* the lines go first, which changes no sum */
+        draft->operands[0] = draft->operands[is_second];
+        draft->operands[is_second] = first;
+        draft->instruction.opcode = WEFT_OPCODE_SUM_LINES;
+    }
     if (!sends && !route->skips_store)
         add_memory(self, draft, &step->to, true);
     for (int in_place = 0; in_place < 2; in_place++) {
@@ -180,26 +186,32 @@ static void begin_phase(struct compilation *self)
     memset(self->fifo_is_busy, 0, sizeof(self->fifo_is_busy));
 }
 
-static void add_local_step(struct compilation *self, size_t index)
+static void add_draft(struct compilation *self, const struct draft *draft)
 {
     struct weft_plan_compiler *compiler = self->compiler;
+
+    weft_builder_add(self->builder, draft->instruction, draft->operands);
+    for (size_t i = 0; i < draft->instruction.noperands; i++)
+        if (draft->operands[i].fifo != WEFT_NO_FIFO)
+            self->fifo_is_busy[draft->operands[i].fifo] = true;
+    self->builder->out_of_memory |= !WEFT_RESERVE(compiler->accesses, draft->naccesses);
+    for (size_t i = 0; i < draft->naccesses && !self->builder->out_of_memory; i++)
+        compiler->accesses.items[compiler->accesses.count++] = draft->accesses[i];
+}
+
+static void add_local_step(struct compilation *self, size_t index)
+{
     struct draft draft;
 
     draft_step(self, &draft, index);
-    if (!fits_phase(self, &draft) ||
-        !weft_builder_has_room(self->builder, 1, draft.instruction.noperands))
+    if (!fits_phase(self, &draft) || !weft_builder_has_room(self->builder, 1))
         begin_phase(self);
     weft_builder_begin_queue(self->builder);
-    weft_builder_add(self->builder, draft.instruction, draft.operands);
-    for (size_t i = 0; i < draft.instruction.noperands; i++)
-        if (draft.operands[i].fifo != WEFT_NO_FIFO)
-            self->fifo_is_busy[draft.operands[i].fifo] = true;
-    self->builder->out_of_memory |= !WEFT_RESERVE(compiler->accesses, draft.naccesses);
-    for (size_t i = 0; i < draft.naccesses && !self->builder->out_of_memory; i++)
-        compiler->accesses.items[compiler->accesses.count++] = draft.accesses[i];
+    add_draft(self, &draft);
 }
 
-/* All go in one phase, since each may be what another rank waits for. Each FIFO is a queue. */
+/* All go in one phase, since each may be what another rank waits for. Each FIFO is a queue. Sends
+ * come first, so that they leave first. */
 static void add_transfers(struct compilation *self, const struct weft_ordered_step *transfers,
                           size_t total)
 {
@@ -217,26 +229,32 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
         draft_step(self, &draft, transfers[i].index);
         fits = fits && fits_phase(self, &draft);
     }
-    if (!fits || !weft_builder_has_room(self->builder, count, 2 * count))
+    if (!fits || !weft_builder_has_room(self->builder, count))
         begin_phase(self);
     qsort(order, count, sizeof(*order), weft_by_key);
     for (size_t i = 0; i < count; i++) {
         if (!i || order[i].key != order[i - 1].key)
             weft_builder_begin_queue(self->builder);
         draft_step(self, &draft, transfers[order[i].index].index);
-        weft_builder_add(self->builder, draft.instruction, draft.operands);
+        add_draft(self, &draft);
     }
 }
 
-static void add_stages(struct compilation *self)
+/* With @p merges, a stage begins no phase of its own, and it stops once there has to be a second.
+ */
+static void add_stages(struct compilation *self, bool merges)
 {
     const struct weft_ordered_step *transfers = self->compiler->fusion.transfers.items;
 
-    for (size_t before = 0, first = 0, end; first < self->kept->steps.count;
+    weft_builder_reset(self->builder);
+    begin_phase(self);
+    for (size_t before = 0, first = 0, end;
+         first < self->kept->steps.count && !(merges && self->builder->phases.count > 1);
          before = first, first = end) {
         size_t ntransfers = 0;
         end = weft_stage_end(self->kept, first);
-        begin_phase(self);
+        if (!merges)
+            begin_phase(self);
         for (size_t i = before; i < first; i++)
             if (self->routes[i].is_put_off)
                 add_local_step(self, i);
@@ -285,14 +303,24 @@ weft_status weft_compile_plan(struct weft_plan_compiler *compiler, const struct 
     struct compilation self = { compiler, &fusion->kept, fusion->routes.items,
                                 task,     builder,       .scratch_end = 0 };
     size_t slices = (fusion->kept.longest - 1) / fusion->kept.plan.slice + 1;
-    weft_builder_reset(builder);
-    add_stages(&self);
+    /* Stages that share no memory and no FIFO can run side by side, as a pipeline. */
+    bool merges = task->comm->layout.nhosts == 1;
+    add_stages(&self, merges);
+    if (merges && builder->phases.count > 1)
+        add_stages(&self, false);
     add_net_operands(&self, false);
     add_net_operands(&self, true);
     builder->program.lanes = WEFT_PROGRAM_LANES;
     builder->program.waves = (uint32_t)howmany(slices, (size_t)fusion->blocks * WEFT_PROGRAM_LANES);
     if (slices > (size_t)fusion->blocks || self.scratch_end > WEFT_PROGRAM_SHARED_SCRATCH_BYTES)
         builder->program.scratch_bytes = (uint32_t)fifos->scratch_bytes;
+    /* With nothing to wait for between waves, one long wave keeps the FIFOs full. */
+    if (builder->phases.count == 1 && !self.scratch_end && !builder->net.count &&
+        builder->instructions.count == builder->queues.count) {
+        builder->program.lanes = UINT32_MAX;
+        builder->program.waves = 1;
+        builder->program.scratch_bytes = 0;
+    }
     return weft_builder_finish(builder);
 }
 

@@ -8,6 +8,7 @@ struct gpu_module {
     struct gpu_module *next;
     const void *image;
     void *handle;
+    uint64_t context_id;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -21,9 +22,10 @@ const void *gpu_image_for(const struct weft_kernel_image *images, const char *ar
 
 static int module_of(struct gpu_device *device, const void *image, void **handle)
 {
+    uint64_t context_id = gpu_vendor.context_id ? gpu_vendor.context_id(gpu_library()) : 0;
     struct gpu_module *module = device->modules;
 
-    while (module && module->image != image)
+    while (module && (module->image != image || module->context_id != context_id))
         module = module->next;
     if (module) {
         *handle = module->handle;
@@ -35,7 +37,7 @@ static int module_of(struct gpu_device *device, const void *image, void **handle
         free(module);
         return error;
     }
-    *module = (struct gpu_module){ device->modules, image, *handle };
+    *module = (struct gpu_module){ device->modules, image, *handle, context_id };
     device->modules = module;
     return 0;
 }
@@ -52,25 +54,31 @@ weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *image
                                    "the kernel %s has not been built for %s; build its component "
                                    "with a compiler that knows that GPU",
                                    name, gpu->device->arch);
-    struct gpu_visit visit = gpu_enter(gpu);
+    struct gpu_scope scope = gpu_enter(gpu);
     pthread_mutex_lock(&lock);
-    int error = visit.error ? visit.error : module_of(gpu->device, image, &module);
+    int error = scope.error ? scope.error : module_of(gpu->device, image, &module);
     pthread_mutex_unlock(&lock);
     error = error ? error : gpu_driver.find_kernel(kernel, module, name);
-    gpu_leave(visit);
+    gpu_leave(scope);
     return gpu_check(gpu, error, "load a kernel");
+}
+
+static weft_status launch_with(void *context, void *kernel, int blocks, void **arguments,
+                               void **extra, weft_stream stream)
+{
+    struct gpu_scope scope = gpu_enter(context);
+
+    int error = scope.error ? scope.error
+                            : gpu_driver.launch(kernel, (unsigned)blocks, 1, 1, WEFT_BLOCK_THREADS,
+                                                1, 1, 0, stream, arguments, extra);
+    gpu_leave(scope);
+    return gpu_check(context, error, "launch a kernel");
 }
 
 weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *argument,
                               weft_stream stream)
 {
-    struct gpu_visit visit = gpu_enter(context);
-
-    int error = visit.error ? visit.error
-                            : gpu_driver.launch(kernel, (unsigned)blocks, 1, 1, WEFT_BLOCK_THREADS,
-                                                1, 1, 0, stream, &argument, NULL);
-    gpu_leave(visit);
-    return gpu_check(context, error, "launch a kernel");
+    return launch_with(context, kernel, blocks, &argument, NULL, stream);
 }
 
 weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
@@ -85,7 +93,12 @@ weft_status gpu_run_program(void *context, struct weft_program_launch *launch, i
             ? average_reciprocal(launch->type, (int)launch->nranks, launch->fp8_is_fnuz)
             : 0;
     launch->watchdog = (struct weft_watchdog){ gpu->abort_flag, gpu_spin_limit(gpu) };
-    return gpu_launch_kernel(context, gpu->interpreter, blocks, launch, stream);
+    if (!gpu_vendor.takes_short_argument)
+        return gpu_launch_kernel(context, gpu->interpreter, blocks, launch, stream);
+    size_t bytes =
+        offsetof(struct weft_program_launch, code) + (launch->far_code ? 0 : launch->program.bytes);
+    void *extra[] = { GPU_ARGUMENT_BUFFER, launch, GPU_ARGUMENT_BYTES, &bytes, NULL };
+    return launch_with(context, gpu->interpreter, blocks, NULL, extra, stream);
 }
 
 void gpu_abort(void *context)

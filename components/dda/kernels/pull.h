@@ -15,7 +15,7 @@
 #define MAX_COPIES (2 * DDA_GPU_MAX_RANKS)
 
 struct moves {
-    char *copies[MAX_COPIES][2];
+    char *copies[MAX_COPIES][3]; /* only the first may have a second destination */
     uint32_t bytes[MAX_COPIES];
     char *pointers[2 * DDA_GPU_MAX_RANKS];
     uint32_t count, nfrom, nto;
@@ -78,7 +78,7 @@ WEFT_INLINE bool meet(call *c, struct walk *walk, uint32_t words, bool has_writt
     send_headers(c, walk->round, words, clean_if_due(c, walk->round) || has_written);
     if (!await_headers(c, walk->peers, walk->round, words))
         walk->peers->failed = true;
-    if (weft_warp_index() >= WORKERS)
+    if (weft_warp_index() >= HEADER_WARP)
         weft_acquire_polled();
     weft_sync_block();
     return !walk->peers->failed;
@@ -100,7 +100,27 @@ WEFT_INLINE void set_copy(struct moves *moves, uint32_t index, char *to, const c
 {
     moves->copies[index][0] = (char *)from;
     moves->copies[index][1] = to;
+    moves->copies[index][2] = NULL;
     moves->bytes[index] = to == from ? 0 : bytes;
+}
+
+WEFT_INLINE bool stages_input(call *c, const struct walk *walk)
+{
+    return has_readers(c, walk, c->rank) && !c->send_at[0];
+}
+
+/* An input that goes whole into the rank's own output gets there as it is staged. */
+WEFT_INLINE bool keeps_staged_input(call *c, const struct walk *walk)
+{
+    return stages_input(c, walk) && receives(c, c->rank) &&
+           !(walk->shape & (DDA_PERSONAL | DDA_REDUCES));
+}
+
+WEFT_INLINE char *output_for(call *c, const struct walk *walk, int32_t chunk, uint32_t source)
+{
+    bool has_blocks = walk->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_SENDS);
+
+    return c->recv + chunk_start(walk, chunk) + (has_blocks ? source * walk->block_bytes : 0);
 }
 
 WEFT_INLINE void plan_staging(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
@@ -108,11 +128,14 @@ WEFT_INLINE void plan_staging(call *c, const struct walk *walk, struct moves *mo
 {
     bool is_personal = walk->shape & DDA_PERSONAL;
     uint32_t reader = is_personal ? peer_at(c, distance) : c->nranks;
-    bool stages = has_readers(c, walk, c->rank) && !c->send_at[0] && is_personal == (distance > 0);
+    bool stages = stages_input(c, walk) && is_personal == (distance > 0);
 
     set_copy(moves, distance, tile_of(c, c->rank, walk->round + 1, reader),
              c->send + (is_personal ? reader * walk->block_bytes : 0) + chunk_start(walk, chunk),
              stages ? chunk_bytes(c, walk, chunk, reader) : 0);
+    if (keeps_staged_input(c, walk) &&
+        output_for(c, walk, chunk, c->rank) != moves->copies[distance][0])
+        moves->copies[distance][2] = output_for(c, walk, chunk, c->rank);
 }
 
 WEFT_INLINE void plan_reading(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
@@ -124,13 +147,11 @@ WEFT_INLINE void plan_reading(call *c, const struct walk *walk, struct moves *mo
                                                   : sends(c, source) && !(c->shape & DDA_REDUCES));
 
     chunk -= gathers;
-    if (!reads || chunk < 1) {
+    if (!reads || chunk < 1 || (!distance && keeps_staged_input(c, walk))) {
         moves->bytes[c->nranks + distance] = 0;
         return;
     }
-    set_copy(moves, c->nranks + distance,
-             c->recv + chunk_start(walk, chunk) +
-                 (!gathers && c->shape & DDA_ONLY_ROOT_SENDS ? 0 : source * walk->block_bytes),
+    set_copy(moves, c->nranks + distance, output_for(c, walk, chunk, source),
              gathers ? tile_of(c, source, walk->round, c->nranks)
                      : chunk_of(c, walk, chunk, source),
              chunk_bytes(c, walk, chunk, source));
@@ -175,8 +196,10 @@ WEFT_INLINE struct weft_crew crew_for(const struct moves *moves, uint32_t index)
 {
     uint32_t tiles = (moves->bytes[index] + WEFT_TILE_BYTES - 1) / WEFT_TILE_BYTES;
 
-    return (struct weft_crew){ (weft_warp_index() + (WORKERS - 1) * index * (tiles % WORKERS)) % WORKERS,
-                               (uint32_t)weft_min(tiles, WORKERS) };
+    return (struct weft_crew){
+        (weft_warp_index() + (WEFT_WARPS - 1) * index * (tiles % WEFT_WARPS)) % WEFT_WARPS,
+        (uint32_t)weft_min(tiles, WEFT_WARPS)
+    };
 }
 
 WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
@@ -184,9 +207,11 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
     for (uint32_t first = 0; first < count; first += WEFT_WARP) {
         uint32_t own = first + weft_lane_index();
         struct weft_crew crew = crew_for(moves, own < count ? own : 0);
-        for (uint64_t mine = weft_ballot(own < count && crew.index < crew.warps); mine; mine &= mine - 1) {
+        for (uint64_t mine = weft_ballot(own < count && crew.index < crew.warps); mine;
+             mine &= mine - 1) {
             uint32_t index = first + (uint32_t)__builtin_ctzll(mine);
-            weft_copy(moves->copies[index], 1, moves->bytes[index], crew_for(moves, index));
+            weft_copy(moves->copies[index], moves->copies[index][2] ? 2 : 1, moves->bytes[index],
+                      crew_for(moves, index));
         }
     }
 }
@@ -194,7 +219,7 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
 /* All that lies between two barriers, with @p chunk the one to stage. */
 WEFT_INLINE void take_turn(call *c, const struct walk *walk, struct moves *moves, int32_t chunk)
 {
-    struct weft_crew crew = { weft_warp_index(), WORKERS };
+    struct weft_crew crew = { weft_warp_index(), WEFT_WARPS };
 
     WEFT_EACH_IN_WARP(distance, weft_warp_index() < 3 ? c->nranks : 0) {
         if (weft_warp_index() == 0)
@@ -205,8 +230,6 @@ WEFT_INLINE void take_turn(call *c, const struct walk *walk, struct moves *moves
             plan_own_part(c, walk, moves, chunk - 1, distance);
     }
     weft_sync_block();
-    if (weft_warp_index() >= WORKERS)
-        return;
     copy_all(moves, 2U * c->nranks);
     if (moves->count && c->shape & DDA_REDUCES)
         weft_reduce_operands(
@@ -241,6 +264,12 @@ WEFT_INLINE void take_part(struct walk *walk, uint64_t block_bytes, uint64_t spa
     walk->end = weft_min(walk->begin + span, block_bytes);
 }
 
+WEFT_INLINE void give_up_shares(call *c, struct walk *walk)
+{
+    walk->shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL | DDA_SHARES_IF_DIRECT);
+    take_part(walk, c->bytes, c->span * c->nranks);
+}
+
 WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
 {
     struct walk walk = { .peers = (struct peers *)&shared_peers,
@@ -250,9 +279,11 @@ WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
 
     walk.round = begin_call(c, walk.peers);
     take_part(&walk, c->block_bytes, c->span);
+    if (c->shape & DDA_SHARES_IF_DIRECT && c->rank != c->root && !c->send_at[0])
+        give_up_shares(c, &walk);
     /* Turn 0 only asks how the ranks can be reached, for a call whose shape depends on that. */
-    for (int32_t chunk = !(c->shape & DDA_SHARES_IF_DIRECT);; chunk++) {
-        bool stages = chunk && has_readers(c, &walk, c->rank) && !c->send_at[0];
+    for (int32_t chunk = !(walk.shape & DDA_SHARES_IF_DIRECT);; chunk++) {
+        bool stages = chunk && stages_input(c, &walk);
         bool gathers = walk.shape & DDA_SHARES && !walk.writes_outputs;
         if (stages || chunk > 1)
             take_turn(c, &walk, (struct moves *)&shared_moves, chunk);
@@ -276,9 +307,9 @@ WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
         if (!walk.any_staged && (walk.writes_outputs || !(walk.shape & DDA_SHARES))) {
             walk.chunk = DIRECT_CHUNK_BYTES;
         } else if (!chunk) {
-            walk.shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL);
-            take_part(&walk, c->bytes, c->span * c->nranks);
+            give_up_shares(c, &walk);
             learn_access(c, &walk);
+            chunk = walk.any_staged; /* a rank that must stage has known, and has begun */
         }
     }
     if (weft_thread_index() == 0)
