@@ -3,6 +3,9 @@
 LINT_DIRS := $(wildcard include framework components compat tools tests bench examples packaging)
 LINT_SOURCES := $(shell find $(LINT_DIRS) -name '*.c' -not -path 'tests/abi/v1/*' | sort)
 LINT_HEADERS := $(shell find $(LINT_DIRS) -name '*.h' -not -path 'tests/abi/v1/*' | sort)
+FORMATTED := $(LINT_SOURCES) $(LINT_HEADERS) $(wildcard compat/torch/src/*.cpp)
+# tests/compat/pytorch.sh checks these once more, against PyTorch's own types.
+TYPED_PYTHON := compat/torch/setup.py compat/torch/weft_torch $(wildcard bench/*/*.py)
 SCRIPTS := bootstrap .ci/run $(shell find .ci $(LINT_DIRS) -name '*.sh' | sort)
 # Paths followed per function. The default takes three times as long.
 ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=40000
@@ -19,9 +22,10 @@ lint-layers: all
 	.ci/layers.sh $(BUILD)/obj
 
 lint: lint-layers $(patsubst %.c,$(BUILD)/lint/%.tidy,$(LINT_SOURCES))
-	@clang-format --dry-run --Werror $(LINT_SOURCES) $(LINT_HEADERS)
+	@clang-format --dry-run --Werror $(FORMATTED)
 	shellcheck $(SCRIPTS)
-	pyflakes3 tests
+	pyflakes3 tests $(TYPED_PYTHON)
+	mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/mypy $(TYPED_PYTHON)
 
 format:
-	@clang-format -i $(LINT_SOURCES) $(LINT_HEADERS)
+	@clang-format -i $(FORMATTED)

@@ -1,6 +1,6 @@
 /* What a component is handed: sends and receives if it offers them, and nothing newer than itself.
  */
-#include "harness/job.h"
+#include "harness/gpu.h"
 
 #define EXPLAIN "$weft explain send_recv --ranks 2 --datatype int32 "
 
@@ -33,6 +33,18 @@ TEST(selection, a_component_serves_the_sends_that_it_offers_unless_json_says_oth
     CHECK_HAS(test_run(EXPLAIN "--bytes 64").out, "it serves only what no component takes");
     CHECK_HAS(test_run(EXPLAIN "--bytes 68").out, "uses  core/links");
     CHECK(test_run("$weft config check %s", test_write("rule.json", rule)).status == 0);
+}
+
+TEST(selection, on_gpus_a_component_gets_a_whole_group_if_it_takes_every_size)
+{
+    const char *job = "$weft perf send_recv -n 2 -b 64 -e 64 --iters 1";
+
+    use_fixtures("mailbox");
+    gpu_choose("cuda");
+    CHECK_HAS(test_run("%s", job).err, "it got 2 calls, the first a send of 16");
+    setenv("MAILBOX_IS_NARROW", "1", 1);
+    CHECK(test_run("%s", job).status == 0);
+    CHECK_HAS(test_run(EXPLAIN "--bytes 64").out, "need an offer for every size and type");
 }
 
 static void ask_the_first_release(struct rank *self)

@@ -91,3 +91,8 @@ TEST(bit_operators, on_the_host)
 {
     try_bit_operators(NULL);
 }
+
+TEST(bit_operators, on_gpus)
+{
+    try_bit_operators("cuda");
+}
