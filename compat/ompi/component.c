@@ -8,7 +8,7 @@
 #define TEXT(number) #number
 #define SERIES(major, minor) "v" TEXT(major) "." TEXT(minor) "."
 
-struct parameters parameters = { .priority = 95, .start_after = 1000 };
+struct parameters parameters = { .priority = 95, .rooted_min_ranks = 4, .start_after = 1000 };
 
 WEFT_EXPORT extern const mca_coll_base_component_t mca_coll_weft_component;
 
@@ -97,16 +97,8 @@ static void declare(const char *name, mca_base_var_type_t type, void *value, con
 
 static void declare_range(enum collective collective, const char *min_name, const char *max_name)
 {
-    /* Where data flows one way, Open MPI's senders need not wait for anyone, and Weft's do. */
-    static const size_t least[COLLECTIVES] = {
-        [COLL_bcast] = 1,
-        [COLL_gather] = 1,
-        [COLL_scatter] = 1,
-        [COLL_reduce] = 1,
-    };
-
-    parameters.min_bytes[collective] = least[collective];
-    parameters.max_bytes[collective] = SIZE_MAX;
+    /* Of a longer gather, the root copies it all by itself, as it does in Open MPI. */
+    parameters.max_bytes[collective] = collective == COLL_gather ? 64 << 10 : SIZE_MAX;
     declare(min_name, MCA_BASE_VAR_TYPE_SIZE_T, &parameters.min_bytes[collective],
             "Calls with fewer bytes per rank stay with Open MPI");
     declare(max_name, MCA_BASE_VAR_TYPE_SIZE_T, &parameters.max_bytes[collective],
@@ -119,6 +111,7 @@ static int declare_parameters(void)
             "Priority of the weft component");
     declare("across_hosts", MCA_BASE_VAR_TYPE_BOOL, &parameters.across_hosts,
             "Serve communicators that span hosts too");
+    declare("rooted_min_ranks", MCA_BASE_VAR_TYPE_INT, &parameters.rooted_min_ranks, "On fewer ranks, collectives that have a root stay with Open MPI");
     declare("start_after", MCA_BASE_VAR_TYPE_SIZE_T, &parameters.start_after,
             "Calls on a communicator before Weft takes it over; each 4 KiB counts as one more");
 #define DECLARE_RANGE(name) declare_range(COLL_##name, #name "_min_bytes", #name "_max_bytes");

@@ -38,20 +38,20 @@ def build_weft() -> None:
         raise SystemExit("cannot build Weft; `./bootstrap build` installs what that needs")
 
 
-class BuildWithWeft(BuildExtension):  # type: ignore[misc, unused-ignore]
+class BuildWithWeft(BuildExtension):  # type: ignore[misc]
     def run(self) -> None:
         build_weft()
         package = Path(self.get_ext_fullpath("weft_torch._backend")).parent
         shutil.copytree(ROOT / BUILD / "lib/weft", package / "lib/weft", dirs_exist_ok=True)
         shutil.copy(ROOT / BUILD / "lib/libweft.so.0", package / "lib")
         (package / "torch_version.txt").write_text(torch.__version__)
-        super().run()  # type: ignore[no-untyped-call, unused-ignore]
+        super().run()
 
 
 setup(
     version=version(),
     ext_modules=[
-        CppExtension(  # type: ignore[no-untyped-call, unused-ignore]
+        CppExtension(
             "weft_torch._backend",
             ["src/backend.cpp", "src/module.cpp"],
             depends=[str(path) for path in Path("src").glob("*.h")],
