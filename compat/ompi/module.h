@@ -15,8 +15,9 @@
     X(allreduce)                                                                                   \
     X(alltoall)                                                                                    \
     X(alltoallv)                                                                                   \
-    X(barrier) X(bcast) X(gather) X(gatherv) X(reduce) X(reduce_scatter) X(reduce_scatter_block)   \
-        X(scatter) X(scatterv)
+    X(barrier)                                                                                     \
+    X(bcast) X(gather) X(gatherv) X(reduce) X(reduce_scatter) X(reduce_scatter_block) X(scatter)   \
+        X(scatterv)
 
 #define AS_NUMBER(name) COLL_##name,
 enum collective {
@@ -59,9 +60,12 @@ static inline bool module_serves(struct module *self, ompi_communicator_t *mpi,
                                  enum collective collective, size_t bytes)
 {
     /* Open MPI's senders need not wait for anyone, which on few ranks outweighs Weft's gains. */
-    bool has_root = collective == COLL_bcast || collective == COLL_reduce || collective == COLL_gather || collective == COLL_gatherv || collective == COLL_scatter || collective == COLL_scatterv;
+    bool has_root = collective == COLL_bcast || collective == COLL_reduce ||
+                    collective == COLL_gather || collective == COLL_gatherv ||
+                    collective == COLL_scatter || collective == COLL_scatterv;
 
-    return (!has_root || self->nranks >= parameters.rooted_min_ranks) && bytes >= parameters.min_bytes[collective] && bytes <= parameters.max_bytes[collective] &&
+    return (!has_root || self->nranks >= parameters.rooted_min_ranks) &&
+           bytes >= parameters.min_bytes[collective] && bytes <= parameters.max_bytes[collective] &&
            (self->comm || module_start(self, mpi, bytes));
 }
 

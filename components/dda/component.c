@@ -76,12 +76,14 @@ static void predict(const struct weft_layout *layout, enum dda_algorithm algorit
     offer->ns_per_mib = passes * (layout->host_memory ? 150000 : 5000);
 }
 
-/* Converting fp8 costs a CPU more than reading it, so ranks gain from sharing the work far sooner. */
+/* Converting fp8 costs a CPU more than reading it, so ranks gain from sharing the work far sooner.
+ */
 static void offer_apart_for_fp8(struct weft_offer offer, struct weft_offers *offers)
 {
     const uint32_t fp8 = 1U << WEFT_FLOAT8_E4M3 | 1U << WEFT_FLOAT8_E5M2;
 
-    offer.excluded_types = offer.max_bytes > FP8_ONE_SHOT_MAX && offer.max_bytes != WEFT_SIZE_UNLIMITED ? fp8 : 0;
+    offer.excluded_types =
+        offer.max_bytes > FP8_ONE_SHOT_MAX && offer.max_bytes != WEFT_SIZE_UNLIMITED ? fp8 : 0;
     offers->add(offers, &offer);
     if (!offer.excluded_types)
         return;
@@ -119,7 +121,8 @@ static void offer_collective(const struct dda *dda, const struct weft_layout *la
         offer.name = names[offer.algorithm];
         predict(layout, rising[offer.score].algorithm, &offer);
         offer.max_bytes = MIN(limit, rising[offer.score].max_bytes);
-        if (offer.algorithm == DDA_ONE_SHOT && can_share && layout->host_memory && config->one_shot_max == WEFT_SIZE_AUTO)
+        if (offer.algorithm == DDA_ONE_SHOT && can_share && layout->host_memory &&
+            config->one_shot_max == WEFT_SIZE_AUTO)
             offer_apart_for_fp8(offer, offers);
         else if (rising[offer.score].applies)
             offers->add(offers, &offer);
