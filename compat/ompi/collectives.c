@@ -226,7 +226,7 @@ static int allreduce(const void *send, void *recv, int count, ompi_datatype_t *t
     struct buffer in = whole(true, send, (size_t)count, type);
     struct buffer out = whole(true, recv, (size_t)count, type);
     return SERVE(&in, &out, !in.type,
-                 weft_all_reduce(own_block(&in, &out, 0), out.data, bytes / weft_type_size(as.type),
+                 weft_all_reduce(own_block(&in, &out, 0), out.data, (size_t)count * as.width,
                                  as.type, as.op, self->comm, NULL));
 }
 
@@ -243,7 +243,7 @@ static int reduce(const void *send, void *recv, int count, ompi_datatype_t *type
     struct buffer in = whole(true, send, (size_t)count, type);
     struct buffer out = whole(self->rank == root, recv, (size_t)count, type);
     return SERVE(&in, &out, !in.type,
-                 weft_reduce(own_block(&in, &out, 0), out.data, bytes / weft_type_size(as.type),
+                 weft_reduce(own_block(&in, &out, 0), out.data, (size_t)count * as.width,
                              as.type, as.op, root, self->comm, NULL));
 }
 
@@ -269,7 +269,7 @@ static int reduce_scatter_block(const void *send, void *recv, int count, ompi_da
     struct buffer in = shares(send, recv, for_all(self, count), type);
     struct buffer out = whole(true, recv, (size_t)count, type);
     return SERVE(&in, &out, false,
-                 weft_reduce_scatter(in.data, out.data, bytes / weft_type_size(as.type), as.type,
+                 weft_reduce_scatter(in.data, out.data, (size_t)count * as.width, as.type,
                                      as.op, self->comm, NULL));
 }
 
@@ -287,7 +287,7 @@ static int reduce_scatter(const void *send, void *recv, const int *counts, ompi_
                        bytes_in(total, type) / (size_t)self->nranks))
         return HAND_ON(reduce_scatter, send, recv, counts, type, op, mpi);
     for (int rank = 0; rank < self->nranks; rank++) {
-        self->layouts[rank] = bytes_in((size_t)counts[rank], type) / weft_type_size(as.type);
+        self->layouts[rank] = (size_t)counts[rank] * as.width;
         is_even &= counts[rank] == counts[0];
     }
     struct buffer in = shares(send, recv, total, type);

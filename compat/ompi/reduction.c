@@ -61,7 +61,8 @@ bool reduction_of(MPI_Datatype type, MPI_Op op, struct reduction *reduction)
         [WEFT_LXOR] = MPI_LXOR,
     };
     enum kind kind = kind_of(type);
-    size_t size = bytes_in(1, type) / (kind == COMPLEX ? 2 : 1);
+    reduction->width = kind == COMPLEX ? 2 : 1;
+    size_t size = bytes_in(1, type) / reduction->width;
 
     for (reduction->op = WEFT_SUM; ops[reduction->op] != op;)
         if (++reduction->op == LENGTH(ops))

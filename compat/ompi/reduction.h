@@ -11,9 +11,10 @@
 struct reduction {
     weft_datatype type;
     weft_red_op op;
+    size_t width; /* elements of that type in one of MPI's: 2 for a complex number */
 };
 
-/** False if Weft has nothing that gives the same result. A complex number is two of the type. */
+/** False if Weft has nothing that gives the same result. */
 bool reduction_of(MPI_Datatype type, MPI_Op op, struct reduction *reduction);
 
 #endif

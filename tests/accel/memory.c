@@ -61,7 +61,7 @@ TEST(memory, peers_map_each_new_allocation_and_keep_few)
 TEST(memory, what_was_freed_is_used_again_under_a_file_size_limit)
 {
     unsigned char *live[16] = { 0 };
-    size_t bytes[LENGTH(live)];
+    size_t bytes[LENGTH(live)] = { 0 };
 
     REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 4 << 20, 4 << 20 }) == 0);
     for (uint64_t turn = 0; turn < 3000; turn++) {
