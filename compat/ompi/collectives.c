@@ -243,8 +243,8 @@ static int reduce(const void *send, void *recv, int count, ompi_datatype_t *type
     struct buffer in = whole(true, send, (size_t)count, type);
     struct buffer out = whole(self->rank == root, recv, (size_t)count, type);
     return SERVE(&in, &out, !in.type,
-                 weft_reduce(own_block(&in, &out, 0), out.data, (size_t)count * as.width,
-                             as.type, as.op, root, self->comm, NULL));
+                 weft_reduce(own_block(&in, &out, 0), out.data, (size_t)count * as.width, as.type,
+                             as.op, root, self->comm, NULL));
 }
 
 /*
@@ -269,8 +269,8 @@ static int reduce_scatter_block(const void *send, void *recv, int count, ompi_da
     struct buffer in = shares(send, recv, for_all(self, count), type);
     struct buffer out = whole(true, recv, (size_t)count, type);
     return SERVE(&in, &out, false,
-                 weft_reduce_scatter(in.data, out.data, (size_t)count * as.width, as.type,
-                                     as.op, self->comm, NULL));
+                 weft_reduce_scatter(in.data, out.data, (size_t)count * as.width, as.type, as.op,
+                                     self->comm, NULL));
 }
 
 static int reduce_scatter(const void *send, void *recv, const int *counts, ompi_datatype_t *type,
