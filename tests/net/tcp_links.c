@@ -268,7 +268,8 @@ TEST(tcp_links, the_net_suite_passes_over_two_links)
 {
     cluster_create(2, 2);
     struct command_result result = cluster_run(2, "$weft verify net/tcp");
-    CHECKF(result.status == 0 && !*result.err, "%.600s%s", strstr(result.out, "FAIL") ? strstr(result.out, "FAIL") : "", result.err);
+    CHECKF(result.status == 0 && !*result.err, "%.600s%s",
+           strstr(result.out, "FAIL") ? strstr(result.out, "FAIL") : "", result.err);
     CHECK_HAS(result.out, "ok   the_reverse_link_works");
 }
 
@@ -280,7 +281,9 @@ static void receive_late(struct rank *self)
     for (size_t i = 0; i < LENGTH(sizes); i++) {
         if (self->rank == 1 && i)
             weft_sleep(1.5);
-        job_try(self, (struct guarded_trial){ .trial = { .kind = TRIAL_BROADCAST, .type = WEFT_UINT8, .count = sizes[i] } });
+        job_try(self,
+                (struct guarded_trial){
+                    .trial = { .kind = TRIAL_BROADCAST, .type = WEFT_UINT8, .count = sizes[i] } });
     }
 }
 

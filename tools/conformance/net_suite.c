@@ -60,7 +60,8 @@ static void join_others(struct net *net)
 
 static bool holds_more(struct resources now, struct resources before)
 {
-    return now.descriptors > before.descriptors || now.segments > before.segments || now.threads > before.threads;
+    return now.descriptors > before.descriptors || now.segments > before.segments ||
+           now.threads > before.threads;
 }
 
 /* A closed link may linger until its last bytes have arrived, and a joined thread in /proc. */
@@ -75,17 +76,20 @@ static struct resources settle(struct resources before)
     return now;
 }
 
-static void expect_no_leak(const struct conformance_case *each, struct resources before, const char *when)
+static void expect_no_leak(const struct conformance_case *each, struct resources before,
+                           const char *when)
 {
     bool is_on_gpu = each->needs & NET_GPU; /* whose driver keeps what it has opened */
     struct resources after = is_on_gpu ? resources_held() : settle(before);
 
-    CHECKF(is_on_gpu || (after.descriptors <= before.descriptors && after.segments <= before.segments),
-           "%d descriptors and %d segments have leaked after %s", after.descriptors - before.descriptors,
-           after.segments - before.segments, when);
-    CHECKF(is_on_gpu || after.threads <= before.threads, "a thread is still running after %s", when);
-    CHECKF(strcmp(before.rdma, after.rdma) == 0, "after %s, the kernel counts %s; before, it was %s", when,
-           after.rdma, before.rdma);
+    CHECKF(is_on_gpu ||
+               (after.descriptors <= before.descriptors && after.segments <= before.segments),
+           "%d descriptors and %d segments have leaked after %s",
+           after.descriptors - before.descriptors, after.segments - before.segments, when);
+    CHECKF(is_on_gpu || after.threads <= before.threads, "a thread is still running after %s",
+           when);
+    CHECKF(strcmp(before.rdma, after.rdma) == 0,
+           "after %s, the kernel counts %s; before, it was %s", when, after.rdma, before.rdma);
 }
 
 void net_run(const struct conformance_case *each, const struct subject *subject)
