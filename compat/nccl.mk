@@ -7,7 +7,7 @@ $(DROP_IN_OBJECTS): INCLUDES := -Icompat $(JSON_CFLAGS)
 $(DROP_INS): $(DROP_IN_OBJECTS) $(BUILD)/lib/libweft.so
 	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $(SHARED) -Wl,-Bsymbolic-functions,-soname,$(@F) $(DROP_IN_OBJECTS) \
-		-L$(BUILD)/lib -lweft -Wl,-rpath,'$$ORIGIN/..' $(JSON_LIBS) -o $@
+		-L$(BUILD)/lib -lweft -Wl,-rpath,'$$ORIGIN/..' $(JSON_LIBS) -ldl -o $@
 	@ln -sf $(@F) $(basename $@)
 EXTRA_TARGETS += $(DROP_INS)
 

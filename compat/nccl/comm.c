@@ -4,32 +4,73 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <weft/elastic.h>
+#include <weft/inspect.h>
 
 #include "nccl/forward.h"
 
 #define FIRST_VERSION_WITH_NET_NAME NCCL_VERSION(2, 17, 0)
 #define FIRST_VERSION_WITH_COMM_NAME NCCL_VERSION(2, 27, 0)
+#define FIRST_VERSION_WITH_EAGER_RMA NCCL_VERSION(2, 31, 0)
 
 struct translation {
     weft_config config;
-    char settings[512];
+    char settings[640];
 };
 
-/* As with NCCL_NET, the name is that of the net between hosts. */
-static void select_net(const char *name, struct translation *to)
-{
-    json_object *text = json_object_new_string_len(name, (int)strnlen(name, 64));
+/* A program that goes on after the refusal must not send in plain text what it meant to hide. */
+static _Atomic bool wants_encryption;
 
-    snprintf(to->settings, sizeof(to->settings), "{\"net\": {\"select\": [\"shm\", %s]}}",
-             json_object_to_json_string(text));
-    to->config.settings = to->settings;
-    json_object_put(text);
+#define NO_ENCRYPTION "Weft cannot encrypt its connections; use a protected network, such as WireGuard or IPsec, and ask for NCCL_ENCRYPTION_MODE_NONE"
+
+DEFINE(ncclResult_t, SetEncryption, const ncclEncryptionConfig_t *config)
+{
+    if (!config || config->magic != NCCL_API_MAGIC || config->size < offsetof(ncclEncryptionConfig_t, psk))
+        return refuse(WEFT_INVALID_ARGUMENT, "ncclSetEncryption: start from NCCL_ENCRYPTION_CONFIG_INITIALIZER");
+    wants_encryption = config->mode != NCCL_ENCRYPTION_MODE_NONE;
+    return wants_encryption ? refuse(WEFT_INVALID_USAGE, "ncclSetEncryption: " NO_ENCRYPTION) : ncclSuccess;
+}
+
+static weft_status check_plain_text(void)
+{
+    return wants_encryption ? weft_refuse_call(WEFT_INVALID_USAGE, "encryption was asked for, but " NO_ENCRYPTION) : WEFT_OK;
+}
+
+/* As in NCCL, a variable wins over the configuration. */
+static weft_status is_unset(const char *name, bool *unset)
+{
+    char value[4096];
+
+    weft_status status = weft_get_nccl_variable(name, value, sizeof(value));
+    *unset = !*value;
+    return status;
+}
+
+static weft_status write_settings(const ncclConfig_t *config, struct translation *to)
+{
+    bool names_net = config->version >= FIRST_VERSION_WITH_NET_NAME && config->netName;
+    bool is_eager = config->version >= FIRST_VERSION_WITH_EAGER_RMA && config->rmaEagerInit == 1;
+    char net[512] = "";
+
+    weft_status status = names_net ? is_unset("NCCL_NET", &names_net) : WEFT_OK;
+    if (status == WEFT_OK && is_eager)
+        status = is_unset("NCCL_RMA_EAGER_INIT", &is_eager);
+    if (names_net) {
+        /* As with NCCL_NET, the name is that of the net between hosts. */
+        json_object *name = json_object_new_string_len(config->netName, (int)strnlen(config->netName, 64));
+        snprintf(net, sizeof(net), "\"select\": [\"shm\", %s]", json_object_to_json_string(name));
+        json_object_put(name);
+    }
+    snprintf(to->settings, sizeof(to->settings), "{\"net\": {%s}, \"windows\": {%s}}", net, is_eager ? "\"eager_signals\": true" : "");
+    to->config.settings = names_net || is_eager ? to->settings : NULL;
+    return status;
 }
 
 static weft_status translate(const ncclConfig_t *given, struct translation *to)
 {
-    const char *blocking = getenv("NCCL_COMM_BLOCKING");
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    char blocking[4096];
+    char *end;
 
     to->config = (weft_config)WEFT_CONFIG_INITIALIZER;
     to->config.device = WEFT_DEVICE_DEFAULT;
@@ -41,13 +82,15 @@ static weft_status translate(const ncclConfig_t *given, struct translation *to)
     if (config.blocking != NCCL_CONFIG_UNDEF_INT && config.blocking != 0 && config.blocking != 1)
         return weft_refuse_call(WEFT_INVALID_ARGUMENT,
                                 "blocking in the ncclConfig_t is neither 0 nor 1");
-    to->config.blocking = blocking && (!strcmp(blocking, "0") || !strcmp(blocking, "1"))
-                              ? *blocking - '0'
-                              : config.blocking != 0;
+    weft_status status = check_plain_text();
+    if (status == WEFT_OK)
+        status = weft_get_nccl_variable("NCCL_COMM_BLOCKING", blocking, sizeof(blocking));
+    if (status != WEFT_OK)
+        return status;
+    long long number = strtoll(blocking, &end, 0);
+    to->config.blocking = end != blocking && (number == 0 || number == 1) ? (int)number : config.blocking != 0;
     to->config.name = config.version >= FIRST_VERSION_WITH_COMM_NAME ? config.commName : NULL;
-    if (config.version >= FIRST_VERSION_WITH_NET_NAME && config.netName && !getenv("NCCL_NET"))
-        select_net(config.netName, to);
-    return WEFT_OK;
+    return write_settings(&config, to);
 }
 
 /* Ranks that take their id from NCCL_COMM_ID share no secret but the one they are given. */
@@ -69,10 +112,14 @@ static weft_status id_at(const char *address, weft_unique_id *id)
 
 DEFINE(ncclResult_t, GetUniqueId, ncclUniqueId *id)
 {
-    const char *address = getenv("NCCL_COMM_ID");
+    char address[512];
 
-    return result_of(address && *address ? id_at(address, (weft_unique_id *)id)
-                                         : weft_get_unique_id((weft_unique_id *)id));
+    weft_status status = check_plain_text();
+    if (status == WEFT_OK)
+        status = weft_get_nccl_variable("NCCL_COMM_ID", address, sizeof(address));
+    if (status != WEFT_OK)
+        return result_of(status);
+    return result_of(*address ? id_at(address, (weft_unique_id *)id) : weft_get_unique_id((weft_unique_id *)id));
 }
 
 DEFINE(ncclResult_t, CommInitRankScalable, ncclComm_t *comm, int nranks, int rank, int nids,
@@ -100,9 +147,11 @@ DEFINE(ncclResult_t, CommInitRank, ncclComm_t *comm, int nranks, ncclUniqueId id
 
 DEFINE(ncclResult_t, CommInitAll, ncclComm_t *comms, int nranks, const int *devices)
 {
-    int device;
+    int device = WEFT_DEVICE_HOST;
 
-    weft_status status = weft_resolve_device(WEFT_DEVICE_DEFAULT, &device);
+    weft_status status = check_plain_text();
+    if (status == WEFT_OK)
+        status = weft_resolve_device(WEFT_DEVICE_DEFAULT, &device);
     if (status != WEFT_OK || device != WEFT_DEVICE_HOST || nranks < 1)
         return result_of(
             status == WEFT_OK ? weft_comm_init_all((weft_comm **)comms, nranks, devices) : status);
@@ -139,6 +188,21 @@ DEFINE(ncclResult_t, CommShrink, ncclComm_t comm, int *excluded, int count, nccl
     if (status == WEFT_OK)
         status = weft_comm_shrink(COMM, excluded, count, (weft_comm **)rest,
                                   config ? &ours.config : NULL, flags);
+    return result_of(status);
+}
+
+DEFINE(ncclResult_t, CommGetUniqueId, ncclComm_t comm, ncclUniqueId *id)
+{
+    return result_of(weft_comm_get_unique_id(COMM, (weft_unique_id *)id));
+}
+
+DEFINE(ncclResult_t, CommGrow, ncclComm_t comm, int nranks, const ncclUniqueId *id, int rank, ncclComm_t *grown, ncclConfig_t *config)
+{
+    struct translation ours;
+
+    weft_status status = translate(config, &ours);
+    if (status == WEFT_OK)
+        status = weft_comm_grow(COMM, nranks, (const weft_unique_id *)id, rank, (weft_comm **)grown, config || !comm ? &ours.config : NULL);
     return result_of(status);
 }
 
@@ -217,3 +281,5 @@ DEFINE(const char *, GetLastError, ncclComm_t comm)
 DEFINE(void, ResetDebugInit, void)
 {
 }
+
+WEFT_EXPORT void ncclResetDebugInitInternal(void) __attribute__((weak, alias("pncclResetDebugInit")));

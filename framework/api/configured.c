@@ -5,6 +5,7 @@
 #include "api/arguments.h"
 #include "api/group.h"
 #include "comm/names.h"
+#include "loader/algorithms.h"
 
 /* It must not matter whether a rank is in a group, so an offer that minds counts as unfit. */
 static const struct weft_choice *best_of(const struct weft_task *task, const char *list)

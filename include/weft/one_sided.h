@@ -16,7 +16,7 @@
 extern "C" {
 #endif
 
-#define WEFT_SIGNALS 128
+#define WEFT_SIGNALS 256
 
 /**
  * Copy @p count elements to @p offset bytes into the buffer that @p peer gave for @p window, and then
