@@ -11,7 +11,6 @@
 #include "exec_gpu/executor.h"
 #include "rma/rma.h"
 
-#define POLL_SECONDS 100e-6
 #define GPU_RELEASE_SECONDS 1.0
 
 static bool copy_text(const char **text)
@@ -28,6 +27,7 @@ static void *demolish(void *argument)
 
     weft_gpu_stop(comm);
     weft_rma_stop(comm);
+    weft_host_executor_stop(comm);
     weft_timeline_close(comm->timeline);
     /* Peers hear of it first, since freeing on a GPU waits for their kernels in this process. */
     weft_control_close(comm->control);
@@ -39,8 +39,7 @@ static void *demolish(void *argument)
     weft_windows_free(comm);
     weft_mr_cache_free(comm->mr_cache);
     weft_comm_clear(comm);
-    weft_plan_runner_free(&handle->host.plans);
-    weft_p2p_free(&handle->host.p2p);
+    weft_host_executor_free(&handle->host);
     free(handle->user_ops.items);
     free((char *)handle->config.name);
     free((char *)handle->config.settings);
@@ -146,8 +145,7 @@ void weft_handle_drain(struct weft_comm *comm)
     if (comm->gpu)
         weft_gpu_drain(comm);
     else
-        while (comm->host->finished != comm->host->issued)
-            weft_sleep(POLL_SECONDS);
+        weft_host_executor_drain(comm);
 }
 
 weft_status weft_comm_check_usable(struct weft_comm *comm)
