@@ -24,9 +24,6 @@ enum path_type machine_p2p_level(const struct machine *machine)
 
     if (machine->rules.p2p_level != PATH_UNSET)
         return machine->rules.p2p_level;
-    /* A default that went by PCI alone would shut out GPUs that NVLink or xGMI joins. */
-    if (machine->document->root->values[ATTR_FABRIC] && !machine->has_fabric)
-        return PATH_SYS;
     if (machine->nvidia)
         return topo_cpu_is_amd(cpu) && machine->by_rank.count <= 2 ? PATH_SYS : PATH_PXB;
     bool slow_across_roots = topo_cpu_is_intel(cpu) || topo_cpu_is_zhaoxin(cpu) ||
@@ -34,10 +31,22 @@ enum path_type machine_p2p_level(const struct machine *machine)
     return slow_across_roots ? PATH_PXB : PATH_SYS;
 }
 
+static bool refuses(const struct node *gpu, const struct node *peer)
+{
+    char bus_id[TOPO_BUS_ID_BYTES];
+
+    return strcasestr(element_text(gpu->element, ATTR_NO_P2P), topo_bus_text(peer->bus, bus_id));
+}
+
+bool machine_is_p2p_capable(const struct node *gpu, const struct node *peer)
+{
+    return !refuses(gpu, peer) && !refuses(peer, gpu);
+}
+
 bool machine_allows_p2p(const struct machine *machine, const struct node *gpu,
                         const struct node *peer)
 {
-    return path_between(gpu, peer)->type <= machine_p2p_level(machine);
+    return path_between(gpu, peer)->type <= machine_p2p_level(machine) && machine_is_p2p_capable(gpu, peer);
 }
 
 /* On Rome and Milan, slots whose bus numbers share the high digit are on one root complex. */
@@ -200,7 +209,7 @@ weft_status machine_adjust(struct machine *machine, int nhosts)
         return machine_fail_memory(machine);
     for (int i = 0; i < gpus->count; i++) {
         for (int peer = 0; peer < gpus->count; peer++)
-            if (gpus->items[i]->paths[NODE_GPU][peer].type > p2p_level)
+            if (gpus->items[i]->paths[NODE_GPU][peer].type > p2p_level || !machine_is_p2p_capable(gpus->items[i], gpus->items[peer]))
                 reroute(gpus->items[i], gpus->items[peer]->cpu, gpus->items[peer]);
         mark_c2c_ports(machine, gpus->items[i], scratch);
     }

@@ -1,15 +1,18 @@
 #include "topo/bandwidth.h"
 
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 const struct pci_generation topo_pci_generations[] = {
-    { "2.5 GT/s PCIe", "2.5 GT/s", 0.1875F, 0.25F },
-    { "5.0 GT/s PCIe", "5 GT/s", 0.375F, 0.5F },
-    { "8.0 GT/s PCIe", "8 GT/s", 0.75F, 0.985F },
-    { "16.0 GT/s PCIe", "16 GT/s", 1.5F, 1.969F },
-    { "32.0 GT/s PCIe", "32 GT/s", 3, 3.938F },
-    { "64.0 GT/s PCIe", "64.0 GT/s PCIe", 6, 7.563F },
+    { "2.5 GT/s PCIe", 0.1875F, 0.25F },
+    { "5.0 GT/s PCIe", 0.375F, 0.5F },
+    { "8.0 GT/s PCIe", 0.75F, 0.985F },
+    { "16.0 GT/s PCIe", 1.5F, 1.969F },
+    { "32.0 GT/s PCIe", 3, 3.938F },
+    { "64.0 GT/s PCIe", 6, 7.563F },
+    { "128.0 GT/s PCIe", 12, 15.125F },
     { 0 },
 };
 
@@ -18,16 +21,38 @@ bool topo_starts_with(const char *text, const char *prefix)
     return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* In tenths of a GT/s, by hand, since the application may have set a locale. */
+static long tenths_of(const char *text, const char **rest)
+{
+    char *end;
+    long whole = strtol(text, &end, 10);
+    bool has_fraction = end != text && (*end == '.' || *end == ',') && isdigit((unsigned char)end[1]);
+    long tenths = has_fraction ? end[1] - '0' : 0;
+
+    end += has_fraction ? 2 + strspn(end + 2, "0") : 0;
+    *rest = end + strspn(end, " ");
+    return whole > 0 && whole < 1000 ? 10 * whole + tenths : 0;
+}
+
+const struct pci_generation *topo_pci_generation_of(const char *speed)
+{
+    const char *unit;
+    long tenths = tenths_of(speed, &unit);
+
+    if (*unit && !topo_starts_with(unit, "GT"))
+        return NULL;
+    for (const struct pci_generation *each = topo_pci_generations; each->name; each++)
+        if (tenths == tenths_of(each->name, &unit))
+            return each;
+    return NULL;
+}
+
 float topo_pci_bandwidth(const struct element *pci)
 {
-    const char *speed = element_text(pci, ATTR_LINK_SPEED);
+    const struct pci_generation *generation = topo_pci_generation_of(element_text(pci, ATTR_LINK_SPEED));
     long width = element_number(pci, ATTR_LINK_WIDTH, 0);
-    float lane = 0.75F;
 
-    for (const struct pci_generation *each = topo_pci_generations; each->name; each++)
-        if (topo_starts_with(speed, each->name) || topo_starts_with(speed, each->old_name))
-            lane = each->lane;
-    return lane * (float)(width ? width : 16);
+    return (generation ? generation->lane : 0.75F) * (float)(width ? width : 16);
 }
 
 float topo_port_bandwidth(const struct element *net)
@@ -38,18 +63,18 @@ float topo_port_bandwidth(const struct element *net)
 
 bool topo_cpu_is_amd(const struct element *cpu)
 {
-    return strcmp(element_text(cpu, ATTR_VENDOR), "AuthenticAMD") == 0;
+    return strcasestr(element_text(cpu, ATTR_VENDOR), "AuthenticAMD");
 }
 
 bool topo_cpu_is_intel(const struct element *cpu)
 {
-    return strcmp(element_text(cpu, ATTR_VENDOR), "GenuineIntel") == 0;
+    return strcasestr(element_text(cpu, ATTR_VENDOR), "GenuineIntel");
 }
 
 bool topo_cpu_is_zhaoxin(const struct element *cpu)
 {
     const char *vendor = element_text(cpu, ATTR_VENDOR);
-    return strcmp(vendor, "CentaurHauls") == 0 || strstr(vendor, "Shanghai");
+    return strcasestr(vendor, "CentaurHauls") || strcasestr(vendor, "Shanghai");
 }
 
 float topo_cpu_bandwidth(const struct element *cpu)

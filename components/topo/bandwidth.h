@@ -7,7 +7,7 @@
 #define TOPO_LOCAL_BANDWIDTH 5000.0F
 
 struct pci_generation {
-    const char *name, *old_name; /* as newer and older kernels put it */
+    const char *name; /* as sysfs has it */
     float lane, wire_lane;
 };
 
@@ -30,5 +30,8 @@ bool topo_cpu_is_intel(const struct element *cpu);
 bool topo_cpu_is_zhaoxin(const struct element *cpu);
 
 bool topo_starts_with(const char *text, const char *prefix);
+
+/** NULL unless @p speed is one, as in "32 GT/s", "32.0GT/s PCIe" or "32". */
+const struct pci_generation *topo_pci_generation_of(const char *speed);
 
 #endif

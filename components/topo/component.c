@@ -214,6 +214,7 @@ static weft_status topo_reach_peer(void *context, int rank, int peer, struct wef
     if (status != WEFT_OK)
         return status;
     fill_path(survey, node_of(survey, rank), node_of(survey, peer), reach);
+    reach->capable = machine_is_p2p_capable(node_of(survey, rank), node_of(survey, peer));
     reach->direct =
         machine_allows_p2p(&survey->machine, node_of(survey, rank), node_of(survey, peer));
     return WEFT_OK;

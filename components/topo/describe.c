@@ -113,7 +113,7 @@ static void describe_peers(struct report *report, json_object *json, const struc
         add_item(report, "%d", machine_allows_p2p(machine, gpu, peers[i]));
     put_items(report, json, "p2p");
     for (int i = 0; i < count; i++)
-        add_item(report, "%d", path_between(gpu, peers[i])->type != PATH_DIS);
+        add_item(report, "%d", machine_is_p2p_capable(gpu, peers[i]));
     put_items(report, json, "p2p_capable");
     for (int i = 0; i < count; i++)
         add_item(report, "%d", topo_peer_channels(machine, gpu, peers[i]));
@@ -254,8 +254,8 @@ static void describe_notes(struct report *report, json_object *notes, bool has_l
          "hwloc lacks the ports' speeds; each is taken to fill its PCI link.");
     note(report, notes, from_hwloc && machine->by_rank.count > 0,
          "hwloc lacks whether the GPUs can do GDR; they are taken to.");
-    note(report, notes, from_hwloc && machine->by_rank.count > 1 && !has_links,
-         "hwloc lacks an xGMI or NVLink matrix here, so paths between GPUs follow PCI.");
+    note(report, notes, survey->document.root->values[ATTR_FABRIC] && machine->by_rank.count > 1 && !has_links,
+         "Nothing says whether xGMI or NVLink joins the GPUs, so paths between them follow PCI.");
     note(report, notes, machine->relayed,
          "PXN paths show what relaying would give. Jobs do not relay.");
 }

@@ -43,6 +43,7 @@ const char *const topo_attribute_names[ATTRIBUTES] = {
     [ATTR_COUNT] = "count",
     [ATTR_TCLASS] = "tclass",
     [ATTR_BW] = "bw",
+    [ATTR_NO_P2P] = "no_p2p",
 };
 
 struct element *element_after(const struct element *element)
@@ -93,6 +94,12 @@ int64_t topo_bus_number(const char *text)
     return number;
 }
 
+const char *topo_bus_text(int64_t number, char text[TOPO_BUS_ID_BYTES])
+{
+    snprintf(text, TOPO_BUS_ID_BYTES, "%04x:%02x:%02x.%x", (unsigned)(number >> 20), (unsigned)(number >> 12 & 0xff), (unsigned)(number >> 4 & 0xff), (unsigned)(number & 0xf));
+    return text;
+}
+
 struct element *document_add(struct document *document, struct element *parent, enum tag tag)
 {
     struct element *element = document->out_of_memory ? NULL : calloc(1, sizeof(*element));
@@ -130,6 +137,21 @@ void element_unset(struct element *element, enum attribute attribute)
 {
     free(element->values[attribute]);
     element->values[attribute] = NULL;
+}
+
+void document_add_link(struct document *document, struct element *gpu, enum tag tag, int64_t target, const char *class)
+{
+    char bus_id[TOPO_BUS_ID_BYTES];
+    struct element *link = gpu->first;
+
+    while (link && (link->tag != tag || strcmp(element_text(link, ATTR_TCLASS), class) != 0 || topo_bus_number(element_text(link, ATTR_TARGET)) != target))
+        link = link->next;
+    long count = link ? element_number(link, ATTR_COUNT, 0) : 0;
+    link = link ? link : document_add(document, gpu, tag);
+    document_set(document, link, ATTR_COUNT, "%ld", count + 1);
+    document_set(document, link, ATTR_TCLASS, "%s", class);
+    if (target >= 0)
+        document_set(document, link, ATTR_TARGET, "%s", topo_bus_text(target, bus_id));
 }
 
 void document_fill(struct document *document, struct element *to, const struct element *from)

@@ -11,6 +11,8 @@
 #define TOPO_MAX_DEPTH 64
 #define TOPO_MAX_ELEMENTS 200000
 
+#define TOPO_BUS_ID_BYTES 24
+
 #define TOPO_NCCL_VERSION 1
 #define TOPO_RCCL_VERSION 2
 
@@ -61,6 +63,7 @@ enum attribute {
     ATTR_COUNT,
     ATTR_TCLASS,
     ATTR_BW,
+    ATTR_NO_P2P, /* of a GPU: the bus ids, by commas, of those whose memory it cannot access */
     ATTRIBUTES
 };
 
@@ -99,12 +102,22 @@ long element_number(const struct element *element, enum attribute attribute, lon
 
 /** Domain, bus, device and function as the digits of one hex number; -1 if it is no bus id. */
 int64_t topo_bus_number(const char *text);
+const char *topo_bus_text(int64_t number, char text[TOPO_BUS_ID_BYTES]);
+
+/** That of the <pci> that holds @p element. */
+static inline int64_t element_bus(const struct element *element)
+{
+    return topo_bus_number(element_text(element->parent, ATTR_BUSID));
+}
 
 /** With no @p parent, it becomes the root of an empty document. */
 struct element *document_add(struct document *document, struct element *parent, enum tag tag);
 void document_set(struct document *document, struct element *element, enum attribute attribute,
                   const char *format, ...) __attribute__((format(printf, 4, 5)));
 void element_unset(struct element *element, enum attribute attribute);
+
+/** Count one more link from @p gpu to the bus number @p target, or to no device if that is -1. */
+void document_add_link(struct document *document, struct element *gpu, enum tag tag, int64_t target, const char *class);
 
 /** Give @p to the attributes that only @p from has. */
 void document_fill(struct document *document, struct element *to, const struct element *from);

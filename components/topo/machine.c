@@ -205,7 +205,6 @@ static bool link_fabric(struct machine *machine, struct node *gpu, const struct 
         bandwidth = count * (float)element_number(link, ATTR_BW, 0) / 1000;
     if (bandwidth == 0)
         return true;
-    machine->has_fabric |= link->tag != TAG_C2C;
     if (link->tag == TAG_C2C || topo_starts_with(far_end, "0x068001"))
         return link_both_ways(gpu, gpu->cpu, link->tag == TAG_C2C ? PATH_C2C : PATH_FABRIC,
                               bandwidth, true);

@@ -63,7 +63,6 @@ struct machine {
     struct node_list ends[END_KINDS]; /* in document order */
     struct node_list by_rank;
     struct node *fabric;
-    bool has_fabric; /* some GPU has an xGMI or NVLink link */
     struct path *path_table;
 
     struct rules rules;
@@ -89,6 +88,7 @@ void machine_free(struct machine *machine);
 
 const char *machine_path_name(const struct machine *machine, enum path_type type);
 enum path_type machine_p2p_level(const struct machine *machine);
+bool machine_is_p2p_capable(const struct node *gpu, const struct node *peer); /* however far */
 bool machine_allows_p2p(const struct machine *machine, const struct node *gpu,
                         const struct node *peer);
 bool machine_allows_gdr(const struct machine *machine, const struct node *gpu,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "topo/fabric.h"
 #include "topo/merge.h"
 
 #define LIVE_SOURCE "this machine"
@@ -77,6 +78,8 @@ static weft_status gather(struct survey *survey)
     name_nameless_ports(document);
     document_use_ports(document, job);
     document_use_gpus(document, job);
+    if (!job->file)
+        document_find_fabric(document);
     /* Someone else's template is shown whole, since nothing says which of its slots are filled. */
     if (!job->file || document->from_hwloc)
         document_drop_unused(document);

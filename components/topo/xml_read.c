@@ -1,11 +1,15 @@
 /* Reads a topology file, refusing what makes no sense while its line is still known. */
 #include "topo/document.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <expat.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+#include "topo/bandwidth.h"
 
 #define IN(tag) (1U << (tag))
 #define FABRIC (IN(TAG_XGMI) | IN(TAG_NVLINK))
@@ -67,21 +71,63 @@ struct reader {
     int elements;
 };
 
+/* In any letter case, and whether words are joined by an underscore, a hyphen or nothing. */
+static bool is_same_name(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strspn(a, "_-");
+        b += strspn(b, "_-");
+        if (!*a || tolower((unsigned char)*a) != tolower((unsigned char)*b))
+            return !*a && !*b;
+    }
+}
+
 static int index_of(const char *const names[], int count, const char *name)
 {
     int index = 0;
-    while (index < count && strcmp(names[index], name) != 0)
+    while (index < count && !is_same_name(names[index], name))
         index++;
     return index;
 }
 
-static weft_status check_rule(const struct document *document, const struct element *element,
+/* What NCCL and RCCL write into their dumps, and no decision here needs. */
+static void pass_over(const struct document *document, const char *what, const char *name)
+{
+    static const char *const harmless[] = { "coll", "gin", "rma", "net", "keep", "local", "mlopart", "rail", "plane", "railid", "planeid" };
+    const int count = (int)(sizeof(harmless) / sizeof(harmless[0]));
+
+    if (index_of(harmless, count, name) == count)
+        document->services->log(WEFT_LOG_WARN, "%s: the %s \"%.40s\" is unknown, and has no effect; check its spelling", document->source, what, name);
+}
+
+/* Decimal even after a leading zero, unless it starts with 0x. 16.0 is 16, and so is a width of x16. */
+static bool read_integer(const char *text, enum attribute attribute, long long *number)
+{
+    char *end;
+
+    text += attribute == ATTR_LINK_WIDTH && tolower((unsigned char)*text) == 'x';
+    *number = strtoll(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    if (*end == '.' && strspn(end + 1, "0") < 3) /* 1.000 is a thousand to some */
+        end += 1 + strspn(end + 1, "0");
+    return end != text && !*end;
+}
+
+/* NCCL runs with a speed that it does not know, so that only warns. */
+static void check_link_speed(const struct document *document, const struct element *pci)
+{
+    const char *speed = element_text(pci, ATTR_LINK_SPEED);
+
+    if (*speed && !topo_starts_with(speed, "unknown") && !topo_pci_generation_of(speed))
+        document->services->log(WEFT_LOG_WARN, "%s:%lu: link_speed \"%.40s\" is no speed of PCIe, such as \"32 GT/s\"; taking 8 GT/s", document->source, pci->line, speed);
+}
+
+static weft_status check_rule(struct document *document, struct element *element,
                               const struct rule *rule)
 {
     const char *tag = topo_tag_names[element->tag];
     const char *name = topo_attribute_names[rule->attribute];
     const char *text = element_text(element, rule->attribute);
-    char *end;
+    long long number = 0;
 
     if (!*text)
         return rule->required ? document_refuse(document, element->line,
@@ -91,11 +137,12 @@ static weft_status check_rule(const struct document *document, const struct elem
         return document_refuse(document, element->line,
                                "%s of <%s> must be a bus id like 0000:1a:00.0, not \"%.40s\"", name,
                                tag, text);
-    long long number = strtoll(text, &end, 0);
-    if (rule->form == NUMBER && (*end || number < rule->min || number > rule->max))
+    if (rule->form == NUMBER && (!read_integer(text, rule->attribute, &number) || number < rule->min || number > rule->max))
         return document_refuse(document, element->line,
                                "%s of <%s> must be an integer from %ld to %ld, not \"%.40s\"", name,
                                tag, rule->min, rule->max, text);
+    if (rule->form == NUMBER)
+        document_set(document, element, rule->attribute, "%lld", number);
     return WEFT_OK;
 }
 
@@ -105,15 +152,23 @@ static void keep_value(struct document *document, struct element *element, const
 {
     enum attribute attribute = (enum attribute)index_of(topo_attribute_names, ATTRIBUTES, name);
 
-    if (attribute == ATTRIBUTES)
+    if (attribute == ATTRIBUTES) {
+        pass_over(document, "attribute", name);
         return;
+    }
     size_t length = strlen(value);
     if (attribute != ATTR_VENDOR) {
         value += strspn(value, " ");
         for (length = strlen(value); length && value[length - 1] == ' ';)
             length--;
     }
-    document_set(document, element, attribute, "%.*s", (int)length, value);
+    bool lacks_prefix = (attribute == ATTR_CLASS || attribute == ATTR_TCLASS) && length == 6 && strspn(value, "0123456789abcdefABCDEF") == 6;
+    if (attribute == ATTR_ARCH && strncasecmp(value, "aarch64", 7) == 0)
+        document_set(document, element, attribute, "arm64");
+    else
+        document_set(document, element, attribute, "%s%.*s", lacks_prefix ? "0x" : "", (int)length, value);
+    for (char *c = element->values[attribute]; c && *c && (attribute == ATTR_ARCH || attribute == ATTR_GCN); c++)
+        *c = (char)tolower((unsigned char)*c);
 }
 
 static weft_status open_element(struct reader *reader, enum tag tag, const char **pairs)
@@ -136,6 +191,7 @@ static weft_status open_element(struct reader *reader, enum tag tag, const char 
     reader->known_depth++;
     for (; *pairs; pairs += 2)
         keep_value(document, element, pairs[0], pairs[1]);
+    check_link_speed(document, element);
 
     weft_status status = document_status(document);
     for (size_t i = 0; i < sizeof(rules) / sizeof(rules[0]) && status == WEFT_OK; i++)
@@ -188,6 +244,8 @@ static weft_status take_element(struct reader *reader, const char *name, const c
     }
     if (document->from_hwloc)
         return strcmp(name, "object") == 0 ? check_hwloc_object(reader, pairs) : WEFT_OK;
+    if (tag == TAGS && reader->known_depth == reader->depth - 1)
+        pass_over(document, "element", name);
     if (tag == TAGS || reader->known_depth != reader->depth - 1)
         return WEFT_OK;
     return open_element(reader, tag, pairs);
@@ -215,7 +273,7 @@ static void on_end(void *data, const char *name)
     }
 }
 
-static weft_status refuse_syntax(const struct reader *reader, size_t bytes)
+static weft_status refuse_syntax(const struct reader *reader, const char *text, size_t bytes)
 {
     const struct document *document = reader->document;
     unsigned long line = XML_GetCurrentLineNumber(reader->parser);
@@ -233,8 +291,14 @@ static weft_status refuse_syntax(const struct reader *reader, size_t bytes)
         return document_refuse(document, line,
                                "mismatched tag: <%s> of line %lu is still open; close it first",
                                topo_tag_names[reader->open->tag], reader->open->line);
-    return document_refuse(document, line, "%s at column %lu; the file must be XML in UTF-8",
-                           XML_ErrorString(error), XML_GetCurrentColumnNumber(reader->parser) + 1);
+    size_t at = (size_t)XML_GetCurrentByteIndex(reader->parser);
+    bool is_encoding = error == XML_ERROR_UNKNOWN_ENCODING || error == XML_ERROR_INCORRECT_ENCODING;
+    bool is_foreign = at < bytes && (unsigned char)text[at] >= 0x80;
+    return document_refuse(document, line, "%s at column %lu; %s", XML_ErrorString(error),
+                           XML_GetCurrentColumnNumber(reader->parser) + 1,
+                           is_encoding ? "save the file as UTF-8, and declare no other encoding"
+                           : is_foreign ? "that character is not ASCII: use plain quotes and spaces, and save the file as UTF-8"
+                                        : "correct the XML there");
 }
 
 static weft_status parse(struct document *document, const char *text, size_t bytes)
@@ -248,7 +312,7 @@ static weft_status parse(struct document *document, const char *text, size_t byt
     XML_SetElementHandler(reader.parser, on_start, on_end);
     if (XML_Parse(reader.parser, text, (int)bytes, XML_TRUE) != XML_STATUS_OK &&
         reader.status == WEFT_OK)
-        reader.status = refuse_syntax(&reader, bytes);
+        reader.status = refuse_syntax(&reader, text, bytes);
     XML_ParserFree(reader.parser);
 
     if (reader.status != WEFT_OK)

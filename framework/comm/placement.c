@@ -304,8 +304,10 @@ static weft_status judge_peers(const struct site *site, void *survey, int rank)
         if (status != WEFT_OK)
             return status;
         bool is_capable = reach.capable && driver_allows(site, rank, peer);
-        if (rank == site->own)
+        if (rank == site->own) {
+            site->comm->placement->is_capable[site->ranks[peer]] = is_capable;
             site->comm->placement->is_direct[site->ranks[peer]] = is_capable && reach.direct;
+        }
         if (verdict->incapable >= 0)
             continue;
         if (!is_capable) {
@@ -349,13 +351,14 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
                          .ranks = calloc(nranks, sizeof(int)) };
 
     comm->placement =
-        calloc(1, sizeof(*comm->placement) + nranks * (sizeof(struct weft_verdict) + sizeof(bool)));
+        calloc(1, sizeof(*comm->placement) + nranks * (sizeof(struct weft_verdict) + 2 * sizeof(bool)));
     if (!here || !site.ranks || !comm->placement) {
         free(here);
         free(site.ranks);
         return weft_fail_memory();
     }
     comm->placement->is_direct = (bool *)(comm->placement->verdicts + nranks);
+    comm->placement->is_capable = comm->placement->is_direct + nranks;
     for (int rank = 0; rank < layout->nranks; rank++) {
         comm->placement->verdicts[rank] = (struct weft_verdict){ .too_far = -1, .incapable = -1 };
         if (layout->host_of[rank] != layout->host_of[layout->rank])

@@ -136,7 +136,7 @@ static void check_pointers(const struct rma_rank *self)
     rma_check_sum(self);
     for (int peer = 0; peer < self->nranks; peer++) {
         bool is_near = peer * layout->hosts / self->nranks == self->rank * layout->hosts / self->nranks;
-        bool is_shared = (!layout->from_malloc || layout->as_threads) && !strstr(layout->name, "without_p2p");
+        bool is_shared = (!layout->from_malloc || layout->as_threads) && !(layout->settings && strstr(layout->settings, "'enable': false"));
         void *pointer;
         REQUIRE_OK(weft_window_pointer(self->window, 8, peer, &pointer));
         CHECKF(!!pointer == (peer == self->rank || (is_near && is_shared)), "rank %d has %p for %d", self->rank, pointer, peer);
@@ -171,7 +171,8 @@ static const struct rma_layout layouts[] = {
     { "one_sided_over_tcp", 4, 2 },
     { "one_sided_in_one_process", 3, .gpu = "cuda", .as_threads = true },
     { "one_sided_between_processes", 2, .gpu = "hip" },
-    { "one_sided_without_p2p", 2, .gpu = "cuda", .as_threads = true, .settings = "{'windows': {'enable': false}}" },
+    { "one_sided_at_p2p_level_loc", 2, .gpu = "cuda", .as_threads = true, .settings = "{'topo': {'p2p_level': 'LOC'}}" },
+    { "one_sided_with_no_mapping", 2, .gpu = "cuda", .as_threads = true, .settings = "{'windows': {'enable': false}}" },
     { "one_sided_on_2_hosts", 3, 2, .gpu = "cuda" },
 };
 
@@ -184,8 +185,10 @@ static void run_layout(const void *argument)
 
 TEST(testbed, one_sided_over_the_verbs_double)
 {
-    use_double(NULL);
-    run_layout(&(struct rma_layout){ "", 2, 2, .settings = OVER("ib") });
+    struct verbs_double *mock = use_verbs_double();
+
+    run_layout(&(struct rma_layout){ "", 2, .as_threads = true, .settings = "{'net': {'select': 'ib'}, 'windows': {'enable': false}}" });
+    CHECK(!mock->qps && !mock->mrs);
 }
 
 /* The lab names the devices, as in NCCL_IB_HCA, in a variable that the runner does not clear. */
