@@ -70,7 +70,7 @@ static const struct weft_param params[] = {
       .type = WEFT_PARAM_SIZE,
       .offset = offsetof(struct star_config, max_bytes),
       .flags = WEFT_PARAM_SAME_ON_ALL_RANKS,
-      .default_text = "64K",
+      .default_text = "unlimited",
       .help = "The largest call that it offers to take." },
     { 0 },
 };

@@ -72,6 +72,8 @@ static int precedence(const struct weft_choice *a, const struct weft_choice *b)
         return rule_rank(b->rule) - rule_rank(a->rule);
     if (a->rule != b->rule)
         return strcmp(a->rule->name, b->rule->name);
+    if (a->standing != b->standing)
+        return a->standing > b->standing ? -1 : 1;
     if (a->module->priority != b->module->priority)
         return a->module->priority > b->module->priority ? -1 : 1;
     if (a->offer.score != b->offer.score)
@@ -87,22 +89,6 @@ static int best_first(const void *left, const void *right)
     return precedence(a, b) ? precedence(a, b) : a->order < b->order ? -1 : 1;
 }
 
-static bool rule_applies(const struct weft_rule *rule, const struct weft_layout *layout)
-{
-    return (!rule->ranks || rule->ranks == layout->nranks) &&
-           (!rule->hosts || rule->hosts == layout->nhosts) &&
-           strncmp(layout->arch, rule->arch, strlen(rule->arch)) == 0;
-}
-
-static bool rule_names(const struct weft_rule *rule, const struct weft_choice *choice)
-{
-    char name[2 * WEFT_MAX_NAME_BYTES + 64];
-
-    snprintf(name, sizeof(name), "%s/%s", choice->module->name, choice->offer.name);
-    return (!rule->collective || rule->collective == (int)choice->offer.collective + 1) &&
-           (strcmp(rule->use, name) == 0 || strcmp(rule->use, choice->module->name) == 0);
-}
-
 /* Adds a copy of each of the first @p offered choices that the rule names, cut to its sizes. */
 static weft_status follow_rule(struct weft_table *table, size_t offered,
                                const struct weft_rule *rule)
@@ -114,7 +100,7 @@ static weft_status follow_rule(struct weft_table *table, size_t offered,
         copy.rule = rule;
         copy.offer.min_bytes = MAX(copy.offer.min_bytes, rule->min_bytes);
         copy.offer.max_bytes = MIN(copy.offer.max_bytes, rule->max_bytes);
-        if (!rule_names(rule, &copy) || copy.offer.min_bytes > copy.offer.max_bytes)
+        if (!weft_rule_names(rule, copy.module->name, &copy.offer) || copy.offer.min_bytes > copy.offer.max_bytes)
             continue;
         if (!WEFT_RESERVE(table->choices, 1))
             return weft_fail_memory();
@@ -128,14 +114,29 @@ static weft_status follow_rule(struct weft_table *table, size_t offered,
     return WEFT_OK;
 }
 
+/* NCCL fails a call that has none of the algorithms asked for. Here it gets the usual one. */
+static void follow_list(struct weft_table *table, const char *list)
+{
+    bool has_effect = !*list;
+
+    for (size_t i = 0; i < table->choices.count && *list; i++) {
+        struct weft_choice *choice = &table->choices.items[i];
+        choice->standing = weft_standing_of(list, &choice->offer);
+        has_effect |= choice->standing != WEFT_UNMENTIONED;
+    }
+    if (!has_effect)
+        weft_log(WEFT_LOG_INFO, "algorithms (NCCL_ALGO) has no effect: \"%.80s\" names none that is offered for these ranks; `weft explain` lists them", list);
+}
+
 static weft_status arrange(struct weft_table *table, const struct weft_core_config *config,
                            const struct weft_layout *layout)
 {
     const struct weft_rule *rules = config->tuning.rows;
     size_t offered = table->choices.count;
 
+    follow_list(table, config->algorithms);
     for (size_t i = 0; i < config->tuning.count; i++)
-        if (rule_applies(&rules[i], layout) && follow_rule(table, offered, &rules[i]) != WEFT_OK)
+        if (weft_rule_applies(&rules[i], layout) && follow_rule(table, offered, &rules[i]) != WEFT_OK)
             return WEFT_SYSTEM_ERROR;
     qsort(table->choices.items, table->choices.count, sizeof(struct weft_choice), best_first);
     for (size_t i = 0; i < table->choices.count; i++) {

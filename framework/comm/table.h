@@ -2,6 +2,7 @@
 #ifndef WEFT_COMM_TABLE_H
 #define WEFT_COMM_TABLE_H
 
+#include "loader/algorithms.h"
 #include "loader/rule.h"
 #include "loader/runtime.h"
 
@@ -10,6 +11,7 @@ struct weft_choice {
     struct weft_module *module;
     const struct weft_rule *rule; /* that made this copy of an offer and put it first, or NULL */
     size_t order;                 /* of offering, which breaks ties */
+    enum weft_standing standing;  /* in the setting `algorithms` */
     bool unordered;               /* `deterministic` bars it from floats */
     bool too_narrow;              /* for sends and receives on a GPU */
     bool races_next;              /* only their predicted times separate it from the next */

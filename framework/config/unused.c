@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/log.h"
 
@@ -53,6 +54,17 @@ static bool matches_any(const char *patterns, const char *name)
     return false;
 }
 
+/* Whether a list of algorithms names only NCCL's for NVLS and CollNet. */
+static bool needs_switches(const char *list)
+{
+    char name[64];
+
+    for (list += *list == '^'; weft_next_item(&list, ',', name, sizeof(name));)
+        if (strchr(name, ';') || (strncasecmp(name, "nvls", 4) != 0 && strncasecmp(name, "collnet", 7) != 0))
+            return false;
+    return true;
+}
+
 static void advise(const struct weft_settings *settings, const char *name, char *advice)
 {
     struct weft_nearest nearest = { .wanted = name };
@@ -80,6 +92,10 @@ bool weft_variable_is_unused(const struct weft_settings *settings,
     if (!weft_is_nccl_name(variable->name) || !*variable->value ||
         matches_any(read_elsewhere, variable->name))
         return false;
+    if (strcmp(variable->name, "NCCL_ALGO") == 0 && needs_switches(variable->value)) {
+        snprintf(advice, WEFT_ADVICE_BYTES, "Weft does not reduce in switches; `weft explain` lists its algorithms");
+        return true;
+    }
     for (size_t i = 0; i < settings->all.count; i++) {
         const struct weft_setting *setting = &settings->all.items[i];
         if (!setting->param->aliases || !matches_any(setting->param->aliases, variable->name))

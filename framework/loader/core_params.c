@@ -68,6 +68,8 @@ const struct weft_param weft_core_params[] = {
       FIELD(timeline),
       .help = "Add every call to this trace, which Perfetto opens; ranks may share it, or use %h "
               "and %p." },
+    { .name = "log.recorder", .type = WEFT_PARAM_TEXT, FIELD(recorder),
+      .help = "Keep each rank's last calls and counters in this directory, for `weft report`." },
     { .name = "socket.ifname",
       .type = WEFT_PARAM_LIST,
       FIELD(socket_ifname),

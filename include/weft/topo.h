@@ -2,6 +2,9 @@
  * Components of kind "topo" know how a host's CPUs, GPUs and NICs are joined, and decide from that
  * which NICs a rank uses and whose memory it may reach.
  *
+ * Answers depend only on the job, the settings and the machine, so that the ranks of a host, which
+ * each make a survey of their own, agree.
+ *
  * Threading: one caller at a time per survey; different ones are independent.
  */
 #ifndef WEFT_TOPO_H
@@ -56,11 +59,15 @@ struct weft_topo_inventory {
 struct weft_topo_nics {
     size_t size; /* set by the caller, who has zeroed the rest */
     int count;   /* 0 only if there is no port */
-    const int *ports;
+    const int *ports; /* each at most once */
     const char *reason;
 };
 
-/** How a rank stands to a peer or to a port. */
+/**
+ * How a rank stands to a peer or to a port. Two peers get the same flags for each other, and are
+ * capable if they are direct. A port is direct only if it has `gdr` and the rank a GPU, and capable
+ * only if it is direct.
+ */
 struct weft_topo_reach {
     size_t size;      /* set by the caller, who has zeroed the rest */
     const char *path; /* "PIX", "SYS", ... */
@@ -87,11 +94,28 @@ struct weft_topo_ops {
     /**
      * Which ports should become one device. Per port, @p leader gets the first port of its group,
      * and @p listed whether the user named it, so that failing to fuse it is an error. The job must
-     * have ports.
+     * have ports. Without can_fuse, each is its own leader.
      */
     weft_status (*group_ports)(void *survey, int leader[], bool listed[]);
 
-    /** The machine and every decision about it, as `weft topo --json` prints it. To free(). */
+    /**
+     * The machine and the decisions about it, as `weft topo --json` prints them. To free(). It is one
+     * JSON object with these members, of which those with a ? may be absent, and any of its own:
+     *
+     *   source      text: a file's name, or "this machine"
+     *   policy      text: the rule by which ports are chosen
+     *   nodes       the machine as a tree: { kind, name, parent, bus_id?, model?, bandwidth? }. The
+     *               kind is "cpu", "gpu", "port" or any other word; the parent is an index into
+     *               nodes, or -1; the bandwidth, to the parent, is a number of GB/s
+     *   nic_nodes   for each port of inventory(), the index of its node
+     *   ranks       for each GPU of inventory(): { node, nic_path, gdr?, uses }
+     *   numa_nodes  the same for each NUMA node; at least one
+     *   links?      those that the tree does not show: { from, to, type, bandwidth }
+     *   notes?      sentences for the reader
+     *
+     * nic_path and gdr are text with a word for each of nic_nodes, such as "PIX SYS" and "1 0".
+     * uses is an array of indexes into nic_nodes.
+     */
     weft_status (*describe)(void *survey, char **json);
 };
 

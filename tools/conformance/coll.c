@@ -1,18 +1,14 @@
-/* What a coll component must do: offer alike everywhere, write sound plans, and get jobs right. */
-#include <pthread.h>
+/* What a coll component must do: offer alike everywhere, and write sound plans. */
 #include <stdio.h>
 #include <sys/param.h>
-#include <weft/inspect.h>
 #include <weft/instance.h>
 
+#include "conformance/coll_jobs.h"
+#include "conformance/common.h"
 #include "conformance/plan_check.h"
-#include "conformance/suite.h"
-#include "json_text.h"
-#include "reference/trial.h"
 
 #define MAX_OFFERS 256
 #define MAX_RANKS 4096
-#define JOB_RANKS 5
 #define FEW_RANKS 9 /* up to which every variant of a call is tried */
 #define LARGE_BYTES (4U << 20)
 #define ROUND_COUNT 4096
@@ -30,13 +26,18 @@ struct list {
     struct weft_coll_ops ops;
     size_t count;
     struct weft_offer items[MAX_OFFERS];
+    char names[MAX_OFFERS][64]; /* as they were when added */
 };
 
 static void add(struct weft_offers *offers, const struct weft_offer *offer)
 {
     struct list *list = (struct list *)offers;
 
-    REQUIRE(list->count < MAX_OFFERS && offer->name && offer->min_bytes <= offer->max_bytes);
+    REQUIRE(list->count < MAX_OFFERS);
+    if (!CHECKF(offer->name && *offer->name, "an offer has no name") ||
+        !CHECKF(offer->min_bytes <= offer->max_bytes, "the offer %s has a min_bytes above its max_bytes", offer->name))
+        test_stop();
+    snprintf(list->names[list->count], sizeof(*list->names), "%s", offer->name);
     list->items[list->count++] = weft_offer_read(&list->ops, offer);
 }
 
@@ -82,6 +83,47 @@ static void collect(const struct weft_instance *instance, const struct weft_layo
         list->count = 0;
 }
 
+static const char *differing_field(const struct weft_offer *a, const struct weft_offer *b)
+{
+#define COMPARE(field) \
+    if (a->field != b->field) \
+    return #field
+    COMPARE(collective);
+    COMPARE(algorithm);
+    COMPARE(score);
+    COMPARE(min_bytes);
+    COMPARE(max_bytes);
+    COMPARE(excluded_types);
+    COMPARE(excluded_ops);
+    COMPARE(added_ops);
+    COMPARE(in_rank_order);
+    COMPARE(start_ns);
+    COMPARE(ns_per_mib);
+    return !a->ungrouped_by != !b->ungrouped_by ? "ungrouped_by" : NULL;
+}
+
+static bool are_alike(const struct list *a, const struct list *b, const struct weft_layout *layout)
+{
+    const char *field = a->count != b->count ? "number" : NULL;
+
+    for (size_t i = 0; i < a->count && !field; i++)
+        field = strcmp(a->names[i], b->names[i]) != 0 ? "name" : differing_field(&a->items[i], &b->items[i]);
+    return CHECKF(!field, "the offers of ranks 0 and %d of %d differ in their %s; they may depend neither on rank nor on crowded", layout->rank, layout->nranks, field);
+}
+
+/* Overwrites the stack, where a name must not be. */
+__attribute__((noinline)) static bool names_have_lasted(const struct list *list)
+{
+    volatile char stack[16384];
+
+    for (size_t i = 0; i < sizeof(stack); i++)
+        stack[i] = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (!CHECKF(strncmp(list->names[i], list->items[i].name, sizeof(*list->names) - 1) == 0, "the name of the offer %s does not stay valid until close()", list->names[i]))
+            return false;
+    return true;
+}
+
 static void offers_are_the_same_on_every_rank(const struct subject *subject)
 {
     static struct list lists[2];
@@ -92,14 +134,12 @@ static void offers_are_the_same_on_every_rank(const struct subject *subject)
         struct weft_layout layout =
             layout_of(1 + turn / SPREADS / 2, (enum spread)(turn / 2 % SPREADS), turn % 2);
         collect(instance, &layout, &lists[0]);
-        layout.rank = layout.nranks - 1;
-        collect(instance, &layout, &lists[1]);
-        REQUIRE(lists[0].count == lists[1].count);
-        for (const struct weft_offer *a = lists[0].items, *b = lists[1].items;
-             a < lists[0].items + lists[0].count; a++, b++)
-            CHECK(a->collective == b->collective && a->algorithm == b->algorithm &&
-                  a->score == b->score && a->min_bytes == b->min_bytes &&
-                  a->max_bytes == b->max_bytes && a->start_ns == b->start_ns);
+        for (; layout.rank < layout.nranks; layout.rank++) {
+            layout.crowded = layout.rank % 2;
+            collect(instance, &layout, &lists[1]);
+            if (!are_alike(&lists[0], &lists[1], &layout) || !names_have_lasted(&lists[0]))
+                test_stop();
+        }
     }
     weft_instance_close(instance);
 }
@@ -266,98 +306,17 @@ static void plans_are_sound_on_many_ranks(const struct subject *subject)
         check_plans(subject, samples[i], samples[i]);
 }
 
-struct member {
-    pthread_t thread;
-    const char *name;
-    weft_unique_id id;
-    struct trial trial;
-    bool was_used;
-};
-
-static void try_call(struct member *self)
+static void the_descriptor_is_whole(const struct subject *subject)
 {
-    struct trial *trial = &self->trial;
-    char *send = malloc(trial_send_bytes(trial) + 1);
-    char *recv = malloc(MAX(trial_send_bytes(trial), trial_recv_bytes(trial)) + 1);
-    char *facts;
-
-    REQUIRE(send && recv);
-    trial_place(trial, send + 1, recv + 1);
-    trial_fill(trial);
-    REQUIRE_OK(trial_call(trial, NULL));
-    CHECKF(trial_count_wrong(trial) == 0,
-           "%s of %zu elements of type %d, with operator %d, is wrong on rank %d of %d",
-           trial_shapes[trial->kind].name, trial->count, trial->type, trial->op, trial->rank,
-           trial->nranks);
-    free(send);
-    free(recv);
-    if (self->was_used)
-        return;
-    REQUIRE_OK(weft_inspect_comm(trial->comm, &facts));
-    json_object *json = json_tokener_parse(facts);
-    self->was_used =
-        strcmp(text_of(json_object_object_get(json, "last_used"), "component"), self->name) == 0;
-    json_object_put(json);
-    free(facts);
-}
-
-static void *be_member(void *argument)
-{
-    static const size_t counts[] = { 1, 7, 1001, 70001 };
-    struct member *self = argument;
-    struct trial *trial = &self->trial;
-    weft_config config = WEFT_CONFIG_INITIALIZER;
-    char settings[512];
-
-    snprintf(settings, sizeof(settings), "{\"coll\": {\"%s\": {\"priority\": 1000}}}", self->name);
-    config.settings = settings;
-    config.device = WEFT_DEVICE_HOST;
-    REQUIRE_OK(
-        weft_comm_init_rank_config(&trial->comm, trial->nranks, self->id, trial->rank, &config));
-    for (trial->kind = 0; trial->kind < TRIAL_KINDS; trial->kind++) {
-        const struct trial_shape *shape = &trial_shapes[trial->kind];
-        for (unsigned turn = 0; turn < 2 * WEFT_NUM_TYPES; turn++) {
-            trial->type = (weft_datatype)(turn / 2);
-            trial->op = shape->reduces ? (weft_red_op)(turn % (NUMBER_MUL_SUM + 1)) : WEFT_SUM;
-            trial->root = shape->has_root ? (int)turn % trial->nranks : 0;
-            trial->count = counts[turn % 7 % LENGTH(counts)];
-            trial->in_place = shape->works_in_place && turn % 5 < 2;
-            trial->seed = turn;
-            try_call(self);
-        }
-    }
-    CHECK_STATUS(weft_comm_destroy(trial->comm), WEFT_OK);
-    return NULL;
-}
-
-static void jobs_on_the_host_are_right(const struct subject *subject)
-{
-    struct member members[JOB_RANKS];
-    bool was_used = false;
-    weft_unique_id id;
-
-    for (int nranks = 1; nranks <= JOB_RANKS; nranks++) {
-        REQUIRE_OK(weft_get_unique_id(&id));
-        for (int rank = 0; rank < nranks; rank++) {
-            members[rank] = (struct member){ .name = subject->name,
-                                             .id = id,
-                                             .trial = { .rank = rank, .nranks = nranks } };
-            REQUIRE(pthread_create(&members[rank].thread, NULL, be_member, &members[rank]) == 0);
-        }
-        for (int rank = 0; rank < nranks; rank++)
-            pthread_join(members[rank].thread, NULL);
-        was_used |= members->was_used;
-    }
-    if (!was_used)
-        test_skip("it took no call of up to %d ranks on one host's memory", JOB_RANKS);
+    check_descriptor("coll", subject);
 }
 
 static const struct conformance_case cases[] = {
+    PLAIN_CASE(the_descriptor_is_whole),
     PLAIN_CASE(offers_are_the_same_on_every_rank),
     PLAIN_CASE(plans_are_sound_on_1_to_64_ranks),
     PLAIN_CASE(plans_are_sound_on_many_ranks),
-    PLAIN_CASE(jobs_on_the_host_are_right),
     { 0 },
 };
 
-const struct conformance_case *const coll_suite[] = { cases, NULL };
+const struct conformance_case *const coll_suite[] = { cases, coll_job_cases, NULL };

@@ -4,6 +4,7 @@
 
 #include "arguments.h"
 #include "commands.h"
+#include "conformance/topo_description.h"
 #include "topo/view.h"
 
 static const char usage[] =
@@ -35,6 +36,12 @@ static int command_topo(int argc, char **argv)
         return usage_error("topo takes one file, or none for this machine");
     if (weft_inspect_topology(argv[optind], &text) != WEFT_OK)
         return EXIT_FAILURE;
+    const char *fault = format == 'j' ? NULL : topo_description_fault(text);
+    if (fault) {
+        free(text);
+        usage_error("the topo component's description cannot be shown: %s; see `weft topo --json` and weft/topo.h", fault);
+        return EXIT_FAILURE;
+    }
     return show_json(text, format == 'j' ? NULL : format == 's' ? topo_print_svg : topo_print_text);
 }
 

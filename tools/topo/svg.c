@@ -6,6 +6,7 @@
 
 #include "commands.h"
 #include "topo/view.h"
+#include "xml_text.h"
 
 enum {
     ROW = 28,
@@ -25,13 +26,6 @@ struct drawing {
     struct point *points;
     int rows, right;
 };
-
-/* XML has no way to write a control character, so those are shown as in the terminal. */
-static void print_xml(const char *text)
-{
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        printf(*c < ' ' ? "\\x%02x" : strchr("<>&\"'", *c) ? "&#%d;" : "%c", *c);
-}
 
 static void place(void *context, long id, int depth)
 {
@@ -53,15 +47,15 @@ static void draw_node(void *context, long id, int depth)
                parent.y + BOX_HEIGHT / 2, at.y, at.x);
     }
     printf("<rect class=\"");
-    print_xml(text_of(node, "kind"));
+    write_xml_text(stdout, text_of(node, "kind"));
     printf("\" x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" rx=\"4\"/>\n<text x=\"%d\" y=\"%d\">"
            "<tspan font-weight=\"bold\">",
            at.x, at.y - BOX_HEIGHT / 2, BOX_WIDTH, BOX_HEIGHT, at.x + 6, at.y + 4);
-    print_xml(text_of(node, "name"));
+    write_xml_text(stdout, text_of(node, "name"));
     printf("</tspan> ");
-    print_xml(text_of(node, "bus_id"));
+    write_xml_text(stdout, text_of(node, "bus_id"));
     putchar(' ');
-    print_xml(text_of(node, "model"));
+    write_xml_text(stdout, text_of(node, "model"));
     puts("</text>");
     if (depth && *text_of(node, "bandwidth"))
         printf("<text x=\"%d\" y=\"%d\" text-anchor=\"end\">%g GB/s</text>\n", at.x + BOX_WIDTH - 6,
@@ -80,9 +74,9 @@ static void begin_arc(const struct drawing *drawing, const char *class, long fro
 
     printf("<path class=\"%s\" d=\"M%d %dC%d %d %d %d %d %d\"><title>", class, a.x + edge, a.y,
            bend, a.y, bend, b.y, b.x + edge, b.y);
-    print_xml(text_of(node_at(drawing->machine, from), "name"));
+    write_xml_text(stdout, text_of(node_at(drawing->machine, from), "name"));
     printf(" to ");
-    print_xml(text_of(node_at(drawing->machine, to), "name"));
+    write_xml_text(stdout, text_of(node_at(drawing->machine, to), "name"));
 }
 
 static void draw_arcs(const struct drawing *drawing)
@@ -94,7 +88,9 @@ static void draw_arcs(const struct drawing *drawing)
 
     for (size_t i = 0; (each = item_of(machine, "links", i)); i++) {
         begin_arc(drawing, "link", number_of(each, "from"), number_of(each, "to"), -1);
-        printf(": %s, %s GB/s</title></path>\n", text_of(each, "type"), text_of(each, "bandwidth"));
+        printf(": ");
+        write_xml_text(stdout, text_of(each, "type"));
+        printf(", %s GB/s</title></path>\n", text_of(each, "bandwidth"));
     }
     for (size_t i = 0; (each = item_of(machine, users, i)); i++)
         for (size_t used = 0; (index = item_of(each, "uses", used)); used++) {
@@ -122,11 +118,11 @@ void topo_print_svg(json_object *machine)
            "<rect class=\"page\" width=\"100%%\" height=\"100%%\"/>\n"
            "<text x=\"12\" y=\"24\" font-size=\"14\" font-weight=\"bold\">",
            drawing.right + ARCS + 10, TOP + drawing.rows * ROW);
-    print_xml(text_of(machine, "source"));
+    write_xml_text(stdout, text_of(machine, "source"));
     printf("</text>\n<text x=\"12\" y=\"44\"><tspan fill=\"#3a8f3a\">Left: links beside the PCI "
-           "tree.</tspan> <tspan fill=\"#d9730d\">Right: the NICs used under policy %s.</tspan>"
-           "</text>\n",
-           text_of(machine, "policy"));
+           "tree.</tspan> <tspan fill=\"#d9730d\">Right: the NICs used under policy ");
+    write_xml_text(stdout, text_of(machine, "policy"));
+    puts(".</tspan></text>");
     draw_arcs(&drawing);
     topo_walk(machine, draw_node, &drawing);
     puts("</svg>");

@@ -1,0 +1,4 @@
+CFLAGS ?= -O2 -Wall
+
+topo_flat.so: topo_flat.c
+	$(CC) $(CFLAGS) -fPIC -shared -fvisibility=hidden $$(pkg-config --cflags weft) $< -o $@
