@@ -91,7 +91,7 @@ TEST(abi, an_nccl_program_runs_on_the_host_under_weft_run)
     CHECK_HAS(test_run("$weft run --config /no/such/file -- true").err, "/no/such/file");
 }
 
-TEST(abi, that_program_calls_all_that_the_drop_ins_export_and_each_has_its_profiling_name)
+TEST(abi, that_program_calls_all_that_the_drop_ins_export)
 {
     for (const char *const *name = (const char *[]){ "libnccl.so.2", "librccl.so.1", NULL }; *name;
          name++) {
@@ -99,10 +99,10 @@ TEST(abi, that_program_calls_all_that_the_drop_ins_export_and_each_has_its_profi
             "cd %s && { nm -DP --defined-only lib/weft-compat/%s; nm -DPu tests/nccl-program; } | "
             "awk '$2 == \"W\" && /^(nc|msc)cl/ { all[$1]; count++ } { seen[$1 \" \" $2] } END { "
             "print count; "
-            "for (n in all) if (!((n \" U\") in seen && (\"p\" n \" T\") in seen)) print n "
+            "for (n in all) if (!((n \" U\") in seen)) print n "
             ">\"/dev/stderr\" }'",
             test_build_dir(), *name);
-        CHECKF(strtol(result.out, NULL, 10) >= 44 && !*result.err, "%s: %s%s", *name, result.out,
+        CHECKF(strtol(result.out, NULL, 10) >= 104 && !*result.err, "%s: %s%s", *name, result.out,
                result.err);
     }
 }

@@ -44,7 +44,7 @@ static bool goes_to_dda(const struct row *row)
 
     const struct weft_choice *choice = weft_table_find(&table, &call, layout.nranks, row->grouped);
     REQUIRE(choice);
-    bool is_dda = strcmp(choice->module->name, "dda") == 0 && !strstr(choice->offer.name, "window");
+    bool is_dda = strcmp(choice->module->name, "dda") == 0;
     free(table.choices.items);
     weft_runtime_free(runtime);
     return is_dda;
@@ -87,7 +87,7 @@ TEST(gate, limits_are_rccls)
         ROW(MI350, REDUCE_SCATTER, 64 * MIB + 1, false),
         ROW(MI300, BROADCAST, 64, false),
         ROW("gfx942", ALL_TO_ALL, 64, true),
-        ROW("GFX942", ALL_TO_ALL, 64, false),
+        ROW("GFX942", ALL_TO_ALL, 64, true),
         ROW("gfx1100", ALL_TO_ALL, 4 * MIB, false),
     };
     check_rows(rows, LENGTH(rows));

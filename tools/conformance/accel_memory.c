@@ -207,7 +207,7 @@ static void another_process_maps_it_and_outlives_its_owner(const struct subject 
     static const int hosts[] = { 0, 0 };
     static const int processes[] = { 0, 1 };
     struct exchange *exchange = mmap(NULL, sizeof(*exchange) + 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    struct pair pair = { { sizeof(pair.team), &pair.layout, gather_pair, pause_pair }, { sizeof(pair.layout), 0, 2, 1, 2, hosts, processes }, exchange };
+    struct pair pair = { { sizeof(pair.team), &pair.layout, gather_pair, pause_pair }, { sizeof(pair.layout), 0, 2, 1, 2, hosts, processes, .arch = "" }, exchange };
     pthread_barrierattr_t attributes;
     int status;
 
