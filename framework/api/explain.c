@@ -75,6 +75,9 @@ static weft_status seat_on_gpus(struct rehearsal *self)
         local = rank && layout->host_of[rank] == layout->host_of[rank - 1] ? local + 1 : 0;
         self->seats[rank] = inventory.gpus[local % inventory.ngpus];
     }
+    /* A container may hide the PCI tree, and a job then goes by what the driver says. */
+    for (int rank = 0; !inventory.ngpus && !file && rank < layout->nranks; rank++)
+        weft_seat_find(self->comm.accel, &self->seats[rank]);
     if (inventory.ngpus || !file) {
         snprintf(self->arch, sizeof(self->arch), "%s", file ? inventory.arch : accel.arch);
         layout->arch = self->arch;
@@ -117,8 +120,6 @@ static void defeat_reason(const struct weft_choice *loser, const struct weft_cho
                     winner->rule->use);
     else if (weft_choice_is_core(loser))
         weft_append(reason, REASON_BYTES, "it serves only what no component takes");
-    else if (loser->standing != winner->standing)
-        weft_append(reason, REASON_BYTES, "algorithms (NCCL_ALGO) %s", winner->standing == WEFT_ASKED_FOR ? "asks for another" : "leaves it out");
     else if (loser->module->priority != winner->module->priority)
         weft_append(reason, REASON_BYTES,
                     "its priority is %" PRId64 ", below the %" PRId64 " of %s",

@@ -114,7 +114,6 @@ TEST(nccl_variables, the_algorithm_is_honoured_where_weft_has_it)
         setenv("NCCL_ALGO", rows[i].list, 1);
         job_run((struct job){ .nranks = 3, .settings = rows[i].settings, .run = reduce, .argument = rows[i].uses });
     }
-    CHECK_HAS(test_run("$weft explain all_reduce --ranks 3 --bytes 1M --host").out, "(NCCL_ALGO) asks for another");
 }
 
 static void expect_tcp(struct rank *self)

@@ -7,7 +7,7 @@ TEST(mutation, verify_finds_each_bug_in_an_accel)
         { "streams whole lines only", "memcpy(to, from, bytes);", "memcpy(to, from, streaming && bytes > 8 << 20 ? bytes & ~63UL : bytes);", "copies", "streaming copy" },
         { "copies past an unaligned end", "memcpy(to, from, bytes);", "memcpy(to, from, bytes + ((uintptr_t)to % 64 == 63));", "copies", "writes outside its range" },
         { "drops the end of a large reduction", "index < call->count;", "index < call->count - (call->count * size > 1 << 20);", "large_reductions", "element" },
-        { "compares signed integers as unsigned", "bool is_less = is_signed ?", "bool is_less = is_signed && size < 8 ?", "reference_bits", "int64" },
+        { "compares signed integers as unsigned", "is_signed ? with_sign(size, value)", "is_signed && size < 8 ? with_sign(size, value)", "reference_bits", "int64" },
         { "truncates to bfloat16", "weft_round_off(single, 16)", "single >> 16", "reference_bits", "bfloat16" },
         { "scales a partial result again", "call->op == WEFT_PRE_MUL_SUM && !operand->partial", "call->op == WEFT_PRE_MUL_SUM", "reference_bits", "pre_mul_sum" },
         { "divides by the operands", "with_sign(size, result) / call->nranks", "with_sign(size, result) / call->noperands", "reference_bits", "the avg of" },

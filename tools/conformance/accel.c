@@ -258,7 +258,7 @@ static void try_every_collective(struct member *self)
 
 static void jobs_are_right_with_it(const struct subject *subject)
 {
-    struct trial_job job = { 3, .settings = "\"wait\": {\"timeout\": 20}", .most_bytes = 2 * MIB, .label = subject->name, .run = try_every_collective };
+    struct trial_job job = { 3, .settings = "\"wait\": {\"timeout\": 20}", .most_bytes = 2 * MIB, .label = subject->name, .run = try_every_collective, .keeps_accel = true };
     struct bench self = bench_begin(subject, NULL, 1);
     bool on_host = self.properties.host_memory;
 

@@ -67,12 +67,13 @@ static void *be_member(void *argument)
     const struct trial_job *job = self->job;
     weft_config config = WEFT_CONFIG_INITIALIZER;
     char settings[1024];
+    const char *accel = job->gpu || job->keeps_accel ? "" : "\"accel\": {\"select\": []}, ";
 
     allocate(self);
     if (self->rank == 0)
         REQUIRE_OK(weft_get_unique_id(&seat->meeting->id));
     pthread_barrier_wait(&seat->meeting->barrier);
-    snprintf(settings, sizeof(settings), "{\"host_id\": \"host%d\", %s}", self->rank * job->hosts / job->nranks, job->settings);
+    snprintf(settings, sizeof(settings), "{\"host_id\": \"host%d\", %s%s}", self->rank * job->hosts / job->nranks, accel, job->settings);
     config.settings = settings;
     config.device = job->gpu ? 0 : WEFT_DEVICE_HOST;
     REQUIRE_OK(weft_comm_init_rank_config(&self->comm, job->nranks, seat->meeting->id, self->rank, &config));
@@ -147,6 +148,19 @@ static void mirror(const struct member *self, const size_t ends[2], bool to_gpu)
     REQUIRE(!self->job->gpu || client_synchronize(self->stream));
 }
 
+/* The graph runs twice, and it is the second result that gets checked. */
+static weft_status replay(const struct member *self, const struct trial *trial, const size_t ends[2])
+{
+    void *graph;
+
+    REQUIRE(client_begin_capture(self->stream));
+    weft_status status = trial_call(trial, self->stream);
+    REQUIRE(client_end_capture(self->stream, &graph) && client_replay(graph, self->stream));
+    mirror(self, ends, true);
+    REQUIRE(client_replay(graph, self->stream) && client_synchronize(self->stream) && client_destroy_graph(graph));
+    return status;
+}
+
 static weft_status call(const struct member *self, struct trial *trial, const size_t ends[2])
 {
     if (!self->job->gpu)
@@ -154,7 +168,7 @@ static weft_status call(const struct member *self, struct trial *trial, const si
     trial->recv_shift = (uintptr_t)self->on_gpu[1] - (uintptr_t)self->buffers[1];
     trial->send_shift = trial->in_place ? trial->recv_shift : (uintptr_t)self->on_gpu[0] - (uintptr_t)self->buffers[0];
     mirror(self, ends, true);
-    weft_status status = trial_call(trial, self->stream);
+    weft_status status = self->turn % 7 == 6 ? replay(self, trial, ends) : trial_call(trial, self->stream);
     REQUIRE(client_synchronize(self->stream));
     mirror(self, ends, false);
     if (status == WEFT_OK)

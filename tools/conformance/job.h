@@ -28,6 +28,7 @@ struct trial_job {
     const char *label; /* starts each failure's message */
     void (*run)(struct member *self);
     void *argument;
+    bool keeps_accel; /* on the host too, WEFT_ACCEL chooses */
     unsigned may_die; /* a bit per rank */
 };
 
