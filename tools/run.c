@@ -74,7 +74,9 @@ static int use_ompi_component(const char *prefix)
     if (strchr(path, ':'))
         return usage_error("Open MPI cannot search %s, which has a colon; move Weft",
                            dirname(path));
-    if (setenv(variable, "SYSTEM_DEFAULT:USER_DEFAULT", 0) || prepend(variable, dirname(path)))
+    /* Open MPI 5 would copy it to PMIx's, which then warns of each directory. */
+    if (setenv(variable, "SYSTEM_DEFAULT:USER_DEFAULT", 0) || prepend(variable, dirname(path)) ||
+        setenv("PMIX_MCA_mca_base_component_path", "", 0))
         return usage_error("cannot set the environment: %m");
     return 0;
 }
