@@ -9,12 +9,12 @@ TEST(config_check, it_refuses_what_a_job_refuses_or_ignores)
         const char *json, *words;
         bool job_runs; /* and only warns, since it may be one that the rule is not for */
     } rows[] = {
-        { "{\"topo\": {\"p2p_level\": \"bogus\"}}", "topo.p2p_level must be" },
-        { "{\"topo\": {\"netdevs_policy\": \"MAX 2\"}}", "MAX:N" },
-        { "{\"net\": {\"select\": [\"tcp\", \"^shm\"]}}", "both includes and excludes" },
-        { "{\"algorithms\": \"allreduse:ring\"}", "does not start with a collective" },
-        { "{\"engine\": {\"message_bytes\": \"4MB\"}}", "engine.message_bytes must be" },
-        { "{\"wait\": {\"timeout\": 5}", "not valid JSON" },
+        { "{\"topo\": {\"p2p_level\": \"bogus\"}}", "topo.p2p_level must be", false },
+        { "{\"topo\": {\"netdevs_policy\": \"MAX 2\"}}", "MAX:N", false },
+        { "{\"net\": {\"select\": [\"tcp\", \"^shm\"]}}", "both includes and excludes", false },
+        { "{\"algorithms\": \"allreduse:ring\"}", "does not start with a collective", false },
+        { "{\"engine\": {\"message_bytes\": \"4MB\"}}", "engine.message_bytes must be", false },
+        { "{\"wait\": {\"timeout\": 5}", "not valid JSON", false },
         { RULE("\"use\": \"plan/rign\""), "tuning.a has no effect", true },
         { RULE("\"use\": \"plan/ring\", \"collective\": \"barrier\""), "tuning.a has no effect", true },
         { RULE("\"use\": \"plan\", \"min_bytes\": \"2M\", \"max_bytes\": \"1M\""), "tuning.a has no effect", true },

@@ -23,7 +23,7 @@ static void make_bad_calls(struct rma_rank *self)
 
 TEST(one_sided, a_bad_argument_is_refused_and_harms_nothing)
 {
-    rma_run(&(struct rma_layout){ "", 2 }, 4096, make_bad_calls);
+    rma_run(&(struct rma_layout){ "", .nranks = 2 }, 4096, make_bad_calls);
 }
 
 static void signal_with_no_window(struct rank *self)
@@ -89,5 +89,5 @@ static void outlive_the_sender(struct rma_rank *self)
 
 TEST(one_sided, a_peer_that_has_left_fails_only_a_wait_for_more)
 {
-    rma_run(&(struct rma_layout){ "", 2, 2 }, 4096, outlive_the_sender);
+    rma_run(&(struct rma_layout){ "", 2, .hosts = 2 }, 4096, outlive_the_sender);
 }

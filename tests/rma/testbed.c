@@ -164,11 +164,11 @@ static void sweep(struct rma_rank *self)
 #define OVER(net) "{'net': {'select': '" net "'}}"
 
 static const struct rma_layout layouts[] = {
-    { "one_sided_on_1_rank", 1 },
+    { "one_sided_on_1_rank", .nranks = 1 },
     { "one_sided_between_threads", 3, .as_threads = true, .from_malloc = true },
-    { "one_sided_into_mapped_windows", 3 },
+    { "one_sided_into_mapped_windows", .nranks = 3 },
     { "one_sided_over_shared_memory", 3, .from_malloc = true },
-    { "one_sided_over_tcp", 4, 2 },
+    { "one_sided_over_tcp", 4, .hosts = 2 },
     { "one_sided_in_one_process", 3, .gpu = "cuda", .as_threads = true },
     { "one_sided_between_processes", 2, .gpu = "hip" },
     { "one_sided_at_p2p_level_loc", 2, .gpu = "cuda", .as_threads = true, .settings = "{'topo': {'p2p_level': 'LOC'}}" },
