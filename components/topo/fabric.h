@@ -8,6 +8,6 @@
  * For a document of this machine. A GPU that has links keeps them. The root's `fabric` is left
  * "unknown" only if some GPU has neither links nor a driver that answers.
  */
-void document_find_fabric(struct document *document);
+void document_find_fabric(struct document *document, bool warns_if_unknown);
 
 #endif

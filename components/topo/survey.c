@@ -79,7 +79,7 @@ static weft_status gather(struct survey *survey)
     document_use_ports(document, job);
     document_use_gpus(document, job);
     if (!job->file)
-        document_find_fabric(document);
+        document_find_fabric(document, survey->topo->rules.p2p_level == PATH_UNSET);
     /* Someone else's template is shown whole, since nothing says which of its slots are filled. */
     if (!job->file || document->from_hwloc)
         document_drop_unused(document);

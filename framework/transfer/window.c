@@ -40,7 +40,7 @@ bool weft_may_map_window(const struct weft_comm *comm, int peer)
 {
     return comm->runtime->core.windows && comm->host_of[peer] == comm->host_of[comm->layout.rank] &&
            (comm->layout.host_memory ? !comm->layout.p2p_too_far
-                                     : comm->placement->is_direct[peer]);
+                                     : comm->placement->is_capable[peer]);
 }
 
 /* Whether collectives may read it where it lies, which takes every rank's having mapped it. */

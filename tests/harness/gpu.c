@@ -23,6 +23,9 @@ const char *gpu_choose(const char *make)
         test_skip("accel_%s is not built", make);
     if (!real_gpu())
         setenv(is_hip ? "WEFT_ACCEL_HIP_LIBRARY" : "WEFT_ACCEL_CUDA_LIBRARY", double_path(), 0);
+    /* No driver shows the links between the double's devices. */
+    if (!real_gpu())
+        setenv("NCCL_P2P_LEVEL", "SYS", 0);
     setenv("WEFT_ACCEL", make, 1);
     setenv(is_hip ? "WEFT_ACCEL_HIP_KERNEL_TIMEOUT" : "WEFT_ACCEL_CUDA_KERNEL_TIMEOUT", "20", 1);
     /* Streams that share a hardware queue take turns, and ranks of one GPU must not. */
