@@ -136,14 +136,20 @@ TEST(nccl_variables, one_with_no_effect_is_listed_with_what_to_use)
     static const char set[] = "NCCL_BUFFSIZE=1 NCCL_ALGO=NVLS NCCL_IB_TIMEOT=22 RCCL_MSCCL_ENABLE=1 NCCL_HOSTID=a";
     static const char *const advice[] = { "engine.message_bytes", "does not reduce in switches", "reads is NCCL_IB_TIMEOUT", "`tuning` rule" };
     const char *doctor = test_run("%s $weft doctor", set).out;
-    const char *log = test_run("%s NCCL_DEBUG=INFO $weft perf barrier -n 1", set).err;
+    const char *quiet = test_run("%s $weft perf barrier", set).err;
+
+    /* One process makes three communicators. */
+    for (char *rest = (char *)test_format("%s NCCL_DEBUG=INFO", set), *each; (each = strsep(&rest, " "));)
+        putenv(each);
+    job_run((struct job){ .nranks = 3, .as_threads = true, .run = reduce });
+    const char *log = test_log();
 
     for (size_t i = 0; i < LENGTH(advice); i++) {
         CHECK_HAS(doctor, advice[i]);
         CHECK(CHECK_HAS(log, advice[i]) && !strstr(strstr(log, advice[i]) + 1, advice[i]));
     }
     CHECK(!strstr(doctor, "NCCL_HOSTID"));
-    CHECK(!strstr(test_run("%s $weft perf barrier -n 1", set).err, "no effect"));
+    CHECK(!strstr(quiet, "no effect"));
 }
 
 TEST(nccl_variables, a_plugin_that_does_not_load_is_named)
