@@ -277,7 +277,7 @@ static void it_opens_on_several_threads(const struct subject *subject)
 
 static void a_context_leaves_nothing_behind(const struct subject *subject)
 {
-    check_nothing_is_left(use_once, subject);
+    check_nothing_is_left(use_once, NULL, subject);
 }
 
 const struct conformance_case accel_memory_cases[] = {

@@ -329,15 +329,25 @@ static void use_in_a_job(const struct subject *subject)
     snprintf(settings, sizeof(settings), "\"coll\": {\"%s\": {\"priority\": 1000}}", subject->name);
     trial_job_run(&job);
     offers.first = offers.items;
-    job.run = make_good_call;
+    job.run = offers.count ? make_good_call : list_offers;
     job.most_bytes = largest_bytes(&offers, offers.first) + SMALL_BYTES;
-    if (offers.count)
-        trial_job_run(&job);
+    trial_job_run(&job);
+}
+
+/* The core keeps a little of each communicator, so that a stale handle stays an error. */
+static void leave_out_of_a_job(const struct subject *subject)
+{
+    struct offers offers = { .component = subject->name };
+    char settings[256];
+
+    snprintf(settings, sizeof(settings), "\"coll\": {\"select\": \"^%s\"}", subject->name);
+    for (int i = 0; i < 2; i++)
+        trial_job_run(&(struct trial_job){ 2, .settings = settings, .label = subject->name, .run = list_offers, .argument = &offers });
 }
 
 static void a_job_leaves_nothing_behind(const struct subject *subject)
 {
-    check_nothing_is_left(use_in_a_job, subject);
+    check_nothing_is_left(use_in_a_job, leave_out_of_a_job, subject);
 }
 
 const struct conformance_case coll_job_cases[] = {

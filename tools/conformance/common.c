@@ -11,7 +11,7 @@
 #include "conformance/resources.h"
 
 #define THREADS 4
-#define BATCHES 3
+#define BATCHES 10
 #define USES_PER_BATCH 4
 #define NO_REASON "(no reason)"
 
@@ -111,36 +111,47 @@ static void measure(long amounts[HOLDINGS])
     amounts[PAGES] = strtol(line, NULL, 10) - (long)(heap.arena + heap.hblkhd) / getpagesize();
 }
 
-/* A cache fills and stops, where a leak grows in every batch; so only the least growth counts. */
-void check_nothing_is_left(void (*use)(const struct subject *subject), const struct subject *subject)
+/* On a thread that then ends, which gives the allocator's caches back. */
+static void measure_growth(void (*use)(const struct subject *subject), const struct subject *subject, long growth[HOLDINGS])
 {
-    static const char *const names[HOLDINGS] = { "descriptors", "threads", "shared mappings", "bytes of heap", "mapped pages" };
-    static const long smallest[HOLDINGS] = { 1, 1, 1, 32, 1 };
     struct user user = { use, subject };
     long before[HOLDINGS];
-    long after[HOLDINGS];
-    long growth[HOLDINGS];
+    pthread_t thread;
+
+    measure(before);
+    REQUIRE(pthread_create(&thread, NULL, use_often, &user) == 0);
+    pthread_join(thread, NULL);
+    measure(growth);
+    for (int i = 0; i < HOLDINGS; i++)
+        growth[i] = (growth[i] - before[i]) / USES_PER_BATCH;
+}
+
+/* A cache fills and stops, where a leak grows in every batch; so only the least growth counts. */
+void check_nothing_is_left(void (*use)(const struct subject *subject), void (*without)(const struct subject *subject), const struct subject *subject)
+{
+    static const char *const names[HOLDINGS] = { "descriptors", "threads", "shared mappings", "bytes of heap", "mapped pages" };
+    static const long smallest[HOLDINGS] = { 1, 1, 1, 24, 1 };
+    long least[HOLDINGS];
     bool grows = true;
 
-    use(subject);
-    measure(after);
-    /* The allocator's own caches take a while to fill, so a suspicion gets more batches. */
-    for (int batch = 0; batch < 4 * BATCHES && grows; batch++) {
-        memcpy(before, after, sizeof(before));
-        use_often(&user);
-        measure(after);
+    for (int batch = 0; batch < BATCHES && grows; batch++) {
+        long growth[HOLDINGS];
+        long of_the_core[HOLDINGS] = { 0 };
+        if (without)
+            measure_growth(without, subject, of_the_core);
+        measure_growth(use, subject, growth);
+        growth[HEAP] -= of_the_core[HEAP];
+#ifdef __SANITIZE_ADDRESS__
+        growth[PAGES] = 0; /* the sanitizer keeps what is freed */
+#endif
         grows = false;
         for (int i = 0; i < HOLDINGS; i++) {
-            long each = (after[i] - before[i]) / USES_PER_BATCH;
-            growth[i] = batch && growth[i] < each ? growth[i] : each;
-            grows |= growth[i] >= smallest[i];
+            least[i] = batch && least[i] < growth[i] ? least[i] : growth[i];
+            grows |= least[i] >= smallest[i];
         }
     }
-#ifdef __SANITIZE_ADDRESS__
-    growth[PAGES] = 0; /* the sanitizer keeps what is freed */
-#endif
     for (int i = 0; i < HOLDINGS; i++)
-        CHECKF(growth[i] < smallest[i], "each use leaves %ld %s behind after close()", growth[i], names[i]);
+        CHECKF(least[i] < smallest[i], "each use leaves %ld %s behind after close()", least[i], names[i]);
 }
 
 void forget_reason(void)

@@ -10,6 +10,7 @@
 
 #define MOST_RANKS 9
 #define MOST_PORTS 33
+#define QUIETLY "{\"log\": {\"level\": \"error\"}}" /* no driver knows these GPUs */
 
 enum seating {
     ON_THE_HOST,
@@ -54,7 +55,7 @@ static void for_each_job(const struct subject *subject, void (*check)(const stru
     struct weft_instance *instance;
     struct inquiry inquiry;
 
-    REQUIRE_OK(weft_instance_open("topo", subject->name, NULL, &instance));
+    REQUIRE_OK(weft_instance_open("topo", subject->name, QUIETLY, &instance));
     for (enum seating seating = 0; seating < SEATINGS; seating++) {
         for (size_t i = 0; i < LENGTH(rank_counts) * LENGTH(port_counts); i++) {
             begin(&inquiry, instance, seating, rank_counts[i / LENGTH(port_counts)], port_counts[i % LENGTH(port_counts)]);
@@ -223,7 +224,7 @@ static void the_description_and_the_inventory_show_the_machine(const struct subj
     struct inquiry alone = { { sizeof(alone.job), .nhosts = 1 }, .text = "for the machine alone" };
 
     for_each_job(subject, check_description);
-    REQUIRE_OK(weft_instance_open("topo", subject->name, NULL, &instance));
+    REQUIRE_OK(weft_instance_open("topo", subject->name, QUIETLY, &instance));
     alone.ops = instance->ops;
     REQUIRE_OK(alone.ops->survey(instance->context, &alone.job, &alone.survey));
     check_description(&alone, instance, ON_THE_HOST);
@@ -238,7 +239,7 @@ static void a_file_that_does_not_exist_is_an_error(const struct subject *subject
     char *text = NULL;
     void *survey;
 
-    REQUIRE_OK(weft_instance_open("topo", subject->name, NULL, &instance));
+    REQUIRE_OK(weft_instance_open("topo", subject->name, QUIETLY, &instance));
     const struct weft_topo_ops *ops = instance->ops;
     forget_reason();
     weft_status status = ops->survey(instance->context, &job, &survey);
@@ -269,7 +270,7 @@ static void use_once(const struct subject *subject)
     struct weft_instance *instance;
     struct inquiry inquiry;
 
-    REQUIRE_OK(weft_instance_open("topo", subject->name, NULL, &instance));
+    REQUIRE_OK(weft_instance_open("topo", subject->name, QUIETLY, &instance));
     begin(&inquiry, instance, ON_GPUS, 3, 8);
     check_nics(&inquiry, instance, ON_GPUS);
     check_groups(&inquiry, instance, ON_GPUS);
@@ -290,7 +291,7 @@ static void it_opens_on_several_threads(const struct subject *subject)
 
 static void a_survey_leaves_nothing_behind(const struct subject *subject)
 {
-    check_nothing_is_left(use_once, subject);
+    check_nothing_is_left(use_once, NULL, subject);
 }
 
 static const struct conformance_case cases[] = {
