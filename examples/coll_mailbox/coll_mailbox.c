@@ -2,9 +2,16 @@
  * A coll component that runs its calls itself: a broadcast within a host. The root puts one piece
  * at a time into its mailbox in shared memory, and waits until all the others have taken it.
  */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <weft/coll.h>
 
 #define PIECE_BYTES 262144
@@ -20,21 +27,16 @@ struct mailbox {
     char data[PIECE_BYTES];
 };
 
-struct announcement {
-    struct weft_shared shared;
-    uint64_t offset; /* of the mailbox in that allocation */
+/* Where another process of this user can open a mailbox. */
+struct address {
+    char path[48];
 };
 
 struct broadcaster {
     const struct weft_services *services;
-    const struct weft_accel_ops *accel;
-    void *accel_context;
     int rank, nranks;
-    struct peer {
-        struct mailbox *mailbox;
-        void *mapped;
-        size_t bytes;
-    } * peers;
+    int fd;                     /* of its own mailbox */
+    struct mailbox **mailboxes; /* by rank. A mapping outlives its owner, who may finish first. */
 
     const struct weft_call *call;
     size_t done;    /* bytes of it */
@@ -49,7 +51,7 @@ static weft_status mailbox_open(const struct weft_services *services, const void
     (void)config;
     if (!self)
         return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
-    *self = (struct broadcaster){ .services = services, .piece = 1 };
+    *self = (struct broadcaster){ .services = services, .fd = -1, .piece = 1 };
     *context = self;
     return WEFT_OK;
 }
@@ -58,13 +60,12 @@ static void mailbox_close(void *context)
 {
     struct broadcaster *self = context;
 
-    for (int rank = 0; self->peers && rank < self->nranks; rank++)
-        if (self->peers[rank].mapped)
-            self->accel->unmap(self->accel_context, self->peers[rank].mapped,
-                               self->peers[rank].bytes);
-    if (self->peers && self->peers[self->rank].mailbox)
-        self->accel->free(self->accel_context, self->peers[self->rank].mailbox);
-    free(self->peers);
+    for (int rank = 0; self->mailboxes && rank < self->nranks; rank++)
+        if (self->mailboxes[rank])
+            munmap(self->mailboxes[rank], sizeof(struct mailbox));
+    if (self->fd >= 0)
+        close(self->fd);
+    free((void *)self->mailboxes);
     free(self);
 }
 
@@ -81,50 +82,43 @@ static weft_status mailbox_offer(void *context, const struct weft_layout *layout
     return WEFT_OK;
 }
 
-static weft_status map_peers(struct broadcaster *self, struct weft_team *team,
-                             struct announcement *all)
+static weft_status map_mailbox(struct broadcaster *self, int rank, const struct address *address)
 {
-    struct mailbox *own = self->peers[self->rank].mailbox;
-    struct announcement mine = { 0 };
+    int fd = open(address->path, O_RDWR | O_CLOEXEC);
+    void *base =
+        fd < 0 ? MAP_FAILED
+               : mmap(NULL, sizeof(struct mailbox), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    int error = errno;
 
-    own->posted = own->taken = 0;
-    if (!self->accel->share(self->accel_context, own, sizeof(*own), &mine.shared))
-        return self->services->fail(WEFT_INVALID_USAGE, 0, "the accelerator shares no memory");
-    mine.offset = (uintptr_t)own - mine.shared.address;
-    weft_status status = team->all_gather(team, &mine, all, sizeof(mine));
-    for (int rank = 0; rank < self->nranks && status == WEFT_OK; rank++) {
-        struct peer *peer = &self->peers[rank];
-        if (rank == self->rank)
-            continue;
-        peer->bytes = all[rank].shared.bytes;
-        status = self->accel->map(self->accel_context, rank, &all[rank].shared, &peer->mapped);
-        if (status == WEFT_OK)
-            peer->mailbox = (struct mailbox *)((char *)peer->mapped + all[rank].offset);
-    }
-    return status;
+    if (fd >= 0)
+        close(fd);
+    if (base == MAP_FAILED)
+        return self->services->fail(WEFT_SYSTEM_ERROR, error, "cannot map the mailbox of rank %d",
+                                    rank);
+    self->mailboxes[rank] = base;
+    return WEFT_OK;
 }
 
 static weft_status mailbox_attach(void *context, struct weft_team *team,
                                   const struct weft_accel_ops *accel, void *accel_context)
 {
     struct broadcaster *self = context;
-    struct announcement *all = calloc((size_t)team->layout->nranks, sizeof(*all));
+    struct address *all = calloc((size_t)team->layout->nranks, sizeof(*all));
+    struct address own = { "" };
 
-    self->accel = accel;
-    self->accel_context = accel_context;
+    (void)accel, (void)accel_context;
     self->rank = team->layout->rank;
     self->nranks = team->layout->nranks;
-    self->peers = all ? calloc((size_t)self->nranks, sizeof(*self->peers)) : NULL;
-    if (!self->peers) {
+    self->mailboxes = (struct mailbox **)calloc((size_t)self->nranks, sizeof(void *));
+    self->fd = memfd_create("mailbox", MFD_CLOEXEC);
+    if (!all || !self->mailboxes || self->fd < 0 || ftruncate(self->fd, sizeof(struct mailbox))) {
         free(all);
-        return self->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot attach");
+        return self->services->fail(WEFT_SYSTEM_ERROR, errno, "cannot make a mailbox");
     }
-    weft_status status = accel->meet_peers(accel_context, team);
-    if (status == WEFT_OK)
-        status = accel->alloc(accel_context, sizeof(struct mailbox),
-                              (void **)&self->peers[self->rank].mailbox);
-    if (status == WEFT_OK)
-        status = map_peers(self, team, all);
+    snprintf(own.path, sizeof(own.path), "/proc/%d/fd/%d", getpid(), self->fd);
+    weft_status status = team->all_gather(team, &own, all, sizeof(own));
+    for (int rank = 0; rank < self->nranks && status == WEFT_OK; rank++)
+        status = map_mailbox(self, rank, &all[rank]);
     free(all);
     return status;
 }
@@ -140,7 +134,7 @@ static void mailbox_start(void *context, int algorithm, const struct weft_call *
 
 static weft_status give(struct broadcaster *self, size_t bytes, struct weft_progress *progress)
 {
-    struct mailbox *own = self->peers[self->rank].mailbox;
+    struct mailbox *own = self->mailboxes[self->rank];
 
     if (own->posted != self->piece) {
         own->signature = self->call->signature;
@@ -150,8 +144,8 @@ static weft_status give(struct broadcaster *self, size_t bytes, struct weft_prog
     }
     for (progress->peer = 0; progress->peer < self->nranks; progress->peer++)
         if (progress->peer != self->rank &&
-            atomic_load_explicit(&self->peers[progress->peer].mailbox->taken,
-                                 memory_order_acquire) < self->piece)
+            atomic_load_explicit(&self->mailboxes[progress->peer]->taken, memory_order_acquire) <
+                self->piece)
             return WEFT_IN_PROGRESS;
     memcpy((char *)self->call->recv + self->done, own->data, bytes);
     return WEFT_OK;
@@ -159,7 +153,7 @@ static weft_status give(struct broadcaster *self, size_t bytes, struct weft_prog
 
 static weft_status take(struct broadcaster *self, size_t bytes, struct weft_progress *progress)
 {
-    const struct mailbox *roots = self->peers[self->call->root].mailbox;
+    const struct mailbox *roots = self->mailboxes[self->call->root];
 
     progress->peer = self->call->root;
     if (atomic_load_explicit(&roots->posted, memory_order_acquire) != self->piece)
@@ -168,8 +162,7 @@ static weft_status take(struct broadcaster *self, size_t bytes, struct weft_prog
     if (progress->mismatch)
         return self->services->fail(WEFT_INVALID_USAGE, 0, "the root has made another call");
     memcpy((char *)self->call->recv + self->done, roots->data, bytes);
-    atomic_store_explicit(&self->peers[self->rank].mailbox->taken, self->piece,
-                          memory_order_release);
+    atomic_store_explicit(&self->mailboxes[self->rank]->taken, self->piece, memory_order_release);
     return WEFT_OK;
 }
 

@@ -27,7 +27,7 @@ TEST(mutation, verify_finds_each_bug_in_a_coll_that_runs_calls)
         { "ignores the signature", "roots->signature != self->call->signature", "false", "differ", "compare call->signature" },
         { "spins in progress()", "if (atomic_load_explicit(&roots->posted, memory_order_acquire) != self->piece)\n        return WEFT_IN_PROGRESS;", "while (roots->posted != self->piece) usleep(1000);", "never_blocks", "progress() must not block" },
         { "names no peer", "progress->peer = self->call->root;", "", "never_blocks", "set progress->peer" },
-        { "keeps its mappings", "if (self->peers[rank].mapped)", "if (false)", "nothing_behind", "shared mappings behind" },
+        { "keeps its mappings", "if (self->mailboxes[rank])", "if (false)", "nothing_behind", "shared mappings behind" },
     };
 
     mutants_are_found("examples/coll_mailbox/coll_mailbox.c", mutants, LENGTH(mutants));

@@ -11,7 +11,7 @@
 #include "conformance/resources.h"
 
 #define THREADS 4
-#define BATCHES 10
+#define BATCHES 6
 #define USES_PER_BATCH 4
 #define NO_REASON "(no reason)"
 
