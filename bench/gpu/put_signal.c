@@ -17,8 +17,18 @@
 #define TRIALS 7
 #define LIMIT_SECONDS 20
 
-#define CALLS(EACH) \
-    EACH(GetVersion) EACH(GetLastError) EACH(CommInitAll) EACH(MemAlloc) EACH(CommWindowRegister) EACH(GroupStart) EACH(GroupEnd) EACH(PutSignal) EACH(WaitSignal) EACH(Send) EACH(Recv)
+#define CALLS(EACH)                                                                                \
+    EACH(GetVersion)                                                                               \
+        EACH(GetLastError)                                                                         \
+            EACH(CommInitAll)                                                                      \
+                EACH(MemAlloc)                                                                     \
+                    EACH(CommWindowRegister)                                                       \
+                        EACH(GroupStart)                                                           \
+                            EACH(GroupEnd)                                                         \
+                                EACH(PutSignal)                                                    \
+                                    EACH(WaitSignal)                                               \
+                                        EACH(Send)                                                 \
+                                            EACH(Recv)
 #define MEMBER(name) __typeof__(nccl##name) *(name);
 #define FIND(name) need((nccl.name = dlsym(library, "nccl" #name)) != NULL, "finding nccl" #name);
 
@@ -46,8 +56,10 @@ static void give(int rank, size_t bytes, bool one_sided)
 {
     const char *from = ranks[rank].buffer + (rank ? MOST_BYTES : 0);
 
-    succeed(one_sided ? nccl.PutSignal(from, bytes, ncclChar, 1 - rank, ranks[rank].window, MOST_BYTES, 0, 0, 0, comms[rank], ranks[rank].stream)
-                      : nccl.Send(from, bytes, ncclChar, 1 - rank, comms[rank], ranks[rank].stream), "a put or a send");
+    succeed(one_sided ? nccl.PutSignal(from, bytes, ncclChar, 1 - rank, ranks[rank].window,
+                                       MOST_BYTES, 0, 0, 0, comms[rank], ranks[rank].stream)
+                      : nccl.Send(from, bytes, ncclChar, 1 - rank, comms[rank], ranks[rank].stream),
+            "a put or a send");
 }
 
 static void take(int rank, size_t bytes, bool one_sided)
@@ -55,7 +67,9 @@ static void take(int rank, size_t bytes, bool one_sided)
     ncclWaitSignalDesc_t wait = { 1, 1 - rank, 0, 0 };
 
     succeed(one_sided ? nccl.WaitSignal(1, &wait, comms[rank], ranks[rank].stream)
-                      : nccl.Recv(ranks[rank].buffer + MOST_BYTES, bytes, ncclChar, 1 - rank, comms[rank], ranks[rank].stream), "a wait or a receive");
+                      : nccl.Recv(ranks[rank].buffer + MOST_BYTES, bytes, ncclChar, 1 - rank,
+                                  comms[rank], ranks[rank].stream),
+            "a wait or a receive");
 }
 
 static void make_trips(size_t bytes, bool one_sided, int trips)
@@ -126,9 +140,12 @@ static void run(const char *make, const char *path)
     need(library != NULL, path);
     CALLS(FIND)
     need(client_open(make, &number) && client_bind(0), "the GPU");
-    need(client_alloc(CLIENT_PINNED, MOST_BYTES, (void **)&pattern) && client_alloc(CLIENT_PINNED, MOST_BYTES, (void **)&returned), "pinning");
+    need(client_alloc(CLIENT_PINNED, MOST_BYTES, (void **)&pattern) &&
+             client_alloc(CLIENT_PINNED, MOST_BYTES, (void **)&returned),
+         "pinning");
     nccl.GetVersion(&number);
-    printf("%s (%d)\n  %-18s %9s %9s %9s %9s %9s\n", path, number, "us per round trip", "4", "4K", "64K", "1M", "16M");
+    printf("%s (%d)\n  %-18s %9s %9s %9s %9s %9s\n", path, number, "us per round trip", "4", "4K",
+           "64K", "1M", "16M");
     fflush(stdout);
     succeed(nccl.CommInitAll(comms, 2, (int[2]){ 0 }), "creation");
     for (int rank = 0; rank < 2; rank++) {
@@ -139,7 +156,8 @@ static void run(const char *make, const char *path)
     measure(false, true);
     nccl.GroupStart();
     for (int rank = 0; rank < 2; rank++)
-        nccl.CommWindowRegister(comms[rank], ranks[rank].buffer, 2 * MOST_BYTES, &ranks[rank].window, NCCL_WIN_COLL_SYMMETRIC);
+        nccl.CommWindowRegister(comms[rank], ranks[rank].buffer, 2 * MOST_BYTES,
+                                &ranks[rank].window, NCCL_WIN_COLL_SYMMETRIC);
     succeed(nccl.GroupEnd(), "registration");
     measure(true, false);
     measure(true, true);

@@ -21,19 +21,26 @@ struct translation {
 /* A program that goes on after the refusal must not send in plain text what it meant to hide. */
 static _Atomic bool wants_encryption;
 
-#define NO_ENCRYPTION "Weft cannot encrypt its connections; use a protected network, such as WireGuard or IPsec, and ask for NCCL_ENCRYPTION_MODE_NONE"
+#define NO_ENCRYPTION                                                                              \
+    "Weft cannot encrypt its connections; use a protected network, such as WireGuard or IPsec, "   \
+    "and ask for NCCL_ENCRYPTION_MODE_NONE"
 
 DEFINE(ncclResult_t, SetEncryption, const ncclEncryptionConfig_t *config)
 {
-    if (!config || config->magic != NCCL_API_MAGIC || config->size < offsetof(ncclEncryptionConfig_t, psk))
-        return refuse(WEFT_INVALID_ARGUMENT, "ncclSetEncryption: start from NCCL_ENCRYPTION_CONFIG_INITIALIZER");
+    if (!config || config->magic != NCCL_API_MAGIC ||
+        config->size < offsetof(ncclEncryptionConfig_t, psk))
+        return refuse(WEFT_INVALID_ARGUMENT,
+                      "ncclSetEncryption: start from NCCL_ENCRYPTION_CONFIG_INITIALIZER");
     wants_encryption = config->mode != NCCL_ENCRYPTION_MODE_NONE;
-    return wants_encryption ? refuse(WEFT_INVALID_USAGE, "ncclSetEncryption: " NO_ENCRYPTION) : ncclSuccess;
+    return wants_encryption ? refuse(WEFT_INVALID_USAGE, "ncclSetEncryption: " NO_ENCRYPTION)
+                            : ncclSuccess;
 }
 
 static weft_status check_plain_text(void)
 {
-    return wants_encryption ? weft_refuse_call(WEFT_INVALID_USAGE, "encryption was asked for, but " NO_ENCRYPTION) : WEFT_OK;
+    return wants_encryption ? weft_refuse_call(WEFT_INVALID_USAGE,
+                                               "encryption was asked for, but " NO_ENCRYPTION)
+                            : WEFT_OK;
 }
 
 /* As in NCCL, a variable wins over the configuration. */
@@ -57,11 +64,13 @@ static weft_status write_settings(const ncclConfig_t *config, struct translation
         status = is_unset("NCCL_RMA_EAGER_INIT", &is_eager);
     if (names_net) {
         /* As with NCCL_NET, the name is that of the net between hosts. */
-        json_object *name = json_object_new_string_len(config->netName, (int)strnlen(config->netName, 64));
+        json_object *name =
+            json_object_new_string_len(config->netName, (int)strnlen(config->netName, 64));
         snprintf(net, sizeof(net), "\"select\": [\"shm\", %s]", json_object_to_json_string(name));
         json_object_put(name);
     }
-    snprintf(to->settings, sizeof(to->settings), "{\"net\": {%s}, \"windows\": {%s}}", net, is_eager ? "\"eager_signals\": true" : "");
+    snprintf(to->settings, sizeof(to->settings), "{\"net\": {%s}, \"windows\": {%s}}", net,
+             is_eager ? "\"eager_signals\": true" : "");
     to->config.settings = names_net || is_eager ? to->settings : NULL;
     return status;
 }
@@ -88,7 +97,8 @@ static weft_status translate(const ncclConfig_t *given, struct translation *to)
     if (status != WEFT_OK)
         return status;
     long long number = strtoll(blocking, &end, 0);
-    to->config.blocking = end != blocking && (number == 0 || number == 1) ? (int)number : config.blocking != 0;
+    to->config.blocking =
+        end != blocking && (number == 0 || number == 1) ? (int)number : config.blocking != 0;
     to->config.name = config.version >= FIRST_VERSION_WITH_COMM_NAME ? config.commName : NULL;
     return write_settings(&config, to);
 }
@@ -119,7 +129,8 @@ DEFINE(ncclResult_t, GetUniqueId, ncclUniqueId *id)
         status = weft_get_nccl_variable("NCCL_COMM_ID", address, sizeof(address));
     if (status != WEFT_OK)
         return result_of(status);
-    return result_of(*address ? id_at(address, (weft_unique_id *)id) : weft_get_unique_id((weft_unique_id *)id));
+    return result_of(*address ? id_at(address, (weft_unique_id *)id)
+                              : weft_get_unique_id((weft_unique_id *)id));
 }
 
 DEFINE(ncclResult_t, CommInitRankScalable, ncclComm_t *comm, int nranks, int rank, int nids,
@@ -196,13 +207,15 @@ DEFINE(ncclResult_t, CommGetUniqueId, ncclComm_t comm, ncclUniqueId *id)
     return result_of(weft_comm_get_unique_id(COMM, (weft_unique_id *)id));
 }
 
-DEFINE(ncclResult_t, CommGrow, ncclComm_t comm, int nranks, const ncclUniqueId *id, int rank, ncclComm_t *grown, ncclConfig_t *config)
+DEFINE(ncclResult_t, CommGrow, ncclComm_t comm, int nranks, const ncclUniqueId *id, int rank,
+       ncclComm_t *grown, ncclConfig_t *config)
 {
     struct translation ours;
 
     weft_status status = translate(config, &ours);
     if (status == WEFT_OK)
-        status = weft_comm_grow(COMM, nranks, (const weft_unique_id *)id, rank, (weft_comm **)grown, config || !comm ? &ours.config : NULL);
+        status = weft_comm_grow(COMM, nranks, (const weft_unique_id *)id, rank, (weft_comm **)grown,
+                                config || !comm ? &ours.config : NULL);
     return result_of(status);
 }
 
@@ -282,4 +295,5 @@ DEFINE(void, ResetDebugInit, void)
 {
 }
 
-WEFT_EXPORT void ncclResetDebugInitInternal(void) __attribute__((weak, alias("pncclResetDebugInit")));
+WEFT_EXPORT void ncclResetDebugInitInternal(void)
+    __attribute__((weak, alias("pncclResetDebugInit")));

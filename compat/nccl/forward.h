@@ -24,7 +24,8 @@ static inline ncclResult_t result_of(weft_status status)
 }
 
 /** Log the reason, and fail the thread's open group. */
-__attribute__((format(printf, 2, 3))) static inline ncclResult_t refuse(weft_status status, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static inline ncclResult_t refuse(weft_status status,
+                                                                        const char *format, ...)
 {
     char text[256];
     va_list arguments;

@@ -113,7 +113,8 @@ typedef struct {
     {                                                                                              \
         sizeof(ncclConfig_t), NCCL_CONFIG_MAGIC, NCCL_VERSION_CODE, INT_MIN, INT_MIN, INT_MIN,     \
             INT_MIN, NULL, INT_MIN, INT_MIN, NULL, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN,    \
-            INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN \
+            INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN, INT_MIN,       \
+            INT_MIN                                                                                \
     }
 
 /** Weft reads algSelection and forceAlgSelection, and refuses a launchCompletionEvent. */
@@ -128,8 +129,11 @@ typedef struct {
     void *launchCompletionEvent;
 } ncclCollConfig_t;
 
-#define NCCL_COLLCONFIG_INITIALIZER \
-    { sizeof(ncclCollConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, NULL, INT_MIN, INT_MIN, INT_MIN, INT_MIN, NULL, 1, INT_MIN, 0, NULL }
+#define NCCL_COLLCONFIG_INITIALIZER                                                                \
+    {                                                                                              \
+        sizeof(ncclCollConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, NULL, INT_MIN, INT_MIN,       \
+            INT_MIN, INT_MIN, NULL, 1, INT_MIN, 0, NULL                                            \
+    }
 
 /** All that concerns the device-side API, multimem, GIN and CFT is 0. */
 typedef struct ncclCommProperties {
@@ -147,8 +151,11 @@ typedef struct ncclCommProperties {
     bool cftSupport, cftMulticastSupport, cftCountedSupport;
 } ncclCommProperties_t;
 
-#define NCCL_COMM_PROPERTIES_INITIALIZER \
-    { .size = sizeof(ncclCommProperties_t), .magic = NCCL_API_MAGIC, .version = NCCL_VERSION_CODE }
+#define NCCL_COMM_PROPERTIES_INITIALIZER                                                           \
+    {                                                                                              \
+        .size = sizeof(ncclCommProperties_t), .magic = NCCL_API_MAGIC,                             \
+        .version = NCCL_VERSION_CODE                                                               \
+    }
 
 /** Every stride-th rank around this one, which is number `rank` of them. */
 typedef struct ncclTeam {
@@ -178,8 +185,11 @@ typedef struct {
     const char *psk;
 } ncclEncryptionConfig_t;
 
-#define NCCL_ENCRYPTION_CONFIG_INITIALIZER \
-    { sizeof(ncclEncryptionConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, NCCL_ENCRYPTION_MODE_NONE, NULL }
+#define NCCL_ENCRYPTION_CONFIG_INITIALIZER                                                         \
+    {                                                                                              \
+        sizeof(ncclEncryptionConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE,                         \
+            NCCL_ENCRYPTION_MODE_NONE, NULL                                                        \
+    }
 
 typedef struct {
     size_t size;
@@ -245,13 +255,19 @@ NCCL_CALL(ncclResult_t, CommWindowRegister, ncclComm_t comm, void *buffer, size_
           ncclWindow_t *window, int flags);
 NCCL_CALL(ncclResult_t, CommWindowDeregister, ncclComm_t comm, ncclWindow_t window);
 NCCL_CALL(ncclResult_t, WinGetUserPtr, ncclComm_t comm, ncclWindow_t window, void **pointer);
-NCCL_CALL(ncclResult_t, GetPeerDevicePointer, ncclWindow_t window, size_t offset, int peer, void **pointer);
-NCCL_CALL(ncclResult_t, GetLsaDevicePointer, ncclWindow_t window, size_t offset, int lsa_rank, void **pointer);
+NCCL_CALL(ncclResult_t, GetPeerDevicePointer, ncclWindow_t window, size_t offset, int peer,
+          void **pointer);
+NCCL_CALL(ncclResult_t, GetLsaDevicePointer, ncclWindow_t window, size_t offset, int lsa_rank,
+          void **pointer);
 
 /* There are 8 contexts of 32 signals each. */
-NCCL_CALL(ncclResult_t, PutSignal, const void *send, size_t count, ncclDataType_t type, int peer, ncclWindow_t window, size_t offset, int signal, int context, unsigned flags, ncclComm_t comm, void *stream);
-NCCL_CALL(ncclResult_t, Signal, int peer, int signal, int context, unsigned flags, ncclComm_t comm, void *stream);
-NCCL_CALL(ncclResult_t, WaitSignal, int count, ncclWaitSignalDesc_t *waits, ncclComm_t comm, void *stream);
+NCCL_CALL(ncclResult_t, PutSignal, const void *send, size_t count, ncclDataType_t type, int peer,
+          ncclWindow_t window, size_t offset, int signal, int context, unsigned flags,
+          ncclComm_t comm, void *stream);
+NCCL_CALL(ncclResult_t, Signal, int peer, int signal, int context, unsigned flags, ncclComm_t comm,
+          void *stream);
+NCCL_CALL(ncclResult_t, WaitSignal, int count, ncclWaitSignalDesc_t *waits, ncclComm_t comm,
+          void *stream);
 
 NCCL_CALL(ncclResult_t, RedOpCreatePreMulSum, ncclRedOp_t *op, void *scalar, ncclDataType_t type,
           ncclScalarResidence_t residence, ncclComm_t comm);
@@ -283,14 +299,28 @@ NCCL_CALL(ncclResult_t, Send, const void *send, size_t count, ncclDataType_t typ
 NCCL_CALL(ncclResult_t, Recv, void *recv, size_t count, ncclDataType_t type, int peer,
           ncclComm_t comm, void *stream);
 
-NCCL_CALL(ncclResult_t, AllReduceConfig, const void *send, void *recv, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
-NCCL_CALL(ncclResult_t, ReduceConfig, const void *send, void *recv, size_t count, ncclDataType_t type, ncclRedOp_t op, int root, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
-NCCL_CALL(ncclResult_t, ReduceScatterConfig, const void *send, void *recv, size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
-NCCL_CALL(ncclResult_t, BroadcastConfig, const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
-NCCL_CALL(ncclResult_t, AllGatherConfig, const void *send, void *recv, size_t count, ncclDataType_t type, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
-NCCL_CALL(ncclResult_t, GatherConfig, const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
-NCCL_CALL(ncclResult_t, ScatterConfig, const void *send, void *recv, size_t count, ncclDataType_t type, int root, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
-NCCL_CALL(ncclResult_t, AlltoAllConfig, const void *send, void *recv, size_t count, ncclDataType_t type, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
+NCCL_CALL(ncclResult_t, AllReduceConfig, const void *send, void *recv, size_t count,
+          ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, void *stream,
+          const ncclCollConfig_t *config);
+NCCL_CALL(ncclResult_t, ReduceConfig, const void *send, void *recv, size_t count,
+          ncclDataType_t type, ncclRedOp_t op, int root, ncclComm_t comm, void *stream,
+          const ncclCollConfig_t *config);
+NCCL_CALL(ncclResult_t, ReduceScatterConfig, const void *send, void *recv, size_t count,
+          ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, void *stream,
+          const ncclCollConfig_t *config);
+NCCL_CALL(ncclResult_t, BroadcastConfig, const void *send, void *recv, size_t count,
+          ncclDataType_t type, int root, ncclComm_t comm, void *stream,
+          const ncclCollConfig_t *config);
+NCCL_CALL(ncclResult_t, AllGatherConfig, const void *send, void *recv, size_t count,
+          ncclDataType_t type, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
+NCCL_CALL(ncclResult_t, GatherConfig, const void *send, void *recv, size_t count,
+          ncclDataType_t type, int root, ncclComm_t comm, void *stream,
+          const ncclCollConfig_t *config);
+NCCL_CALL(ncclResult_t, ScatterConfig, const void *send, void *recv, size_t count,
+          ncclDataType_t type, int root, ncclComm_t comm, void *stream,
+          const ncclCollConfig_t *config);
+NCCL_CALL(ncclResult_t, AlltoAllConfig, const void *send, void *recv, size_t count,
+          ncclDataType_t type, ncclComm_t comm, void *stream, const ncclCollConfig_t *config);
 
 /* RCCL's. */
 NCCL_CALL(ncclResult_t, AllToAll, const void *send, void *recv, size_t count, ncclDataType_t type,

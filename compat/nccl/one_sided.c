@@ -7,26 +7,35 @@
 #define CONTEXTS (WEFT_SIGNALS / SIGNALS_PER_CONTEXT)
 #define WINDOW ((weft_window *)window)
 
-/* Contexts are NCCL's separate queues. One ordered queue serves them all, with separate counters. */
-static ncclResult_t find_signal(const char *call, int signal, int context, unsigned flags, int *ours)
+/* Contexts are NCCL's separate queues. One ordered queue serves them all, with separate counters.
+ */
+static ncclResult_t find_signal(const char *call, int signal, int context, unsigned flags,
+                                int *ours)
 {
     *ours = 0;
     if (flags)
         return refuse(WEFT_INVALID_ARGUMENT, "%s takes no flag", call);
     if (signal < 0 || signal >= SIGNALS_PER_CONTEXT || context < 0 || context >= CONTEXTS)
-        return refuse(WEFT_INVALID_ARGUMENT, "%s: there is no signal %d in context %d; Weft has %d contexts of %d signals", call, signal, context, CONTEXTS, SIGNALS_PER_CONTEXT);
+        return refuse(WEFT_INVALID_ARGUMENT,
+                      "%s: there is no signal %d in context %d; Weft has %d contexts of %d signals",
+                      call, signal, context, CONTEXTS, SIGNALS_PER_CONTEXT);
     *ours = context * SIGNALS_PER_CONTEXT + signal;
     return ncclSuccess;
 }
 
-DEFINE(ncclResult_t, PutSignal, const void *send, size_t count, ncclDataType_t type, int peer, ncclWindow_t window, size_t offset, int signal, int context, unsigned flags, ncclComm_t comm, void *stream)
+DEFINE(ncclResult_t, PutSignal, const void *send, size_t count, ncclDataType_t type, int peer,
+       ncclWindow_t window, size_t offset, int signal, int context, unsigned flags, ncclComm_t comm,
+       void *stream)
 {
     ncclResult_t result = find_signal("ncclPutSignal", signal, context, flags, &signal);
 
-    return result != ncclSuccess ? result : result_of(weft_put_signal(send, count, TYPE, peer, WINDOW, offset, signal, COMM, stream));
+    return result != ncclSuccess ? result
+                                 : result_of(weft_put_signal(send, count, TYPE, peer, WINDOW,
+                                                             offset, signal, COMM, stream));
 }
 
-DEFINE(ncclResult_t, Signal, int peer, int signal, int context, unsigned flags, ncclComm_t comm, void *stream)
+DEFINE(ncclResult_t, Signal, int peer, int signal, int context, unsigned flags, ncclComm_t comm,
+       void *stream)
 {
     ncclResult_t result = find_signal("ncclSignal", signal, context, flags, &signal);
 
@@ -38,13 +47,17 @@ static ncclResult_t wait_for(const ncclWaitSignalDesc_t *wait, ncclComm_t comm, 
     int signal;
 
     if (wait->opCnt < 1)
-        return refuse(WEFT_INVALID_ARGUMENT, "ncclWaitSignal: opCnt is %d; wait for at least one signal", wait->opCnt);
+        return refuse(WEFT_INVALID_ARGUMENT,
+                      "ncclWaitSignal: opCnt is %d; wait for at least one signal", wait->opCnt);
     ncclResult_t result = find_signal("ncclWaitSignal", wait->sigIdx, wait->ctx, 0, &signal);
-    return result != ncclSuccess ? result : result_of(weft_wait_signal(wait->peer, signal, (size_t)wait->opCnt, COMM, stream));
+    return result != ncclSuccess
+               ? result
+               : result_of(weft_wait_signal(wait->peer, signal, (size_t)wait->opCnt, COMM, stream));
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the signature is NCCL's */
-DEFINE(ncclResult_t, WaitSignal, int count, ncclWaitSignalDesc_t *waits, ncclComm_t comm, void *stream)
+DEFINE(ncclResult_t, WaitSignal, int count, ncclWaitSignalDesc_t *waits, ncclComm_t comm,
+       void *stream)
 {
     ncclResult_t result = ncclSuccess;
 
@@ -60,12 +73,14 @@ DEFINE(ncclResult_t, WaitSignal, int count, ncclWaitSignalDesc_t *waits, ncclCom
     return result == ncclSuccess ? result_of(status) : result;
 }
 
-DEFINE(ncclResult_t, GetPeerDevicePointer, ncclWindow_t window, size_t offset, int peer, void **pointer)
+DEFINE(ncclResult_t, GetPeerDevicePointer, ncclWindow_t window, size_t offset, int peer,
+       void **pointer)
 {
     return result_of(weft_window_pointer(WINDOW, offset, peer, pointer));
 }
 
-DEFINE(ncclResult_t, GetLsaDevicePointer, ncclWindow_t window, size_t offset, int lsa_rank, void **pointer)
+DEFINE(ncclResult_t, GetLsaDevicePointer, ncclWindow_t window, size_t offset, int lsa_rank,
+       void **pointer)
 {
     weft_comm *owner;
 
@@ -74,10 +89,15 @@ DEFINE(ncclResult_t, GetLsaDevicePointer, ncclWindow_t window, size_t offset, in
         return result_of(status);
     ncclTeam_t team = pncclTeamLsa((ncclComm_t)owner);
     if (lsa_rank < 0 || lsa_rank >= team.nRanks)
-        return refuse(WEFT_INVALID_ARGUMENT, "ncclGetLsaDevicePointer: there is no rank %d in a team of %d; see ncclTeamLsa", lsa_rank, team.nRanks);
-    status = weft_window_pointer(WINDOW, offset, pncclTeamRankToWorld((ncclComm_t)owner, team, lsa_rank), pointer);
+        return refuse(
+            WEFT_INVALID_ARGUMENT,
+            "ncclGetLsaDevicePointer: there is no rank %d in a team of %d; see ncclTeamLsa",
+            lsa_rank, team.nRanks);
+    status = weft_window_pointer(WINDOW, offset,
+                                 pncclTeamRankToWorld((ncclComm_t)owner, team, lsa_rank), pointer);
     if (status == WEFT_OK && !*pointer)
-        return refuse(WEFT_INVALID_USAGE, "ncclGetLsaDevicePointer: that rank's buffer cannot be mapped; take it from ncclMemAlloc");
+        return refuse(WEFT_INVALID_USAGE, "ncclGetLsaDevicePointer: that rank's buffer cannot be "
+                                          "mapped; take it from ncclMemAlloc");
     return result_of(status);
 }
 
@@ -90,6 +110,7 @@ DEFINE(ncclResult_t, WinGetUserPtr, ncclComm_t comm, ncclWindow_t window, void *
     if (status == WEFT_OK)
         status = weft_window_comm(WINDOW, &owner);
     if (status == WEFT_OK && owner != COMM)
-        return refuse(WEFT_INVALID_ARGUMENT, "ncclWinGetUserPtr: the window is of another communicator");
+        return refuse(WEFT_INVALID_ARGUMENT,
+                      "ncclWinGetUserPtr: the window is of another communicator");
     return result_of(status == WEFT_OK ? weft_window_pointer(WINDOW, 0, rank, pointer) : status);
 }

@@ -1,20 +1,21 @@
 /* What programs link but Weft does not have. None reads its arguments, so none declares them. */
 #include "nccl/forward.h"
 
-#define REFUSE_WITH(result, name, reason, ...) \
-    WEFT_EXPORT result name(void), p##name(void); \
-    result name(void) __attribute__((weak, alias("p" #name))); \
-    result p##name(void) \
-    { \
-        weft_refuse_call(WEFT_INVALID_USAGE, #name ": Weft has no " reason); \
-        return __VA_ARGS__; \
+#define REFUSE_WITH(result, name, reason, ...)                                                     \
+    WEFT_EXPORT result name(void), p##name(void);                                                  \
+    result name(void) __attribute__((weak, alias("p" #name)));                                     \
+    result p##name(void)                                                                           \
+    {                                                                                              \
+        weft_refuse_call(WEFT_INVALID_USAGE, #name ": Weft has no " reason);                       \
+        return __VA_ARGS__;                                                                        \
     }
 #define REFUSE(name, reason) REFUSE_WITH(ncclResult_t, name, reason, ncclInvalidUsage)
 
 #define DEVICE_API "device-side API; call the collectives, or ncclPutSignal, from the host"
 #define MULTIMEM "multicast memory; use ncclGetPeerDevicePointer for each peer"
 #define CFT "compute fabric transport; use ncclGetPeerDevicePointer or ncclPutSignal"
-#define PARAMS "registry of NCCL's parameters; `weft info` and weft_inspect_runtime() give the settings"
+#define PARAMS                                                                                     \
+    "registry of NCCL's parameters; `weft info` and weft_inspect_runtime() give the settings"
 #define MSCCL "MSCCL; write the algorithm as a coll component"
 
 REFUSE(ncclDevCommCreate, DEVICE_API)

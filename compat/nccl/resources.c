@@ -39,7 +39,9 @@ DEFINE(ncclResult_t, CommQueryProperties, ncclComm_t comm, ncclCommProperties_t 
     if (status != WEFT_OK || !properties)
         return result_of(status);
     if (properties->magic != NCCL_API_MAGIC)
-        return refuse(WEFT_INVALID_USAGE, "the ncclCommProperties_t does not start from NCCL_COMM_PROPERTIES_INITIALIZER");
+        return refuse(
+            WEFT_INVALID_USAGE,
+            "the ncclCommProperties_t does not start from NCCL_COMM_PROPERTIES_INITIALIZER");
     size_t size = properties->size;
     ncclCommProperties_t all;
 
@@ -127,8 +129,10 @@ DEFINE(ncclResult_t, CommMemStats, ncclComm_t comm, ncclCommMemStat_t which, uin
     if (status != WEFT_OK || !value)
         return result_of(status);
     if ((unsigned)which > ncclStatGpuMemTotal)
-        return refuse(WEFT_INVALID_ARGUMENT, "ncclCommMemStats: there is no statistic %d", (int)which);
-    const uint64_t values[] = { stats.suspendable, stats.is_suspended, stats.persistent, stats.suspendable + stats.persistent };
+        return refuse(WEFT_INVALID_ARGUMENT, "ncclCommMemStats: there is no statistic %d",
+                      (int)which);
+    const uint64_t values[] = { stats.suspendable, stats.is_suspended, stats.persistent,
+                                stats.suspendable + stats.persistent };
     *value = values[which];
     return ncclSuccess;
 }
@@ -138,7 +142,8 @@ DEFINE(ncclResult_t, CommMemStats, ncclComm_t comm, ncclCommMemStat_t which, uin
  * gives that report up after an error. As RCCL does, this logs the state and leaves the map alone.
  */
 WEFT_EXPORT ncclResult_t dump_comm(ncclComm_t comm, void *map) __asm__(
-    "_Z12ncclCommDumpP8ncclCommRSt13unordered_mapINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+    "_Z12ncclCommDumpP8ncclCommRSt13unordered_mapINSt7__cxx1112basic_stringIcSt11char_"
+    "traitsIcESaIcEEE"
     "S7_St4hashIS7_ESt8equal_toIS7_ESaISt4pairIKS7_S7_EEE");
 ncclResult_t dump_comm(ncclComm_t comm, void *map)
 {

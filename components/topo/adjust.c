@@ -46,7 +46,8 @@ bool machine_is_p2p_capable(const struct node *gpu, const struct node *peer)
 bool machine_allows_p2p(const struct machine *machine, const struct node *gpu,
                         const struct node *peer)
 {
-    return path_between(gpu, peer)->type <= machine_p2p_level(machine) && machine_is_p2p_capable(gpu, peer);
+    return path_between(gpu, peer)->type <= machine_p2p_level(machine) &&
+           machine_is_p2p_capable(gpu, peer);
 }
 
 /* On Rome and Milan, slots whose bus numbers share the high digit are on one root complex. */
@@ -209,7 +210,8 @@ weft_status machine_adjust(struct machine *machine, int nhosts)
         return machine_fail_memory(machine);
     for (int i = 0; i < gpus->count; i++) {
         for (int peer = 0; peer < gpus->count; peer++)
-            if (gpus->items[i]->paths[NODE_GPU][peer].type > p2p_level || !machine_is_p2p_capable(gpus->items[i], gpus->items[peer]))
+            if (gpus->items[i]->paths[NODE_GPU][peer].type > p2p_level ||
+                !machine_is_p2p_capable(gpus->items[i], gpus->items[peer]))
                 reroute(gpus->items[i], gpus->items[peer]->cpu, gpus->items[peer]);
         mark_c2c_ports(machine, gpus->items[i], scratch);
     }

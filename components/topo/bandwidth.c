@@ -6,14 +6,10 @@
 #include <strings.h>
 
 const struct pci_generation topo_pci_generations[] = {
-    { "2.5 GT/s PCIe", 0.1875F, 0.25F },
-    { "5.0 GT/s PCIe", 0.375F, 0.5F },
-    { "8.0 GT/s PCIe", 0.75F, 0.985F },
-    { "16.0 GT/s PCIe", 1.5F, 1.969F },
-    { "32.0 GT/s PCIe", 3, 3.938F },
-    { "64.0 GT/s PCIe", 6, 7.563F },
-    { "128.0 GT/s PCIe", 12, 15.125F },
-    { 0 },
+    { "2.5 GT/s PCIe", 0.1875F, 0.25F }, { "5.0 GT/s PCIe", 0.375F, 0.5F },
+    { "8.0 GT/s PCIe", 0.75F, 0.985F },  { "16.0 GT/s PCIe", 1.5F, 1.969F },
+    { "32.0 GT/s PCIe", 3, 3.938F },     { "64.0 GT/s PCIe", 6, 7.563F },
+    { "128.0 GT/s PCIe", 12, 15.125F },  { 0 },
 };
 
 bool topo_starts_with(const char *text, const char *prefix)
@@ -26,7 +22,8 @@ static long tenths_of(const char *text, const char **rest)
 {
     char *end;
     long whole = strtol(text, &end, 10);
-    bool has_fraction = end != text && (*end == '.' || *end == ',') && isdigit((unsigned char)end[1]);
+    bool has_fraction =
+        end != text && (*end == '.' || *end == ',') && isdigit((unsigned char)end[1]);
     long tenths = has_fraction ? end[1] - '0' : 0;
 
     end += has_fraction ? 2 + strspn(end + 2, "0") : 0;
@@ -49,7 +46,8 @@ const struct pci_generation *topo_pci_generation_of(const char *speed)
 
 float topo_pci_bandwidth(const struct element *pci)
 {
-    const struct pci_generation *generation = topo_pci_generation_of(element_text(pci, ATTR_LINK_SPEED));
+    const struct pci_generation *generation =
+        topo_pci_generation_of(element_text(pci, ATTR_LINK_SPEED));
     long width = element_number(pci, ATTR_LINK_WIDTH, 0);
 
     return (generation ? generation->lane : 0.75F) * (float)(width ? width : 16);

@@ -254,7 +254,8 @@ static void describe_notes(struct report *report, json_object *notes, bool has_l
          "hwloc lacks the ports' speeds; each is taken to fill its PCI link.");
     note(report, notes, from_hwloc && machine->by_rank.count > 0,
          "hwloc lacks whether the GPUs can do GDR; they are taken to.");
-    note(report, notes, survey->document.root->values[ATTR_FABRIC] && machine->by_rank.count > 1 && !has_links,
+    note(report, notes,
+         survey->document.root->values[ATTR_FABRIC] && machine->by_rank.count > 1 && !has_links,
          "Nothing says whether xGMI or NVLink joins the GPUs, so paths between them follow PCI.");
     note(report, notes, machine->relayed,
          "PXN paths show what relaying would give. Jobs do not relay.");

@@ -96,7 +96,9 @@ int64_t topo_bus_number(const char *text)
 
 const char *topo_bus_text(int64_t number, char text[TOPO_BUS_ID_BYTES])
 {
-    snprintf(text, TOPO_BUS_ID_BYTES, "%04x:%02x:%02x.%x", (unsigned)(number >> 20), (unsigned)(number >> 12 & 0xff), (unsigned)(number >> 4 & 0xff), (unsigned)(number & 0xf));
+    snprintf(text, TOPO_BUS_ID_BYTES, "%04x:%02x:%02x.%x", (unsigned)(number >> 20),
+             (unsigned)(number >> 12 & 0xff), (unsigned)(number >> 4 & 0xff),
+             (unsigned)(number & 0xf));
     return text;
 }
 
@@ -139,12 +141,14 @@ void element_unset(struct element *element, enum attribute attribute)
     element->values[attribute] = NULL;
 }
 
-void document_add_link(struct document *document, struct element *gpu, enum tag tag, int64_t target, const char *class)
+void document_add_link(struct document *document, struct element *gpu, enum tag tag, int64_t target,
+                       const char *class)
 {
     char bus_id[TOPO_BUS_ID_BYTES];
     struct element *link = gpu->first;
 
-    while (link && (link->tag != tag || strcmp(element_text(link, ATTR_TCLASS), class) != 0 || topo_bus_number(element_text(link, ATTR_TARGET)) != target))
+    while (link && (link->tag != tag || strcmp(element_text(link, ATTR_TCLASS), class) != 0 ||
+                    topo_bus_number(element_text(link, ATTR_TARGET)) != target))
         link = link->next;
     long count = link ? element_number(link, ATTR_COUNT, 0) : 0;
     link = link ? link : document_add(document, gpu, tag);

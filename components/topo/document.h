@@ -117,7 +117,8 @@ void document_set(struct document *document, struct element *element, enum attri
 void element_unset(struct element *element, enum attribute attribute);
 
 /** Count one more link from @p gpu to the bus number @p target, or to no device if that is -1. */
-void document_add_link(struct document *document, struct element *gpu, enum tag tag, int64_t target, const char *class);
+void document_add_link(struct document *document, struct element *gpu, enum tag tag, int64_t target,
+                       const char *class);
 
 /** Give @p to the attributes that only @p from has. */
 void document_fill(struct document *document, struct element *to, const struct element *from);

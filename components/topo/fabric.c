@@ -28,9 +28,14 @@ void document_find_fabric(struct document *document, bool warns_if_unknown)
         return;
     for (struct element *each = document->root; each; each = element_after(each))
         if (is_used_gpu(each))
-            is_known &= kfd_describe_gpu(document, each) || (!*element_text(each, ATTR_GCN) && nvml_describe_gpu(document, each)) || each->first;
+            is_known &= kfd_describe_gpu(document, each) ||
+                        (!*element_text(each, ATTR_GCN) && nvml_describe_gpu(document, each)) ||
+                        each->first;
     if (is_known)
         element_unset(document->root, ATTR_FABRIC);
     else if (warns_if_unknown && document->root->values[ATTR_FABRIC])
-        document->services->log(WEFT_LOG_WARN, "neither NVML (libnvidia-ml.so.1) nor /sys/class/kfd says how the GPUs are joined, so P2P goes by PCI distance; if they have NVLink or xGMI, set NCCL_P2P_LEVEL=SYS");
+        document->services->log(
+            WEFT_LOG_WARN,
+            "neither NVML (libnvidia-ml.so.1) nor /sys/class/kfd says how the GPUs are joined, so "
+            "P2P goes by PCI distance; if they have NVLink or xGMI, set NCCL_P2P_LEVEL=SYS");
 }

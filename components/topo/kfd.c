@@ -23,7 +23,8 @@ static bool read_properties(const char *folder, const char *const names[], long 
     char line[PATH_MAX];
     bool has_any = false;
 
-    snprintf(line, sizeof(line), "%s/sys/class/kfd/topology/nodes/%s/properties", root ? root : "", folder);
+    snprintf(line, sizeof(line), "%s/sys/class/kfd/topology/nodes/%s/properties", root ? root : "",
+             folder);
     FILE *file = fopen(line, "re");
     while (file && fgets(line, sizeof(line), file)) {
         size_t length = strcspn(line, " ");
@@ -39,7 +40,9 @@ static bool read_properties(const char *folder, const char *const names[], long 
 
 static void read_node(int number)
 {
-    static const char *const of_node[] = { "simd_count", "domain", "location_id", "io_links_count", "gfx_target_version", NULL };
+    static const char *const of_node[] = { "simd_count",         "domain",
+                                           "location_id",        "io_links_count",
+                                           "gfx_target_version", NULL };
     static const char *const of_link[] = { "type", "node_to", NULL };
     struct kfd_node *node = &nodes[number];
     long values[5] = { 0 };
@@ -50,12 +53,14 @@ static void read_node(int number)
     if (!read_properties(folder, of_node, values) || !values[0])
         return;
     /* The location is bus, device and function in 8, 5 and 3 bits; the last is the partition's. */
-    node->bus = (values[1] & 0xffffffff) << 20 | (values[2] >> 8 & 0xff) << 12 | (values[2] >> 3 & 0x1f) << 4;
+    node->bus = (values[1] & 0xffffffff) << 20 | (values[2] >> 8 & 0xff) << 12 |
+                (values[2] >> 3 & 0x1f) << 4;
     node->target_version = values[4];
     for (long i = 0; i < values[3] && i < MOST_LINKS; i++) {
         long link[2] = { 0, -1 };
         snprintf(folder, sizeof(folder), "%d/io_links/%ld", number, i);
-        if (read_properties(folder, of_link, link) && link[0] == LINK_TYPE_XGMI && link[1] >= 0 && link[1] < MOST_NODES)
+        if (read_properties(folder, of_link, link) && link[0] == LINK_TYPE_XGMI && link[1] >= 0 &&
+            link[1] < MOST_NODES)
             node->reaches[link[1]] = true;
     }
 }
@@ -88,11 +93,14 @@ bool kfd_describe_gpu(struct document *document, struct element *gpu)
         return false;
     long version = node->target_version; /* 90402 is gfx942 */
     if (version && strlen(element_text(gpu, ATTR_GCN)) <= strlen("gfx"))
-        document_set(document, gpu, ATTR_GCN, "gfx%ld%lx%lx", version / 10000, version / 100 % 100, version % 100);
+        document_set(document, gpu, ATTR_GCN, "gfx%ld%lx%lx", version / 10000, version / 100 % 100,
+                     version % 100);
     /* The document may name a partition by its function, so its own GPUs are the targets. */
-    for (const struct element *peer = document->root; peer && !has_links; peer = element_after(peer))
+    for (const struct element *peer = document->root; peer && !has_links;
+         peer = element_after(peer))
         for (int far = 0; peer->tag == TAG_GPU && far < MOST_NODES; far++)
-            if (node->reaches[far] && nodes[far].bus == (element_bus(peer) & ~(int64_t)0xf) && element_bus(peer) != element_bus(gpu) && !has_link_to(gpu, element_bus(peer)))
+            if (node->reaches[far] && nodes[far].bus == (element_bus(peer) & ~(int64_t)0xf) &&
+                element_bus(peer) != element_bus(gpu) && !has_link_to(gpu, element_bus(peer)))
                 document_add_link(document, gpu, TAG_XGMI, element_bus(peer), "0x030000");
     return true;
 }

@@ -90,10 +90,12 @@ static void read_link(struct nvml_gpu *gpu, unsigned number)
     unsigned can = 0;
     int is_up = 0;
 
-    if (nvml.link_can(gpu->handle, number, LINK_SUPPORTS_P2P, &can) != 0 || !can || nvml.link_state(gpu->handle, number, &is_up) != 0 || !is_up)
+    if (nvml.link_can(gpu->handle, number, LINK_SUPPORTS_P2P, &can) != 0 || !can ||
+        nvml.link_state(gpu->handle, number, &is_up) != 0 || !is_up)
         return;
     link.bus = nvml.link_remote(gpu->handle, number, &remote) == 0 ? bus_of(&remote) : -1;
-    if (!nvml.link_remote_type || nvml.link_remote_type(gpu->handle, number, &link.type) != 0 || link.type > REMOTE_SWITCH)
+    if (!nvml.link_remote_type || nvml.link_remote_type(gpu->handle, number, &link.type) != 0 ||
+        link.type > REMOTE_SWITCH)
         link.type = gpu_at(link.bus) ? REMOTE_GPU : REMOTE_SWITCH;
     if (link.type != REMOTE_GPU || link.bus >= 0)
         gpu->links[gpu->nlinks++] = link;
@@ -104,7 +106,8 @@ static bool refuses(const struct nvml_gpu *gpu, const struct nvml_gpu *peer, int
 {
     int status = P2P_OK;
 
-    return gpu != peer && nvml.p2p(gpu->handle, peer->handle, access, &status) == 0 && status != P2P_OK;
+    return gpu != peer && nvml.p2p(gpu->handle, peer->handle, access, &status) == 0 &&
+           status != P2P_OK;
 }
 
 static void read_gpus(void)
@@ -120,20 +123,26 @@ static void read_gpus(void)
         if (nvml.handle(index, &gpu->handle) != 0 || nvml.pci(gpu->handle, &pci) != 0)
             continue;
         gpu->bus = bus_of(&pci);
-        gpu->sm = nvml.capability(gpu->handle, &version[0], &version[1]) == 0 ? 10 * version[0] + version[1] : 0;
+        gpu->sm = nvml.capability(gpu->handle, &version[0], &version[1]) == 0
+                      ? 10 * version[0] + version[1]
+                      : 0;
         ngpus++;
     }
     for (struct nvml_gpu *gpu = gpus; gpu < gpus + ngpus; gpu++) {
         for (unsigned link = 0; link < MOST_LINKS; link++)
             read_link(gpu, link);
         for (int peer = 0; peer < ngpus; peer++)
-            gpu->refused |= (uint64_t)(refuses(gpu, &gpus[peer], P2P_READ) || refuses(gpu, &gpus[peer], P2P_WRITE)) << peer;
+            gpu->refused |= (uint64_t)(refuses(gpu, &gpus[peer], P2P_READ) ||
+                                       refuses(gpu, &gpus[peer], P2P_WRITE))
+                            << peer;
     }
 }
 
 bool nvml_describe_gpu(struct document *document, struct element *gpu)
 {
-    static const char *const classes[] = { [REMOTE_GPU] = "0x030200", [REMOTE_POWER_CPU] = "0x068001", [REMOTE_SWITCH] = "0x068000" };
+    static const char *const classes[] = {
+        [REMOTE_GPU] = "0x030200", [REMOTE_POWER_CPU] = "0x068001", [REMOTE_SWITCH] = "0x068000"
+    };
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     char bus_id[TOPO_BUS_ID_BYTES];
 
@@ -141,15 +150,19 @@ bool nvml_describe_gpu(struct document *document, struct element *gpu)
     const struct nvml_gpu *known = gpu_at(element_bus(gpu));
     if (!known)
         return false;
-    document->services->log(WEFT_LOG_INFO, "NVML shows %d NVLinks of the sm_%d at %s", known->nlinks, known->sm, topo_bus_text(known->bus, bus_id));
+    document->services->log(WEFT_LOG_INFO, "NVML shows %d NVLinks of the sm_%d at %s",
+                            known->nlinks, known->sm, topo_bus_text(known->bus, bus_id));
     if (!element_number(gpu, ATTR_SM, 0))
         document_set(document, gpu, ATTR_SM, "%d", known->sm);
     for (int i = element_child(gpu, TAG_NVLINK) ? known->nlinks : 0; i < known->nlinks; i++) {
         const struct nvml_link *link = &known->links[i];
-        document_add_link(document, gpu, TAG_NVLINK, link->type == REMOTE_GPU ? link->bus : -1, classes[(unsigned)link->type % 3]);
+        document_add_link(document, gpu, TAG_NVLINK, link->type == REMOTE_GPU ? link->bus : -1,
+                          classes[(unsigned)link->type % 3]);
     }
     for (int peer = gpu->values[ATTR_NO_P2P] ? ngpus : 0; peer < ngpus; peer++)
         if (known->refused >> peer & 1)
-            document_set(document, gpu, ATTR_NO_P2P, "%s%s%s", element_text(gpu, ATTR_NO_P2P), gpu->values[ATTR_NO_P2P] ? "," : "", topo_bus_text(gpus[peer].bus, bus_id));
+            document_set(document, gpu, ATTR_NO_P2P, "%s%s%s", element_text(gpu, ATTR_NO_P2P),
+                         gpu->values[ATTR_NO_P2P] ? "," : "",
+                         topo_bus_text(gpus[peer].bus, bus_id));
     return true;
 }

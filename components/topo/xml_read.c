@@ -93,14 +93,18 @@ static int index_of(const char *const names[], int count, const char *name)
 /* What NCCL and RCCL write into their dumps, and no decision here needs. */
 static void pass_over(const struct document *document, const char *what, const char *name)
 {
-    static const char *const harmless[] = { "coll", "gin", "rma", "net", "keep", "local", "mlopart", "rail", "plane", "railid", "planeid" };
+    static const char *const harmless[] = { "coll",    "gin",  "rma",   "net",    "keep",   "local",
+                                            "mlopart", "rail", "plane", "railid", "planeid" };
     const int count = (int)(sizeof(harmless) / sizeof(harmless[0]));
 
     if (index_of(harmless, count, name) == count)
-        document->services->log(WEFT_LOG_WARN, "%s: the %s \"%.40s\" is unknown, and has no effect; check its spelling", document->source, what, name);
+        document->services->log(
+            WEFT_LOG_WARN, "%s: the %s \"%.40s\" is unknown, and has no effect; check its spelling",
+            document->source, what, name);
 }
 
-/* Decimal even after a leading zero, unless it starts with 0x. 16.0 is 16, and so is a width of x16. */
+/* Decimal even after a leading zero, unless it starts with 0x. 16.0 is 16, and so is a width of
+ * x16. */
 static bool read_integer(const char *text, enum attribute attribute, long long *number)
 {
     char *end;
@@ -118,7 +122,10 @@ static void check_link_speed(const struct document *document, const struct eleme
     const char *speed = element_text(pci, ATTR_LINK_SPEED);
 
     if (*speed && !topo_starts_with(speed, "unknown") && !topo_pci_generation_of(speed))
-        document->services->log(WEFT_LOG_WARN, "%s:%lu: link_speed \"%.40s\" is no speed of PCIe, such as \"32 GT/s\"; taking 8 GT/s", document->source, pci->line, speed);
+        document->services->log(
+            WEFT_LOG_WARN,
+            "%s:%lu: link_speed \"%.40s\" is no speed of PCIe, such as \"32 GT/s\"; taking 8 GT/s",
+            document->source, pci->line, speed);
 }
 
 static weft_status check_rule(struct document *document, struct element *element,
@@ -137,7 +144,8 @@ static weft_status check_rule(struct document *document, struct element *element
         return document_refuse(document, element->line,
                                "%s of <%s> must be a bus id like 0000:1a:00.0, not \"%.40s\"", name,
                                tag, text);
-    if (rule->form == NUMBER && (!read_integer(text, rule->attribute, &number) || number < rule->min || number > rule->max))
+    if (rule->form == NUMBER &&
+        (!read_integer(text, rule->attribute, &number) || number < rule->min || number > rule->max))
         return document_refuse(document, element->line,
                                "%s of <%s> must be an integer from %ld to %ld, not \"%.40s\"", name,
                                tag, rule->min, rule->max, text);
@@ -162,12 +170,15 @@ static void keep_value(struct document *document, struct element *element, const
         for (length = strlen(value); length && value[length - 1] == ' ';)
             length--;
     }
-    bool lacks_prefix = (attribute == ATTR_CLASS || attribute == ATTR_TCLASS) && length == 6 && strspn(value, "0123456789abcdefABCDEF") == 6;
+    bool lacks_prefix = (attribute == ATTR_CLASS || attribute == ATTR_TCLASS) && length == 6 &&
+                        strspn(value, "0123456789abcdefABCDEF") == 6;
     if (attribute == ATTR_ARCH && strncasecmp(value, "aarch64", 7) == 0)
         document_set(document, element, attribute, "arm64");
     else
-        document_set(document, element, attribute, "%s%.*s", lacks_prefix ? "0x" : "", (int)length, value);
-    for (char *c = element->values[attribute]; c && *c && (attribute == ATTR_ARCH || attribute == ATTR_GCN); c++)
+        document_set(document, element, attribute, "%s%.*s", lacks_prefix ? "0x" : "", (int)length,
+                     value);
+    for (char *c = element->values[attribute];
+         c && *c && (attribute == ATTR_ARCH || attribute == ATTR_GCN); c++)
         *c = (char)tolower((unsigned char)*c);
 }
 
@@ -294,11 +305,13 @@ static weft_status refuse_syntax(const struct reader *reader, const char *text, 
     size_t at = (size_t)XML_GetCurrentByteIndex(reader->parser);
     bool is_encoding = error == XML_ERROR_UNKNOWN_ENCODING || error == XML_ERROR_INCORRECT_ENCODING;
     bool is_foreign = at < bytes && (unsigned char)text[at] >= 0x80;
-    return document_refuse(document, line, "%s at column %lu; %s", XML_ErrorString(error),
-                           XML_GetCurrentColumnNumber(reader->parser) + 1,
-                           is_encoding ? "save the file as UTF-8, and declare no other encoding"
-                           : is_foreign ? "that character is not ASCII: use plain quotes and spaces, and save the file as UTF-8"
-                                        : "correct the XML there");
+    return document_refuse(
+        document, line, "%s at column %lu; %s", XML_ErrorString(error),
+        XML_GetCurrentColumnNumber(reader->parser) + 1,
+        is_encoding ? "save the file as UTF-8, and declare no other encoding"
+        : is_foreign
+            ? "that character is not ASCII: use plain quotes and spaces, and save the file as UTF-8"
+            : "correct the XML there");
 }
 
 static weft_status parse(struct document *document, const char *text, size_t bytes)

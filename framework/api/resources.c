@@ -29,7 +29,8 @@ static int team_size_of(const struct weft_comm *comm)
 {
     int size = comm->layout.nranks;
 
-    if ((comm->layout.host_memory ? comm->layout.p2p_too_far : comm->layout.p2p_incapable) || !comm->runtime->core.windows)
+    if ((comm->layout.host_memory ? comm->layout.p2p_too_far : comm->layout.p2p_incapable) ||
+        !comm->runtime->core.windows)
         return 1;
     for (int rank = 1; rank < comm->layout.nranks; rank++)
         if (comm->host_of[rank] != comm->host_of[rank - 1])

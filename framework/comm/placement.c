@@ -350,8 +350,8 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
                                   .may_dump = layout->rank == 0 && !for_host },
                          .ranks = calloc(nranks, sizeof(int)) };
 
-    comm->placement =
-        calloc(1, sizeof(*comm->placement) + nranks * (sizeof(struct weft_verdict) + 2 * sizeof(bool)));
+    comm->placement = calloc(1, sizeof(*comm->placement) +
+                                    nranks * (sizeof(struct weft_verdict) + 2 * sizeof(bool)));
     if (!here || !site.ranks || !comm->placement) {
         free(here);
         free(site.ranks);

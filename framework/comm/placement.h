@@ -31,7 +31,7 @@ struct weft_placement {
     struct weft_nics nics[WEFT_MAX_LISTED];
     char too_far[200], incapable[200]; /* the layout points here */
     bool *is_direct;                   /* per rank: this one may use its GPU's memory */
-    bool *is_capable; /* likewise, however far: enough for a window */
+    bool *is_capable;                  /* likewise, however far: enough for a window */
     struct weft_verdict verdicts[];    /* per rank */
 };
 

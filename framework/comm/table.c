@@ -100,7 +100,8 @@ static weft_status follow_rule(struct weft_table *table, size_t offered,
         copy.rule = rule;
         copy.offer.min_bytes = MAX(copy.offer.min_bytes, rule->min_bytes);
         copy.offer.max_bytes = MIN(copy.offer.max_bytes, rule->max_bytes);
-        if (!weft_rule_names(rule, copy.module->name, &copy.offer) || copy.offer.min_bytes > copy.offer.max_bytes)
+        if (!weft_rule_names(rule, copy.module->name, &copy.offer) ||
+            copy.offer.min_bytes > copy.offer.max_bytes)
             continue;
         if (!WEFT_RESERVE(table->choices, 1))
             return weft_fail_memory();
@@ -125,7 +126,10 @@ static void follow_list(struct weft_table *table, const char *list)
         has_effect |= choice->standing != WEFT_UNMENTIONED;
     }
     if (!has_effect)
-        weft_log(WEFT_LOG_INFO, "algorithms (NCCL_ALGO) has no effect: \"%.80s\" names none that is offered for these ranks; `weft explain` lists them", list);
+        weft_log(WEFT_LOG_INFO,
+                 "algorithms (NCCL_ALGO) has no effect: \"%.80s\" names none that is offered for "
+                 "these ranks; `weft explain` lists them",
+                 list);
 }
 
 static weft_status arrange(struct weft_table *table, const struct weft_core_config *config,
@@ -136,7 +140,8 @@ static weft_status arrange(struct weft_table *table, const struct weft_core_conf
 
     follow_list(table, config->algorithms);
     for (size_t i = 0; i < config->tuning.count; i++)
-        if (weft_rule_applies(&rules[i], layout) && follow_rule(table, offered, &rules[i]) != WEFT_OK)
+        if (weft_rule_applies(&rules[i], layout) &&
+            follow_rule(table, offered, &rules[i]) != WEFT_OK)
             return WEFT_SYSTEM_ERROR;
     qsort(table->choices.items, table->choices.count, sizeof(struct weft_choice), best_first);
     for (size_t i = 0; i < table->choices.count; i++) {

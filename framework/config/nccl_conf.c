@@ -75,7 +75,8 @@ static const char *fault_of(const char *line)
 
     if (strncmp(line, "WEFT_", 5) == 0)
         return "Weft's own settings belong in the environment or in WEFT_CONFIG";
-    if (!weft_is_nccl_name(line) && (strncasecmp(line, "NCCL_", 5) == 0 || strncasecmp(line, "RCCL_", 5) == 0))
+    if (!weft_is_nccl_name(line) &&
+        (strncasecmp(line, "NCCL_", 5) == 0 || strncasecmp(line, "RCCL_", 5) == 0))
         return "NCCL passes over it too; write the name in capitals";
     if (length && line[length] == '=')
         return NULL;

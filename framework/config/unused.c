@@ -60,7 +60,8 @@ static bool needs_switches(const char *list)
     char name[64];
 
     for (list += *list == '^'; weft_next_item(&list, ',', name, sizeof(name));)
-        if (strchr(name, ';') || (strncasecmp(name, "nvls", 4) != 0 && strncasecmp(name, "collnet", 7) != 0))
+        if (strchr(name, ';') ||
+            (strncasecmp(name, "nvls", 4) != 0 && strncasecmp(name, "collnet", 7) != 0))
             return false;
     return true;
 }
@@ -93,7 +94,8 @@ bool weft_variable_is_unused(const struct weft_settings *settings,
         matches_any(read_elsewhere, variable->name))
         return false;
     if (strcmp(variable->name, "NCCL_ALGO") == 0 && needs_switches(variable->value)) {
-        snprintf(advice, WEFT_ADVICE_BYTES, "Weft does not reduce in switches; `weft explain` lists its algorithms");
+        snprintf(advice, WEFT_ADVICE_BYTES,
+                 "Weft does not reduce in switches; `weft explain` lists its algorithms");
         return true;
     }
     for (size_t i = 0; i < settings->all.count; i++) {

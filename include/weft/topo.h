@@ -57,8 +57,8 @@ struct weft_topo_inventory {
 
 /** Valid until the survey's next call. */
 struct weft_topo_nics {
-    size_t size; /* set by the caller, who has zeroed the rest */
-    int count;   /* 0 only if there is no port */
+    size_t size;      /* set by the caller, who has zeroed the rest */
+    int count;        /* 0 only if there is no port */
     const int *ports; /* each at most once */
     const char *reason;
 };
@@ -99,8 +99,9 @@ struct weft_topo_ops {
     weft_status (*group_ports)(void *survey, int leader[], bool listed[]);
 
     /**
-     * The machine and the decisions about it, as `weft topo --json` prints them. To free(). It is one
-     * JSON object with these members, of which those with a ? may be absent, and any of its own:
+     * The machine and the decisions about it, as `weft topo --json` prints them. To free(). It is
+     * one JSON object with these members, of which those with a ? may be absent, and any of its
+     * own:
      *
      *   source      text: a file's name, or "this machine"
      *   policy      text: the rule by which ports are chosen

@@ -152,11 +152,14 @@ static void check_configured(void)
     ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
 
     config.algSelection = "Ring";
-    ON_ALL(ncclAllReduceConfig(in[rank], out[rank], 2, ncclInt, ncclProd, comms[rank], NULL, &config));
+    ON_ALL(
+        ncclAllReduceConfig(in[rank], out[rank], 2, ncclInt, ncclProd, comms[rank], NULL, &config));
     EXPECT_OUT(28, 80, 0, 28, 80, 0, 28, 80, 0);
-    ON_ALL(ncclReduceConfig(in[rank], out[rank], 3, ncclInt, ncclMax, 1, comms[rank], NULL, &config));
+    ON_ALL(
+        ncclReduceConfig(in[rank], out[rank], 3, ncclInt, ncclMax, 1, comms[rank], NULL, &config));
     EXPECT_OUT(0, 0, 0, 7, 8, 9, 0, 0, 0);
-    ON_ALL(ncclReduceScatterConfig(in[rank], out[rank], 1, ncclInt, ncclAvg, comms[rank], NULL, &config));
+    ON_ALL(ncclReduceScatterConfig(in[rank], out[rank], 1, ncclInt, ncclAvg, comms[rank], NULL,
+                                   &config));
     EXPECT_OUT(4, 0, 0, 5, 0, 0, 6, 0, 0);
     ON_ALL(ncclBroadcastConfig(in[rank], out[rank], 2, ncclInt, 1, comms[rank], NULL, &config));
     EXPECT_OUT(4, 5, 0, 4, 5, 0, 4, 5, 0);
@@ -166,7 +169,9 @@ static void check_configured(void)
     EXPECT_OUT(0, 0, 0, 0, 0, 0, 1, 4, 7);
 
     config.algSelection = "NVLS";
-    EXPECT(ncclAllReduceConfig(in, out, 1, ncclInt, ncclSum, *comms, NULL, &config) == ncclInvalidArgument && strstr(ncclGetLastError(NULL), "NVLS"));
+    EXPECT(ncclAllReduceConfig(in, out, 1, ncclInt, ncclSum, *comms, NULL, &config) ==
+               ncclInvalidArgument &&
+           strstr(ncclGetLastError(NULL), "NVLS"));
     config.forceAlgSelection = 0;
     ON_ALL(ncclScatterConfig(in[rank], out[rank], 1, ncclInt, 1, comms[rank], NULL, &config));
     EXPECT_OUT(4, 0, 0, 5, 0, 0, 6, 0, 0);
@@ -187,11 +192,13 @@ static void check_one_sided(void)
     ncclWindow_t windows[RANKS] = { NULL };
     void *pointer = NULL;
 
-    ON_ALL(ncclCommWindowRegister(comms[rank], out[rank], sizeof(*out), &windows[rank], NCCL_WIN_COLL_SYMMETRIC | NCCL_WIN_STRICT_ORDERING));
+    ON_ALL(ncclCommWindowRegister(comms[rank], out[rank], sizeof(*out), &windows[rank],
+                                  NCCL_WIN_COLL_SYMMETRIC | NCCL_WIN_STRICT_ORDERING));
     for (int rank = 0; rank < RANKS; rank++) {
         waits[rank][0] = (ncclWaitSignalDesc_t){ 1, (rank + 2) % RANKS, 0, 0 };
         waits[rank][1] = (ncclWaitSignalDesc_t){ 1, (rank + 1) % RANKS, 31, 7 };
-        OK(ncclPutSignal(in[rank], 2, ncclInt, (rank + 1) % RANKS, windows[rank], sizeof(int), 0, 0, 0, comms[rank], NULL));
+        OK(ncclPutSignal(in[rank], 2, ncclInt, (rank + 1) % RANKS, windows[rank], sizeof(int), 0, 0,
+                         0, comms[rank], NULL));
         OK(ncclSignal((rank + 2) % RANKS, 31, 7, 0, comms[rank], NULL));
     }
     for (int rank = 0; rank < RANKS; rank++)
@@ -204,8 +211,10 @@ static void check_one_sided(void)
 
     EXPECT(ncclWinGetUserPtr(comms[1], windows[1], &pointer) == ncclSuccess && pointer == out[1]);
     EXPECT(ncclWinGetUserPtr(comms[0], windows[1], &pointer) == ncclInvalidArgument);
-    EXPECT(ncclGetPeerDevicePointer(windows[0], 4, 2, &pointer) == ncclSuccess && pointer == &out[2][1]);
-    EXPECT(ncclGetLsaDevicePointer(windows[2], 8, 1, &pointer) == ncclSuccess && pointer == &out[1][2]);
+    EXPECT(ncclGetPeerDevicePointer(windows[0], 4, 2, &pointer) == ncclSuccess &&
+           pointer == &out[2][1]);
+    EXPECT(ncclGetLsaDevicePointer(windows[2], 8, 1, &pointer) == ncclSuccess &&
+           pointer == &out[1][2]);
     EXPECT(ncclGetLsaDevicePointer(windows[2], 0, RANKS, &pointer) == ncclInvalidArgument);
     for (int rank = 0; rank < RANKS; rank++)
         OK(ncclCommWindowDeregister(comms[rank], windows[rank]));
@@ -221,10 +230,12 @@ static void check_properties(void)
     second.deviceApiSupport = second.cftSupport = true;
     OK(ncclCommQueryProperties(comms[0], &first));
     OK(ncclCommQueryProperties(comms[1], &second));
-    EXPECT(second.rank == 1 && second.nRanks == RANKS && second.cudaDev == -1 && second.nLsaTeams == 1);
+    EXPECT(second.rank == 1 && second.nRanks == RANKS && second.cudaDev == -1 &&
+           second.nLsaTeams == 1);
     EXPECT(second.hostRmaSupport && !second.deviceApiSupport && !second.cftSupport);
     EXPECT(second.commHash && second.commHash == first.commHash);
-    EXPECT(ncclCommQueryProperties(comms[2], &old) == ncclSuccess && old.rank == 2 && old.nLsaTeams == 77);
+    EXPECT(ncclCommQueryProperties(comms[2], &old) == ncclSuccess && old.rank == 2 &&
+           old.nLsaTeams == 77);
     old.magic = 0;
     EXPECT(ncclCommQueryProperties(comms[2], &old) == ncclInvalidUsage);
 
@@ -260,7 +271,8 @@ static void check_encryption(void)
     config.psk = "a key of more than thirty-two bytes";
     EXPECT(ncclSetEncryption(&config) == ncclInvalidUsage);
     EXPECT(ncclGetUniqueId(&id) == ncclInvalidUsage);
-    EXPECT(ncclCommInitAll(&comm, 1, NULL) == ncclInvalidUsage && strstr(ncclGetLastError(NULL), "cannot encrypt"));
+    EXPECT(ncclCommInitAll(&comm, 1, NULL) == ncclInvalidUsage &&
+           strstr(ncclGetLastError(NULL), "cannot encrypt"));
     config.mode = NCCL_ENCRYPTION_MODE_NONE;
     OK(ncclSetEncryption(&config));
 }
@@ -273,7 +285,8 @@ static void check_growth(void)
 
     OK(ncclCommInitAll(pair, 2, NULL));
     OK(ncclCommGetUniqueId(*pair, &id));
-    ON_ALL(ncclCommGrow(rank < 2 ? pair[rank] : NULL, RANKS, rank == 1 ? NULL : &id, rank < 2 ? -1 : rank, &grown[rank], NULL));
+    ON_ALL(ncclCommGrow(rank < 2 ? pair[rank] : NULL, RANKS, rank == 1 ? NULL : &id,
+                        rank < 2 ? -1 : rank, &grown[rank], NULL));
     check_sum(grown, RANKS, 12);
     destroy(grown, RANKS);
     destroy(pair, 2);
@@ -316,7 +329,8 @@ static void check_creation(void)
     /* Signals need no window if the configuration asks for them. */
     OK(ncclGetUniqueId(ids));
     config.blocking = config.rmaEagerInit = 1;
-    EXPECT(ncclCommInitRankConfig(made, 1, *ids, 0, &config) == ncclSuccess && ncclSignal(0, 0, 0, 0, *made, NULL) == ncclSuccess);
+    EXPECT(ncclCommInitRankConfig(made, 1, *ids, 0, &config) == ncclSuccess &&
+           ncclSignal(0, 0, 0, 0, *made, NULL) == ncclSuccess);
     destroy(made, 1);
 
     config.blocking = 2;
@@ -364,10 +378,11 @@ static void check_recovery(void)
 }
 
 /* The header lacks these, and none reads its arguments. */
-#define EXPECT_REFUSED_AS(result, name, gives) \
-    do { \
-        extern result name(void); /* NOLINT(bugprone-macro-parentheses) */ \
-        EXPECT((name() gives) && strstr(ncclGetLastError(NULL), #name ": Weft has no")); /* NOLINT */ \
+#define EXPECT_REFUSED_AS(result, name, gives)                                                     \
+    do {                                                                                           \
+        extern result name(void); /* NOLINT(bugprone-macro-parentheses) */                         \
+        EXPECT((name() gives) &&                                                                   \
+               strstr(ncclGetLastError(NULL), #name ": Weft has no")); /* NOLINT */                \
     } while (0)
 #define EXPECT_REFUSED(name) EXPECT_REFUSED_AS(ncclResult_t, name, == ncclInvalidUsage)
 
@@ -412,16 +427,18 @@ static void check_refusals(void)
 
 /* The header lacks these too. The second is a C++ function, whose map is never touched. */
 void ncclResetDebugInitInternal(void);
-ncclResult_t dump_comm(ncclComm_t comm, void *map) __asm__(
-    "_Z12ncclCommDumpP8ncclCommRSt13unordered_mapINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
-    "S7_St4hashIS7_ESt8equal_toIS7_ESaISt4pairIKS7_S7_EEE");
+ncclResult_t dump_comm(ncclComm_t comm,
+                       void *map) __asm__("_Z12ncclCommDumpP8ncclCommRSt13unordered_mapINSt7__"
+                                          "cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+                                          "S7_St4hashIS7_ESt8equal_toIS7_ESaISt4pairIKS7_S7_EEE");
 
 int main(void)
 {
     int number = 0;
 
     EXPECT(ncclGetVersion(&number) == ncclSuccess && number == NCCL_VERSION_CODE &&
-           sizeof(ncclConfig_t) == 120 && sizeof(ncclCollConfig_t) == 72 && sizeof(ncclCommProperties_t) == 152);
+           sizeof(ncclConfig_t) == 120 && sizeof(ncclCollConfig_t) == 72 &&
+           sizeof(ncclCommProperties_t) == 152);
     EXPECT(strstr(ncclGetErrorString(ncclInvalidArgument), "argument"));
     EXPECT(strstr(ncclGetErrorString(ncclRemoteError), "remote"));
 

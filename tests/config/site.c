@@ -17,16 +17,22 @@ static const char *setting_of(const char *environment, const char *key)
 
 TEST(nccl_conf, files_are_below_the_environment_and_show_as_the_origin)
 {
-    const char *named = test_format("NCCL_CONF_FILE=%s", test_write("site.conf", "# ours\nNCCL_HOSTID=named\n"));
+    const char *named =
+        test_format("NCCL_CONF_FILE=%s", test_write("site.conf", "# ours\nNCCL_HOSTID=named\n"));
     const char *home = test_format("HOME=%s", test_scratch_dir());
 
     test_write(".nccl.conf", "NCCL_HOSTID=home\nNCCL_IB_SL=3\n");
     test_write(".rccl.conf", "NCCL_HOSTID=home\nNCCL_IB_SL=3\n");
     CHECK_HAS(setting_of(home, "host_id"), "ccl.conf:1: NCCL_HOSTID");
-    CHECK_HAS(setting_of(named, "host_id"), test_format("named from %s/site.conf:2", test_scratch_dir()));
+    CHECK_HAS(setting_of(named, "host_id"),
+              test_format("named from %s/site.conf:2", test_scratch_dir()));
     CHECK(!strstr(setting_of(test_format("%s %s", home, named), "net.ib.service_level"), "conf"));
-    CHECK_HAS(setting_of(test_format("%s NCCL_HOSTID=shell", named), "host_id"), "shell from NCCL_HOSTID");
-    CHECK_HAS(setting_of(test_format("%s WEFT_CONFIG=%s", named, test_write("a.json", "{\"host_id\": \"json\"}")), "host_id"), "json from");
+    CHECK_HAS(setting_of(test_format("%s NCCL_HOSTID=shell", named), "host_id"),
+              "shell from NCCL_HOSTID");
+    CHECK_HAS(setting_of(test_format("%s WEFT_CONFIG=%s", named,
+                                     test_write("a.json", "{\"host_id\": \"json\"}")),
+                         "host_id"),
+              "json from");
     CHECK_HAS(test_run("%s $weft info", named).out, "site.conf:2");
 }
 
@@ -40,7 +46,8 @@ TEST(nccl_conf, a_file_as_people_save_it_reads_like_a_clean_one_or_warns)
         { "# old\r\rNCCL_HOSTID=a \t\r", NULL },
         { "\n  # indented\nOTHER=1\nNCCL_HOSTID=a\n", NULL },
         { "NCCL_HOSTID=a\nNCCL_HOSTID=b\n", ":2: NCCL_HOSTID is given again" },
-        { "export NCCL_DEBUG=INFO\nNCCL_HOSTID=a\n", ":1: \"export NCCL_DEBUG=INFO\" has no effect" },
+        { "export NCCL_DEBUG=INFO\nNCCL_HOSTID=a\n",
+          ":1: \"export NCCL_DEBUG=INFO\" has no effect" },
         { "NCCL_DEBUG = INFO\nNCCL_HOSTID=a\n", "with no spaces" },
         { "nccl_debug=INFO\nNCCL_HOSTID=a\n", "in capitals" },
         { "NCCL_HOSTID=a\nNCCL_IB_HCA=\"mlx5\"\n", ":2: quotes" },
@@ -48,12 +55,16 @@ TEST(nccl_conf, a_file_as_people_save_it_reads_like_a_clean_one_or_warns)
     };
 
     for (size_t i = 0; i < LENGTH(rows); i++) {
-        const char *environment = test_format("NCCL_CONF_FILE=%s", test_write("a.conf", rows[i].text));
+        const char *environment =
+            test_format("NCCL_CONF_FILE=%s", test_write("a.conf", rows[i].text));
         const char *log = test_run("%s $weft info", environment).err;
         CHECK_HAS(setting_of(environment, "host_id"), "a from");
-        CHECKF(rows[i].warning ? !!strstr(log, rows[i].warning) : !*log, "row %zu logs \"%s\"", i, log);
+        CHECKF(rows[i].warning ? !!strstr(log, rows[i].warning) : !*log, "row %zu logs \"%s\"", i,
+               log);
     }
-    struct command_result result = test_run("cd %s; iconv -t UTF-16 a.conf >b.conf; NCCL_CONF_FILE=b.conf $weft info", test_scratch_dir());
+    struct command_result result =
+        test_run("cd %s; iconv -t UTF-16 a.conf >b.conf; NCCL_CONF_FILE=b.conf $weft info",
+                 test_scratch_dir());
     CHECK(result.status == 0);
     CHECK_HAS(result.err, "save it as UTF-8");
     CHECK_HAS(test_run("NCCL_CONF_FILE=/absent $weft info").err, "going on without it");
@@ -112,7 +123,8 @@ TEST(nccl_variables, the_algorithm_is_honoured_where_weft_has_it)
 
     for (size_t i = 0; i < LENGTH(rows); i++) {
         setenv("NCCL_ALGO", rows[i].list, 1);
-        job_run((struct job){ .nranks = 3, .settings = rows[i].settings, .run = reduce, .argument = rows[i].uses });
+        job_run((struct job){
+            .nranks = 3, .settings = rows[i].settings, .run = reduce, .argument = rows[i].uses });
     }
 }
 
@@ -133,13 +145,16 @@ TEST(nccl_variables, without_shared_memory_a_host_uses_the_network)
 
 TEST(nccl_variables, one_with_no_effect_is_listed_with_what_to_use)
 {
-    static const char set[] = "NCCL_BUFFSIZE=1 NCCL_ALGO=NVLS NCCL_IB_TIMEOT=22 RCCL_MSCCL_ENABLE=1 NCCL_HOSTID=a";
-    static const char *const advice[] = { "engine.message_bytes", "does not reduce in switches", "reads is NCCL_IB_TIMEOUT", "`tuning` rule" };
+    static const char set[] =
+        "NCCL_BUFFSIZE=1 NCCL_ALGO=NVLS NCCL_IB_TIMEOT=22 RCCL_MSCCL_ENABLE=1 NCCL_HOSTID=a";
+    static const char *const advice[] = { "engine.message_bytes", "does not reduce in switches",
+                                          "reads is NCCL_IB_TIMEOUT", "`tuning` rule" };
     const char *doctor = test_run("%s $weft doctor", set).out;
     const char *quiet = test_run("%s $weft perf barrier", set).err;
 
     /* One process makes three communicators. */
-    for (char *rest = (char *)test_format("%s NCCL_DEBUG=INFO", set), *each; (each = strsep(&rest, " "));)
+    for (char *rest = (char *)test_format("%s NCCL_DEBUG=INFO", set), *each;
+         (each = strsep(&rest, " "));)
         putenv(each);
     job_run((struct job){ .nranks = 3, .as_threads = true, .run = reduce });
     const char *log = test_log();

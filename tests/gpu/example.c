@@ -12,8 +12,7 @@ TEST(gpu_example, it_builds_outside_the_tree_passes_verify_and_is_picked_by_json
             built));
 
     setenv("GPU_DOUBLE_KERNELS", test_format("%s/kernels/cpu.so", built), 1);
-    struct command_result result =
-        test_run("$weft verify %s/coll_push.so", built);
+    struct command_result result = test_run("$weft verify %s/coll_push.so", built);
     CHECKF(result.status == 0, "%s%s", result.out, result.err);
     CHECK_HAS(result.out, "ok   jobs_on_a_gpu");
     result = test_run("WEFT_CONFIG=%s $weft perf all_gather --accel %s -n 4 -t 4 --device 0 -G 2 "

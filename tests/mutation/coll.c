@@ -4,14 +4,24 @@
 TEST(mutation, verify_finds_each_bug_in_a_plan)
 {
     static const struct mutant mutants[] = {
-        { "drops its last element above 1 MiB", "size_t count = call->count;", "size_t count = call->count - (weft_call_bytes(call, 1) > 1 << 20);", "jobs_on_the_host", "its result is wrong" },
-        { "forgets the last of many ranks", "WEFT_STEP_REDUCE, peer + 1, -1, 2,", "WEFT_STEP_REDUCE, peer + 1, -1, peer == 40 ? 1 : 2,", "1_to_64", "exactly once" },
-        { "sizes slots for the narrow type", "slot / weft_partial_size(call->type)", "slot / weft_type_size(call->type)", "1_to_64", "star for collective 0" },
-        { "receives in the wrong stage", "WEFT_STEP_RECV, last + layout->rank,", "WEFT_STEP_RECV, last + 1,", "1_to_64", "stage" },
-        { "sums from the last rank down", "WEFT_STEP_RECV, peer, peer, 0,", "WEFT_STEP_RECV, peer, last - peer, 0,", "rank_order", "claims in_rank_order" },
-        { "offers by whether the host is crowded", "(void)layout;", "offer.score = layout->crowded;", "same_on_every_rank", "differ in their score" },
-        { "names its offer from the stack", "(void)layout;", "char name[] = \"star\"; offer.name = name;", "same_on_every_rank", "does not stay valid" },
-        { "calls the core by symbol", "(void)services;", "int version; weft_get_version(&version);", "descriptor", "calls weft_get_version by symbol" },
+        { "drops its last element above 1 MiB", "size_t count = call->count;",
+          "size_t count = call->count - (weft_call_bytes(call, 1) > 1 << 20);", "jobs_on_the_host",
+          "its result is wrong" },
+        { "forgets the last of many ranks", "WEFT_STEP_REDUCE, peer + 1, -1, 2,",
+          "WEFT_STEP_REDUCE, peer + 1, -1, peer == 40 ? 1 : 2,", "1_to_64", "exactly once" },
+        { "sizes slots for the narrow type", "slot / weft_partial_size(call->type)",
+          "slot / weft_type_size(call->type)", "1_to_64", "star for collective 0" },
+        { "receives in the wrong stage", "WEFT_STEP_RECV, last + layout->rank,",
+          "WEFT_STEP_RECV, last + 1,", "1_to_64", "stage" },
+        { "sums from the last rank down", "WEFT_STEP_RECV, peer, peer, 0,",
+          "WEFT_STEP_RECV, peer, last - peer, 0,", "rank_order", "claims in_rank_order" },
+        { "offers by whether the host is crowded", "(void)layout;",
+          "offer.score = layout->crowded;", "same_on_every_rank", "differ in their score" },
+        { "names its offer from the stack", "(void)layout;",
+          "char name[] = \"star\"; offer.name = name;", "same_on_every_rank",
+          "does not stay valid" },
+        { "calls the core by symbol", "(void)services;", "int version; weft_get_version(&version);",
+          "descriptor", "calls weft_get_version by symbol" },
     };
 
     mutants_are_found("examples/coll_star/coll_star.c", mutants, LENGTH(mutants));
@@ -20,14 +30,31 @@ TEST(mutation, verify_finds_each_bug_in_a_plan)
 TEST(mutation, verify_finds_each_bug_in_a_coll_that_runs_calls)
 {
     static const struct mutant mutants[] = {
-        { "loses a short last piece", "memcpy((char *)self->call->recv + self->done, roots->data, bytes);", "memcpy((char *)self->call->recv + self->done, roots->data, self->done > 1 << 21 && bytes < PIECE_BYTES ? 0 : bytes);", "jobs_on_the_host", "its result is wrong" },
-        { "takes buffers to be aligned", "(const char *)self->call->send + self->done", "(const char *)((uintptr_t)self->call->send & ~7UL) + self->done", "jobs_on_the_host", "its result is wrong" },
-        { "rounds its copy up", "self->done, own->data, bytes);", "self->done, own->data, (bytes + 15) & ~15UL);", "jobs_on_the_host", "wrote outside its buffers" },
-        { "has the size of one type wrong", "* weft_type_size(self->call->type)", "* (self->call->type == WEFT_BFLOAT16 ? 1 : weft_type_size(self->call->type))", "jobs_on_the_host", "bfloat16" },
-        { "ignores the signature", "roots->signature != self->call->signature", "false", "differ", "compare call->signature" },
-        { "spins in progress()", "if (atomic_load_explicit(&roots->posted, memory_order_acquire) != self->piece)\n        return WEFT_IN_PROGRESS;", "while (roots->posted != self->piece) usleep(1000);", "never_blocks", "progress() must not block" },
-        { "names no peer", "progress->peer = self->call->root;", "", "never_blocks", "set progress->peer" },
-        { "keeps its mappings", "if (self->mailboxes[rank])", "if (false)", "nothing_behind", "shared mappings behind" },
+        { "loses a short last piece",
+          "memcpy((char *)self->call->recv + self->done, roots->data, bytes);",
+          "memcpy((char *)self->call->recv + self->done, roots->data, self->done > 1 << 21 && "
+          "bytes < PIECE_BYTES ? 0 : bytes);",
+          "jobs_on_the_host", "its result is wrong" },
+        { "takes buffers to be aligned", "(const char *)self->call->send + self->done",
+          "(const char *)((uintptr_t)self->call->send & ~7UL) + self->done", "jobs_on_the_host",
+          "its result is wrong" },
+        { "rounds its copy up", "self->done, own->data, bytes);",
+          "self->done, own->data, (bytes + 15) & ~15UL);", "jobs_on_the_host",
+          "wrote outside its buffers" },
+        { "has the size of one type wrong", "* weft_type_size(self->call->type)",
+          "* (self->call->type == WEFT_BFLOAT16 ? 1 : weft_type_size(self->call->type))",
+          "jobs_on_the_host", "bfloat16" },
+        { "ignores the signature", "roots->signature != self->call->signature", "false", "differ",
+          "compare call->signature" },
+        { "spins in progress()",
+          "if (atomic_load_explicit(&roots->posted, memory_order_acquire) != self->piece)\n        "
+          "return WEFT_IN_PROGRESS;",
+          "while (roots->posted != self->piece) usleep(1000);", "never_blocks",
+          "progress() must not block" },
+        { "names no peer", "progress->peer = self->call->root;", "", "never_blocks",
+          "set progress->peer" },
+        { "keeps its mappings", "if (self->mailboxes[rank])", "if (false)", "nothing_behind",
+          "shared mappings behind" },
     };
 
     mutants_are_found("examples/coll_mailbox/coll_mailbox.c", mutants, LENGTH(mutants));

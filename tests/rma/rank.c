@@ -25,8 +25,9 @@ static void allocate(struct rma_rank *self)
         REQUIRE((self->outbox = malloc(self->bytes)) && (self->mirror = malloc(self->bytes)));
         REQUIRE(self->rank % 2 == 0 || weft_stream_create(&self->stream) == WEFT_OK);
     }
-    REQUIRE(self->layout->from_malloc ? !!(self->inbox = malloc(self->bytes))
-                                      : weft_mem_alloc((void **)&self->inbox, self->bytes) == WEFT_OK);
+    REQUIRE(self->layout->from_malloc
+                ? !!(self->inbox = malloc(self->bytes))
+                : weft_mem_alloc((void **)&self->inbox, self->bytes) == WEFT_OK);
 }
 
 static void be_rank(struct rank *job)
@@ -36,7 +37,8 @@ static void be_rank(struct rank *job)
     allocate(&self);
     REQUIRE_OK(job_create(job, self.layout->settings));
     self.comm = job->comm;
-    REQUIRE_OK(weft_comm_window_register(self.comm, self.inbox, self.bytes, &self.window, WEFT_WINDOW_SYMMETRIC));
+    REQUIRE_OK(weft_comm_window_register(self.comm, self.inbox, self.bytes, &self.window,
+                                         WEFT_WINDOW_SYMMETRIC));
     REQUIRE_OK(weft_barrier(self.comm, self.stream));
     REQUIRE_OK(rma_finish(&self));
     run_body(&self);
@@ -53,7 +55,9 @@ static void be_rank(struct rank *job)
 
 void rma_run(const struct rma_layout *layout, size_t bytes, void (*body)(struct rma_rank *self))
 {
-    struct job job = { layout->nranks, .run = be_rank, .argument = layout, .prepare = layout->as_threads ? NULL : prepare, .creates_itself = true, .as_threads = layout->as_threads };
+    struct job job = { layout->nranks,         .run = be_rank,
+                       .argument = layout,     .prepare = layout->as_threads ? NULL : prepare,
+                       .creates_itself = true, .as_threads = layout->as_threads };
 
     buffer_bytes = bytes;
     run_body = body;
@@ -95,7 +99,8 @@ void rma_check_sum(const struct rma_rank *self)
     for (size_t i = 0; i < count; i++)
         numbers[i] = self->rank + (int)i;
     rma_copy(self, self->outbox, numbers, count * sizeof(int));
-    REQUIRE_OK(weft_all_reduce(self->outbox, self->outbox, count, WEFT_INT32, WEFT_SUM, self->comm, self->stream));
+    REQUIRE_OK(weft_all_reduce(self->outbox, self->outbox, count, WEFT_INT32, WEFT_SUM, self->comm,
+                               self->stream));
     REQUIRE_OK(rma_finish(self));
     rma_copy(self, numbers, self->outbox, count * sizeof(int));
     for (size_t i = 0; i < count; i++)

@@ -18,7 +18,9 @@ static int64_t in_use(void)
 
     pthread_barrier_wait(all_ranks);
     if (real_gpu()) {
-        int (*get_info)(size_t *, size_t *) = dlsym(dlopen(is_hip ? "libamdhip64.so" : "libcuda.so.1", RTLD_NOW), is_hip ? "hipMemGetInfo" : "cuMemGetInfo_v2");
+        int (*get_info)(size_t *, size_t *) =
+            dlsym(dlopen(is_hip ? "libamdhip64.so" : "libcuda.so.1", RTLD_NOW),
+                  is_hip ? "hipMemGetInfo" : "cuMemGetInfo_v2");
         REQUIRE(get_info && get_info(&available, &total) == 0);
     }
     int64_t amount = real_gpu() ? (int64_t)(total - available) : gpu_double_state()->allocations;
@@ -61,16 +63,21 @@ static void suspend_and_resume(struct rma_rank *self)
         REQUIRE_OK(weft_comm_suspend(self->comm));
         int64_t freed = held - in_use();
         struct weft_memory_stats after = stats_of(self);
-        CHECK(after.is_suspended && after.suspendable == before.suspendable && after.persistent == before.persistent && after.suspendable >= MIB);
-        CHECKF(freed >= (real_gpu() ? (int64_t)after.suspendable : 1), "the driver got back %lld", (long long)freed);
+        CHECK(after.is_suspended && after.suspendable == before.suspendable &&
+              after.persistent == before.persistent && after.suspendable >= MIB);
+        CHECKF(freed >= (real_gpu() ? (int64_t)after.suspendable : 1), "the driver got back %lld",
+               (long long)freed);
         if (real_gpu() && self->rank == 0 && cycle == 0)
-            printf("     %d ranks freed %lld MiB; each counts %lld MiB freed and %lld MiB kept\n", self->nranks, (long long)(freed / MIB), (long long)after.suspendable / MIB, (long long)after.persistent / MIB);
+            printf("     %d ranks freed %lld MiB; each counts %lld MiB freed and %lld MiB kept\n",
+                   self->nranks, (long long)(freed / MIB), (long long)after.suspendable / MIB,
+                   (long long)after.persistent / MIB);
         CHECK_FAILS(weft_barrier(self->comm, self->stream), WEFT_INVALID_USAGE, "resume it first");
         CHECK_FAILS(weft_comm_suspend(self->comm), WEFT_INVALID_USAGE, "is suspended");
 
         REQUIRE_OK(weft_comm_resume(self->comm));
         CHECK(!stats_of(self).is_suspended && stats_of(self).suspendable == before.suspendable);
-        REQUIRE_OK(weft_wait_signal((self->rank + self->nranks - 1) % self->nranks, 0, 1, self->comm, self->stream));
+        REQUIRE_OK(weft_wait_signal((self->rank + self->nranks - 1) % self->nranks, 0, 1,
+                                    self->comm, self->stream));
     }
     use(self);
     REQUIRE_OK(weft_comm_suspend(self->comm));

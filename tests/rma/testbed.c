@@ -43,7 +43,8 @@ static void fill(const struct rma_rank *self, const struct round *round)
     rma_copy(self, self->inbox, self->mirror, used);
     for (int to = 0; to < self->nranks; to++)
         for (size_t at = 0; at < round->bytes; at++)
-            self->mirror[place_of(round, to, round->skew / 2) + at] = byte_of(round, self->rank, to, at);
+            self->mirror[place_of(round, to, round->skew / 2) + at] =
+                byte_of(round, self->rank, to, at);
     rma_copy(self, self->outbox, self->mirror, used);
 }
 
@@ -62,7 +63,9 @@ static void check(const struct rma_rank *self, const struct round *round)
     }
     for (size_t at = 0; at < used; at++)
         overrun += self->mirror[at] != GUARD;
-    if (!CHECKF(!wrong && !overrun, "rank %d, puts of %zu bytes at skew %zu, seed %u: %zu wrong, %zu overrun", self->rank, round->bytes, round->skew, round->seed, wrong, overrun))
+    if (!CHECKF(!wrong && !overrun,
+                "rank %d, puts of %zu bytes at skew %zu, seed %u: %zu wrong, %zu overrun",
+                self->rank, round->bytes, round->skew, round->seed, wrong, overrun))
         test_stop();
 }
 
@@ -74,7 +77,10 @@ static void make_calls(const struct rma_rank *self, const struct round *round)
     for (int i = 0; i < self->nranks; i++) {
         int peer = (self->rank + i) % self->nranks;
         REQUIRE_OK(weft_wait_signal(peer, SIGNAL_READY, 1, self->comm, self->stream));
-        REQUIRE_OK(weft_put_signal(self->outbox + place_of(round, peer, round->skew / 2), round->bytes, WEFT_UINT8, peer, self->window, place_of(round, self->rank, round->skew), SIGNAL_DATA, self->comm, self->stream));
+        REQUIRE_OK(weft_put_signal(self->outbox + place_of(round, peer, round->skew / 2),
+                                   round->bytes, WEFT_UINT8, peer, self->window,
+                                   place_of(round, self->rank, round->skew), SIGNAL_DATA,
+                                   self->comm, self->stream));
     }
     for (int peer = 0; peer < self->nranks; peer++)
         REQUIRE_OK(weft_wait_signal(peer, SIGNAL_DATA, 1, self->comm, self->stream));
@@ -118,7 +124,9 @@ static void check_order(const struct rma_rank *self)
     rma_copy(self, self->outbox, numbers, sizeof(*numbers) * BURST * BURST);
     REQUIRE_OK(weft_barrier(self->comm, self->stream));
     for (size_t i = 0; i < BURST; i++)
-        REQUIRE_OK(weft_put_signal(self->outbox + i * BURST * sizeof(*numbers), BURST - i, WEFT_INT64, next, self->window, i * sizeof(*numbers), 5, self->comm, self->stream));
+        REQUIRE_OK(weft_put_signal(self->outbox + i * BURST * sizeof(*numbers), BURST - i,
+                                   WEFT_INT64, next, self->window, i * sizeof(*numbers), 5,
+                                   self->comm, self->stream));
     REQUIRE_OK(weft_wait_signal(previous, 5, BURST, self->comm, self->stream));
     REQUIRE_OK(rma_finish(self));
     rma_copy(self, numbers, self->inbox, sizeof(*numbers) * BURST);
@@ -135,11 +143,14 @@ static void check_pointers(const struct rma_rank *self)
     rma_copy(self, self->inbox + 8, self->mirror, sizeof(int));
     rma_check_sum(self);
     for (int peer = 0; peer < self->nranks; peer++) {
-        bool is_near = peer * layout->hosts / self->nranks == self->rank * layout->hosts / self->nranks;
-        bool is_shared = (!layout->from_malloc || layout->as_threads) && !(layout->settings && strstr(layout->settings, "'enable': false"));
+        bool is_near =
+            peer * layout->hosts / self->nranks == self->rank * layout->hosts / self->nranks;
+        bool is_shared = (!layout->from_malloc || layout->as_threads) &&
+                         !(layout->settings && strstr(layout->settings, "'enable': false"));
         void *pointer;
         REQUIRE_OK(weft_window_pointer(self->window, 8, peer, &pointer));
-        CHECKF(!!pointer == (peer == self->rank || (is_near && is_shared)), "rank %d has %p for %d", self->rank, pointer, peer);
+        CHECKF(!!pointer == (peer == self->rank || (is_near && is_shared)), "rank %d has %p for %d",
+               self->rank, pointer, peer);
         if (pointer)
             rma_copy(self, self->mirror, pointer, sizeof(int));
         CHECK(!pointer || *(int *)self->mirror == peer + 77);
@@ -171,8 +182,10 @@ static const struct rma_layout layouts[] = {
     { "one_sided_over_tcp", 4, .hosts = 2 },
     { "one_sided_in_one_process", 3, .gpu = "cuda", .as_threads = true },
     { "one_sided_between_processes", 2, .gpu = "hip" },
-    { "one_sided_at_p2p_level_loc", 2, .gpu = "cuda", .as_threads = true, .settings = "{'topo': {'p2p_level': 'LOC'}}" },
-    { "one_sided_with_no_mapping", 2, .gpu = "cuda", .as_threads = true, .settings = "{'windows': {'enable': false}}" },
+    { "one_sided_at_p2p_level_loc", 2, .gpu = "cuda", .as_threads = true,
+      .settings = "{'topo': {'p2p_level': 'LOC'}}" },
+    { "one_sided_with_no_mapping", 2, .gpu = "cuda", .as_threads = true,
+      .settings = "{'windows': {'enable': false}}" },
     { "one_sided_on_2_hosts", 3, 2, .gpu = "cuda" },
 };
 
@@ -187,7 +200,9 @@ TEST(testbed, one_sided_over_the_verbs_double)
 {
     struct verbs_double *mock = use_verbs_double();
 
-    run_layout(&(struct rma_layout){ "", 2, .as_threads = true, .settings = "{'net': {'select': 'ib'}, 'windows': {'enable': false}}" });
+    run_layout(&(struct rma_layout){
+        "", 2, .as_threads = true,
+        .settings = "{'net': {'select': 'ib'}, 'windows': {'enable': false}}" });
     CHECK(!mock->qps && !mock->mrs);
 }
 
@@ -195,7 +210,8 @@ TEST(testbed, one_sided_over_the_verbs_double)
 static void run_on_real_verbs(const void *net)
 {
     setenv("NCCL_IB_HCA", getenv("TEST_VERBS"), 1);
-    run_layout(&(struct rma_layout){ "", 2, 2, .settings = test_format(OVER("%s"), (const char *)net) });
+    run_layout(
+        &(struct rma_layout){ "", 2, 2, .settings = test_format(OVER("%s"), (const char *)net) });
 }
 
 __attribute__((constructor)) static void add_layouts(void)

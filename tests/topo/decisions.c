@@ -151,15 +151,23 @@ TEST(topo, whole_machines_get_upstreams_answers)
     };
 
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        json_object *machine = json_of(test_format("NCCL_NETDEVS_POLICY=%s $weft topo --json %s", cases[i].policy, machine_file(cases[i].machine)));
-        const char *got = cases[i].key ? text_of(item_of(machine, "ranks", cases[i].rank), cases[i].key) : chosen_nics(machine, cases[i].rank);
-        CHECKF(cases[i].key ? strcmp(got, cases[i].wanted) == 0 : strstr(got, cases[i].wanted) == got, "%s, rank %zu, %s: \"%s\", not \"%s\"", cases[i].machine, cases[i].rank, cases[i].key ? cases[i].key : "channels", got, cases[i].wanted);
+        json_object *machine =
+            json_of(test_format("NCCL_NETDEVS_POLICY=%s $weft topo --json %s", cases[i].policy,
+                                machine_file(cases[i].machine)));
+        const char *got = cases[i].key
+                              ? text_of(item_of(machine, "ranks", cases[i].rank), cases[i].key)
+                              : chosen_nics(machine, cases[i].rank);
+        CHECKF(cases[i].key ? strcmp(got, cases[i].wanted) == 0
+                            : strstr(got, cases[i].wanted) == got,
+               "%s, rank %zu, %s: \"%s\", not \"%s\"", cases[i].machine, cases[i].rank,
+               cases[i].key ? cases[i].key : "channels", got, cases[i].wanted);
     }
 }
 
 TEST(topo, a_gpu_gets_as_many_nics_as_fill_its_link)
 {
-    json_object *gpu = item_of(json_of(test_format("$weft topo --json %s", machine_file("virtual"))), "ranks", 0);
+    json_object *gpu =
+        item_of(json_of(test_format("$weft topo --json %s", machine_file("virtual"))), "ranks", 0);
 
     /* Its link carries 48 GB/s, a NIC 12.5 and a channel 14. */
     CHECK(number_of(json_object_object_get(gpu, "nics_by_bw"), "AUTO") == 1);

@@ -1,7 +1,8 @@
 /* On the machine itself, the GPUs' drivers say how they are joined. */
 #include "topo/machines.h"
 
-#define SETS(bits) "cpuset='" bits "' complete_cpuset='" bits "' nodeset='" bits "' complete_nodeset='" bits "'"
+#define SETS(bits)                                                                                 \
+    "cpuset='" bits "' complete_cpuset='" bits "' nodeset='" bits "' complete_nodeset='" bits "'"
 
 static const char *socket_with_two_gpus(int number, const char *ids)
 {
@@ -9,22 +10,33 @@ static const char *socket_with_two_gpus(int number, const char *ids)
     const char *gpus = "";
 
     for (int bus = 2 * number + 1; bus <= 2 * number + 2; bus++)
-        gpus = test_format("%s<object type='PCIDev' pci_busid='0000:%02x:00.0' pci_type='0302 [%s] [0000:0000] 00' pci_link_speed='31.5'/>", gpus, bus, ids);
-    return test_format("<object type='Package' os_index='%1$d' %2$s><info name='CPUVendor' value='GenuineIntel'/>"
-                       "<object type='NUMANode' os_index='%1$d' %2$s/><object type='PU' os_index='%1$d' %2$s/>"
-                       "<object type='Bridge' bridge_type='0-1' depth='0' bridge_pci='0000:[%3$02x-%4$02x]'>%5$s</object></object>",
-                       number, sets, 2 * number + 1, 2 * number + 2, gpus);
+        gpus = test_format("%s<object type='PCIDev' pci_busid='0000:%02x:00.0' pci_type='0302 [%s] "
+                           "[0000:0000] 00' pci_link_speed='31.5'/>",
+                           gpus, bus, ids);
+    return test_format(
+        "<object type='Package' os_index='%1$d' %2$s><info name='CPUVendor' value='GenuineIntel'/>"
+        "<object type='NUMANode' os_index='%1$d' %2$s/><object type='PU' os_index='%1$d' %2$s/>"
+        "<object type='Bridge' bridge_type='0-1' depth='0' "
+        "bridge_pci='0000:[%3$02x-%4$02x]'>%5$s</object></object>",
+        number, sets, 2 * number + 1, 2 * number + 2, gpus);
 }
 
 /* hwloc takes this file for the machine that it runs on. */
 static const char *pose_as_machine(const char *ids)
 {
-    char *xml = (char *)test_format("<?xml version='1.0'?>\n<topology version='2.0'><object type='Machine' os_index='0' " SETS("0x3") " allowed_cpuset='0x3' allowed_nodeset='0x3'>%s%s</object></topology>", socket_with_two_gpus(0, ids), socket_with_two_gpus(1, ids));
+    char *xml = (char *)test_format(
+        "<?xml version='1.0'?>\n<topology version='2.0'><object type='Machine' os_index='0' " SETS(
+            "0x3") " allowed_cpuset='0x3' allowed_nodeset='0x3'>%s%s</object></topology>",
+        socket_with_two_gpus(0, ids), socket_with_two_gpus(1, ids));
 
     for (char *quote; (quote = strchr(xml, '\''));)
         *quote = '"';
-    REQUIRE(test_run("ln -sf %s/tests/fixtures/nvml/libnvidia-ml.so %s/libnvidia-ml.so.1", test_build_dir(), test_scratch_dir()).status == 0);
-    return test_format("HWLOC_COMPONENTS=xml,stop HWLOC_XMLFILE=%1$s HWLOC_FSROOT=%2$s LD_LIBRARY_PATH=%2$s", test_write("live.xml", xml), test_scratch_dir());
+    REQUIRE(test_run("ln -sf %s/tests/fixtures/nvml/libnvidia-ml.so %s/libnvidia-ml.so.1",
+                     test_build_dir(), test_scratch_dir())
+                .status == 0);
+    return test_format(
+        "HWLOC_COMPONENTS=xml,stop HWLOC_XMLFILE=%1$s HWLOC_FSROOT=%2$s LD_LIBRARY_PATH=%2$s",
+        test_write("live.xml", xml), test_scratch_dir());
 }
 
 static void expect(const char *environment, const char *paths, const char *p2p, const char *capable)
@@ -32,7 +44,11 @@ static void expect(const char *environment, const char *paths, const char *p2p, 
     const char *dump = test_format("%s/dump.xml", test_scratch_dir());
 
     for (int from_dump = 0; from_dump < 2; from_dump++) {
-        json_object *gpu = item_of(json_of(from_dump ? test_format("$weft topo --json %s", dump) : test_format("%s NCCL_TOPO_DUMP_FILE=%s $weft topo --json", environment, dump)), "ranks", 0);
+        json_object *gpu =
+            item_of(json_of(from_dump ? test_format("$weft topo --json %s", dump)
+                                      : test_format("%s NCCL_TOPO_DUMP_FILE=%s $weft topo --json",
+                                                    environment, dump)),
+                    "ranks", 0);
         CHECK_HAS(text_of(gpu, "gpu_path"), paths);
         CHECK_HAS(text_of(gpu, "p2p"), p2p);
         CHECK_HAS(text_of(gpu, "p2p_capable"), capable);
@@ -58,21 +74,32 @@ TEST(topo_fabric, a_pair_that_the_driver_refuses_is_not_capable_at_any_level)
 
     setenv("NCCL_P2P_LEVEL", "SYS", 1);
     expect(machine, "LOC PHB SYS SYS", "1 1 1 0", "1 1 1 0");
-    CHECK_HAS(test_run("$weft explain all_reduce --bytes 1M --ranks 4 --topo %s/dump.xml", test_scratch_dir()).out, "cannot access that of rank 3");
+    CHECK_HAS(test_run("$weft explain all_reduce --bytes 1M --ranks 4 --topo %s/dump.xml",
+                       test_scratch_dir())
+                  .out,
+              "cannot access that of rank 3");
 }
 
-/* Node 0 is a CPU. The GPUs on buses 1 to 3 form a hive, and each also has a PCIe link to the CPU. */
+/* Node 0 is a CPU. The GPUs on buses 1 to 3 form a hive, and each also has a PCIe link to the CPU.
+ */
 TEST(topo_fabric, xgmi_links_come_from_the_kernel_driver)
 {
     const char *machine = pose_as_machine("1002:74a1");
 
     expect(machine, "LOC PHB SYS SYS", "1 0 0 0", "1 1 1 1");
-    REQUIRE(test_run("mkdir -p %1$s/sys/class/kfd/topology/nodes/0 && cd %1$s/sys/class/kfd/topology/nodes && "
-                     "echo 'simd_count 0' >0/properties && for n in 1 2 3 4; do i=0; for to in 0 1 2 3; do "
-                     "[ $to = $n ] || { [ $n = 4 ] && [ $to != 0 ]; } && continue; mkdir -p $n/io_links/$i; "
-                     "printf 'type %%d\\nnode_from %%d\\nnode_to %%d\\n' $((to ? 11 : 2)) $n $to >$n/io_links/$i/properties; "
-                     "i=$((i + 1)); done; printf 'simd_count 1216\\nio_links_count %%d\\nlocation_id %%d\\ndomain 0\\n' "
-                     "$i $((n * 256)) >$n/properties; done", test_scratch_dir()).status == 0);
+    REQUIRE(
+        test_run(
+            "mkdir -p %1$s/sys/class/kfd/topology/nodes/0 && cd %1$s/sys/class/kfd/topology/nodes "
+            "&& "
+            "echo 'simd_count 0' >0/properties && for n in 1 2 3 4; do i=0; for to in 0 1 2 3; do "
+            "[ $to = $n ] || { [ $n = 4 ] && [ $to != 0 ]; } && continue; mkdir -p $n/io_links/$i; "
+            "printf 'type %%d\\nnode_from %%d\\nnode_to %%d\\n' $((to ? 11 : 2)) $n $to "
+            ">$n/io_links/$i/properties; "
+            "i=$((i + 1)); done; printf 'simd_count 1216\\nio_links_count %%d\\nlocation_id "
+            "%%d\\ndomain 0\\n' "
+            "$i $((n * 256)) >$n/properties; done",
+            test_scratch_dir())
+            .status == 0);
     expect(machine, "LOC XGMI XGMI SYS", "1 1 1 0", "1 1 1 1");
     CHECK(!*test_run("%s $weft topo", machine).err);
 }

@@ -56,7 +56,8 @@ TEST(topo_files, a_file_as_editors_save_it_reads_like_a_clean_one)
         "sed 's|16 GT/s|16GT/s|'",
         "sed 's|16 GT/s|16,0 gt/s PCIe|; s/width=.16./width=\"x16\"/'",
         "sed 's/width=.16./width=\"016\"/; s/100000/100000.0/; s/link_speed/Link-Speed/'",
-        "sed 's/gpu/GPU/g; s/gfx/GFX/; s/AuthenticAMD/authenticamd/; s/class=\\(.\\)0x/class=\\1/g'",
+        "sed 's/gpu/GPU/g; s/gfx/GFX/; s/AuthenticAMD/authenticamd/; "
+        "s/class=\\(.\\)0x/class=\\1/g'",
         "sed 's/<nic>/<nic colour=\"red\"><fan><net dev=\"9\"\\/><\\/fan>/'",
     };
     json_object *clean = topo_of("", FOUR_NICS);
@@ -73,7 +74,10 @@ TEST(topo_files, a_file_as_editors_save_it_reads_like_a_clean_one)
 
 TEST(topo_files, what_is_not_understood_is_named)
 {
-    struct command_result result = test_run("sed 's/32.0 GT/33 GT/; s/link_width/link_widht/; s/xgmi/xgmy/' %s >%s/a.xml; $weft topo %s/a.xml", machine_file("mi300x"), test_scratch_dir(), test_scratch_dir());
+    struct command_result result =
+        test_run("sed 's/32.0 GT/33 GT/; s/link_width/link_widht/; s/xgmi/xgmy/' %s >%s/a.xml; "
+                 "$weft topo %s/a.xml",
+                 machine_file("mi300x"), test_scratch_dir(), test_scratch_dir());
 
     CHECK_HAS(result.err, "a.xml:4: link_speed \"33 GT/s PCIe\" is no speed");
     CHECK_HAS(result.err, "\"link_widht\" is unknown");

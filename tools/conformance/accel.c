@@ -20,7 +20,8 @@ static bool is_guard(const char *bytes, size_t count)
     return *bytes == GUARD && memcmp(bytes, bytes + 1, count - 1) == 0;
 }
 
-static void check_copy(const struct bench *self, size_t half, size_t bytes, size_t skews, bool streaming)
+static void check_copy(const struct bench *self, size_t half, size_t bytes, size_t skews,
+                       bool streaming)
 {
     const char *from = self->memory + skews / 64 % 64;
     char *to = self->memory + half + MARGIN + skews % 64;
@@ -28,7 +29,10 @@ static void check_copy(const struct bench *self, size_t half, size_t bytes, size
     memset(to - MARGIN, GUARD, bytes + 2 * MARGIN);
     bench_copy(self, to, from, bytes, streaming);
     bool is_right = memcmp(to, from, bytes) == 0;
-    if (!CHECKF(is_right && is_guard(to - MARGIN, MARGIN) && is_guard(to + bytes, MARGIN), "a%s copy of %zu bytes, from %zu to %zu bytes off alignment, %s", streaming ? " streaming" : "", bytes, skews / 64 % 64, skews % 64, is_right ? "writes outside its range" : "is wrong"))
+    if (!CHECKF(is_right && is_guard(to - MARGIN, MARGIN) && is_guard(to + bytes, MARGIN),
+                "a%s copy of %zu bytes, from %zu to %zu bytes off alignment, %s",
+                streaming ? " streaming" : "", bytes, skews / 64 % 64, skews % 64,
+                is_right ? "writes outside its range" : "is wrong"))
         test_stop();
 }
 
@@ -42,7 +46,8 @@ static void copies_are_exact_at_any_length_and_alignment(const struct subject *s
     most = self.ops->run_program ? BENCH_PROGRAM_BYTES : most;
     for (size_t i = 0; i < most + MARGIN; i++)
         self.memory[i] = (char)(i % 251 + 1);
-    for (size_t bytes = self.ops->run_program != NULL; bytes <= most; bytes += 1 + (bytes > 130 ? bytes / 2 : 0))
+    for (size_t bytes = self.ops->run_program != NULL; bytes <= most;
+         bytes += 1 + (bytes > 130 ? bytes / 2 : 0))
         for (int streaming = 0; streaming < 2; streaming++) {
             check_copy(&self, half, bytes, 0, streaming);
             check_copy(&self, half, bytes, ++turn * 67, streaming);
@@ -67,14 +72,16 @@ struct shape {
 /* Every fourth element is at an edge: NaN, infinity, the largest, subnormal, 0 or all ones. */
 static uint64_t element(weft_datatype type, int operand, size_t index)
 {
-    static const double edges[] = { NAN, INFINITY, -INFINITY, 0, 440, 57000, -65000, 3e38, 0x1p-9, 0x1p-16, -0x1p-23, 0x1p-130 };
+    static const double edges[] = { NAN,    INFINITY, -INFINITY, 0,       440,      57000,
+                                    -65000, 3e38,     0x1p-9,    0x1p-16, -0x1p-23, 0x1p-130 };
     unsigned width = 8 * (unsigned)weft_type_size(type);
     uint64_t bits = (index % PERIOD * 131 + (size_t)operand + 1) * 0x9e3779b97f4a7c15U;
 
     bits = (bits ^ bits >> 29) * 0xd6e8feb86659fd93U;
     bool is_edge = index % PERIOD % 4 == 3 && bits >> 20 & 1;
     if (number_is_float(type))
-        return number_encode(type, is_edge ? edges[(bits >> 32) % LENGTH(edges)] : (double)(bits >> 11) * 0x1p-49 - 8);
+        return number_encode(type, is_edge ? edges[(bits >> 32) % LENGTH(edges)]
+                                           : (double)(bits >> 11) * 0x1p-49 - 8);
     const uint64_t extremes[] = { 0, UINT64_MAX, 1ULL << 63, UINT64_MAX >> 1 };
     return (is_edge ? extremes[bits >> 32 & 3] : bits) >> (64 - width);
 }
@@ -87,7 +94,9 @@ static uint64_t scalar_of(const struct bench *self, weft_datatype type, int oper
 /* The largest of 0 and -0 may be either. */
 static bool is_as_good(const struct shape *shape, uint64_t got, uint64_t wanted)
 {
-    return got == wanted || (number_is_float(shape->type) && (shape->op == WEFT_MAX || shape->op == WEFT_MIN) && number_decode(shape->type, got) == number_decode(shape->type, wanted));
+    return got == wanted ||
+           (number_is_float(shape->type) && (shape->op == WEFT_MAX || shape->op == WEFT_MIN) &&
+            number_decode(shape->type, got) == number_decode(shape->type, wanted));
 }
 
 static void repeat(char *data, size_t size, size_t count)
@@ -104,7 +113,9 @@ static size_t row_bytes(const struct shape *shape)
 static char *row_at(const struct bench *self, const struct shape *shape, int row, size_t size)
 {
     size_t turn = shape->turn;
-    size_t skew = turn % 3 == 0 ? 0 : turn % 3 == 1 ? (turn + (size_t)row) % 8 * size : (turn + 5 * (size_t)row) % 61;
+    size_t skew = turn % 3 == 0   ? 0
+                  : turn % 3 == 1 ? (turn + (size_t)row) % 8 * size
+                                  : (turn + 5 * (size_t)row) % 61;
     char *data = self->memory + (size_t)row * row_bytes(shape) + MARGIN + skew;
 
     memset(data - MARGIN, GUARD, shape->count * size + 2 * MARGIN);
@@ -124,16 +135,23 @@ static struct weft_operand input_at(const struct bench *self, const struct shape
 
 static void report(const struct shape *shape, bool in_place, const char *fault)
 {
-    CHECKF(false, "the %s of %d operands of %zu %s%s%s%s%s: %s", op_word(shape->op), shape->noperands, shape->count, type_word(shape->type), shape->from_partial ? ", from a partial result" : "",
-           shape->to_partial ? ", by way of a partial result" : "", in_place ? ", in place" : "", shape->turn % 3 ? ", unaligned" : "", fault);
+    CHECKF(false, "the %s of %d operands of %zu %s%s%s%s%s: %s", op_word(shape->op),
+           shape->noperands, shape->count, type_word(shape->type),
+           shape->from_partial ? ", from a partial result" : "",
+           shape->to_partial ? ", by way of a partial result" : "", in_place ? ", in place" : "",
+           shape->turn % 3 ? ", unaligned" : "", fault);
     test_stop();
 }
 
-static char *run_step(const struct bench *self, const struct shape *shape, struct weft_reduction reduction, int row)
+static char *run_step(const struct bench *self, const struct shape *shape,
+                      struct weft_reduction reduction, int row)
 {
     size_t size = reduction.partial ? weft_partial_size(shape->type) : weft_type_size(shape->type);
-    const struct weft_operand *reused = &reduction.operands[shape->turn / 4 % (unsigned)reduction.noperands];
-    bool in_place = shape->turn % 4 == 3 && size == (reused->partial ? weft_partial_size(shape->type) : weft_type_size(shape->type));
+    const struct weft_operand *reused =
+        &reduction.operands[shape->turn / 4 % (unsigned)reduction.noperands];
+    bool in_place =
+        shape->turn % 4 == 3 &&
+        size == (reused->partial ? weft_partial_size(shape->type) : weft_type_size(shape->type));
     char *to = reduction.to = in_place ? (char *)reused->data : row_at(self, shape, row, size);
 
     bench_reduce(self, &reduction);
@@ -142,7 +160,8 @@ static char *run_step(const struct bench *self, const struct shape *shape, struc
     return to;
 }
 
-static void compare(const struct bench *self, const struct shape *shape, const char *result, int ninputs, int nranks)
+static void compare(const struct bench *self, const struct shape *shape, const char *result,
+                    int ninputs, int nranks)
 {
     size_t size = weft_type_size(shape->type);
     uint64_t wanted[PERIOD];
@@ -158,18 +177,21 @@ static void compare(const struct bench *self, const struct shape *shape, const c
         memcpy(&got, result + at * size, size);
         if (is_as_good(shape, got, wanted[at % PERIOD]))
             continue;
-        snprintf(text, sizeof(text), "element %zu is %#llx, not %#llx", at, (unsigned long long)got, (unsigned long long)wanted[at % PERIOD]);
+        snprintf(text, sizeof(text), "element %zu is %#llx, not %#llx", at, (unsigned long long)got,
+                 (unsigned long long)wanted[at % PERIOD]);
         report(shape, shape->turn % 4 == 3, text);
     }
 }
 
-/* A partial result's form is the component's own affair, so it is checked by reducing it further. */
+/* A partial result's form is the component's own affair, so it is checked by reducing it further.
+ */
 static void check_reduction(const struct bench *self, const struct shape *shape)
 {
     struct weft_operand inputs[MOST_OPERANDS + 2];
     int ninputs = shape->noperands + shape->from_partial + shape->to_partial;
     int nranks = shape->turn % 5 ? ninputs : 1000 + (int)shape->turn % 7;
-    struct weft_reduction step = { shape->type, shape->op, nranks, 2, inputs, shape->count, NULL, true };
+    struct weft_reduction step = { shape->type, shape->op,    nranks, 2,
+                                   inputs,      shape->count, NULL,   true };
 
     for (int i = 0; i < ninputs; i++)
         inputs[i] = input_at(self, shape, i);
@@ -190,18 +212,22 @@ static void check_reduction(const struct bench *self, const struct shape *shape)
 
     size_t size = weft_type_size(shape->type);
     for (size_t at = 0; shape->turn % 4 != 3 && at < MIN(shape->count, PERIOD); at++)
-        if (memcmp((const char *)inputs[ninputs - 1].data + at * size, &(uint64_t){ element(shape->type, ninputs - 1, at) }, size) != 0 && !inputs[ninputs - 1].partial)
+        if (memcmp((const char *)inputs[ninputs - 1].data + at * size,
+                   &(uint64_t){ element(shape->type, ninputs - 1, at) }, size) != 0 &&
+            !inputs[ninputs - 1].partial)
             report(shape, false, "it changes an operand");
 }
 
-static void for_each_arithmetic(const struct subject *subject, size_t bytes, void (*check)(const struct bench *self, struct shape *shape))
+static void for_each_arithmetic(const struct subject *subject, size_t bytes,
+                                void (*check)(const struct bench *self, struct shape *shape))
 {
     struct bench self = bench_begin(subject, NULL, bytes);
     struct shape shape = { 0 };
 
     for (shape.type = 0; shape.type < WEFT_NUM_TYPES; shape.type++)
         for (shape.op = 0; shape.op <= WEFT_LXOR; shape.op++)
-            if (shape.op <= WEFT_PRE_MUL_SUM || (self.properties.added_ops >> shape.op & 1 && !number_is_float(shape.type)))
+            if (shape.op <= WEFT_PRE_MUL_SUM ||
+                (self.properties.added_ops >> shape.op & 1 && !number_is_float(shape.type)))
                 check(&self, &shape);
     bench_end(&self);
 }
@@ -209,12 +235,17 @@ static void for_each_arithmetic(const struct subject *subject, size_t bytes, voi
 static void check_small(const struct bench *self, struct shape *shape)
 {
     static const size_t counts[] = { 1, 3, 17, 64, 129, PERIOD, BENCH_PROGRAM_COUNT };
-    static const int operand_counts[] = { 2, 1, 3, 4, 5, 8, 9, WEFT_MAX_GPU_OPERANDS, MOST_OPERANDS };
+    static const int operand_counts[] = {
+        2, 1, 3, 4, 5, 8, 9, WEFT_MAX_GPU_OPERANDS, MOST_OPERANDS
+    };
 
     for (size_t i = 0; i < (self->properties.host_memory ? 28 : 8); i++) {
         shape->turn++;
         shape->count = counts[(i + shape->turn / 28) % LENGTH(counts)];
-        shape->noperands = self->ops->run_program ? 2 : operand_counts[i % (LENGTH(operand_counts) - !self->properties.host_memory)];
+        shape->noperands =
+            self->ops->run_program
+                ? 2
+                : operand_counts[i % (LENGTH(operand_counts) - !self->properties.host_memory)];
         shape->count = shape->noperands > 9 ? MIN(shape->count, 129) : shape->count;
         shape->from_partial = shape->turn / 7 % 2;
         shape->to_partial = shape->turn / 11 % 2;
@@ -234,7 +265,8 @@ static void check_large(const struct bench *self, struct shape *shape)
         test_skip(NOT_APPLICABLE);
     bool is_its_turn = shape->op == (weft_red_op)(shape->type % (WEFT_PRE_MUL_SUM + 1));
     shape->turn++;
-    shape->count = (is_its_turn ? 4 * MIB : 70000) / weft_partial_size(shape->type) + 1 + shape->turn % 7;
+    shape->count =
+        (is_its_turn ? 4 * MIB : 70000) / weft_partial_size(shape->type) + 1 + shape->turn % 7;
     shape->noperands = 2;
     shape->from_partial = !is_its_turn;
     check_reduction(self, shape);
@@ -250,7 +282,8 @@ static void try_every_collective(struct member *self)
     for (struct trial trial = { 0 }; trial.kind < TRIAL_KINDS; trial.kind++)
         for (size_t bytes = 200; bytes <= self->job->most_bytes; bytes *= 101) {
             trial.type = (weft_datatype)(self->turn * 5 % WEFT_NUM_TYPES);
-            trial.op = trial_shapes[trial.kind].reduces ? (weft_red_op)(self->turn % WEFT_NUM_OPS) : WEFT_SUM;
+            trial.op = trial_shapes[trial.kind].reduces ? (weft_red_op)(self->turn % WEFT_NUM_OPS)
+                                                        : WEFT_SUM;
             trial.count = member_count_for(self, &trial, bytes);
             member_try(self, trial, self->turn % 2);
         }
@@ -258,7 +291,12 @@ static void try_every_collective(struct member *self)
 
 static void jobs_are_right_with_it(const struct subject *subject)
 {
-    struct trial_job job = { 3, .settings = "\"wait\": {\"timeout\": 20}", .most_bytes = 2 * MIB, .label = subject->name, .run = try_every_collective, .keeps_accel = true };
+    struct trial_job job = { 3,
+                             .settings = "\"wait\": {\"timeout\": 20}",
+                             .most_bytes = 2 * MIB,
+                             .label = subject->name,
+                             .run = try_every_collective,
+                             .keeps_accel = true };
     struct bench self = bench_begin(subject, NULL, 1);
     bool on_host = self.properties.host_memory;
 

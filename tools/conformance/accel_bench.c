@@ -31,9 +31,11 @@ struct bench bench_begin(const struct subject *subject, struct weft_team *team, 
     self.context = self.instance->context;
     self.ops->properties(self.context, &self.properties);
     if (!CHECKF(self.properties.arch && *self.properties.arch, "properties() gives no arch") ||
-        !CHECKF(self.properties.host_memory == !self.ops->current_device, "host_memory must be set just where there is no current_device()"))
+        !CHECKF(self.properties.host_memory == !self.ops->current_device,
+                "host_memory must be set just where there is no current_device()"))
         test_stop();
-    layout = team ? *team->layout : (struct weft_layout){ sizeof(layout), 0, 1, 1, 1, first, first, .arch = "" };
+    layout = team ? *team->layout
+                  : (struct weft_layout){ sizeof(layout), 0, 1, 1, 1, first, first, .arch = "" };
     layout.arch = self.properties.arch;
     layout.host_memory = self.properties.host_memory;
     alone = (struct weft_team){ sizeof(alone), &layout, gather_alone, pause_alone };

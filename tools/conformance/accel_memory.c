@@ -33,10 +33,12 @@ static bool ends_hold(const struct bench *self, const char *memory, size_t bytes
     memset(self->memory, ~mark, 2 * probe);
     bench_copy(self, self->memory, memory, probe, false);
     bench_copy(self, self->memory + probe, memory + bytes - probe, probe, false);
-    return *self->memory == (char)mark && memcmp(self->memory, self->memory + 1, 2 * probe - 1) == 0;
+    return *self->memory == (char)mark &&
+           memcmp(self->memory, self->memory + 1, 2 * probe - 1) == 0;
 }
 
-/* Allocating and freeing may wait for a worker's kernel, which runs as long as the bench is open. */
+/* Allocating and freeing may wait for a worker's kernel, which runs as long as the bench is open.
+ */
 static struct bench begin_without_worker(const struct subject *subject, struct weft_team *team)
 {
     struct bench self = bench_begin(subject, team, 2 * PROBE_BYTES);
@@ -60,8 +62,10 @@ static void allocations_are_apart_and_belong_to_the_process(const struct subject
     bench_end(&self);
     self = begin_without_worker(subject, NULL);
     for (size_t i = 0; i < LENGTH(sizes); i++) {
-        CHECKF(ends_hold(&self, blocks[i], sizes[i], (int)i + 1), "an allocation of %zu bytes loses its contents", sizes[i]);
-        CHECKF(self.ops->free(self.context, blocks[i]) == WEFT_OK, "another context cannot free an allocation: %s", weft_get_last_error(NULL));
+        CHECKF(ends_hold(&self, blocks[i], sizes[i], (int)i + 1),
+               "an allocation of %zu bytes loses its contents", sizes[i]);
+        CHECKF(self.ops->free(self.context, blocks[i]) == WEFT_OK,
+               "another context cannot free an allocation: %s", weft_get_last_error(NULL));
     }
     bench_end(&self);
 }
@@ -76,19 +80,23 @@ static void an_impossible_allocation_is_an_error(const struct subject *subject)
     const struct weft_accel_ops *ops = instance->ops;
     for (size_t i = 0; i < LENGTH(too_large); i++) {
         forget_reason();
-        check_has_reason(ops->alloc(instance->context, too_large[i], &pointer), "allocating more than can exist");
+        check_has_reason(ops->alloc(instance->context, too_large[i], &pointer),
+                         "allocating more than can exist");
     }
     REQUIRE_OK(ops->alloc(instance->context, 100, &pointer));
     CHECK_STATUS(ops->free(instance->context, pointer), WEFT_OK);
     weft_instance_close(instance);
 }
 
-static bool share(const struct bench *self, const char *memory, size_t bytes, struct weft_shared *shared)
+static bool share(const struct bench *self, const char *memory, size_t bytes,
+                  struct weft_shared *shared)
 {
     if (!self->ops->share(self->context, memory, bytes, shared))
         return false;
     CHECKF(shared->id, "share() gives the id 0");
-    if (!CHECKF(shared->address <= (uintptr_t)memory && (uintptr_t)memory + bytes <= shared->address + shared->bytes, "share() accepts %zu bytes that its allocation does not hold", bytes))
+    if (!CHECKF(shared->address <= (uintptr_t)memory &&
+                    (uintptr_t)memory + bytes <= shared->address + shared->bytes,
+                "share() accepts %zu bytes that its allocation does not hold", bytes))
         test_stop();
     return true;
 }
@@ -106,10 +114,12 @@ static void shared_allocations_have_ids_of_their_own(const struct subject *subje
             test_skip(NOT_APPLICABLE);
         share(&self, memory + 100, seen[i].bytes, &other);
         for (size_t earlier = 0; earlier < i; earlier++)
-            CHECKF(seen[earlier].id != seen[i].id, "an id is used again after its allocation was freed, so peers would read the old one");
+            CHECKF(seen[earlier].id != seen[i].id, "an id is used again after its allocation was "
+                                                   "freed, so peers would read the old one");
         REQUIRE_OK(self.ops->free(self.context, memory));
     }
-    CHECKF(!self.ops->share(self.context, &other, sizeof(other), &other), "share() accepts memory on the stack");
+    CHECKF(!self.ops->share(self.context, &other, sizeof(other), &other),
+           "share() accepts memory on the stack");
     bench_end(&self);
 }
 
@@ -170,7 +180,10 @@ static char *show_each_size(const struct bench *self, struct pair *pair, struct 
         if (!pair->layout.rank)
             REQUIRE_OK(self->ops->map(self->context, 1, shared, (void **)&base));
         for (int mark = 1; mark <= 2; mark++) {
-            CHECKF(pair->layout.rank || ends_hold(self, base + (both[1].address - shared->address), sizes[i], mark), "a mapping of %zu bytes does not show what its owner wrote %s map()", sizes[i], mark == 1 ? "before" : "after");
+            CHECKF(pair->layout.rank ||
+                       ends_hold(self, base + (both[1].address - shared->address), sizes[i], mark),
+                   "a mapping of %zu bytes does not show what its owner wrote %s map()", sizes[i],
+                   mark == 1 ? "before" : "after");
             gather_pair(&pair->team, &own, both, sizeof(own));
             if (pair->layout.rank)
                 write_ends(self, memory, sizes[i], 2);
@@ -181,7 +194,8 @@ static char *show_each_size(const struct bench *self, struct pair *pair, struct 
 }
 
 /* A rank that fails leaves the other at a barrier, so their parent watches both. */
-static void be_in_pair(const struct subject *subject, struct pair *pair, _Atomic bool *owner_is_gone)
+static void be_in_pair(const struct subject *subject, struct pair *pair,
+                       _Atomic bool *owner_is_gone)
 {
     struct bench self = begin_without_worker(subject, &pair->team);
     struct weft_shared shared;
@@ -206,8 +220,11 @@ static void another_process_maps_it_and_outlives_its_owner(const struct subject 
 {
     static const int hosts[] = { 0, 0 };
     static const int processes[] = { 0, 1 };
-    struct exchange *exchange = mmap(NULL, sizeof(*exchange) + 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    struct pair pair = { { sizeof(pair.team), &pair.layout, gather_pair, pause_pair }, { sizeof(pair.layout), 0, 2, 1, 2, hosts, processes, .arch = "" }, exchange };
+    struct exchange *exchange = mmap(NULL, sizeof(*exchange) + 1, PROT_READ | PROT_WRITE,
+                                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct pair pair = { { sizeof(pair.team), &pair.layout, gather_pair, pause_pair },
+                         { sizeof(pair.layout), 0, 2, 1, 2, hosts, processes, .arch = "" },
+                         exchange };
     pthread_barrierattr_t attributes;
     int status;
 
@@ -223,7 +240,8 @@ static void another_process_maps_it_and_outlives_its_owner(const struct subject 
             be_in_pair(subject, &pair, owner_is_gone);
     }
     while (wait(&status) > 0 && WIFSIGNALED(status)) {
-        if (!CHECKF(WTERMSIG(status) == SIGKILL, "it crashed%s: %s", *owner_is_gone ? " after its peer had died" : "", strsignal(WTERMSIG(status))))
+        if (!CHECKF(WTERMSIG(status) == SIGKILL, "it crashed%s: %s",
+                    *owner_is_gone ? " after its peer had died" : "", strsignal(WTERMSIG(status))))
             return;
         *owner_is_gone = true;
     }
@@ -238,21 +256,26 @@ static void a_gpu_reserves_zeroed_memory_and_reports_an_abort(const struct subje
 
     if (self.properties.host_memory)
         test_skip(NOT_APPLICABLE);
-    CHECKF(self.properties.bus_id && self.properties.abort_flag && self.properties.max_blocks > 0, "properties() lacks bus_id, abort_flag or max_blocks after meet_peers()");
+    CHECKF(self.properties.bus_id && self.properties.abort_flag && self.properties.max_blocks > 0,
+           "properties() lacks bus_id, abort_flag or max_blocks after meet_peers()");
     for (size_t turn = 0; turn < 4 * LENGTH(sizes); turn++) {
         enum weft_space space = turn / 2 % 2 ? WEFT_SPACE_PINNED : WEFT_SPACE_EXCHANGE;
         size_t bytes = sizes[turn / 4];
         REQUIRE_OK(self.ops->reserve(self.context, space, bytes, (void **)&memory));
-        CHECKF(ends_hold(&self, memory, bytes, 0), "reserve() gives %zu bytes that are not zero", bytes);
+        CHECKF(ends_hold(&self, memory, bytes, 0), "reserve() gives %zu bytes that are not zero",
+               bytes);
         write_ends(&self, memory, bytes, 1);
         CHECK_STATUS(self.ops->examine(self.context, memory, bytes, &reach), WEFT_OK);
-        CHECKF(!(reach & WEFT_BUFFER_ON_DEVICE) == (space == WEFT_SPACE_PINNED), "examine() mistakes pinned memory and the GPU's own");
+        CHECKF(!(reach & WEFT_BUFFER_ON_DEVICE) == (space == WEFT_SPACE_PINNED),
+               "examine() mistakes pinned memory and the GPU's own");
         self.ops->release(self.context, space, memory);
         self.ops->release(self.context, space, NULL);
     }
-    CHECKF(self.ops->capture_of(self.context, NULL, &capture) == WEFT_OK && !capture, "capture_of() sees a capture where there is none");
+    CHECKF(self.ops->capture_of(self.context, NULL, &capture) == WEFT_OK && !capture,
+           "capture_of() sees a capture where there is none");
     self.ops->abort(self.context);
-    CHECKF(weft_accel_is_aborted(&self.properties) && self.ops->health(self.context) != WEFT_OK, "abort() does not show in the flag and in health()");
+    CHECKF(weft_accel_is_aborted(&self.properties) && self.ops->health(self.context) != WEFT_OK,
+           "abort() does not show in the flag and in health()");
     weft_instance_close(self.instance);
 }
 

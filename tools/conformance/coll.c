@@ -35,7 +35,8 @@ static void add(struct weft_offers *offers, const struct weft_offer *offer)
 
     REQUIRE(list->count < MAX_OFFERS);
     if (!CHECKF(offer->name && *offer->name, "an offer has no name") ||
-        !CHECKF(offer->min_bytes <= offer->max_bytes, "the offer %s has a min_bytes above its max_bytes", offer->name))
+        !CHECKF(offer->min_bytes <= offer->max_bytes,
+                "the offer %s has a min_bytes above its max_bytes", offer->name))
         test_stop();
     snprintf(list->names[list->count], sizeof(*list->names), "%s", offer->name);
     list->items[list->count++] = weft_offer_read(&list->ops, offer);
@@ -85,8 +86,8 @@ static void collect(const struct weft_instance *instance, const struct weft_layo
 
 static const char *differing_field(const struct weft_offer *a, const struct weft_offer *b)
 {
-#define COMPARE(field) \
-    if (a->field != b->field) \
+#define COMPARE(field)                                                                             \
+    if (a->field != b->field)                                                                      \
     return #field
     COMPARE(collective);
     COMPARE(algorithm);
@@ -107,8 +108,12 @@ static bool are_alike(const struct list *a, const struct list *b, const struct w
     const char *field = a->count != b->count ? "number" : NULL;
 
     for (size_t i = 0; i < a->count && !field; i++)
-        field = strcmp(a->names[i], b->names[i]) != 0 ? "name" : differing_field(&a->items[i], &b->items[i]);
-    return CHECKF(!field, "the offers of ranks 0 and %d of %d differ in their %s; they may depend neither on rank nor on crowded", layout->rank, layout->nranks, field);
+        field = strcmp(a->names[i], b->names[i]) != 0 ? "name"
+                                                      : differing_field(&a->items[i], &b->items[i]);
+    return CHECKF(!field,
+                  "the offers of ranks 0 and %d of %d differ in their %s; they may depend neither "
+                  "on rank nor on crowded",
+                  layout->rank, layout->nranks, field);
 }
 
 /* Overwrites the stack, where a name must not be. */
@@ -119,7 +124,8 @@ __attribute__((noinline)) static bool names_have_lasted(const struct list *list)
     for (size_t i = 0; i < sizeof(stack); i++)
         stack[i] = 0;
     for (size_t i = 0; i < list->count; i++)
-        if (!CHECKF(strncmp(list->names[i], list->items[i].name, sizeof(*list->names) - 1) == 0, "the name of the offer %s does not stay valid until close()", list->names[i]))
+        if (!CHECKF(strncmp(list->names[i], list->items[i].name, sizeof(*list->names) - 1) == 0,
+                    "the name of the offer %s does not stay valid until close()", list->names[i]))
             return false;
     return true;
 }

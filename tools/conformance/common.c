@@ -17,7 +17,10 @@
 
 static size_t field_bytes(enum weft_param_type type)
 {
-    return type == WEFT_PARAM_BOOL ? sizeof(bool) : type == WEFT_PARAM_CHOICE ? sizeof(int) : type == WEFT_PARAM_ROWS ? sizeof(struct weft_rows) : sizeof(uint64_t);
+    return type == WEFT_PARAM_BOOL     ? sizeof(bool)
+           : type == WEFT_PARAM_CHOICE ? sizeof(int)
+           : type == WEFT_PARAM_ROWS   ? sizeof(struct weft_rows)
+                                       : sizeof(uint64_t);
 }
 
 static void check_params(const struct weft_param *params)
@@ -25,8 +28,10 @@ static void check_params(const struct weft_param *params)
     for (const struct weft_param *param = params; param && param->name; param++) {
         CHECKF(param->help && *param->help, "the parameter %s has no help", param->name);
         for (const struct weft_param *other = params; other < param; other++)
-            CHECKF(other->offset + field_bytes(other->type) <= param->offset || param->offset + field_bytes(param->type) <= other->offset,
-                   "the parameters %s and %s share a field; check their offsets and types", other->name, param->name);
+            CHECKF(other->offset + field_bytes(other->type) <= param->offset ||
+                       param->offset + field_bytes(param->type) <= other->offset,
+                   "the parameters %s and %s share a field; check their offsets and types",
+                   other->name, param->name);
     }
 }
 
@@ -41,11 +46,13 @@ static void check_imports(const char *path)
     REQUIRE(library && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0);
     for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++) {
         uintptr_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < map->l_addr ? map->l_addr : 0);
-        names = entry->d_tag == DT_STRTAB ? (const char *)address : names; /* NOLINT(performance-no-int-to-ptr) */
+        names = entry->d_tag == DT_STRTAB ? (const char *)address
+                                          : names; /* NOLINT(performance-no-int-to-ptr) */
         bytes = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : bytes;
     }
     for (const char *name = names; name && name < names + bytes; name += strlen(name) + 1)
-        CHECKF(strncmp(name, "weft_", 5) != 0 || !dlsym(RTLD_DEFAULT, name), "it calls %s by symbol; reach the core only through the services", name);
+        CHECKF(strncmp(name, "weft_", 5) != 0 || !dlsym(RTLD_DEFAULT, name),
+               "it calls %s by symbol; reach the core only through the services", name);
     dlclose(library);
 }
 
@@ -56,7 +63,8 @@ void check_descriptor(const char *kind, const struct subject *subject)
     REQUIRE_OK(weft_instance_open(kind, subject->name, NULL, &instance));
     check_params(instance->component->params);
     check_imports(instance->path);
-    const char *detail = instance->component->detail ? instance->component->detail(instance->context) : NULL;
+    const char *detail =
+        instance->component->detail ? instance->component->detail(instance->context) : NULL;
     CHECKF(!detail || !strchr(detail, '\n'), "detail() gives more than one line");
     weft_instance_close(instance);
 }
@@ -112,7 +120,8 @@ static void measure(long amounts[HOLDINGS])
 }
 
 /* On a thread that then ends, which gives the allocator's caches back. */
-static void measure_growth(void (*use)(const struct subject *subject), const struct subject *subject, long growth[HOLDINGS])
+static void measure_growth(void (*use)(const struct subject *subject),
+                           const struct subject *subject, long growth[HOLDINGS])
 {
     struct user user = { use, subject };
     long before[HOLDINGS];
@@ -127,9 +136,12 @@ static void measure_growth(void (*use)(const struct subject *subject), const str
 }
 
 /* A cache fills and stops, where a leak grows in every batch; so only the least growth counts. */
-void check_nothing_is_left(void (*use)(const struct subject *subject), void (*without)(const struct subject *subject), const struct subject *subject)
+void check_nothing_is_left(void (*use)(const struct subject *subject),
+                           void (*without)(const struct subject *subject),
+                           const struct subject *subject)
 {
-    static const char *const names[HOLDINGS] = { "descriptors", "threads", "shared mappings", "bytes of heap", "mapped pages" };
+    static const char *const names[HOLDINGS] = { "descriptors", "threads", "shared mappings",
+                                                 "bytes of heap", "mapped pages" };
     static const long smallest[HOLDINGS] = { 1, 1, 1, 24, 1 };
     long least[HOLDINGS];
     bool grows = true;
@@ -151,7 +163,8 @@ void check_nothing_is_left(void (*use)(const struct subject *subject), void (*wi
         }
     }
     for (int i = 0; i < HOLDINGS; i++)
-        CHECKF(least[i] < smallest[i], "each use leaves %ld %s behind after close()", least[i], names[i]);
+        CHECKF(least[i] < smallest[i], "each use leaves %ld %s behind after close()", least[i],
+               names[i]);
 }
 
 void forget_reason(void)
@@ -162,5 +175,6 @@ void forget_reason(void)
 void check_has_reason(weft_status status, const char *call)
 {
     if (CHECKF(status != WEFT_OK && status != WEFT_IN_PROGRESS, "%s succeeds", call))
-        CHECKF(!strstr(weft_get_last_error(NULL), NO_REASON), "%s fails with no reason; return services->fail(...)", call);
+        CHECKF(!strstr(weft_get_last_error(NULL), NO_REASON),
+               "%s fails with no reason; return services->fail(...)", call);
 }

@@ -45,7 +45,8 @@ static void allocate(struct member *self)
 
     REQUIRE(!self->job->gpu || (client_bind(0) && client_stream(&self->stream)));
     for (int i = 0; i < 2; i++)
-        REQUIRE(self->job->gpu ? client_alloc(CLIENT_PINNED, bytes, (void **)&self->buffers[i]) && client_alloc(CLIENT_DEVICE, bytes, (void **)&self->on_gpu[i])
+        REQUIRE(self->job->gpu ? client_alloc(CLIENT_PINNED, bytes, (void **)&self->buffers[i]) &&
+                                     client_alloc(CLIENT_DEVICE, bytes, (void **)&self->on_gpu[i])
                                : !!(self->buffers[i] = aligned_alloc(GUARD_BYTES, bytes)));
 }
 
@@ -53,7 +54,8 @@ static void release(const struct member *self)
 {
     for (int i = 0; i < 2; i++) {
         if (self->job->gpu)
-            REQUIRE(client_free(CLIENT_PINNED, self->buffers[i]) && client_free(CLIENT_DEVICE, self->on_gpu[i]));
+            REQUIRE(client_free(CLIENT_PINNED, self->buffers[i]) &&
+                    client_free(CLIENT_DEVICE, self->on_gpu[i]));
         else
             free(self->buffers[i]);
     }
@@ -73,10 +75,12 @@ static void *be_member(void *argument)
     if (self->rank == 0)
         REQUIRE_OK(weft_get_unique_id(&seat->meeting->id));
     pthread_barrier_wait(&seat->meeting->barrier);
-    snprintf(settings, sizeof(settings), "{\"host_id\": \"host%d\", %s%s}", self->rank * job->hosts / job->nranks, accel, job->settings);
+    snprintf(settings, sizeof(settings), "{\"host_id\": \"host%d\", %s%s}",
+             self->rank * job->hosts / job->nranks, accel, job->settings);
     config.settings = settings;
     config.device = job->gpu ? 0 : WEFT_DEVICE_HOST;
-    REQUIRE_OK(weft_comm_init_rank_config(&self->comm, job->nranks, seat->meeting->id, self->rank, &config));
+    REQUIRE_OK(weft_comm_init_rank_config(&self->comm, job->nranks, seat->meeting->id, self->rank,
+                                          &config));
     if (job->gpu) {
         json_object *facts = member_inspect(self);
         number_fp8_is_fnuz = flag_of(json_object_object_get(facts, "accel"), "fp8_is_fnuz");
@@ -100,7 +104,8 @@ static void await_processes(const struct trial_job *job, const struct seat seats
             if (seats[rank].pid != ended || !status || job->may_die >> rank & 1)
                 continue;
             if (WIFSIGNALED(status))
-                CHECKF(false, "%s: rank %d crashed: %s", job->label, rank, strsignal(WTERMSIG(status)));
+                CHECKF(false, "%s: rank %d crashed: %s", job->label, rank,
+                       strsignal(WTERMSIG(status)));
             test_stop();
         }
     }
@@ -108,7 +113,8 @@ static void await_processes(const struct trial_job *job, const struct seat seats
 
 void trial_job_run(const struct trial_job *job)
 {
-    struct meeting *meeting = mmap(NULL, sizeof(*meeting), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct meeting *meeting =
+        mmap(NULL, sizeof(*meeting), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     struct seat seats[TRIAL_JOB_MAX_RANKS];
     pthread_barrierattr_t shared;
 
@@ -138,18 +144,22 @@ size_t member_count_for(const struct member *self, const struct trial *trial, ui
 {
     const struct trial_shape *shape = &trial_shapes[trial->kind];
 
-    return bytes / weft_type_size(trial->type) / (shape->sends_blocks || shape->receives_blocks ? (size_t)self->job->nranks : 1);
+    return bytes / weft_type_size(trial->type) /
+           (shape->sends_blocks || shape->receives_blocks ? (size_t)self->job->nranks : 1);
 }
 
 static void mirror(const struct member *self, const size_t ends[2], bool to_gpu)
 {
     for (int i = 0; i < 2 && self->job->gpu; i++)
-        REQUIRE(client_copy(to_gpu ? self->on_gpu[i] : self->buffers[i], to_gpu ? self->buffers[i] : self->on_gpu[i], ends[i] + GUARD_BYTES, self->stream));
+        REQUIRE(client_copy(to_gpu ? self->on_gpu[i] : self->buffers[i],
+                            to_gpu ? self->buffers[i] : self->on_gpu[i], ends[i] + GUARD_BYTES,
+                            self->stream));
     REQUIRE(!self->job->gpu || client_synchronize(self->stream));
 }
 
 /* The graph runs twice, and it is the second result that gets checked. */
-static weft_status replay(const struct member *self, const struct trial *trial, const size_t ends[2])
+static weft_status replay(const struct member *self, const struct trial *trial,
+                          const size_t ends[2])
 {
     void *graph;
 
@@ -157,7 +167,8 @@ static weft_status replay(const struct member *self, const struct trial *trial, 
     weft_status status = trial_call(trial, self->stream);
     REQUIRE(client_end_capture(self->stream, &graph) && client_replay(graph, self->stream));
     mirror(self, ends, true);
-    REQUIRE(client_replay(graph, self->stream) && client_synchronize(self->stream) && client_destroy_graph(graph));
+    REQUIRE(client_replay(graph, self->stream) && client_synchronize(self->stream) &&
+            client_destroy_graph(graph));
     return status;
 }
 
@@ -166,9 +177,11 @@ static weft_status call(const struct member *self, struct trial *trial, const si
     if (!self->job->gpu)
         return trial_call(trial, NULL);
     trial->recv_shift = (uintptr_t)self->on_gpu[1] - (uintptr_t)self->buffers[1];
-    trial->send_shift = trial->in_place ? trial->recv_shift : (uintptr_t)self->on_gpu[0] - (uintptr_t)self->buffers[0];
+    trial->send_shift = trial->in_place ? trial->recv_shift
+                                        : (uintptr_t)self->on_gpu[0] - (uintptr_t)self->buffers[0];
     mirror(self, ends, true);
-    weft_status status = self->turn % 7 == 6 ? replay(self, trial, ends) : trial_call(trial, self->stream);
+    weft_status status =
+        self->turn % 7 == 6 ? replay(self, trial, ends) : trial_call(trial, self->stream);
     REQUIRE(client_synchronize(self->stream));
     mirror(self, ends, false);
     if (status == WEFT_OK)
@@ -188,7 +201,9 @@ void member_try(struct member *self, struct trial trial, size_t skew)
     trial.seed = ++self->turn;
     trial.root = shape->has_root ? (int)(self->turn / 2 % (unsigned)trial.nranks) : 0;
     trial.in_place = shape->works_in_place && self->turn % 5 < 2;
-    size_t ends[2] = { start + trial_send_bytes(&trial), start + MAX(trial_recv_bytes(&trial), trial.in_place ? trial_send_bytes(&trial) : 0) };
+    size_t ends[2] = { start + trial_send_bytes(&trial),
+                       start + MAX(trial_recv_bytes(&trial),
+                                   trial.in_place ? trial_send_bytes(&trial) : 0) };
     REQUIRE(MAX(ends[0], ends[1]) <= start + self->job->most_bytes);
     for (int i = 0; i < 2; i++) {
         memset(self->buffers[i], GUARD, start);
@@ -205,9 +220,14 @@ void member_try(struct member *self, struct trial trial, size_t skew)
     }
     if (status == WEFT_OK && !wrong && !overrun)
         return;
-    CHECKF(false, "%s: %s of %zu %s%s%s%s, %zu bytes off alignment, on rank %d of %d with root %d: %s", self->job->label, shape->name, trial.count, type_word(trial.type),
-           shape->reduces ? " by " : "", shape->reduces ? op_word(trial.op) : "", trial.in_place ? " in place" : "", skew, trial.rank, trial.nranks, trial.root,
-           status != WEFT_OK ? weft_get_last_error(self->comm) : wrong ? "its result is wrong, or it changed its input" : "it wrote outside its buffers");
+    CHECKF(false,
+           "%s: %s of %zu %s%s%s%s, %zu bytes off alignment, on rank %d of %d with root %d: %s",
+           self->job->label, shape->name, trial.count, type_word(trial.type),
+           shape->reduces ? " by " : "", shape->reduces ? op_word(trial.op) : "",
+           trial.in_place ? " in place" : "", skew, trial.rank, trial.nranks, trial.root,
+           status != WEFT_OK ? weft_get_last_error(self->comm)
+           : wrong           ? "its result is wrong, or it changed its input"
+                             : "it wrote outside its buffers");
     test_stop();
 }
 

@@ -21,11 +21,11 @@ struct member {
 
 struct trial_job {
     int nranks, hosts;
-    bool as_processes; /* or else threads */
-    const char *gpu;   /* the make, or NULL for the host */
+    bool as_processes;    /* or else threads */
+    const char *gpu;      /* the make, or NULL for the host */
     const char *settings; /* JSON members */
-    size_t most_bytes; /* of a rank's buffer */
-    const char *label; /* starts each failure's message */
+    size_t most_bytes;    /* of a rank's buffer */
+    const char *label;    /* starts each failure's message */
     void (*run)(struct member *self);
     void *argument;
     bool keeps_accel; /* on the host too, WEFT_ACCEL chooses */
@@ -47,7 +47,8 @@ void member_try(struct member *self, struct trial trial, size_t skew);
 /** The count at which a rank's larger buffer has at most @p bytes. */
 size_t member_count_for(const struct member *self, const struct trial *trial, uint64_t bytes);
 
-/** The accelerator of this machine's first GPU if it is cuda or hip, which a job can use; or NULL. */
+/** The accelerator of this machine's first GPU if it is cuda or hip, which a job can use; or NULL.
+ */
 const char *gpu_for_jobs(void);
 
 #endif

@@ -2,7 +2,8 @@
 #ifndef WEFT_CONFORMANCE_TOPO_DESCRIPTION_H
 #define WEFT_CONFORMANCE_TOPO_DESCRIPTION_H
 
-/** NULL if @p text, which may be NULL, has that form. Otherwise what is wrong, until this thread's next call. */
+/** NULL if @p text, which may be NULL, has that form. Otherwise what is wrong, until this thread's
+ * next call. */
 const char *topo_description_fault(const char *text);
 
 #endif

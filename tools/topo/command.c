@@ -39,7 +39,9 @@ static int command_topo(int argc, char **argv)
     const char *fault = format == 'j' ? NULL : topo_description_fault(text);
     if (fault) {
         free(text);
-        usage_error("the topo component's description cannot be shown: %s; see `weft topo --json` and weft/topo.h", fault);
+        usage_error("the topo component's description cannot be shown: %s; see `weft topo --json` "
+                    "and weft/topo.h",
+                    fault);
         return EXIT_FAILURE;
     }
     return show_json(text, format == 'j' ? NULL : format == 's' ? topo_print_svg : topo_print_text);
