@@ -191,7 +191,7 @@ static uint64_t encode(weft_datatype type, double value)
     uint32_t single = weft_float_bits((float)value);
 
     if (__builtin_isnan(value))
-        return UINT64_MAX >> (65 - 8 * weft_type_size(type));
+        return load(&(uint64_t){ UINT64_MAX }, weft_type_size(type), 0) >> 1;
     if (type == WEFT_FLOAT64 || type == WEFT_FLOAT32)
         return type == WEFT_FLOAT64 ? weft_double_bits(value) : single;
     return type == WEFT_BFLOAT16 ? weft_round_off(single, 16)

@@ -378,12 +378,13 @@ static void check_recovery(void)
 }
 
 /* The header lacks these, and none reads its arguments. */
-#define EXPECT_REFUSED_AS(result, name, gives)                                                     \
-    do {                                                                                           \
-        extern result name(void); /* NOLINT(bugprone-macro-parentheses) */                         \
-        EXPECT((name() gives) &&                                                                   \
-               strstr(ncclGetLastError(NULL), #name ": Weft has no")); /* NOLINT */                \
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define EXPECT_REFUSED_AS(result, name, gives) \
+    do { \
+        extern result name(void); \
+        EXPECT((name() gives) && strstr(ncclGetLastError(NULL), #name ": Weft has no")); \
     } while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define EXPECT_REFUSED(name) EXPECT_REFUSED_AS(ncclResult_t, name, == ncclInvalidUsage)
 
 static void check_refusals(void)
@@ -432,6 +433,32 @@ ncclResult_t dump_comm(ncclComm_t comm,
                                           "cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
                                           "S7_St4hashIS7_ESt8equal_toIS7_ESaISt4pairIKS7_S7_EEE");
 
+static void check_stale_handle(ncclComm_t comm)
+{
+    ncclCommProperties_t properties = NCCL_COMM_PROPERTIES_INITIALIZER;
+    ncclWindow_t window;
+    ncclUniqueId id;
+    uint64_t value;
+    void *handle;
+    const ncclResult_t results[] = {
+        ncclCommDestroy(comm),
+        ncclCommAbort(comm),
+        ncclAllReduceConfig(in, out, 1, ncclInt, ncclSum, comm, NULL, NULL),
+        ncclSignal(0, 0, 0, 0, comm, NULL),
+        ncclCommRegister(comm, out, 1, &handle),
+        ncclCommWindowRegister(comm, out, 1, &window, 0),
+        ncclWinGetUserPtr(comm, NULL, &handle),
+        ncclCommSuspend(comm, NCCL_SUSPEND_MEM),
+        ncclCommResume(comm),
+        ncclCommMemStats(comm, ncclStatGpuMemTotal, &value),
+        ncclCommQueryProperties(comm, &properties),
+        ncclCommGetUniqueId(comm, &id),
+    };
+
+    for (size_t i = 0; i < sizeof(results) / sizeof(*results); i++)
+        EXPECT(results[i] == ncclInvalidArgument);
+}
+
 int main(void)
 {
     int number = 0;
@@ -464,5 +491,6 @@ int main(void)
     check_recovery();
     check_refusals();
     destroy(comms, RANKS);
+    check_stale_handle(*comms);
     return failures != 0;
 }

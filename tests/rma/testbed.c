@@ -209,7 +209,7 @@ TEST(testbed, one_sided_over_the_verbs_double)
 /* The lab names the devices, as in NCCL_IB_HCA, in a variable that the runner does not clear. */
 static void run_on_real_verbs(const void *net)
 {
-    setenv("NCCL_IB_HCA", getenv("TEST_VERBS"), 1);
+    setenv("NCCL_IB_HCA", test_format("%s", getenv("TEST_VERBS")), 1);
     run_layout(
         &(struct rma_layout){ "", 2, 2, .settings = test_format(OVER("%s"), (const char *)net) });
 }

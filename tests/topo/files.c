@@ -56,8 +56,8 @@ TEST(topo_files, a_file_as_editors_save_it_reads_like_a_clean_one)
         "sed 's|16 GT/s|16GT/s|'",
         "sed 's|16 GT/s|16,0 gt/s PCIe|; s/width=.16./width=\"x16\"/'",
         "sed 's/width=.16./width=\"016\"/; s/100000/100000.0/; s/link_speed/Link-Speed/'",
-        "sed 's/gpu/GPU/g; s/gfx/GFX/; s/AuthenticAMD/authenticamd/; "
-        "s/class=\\(.\\)0x/class=\\1/g'",
+        "sed 's/gpu/GPU/g; s/gfx/GFX/; s/AuthenticAMD/authenticamd/'",
+        "sed 's/class=\\(.\\)0x/class=\\1/g'",
         "sed 's/<nic>/<nic colour=\"red\"><fan><net dev=\"9\"\\/><\\/fan>/'",
     };
     json_object *clean = topo_of("", FOUR_NICS);

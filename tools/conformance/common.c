@@ -46,8 +46,8 @@ static void check_imports(const char *path)
     REQUIRE(library && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0);
     for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++) {
         uintptr_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < map->l_addr ? map->l_addr : 0);
-        names = entry->d_tag == DT_STRTAB ? (const char *)address
-                                          : names; /* NOLINT(performance-no-int-to-ptr) */
+        if (entry->d_tag == DT_STRTAB)
+            memcpy((void *)&names, &address, sizeof(names));
         bytes = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : bytes;
     }
     for (const char *name = names; name && name < names + bytes; name += strlen(name) + 1)

@@ -144,7 +144,7 @@ size_t member_count_for(const struct member *self, const struct trial *trial, ui
 {
     const struct trial_shape *shape = &trial_shapes[trial->kind];
 
-    return bytes / weft_type_size(trial->type) /
+    return bytes / MAX(weft_type_size(trial->type), 1) /
            (shape->sends_blocks || shape->receives_blocks ? (size_t)self->job->nranks : 1);
 }
 

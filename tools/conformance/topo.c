@@ -186,7 +186,7 @@ JOB_CHECK(check_agreement)
 {
     struct inquiry twin;
     int ports[MOST_RANKS][MOST_PORTS];
-    int counts[MOST_RANKS];
+    int counts[MOST_RANKS] = { 0 };
     int nranks = self->job.nranks;
 
     for (int rank = 0; rank < nranks; rank++) {
