@@ -379,10 +379,10 @@ static void check_recovery(void)
 
 /* The header lacks these, and none reads its arguments. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define EXPECT_REFUSED_AS(result, name, gives) \
-    do { \
-        extern result name(void); \
-        EXPECT((name() gives) && strstr(ncclGetLastError(NULL), #name ": Weft has no")); \
+#define EXPECT_REFUSED_AS(result, name, gives)                                                     \
+    do {                                                                                           \
+        extern result name(void);                                                                  \
+        EXPECT((name() gives) && strstr(ncclGetLastError(NULL), #name ": Weft has no"));           \
     } while (0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define EXPECT_REFUSED(name) EXPECT_REFUSED_AS(ncclResult_t, name, == ncclInvalidUsage)
