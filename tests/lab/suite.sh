@@ -38,8 +38,7 @@ conform() {
     local name=$1 start=$SECONDS status=0
     shift
     is_wanted "$name" || return 0
-    "$@" >"$log" 2>&1 || status=$?
-    sed -n "s/^\(ok  \|FAIL\|skip\) /\1 lab.$name./p; /^     /p" "$log"
+    "$@" 2>&1 | tee "$log" | sed -un "s/^\(ok  \|FAIL\|skip\) /\1 lab.$name./p; /^     /p" || status=$?
     echo "     $name took $((SECONDS - start)) s"
     passed=$((passed + $(grep -c '^ok ' "$log")))
     failed=$((failed + $(grep -c '^FAIL\|^skip' "$log")))
@@ -189,6 +188,7 @@ plugin_passes_the_suite ibcast rccl 11
 plugin_passes_the_suite ib rccl 12
 plugin_passes_the_suite ibcast nccl 10
 check ib.perf_links_names_the_dead_rail maps_the_rails
+check one_sided env TEST_VERBS=rxe "$BUILD/tests/weft-tests" on_real_verbs
 check ibcast.f5_with_no_rail_left_the_job_fails_and_says_so fails_with_no_rail_left
 
 echo "$passed passed, $failed failed, 0 skipped"

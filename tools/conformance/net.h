@@ -89,6 +89,8 @@ struct weft_instance *net_open(struct net *net, const char *members);
 /** Wait for the other processes. */
 void net_barrier(const struct net *net);
 
+bool net_holds_everywhere(const struct net *net, bool holds);
+
 /** Unless this holds in every process, the case does not apply. */
 void net_require_everywhere(const struct net *net, bool holds);
 

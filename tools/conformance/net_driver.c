@@ -33,14 +33,19 @@ void net_barrier(const struct net *net)
         REQUIRE_OK(weft_barrier(net->comm, NULL));
 }
 
-void net_require_everywhere(const struct net *net, bool holds)
+bool net_holds_everywhere(const struct net *net, bool holds)
 {
     int32_t everywhere = holds;
 
     if (net->comm)
         REQUIRE_OK(
             weft_all_reduce(&everywhere, &everywhere, 1, WEFT_INT32, WEFT_MIN, net->comm, NULL));
-    if (everywhere)
+    return everywhere;
+}
+
+void net_require_everywhere(const struct net *net, bool holds)
+{
+    if (net_holds_everywhere(net, holds))
         return;
     weft_comm_destroy(net->comm);
     test_skip(NOT_APPLICABLE);
