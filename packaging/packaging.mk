@@ -3,6 +3,10 @@
 VERSION := $(shell awk '/define WEFT_(MAJOR|MINOR|PATCH) / { printf "%s%s", dot, $$3; dot = "." }' include/weft/weft.h)
 FILL = sed 's/@VERSION@/$(VERSION)/'
 
+# The headers that have calls. weft.h comes first, for its statuses.
+CALL_HEADERS := include/weft/weft.h include/weft/mpi.h \
+	$(filter-out %/weft.h,$(shell grep -l ^WEFT_EXPORT include/weft/*.h))
+
 # All that building a component needs.
 install_headers = install -D -m 644 -t "$(1)/include/weft" include/weft/*.h && \
 	install -D -m 644 -t "$(1)/include/weft/device" include/weft/device/*.h && \
@@ -19,9 +23,10 @@ install: all
 	$(call install_headers,$(ROOT))
 	install -D -m 644 -t "$(ROOT)/share/weft" config/schema.json config/profiles/*.json
 	install -D -m 644 -t "$(ROOT)/lib/cmake/Weft" packaging/WeftConfig.cmake
-	install -d "$(ROOT)/share/man/man1" "$(ROOT)/share/man/man5"
+	install -d "$(ROOT)/share/man/man1" "$(ROOT)/share/man/man3" "$(ROOT)/share/man/man5"
 	$(FILL) packaging/WeftConfigVersion.cmake >"$(ROOT)/lib/cmake/Weft/WeftConfigVersion.cmake"
 	packaging/manual.sh $(BUILD)/bin/weft 1 >"$(ROOT)/share/man/man1/weft.1"
+	awk -f packaging/calls.awk -v man="$(ROOT)/share/man/man3" $(CALL_HEADERS)
 	packaging/manual.sh $(BUILD)/bin/weft 5 >"$(ROOT)/share/man/man5/weft.json.5"
 
 deb: all
@@ -32,8 +37,9 @@ deb: all
 	echo activate-noawait ldconfig >$(BUILD)/deb/DEBIAN/triggers
 	dpkg-deb --root-owner-group -Zgzip --build $(BUILD)/deb $(BUILD)/weft_$(VERSION).deb
 
-# The two files that are generated from the parameter tables. A test checks that they are current.
+# The files that are generated from the parameter tables and the headers. A test checks that they are current.
 reference: all
+	awk -f packaging/calls.awk $(CALL_HEADERS) >docs/calls.md
 	env -i $(BUILD)/bin/weft config schema >config/schema.json
 	sed -i '/^|/d' docs/parameters.md
 	env -i $(BUILD)/bin/weft info --markdown >>docs/parameters.md

@@ -25,7 +25,7 @@ struct weft_instance {
 WEFT_EXPORT weft_status weft_instance_open(const char *kind, const char *name, const char *settings,
                                            struct weft_instance **instance);
 
-/** Accepts NULL. */
+/** Close a component from weft_instance_open(). Accepts NULL. */
 WEFT_EXPORT void weft_instance_close(struct weft_instance *instance);
 
 #ifdef __cplusplus

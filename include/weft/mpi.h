@@ -7,9 +7,11 @@
 #include <weft/weft.h>
 
 /**
- * Collective over @p mpi; ranks keep their numbers. @p config may be NULL.
+ * Make a communicator of the ranks of @p mpi, which all call and keep their numbers. @p config may
+ * be NULL.
  *
- * @return WEFT_SYSTEM_ERROR if an MPI call fails; otherwise as weft_comm_init_rank_config().
+ * The result is WEFT_SYSTEM_ERROR if an MPI call fails, and otherwise as from
+ * weft_comm_init_rank_config().
  */
 static inline weft_status weft_comm_init_mpi(weft_comm **comm, MPI_Comm mpi,
                                              const weft_config *config)

@@ -23,6 +23,7 @@ struct weft_comm_properties {
     bool has_one_sided; /* the calls of weft/one_sided.h work */
 };
 
+/** Tell where a communicator is, and what it can do. */
 WEFT_EXPORT weft_status weft_comm_get_properties(weft_comm *comm,
                                                  struct weft_comm_properties *properties);
 
@@ -34,18 +35,21 @@ struct weft_memory_stats {
     bool is_suspended;
 };
 
+/** Tell how much GPU memory a communicator holds. */
 WEFT_EXPORT weft_status weft_comm_memory_stats(weft_comm *comm, struct weft_memory_stats *stats);
 
 /**
- * All ranks call. Finish queued work, free the communicator's buffers on the GPU, and take no more
- * work until weft_comm_resume(). Windows, registrations and signals stay.
- *
- * A graph holds the addresses of those buffers. So while any rank has one that was captured on this
+ * Free a communicator's buffers on the GPU for a while. All ranks call. It finishes queued work,
+ * and takes no more until weft_comm_resume(). Windows, registrations and signals stay. A graph
+ * holds the addresses of those buffers. So while any rank has one that was captured on this
  * communicator, they stay too, with a warning.
  */
 WEFT_EXPORT weft_status weft_comm_suspend(weft_comm *comm);
 
-/** All ranks call. If the memory cannot be had again, the communicator fails. */
+/**
+ * Take back the buffers that weft_comm_suspend() has freed. All ranks call. If the memory cannot be
+ * had again, the communicator fails.
+ */
 WEFT_EXPORT weft_status weft_comm_resume(weft_comm *comm);
 
 #ifdef __cplusplus

@@ -23,15 +23,15 @@ extern "C" {
 #define WEFT_EXPORT __attribute__((visibility("default")))
 
 typedef enum {
-    WEFT_OK = 0,
-    WEFT_DEVICE_ERROR = 1,
-    WEFT_SYSTEM_ERROR = 2,
-    WEFT_INTERNAL_ERROR = 3,
-    WEFT_INVALID_ARGUMENT = 4,
-    WEFT_INVALID_USAGE = 5,
-    WEFT_REMOTE_ERROR = 6,
-    WEFT_IN_PROGRESS = 7,
-    WEFT_TIMEOUT = 8,
+    WEFT_OK = 0,               /* success */
+    WEFT_DEVICE_ERROR = 1,     /* the GPU or its driver has failed */
+    WEFT_SYSTEM_ERROR = 2,     /* a system call has failed, or memory is short */
+    WEFT_INTERNAL_ERROR = 3,   /* a fault in Weft or in a component */
+    WEFT_INVALID_ARGUMENT = 4, /* the call is refused, and the communicator can go on */
+    WEFT_INVALID_USAGE = 5,    /* a wrong setting, or ranks that disagree */
+    WEFT_REMOTE_ERROR = 6,     /* another rank has failed, or cannot be reached */
+    WEFT_IN_PROGRESS = 7,      /* not an error: the work has not ended yet */
+    WEFT_TIMEOUT = 8,          /* a wait has passed its deadline */
 } weft_status;
 
 typedef enum {
@@ -120,62 +120,93 @@ typedef struct {
         sizeof(weft_config), NULL, NULL, WEFT_DEVICE_CURRENT, 1                                    \
     }
 
+/* Versions and errors */
+
+/** Give the library's version, as WEFT_VERSION_CODE does for the headers. */
 WEFT_EXPORT weft_status weft_get_version(int *version);
+
+/** Give a few words for a status. weft_get_last_error() says more. */
 WEFT_EXPORT const char *weft_get_error_string(weft_status status);
 
 /**
- * Cause and remedy of the failure of @p comm, or, if it is NULL or has not failed, of this
- * thread's last failed call. Valid until this thread's next call.
+ * Give the cause and remedy of a failure. It is that of @p comm, or, if that is NULL or has not
+ * failed, of this thread's last failed call. The text is valid until this thread's next call.
  */
 WEFT_EXPORT const char *weft_get_last_error(weft_comm *comm);
 
-/** The error that any thread logged last, or "". Valid until this thread calls it again. */
+/**
+ * Give the error that any thread logged last, or "". The text is valid until this thread calls it
+ * again.
+ */
 WEFT_EXPORT const char *weft_get_latest_error(void);
 
 /**
- * For a layer over Weft that turns a call down: log @p text, make it the last error, and fail the
- * thread's open group. Returns @p status.
+ * Turn a call down, in a layer over Weft. It logs @p text, makes it the last error, fails the
+ * thread's open group, and returns @p status.
  */
 WEFT_EXPORT weft_status weft_refuse_call(weft_status status, const char *text);
 
 /* Communicators */
 
-/** Open a rendezvous for one communicator. This process must live until all ranks have joined. */
+/**
+ * Open a rendezvous, at which the ranks of one communicator meet. Hand @p id to all of them. This
+ * process must live until they have joined.
+ */
 WEFT_EXPORT weft_status weft_get_unique_id(weft_unique_id *id);
 
 /**
- * Derive an id without exchanging it: all ranks pass the same @p host, @p port and @p secret.
- * Rank 0, which must run on @p host, opens the rendezvous when it makes its communicator.
+ * Derive an id without exchanging it. All ranks pass the same @p host, @p port and @p secret. Rank
+ * 0, which must run on @p host, opens the rendezvous when it makes its communicator.
  */
 WEFT_EXPORT weft_status weft_get_unique_id_at(weft_unique_id *id, const char *host, int port,
                                               const char *secret);
 
-/** Returns when all ranks have joined. A thread that makes several ranks must use a group. */
+/**
+ * Join a communicator of @p nranks as number @p rank. It is on the thread's GPU if there is one,
+ * and else on the host. The call returns when all ranks have joined, so a thread that makes several
+ * ranks must use a group.
+ */
 WEFT_EXPORT weft_status weft_comm_init_rank(weft_comm **comm, int nranks, weft_unique_id id,
                                             int rank);
+
+/**
+ * Join a communicator with a name, settings or a device of its own. Start @p config as
+ * WEFT_CONFIG_INITIALIZER, or pass NULL. Otherwise as weft_comm_init_rank().
+ */
 WEFT_EXPORT weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique_id id,
                                                    int rank, const weft_config *config);
 
-/** Every rank passes the same @p nids ids. One serves all ranks, so the rest are closed. */
+/**
+ * Join a communicator for which several ids were made. Every rank passes the same @p nids ids. One
+ * serves all ranks, so the rest are closed.
+ */
 WEFT_EXPORT weft_status weft_comm_init_rank_scalable(weft_comm **comm, int nranks, int rank,
                                                      int nids, const weft_unique_id ids[],
                                                      const weft_config *config);
 
-/** Make all ranks in this process, rank i on devices[i]. NULL @p devices means GPU i. */
+/**
+ * Make all ranks of a communicator in this process. Rank i is on @p devices[i], or on GPU i if that
+ * is NULL.
+ */
 WEFT_EXPORT weft_status weft_comm_init_all(weft_comm *comms[], int nranks, const int devices[]);
 
 /**
- * All ranks call. Those of one @p color form a communicator, ordered by @p key and then by rank;
- * WEFT_SPLIT_NOCOLOR gives NULL. A NULL @p config inherits.
+ * Divide a communicator into smaller ones. All ranks call. Those of one @p color form a
+ * communicator, ordered by @p key and then by rank; WEFT_SPLIT_NOCOLOR gives NULL. A NULL @p config
+ * inherits.
  */
 WEFT_EXPORT weft_status weft_comm_split(weft_comm *comm, int color, int key, weft_comm **part,
                                         const weft_config *config);
 
-/** Only the ranks that stay call, and keep their order. @p comm may have failed. */
+/**
+ * Make a communicator without the @p count ranks in @p excluded. Only the ranks that stay call,
+ * with the same list, and keep their order. @p comm may have failed. With WEFT_SHRINK_ABORT in
+ * @p flags, its running work is failed and not waited for.
+ */
 WEFT_EXPORT weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count,
                                          weft_comm **rest, const weft_config *config, int flags);
 
-/** Finish queued work and take no more. */
+/** Finish a communicator's queued work, and take no more. */
 WEFT_EXPORT weft_status weft_comm_finalize(weft_comm *comm);
 
 /** Fail running and queued work, but keep @p comm for a split, a shrink or its destruction. */
@@ -187,62 +218,104 @@ WEFT_EXPORT weft_status weft_comm_destroy(weft_comm *comm);
 /** Fail running and queued work and free @p comm. Accepts NULL. */
 WEFT_EXPORT weft_status weft_comm_abort(weft_comm *comm);
 
+/** Give the number of ranks in a communicator. */
 WEFT_EXPORT weft_status weft_comm_count(const weft_comm *comm, int *count);
+
+/** Give this rank's number in a communicator. */
 WEFT_EXPORT weft_status weft_comm_user_rank(const weft_comm *comm, int *rank);
 
-/** The GPU's ordinal, or WEFT_DEVICE_HOST. */
+/** Give the ordinal of a communicator's GPU, or WEFT_DEVICE_HOST. */
 WEFT_EXPORT weft_status weft_comm_device(const weft_comm *comm, int *device);
 
-/** WEFT_IN_PROGRESS while a non-blocking call is. On a GPU, ask after waiting for the stream. */
+/**
+ * Tell whether a communicator has failed. *error is WEFT_IN_PROGRESS while a non-blocking call is.
+ * On a GPU, ask after waiting for the stream.
+ */
 WEFT_EXPORT weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error);
 
-/** What a WEFT_DEVICE_* means for this thread now: an ordinal, or WEFT_DEVICE_HOST. */
+/**
+ * Tell what a WEFT_DEVICE_* means for this thread now. *resolved is a GPU's ordinal, or
+ * WEFT_DEVICE_HOST.
+ */
 WEFT_EXPORT weft_status weft_resolve_device(int device, int *resolved);
 
 /* Memory, streams and operators */
 
 /**
- * Memory of WEFT_DEVICE_CURRENT, or of @p device, that the ranks of this host can read with no
- * staging or system call. On a GPU, ranks in other processes do so once it is in a window.
+ * Allocate memory that the ranks of this host can read with no staging or system call. It is on
+ * WEFT_DEVICE_CURRENT. On a GPU, ranks in other processes read it so once it is in a window.
  */
 WEFT_EXPORT weft_status weft_mem_alloc(void **pointer, size_t bytes);
+
+/** Allocate as weft_mem_alloc() does, on a given device. */
 WEFT_EXPORT weft_status weft_mem_alloc_on(void **pointer, size_t bytes, int device);
+
+/** Free memory from weft_mem_alloc() or weft_mem_alloc_on(). */
 WEFT_EXPORT weft_status weft_mem_free(void *pointer);
 
-/** A promise that the buffer stays allocated until it is deregistered. *handle may be NULL. */
+/**
+ * Let NICs use a buffer where it lies. It is a promise that the buffer stays allocated until it is
+ * deregistered. *handle may be NULL.
+ */
 WEFT_EXPORT weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes,
                                            void **handle);
+
+/** Take back what weft_comm_register() has promised. Accepts a NULL @p handle. */
 WEFT_EXPORT weft_status weft_comm_deregister(weft_comm *comm, void *handle);
 
-/** All ranks call. Peers then reach the buffer directly, with no staging. */
+/**
+ * Make a buffer a window, which peers reach directly, with no staging. All ranks call, each with a
+ * buffer of its own. @p flags is 0 or WEFT_WINDOW_SYMMETRIC.
+ */
 WEFT_EXPORT weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t bytes,
                                                   weft_window **window, int flags);
+
+/** Close a window. No call that uses it may be running. */
 WEFT_EXPORT weft_status weft_comm_window_deregister(weft_comm *comm, weft_window *window);
 
-/** A host stream runs its calls in order on a thread of its own. */
+/** Make a host stream, which runs its calls in order on a thread of its own. */
 WEFT_EXPORT weft_status weft_stream_create(weft_stream *stream);
 
-/** Wait for the stream's calls. Returns the first error since the last synchronization. */
+/** Wait for a host stream's calls. It returns the first error since the last synchronization. */
 WEFT_EXPORT weft_status weft_stream_synchronize(weft_stream stream);
 
-/** WEFT_IN_PROGRESS while calls remain; otherwise as weft_stream_synchronize(). */
+/**
+ * Tell whether a host stream's calls have ended. It returns WEFT_IN_PROGRESS while some remain, and
+ * otherwise what weft_stream_synchronize() does.
+ */
 WEFT_EXPORT weft_status weft_stream_query(weft_stream stream);
 
-/** Synchronize, then free the stream whatever the result. Accepts NULL. */
+/** Wait for a host stream's calls, and free it whatever the result. Accepts NULL. */
 WEFT_EXPORT weft_status weft_stream_destroy(weft_stream stream);
 
-/** An operator that sums each rank's input times that rank's @p scalar, for one type and comm. */
+/**
+ * Make an operator that sums each rank's input times that rank's @p scalar. It is for one @p type
+ * and one communicator. @p residence says when the scalar is read.
+ */
 WEFT_EXPORT weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar,
                                                        weft_datatype type,
                                                        weft_scalar_residence residence,
                                                        weft_comm *comm);
+
+/** Free an operator from weft_red_op_create_pre_mul_sum(). */
 WEFT_EXPORT weft_status weft_red_op_destroy(weft_red_op op, weft_comm *comm);
 
+/** Give the bytes per element, or 0 if @p type is not a type. */
+static inline size_t weft_type_size(weft_datatype type)
+{
+    static const unsigned char sizes[WEFT_NUM_TYPES] = { 1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1 };
+    return (unsigned)type < WEFT_NUM_TYPES ? sizes[type] : 0;
+}
+
 /*
- * Groups are per thread and nest. The outermost end runs the calls together. After an error
+ * Groups. They are per thread, and nest. The outermost end runs the calls together. After an error
  * inside a group, its end drops the calls and returns that error.
  */
+
+/** Begin to gather this thread's calls, without running them. */
 WEFT_EXPORT weft_status weft_group_start(void);
+
+/** Run the calls that were made since weft_group_start(). */
 WEFT_EXPORT weft_status weft_group_end(void);
 
 /** End a group without running its calls, and give the time predicted for its collectives. */
@@ -258,19 +331,25 @@ WEFT_EXPORT weft_status weft_group_estimate(double *seconds);
 /** End the outermost group and start its calls, whose streams must be NULL, without waiting. */
 WEFT_EXPORT weft_status weft_group_submit(weft_request **request);
 
-/** WEFT_IN_PROGRESS until the request has ended. */
+/** Tell whether a request has ended. Until it has, the result is WEFT_IN_PROGRESS. */
 WEFT_EXPORT weft_status weft_request_test(weft_request **request);
+
+/** Wait until a request has ended. */
 WEFT_EXPORT weft_status weft_request_wait(weft_request **request);
 
-/** After @p seconds, WEFT_IN_PROGRESS; weft_get_last_error(NULL) then says what it waits for. */
+/**
+ * Wait at most @p seconds for a request. If the result is WEFT_IN_PROGRESS,
+ * weft_get_last_error(NULL) says what it waits for.
+ */
 WEFT_EXPORT weft_status weft_request_wait_for(weft_request **request, double seconds);
 
 /** After a failure, weft_get_last_error(NULL) has its text. It may make any call. */
 typedef void weft_callback(void *argument, weft_status status);
 
 /**
- * Give the request up, and have @p callback called once when it has ended: at once if it has, and
- * otherwise on Weft's thread, where the communicator's other callbacks wait for it to return.
+ * Have @p callback called once when a request has ended, and give the request up. That is at once
+ * if it has, and otherwise on Weft's thread, where the communicator's other callbacks wait for it
+ * to return.
  */
 WEFT_EXPORT weft_status weft_request_notify(weft_request **request, weft_callback *callback,
                                             void *argument);
@@ -279,116 +358,160 @@ WEFT_EXPORT weft_status weft_request_notify(weft_request **request, weft_callbac
 typedef int weft_wait_hook(void *argument);
 
 /**
- * Have @p hook, or nothing if it is NULL, called again and again while a thread of the application
- * waits for a call or a request of @p comm, a communicator on the host that no thread is in.
+ * Have @p hook called again and again while the application waits in Weft. That is in a call or a
+ * request of @p comm, a communicator on the host that no thread is in. NULL removes the hook.
  */
 WEFT_EXPORT weft_status weft_comm_set_wait_hook(weft_comm *comm, weft_wait_hook *hook,
                                                 void *argument);
 
-/* Data. Counts are in elements. Buffers need no alignment. */
+/*
+ * Collectives. All ranks make the same calls, in the same order. Counts are in elements. Buffers
+ * need no alignment.
+ */
 
-/** In place when send == recv. */
+/**
+ * Combine all ranks' inputs element by element, and give every rank the result. Both buffers hold
+ * @p count. In place when send == recv.
+ */
 WEFT_EXPORT weft_status weft_all_reduce(const void *send, void *recv, size_t count,
                                         weft_datatype type, weft_red_op op, weft_comm *comm,
                                         weft_stream stream);
 
-/** In place when send == recv. Only the root needs @p recv. */
+/**
+ * Combine all ranks' inputs element by element, and give @p root the result. Only the root needs
+ * @p recv. In place when send == recv.
+ */
 WEFT_EXPORT weft_status weft_reduce(const void *send, void *recv, size_t count, weft_datatype type,
                                     weft_red_op op, int root, weft_comm *comm, weft_stream stream);
 
-/** @p count is what each rank receives. In place when recv == send + rank * count. */
+/**
+ * Combine all ranks' inputs, and give rank i block i of the result. @p recv holds @p count, and
+ * @p send that for each rank. In place when recv == send + rank * count.
+ */
 WEFT_EXPORT weft_status weft_reduce_scatter(const void *send, void *recv, size_t count,
                                             weft_datatype type, weft_red_op op, weft_comm *comm,
                                             weft_stream stream);
 
-/** In place when send == recv. Only the root needs @p send. */
+/**
+ * Copy the input of @p root to every rank. Only the root needs @p send. In place when send == recv.
+ */
 WEFT_EXPORT weft_status weft_broadcast(const void *send, void *recv, size_t count,
                                        weft_datatype type, int root, weft_comm *comm,
                                        weft_stream stream);
 
-/** @p count is what each rank sends. In place when send == recv + rank * count. */
+/**
+ * Give every rank all ranks' inputs, in the order of the ranks. @p send holds @p count, and @p recv
+ * that for each rank. In place when send == recv + rank * count.
+ */
 WEFT_EXPORT weft_status weft_all_gather(const void *send, void *recv, size_t count,
                                         weft_datatype type, weft_comm *comm, weft_stream stream);
 
-/** As weft_all_gather(), but only the root receives and needs @p recv. */
+/**
+ * Give @p root all ranks' inputs, in the order of the ranks. As weft_all_gather(), but only the
+ * root needs @p recv.
+ */
 WEFT_EXPORT weft_status weft_gather(const void *send, void *recv, size_t count, weft_datatype type,
                                     int root, weft_comm *comm, weft_stream stream);
 
-/** In place when recv == send + root * count. Only the root needs @p send. */
+/**
+ * Give rank i block i of the input of @p root. Each block holds @p count. Only the root needs
+ * @p send. In place when recv == send + root * count.
+ */
 WEFT_EXPORT weft_status weft_scatter(const void *send, void *recv, size_t count, weft_datatype type,
                                      int root, weft_comm *comm, weft_stream stream);
 
-/** @p count is what each rank sends to each rank. In place when send == recv. */
+/**
+ * Send a block of its own to each rank, and receive one from each. Block j of rank i's input
+ * becomes block i of rank j's output, and holds @p count. In place when send == recv.
+ */
 WEFT_EXPORT weft_status weft_all_to_all(const void *send, void *recv, size_t count,
                                         weft_datatype type, weft_comm *comm, weft_stream stream);
 
 /**
- * The four arrays have one entry per rank, in elements, and may be reused once the call returns.
- * In place when send == recv and the send and receive layouts are the same.
+ * Exchange blocks of different sizes between all ranks. The four arrays give each block's count and
+ * where it starts. They have an entry per rank, in elements, and may be reused once the call
+ * returns. In place when send == recv and the send and receive layouts are the same.
  */
 WEFT_EXPORT weft_status weft_all_to_allv(const void *send, const size_t send_counts[],
                                          const size_t send_displs[], void *recv,
                                          const size_t recv_counts[], const size_t recv_displs[],
                                          weft_datatype type, weft_comm *comm, weft_stream stream);
 
+/** Wait until all ranks have made this call. */
+WEFT_EXPORT weft_status weft_barrier(weft_comm *comm, weft_stream stream);
+
 /*
- * In these four, @p counts and @p displs have an entry per rank, in elements, and may be reused
- * once the call returns. A NULL @p displs lays the blocks end to end. In place when this rank's
- * smaller buffer is its own block of the larger one.
+ * Uneven collectives. @p counts and @p displs have an entry per rank, in elements, and may be
+ * reused once the call returns. A NULL @p displs lays the blocks end to end. In place when this
+ * rank's smaller buffer is its own block of the larger one.
  */
 
-/** All ranks pass the same @p counts, and each sends its own. */
+/**
+ * Give every rank all ranks' inputs, which differ in size. All ranks pass the same @p counts, and
+ * each sends its own.
+ */
 WEFT_EXPORT weft_status weft_all_gatherv(const void *send, void *recv, const size_t counts[],
                                          const size_t displs[], weft_datatype type, weft_comm *comm,
                                          weft_stream stream);
 
-/** All ranks pass the same @p counts, and each receives its own. */
+/**
+ * Combine all ranks' inputs, and give each rank a block of its own size. All ranks pass the same
+ * @p counts, and each receives its own.
+ */
 WEFT_EXPORT weft_status weft_reduce_scatterv(const void *send, const size_t counts[],
                                              const size_t displs[], void *recv, weft_datatype type,
                                              weft_red_op op, weft_comm *comm, weft_stream stream);
 
-/** Each rank sends @p count. Only the root needs @p recv, @p counts and @p displs. */
+/**
+ * Give @p root all ranks' inputs, which differ in size. Each rank sends @p count. Only the root
+ * needs @p recv, @p counts and @p displs.
+ */
 WEFT_EXPORT weft_status weft_gatherv(const void *send, size_t count, void *recv,
                                      const size_t counts[], const size_t displs[],
                                      weft_datatype type, int root, weft_comm *comm,
                                      weft_stream stream);
 
-/** Each rank receives @p count. Only the root needs @p send, @p counts and @p displs. */
+/**
+ * Give each rank a block of its own size from the input of @p root. Each rank receives @p count.
+ * Only the root needs @p send, @p counts and @p displs.
+ */
 WEFT_EXPORT weft_status weft_scatterv(const void *send, const size_t counts[],
                                       const size_t displs[], void *recv, size_t count,
                                       weft_datatype type, int root, weft_comm *comm,
                                       weft_stream stream);
 
-WEFT_EXPORT weft_status weft_barrier(weft_comm *comm, weft_stream stream);
-
-/**
- * Sends and receives match in order per peer and must agree on count and type. A send may wait
- * for its receive, so put exchanges in a group or, on the host, in requests or on separate streams.
- * A send to oneself must be in one group with its receive.
+/*
+ * Sends and receives. They match in order per peer, and must agree on count and type. A send may
+ * wait for its receive, so put exchanges in a group or, on the host, in requests or on separate
+ * streams. A send to oneself must be in one group with its receive.
  */
+
+/** Send @p count elements to @p peer, which must call weft_recv(). */
 WEFT_EXPORT weft_status weft_send(const void *send, size_t count, weft_datatype type, int peer,
                                   weft_comm *comm, weft_stream stream);
+
+/** Receive @p count elements from @p peer, which must call weft_send(). */
 WEFT_EXPORT weft_status weft_recv(void *recv, size_t count, weft_datatype type, int peer,
                                   weft_comm *comm, weft_stream stream);
 
+/*
+ * Tagged messages. They go between different ranks on the host, as on the NULL stream. A send
+ * matches the earliest receive that has its tag, and its rank or WEFT_ANY_PEER as the peer. The two
+ * must agree on count and type.
+ */
+
 #define WEFT_ANY_PEER (-1)
 
-/**
- * On the host, to and from other ranks, as on the NULL stream. A tagged send matches the earliest
- * tagged receive that has its @p tag, and its rank or WEFT_ANY_PEER as @p peer. They must agree on
- * count and type. *source, unless it is NULL, has the sender once the receive has ended.
- */
+/** Send a message that is matched by its @p tag. */
 WEFT_EXPORT weft_status weft_send_tagged(const void *send, size_t count, weft_datatype type,
                                          int peer, uint64_t tag, weft_comm *comm);
+
+/**
+ * Receive a message that has @p tag, from @p peer or from WEFT_ANY_PEER. *source, unless it is
+ * NULL, has the sender once the receive has ended.
+ */
 WEFT_EXPORT weft_status weft_recv_tagged(void *recv, size_t count, weft_datatype type, int peer,
                                          uint64_t tag, int *source, weft_comm *comm);
-
-/** Bytes per element, or 0 if @p type is not a type. */
-static inline size_t weft_type_size(weft_datatype type)
-{
-    static const unsigned char sizes[WEFT_NUM_TYPES] = { 1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1 };
-    return (unsigned)type < WEFT_NUM_TYPES ? sizes[type] : 0;
-}
 
 #ifdef __cplusplus
 }
