@@ -32,28 +32,6 @@ static weft_status size_scratches(struct dda_gpu *gpu)
     return WEFT_OK;
 }
 
-static weft_status map_scratches(struct dda_gpu *gpu, struct weft_team *team)
-{
-    const struct weft_layout *layout = gpu->layout;
-    struct weft_shared all[DDA_GPU_MAX_RANKS];
-    struct weft_shared own;
-    char **scratches = gpu->fixed.scratches;
-
-    weft_status status = gpu->accel->reserve(gpu->accel_context, WEFT_SPACE_EXCHANGE,
-                                             gpu->scratch_bytes, (void **)&scratches[layout->rank]);
-    if (status != WEFT_OK)
-        return status;
-    if (!gpu->accel->share(gpu->accel_context, scratches[layout->rank], gpu->scratch_bytes, &own))
-        return gpu->services->fail(WEFT_DEVICE_ERROR, 0,
-                                   "the driver will not share this GPU's memory");
-    status = team->all_gather(team, &own, all, sizeof(own));
-    for (int rank = 0; rank < layout->nranks && status == WEFT_OK; rank++)
-        if (rank != layout->rank)
-            status =
-                gpu->accel->map(gpu->accel_context, rank, &all[rank], (void **)&scratches[rank]);
-    return status;
-}
-
 weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_team *team)
 {
     struct weft_accel_properties properties = { .size = sizeof(properties) };
@@ -79,16 +57,14 @@ weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_team *team)
     if (status == WEFT_OK)
         gpu->services->log(WEFT_LOG_INFO, "dda has %zu bytes of scratch for %d blocks",
                            gpu->scratch_bytes, gpu->max_blocks);
-    return status == WEFT_OK ? map_scratches(gpu, team) : status;
+    return status == WEFT_OK ? weft_reserve_with_peers(gpu->services, team, gpu->accel, gpu->accel_context, gpu->scratch_bytes, gpu->peers, (void **)gpu->fixed.scratches) : status;
 }
 
 void dda_gpu_close(struct dda_gpu *gpu)
 {
     if (!gpu->accel)
         return;
-    for (int rank = 0; rank < gpu->fixed.nranks; rank++)
-        if (rank != gpu->fixed.rank && gpu->fixed.scratches[rank])
-            gpu->accel->unmap(gpu->accel_context, gpu->fixed.scratches[rank], gpu->scratch_bytes);
+    weft_unmap_peers(gpu->accel, gpu->accel_context, gpu->peers, gpu->fixed.nranks);
     gpu->accel->release(gpu->accel_context, WEFT_SPACE_EXCHANGE,
                         gpu->fixed.scratches[gpu->fixed.rank]);
     gpu->accel->release(gpu->accel_context, WEFT_SPACE_PINNED, gpu->fixed.report);

@@ -2,6 +2,8 @@
 #ifndef WEFT_DDA_GPU_CALL_H
 #define WEFT_DDA_GPU_CALL_H
 
+#include <weft/peer_memory.h>
+
 #include "dda/config.h"
 #include "dda/kernels/arguments.h"
 
@@ -15,6 +17,7 @@ struct dda_gpu {
     int max_blocks;
     bool is_coherent;
     size_t scratch_bytes;
+    struct weft_peer_memory peers[DDA_GPU_MAX_RANKS];
     struct dda_arguments fixed; /* what all calls share */
 };
 

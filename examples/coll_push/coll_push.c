@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <weft/coll.h>
+#include <weft/peer_memory.h>
 
 #include "push.h"
 
@@ -12,6 +13,7 @@ struct push {
     const struct weft_services *services;
     const struct weft_accel_ops *accel;
     void *gpu, *kernel;
+    struct weft_peer_memory peers[PUSH_MAX_RANKS];
     struct push_arguments fixed;
 };
 
@@ -31,14 +33,11 @@ static void push_close(void *context)
 {
     struct push *push = context;
 
-    for (uint32_t rank = 0; rank < push->fixed.nranks; rank++) {
-        if (rank == push->fixed.rank)
-            push->accel->release(push->gpu, WEFT_SPACE_EXCHANGE, push->fixed.inboxes[rank]);
-        else if (push->fixed.inboxes[rank])
-            push->accel->unmap(push->gpu, push->fixed.inboxes[rank], sizeof(struct push_inbox));
-    }
-    if (push->fixed.report)
+    if (push->accel) {
+        weft_unmap_peers(push->accel, push->gpu, push->peers, PUSH_MAX_RANKS);
+        push->accel->release(push->gpu, WEFT_SPACE_EXCHANGE, push->fixed.inboxes[push->fixed.rank]);
         push->accel->release(push->gpu, WEFT_SPACE_PINNED, push->fixed.report);
+    }
     free(push);
 }
 
@@ -59,27 +58,6 @@ static weft_status push_offer(void *context, const struct weft_layout *layout,
     return WEFT_OK;
 }
 
-static weft_status share_inboxes(struct push *push, struct weft_team *team)
-{
-    void **inboxes = (void **)push->fixed.inboxes;
-    int rank = team->layout->rank;
-    struct weft_shared all[PUSH_MAX_RANKS];
-    struct weft_shared own;
-
-    weft_status status = push->accel->reserve(push->gpu, WEFT_SPACE_EXCHANGE,
-                                              sizeof(struct push_inbox), &inboxes[rank]);
-    if (status != WEFT_OK)
-        return status;
-    if (!push->accel->share(push->gpu, inboxes[rank], sizeof(struct push_inbox), &own))
-        return push->services->fail(WEFT_DEVICE_ERROR, 0,
-                                    "the driver will not share this GPU's memory");
-    status = team->all_gather(team, &own, all, sizeof(own));
-    for (int peer = 0; peer < team->layout->nranks && status == WEFT_OK; peer++)
-        if (peer != rank)
-            status = push->accel->map(push->gpu, peer, &all[peer], &inboxes[peer]);
-    return status;
-}
-
 static weft_status push_attach(void *context, struct weft_team *team,
                                const struct weft_accel_ops *accel, void *gpu)
 {
@@ -97,7 +75,7 @@ static weft_status push_attach(void *context, struct weft_team *team,
     if (status == WEFT_OK)
         status = accel->reserve(gpu, WEFT_SPACE_PINNED, sizeof(struct push_report),
                                 (void **)&push->fixed.report);
-    return status == WEFT_OK ? share_inboxes(push, team) : status;
+    return status == WEFT_OK ? weft_reserve_with_peers(push->services, team, accel, gpu, sizeof(struct push_inbox), push->peers, (void **)push->fixed.inboxes) : status;
 }
 
 static weft_status push_enqueue(void *context, int algorithm, const struct weft_call *call,

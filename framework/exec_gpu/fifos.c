@@ -60,27 +60,24 @@ static bool may_map(const struct weft_comm *comm, const struct weft_fifos *fifos
 static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, struct reach *reach)
 {
     const struct weft_accel_ops *accel = &comm->accel->ops.accel;
-    struct weft_shared own = { 0 };
-    struct weft_shared *all = calloc((size_t)comm->layout.nranks, sizeof(*all));
-    weft_status status = all ? WEFT_OK : weft_fail_memory();
+    void *context = comm->accel->context;
 
+    fifos->exchanges = calloc((size_t)comm->layout.nranks, sizeof(*fifos->exchanges));
+    if (!fifos->exchanges)
+        return weft_fail_memory();
+    weft_status status = WEFT_OK;
     for (int peer = 0; peer < comm->layout.nranks && status == WEFT_OK && !fifos->exchange; peer++)
         if (may_map(comm, fifos, peer))
             status =
                 reserve(comm, fifos, WEFT_SPACE_EXCHANGE, fifos->local_bytes, &fifos->exchange);
-    if (fifos->exchange &&
-        !accel->share(comm->accel->context, fifos->exchange, fifos->local_bytes, &own))
-        own.id = 0;
     if (status == WEFT_OK)
-        status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
-    for (int rank = 0; all && rank < comm->layout.nranks && status == WEFT_OK; rank++) {
+        status = weft_share_with_peers(&comm->team, accel, context, fifos->exchange, fifos->local_bytes, fifos->exchanges);
+    for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++) {
         struct weft_gpu_peer *peer = &fifos->peers[rank];
-        if (!may_map(comm, fifos, rank) || !all[rank].id)
+        if (!may_map(comm, fifos, rank))
             continue;
-        peer->shared = all[rank];
-        if (accel->map(comm->accel->context, rank, &peer->shared, (void **)&peer->mapped) ==
-            WEFT_OK) {
-            reach->mapped |= 1ULL << peer->local_rank;
+        if (weft_map_peer(accel, context, fifos->exchanges, rank, (void **)&peer->mapped) == WEFT_OK) {
+            reach->mapped |= (uint64_t)(peer->mapped != NULL) << peer->local_rank;
             continue;
         }
         weft_log(WEFT_LOG_WARN, "%s; meanwhile their data goes through host memory",
@@ -88,7 +85,6 @@ static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, s
         comm->placement->is_direct[rank] = false;
         reach->refuser = rank;
     }
-    free(all);
     return status;
 }
 
@@ -325,10 +321,7 @@ void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos)
 {
     if (!fifos)
         return;
-    for (int rank = 0; rank < comm->layout.nranks; rank++)
-        if (fifos->peers[rank].mapped)
-            comm->accel->ops.accel.unmap(comm->accel->context, fifos->peers[rank].mapped,
-                                         fifos->peers[rank].shared.bytes);
+    weft_unmap_peers(&comm->accel->ops.accel, comm->accel->context, fifos->exchanges, comm->layout.nranks);
     for (int sends = 0; sends < 2; sends++) {
         weft_mr_cache_remove(comm->mr_cache, fifos->net_registrations[sends]);
         release(comm, fifos->net_on_device[sends] ? WEFT_SPACE_EXCHANGE : WEFT_SPACE_PINNED,
@@ -338,6 +331,7 @@ void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos)
     release(comm, WEFT_SPACE_EXCHANGE, &fifos->exchange);
     release(comm, WEFT_SPACE_EXCHANGE, &fifos->scratch);
     free((void *)fifos->segments);
+    free(fifos->exchanges);
     free(fifos->ends);
     free(fifos);
 }

@@ -9,6 +9,8 @@
 #ifndef WEFT_EXEC_GPU_FIFOS_H
 #define WEFT_EXEC_GPU_FIFOS_H
 
+#include <weft/peer_memory.h>
+
 #include "transfer/link.h"
 
 #define WEFT_MAX_PROGRAM_BLOCKS 32
@@ -31,7 +33,6 @@ struct weft_fifo_shape {
 struct weft_gpu_peer {
     enum weft_path path;
     int local_rank;
-    struct weft_shared shared;
     char *mapped; /* its GPU memory, or NULL */
 };
 
@@ -63,6 +64,7 @@ struct weft_fifos {
 
     char *exchange, *net_control, *net_data[2];
     struct weft_registration *net_registrations[2];
+    struct weft_peer_memory *exchanges; /* by rank */
     void **segments; /* of pinned shared memory, by rank */
     struct weft_gpu_peer peers[];
 };

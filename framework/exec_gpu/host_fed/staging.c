@@ -1,6 +1,7 @@
 #include "exec_gpu/host_fed/staging.h"
 
 #include <sys/param.h>
+#include <weft/peer_memory.h>
 
 #include "transfer/window.h"
 
@@ -28,11 +29,6 @@ struct pool {
     uint64_t next_ticket, turn;
 };
 
-struct peer {
-    struct weft_shared shared;
-    void *mapped;
-};
-
 struct weft_staging {
     struct weft_offload offload; /* first, so that the rest can be found from it */
     size_t slot_bytes;
@@ -40,7 +36,7 @@ struct weft_staging {
     size_t device_bytes;
     char *pinned;            /* a word for scalars, then the slots if any link needs them */
     struct pool pools[2][2]; /* by traffic and by whether it sends */
-    struct peer peers[];
+    struct weft_peer_memory peers[];
 };
 
 static bool is_direct(const struct weft_comm *comm, int peer)
@@ -51,17 +47,13 @@ static bool is_direct(const struct weft_comm *comm, int peer)
 static weft_status meet_neighbours(struct weft_comm *comm, struct weft_staging *staging)
 {
     const struct weft_accel_ops *accel = &comm->accel->ops.accel;
-    struct peer own = { .mapped = NULL };
+    void *context = comm->accel->context;
+    void *at;
 
-    if (!accel->share(comm->accel->context, staging->on_device, staging->device_bytes, &own.shared))
-        own.shared.id = 0;
-    weft_status status = weft_wireup_all_gather(&comm->wireup, &own, staging->peers, sizeof(own));
-    for (int rank = 0; rank < comm->layout.nranks; rank++) {
-        struct peer *peer = &staging->peers[rank];
-        peer->mapped = NULL;
-        if (status == WEFT_OK && rank != comm->layout.rank && is_direct(comm, rank))
-            status = accel->map(comm->accel->context, rank, &peer->shared, &peer->mapped);
-    }
+    weft_status status = weft_share_with_peers(&comm->team, accel, context, staging->on_device, staging->device_bytes, staging->peers);
+    for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++)
+        if (rank != comm->layout.rank && is_direct(comm, rank))
+            status = weft_map_peer(accel, context, staging->peers, rank, &at);
     return status;
 }
 
@@ -166,17 +158,17 @@ static weft_status unload(struct weft_comm *comm, const struct weft_staging *sta
                           struct weft_transfer *transfer, struct weft_progress *progress)
 {
     struct weft_staged *staged = &transfer->staged;
-    const struct peer *peer = &staging->peers[staged->link->peer];
+    const struct weft_peer_memory *peer = &staging->peers[staged->link->peer];
     const char *from = transfer->data;
 
-    if (peer->mapped) {
+    if (peer->base) {
         progress->mismatch = staged->notice[1] != staged->bytes ||
                              staged->notice[0] > peer->shared.bytes ||
                              staged->bytes > peer->shared.bytes - staged->notice[0];
         progress->peer = progress->mismatch ? staged->link->peer : progress->peer;
         if (progress->mismatch)
             return WEFT_INVALID_USAGE;
-        from = (const char *)peer->mapped + staged->notice[0];
+        from = (const char *)peer->base + staged->notice[0];
     }
     return has_copied(comm, staged, staged->data, from) ? WEFT_OK : WEFT_IN_PROGRESS;
 }
@@ -187,7 +179,7 @@ static weft_status advance(struct weft_comm *comm, struct weft_staging *staging,
 {
     struct weft_staged *staged = &transfer->staged;
     struct weft_link *link = staged->link;
-    bool direct = staging->peers[link->peer].mapped;
+    bool direct = staging->peers[link->peer].base;
 
     if (staged->phase == AWAIT_SLOT)
         return take_slot(staging, transfer) ? WEFT_OK : WEFT_IN_PROGRESS;
@@ -244,7 +236,7 @@ weft_status weft_staging_open(struct weft_comm *comm, struct weft_staging **made
     const struct weft_core_config *config = &comm->runtime->core;
     const struct weft_module *accel = comm->accel;
     struct weft_staging *staging = *made =
-        calloc(1, sizeof(*staging) + (size_t)comm->layout.nranks * sizeof(struct peer));
+        calloc(1, sizeof(*staging) + (size_t)comm->layout.nranks * sizeof(struct weft_peer_memory));
     struct weft_registration *registration;
 
     if (!staging)
@@ -288,10 +280,7 @@ void weft_staging_close(struct weft_comm *comm, struct weft_staging *staging)
     if (!staging)
         return;
     const struct weft_module *accel = comm->accel;
-    for (int rank = 0; rank < comm->layout.nranks; rank++)
-        if (staging->peers[rank].mapped)
-            accel->ops.accel.unmap(accel->context, staging->peers[rank].mapped,
-                                   staging->peers[rank].shared.bytes);
+    weft_unmap_peers(&accel->ops.accel, accel->context, staging->peers, comm->layout.nranks);
     accel->ops.accel.release(accel->context, WEFT_SPACE_EXCHANGE, staging->on_device);
     accel->ops.accel.release(accel->context, WEFT_SPACE_PINNED, staging->pinned);
     free(staging);
