@@ -1,5 +1,5 @@
 /*
- * A small all-to-all with one message from each host to each other. On every host, the rank in seat
+ * A small all-to-all with one message from each host to each other. On every host, local rank
  * h modulo the host's size is the agent for host h, in both directions.
  */
 #include "coll_plan/planner.h"
@@ -7,7 +7,7 @@
 /* The scratch has two halves: messages are packed in one and arrive in the other. */
 struct bundler {
     struct planner *p;
-    int host, seat, size;
+    int host, local_rank, size;
     size_t packed, arrived; /* the halves, in elements */
 };
 
@@ -16,12 +16,12 @@ static int agent_for(const struct planner *p, int on_host, int host)
     return member(p, on_host, host % host_size(p, on_host));
 }
 
-/* The ranks of all the hosts that @p seat is the agent for. */
-static int clients_of(const struct bundler *b, int seat)
+/* The ranks of all the hosts that @p local_rank is the agent for. */
+static int clients_of(const struct bundler *b, int local_rank)
 {
     int clients = 0;
 
-    for (int host = seat; host < b->p->hosts->count; host += b->size)
+    for (int host = local_rank; host < b->p->hosts->count; host += b->size)
         clients += host_size(b->p, host);
     return clients;
 }
@@ -41,7 +41,7 @@ static void exchange(const struct bundler *b, int peer, size_t from, int sent, s
         recv_from(p, peer, scratch(p, b->arrived + to), blocks(p, received));
 }
 
-/* Between the caller's order of blocks and that of agent, host and seat. */
+/* Between the caller's order of blocks and that of agent, host and local rank. */
 static void sort_blocks(const struct bundler *b, bool leaving)
 {
     struct planner *p = b->p;
@@ -49,8 +49,8 @@ static void sort_blocks(const struct bundler *b, bool leaving)
 
     for (int agent = 0; agent < b->size; agent++)
         for (int host = agent; host < p->hosts->count; host += b->size)
-            for (int seat = 0; seat < host_size(p, host); seat++, at += p->count) {
-                size_t block = blocks(p, member(p, host, seat));
+            for (int local_rank = 0; local_rank < host_size(p, host); local_rank++, at += p->count) {
+                size_t block = blocks(p, member(p, host, local_rank));
                 copy(p, leaving ? scratch(p, b->packed + at) : output(p, block),
                      leaving ? input(p, block) : scratch(p, b->arrived + at), p->count);
             }
@@ -58,13 +58,13 @@ static void sort_blocks(const struct bundler *b, bool leaving)
 
 static void meet_agents(const struct bundler *b, bool leaving)
 {
-    int own = clients_of(b, b->seat);
+    int own = clients_of(b, b->local_rank);
     size_t sorted = 0;
 
-    for (int seat = 0; seat < b->size; seat++) {
-        int theirs = clients_of(b, seat);
-        size_t row = blocks(b->p, seat * own);
-        exchange(b, member(b->p, b->host, seat), leaving ? sorted : row, leaving ? theirs : own,
+    for (int local_rank = 0; local_rank < b->size; local_rank++) {
+        int theirs = clients_of(b, local_rank);
+        size_t row = blocks(b->p, local_rank * own);
+        exchange(b, member(b->p, b->host, local_rank), leaving ? sorted : row, leaving ? theirs : own,
                  leaving ? row : sorted, leaving ? own : theirs);
         sorted += blocks(b->p, theirs);
     }
@@ -78,17 +78,17 @@ static void meet_agents(const struct bundler *b, bool leaving)
 static void meet_hosts(const struct bundler *b)
 {
     struct planner *p = b->p;
-    int clients = clients_of(b, b->seat);
+    int clients = clients_of(b, b->local_rank);
     int column = 0;
 
-    for (int host = b->seat; host < p->hosts->count; column += host_size(p, host), host += b->size)
+    for (int host = b->local_rank; host < p->hosts->count; column += host_size(p, host), host += b->size)
         for (int source = 0; source < b->size; source++)
             copy(p,
                  scratch(p, b->packed + blocks(p, column * b->size + source * host_size(p, host))),
                  scratch(p, b->arrived + blocks(p, source * clients + column)),
                  blocks(p, host_size(p, host)));
     column = 0;
-    for (int host = b->seat; host < p->hosts->count;
+    for (int host = b->local_rank; host < p->hosts->count;
          column += host_size(p, host), host += b->size) {
         size_t message = blocks(p, column * b->size);
         exchange(b, agent_for(p, host, b->host), message, b->size * host_size(p, host), message,
@@ -103,10 +103,10 @@ static void meet_hosts(const struct bundler *b)
 
 void plan_all_to_all_bundled(struct planner *p)
 {
-    struct bundler b = { .p = p, .host = p->hosts->of[p->rank], .seat = own_seat(p) };
+    struct bundler b = { .p = p, .host = p->hosts->of[p->rank], .local_rank = own_local_rank(p) };
 
     b.size = host_size(p, b.host);
-    b.arrived = blocks(p, MAX(p->nranks, b.size * clients_of(&b, b.seat)));
+    b.arrived = blocks(p, MAX(p->nranks, b.size * clients_of(&b, b.local_rank)));
     sort_blocks(&b, true);
     meet_agents(&b, true);
     meet_hosts(&b);

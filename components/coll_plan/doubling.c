@@ -7,10 +7,10 @@
  */
 void plan_all_reduce_doubling(struct planner *p)
 {
-    int players = power_of_two_in(p->nranks);
-    int pairs = p->nranks - players;
+    int active_ranks = power_of_two_in(p->nranks);
+    int pairs = p->nranks - active_ranks;
     bool paired = p->rank < 2 * pairs;
-    int seat = paired ? p->rank / 2 : p->rank - pairs;
+    int active_rank = paired ? p->rank / 2 : p->rank - pairs;
 
     pipeline(p, 2);
     struct weft_place sum = slot(p, 0, true);
@@ -19,7 +19,7 @@ void plan_all_reduce_doubling(struct planner *p)
     reduce_one(p, sum, input(p, 0), p->count);
     if (paired && p->rank % 2) {
         send_to(p, p->rank - 1, sum, p->count);
-        p->stage = __builtin_ctz((unsigned)players) + 1;
+        p->stage = __builtin_ctz((unsigned)active_ranks) + 1;
         recv_from(p, p->rank - 1, output(p, 0), p->count);
         return;
     }
@@ -29,14 +29,14 @@ void plan_all_reduce_doubling(struct planner *p)
     if (paired)
         reduce_two(p, sum, sum, incoming, p->count);
 
-    for (int distance = 1; distance < players; distance *= 2) {
-        int other = seat ^ distance;
+    for (int distance = 1; distance < active_ranks; distance *= 2) {
+        int other = active_rank ^ distance;
         int peer = other < pairs ? 2 * other : other + pairs;
         send_to(p, peer, sum, p->count);
         recv_from(p, peer, incoming, p->count);
         p->stage++;
-        reduce_two(p, 2 * distance < players ? sum : output(p, 0), seat < other ? sum : incoming,
-                   seat < other ? incoming : sum, p->count);
+        reduce_two(p, 2 * distance < active_ranks ? sum : output(p, 0), active_rank < other ? sum : incoming,
+                   active_rank < other ? incoming : sum, p->count);
     }
     if (paired)
         send_to(p, p->rank + 1, output(p, 0), p->count);

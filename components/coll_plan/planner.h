@@ -63,17 +63,17 @@ static inline int host_size(const struct planner *p, int host)
     return p->hosts->first[host + 1] - p->hosts->first[host];
 }
 
-static inline int member(const struct planner *p, int host, int seat)
+static inline int member(const struct planner *p, int host, int local_rank)
 {
-    return p->hosts->members[p->hosts->first[host] + seat];
+    return p->hosts->members[p->hosts->first[host] + local_rank];
 }
 
-static inline int own_seat(const struct planner *p)
+static inline int own_local_rank(const struct planner *p)
 {
-    int seat = 0;
-    while (member(p, p->hosts->of[p->rank], seat) != p->rank)
-        seat++;
-    return seat;
+    int local_rank = 0;
+    while (member(p, p->hosts->of[p->rank], local_rank) != p->rank)
+        local_rank++;
+    return local_rank;
 }
 
 static inline int wrap(const struct planner *p, int rank)

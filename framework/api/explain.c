@@ -13,14 +13,14 @@
 
 #define REASON_BYTES 512
 
-struct rehearsal {
+struct simulated_job {
     struct weft_question question;
     struct weft_comm comm;
     struct weft_topo_seat *seats;
     char arch[64];
 };
 
-static weft_status lay_out(struct rehearsal *self)
+static weft_status lay_out(struct simulated_job *self)
 {
     struct weft_comm *comm = &self->comm;
     int nranks = self->question.nranks;
@@ -53,7 +53,7 @@ static weft_status lay_out(struct rehearsal *self)
 }
 
 /* The ranks of each host take its GPUs in turn. */
-static weft_status seat_on_gpus(struct rehearsal *self)
+static weft_status place_on_gpus(struct simulated_job *self)
 {
     const struct weft_module *topo = weft_topo_of(self->comm.runtime);
     const char *file = self->question.topology_file;
@@ -146,7 +146,7 @@ static void put_modules_out_of_use(json_object *list, const struct weft_runtime 
     }
 }
 
-static void put_algorithms(json_object *root, const struct rehearsal *self)
+static void put_algorithms(json_object *root, const struct simulated_job *self)
 {
     const struct weft_question *question = &self->question;
     const struct weft_table *table = &self->comm.table;
@@ -229,7 +229,7 @@ static json_object *describe_transport(const struct weft_comm *comm, bool same_h
     return json;
 }
 
-static json_object *describe(const struct rehearsal *self)
+static json_object *describe(const struct simulated_job *self)
 {
     const struct weft_layout *layout = &self->comm.layout;
     json_object *root = json_object_new_object();
@@ -278,7 +278,7 @@ weft_status weft_inspect_choice(const struct weft_question *question, char **jso
 {
     if (!question || !json)
         return weft_report_null(__func__, "question or json");
-    struct rehearsal *self = calloc(1, sizeof(*self));
+    struct simulated_job *self = calloc(1, sizeof(*self));
     if (!self)
         return weft_report(weft_fail_memory());
     struct weft_comm *comm = &self->comm;
@@ -295,7 +295,7 @@ weft_status weft_inspect_choice(const struct weft_question *question, char **jso
     if (status == WEFT_OK)
         status = lay_out(self);
     if (status == WEFT_OK)
-        status = seat_on_gpus(self);
+        status = place_on_gpus(self);
     if (status == WEFT_OK)
         status = weft_place(comm, self->seats, self->question.topology_file, true);
     if (status == WEFT_OK) {

@@ -2,6 +2,7 @@
 #include <CUnit/CUnit.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,7 +22,12 @@ static struct test {
 } tests[MAX_TESTS];
 static int test_count;
 
-static unsigned skips;
+/** Shared by the processes that run the tests side by side. Each takes the next that is left. */
+static struct {
+    _Atomic bool is_taken[MAX_TESTS];
+    _Atomic unsigned ended, failed, skipped;
+    unsigned wanted;
+} * tally;
 
 void test_add(const char *suite, const char *name, void (*run)(const void *), const void *argument)
 {
@@ -64,6 +70,8 @@ static void run_current(void)
 
     while (test->handle != CU_get_current_test())
         test++;
+    if (atomic_exchange(&tally->is_taken[test - tests], true))
+        return;
     memset(test_verdict, 0, sizeof(*test_verdict));
     int status = test_make_scratch_dir() ? run_in_child(test) : -1;
     if (status != 0 && !test_verdict->failures)
@@ -73,12 +81,13 @@ static void run_current(void)
         CHECKF(false, "it checked nothing");
 
     bool skipped = *test_verdict->skipped && !test_verdict->failures;
-    skips += skipped;
-    printf("%-4s %s.%s (%.1f s)%s%s\n",
+    tally->skipped += skipped;
+    tally->failed += test_verdict->failures > 0;
+    printf("%-4s [%u/%u] %s.%s (%.1f s)%s%s\n",
            test_verdict->failures ? "FAIL"
            : skipped              ? "skip"
                                   : "ok",
-           test->suite, test->name, weft_now() - start, skipped ? ": " : "", test_verdict->skipped);
+           ++tally->ended, tally->wanted, test->suite, test->name, weft_now() - start, skipped ? ": " : "", test_verdict->skipped);
     for (unsigned i = 0; i < test_verdict->failures && i < MAX_FAILURES; i++) {
         printf("     %s:%d: %s\n", test_verdict->failed[i].file, test_verdict->failed[i].line,
                test_verdict->failed[i].text);
@@ -88,6 +97,7 @@ static void run_current(void)
     }
     if (test_verdict->failures)
         printf("%.6000s", test_log());
+    fflush(stdout);
     test_remove_scratch_dir();
 }
 
@@ -122,9 +132,27 @@ static void clean_environment(void)
     setenv("weft", test_format("%s/bin/weft", test_build_dir()), 1);
 }
 
+/* Many tests mostly wait, for a timeout or a peer. */
+static void run_side_by_side(void)
+{
+    const char *given = getenv("TEST_JOBS");
+    long jobs = given ? strtol(given, NULL, 10) : 1;
+
+    for (long job = 0; job < jobs || job == 0; job++) {
+        if (fork() != 0)
+            continue;
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        test_verdict = test_shared(sizeof(*test_verdict));
+        CU_run_all_tests();
+        _exit(EXIT_SUCCESS);
+    }
+    while (wait(NULL) > 0)
+        continue;
+}
+
 int main(int argc, char **argv)
 {
-    test_verdict = test_shared(sizeof(*test_verdict));
+    tally = test_shared(sizeof(*tally));
     clean_environment();
     if (CU_initialize_registry() != CUE_SUCCESS)
         return EXIT_FAILURE;
@@ -134,12 +162,12 @@ int main(int argc, char **argv)
         CU_pSuite suite = CU_get_suite(test->suite);
         test->handle = CU_add_test(suite ? suite : CU_add_suite(test->suite, NULL, NULL),
                                    test->name, run_current);
+        tally->wanted++;
     }
-    CU_run_all_tests();
-
-    unsigned run = CU_get_number_of_tests_run();
-    unsigned failed = CU_get_number_of_tests_failed();
+    run_side_by_side();
     CU_cleanup_registry();
-    printf("%u passed, %u failed, %u skipped\n", run - failed - skips, failed, skips);
-    return failed || !run ? EXIT_FAILURE : EXIT_SUCCESS;
+
+    unsigned failed = tally->failed + tally->wanted - tally->ended;
+    printf("%u passed, %u failed, %u skipped\n", tally->wanted - failed - tally->skipped, failed, tally->skipped);
+    return failed || !tally->wanted ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -137,7 +137,7 @@ static void run_gpu_test(const void *argument)
         test_skip("the UT_ variables rule it out");
 }
 
-TEST(gpu_bed, every_count_of_gpus_up_to_8)
+TEST(gpu_testbed, every_count_of_gpus_up_to_8)
 {
     for (int gpus = 1; gpus <= 8; gpus++)
         run_gpu_test(&(struct gpu_test){
@@ -169,7 +169,7 @@ static void run_stress_test(const void *argument)
 __attribute__((constructor)) static void add_gpu_tests(void)
 {
     for (size_t i = 0; i < LENGTH(gpu_tests); i++)
-        test_add("gpu_bed", gpu_tests[i].name, run_gpu_test, &gpu_tests[i]);
+        test_add("gpu_testbed", gpu_tests[i].name, run_gpu_test, &gpu_tests[i]);
     for (size_t i = 0; i < LENGTH(stress_tests); i++)
         test_add("gpu_stress", stress_tests[i].name, run_stress_test, &stress_tests[i]);
 }

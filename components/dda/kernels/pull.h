@@ -23,7 +23,7 @@ struct moves {
 
 static WEFT_SHARED struct moves shared_moves;
 
-struct walk {
+struct pipeline {
     struct peers *peers;
     uint64_t round;
     uint64_t block_bytes;
@@ -32,14 +32,14 @@ struct walk {
     bool any_staged, any_direct, writes_outputs;
 };
 
-WEFT_INLINE char *input_of(const struct walk *walk, uint32_t rank)
+WEFT_INLINE char *input_of(const struct pipeline *pipeline, uint32_t rank)
 {
-    return (char *)walk->peers->values[1][rank]; /* NOLINT(performance-no-int-to-ptr) */
+    return (char *)pipeline->peers->values[1][rank]; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-WEFT_INLINE char *output_of(const struct walk *walk, uint32_t rank)
+WEFT_INLINE char *output_of(const struct pipeline *pipeline, uint32_t rank)
 {
-    return (char *)walk->peers->values[2][rank]; /* NOLINT(performance-no-int-to-ptr) */
+    return (char *)pipeline->peers->values[2][rank]; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* Tiles are numbered by reader, and the one for all readers comes last. */
@@ -50,49 +50,49 @@ WEFT_INLINE char *tile_of(call *c, uint32_t rank, uint64_t round, uint32_t numbe
 
 /* Chunks count from 1, so that 0 and below have no bytes. The last shares may be short, or empty.
  */
-WEFT_INLINE uint64_t chunk_start(const struct walk *walk, int32_t chunk)
+WEFT_INLINE uint64_t chunk_start(const struct pipeline *pipeline, int32_t chunk)
 {
-    return chunk < 1 ? walk->end : walk->begin + (uint64_t)(chunk - 1) * walk->chunk;
+    return chunk < 1 ? pipeline->end : pipeline->begin + (uint64_t)(chunk - 1) * pipeline->chunk;
 }
 
-WEFT_INLINE uint32_t chunk_bytes(call *c, const struct walk *walk, int32_t chunk, uint32_t owner)
+WEFT_INLINE uint32_t chunk_bytes(call *c, const struct pipeline *pipeline, int32_t chunk, uint32_t owner)
 {
-    uint64_t end = walk->end;
+    uint64_t end = pipeline->end;
 
-    if (walk->shape & DDA_SHARES)
-        end = weft_min(end, c->bytes - weft_min(c->bytes, owner * walk->block_bytes));
-    return (uint32_t)weft_min(walk->chunk, end - weft_min(end, chunk_start(walk, chunk)));
+    if (pipeline->shape & DDA_SHARES)
+        end = weft_min(end, c->bytes - weft_min(c->bytes, owner * pipeline->block_bytes));
+    return (uint32_t)weft_min(pipeline->chunk, end - weft_min(end, chunk_start(pipeline, chunk)));
 }
 
-WEFT_INLINE bool has_readers(call *c, const struct walk *walk, uint32_t rank)
+WEFT_INLINE bool has_readers(call *c, const struct pipeline *pipeline, uint32_t rank)
 {
     return c->nranks > 1 && sends(c, rank) &&
-           (walk->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_RECEIVES) || rank != c->root);
+           (pipeline->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_RECEIVES) || rank != c->root);
 }
 
 /* False if the call has failed. */
-WEFT_INLINE bool meet(call *c, struct walk *walk, uint32_t words, bool has_written)
+WEFT_INLINE bool meet(call *c, struct pipeline *pipeline, uint32_t words, bool has_written)
 {
     weft_sync_block();
-    walk->round++;
-    send_headers(c, walk->round, words, clean_if_due(c, walk->round) || has_written);
-    if (!await_headers(c, walk->peers, walk->round, words))
-        walk->peers->failed = true;
+    pipeline->round++;
+    send_headers(c, pipeline->round, words, clean_if_due(c, pipeline->round) || has_written);
+    if (!await_headers(c, pipeline->peers, pipeline->round, words))
+        pipeline->peers->failed = true;
     if (weft_warp_index() >= HEADER_WARP)
         weft_acquire_polled();
     weft_sync_block();
-    return !walk->peers->failed;
+    return !pipeline->peers->failed;
 }
 
 /* Where this rank reads a chunk of @p source, which has been staged in the last round if at all. */
-WEFT_INLINE char *chunk_of(call *c, const struct walk *walk, int32_t chunk, uint32_t source)
+WEFT_INLINE char *chunk_of(call *c, const struct pipeline *pipeline, int32_t chunk, uint32_t source)
 {
-    bool is_personal = walk->shape & DDA_PERSONAL;
-    char *input = source == c->rank ? (char *)c->send : input_of(walk, source);
+    bool is_personal = pipeline->shape & DDA_PERSONAL;
+    char *input = source == c->rank ? (char *)c->send : input_of(pipeline, source);
 
     if (input)
-        return input + (is_personal ? c->rank * walk->block_bytes : 0) + chunk_start(walk, chunk);
-    return tile_of(c, source, walk->round, is_personal ? c->rank : c->nranks);
+        return input + (is_personal ? c->rank * pipeline->block_bytes : 0) + chunk_start(pipeline, chunk);
+    return tile_of(c, source, pipeline->round, is_personal ? c->rank : c->nranks);
 }
 
 WEFT_INLINE void set_copy(struct moves *moves, uint32_t index, char *to, const char *from,
@@ -104,68 +104,68 @@ WEFT_INLINE void set_copy(struct moves *moves, uint32_t index, char *to, const c
     moves->bytes[index] = to == from ? 0 : bytes;
 }
 
-WEFT_INLINE bool stages_input(call *c, const struct walk *walk)
+WEFT_INLINE bool stages_input(call *c, const struct pipeline *pipeline)
 {
-    return has_readers(c, walk, c->rank) && !c->send_at[0];
+    return has_readers(c, pipeline, c->rank) && !c->send_at[0];
 }
 
 /* An input that goes whole into the rank's own output gets there as it is staged. */
-WEFT_INLINE bool keeps_staged_input(call *c, const struct walk *walk)
+WEFT_INLINE bool keeps_staged_input(call *c, const struct pipeline *pipeline)
 {
-    return stages_input(c, walk) && receives(c, c->rank) &&
-           !(walk->shape & (DDA_PERSONAL | DDA_REDUCES));
+    return stages_input(c, pipeline) && receives(c, c->rank) &&
+           !(pipeline->shape & (DDA_PERSONAL | DDA_REDUCES));
 }
 
-WEFT_INLINE char *output_for(call *c, const struct walk *walk, int32_t chunk, uint32_t source)
+WEFT_INLINE char *output_for(call *c, const struct pipeline *pipeline, int32_t chunk, uint32_t source)
 {
-    bool has_blocks = walk->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_SENDS);
+    bool has_blocks = pipeline->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_SENDS);
 
-    return c->recv + chunk_start(walk, chunk) + (has_blocks ? source * walk->block_bytes : 0);
+    return c->recv + chunk_start(pipeline, chunk) + (has_blocks ? source * pipeline->block_bytes : 0);
 }
 
-WEFT_INLINE void plan_staging(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
+WEFT_INLINE void plan_staging(call *c, const struct pipeline *pipeline, struct moves *moves, int32_t chunk,
                               uint32_t distance)
 {
-    bool is_personal = walk->shape & DDA_PERSONAL;
+    bool is_personal = pipeline->shape & DDA_PERSONAL;
     uint32_t reader = is_personal ? peer_at(c, distance) : c->nranks;
-    bool stages = stages_input(c, walk) && is_personal == (distance > 0);
+    bool stages = stages_input(c, pipeline) && is_personal == (distance > 0);
 
-    set_copy(moves, distance, tile_of(c, c->rank, walk->round + 1, reader),
-             c->send + (is_personal ? reader * walk->block_bytes : 0) + chunk_start(walk, chunk),
-             stages ? chunk_bytes(c, walk, chunk, reader) : 0);
-    if (keeps_staged_input(c, walk) &&
-        output_for(c, walk, chunk, c->rank) != moves->copies[distance][0])
-        moves->copies[distance][2] = output_for(c, walk, chunk, c->rank);
+    set_copy(moves, distance, tile_of(c, c->rank, pipeline->round + 1, reader),
+             c->send + (is_personal ? reader * pipeline->block_bytes : 0) + chunk_start(pipeline, chunk),
+             stages ? chunk_bytes(c, pipeline, chunk, reader) : 0);
+    if (keeps_staged_input(c, pipeline) &&
+        output_for(c, pipeline, chunk, c->rank) != moves->copies[distance][0])
+        moves->copies[distance][2] = output_for(c, pipeline, chunk, c->rank);
 }
 
-WEFT_INLINE void plan_reading(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
+WEFT_INLINE void plan_reading(call *c, const struct pipeline *pipeline, struct moves *moves, int32_t chunk,
                               uint32_t distance)
 {
     uint32_t source = peer_at(c, distance);
-    bool gathers = walk->shape & DDA_SHARES;
-    bool reads = receives(c, c->rank) && (gathers ? distance && !walk->writes_outputs
+    bool gathers = pipeline->shape & DDA_SHARES;
+    bool reads = receives(c, c->rank) && (gathers ? distance && !pipeline->writes_outputs
                                                   : sends(c, source) && !(c->shape & DDA_REDUCES));
 
     chunk -= gathers;
-    if (!reads || chunk < 1 || (!distance && keeps_staged_input(c, walk))) {
+    if (!reads || chunk < 1 || (!distance && keeps_staged_input(c, pipeline))) {
         moves->bytes[c->nranks + distance] = 0;
         return;
     }
-    set_copy(moves, c->nranks + distance, output_for(c, walk, chunk, source),
-             gathers ? tile_of(c, source, walk->round, c->nranks)
-                     : chunk_of(c, walk, chunk, source),
-             chunk_bytes(c, walk, chunk, source));
+    set_copy(moves, c->nranks + distance, output_for(c, pipeline, chunk, source),
+             gathers ? tile_of(c, source, pipeline->round, c->nranks)
+                     : chunk_of(c, pipeline, chunk, source),
+             chunk_bytes(c, pipeline, chunk, source));
 }
 
 /* This rank's reduction, or its share of a broadcast. Each lane gives the pointers of one rank. */
-WEFT_INLINE void plan_own_part(call *c, const struct walk *walk, struct moves *moves, int32_t chunk,
+WEFT_INLINE void plan_own_part(call *c, const struct pipeline *pipeline, struct moves *moves, int32_t chunk,
                                uint32_t distance)
 {
-    bool shares = walk->shape & DDA_SHARES;
+    bool shares = pipeline->shape & DDA_SHARES;
     bool only_root = c->shape & DDA_ONLY_ROOT_RECEIVES;
     uint32_t rank = peer_at(c, distance);
     uint32_t nfrom = c->shape & DDA_REDUCES ? c->nranks : 1;
-    uint64_t offset = (shares ? c->rank * walk->block_bytes : 0) + chunk_start(walk, chunk);
+    uint64_t offset = (shares ? c->rank * pipeline->block_bytes : 0) + chunk_start(pipeline, chunk);
     uint32_t nto = 0;
 
     if (chunk < 1 || (!shares && !(c->shape & DDA_REDUCES && receives(c, c->rank)))) {
@@ -173,19 +173,19 @@ WEFT_INLINE void plan_own_part(call *c, const struct walk *walk, struct moves *m
         return;
     }
     if (sends(c, rank))
-        moves->pointers[nfrom > 1 ? rank : 0] = chunk_of(c, walk, chunk, rank);
-    if (walk->writes_outputs) {
+        moves->pointers[nfrom > 1 ? rank : 0] = chunk_of(c, pipeline, chunk, rank);
+    if (pipeline->writes_outputs) {
         nto = only_root ? 1 : c->nranks;
         if (receives(c, rank))
-            moves->pointers[nfrom + (only_root ? 0 : distance)] = output_of(walk, rank) + offset;
+            moves->pointers[nfrom + (only_root ? 0 : distance)] = output_of(pipeline, rank) + offset;
     } else if (distance == 0) {
         if (receives(c, c->rank))
             moves->pointers[nfrom + nto++] = c->recv + offset;
         if (shares && !(only_root && c->rank == c->root))
-            moves->pointers[nfrom + nto++] = tile_of(c, c->rank, walk->round + 1, c->nranks);
+            moves->pointers[nfrom + nto++] = tile_of(c, c->rank, pipeline->round + 1, c->nranks);
     }
     if (distance == 0) {
-        moves->count = chunk_bytes(c, walk, chunk, c->rank);
+        moves->count = chunk_bytes(c, pipeline, chunk, c->rank);
         moves->nfrom = nfrom;
         moves->nto = nto;
     }
@@ -217,23 +217,23 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
 }
 
 /* All that lies between two barriers, with @p chunk the one to stage. */
-WEFT_INLINE void take_turn(call *c, const struct walk *walk, struct moves *moves, int32_t chunk)
+WEFT_INLINE void take_turn(call *c, const struct pipeline *pipeline, struct moves *moves, int32_t chunk)
 {
     struct weft_crew crew = { weft_warp_index(), WEFT_WARPS };
 
     WEFT_EACH_IN_WARP(distance, weft_warp_index() < 3 ? c->nranks : 0) {
         if (weft_warp_index() == 0)
-            plan_staging(c, walk, moves, chunk, distance);
+            plan_staging(c, pipeline, moves, chunk, distance);
         else if (weft_warp_index() == 1)
-            plan_reading(c, walk, moves, chunk - 1, distance);
+            plan_reading(c, pipeline, moves, chunk - 1, distance);
         else
-            plan_own_part(c, walk, moves, chunk - 1, distance);
+            plan_own_part(c, pipeline, moves, chunk - 1, distance);
     }
     weft_sync_block();
     copy_all(moves, 2U * c->nranks);
     if (moves->count && c->shape & DDA_REDUCES)
         weft_reduce_operands(
-            &walk->peers->reducer,
+            &pipeline->peers->reducer,
             (struct weft_operands){ .pointers = moves->pointers,
                                     .count = moves->count >> __builtin_ctz(c->size),
                                     .nfrom = (uint8_t)moves->nfrom,
@@ -243,77 +243,77 @@ WEFT_INLINE void take_turn(call *c, const struct walk *walk, struct moves *moves
         weft_copy(moves->pointers, moves->nto, moves->count, crew);
 }
 
-WEFT_INLINE void learn_access(call *c, struct walk *walk)
+WEFT_INLINE void learn_access(call *c, struct pipeline *pipeline)
 {
     bool any_staged = false, any_direct = false, any_closed = false;
 
     WEFT_EACH_IN_WARP(rank, c->nranks) {
-        any_direct |= has_readers(c, walk, rank) && input_of(walk, rank);
-        any_staged |= has_readers(c, walk, rank) && !input_of(walk, rank);
-        any_closed |= receives(c, rank) && !output_of(walk, rank);
+        any_direct |= has_readers(c, pipeline, rank) && input_of(pipeline, rank);
+        any_staged |= has_readers(c, pipeline, rank) && !input_of(pipeline, rank);
+        any_closed |= receives(c, rank) && !output_of(pipeline, rank);
     }
-    walk->any_direct = weft_ballot(any_direct);
-    walk->any_staged = weft_ballot(any_staged);
-    walk->writes_outputs = walk->shape & DDA_SHARES && !weft_ballot(any_closed);
+    pipeline->any_direct = weft_ballot(any_direct);
+    pipeline->any_staged = weft_ballot(any_staged);
+    pipeline->writes_outputs = pipeline->shape & DDA_SHARES && !weft_ballot(any_closed);
 }
 
-WEFT_INLINE void take_part(struct walk *walk, uint64_t block_bytes, uint64_t span)
+WEFT_INLINE void take_part(struct pipeline *pipeline, uint64_t block_bytes, uint64_t span)
 {
-    walk->block_bytes = block_bytes;
-    walk->begin = weft_min(weft_block_index() * span, block_bytes);
-    walk->end = weft_min(walk->begin + span, block_bytes);
+    pipeline->block_bytes = block_bytes;
+    pipeline->begin = weft_min(weft_block_index() * span, block_bytes);
+    pipeline->end = weft_min(pipeline->begin + span, block_bytes);
 }
 
-WEFT_INLINE void give_up_shares(call *c, struct walk *walk)
+WEFT_INLINE void give_up_shares(call *c, struct pipeline *pipeline)
 {
-    walk->shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL | DDA_SHARES_IF_DIRECT);
-    take_part(walk, c->bytes, c->span * c->nranks);
+    pipeline->shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL | DDA_SHARES_IF_DIRECT);
+    take_part(pipeline, c->bytes, c->span * c->nranks);
 }
 
 WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
 {
-    struct walk walk = { .peers = (struct peers *)&shared_peers,
+    struct pipeline pipeline = { .peers = (struct peers *)&shared_peers,
                          .chunk = c->tile_bytes,
                          .shape = c->shape };
     bool has_met = false;
 
-    walk.round = begin_call(c, walk.peers);
-    take_part(&walk, c->block_bytes, c->span);
+    pipeline.round = begin_call(c, pipeline.peers);
+    take_part(&pipeline, c->block_bytes, c->span);
     if (c->shape & DDA_SHARES_IF_DIRECT && c->rank != c->root && !c->send_at[0])
-        give_up_shares(c, &walk);
+        give_up_shares(c, &pipeline);
     /* Turn 0 only asks how the ranks can be reached, for a call whose shape depends on that. */
-    for (int32_t chunk = !(walk.shape & DDA_SHARES_IF_DIRECT);; chunk++) {
-        bool stages = chunk && stages_input(c, &walk);
-        bool gathers = walk.shape & DDA_SHARES && !walk.writes_outputs;
+    for (int32_t chunk = !(pipeline.shape & DDA_SHARES_IF_DIRECT);; chunk++) {
+        bool stages = chunk && stages_input(c, &pipeline);
+        bool gathers = pipeline.shape & DDA_SHARES && !pipeline.writes_outputs;
         if (stages || chunk > 1)
-            take_turn(c, &walk, (struct moves *)&shared_moves, chunk);
-        bool is_last = chunk > 1 + gathers && chunk_start(&walk, chunk - gathers) >= walk.end;
-        bool uses_tiles = walk.any_staged || gathers;
+            take_turn(c, &pipeline, (struct moves *)&shared_moves, chunk);
+        bool is_last = chunk > 1 + gathers && chunk_start(&pipeline, chunk - gathers) >= pipeline.end;
+        bool uses_tiles = pipeline.any_staged || gathers;
 
         /* What peers touch in place must stay until all say so, as a gathered share already has. */
-        if (is_last && (gathers || !(walk.any_direct || walk.writes_outputs)))
+        if (is_last && (gathers || !(pipeline.any_direct || pipeline.writes_outputs)))
             break;
         if (has_met && !uses_tiles && !is_last)
             weft_sync_block();
-        else if (!meet(c, &walk, has_met ? HEADER_SCALAR : HEADER_WORDS,
-                       stages || (chunk > 1 && walk.shape & DDA_SHARES)))
+        else if (!meet(c, &pipeline, has_met ? HEADER_SCALAR : HEADER_WORDS,
+                       stages || (chunk > 1 && pipeline.shape & DDA_SHARES)))
             return;
         if (is_last)
             break;
         if (has_met)
             continue;
         has_met = true;
-        learn_access(c, &walk);
-        if (!walk.any_staged && (walk.writes_outputs || !(walk.shape & DDA_SHARES))) {
-            walk.chunk = DIRECT_CHUNK_BYTES;
+        learn_access(c, &pipeline);
+        if (!pipeline.any_staged && (pipeline.writes_outputs || !(pipeline.shape & DDA_SHARES))) {
+            pipeline.chunk = DIRECT_CHUNK_BYTES;
         } else if (!chunk) {
-            give_up_shares(c, &walk);
-            learn_access(c, &walk);
-            chunk = walk.any_staged; /* a rank that must stage has known, and has begun */
+            give_up_shares(c, &pipeline);
+            learn_access(c, &pipeline);
+            chunk = pipeline.any_staged; /* a rank that must stage has known, and has begun */
         }
     }
     if (weft_thread_index() == 0)
-        scratch_of(c, c->rank)->round = walk.round;
+        scratch_of(c, c->rank)->round = pipeline.round;
 }
 
 #endif

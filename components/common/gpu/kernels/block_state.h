@@ -1,4 +1,4 @@
-/* What the warps of a block share while they run a program, and how they tell the host of trouble.
+/* What the warps of a block share while they run a program, and how they report to the host.
  */
 #ifndef WEFT_GPU_KERNELS_BLOCK_STATE_H
 #define WEFT_GPU_KERNELS_BLOCK_STATE_H
