@@ -22,6 +22,9 @@ TEST(topo_files, a_bad_file_is_refused_with_name_line_and_cause)
         { "<system version='2'>\n<cpu numaid='0'>\n<pci bus", ":3", "truncated" },
         { "<system version='2'>\n<cpu numaid='0'>\n</system>", ":3", "<cpu> of line 2" },
         { RCCL(GPU(11, 0, "")), ":2", "belongs in <cpu> or <pci>" },
+        { "<system version=2/>", ":1", "correct the XML there" },
+        { "<system version=\u201c2\u201d/>", ":1", "plain quotes" },
+        { RCCL(AMD(0, NIC_OF(11, 0, "speed='100.000'"))), ":4", "speed of <net>" },
         { RCCL(""), ":1", "holds no <cpu>" },
         { "<html/>", ":1", "the root is <html>" },
         { "<system version='3'/>", ":1", "from 1 to 2" },
@@ -50,6 +53,11 @@ TEST(topo_files, a_file_as_editors_save_it_reads_like_a_clean_one)
         "sed '1s/^/\\xef\\xbb\\xbf/'",
         "sed '1s/^/<?xml version=\"1.0\"?>\\n<!-- made by hand -->/; s/^<p/\\t<p/'",
         "iconv -t UTF-16",
+        "sed 's|16 GT/s|16GT/s|'",
+        "sed 's|16 GT/s|16,0 gt/s PCIe|; s/width=.16./width=\"x16\"/'",
+        "sed 's/width=.16./width=\"016\"/; s/100000/100000.0/; s/link_speed/Link-Speed/'",
+        "sed 's/gpu/GPU/g; s/gfx/GFX/; s/AuthenticAMD/authenticamd/'",
+        "sed 's/class=\\(.\\)0x/class=\\1/g'",
         "sed 's/<nic>/<nic colour=\"red\"><fan><net dev=\"9\"\\/><\\/fan>/'",
     };
     json_object *clean = topo_of("", FOUR_NICS);
@@ -62,6 +70,20 @@ TEST(topo_files, a_file_as_editors_save_it_reads_like_a_clean_one)
                                  json_object_object_get(changed, "ranks")),
                "%s", changes[i]);
     }
+}
+
+TEST(topo_files, what_is_not_understood_is_named)
+{
+    struct command_result result =
+        test_run("sed 's/32.0 GT/33 GT/; s/link_width/link_widht/; s/xgmi/xgmy/' %s >%s/a.xml; "
+                 "$weft topo %s/a.xml",
+                 machine_file("mi300x"), test_scratch_dir(), test_scratch_dir());
+
+    CHECK_HAS(result.err, "a.xml:4: link_speed \"33 GT/s PCIe\" is no speed");
+    CHECK_HAS(result.err, "\"link_widht\" is unknown");
+    CHECK_HAS(result.err, "\"xgmy\" is unknown");
+    result = test_run("$weft topo %s/tests/source/examples/machine.xml", test_build_dir());
+    CHECK(result.status == 0 && !*result.err);
 }
 
 TEST(topo_files, a_dump_reads_back_to_the_same_answers)
