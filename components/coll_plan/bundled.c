@@ -49,7 +49,8 @@ static void sort_blocks(const struct bundler *b, bool leaving)
 
     for (int agent = 0; agent < b->size; agent++)
         for (int host = agent; host < p->hosts->count; host += b->size)
-            for (int local_rank = 0; local_rank < host_size(p, host); local_rank++, at += p->count) {
+            for (int local_rank = 0; local_rank < host_size(p, host);
+                 local_rank++, at += p->count) {
                 size_t block = blocks(p, member(p, host, local_rank));
                 copy(p, leaving ? scratch(p, b->packed + at) : output(p, block),
                      leaving ? input(p, block) : scratch(p, b->arrived + at), p->count);
@@ -64,8 +65,8 @@ static void meet_agents(const struct bundler *b, bool leaving)
     for (int local_rank = 0; local_rank < b->size; local_rank++) {
         int theirs = clients_of(b, local_rank);
         size_t row = blocks(b->p, local_rank * own);
-        exchange(b, member(b->p, b->host, local_rank), leaving ? sorted : row, leaving ? theirs : own,
-                 leaving ? row : sorted, leaving ? own : theirs);
+        exchange(b, member(b->p, b->host, local_rank), leaving ? sorted : row,
+                 leaving ? theirs : own, leaving ? row : sorted, leaving ? own : theirs);
         sorted += blocks(b->p, theirs);
     }
     b->p->stage++;
@@ -81,7 +82,8 @@ static void meet_hosts(const struct bundler *b)
     int clients = clients_of(b, b->local_rank);
     int column = 0;
 
-    for (int host = b->local_rank; host < p->hosts->count; column += host_size(p, host), host += b->size)
+    for (int host = b->local_rank; host < p->hosts->count;
+         column += host_size(p, host), host += b->size)
         for (int source = 0; source < b->size; source++)
             copy(p,
                  scratch(p, b->packed + blocks(p, column * b->size + source * host_size(p, host))),

@@ -35,8 +35,9 @@ void plan_all_reduce_doubling(struct planner *p)
         send_to(p, peer, sum, p->count);
         recv_from(p, peer, incoming, p->count);
         p->stage++;
-        reduce_two(p, 2 * distance < active_ranks ? sum : output(p, 0), active_rank < other ? sum : incoming,
-                   active_rank < other ? incoming : sum, p->count);
+        reduce_two(p, 2 * distance < active_ranks ? sum : output(p, 0),
+                   active_rank < other ? sum : incoming, active_rank < other ? incoming : sum,
+                   p->count);
     }
     if (paired)
         send_to(p, p->rank + 1, output(p, 0), p->count);

@@ -1,6 +1,7 @@
 /*
- * Rings of hosts. The ranks of the same local rank on each host form a rail, which has a share of the
- * data, in a piece per host. While one piece crosses the network, the next moves within the hosts.
+ * Rings of hosts. The ranks of the same local rank on each host form a rail, which has a share of
+ * the data, in a piece per host. While one piece crosses the network, the next moves within the
+ * hosts.
  */
 #include "coll_plan/planner.h"
 
@@ -72,8 +73,9 @@ static void reduce_piece(struct planner *p, struct position at, int hop)
     if (hop > 0)
         operands[count++] = slot(p, INCOMING, true);
     for (int local_rank = 0; local_rank < at.size; local_rank++)
-        operands[count++] = local_rank == at.local_rank ? input(p, piece.offset)
-                                            : slot(p, LOCAL + local_rank, inputs_travel_as_partials(p));
+        operands[count++] = local_rank == at.local_rank
+                                ? input(p, piece.offset)
+                                : slot(p, LOCAL + local_rank, inputs_travel_as_partials(p));
     if (hop == p->hosts->count - 1) {
         reduce(p, output(p, p->call->collective == WEFT_ALL_REDUCE ? piece.offset : 0), count,
                operands, piece.count);

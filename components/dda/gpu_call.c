@@ -57,7 +57,10 @@ weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_team *team)
     if (status == WEFT_OK)
         gpu->services->log(WEFT_LOG_INFO, "dda has %zu bytes of scratch for %d blocks",
                            gpu->scratch_bytes, gpu->max_blocks);
-    return status == WEFT_OK ? weft_reserve_with_peers(gpu->services, team, gpu->accel, gpu->accel_context, gpu->scratch_bytes, gpu->peers, (void **)gpu->fixed.scratches) : status;
+    return status == WEFT_OK ? weft_reserve_with_peers(gpu->services, team, gpu->accel,
+                                                       gpu->accel_context, gpu->scratch_bytes,
+                                                       gpu->peers, (void **)gpu->fixed.scratches)
+                             : status;
 }
 
 void dda_gpu_close(struct dda_gpu *gpu)

@@ -75,7 +75,10 @@ static weft_status push_attach(void *context, struct weft_team *team,
     if (status == WEFT_OK)
         status = accel->reserve(gpu, WEFT_SPACE_PINNED, sizeof(struct push_report),
                                 (void **)&push->fixed.report);
-    return status == WEFT_OK ? weft_reserve_with_peers(push->services, team, accel, gpu, sizeof(struct push_inbox), push->peers, (void **)push->fixed.inboxes) : status;
+    return status == WEFT_OK ? weft_reserve_with_peers(push->services, team, accel, gpu,
+                                                       sizeof(struct push_inbox), push->peers,
+                                                       (void **)push->fixed.inboxes)
+                             : status;
 }
 
 static weft_status push_enqueue(void *context, int algorithm, const struct weft_call *call,

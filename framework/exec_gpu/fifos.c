@@ -71,12 +71,14 @@ static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, s
             status =
                 reserve(comm, fifos, WEFT_SPACE_EXCHANGE, fifos->local_bytes, &fifos->exchange);
     if (status == WEFT_OK)
-        status = weft_share_with_peers(&comm->team, accel, context, fifos->exchange, fifos->local_bytes, fifos->exchanges);
+        status = weft_share_with_peers(&comm->team, accel, context, fifos->exchange,
+                                       fifos->local_bytes, fifos->exchanges);
     for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++) {
         struct weft_gpu_peer *peer = &fifos->peers[rank];
         if (!may_map(comm, fifos, rank))
             continue;
-        if (weft_map_peer(accel, context, fifos->exchanges, rank, (void **)&peer->mapped) == WEFT_OK) {
+        if (weft_map_peer(accel, context, fifos->exchanges, rank, (void **)&peer->mapped) ==
+            WEFT_OK) {
             reach->mapped |= (uint64_t)(peer->mapped != NULL) << peer->local_rank;
             continue;
         }
@@ -321,7 +323,8 @@ void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos)
 {
     if (!fifos)
         return;
-    weft_unmap_peers(&comm->accel->ops.accel, comm->accel->context, fifos->exchanges, comm->layout.nranks);
+    weft_unmap_peers(&comm->accel->ops.accel, comm->accel->context, fifos->exchanges,
+                     comm->layout.nranks);
     for (int sends = 0; sends < 2; sends++) {
         weft_mr_cache_remove(comm->mr_cache, fifos->net_registrations[sends]);
         release(comm, fifos->net_on_device[sends] ? WEFT_SPACE_EXCHANGE : WEFT_SPACE_PINNED,

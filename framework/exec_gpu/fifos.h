@@ -65,7 +65,7 @@ struct weft_fifos {
     char *exchange, *net_control, *net_data[2];
     struct weft_registration *net_registrations[2];
     struct weft_peer_memory *exchanges; /* by rank */
-    void **segments; /* of pinned shared memory, by rank */
+    void **segments;                    /* of pinned shared memory, by rank */
     struct weft_gpu_peer peers[];
 };
 

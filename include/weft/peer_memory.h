@@ -12,9 +12,10 @@ struct weft_peer_memory {
 };
 
 /** Collective. Tell all ranks of this one's range. With a NULL @p accel, none can map it. */
-static inline weft_status weft_share_with_peers(struct weft_team *team, const struct weft_accel_ops *accel,
-                                                void *accel_context, const void *pointer, size_t bytes,
-                                                struct weft_peer_memory peers[])
+static inline weft_status weft_share_with_peers(struct weft_team *team,
+                                                const struct weft_accel_ops *accel,
+                                                void *accel_context, const void *pointer,
+                                                size_t bytes, struct weft_peer_memory peers[])
 {
     struct weft_peer_memory own = { { 0, 0, 0, { 0 } }, (uintptr_t)pointer, bytes, NULL };
 
@@ -23,12 +24,14 @@ static inline weft_status weft_share_with_peers(struct weft_team *team, const st
     return team->all_gather(team, &own, peers, sizeof(own));
 }
 
-/** *at gets the address here of the range of @p rank, another one; or NULL if it has shared none. */
+/** *at gets the address here of the range of @p rank, another one; or NULL if it has shared none.
+ */
 static inline weft_status weft_map_peer(const struct weft_accel_ops *accel, void *accel_context,
                                         struct weft_peer_memory peers[], int rank, void **at)
 {
     struct weft_peer_memory *peer = &peers[rank];
-    weft_status status = peer->shared.id ? accel->map(accel_context, rank, &peer->shared, &peer->base) : WEFT_OK;
+    weft_status status =
+        peer->shared.id ? accel->map(accel_context, rank, &peer->shared, &peer->base) : WEFT_OK;
 
     peer->base = status == WEFT_OK ? peer->base : NULL;
     *at = peer->base ? (char *)peer->base + (peer->address - peer->shared.address) : NULL;
@@ -50,9 +53,11 @@ static inline void weft_unmap_peers(const struct weft_accel_ops *accel, void *ac
  * everyone else's. at[] gets each rank's. Whatever the result, the caller unmaps the peers and
  * releases its own.
  */
-static inline weft_status weft_reserve_with_peers(const struct weft_services *services, struct weft_team *team,
-                                                  const struct weft_accel_ops *accel, void *accel_context,
-                                                  size_t bytes, struct weft_peer_memory peers[], void *at[])
+static inline weft_status weft_reserve_with_peers(const struct weft_services *services,
+                                                  struct weft_team *team,
+                                                  const struct weft_accel_ops *accel,
+                                                  void *accel_context, size_t bytes,
+                                                  struct weft_peer_memory peers[], void *at[])
 {
     int own = team->layout->rank;
 
@@ -63,7 +68,8 @@ static inline weft_status weft_reserve_with_peers(const struct weft_services *se
         if (rank != own)
             status = weft_map_peer(accel, accel_context, peers, rank, &at[rank]);
         if (status == WEFT_OK && !at[rank])
-            status = services->fail(WEFT_DEVICE_ERROR, 0, "the driver will not share the GPU memory of rank %d", rank);
+            status = services->fail(WEFT_DEVICE_ERROR, 0,
+                                    "the driver will not share the GPU memory of rank %d", rank);
     }
     return status;
 }

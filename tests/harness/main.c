@@ -87,7 +87,8 @@ static void run_current(void)
            test_verdict->failures ? "FAIL"
            : skipped              ? "skip"
                                   : "ok",
-           ++tally->ended, tally->wanted, test->suite, test->name, weft_now() - start, skipped ? ": " : "", test_verdict->skipped);
+           ++tally->ended, tally->wanted, test->suite, test->name, weft_now() - start,
+           skipped ? ": " : "", test_verdict->skipped);
     for (unsigned i = 0; i < test_verdict->failures && i < MAX_FAILURES; i++) {
         printf("     %s:%d: %s\n", test_verdict->failed[i].file, test_verdict->failed[i].line,
                test_verdict->failed[i].text);
@@ -168,6 +169,7 @@ int main(int argc, char **argv)
     CU_cleanup_registry();
 
     unsigned failed = tally->failed + tally->wanted - tally->ended;
-    printf("%u passed, %u failed, %u skipped\n", tally->wanted - failed - tally->skipped, failed, tally->skipped);
+    printf("%u passed, %u failed, %u skipped\n", tally->wanted - failed - tally->skipped, failed,
+           tally->skipped);
     return failed || !tally->wanted ? EXIT_FAILURE : EXIT_SUCCESS;
 }

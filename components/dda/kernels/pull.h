@@ -55,7 +55,8 @@ WEFT_INLINE uint64_t chunk_start(const struct pipeline *pipeline, int32_t chunk)
     return chunk < 1 ? pipeline->end : pipeline->begin + (uint64_t)(chunk - 1) * pipeline->chunk;
 }
 
-WEFT_INLINE uint32_t chunk_bytes(call *c, const struct pipeline *pipeline, int32_t chunk, uint32_t owner)
+WEFT_INLINE uint32_t chunk_bytes(call *c, const struct pipeline *pipeline, int32_t chunk,
+                                 uint32_t owner)
 {
     uint64_t end = pipeline->end;
 
@@ -67,7 +68,8 @@ WEFT_INLINE uint32_t chunk_bytes(call *c, const struct pipeline *pipeline, int32
 WEFT_INLINE bool has_readers(call *c, const struct pipeline *pipeline, uint32_t rank)
 {
     return c->nranks > 1 && sends(c, rank) &&
-           (pipeline->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_RECEIVES) || rank != c->root);
+           (pipeline->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_RECEIVES) ||
+            rank != c->root);
 }
 
 /* False if the call has failed. */
@@ -91,7 +93,8 @@ WEFT_INLINE char *chunk_of(call *c, const struct pipeline *pipeline, int32_t chu
     char *input = source == c->rank ? (char *)c->send : input_of(pipeline, source);
 
     if (input)
-        return input + (is_personal ? c->rank * pipeline->block_bytes : 0) + chunk_start(pipeline, chunk);
+        return input + (is_personal ? c->rank * pipeline->block_bytes : 0) +
+               chunk_start(pipeline, chunk);
     return tile_of(c, source, pipeline->round, is_personal ? c->rank : c->nranks);
 }
 
@@ -116,30 +119,33 @@ WEFT_INLINE bool keeps_staged_input(call *c, const struct pipeline *pipeline)
            !(pipeline->shape & (DDA_PERSONAL | DDA_REDUCES));
 }
 
-WEFT_INLINE char *output_for(call *c, const struct pipeline *pipeline, int32_t chunk, uint32_t source)
+WEFT_INLINE char *output_for(call *c, const struct pipeline *pipeline, int32_t chunk,
+                             uint32_t source)
 {
     bool has_blocks = pipeline->shape & DDA_SHARES || !(c->shape & DDA_ONLY_ROOT_SENDS);
 
-    return c->recv + chunk_start(pipeline, chunk) + (has_blocks ? source * pipeline->block_bytes : 0);
+    return c->recv + chunk_start(pipeline, chunk) +
+           (has_blocks ? source * pipeline->block_bytes : 0);
 }
 
-WEFT_INLINE void plan_staging(call *c, const struct pipeline *pipeline, struct moves *moves, int32_t chunk,
-                              uint32_t distance)
+WEFT_INLINE void plan_staging(call *c, const struct pipeline *pipeline, struct moves *moves,
+                              int32_t chunk, uint32_t distance)
 {
     bool is_personal = pipeline->shape & DDA_PERSONAL;
     uint32_t reader = is_personal ? peer_at(c, distance) : c->nranks;
     bool stages = stages_input(c, pipeline) && is_personal == (distance > 0);
 
     set_copy(moves, distance, tile_of(c, c->rank, pipeline->round + 1, reader),
-             c->send + (is_personal ? reader * pipeline->block_bytes : 0) + chunk_start(pipeline, chunk),
+             c->send + (is_personal ? reader * pipeline->block_bytes : 0) +
+                 chunk_start(pipeline, chunk),
              stages ? chunk_bytes(c, pipeline, chunk, reader) : 0);
     if (keeps_staged_input(c, pipeline) &&
         output_for(c, pipeline, chunk, c->rank) != moves->copies[distance][0])
         moves->copies[distance][2] = output_for(c, pipeline, chunk, c->rank);
 }
 
-WEFT_INLINE void plan_reading(call *c, const struct pipeline *pipeline, struct moves *moves, int32_t chunk,
-                              uint32_t distance)
+WEFT_INLINE void plan_reading(call *c, const struct pipeline *pipeline, struct moves *moves,
+                              int32_t chunk, uint32_t distance)
 {
     uint32_t source = peer_at(c, distance);
     bool gathers = pipeline->shape & DDA_SHARES;
@@ -158,8 +164,8 @@ WEFT_INLINE void plan_reading(call *c, const struct pipeline *pipeline, struct m
 }
 
 /* This rank's reduction, or its share of a broadcast. Each lane gives the pointers of one rank. */
-WEFT_INLINE void plan_own_part(call *c, const struct pipeline *pipeline, struct moves *moves, int32_t chunk,
-                               uint32_t distance)
+WEFT_INLINE void plan_own_part(call *c, const struct pipeline *pipeline, struct moves *moves,
+                               int32_t chunk, uint32_t distance)
 {
     bool shares = pipeline->shape & DDA_SHARES;
     bool only_root = c->shape & DDA_ONLY_ROOT_RECEIVES;
@@ -177,7 +183,8 @@ WEFT_INLINE void plan_own_part(call *c, const struct pipeline *pipeline, struct 
     if (pipeline->writes_outputs) {
         nto = only_root ? 1 : c->nranks;
         if (receives(c, rank))
-            moves->pointers[nfrom + (only_root ? 0 : distance)] = output_of(pipeline, rank) + offset;
+            moves->pointers[nfrom + (only_root ? 0 : distance)] =
+                output_of(pipeline, rank) + offset;
     } else if (distance == 0) {
         if (receives(c, c->rank))
             moves->pointers[nfrom + nto++] = c->recv + offset;
@@ -217,7 +224,8 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
 }
 
 /* All that lies between two barriers, with @p chunk the one to stage. */
-WEFT_INLINE void take_turn(call *c, const struct pipeline *pipeline, struct moves *moves, int32_t chunk)
+WEFT_INLINE void take_turn(call *c, const struct pipeline *pipeline, struct moves *moves,
+                           int32_t chunk)
 {
     struct weft_crew crew = { weft_warp_index(), WEFT_WARPS };
 
@@ -273,8 +281,8 @@ WEFT_INLINE void give_up_shares(call *c, struct pipeline *pipeline)
 WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
 {
     struct pipeline pipeline = { .peers = (struct peers *)&shared_peers,
-                         .chunk = c->tile_bytes,
-                         .shape = c->shape };
+                                 .chunk = c->tile_bytes,
+                                 .shape = c->shape };
     bool has_met = false;
 
     pipeline.round = begin_call(c, pipeline.peers);
@@ -287,7 +295,8 @@ WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
         bool gathers = pipeline.shape & DDA_SHARES && !pipeline.writes_outputs;
         if (stages || chunk > 1)
             take_turn(c, &pipeline, (struct moves *)&shared_moves, chunk);
-        bool is_last = chunk > 1 + gathers && chunk_start(&pipeline, chunk - gathers) >= pipeline.end;
+        bool is_last =
+            chunk > 1 + gathers && chunk_start(&pipeline, chunk - gathers) >= pipeline.end;
         bool uses_tiles = pipeline.any_staged || gathers;
 
         /* What peers touch in place must stay until all say so, as a gathered share already has. */

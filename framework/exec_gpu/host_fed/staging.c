@@ -50,7 +50,8 @@ static weft_status meet_neighbours(struct weft_comm *comm, struct weft_staging *
     void *context = comm->accel->context;
     void *at;
 
-    weft_status status = weft_share_with_peers(&comm->team, accel, context, staging->on_device, staging->device_bytes, staging->peers);
+    weft_status status = weft_share_with_peers(&comm->team, accel, context, staging->on_device,
+                                               staging->device_bytes, staging->peers);
     for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++)
         if (rank != comm->layout.rank && is_direct(comm, rank))
             status = weft_map_peer(accel, context, staging->peers, rank, &at);
