@@ -56,6 +56,10 @@ static weft_status run_shrink(struct weft_async_job *job)
     struct weft_comm *comm = job->comm;
     struct weft_subset subset = { 0 };
 
+    /* A rank in a split or a listed shrink would wait for this one in vain. */
+    weft_control_abandon(comm->control, WEFT_EVERY_EXCHANGE,
+                         weft_fail(WEFT_REMOTE_ERROR, 0, "%s",
+ weft_error_status(&comm->health.loss) != WEFT_OK ? comm->health.loss.text : "it has called weft_comm_shrink_to_survivors"));
     comm->wireup.started = weft_now();
     comm->wireup.warned_at = 0;
     job->made->handle->agrees_on_outcome = true;

@@ -38,6 +38,7 @@ struct weft_control;
 struct weft_control_setup {
     int rank, nranks;
     double host_timeout;
+    bool is_patient; /* the job is running, so a missing route is an outage and no bad setting */
     struct weft_health *health;
 
     /** Returns an answer to free, and its length in *bytes; or NULL. */

@@ -127,9 +127,9 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
         snprintf(state->waiting_for, sizeof(state->waiting_for), "%s", weft_error_text());
     else if (was_refused && !state->refused_at)
         state->refused_at = weft_now();
-    bool is_hopeful = state->registered
-                          ? weft_now() - state->answered_at < wireup->setup.host_timeout
-                          : wireup->id.opened_by_rank_0;
+    bool may_return = (state->registered || (wireup->setup.is_patient && !was_refused)) &&
+                      weft_now() - state->answered_at < wireup->setup.host_timeout;
+    bool is_hopeful = may_return || (!state->registered && wireup->id.opened_by_rank_0);
     return status == WEFT_REMOTE_ERROR && is_hopeful ? WEFT_OK : status;
 }
 
@@ -213,6 +213,7 @@ weft_status weft_wireup_join(struct weft_wireup *wireup)
 {
     struct join_state state = { .join = { .nranks = wireup->setup.nranks, .member = wireup->own },
                                 .channel.fd = -1,
+ .answered_at = weft_now(),
                                 .waiting_for = "the rendezvous does not answer" };
     struct weft_frame *table = NULL;
 

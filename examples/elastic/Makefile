@@ -1,0 +1,4 @@
+CFLAGS ?= -O2 -Wall
+
+train: train.c
+	$(CC) $(CFLAGS) $< $$(pkg-config --cflags --libs weft) -o $@
