@@ -99,7 +99,7 @@ static void train(weft_comm *first)
     struct state state = { 0 };
 
     for (weft_status status = move_to(first, &state); status != WEFT_OK || state.step < STEPS;) {
-        if (rank == 2 && state.step == 100)
+        if (rank == 2 && nranks == WORKERS && state.step == 100)
             raise(SIGKILL);
         if (status != WEFT_OK)
             status = shrink(&state);

@@ -177,7 +177,8 @@ static weft_status run_grow(struct weft_async_job *job)
         return weft_while(status, "%s", job->call);
     job->made->handle->agrees_on_outcome = true;
     job->made->wireup.parent = job->comm ? &job->comm->wireup : NULL;
-    return weft_handle_connect(job->made, &proposal.id, job->init.rank, job->init.nranks);
+    status = weft_handle_connect(job->made, &proposal.id, job->init.rank, job->init.nranks);
+    return status == WEFT_REMOTE_ERROR && job->comm ? weft_wireup_find_cause(&job->comm->wireup, -1, status) : status;
 }
 
 static weft_status check_growth(const weft_comm *comm, int nranks, const weft_unique_id *id,

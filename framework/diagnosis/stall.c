@@ -135,10 +135,12 @@ static weft_status check_for_exchange(const struct weft_stall *stall, const stru
     if (weft_task_is_collective(task) ? !is_behind : !task->comm->status_page->blocked_in)
         return WEFT_OK;
     describe_task(task, call);
-    return weft_fail(WEFT_INVALID_USAGE, 0,
+    weft_fail(WEFT_INVALID_USAGE, 0,
                      "rank %d called %s and rank %d called %s; all ranks must make the same calls "
                      "in the same order",
                      task->comm->layout.rank, call, peer, theirs.call);
+    weft_control_abandon(control, WEFT_EVERY_EXCHANGE, WEFT_INVALID_USAGE); /* a shrink outlives a failure */
+    return WEFT_INVALID_USAGE;
 }
 
 static weft_status explain_departure(const struct weft_task *task, int peer)

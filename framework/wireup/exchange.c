@@ -134,7 +134,7 @@ weft_status weft_wireup_check_deadline(struct weft_wireup *wireup, int peer)
     return WEFT_OK;
 }
 
-static weft_status check(struct weft_wireup *wireup, int peer)
+static weft_status check_others(struct weft_wireup *wireup)
 {
     weft_status status = weft_wireup_is_cancelled(wireup) ? WEFT_OK : check_health(wireup, wireup);
 
@@ -143,14 +143,38 @@ static weft_status check(struct weft_wireup *wireup, int peer)
     if (status == WEFT_OK && wireup->exchange.is_running)
         status = weft_control_check_exchange(wireup->control, wireup->exchange.tag);
     int failed = status == WEFT_OK && wireup->despite_failure ? failed_member(wireup) : -1;
-    if (failed >= 0)
-        return fail_for(wireup, failed);
+    return failed >= 0 ? fail_for(wireup, failed) : status;
+}
+
+static weft_status check(struct weft_wireup *wireup, int peer)
+{
+    weft_status status = check_others(wireup);
     return status == WEFT_OK ? weft_wireup_check_deadline(wireup, peer) : status;
 }
 
 weft_status weft_wireup_check(struct weft_wireup *wireup)
 {
     return check(wireup, -1);
+}
+
+weft_status weft_wireup_find_cause(struct weft_wireup *wireup, int suspect, weft_status status)
+{
+    double until = weft_now() + (suspect < 0 ? 0 : LOSS_GRACE_SECONDS);
+
+    if (suspect >= 0)
+        weft_control_watch(wireup->control, suspect);
+    do {
+        uint64_t seen = weft_control_events(wireup->control);
+        weft_status cause = weft_control_check_exchange(wireup->control, wireup->exchange.tag);
+        if (cause != WEFT_OK)
+            return cause;
+        if (suspect >= 0 && weft_has_failed(weft_control_presence(wireup->control, suspect)))
+            return fail_for(wireup, suspect);
+        if (suspect < 0 && weft_error_status(&wireup->setup.health->loss) != WEFT_OK)
+            return weft_fail(WEFT_REMOTE_ERROR, 0, "%s", wireup->setup.health->loss.text);
+        weft_control_wait(wireup->control, seen, until - weft_now());
+    } while (weft_now() < until);
+    return status;
 }
 
 bool weft_wireup_take_exchange(struct weft_control *control, int peer, struct weft_exchange *theirs)
@@ -253,8 +277,10 @@ weft_status weft_wireup_receive(struct weft_wireup *wireup, int peer, uint32_t t
                                 struct weft_frame **frame)
 {
     struct wait wait = { .peer = peer, .since = weft_now() };
-    weft_status status = WEFT_OK;
 
+    /* Mail that ranks sent before they gave up must not let a latecomer succeed. */
+    weft_status status = wireup->exchange.is_running ? check_others(wireup) : WEFT_OK;
+    *frame = NULL;
     while (status == WEFT_OK) {
         uint64_t seen = weft_control_events(wireup->control);
         enum weft_presence presence = weft_control_presence(wireup->control, peer);

@@ -59,6 +59,12 @@ void weft_wireup_resume_among(struct weft_wireup *wireup, const int *members, in
 /** End it, if one has begun. An error, which is this thread's, ends it on the other ranks too. */
 void weft_wireup_end(struct weft_wireup *wireup, weft_status status);
 
+/**
+ * The communicator that the last exchange led to has failed with @p status, missing @p suspect, or
+ * -1. That may only have given up for a cause that is known here, which then becomes the error.
+ */
+weft_status weft_wireup_find_cause(struct weft_wireup *wireup, int suspect, weft_status status);
+
 /** An error if the job has failed or the deadline has passed. */
 weft_status weft_wireup_check(struct weft_wireup *wireup);
 
