@@ -1,6 +1,4 @@
 /* Paths, and the choices that follow from them. */
-#include <unistd.h>
-
 #include "topo/machines.h"
 
 static const char *chosen_nics(json_object *machine, size_t rank)
@@ -112,41 +110,67 @@ TEST(topo, paths_and_flags_follow_the_rules)
     }
 }
 
-static void compare_with_reference(const char *file, json_object *wanted, json_object *got)
+/* The answers were worked out from RCCL's and NCCL's rules, not taken from the component. */
+TEST(topo, whole_machines_get_upstreams_answers)
 {
-    CHECKF(strcmp(text_of(wanted, "nics"), text_of(got, "nics")) == 0, "%s: nics", file);
-    CHECK(length_of(wanted, "ranks") == length_of(got, "ranks"));
-    for (size_t rank = 0; rank < length_of(wanted, "ranks"); rank++) {
-        json_object_object_foreach(item_of(wanted, "ranks", rank), key, value) {
-            json_object *ours = json_object_object_get(item_of(got, "ranks", rank), key);
-            CHECKF(json_object_equal(value, ours), "%s, rank %zu, %s: %s, not %s", file, rank, key,
-                   json_object_get_string(ours), json_object_get_string(value));
-        }
+    static const struct {
+        const char *machine, *policy;
+        size_t rank;
+        const char *key, *wanted; /* with no key, the start of the NICs by channel */
+    } cases[] = {
+        { "mi300x", "", 2, "gpu_path", "XGMI XGMI LOC XGMI XGMI XGMI XGMI XGMI" },
+        { "mi300x", "", 2, "p2p", "1 1 1 1 1 1 1 1" },
+        { "mi300x", "", 5, "nic_path", "SYS SYS SYS SYS PHB PIX PHB PHB" },
+        { "mi300x", "", 5, "nic_bw", "22 22 22 22 48 48 48 48" },
+        { "mi300x", "", 5, "gdr", "0 0 0 0 0 1 0 0" },
+        { "mi300x", "ALL", 5, NULL, "rdma5 rdma5" },
+        { "nvswitch", "", 0, "gpu_path", "LOC NVL NVL NVL" },
+        { "nvswitch", "", 0, "gpu_bw", "5000 370.8 370.8 370.8" },
+        { "nvswitch", "", 3, "local_nics", "ib2 ib3" },
+        { "nvswitch", "", 3, NULL, "ib3 ib3" },
+        { "nvswitch", "ALL", 3, NULL, "ib3 ib2 ib3" },
+        { "pcie_only", "", 0, "p2p", "1 1 0 0" },
+        { "pcie_only", "", 2, "p2p", "0 0 1 0" },
+        { "pcie_only", "", 2, "p2p_capable", "1 1 1 1" },
+        { "pcie_only", "", 2, "gpu_path", "SYS SYS LOC PHB" },
+        { "pcie_only", "", 0, "gdr", "0" },
+        { "xgmi_ring", "", 0, "dev", "3" },
+        { "xgmi_ring", "", 0, "gpu_path", "LOC XGMI SYS XGMI" },
+        { "xgmi_ring", "", 2, "local_nics", "a b c" },
+        { "xgmi_ring", "", 2, NULL, "b c b c" },
+        { "xgmi_ring", "ALL", 2, NULL, "b c a b" },
+        { "xgmi_ring", "", 0, NULL, "e e" },
+        { "virtual", "", 1, NULL, "vf2 vf2" },
+        { "virtual", "", 2, NULL, "vf1 vf1" },
+        { "virtual", "MAX:2", 3, NULL, "vf3 vf0 vf3" },
+        { "virtual", "", 0, "p2p", "1 0 0 0" },
+        { "uneven", "", 0, "nic_bw", "3.125 1.25 16" },
+        { "uneven", "", 0, "nic_path", "PIX PHB SYS" },
+        { "uneven", "", 0, "local_nics", "fast" },
+        { "uneven", "", 0, "gdr", "1 0 0" },
+    };
+
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        json_object *machine =
+            json_of(test_format("NCCL_NETDEVS_POLICY=%s $weft topo --json %s", cases[i].policy,
+                                machine_file(cases[i].machine)));
+        const char *got = cases[i].key
+                              ? text_of(item_of(machine, "ranks", cases[i].rank), cases[i].key)
+                              : chosen_nics(machine, cases[i].rank);
+        CHECKF(cases[i].key ? strcmp(got, cases[i].wanted) == 0
+                            : strstr(got, cases[i].wanted) == got,
+               "%s, rank %zu, %s: \"%s\", not \"%s\"", cases[i].machine, cases[i].rank,
+               cases[i].key ? cases[i].key : "channels", got, cases[i].wanted);
     }
 }
 
-#define SAMPLES "../shared/topologies"
-
-static void real_machines(const void *unused)
+TEST(topo, a_gpu_gets_as_many_nics_as_fill_its_link)
 {
-    json_object *reference = json_object_from_file(SAMPLES "/expected.json");
+    json_object *gpu =
+        item_of(json_of(test_format("$weft topo --json %s", machine_file("virtual"))), "ranks", 0);
 
-    (void)unused;
-    REQUIRE(reference);
-    json_object_object_foreach(json_object_object_get(reference, "files"), file, wanted)
-        compare_with_reference(file, wanted,
-                               json_of(test_format("$weft topo --json " SAMPLES "/rccl/%s", file)));
-    json_object_put(reference);
-
-    struct command_result others =
-        test_run("for file in " SAMPLES "/nccl/*.xml " SAMPLES "/hwloc/*.xml; do "
-                 "$weft topo $file | grep -q 'GPU 0\\|The file is partial' || echo $file; done");
-    CHECKF(!*others.out, "neither loaded nor explained: %s", others.out);
-}
-
-/* Files of real machines, with RCCL's answers for them, are no part of the project. */
-__attribute__((constructor)) static void add_real_machines(void)
-{
-    if (access(SAMPLES, R_OK) == 0)
-        test_add("topo", "real_machines_get_the_reference_answers", real_machines, NULL);
+    /* Its link carries 48 GB/s, a NIC 12.5 and a channel 14. */
+    CHECK(number_of(json_object_object_get(gpu, "nics_by_bw"), "AUTO") == 1);
+    CHECK(number_of(json_object_object_get(gpu, "nics_by_bw"), "ALL") == 4);
+    CHECK(number_of(json_object_object_get(gpu, "net_channels"), "MAX:2") == 2);
 }

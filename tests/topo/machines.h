@@ -32,6 +32,9 @@
 /** The JSON of `weft topo`, run with @p environment on a file that holds @p xml. Never freed. */
 json_object *topo_of(const char *environment, const char *xml);
 
+/** The path of a file in tests/topo/machines. */
+const char *machine_file(const char *name);
+
 /** The JSON that a command prints, which must succeed. Never freed. */
 json_object *json_of(const char *command);
 
