@@ -150,7 +150,8 @@ int main(int argc, char **argv)
             return 2;
         }
         if (!time_row((int)nranks, "shm", NULL) ||
-            !time_row((int)nranks, "tcp", "{\"coll\": {\"select\": \"plan\"}, \"net\": {\"select\": \"tcp\"}}")) {
+            !time_row((int)nranks, "tcp",
+                      "{\"coll\": {\"select\": \"plan\"}, \"net\": {\"select\": \"tcp\"}}")) {
             fprintf(stderr, "bench-recovery: a survivor failed; WEFT_LOG_LEVEL=warn shows why\n");
             return EXIT_FAILURE;
         }

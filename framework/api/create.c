@@ -99,7 +99,8 @@ static weft_status join_subset(struct weft_async_job *job, weft_status status,
 {
     if (status == WEFT_OK && job->made)
         status = weft_handle_adopt(job->made, subset);
-    int missed = job->made && job->made->control ? weft_control_first_failed(job->made->control) : -1;
+    int missed =
+        job->made && job->made->control ? weft_control_first_failed(job->made->control) : -1;
     if (status == WEFT_REMOTE_ERROR && missed >= 0)
         status = weft_wireup_find_cause(&job->comm->wireup, subset->old_ranks[missed], status);
     weft_subset_free(subset);

@@ -59,7 +59,9 @@ static weft_status run_shrink(struct weft_async_job *job)
     /* A rank in a split or a listed shrink would wait for this one in vain. */
     weft_control_abandon(comm->control, WEFT_EVERY_EXCHANGE,
                          weft_fail(WEFT_REMOTE_ERROR, 0, "%s",
- weft_error_status(&comm->health.loss) != WEFT_OK ? comm->health.loss.text : "it has called weft_comm_shrink_to_survivors"));
+                                   weft_error_status(&comm->health.loss) != WEFT_OK
+                                       ? comm->health.loss.text
+                                       : "it has called weft_comm_shrink_to_survivors"));
     comm->wireup.started = weft_now();
     comm->wireup.warned_at = 0;
     job->made->handle->agrees_on_outcome = true;
@@ -178,7 +180,9 @@ static weft_status run_grow(struct weft_async_job *job)
     job->made->handle->agrees_on_outcome = true;
     job->made->wireup.parent = job->comm ? &job->comm->wireup : NULL;
     status = weft_handle_connect(job->made, &proposal.id, job->init.rank, job->init.nranks);
-    return status == WEFT_REMOTE_ERROR && job->comm ? weft_wireup_find_cause(&job->comm->wireup, -1, status) : status;
+    return status == WEFT_REMOTE_ERROR && job->comm
+               ? weft_wireup_find_cause(&job->comm->wireup, -1, status)
+               : status;
 }
 
 static weft_status check_growth(const weft_comm *comm, int nranks, const weft_unique_id *id,

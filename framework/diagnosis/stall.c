@@ -136,10 +136,11 @@ static weft_status check_for_exchange(const struct weft_stall *stall, const stru
         return WEFT_OK;
     describe_task(task, call);
     weft_fail(WEFT_INVALID_USAGE, 0,
-                     "rank %d called %s and rank %d called %s; all ranks must make the same calls "
-                     "in the same order",
-                     task->comm->layout.rank, call, peer, theirs.call);
-    weft_control_abandon(control, WEFT_EVERY_EXCHANGE, WEFT_INVALID_USAGE); /* a shrink outlives a failure */
+              "rank %d called %s and rank %d called %s; all ranks must make the same calls "
+              "in the same order",
+              task->comm->layout.rank, call, peer, theirs.call);
+    weft_control_abandon(control, WEFT_EVERY_EXCHANGE,
+                         WEFT_INVALID_USAGE); /* a shrink outlives a failure */
     return WEFT_INVALID_USAGE;
 }
 

@@ -213,7 +213,7 @@ weft_status weft_wireup_join(struct weft_wireup *wireup)
 {
     struct join_state state = { .join = { .nranks = wireup->setup.nranks, .member = wireup->own },
                                 .channel.fd = -1,
- .answered_at = weft_now(),
+                                .answered_at = weft_now(),
                                 .waiting_for = "the rendezvous does not answer" };
     struct weft_frame *table = NULL;
 

@@ -94,7 +94,8 @@ static bool dial_failed(struct weft_control *control, struct weft_connection *co
         return false;
     }
     /* Ranks that have never met, and have no route to each other, need not wait for one. */
-    bool is_first_contact = !control->is_created && !control->names && !control->setup.is_patient && !peer->was_connected;
+    bool is_first_contact = !control->is_created && !control->names && !control->setup.is_patient &&
+                            !peer->was_connected;
     if (status == WEFT_SYSTEM_ERROR || (status == WEFT_REMOTE_ERROR && is_first_contact))
         weft_notice_failure(control,
                             weft_while(status, "cannot reach rank %d on %s", connection->peer,

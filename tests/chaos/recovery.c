@@ -42,8 +42,9 @@ enum step {
     STEP_KINDS
 };
 
-static const char *const fault_names[] = { "kill", "two kills", "kill in recovery", "fork and kill",
-                                           "stop", "silent host", "outage", "cut rail" };
+static const char *const fault_names[] = { "kill",          "two kills", "kill in recovery",
+                                           "fork and kill", "stop",      "silent host",
+                                           "outage",        "cut rail" };
 
 /** Where a process is in the job. An epoch is the life of one communicator. */
 struct place {
@@ -86,7 +87,8 @@ static size_t pick(uint64_t seed, int what, size_t choices)
 
 static bool kills(const struct round *round, int process)
 {
-    return round->fault <= FORK_AND_KILL && (process == round->victims[0] || process == round->victims[1]);
+    return round->fault <= FORK_AND_KILL &&
+           (process == round->victims[0] || process == round->victims[1]);
 }
 
 static void stop_for(double seconds)
@@ -173,10 +175,11 @@ static void fail_links(void *argument)
 static weft_status try_call(weft_comm *comm, uint64_t seed)
 {
     struct rank rank = { .comm = comm };
-    struct guarded_trial guarded = { .trial = { .kind = pick(seed, 0, TRIAL_KINDS),
-                                                .type = WEFT_FLOAT32,
-                                                .count = 1 + pick(seed, 1, (size_t)2 << pick(seed, 2, 15)),
-                                                .seed = seed } };
+    struct guarded_trial guarded = { .trial = {
+                                         .kind = pick(seed, 0, TRIAL_KINDS),
+                                         .type = WEFT_FLOAT32,
+                                         .count = 1 + pick(seed, 1, (size_t)2 << pick(seed, 2, 15)),
+                                         .seed = seed } };
 
     REQUIRE_OK(weft_comm_user_rank(comm, &rank.rank));
     REQUIRE_OK(weft_comm_count(comm, &rank.nranks));
@@ -220,9 +223,11 @@ static void enter_epoch(struct player *self, weft_comm *comm)
     self->rank.comm = comm;
     REQUIRE(++self->place.epoch < MAX_EPOCHS);
     REQUIRE_OK(weft_comm_user_rank(comm, &self->rank.rank));
-    CHECKF(self->place.process_of[self->rank.rank] == self->process, "%s: a wrong old rank", getenv("ROUND"));
+    CHECKF(self->place.process_of[self->rank.rank] == self->process, "%s: a wrong old rank",
+           getenv("ROUND"));
     if (!kills(self->round, self->process) &&
-        !atomic_compare_exchange_strong(&self->round->memberships[self->place.epoch], &theirs, ours))
+        !atomic_compare_exchange_strong(&self->round->memberships[self->place.epoch], &theirs,
+                                        ours))
         CHECKF(theirs == ours, "%s: in epoch %d, process %d has members %#x and another %#x",
                getenv("ROUND"), self->place.epoch, self->process, ours, theirs);
 }
@@ -267,7 +272,8 @@ static weft_status grow(struct player *self)
         round->invited_to = *place;
         round->is_invited = true;
     }
-    weft_status status = weft_comm_grow(self->rank.comm, place->nranks + 1, invites ? &round->id : NULL, -1, &grown, NULL);
+    weft_status status = weft_comm_grow(self->rank.comm, place->nranks + 1,
+                                        invites ? &round->id : NULL, -1, &grown, NULL);
     if (status == WEFT_OK) {
         place->process_of[place->nranks++] = round->members;
         enter_epoch(self, grown);
@@ -302,7 +308,8 @@ static weft_status take_step(struct player *self)
 
     switch ((pick(self->round->seed, 26, STEP_KINDS) + stride * self->place.step) % STEP_KINDS) {
     case SPLIT:
-        status = weft_comm_split(comm, (int)pick(seed, 10 + self->process, 3) - 1, -self->rank.rank, &part, NULL);
+        status = weft_comm_split(comm, (int)pick(seed, 10 + self->process, 3) - 1, -self->rank.rank,
+                                 &part, NULL);
         return use_and_end(status, part, seed);
     case SHRINK:
         if (self->rank.rank != excluded)
@@ -327,7 +334,8 @@ static weft_status agree_on_next_step(struct player *self)
 
     weft_status status = weft_all_gather(mine, all, 2, WEFT_INT32, self->rank.comm, NULL);
     for (int rank = 0; rank < self->place.nranks && status == WEFT_OK; rank++) {
-        CHECKF(all[rank][0] == self->place.process_of[rank], "%s: rank %d is another process", getenv("ROUND"), rank);
+        CHECKF(all[rank][0] == self->place.process_of[rank], "%s: rank %d is another process",
+               getenv("ROUND"), rank);
         self->place.step = all[rank][1] > self->place.step ? all[rank][1] : self->place.step;
     }
     self->place.step += status == WEFT_OK;
@@ -342,7 +350,8 @@ static void play_steps(struct player *self, bool has_taken_step)
     for (bool has_failed = false; place->step >= 0 && place->step < STEPS; has_taken_step = false) {
         weft_status status = WEFT_OK;
         if (has_failed) {
-            if (round->fault == KILL_IN_RECOVERY && self->process == round->victims[1] && !self->has_striker) {
+            if (round->fault == KILL_IN_RECOVERY && self->process == round->victims[1] &&
+                !self->has_striker) {
                 round->strike_at = weft_now() + round->delay;
                 arm(self);
             }
@@ -351,7 +360,8 @@ static void play_steps(struct player *self, bool has_taken_step)
         } else if (!has_taken_step) {
             prepare_strike(self);
             /* Cutting a link takes longer than the whole job would. */
-            while (round->fault >= SILENCE && round->strike_at && !round->is_struck && self->process == round->victims[0])
+            while (round->fault >= SILENCE && round->strike_at && !round->is_struck &&
+                   self->process == round->victims[0])
                 weft_sleep(1e-4);
             status = take_step(self);
         }
@@ -360,7 +370,8 @@ static void play_steps(struct player *self, bool has_taken_step)
         has_failed = status != WEFT_OK;
         /* A rank that is done with a step revokes the communicator for the next, as it may. */
         bool is_revoked = has_failed && strstr(weft_get_last_error(NULL), "has revoked");
-        CHECKF(!has_failed || is_revoked || (status == WEFT_REMOTE_ERROR && round->fault <= SILENCE && round->fault != STOP),
+        CHECKF(!has_failed || is_revoked ||
+                   (status == WEFT_REMOTE_ERROR && round->fault <= SILENCE && round->fault != STOP),
                "%s, step %d: %s", getenv("ROUND"), place->step, weft_get_last_error(NULL));
     }
 }
@@ -380,7 +391,8 @@ static bool join_late(struct player *self)
         return false;
     self->place = round->invited_to;
     config.settings = round->settings;
-    if (weft_comm_grow(NULL, self->place.nranks + 1, &round->id, self->place.nranks, &grown, &config) != WEFT_OK)
+    if (weft_comm_grow(NULL, self->place.nranks + 1, &round->id, self->place.nranks, &grown,
+                       &config) != WEFT_OK)
         return false;
     self->place.process_of[self->place.nranks++] = self->process;
     enter_epoch(self, grown);
@@ -390,7 +402,10 @@ static bool join_late(struct player *self)
 static void play(struct rank *process)
 {
     struct round *round = (struct round *)process->argument;
-    struct player self = { round, process->rank, { .nranks = round->members, .process_of = { 0, 1, 2, 3, 4, 5, 6 } }, .rank = *process };
+    struct player self = { round,
+                           process->rank,
+                           { .nranks = round->members, .process_of = { 0, 1, 2, 3, 4, 5, 6 } },
+                           .rank = *process };
     bool is_member = self.process < round->members;
 
     self.rank.nranks = round->members;
@@ -405,7 +420,8 @@ static void play(struct rank *process)
         play_steps(&self, !is_member);
     round->leaving |= 1U << self.process;
     round->finished++;
-    CHECKF(weft_comm_destroy(self.rank.comm) == WEFT_OK, "%s: %s", getenv("ROUND"), weft_get_last_error(NULL));
+    CHECKF(weft_comm_destroy(self.rank.comm) == WEFT_OK, "%s: %s", getenv("ROUND"),
+           weft_get_last_error(NULL));
     if (self.has_striker)
         pthread_join(self.striker, NULL);
     job_expect_resources(at_start, 30); /* a rendezvous lingers to tell late ranks of a failure */
@@ -434,22 +450,32 @@ static void prepare(struct rank *process)
 
 static void play_round(uint64_t seed, bool is_brief, _Atomic unsigned *recoveries)
 {
-    static const char *const settings[] = { "{}", "{'coll': {'select': 'plan'}}",
-                                            "{'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}" };
+    static const char *const settings[] = {
+        "{}", "{'coll': {'select': 'plan'}}",
+        "{'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}"
+    };
     struct round *round = test_shared(sizeof(*round));
     int members = 3 + (int)pick(seed, 0, MAX_PROCESSES - 3);
     int victim = pick(seed, 8, 3) ? (int)pick(seed, 1, members) : 0;
 
-    *round = (struct round){ seed, seed % FAULTS, members, { victim, -1 }, (int)pick(seed, 2, STEPS),
+    *round = (struct round){ seed,
+                             seed % FAULTS,
+                             members,
+                             { victim, -1 },
+                             (int)pick(seed, 2, STEPS),
                              (double)pick(seed, 3, 1000) * (pick(seed, 4, 2) ? 3e-6 : 3e-5),
                              .settings = settings[pick(seed, 5, LENGTH(settings))],
                              .recoveries = recoveries };
     if (round->fault == KILL_TWO || round->fault == KILL_IN_RECOVERY)
-        round->victims[1] = (victim + 1 + (pick(seed, 9, 2) ? 0 : (int)pick(seed, 6, members - 1))) % members;
-    round->outage = is_brief ? 1 : round->fault == OUTAGE ? 8 : 0.2 + (double)pick(seed, 10, 1300) * 1e-3;
+        round->victims[1] =
+            (victim + 1 + (pick(seed, 9, 2) ? 0 : (int)pick(seed, 6, members - 1))) % members;
+    round->outage = is_brief                 ? 1
+                    : round->fault == OUTAGE ? 8
+                                             : 0.2 + (double)pick(seed, 10, 1300) * 1e-3;
     if (is_brief && round->fault == SILENCE)
         setenv("WEFT_WAIT_HOST_TIMEOUT", "4", 1);
-    setenv("ROUND", test_format("seed %llu (%s)", (unsigned long long)seed, fault_names[round->fault]), 1);
+    setenv("ROUND",
+           test_format("seed %llu (%s)", (unsigned long long)seed, fault_names[round->fault]), 1);
     if (round->fault >= SILENCE)
         cluster_create(2, round->fault == RAIL_CUT ? 2 : 1);
     job_run((struct job){ .nranks = members + 1,

@@ -13,7 +13,8 @@ static weft_status reduce_until_failure(struct rank *self)
     static char data[70000];
     weft_status status;
 
-    while ((status = weft_all_reduce(data, data, sizeof(data), WEFT_INT8, WEFT_SUM, self->comm, NULL)) == WEFT_OK)
+    while ((status = weft_all_reduce(data, data, sizeof(data), WEFT_INT8, WEFT_SUM, self->comm,
+                                     NULL)) == WEFT_OK)
         weft_sleep(1e-3);
     return status;
 }
@@ -47,14 +48,16 @@ static void lose_three(struct rank *self)
             shown = test_run("$weft status %d", getpid()).out;
         json_object *json = json_tokener_parse(test_run("$weft status %d --json", getpid()).out);
         json_object *comm = item_of(json, "communicators", 0);
-        CHECK(length_of(comm, "failed_ranks") == 3 && json_object_get_int(item_of(comm, "failed_ranks", 2)) == 3);
+        CHECK(length_of(comm, "failed_ranks") == 3 &&
+              json_object_get_int(item_of(comm, "failed_ranks", 2)) == 3);
         json_object_put(json);
     }
     REQUIRE_OK(weft_comm_shrink_to_survivors(self->comm, &rest, ranks, NULL));
     CHECK_FAILS(weft_comm_shrink_to_survivors(self->comm, &(weft_comm *){ NULL }, NULL, NULL),
                 WEFT_INVALID_ARGUMENT, "use the one that it made");
     move_to(self, rest);
-    CHECK(self->nranks == 3 && ranks[0] == 1 && ranks[1] == 4 && ranks[2] == 5 && ranks[self->rank] == old_rank);
+    CHECK(self->nranks == 3 && ranks[0] == 1 && ranks[1] == 4 && ranks[2] == 5 &&
+          ranks[self->rank] == old_rank);
     job_try(self, (struct guarded_trial){ .trial = { .count = 5000 } });
 }
 
@@ -80,16 +83,20 @@ static void grow_by_two(struct rank *self)
     if (self->rank < 3)
         REQUIRE_OK(weft_comm_init_rank(&self->comm, 3, self->id, self->rank));
     if (self->rank == 2) {
-        CHECK_FAILS(weft_comm_grow(self->comm, 3, NULL, -1, &grown, NULL), WEFT_INVALID_ARGUMENT, "nranks is 3");
-        CHECK_FAILS(weft_comm_grow(self->comm, 5, NULL, 2, &grown, NULL), WEFT_INVALID_ARGUMENT, "passes -1");
-        CHECK_FAILS(weft_comm_grow(NULL, 5, NULL, 3, &grown, NULL), WEFT_INVALID_ARGUMENT, "passes the id");
+        CHECK_FAILS(weft_comm_grow(self->comm, 3, NULL, -1, &grown, NULL), WEFT_INVALID_ARGUMENT,
+                    "nranks is 3");
+        CHECK_FAILS(weft_comm_grow(self->comm, 5, NULL, 2, &grown, NULL), WEFT_INVALID_ARGUMENT,
+                    "passes -1");
+        CHECK_FAILS(weft_comm_grow(NULL, 5, NULL, 3, &grown, NULL), WEFT_INVALID_ARGUMENT,
+                    "passes the id");
         REQUIRE_OK(weft_comm_get_unique_id(self->comm, &growth->id));
         growth->has_id = true;
     }
     while (self->rank > 2 && !growth->has_id)
         weft_sleep(1e-3);
-    weft_status status = weft_comm_grow(self->comm, 5, self->rank >= 2 ? &growth->id : NULL,
-                                        self->comm ? -1 : self->rank, &grown, self->comm ? NULL : &config);
+    weft_status status =
+        weft_comm_grow(self->comm, 5, self->rank >= 2 ? &growth->id : NULL,
+                       self->comm ? -1 : self->rank, &grown, self->comm ? NULL : &config);
     for (; status == WEFT_IN_PROGRESS; weft_sleep(1e-3))
         REQUIRE_OK(weft_comm_get_async_error(grown, &status));
     REQUIRE_OK(status);
@@ -98,7 +105,8 @@ static void grow_by_two(struct rank *self)
     move_to(self, grown);
     CHECK(self->nranks == 5 && self->rank == old_rank);
     int sum = self->rank;
-    for (status = weft_all_reduce(&sum, &sum, 1, WEFT_INT32, WEFT_SUM, grown, NULL); status == WEFT_IN_PROGRESS;)
+    for (status = weft_all_reduce(&sum, &sum, 1, WEFT_INT32, WEFT_SUM, grown, NULL);
+         status == WEFT_IN_PROGRESS;)
         REQUIRE_OK(weft_comm_get_async_error(grown, &status));
     CHECK(status == WEFT_OK && sum == 10);
 }
@@ -108,7 +116,8 @@ TEST(elastic, a_communicator_grows_with_the_id_at_one_member)
     for (int blocking = 0; blocking < 2; blocking++) {
         struct growth *growth = test_shared(sizeof(*growth));
         growth->blocking = blocking;
-        job_run((struct job){ .nranks = 5, .run = grow_by_two, .argument = growth, .creates_itself = true });
+        job_run((struct job){
+            .nranks = 5, .run = grow_by_two, .argument = growth, .creates_itself = true });
     }
 }
 
@@ -125,7 +134,8 @@ static void grow_badly(struct rank *self)
     }
     while (!growth->has_id)
         weft_sleep(1e-3);
-    CHECK_FAILS(weft_comm_grow(self->comm, self->rank == 1 ? 4 : 3, &growth->id, self->comm ? -1 : 2, &grown, NULL),
+    CHECK_FAILS(weft_comm_grow(self->comm, self->rank == 1 ? 4 : 3, &growth->id,
+                               self->comm ? -1 : 2, &grown, NULL),
                 WEFT_INVALID_USAGE, "rank 0 grows to 3 ranks and rank 1 to 4");
     if (self->rank == 2)
         growth->has_id = false;
@@ -135,7 +145,9 @@ static void grow_badly(struct rank *self)
 
 TEST(elastic, a_newcomer_hears_why_the_members_did_not_come)
 {
-    job_run((struct job){ .nranks = 3, .run = grow_badly, .argument = test_shared(sizeof(struct growth)),
+    job_run((struct job){ .nranks = 3,
+                          .run = grow_badly,
+                          .argument = test_shared(sizeof(struct growth)),
                           .creates_itself = true });
 }
 
@@ -177,9 +189,9 @@ TEST(gpu_faults, survivors_shrink_while_their_kernels_wait)
 }
 
 static const struct split_network {
-    int nranks;   /* the even ones are on node0, the odd ones on node1 */
-    int killed;   /* beforehand, or -1 */
-    int goes_on;  /* which host */
+    int nranks;  /* the even ones are on node0, the odd ones on node1 */
+    int killed;  /* beforehand, or -1 */
+    int goes_on; /* which host */
     int survivors;
 } splits[] = { { 4, -1, 0, 2 }, { 5, -1, 0, 3 }, { 4, 0, 1, 2 } };
 
@@ -196,7 +208,9 @@ static void live_through_a_split(struct rank *self)
         cluster_set_port(1, 0, PORT_BLACK_HOLE);
     weft_sleep(self->rank == 1 ? 0 : 1.5);
     CHECK_FAILS(reduce_until_failure(self), WEFT_REMOTE_ERROR,
-                row->killed >= 0 ? "has died" : self->rank % 2 ? "is cut off: node0 (10.77.0.1)" : "is cut off: node1 (10.77.0.2)");
+                row->killed >= 0 ? "has died"
+                : self->rank % 2 ? "is cut off: node0 (10.77.0.1)"
+                                 : "is cut off: node1 (10.77.0.2)");
     weft_status status = weft_comm_shrink_to_survivors(self->comm, &rest, NULL, NULL);
     if (self->rank % 2 != row->goes_on) {
         CHECK_FAILS(status, WEFT_REMOTE_ERROR, "on this side may not go on");
@@ -211,8 +225,11 @@ static void live_through_a_split(struct rank *self)
 static void split_the_network(size_t row)
 {
     cluster_create(2, 1);
-    job_run((struct job){ .nranks = splits[row].nranks, .prepare = cluster_place_rank, .run = live_through_a_split,
-                          .argument = &splits[row], .settings = "{'wait': {'host_timeout': 3}}",
+    job_run((struct job){ .nranks = splits[row].nranks,
+                          .prepare = cluster_place_rank,
+                          .run = live_through_a_split,
+                          .argument = &splits[row],
+                          .settings = "{'wait': {'host_timeout': 3}}",
                           .may_die = splits[row].killed < 0 ? 0 : 1U << splits[row].killed });
 }
 
@@ -258,8 +275,12 @@ static void put_through(size_t row)
     enum hardship hardship = row;
 
     cluster_create(2, hardship == FIRST_RAIL_DOWN ? 2 : 1);
-    job_run((struct job){ .nranks = 3, .prepare = cluster_place_rank, .run = endure, .argument = &hardship,
-                          .settings = hardship == LINK_DOWN ? NULL : "{'wait': {'host_timeout': 4}}" });
+    job_run(
+        (struct job){ .nranks = 3,
+                      .prepare = cluster_place_rank,
+                      .run = endure,
+                      .argument = &hardship,
+                      .settings = hardship == LINK_DOWN ? NULL : "{'wait': {'host_timeout': 4}}" });
 }
 
 TEST(elastic, a_stopped_rank_and_a_link_that_is_down_for_8_s_are_no_error)

@@ -33,20 +33,23 @@ static void step_with_one_late(struct rank *self)
 
     config.name = "a \"job\"\\\n\xff";
     config.settings = scene->settings;
-    REQUIRE_OK(weft_comm_init_rank_config(&self->comm, self->nranks, self->id, self->rank, &config));
+    REQUIRE_OK(
+        weft_comm_init_rank_config(&self->comm, self->nranks, self->id, self->rank, &config));
     scene->pids[self->rank] = getpid();
     for (*data = 0; !*data; scene->steps += self->rank == 0) {
         if (self->rank == LATE_RANK)
             weft_sleep(0.2);
         *data = scene->is_over;
-        REQUIRE_OK(weft_all_reduce(data, data, LENGTH(data), WEFT_INT32, WEFT_MAX, self->comm, NULL));
+        REQUIRE_OK(
+            weft_all_reduce(data, data, LENGTH(data), WEFT_INT32, WEFT_MAX, self->comm, NULL));
     }
 }
 
 static void check_metrics(const char *arguments)
 {
     const char *text = test_run("$weft status %s --prometheus", arguments).out;
-    struct command_result checked = test_run("promtool check metrics <%s", test_write(test_format("metrics-%d", getpid()), text));
+    struct command_result checked = test_run("promtool check metrics <%s",
+                                             test_write(test_format("metrics-%d", getpid()), text));
 
     CHECK_HAS(text, "name=\"a \\\"job\\\"\\\\\\n?\",rank=\"1\",call=\"all_reduce\",le=\"+Inf\"}");
     CHECK_HAS(text, "weft_wait_seconds_total{");
@@ -71,7 +74,8 @@ static void look_at_the_job(void *argument)
         CHECK_HAS(shown, "eth1         up");
 
     json_object *job = first_communicator(test_run("$weft status %d --job --json", asked));
-    CHECK(number_of(item_of(job, "late", 0), "rank") == LATE_RANK && length_of(job, "members") == 4);
+    CHECK(number_of(item_of(job, "late", 0), "rank") == LATE_RANK &&
+          length_of(job, "members") == 4);
     CHECK(json_object_get_double(json_object_object_get(item_of(job, "late", 0), "seconds")) > 0.5);
     json_object *counters = item_of(item_of(job, "members", 3), "counters", 0);
     CHECK(number_of(counters, "calls") >= 8 && number_of(counters, "bytes") % 80000 == 0);
@@ -87,14 +91,19 @@ static void look_at_the_job(void *argument)
 
 static void watch_a_late_rank(size_t row)
 {
-    static const char *const settings[] = { NULL, "{}", "{'coll': {'select': 'plan'}, 'algorithms': 'ring'}" };
+    static const char *const settings[] = { NULL, "{}",
+                                            "{'coll': {'select': 'plan'}, 'algorithms': 'ring'}" };
     struct scene *scene = test_shared(sizeof(*scene));
 
     scene->settings = settings[row];
     if (!scene->settings)
         cluster_create(2, 2);
-    job_run((struct job){ .nranks = 4, .prepare = scene->settings ? NULL : cluster_place_rank, .run = step_with_one_late,
-                          .drive = look_at_the_job, .argument = scene, .creates_itself = true });
+    job_run((struct job){ .nranks = 4,
+                          .prepare = scene->settings ? NULL : cluster_place_rank,
+                          .run = step_with_one_late,
+                          .drive = look_at_the_job,
+                          .argument = scene,
+                          .creates_itself = true });
 }
 
 TEST(monitoring, status_of_any_rank_pins_the_late_one_and_feeds_prometheus)
@@ -151,10 +160,15 @@ static const char *record_a_job(enum ending ending, pid_t *late)
     struct recording *recording = test_shared(sizeof(*recording));
 
     recording->ending = ending;
-    job_run((struct job){ .nranks = 4, .run = be_recorded, .argument = recording, .may_die = 0xf,
-                          .drive = ending == ALL_ARE_KILLED ? kill_all_later : NULL,
-                          .settings = test_format("{'log': {'recorder': '%s'%s}}", directory,
-                                                  ending == ALL_ARE_KILLED ? test_format(", 'timeline': '%s.json'", directory) : "") });
+    job_run((struct job){
+        .nranks = 4,
+        .run = be_recorded,
+        .argument = recording,
+        .may_die = 0xf,
+        .drive = ending == ALL_ARE_KILLED ? kill_all_later : NULL,
+        .settings = test_format(
+            "{'log': {'recorder': '%s'%s}}", directory,
+            ending == ALL_ARE_KILLED ? test_format(", 'timeline': '%s.json'", directory) : "") });
     *late = recording->scene.pids[LATE_RANK];
     return directory;
 }
@@ -184,16 +198,19 @@ static void report_on(size_t ending)
     CHECK(count_events(trace, "X", "all_reduce") >= 4 * 60);
     if (ending == ALL_FINISH) {
         CHECK_HAS(result.out, "ended in good order");
-        CHECK_HAS(test_run("$weft report %s --timeline %s", directory, trace).err, "name a new file");
+        CHECK_HAS(test_run("$weft report %s --timeline %s", directory, trace).err,
+                  "name a new file");
         return;
     }
     CHECK_HAS(result.out, test_format("rank 2 (process %d on ", late));
-    CHECK_HAS(result.out, "stopped first, after all_reduce(count 1, int32, sum), collective number 2499");
+    CHECK_HAS(result.out,
+              "stopped first, after all_reduce(count 1, int32, sum), collective number 2499");
     CHECK(count_events(trace, "B", "collective number 2500") >= 1);
     if (ending == ALL_ARE_KILLED)
         CHECK(count_events(test_format("%s.json", directory), "b", "collective number 2500") >= 1);
-    CHECK_HAS(test_run("rm %s/*-%d-*; $weft report %s", directory, late, directory).out,
-              "rank 2 stopped first, in or before all_reduce(count 1, int32, sum), collective number");
+    CHECK_HAS(
+        test_run("rm %s/*-%d-*; $weft report %s", directory, late, directory).out,
+        "rank 2 stopped first, in or before all_reduce(count 1, int32, sum), collective number");
 }
 
 TEST(monitoring, a_report_pins_the_rank_that_stopped_first_even_without_its_record)
@@ -213,16 +230,21 @@ TEST(monitoring, a_record_that_is_cut_or_garbled_is_named_and_skipped)
         { "text", "echo some notes >", "it is no record of Weft's" },
         { "newer", "printf '\\011' | dd conv=notrunc bs=1 seek=8 of=", "it has version 9" },
         { "header", "printf x | dd conv=notrunc bs=1 seek=100 of=", "its header is garbled" },
-        { "calls", test_format("printf xy | dd conv=notrunc bs=1 seek=%zu of=", offsetof(struct weft_status_page, history.slots[9][1])),
+        { "calls",
+          test_format("printf xy | dd conv=notrunc bs=1 seek=%zu of=",
+                      offsetof(struct weft_status_page, history.slots[9][1])),
           "its calls are garbled" },
     };
     pid_t late;
     const char *directory = record_a_job(ALL_FINISH, &late);
 
     for (size_t i = 0; i < LENGTH(rows); i++)
-        REQUIRE(test_run("cd %s && cp *-%d-* %s.weftrec && %s%s%s.weftrec", directory, late, rows[i].name, rows[i].damage,
-                         strstr(rows[i].damage, "of=") ? "" : " ", rows[i].name).status == 0);
-    struct command_result result = test_run("mkfifo %s/pipe.weftrec; $weft report %s", directory, directory);
+        REQUIRE(test_run("cd %s && cp *-%d-* %s.weftrec && %s%s%s.weftrec", directory, late,
+                         rows[i].name, rows[i].damage, strstr(rows[i].damage, "of=") ? "" : " ",
+                         rows[i].name)
+                    .status == 0);
+    struct command_result result =
+        test_run("mkfifo %s/pipe.weftrec; $weft report %s", directory, directory);
     CHECK(result.status == 0);
     CHECK_HAS(result.out, "4 of them recorded here");
     CHECK_HAS(result.out, "skipped pipe.weftrec: it is not a plain file");

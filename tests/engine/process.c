@@ -16,7 +16,8 @@ static void fork_and_die(struct rank *self)
 
     job_try(self, (struct guarded_trial){ .trial = { .kind = TRIAL_SEND_RECV, .count = 9 } });
     if (self->rank == 1 && fork() == 0) {
-        CHECK_FAILS(weft_barrier(self->comm, NULL), WEFT_INVALID_ARGUMENT, "the process that forked this one");
+        CHECK_FAILS(weft_barrier(self->comm, NULL), WEFT_INVALID_ARGUMENT,
+                    "the process that forked this one");
         CHECK_STATUS(weft_comm_destroy(self->comm), WEFT_OK);
         CHECK_HAS(test_run("$weft status %d", getpid()).out, "has no communicator");
         for (*stage = 1; *stage == 1;)
@@ -36,8 +37,12 @@ static void fork_and_die(struct rank *self)
 TEST(process, a_forked_child_neither_hides_a_death_nor_ends_the_job)
 {
     for (int tcp = 0; tcp < 2; tcp++)
-        job_run((struct job){ .nranks = 2, .run = fork_and_die, .argument = test_shared(sizeof(int)), .may_die = 2,
-                              .settings = tcp ? "{'wait': {'timeout': 5}, 'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}"
+        job_run((struct job){ .nranks = 2,
+                              .run = fork_and_die,
+                              .argument = test_shared(sizeof(int)),
+                              .may_die = 2,
+                              .settings = tcp ? "{'wait': {'timeout': 5}, 'coll': {'select': "
+                                                "'plan'}, 'net': {'select': 'tcp'}}"
                                               : "{'wait': {'timeout': 5}}" });
 }
 
@@ -75,8 +80,12 @@ static void sum_while_writing(struct rank *self)
 
 TEST(process, output_to_closed_descriptors_harms_neither_data_nor_the_process)
 {
-    job_run((struct job){ .nranks = 2, .prepare = close_standard_descriptors, .run = sum_while_writing });
-    job_run((struct job){ .nranks = 2, .prepare = close_the_logs_reader, .run = sum_while_writing, .argument = "pipe" });
+    job_run((struct job){
+        .nranks = 2, .prepare = close_standard_descriptors, .run = sum_while_writing });
+    job_run((struct job){ .nranks = 2,
+                          .prepare = close_the_logs_reader,
+                          .run = sum_while_writing,
+                          .argument = "pipe" });
 }
 
 static void limit_file_size(struct rank *self)
@@ -94,7 +103,9 @@ static void make_many_calls(struct rank *self)
 
 TEST(process, a_limit_on_file_size_costs_the_diagnostics_and_raises_no_signal)
 {
-    job_run((struct job){ .nranks = 2, .prepare = limit_file_size, .run = make_many_calls,
+    job_run((struct job){ .nranks = 2,
+                          .prepare = limit_file_size,
+                          .run = make_many_calls,
                           .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}" });
     CHECK_HAS(test_log(), "cannot keep a record");
     CHECK_HAS(test_log(), "cannot write the timeline");
@@ -130,15 +141,22 @@ TEST(process, every_call_on_an_ended_communicator_is_refused)
         REQUIRE_OK((aborts ? weft_comm_abort : weft_comm_destroy)(comm));
         REQUIRE_OK(weft_comm_init_all(&other, 1, (int[]){ WEFT_DEVICE_HOST }));
         weft_status results[] = {
-            weft_comm_destroy(comm), weft_comm_abort(comm), weft_comm_finalize(comm), weft_comm_revoke(comm),
-            weft_comm_count(comm, &number), weft_comm_user_rank(comm, &number), weft_comm_device(comm, &number),
-            weft_comm_get_async_error(comm, &status), weft_barrier(comm, NULL),
+            weft_comm_destroy(comm),
+            weft_comm_abort(comm),
+            weft_comm_finalize(comm),
+            weft_comm_revoke(comm),
+            weft_comm_count(comm, &number),
+            weft_comm_user_rank(comm, &number),
+            weft_comm_device(comm, &number),
+            weft_comm_get_async_error(comm, &status),
+            weft_barrier(comm, NULL),
             weft_send(&number, 1, WEFT_INT32, 0, comm, NULL),
             weft_comm_split(comm, 0, 0, &(weft_comm *){ NULL }, NULL),
             weft_comm_shrink(comm, &number, 1, &(weft_comm *){ NULL }, NULL, 0),
             weft_comm_shrink_to_survivors(comm, &(weft_comm *){ NULL }, NULL, NULL),
             weft_comm_grow(comm, 2, NULL, -1, &(weft_comm *){ NULL }, NULL),
-            weft_comm_get_unique_id(comm, &id), weft_comm_get_failed_ranks(comm, NULL, 0, &number),
+            weft_comm_get_unique_id(comm, &id),
+            weft_comm_get_failed_ranks(comm, NULL, 0, &number),
             weft_inspect_comm(comm, &text),
         };
         for (size_t i = 0; i < LENGTH(results); i++)
@@ -173,8 +191,11 @@ static void meet_by_ipv6(size_t row)
     for (int host = 0; host < 2; host++)
         cluster_shell(host, test_format("ip address add fd77::%d/64 dev eth0 nodad", host + 1));
     cluster_shell((int)row % 2, "ip -4 address flush dev eth0; ip -4 address flush dev lo");
-    job_run((struct job){ .nranks = 4, .prepare = take_ipv6_address, .run = reduce_and_split,
-                          .argument = row / 2 ? "AF_INET6" : NULL, .settings = "{'wait': {'init_timeout': 20}}" });
+    job_run((struct job){ .nranks = 4,
+                          .prepare = take_ipv6_address,
+                          .run = reduce_and_split,
+                          .argument = row / 2 ? "AF_INET6" : NULL,
+                          .settings = "{'wait': {'init_timeout': 20}}" });
 }
 
 TEST(process, hosts_meet_by_the_family_that_both_have)

@@ -46,7 +46,8 @@ static weft_status grow(struct rank *self)
 
     if (self->rank == 1)
         REQUIRE_OK(weft_comm_get_unique_id(self->comm, &id));
-    return weft_comm_grow(self->comm, self->nranks + 1, self->rank == 1 ? &id : NULL, -1, &grown, NULL);
+    return weft_comm_grow(self->comm, self->nranks + 1, self->rank == 1 ? &id : NULL, -1, &grown,
+                          NULL);
 }
 
 static weft_status register_window(struct rank *self)
@@ -114,7 +115,10 @@ static void lose_a_rank_in(size_t row)
     size_t *meeting = test_shared(2 * sizeof(size_t));
 
     *meeting = row;
-    job_run((struct job){ .nranks = 4, .run = wait_while_rank_3_dies, .argument = meeting, .may_die = 1 << 3,
+    job_run((struct job){ .nranks = 4,
+                          .run = wait_while_rank_3_dies,
+                          .argument = meeting,
+                          .may_die = 1 << 3,
                           .settings = "{'wait': {'init_timeout': 30}}" });
 }
 
@@ -125,7 +129,8 @@ TEST(waits, a_death_ends_a_split_a_shrink_a_growth_and_a_window_before_all_have_
 
 static void wait_in_vain(struct rank *self)
 {
-    weft_status status = self->rank == 2 ? WEFT_IN_PROGRESS : (*(waiting_call *const *)self->argument)(self);
+    weft_status status =
+        self->rank == 2 ? WEFT_IN_PROGRESS : (*(waiting_call *const *)self->argument)(self);
 
     if (status == WEFT_IN_PROGRESS)
         weft_sleep(2.5);
@@ -135,7 +140,9 @@ static void wait_in_vain(struct rank *self)
 
 static void miss_the_deadline_in(size_t row)
 {
-    job_run((struct job){ .nranks = 3, .run = wait_in_vain, .argument = &waiting_calls[row],
+    job_run((struct job){ .nranks = 3,
+                          .run = wait_in_vain,
+                          .argument = &waiting_calls[row],
                           .settings = "{'wait': {'timeout': 1, 'warning': 0.6}}" });
 }
 
@@ -179,7 +186,9 @@ static void call_another(struct rank *self)
 
 static void differ_in(size_t row)
 {
-    job_run((struct job){ .nranks = mismatches[row].nranks, .run = call_another, .argument = &mismatches[row],
+    job_run((struct job){ .nranks = mismatches[row].nranks,
+                          .run = call_another,
+                          .argument = &mismatches[row],
                           .settings = "{'wait': {'timeout': 30}}" });
 }
 
@@ -198,7 +207,8 @@ static void split_with_a_stranger(struct rank *self)
     if (self->rank < 2)
         CHECK_STATUS(status, WEFT_OK);
     else if (strstr(self->argument, "lanes"))
-        CHECK_FAILS(status, WEFT_INVALID_USAGE, "on rank 2 (weft_config.settings:1) but 4 on rank 3");
+        CHECK_FAILS(status, WEFT_INVALID_USAGE,
+                    "on rank 2 (weft_config.settings:1) but 4 on rank 3");
     else
         CHECK_FAILS(status, WEFT_INVALID_USAGE, self->rank == 3 ? "rank 2 on " : "unknown key");
     weft_comm_destroy(part);
@@ -207,7 +217,8 @@ static void split_with_a_stranger(struct rank *self)
 
 TEST(waits, a_split_names_ranks_as_its_parent_numbers_them)
 {
-    job_run((struct job){ .nranks = 4, .run = split_with_a_stranger, .argument = "{'engine': {'lanes': 2}}" });
+    job_run((struct job){
+        .nranks = 4, .run = split_with_a_stranger, .argument = "{'engine': {'lanes': 2}}" });
     job_run((struct job){ .nranks = 4, .run = split_with_a_stranger, .argument = "{'engin': {}}" });
 }
 
@@ -229,7 +240,10 @@ static void lose_one_of_the_early(size_t row)
 {
     int victim = 2 * (int)row;
 
-    job_run((struct job){ .nranks = 4, .run = join_and_lose_one, .argument = &victim, .creates_itself = true,
+    job_run((struct job){ .nranks = 4,
+                          .run = join_and_lose_one,
+                          .argument = &victim,
+                          .creates_itself = true,
                           .may_die = 1U << victim });
 }
 
@@ -254,8 +268,9 @@ static void only_send(struct rank *self)
         job_try(self, (struct guarded_trial){ .trial = { .kind = TRIAL_SEND_RECV, .count = 1 } });
         REQUIRE_OK(weft_broadcast(&value, &value, 1, WEFT_INT32, root, self->comm, NULL));
     }
-    status = row->sends ? weft_send(&value, 1, WEFT_INT32, !self->rank, self->comm, NULL)
-                        : weft_broadcast(&value, &value, 1, WEFT_INT32, self->rank, self->comm, NULL);
+    status = row->sends
+                 ? weft_send(&value, 1, WEFT_INT32, !self->rank, self->comm, NULL)
+                 : weft_broadcast(&value, &value, 1, WEFT_INT32, self->rank, self->comm, NULL);
     while (row->waits && status == WEFT_OK) {
         weft_sleep(0.05);
         weft_comm_get_async_error(self->comm, &status);
@@ -267,8 +282,10 @@ static void only_send(struct rank *self)
     row->told += status != WEFT_OK;
     if (status == WEFT_OK)
         return;
-    CHECK_FAILS(status, WEFT_INVALID_USAGE, row->sends ? "has made 3 sends" : "broadcast(count 1, int32, root 0)");
-    CHECK_HAS(weft_get_last_error(NULL), row->sends ? "after 2 receives" : "broadcast(count 1, int32, root 1)");
+    CHECK_FAILS(status, WEFT_INVALID_USAGE,
+                row->sends ? "has made 3 sends" : "broadcast(count 1, int32, root 0)");
+    CHECK_HAS(weft_get_last_error(NULL),
+              row->sends ? "after 2 receives" : "broadcast(count 1, int32, root 1)");
 }
 
 static void only_send_in(size_t index)
@@ -276,7 +293,9 @@ static void only_send_in(size_t index)
     struct only_sending *row = test_shared(sizeof(*row));
 
     *row = (struct only_sending){ index == 1, index == 2, 0 };
-    job_run((struct job){ .nranks = 2, .run = only_send, .argument = row,
+    job_run((struct job){ .nranks = 2,
+                          .run = only_send,
+                          .argument = row,
                           .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}" });
     CHECKF(row->told >= 1 + row->waits, "row %zu: %d ranks were told", index, row->told);
 }
@@ -294,14 +313,15 @@ static void differ_in_counts(struct rank *self)
     weft_status status;
 
     if (self->argument)
-        status = weft_all_to_allv(data[0], sends, (size_t[]){ 0, 8 }, data[1], receives, (size_t[]){ 0, 8 },
-                                  WEFT_INT32, self->comm, NULL);
+        status = weft_all_to_allv(data[0], sends, (size_t[]){ 0, 8 }, data[1], receives,
+                                  (size_t[]){ 0, 8 }, WEFT_INT32, self->comm, NULL);
     else if (self->rank)
         status = weft_recv(data[1], 7, WEFT_INT32, 0, self->comm, NULL);
     else
         status = weft_send(data[0], 5, WEFT_INT32, 1, self->comm, NULL);
     if (self->rank || status != WEFT_OK)
-        CHECK_FAILS(status, WEFT_INVALID_USAGE, "rank 0 sends count 5 of int32 and rank 1 receives count 7 of int32");
+        CHECK_FAILS(status, WEFT_INVALID_USAGE,
+                    "rank 0 sends count 5 of int32 and rank 1 receives count 7 of int32");
     weft_comm_destroy(self->comm); /* the sender may be gone before it is asked */
     self->comm = NULL;
 }
@@ -312,7 +332,9 @@ TEST(waits, a_mismatch_in_a_send_or_an_all_to_allv_gives_both_counts)
                                          "{'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}" };
 
     for (size_t i = 0; i < 2 * LENGTH(paths); i++)
-        job_run((struct job){ .nranks = 2, .run = differ_in_counts, .argument = i % 2 ? "all-to-allv" : NULL,
+        job_run((struct job){ .nranks = 2,
+                              .run = differ_in_counts,
+                              .argument = i % 2 ? "all-to-allv" : NULL,
                               .settings = paths[i / 2] });
 }
 
@@ -331,13 +353,17 @@ static void differ_on_gpus(struct rank *self)
         status = outcome(self);
     }
     CHECK_FAILS(status, WEFT_INVALID_USAGE,
-                self->argument ? "and rank 1 called weft_comm_split" : "sends count 5 of int32 and rank 1 receives count 7");
+                self->argument ? "and rank 1 called weft_comm_split"
+                               : "sends count 5 of int32 and rank 1 receives count 7");
 }
 
 TEST(gpu_faults, a_split_that_meets_a_kernel_and_counts_that_differ_are_named)
 {
     equip("cuda");
     for (int i = 0; i < 2; i++)
-        job_run((struct job){ .nranks = 2, .as_threads = true, .settings = PLANS, .run = differ_on_gpus,
+        job_run((struct job){ .nranks = 2,
+                              .as_threads = true,
+                              .settings = PLANS,
+                              .run = differ_on_gpus,
                               .argument = i ? "split" : NULL });
 }
