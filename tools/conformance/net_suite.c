@@ -52,9 +52,6 @@ static void join_others(struct net *net)
     config.device = WEFT_DEVICE_HOST;
     REQUIRE_OK(weft_comm_init_rank_config(&net->comm, subject->nranks, subject->id, subject->rank,
                                           &config));
-    /* Its links are made now, so that they are not counted as a leak. */
-    for (int root = 0; root < subject->nranks; root++)
-        REQUIRE_OK(weft_broadcast(settings, settings, 1, WEFT_UINT8, root, net->comm, NULL));
     net_barrier(net);
 }
 
@@ -101,17 +98,20 @@ void net_run(const struct conformance_case *each, const struct subject *subject)
     weft_instance_close(instance);
     if (lacking)
         test_skip(NOT_APPLICABLE);
+    struct resources at_start = resources_held();
     if (subject->nranks > 1)
         join_others(&net);
-
-    struct resources at_start = resources_held();
     instance = net_open(&net, each->settings ? each->settings : "");
+
+    /* A link may start a thread that lasts until close(). The communicator connects as it needs. */
     struct resources once_open = resources_held();
-    once_open.threads = INT_MAX; /* a link may start one that lasts until close() */
+    once_open.threads = INT_MAX;
+    if (net.comm)
+        once_open.descriptors = once_open.segments = INT_MAX;
     each->run_net(&net);
     expect_no_leak(each, once_open, "its links were closed");
     weft_instance_close(instance);
-    expect_no_leak(each, at_start, "close()");
     net_barrier(&net);
     weft_comm_destroy(net.comm);
+    expect_no_leak(each, at_start, "close()");
 }
