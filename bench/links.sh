@@ -69,12 +69,13 @@ echo "400 and 100, split evenly:        $(mbit) Mbit/s"
 all_reduces 20
 echo "400 and 100:                      $(mbit) Mbit/s"
 
-all_reduces 45 &
+all_reduces 50 &
 sleep 2
 shape 100 400
 swapped=$EPOCHREALTIME
 wait $!
 echo "from 1 to 2 s after a swap:       $(mbit "$(later "$swapped" 1)" "$(later "$swapped" 2)") Mbit/s"
+echo "from 2 s on:                      $(mbit "$(later "$swapped" 2)") Mbit/s"
 
 shape 250 250
 all_reduces 20 WEFT_NET_TCP_BALANCE=false

@@ -14,6 +14,7 @@
 #define LEAST_SHARE_BYTES 1024
 #define PROBE_BYTES 4096 /* that a QP too slow for a share gets now and then, to be measured */
 #define PROBE_NS 500000000U
+#define ALIKE_RATIO 1.15 /* paces this close differ by noise, and following it costs 3% */
 #define SMALL_BACKLOG_BYTES 32768
 
 void cast_init(struct cast *cast, const struct cast_settings *settings, int count,
@@ -227,6 +228,18 @@ static void add_probe(int qp, size_t bytes, struct route *route)
     route->qps[route->count++] = (uint8_t)qp;
 }
 
+static bool are_alike(const struct cast *cast, const struct route *route)
+{
+    double least = pace_of(&cast->qps[route->qps[0]]);
+    double most = least;
+
+    for (int i = 1; i < route->count; i++) {
+        least = MIN(least, pace_of(&cast->qps[route->qps[i]]));
+        most = MAX(most, pace_of(&cast->qps[route->qps[i]]));
+    }
+    return most < least * ALIKE_RATIO;
+}
+
 bool cast_level(struct cast *cast, size_t bytes, uint64_t now, struct route *route)
 {
     bool chosen[WEFT_CAST_MAX_QPS];
@@ -237,7 +250,7 @@ bool cast_level(struct cast *cast, size_t bytes, uint64_t now, struct route *rou
     route_evenly(route, cast->usable, cast->count, 0, cast->count);
     if (route->count && bytes < 2 * cast->settings.parameters.split_min)
         route_evenly(route, cast->usable, cast->count, keep_or_switch(cast, bytes), 1);
-    if (route->count < 2 || !cast->settings.parameters.enable)
+    if (route->count < 2 || !cast->settings.parameters.enable || are_alike(cast, route))
         return route->count > 0;
 
     memcpy(chosen, cast->usable, sizeof(chosen));
