@@ -8,7 +8,7 @@
 #define TEXT(number) #number
 #define SERIES(major, minor) "v" TEXT(major) "." TEXT(minor) "."
 
-struct parameters parameters = { .priority = 95, .rooted_min_ranks = 4, .start_after = 1000 };
+struct parameters parameters = { .priority = 95, .start_after = 1000 };
 
 WEFT_EXPORT extern const mca_coll_base_component_t mca_coll_weft_component;
 
@@ -111,8 +111,6 @@ static int declare_parameters(void)
             "Priority of the weft component");
     declare("across_hosts", MCA_BASE_VAR_TYPE_BOOL, &parameters.across_hosts,
             "Serve communicators that span hosts too");
-    declare("rooted_min_ranks", MCA_BASE_VAR_TYPE_INT, &parameters.rooted_min_ranks,
-            "On fewer ranks, collectives that have a root stay with Open MPI");
     declare("start_after", MCA_BASE_VAR_TYPE_SIZE_T, &parameters.start_after,
             "Calls on a communicator before Weft takes it over; each 4 KiB counts as one more");
 #define DECLARE_RANGE(name) declare_range(COLL_##name, #name "_min_bytes", #name "_max_bytes");

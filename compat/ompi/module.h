@@ -27,7 +27,6 @@ enum collective {
 struct parameters {
     int priority;
     bool across_hosts;
-    int rooted_min_ranks;
     size_t start_after;
     size_t min_bytes[COLLECTIVES], max_bytes[COLLECTIVES];
 };
@@ -59,13 +58,7 @@ bool module_start(struct module *self, ompi_communicator_t *mpi, size_t bytes);
 static inline bool module_serves(struct module *self, ompi_communicator_t *mpi,
                                  enum collective collective, size_t bytes)
 {
-    /* Open MPI's senders need not wait for anyone, which on few ranks outweighs Weft's gains. */
-    bool has_root = collective == COLL_bcast || collective == COLL_reduce ||
-                    collective == COLL_gather || collective == COLL_gatherv ||
-                    collective == COLL_scatter || collective == COLL_scatterv;
-
-    return (!has_root || self->nranks >= parameters.rooted_min_ranks) &&
-           bytes >= parameters.min_bytes[collective] && bytes <= parameters.max_bytes[collective] &&
+    return bytes >= parameters.min_bytes[collective] && bytes <= parameters.max_bytes[collective] &&
            (self->comm || module_start(self, mpi, bytes));
 }
 

@@ -82,6 +82,24 @@ static void check_operator(const struct weft_module *accel, struct weft_reductio
            reduction.type, reduction.op);
 }
 
+/* Partial results just below, at and just above every point where rounding could change. */
+static void check_rounding(const struct weft_module *accel, weft_datatype type)
+{
+    static uint32_t partials[3 << 16];
+    static char result[2 * LENGTH(partials)];
+    size_t size = weft_type_size(type);
+    size_t wrong = 0;
+
+    for (uint32_t i = 0; i < LENGTH(partials); i++)
+        partials[i] = (i / 3 << 16) + i % 3 - 1;
+    accel->ops.accel.reduce(accel->context, &(struct weft_reduction){ .type = type, .nranks = 1, .noperands = 1, .operands = &(struct weft_operand){ partials, 0, true }, .count = LENGTH(partials), .to = result });
+    for (size_t i = 0; i < LENGTH(partials); i++) {
+        uint64_t wanted = number_encode(type, number_decode(WEFT_FLOAT32, partials[i]));
+        wrong += memcmp(result + i * size, &wanted, size) != 0;
+    }
+    CHECKF(!wrong, "%zu values of type %d are rounded wrongly", wrong, type);
+}
+
 static void check_streaming_copy(const struct weft_module *accel)
 {
     static unsigned char from[5000];
@@ -126,6 +144,8 @@ static void gives_the_reference_bits(const void *isa)
                     .type = type, .op = WEFT_AVG, .nranks = divisors[i], .count = COUNT },
                 inputs);
     }
+    check_rounding(accel, WEFT_FLOAT8_E4M3);
+    check_rounding(accel, WEFT_FLOAT8_E5M2);
     check_streaming_copy(accel);
     weft_runtime_free(runtime);
 }

@@ -22,10 +22,10 @@ static struct command_result run_job(const char *options, const char *arguments)
 
 TEST(open_mpi, every_collective_gives_what_open_mpis_own_does)
 {
-    const char *all_sizes = "--mca coll_weft_start_after 0 --mca coll_weft_rooted_min_ranks 0";
+    const char *at_once = "--mca coll_weft_start_after 0";
 
-    CHECK_HAS(run_job(all_sizes, "").err, "rank 2 of 3 is ready");
-    CHECK_HAS(run_job(test_format("%s -x WEFT_COLL=plan", all_sizes), "").err,
+    CHECK_HAS(run_job(at_once, "").err, "rank 2 of 3 is ready");
+    CHECK_HAS(run_job(test_format("%s -x WEFT_COLL=plan", at_once), "").err,
               "sends to rank 1 over shm");
 }
 
