@@ -85,6 +85,19 @@ static weft_status reject(const struct weft_services *services, const char *key,
     return WEFT_OK;
 }
 
+#define WORD_BYTES 80
+
+/* Without the spaces around it. One that is too long stays too long for any word. */
+static const char *trim(const char *text, char word[WORD_BYTES])
+{
+    size_t length = strlen(text += strspn(text, " \t"));
+
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    snprintf(word, WORD_BYTES, "%.*s", (int)length, text);
+    return word;
+}
+
 static weft_status read_policy(const struct weft_services *services, const char *text, int *policy)
 {
     static const char key[] = "topo.netdevs_policy";
@@ -132,11 +145,12 @@ weft_status topo_read_rules(const struct weft_services *services, const struct t
                              .channel_bandwidth = (int)config->channel_bandwidth,
                              .net_channels = (int)config->net_channels };
 
-    weft_status status = read_policy(services, config->netdevs_policy, &rules->policy);
+    char word[WORD_BYTES];
+    weft_status status = read_policy(services, trim(config->netdevs_policy, word), &rules->policy);
     if (status == WEFT_OK)
-        status = read_level(services, "topo.p2p_level", config->p2p_level, &rules->p2p_level);
+        status = read_level(services, "topo.p2p_level", trim(config->p2p_level, word), &rules->p2p_level);
     if (status == WEFT_OK)
-        status = read_level(services, "topo.gdr_level", config->gdr_level, &rules->gdr_level);
+        status = read_level(services, "topo.gdr_level", trim(config->gdr_level, word), &rules->gdr_level);
     if (config->p2p_disable)
         rules->p2p_level = PATH_LOC;
     return status;

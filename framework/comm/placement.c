@@ -8,7 +8,7 @@
 #include "comm/nets.h"
 
 /* This rank's host, as the topo component is told of it. */
-struct site {
+struct local_ranks {
     struct weft_comm *comm;
     const struct weft_module *topo;
     struct weft_topo_job job;
@@ -104,13 +104,13 @@ weft_status weft_ports_list(const struct weft_module *net, struct weft_topo_port
 }
 
 /* Only a rank's first survey may dump, so that the file has the ports as they are before fusing. */
-static weft_status survey_with(struct site *site, const struct devices *devices, void **survey)
+static weft_status survey_with(struct local_ranks *local, const struct devices *devices, void **survey)
 {
-    site->job.ports = devices ? devices->ports : NULL;
-    site->job.nports = devices ? devices->count : 0;
-    site->job.can_fuse = devices && devices->net->ops.net.fuse;
-    weft_status status = site->topo->ops.topo.survey(site->topo->context, &site->job, survey);
-    site->job.may_dump = false;
+    local->job.ports = devices ? devices->ports : NULL;
+    local->job.nports = devices ? devices->count : 0;
+    local->job.can_fuse = devices && devices->net->ops.net.fuse;
+    weft_status status = local->topo->ops.topo.survey(local->topo->context, &local->job, survey);
+    local->job.may_dump = false;
     return status;
 }
 
@@ -140,20 +140,20 @@ static weft_status fuse_group(struct devices *devices, int first, const int lead
     return describe_port(net, fused, &devices->ports[members[0]]);
 }
 
-static weft_status fuse_devices(struct site *site, struct devices *devices)
+static weft_status fuse_devices(struct local_ranks *local, struct devices *devices)
 {
-    const struct weft_topo_ops *ops = &site->topo->ops.topo;
+    const struct weft_topo_ops *ops = &local->topo->ops.topo;
     int count = devices->count;
     int *leader = calloc(2 * (size_t)count, sizeof(int));
     bool *listed = calloc((size_t)count, sizeof(bool));
     void *survey = NULL;
 
     weft_status status =
-        leader && listed ? survey_with(site, devices, &survey) : weft_fail_memory();
+        leader && listed ? survey_with(local, devices, &survey) : weft_fail_memory();
     if (status == WEFT_OK && leader && listed) {
         status = ops->group_ports(survey, leader, listed);
         ops->release(survey);
-        for (int first = 0; site->job.can_fuse && first < count && status == WEFT_OK; first++)
+        for (int first = 0; local->job.can_fuse && first < count && status == WEFT_OK; first++)
             status = fuse_group(devices, first, leader, listed[first], leader + count);
     }
     devices->count = 0;
@@ -175,7 +175,7 @@ static struct weft_nic nic_of(const struct weft_topo_port *port, int device, boo
     return nic;
 }
 
-static weft_status add_nic(const struct site *site, void *survey, const struct devices *devices,
+static weft_status add_nic(const struct local_ranks *local, void *survey, const struct devices *devices,
                            int port, struct weft_nics *nics)
 {
     struct weft_topo_reach reach = { .size = sizeof(reach) };
@@ -183,9 +183,9 @@ static weft_status add_nic(const struct site *site, void *survey, const struct d
 
     if (port < 0 || port >= devices->count)
         return weft_fail(WEFT_INTERNAL_ERROR, 0, "%s chose port %d of %d; report it to its makers",
-                         site->topo->path, port, devices->count);
-    if (devices->ports[port].gdr && *site->job.seats[site->own].bus_id)
-        status = site->topo->ops.topo.reach_port(survey, site->own, port, &reach);
+                         local->topo->path, port, devices->count);
+    if (devices->ports[port].gdr && *local->job.seats[local->own].bus_id)
+        status = local->topo->ops.topo.reach_port(survey, local->own, port, &reach);
 
     /* Sorted at both ends, a rail joins two NICs of one number, which may have a network alone. */
     int device = devices->numbers ? devices->numbers[port] : port;
@@ -197,7 +197,7 @@ static weft_status add_nic(const struct site *site, void *survey, const struct d
 }
 
 /* NULL @p devices means the ports of the job's file. */
-static weft_status ask_for_nics(struct site *site, const struct devices *devices,
+static weft_status ask_for_nics(struct local_ranks *local, const struct devices *devices,
                                 struct weft_nics *nics)
 {
     struct weft_topo_nics chosen = { .size = sizeof(chosen) };
@@ -205,17 +205,17 @@ static weft_status ask_for_nics(struct site *site, const struct devices *devices
     struct devices of_file = { 0 };
     void *survey;
 
-    weft_status status = survey_with(site, devices, &survey);
+    weft_status status = survey_with(local, devices, &survey);
     if (status != WEFT_OK)
         return status;
     if (!devices) {
-        status = site->topo->ops.topo.inventory(survey, &inventory);
+        status = local->topo->ops.topo.inventory(survey, &inventory);
         of_file.ports = (struct weft_topo_port *)inventory.ports;
         of_file.count = inventory.nports;
         devices = &of_file;
     }
     if (status == WEFT_OK)
-        status = site->topo->ops.topo.nics(survey, site->own, &chosen);
+        status = local->topo->ops.topo.nics(survey, local->own, &chosen);
     int count = status == WEFT_OK ? MIN(chosen.count, WEFT_MAX_RAILS) : 0;
     int ports[WEFT_MAX_RAILS] = { 0 };
     if (count < chosen.count && status == WEFT_OK)
@@ -225,21 +225,21 @@ static weft_status ask_for_nics(struct site *site, const struct devices *devices
         ports[i] = chosen.ports[i];
     snprintf(nics->reason, sizeof(nics->reason), "%s", chosen.reason ? chosen.reason : "");
     for (int i = 0; i < MAX(count, devices->count > 0) && status == WEFT_OK; i++)
-        status = add_nic(site, survey, devices, ports[i], nics);
-    site->topo->ops.topo.release(survey);
+        status = add_nic(local, survey, devices, ports[i], nics);
+    local->topo->ops.topo.release(survey);
     return status;
 }
 
-static weft_status choose_nics(struct site *site, const struct weft_module *net,
+static weft_status choose_nics(struct local_ranks *local, const struct weft_module *net,
                                struct weft_nics *nics)
 {
     struct devices devices = { .net = net };
     bool within_host = net->ops.net.within_host;
 
-    if (site->job.file && !within_host)
-        return ask_for_nics(site, NULL, nics);
+    if (local->job.file && !within_host)
+        return ask_for_nics(local, NULL, nics);
     weft_status status = weft_ports_list(net, &devices.ports, &devices.count);
-    if (status == WEFT_OK && (within_host || !site->topo)) {
+    if (status == WEFT_OK && (within_host || !local->topo)) {
         bool gdr = within_host && devices.ports[0].gdr;
         nics->items[nics->count++] = nic_of(&devices.ports[0], 0, gdr, gdr);
         snprintf(nics->reason, sizeof(nics->reason), "%s",
@@ -248,9 +248,9 @@ static weft_status choose_nics(struct site *site, const struct weft_module *net,
         devices.numbers = calloc((size_t)devices.count, sizeof(int));
         for (int i = 0; devices.numbers && i < devices.count; i++)
             devices.numbers[i] = i;
-        status = devices.numbers ? fuse_devices(site, &devices) : weft_fail_memory();
+        status = devices.numbers ? fuse_devices(local, &devices) : weft_fail_memory();
         if (status == WEFT_OK && devices.numbers)
-            status = ask_for_nics(site, &devices, nics);
+            status = ask_for_nics(local, &devices, nics);
     }
     for (int i = 0; i < nics->count && status == WEFT_OK; i++) {
         struct weft_net_properties properties = { .size = sizeof(properties) };
@@ -262,9 +262,9 @@ static weft_status choose_nics(struct site *site, const struct weft_module *net,
     return status == WEFT_OK ? status : weft_while(status, "cannot choose NICs for %s", net->name);
 }
 
-static weft_status choose_all_nics(struct site *site)
+static weft_status choose_all_nics(struct local_ranks *local)
 {
-    const struct weft_comm *comm = site->comm;
+    const struct weft_comm *comm = local->comm;
     struct weft_placement *placement = comm->placement;
     int own = comm->layout.rank;
     weft_status status = WEFT_OK;
@@ -274,64 +274,64 @@ static weft_status choose_all_nics(struct site *site)
         int index = net ? weft_listed_index(comm->nets_of[own].names, net) : -1;
         if (index < 0 || placement->nics[index].count)
             continue;
-        site->comm->registers |= net->ops.net.register_memory != NULL;
-        status = choose_nics(site, net, &placement->nics[index]);
+        local->comm->registers |= net->ops.net.register_memory != NULL;
+        status = choose_nics(local, net, &placement->nics[index]);
         placement->verdicts[own].widths[index] = (uint8_t)placement->nics[index].count;
     }
     return status;
 }
 
-static bool driver_allows(const struct site *site, int rank, int peer)
+static bool driver_allows(const struct local_ranks *local, int rank, int peer)
 {
-    const struct weft_module *accel = site->comm->accel;
-    const struct weft_topo_seat *seats = site->job.seats;
+    const struct weft_module *accel = local->comm->accel;
+    const struct weft_topo_seat *seats = local->job.seats;
 
-    return site->job.file || rank != site->own || !accel->ops.accel.can_reach ||
+    return local->job.file || rank != local->own || !accel->ops.accel.can_reach ||
            strcmp(seats[rank].bus_id, seats[peer].bus_id) == 0 ||
            accel->ops.accel.can_reach(accel->context, seats[peer].bus_id);
 }
 
-static weft_status judge_peers(const struct site *site, void *survey, int rank)
+static weft_status judge_peers(const struct local_ranks *local, void *survey, int rank)
 {
-    struct weft_verdict *verdict = &site->comm->placement->verdicts[site->ranks[rank]];
+    struct weft_verdict *verdict = &local->comm->placement->verdicts[local->ranks[rank]];
 
-    for (int peer = 0; peer < site->job.nranks; peer++) {
+    for (int peer = 0; peer < local->job.nranks; peer++) {
         struct weft_topo_reach reach = { sizeof(reach), .direct = !survey, .capable = !survey };
         if (peer == rank)
             continue;
         weft_status status =
-            survey ? site->topo->ops.topo.reach_peer(survey, rank, peer, &reach) : WEFT_OK;
+            survey ? local->topo->ops.topo.reach_peer(survey, rank, peer, &reach) : WEFT_OK;
         if (status != WEFT_OK)
             return status;
-        bool is_capable = reach.capable && driver_allows(site, rank, peer);
-        if (rank == site->own) {
-            site->comm->placement->is_capable[site->ranks[peer]] = is_capable;
-            site->comm->placement->is_direct[site->ranks[peer]] = is_capable && reach.direct;
+        bool is_capable = reach.capable && driver_allows(local, rank, peer);
+        if (rank == local->own) {
+            local->comm->placement->is_capable[local->ranks[peer]] = is_capable;
+            local->comm->placement->is_direct[local->ranks[peer]] = is_capable && reach.direct;
         }
         if (verdict->incapable >= 0)
             continue;
         if (!is_capable) {
-            verdict->incapable = site->ranks[peer];
+            verdict->incapable = local->ranks[peer];
         } else if (!reach.direct && verdict->too_far < 0) {
-            verdict->too_far = site->ranks[peer];
+            verdict->too_far = local->ranks[peer];
             snprintf(verdict->path, sizeof(verdict->path), "%s", reach.path ? reach.path : "?");
         }
     }
     return WEFT_OK;
 }
 
-static weft_status judge_p2p(struct site *site, bool for_host)
+static weft_status judge_p2p(struct local_ranks *local, bool for_host)
 {
     void *survey = NULL;
 
-    weft_status status = site->topo ? survey_with(site, NULL, &survey) : WEFT_OK;
+    weft_status status = local->topo ? survey_with(local, NULL, &survey) : WEFT_OK;
     if (status != WEFT_OK)
         return status;
-    for (int rank = 0; rank < site->job.nranks && status == WEFT_OK; rank++)
-        if (for_host || rank == site->own)
-            status = judge_peers(site, survey, rank);
-    if (site->topo)
-        site->topo->ops.topo.release(survey);
+    for (int rank = 0; rank < local->job.nranks && status == WEFT_OK; rank++)
+        if (for_host || rank == local->own)
+            status = judge_peers(local, survey, rank);
+    if (local->topo)
+        local->topo->ops.topo.release(survey);
     return status;
 }
 
@@ -341,9 +341,9 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
     const struct weft_layout *layout = &comm->layout;
     size_t nranks = (size_t)layout->nranks;
     struct weft_topo_seat *here = calloc(nranks, sizeof(*here));
-    struct site site = { .comm = comm,
+    struct local_ranks local = { .comm = comm,
                          .topo = weft_topo_of(comm->runtime),
-                         .job = { .size = sizeof(site.job),
+                         .job = { .size = sizeof(local.job),
                                   .file = file,
                                   .nhosts = layout->nhosts,
                                   .seats = here,
@@ -352,9 +352,9 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
 
     comm->placement = calloc(1, sizeof(*comm->placement) +
                                     nranks * (sizeof(struct weft_verdict) + 2 * sizeof(bool)));
-    if (!here || !site.ranks || !comm->placement) {
+    if (!here || !local.ranks || !comm->placement) {
         free(here);
-        free(site.ranks);
+        free(local.ranks);
         return weft_fail_memory();
     }
     comm->placement->is_direct = (bool *)(comm->placement->verdicts + nranks);
@@ -363,15 +363,15 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
         comm->placement->verdicts[rank] = (struct weft_verdict){ .too_far = -1, .incapable = -1 };
         if (layout->host_of[rank] != layout->host_of[layout->rank])
             continue;
-        site.own = rank == layout->rank ? site.job.nranks : site.own;
-        site.ranks[site.job.nranks] = rank;
-        here[site.job.nranks++] = seats[rank];
+        local.own = rank == layout->rank ? local.job.nranks : local.own;
+        local.ranks[local.job.nranks] = rank;
+        here[local.job.nranks++] = seats[rank];
     }
-    weft_status status = choose_all_nics(&site);
+    weft_status status = choose_all_nics(&local);
     if (status == WEFT_OK)
-        status = judge_p2p(&site, for_host);
+        status = judge_p2p(&local, for_host);
     free(here);
-    free(site.ranks);
+    free(local.ranks);
     return status;
 }
 

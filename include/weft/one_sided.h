@@ -28,6 +28,7 @@ WEFT_EXPORT weft_status weft_put_signal(const void *send, size_t count, weft_dat
                                         int peer, weft_window *window, size_t offset, int signal,
                                         weft_comm *comm, weft_stream stream);
 
+/** Add one to a counter of @p peer, after all that this rank has put there before. */
 WEFT_EXPORT weft_status weft_signal(int peer, int signal, weft_comm *comm, weft_stream stream);
 
 /** Wait for @p count more signals from @p peer. */
@@ -41,7 +42,7 @@ WEFT_EXPORT weft_status weft_wait_signal(int peer, int signal, size_t count, wef
 WEFT_EXPORT weft_status weft_window_pointer(weft_window *window, size_t offset, int peer,
                                             void **pointer);
 
-/** An error if @p window is not registered. */
+/** The communicator of a window. An error if @p window is not registered. */
 WEFT_EXPORT weft_status weft_window_comm(weft_window *window, weft_comm **comm);
 
 #ifdef __cplusplus

@@ -23,6 +23,7 @@ struct weft_comm_properties {
     bool has_one_sided; /* the calls of weft/one_sided.h work */
 };
 
+/** The place of this rank in its communicator, and what that can do. Set the size first. */
 WEFT_EXPORT weft_status weft_comm_get_properties(weft_comm *comm,
                                                  struct weft_comm_properties *properties);
 
@@ -34,6 +35,7 @@ struct weft_memory_stats {
     bool is_suspended;
 };
 
+/** What the communicator holds on its GPU. Set the size first. */
 WEFT_EXPORT weft_status weft_comm_memory_stats(weft_comm *comm, struct weft_memory_stats *stats);
 
 /**

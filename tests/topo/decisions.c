@@ -14,7 +14,7 @@ TEST(topo, each_form_of_the_policy_and_each_fallback)
         bool warns;
     } cases[] = {
         { "", "AUTO", "nic2 nic3 nic2 nic3", false },
-        { "auto", "AUTO", "nic2 nic3 nic2 nic3", false },
+        { " auto ", "AUTO", "nic2 nic3 nic2 nic3", false },
         { "All", "ALL", "nic2 nic3 nic0 nic1", false },
         { "MAX:1", "MAX:1", "nic2 nic2 nic2 nic2", false },
         { "max:3", "MAX:3", "nic2 nic3 nic0 nic2", false },

@@ -317,8 +317,29 @@ static void the_descriptor_is_whole(const struct subject *subject)
     check_descriptor("coll", subject);
 }
 
+static void offer_once(const struct subject *subject)
+{
+    static const int numbers[2];
+    struct weft_layout layout = { sizeof(layout), 0, 2, 1, 1, numbers, numbers, "host", .host_memory = true };
+    struct list *list = malloc(sizeof(*list));
+    struct weft_instance *instance;
+
+    REQUIRE(list);
+    REQUIRE_OK(weft_instance_open("coll", subject->name, NULL, &instance));
+    collect(instance, &layout, list);
+    names_have_lasted(list);
+    weft_instance_close(instance);
+    free(list);
+}
+
+static void it_opens_on_several_threads(const struct subject *subject)
+{
+    check_on_threads(offer_once, subject);
+}
+
 static const struct conformance_case cases[] = {
     PLAIN_CASE(the_descriptor_is_whole),
+    PLAIN_CASE(it_opens_on_several_threads),
     PLAIN_CASE(offers_are_the_same_on_every_rank),
     PLAIN_CASE(plans_are_sound_on_1_to_64_ranks),
     PLAIN_CASE(plans_are_sound_on_many_ranks),
