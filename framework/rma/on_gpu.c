@@ -2,9 +2,8 @@
 
 #include <sys/param.h>
 
-#define ONE_BLOCK_BYTES                                                                            \
-    131072 /* above it, more blocks are worth a second launch for the signal                       \
-            */
+/* Above it, more blocks are worth a second launch for the signal. */
+#define ONE_BLOCK_BYTES 131072
 #define BLOCK_BYTES 65536
 
 extern const struct weft_kernel_image weft_rma_kernels[];
@@ -21,24 +20,19 @@ static weft_status map_peers(struct weft_rma *rma, size_t bytes)
 {
     struct weft_comm *comm = rma->comm;
     const struct weft_accel_ops *accel = &comm->accel->ops.accel;
-    struct weft_shared *all = calloc((size_t)comm->layout.nranks, sizeof(*all));
-    struct weft_shared own = { 0 };
 
-    if (!all)
+    rma->counters_of = calloc((size_t)comm->layout.nranks, sizeof(*rma->counters_of));
+    if (!rma->counters_of)
         return weft_fail_memory();
-    if (!accel->share(comm->accel->context, rma->counters, bytes, &own))
-        own.id = 0;
-    weft_status status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
+    weft_status status = weft_share_with_peers(&comm->team, accel, comm->accel->context,
+                                               rma->counters, bytes, rma->counters_of);
     for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++) {
-        struct weft_rma_peer *peer = &rma->peers[rank];
-        if (rank == comm->layout.rank)
-            peer->counters = rma->counters;
-        else if (all[rank].id && weft_may_map_window(comm, rank) &&
-                 accel->map(comm->accel->context, rank, &all[rank], &peer->mapped) == WEFT_OK)
-            peer->counters = peer->mapped;
-        peer->mapped_bytes = all[rank].bytes;
+        void *at = rank == comm->layout.rank ? rma->counters : NULL;
+        /* If it fails, puts to that peer are staged. */
+        if (!at && weft_may_map_window(comm, rank))
+            weft_map_peer(accel, comm->accel->context, rma->counters_of, rank, &at);
+        rma->peers[rank].counters = at;
     }
-    free(all);
     return status;
 }
 
@@ -68,10 +62,8 @@ void weft_rma_close_on_gpu(struct weft_rma *rma)
 {
     const struct weft_module *accel = rma->comm->accel;
 
-    for (int rank = 0; rank < rma->comm->layout.nranks; rank++)
-        if (rma->peers[rank].mapped)
-            accel->ops.accel.unmap(accel->context, rma->peers[rank].mapped,
-                                   rma->peers[rank].mapped_bytes);
+    weft_unmap_peers(&accel->ops.accel, accel->context, rma->counters_of, rma->comm->layout.nranks);
+    free(rma->counters_of);
     accel->ops.accel.release(accel->context, WEFT_SPACE_EXCHANGE, rma->counters);
     accel->ops.accel.release(accel->context, WEFT_SPACE_PINNED, rma->rings);
 }

@@ -57,8 +57,6 @@ struct weft_rma_peer {
 
     /* On a GPU. */
     struct weft_rma_counter *counters; /* its own, if this rank's kernels store to them */
-    void *mapped;
-    size_t mapped_bytes;
 };
 
 /** A piece for which a GPU's ring has no room, since no kernel is waiting. */
@@ -75,6 +73,7 @@ struct weft_rma {
     void *kernel;
     struct weft_rma_rings *rings;
     struct weft_rma_counter *counters;
+    struct weft_peer_memory *counters_of; /* each rank, on a GPU */
     size_t device_bytes;
 
     pthread_t thread;

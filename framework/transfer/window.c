@@ -4,12 +4,6 @@
 
 #include "comm/placement.h"
 
-/* What a rank tells the others of its buffer. */
-struct description {
-    struct weft_shared shared; /* id 0 if it cannot be shared */
-    uint64_t address, bytes;
-};
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct weft_window *windows_of_process;
 
@@ -103,21 +97,19 @@ struct weft_comm *weft_window_owner(const struct weft_window *window)
 }
 
 /* Where the buffer of @p rank now is, or NULL. The host's accelerator maps for reading only. */
-static char *map_peer(struct weft_window *window, int rank, const struct description *theirs)
+static char *map_peer(struct weft_window *window, int rank)
 {
     const struct weft_comm *comm = window->comm;
-    struct weft_window_peer *peer = &window->peers[rank];
+    const struct weft_peer_memory *theirs = &window->buffers[rank];
     bool on_host = comm->layout.host_memory;
+    void *at = NULL;
 
     if (on_host && comm->process_of[rank] == comm->process_of[comm->layout.rank])
         return (char *)(uintptr_t)theirs->address; /* NOLINT(performance-no-int-to-ptr) */
-    if (!theirs->shared.id || comm->accel->ops.accel.map(comm->accel->context, rank,
-                                                         &theirs->shared, &peer->mapped) != WEFT_OK)
-        return peer->mapped = NULL;
-    peer->mapped_bytes = theirs->shared.bytes;
-    if (on_host && mprotect(peer->mapped, peer->mapped_bytes, PROT_READ | PROT_WRITE) != 0)
+    weft_map_peer(&comm->accel->ops.accel, comm->accel->context, window->buffers, rank, &at);
+    if (at && on_host && mprotect(theirs->base, theirs->shared.bytes, PROT_READ | PROT_WRITE) != 0)
         return NULL;
-    return (char *)peer->mapped + (theirs->address - theirs->shared.address);
+    return at;
 }
 
 /* Row r of the addresses says where rank r has mapped each rank's buffer, or 0. */
@@ -139,13 +131,11 @@ static weft_status show_to_collectives(struct weft_window *window)
     return status;
 }
 
-static weft_status exchange(struct weft_window *window, struct description *all)
+static weft_status exchange(struct weft_window *window)
 {
     struct weft_comm *comm = window->comm;
     const struct weft_layout *layout = &comm->layout;
     const struct weft_accel_ops *accel = &comm->accel->ops.accel;
-    struct description own = { .address = (uintptr_t)window->view.buffer,
-                               .bytes = window->view.bytes };
     bool shares = !layout->host_memory ||
                   (layout->nprocesses > layout->nhosts && weft_may_map_window(comm, layout->rank));
     weft_status status = WEFT_OK;
@@ -155,16 +145,15 @@ static weft_status exchange(struct weft_window *window, struct description *all)
         status = accel->meet_peers(comm->accel->context, &comm->team);
     if (status != WEFT_OK)
         return status;
-    if (!shares || !accel->share(comm->accel->context, window->view.buffer, own.bytes, &own.shared))
-        own.shared.id = 0;
-    status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
+    status = weft_share_with_peers(&comm->team, shares ? accel : NULL, comm->accel->context,
+                                   window->view.buffer, window->view.bytes, window->buffers);
     for (int rank = 0; rank < layout->nranks && status == WEFT_OK; rank++) {
         char *at = window->peers[rank].at;
         if (!at && (window->addresses || weft_may_map_window(comm, rank)))
-            at = map_peer(window, rank, &all[rank]);
+            at = map_peer(window, rank);
         if (weft_may_map_window(comm, rank))
             window->peers[rank].at = at;
-        window->peers[rank].bytes = all[rank].bytes;
+        window->peers[rank].bytes = window->buffers[rank].bytes;
         if (window->addresses)
             window->addresses[layout->rank * layout->nranks + rank] = (uintptr_t)at;
     }
@@ -190,12 +179,11 @@ weft_status weft_window_open(struct weft_comm *comm, void *buffer, size_t bytes,
     comm->windows = made;
     weft_status status = weft_register_buffer(comm, buffer, bytes, &made->registration);
     if (status == WEFT_OK && !needs_no_exchange(comm)) {
-        struct description *all = calloc(nranks, sizeof(*all));
+        made->buffers = calloc(nranks, sizeof(*made->buffers));
         made->addresses =
             serves_collectives(comm) ? calloc(nranks * nranks, sizeof(uint64_t)) : NULL;
-        status = all && (made->addresses || !serves_collectives(comm)) ? exchange(made, all)
+        status = made->buffers && (made->addresses || !serves_collectives(comm)) ? exchange(made)
                                                                        : weft_fail_memory();
-        free(all);
     }
     if (status != WEFT_OK) {
         weft_window_close(comm, made);
@@ -218,10 +206,8 @@ bool weft_window_close(struct weft_comm *comm, struct weft_window *window)
     comm->windows_closed++;
     list_in_process(window, false);
     weft_mr_cache_remove(comm->mr_cache, window->registration);
-    for (int rank = 0; rank < comm->layout.nranks; rank++)
-        if (window->peers[rank].mapped)
-            comm->accel->ops.accel.unmap(comm->accel->context, window->peers[rank].mapped,
-                                         window->peers[rank].mapped_bytes);
+    weft_unmap_peers(&comm->accel->ops.accel, comm->accel->context, window->buffers, comm->layout.nranks);
+    free(window->buffers);
     free(window->addresses);
     free(window);
     return true;

@@ -2,6 +2,8 @@
 #ifndef WEFT_TRANSFER_WINDOW_H
 #define WEFT_TRANSFER_WINDOW_H
 
+#include <weft/peer_memory.h>
+
 #include "comm/comm.h"
 #include "transfer/mr_cache.h"
 
@@ -11,12 +13,11 @@ struct weft_window {
     uint32_t number;              /* in the order of registration, so the same on all ranks */
     struct weft_window_view view; /* at_peer is NULL unless every rank has mapped it */
     struct weft_registration *registration;
+    struct weft_peer_memory *buffers; /* of each rank; NULL if they needed no exchange */
     uint64_t *addresses;
     struct weft_window_peer {
         _Atomic(char *) at;   /* where this rank may load and store its buffer, or NULL */
         _Atomic size_t bytes; /* 0 while it is not known */
-        void *mapped;
-        size_t mapped_bytes;
     } peers[];
 };
 
