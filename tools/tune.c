@@ -34,7 +34,10 @@ struct request {
     const char *path;
 };
 
-/* Candidate 0 is the communicator as it comes. Each other has a rule that forces its algorithm. */
+/*
+ * Candidate 0 has no name, and chooses as Weft would. Each other has a rule that forces its
+ * algorithm. None is the buffers' communicator, whose last call is always the one that shares a time.
+ */
 struct tuner {
     struct buffers buffers;
     struct trial trial;
@@ -86,7 +89,7 @@ static weft_status add_candidate(struct tuner *self, const char *name)
     json_object *settings = json_tokener_parse("{\"tuning\": {}}");
     snprintf(candidate->name, NAME_BYTES, "%s", name);
     add_rule(self, json_object_object_get(settings, "tuning"), "0", name);
-    config.settings = json_object_to_json_string(settings);
+    config.settings = *name ? json_object_to_json_string(settings) : NULL;
     weft_status status = weft_comm_split(self->buffers.comm, 0, 0, &candidate->comm, &config);
     json_object_put(settings);
     return status;
@@ -236,10 +239,10 @@ static weft_status join(struct tuner *self, const struct launched *launched)
     weft_status allocated = buffers_open(&self->buffers);
     weft_status status = weft_comm_init_rank_config(&self->buffers.comm, launched->nranks,
                                                     launched->id, launched->rank, &config);
-    self->candidates[self->count++].comm = self->buffers.comm;
     if (status != WEFT_OK || allocated != WEFT_OK)
         return status == WEFT_OK ? allocated : status;
     self->facts = inspect(self->buffers.comm);
+    status = add_candidate(self, "");
     for (size_t i = 0; status == WEFT_OK && (offer = item_of(self->facts, "offers", i)); i++) {
         name_of(offer, name);
         status = add_candidate(self, name);
@@ -271,6 +274,7 @@ static int run_rank(const struct launched *launched, const void *argument)
     bool succeeded = status == WEFT_OK && (launched->rank || save(request->path, file));
     while (self.count-- > 0)
         (status == WEFT_OK ? weft_comm_destroy : weft_comm_abort)(self.candidates[self.count].comm);
+    (status == WEFT_OK ? weft_comm_destroy : weft_comm_abort)(self.buffers.comm);
     buffers_close(&self.buffers);
     json_object_put(self.facts);
     json_object_put(file);

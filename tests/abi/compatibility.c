@@ -134,7 +134,9 @@ TEST(abi, selection_follows_the_file_that_tune_writes_and_doctor_sees_a_bad_one)
     /* Plans over TCP come first here, and dda is many times faster. */
     setenv("WEFT_COLL_PLAN_PRIORITY", "99", 1);
     setenv("WEFT_NET", "tcp", 1);
-    CHECK_HAS(test_run("$weft tune %s -e 64", file).err, "but dda/");
+    const char *report = test_run("$weft tune %s -e 64", file).err;
+    CHECK_HAS(report, "but dda/");
+    CHECK_HAS(report, "\nscatter                64 B  plan/linear "); /* its own usual algorithm */
     CHECK_HAS(test_run("WEFT_CONFIG=%s $weft perf all_reduce -b 64 -e 64", file).out, "# dda/");
     CHECK_HAS(test_run("$weft tune %s", file).err, "exists");
     CHECK(test_run("WEFT_CONFIG=%s $weft doctor", file).status == 0);
