@@ -36,7 +36,8 @@ struct request {
 
 /*
  * Candidate 0 has no name, and chooses as Weft would. Each other has a rule that forces its
- * algorithm. None is the buffers' communicator, whose last call is always the one that shares a time.
+ * algorithm. None is the buffers' communicator, whose last call is always the one that shares a
+ * time.
  */
 struct tuner {
     struct buffers buffers;

@@ -148,9 +148,11 @@ weft_status topo_read_rules(const struct weft_services *services, const struct t
     char word[WORD_BYTES];
     weft_status status = read_policy(services, trim(config->netdevs_policy, word), &rules->policy);
     if (status == WEFT_OK)
-        status = read_level(services, "topo.p2p_level", trim(config->p2p_level, word), &rules->p2p_level);
+        status = read_level(services, "topo.p2p_level", trim(config->p2p_level, word),
+                            &rules->p2p_level);
     if (status == WEFT_OK)
-        status = read_level(services, "topo.gdr_level", trim(config->gdr_level, word), &rules->gdr_level);
+        status = read_level(services, "topo.gdr_level", trim(config->gdr_level, word),
+                            &rules->gdr_level);
     if (config->p2p_disable)
         rules->p2p_level = PATH_LOC;
     return status;

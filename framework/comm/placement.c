@@ -104,7 +104,8 @@ weft_status weft_ports_list(const struct weft_module *net, struct weft_topo_port
 }
 
 /* Only a rank's first survey may dump, so that the file has the ports as they are before fusing. */
-static weft_status survey_with(struct local_ranks *local, const struct devices *devices, void **survey)
+static weft_status survey_with(struct local_ranks *local, const struct devices *devices,
+                               void **survey)
 {
     local->job.ports = devices ? devices->ports : NULL;
     local->job.nports = devices ? devices->count : 0;
@@ -175,8 +176,8 @@ static struct weft_nic nic_of(const struct weft_topo_port *port, int device, boo
     return nic;
 }
 
-static weft_status add_nic(const struct local_ranks *local, void *survey, const struct devices *devices,
-                           int port, struct weft_nics *nics)
+static weft_status add_nic(const struct local_ranks *local, void *survey,
+                           const struct devices *devices, int port, struct weft_nics *nics)
 {
     struct weft_topo_reach reach = { .size = sizeof(reach) };
     weft_status status = WEFT_OK;
@@ -342,13 +343,13 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
     size_t nranks = (size_t)layout->nranks;
     struct weft_topo_seat *here = calloc(nranks, sizeof(*here));
     struct local_ranks local = { .comm = comm,
-                         .topo = weft_topo_of(comm->runtime),
-                         .job = { .size = sizeof(local.job),
-                                  .file = file,
-                                  .nhosts = layout->nhosts,
-                                  .seats = here,
-                                  .may_dump = layout->rank == 0 && !for_host },
-                         .ranks = calloc(nranks, sizeof(int)) };
+                                 .topo = weft_topo_of(comm->runtime),
+                                 .job = { .size = sizeof(local.job),
+                                          .file = file,
+                                          .nhosts = layout->nhosts,
+                                          .seats = here,
+                                          .may_dump = layout->rank == 0 && !for_host },
+                                 .ranks = calloc(nranks, sizeof(int)) };
 
     comm->placement = calloc(1, sizeof(*comm->placement) +
                                     nranks * (sizeof(struct weft_verdict) + 2 * sizeof(bool)));

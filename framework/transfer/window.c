@@ -182,8 +182,9 @@ weft_status weft_window_open(struct weft_comm *comm, void *buffer, size_t bytes,
         made->buffers = calloc(nranks, sizeof(*made->buffers));
         made->addresses =
             serves_collectives(comm) ? calloc(nranks * nranks, sizeof(uint64_t)) : NULL;
-        status = made->buffers && (made->addresses || !serves_collectives(comm)) ? exchange(made)
-                                                                       : weft_fail_memory();
+        status = made->buffers && (made->addresses || !serves_collectives(comm))
+                     ? exchange(made)
+                     : weft_fail_memory();
     }
     if (status != WEFT_OK) {
         weft_window_close(comm, made);
@@ -206,7 +207,8 @@ bool weft_window_close(struct weft_comm *comm, struct weft_window *window)
     comm->windows_closed++;
     list_in_process(window, false);
     weft_mr_cache_remove(comm->mr_cache, window->registration);
-    weft_unmap_peers(&comm->accel->ops.accel, comm->accel->context, window->buffers, comm->layout.nranks);
+    weft_unmap_peers(&comm->accel->ops.accel, comm->accel->context, window->buffers,
+                     comm->layout.nranks);
     free(window->buffers);
     free(window->addresses);
     free(window);

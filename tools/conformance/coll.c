@@ -320,7 +320,8 @@ static void the_descriptor_is_whole(const struct subject *subject)
 static void offer_once(const struct subject *subject)
 {
     static const int numbers[2];
-    struct weft_layout layout = { sizeof(layout), 0, 2, 1, 1, numbers, numbers, "host", .host_memory = true };
+    struct weft_layout layout = { sizeof(layout),     0, 2, 1, 1, numbers, numbers, "host",
+                                  .host_memory = true };
     struct list *list = malloc(sizeof(*list));
     struct weft_instance *instance;
 
@@ -338,12 +339,9 @@ static void it_opens_on_several_threads(const struct subject *subject)
 }
 
 static const struct conformance_case cases[] = {
-    PLAIN_CASE(the_descriptor_is_whole),
-    PLAIN_CASE(it_opens_on_several_threads),
-    PLAIN_CASE(offers_are_the_same_on_every_rank),
-    PLAIN_CASE(plans_are_sound_on_1_to_64_ranks),
-    PLAIN_CASE(plans_are_sound_on_many_ranks),
-    { 0 },
+    PLAIN_CASE(the_descriptor_is_whole),           PLAIN_CASE(it_opens_on_several_threads),
+    PLAIN_CASE(offers_are_the_same_on_every_rank), PLAIN_CASE(plans_are_sound_on_1_to_64_ranks),
+    PLAIN_CASE(plans_are_sound_on_many_ranks),     { 0 },
 };
 
 const struct conformance_case *const coll_suite[] = { cases, coll_job_cases, NULL };
