@@ -57,7 +57,7 @@ static json_object *new_event(const struct weft_comm *comm, json_object *list, c
 static void describe(const struct weft_timeline *self, const struct event *event, json_object *list)
 {
     bool is_one_sided = event->choice && event->choice->module->is_one_sided;
-    bool is_collective = event->kind == WEFT_TASK_COLLECTIVE && !is_one_sided;
+    bool is_collective = event->kind == WEFT_TASK_COLLECTIVE && event->choice && !is_one_sided;
     json_object *json = new_event(self->comm, list, "X",
                                   is_collective  ? weft_collective_name(event->call.collective)
                                   : is_one_sided ? event->choice->offer.name

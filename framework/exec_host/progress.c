@@ -121,6 +121,7 @@ bool weft_executor_progress(struct weft_comm *comm, double now)
     if (moved && host->stalled_since) {
         host->stalled_since = 0;
         *comm->status_page->waiting = '\0';
+        atomic_store_explicit(&comm->status_page->blocked_in, 0, memory_order_relaxed);
     }
     return moved;
 }

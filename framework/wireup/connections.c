@@ -20,7 +20,8 @@ struct weft_connection *weft_connection_add(struct weft_control *control, int pe
         weft_socket_close(fd);
         return NULL;
     }
-    *added = (struct weft_connection){ .peer = peer, .answered_at = weft_now() };
+    *added = (struct weft_connection){ .peer = peer, .stepped_at = weft_now() };
+    added->answered_at = added->stepped_at;
     weft_channel_adopt(&added->channel, fd);
     control->connections.items[control->connections.count++] = added;
     if (fd < 0)

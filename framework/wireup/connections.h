@@ -21,6 +21,7 @@ struct weft_connection {
     bool must_deliver;  /* closing waits for it even while it dials */
     double dial_at;     /* when the current dial began, or the next will */
     double answered_at; /* when the peer's host was last heard, while it dials */
+    double stepped_at;
     size_t polled_at;
     bool is_quiet; /* the last poll found nothing */
 };

@@ -13,7 +13,6 @@
 #define FLUSH_SECONDS 1.0
 #define TICK_SECONDS 1.0
 #define DIAL_TICK_SECONDS 0.05
-#define PAUSED_SECONDS 3.0 /* a longer round of the thread means that the process was stopped */
 
 static void ask_owner(struct weft_control *control, struct weft_connection *connection,
                       const struct weft_frame *question)
@@ -55,8 +54,7 @@ static void handle_frame(struct weft_control *control, struct weft_connection *c
     if (connection->peer == WEFT_NO_RANK && header->from >= 0 &&
         header->from < control->setup.nranks && header->from != control->setup.rank) {
         connection->peer = header->from;
-        control->peers[header->from].was_connected = true;
-        control->peers[header->from].fell_silent = false;
+        weft_connection_know_peer(control, connection);
     }
     header->from = connection->peer;
     struct weft_peer *peer = header->from == WEFT_NO_RANK ? NULL : &control->peers[header->from];
@@ -176,13 +174,6 @@ static void wait_for_events(struct weft_control *control, double seconds)
     }
 }
 
-/* The time for which this process was stopped is no silence of another's host. */
-static void discount_pause(struct weft_control *control, double seconds)
-{
-    for (size_t i = 0; seconds > PAUSED_SECONDS && i < control->connections.count; i++)
-        control->connections.items[i]->answered_at += seconds;
-}
-
 static void *run(void *argument)
 {
     struct weft_control *control = argument;
@@ -210,7 +201,6 @@ static void *run(void *argument)
         if (control->closing_since && (is_settled || now - control->closing_since > FLUSH_SECONDS))
             break;
         wait_for_events(control, is_settled ? tick_at - now : DIAL_TICK_SECONDS);
-        discount_pause(control, weft_now() - now);
     }
     pthread_mutex_unlock(&control->lock);
     return NULL;

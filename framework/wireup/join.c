@@ -87,7 +87,7 @@ static weft_status check_rendezvous(const struct weft_wireup *wireup, struct joi
                          "the process that made the id has died or exited; it must live until all "
                          "ranks have joined");
     if (state->registered && now - state->answered_at > wireup->setup.host_timeout * 0.9 &&
-        now - state->ask_at > TICK_SECONDS && state->is_asking)
+        now - state->ask_at > REQUEST_SECONDS && state->is_asking)
         return weft_fail(WEFT_REMOTE_ERROR, 0,
                          "the host that made the id does not answer; check it and its links, or "
                          "raise wait.host_timeout from %g s",

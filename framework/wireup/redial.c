@@ -8,23 +8,26 @@
 
 #define DIAL_SECONDS 2.5 /* a new dial notices a link's return sooner than TCP's backoff does */
 #define PAUSE_SECONDS 0.25
+#define STOPPED_SECONDS 1.5 /* between two steps of a dial, if this process was not running */
 
 static double silence_limit(const struct weft_control *control)
 {
     return control->setup.host_timeout * WEFT_CONNECTION_SILENCE;
 }
 
+void weft_connection_know_peer(struct weft_control *control, struct weft_connection *connection)
+{
+    control->peers[connection->peer].was_connected = true;
+    control->peers[connection->peer].fell_silent = false;
+    weft_socket_limit_silence(connection->channel.fd, silence_limit(control));
+}
+
 void weft_connection_establish(struct weft_control *control, struct weft_connection *connection)
 {
-    bool is_known = connection->peer != WEFT_NO_RANK;
-
     connection->is_established = true;
-    weft_socket_limit_silence(connection->channel.fd, silence_limit(control));
-    if (is_known) {
-        struct weft_peer *peer = &control->peers[connection->peer];
-        peer->was_connected = true;
-        peer->fell_silent = false;
-        weft_connection_notify(control, connection, WEFT_FRAME_ACK, peer->received, NULL, 0);
+    if (connection->peer != WEFT_NO_RANK) {
+        weft_connection_know_peer(control, connection);
+        weft_connection_notify(control, connection, WEFT_FRAME_ACK, control->peers[connection->peer].received, NULL, 0);
     }
     weft_notices_repeat(control, connection);
     if (connection->carries_mail && weft_connection_take_mail(control, connection) != WEFT_OK)
@@ -113,6 +116,12 @@ bool weft_connection_dial(struct weft_control *control, struct weft_connection *
     if (weft_is_gone(peer->presence) ||
         (control->closing_since && !connection->must_deliver && !peer->unacknowledged))
         return false;
+    /* The time for which this process was stopped is no silence of another's host. */
+    if (now - connection->stepped_at > STOPPED_SECONDS) {
+        connection->answered_at += now - connection->stepped_at;
+        connection->dial_at = MIN(connection->dial_at + now - connection->stepped_at, now);
+    }
+    connection->stepped_at = now;
     if (!control->table) {
         connection->answered_at = now;
         return !control->closing_since;
@@ -168,6 +177,7 @@ bool weft_connection_ended(struct weft_control *control, struct weft_connection 
     connection->is_established = false;
     connection->carries_mail = true;
     connection->dial_at = 0;
-    connection->answered_at = weft_now() - silence;
+    connection->stepped_at = weft_now();
+    connection->answered_at = connection->stepped_at - silence;
     return weft_connection_dial(control, connection);
 }

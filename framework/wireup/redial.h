@@ -6,6 +6,9 @@
 
 /* These need the lock. Those that return a bool say whether to keep the connection. */
 
+/** The peer at the other end has become known, and its host is watched from now on. */
+void weft_connection_know_peer(struct weft_control *control, struct weft_connection *connection);
+
 void weft_connection_establish(struct weft_control *control, struct weft_connection *connection);
 
 /** Move one along that is not established. */

@@ -110,7 +110,7 @@ static void *strike(void *argument)
 
     /* The second of two that die together goes by the first one's clock. */
     while (!round->strike_at && !(round->leaving >> self->process & 1))
-        weft_sleep(1e-4);
+        weft_sleep(5e-4);
     if (round->strike_at > weft_now())
         weft_sleep(round->strike_at - weft_now());
     if (round->fault == STOP)
@@ -362,7 +362,7 @@ static void play_steps(struct player *self, bool has_taken_step)
             /* Cutting a link takes longer than the whole job would. */
             while (round->fault >= SILENCE && round->strike_at && !round->is_struck &&
                    self->process == round->victims[0])
-                weft_sleep(1e-4);
+                weft_sleep(5e-4);
             status = take_step(self);
         }
         if (status == WEFT_OK)

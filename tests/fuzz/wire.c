@@ -17,10 +17,12 @@
 #define answer answer_client
 #define serve serve_client
 #define run run_rendezvous
+#define wait_for_events wait_for_clients
 #include "wireup/rendezvous.c" /* NOLINT(bugprone-suspicious-include) */
 #undef answer
 #undef serve
 #undef run
+#undef wait_for_events
 #include "wireup/control.c" /* NOLINT(bugprone-suspicious-include) */
 
 static const uint8_t *stream;
