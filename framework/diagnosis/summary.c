@@ -22,8 +22,7 @@ void weft_summarize(const struct weft_comm *comm, int peer,
     summary->latest = page->history.latest;
     summary->posted[false] = page->peers[peer].posted[false];
     summary->posted[true] = page->peers[peer].posted[true];
-    summary->blocked_in =
-        page->awaited == peer ? page->blocked_in : 0;
+    summary->blocked_in = page->awaited == peer ? page->blocked_in : 0;
     for (uint64_t last = MIN(summary->asked, summary->latest);
          summary->call_count < WEFT_SUMMARY_CALLS &&
          weft_history_read(&page->history, last - summary->call_count,

@@ -27,7 +27,8 @@ void weft_connection_establish(struct weft_control *control, struct weft_connect
     connection->is_established = true;
     if (connection->peer != WEFT_NO_RANK) {
         weft_connection_know_peer(control, connection);
-        weft_connection_notify(control, connection, WEFT_FRAME_ACK, control->peers[connection->peer].received, NULL, 0);
+        weft_connection_notify(control, connection, WEFT_FRAME_ACK,
+                               control->peers[connection->peer].received, NULL, 0);
     }
     weft_notices_repeat(control, connection);
     if (connection->carries_mail && weft_connection_take_mail(control, connection) != WEFT_OK)
