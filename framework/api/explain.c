@@ -121,7 +121,8 @@ static void defeat_reason(const struct weft_choice *loser, const struct weft_cho
     else if (weft_choice_is_core(loser))
         weft_append(reason, REASON_BYTES, "it serves only what no component takes");
     else if (loser->standing != winner->standing)
-        weft_append(reason, REASON_BYTES, "algorithms (NCCL_ALGO) %s", winner->standing == WEFT_ASKED_FOR ? "asks for another" : "leaves it out");
+        weft_append(reason, REASON_BYTES, "algorithms (NCCL_ALGO) %s",
+                    winner->standing == WEFT_ASKED_FOR ? "asks for another" : "leaves it out");
     else if (loser->module->priority != winner->module->priority)
         weft_append(reason, REASON_BYTES,
                     "its priority is %" PRId64 ", below the %" PRId64 " of %s",

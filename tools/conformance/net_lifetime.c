@@ -226,7 +226,8 @@ static void expect_no_growth(const struct net *net, void (*cycle)(const struct n
 {
     long least[2] = { LONG_MAX, LONG_MAX };
 
-    for (int batch = 0; batch < MOST_BATCHES && !net_holds_everywhere(net, least[0] < LEAST_BLOCK_BYTES && least[1] <= 0);
+    for (int batch = 0; batch < MOST_BATCHES &&
+                        !net_holds_everywhere(net, least[0] < LEAST_BLOCK_BYTES && least[1] <= 0);
          batch++) {
         size_t before[2] = { heap_bytes(), mapped_bytes() };
         pthread_t thread;
