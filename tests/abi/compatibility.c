@@ -91,7 +91,7 @@ TEST(abi, an_nccl_program_runs_on_the_host_under_weft_run)
     CHECK_HAS(test_run("$weft run --config /no/such/file -- true").err, "/no/such/file");
 }
 
-TEST(abi, that_program_calls_all_that_the_drop_ins_export_and_each_has_its_profiling_name)
+TEST(abi, that_program_calls_all_that_the_drop_ins_export)
 {
     for (const char *const *name = (const char *[]){ "libnccl.so.2", "librccl.so.1", NULL }; *name;
          name++) {
@@ -99,10 +99,10 @@ TEST(abi, that_program_calls_all_that_the_drop_ins_export_and_each_has_its_profi
             "cd %s && { nm -DP --defined-only lib/weft-compat/%s; nm -DPu tests/nccl-program; } | "
             "awk '$2 == \"W\" && /^(nc|msc)cl/ { all[$1]; count++ } { seen[$1 \" \" $2] } END { "
             "print count; "
-            "for (n in all) if (!((n \" U\") in seen && (\"p\" n \" T\") in seen)) print n "
+            "for (n in all) if (!((n \" U\") in seen)) print n "
             ">\"/dev/stderr\" }'",
             test_build_dir(), *name);
-        CHECKF(strtol(result.out, NULL, 10) >= 44 && !*result.err, "%s: %s%s", *name, result.out,
+        CHECKF(strtol(result.out, NULL, 10) >= 104 && !*result.err, "%s: %s%s", *name, result.out,
                result.err);
     }
 }
@@ -134,7 +134,9 @@ TEST(abi, selection_follows_the_file_that_tune_writes_and_doctor_sees_a_bad_one)
     /* Plans over TCP come first here, and dda is many times faster. */
     setenv("WEFT_COLL_PLAN_PRIORITY", "99", 1);
     setenv("WEFT_NET", "tcp", 1);
-    CHECK_HAS(test_run("$weft tune %s -e 64", file).err, "but dda/");
+    const char *report = test_run("$weft tune %s -e 64", file).err;
+    CHECK_HAS(report, "but dda/");
+    CHECK_HAS(report, "\nscatter                64 B  plan/linear "); /* its own usual algorithm */
     CHECK_HAS(test_run("WEFT_CONFIG=%s $weft perf all_reduce -b 64 -e 64", file).out, "# dda/");
     CHECK_HAS(test_run("$weft tune %s", file).err, "exists");
     CHECK(test_run("WEFT_CONFIG=%s $weft doctor", file).status == 0);

@@ -18,3 +18,8 @@ json_object *topo_of(const char *environment, const char *xml)
     return json_of(
         test_format("%s $weft topo --json %s", environment, test_write("machine.xml", xml)));
 }
+
+const char *machine_file(const char *name)
+{
+    return test_format("%s/tests/source/tests/topo/machines/%s.xml", test_build_dir(), name);
+}

@@ -1,1 +1,2 @@
 TEST_LIBS += -lexpat
+$(eval $(call fixture,nvml/libnvidia-ml,nvml.c))
