@@ -16,7 +16,8 @@
     X(alltoall)                                                                                    \
     X(alltoallv)                                                                                   \
     X(barrier)                                                                                     \
-    X(bcast) X(gather) X(gatherv) X(reduce) X(reduce_scatter) X(reduce_scatter_block) X(scatter)   \
+    X(bcast)                                                                                       \
+    X(gather) X(gatherv) X(reduce) X(reduce_scatter) X(reduce_scatter_block) X(scatter)            \
         X(scatterv)
 
 #define AS_NUMBER(name) COLL_##name,

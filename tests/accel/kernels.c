@@ -92,7 +92,14 @@ static void check_rounding(const struct weft_module *accel, weft_datatype type)
 
     for (uint32_t i = 0; i < LENGTH(partials); i++)
         partials[i] = (i / 3 << 16) + i % 3 - 1;
-    accel->ops.accel.reduce(accel->context, &(struct weft_reduction){ .type = type, .nranks = 1, .noperands = 1, .operands = &(struct weft_operand){ partials, 0, true }, .count = LENGTH(partials), .to = result });
+    accel->ops.accel.reduce(
+        accel->context,
+        &(struct weft_reduction){ .type = type,
+                                  .nranks = 1,
+                                  .noperands = 1,
+                                  .operands = &(struct weft_operand){ partials, 0, true },
+                                  .count = LENGTH(partials),
+                                  .to = result });
     for (size_t i = 0; i < LENGTH(partials); i++) {
         uint64_t wanted = number_encode(type, number_decode(WEFT_FLOAT32, partials[i]));
         wrong += memcmp(result + i * size, &wanted, size) != 0;
