@@ -15,20 +15,14 @@
 #define MOST_BYTES ((size_t)16 << 20)
 #define TRIPS 50
 #define TRIALS 7
-#define LIMIT_SECONDS 20
+#define SET_UP_SECONDS 120 /* the driver may have to compile the kernels */
+#define CELL_SECONDS 4
 
-#define CALLS(EACH)                                                                                \
-    EACH(GetVersion)                                                                               \
-        EACH(GetLastError)                                                                         \
-            EACH(CommInitAll)                                                                      \
-                EACH(MemAlloc)                                                                     \
-                    EACH(CommWindowRegister)                                                       \
-                        EACH(GroupStart)                                                           \
-                            EACH(GroupEnd)                                                         \
-                                EACH(PutSignal)                                                    \
-                                    EACH(WaitSignal)                                               \
-                                        EACH(Send)                                                 \
-                                            EACH(Recv)
+/* clang-format off */
+#define CALLS(EACH) \
+    EACH(GetVersion) EACH(GetLastError) EACH(CommInitAll) EACH(MemAlloc) EACH(CommWindowRegister) \
+    EACH(GroupStart) EACH(GroupEnd) EACH(PutSignal) EACH(WaitSignal) EACH(Send) EACH(Recv)
+/* clang-format on */
 #define MEMBER(name) __typeof__(nccl##name) *(name);
 #define FIND(name) need((nccl.name = dlsym(library, "nccl" #name)) != NULL, "finding nccl" #name);
 
@@ -115,6 +109,7 @@ static void measure(bool one_sided, bool replays)
 {
     printf("  %-10s %-7s", one_sided ? "put/wait" : "send/recv", replays ? "replay" : "eager");
     for (size_t bytes = 4; bytes <= MOST_BYTES; bytes *= bytes == 4 ? 1024 : 16) {
+        alarm(CELL_SECONDS);
         make_trips(bytes, one_sided, 1);
         synchronize();
         for (int rank = 0; replays && rank < 2; rank++)
@@ -128,7 +123,7 @@ static void measure(bool one_sided, bool replays)
             client_destroy_graph(ranks[rank].graph);
     }
     putchar('\n');
-    fflush(stdout);
+    alarm(SET_UP_SECONDS);
 }
 
 static void run(const char *make, const char *path)
@@ -136,7 +131,7 @@ static void run(const char *make, const char *path)
     void *library = dlopen(path, RTLD_NOW);
     int number;
 
-    alarm(LIMIT_SECONDS);
+    alarm(SET_UP_SECONDS);
     need(library != NULL, path);
     CALLS(FIND)
     need(client_open(make, &number) && client_bind(0), "the GPU");
@@ -146,7 +141,6 @@ static void run(const char *make, const char *path)
     nccl.GetVersion(&number);
     printf("%s (%d)\n  %-18s %9s %9s %9s %9s %9s\n", path, number, "us per round trip", "4", "4K",
            "64K", "1M", "16M");
-    fflush(stdout);
     succeed(nccl.CommInitAll(comms, 2, (int[2]){ 0 }), "creation");
     for (int rank = 0; rank < 2; rank++) {
         need(client_stream(&ranks[rank].stream), "a stream");
@@ -169,6 +163,7 @@ int main(int argc, char **argv)
 
     if (argc < 3)
         return fputs("usage: put-signal cuda|hip WEFT_DROP_IN [OTHER_LIBRARY...]\n", stderr), 2;
+    setvbuf(stdout, NULL, _IONBF, 0); /* so that a cell that takes too long shows which it is */
     setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 0);
     setenv("NCCL_MAX_CTAS", "16", 0);
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
@@ -183,7 +178,6 @@ int main(int argc, char **argv)
         need(child > 0 && waitpid(child, &status, 0) == child, "a process");
         if (status)
             printf("  it did not run the rest (status %#x)\n", status);
-        fflush(stdout);
         first_status = i == 2 ? status : first_status;
     }
     return first_status != 0;

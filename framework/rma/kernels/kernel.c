@@ -17,6 +17,13 @@ struct order {
 
 static WEFT_SHARED struct order shared_order;
 
+/* A warp must come to the block's barrier whole, and thread 0 may have gone round a loop alone. */
+WEFT_INLINE void join_thread_0(void)
+{
+    weft_sync_warp();
+    weft_sync_block();
+}
+
 WEFT_INLINE struct weft_crew block_crew(void)
 {
     return (struct weft_crew){ weft_warp_index(), WEFT_WARPS };
@@ -45,7 +52,7 @@ WEFT_INLINE void copy_and_signal(arguments *launch)
     uint64_t sent = weft_thread_index() == 0 ? counter->sent + 1 : 0;
 
     copy(launch);
-    weft_sync_block();
+    join_thread_0();
     if (weft_thread_index() == 0) {
         weft_fence_release();
         weft_store_relaxed(launch->flag, sent);
@@ -78,11 +85,11 @@ WEFT_INLINE void stage(arguments *launch, struct order *order)
             *order = (struct order){ { (char *)launch->from + done, slot->data },
                                      bytes,
                                      !await_room(launch, filled, &emptied) };
-        weft_sync_block();
+        join_thread_0();
         if (order->stops)
             return;
         weft_copy(order->pointers, 1, bytes, block_crew());
-        weft_sync_block();
+        join_thread_0();
         if (weft_thread_index() == 0) {
             slot->header = launch->header;
             slot->header.offset += done;
@@ -148,11 +155,11 @@ WEFT_INLINE void wait(arguments *launch, struct order *order)
                 header = slot->header;
             *order = (struct order){ { slot ? slot->data : 0, header.to }, header.bytes, !slot };
         }
-        weft_sync_block();
+        join_thread_0();
         if (order->stops)
             return;
         weft_copy(order->pointers, 1, order->bytes, block_crew());
-        weft_sync_block();
+        join_thread_0();
         if (weft_thread_index() == 0) {
             if (header.signal != WEFT_RMA_NO_SIGNAL)
                 counter_of(launch, header.peer, header.signal)->delivered++;
