@@ -151,7 +151,7 @@ def errors(rank, size):
         dist.all_reduce(own, group=pair)
         assert own == 2
         fails("ranks differ in the count", lambda: dist.all_reduce(torch.ones(1 + rank), group=pair))
-    hasty = dist.new_group(timeout=timedelta(seconds=1.5))
+    hasty = dist.new_group(timeout=timedelta(seconds=3))
     if rank == 0:
         work = dist.barrier(hasty, async_op=True)
         fails("timed out after 10 ms", lambda: work.wait(timedelta(milliseconds=10)))

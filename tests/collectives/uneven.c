@@ -1,4 +1,5 @@
 /* What the sweeps leave out: the uneven calls' arguments, and the bitwise and logical operators. */
+#include "harness/meet.h"
 #include "testbed/testbed.h"
 
 static void lay_out_blocks(struct rank *self)
@@ -31,19 +32,20 @@ static void lay_out_blocks(struct rank *self)
     CHECK_FAILS(weft_all_reduce(own, own, 1, WEFT_FLOAT32, WEFT_BXOR, self->comm, NULL), invalid,
                 "bxor takes integers, not float32");
 
-    REQUIRE_OK(weft_barrier(self->comm, NULL));
+    meet_outside_weft(self);
     weft_status status = weft_all_gatherv(own, all, self->rank ? counts : (size_t[]){ 1, 0, 1 },
                                           NULL, WEFT_INT32, self->comm, NULL);
     CHECK(status != WEFT_OK || self->rank == 0);
+    CHECK(weft_barrier(self->comm, NULL) != WEFT_OK);
     weft_comm_abort(self->comm);
     self->comm = NULL;
 }
 
 TEST(uneven, blocks_lie_where_they_are_said_to_and_ranks_must_agree_on_counts)
 {
-    job_run((struct job){ .nranks = 3, .run = lay_out_blocks });
+    job_run((struct job){ .nranks = 3, .run = lay_out_blocks, .argument = test_shared(sizeof(int)) });
     job_run((struct job){
-        .nranks = 3, .run = lay_out_blocks, .settings = "{'coll': {'select': 'plan'}}" });
+        .nranks = 3, .run = lay_out_blocks, .argument = test_shared(sizeof(int)), .settings = "{'coll': {'select': 'plan'}}" });
     CHECK_HAS(test_log(), "another call or count");
 }
 

@@ -1,8 +1,7 @@
 /* Calls that their caller does not wait for, and sends and receives in any order. */
 #include <semaphore.h>
 
-#include "base/clock.h"
-#include "harness/job.h"
+#include "harness/meet.h"
 
 #define LONG (1 << 19) /* elements; no link holds so many before their receive is posted */
 #define TCP "{'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}"
@@ -19,8 +18,8 @@ static int in[3][LONG];
 
 static void on_each_net(int nranks, void (*run)(struct rank *self))
 {
-    job_run((struct job){ .nranks = nranks, .run = run });
-    job_run((struct job){ .nranks = nranks, .run = run, .settings = TCP });
+    job_run((struct job){ .nranks = nranks, .run = run, .argument = test_shared(sizeof(int)) });
+    job_run((struct job){ .nranks = nranks, .run = run, .argument = test_shared(sizeof(int)), .settings = TCP });
 }
 
 static void receive_before_sending(struct rank *self)
@@ -110,13 +109,14 @@ static void chain_callbacks(struct rank *self)
     CHECK(chain.status == WEFT_OK && chain.value == 59049);
 
     chain.rounds = 1;
+    if (self->rank == 0)
+        next_round(&chain, WEFT_OK);
+    meet_outside_weft(self);
     if (self->rank) {
-        weft_sleep(0.1);
         weft_comm_abort(self->comm);
         self->comm = NULL;
         return;
     }
-    next_round(&chain, WEFT_OK);
     sem_wait(&chain.done);
     CHECK(chain.status == WEFT_REMOTE_ERROR);
     CHECK_HAS(chain.error, "aborted");
@@ -126,7 +126,7 @@ static void chain_callbacks(struct rank *self)
 
 TEST(requests, callbacks_come_with_nobody_waiting_and_carry_failures)
 {
-    job_run((struct job){ .nranks = 3, .run = chain_callbacks });
+    job_run((struct job){ .nranks = 3, .run = chain_callbacks, .argument = test_shared(sizeof(int)) });
 }
 
 static void match_tags(struct rank *self)
@@ -152,7 +152,7 @@ static void match_tags(struct rank *self)
             weft_recv_tagged(in[0], LONG, WEFT_INT32, WEFT_ANY_PEER, 0, &sources[i], self->comm));
         CHECK(in[0][LONG - 1] == 10 * sources[i] && (!i || sources[0] + sources[1] == 3));
     }
-    REQUIRE_OK(weft_barrier(self->comm, NULL));
+    meet_outside_weft(self);
 
     if (self->rank == 1)
         weft_send_tagged(out[0], 3, WEFT_INT32, 0, 9, self->comm);
