@@ -43,9 +43,12 @@ static void lay_out_blocks(struct rank *self)
 
 TEST(uneven, blocks_lie_where_they_are_said_to_and_ranks_must_agree_on_counts)
 {
-    job_run((struct job){ .nranks = 3, .run = lay_out_blocks, .argument = test_shared(sizeof(int)) });
-    job_run((struct job){
-        .nranks = 3, .run = lay_out_blocks, .argument = test_shared(sizeof(int)), .settings = "{'coll': {'select': 'plan'}}" });
+    job_run(
+        (struct job){ .nranks = 3, .run = lay_out_blocks, .argument = test_shared(sizeof(int)) });
+    job_run((struct job){ .nranks = 3,
+                          .run = lay_out_blocks,
+                          .argument = test_shared(sizeof(int)),
+                          .settings = "{'coll': {'select': 'plan'}}" });
     CHECK_HAS(test_log(), "another call or count");
 }
 

@@ -19,7 +19,8 @@ static int in[3][LONG];
 static void on_each_net(int nranks, void (*run)(struct rank *self))
 {
     job_run((struct job){ .nranks = nranks, .run = run, .argument = test_shared(sizeof(int)) });
-    job_run((struct job){ .nranks = nranks, .run = run, .argument = test_shared(sizeof(int)), .settings = TCP });
+    job_run((struct job){
+        .nranks = nranks, .run = run, .argument = test_shared(sizeof(int)), .settings = TCP });
 }
 
 static void receive_before_sending(struct rank *self)
@@ -126,7 +127,8 @@ static void chain_callbacks(struct rank *self)
 
 TEST(requests, callbacks_come_with_nobody_waiting_and_carry_failures)
 {
-    job_run((struct job){ .nranks = 3, .run = chain_callbacks, .argument = test_shared(sizeof(int)) });
+    job_run(
+        (struct job){ .nranks = 3, .run = chain_callbacks, .argument = test_shared(sizeof(int)) });
 }
 
 static void match_tags(struct rank *self)

@@ -5,8 +5,8 @@
 #include "harness/job.h"
 
 /**
- * Wait, once per job, until all ranks are here. Its argument must be test_shared(sizeof(int)). Unlike
- * after a barrier, no rank is still in a call that the communicator's failure could end.
+ * Wait, once per job, until all ranks are here. Its argument must be test_shared(sizeof(int)).
+ * Unlike after a barrier, no rank is still in a call that the communicator's failure could end.
  */
 static inline void meet_outside_weft(const struct rank *self)
 {
