@@ -56,7 +56,8 @@ void cast_set_usable(struct cast *cast, int qp, bool usable);
 
 /**
  * Route @p bytes so that all QPs will run out of work together, which also makes up for an error in
- * the weights; or evenly if the QPs are about as fast. False if they should wait, as enough is queued or no QP is usable.
+ * the weights; or evenly if the QPs are about as fast. False if they should wait, as enough is
+ * queued or no QP is usable.
  */
 bool cast_level(struct cast *cast, size_t bytes, uint64_t now, struct route *route);
 
