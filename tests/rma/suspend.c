@@ -115,22 +115,22 @@ static void run(struct rma_layout layout, void (*body)(struct rma_rank *self))
     rma_run(&layout, 300000, body);
 }
 
-TEST(gpu_bed, suspend_frees_memory_in_one_process)
+TEST(gpu_testbed, suspend_frees_memory_in_one_process)
 {
     run((struct rma_layout){ "", 3, .gpu = "cuda", .as_threads = true }, suspend_and_resume);
 }
 
-TEST(gpu_bed, suspend_frees_memory_between_processes)
+TEST(gpu_testbed, suspend_frees_memory_between_processes)
 {
     run((struct rma_layout){ "", 2, .gpu = "hip" }, suspend_and_resume);
 }
 
-TEST(gpu_bed, suspend_frees_memory_on_2_hosts)
+TEST(gpu_testbed, suspend_frees_memory_on_2_hosts)
 {
     run((struct rma_layout){ "", 2, 2, .gpu = "cuda" }, suspend_and_resume);
 }
 
-TEST(gpu_bed, suspend_keeps_what_a_graph_uses)
+TEST(gpu_testbed, suspend_keeps_what_a_graph_uses)
 {
     run((struct rma_layout){ "", 2, .gpu = "cuda", .as_threads = true }, suspend_beside_a_graph);
     CHECK_HAS(test_log(), "destroy such graphs first");

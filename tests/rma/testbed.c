@@ -217,7 +217,7 @@ static void run_on_real_verbs(const void *net)
 __attribute__((constructor)) static void add_layouts(void)
 {
     for (size_t i = 0; i < LENGTH(layouts); i++)
-        test_add(layouts[i].gpu ? "gpu_bed" : "testbed", layouts[i].name, run_layout, &layouts[i]);
+        test_add(layouts[i].gpu ? "gpu_testbed" : "testbed", layouts[i].name, run_layout, &layouts[i]);
     if (!getenv("TEST_VERBS"))
         return;
     test_add("testbed", "one_sided_on_real_verbs_by_ib", run_on_real_verbs, "ib");
