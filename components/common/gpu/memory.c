@@ -230,6 +230,7 @@ bool gpu_share(void *context, const void *pointer, size_t bytes, struct weft_sha
     struct gpu_ipc_handle handle = { "" };
     void *base = NULL;
     size_t length = 0;
+    uint64_t id = 0;
 
     bool found = !scope.error && gpu_driver.address_range(&base, &length, pointer) == 0 &&
                  (const char *)pointer + bytes <= (char *)base + length;
@@ -237,10 +238,11 @@ bool gpu_share(void *context, const void *pointer, size_t bytes, struct weft_sha
     bool shareable =
         found && (gpu->layout->nprocesses == 1 ? gpu->shares_device || gpu_vendor.peers_reach(base)
                                                : gpu_driver.ipc_export(&handle, base) == 0);
+    shareable = shareable && gpu_driver.pointer_attribute(&id, GPU_POINTER_BUFFER_ID, base) == 0;
     gpu_vendor.forget_error();
     gpu_leave(scope);
     *shared =
-        (struct weft_shared){ .id = (uintptr_t)base, .address = (uintptr_t)base, .bytes = length };
+        (struct weft_shared){ .id = id + 1, .address = (uintptr_t)base, .bytes = length };
     memcpy(shared->handle, &handle, sizeof(handle));
     return shareable;
 }

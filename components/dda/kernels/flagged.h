@@ -52,8 +52,7 @@ WEFT_INLINE void keep_own(char *to, const char *from, uint32_t bytes, struct wef
          to != from && first < bytes; first += crew.warps * WEFT_LINE_TILE_BYTES) {
         uint64_t data[WEFT_LINES_AT_ONCE] = { 0 };
 
-        WEFT_EACH_LINE(k, at, first, bytes)
-            data[k] = weft_load_pair(from + at, bytes - at);
+        weft_load_pairs(data, from, first, bytes);
         WEFT_EACH_LINE(k, at, first, bytes)
             weft_store_pair(to + at, weft_line_of(data[k], 0), bytes - at);
     }

@@ -87,6 +87,19 @@ WEFT_INLINE void weft_store_pair(char *to, weft_line line, uint32_t bytes)
     for (uint32_t k = 0, (at) = (first); (k) < WEFT_LINES_AT_ONCE; (k)++, (at) += 8 * WEFT_WARP)   \
         if ((at) < (bytes))
 
+/* A lane's part of a tile. A call between two loads would make the second wait for the first. */
+WEFT_INLINE void weft_load_pairs(uint64_t pairs[WEFT_LINES_AT_ONCE], const char *from, uint32_t first,
+                                 uint32_t bytes)
+{
+    if (((uintptr_t)from | bytes) % 8 == 0) {
+        WEFT_EACH_LINE(k, at, first, bytes)
+            pairs[k] = *(const weft_pair *)(from + at);
+    } else {
+        WEFT_EACH_LINE(k, at, first, bytes)
+            pairs[k] = weft_load_pair(from + at, bytes - at);
+    }
+}
+
 WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes, uint32_t flag,
                                  struct weft_crew crew)
 {
@@ -94,8 +107,7 @@ WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes
          first += crew.warps * WEFT_LINE_TILE_BYTES) {
         uint64_t data[WEFT_LINES_AT_ONCE] = { 0 };
 
-        WEFT_EACH_LINE(k, at, first, bytes)
-            data[k] = weft_load_pair(from + at, bytes - at);
+        weft_load_pairs(data, from, first, bytes);
         WEFT_EACH_LINE(k, at, first, bytes)
             weft_store_line(to + at / 8, weft_line_of(data[k], flag));
     }

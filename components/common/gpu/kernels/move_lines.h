@@ -24,14 +24,16 @@ WEFT_INLINE struct outcome send_lines(launch_arguments *launch, struct warp *sel
     return (struct outcome){ READY, 0 };
 }
 
-WEFT_INLINE uint64_t add_pairs(uint8_t type, uint64_t a, uint64_t b)
+WEFT_INLINE void add_lines(enum weft_family family, uint64_t sums[WEFT_LINES_AT_ONCE], const weft_line *lines)
 {
-    weft_vector left = { (uint32_t)a, (uint32_t)(a >> 32) };
-    weft_vector right = { (uint32_t)b, (uint32_t)(b >> 32) };
-    weft_vector sum = type == WEFT_FLOAT32    ? weft_add_vectors(WEFT_FAMILY_FLOAT_32, left, right)
-                      : type == WEFT_BFLOAT16 ? weft_add_vectors(WEFT_FAMILY_BFLOAT, left, right)
-                                              : weft_add_vectors(WEFT_FAMILY_HALF, left, right);
-    return sum[0] | (uint64_t)sum[1] << 32;
+    WEFT_FOR(half, WEFT_LINES_AT_ONCE / 2) {
+        weft_line own = { sums[2 * half], sums[2 * half + 1] };
+        weft_vector theirs = { (uint32_t)lines[2 * half][0], (uint32_t)lines[2 * half][1],
+                               (uint32_t)lines[2 * half + 1][0], (uint32_t)lines[2 * half + 1][1] };
+        own = (weft_line)weft_add_vectors(family, (weft_vector)own, theirs);
+        sums[2 * half] = own[0];
+        sums[2 * half + 1] = own[1];
+    }
 }
 
 /* The sum may replace @p addend, so it is made only once, when all of the warp's lines have come.
@@ -56,21 +58,23 @@ WEFT_INLINE bool try_sum(const struct piece *piece, const struct weft_program_op
     for (uint32_t tile = own; tile < bytes; tile += stride) {
         uint32_t first = tile + 8 * weft_lane_index();
         weft_line lines[WEFT_LINES_AT_ONCE] = { { 0 } };
-        uint64_t addends[WEFT_LINES_AT_ONCE] = { 0 };
+        uint64_t sums[WEFT_LINES_AT_ONCE] = { 0 };
 
-        WEFT_EACH_LINE(k, at, first, bytes) {
+        weft_load_pairs(sums, addend, first, bytes);
+        WEFT_EACH_LINE(k, at, first, bytes)
             lines[k] = weft_load_line(from + at / 8);
-            addends[k] = weft_load_pair(addend + at, bytes - at);
-        }
         WEFT_EACH_LINE(k, at, first, bytes)
             is_whole &= weft_line_has(lines[k], flag);
         if (weft_ballot(!is_whole || judge_header(header, step, tag) != READY))
             return false;
-        WEFT_EACH_LINE(k, at, first, bytes) {
-            uint64_t sum = add_pairs(piece->instruction.type,
-                                     (uint32_t)lines[k][0] | lines[k][1] << 32, addends[k]);
-            weft_store_pair(to + at, weft_line_of(sum, 0), bytes - at);
-        }
+        if (piece->instruction.type == WEFT_FLOAT32)
+            add_lines(WEFT_FAMILY_FLOAT_32, sums, lines);
+        else if (piece->instruction.type == WEFT_BFLOAT16)
+            add_lines(WEFT_FAMILY_BFLOAT, sums, lines);
+        else
+            add_lines(WEFT_FAMILY_HALF, sums, lines);
+        WEFT_EACH_LINE(k, at, first, bytes)
+            weft_store_pair(to + at, weft_line_of(sums[k], 0), bytes - at);
     }
     return true;
 }
