@@ -24,7 +24,7 @@ static const struct {
 static struct weft_fifo_shape local_shape(size_t bytes, uint32_t most)
 {
     size_t slot = (bytes - MIN(bytes, WEFT_FIFO_CONTROL_BYTES)) / WEFT_FIFO_MAX_SLOTS;
-    size_t data = slot * 8 / 9;
+    size_t data = slot > 5UL * MOST_LINES_BYTES ? slot - MOST_LINES_BYTES : slot * 8 / 9;
 
     data =
         MAX(GRAIN, MIN(most, data - data % (data < ENOUGH_DATA_BYTES ? GRAIN : ENOUGH_DATA_BYTES)));
