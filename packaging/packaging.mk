@@ -7,6 +7,8 @@ FILL = sed 's/@VERSION@/$(VERSION)/'
 CALL_HEADERS := include/weft/weft.h include/weft/mpi.h \
 	$(filter-out %/weft.h,$(shell grep -l ^WEFT_EXPORT include/weft/*.h))
 
+EXAMPLE_FILES := $(wildcard examples/*.xml examples/*/Makefile examples/*/*.[ch])
+
 # All that building a component needs.
 install_headers = install -D -m 644 -t "$(1)/include/weft" include/weft/*.h && \
 	install -D -m 644 -t "$(1)/include/weft/device" include/weft/device/*.h && \
@@ -22,6 +24,7 @@ install: all
 	install -D -m 755 -t "$(ROOT)/lib/weft" $(COMPONENTS)
 	$(call install_headers,$(ROOT))
 	install -D -m 644 -t "$(ROOT)/share/weft" config/schema.json config/profiles/*.json
+	for file in $(EXAMPLE_FILES); do install -D -m 644 $$file "$(ROOT)/share/weft/$$file"; done
 	install -D -m 644 -t "$(ROOT)/lib/cmake/Weft" packaging/WeftConfig.cmake
 	install -d "$(ROOT)/share/man/man1" "$(ROOT)/share/man/man3" "$(ROOT)/share/man/man5"
 	$(FILL) packaging/WeftConfigVersion.cmake >"$(ROOT)/lib/cmake/Weft/WeftConfigVersion.cmake"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the last commit from a git URL and from its package, and uses both as a vendor would,
-# with every checkout out of reach.
+# with every checkout out of reach. Then it follows the README and the walk-throughs.
 set -euo pipefail
 export WEFT_SOCKET_IFNAME=lo
 
@@ -8,11 +8,13 @@ if [ $# = 0 ]; then
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
     git clone -q "file://$PWD" "$work/clone"
-    make -s -C "$work/clone" -j"$(nproc)" CFLAGS=-O0 GPU_CC=none install deb PREFIX="$work/from-git" >/dev/null
+    export CFLAGS=-O0 GPU_CC=none MAKEFLAGS='' # the kernels and the optimizer have been tested already
+    (cd "$work/clone" && HOME=$work PAGE_EXPORTS=$work/exports tests/install/page.sh README.md in=checkout)
+    make -s -C "$work/clone" deb >/dev/null
     mkdir -p "$work/from-package/var/lib/dpkg"
     PATH=$PATH:/usr/sbin:/sbin dpkg --root="$work/from-package" --log=/dev/null --force-not-root,depends \
         -i "$work"/clone/build/weft_*.deb >/dev/null 2>&1
-    cp -r examples "$0" "$work"
+    cp -r "$work"/clone/{README.md,docs,examples,tests/install/*.sh} "$work"
     rm -rf "$work/clone"
     unshare --map-root-user --mount "$work/run.sh" "$PWD" "$work"
     exit
@@ -35,7 +37,7 @@ cat >program.c <<'END'
 #include <weft/weft.h>
 int main(void) { return weft_group_start() || weft_group_end(); }
 END
-for prefix in "$PWD/from-git" "$PWD/from-package/usr"; do
+for prefix in "$PWD/weft" "$PWD/from-package/usr"; do
     weft=$prefix/bin/weft
     "$weft" perf all_to_all -b 64 -e 1M -f 128 | grep 'values : 0 OK'
     for example in net_simple coll_star; do
@@ -51,6 +53,17 @@ for prefix in "$PWD/from-git" "$PWD/from-package/usr"; do
     cmake -S . -B "$prefix/vendor" -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
     cmake --build "$prefix/vendor" >/dev/null
     grep -q 'weft doctor' "$prefix/share/man/man1/weft.1"
+    grep -q 'int color' "$prefix/share/man/man3/weft_comm_split.3"
     echo "ok   install.${prefix#"$PWD"/}"
 done
-echo "2 passed, 0 failed, 0 skipped"
+
+# shellcheck source=/dev/null
+source exports
+unset CFLAGS GPU_CC PAGE_EXPORTS
+cd "$2"
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_oob_tcp_if_include=lo \
+    OMPI_MCA_btl=self,vader OMPI_MCA_rmaps_base_oversubscribe=1
+for page in README.md docs/cluster.md docs/first-component.md docs/api.md; do
+    (cd "$(mktemp -d -p .)" && "$2/page.sh" "$2/$page")
+done
+echo "7 passed, 0 failed, 0 skipped"
