@@ -241,8 +241,7 @@ bool gpu_share(void *context, const void *pointer, size_t bytes, struct weft_sha
     shareable = shareable && gpu_driver.pointer_attribute(&id, GPU_POINTER_BUFFER_ID, base) == 0;
     gpu_vendor.forget_error();
     gpu_leave(scope);
-    *shared =
-        (struct weft_shared){ .id = id + 1, .address = (uintptr_t)base, .bytes = length };
+    *shared = (struct weft_shared){ .id = id + 1, .address = (uintptr_t)base, .bytes = length };
     memcpy(shared->handle, &handle, sizeof(handle));
     return shareable;
 }

@@ -88,8 +88,8 @@ WEFT_INLINE void weft_store_pair(char *to, weft_line line, uint32_t bytes)
         if ((at) < (bytes))
 
 /* A lane's part of a tile. A call between two loads would make the second wait for the first. */
-WEFT_INLINE void weft_load_pairs(uint64_t pairs[WEFT_LINES_AT_ONCE], const char *from, uint32_t first,
-                                 uint32_t bytes)
+WEFT_INLINE void weft_load_pairs(uint64_t pairs[WEFT_LINES_AT_ONCE], const char *from,
+                                 uint32_t first, uint32_t bytes)
 {
     if (((uintptr_t)from | bytes) % 8 == 0) {
         WEFT_EACH_LINE(k, at, first, bytes)

@@ -24,7 +24,8 @@ WEFT_INLINE struct outcome send_lines(launch_arguments *launch, struct warp *sel
     return (struct outcome){ READY, 0 };
 }
 
-WEFT_INLINE void add_lines(enum weft_family family, uint64_t sums[WEFT_LINES_AT_ONCE], const weft_line *lines)
+WEFT_INLINE void add_lines(enum weft_family family, uint64_t sums[WEFT_LINES_AT_ONCE],
+                           const weft_line *lines)
 {
     WEFT_FOR(half, WEFT_LINES_AT_ONCE / 2) {
         weft_line own = { sums[2 * half], sums[2 * half + 1] };
