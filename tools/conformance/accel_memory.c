@@ -106,6 +106,7 @@ static void shared_allocations_have_ids_of_their_own(const struct subject *subje
     struct bench self = begin_without_worker(subject, NULL);
     struct weft_shared seen[8] = { 0 };
     struct weft_shared other;
+    bool reuses_id = false;
     char *memory;
 
     for (size_t i = 0; i < LENGTH(seen); i++) {
@@ -114,10 +115,11 @@ static void shared_allocations_have_ids_of_their_own(const struct subject *subje
             test_skip(NOT_APPLICABLE);
         share(&self, memory + 100, seen[i].bytes, &other);
         for (size_t earlier = 0; earlier < i; earlier++)
-            CHECKF(seen[earlier].id != seen[i].id, "an id is used again after its allocation was "
-                                                   "freed, so peers would read the old one");
+            reuses_id |= seen[earlier].id == seen[i].id;
         REQUIRE_OK(self.ops->free(self.context, memory));
     }
+    CHECKF(!reuses_id,
+           "an id is used again after its allocation was freed, so peers would read the old one");
     CHECKF(!self.ops->share(self.context, &other, sizeof(other), &other),
            "share() accepts memory on the stack");
     bench_end(&self);
