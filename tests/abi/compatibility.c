@@ -1,5 +1,5 @@
 /* What programs, components and files from outside this tree rely on. */
-#include "harness/harness.h"
+#include "harness/gpu.h"
 #include "reference/trial.h"
 
 static const char *broken_facts(const char *headers)
@@ -76,6 +76,14 @@ TEST(abi, verify_passes_every_component_here_and_fails_a_wrong_one)
     CHECK(result.status == 1);
     CHECK_HAS(result.out, "FAIL plans_are_sound_on_1_to_64_ranks");
     CHECK_HAS(result.out, "FAIL jobs_on_the_host_are_right");
+}
+
+TEST(abi, verify_passes_the_accelerators_of_both_makes_of_gpu)
+{
+    for (const char *const *make = (const char *[]){ "cuda", "hip", NULL }; *make; make++) {
+        struct command_result result = test_run("$weft verify accel/%s", gpu_choose(*make));
+        CHECKF(result.status == 0, "%s%s", result.out, result.err);
+    }
 }
 
 TEST(abi, an_nccl_program_runs_on_the_host_under_weft_run)
