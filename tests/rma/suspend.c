@@ -9,7 +9,10 @@
 
 static pthread_barrier_t *all_ranks;
 
-/* By the driver's own count: bytes in use on a real GPU, and allocations on the double. */
+/*
+ * By the driver's own count: allocations on the double, and bytes on a real GPU. Those are of all
+ * its processes, so there nothing else may run beside this test.
+ */
 static int64_t in_use(void)
 {
     bool is_hip = real_gpu() && strcmp(real_gpu(), "hip") == 0;
