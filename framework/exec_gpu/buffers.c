@@ -4,20 +4,36 @@
 
 #include "transfer/window.h"
 
-static weft_status examine(const struct weft_task *task, const char *what, const void *data,
-                           size_t bytes, unsigned *reach)
+/* Many blocks mostly lie in few allocations. For a call's first two, the extra question does not pay. */
+static weft_status examine(const struct weft_task *task, struct weft_known_allocations *known, const char *what,
+                           const void *data, size_t bytes, unsigned *reach)
 {
-    const struct weft_module *accel = task->comm->accel;
+    const struct weft_accel_ops *accel = &task->comm->accel->ops.accel;
+    void *context = task->comm->accel->context;
 
-    weft_status status =
-        bytes ? accel->ops.accel.examine(accel->context, data, bytes, reach) : WEFT_OK;
-    return status == WEFT_OK
-               ? WEFT_OK
-               : weft_while(status, "rank %d cannot use its %s", task->comm->layout.rank, what);
+    if (!bytes)
+        return WEFT_OK;
+    for (size_t i = 0; i < WEFT_KNOWN_ALLOCATIONS; i++) {
+        size_t offset = (uintptr_t)data - (uintptr_t)known->items[i].base;
+        if (offset < known->items[i].bytes && bytes <= known->items[i].bytes - offset) {
+            *reach = known->items[i].reach;
+            return WEFT_OK;
+        }
+    }
+    weft_status status = accel->examine(context, data, bytes, reach);
+    if (status != WEFT_OK)
+        return weft_while(status, "rank %d cannot use its %s", task->comm->layout.rank, what);
+
+    size_t next = known->examined++ % WEFT_KNOWN_ALLOCATIONS;
+    known->items[next].reach = *reach;
+    if (known->examined <= 2 || !(*reach & WEFT_BUFFER_ON_DEVICE) || !accel->allocation_of ||
+        !accel->allocation_of(context, data, &known->items[next].base, &known->items[next].bytes))
+        known->items[next].bytes = 0;
+    return WEFT_OK;
 }
 
 /* Each block of an all-to-allv on its own, since what lies between them need not be mapped. */
-static weft_status examine_blocks(const struct weft_task *task, const char *what, const char *data,
+static weft_status examine_blocks(const struct weft_task *task, struct weft_known_allocations *known, const char *what, const char *data,
                                   const size_t *counts, const size_t *displs, unsigned *reach)
 {
     size_t size = weft_type_size(task->call.type);
@@ -27,13 +43,13 @@ static weft_status examine_blocks(const struct weft_task *task, const char *what
     for (int rank = 0; rank < task->comm->layout.nranks && status == WEFT_OK; rank++) {
         unsigned each = ~0U;
         if (counts[rank])
-            status = examine(task, what, data + displs[rank] * size, counts[rank] * size, &each);
+            status = examine(task, known, what, data + displs[rank] * size, counts[rank] * size, &each);
         *reach &= each;
     }
     return status;
 }
 
-weft_status weft_examine_buffers(struct weft_task *task)
+weft_status weft_examine_buffers(struct weft_task *task, struct weft_known_allocations *known)
 {
     struct weft_call *call = &task->call;
     struct weft_blocks blocks = weft_task_blocks(task);
@@ -44,18 +60,18 @@ weft_status weft_examine_buffers(struct weft_task *task)
     call->recv_window = weft_window_at(task->comm, call->recv);
     weft_status status =
         call->send_counts
-            ? examine_blocks(task, "send buffer", call->send, call->send_counts, call->send_displs,
+            ? examine_blocks(task, known, "send buffer", call->send, call->send_counts, call->send_displs,
                              &call->send_reach)
-            : examine(task, "send buffer", call->send, blocks.send * bytes, &call->send_reach);
+            : examine(task, known, "send buffer", call->send, blocks.send * bytes, &call->send_reach);
     if (status == WEFT_OK)
         status = call->recv_counts
-                     ? examine_blocks(task, "receive buffer", call->recv, call->recv_counts,
+                     ? examine_blocks(task, known, "receive buffer", call->recv, call->recv_counts,
                                       call->recv_displs, &call->recv_reach)
-                     : examine(task, "receive buffer", call->recv, blocks.recv * bytes,
+                     : examine(task, known, "receive buffer", call->recv, blocks.recv * bytes,
                                &call->recv_reach);
     if (status == WEFT_OK && call->scalar_at)
         status =
-            examine(task, "operator's scalar", call->scalar_at, weft_type_size(call->type), &reach);
+            examine(task, known, "operator's scalar", call->scalar_at, weft_type_size(call->type), &reach);
     return status;
 }
 

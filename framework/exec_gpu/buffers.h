@@ -12,8 +12,20 @@ struct weft_exposure {
     bool to_net[2];                        /* by whether it sends */
 };
 
+#define WEFT_KNOWN_ALLOCATIONS 4
+
+/** What the driver has said during one call or group, of one communicator. All zero is empty. */
+struct weft_known_allocations {
+    struct {
+        void *base;
+        size_t bytes;
+        unsigned reach;
+    } items[WEFT_KNOWN_ALLOCATIONS];
+    size_t examined;
+};
+
 /** Refuse buffers that the communicator's GPU cannot reach, and note how peers reach the others. */
-weft_status weft_examine_buffers(struct weft_task *task);
+weft_status weft_examine_buffers(struct weft_task *task, struct weft_known_allocations *known);
 
 /** Of a task that has been examined. */
 struct weft_exposure weft_exposure_of(const struct weft_task *task, const struct weft_fifos *fifos,

@@ -8,9 +8,9 @@
 #include "exec_gpu/launch.h"
 
 /* A graph's own allocation has no mapping until it runs, so a captured call is never refused. */
-static weft_status check_reach(struct weft_task *task, uint64_t capture)
+static weft_status check_reach(struct weft_task *task, uint64_t capture, struct weft_known_allocations *known)
 {
-    weft_status status = weft_examine_buffers(task);
+    weft_status status = weft_examine_buffers(task, known);
     return capture ? WEFT_OK : status;
 }
 
@@ -38,7 +38,7 @@ weft_status weft_enqueue_alone(struct weft_task *task)
 
     weft_status status = find_capture(task, &capture);
     if (status == WEFT_OK)
-        status = check_reach(task, capture);
+        status = check_reach(task, capture, &(struct weft_known_allocations){ 0 });
     if (status != WEFT_OK)
         return status;
     weft_task_sign(task);
@@ -52,6 +52,7 @@ weft_status weft_enqueue_alone(struct weft_task *task)
 
 static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_batch *batch)
 {
+    struct weft_known_allocations known = { 0 };
     const struct weft_task *previous = NULL;
     weft_status status = WEFT_OK;
     uint64_t capture = 0;
@@ -70,7 +71,7 @@ static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_
                 WEFT_INVALID_USAGE, 0,
                 "a communicator's streams in a group must all be in one capture, or in none");
         if (status == WEFT_OK)
-            status = check_reach(task, capture);
+            status = check_reach(task, capture, &known);
         previous = task;
     }
     for (const struct weft_comm_queue *other = batch->queues.items; other < queue; other++)

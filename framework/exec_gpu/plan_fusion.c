@@ -161,6 +161,8 @@ static void route_stage(const struct analysis *self, struct weft_ordered_step *o
     uint32_t blocks = (uint32_t)self->fusion->blocks;
     uint32_t net_fifos = weft_net_fifos_for(fifos, WEFT_TRAFFIC_COLLECTIVE, (int)blocks);
     uint32_t net_peers[2] = { 0, 0 };
+    /* Without a root, a block's warps have lines to send and to receive at once. */
+    uint32_t most_in_lines = weft_collective_has_root(self->task->call.collective) ? 16 << 10 : 8 << 10;
 
     qsort(order, count, sizeof(*order), weft_by_key);
     for (size_t i = 0; i < count; i++) {
@@ -178,7 +180,7 @@ static void route_stage(const struct analysis *self, struct weft_ordered_step *o
                                 (net_peers[sends] - 1) % net_fifos * blocks
                           : weft_local_fifo(fifos, step->peer, WEFT_TRAFFIC_COLLECTIVE, sends);
         route->piece = shape.data_bytes / (uint32_t)weft_element_size(self->kept, place);
-        route->has_lines = !route->is_net && bytes <= shape.lines_bytes / 2;
+        route->has_lines = !route->is_net && bytes <= MIN(shape.lines_bytes / 2, most_in_lines);
         route->can_fuse = step->count && bytes <= shape.data_bytes;
     }
     for (size_t i = 0; i < count; i++) {

@@ -45,7 +45,7 @@ static bool rest(const struct weft_proxy_thread *self, bool is_healthy, double q
         sched_yield();
     else
         return sleep_for(wakeup, expected,
-                         MIN(quiet_seconds / LONG_WAIT_SHARE, WEFT_LONGEST_SLEEP_SECONDS));
+                         MIN(quiet_seconds / LONG_WAIT_SHARE, WEFT_MONITOR_SECONDS));
     return false;
 }
 

@@ -82,6 +82,23 @@ TEST(gpu_programs, hundreds_of_sends_and_receives_in_a_group_are_one_launch)
     CHECK(real_gpu() || gpu_double_state()->launches == 3 * 2);
 }
 
+static void send_past_the_end(struct rank *self)
+{
+    REQUIRE_OK(weft_group_start());
+    for (size_t at = 0; at < 6; at++) {
+        REQUIRE_OK(send_to(self, !self->rank, at, at < 5 ? 1 : (size_t)1 << 42));
+        REQUIRE_OK(receive_from(self, !self->rank, at, 1));
+    }
+    CHECK_FAILS(weft_group_end(), WEFT_INVALID_ARGUMENT, "ends before its");
+    CHECK_STATUS(outcome(self), WEFT_OK);
+}
+
+TEST(gpu_programs, a_late_send_that_runs_out_of_a_known_allocation_is_refused)
+{
+    equip("cuda");
+    job_run((struct job){ .nranks = 2, .as_threads = true, .run = send_past_the_end });
+}
+
 static void exchange_between_two(struct rank *self)
 {
     if (self->rank % 2) {

@@ -207,6 +207,17 @@ weft_status gpu_examine(void *context, const void *pointer, size_t bytes, unsign
         pointer, bytes, gpu->device->ordinal);
 }
 
+bool gpu_allocation_of(void *context, const void *pointer, void **base, size_t *bytes)
+{
+    struct gpu_scope scope = gpu_enter(context);
+
+    bool found = !scope.error && gpu_driver.address_range(base, bytes, pointer) == 0;
+    if (!found)
+        gpu_vendor.forget_error();
+    gpu_leave(scope);
+    return found;
+}
+
 bool gpu_export_dmabuf(void *context, const void *pointer, size_t bytes, int *fd, uint64_t *offset)
 {
     struct gpu_scope scope = gpu_enter(context);

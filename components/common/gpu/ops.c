@@ -24,6 +24,7 @@ const struct weft_accel_ops gpu_ops = {
     .can_reach = gpu_can_reach,
     .current_device = gpu_current_device,
     .examine = gpu_examine,
+    .allocation_of = gpu_allocation_of,
     .export_dmabuf = gpu_export_dmabuf,
     .reserve = gpu_reserve,
     .release = gpu_release,
