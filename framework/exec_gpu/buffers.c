@@ -4,9 +4,10 @@
 
 #include "transfer/window.h"
 
-/* Many blocks mostly lie in few allocations. For a call's first two, the extra question does not pay. */
-static weft_status examine(const struct weft_task *task, struct weft_known_allocations *known, const char *what,
-                           const void *data, size_t bytes, unsigned *reach)
+/* Many blocks mostly lie in few allocations. For a call's first two, the extra question does not
+ * pay. */
+static weft_status examine(const struct weft_task *task, struct weft_known_allocations *known,
+                           const char *what, const void *data, size_t bytes, unsigned *reach)
 {
     const struct weft_accel_ops *accel = &task->comm->accel->ops.accel;
     void *context = task->comm->accel->context;
@@ -33,8 +34,10 @@ static weft_status examine(const struct weft_task *task, struct weft_known_alloc
 }
 
 /* Each block of an all-to-allv on its own, since what lies between them need not be mapped. */
-static weft_status examine_blocks(const struct weft_task *task, struct weft_known_allocations *known, const char *what, const char *data,
-                                  const size_t *counts, const size_t *displs, unsigned *reach)
+static weft_status examine_blocks(const struct weft_task *task,
+                                  struct weft_known_allocations *known, const char *what,
+                                  const char *data, const size_t *counts, const size_t *displs,
+                                  unsigned *reach)
 {
     size_t size = weft_type_size(task->call.type);
     weft_status status = WEFT_OK;
@@ -43,7 +46,8 @@ static weft_status examine_blocks(const struct weft_task *task, struct weft_know
     for (int rank = 0; rank < task->comm->layout.nranks && status == WEFT_OK; rank++) {
         unsigned each = ~0U;
         if (counts[rank])
-            status = examine(task, known, what, data + displs[rank] * size, counts[rank] * size, &each);
+            status =
+                examine(task, known, what, data + displs[rank] * size, counts[rank] * size, &each);
         *reach &= each;
     }
     return status;
@@ -59,10 +63,10 @@ weft_status weft_examine_buffers(struct weft_task *task, struct weft_known_alloc
     call->window = weft_window_at(task->comm, call->send);
     call->recv_window = weft_window_at(task->comm, call->recv);
     weft_status status =
-        call->send_counts
-            ? examine_blocks(task, known, "send buffer", call->send, call->send_counts, call->send_displs,
-                             &call->send_reach)
-            : examine(task, known, "send buffer", call->send, blocks.send * bytes, &call->send_reach);
+        call->send_counts ? examine_blocks(task, known, "send buffer", call->send,
+                                           call->send_counts, call->send_displs, &call->send_reach)
+                          : examine(task, known, "send buffer", call->send, blocks.send * bytes,
+                                    &call->send_reach);
     if (status == WEFT_OK)
         status = call->recv_counts
                      ? examine_blocks(task, known, "receive buffer", call->recv, call->recv_counts,
@@ -70,8 +74,8 @@ weft_status weft_examine_buffers(struct weft_task *task, struct weft_known_alloc
                      : examine(task, known, "receive buffer", call->recv, blocks.recv * bytes,
                                &call->recv_reach);
     if (status == WEFT_OK && call->scalar_at)
-        status =
-            examine(task, known, "operator's scalar", call->scalar_at, weft_type_size(call->type), &reach);
+        status = examine(task, known, "operator's scalar", call->scalar_at,
+                         weft_type_size(call->type), &reach);
     return status;
 }
 

@@ -8,7 +8,8 @@
 #include "exec_gpu/launch.h"
 
 /* A graph's own allocation has no mapping until it runs, so a captured call is never refused. */
-static weft_status check_reach(struct weft_task *task, uint64_t capture, struct weft_known_allocations *known)
+static weft_status check_reach(struct weft_task *task, uint64_t capture,
+                               struct weft_known_allocations *known)
 {
     weft_status status = weft_examine_buffers(task, known);
     return capture ? WEFT_OK : status;

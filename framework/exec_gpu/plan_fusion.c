@@ -162,7 +162,8 @@ static void route_stage(const struct analysis *self, struct weft_ordered_step *o
     uint32_t net_fifos = weft_net_fifos_for(fifos, WEFT_TRAFFIC_COLLECTIVE, (int)blocks);
     uint32_t net_peers[2] = { 0, 0 };
     /* Without a root, a block's warps have lines to send and to receive at once. */
-    uint32_t most_in_lines = weft_collective_has_root(self->task->call.collective) ? 16 << 10 : 8 << 10;
+    uint32_t most_in_lines =
+        weft_collective_has_root(self->task->call.collective) ? 16 << 10 : 8 << 10;
 
     qsort(order, count, sizeof(*order), weft_by_key);
     for (size_t i = 0; i < count; i++) {

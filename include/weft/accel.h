@@ -220,7 +220,8 @@ struct weft_accel_ops {
     weft_status (*launch_kernel)(void *context, void *kernel, int blocks, void *argument,
                                  weft_stream stream);
 
-    /** The allocation on the GPU that holds @p pointer, so that examine() is asked once for all of it. May be NULL. */
+    /** The allocation on the GPU that holds @p pointer, so that examine() is asked once for all of
+     * it. May be NULL. */
     bool (*allocation_of)(void *context, const void *pointer, void **base, size_t *bytes);
 };
 
