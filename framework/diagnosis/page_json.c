@@ -41,13 +41,13 @@ static void put_calls(json_object *list, const struct weft_status_page *page, ui
         if (!weft_history_find(&page->history, first + i, &record))
             continue;
         json_object *call = weft_json_push(list, json_object_new_object());
-        const _Atomic double *times = page->times[record.sequence % WEFT_TIMED_CALLS];
+        const struct weft_stamp *stamp = &page->stamps[record.sequence % WEFT_TIMED_CALLS];
         weft_record_text(&record, text);
         weft_json_put_int(call, "number", (int64_t)record.sequence);
         weft_json_put_text(call, "call", text);
-        if (page->keeps_times && !page->header.on_gpu && times[1] >= times[0] && times[0]) {
-            put_real(call, "start", times[0]);
-            put_real(call, "end", times[1]);
+        if (stamp->sequence == record.sequence && stamp->end >= stamp->start) {
+            put_real(call, "start", stamp->start);
+            put_real(call, "end", stamp->end);
         }
     }
 }
@@ -72,7 +72,7 @@ static void put_progress(json_object *json, const struct weft_status_page *page)
     uint64_t latest = page->history.latest;
     uint64_t running = page->running;
     uint64_t past = running && running <= latest ? running - 1 : latest;
-    uint64_t shown = MIN(past, page->keeps_times ? WEFT_TIMED_CALLS - 1 : SHOWN);
+    uint64_t shown = MIN(past, page->stamp_from != UINT64_MAX ? WEFT_TIMED_CALLS - 1 : SHOWN);
     char call[WEFT_CALL_TEXT_BYTES];
     double since;
 

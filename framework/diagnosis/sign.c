@@ -4,6 +4,7 @@
 #include "comm/one_sided.h"
 #include "diagnosis/timeline.h"
 
+#define UNSTAMPED_IN_A_BURST 15
 #define UNTIMED (-1.0) /* only its time of day is kept */
 
 static uint64_t note_blocks(const struct weft_task *task)
@@ -79,11 +80,18 @@ void weft_task_note_message(const struct weft_task *task)
 double weft_task_start_timing(const struct weft_task *task)
 {
     struct weft_status_page *page = task->comm->status_page;
-    _Atomic double *times = page->times[task->record.sequence % WEFT_TIMED_CALLS];
+    uint64_t sequence = task->record.sequence;
 
-    if (page->keeps_times && task->record.sequence) {
-        atomic_store_explicit(&times[0], weft_time_of_day(), memory_order_relaxed);
-        atomic_store_explicit(&times[1], 0, memory_order_relaxed);
+    if (page->stamp_from != UINT64_MAX && sequence) {
+        struct weft_stamp *stamp = &page->stamps[sequence % WEFT_TIMED_CALLS];
+        double now = weft_time_of_day();
+        atomic_store_explicit(&stamp->end, 0, memory_order_relaxed);
+        atomic_store_explicit(&stamp->start, now, memory_order_relaxed);
+        atomic_store_explicit(&stamp->sequence, sequence, memory_order_relaxed);
+        /* Calls within one tick of that clock would pay for it and learn nothing. */
+        if (now == page->stamped_at && !task->comm->timeline)
+            page->stamp_from = sequence + 1 + UNSTAMPED_IN_A_BURST;
+        atomic_store_explicit(&page->stamped_at, now, memory_order_relaxed);
     }
     return task->comm->timeline || weft_task_is_always_timed(task) || weft_task_is_sampled(task)
                ? weft_now()
@@ -106,10 +114,10 @@ void weft_task_stop_timing(const struct weft_task *task, double since)
 {
     struct weft_comm *comm = task->comm;
     uint64_t sequence = task->record.sequence;
+    struct weft_stamp *stamp = &comm->status_page->stamps[sequence % WEFT_TIMED_CALLS];
 
-    if (comm->status_page->keeps_times && sequence)
-        atomic_store_explicit(&comm->status_page->times[sequence % WEFT_TIMED_CALLS][1],
-                              weft_time_of_day(), memory_order_relaxed);
+    if (sequence && comm->status_page->stamp_from != UINT64_MAX)
+        atomic_store_explicit(&stamp->end, weft_time_of_day(), memory_order_relaxed);
     if (sequence && weft_task_is_always_timed(task))
         count_latency(task, weft_now() - since, 1);
     else if (sequence && weft_task_is_sampled(task))

@@ -38,7 +38,8 @@ static inline double weft_task_note_start(const struct weft_task *task)
     struct weft_status_page *page = task->comm->status_page;
 
     atomic_store_explicit(&page->running, task->record.sequence, memory_order_relaxed);
-    return page->keeps_times || weft_task_is_always_timed(task) || weft_task_is_sampled(task)
+    return task->record.sequence >= page->stamp_from || weft_task_is_always_timed(task) ||
+                   weft_task_is_sampled(task)
                ? weft_task_start_timing(task)
                : 0;
 }

@@ -82,7 +82,7 @@ weft_status weft_status_page_open(struct weft_comm *comm)
     }
     page->first_failed = page->awaited = -1;
     page->alive_at = weft_time_of_day();
-    page->keeps_times = is_recorded || *config->timeline;
+    page->stamp_from = is_recorded || *config->timeline ? 0 : UINT64_MAX;
     page->end_magic = WEFT_STATUS_PAGE_MAGIC;
     write_header(comm, &page->header);
     comm->status_page = page;
@@ -208,7 +208,8 @@ bool weft_page_unfinished_call(const struct weft_status_page *page, char text[WE
         return false;
     weft_record_text(&record, text);
     weft_append(text, WEFT_CALL_TEXT_BYTES, ", collective number %" PRIu64, running);
-    *since = page->keeps_times ? page->times[running % WEFT_TIMED_CALLS][0] : page->alive_at;
+    const struct weft_stamp *stamp = &page->stamps[running % WEFT_TIMED_CALLS];
+    *since = stamp->sequence == running ? stamp->start : MAX(page->stamped_at, page->alive_at);
     return true;
 }
 

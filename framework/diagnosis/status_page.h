@@ -40,6 +40,11 @@ struct weft_call_counters {
     _Atomic uint64_t nanoseconds, latencies[WEFT_LATENCY_BUCKETS];
 };
 
+struct weft_stamp {
+    _Atomic uint64_t sequence;
+    _Atomic double start, end; /* the end is 0 while it runs */
+};
+
 /** What this rank sends to one peer through one NIC. */
 struct weft_path_counters {
     int32_t peer;
@@ -70,7 +75,8 @@ struct weft_status_page {
     _Atomic double alive_at;
 
     _Alignas(64) _Atomic uint64_t running; /* the collective that is known to be unfinished, or 0 */
-    uint32_t keeps_times;
+    uint64_t stamp_from; /* the next collective to get the time of day; UINT64_MAX for none */
+    _Atomic double stamped_at;
 
     /* The latest stall. It lasts while `waiting` has a text, and stays if the call failed in it. */
     _Alignas(64) _Atomic double stalled_since;
@@ -81,7 +87,7 @@ struct weft_status_page {
     char waiting[WEFT_MESSAGE_BYTES], failure[WEFT_MESSAGE_BYTES];
 
     _Alignas(64) struct weft_call_counters counters[WEFT_CALL_KINDS];
-    _Atomic double times[WEFT_TIMED_CALLS][2]; /* start and end, by sequence, if it keeps them */
+    struct weft_stamp stamps[WEFT_TIMED_CALLS]; /* by sequence */
     struct weft_history history;
     struct weft_messages messages;
     uint32_t path_count;

@@ -24,7 +24,9 @@ static void begin(struct weft_wireup *wireup, uint64_t identity, const bool excl
     exchange->is_shrink = excluded != NULL;
     exchange->has_queued_calls = wireup->has_queued_calls;
     wireup->started = weft_now();
-    wireup->lost_at = wireup->warned_at = 0;
+    wireup->warned_at = 0;
+    /* A rank that was lost before this call began has not finished it, and so gets no grace. */
+    wireup->lost_at = weft_error_status(&wireup->setup.health->loss) != WEFT_OK ? wireup->started - 2 * LOSS_GRACE_SECONDS : 0;
     weft_control_set_exchange(wireup->control, exchange, excluded);
 }
 

@@ -58,6 +58,11 @@ static void check_metrics(const char *arguments)
     CHECKF(checked.status == 0, "%s%s", checked.out, checked.err);
 }
 
+static double seconds_of_the_latest(json_object *job)
+{
+    return json_object_get_double(json_object_object_get(item_of(job, "late", 0), "seconds"));
+}
+
 static void look_at_the_job(void *argument)
 {
     struct scene *scene = argument;
@@ -67,6 +72,9 @@ static void look_at_the_job(void *argument)
     if (!scene->settings)
         cluster_enter(1);
     int asked = scene->pids[1];
+    /* On a busy machine all ranks wait now and then, so it takes longer for one to stand out. */
+    while (seconds_of_the_latest(first_communicator(test_run("$weft status %d --job --json", asked))) < 2)
+        weft_sleep(0.2);
     CHECK_HAS(test_run("$weft status").out, test_format("%8d      3      4", scene->pids[3]));
     const char *shown = test_run("$weft status %d --job", asked).out;
     CHECK_HAS(shown, test_format("4 ranks\n  rank 2 (process %d on ", scene->pids[LATE_RANK]));
@@ -76,7 +84,6 @@ static void look_at_the_job(void *argument)
     json_object *job = first_communicator(test_run("$weft status %d --job --json", asked));
     CHECK(number_of(item_of(job, "late", 0), "rank") == LATE_RANK &&
           length_of(job, "members") == 4);
-    CHECK(json_object_get_double(json_object_object_get(item_of(job, "late", 0), "seconds")) > 0.5);
     json_object *counters = item_of(item_of(job, "members", 3), "counters", 0);
     CHECK(number_of(counters, "calls") >= 8 && number_of(counters, "bytes") % 80000 == 0);
 
@@ -195,7 +202,7 @@ static void report_on(size_t ending)
 
     CHECK(result.status == 0);
     CHECK_HAS(result.out, "4 ranks, 4 of them recorded here");
-    CHECK(count_events(trace, "X", "all_reduce") >= 4 * 60);
+    CHECK(count_events(trace, "X", "all_reduce") >= 4 * 3); /* one in 16 of a burst */
     if (ending == ALL_FINISH) {
         CHECK_HAS(result.out, "ended in good order");
         CHECK_HAS(test_run("$weft report %s --timeline %s", directory, trace).err,
