@@ -26,7 +26,9 @@ static void begin(struct weft_wireup *wireup, uint64_t identity, const bool excl
     wireup->started = weft_now();
     wireup->warned_at = 0;
     /* A rank that was lost before this call began has not finished it, and so gets no grace. */
-    wireup->lost_at = weft_error_status(&wireup->setup.health->loss) != WEFT_OK ? wireup->started - 2 * LOSS_GRACE_SECONDS : 0;
+    wireup->lost_at = weft_error_status(&wireup->setup.health->loss) != WEFT_OK
+                          ? wireup->started - 2 * LOSS_GRACE_SECONDS
+                          : 0;
     weft_control_set_exchange(wireup->control, exchange, excluded);
 }
 

@@ -73,7 +73,8 @@ static void look_at_the_job(void *argument)
         cluster_enter(1);
     int asked = scene->pids[1];
     /* On a busy machine all ranks wait now and then, so it takes longer for one to stand out. */
-    while (seconds_of_the_latest(first_communicator(test_run("$weft status %d --job --json", asked))) < 2)
+    while (seconds_of_the_latest(
+               first_communicator(test_run("$weft status %d --job --json", asked))) < 2)
         weft_sleep(0.2);
     CHECK_HAS(test_run("$weft status").out, test_format("%8d      3      4", scene->pids[3]));
     const char *shown = test_run("$weft status %d --job", asked).out;
