@@ -164,12 +164,18 @@ static void fail_links(void *argument)
         weft_sleep(1e-3);
     if (round->fault < SILENCE || !round->strike_at)
         return;
+    double since = weft_now();
     cluster_set_port(host, 0, pick(round->seed, 23, 2) ? PORT_BLACK_HOLE : PORT_CUT);
     round->is_struck = true;
     if (round->fault == SILENCE)
         return;
     weft_sleep(round->outage);
     cluster_set_port(host, 0, PORT_WORKS);
+    /* On a starved machine the commands take long, and the ranks may rightly have given up. */
+    if (weft_now() - since > 2 * round->outage + 1)
+        printf("     %s: the link was down for up to %.0f s\n", getenv("ROUND"),
+               weft_now() - since);
+    fflush(stdout);
 }
 
 static weft_status try_call(weft_comm *comm, uint64_t seed)
