@@ -172,7 +172,7 @@ static void fail_links(void *argument)
     weft_sleep(round->outage);
     cluster_set_port(host, 0, PORT_WORKS);
     /* On a starved machine the commands take long, and the ranks may rightly have given up. */
-    if (weft_now() - since > 2 * round->outage + 1)
+    if (round->fault == OUTAGE && weft_now() - since > round->outage + 8)
         printf("     %s: the link was down for up to %.0f s\n", getenv("ROUND"),
                weft_now() - since);
     fflush(stdout);
