@@ -15,6 +15,12 @@ static bool knows_of_loss(const struct weft_control *control)
     return weft_error_status(&control->setup.health->loss) != WEFT_OK;
 }
 
+/* That fails no call of another rank until the call waits, so each may still revoke in its turn. */
+static bool is_only_revoked(const struct weft_control *control)
+{
+    return knows_of_loss(control) && control->first_failed < 0;
+}
+
 static int name_of(const struct weft_control *control, int rank)
 {
     return control->names ? control->names[rank] : rank;
@@ -128,7 +134,7 @@ void weft_notice_departure(struct weft_control *control, int rank, enum weft_pre
     char text[WEFT_MESSAGE_BYTES];
 
     if (how <= peer->presence || peer->presence > WEFT_ABSENT ||
-        (how == WEFT_REVOKED && knows_of_loss(control)))
+        (how == WEFT_REVOKED && control->first_failed >= 0))
         return;
     peer->presence = (uint8_t)how;
     peer->absent_since = weft_now();
@@ -200,6 +206,8 @@ void weft_notice_failure(struct weft_control *control, weft_status status)
     char text[WEFT_MESSAGE_BYTES];
 
     if (!set_error(control, &control->setup.health->failure, status, weft_error_text()))
+        return;
+    if (is_only_revoked(control) && is_the_loss(control, weft_error_text()))
         return;
     sign_error(control, text);
     spread_failure(control, is_the_loss(control, text) ? BY_THE_LOSS : status, text);
@@ -350,6 +358,7 @@ void weft_control_withdraw(struct weft_control *control, enum weft_presence how)
     describe(control, control->setup.rank, how, text);
     /* Giving up on a communicator that has failed is an effect, and must not pass for the cause. */
     bool is_effect = knows_of_loss(control) || weft_error_status(&health->failure) != WEFT_OK;
+    is_effect &= how != WEFT_REVOKED || !is_only_revoked(control);
     if (set_error(control, &health->failure, WEFT_INVALID_USAGE, text) && is_effect &&
         how == WEFT_REVOKED)
         spread_failure(control, BY_THE_LOSS, health->loss.text);

@@ -71,6 +71,7 @@ static void revoke_and_split(struct rank *self)
     weft_comm *comm;
     int value;
 
+    weft_sleep(self->rank == 2 ? 0.2 : 0); /* until the others have revoked */
     REQUIRE_OK(weft_stream_create(&stream));
     REQUIRE_OK(
         weft_recv(&value, 1, WEFT_INT32, (self->rank + 1) % self->nranks, self->comm, stream));
