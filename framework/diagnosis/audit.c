@@ -46,7 +46,8 @@ static bool has_dealings(const struct weft_comm *comm, int peer)
     const struct weft_peer_counters *counters = &comm->peer_counters[peer];
 
     return peer != comm->layout.rank && (counters->posted[false] || counters->posted[true] ||
-                                         is_neighbor(comm->layout.rank, peer));
+                                         is_neighbor(comm->layout.rank, peer) ||
+                                         comm->host_of[peer] != comm->host_of[comm->layout.rank]);
 }
 
 static weft_status compare_at_the_end(const struct weft_comm *comm, int peer,
@@ -62,6 +63,19 @@ static weft_status compare_at_the_end(const struct weft_comm *comm, int peer,
                      "rank %d has made %" PRIu64 " sends to rank %d, which ends after %" PRIu64
                      " receives from it; every send needs its receive",
                      peer, theirs->posted[true], comm->layout.rank, received);
+}
+
+/* A rank that left during an outage would take its last messages along, and seem cut off. */
+static bool await_farewell(const struct weft_comm *comm, int peer, double seconds,
+                           struct weft_summary *summary)
+{
+    double until = weft_now() + comm->runtime->core.host_timeout;
+    bool has_come = weft_take_summary(comm, peer, WEFT_TAG_FAREWELL, seconds, summary);
+
+    while (!has_come && is_audited(comm) && weft_now() < until &&
+           weft_control_is_out_of_reach(comm->control, peer))
+        has_come = weft_take_summary(comm, peer, WEFT_TAG_FAREWELL, LAST_ANSWER_SECONDS, summary);
+    return has_come;
 }
 
 /* Of two ranks, the later to leave has the other's farewell, so at least that one finds out. */
@@ -86,8 +100,8 @@ weft_status weft_audit_finish(struct weft_comm *comm)
     }
     for (int peer = 0; peer < comm->layout.nranks && status == WEFT_OK; peer++) {
         bool is_asked = has_dealings(comm, peer) && weft_control_is_connected(comm->control, peer);
-        if (weft_take_summary(comm, peer, WEFT_TAG_FAREWELL, is_asked ? until - weft_now() : 0,
-                              &summary))
+        if (is_asked ? await_farewell(comm, peer, until - weft_now(), &summary)
+                     : weft_take_summary(comm, peer, WEFT_TAG_FAREWELL, 0, &summary))
             status = compare_at_the_end(comm, peer, &summary);
     }
     if (status != WEFT_OK)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -159,13 +160,25 @@ static weft_status explain_departure(const struct weft_task *task, int peer)
                      strchr(how + strlen("rank "), ' '));
 }
 
+/* After an outage, TCP waits about as long again before it sends a peer's last data once more. */
+static double departure_deadline(const struct weft_stall *stall, const struct weft_comm *comm,
+                                 int peer)
+{
+    if (comm->host_of[peer] == comm->host_of[comm->layout.rank])
+        return DEPARTURE_GRACE_SECONDS;
+    return stall->gone_at +
+           MAX(DEPARTURE_GRACE_SECONDS, MIN(stall->gone_at, comm->runtime->core.host_timeout / 2));
+}
+
 static weft_status question_peer(struct weft_stall *stall, const struct weft_task *task, int peer)
 {
     const struct weft_comm *comm = task->comm;
     weft_status status = WEFT_OK;
     struct weft_summary answer;
 
-    if (stall->seconds > DEPARTURE_GRACE_SECONDS &&
+    if (!stall->gone_at && weft_is_gone(weft_control_presence(comm->control, peer)))
+        stall->gone_at = stall->seconds;
+    if (stall->gone_at && stall->seconds > departure_deadline(stall, comm, peer) &&
         weft_is_gone(weft_control_presence(comm->control, peer)))
         return explain_departure(task, peer);
     if (weft_take_answer(task, peer, 0, &answer)) {

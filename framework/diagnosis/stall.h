@@ -13,6 +13,7 @@ struct weft_stall {
 
     double seconds, asked_at, warned_at; /* into it */
     double lost_at;                      /* when the awaited rank was first seen to be lost, or 0 */
+    double gone_at;                      /* likewise, to have left */
     bool answered;
     int answered_by;
     uint64_t latest; /* of the rank that answered */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -378,6 +379,22 @@ bool weft_control_is_connected(struct weft_control *control, int peer)
     bool is_connected = state->was_connected && !weft_is_gone(state->presence);
     pthread_mutex_unlock(&control->lock);
     return is_connected;
+}
+
+bool weft_control_is_out_of_reach(struct weft_control *control, int peer)
+{
+    int unacknowledged = 0;
+
+    pthread_mutex_lock(&control->lock);
+    const struct weft_connection *found = weft_connection_find(control, peer, NULL);
+    if (found && found->is_established)
+        ioctl(found->channel.fd, TIOCOUTQ, &unacknowledged);
+    else if (found)
+        unacknowledged =
+            !found->channel.dialer || weft_dialer_connected_socket(found->channel.dialer) < 0;
+    bool is_out = unacknowledged && !weft_is_gone(control->peers[peer].presence);
+    pthread_mutex_unlock(&control->lock);
+    return is_out;
 }
 
 void weft_control_set_exchange(struct weft_control *control, const struct weft_exchange *exchange,

@@ -89,6 +89,9 @@ void weft_control_watch(struct weft_control *control, int peer);
 
 bool weft_control_is_connected(struct weft_control *control, int peer);
 
+/** Whether the host of @p peer, not just the process, has yet to take what was sent to it. */
+bool weft_control_is_out_of_reach(struct weft_control *control, int peer);
+
 enum weft_presence weft_control_presence(struct weft_control *control, int peer);
 
 /** The first rank that was found to have failed, or -1. */
