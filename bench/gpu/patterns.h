@@ -9,11 +9,11 @@
 #define MAX_RANKS 8
 #define MAX_BYTES ((size_t)128 << 20)
 
-#define NCCL_CALLS(X)                                                                              \
-    X(CommInitAll)                                                                                 \
-    X(CommDestroy)                                                                                 \
-    X(GroupStart) X(GroupEnd) X(AllReduce) X(AlltoAll) X(AllGather) X(ReduceScatter) X(Broadcast)  \
-        X(Reduce) X(Send) X(Recv)
+/* clang-format off */
+#define NCCL_CALLS(X) \
+    X(CommInitAll) X(CommDestroy) X(GroupStart) X(GroupEnd) X(AllReduce) X(AlltoAll) \
+    X(AllGather) X(ReduceScatter) X(Broadcast) X(Reduce) X(Send) X(Recv)
+/* clang-format on */
 #define NCCL_MEMBER(name) __typeof__(nccl##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 
 struct library {

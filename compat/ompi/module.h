@@ -9,16 +9,12 @@
 #include <weft/weft.h>
 
 /* Open MPI's names for those that Weft serves. */
-#define EACH_COLLECTIVE(X)                                                                         \
-    X(allgather)                                                                                   \
-    X(allgatherv)                                                                                  \
-    X(allreduce)                                                                                   \
-    X(alltoall)                                                                                    \
-    X(alltoallv)                                                                                   \
-    X(barrier)                                                                                     \
-    X(bcast)                                                                                       \
-    X(gather) X(gatherv) X(reduce) X(reduce_scatter) X(reduce_scatter_block) X(scatter)            \
-        X(scatterv)
+/* clang-format off */
+#define EACH_COLLECTIVE(X) \
+    X(allgather) X(allgatherv) X(allreduce) X(alltoall) X(alltoallv) X(barrier) X(bcast) \
+    X(gather) X(gatherv) X(reduce) X(reduce_scatter) X(reduce_scatter_block) X(scatter) \
+    X(scatterv)
+/* clang-format on */
 
 #define AS_NUMBER(name) COLL_##name,
 enum collective {

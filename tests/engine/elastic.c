@@ -162,6 +162,7 @@ TEST(elastic, the_example_loses_a_worker_and_trains_its_replacement)
 
 static void lose_a_gpu(struct rank *self)
 {
+    static _Atomic int freed;
     int old_ranks[3];
     weft_comm *rest;
 
@@ -178,6 +179,9 @@ static void lose_a_gpu(struct rank *self)
     REQUIRE_OK(weft_comm_shrink_to_survivors(self->comm, &rest, old_ranks, NULL));
     move_to(self, rest);
     CHECK(self->nranks == 2 && old_ranks[1] == 1);
+    /* They share a GPU, where freeing would wait for the other's kernel and hold up its partner. */
+    for (freed++; freed < 2;)
+        weft_sleep(1e-3);
     REQUIRE_OK(all_reduce(self, 1 << 20, WEFT_INT8));
     CHECK_STATUS(outcome(self), WEFT_OK);
 }
