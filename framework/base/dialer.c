@@ -28,6 +28,7 @@ struct weft_dialer {
     const struct weft_interface *source; /* or NULL */
     bool is_tied;                        /* to that interface, for any peer */
     bool is_local;
+    double patient_until;
     int started;
     struct attempt attempts[WEFT_MAX_ADDRESSES];
 };
@@ -51,6 +52,15 @@ weft_status weft_dialer_open(const struct weft_address *address, struct weft_dia
     }
     *dialer = made;
     return WEFT_OK;
+}
+
+weft_status weft_dialer_open_patient(const struct weft_address *address,
+                                     struct weft_dialer **dialer)
+{
+    weft_status status = weft_dialer_open(address, dialer);
+    if (status == WEFT_OK)
+        (*dialer)->patient_until = weft_now() + CONNECT_SECONDS;
+    return status;
 }
 
 static void give_up(struct attempt *attempt, int error)
@@ -178,6 +188,22 @@ static int attempt_awaiting_greeting(const struct weft_dialer *dialer)
     return -1;
 }
 
+/* With a link down at either end, connect() fails at once or after a few seconds. */
+static weft_status start_over_or_fail(struct weft_dialer *dialer)
+{
+    double now = weft_now();
+    bool may_come_back = false;
+
+    for (int i = 0; i < dialer->started; i++)
+        may_come_back |=
+            dialer->attempts[i].error == EHOSTUNREACH || dialer->attempts[i].error == ENETUNREACH;
+    if (!may_come_back || now >= dialer->patient_until || weft_dialer_was_refused(dialer))
+        return fail_listing_addresses(dialer);
+    if (now - dialer->attempts[dialer->started - 1].started >= HEAD_START_SECONDS)
+        dialer->started = 0;
+    return WEFT_IN_PROGRESS;
+}
+
 weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd)
 {
     for (;;) {
@@ -196,7 +222,7 @@ weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd)
             hopeful |= dialer->attempts[i].fd >= 0;
         }
         if (dialer->started == dialer->address.count)
-            return hopeful ? WEFT_IN_PROGRESS : fail_listing_addresses(dialer);
+            return hopeful ? WEFT_IN_PROGRESS : start_over_or_fail(dialer);
         if (hopeful &&
             weft_now() - dialer->attempts[dialer->started - 1].started < HEAD_START_SECONDS)
             return WEFT_IN_PROGRESS;

@@ -36,6 +36,12 @@ void weft_listener_close(struct weft_listener *listener);
 weft_status weft_dialer_open(const struct weft_address *address, struct weft_dialer **dialer);
 weft_status weft_dialer_open_on(const struct weft_interface *interface,
                                 const struct weft_address *address, struct weft_dialer **dialer);
+
+/** As weft_dialer_open(), but a host with no route to it is tried again, as long as a silent one.
+ */
+weft_status weft_dialer_open_patient(const struct weft_address *address,
+                                     struct weft_dialer **dialer);
+
 void weft_dialer_from(struct weft_dialer *dialer, const struct weft_interface *interface);
 
 /** WEFT_IN_PROGRESS until greeted; WEFT_REMOTE_ERROR, listing each address, when all failed. */

@@ -59,7 +59,7 @@ static struct weft_runtime *new_runtime(void)
             .listen = service_listen,
             .accept = weft_listener_accept,
             .close_listener = weft_listener_close,
-            .dial = weft_dialer_open,
+            .dial = weft_dialer_open_patient,
             .dial_test = weft_dialer_test,
             .close_dialer = weft_dialer_close,
             .dial_from = weft_dialer_from,

@@ -1,6 +1,7 @@
 /* Jobs over TCP between hosts that have two links each, of which one goes bad. */
 #include <stdatomic.h>
 #include <unistd.h>
+#include <weft/instance.h>
 
 #include "base/clock.h"
 #include "harness/cluster.h"
@@ -192,6 +193,46 @@ TEST(tcp_links, a_job_starts_although_its_first_link_is_dead)
     cluster_set_port(1, 0, PORT_BLACK_HOLE);
     run_job(2, stop_soon, NULL);
     CHECK(cluster_bytes_sent(1, 1) > FLOATS);
+}
+
+struct late_dial {
+    _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
+    _Atomic bool listens, has_connected;
+};
+
+static void dial_in_an_outage(struct rank *self)
+{
+    struct late_dial *shared = (struct late_dial *)self->argument;
+    struct weft_instance *tcp;
+    void *listener, *link = NULL;
+
+    REQUIRE_OK(weft_instance_open("net", "tcp", NULL, &tcp));
+    const struct weft_net_ops *net = tcp->ops;
+    if (self->rank == 1) {
+        REQUIRE_OK(net->listen(tcp->context, 0, shared->handle, &listener));
+        cluster_set_port(1, 0, PORT_CUT);
+        shared->listens = true;
+        weft_sleep(4.5); /* the kernel gives up on a neighbour after 3 s */
+        cluster_set_port(1, 0, PORT_WORKS);
+        for (; !link; weft_sleep(1e-3))
+            REQUIRE_OK(net->accept(listener, &link));
+        AWAIT(shared->has_connected);
+        return;
+    }
+    AWAIT(shared->listens);
+    for (; !link; weft_sleep(1e-3))
+        REQUIRE_OK(net->connect(tcp->context, 0, shared->handle, &link));
+    shared->has_connected = true;
+}
+
+TEST(tcp_links, a_link_that_is_first_dialed_in_an_outage_is_made_after_it)
+{
+    cluster_create(2, 1);
+    job_run((struct job){ .nranks = 2,
+                          .prepare = cluster_place_rank,
+                          .creates_itself = true,
+                          .run = dial_in_an_outage,
+                          .argument = test_shared(sizeof(struct late_dial)) });
 }
 
 /* Only the links for data are closed, so the error can only be the net's. */
