@@ -144,6 +144,21 @@ TEST(gpu_testbed, every_count_of_gpus_up_to_8)
             .mode = &as_they_come, .layout = { "hip", 1, gpus }, sweep_sequences });
 }
 
+static void broadcast_a_megabyte(struct testbed *testbed)
+{
+    testbed_send(testbed, &(struct testbed_step){
+                              .count = 1,
+                              .algorithm = "dda/two_shot",
+                              .calls = { { TRIAL_BROADCAST, WEFT_INT8, .count = 1 << 20 } } });
+}
+
+/* Were all to read from the root, its links would carry the data once for each. */
+TEST(gpu_testbed, a_long_broadcast_is_scattered_and_then_gathered)
+{
+    run_gpu_test(
+        &(struct gpu_test){ .mode = &defaults, .layout = { "cuda", 1, 4 }, broadcast_a_megabyte });
+}
+
 static const struct gpu_test stress_tests[] = {
     { "back_to_back_calls_of_changing_size_kind_and_data", &defaults,
       .layout = { "cuda", 1, 8, .ranks_per_device = 8 } },

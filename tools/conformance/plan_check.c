@@ -116,9 +116,9 @@ static void add(struct weft_plan *plan, const struct weft_step *step)
         if (place->buffer != WEFT_BUFFER_SCRATCH &&
             (place->offset % run.size || (place->partial && run.partial_width > 1)))
             fault(rank, &kept, "splits or widens an element of the caller's");
+        size_t cell = place->offset / (run.size * run.cell);
         self->places[self->nplaces++] =
-            (struct place){ place->buffer & 3, place->partial,
-                            MIN(place->offset / (run.size * run.cell), 1U << 28) & 0x1fffffff };
+            (struct place){ place->buffer & 3, place->partial, MIN(cell, 1U << 28) & 0x1fffffff };
     }
 }
 
