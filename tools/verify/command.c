@@ -9,7 +9,7 @@
 #include "commands.h"
 #include "conformance/suite.h"
 #include "launch.h"
-#include "verify/verdict.h"
+#include "verify/runner.h"
 
 #define CASE_SECONDS 120
 #define THOROUGH_SECONDS 3600
@@ -47,12 +47,6 @@ struct trial_run {
     weft_comm *comm; /* for the ids and verdicts; NULL in one process */
     unsigned passed, failed, skipped;
 };
-
-static void run_in_child(const void *argument)
-{
-    const struct trial_run *run = argument;
-    conformance_run(run->each, &run->subject);
-}
 
 static void report(struct trial_run *run, const struct verdict verdicts[])
 {
@@ -97,7 +91,7 @@ static weft_status run_case(struct trial_run *run)
     if (status != WEFT_OK)
         return status;
     const struct verdict *own =
-        verdict_of(run_in_child, run, subject->thorough ? THOROUGH_SECONDS : CASE_SECONDS);
+        runner_run(run->each, subject, subject->thorough ? THOROUGH_SECONDS : CASE_SECONDS);
     if (run->comm)
         status = weft_all_gather(own, verdicts, sizeof(*own), WEFT_UINT8, run->comm, NULL);
     if (status == WEFT_OK)
@@ -118,6 +112,8 @@ static int run_rank(const struct launched *self, const void *argument)
                    ? EXIT_USAGE
                    : usage_error("verify runs a net component on up to %d ranks, and another on 1",
                                  VERDICT_MAX_RANKS);
+    if (!runner_start())
+        return EXIT_FAILURE;
     config.settings = "{\"net\": {\"select\": \"Socket\"}, \"wait\": {\"warning\": 0}}";
     config.device = WEFT_DEVICE_HOST;
     if (self->nranks > 1)
@@ -129,6 +125,7 @@ static int run_rank(const struct launched *self, const void *argument)
     if (self->rank == 0)
         printf("%u passed, %u failed, %u skipped\n", run.passed, run.failed, run.skipped);
     weft_comm_destroy(run.comm);
+    runner_stop();
     return status == WEFT_OK && run.passed && !run.failed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -216,6 +213,9 @@ static int command_verify(int argc, char **argv)
         printf("FAIL opens\n     %s\n0 passed, 1 failed, 0 skipped\n", opening->failed[0]);
         return EXIT_FAILURE;
     }
+    /* A launcher's rank may get threads as it fetches the id. */
+    if (!request.ranks && !runner_start())
+        return EXIT_FAILURE;
     return launch(request.ranks, NULL, run_rank, &request);
 }
 
