@@ -205,6 +205,8 @@ static weft_status start_control(struct weft_wireup *wireup, const struct weft_m
 weft_status weft_wireup_adopt(struct weft_wireup *wireup, const struct weft_member *table,
                               const int *names)
 {
+    /* With no rendezvous, rank 0's new address tells this communicator from all others. */
+    wireup->id.rendezvous = table[0].address;
     wireup->joined = true;
     return start_control(wireup, table, names);
 }

@@ -1,6 +1,7 @@
 /* Communicators made from others, and ended in every way. */
 #include <signal.h>
 #include <weft/inspect.h>
+#include <weft/resources.h>
 
 #include "base/clock.h"
 #include "harness/job.h"
@@ -32,6 +33,31 @@ static void split(struct rank *self)
 TEST(lifecycle, a_split_orders_by_key_and_then_by_rank)
 {
     job_run((struct job){ .nranks = 7, .run = split });
+}
+
+static void compare_hashes(struct rank *self)
+{
+    weft_comm *comms[3] = { self->comm };
+    uint64_t own[3];
+    uint64_t all[2][3];
+
+    for (int i = 0; i < 3; i++) {
+        struct weft_comm_properties properties = { .size = sizeof(properties) };
+        if (i)
+            REQUIRE_OK(weft_comm_split(self->comm, 0, 0, &comms[i], NULL));
+        REQUIRE_OK(weft_comm_get_properties(comms[i], &properties));
+        own[i] = properties.hash;
+    }
+    REQUIRE_OK(weft_all_gather(own, all, 3, WEFT_UINT64, self->comm, NULL));
+    CHECK(memcmp(all[0], all[1], sizeof(own)) == 0);
+    CHECK(own[0] != own[1] && own[0] != own[2] && own[1] != own[2]);
+    for (int i = 1; i < 3; i++)
+        CHECK_STATUS(weft_comm_destroy(comms[i]), WEFT_OK);
+}
+
+TEST(lifecycle, each_split_has_a_hash_of_its_own)
+{
+    job_run((struct job){ .nranks = 2, .run = compare_hashes });
 }
 
 static void lose_one_and_go_on(struct rank *self)

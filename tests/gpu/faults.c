@@ -4,7 +4,9 @@
 #include "base/clock.h"
 #include "comm/comm.h"
 #include "gpu/ranks.h"
+#ifdef HAVE_VERBS
 #include "verbs/use_double.h"
+#endif
 
 #define OPEN_ROW "{'min_ranks': 1, 'in_group': true}"
 #define KERNELS                                                                                    \
@@ -207,6 +209,28 @@ TEST(gpu_faults, bad_buffers_streams_and_devices_are_refused_and_do_no_harm)
         CHECK_STATUS(outcome(&(struct rank){ .rank = rank, .comm = comms[rank] }), WEFT_OK);
     for (int rank = 0; rank < 2; rank++)
         CHECK_STATUS(weft_comm_destroy(comms[rank]), WEFT_OK);
+}
+
+static void use_two_splits_in_a_group(struct rank *self)
+{
+    weft_comm *parts[2];
+
+    for (int i = 0; i < 2; i++)
+        REQUIRE_OK(weft_comm_split(self->comm, 0, 0, &parts[i], NULL));
+    weft_group_start();
+    for (int i = 0; i < 2; i++)
+        weft_barrier(parts[i], own[self->rank].stream);
+    CHECK_STATUS(weft_group_end(), WEFT_OK);
+    for (int i = 0; i < 2; i++)
+        CHECK_STATUS(outcome(&(struct rank){ .rank = self->rank, .comm = parts[i] }), WEFT_OK);
+    for (int i = 0; i < 2; i++)
+        CHECK_STATUS(weft_comm_destroy(parts[i]), WEFT_OK);
+}
+
+TEST(double_gpu, two_splits_share_a_stream_in_a_group)
+{
+    equip("cuda");
+    run_on_each_path((struct job){ .nranks = 2, .run = use_two_splits_in_a_group });
 }
 
 TEST(gpu_faults, perf_runs_threads_graphs_and_windows)
