@@ -61,7 +61,8 @@ weft_status weft_collective_with(enum weft_collective collective, const void *se
     struct weft_call_config known = { 0 };
     bool has_data = collective != WEFT_BARRIER;
 
-    if ((unsigned)collective >= WEFT_NUM_COLLECTIVES || collective == WEFT_ALL_TO_ALLV)
+    if ((unsigned)collective >= WEFT_NUM_COLLECTIVES || collective == WEFT_SEND_RECV ||
+        weft_collective_is_uneven(collective))
         return weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0, "%s does not take collective %d",
                                      __func__, (int)collective));
     struct weft_task task = {

@@ -82,7 +82,7 @@ static inline void weft_history_find_by_low_bits(const struct weft_history *hist
 enum weft_message_kind {
     WEFT_MESSAGE_RECV,
     WEFT_MESSAGE_SEND,
-    WEFT_MESSAGE_BLOCKS, /* an all-to-allv's counts for one peer */
+    WEFT_MESSAGE_BLOCKS, /* an uneven call's counts for one peer */
 };
 
 /** What two ranks must agree on between themselves. */

@@ -59,7 +59,7 @@ void weft_task_sign(struct weft_task *task)
     if (task->choice)
         comm->last_choice = task->choice;
     count_call(task, call->collective,
-               call->collective == WEFT_ALL_TO_ALLV ? note_blocks(task) : call->count);
+               weft_collective_is_uneven(call->collective) ? note_blocks(task) : call->count);
 }
 
 void weft_task_note_message(const struct weft_task *task)

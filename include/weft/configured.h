@@ -17,8 +17,9 @@ struct weft_call_config {
 };
 
 /**
- * As the call of weft.h that @p collective names, which must not be WEFT_ALL_TO_ALLV. The arguments
- * that it lacks are ignored. All ranks pass the same @p config, which may be NULL.
+ * As the call of weft.h that @p collective names, which must be neither WEFT_SEND_RECV nor a call
+ * with a count per rank. The arguments that it lacks are ignored. All ranks pass the same
+ * @p config, which may be NULL.
  */
 WEFT_EXPORT weft_status weft_collective_with(enum weft_collective collective, const void *send,
                                              void *recv, size_t count, weft_datatype type,

@@ -24,6 +24,20 @@ TEST(cli, perf_runs_a_command_line_of_nccl_tests)
     CHECK_HAS(test_run("$weft perf all_reduce -g 8 -n 20").err, "iterations are --iters");
 }
 
+/* Four ranks have blocks of 3, 2, 1 and 0 thirds of the count: half of the buffer. */
+TEST(cli, perf_rates_an_uneven_call_by_the_blocks_that_it_moves)
+{
+    static const char *const calls[] = { "all_gatherv", "reduce_scatterv", "gatherv", "scatterv" };
+
+    for (size_t i = 0; i < LENGTH(calls); i++) {
+        json_object *json = json_tokener_parse(
+            test_run("$weft perf %s -n 4 -b 3K -e 3K --iters 2 --json", calls[i]).out);
+        long bytes = number_of(item_of(json, "results", 0), "size");
+        CHECKF(bytes == 1536, "%s moves %ld bytes", calls[i], bytes);
+        json_object_put(json);
+    }
+}
+
 TEST(cli, perf_takes_a_gpu_per_rank_and_its_default_stream)
 {
     gpu_choose("cuda");

@@ -1,5 +1,10 @@
 /* What the sweeps leave out: the uneven calls' arguments, and the bitwise and logical operators. */
+#include <unistd.h>
+#include <weft/configured.h>
+#include <weft/inspect.h>
+
 #include "harness/meet.h"
+#include "json_text.h"
 #include "testbed/testbed.h"
 
 static void lay_out_blocks(struct rank *self)
@@ -50,6 +55,47 @@ TEST(uneven, blocks_lie_where_they_are_said_to_and_ranks_must_agree_on_counts)
                           .argument = test_shared(sizeof(int)),
                           .settings = "{'coll': {'select': 'plan'}}" });
     CHECK_HAS(test_log(), "another call or count");
+}
+
+static void configure_uneven_calls(struct rank *self)
+{
+    static const enum weft_collective kinds[] = { WEFT_ALL_TO_ALLV,     WEFT_ALL_GATHERV,
+                                                  WEFT_REDUCE_SCATTERV, WEFT_GATHERV,
+                                                  WEFT_SCATTERV,        WEFT_SEND_RECV };
+    int send[2] = { 0 };
+    int recv[2];
+
+    for (size_t i = 0; i < LENGTH(kinds); i++)
+        CHECK_FAILS(weft_collective_with(kinds[i], send, recv, 1, WEFT_INT32, WEFT_SUM, 0,
+                                         self->comm, NULL, NULL),
+                    WEFT_INVALID_ARGUMENT, "does not take collective");
+}
+
+TEST(uneven, a_configured_call_refuses_what_its_arguments_cannot_describe)
+{
+    job_run((struct job){ .nranks = 2, .run = configure_uneven_calls });
+}
+
+static void count_a_gather(struct rank *self)
+{
+    static const size_t counts[] = { 2, 3 };
+    int own[3] = { 0 };
+    int all[5];
+    char *text;
+
+    REQUIRE_OK(
+        weft_gatherv(own, counts[self->rank], all, counts, NULL, WEFT_INT32, 0, self->comm, NULL));
+    REQUIRE_OK(weft_inspect_process(getpid(), &text));
+    json_object *json = json_tokener_parse(text);
+    json_object *counters = item_of(item_of(json, "communicators", 0), "counters", 0);
+    CHECKF(number_of(counters, "bytes") == (self->rank ? 12 : 8), "%s", text);
+    json_object_put(json);
+    free(text);
+}
+
+TEST(uneven, a_call_is_counted_by_the_bytes_that_it_sends)
+{
+    job_run((struct job){ .nranks = 2, .run = count_a_gather });
 }
 
 static void sweep_bit_operators(struct testbed *testbed)

@@ -11,8 +11,9 @@
 const char perf_usage[] =
     "usage: weft perf COLLECTIVE [-n RANKS] [OPTION...]\n\n"
     "COLLECTIVE is all_reduce, all_gather, reduce_scatter, all_to_all, all_to_allv, broadcast,\n"
-    "reduce, gather, scatter, send_recv or barrier. Flags and columns are those of nccl-tests,\n"
-    "except that -n counts ranks. With no size flag, sizes double from 64 to 32M.\n\n"
+    "reduce, gather, scatter, all_gatherv, reduce_scatterv, gatherv, scatterv, send_recv or\n"
+    "barrier. Flags and columns are those of nccl-tests, except that -n counts ranks. With no\n"
+    "size flag, sizes double from 64 to 32M.\n\n"
     "  -n, --ranks N           start N local ranks (2); omit it under mpirun, srun or torchrun\n"
     "  -b, --minbytes SIZE     the first size (32M); K, M and G are binary\n"
     "  -e, --maxbytes SIZE     the last size (32M)\n"

@@ -98,10 +98,12 @@ static size_t bytes_of(const struct trial *trial)
 {
     size_t count = 0;
 
-    if (trial->kind != TRIAL_ALL_TO_ALLV)
+    if (!trial_is_uneven(trial->kind))
         return MAX(trial_send_bytes(trial), trial_recv_bytes(trial));
     for (int peer = 0; peer < trial->nranks; peer++)
-        count += trial_uneven_count(trial, trial->rank, peer);
+        count += trial_shapes[trial->kind].sends_blocks
+                     ? trial_uneven_count(trial, trial->rank, peer)
+                     : trial_uneven_count(trial, peer, trial->rank);
     return count * weft_type_size(trial->type);
 }
 
