@@ -17,8 +17,8 @@ except ImportError as error:
         f"({error}); install PyTorch, and give pip --no-build-isolation"
     ) from error
 
-if int(torch.__version__.split(".")[0]) < 2:
-    raise SystemExit(f"weft-torch needs PyTorch 2, and this is {torch.__version__}")
+if [int(part) for part in torch.__version__.split(".")[:2]] < [2, 5]:
+    raise SystemExit(f"weft-torch needs PyTorch 2.5, and this is {torch.__version__}")
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("WEFT_BUILD", "build-torch"))
