@@ -1,6 +1,8 @@
 /* The testbed of puts and signals: every rank puts to every rank, and checks its whole window. */
 #include "rma/rank.h"
+#ifdef HAVE_VERBS
 #include "verbs/use_double.h"
+#endif
 
 #define MOST_BYTES ((size_t)1200007) /* more than a ring of staged pieces holds */
 #define GUARD_BYTES 64
@@ -196,6 +198,7 @@ static void run_layout(const void *argument)
     rma_run(layout, (size_t)layout->nranks * (MOST_BYTES + 2 * GUARD_BYTES) + GUARD_BYTES, sweep);
 }
 
+#ifdef HAVE_VERBS
 TEST(testbed, one_sided_over_the_verbs_double)
 {
     struct verbs_double *mock = use_verbs_double();
@@ -205,6 +208,7 @@ TEST(testbed, one_sided_over_the_verbs_double)
         .settings = "{'net': {'select': 'ib'}, 'windows': {'enable': false}}" });
     CHECK(!mock->qps && !mock->mrs);
 }
+#endif
 
 /* The lab names the devices, as in NCCL_IB_HCA, in a variable that the runner does not clear. */
 static void run_on_real_verbs(const void *net)
