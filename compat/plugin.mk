@@ -3,22 +3,22 @@
 PLUGIN_ADAPTER := $(call objects,compat/plugin/adapter.c)
 $(PLUGIN_ADAPTER): INCLUDES := -Icompat -Icomponents
 
-# $(call net_plugin,HOST,COMPONENT,TABLE_NAME,CAN_FUSE)
+# $(call net_plugin,HOST,COMPONENT,TABLE_NAME)
 define net_plugin
 NET_PLUGINS += $(BUILD)/lib/lib$(1)-net-weft-$(2).so
 $(BUILD)/obj/compat/plugin/$(1)-$(2).o: compat/plugin/tables.c
 	@mkdir -p $$(@D)
 	$$(call QUIET,CC) $$(COMPILE) -Icompat -Icomponents -DPLUGIN_COMPONENT='"$(2)"' -DPLUGIN_NAME='"$(3)"' \
-		-DPLUGIN_FUSES=$(4) -DPLUGIN_FOR_RCCL=$(if $(filter rccl,$(1)),1,0) -c $$< -o $$@
+		-DPLUGIN_FOR_RCCL=$(if $(filter rccl,$(1)),1,0) -c $$< -o $$@
 $(BUILD)/lib/lib$(1)-net-weft-$(2).so: $(BUILD)/obj/compat/plugin/$(1)-$(2).o $(PLUGIN_ADAPTER) \
 		$(BUILD)/lib/libweft.so
 	$$(call QUIET,LD) $$(LINK) $$(SHARED) $$(filter %.o,$$^) $$(USE_LIBWEFT) -o $$@
 endef
 
-$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),tcp,Weft-TCP,1)))
+$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),tcp,Weft-TCP)))
 ifeq ($(HAVE_VERBS),yes)
-$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),ib,Weft-IB,1)))
-$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),ibcast,Weft-IB-CAST,1)))
+$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),ib,Weft-IB)))
+$(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),ibcast,Weft-IB-CAST)))
 endif
 EXTRA_TARGETS += $(NET_PLUGINS)
 

@@ -7,7 +7,6 @@
 #ifndef PLUGIN_COMPONENT
 #define PLUGIN_COMPONENT "ib"
 #define PLUGIN_NAME "Weft-IB"
-#define PLUGIN_FUSES 1
 #define PLUGIN_FOR_RCCL 0
 #endif
 
@@ -201,9 +200,6 @@ static weft_status recv_v8(void *link, int count, void **data, int *bytes, int *
     .finish = { adapter_flush, adapter_test, adapter_close_send, adapter_close_recv,               \
                 adapter_close_listen, NULL, NULL }
 
-/* A host that finds this call fuses every device, so it must be absent if that cannot be done. */
-#define FUSE(call) .fuse = PLUGIN_FUSES ? (call) : NULL
-
 WEFT_EXPORT const struct nccl_net_v8 ncclNetPlugin_v8 = {
     IN_EVERY_VERSION, .init = init_v8, .properties = properties_v8, .listen = adapter_listen,
     .connect = connect_v8, .send = send_v8, .recv = recv_v8,
@@ -211,23 +207,23 @@ WEFT_EXPORT const struct nccl_net_v8 ncclNetPlugin_v8 = {
 
 WEFT_EXPORT const struct nccl_net_v9 ncclNetPlugin_v9 = {
     IN_EVERY_VERSION, .init = init_v9, .properties = properties_v9, .listen = adapter_listen,
-    .connect = connect_v8, .send = send_v9, .recv = recv_v9, FUSE(fuse_v9),
+    .connect = connect_v8, .send = send_v9, .recv = recv_v9, .fuse = fuse_v9,
 };
 
 WEFT_EXPORT const struct nccl_net_v10 ncclNetPlugin_v10 = {
     IN_EVERY_VERSION, .init = init_v10, .properties = properties_v9, .listen = adapter_listen,
-    .connect = connect_v10, .send = adapter_send, .recv = adapter_recv, FUSE(fuse_v9),
+    .connect = connect_v10, .send = adapter_send, .recv = adapter_recv, .fuse = fuse_v9,
 };
 
 WEFT_EXPORT const struct nccl_net_v11 ncclNetPlugin_v11 = {
     IN_EVERY_VERSION, .init = init_v11, .properties = properties_v11, .listen = listen_v11,
-    .connect = connect_v11, .send = adapter_send, .recv = adapter_recv, FUSE(fuse_v9),
+    .connect = connect_v11, .send = adapter_send, .recv = adapter_recv, .fuse = fuse_v9,
     .finalize = finalize, .set_attributes = set_attributes,
 };
 
 WEFT_EXPORT const struct nccl_net_v12 ncclNetPlugin_v12 = {
     IN_EVERY_VERSION, .init = init_v12, .properties = adapter_properties, .listen = listen_v11,
-    .connect = connect_v11, .send = adapter_send, .recv = adapter_recv, FUSE(fuse_v12),
+    .connect = connect_v11, .send = adapter_send, .recv = adapter_recv, .fuse = fuse_v12,
     .finalize = finalize, .set_attributes = set_attributes,
 };
 /* clang-format on */

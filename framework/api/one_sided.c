@@ -17,9 +17,7 @@ static weft_status check_call(struct weft_comm *comm, const struct weft_rma_call
         INVALID("the communicator is NULL");
         return WEFT_INVALID_ARGUMENT;
     }
-    weft_status status = weft_comm_check_live(comm);
-    if (status == WEFT_OK)
-        status = weft_comm_check_usable(comm);
+    weft_status status = weft_comm_check_usable(comm);
     if (status != WEFT_OK)
         return status;
     if (!weft_rma_is_possible(comm))

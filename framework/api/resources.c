@@ -237,9 +237,7 @@ weft_status weft_comm_suspend(weft_comm *comm)
 {
     if (!comm)
         return weft_refuse(weft_report_null(__func__, "comm"));
-    weft_status status = weft_comm_check_live(comm);
-    if (status == WEFT_OK)
-        status = weft_comm_check_usable(comm);
+    weft_status status = weft_comm_check_usable(comm);
     return status == WEFT_OK ? submit(comm, run_suspend) : weft_refuse(status);
 }
 

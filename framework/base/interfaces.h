@@ -22,9 +22,6 @@ union weft_sockaddr {
 weft_status weft_list_interfaces(const char *filter, int family,
                                  struct weft_interface found[WEFT_MAX_INTERFACES], int *count);
 
-#define weft_find_interfaces(filter, found, count)                                                 \
-    weft_list_interfaces(filter, AF_UNSPEC, found, count)
-
 /**
  * Give @p address the IP addresses for a peer to try, from such a list: that of the @p preferred
  * interface, its address of the other family, and then as many of the rest as fit.

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "chaos/hang.h"
 #include "harness/job.h"
 
 #define AT_ONCE 24 /* rounds, which mostly wait for a loss to be noticed */
@@ -143,14 +144,6 @@ static void play(struct rank *self)
     if (injector)
         pthread_join(injector, NULL);
     job_expect_resources(at_start, 30); /* a rendezvous lingers to tell late ranks of a failure */
-}
-
-static void give_up(int signal)
-{
-    (void)signal;
-    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): the rank is lost either way */
-    CHECKF(false, "a rank hangs, with %s", getenv("ROUND"));
-    _exit(EXIT_FAILURE);
 }
 
 static void prepare(struct rank *self)

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "chaos/hang.h"
 #include "harness/cluster.h"
 
 #define AT_ONCE 32 /* rounds, of which the long ones mostly wait */
@@ -431,14 +432,6 @@ static void play(struct rank *process)
     if (self.has_striker)
         pthread_join(self.striker, NULL);
     job_expect_resources(at_start, 30); /* a rendezvous lingers to tell late ranks of a failure */
-}
-
-static void give_up(int signal)
-{
-    (void)signal;
-    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): the rank is lost either way */
-    CHECKF(false, "a rank hangs, with %s", getenv("ROUND"));
-    _exit(EXIT_FAILURE);
 }
 
 static void prepare(struct rank *process)

@@ -181,7 +181,7 @@ static weft_status run_pipeline(struct pipeline *pipeline)
                 take_message(pipeline, slot, bytes);
         }
         if (pipeline->posted + pipeline->finished != events)
-            moved_at = seconds_now();
+            moved_at = stream->patience ? seconds_now() : 0;
         else if (has_lost_patience(stream, moved_at))
             return WEFT_TIMEOUT;
         else
