@@ -1,5 +1,5 @@
 /*
- * Cases that once were far slower on the host than their plain counterparts, each timed in turn
+ * Cases that could be far slower on the host than their plain counterparts, each timed in turn
  * with that counterpart, on two processes.
  */
 #include <stdbool.h>
