@@ -102,14 +102,11 @@ static long reads_with(const char *variables)
         test_run("LD_PRELOAD=%s/tests/fixtures/slow_readv.so %s $weft perf all_gather -n 2 -b 128K "
                  "-e 128K --iters 200",
                  test_build_dir(), variables);
-    long reads = 0;
 
     if (strstr(result.err, "cannot read each other's memory"))
         test_skip("process_vm_readv is forbidden here");
     CHECKF(result.status == 0, "%s%s", result.out, result.err);
-    for (const char *at = result.err; (at = strstr(at, "readv\n")); at++)
-        reads++;
-    return reads;
+    return (long)test_count(result.err, "readv\n");
 }
 
 TEST(autotuner, a_job_turns_to_staging_where_the_kernel_copies_slowly)

@@ -48,9 +48,6 @@ TEST(refused_reads, the_call_ends_right_and_each_owner_warns_once)
             .run = lose_the_right_to_read,
             .argument = &trials[i],
             .settings = "{'coll': {'dda': {'adapt': false, 'single_copy_min': '64K'}}}" });
-        size_t warnings = 0;
-        for (const char *at = test_log(); (at = strstr(at, "can no longer read")); at++)
-            warnings++;
-        CHECKF(warnings == 3 * (i + 1), "%s", test_log());
+        CHECKF(test_count(test_log(), "can no longer read") == 3 * (i + 1), "%s", test_log());
     }
 }

@@ -3,9 +3,9 @@
 #include <weft/elastic.h>
 
 #include "base/clock.h"
-#include "engine/side_by_side.h"
 #include "gpu/ranks.h"
 #include "harness/cluster.h"
+#include "harness/side_by_side.h"
 #include "json_text.h"
 
 static weft_status reduce_until_failure(struct rank *self)

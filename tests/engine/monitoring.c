@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "diagnosis/status_page.h"
-#include "engine/side_by_side.h"
 #include "harness/cluster.h"
+#include "harness/side_by_side.h"
 #include "json_text.h"
 
 #define LATE_RANK 2
@@ -273,6 +273,6 @@ TEST(monitoring, a_process_keeps_a_bounded_number_of_records)
             CHECK_HAS(test_run("$weft status %d", getpid()).out, "rank 0 of 1, ready");
         REQUIRE_OK((i ? weft_comm_destroy : weft_comm_abort)(comm));
     }
-    CHECK_HAS(test_run("ls $WEFT_LOG_RECORDER | wc -l").out, "16");
+    CHECK(test_count(test_run("ls $WEFT_LOG_RECORDER").out, "\n") == 16);
     CHECK_HAS(test_run("$weft report $WEFT_LOG_RECORDER").out, "has aborted its communicator");
 }

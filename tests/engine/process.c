@@ -6,8 +6,8 @@
 #include <weft/inspect.h>
 
 #include "base/clock.h"
-#include "engine/side_by_side.h"
 #include "harness/cluster.h"
+#include "harness/side_by_side.h"
 
 static void fork_and_die(struct rank *self)
 {

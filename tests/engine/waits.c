@@ -4,8 +4,8 @@
 #include <weft/elastic.h>
 
 #include "base/clock.h"
-#include "engine/side_by_side.h"
 #include "gpu/ranks.h"
+#include "harness/side_by_side.h"
 
 #define DEAD(rank) "rank " #rank " has died or exited without destroying its communicator"
 

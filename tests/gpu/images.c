@@ -42,10 +42,10 @@ TEST(amd, a_spin_invalidates_no_cache)
 TEST(amd, every_image_is_one_that_rocm_6_2_loads_and_spills_nothing_to_memory)
 {
     /* Version 5 of the code object is ABI version 3. */
-    CHECK_HAS(inspect("$llvm-readelf -h " IMAGES " | grep -c 'ABI Version: *3$'"), "6\n");
-    CHECK_HAS(inspect("$llvm-readelf --notes " IMAGES " | "
-                      "grep -cE '(private_segment_fixed_size|vgpr_spill_count): *0$'"),
-              "18\n");
+    CHECK(test_count(inspect("$llvm-readelf -h " IMAGES " | grep 'ABI Version: *3$'"), "\n") == 6);
+    CHECK(test_count(inspect("$llvm-readelf --notes " IMAGES " | "
+                             "grep -E '(private_segment_fixed_size|vgpr_spill_count): *0$'"),
+                     "\n") == 18);
 }
 
 TEST(amd, the_constants_are_those_of_hips_header)

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "conformance/check.h"
 #include "conformance/resources.h"
 
@@ -28,6 +29,13 @@ bool test_check_text(const char *text, const char *wanted, const char *file, int
 /** The call fails with @p status, and the thread's last error holds @p words. */
 #define CHECK_FAILS(call, status, words)                                                           \
     (void)(CHECK_STATUS(call, status) && CHECK_HAS(weft_get_last_error(NULL), words))
+
+/** Poll until @p condition holds. The test ends if that takes a minute. */
+#define AWAIT(condition)                                                                           \
+    for (double until = weft_now() + 60; !(condition); weft_sleep(2e-3))                           \
+    REQUIRE(weft_now() < until)
+
+size_t test_count(const char *text, const char *words);
 
 /* Files and commands. Strings that these return last until the process ends. */
 

@@ -20,7 +20,7 @@ static struct test {
     const void *argument;
     CU_pTest handle;
 } tests[MAX_TESTS];
-static int test_count;
+static int registered;
 
 /** Shared by the processes that run the tests side by side. Each takes the next that is left. */
 static struct {
@@ -31,9 +31,9 @@ static struct {
 
 void test_add(const char *suite, const char *name, void (*run)(const void *), const void *argument)
 {
-    if (test_count == MAX_TESTS)
+    if (registered == MAX_TESTS)
         abort();
-    tests[test_count++] = (struct test){ suite, name, run, argument, NULL };
+    tests[registered++] = (struct test){ suite, name, run, argument, NULL };
 }
 
 static int run_in_child(const struct test *test)
@@ -157,7 +157,7 @@ int main(int argc, char **argv)
     clean_environment();
     if (CU_initialize_registry() != CUE_SUCCESS)
         return EXIT_FAILURE;
-    for (struct test *test = tests; test < tests + test_count; test++) {
+    for (struct test *test = tests; test < tests + registered; test++) {
         if (!is_wanted(test, argc, argv))
             continue;
         CU_pSuite suite = CU_get_suite(test->suite);

@@ -30,6 +30,15 @@ bool test_check_text(const char *text, const char *wanted, const char *file, int
                       text ? text : "(null)");
 }
 
+size_t test_count(const char *text, const char *words)
+{
+    size_t count = 0;
+
+    for (; (text = strstr(text, words)); text++)
+        count++;
+    return count;
+}
+
 bool test_check_status(weft_status got, weft_status wanted, const char *file, int line)
 {
     return test_check(got == wanted, file, line, "%s, not %s: %s", weft_get_error_string(got),
