@@ -73,8 +73,8 @@ static weft_status write_paths(struct framed_link *link, const struct iovec part
     struct tcp_connection *connection = connection_of(link);
 
     pthread_mutex_lock(&connection->lock);
-    *moved = connection->failure == WEFT_OK ? tcp_multipath_write(connection, parts) : 0;
-    weft_status status = tcp_connection_status(connection);
+    *moved = tcp_multipath_write(connection, parts);
+    weft_status status = *moved ? WEFT_OK : tcp_connection_status(connection);
     pthread_mutex_unlock(&connection->lock);
     return status;
 }

@@ -10,22 +10,26 @@
 #define TICK_NS (40 * TCP_MILLISECOND)
 #define QUICK_TICK_NS TCP_MILLISECOND
 #define IDLE_CHECK_NS (400 * TCP_MILLISECOND)
-#define LINGER_NS                                                                                  \
-    (1200 * TCP_MILLISECOND) /* outlasts a failover, and keeps an abort within 2 s                 \
-                              */
+/* Outlasts a failover, and keeps an abort within 2 s. */
+#define LINGER_NS (1200 * TCP_MILLISECOND)
+
+void tcp_stop_listening(struct tcp *tcp)
+{
+    tcp->services->close_listener(tcp->listener);
+    tcp->listener = NULL;
+    tcp->has_void_handles = false;
+    tcp_arrivals_close(&tcp->arrivals);
+}
 
 void tcp_drop_user(struct tcp *tcp)
 {
     if (--tcp->users)
         return;
-    tcp->services->close_listener(tcp->listener);
-    tcp->listener = NULL;
+    tcp_stop_listening(tcp);
     for (int i = 0; i < tcp->interface_count; i++) {
         tcp->services->close_listener(tcp->interfaces[i].listener);
         tcp->interfaces[i].listener = NULL;
     }
-    tcp_arrivals_close(&tcp->arrivals);
-    tcp_arrivals_close(&tcp->joins);
 }
 
 static void remove_connection(struct tcp_connection *connection)
@@ -37,6 +41,9 @@ static void remove_connection(struct tcp_connection *connection)
         at = &(*at)->next;
     if (*at)
         *at = connection->next;
+    /* The thread now sleeps, and a sender would fill a socket that nobody reads. */
+    if (!tcp->monitored)
+        tcp_arrivals_close(&tcp->joins);
     tcp_connection_free(connection);
     tcp_drop_user(tcp);
 }

@@ -187,10 +187,12 @@ size_t tcp_multipath_write(struct tcp_connection *connection, const struct iovec
     size_t total = parts[0].iov_len + parts[1].iov_len;
     size_t moved = 0;
 
-    while (tcp_multipath_push(connection)) {
+    /* The monitor may have delivered the rest, and then found the peer closed. */
+    while (connection->failure == WEFT_OK ? tcp_multipath_push(connection)
+                                          : tcp_multipath_is_delivered(connection)) {
         moved += multipath->unreported;
         multipath->unreported = 0;
-        if (moved == total || moved >= 4 * BATCH_BYTES ||
+        if (moved == total || moved >= 4 * BATCH_BYTES || connection->failure != WEFT_OK ||
             !queue_batch(connection, parts, moved, MIN(total - moved, BATCH_BYTES)))
             return moved;
     }

@@ -15,6 +15,7 @@ struct tcp_listener {
     const struct tcp_device *device;
     uint32_t id;
     struct tcp_link *ready; /* which another listener's accept may have made */
+    bool was_dialed;
 };
 
 /* A sender's progress between calls to connect. */
@@ -152,6 +153,7 @@ static weft_status answer_hello(struct tcp *tcp, struct tcp_hello *hello, int fd
     while (listener && listener->id != hello->id)
         listener = listener->next;
     if (listener && !listener->ready && is_sound(hello)) {
+        listener->was_dialed = true;
         write_hello(tcp, listener->device, ++tcp->last_id, &answer);
         struct tcp_pairing pairing = tcp_pair_members(hello, &answer);
         if (tcp_is_multipath(&pairing))
@@ -197,6 +199,10 @@ void tcp_close_listen(void *listener)
     while (*at != self)
         at = &(*at)->next;
     *at = self->next;
+    /* The socket is kept to save ports, but with no listener left, none would refuse a dialer. */
+    tcp->has_void_handles |= !self->was_dialed;
+    if (tcp->has_void_handles && !tcp->listeners)
+        tcp_stop_listening(tcp);
     tcp_drop_user(tcp);
     pthread_mutex_unlock(&tcp->lock);
     tcp_link_close(self->ready);

@@ -60,6 +60,7 @@ struct tcp {
     struct tcp_listener *listeners;
     struct tcp_arrival *arrivals, *joins; /* sockets that have yet to say what they are for */
     uint32_t last_id;
+    bool has_void_handles; /* whose listeners closed before anyone had connected */
 
     struct tcp_connection *monitored;
     bool has_monitor, is_closing;

@@ -81,7 +81,7 @@ static void a_connect_can_be_given_up(const struct net *net)
     net->ops->close_listen(listener);
 }
 
-static void a_closed_listener_is_an_error(const struct net *net)
+static void connect_to_a_closed_listener(const struct net *net)
 {
     char handle[WEFT_NET_HANDLE_BYTES];
     weft_status status = WEFT_OK;
@@ -93,6 +93,15 @@ static void a_closed_listener_is_an_error(const struct net *net)
     for (double until = seconds_now() + 30; status == WEFT_OK && !link && seconds_now() < until;)
         status = net->ops->connect(net->context, 0, handle, &link);
     CHECK_STATUS(status, WEFT_REMOTE_ERROR);
+}
+
+static void a_closed_listener_is_an_error(const struct net *net)
+{
+    connect_to_a_closed_listener(net);
+    /* Listeners may share a socket, which a link then keeps open. */
+    struct link_pair pair = pair_connect(net);
+    connect_to_a_closed_listener(net);
+    pair_close(&pair);
 }
 
 static void closes_null_unused_and_busy_links(const struct net *net)
