@@ -1,4 +1,4 @@
-/* The public calls that query and end communicators. */
+/* The public calls that query, adjust and end communicators. */
 #include "api/group.h"
 #include "base/clock.h"
 #include "diagnosis/audit.h"
@@ -50,8 +50,9 @@ weft_status weft_comm_revoke(weft_comm *comm)
 {
     if (!comm)
         return WEFT_OK;
-    if (weft_comm_check_live(comm) != WEFT_OK || !comm->handle->is_made)
-        return weft_report(weft_comm_check_usable(comm));
+    weft_status status = weft_comm_check_made(comm);
+    if (status != WEFT_OK)
+        return weft_report(status);
     comm->health.revoked = true;
     weft_handle_stop(comm, WEFT_REVOKED);
     return WEFT_OK;
@@ -126,10 +127,10 @@ static weft_status query(const char *call, const weft_comm *comm, int *answer, c
 {
     if (!comm || !answer)
         return weft_report_null(call, "comm, or the place for the answer,");
-    if (weft_comm_check_live(comm) != WEFT_OK || !comm->handle->is_made)
-        return weft_report(weft_comm_check_usable((weft_comm *)comm));
-    *answer = *value;
-    return WEFT_OK;
+    weft_status status = weft_comm_check_made((weft_comm *)comm);
+    if (status == WEFT_OK)
+        *answer = *value;
+    return weft_report(status);
 }
 
 weft_status weft_comm_count(const weft_comm *comm, int *count)
@@ -164,4 +165,18 @@ weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error)
     else if (*error != WEFT_OK)
         weft_error_adopt(*error, comm->health.loss.text);
     return WEFT_OK;
+}
+
+weft_status weft_comm_set_timeout(weft_comm *comm, double seconds)
+{
+    if (!comm)
+        return weft_report_null(__func__, "comm");
+    if (!(seconds >= 0))
+        return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                                     "%s: %g is no time; give seconds, or 0 to wait for ever",
+                                     __func__, seconds));
+    weft_status status = weft_comm_check_made(comm);
+    if (status == WEFT_OK)
+        comm->wireup.call_timeout = seconds;
+    return weft_report(status);
 }

@@ -78,9 +78,7 @@ weft_status weft_collective_with(enum weft_collective collective, const void *se
     };
     if (config)
         memcpy(&known, config, MIN(config->size, sizeof(known)));
-    weft_status status = weft_comm_check_live(comm);
-    if (status == WEFT_OK && comm)
-        status = weft_comm_check_usable(comm);
+    weft_status status = comm ? weft_comm_check_usable(comm) : WEFT_OK;
     if (status != WEFT_OK)
         return weft_refuse(status);
     status = weft_check_arguments(&task);

@@ -10,17 +10,11 @@
 #define INVALID(...) weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__))
 #define ATTEMPTS 3 /* with the same survivors */
 
-static weft_status check_made(weft_comm *comm)
-{
-    weft_status status = weft_comm_check_live(comm);
-    return status == WEFT_OK && !comm->handle->is_made ? weft_comm_check_usable(comm) : status;
-}
-
 weft_status weft_comm_get_failed_ranks(weft_comm *comm, int ranks[], int capacity, int *count)
 {
     if (!comm || !count || (!ranks && capacity > 0))
         return weft_report_null(__func__, "comm, ranks or count");
-    weft_status status = check_made(comm);
+    weft_status status = weft_comm_check_made(comm);
     if (status != WEFT_OK)
         return weft_report(status);
     *count = 0;
@@ -108,7 +102,7 @@ weft_status weft_comm_get_unique_id(weft_comm *comm, weft_unique_id *id)
 {
     if (!comm || !id)
         return weft_report_null(__func__, "comm or id");
-    weft_status status = check_made(comm);
+    weft_status status = weft_comm_check_made(comm);
     return weft_report(status == WEFT_OK ? weft_id_open(comm->runtime, id) : status);
 }
 

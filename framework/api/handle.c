@@ -278,3 +278,9 @@ weft_status weft_comm_check_usable(struct weft_comm *comm)
                          "the communicator has been finalized; destroy it");
     return WEFT_OK;
 }
+
+weft_status weft_comm_check_made(struct weft_comm *comm)
+{
+    weft_status status = weft_comm_check_live(comm);
+    return status == WEFT_OK && !comm->handle->is_made ? weft_comm_check_usable(comm) : status;
+}

@@ -29,9 +29,11 @@ struct weft_handle {
     WEFT_ARRAY(struct weft_user_op) user_ops;
 };
 
-/** WEFT_OK if the application may give @p comm more work; otherwise this thread's error says why
- * not. */
+/** WEFT_OK if the application may give @p comm more work; else this thread's error says why not. */
 weft_status weft_comm_check_usable(struct weft_comm *comm);
+
+/** Likewise if its creation has succeeded, whatever has happened to it since. */
+weft_status weft_comm_check_made(struct weft_comm *comm);
 
 /** A communicator with no ranks yet, bound to its device. NULL if memory is short. */
 struct weft_comm *weft_handle_new(const weft_config *config);

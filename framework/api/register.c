@@ -8,9 +8,7 @@ weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void
 
     if (!comm || !handle)
         return weft_report_null(__func__, "comm or handle");
-    if (weft_comm_check_live(comm) != WEFT_OK)
-        return weft_report(WEFT_INVALID_ARGUMENT);
-    weft_status status = comm->handle->is_made ? WEFT_OK : weft_comm_check_usable(comm);
+    weft_status status = weft_comm_check_made(comm);
     if (status == WEFT_OK && buffer && bytes)
         status = weft_register_buffer(comm, buffer, bytes, &registration);
     *handle = registration;

@@ -9,15 +9,13 @@
 #include "exec_gpu/executor.h"
 #include "rma/rma.h"
 
-static weft_status check_made(const char *call, weft_comm *comm, const size_t *size)
+static weft_status check_query(const char *call, weft_comm *comm, const size_t *size)
 {
     if (!comm || !size)
         return weft_report_null(call, "comm, or the place for the answer,");
-    if (weft_comm_check_live(comm) != WEFT_OK)
-        return weft_report(WEFT_INVALID_ARGUMENT);
     if (*size < sizeof(*size))
         return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0, "%s: set size first", call));
-    return comm->handle->is_made ? WEFT_OK : weft_report(weft_comm_check_usable(comm));
+    return weft_report(weft_comm_check_made(comm));
 }
 
 static int greatest_common_divisor(int a, int b)
@@ -49,7 +47,7 @@ static uint64_t hash_of(const struct weft_comm *comm)
 
 weft_status weft_comm_get_properties(weft_comm *comm, struct weft_comm_properties *properties)
 {
-    weft_status status = check_made(__func__, comm, (const size_t *)properties);
+    weft_status status = check_query(__func__, comm, (const size_t *)properties);
     if (status != WEFT_OK)
         return status;
     struct weft_comm_properties all = {
@@ -78,7 +76,7 @@ static uint64_t reserved_bytes(const struct weft_comm *comm)
 
 weft_status weft_comm_memory_stats(weft_comm *comm, struct weft_memory_stats *stats)
 {
-    weft_status status = check_made(__func__, comm, (const size_t *)stats);
+    weft_status status = check_query(__func__, comm, (const size_t *)stats);
     if (status == WEFT_OK && comm->handle->jobs)
         status = weft_report(weft_comm_check_usable(comm));
     if (status != WEFT_OK)

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -145,43 +144,67 @@ static weft_status check_for_exchange(const struct weft_stall *stall, const stru
     return WEFT_INVALID_USAGE;
 }
 
-static weft_status explain_departure(const struct weft_task *task, int peer)
+/* Puts what has become of @p peer after @p lead, unless its last calls show a mismatch. */
+static weft_status explain_departure(const struct weft_comm *comm, int peer, weft_status status,
+                                     const char *lead)
 {
     struct weft_summary farewell;
     char how[WEFT_MESSAGE_BYTES];
-    char call[TEXT_BYTES];
 
-    if (weft_take_summary(task->comm, peer, WEFT_TAG_FAREWELL, 0, &farewell) &&
-        weft_compare_calls(task->comm, peer, &farewell) != WEFT_OK)
+    if (weft_read_farewell(comm, peer, &farewell) &&
+        weft_compare_calls(comm, peer, &farewell) != WEFT_OK)
         return WEFT_INVALID_USAGE;
-    describe_task(task, call);
-    weft_control_describe(task->comm->control, peer, how);
-    return weft_fail(WEFT_REMOTE_ERROR, 0, "%s needs rank %d, but it%s", call, peer,
-                     strchr(how + strlen("rank "), ' '));
+    weft_control_describe(comm->control, peer, how);
+    return weft_fail(status, 0, "%s it%s", lead, strchr(how + strlen("rank "), ' '));
 }
 
-/* After an outage, TCP waits about as long again before it sends a peer's last data once more. */
-static double departure_deadline(const struct weft_stall *stall, const struct weft_comm *comm,
-                                 int peer)
+/* Without diagnosis no rank says how far it came, and puts are not counted. */
+static bool may_have_done_its_part(const struct weft_task *task, int peer)
 {
-    if (comm->host_of[peer] == comm->host_of[comm->layout.rank])
-        return DEPARTURE_GRACE_SECONDS;
-    return stall->gone_at +
-           MAX(DEPARTURE_GRACE_SECONDS, MIN(stall->gone_at, comm->runtime->core.host_timeout / 2));
+    const struct weft_comm *comm = task->comm;
+    bool sends = task->kind == WEFT_TASK_SEND;
+    struct weft_summary farewell;
+
+    if (!comm->runtime->core.diagnose || weft_task_is_one_sided(task))
+        return true;
+    if (!weft_read_farewell(comm, peer, &farewell) ||
+        weft_compare_calls(comm, peer, &farewell) != WEFT_OK ||
+        weft_compare_messages(comm, peer, &farewell) != WEFT_OK)
+        return false;
+    return weft_task_is_collective(task)
+               ? farewell.latest >= task->record.sequence
+               : farewell.posted[!sends] >= comm->peer_counters[peer].posted[sends];
+}
+
+/* After an outage, each connection sends its last data again in its own time. */
+static weft_status check_for_departure(struct weft_stall *stall, const struct weft_task *task,
+                                       int peer)
+{
+    const struct weft_comm *comm = task->comm;
+    bool is_nearby = comm->host_of[peer] == comm->host_of[comm->layout.rank];
+    char lead[WEFT_MESSAGE_BYTES];
+
+    if (!weft_is_gone(weft_control_presence(comm->control, peer)))
+        return WEFT_OK;
+    if (!stall->gone_at)
+        stall->gone_at = stall->seconds;
+    double waited = stall->seconds - (is_nearby ? 0 : stall->gone_at);
+    if (waited < DEPARTURE_GRACE_SECONDS ||
+        (!is_nearby && waited < comm->runtime->core.host_timeout &&
+         may_have_done_its_part(task, peer)))
+        return WEFT_OK;
+    describe_task(task, lead);
+    weft_append(lead, sizeof(lead), " needs rank %d, but", peer);
+    return explain_departure(comm, peer, WEFT_REMOTE_ERROR, lead);
 }
 
 static weft_status question_peer(struct weft_stall *stall, const struct weft_task *task, int peer)
 {
     const struct weft_comm *comm = task->comm;
-    weft_status status = WEFT_OK;
     struct weft_summary answer;
 
-    if (!stall->gone_at && weft_is_gone(weft_control_presence(comm->control, peer)))
-        stall->gone_at = stall->seconds;
-    if (stall->gone_at && stall->seconds > departure_deadline(stall, comm, peer) &&
-        weft_is_gone(weft_control_presence(comm->control, peer)))
-        return explain_departure(task, peer);
-    if (weft_take_answer(task, peer, 0, &answer)) {
+    weft_status status = check_for_departure(stall, task, peer);
+    if (status == WEFT_OK && weft_take_answer(task, peer, 0, &answer)) {
         stall->answered = true;
         stall->answered_by = peer;
         stall->latest = answer.latest;
@@ -256,7 +279,7 @@ static weft_status report(struct weft_stall *stall, const struct weft_task *task
                                         ? WEFT_KIND_RECV + (task->kind == WEFT_TASK_SEND)
                                         : 0;
     memcpy(comm->status_page->waiting, text, sizeof(text));
-    if (config->call_timeout && seconds > config->call_timeout) {
+    if (weft_wireup_is_overdue(&comm->wireup, seconds)) {
         weft_query_all_peers(task, text);
         return weft_fail(WEFT_TIMEOUT, 0, "%s; if that is to be expected, raise wait.timeout",
                          text);
@@ -301,7 +324,7 @@ static weft_status explain_mismatch(const struct weft_task *task, int peer)
 
     if (weft_query_peer(task, peer) == WEFT_OK &&
         (weft_take_answer(task, peer, ANSWER_SECONDS, &answer) ||
-         weft_take_summary(comm, peer, WEFT_TAG_FAREWELL, 0, &answer))) {
+         weft_read_farewell(comm, peer, &answer))) {
         if (weft_task_is_collective(task) && compare_calls(task, peer, &answer) != WEFT_OK)
             return WEFT_INVALID_USAGE;
         if (weft_compare_messages(comm, peer, &answer) != WEFT_OK)
@@ -323,7 +346,6 @@ static weft_status await_news(const struct weft_task *task, int peer, weft_statu
 {
     const struct weft_comm *comm = task->comm;
     char cause[WEFT_MESSAGE_BYTES];
-    char how[WEFT_MESSAGE_BYTES];
     struct weft_summary answer;
 
     snprintf(cause, sizeof(cause), "%s", weft_error_text());
@@ -341,11 +363,8 @@ static weft_status await_news(const struct weft_task *task, int peer, weft_statu
     }
     if (!weft_is_gone(weft_control_presence(comm->control, peer)))
         return weft_fail(status, 0, "%s", cause);
-    if (weft_take_summary(comm, peer, WEFT_TAG_FAREWELL, 0, &answer) &&
-        weft_compare_calls(comm, peer, &answer) != WEFT_OK)
-        return WEFT_INVALID_USAGE;
-    weft_control_describe(comm->control, peer, how);
-    return weft_fail(status, 0, "%s: it%s", cause, strchr(how + strlen("rank "), ' '));
+    weft_append(cause, sizeof(cause), ":");
+    return explain_departure(comm, peer, status, cause);
 }
 
 weft_status weft_watch_explain(const struct weft_task *task, weft_status status,

@@ -48,6 +48,19 @@ weft_status weft_ask_for_summary(const struct weft_comm *comm, int peer, enum we
                              sizeof(question));
 }
 
+static bool is_sound(const struct weft_summary *summary)
+{
+    return summary->call_count <= WEFT_SUMMARY_CALLS &&
+           summary->message_count <= WEFT_SUMMARY_MESSAGES;
+}
+
+bool weft_read_farewell(const struct weft_comm *comm, int peer, struct weft_summary *summary)
+{
+    return weft_control_peek(comm->wireup.control, peer, WEFT_TAG_FAREWELL, summary,
+                             sizeof(*summary)) &&
+           is_sound(summary);
+}
+
 bool weft_take_summary(const struct weft_comm *comm, int peer, enum weft_tag tag, double seconds,
                        struct weft_summary *summary)
 {
@@ -57,8 +70,7 @@ bool weft_take_summary(const struct weft_comm *comm, int peer, enum weft_tag tag
     if (is_whole)
         memcpy(summary, mail->data, sizeof(*summary));
     free(mail);
-    return is_whole && summary->call_count <= WEFT_SUMMARY_CALLS &&
-           summary->message_count <= WEFT_SUMMARY_MESSAGES;
+    return is_whole && is_sound(summary);
 }
 
 const char *weft_differing_field(const struct weft_record *a, const struct weft_record *b)

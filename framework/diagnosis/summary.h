@@ -36,6 +36,9 @@ weft_status weft_ask_for_summary(const struct weft_comm *comm, int peer, enum we
 bool weft_take_summary(const struct weft_comm *comm, int peer, enum weft_tag tag, double seconds,
                        struct weft_summary *summary);
 
+/** What @p peer sent as it left, if it has. It stays for the next call that asks. */
+bool weft_read_farewell(const struct weft_comm *comm, int peer, struct weft_summary *summary);
+
 /** Returns the first field in which two records of one number differ, or NULL. */
 const char *weft_differing_field(const struct weft_record *a, const struct weft_record *b);
 

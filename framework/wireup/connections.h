@@ -9,10 +9,6 @@
 #define WEFT_NO_RANK (-1) /* a visitor, such as the rendezvous, or a peer that has yet to speak */
 #define WEFT_KEPT_ABANDONMENTS 8
 
-/* Shares of wait.host_timeout: for one connection to fall silent, and for the whole host. */
-#define WEFT_CONNECTION_SILENCE (1.0 / 6)
-#define WEFT_HOST_SILENCE 0.9
-
 struct weft_connection {
     struct weft_channel channel; /* closed between two dials */
     int peer;

@@ -315,18 +315,35 @@ weft_status weft_control_send(struct weft_control *control, int peer, enum weft_
     return status;
 }
 
+static struct weft_frame **find_mail(struct weft_control *control, int peer, uint32_t tag)
+{
+    struct weft_frame **at = &control->mail;
+
+    while (*at && ((*at)->header.from != peer || (*at)->header.tag != tag))
+        at = &(*at)->next;
+    return at;
+}
+
 static struct weft_frame *take_mail(struct weft_control *control, int peer, uint32_t tag)
 {
-    for (struct weft_frame **at = &control->mail; *at; at = &(*at)->next) {
-        struct weft_frame *frame = *at;
-        if (frame->header.from != peer || frame->header.tag != tag)
-            continue;
-        *at = frame->next;
-        if (!*at)
-            control->mail_end = at;
-        return frame;
-    }
-    return NULL;
+    struct weft_frame **at = find_mail(control, peer, tag);
+    struct weft_frame *frame = *at;
+
+    if (frame && !(*at = frame->next))
+        control->mail_end = at;
+    return frame;
+}
+
+bool weft_control_peek(struct weft_control *control, int peer, uint32_t tag, void *data,
+                       size_t bytes)
+{
+    pthread_mutex_lock(&control->lock);
+    const struct weft_frame *frame = *find_mail(control, peer, tag);
+    bool is_there = frame && frame->header.bytes == bytes;
+    if (is_there)
+        memcpy(data, frame->data, bytes);
+    pthread_mutex_unlock(&control->lock);
+    return is_there;
 }
 
 struct weft_frame *weft_control_receive(struct weft_control *control, int peer, uint32_t tag,

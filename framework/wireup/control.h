@@ -13,6 +13,10 @@
 #include "wireup/channel.h"
 #include "wireup/protocol.h"
 
+/* Shares of wait.host_timeout: for one connection to fall silent, and for the whole host. */
+#define WEFT_CONNECTION_SILENCE (1.0 / 6)
+#define WEFT_HOST_SILENCE 0.9
+
 /* The status is stored last, with release: whoever acquires it may read the text, for good. */
 struct weft_error_state {
     _Atomic weft_status status;
@@ -77,6 +81,10 @@ weft_status weft_control_send(struct weft_control *control, int peer, enum weft_
 /** The oldest mail from @p peer with @p tag, to free; NULL if none comes within @p seconds. */
 struct weft_frame *weft_control_receive(struct weft_control *control, int peer, uint32_t tag,
                                         double seconds);
+
+/** Copy that mail and leave it there. False if there is none, or it is not of @p bytes. */
+bool weft_control_peek(struct weft_control *control, int peer, uint32_t tag, void *data,
+                       size_t bytes);
 
 /** A number that grows with every mail and notice. */
 uint64_t weft_control_events(struct weft_control *control);

@@ -132,7 +132,7 @@ weft_status weft_wireup_check_deadline(struct weft_wireup *wireup, int peer)
         return weft_fail(WEFT_TIMEOUT, 0, "%s took over wait.init_timeout, %g s%s%s",
                          wireup->call ? "the call" : "creation", wireup->timeout, *text ? ": " : "",
                          text);
-    if (wireup->exchange.is_running && wireup->call_timeout && seconds > wireup->call_timeout)
+    if (wireup->exchange.is_running && weft_wireup_is_overdue(wireup, seconds))
         return weft_fail(WEFT_TIMEOUT, 0, "%s; if that is to be expected, raise wait.timeout",
                          *text ? text : "another rank is late");
     return WEFT_OK;

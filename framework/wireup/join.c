@@ -79,14 +79,15 @@ static weft_status check_rendezvous(const struct weft_wireup *wireup, struct joi
 
     /* A process that is stopped may take as long as it likes, but not its kernel. */
     if (state->is_asking && fd >= 0) {
-        weft_socket_limit_silence(fd, wireup->setup.host_timeout / 6);
+        weft_socket_limit_silence(fd, wireup->setup.host_timeout * WEFT_CONNECTION_SILENCE);
         state->answered_at = now - weft_socket_silence(fd);
     }
     if (state->refused_at && now - state->refused_at > CLOSED_GRACE_SECONDS)
         return weft_fail(WEFT_REMOTE_ERROR, 0,
                          "the process that made the id has died or exited; it must live until all "
                          "ranks have joined");
-    if (state->registered && now - state->answered_at > wireup->setup.host_timeout * 0.9 &&
+    if (state->registered &&
+        now - state->answered_at > wireup->setup.host_timeout * WEFT_HOST_SILENCE &&
         now - state->ask_at > REQUEST_SECONDS && state->is_asking)
         return weft_fail(WEFT_REMOTE_ERROR, 0,
                          "the host that made the id does not answer; check it and its links, or "

@@ -7,10 +7,11 @@
 struct weft_wireup {
     struct weft_id id;
     struct weft_control_setup setup;
-    double timeout, call_timeout, warning; /* the wait.* settings; 0 is none */
-    char *waiting;                         /* where to say what it waits for, or NULL */
-    struct weft_wireup *parent;            /* of a communicator that is growing, or NULL */
-    const struct weft_health *child;       /* of the one that the exchange is making, or NULL */
+    double timeout, warning;         /* the wait.* settings; 0 is none */
+    _Atomic double call_timeout;     /* which the application may change */
+    char *waiting;                   /* where to say what it waits for, or NULL */
+    struct weft_wireup *parent;      /* of a communicator that is growing, or NULL */
+    const struct weft_health *child; /* of the one that the exchange is making, or NULL */
 
     struct weft_member own;
     struct weft_listener *listener; /* until the control thread has it */
@@ -27,6 +28,13 @@ struct weft_wireup {
     bool despite_failure; /* it is among the survivors of a failure */
     double started, lost_at, warned_at;
 };
+
+/** Whether a call that has waited @p seconds is past wait.timeout. */
+static inline bool weft_wireup_is_overdue(const struct weft_wireup *wireup, double seconds)
+{
+    double timeout = wireup->call_timeout;
+    return timeout && seconds > timeout;
+}
 
 static inline bool weft_wireup_is_cancelled(const struct weft_wireup *wireup)
 {

@@ -212,7 +212,10 @@ WEFT_EXPORT weft_status weft_comm_finalize(weft_comm *comm);
 /** Fail running and queued work, but keep @p comm for a split, a shrink or its destruction. */
 WEFT_EXPORT weft_status weft_comm_revoke(weft_comm *comm);
 
-/** Finish queued work and free @p comm, without waiting for other ranks. Accepts NULL. */
+/**
+ * Finish queued work and free @p comm. It does not wait for other ranks to do so, but sits out a
+ * network outage, for at most wait.host_timeout, so that its last messages arrive. Accepts NULL.
+ */
 WEFT_EXPORT weft_status weft_comm_destroy(weft_comm *comm);
 
 /** Fail running and queued work and free @p comm. Accepts NULL. */
@@ -232,6 +235,12 @@ WEFT_EXPORT weft_status weft_comm_device(const weft_comm *comm, int *device);
  * On a GPU, ask after waiting for the stream.
  */
 WEFT_EXPORT weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error);
+
+/**
+ * Replace wait.timeout for this rank of @p comm, also for calls that are waiting; 0 waits for ever.
+ * Any thread may call it. A communicator that is made from @p comm starts from the setting.
+ */
+WEFT_EXPORT weft_status weft_comm_set_timeout(weft_comm *comm, double seconds);
 
 /**
  * Tell what a WEFT_DEVICE_* means for this thread now. *resolved is a GPU's ordinal, or

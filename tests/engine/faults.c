@@ -1,4 +1,5 @@
 /* Calls that cannot finish must end, and say why. */
+#include <math.h>
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
@@ -148,6 +149,24 @@ TEST(faults, a_slow_rank_draws_a_warning_and_only_the_deadline_is_an_error)
     job_run((struct job){
         .nranks = 2, .run = lag, .settings = "{'wait': {'warning': 0.8, 'timeout': 4}}" });
     CHECK_HAS(test_log(), "in barrier, collective number 1, for rank 1, which is behind");
+}
+
+static void lag_with_a_new_deadline(struct rank *self)
+{
+    CHECK_FAILS(weft_comm_set_timeout(self->comm, -1), WEFT_INVALID_ARGUMENT, "-1 is no time");
+    CHECK_STATUS(weft_comm_set_timeout(self->comm, NAN), WEFT_INVALID_ARGUMENT);
+    CHECK_STATUS(weft_comm_set_timeout(NULL, 1), WEFT_INVALID_ARGUMENT);
+    REQUIRE_OK(weft_comm_set_timeout(self->comm, 4));
+    lag(self);
+}
+
+TEST(faults, a_live_communicators_deadline_can_be_put_off_or_set)
+{
+    static const char *const settings[] = { "{'wait': {'timeout': 1}}", "{}" };
+
+    for (size_t i = 0; i < LENGTH(settings); i++)
+        job_run(
+            (struct job){ .nranks = 2, .run = lag_with_a_new_deadline, .settings = settings[i] });
 }
 
 static void *abort_soon(void *comm)

@@ -5,9 +5,9 @@
 
 #include "base/clock.h"
 #include "harness/cluster.h"
+#include "harness/side_by_side.h"
 #include "transfer/link.h"
 
-#define PATIENCE_SECONDS 60
 #define FLOATS (1 << 18)
 
 static struct progress {
@@ -15,6 +15,7 @@ static struct progress {
     _Atomic bool should_stop;
     _Atomic double weight; /* of eth1, from rank 0 to rank 1 */
     _Atomic uint64_t failovers;
+    int cut_rail;
 } * progress;
 
 static void note_path(void *unused, const struct weft_link *link, const struct weft_net_path *path)
@@ -44,10 +45,6 @@ static void reduce_until_stopped(struct rank *self)
     }
 }
 
-#define AWAIT(condition)                                                                           \
-    for (double until = weft_now() + PATIENCE_SECONDS; !(condition); weft_sleep(0.02))             \
-    REQUIRE(weft_now() < until)
-
 static void await_calls(long more)
 {
     long wanted = progress->calls + more;
@@ -68,15 +65,6 @@ static void run_job(int nranks, void (*drive)(void *), const void *argument)
                           .run = reduce_until_stopped,
                           .drive = drive,
                           .argument = argument });
-}
-
-static int count_in_log(const char *words)
-{
-    int count = 0;
-
-    for (const char *at = test_log(); (at = strstr(at, words)); at++)
-        count++;
-    return count;
 }
 
 struct outage {
@@ -104,7 +92,8 @@ static void survive(struct outage outage)
     cluster_create(3, 2);
     run_job(3, break_and_restore, &outage);
     CHECK_HAS(test_log(), test_format("node1 eth%d (10.77.%d.2)", outage.rail, outage.rail));
-    CHECKF(count_in_log("has failed, so the others take over") >= 1 && count_in_log("\n") <= 3,
+    CHECKF(test_count(test_log(), "has failed, so the others take over") >= 1 &&
+               test_count(test_log(), "\n") <= 3,
            "%s", test_log());
     CHECK(!strstr(test_log(), test_format("eth%d", !outage.rail)));
 }
@@ -233,6 +222,66 @@ TEST(tcp_links, a_link_that_is_first_dialed_in_an_outage_is_made_after_it)
                           .creates_itself = true,
                           .run = dial_in_an_outage,
                           .argument = test_shared(sizeof(struct late_dial)) });
+}
+
+static void note_rail(void *rail, const struct weft_link *link, const struct weft_net_path *path)
+{
+    if (link->sends)
+        *(int *)rail = strcmp(path->device, "eth1") == 0;
+}
+
+/* The control messages take the other rail, so word of the departure overtakes the data. */
+static void leave_with_data_under_way(struct rank *self)
+{
+    const enum weft_collective *call = self->argument;
+
+    for (int32_t round = 1; round <= 2; round++) {
+        int32_t data = self->rank == 0 ? round : 0;
+        if (round == 2 && self->rank == 0) {
+            AWAIT(progress->calls);
+            weft_links_visit_paths(self->comm, note_rail, &progress->cut_rail);
+            cluster_set_port(1, progress->cut_rail, PORT_BLACK_HOLE);
+        } else if (round == 2) {
+            progress->calls++;
+            AWAIT(progress->should_stop);
+        }
+        if (*call == WEFT_BROADCAST)
+            REQUIRE_OK(weft_broadcast(&data, &data, 1, WEFT_INT32, 0, self->comm, NULL));
+        else if (self->rank == 0)
+            REQUIRE_OK(weft_send(&data, 1, WEFT_INT32, 1, self->comm, NULL));
+        else
+            REQUIRE_OK(weft_recv(&data, 1, WEFT_INT32, 0, self->comm, NULL));
+        CHECK(data == round);
+    }
+    REQUIRE_OK(weft_comm_destroy(self->comm));
+    self->comm = NULL;
+    progress->should_stop = true;
+}
+
+static void restore_late(void *unused)
+{
+    (void)unused;
+    AWAIT(progress->should_stop);
+    weft_sleep(5.5);
+    cluster_set_port(1, progress->cut_rail, PORT_WORKS);
+}
+
+static void depart_in_an_outage(size_t row)
+{
+    progress = test_shared(sizeof(*progress));
+    cluster_create(2, 2);
+    job_run((struct job){ .nranks = 2,
+                          .settings = "{'net': {'tcp': {'merge_nics': false}}}",
+                          .prepare = cluster_place_rank,
+                          .run = leave_with_data_under_way,
+                          .drive = restore_late,
+                          .argument =
+                              &(enum weft_collective){ row ? WEFT_SEND_RECV : WEFT_BROADCAST } });
+}
+
+TEST(tcp_links, data_may_arrive_long_after_its_sender_has_left)
+{
+    run_side_by_side(2, depart_in_an_outage);
 }
 
 /* Only the links for data are closed, so the error can only be the net's. */
