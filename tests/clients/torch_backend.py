@@ -98,6 +98,10 @@ def movements(rank, size):
         splits = [length + peer for peer in range(size)]
         dist.all_to_all_single(uneven, torch.cat(each(rank, 1)), [length + rank] * size, splits)
         same(uneven, torch.cat([data(peer + rank, length + rank, dtype) for peer in range(size)]))
+    inputs = [data(2 * rank + i, 7) for i in range(2)]
+    lists = [[torch.empty(7) for _ in range(2 * size)] for _ in inputs]
+    dist.group.WORLD.allgather(lists, inputs).wait()
+    same(lists, [[data(i, 7) for i in range(2 * size)]] * 2)
     objects = [None] * size
     dist.all_gather_object(objects, {"rank": "x" * rank})
     assert objects == [{"rank": "x" * peer} for peer in range(size)]
@@ -156,6 +160,10 @@ def errors(rank, size):
         work = dist.barrier(hasty, async_op=True)
         fails("timed out after 10 ms", lambda: work.wait(timedelta(milliseconds=10)))
         fails("for rank 1, which is behind", work.get_future().wait)
+    patient = dist.new_group()
+    if rank == 0 and hasattr(patient, "set_timeout"):
+        patient.set_timeout(timedelta(seconds=1))
+        fails("raise wait.timeout", lambda: dist.barrier(patient))
     dist.barrier()
 
 

@@ -48,10 +48,16 @@ class Backend final : public c10d::Backend
     {
         return sequence_;
     }
+
+    // Only later releases of PyTorch have these two to override.
     void abort()
     {
         weft_comm_revoke(comm_);
-    } // only later releases of PyTorch have one to override
+    }
+    void setTimeout(milliseconds timeout)
+    {
+        check(weft_comm_set_timeout(comm_, std::chrono::duration<double>(timeout).count()));
+    }
 
     WorkPtr broadcast(Tensors &tensors, const BroadcastOptions &options) override
     {
@@ -114,10 +120,26 @@ class Backend final : public c10d::Backend
         });
     }
 
+    // Each input has a list, and each list gets every input of rank 0, then of rank 1, and so on.
     WorkPtr allgather(Lists &outputs, Tensors &inputs, const AllgatherOptions &options) override
     {
-        only(inputs);
-        return all_gather_lists(outputs, inputs, options);
+        size_t count = inputs.size();
+        Lists by_input;
+        Tensors repeated;
+
+        TORCH_CHECK_VALUE(count, "weft: there is no tensor to gather");
+        check_pairs(outputs.size(), count);
+        if (count == 1)
+            return all_gather_lists(outputs, inputs, options);
+        for (const Tensors &list : outputs) {
+            TORCH_CHECK_VALUE(list.size() == count * size_, "weft: a list has ", list.size(),
+                              " tensors for ", size_, " ranks with ", count, " inputs each");
+            by_input.resize(by_input.size() + count);
+            for (size_t i = 0; i < list.size(); i++)
+                by_input[repeated.size() + i % count].push_back(list[i]);
+            repeated.insert(repeated.end(), inputs.begin(), inputs.end());
+        }
+        return all_gather_lists(by_input, repeated, options);
     }
 
     // Here there is a list for each rank, with a tensor for each input.
