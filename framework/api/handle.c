@@ -193,7 +193,10 @@ static weft_status build(struct weft_comm *comm)
         return status;
     /* No rank passes this, and so none succeeds, unless all have got this far. */
     status = weft_comm_meet(comm);
-    return comm->handle->agrees_on_outcome ? weft_agree_on_outcome(&comm->wireup, status) : status;
+    if (comm->handle->agrees_on_outcome)
+        return weft_agree_on_outcome(&comm->wireup, status);
+    /* What has gone wrong since another rank passed it is the next call's to report. */
+    return weft_control_decide(comm->control, WEFT_UNDECIDED) == WEFT_COMMIT ? WEFT_OK : status;
 }
 
 static weft_status finish(struct weft_comm *comm, weft_status status)

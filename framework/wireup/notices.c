@@ -164,6 +164,15 @@ void weft_notices_conclude(struct weft_control *control, double now)
             weft_notice_departure(control, rank, WEFT_DEAD);
 }
 
+static void spread_decision(struct weft_control *control, uint32_t decision)
+{
+    if (control->decision || (decision != WEFT_COMMIT && decision != WEFT_ROLL_BACK))
+        return;
+    control->decision = (enum weft_decision)decision;
+    weft_connections_notify(control, WEFT_FRAME_DECIDED, decision, NULL, 0);
+    weft_control_signal(control);
+}
+
 static void spread_failure(struct weft_control *control, uint32_t status, const char *text)
 {
     control->told_status = status;
@@ -210,6 +219,8 @@ void weft_notice_failure(struct weft_control *control, weft_status status)
     if (is_only_revoked(control) && is_the_loss(control, weft_error_text()))
         return;
     sign_error(control, text);
+    if (control->is_created) /* the failure may overtake the end of another rank's creation */
+        spread_decision(control, WEFT_COMMIT);
     spread_failure(control, is_the_loss(control, text) ? BY_THE_LOSS : status, text);
     if (!control->is_created && control->table)
         reach_neighbors(control);
@@ -240,15 +251,6 @@ static void spread_abandonment(struct weft_control *control, const void *notice)
     free(control->abandoned[slot]);
     control->abandoned[slot] = kept;
     weft_connections_notify(control, WEFT_FRAME_ABANDON, 0, kept, sizeof(*kept));
-    weft_control_signal(control);
-}
-
-static void spread_decision(struct weft_control *control, uint32_t decision)
-{
-    if (control->decision || (decision != WEFT_COMMIT && decision != WEFT_ROLL_BACK))
-        return;
-    control->decision = (enum weft_decision)decision;
-    weft_connections_notify(control, WEFT_FRAME_DECIDED, decision, NULL, 0);
     weft_control_signal(control);
 }
 
