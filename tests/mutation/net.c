@@ -71,7 +71,7 @@ static const struct mutant mutants[] = {
       "how its process takes SIGPIPE" },
     { "exits when its peer goes", CLOSED, "exit(0);", "closed_link", "it exited with status 0" },
     { "gives no cause", CLOSED, "return WEFT_REMOTE_ERROR;", "closed_link",
-      "test() failed and gave no cause" },
+      "test() fails with no reason" },
     { "passes off half a message as whole", CLOSED,
       "{ if (link->sends || in_header) " CLOSED " request->done = true; return WEFT_OK; }",
       "mid_message", "is wrong after a receive" },

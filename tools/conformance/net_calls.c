@@ -2,10 +2,9 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "conformance/check.h"
+#include "conformance/common.h"
 
 #define BLOCKED_SECONDS 5
 #define TICKS_PER_SECOND 10
@@ -20,7 +19,6 @@ static struct caller {
 } callers[MAX_THREADS];
 static _Atomic unsigned caller_count;
 static _Thread_local struct caller *own;
-static _Thread_local char earlier_error[256];
 
 /* It counts ticks and not time, so a process that was stopped is not blamed. */
 static void *watch(void *unused)
@@ -40,10 +38,9 @@ static void *watch(void *unused)
 
 static void enter(const char *call)
 {
-    if (!own) {
+    if (!own)
         own = &callers[caller_count++ % MAX_THREADS];
-        snprintf(earlier_error, sizeof(earlier_error), "%s", weft_get_last_error(NULL));
-    }
+    forget_reason();
     own->ticks = 0;
     own->call = call;
 }
@@ -56,8 +53,7 @@ static weft_status leave(weft_status status)
         CHECKF(false, "%s returned WEFT_IN_PROGRESS; \"not yet\" is WEFT_OK with NULL or false",
                call);
     else if (status != WEFT_OK)
-        CHECKF(strncmp(earlier_error, weft_get_last_error(NULL), sizeof(earlier_error) - 1) != 0,
-               "%s failed and gave no cause; return the result of services->fail()", call);
+        check_has_reason(status, call);
     return status;
 }
 

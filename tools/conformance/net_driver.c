@@ -1,5 +1,6 @@
 #include "conformance/net.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -9,6 +10,9 @@
 
 #define UNTOUCHED 0xee
 #define SLACK 64 /* guard bytes on each side of a buffer, and its alignment */
+#define PERIOD                                                                                     \
+    ((size_t)65521) /* of the pattern; no multiple of a size that a transport cuts at              \
+                     */
 
 struct weft_instance *net_open(struct net *net, const char *members)
 {
@@ -119,15 +123,20 @@ void pair_close(struct link_pair *pair)
     pair->net->ops->close_recv(pair->recv);
 }
 
-/* Its period is no multiple of any size that a transport cuts at. */
-static const unsigned char *pattern(unsigned seed, size_t *period)
-{
-    static unsigned char bytes[2 * 65521];
+static unsigned char pattern_bytes[2 * PERIOD];
 
-    *period = sizeof(bytes) / 2;
-    for (size_t i = bytes[1] ? sizeof(bytes) : 0; i < sizeof(bytes); i++)
-        bytes[i] = (unsigned char)((i % *period * 7 + (i % *period >> 8)) % 233);
-    return bytes + (size_t)seed * 131 % *period;
+static void fill_pattern(void)
+{
+    for (size_t i = 0; i < sizeof(pattern_bytes); i++)
+        pattern_bytes[i] = (unsigned char)((i % PERIOD * 7 + (i % PERIOD >> 8)) % 233);
+}
+
+static const unsigned char *pattern(unsigned seed)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, fill_pattern);
+    return pattern_bytes + (size_t)seed * 131 % PERIOD;
 }
 
 static void *link_of(const struct message *message)
@@ -139,8 +148,7 @@ void message_add(struct message *message, size_t bytes, int tag, unsigned seed)
 {
     const struct weft_net_ops *ops = message->pair->net->ops;
     int i = message->count++;
-    size_t period;
-    const unsigned char *source = pattern(seed, &period);
+    const unsigned char *source = pattern(seed);
 
     message->bytes[i] = bytes;
     message->tags[i] = tag;
@@ -152,8 +160,8 @@ void message_add(struct message *message, size_t bytes, int tag, unsigned seed)
     REQUIRE(block);
     memset(block, UNTOUCHED, total);
     unsigned char *data = message->data[i] = block + SLACK + message->skew;
-    for (size_t at = 0; message->sends && at < bytes; at += period)
-        memcpy(data + at, source, MIN(period, bytes - at));
+    for (size_t at = 0; message->sends && at < bytes; at += PERIOD)
+        memcpy(data + at, source, MIN(PERIOD, bytes - at));
     if (ops->register_memory)
         REQUIRE_OK(ops->register_memory(link_of(message), data, bytes + SLACK, WEFT_MEMORY_HOST,
                                         &message->regions[i]));
@@ -227,13 +235,12 @@ void messages_finish(struct message *messages, size_t count)
 /* @p bytes if there is none. */
 static size_t first_wrong_byte(const unsigned char *data, size_t bytes, unsigned seed)
 {
-    size_t period;
-    const unsigned char *source = pattern(seed, &period);
+    const unsigned char *source = pattern(seed);
     size_t at = 0;
 
-    while (at < bytes && memcmp(data + at, source, MIN(period, bytes - at)) == 0)
-        at += period;
-    while (at < bytes && data[at] == source[at % period])
+    while (at < bytes && memcmp(data + at, source, MIN(PERIOD, bytes - at)) == 0)
+        at += PERIOD;
+    while (at < bytes && data[at] == source[at % PERIOD])
         at++;
     return MIN(at, bytes);
 }
