@@ -3,6 +3,7 @@
 #define WEFT_ACCEL_HOST_KERNELS_BODY_H
 
 #include "accel_host/divide.h"
+#include "accel_host/fp8_sum.h"
 #include "accel_host/kernels.h"
 #include "common/reciprocal.h"
 
@@ -163,7 +164,7 @@ INLINE void reduce_all(weft_datatype type, enum fold fold, const struct pass *pa
 {
     const size_t lanes = VECTOR_BYTES / weft_partial_size(type);
     size_t count = pass->reduction.count;
-    size_t index = 0;
+    size_t index = fold == FOLD_SUM ? sum_fp8_pair(type, &pass->reduction) : 0;
 
     for (; index + UNROLL * lanes <= count; index += UNROLL * lanes)
         reduce_at(type, fold, pass, index, UNROLL, 0);
