@@ -13,7 +13,6 @@
 
 #define VENDOR_AMD 0x1002
 #define VENDOR_NVIDIA 0x10de
-#define BUS_ID_BYTES 24
 
 struct import {
     struct document *document;
@@ -95,17 +94,16 @@ static bool is_pci(hwloc_obj_t object)
 }
 
 /* A bridge's upstream attributes lie where a device's do. */
-static const char *bus_id_of(hwloc_obj_t object, char text[BUS_ID_BYTES])
+static const char *bus_id_of(hwloc_obj_t object, char text[TOPO_BUS_ID_BYTES])
 {
     const struct hwloc_pcidev_attr_s *pci = &object->attr->pcidev;
-    snprintf(text, BUS_ID_BYTES, "%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev,
-             pci->func & 0xfU);
-    return text;
+    return topo_bus_text(
+        (int64_t)pci->domain << 20 | pci->bus << 12 | pci->dev << 4 | (pci->func & 0xf), text);
 }
 
 static long read_sysfs(hwloc_obj_t object, const char *leaf)
 {
-    char bus_id[BUS_ID_BYTES];
+    char bus_id[TOPO_BUS_ID_BYTES];
     char text[96];
 
     snprintf(text, sizeof(text), "/sys/bus/pci/devices/%s/%s", bus_id_of(object, bus_id), leaf);
@@ -160,7 +158,7 @@ static struct element *pci_element(const struct import *import, hwloc_obj_t obje
 {
     struct document *document = import->document;
     const struct hwloc_pcidev_attr_s *ids = &object->attr->pcidev;
-    char bus_id[BUS_ID_BYTES];
+    char bus_id[TOPO_BUS_ID_BYTES];
 
     if (object->userdata)
         return object->userdata;
@@ -268,7 +266,7 @@ static void add_fabric_link(const struct import *import, enum tag tag, hwloc_obj
     hwloc_obj_t source = device_above(from);
     hwloc_obj_t target = device_above(to);
     uint64_t per_link = tag == TAG_XGMI ? 50000 : 25000; /* on hwloc's scale */
-    char bus_id[BUS_ID_BYTES];
+    char bus_id[TOPO_BUS_ID_BYTES];
 
     struct element *gpu =
         source && source->userdata ? element_child(source->userdata, TAG_GPU) : NULL;

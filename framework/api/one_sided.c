@@ -82,7 +82,7 @@ static weft_status complete_put(struct weft_rma_call *call, size_t count, weft_d
         return INVALID("count %zu is more than memory can hold; it is in elements", count);
     if (count && !call->from)
         return INVALID("the send buffer is NULL");
-    if (weft_window_owner(window) != comm)
+    if (!weft_has_window(comm, window))
         return INVALID("the window is not of this communicator, or has been deregistered");
     call->window = window->number;
     return check_range(window, call->peer, call->offset, call->count);

@@ -18,7 +18,6 @@
 #include "diagnosis/status_page.h"
 
 #define KEPT_EVENTS 1024
-#define FLUSH_SECONDS 1.0
 
 struct event {
     enum weft_task_kind kind;
@@ -189,7 +188,7 @@ void weft_timeline_add(struct weft_timeline *timeline, const struct weft_task *t
     pthread_mutex_lock(&timeline->lock);
     timeline->events[timeline->count++] =
         (struct event){ task->kind, enqueued, task->call, task->choice, since, now };
-    if (timeline->count == KEPT_EVENTS || now - timeline->events->since > FLUSH_SECONDS)
+    if (timeline->count == KEPT_EVENTS)
         flush_locked(timeline);
     pthread_mutex_unlock(&timeline->lock);
 }

@@ -58,10 +58,7 @@ void weft_task_end(struct weft_task *task, weft_status status)
         task->has_ended = true;
         return;
     }
-    if (task->registrations) {
-        weft_task_use_regions(task);
-        weft_mr_cache_end_call(comm->mr_cache);
-    }
+    weft_task_release_regions(task);
     if (status == WEFT_OK && comm->offload)
         status = comm->accel->ops.accel.health(comm->accel->context);
     if (status != WEFT_OK && !weft_comm_has_failed(comm))

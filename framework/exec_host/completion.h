@@ -36,12 +36,20 @@ static inline bool weft_task_is_held(const struct weft_task *task)
 /** Count @p task, which has its completion, and note its buffers for the nets that register. */
 void weft_task_begin(struct weft_task *task);
 
-/** Tasks end in any order, so each has regions of its own. Call this before driving its transfers.
- */
+/** Tasks end in any order, so each has regions of its own. Call it before driving transfers. */
 static inline void weft_task_use_regions(const struct weft_task *task)
 {
     if (task->comm->registers && task->comm->layout.host_memory)
         task->comm->mr_cache->for_call = task->registrations;
+}
+
+static inline void weft_task_release_regions(struct weft_task *task)
+{
+    if (!task->registrations)
+        return;
+    weft_task_use_regions(task);
+    weft_mr_cache_end_call(task->comm->mr_cache);
+    task->registrations = NULL;
 }
 
 /** Nothing uses its buffers any more. */

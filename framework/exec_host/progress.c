@@ -89,12 +89,8 @@ static void abandon(struct weft_comm *comm)
     weft_plan_runner_cancel(&host->collectives.plans);
     weft_p2p_cancel(&host->p2p, dropped);
     weft_tagged_cancel(&host->tagged, dropped);
-    for (struct weft_task *task = dropped->first; task; task = task->next) {
-        weft_task_use_regions(task);
-        if (task->registrations)
-            weft_mr_cache_end_call(comm->mr_cache);
-        task->registrations = NULL;
-    }
+    for (struct weft_task *task = dropped->first; task; task = task->next)
+        weft_task_release_regions(task);
     weft_links_free(comm);
     weft_tasks_fail(dropped);
 }

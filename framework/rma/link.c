@@ -57,16 +57,11 @@ static weft_status start(struct weft_rma *rma, struct weft_rma_link *link)
 static weft_status dial(const struct weft_comm *comm, struct weft_rma_link *link)
 {
     if (!link->has_handle) {
-        struct weft_frame *mail =
-            weft_control_receive(comm->control, link->peer, WEFT_TAG_RMA_HANDLE, 0);
-        if (!mail)
-            return WEFT_OK;
-        link->has_handle = mail->header.bytes == sizeof(link->handle);
-        if (link->has_handle)
-            memcpy(link->handle, mail->data, sizeof(link->handle));
-        free(mail);
-        if (!link->has_handle)
-            return weft_fail(WEFT_INTERNAL_ERROR, 0, "its handle has the wrong length");
+        weft_status status = weft_control_take(comm->control, link->peer, WEFT_TAG_RMA_HANDLE,
+                                               link->handle, sizeof(link->handle));
+        if (status != WEFT_OK)
+            return status;
+        link->has_handle = true;
     }
     return link->ops->connect(link->context, link->device, link->handle, &link->connection);
 }
@@ -137,4 +132,5 @@ void weft_rma_links_close(struct weft_rma *rma)
         if (rma->nets.items[i].module->component.close)
             rma->nets.items[i].module->component.close(rma->nets.items[i].context);
     rma->nets.count = rma->senders.count = 0;
+    rma->seen_events = 0;
 }

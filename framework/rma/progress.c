@@ -191,6 +191,10 @@ static weft_status take_requests(struct weft_rma *rma, struct weft_progress *pro
     if (now - rma->asked_at < REQUEST_POLL_SECONDS)
         return WEFT_OK;
     rma->asked_at = now;
+    uint64_t events = weft_control_events(rma->comm->control);
+    if (events == rma->seen_events)
+        return WEFT_OK;
+    rma->seen_events = events;
     for (int peer = 0; peer < rma->comm->layout.nranks; peer++) {
         if (rma->peers[peer].links[false] || peer == rma->comm->layout.rank)
             continue;

@@ -93,8 +93,9 @@ struct weft_rma {
     })
     nets;
     WEFT_ARRAY(int) senders;
-    double asked_at; /* when the peers' requests for links were last looked for */
-    uint64_t posted; /* pieces of the outgoing ring */
+    double asked_at;      /* when the peers' requests for links were last looked for */
+    uint64_t seen_events; /* of the control thread, by then */
+    uint64_t posted;      /* pieces of the outgoing ring */
     void *requests[WEFT_RMA_SLOTS];
     struct weft_rma_parked *parked, *last_parked;
     size_t parked_bytes;

@@ -118,15 +118,7 @@ struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traff
 static weft_status read_mail(struct weft_comm *comm, const struct weft_link *link, uint32_t tag,
                              void *into, size_t bytes)
 {
-    struct weft_frame *mail =
-        weft_control_receive(comm->control, link->peer, tag + link->traffic, 0);
-    if (!mail)
-        return WEFT_IN_PROGRESS;
-    bool fits = mail->header.bytes == bytes;
-    if (fits)
-        memcpy(into, mail->data, bytes);
-    free(mail);
-    return fits ? WEFT_OK : weft_fail(WEFT_INTERNAL_ERROR, 0, "its handle has the wrong length");
+    return weft_control_take(comm->control, link->peer, tag + link->traffic, into, bytes);
 }
 
 static weft_status send_mail(struct weft_comm *comm, const struct weft_link *link, uint32_t tag,

@@ -44,6 +44,16 @@ static inline char *weft_window_at_peer(const struct weft_window *window, int pe
     return window->peers[peer].at;
 }
 
+/** @p window may be any pointer. Unlike weft_window_owner(), it takes no lock. */
+static inline bool weft_has_window(const struct weft_comm *comm, const struct weft_window *window)
+{
+    const struct weft_window *each = comm->windows;
+
+    while (each && each != window)
+        each = each->next;
+    return each != NULL;
+}
+
 /** The window that holds @p data and that the peers reach, or NULL. */
 static inline const struct weft_window_view *weft_window_at(const struct weft_comm *comm,
                                                             const void *data)

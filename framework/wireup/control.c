@@ -334,6 +334,22 @@ static struct weft_frame *take_mail(struct weft_control *control, int peer, uint
     return frame;
 }
 
+weft_status weft_control_take(struct weft_control *control, int peer, uint32_t tag, void *data,
+                              size_t bytes)
+{
+    struct weft_frame *mail = weft_control_receive(control, peer, tag, 0);
+
+    if (!mail)
+        return WEFT_IN_PROGRESS;
+    bool fits = mail->header.bytes == bytes;
+    if (fits && bytes)
+        memcpy(data, mail->data, bytes);
+    free(mail);
+    return fits ? WEFT_OK
+                : weft_fail(WEFT_INTERNAL_ERROR, 0, "a message from rank %d has the wrong length",
+                            peer);
+}
+
 bool weft_control_peek(struct weft_control *control, int peer, uint32_t tag, void *data,
                        size_t bytes)
 {

@@ -82,6 +82,10 @@ weft_status weft_control_send(struct weft_control *control, int peer, enum weft_
 struct weft_frame *weft_control_receive(struct weft_control *control, int peer, uint32_t tag,
                                         double seconds);
 
+/** Take that mail, which must be of @p bytes, into @p data. WEFT_IN_PROGRESS if there is none. */
+weft_status weft_control_take(struct weft_control *control, int peer, uint32_t tag, void *data,
+                              size_t bytes);
+
 /** Copy that mail and leave it there. False if there is none, or it is not of @p bytes. */
 bool weft_control_peek(struct weft_control *control, int peer, uint32_t tag, void *data,
                        size_t bytes);
