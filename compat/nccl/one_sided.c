@@ -7,7 +7,8 @@
 #define CONTEXTS (WEFT_SIGNALS / SIGNALS_PER_CONTEXT)
 #define WINDOW ((weft_window *)window)
 
-/* Contexts are NCCL's separate queues. One ordered queue serves them all, with separate counters.
+/*
+ * Contexts are NCCL's separate queues. One ordered queue serves them all, with separate counters.
  */
 static ncclResult_t find_signal(const char *call, int signal, int context, unsigned flags,
                                 int *ours)

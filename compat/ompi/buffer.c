@@ -96,7 +96,8 @@ static bool use_copy(struct buffer *buffer, bool packs)
     return buffer->data && (!packs || convert_all(buffer, true));
 }
 
-/* MPI forbids it, but programs get away with it, and Weft would refuse the call on one rank alone.
+/*
+ * MPI forbids it, but programs get away with it, and Weft would refuse the call on one rank alone.
  */
 static bool overlap(const struct buffer *a, const struct buffer *b)
 {

@@ -50,7 +50,8 @@ struct module {
 /** Count a call, and make the communicator once there have been enough. Collective. */
 bool module_start(struct module *self, ompi_communicator_t *mpi, size_t bytes);
 
-/** Whether Weft takes the call. @p bytes must be the same on all ranks, and then so is the answer.
+/**
+ * Whether Weft takes the call. @p bytes must be the same on all ranks, and then so is the answer.
  */
 static inline bool module_serves(struct module *self, ompi_communicator_t *mpi,
                                  enum collective collective, size_t bytes)

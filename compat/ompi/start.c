@@ -1,4 +1,5 @@
-/* Makes the Weft communicator behind an MPI one. That takes milliseconds, so it waits for some use.
+/*
+ * Makes the Weft communicator behind an MPI one. That takes milliseconds, so it waits for some use.
  */
 #include <pthread.h>
 #include <sched.h>

@@ -76,7 +76,8 @@ static void predict(const struct weft_layout *layout, enum dda_algorithm algorit
     offer->ns_per_mib = passes * (layout->host_memory ? 150000 : 5000);
 }
 
-/* Converting fp8 costs a CPU more than reading it, so ranks gain from sharing the work far sooner.
+/*
+ * Converting fp8 costs a CPU more than reading it, so ranks gain from sharing the work far sooner.
  */
 static void offer_apart_for_fp8(struct weft_offer offer, struct weft_offers *offers)
 {

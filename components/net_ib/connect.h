@@ -4,7 +4,8 @@
 
 #include "net_ib/link.h"
 
-/** WEFT_IN_PROGRESS means call again. A rail that cannot connect is a failed rail like any other.
+/**
+ * WEFT_IN_PROGRESS means call again. A rail that cannot connect is a failed rail like any other.
  */
 weft_status verbs_connect_qps(struct verbs_link *link);
 

@@ -26,7 +26,8 @@ static void store(_Atomic uint64_t *word, uint32_t value, uint16_t epoch)
     atomic_store_explicit(word, status.word, memory_order_release);
 }
 
-/* False if the word is torn or older than @p epoch: copies over different QPs may pass each other.
+/*
+ * False if the word is torn or older than @p epoch: copies over different QPs may pass each other.
  */
 static bool load(const _Atomic uint64_t *word, uint16_t epoch, union status_word *status)
 {

@@ -1,4 +1,5 @@
-/* A GPU algorithm with a kernel of its own: a short all-gather, in which each rank writes to all.
+/*
+ * A GPU algorithm with a kernel of its own: a short all-gather, in which each rank writes to all.
  */
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-/* One block. Each warp serves a peer: it pushes this rank's input there, and takes in the peer's.
+/*
+ * One block. Each warp serves a peer: it pushes this rank's input there, and takes in the peer's.
  */
 #include <weft/device/flags.h>
 

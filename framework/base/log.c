@@ -78,7 +78,8 @@ static void write_line(const char *line)
 {
     sigset_t before;
 
-    /* Stderr is inherited. A close-on-exec file in its place took the number after it was closed.
+    /*
+     * Stderr is inherited. A close-on-exec file in its place took the number after it was closed.
      */
     if (output == STDERR_FILENO && fcntl(output, F_GETFD) != 0)
         return;

@@ -15,7 +15,8 @@
 #define WEFT_LISTENER_FDS 65
 #define WEFT_DIALER_FDS WEFT_MAX_ADDRESSES
 
-/** A new secret, port 0, and addresses from a list of weft_list_interfaces(), @p preferred first.
+/**
+ * A new secret, port 0, and addresses from a list of weft_list_interfaces(), @p preferred first.
  */
 weft_status weft_address_make(const struct weft_interface *interfaces, int count, int preferred,
                               struct weft_address *address);
@@ -37,7 +38,8 @@ weft_status weft_dialer_open(const struct weft_address *address, struct weft_dia
 weft_status weft_dialer_open_on(const struct weft_interface *interface,
                                 const struct weft_address *address, struct weft_dialer **dialer);
 
-/** As weft_dialer_open(), but a host with no route to it is tried again, as long as a silent one.
+/**
+ * As weft_dialer_open(), but a host with no route to it is tried again, as long as a silent one.
  */
 weft_status weft_dialer_open_patient(const struct weft_address *address,
                                      struct weft_dialer **dialer);

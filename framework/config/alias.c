@@ -89,7 +89,8 @@ static int64_t convert(const struct weft_param *param, const struct weft_nccl_va
     return number;
 }
 
-/* Upstream takes the digits that a value starts with, in any C base, and keeps its default if none.
+/*
+ * Upstream takes the digits that a value starts with, in any C base, and keeps its default if none.
  */
 static bool translate_number(const struct weft_param *param,
                              const struct weft_nccl_variable *variable, char *text)

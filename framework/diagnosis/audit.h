@@ -10,7 +10,8 @@
 /** For the control thread, about once a second. A mismatch fails the communicator. */
 void weft_audit_step(struct weft_comm *comm);
 
-/** After the last call has ended. It waits only a moment for a rank, but sits out a link's outage.
+/**
+ * After the last call has ended. It waits only a moment for a rank, but sits out a link's outage.
  */
 weft_status weft_audit_finish(struct weft_comm *comm);
 

@@ -8,7 +8,8 @@
 /** Without @p all_peers, those with no traffic and no waits are left out. */
 json_object *weft_page_json(const struct weft_status_page *page, bool all_peers);
 
-/** Read and check the page in @p fd. *page is to free. An error says what is wrong with the file.
+/**
+ * Read and check the page in @p fd. *page is to free. An error says what is wrong with the file.
  */
 weft_status weft_page_read(int fd, struct weft_status_page **page);
 

@@ -5,7 +5,8 @@
 #include "comm/task.h"
 #include "diagnosis/status_page.h"
 
-/* Reading the clock twice would slow a short call by a tenth, so only a sample of those is timed.
+/*
+ * Reading the clock twice would slow a short call by a tenth, so only a sample of those is timed.
  */
 #define WEFT_ALWAYS_TIMED_COUNT 4096
 #define WEFT_ALWAYS_TIMED_CALLS 1024

@@ -92,7 +92,8 @@ weft_status weft_status_page_open(struct weft_comm *comm)
     return WEFT_OK;
 }
 
-/* The table holds the job's secrets, so it stays out of the page, which may be a file to pass on.
+/*
+ * The table holds the job's secrets, so it stays out of the page, which may be a file to pass on.
  */
 static void show_table(struct weft_comm *comm, uint64_t job)
 {

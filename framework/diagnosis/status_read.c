@@ -1,4 +1,5 @@
-/* Finds the ranks of a process or of this host through /proc, and through one of them a whole job.
+/*
+ * Finds the ranks of a process or of this host through /proc, and through one of them a whole job.
  */
 #include <dirent.h>
 #include <errno.h>

@@ -241,7 +241,8 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
     }
 }
 
-/* With @p merges, a stage begins no phase of its own, and it stops once there has to be a second.
+/*
+ * With @p merges, a stage begins no phase of its own, and it stops once there has to be a second.
  */
 static void add_stages(struct compilation *self, bool merges)
 {

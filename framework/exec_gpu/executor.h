@@ -37,7 +37,8 @@ weft_status weft_gpu_find_paths(struct weft_comm *comm);
 /** Collective. Stop and close the communicator's executor after a failure too. */
 weft_status weft_gpu_open(struct weft_comm *comm);
 
-/** Wait for the kernels, and end the thread. These two accept a communicator that has no executor.
+/**
+ * Wait for the kernels, and end the thread. These two accept a communicator that has no executor.
  */
 void weft_gpu_stop(struct weft_comm *comm);
 void weft_gpu_close(struct weft_comm *comm);

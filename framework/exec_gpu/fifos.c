@@ -244,7 +244,8 @@ static char *region_for(const struct weft_fifos *fifos, char *memory, int owner,
     return memory + fifos->local_bytes / (size_t)(fifos->local_ranks - 1) * (size_t)index;
 }
 
-/* Each end polls only its own memory: the receiver has the headers and slots, the sender the head.
+/*
+ * Each end polls only its own memory: the receiver has the headers and slots, the sender the head.
  */
 static void make_local_fifos(const struct weft_comm *comm, struct weft_fifos *fifos, int peer)
 {

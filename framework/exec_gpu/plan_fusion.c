@@ -130,7 +130,8 @@ static bool is_sent_by(const struct analysis *self, size_t send, size_t maker)
     return each == send;
 }
 
-/* Whether anything needs the scratch that step @p maker wrote, once step @p after has read its own.
+/*
+ * Whether anything needs the scratch that step @p maker wrote, once step @p after has read its own.
  */
 static bool is_needed(const struct analysis *self, size_t maker, size_t after)
 {

@@ -235,7 +235,8 @@ static weft_status drive_job(struct weft_proxy *proxy, struct running *running, 
     return WEFT_OK;
 }
 
-/* A kernel cannot end without the proxy, so none rings before the last one's call has been cleared.
+/*
+ * A kernel cannot end without the proxy, so none rings before the last one's call has been cleared.
  */
 weft_status weft_proxy_progress(struct weft_proxy *proxy, bool *moved)
 {

@@ -94,7 +94,8 @@ static struct weft_p2p_channel *channel_of(struct weft_p2p *p2p, const struct we
     return *channel;
 }
 
-/* Where channels must take turns, every rank serves its nearest peers first, so all have partners.
+/*
+ * Where channels must take turns, every rank serves its nearest peers first, so all have partners.
  */
 static void activate(struct weft_p2p *p2p, struct weft_p2p_channel *channel, bool nearest_first)
 {

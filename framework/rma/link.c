@@ -18,7 +18,8 @@ static weft_status context_for(struct weft_rma *rma, const struct weft_module *n
     return status;
 }
 
-/* One of the rank's own NICs. A device that the communicator has fused exists only in its context.
+/*
+ * One of the rank's own NICs. A device that the communicator has fused exists only in its context.
  */
 static weft_status choose_device(const struct weft_comm *comm, const struct weft_module *net,
                                  struct weft_rma_link *link)

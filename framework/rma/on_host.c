@@ -109,7 +109,8 @@ weft_status weft_rma_progress_on_host(void *context, struct weft_progress *progr
     weft_status status = weft_comm_has_failed(rma->comm)          ? weft_comm_raise(rma->comm)
                          : rma->call.kind == WEFT_RMA_WAIT_SIGNAL ? take_signals(rma, progress)
                                                                   : put(rma, progress);
-    /* A link that has failed can only be closed, so the thread must keep off until all hear of it.
+    /*
+     * A link that has failed can only be closed, so the thread must keep off until all hear of it.
      */
     if (status != WEFT_OK && status != WEFT_IN_PROGRESS)
         rma->stopping = true;

@@ -68,7 +68,8 @@ struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traff
 /** Connect the next rail. Never blocks: WEFT_IN_PROGRESS until the peer has done its part. */
 weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link);
 
-/** Add the link's two ends to the thread's error, which has @p status, unless the net names them.
+/**
+ * Add the link's two ends to the thread's error, which has @p status, unless the net names them.
  */
 weft_status weft_link_blame(const struct weft_link *link, weft_status status);
 

@@ -24,7 +24,8 @@ static inline weft_status weft_share_with_peers(struct weft_team *team,
     return team->all_gather(team, &own, peers, sizeof(own));
 }
 
-/** *at gets the address here of the range of @p rank, another one; or NULL if it has shared none.
+/**
+ * *at gets the address here of the range of @p rank, another one; or NULL if it has shared none.
  */
 static inline weft_status weft_map_peer(const struct weft_accel_ops *accel, void *accel_context,
                                         struct weft_peer_memory peers[], int rank, void **at)

@@ -17,7 +17,8 @@ struct weft_comm_properties {
     const char *bus_id; /* NULL on the host */
     uint64_t hash;      /* equal on all its ranks, and no other communicator's */
 
-    /* Each run of so many ranks, from rank 0 on, is on one host and can map each other's windows.
+    /*
+     * Each run of so many ranks, from rank 0 on, is on one host and can map each other's windows.
      */
     int team_size;
     bool has_one_sided; /* the calls of weft/one_sided.h work */

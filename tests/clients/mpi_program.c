@@ -26,7 +26,8 @@ static void fill(size_t ints)
     }
 }
 
-/* `out` in the arguments is the buffer to compare, of which @p ints are used and @p valid defined.
+/*
+ * `out` in the arguments is the buffer to compare, of which @p ints are used and @p valid defined.
  */
 #define COMPARE(name, lower, ints, valid, ...)                                                     \
     do {                                                                                           \

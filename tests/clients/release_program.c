@@ -1,4 +1,5 @@
-/* Built with the first release's headers. It passes each of their sized structures to the library.
+/*
+ * Built with the first release's headers. It passes each of their sized structures to the library.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-/* What a component is handed: sends and receives if it offers them, and nothing newer than itself.
+/*
+ * What a component is handed: sends and receives if it offers them, and nothing newer than itself.
  */
 #include "harness/gpu.h"
 

@@ -3,7 +3,8 @@
 
 #include "harness/harness.h"
 
-/* Beside the list of NCCL 2.32.3's dynamic symbols, those that RCCL's header of that version adds.
+/*
+ * Beside the list of NCCL 2.32.3's dynamic symbols, those that RCCL's header of that version adds.
  */
 static const char of_rccl[] = "ncclAllToAll\nncclAllToAllv\nncclAlltoAllv\nncclAllReduceWithBias\nm"
                               "scclLoadAlgo\nmscclRunAlgo\nmscclUnloadAlgo\n";

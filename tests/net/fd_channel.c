@@ -8,7 +8,8 @@
 
 static int false_ends;
 
-/* As Linux answers if a message and the close come between its look at the queue and at the peer.
+/*
+ * As Linux answers if a message and the close come between its look at the queue and at the peer.
  */
 ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {

@@ -80,7 +80,8 @@ TEST(topo_fabric, a_pair_that_the_driver_refuses_is_not_capable_at_any_level)
               "cannot access that of rank 3");
 }
 
-/* Node 0 is a CPU. The GPUs on buses 1 to 3 form a hive, and each also has a PCIe link to the CPU.
+/*
+ * Node 0 is a CPU. The GPUs on buses 1 to 3 form a hive, and each also has a PCIe link to the CPU.
  */
 TEST(topo_fabric, xgmi_links_come_from_the_kernel_driver)
 {

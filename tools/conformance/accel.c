@@ -183,7 +183,8 @@ static void compare(const struct bench *self, const struct shape *shape, const c
     }
 }
 
-/* A partial result's form is the component's own affair, so it is checked by reducing it further.
+/*
+ * A partial result's form is the component's own affair, so it is checked by reducing it further.
  */
 static void check_reduction(const struct bench *self, const struct shape *shape)
 {

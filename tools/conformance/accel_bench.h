@@ -1,4 +1,5 @@
-/* An accelerator opened for checking. A GPU works on pinned memory here, which the host can read.
+/*
+ * An accelerator opened for checking. A GPU works on pinned memory here, which the host can read.
  */
 #ifndef WEFT_CONFORMANCE_ACCEL_BENCH_H
 #define WEFT_CONFORMANCE_ACCEL_BENCH_H

@@ -37,7 +37,8 @@ static bool ends_hold(const struct bench *self, const char *memory, size_t bytes
            memcmp(self->memory, self->memory + 1, 2 * probe - 1) == 0;
 }
 
-/* Allocating and freeing may wait for a worker's kernel, which runs as long as the bench is open.
+/*
+ * Allocating and freeing may wait for a worker's kernel, which runs as long as the bench is open.
  */
 static struct bench begin_without_worker(const struct subject *subject, struct weft_team *team)
 {

@@ -1,4 +1,5 @@
-/* What a coll component must do in real jobs. A tuning rule gives each of its algorithms the calls.
+/*
+ * What a coll component must do in real jobs. A tuning rule gives each of its algorithms the calls.
  */
 #include "conformance/coll_jobs.h"
 
@@ -71,7 +72,8 @@ static uint64_t largest_bytes(const struct offers *offers, const struct offer *o
     return MIN(offer->max_bytes, MAX(most, offer->min_bytes + SMALL_BYTES));
 }
 
-/** Runs @p job once for each algorithm that is offered for its ranks. Returns how many there are.
+/**
+ * Runs @p job once for each algorithm that is offered for its ranks. Returns how many there are.
  */
 static int for_each_algorithm(const struct subject *subject, struct trial_job job,
                               uint64_t usual_bytes, bool all_types)

@@ -18,7 +18,8 @@ void check_nothing_is_left(void (*use)(const struct subject *subject),
                            void (*without)(const struct subject *subject),
                            const struct subject *subject);
 
-/** @p status must be an error, with a reason from fail(). Call forget_reason() ahead of its call.
+/**
+ * @p status must be an error, with a reason from fail(). Call forget_reason() ahead of its call.
  */
 void forget_reason(void);
 void check_has_reason(weft_status status, const char *call);

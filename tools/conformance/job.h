@@ -47,7 +47,8 @@ void member_try(struct member *self, struct trial trial, size_t skew);
 /** The count at which a rank's larger buffer has at most @p bytes. */
 size_t member_count_for(const struct member *self, const struct trial *trial, uint64_t bytes);
 
-/** The accelerator of this machine's first GPU if it is cuda or hip, which a job can use; or NULL.
+/**
+ * The accelerator of this machine's first GPU if it is cuda or hip, which a job can use; or NULL.
  */
 const char *gpu_for_jobs(void);
 

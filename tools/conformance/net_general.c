@@ -28,7 +28,8 @@ static void describes_its_devices(const struct net *net)
     CHECK_STATUS(net->ops->properties(net->context, -1, &each), WEFT_INVALID_USAGE);
 }
 
-/* Between hosts, the numbers may name ports that do not reach each other: `weft perf links` tells.
+/*
+ * Between hosts, the numbers may name ports that do not reach each other: `weft perf links` tells.
  */
 static void every_device_carries_messages(const struct net *net)
 {

@@ -6,7 +6,8 @@
 
 #define NO_PMIX (-1)
 
-/** Rank 0 makes the id and the others get it. An exit status, or NO_PMIX if none serves this job.
+/**
+ * Rank 0 makes the id and the others get it. An exit status, or NO_PMIX if none serves this job.
  */
 int share_id_by_pmix(struct launched *self);
 

@@ -348,7 +348,8 @@ class Backend final : public c10d::Backend
         return call;
     }
 
-    /** @p issue makes Weft's calls and must not throw. The group's end returns any error of theirs.
+    /**
+     * @p issue makes Weft's calls and must not throw. The group's end returns any error of theirs.
      */
     template <typename Issue>
     WorkPtr submit(std::unique_ptr<Call> call, OpType type, const char *title, milliseconds timeout,

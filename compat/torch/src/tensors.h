@@ -120,7 +120,8 @@ inline bool overlap(const at::Tensor &a, const at::Tensor &b)
     return data_of(a) < data_of(b) + b.nbytes() && data_of(b) < data_of(a) + a.nbytes();
 }
 
-/** One block per rank, in elements of `unit` bytes from the lowest. Separate tensors need no copy.
+/**
+ * One block per rank, in elements of `unit` bytes from the lowest. Separate tensors need no copy.
  */
 struct Blocks {
     char *base = nullptr;
@@ -182,7 +183,8 @@ struct Buffers {
         return ready;
     }
 
-    /** If there are several @p tensors, they are the results, and each gets a copy of the output.
+    /**
+     * If there are several @p tensors, they are the results, and each gets a copy of the output.
      */
     void repeat(const at::Tensor &output, const Tensors &tensors)
     {

@@ -105,7 +105,8 @@ weft_status gpu_begin(void *context, weft_stream stream)
     return gpu_check(gpu, error, "order a call after the last");
 }
 
-/* Where a branch is cheap, the node hangs off the launch, so that it delays nothing in the graph.
+/*
+ * Where a branch is cheap, the node hangs off the launch, so that it delays nothing in the graph.
  */
 static int end_captured(struct gpu *gpu, weft_stream stream, const struct position *at)
 {

@@ -58,7 +58,8 @@ WEFT_INLINE void keep_own(char *to, const char *from, uint32_t bytes, struct wef
     }
 }
 
-/* Each peer has the same number of warps. Returns the distance of this warp's first, if it has any.
+/*
+ * Each peer has the same number of warps. Returns the distance of this warp's first, if it has any.
  */
 WEFT_INLINE uint32_t join_crew(call *c, struct weft_crew *crew)
 {

@@ -48,7 +48,8 @@ WEFT_INLINE char *tile_of(call *c, uint32_t rank, uint64_t round, uint32_t numbe
     return (char *)(scratch_of(c, rank) + 1) + (2 * number + round % 2) * c->tile_bytes;
 }
 
-/* Chunks count from 1, so that 0 and below have no bytes. The last shares may be short, or empty.
+/*
+ * Chunks count from 1, so that 0 and below have no bytes. The last shares may be short, or empty.
  */
 WEFT_INLINE uint64_t chunk_start(const struct pipeline *pipeline, int32_t chunk)
 {

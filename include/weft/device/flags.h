@@ -12,7 +12,8 @@ struct weft_spin {
 
 #define WEFT_SPINS_PER_CHECK 1024 /* a check crosses the bus */
 
-/** Call one at each turn of a wait, or at each 2^n. When it gives true, ask weft_spin_must_end().
+/**
+ * Call one at each turn of a wait, or at each 2^n. When it gives true, ask weft_spin_must_end().
  */
 WEFT_INLINE bool weft_spin_is_long_by(struct weft_spin *spin, uint32_t turns)
 {

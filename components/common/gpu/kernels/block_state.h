@@ -1,4 +1,5 @@
-/* What the warps of a block share while they run a program, and how they report to the host.
+/*
+ * What the warps of a block share while they run a program, and how they report to the host.
  */
 #ifndef WEFT_GPU_KERNELS_BLOCK_STATE_H
 #define WEFT_GPU_KERNELS_BLOCK_STATE_H
@@ -130,7 +131,8 @@ WEFT_INLINE void report_mismatch(launch_arguments *launch, struct obstacle obsta
     give_up(launch);
 }
 
-/* For threads that have waited long. A send leaves the first word to a receive, which tells more.
+/*
+ * For threads that have waited long. A send leaves the first word to a receive, which tells more.
  */
 WEFT_INLINE void report_wait(launch_arguments *launch, struct obstacle obstacle,
                              struct weft_spin *spin, bool speaks)

@@ -37,7 +37,8 @@ WEFT_INLINE void add_lines(enum weft_family family, uint64_t sums[WEFT_LINES_AT_
     }
 }
 
-/* The sum may replace @p addend, so it is made only once, when all of the warp's lines have come.
+/*
+ * The sum may replace @p addend, so it is made only once, when all of the warp's lines have come.
  */
 WEFT_INLINE bool try_sum(const struct piece *piece, const struct weft_program_operand *operands,
                          const weft_line *from, uint64_t step, struct weft_crew crew,
