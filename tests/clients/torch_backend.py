@@ -100,8 +100,11 @@ def movements(rank, size):
         same(uneven, torch.cat([data(peer + rank, length + rank, dtype) for peer in range(size)]))
     inputs = [data(2 * rank + i, 7) for i in range(2)]
     lists = [[torch.empty(7) for _ in range(2 * size)] for _ in inputs]
-    dist.group.WORLD.allgather(lists, inputs).wait()
-    same(lists, [[data(i, 7) for i in range(2 * size)]] * 2)
+    promised = dist.group.WORLD.allgather(lists, inputs).get_future().wait()
+    same([lists, promised], [[[data(i, 7) for i in range(2 * size)]] * 2] * 2)
+    lists = [[torch.empty(7) for _ in inputs] for _ in range(size)]
+    promised = dist.group.WORLD.allgather_coalesced(lists, inputs).get_future().wait()
+    same([lists, promised], [[[data(2 * peer + i, 7) for i in range(2)] for peer in range(size)]] * 2)
     objects = [None] * size
     dist.all_gather_object(objects, {"rank": "x" * rank})
     assert objects == [{"rank": "x" * peer} for peer in range(size)]

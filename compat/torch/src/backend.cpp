@@ -10,7 +10,6 @@ namespace
 
 using namespace c10d;
 using WorkPtr = c10::intrusive_ptr<c10d::Work>;
-using Lists = std::vector<Tensors>;
 
 template <typename Item> Item &only(std::vector<Item> &items)
 {
@@ -130,7 +129,7 @@ class Backend final : public c10d::Backend
         TORCH_CHECK_VALUE(count, "weft: there is no tensor to gather");
         check_pairs(outputs.size(), count);
         if (count == 1)
-            return all_gather_lists(outputs, inputs, options);
+            return all_gather_lists(outputs, outputs, inputs, options);
         for (const Tensors &list : outputs) {
             TORCH_CHECK_VALUE(list.size() == count * size_, "weft: a list has ", list.size(),
                               " tensors for ", size_, " ranks with ", count, " inputs each");
@@ -139,7 +138,7 @@ class Backend final : public c10d::Backend
                 by_input[repeated.size() + i % count].push_back(list[i]);
             repeated.insert(repeated.end(), inputs.begin(), inputs.end());
         }
-        return all_gather_lists(by_input, repeated, options);
+        return all_gather_lists(outputs, by_input, repeated, options);
     }
 
     // Here there is a list for each rank, with a tensor for each input.
@@ -154,7 +153,7 @@ class Backend final : public c10d::Backend
             for (size_t i = 0; i < list.size(); i++)
                 by_input[i].push_back(list[i]);
         }
-        return all_gather_lists(by_input, inputs, options);
+        return all_gather_lists(by_rank, by_input, inputs, options);
     }
 
     WorkPtr _allgather_base(at::Tensor &output, at::Tensor &input,
@@ -426,13 +425,16 @@ class Backend final : public c10d::Backend
                          in.displs.data(), WEFT_UINT8, comm_, nullptr);
     }
 
-    WorkPtr all_gather_lists(const Lists &outputs, const Tensors &inputs,
+    /** @p outputs has the tensors of @p as_given, in a list for each input. */
+    WorkPtr all_gather_lists(const Lists &as_given, const Lists &outputs, const Tensors &inputs,
                              const AllgatherOptions &options)
     {
         auto call = begin();
         Tensors &own = call->buffers.inputs;
         std::vector<Blocks> all;
 
+        if (as_given.size() > 1)
+            call->lists = as_given;
         check_pairs(outputs.size(), inputs.size());
         for (size_t i = 0; i < inputs.size(); i++) {
             all.push_back(output_list(*call, outputs[i], inputs[i]));

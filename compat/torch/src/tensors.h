@@ -11,6 +11,7 @@ namespace weft_torch
 {
 
 using Tensors = std::vector<at::Tensor>;
+using Lists = std::vector<Tensors>;
 
 struct Reduction {
     weft_datatype type;

@@ -16,6 +16,7 @@ using std::chrono::milliseconds;
 struct Call {
     std::shared_ptr<weft_comm> comm;
     Buffers buffers;
+    Lists lists; // if the outputs came as several, the future keeps them apart, as Gloo's does
     std::vector<c10::intrusive_ptr<c10d::Work>> earlier; // that must be delivered first
     weft_request *request = nullptr;
     int source = -1;
@@ -44,7 +45,8 @@ class Work final : public c10d::Work
                          ? std::optional(call->buffers.inputs.empty() ? call->buffers.results
                                                                       : call->buffers.inputs)
                          : std::nullopt),
-          call_(std::move(call)), timeout_(timeout), sequence_(sequence)
+          lists_(std::move(call->lists)), call_(std::move(call)), timeout_(timeout),
+          sequence_(sequence)
     {
     }
 
@@ -93,7 +95,9 @@ class Work final : public c10d::Work
         // A callback that waits for this future would hold up the thread that completes it.
         if (is_ours_ && is_in_callback)
             end_unless_running(weft_request_wait(&call_->request));
-        future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+        future_ = c10::make_intrusive<c10::ivalue::Future>(
+            lists_.size() > 1 ? c10::ListType::create(c10::ListType::ofTensors())
+                              : c10::ListType::ofTensors());
         if (std::exchange(is_ours_, false))
             weft_request_notify(&call_->request, on_end,
                                 c10::intrusive_ptr<Work>::reclaim_copy(this).release());
@@ -141,6 +145,8 @@ class Work final : public c10d::Work
     {
         if (exception())
             future_->setError(exception());
+        else if (lists_.size() > 1)
+            future_->markCompleted(lists_);
         else
             future_->markCompleted(results_);
     }
@@ -157,6 +163,7 @@ class Work final : public c10d::Work
 
     std::mutex turn_;     // one thread at a time may use a request
     bool is_ours_ = true; // the request has neither ended nor been given up for a callback
+    const Lists lists_;
     std::unique_ptr<Call> call_;
     const milliseconds timeout_;
     const uint64_t sequence_;
