@@ -10,7 +10,8 @@
 #include "dda/host/spans.h"
 #include "dda/host/tuning.h"
 
-#define CLAIMED_BYTES 2048
+#define LEAST_CLAIMED_BYTES 512
+#define MOST_CLAIMED_BYTES 4096
 #define SHORTEST_PIECE (8U << 10)
 
 static struct dda_shape shape_of(enum weft_collective collective, int nranks)
@@ -131,8 +132,9 @@ static weft_status finish(struct dda_host *host)
 {
     if (host->bucket)
         adopt_next_modes(host);
-    else if (host->block_bytes <= CLAIMED_BYTES && !host->any_direct && sends(host, own_rank(host)))
-        claim_next_slots(host);
+    else if (host->block_bytes >= LEAST_CLAIMED_BYTES && host->block_bytes <= MOST_CLAIMED_BYTES &&
+             rank_count(host) == 2 && !host->any_direct && sends(host, own_rank(host)))
+        claim_next_slot(host);
     return WEFT_OK;
 }
 

@@ -48,22 +48,18 @@ static inline weft_status await_round(struct dda_host *host, struct weft_progres
 }
 
 /*
- * Take back the cache lines of the next round's slots, which all readers have finished with, so
- * that the next short call writes without waiting for them. The flag's line is left where a single
- * reader is about to poll it.
+ * Of two ranks: take back the cache lines of the next round's slot, which the reader has finished
+ * with, so that the next call writes without waiting for them. The flag's line is left where it is
+ * about to be polled. GCC drops a call of a function that only prefetches, unless it is inlined.
  */
-static inline void claim_next_slots(const struct dda_host *host)
+static inline __attribute__((always_inline)) void claim_next_slot(const struct dda_host *host)
 {
-    struct dda_shm_segment *segment = host->peers.of[own_rank(host)].segment;
-    size_t end = sizeof(struct dda_slot) + host->block_bytes + (host->block_bytes > 480 ? 32 : 0);
-    int last = host->shape.per_reader ? rank_count(host) - 1 : 1;
+    int reader = host->shape.per_reader ? peer_at(host, 1) : rank_count(host);
+    struct dda_slot *slot = dda_slot_at(host->peers.of[own_rank(host)].segment,
+                                        host->peers.chunk_bytes, host->round + 1, reader);
 
-    for (int distance = last; distance > 0; distance--) {
-        int reader = host->shape.per_reader ? peer_at(host, distance) : rank_count(host);
-        char *slot = (char *)dda_slot_at(segment, host->peers.chunk_bytes, host->round + 1, reader);
-        for (size_t at = rank_count(host) == 2 ? 64 : 0; at < end; at += 64)
-            __builtin_prefetch(slot + at, 1);
-    }
+    for (size_t at = 0; at < host->block_bytes; at += 64)
+        __builtin_prefetch(dda_slot_data(slot, host->block_bytes) + at, 1);
 }
 
 #endif
