@@ -18,6 +18,11 @@ LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -pthread
 SHARED := -shared -Wl,-z,relro,-z,now $(if $(SANITIZE),,-Wl,--no-undefined)
 USE_LIBWEFT = -L$(BUILD)/lib -lweft -Wl,-rpath,'$$ORIGIN/../lib'
 
+# For the files that a short call on the host passes through: inlining across them saves a tenth of
+# its time. The objects hold machine code too, for any linker and for nm.
+INLINE_ACROSS_FILES := $(if $(SANITIZE),,$(shell flags='-flto -ffat-lto-objects'; \
+	$(CC) -Werror $$flags -S -xc /dev/null -o /dev/null 2>/dev/null && echo $$flags))
+
 JSON_CFLAGS := $(shell $(PKG_CONFIG) --cflags json-c 2>/dev/null)
 JSON_LIBS := $(shell $(PKG_CONFIG) --libs json-c 2>/dev/null || echo -ljson-c)
 
@@ -39,6 +44,9 @@ CORE_OBJECTS := $(call objects,$(filter-out framework/%/kernels/kernel.c,$(call 
 CORE_LIBS := $(JSON_LIBS) -lltdl -ldl
 $(CORE_OBJECTS): INCLUDES := -Iframework $(JSON_CFLAGS)
 $(CORE_OBJECTS): EXTRA_CFLAGS := -fno-semantic-interposition
+SHORT_CALL := $(addprefix api/,arguments data group handle) diagnosis/sign \
+	$(addprefix exec_host/,batch collectives completion progress)
+$(SHORT_CALL:%=$(BUILD)/obj/framework/%.o): EXTRA_CFLAGS += $(INLINE_ACROSS_FILES)
 -include $(wildcard framework/*/*.mk)
 
 $(BUILD)/lib/$(SONAME): $(CORE_OBJECTS)

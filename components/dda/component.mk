@@ -4,8 +4,9 @@ $(eval $(call weft_kernels,dda_kernels,components/dda/kernels/kernels.c,$(DEVICE
 	$(wildcard components/dda/kernels/*.h)))
 $(eval $(call component,coll_dda,dda dda/host common/shm,-lm))
 $(BUILD)/lib/weft/coll_dda.so: $(BUILD)/gpu/dda_kernels.o
+$(BUILD)/obj/components/dda/host/%.o: EXTRA_CFLAGS := $(INLINE_ACROSS_FILES)
 
 # Without it, a prefetch for writing is only one for reading. Every x86-64 CPU accepts it.
 ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
-$(BUILD)/obj/components/dda/host/%.o: EXTRA_CFLAGS := -mprfchw
+$(BUILD)/obj/components/dda/host/%.o: EXTRA_CFLAGS += -mprfchw
 endif

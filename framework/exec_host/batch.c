@@ -61,7 +61,7 @@ static weft_status result_of(const struct weft_completion *completion)
 /* A short call is over before the lock is let go. */
 static weft_status run(struct weft_task *tasks, size_t count, bool calls_hooks)
 {
-    struct weft_completion completion = { .pending = count + 1 };
+    struct weft_completion completion = { .pending = count + 1, .is_under_one_lock = true };
     struct weft_comm *comm = tasks->comm;
 
     weft_executor_lock(comm->host);

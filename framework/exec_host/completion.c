@@ -67,7 +67,9 @@ void weft_task_end(struct weft_task *task, weft_status status)
         completion->failed = comm;
     if (completion->is_request)
         add_to(&host->request_tasks, -1);
-    if (atomic_fetch_sub_explicit(&completion->pending, 1, memory_order_acq_rel) == 1) {
+    if (completion->is_under_one_lock) {
+        add_to(&completion->pending, -1);
+    } else if (atomic_fetch_sub_explicit(&completion->pending, 1, memory_order_acq_rel) == 1) {
         completion->next = host->to_notify;
         while (!atomic_compare_exchange_weak(&host->to_notify, &completion->next, completion))
             continue;

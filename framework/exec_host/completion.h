@@ -12,8 +12,9 @@
  */
 struct weft_completion {
     _Atomic size_t pending;
-    _Atomic bool is_held; /* its streams have yet to reach it */
-    bool is_request;      /* no thread need be waiting */
+    _Atomic bool is_held;   /* its streams have yet to reach it */
+    bool is_request;        /* no thread need be waiting */
+    bool is_under_one_lock; /* one executor has all its tasks, and the owner stays for them */
     struct weft_comm *_Atomic failed;
     void (*notify)(struct weft_completion *completion);
     struct weft_completion *next;

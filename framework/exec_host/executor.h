@@ -17,7 +17,7 @@ struct weft_progress_thread {
 
 /** All zero is ready for use. Whichever thread has the lock moves all the tasks along. */
 struct weft_host_executor {
-    pthread_mutex_t lock;
+    _Atomic bool is_locked;
     _Atomic size_t tasks, request_tasks; /* that have yet to end */
     _Atomic int posters;                 /* threads that wait for the lock, and get it first */
     _Atomic int waiters; /* threads in a wait, to whom the progress thread leaves it */

@@ -4,6 +4,18 @@
 #include "diagnosis/sign.h"
 #include "diagnosis/timeline.h"
 
+#define LOCK_SPIN_SECONDS 1e-6 /* a poll that finds nothing is over by then */
+
+void weft_executor_wait_for_lock(struct weft_host_executor *host)
+{
+    struct weft_waiter waiter = { .spin_seconds = LOCK_SPIN_SECONDS };
+
+    host->posters++;
+    while (host->is_locked || !weft_executor_try_lock(host))
+        weft_waiter_rest(&waiter);
+    host->posters--;
+}
+
 void weft_executor_post(struct weft_task *task, struct weft_completion *completion)
 {
     struct weft_comm *comm = task->comm;
@@ -126,7 +138,7 @@ bool weft_executor_poll(struct weft_comm *comm, double now)
 {
     struct weft_host_executor *host = comm->host;
 
-    if (!host->tasks || host->posters || pthread_mutex_trylock(&host->lock) != 0)
+    if (!host->tasks || host->posters || !weft_executor_try_lock(host))
         return false;
     bool moved = weft_executor_progress(comm, now);
     weft_executor_unlock(host);

@@ -8,18 +8,23 @@
 #include "base/waiter.h"
 #include "exec_host/executor.h"
 
+/* Not a mutex, whose unlocking is an atomic exchange: that is a twentieth of a short call. */
+static inline bool weft_executor_try_lock(struct weft_host_executor *host)
+{
+    return !atomic_exchange_explicit(&host->is_locked, true, memory_order_acquire);
+}
+
+void weft_executor_wait_for_lock(struct weft_host_executor *host);
+
 static inline void weft_executor_lock(struct weft_host_executor *host)
 {
-    if (pthread_mutex_trylock(&host->lock) == 0)
-        return;
-    host->posters++;
-    pthread_mutex_lock(&host->lock);
-    host->posters--;
+    if (!weft_executor_try_lock(host))
+        weft_executor_wait_for_lock(host);
 }
 
 static inline void weft_executor_unlock(struct weft_host_executor *host)
 {
-    pthread_mutex_unlock(&host->lock);
+    atomic_store_explicit(&host->is_locked, false, memory_order_release);
 }
 
 /** With the lock. An error fails the communicator, and the next progress then ends the task. */
