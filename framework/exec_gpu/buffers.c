@@ -4,8 +4,7 @@
 
 #include "transfer/window.h"
 
-/* Many blocks mostly lie in few allocations. For a call's first two, the extra question does not
- * pay. */
+/* Many blocks mostly lie in few allocations. For only two, the extra question does not pay. */
 static weft_status examine(const struct weft_task *task, struct weft_known_allocations *known,
                            const char *what, const void *data, size_t bytes, unsigned *reach)
 {
@@ -27,7 +26,7 @@ static weft_status examine(const struct weft_task *task, struct weft_known_alloc
 
     size_t next = known->examined++ % WEFT_KNOWN_ALLOCATIONS;
     known->items[next].reach = *reach;
-    if (known->examined <= 2 || !(*reach & WEFT_BUFFER_ON_DEVICE) || !accel->allocation_of ||
+    if (!known->is_for_many || !(*reach & WEFT_BUFFER_ON_DEVICE) || !accel->allocation_of ||
         !accel->allocation_of(context, data, &known->items[next].base, &known->items[next].bytes))
         known->items[next].bytes = 0;
     return WEFT_OK;
@@ -43,6 +42,7 @@ static weft_status examine_blocks(const struct weft_task *task,
     weft_status status = WEFT_OK;
 
     *reach = ~0U;
+    known->is_for_many = true;
     for (int rank = 0; rank < task->comm->layout.nranks && status == WEFT_OK; rank++) {
         unsigned each = ~0U;
         if (counts[rank])

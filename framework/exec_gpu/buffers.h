@@ -22,6 +22,7 @@ struct weft_known_allocations {
         unsigned reach;
     } items[WEFT_KNOWN_ALLOCATIONS];
     size_t examined;
+    bool is_for_many; /* more than two calls, or the blocks of an uneven one */
 };
 
 /** Refuse buffers that the communicator's GPU cannot reach, and note how peers reach the others. */

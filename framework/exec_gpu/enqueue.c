@@ -53,7 +53,7 @@ weft_status weft_enqueue_alone(struct weft_task *task)
 
 static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_batch *batch)
 {
-    struct weft_known_allocations known = { 0 };
+    struct weft_known_allocations known = { .is_for_many = queue->count > 2 };
     const struct weft_task *previous = NULL;
     weft_status status = WEFT_OK;
     uint64_t capture = 0;
@@ -88,14 +88,13 @@ static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_
 }
 
 /* The queue runs on its first stream, after the work of the others and before their next. */
-static weft_status tie_streams(const struct weft_comm_queue *queue, const struct weft_batch *batch,
-                               bool before)
+static weft_status tie_streams(const struct weft_comm_queue *queue, bool before)
 {
     const struct weft_module *accel = queue->comm->accel;
     weft_stream previous = queue->stream;
     weft_status status = WEFT_OK;
 
-    for (const struct weft_task *task = batch->tasks.items; task < queue->end && status == WEFT_OK;
+    for (const struct weft_task *task = queue->first; task < queue->end && status == WEFT_OK;
          task++) {
         if (task->comm != queue->comm || task->stream == queue->stream || task->stream == previous)
             continue;
@@ -121,14 +120,13 @@ static bool is_with_a_peer(const struct weft_task *task, const struct weft_comm 
 
 /* The core still copies those of the rank to itself, which wait for nobody. */
 static weft_status launch_served(const struct weft_comm_queue *queue,
-                                 const struct weft_batch *batch, const struct weft_choice *choice,
-                                 weft_stream stream)
+                                 const struct weft_choice *choice, weft_stream stream)
 {
     WEFT_ARRAY(const struct weft_call *) calls = { 0 };
     WEFT_ARRAY(struct weft_task) to_self = { 0 };
     weft_status status = WEFT_OK;
 
-    for (const struct weft_task *task = batch->tasks.items; task < queue->end && status == WEFT_OK;
+    for (const struct weft_task *task = queue->first; task < queue->end && status == WEFT_OK;
          task++) {
         if (task->comm != queue->comm || task->kind == WEFT_TASK_COLLECTIVE)
             continue;
@@ -150,17 +148,15 @@ static weft_status launch_served(const struct weft_comm_queue *queue,
 }
 
 /* On a GPU, all of a communicator's sends and receives have the same choice. */
-static weft_status launch_p2p(const struct weft_comm_queue *queue, const struct weft_batch *batch,
-                              weft_stream stream)
+static weft_status launch_p2p(const struct weft_comm_queue *queue, weft_stream stream)
 {
-    const struct weft_task *task = batch->tasks.items;
+    const struct weft_task *task = queue->first;
 
     while (task < queue->end && !is_with_a_peer(task, queue->comm))
         task++;
     if (task < queue->end && !weft_choice_is_core(task->choice))
-        return launch_served(queue, batch, task->choice, stream);
-    return weft_launch_p2p(queue->comm, batch->tasks.items, batch->tasks.count, stream,
-                           queue->capture);
+        return launch_served(queue, task->choice, stream);
+    return weft_launch_p2p(queue->comm, queue->first, queue->count, stream, queue->capture);
 }
 
 /*
@@ -168,7 +164,7 @@ static weft_status launch_p2p(const struct weft_comm_queue *queue, const struct 
  * comes to the receive. So the sends and receives run beside the collectives. They are launched
  * after the first, which gives NCCL's order on a GPU that runs one kernel at a time.
  */
-static weft_status launch_next(struct weft_comm_queue *queue, const struct weft_batch *batch)
+static weft_status launch_next(struct weft_comm_queue *queue)
 {
     struct weft_comm *comm = queue->comm;
     const struct weft_module *accel = comm->accel;
@@ -190,32 +186,32 @@ static weft_status launch_next(struct weft_comm_queue *queue, const struct weft_
     queue->has_forked |= forks;
     if (status == WEFT_OK && queue->has_p2p && (forks || queue->finished)) {
         queue->has_p2p = false;
-        status = launch_p2p(queue, batch, forks ? side : queue->stream);
+        status = launch_p2p(queue, forks ? side : queue->stream);
     }
     if (status == WEFT_OK && queue->finished && queue->has_forked)
         status = accel->ops.accel.order(accel->context, side, queue->stream);
     return status;
 }
 
-static weft_status step(struct weft_comm_queue *queue, const struct weft_batch *batch)
+static weft_status step(struct weft_comm_queue *queue)
 {
     const struct weft_module *accel = queue->comm->accel;
     weft_status status = WEFT_OK;
 
     if (!queue->started) {
         queue->started = true;
-        status = tie_streams(queue, batch, true);
+        status = tie_streams(queue, true);
         if (status == WEFT_OK)
             status = accel->ops.accel.begin(accel->context, queue->stream);
     }
     if (status == WEFT_OK)
         status = queue->comm->gpu->host_fed
-                     ? weft_host_fed_launch_next(queue->comm->gpu->host_fed, queue, batch)
-                     : launch_next(queue, batch);
+                     ? weft_host_fed_launch_next(queue->comm->gpu->host_fed, queue)
+                     : launch_next(queue);
     if (status == WEFT_OK && queue->finished)
         status = accel->ops.accel.end(accel->context, queue->stream);
     if (status == WEFT_OK && queue->finished)
-        status = tie_streams(queue, batch, false);
+        status = tie_streams(queue, false);
     queue->finished |= status != WEFT_OK;
     return fail_if(queue->comm, status);
 }
@@ -226,8 +222,8 @@ weft_status weft_enqueue_batch(struct weft_batch *batch)
     weft_status status = WEFT_OK;
 
     for (size_t i = 0; i < batch->queues.count; i++) {
-        queues[i].next = batch->tasks.items;
-        queues[i].end = batch->tasks.items + batch->tasks.count;
+        queues[i].first = queues[i].next = batch->tasks.items + queues[i].offset;
+        queues[i].end = queues[i].first + queues[i].count;
         status = check_queue(&queues[i], batch);
         if (status != WEFT_OK)
             return status;
@@ -240,7 +236,7 @@ weft_status weft_enqueue_batch(struct weft_batch *batch)
         for (size_t i = 0; i < batch->queues.count; i++) {
             if (queues[i].finished)
                 continue;
-            weft_status stepped = step(&queues[i], batch);
+            weft_status stepped = step(&queues[i]);
             status = status == WEFT_OK ? stepped : status;
             left -= queues[i].finished;
         }

@@ -113,13 +113,15 @@ static weft_status keep_layout(struct weft_task *task)
     return WEFT_OK;
 }
 
+/* For the latest task, whose queue is mostly the latest too. */
 static struct weft_comm_queue *queue_of(struct weft_batch *batch, struct weft_comm *comm)
 {
-    for (size_t i = 0; i < batch->queues.count; i++)
+    for (size_t i = batch->queues.count; i--;)
         if (batch->queues.items[i].comm == comm)
             return &batch->queues.items[i];
     weft_comm_hold(comm);
-    batch->queues.items[batch->queues.count] = (struct weft_comm_queue){ .comm = comm };
+    batch->queues.items[batch->queues.count] =
+        (struct weft_comm_queue){ .comm = comm, .offset = batch->tasks.count - 1 };
     return &batch->queues.items[batch->queues.count++];
 }
 
@@ -154,7 +156,9 @@ weft_status weft_batch_add(struct weft_batch *batch, const struct weft_task *tas
         return weft_fail_memory();
     if (weft_batch_keep(batch, task) != WEFT_OK)
         return WEFT_SYSTEM_ERROR;
-    queue_of(batch, task->comm)->has_p2p |= task->kind != WEFT_TASK_COLLECTIVE;
+    struct weft_comm_queue *queue = queue_of(batch, task->comm);
+    queue->count = batch->tasks.count - queue->offset;
+    queue->has_p2p |= task->kind != WEFT_TASK_COLLECTIVE;
     if (on_host)
         note_stream(batch, task->stream);
     return WEFT_OK;
@@ -164,10 +168,12 @@ weft_status weft_batch_check(const struct weft_batch *batch)
 {
     weft_status status = WEFT_OK;
 
-    for (size_t i = 0; i < batch->queues.count && status == WEFT_OK; i++)
-        if (batch->queues.items[i].has_p2p)
-            status = weft_p2p_check_self(batch->queues.items[i].comm, batch->tasks.items,
-                                         batch->tasks.count);
+    for (size_t i = 0; i < batch->queues.count && status == WEFT_OK; i++) {
+        const struct weft_comm_queue *queue = &batch->queues.items[i];
+        if (queue->has_p2p)
+            status =
+                weft_p2p_check_self(queue->comm, batch->tasks.items + queue->offset, queue->count);
+    }
     return status;
 }
 
@@ -175,9 +181,10 @@ void weft_batch_issue(struct weft_batch *batch)
 {
     batch->completion.pending = batch->tasks.count + 1;
     for (size_t i = 0; i < batch->queues.count; i++) {
-        struct weft_comm *comm = batch->queues.items[i].comm;
+        const struct weft_comm_queue *queue = &batch->queues.items[i];
+        struct weft_comm *comm = queue->comm;
         weft_executor_lock(comm->host);
-        for (size_t t = 0; t < batch->tasks.count; t++)
+        for (size_t t = queue->offset; t < queue->offset + queue->count; t++)
             if (batch->tasks.items[t].comm == comm)
                 weft_executor_post(&batch->tasks.items[t], &batch->completion);
         if (!batch->completion.is_held)

@@ -7,10 +7,11 @@
 /** One communicator's share of a batch. */
 struct weft_comm_queue {
     struct weft_comm *comm;
+    size_t offset, count; /* of the batch's tasks; other communicators' may lie between its own */
     bool has_p2p;
 
     /* While it is put on a GPU. */
-    struct weft_task *next, *end; /* the batch's tasks, other communicators' among them */
+    struct weft_task *first, *next, *end;
     bool started, finished;
     weft_stream stream;
     uint64_t capture;

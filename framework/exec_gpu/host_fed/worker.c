@@ -161,8 +161,7 @@ static weft_status launch_job(struct weft_host_fed *worker, struct weft_batch *j
     return worker->accel->launch_worker(worker->context, stream, number);
 }
 
-weft_status weft_host_fed_launch_next(struct weft_host_fed *self, struct weft_comm_queue *queue,
-                                      const struct weft_batch *batch)
+weft_status weft_host_fed_launch_next(struct weft_host_fed *self, struct weft_comm_queue *queue)
 {
     struct weft_task *first = queue->next;
     size_t plans = 0;
@@ -188,7 +187,7 @@ weft_status weft_host_fed_launch_next(struct weft_host_fed *self, struct weft_co
 
     struct weft_batch job = { 0 };
     weft_status status = WEFT_OK;
-    for (const struct weft_task *task = batch->tasks.items; task < queue->next && status == WEFT_OK;
+    for (const struct weft_task *task = queue->first; task < queue->next && status == WEFT_OK;
          task++)
         if (task->comm == queue->comm &&
             (task->kind == WEFT_TASK_COLLECTIVE ? task >= first && task->choice : has_p2p))

@@ -14,8 +14,7 @@ struct weft_host_fed;
 weft_status weft_host_fed_open(struct weft_comm *comm, struct weft_host_fed **self);
 
 /** One kernel: the next call's own, or a job of the plans up to one and, last, the sends. */
-weft_status weft_host_fed_launch_next(struct weft_host_fed *self, struct weft_comm_queue *queue,
-                                      const struct weft_batch *batch);
+weft_status weft_host_fed_launch_next(struct weft_host_fed *self, struct weft_comm_queue *queue);
 
 /** End the thread, once the kernels have ended. These two accept NULL. */
 void weft_host_fed_stop(struct weft_host_fed *self);
