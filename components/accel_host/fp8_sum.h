@@ -49,6 +49,15 @@ INLINE vec_i8 look_up(const int8_t table[16], vec_i8 indexes)
 #endif
 }
 
+INLINE bool any_above(vec_i8 codes, unsigned limit)
+{
+#if VECTOR_BYTES == 64
+    return _mm512_cmpgt_epi8_mask((native_vec)codes, (native_vec)bytes_of(limit));
+#else
+    return _mm256_movemask_epi8((native_vec)(codes > bytes_of(limit)));
+#endif
+}
+
 INLINE vec_i8 normalized(const struct fp8_tables *tables, vec_i8 code)
 {
     return code + look_up(tables->normalize, BYTEWISE(adds_epu8, code, bytes_of(0x70)));
@@ -97,14 +106,18 @@ INLINE vec_i8 add_fp8(weft_datatype type, vec_i8 a, vec_i8 b)
     vec_i8 code =
         encode_sum(type, wrapping_add(significand, (addend ^ subtracts) - subtracts), base);
 
-    vec_i8 is_nan = larger > bytes_of(format.infinity ? format.infinity : format.largest);
-    if (format.infinity) {
-        code |= larger > bytes_of(format.largest);
-        is_nan |= subtracts & (smaller > bytes_of(format.largest));
-    }
     /* As signed bytes, the greater operand is the positive one, if there is one. */
     vec_i8 sign = (larger > BYTEWISE(max_epi8, a, b)) & bytes_of(0x80);
     code = BYTEWISE(min_epu8, code, bytes_of(format.largest)) | sign;
+    if (__builtin_expect(!any_above(larger, format.largest), 1))
+        return code;
+
+    vec_i8 is_nan = larger > bytes_of(format.infinity ? format.infinity : format.largest);
+    if (format.infinity) {
+        code = (vec_i8)blend((vec)(larger > bytes_of(format.largest)),
+                             (vec)(bytes_of(format.largest) | sign), (vec)code);
+        is_nan |= subtracts & (smaller > bytes_of(format.largest));
+    }
     return (vec_i8)blend((vec)is_nan, (vec)bytes_of(0x7f), (vec)code);
 }
 #endif
