@@ -4,6 +4,11 @@ set -euo pipefail
 # shellcheck source=tests/lab/common.sh
 . tests/lab/common.sh
 
+if ! command -v ib_write_bw >/dev/null; then
+    echo "rails.sh: ib_write_bw is not installed; it is in the package perftest" >&2
+    exit 1
+fi
+
 # The rails' sum in Mbit/s. A slow machine's emulator cannot fill 100.
 sum=${1:-100}
 fast=$((sum * 4 / 5)) slow=$((sum / 5))
