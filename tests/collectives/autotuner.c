@@ -83,25 +83,27 @@ TEST(autotuner, follows_a_machine_that_changes)
 TEST(autotuner, keeps_collectives_and_powers_of_two_apart)
 {
     static struct dda_autotuner tuner;
-    const struct dda_size_bucket *bucket = dda_autotuner_bucket(&tuner, WEFT_ALL_REDUCE, 65536);
+    const struct dda_size_bucket *bucket = dda_autotuner_bucket(&tuner, WEFT_ALL_REDUCE, 3, 65536);
 
-    CHECK(bucket && dda_autotuner_bucket(&tuner, WEFT_ALL_REDUCE, 131071) == bucket);
-    CHECK(dda_autotuner_bucket(&tuner, WEFT_ALL_REDUCE, 131072) != bucket);
-    CHECK(dda_autotuner_bucket(&tuner, WEFT_ALL_REDUCE, 65535) != bucket);
-    CHECK(dda_autotuner_bucket(&tuner, WEFT_ALL_TO_ALL, 65536) != bucket);
-    CHECK(dda_autotuner_bucket(&tuner, WEFT_ALL_TO_ALL, SIZE_MAX) ==
+    CHECK(bucket && dda_autotuner_bucket(&tuner, WEFT_ALL_REDUCE, 3, 131071) == bucket);
+    CHECK(dda_autotuner_bucket(&tuner, WEFT_ALL_REDUCE, 3, 131072) != bucket);
+    CHECK(dda_autotuner_bucket(&tuner, WEFT_ALL_REDUCE, 3, 65535) != bucket);
+    CHECK(dda_autotuner_bucket(&tuner, WEFT_ALL_TO_ALL, 3, 65536) != bucket);
+    CHECK(dda_autotuner_bucket(&tuner, WEFT_ALL_TO_ALL, 3, SIZE_MAX) ==
           &tuner.buckets[WEFT_ALL_TO_ALL][DDA_SIZE_BUCKETS - 1]);
-    CHECK(!dda_autotuner_bucket(&tuner, WEFT_BROADCAST, 65536));
-    CHECK(!dda_autotuner_bucket(&tuner, WEFT_ALL_TO_ALLV, 65536));
+    CHECK(!dda_autotuner_bucket(&tuner, WEFT_BROADCAST, 3, 65536));
+    CHECK(dda_autotuner_bucket(&tuner, WEFT_BROADCAST, 2, 65536));
+    CHECK(!dda_autotuner_bucket(&tuner, WEFT_REDUCE, 2, 65536));
+    CHECK(!dda_autotuner_bucket(&tuner, WEFT_ALL_TO_ALLV, 3, 65536));
 }
 
-static long reads_with(const char *variables)
+static long reads_with(const char *variables, const char *collective)
 {
     setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);
     struct command_result result =
-        test_run("LD_PRELOAD=%s/tests/fixtures/slow_readv.so %s $weft perf all_gather -n 2 -b 128K "
+        test_run("LD_PRELOAD=%s/tests/fixtures/slow_readv.so %s $weft perf %s -n 2 -b 128K "
                  "-e 128K --iters 200",
-                 test_build_dir(), variables);
+                 test_build_dir(), variables, collective);
 
     if (strstr(result.err, "cannot read each other's memory"))
         test_skip("process_vm_readv is forbidden here");
@@ -111,9 +113,18 @@ static long reads_with(const char *variables)
 
 TEST(autotuner, a_job_turns_to_staging_where_the_kernel_copies_slowly)
 {
-    long fixed = reads_with("WEFT_COLL_DDA_ADAPT=false");
-    long tuned = reads_with("READV_DELAY_US=50000");
+    long fixed = reads_with("WEFT_COLL_DDA_ADAPT=false", "all_gather");
+    long tuned = reads_with("READV_DELAY_US=50000", "all_gather");
 
     CHECKF(fixed >= 800 && tuned > 0 && tuned < fixed / 8, "%ld reads, and %ld untuned", tuned,
+           fixed);
+}
+
+TEST(autotuner, a_broadcast_to_one_reader_tries_the_kernels_copy_too)
+{
+    long fixed = reads_with("WEFT_COLL_DDA_ADAPT=false", "broadcast");
+    long tuned = reads_with("READV_DELAY_US=50000", "broadcast");
+
+    CHECKF(fixed >= 400 && tuned > 0 && tuned < fixed / 8, "%ld reads, and %ld untuned", tuned,
            fixed);
 }

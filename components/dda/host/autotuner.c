@@ -8,9 +8,10 @@
 #define AGEING 1.1F /* lets a mode lose the lead that it won on a quieter machine */
 
 struct dda_size_bucket *dda_autotuner_bucket(struct dda_autotuner *autotuner,
-                                             enum weft_collective collective, size_t block_bytes)
+                                             enum weft_collective collective, int nranks,
+                                             size_t block_bytes)
 {
-    if (collective > WEFT_ALL_TO_ALL)
+    if (collective > WEFT_ALL_TO_ALL && (collective != WEFT_BROADCAST || nranks != 2))
         return NULL;
     int bucket = 63 - __builtin_clzl(block_bytes | 1);
     return &autotuner->buckets[collective][MIN(bucket, DDA_SIZE_BUCKETS - 1)];

@@ -31,12 +31,16 @@ struct dda_size_bucket {
 };
 
 struct dda_autotuner {
-    struct dda_size_bucket buckets[WEFT_ALL_TO_ALL + 1][DDA_SIZE_BUCKETS];
+    struct dda_size_bucket buckets[WEFT_BROADCAST + 1][DDA_SIZE_BUCKETS];
 };
 
-/** NULL for a call with a root, in which no rank's time stands for all, or with uneven blocks. */
+/**
+ * NULL for a call in which no rank's time stands for all: one with uneven blocks, or with a root,
+ * except a broadcast to a single reader.
+ */
 struct dda_size_bucket *dda_autotuner_bucket(struct dda_autotuner *autotuner,
-                                             enum weft_collective collective, size_t block_bytes);
+                                             enum weft_collective collective, int nranks,
+                                             size_t block_bytes);
 
 /** The mode for the next call, of those that differ only in the bits @p open. */
 uint8_t dda_autotuner_choose(const struct dda_timings *timings, unsigned open);

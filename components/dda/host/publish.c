@@ -48,7 +48,7 @@ static enum dda_access choose_access(const struct dda_host *host, struct weft_sh
     }
     /* A broadcast's readers would queue for the root's pages, and staging runs beside them. */
     if (copy_mode(host, false) & DDA_COPY_STAGED ||
-        (host->autotuner && call->collective == WEFT_BROADCAST))
+        (host->autotuner && call->collective == WEFT_BROADCAST && rank_count(host) > 2))
         return DDA_STAGED;
     return peers->single_copy && host->block_bytes >= host->config->single_copy_min ? DDA_ADDRESSED
                                                                                     : DDA_STAGED;

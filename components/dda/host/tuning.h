@@ -29,10 +29,10 @@ static inline void choose_next_modes(struct dda_host *host)
     bool may_read = host->peers.single_copy && host->block_bytes >= host->config->single_copy_min;
 
     host->mode_bits = (may_read ? DDA_COPY_STAGED : 0) | (host->streaming ? DDA_COPY_CACHED : 0);
-    host->bucket =
-        host->autotuner && host->mode_bits
-            ? dda_autotuner_bucket(host->autotuner, host->call->collective, host->block_bytes)
-            : NULL;
+    host->bucket = host->autotuner && host->mode_bits
+                       ? dda_autotuner_bucket(host->autotuner, host->call->collective,
+                                              rank_count(host), host->block_bytes)
+                       : NULL;
     if (!times_call(host))
         return;
     host->busy_ns = -now_ns();
