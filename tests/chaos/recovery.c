@@ -53,6 +53,12 @@ struct place {
     int process_of[MAX_PROCESSES];
 };
 
+/** An inviter that dies may be the only rank to have begun to grow. The rest then invite again. */
+struct invitation {
+    weft_unique_id id;
+    struct place place;
+};
+
 /** Shared by a round's processes. The last of them is the newcomer. */
 struct round {
     uint64_t seed;
@@ -61,12 +67,11 @@ struct round {
     double delay, outage;
     const char *settings;
 
-    _Atomic int created, finished;
+    _Atomic int created, finished, invited;
     _Atomic unsigned leaving, memberships[MAX_EPOCHS]; /* a bit per process */
-    _Atomic bool is_invited, is_struck, is_over;
+    _Atomic bool is_struck, is_over;
     _Atomic double strike_at;
-    weft_unique_id id;
-    struct place invited_to;
+    struct invitation invitations[MAX_PROCESSES];
     _Atomic unsigned *recoveries; /* by fault */
 };
 
@@ -269,18 +274,19 @@ static weft_status grow(struct player *self)
     struct round *round = self->round;
     struct place *place = &self->place;
     bool invites = self->rank.rank == (int)pick(round->seed, 24, place->nranks);
+    struct invitation invitation = { .place = *place };
     weft_comm *grown;
 
     /* A newcomer that never arrives is waited for as at the start, for wait.init_timeout. */
     if (round->fault == SILENCE && place->nranks < round->members)
         return WEFT_OK;
     if (invites) {
-        REQUIRE_OK(weft_comm_get_unique_id(self->rank.comm, &round->id));
-        round->invited_to = *place;
-        round->is_invited = true;
+        REQUIRE_OK(weft_comm_get_unique_id(self->rank.comm, &invitation.id));
+        round->invitations[round->invited] = invitation;
+        round->invited++;
     }
     weft_status status = weft_comm_grow(self->rank.comm, place->nranks + 1,
-                                        invites ? &round->id : NULL, -1, &grown, NULL);
+                                        invites ? &invitation.id : NULL, -1, &grown, NULL);
     if (status == WEFT_OK) {
         place->process_of[place->nranks++] = round->members;
         enter_epoch(self, grown);
@@ -388,19 +394,23 @@ static bool join_late(struct player *self)
     struct round *round = self->round;
     weft_config config = WEFT_CONFIG_INITIALIZER;
     unsigned gone = 0;
-    weft_comm *grown;
+    weft_comm *grown = NULL;
 
     for (int process = 0; process < round->members; process++)
         gone |= (unsigned)kills(round, process) << process;
-    while (!round->is_invited && (round->leaving | gone) + 1 != 1U << round->members)
-        weft_sleep(1e-3);
-    if (!round->is_invited)
-        return false;
-    self->place = round->invited_to;
     config.settings = round->settings;
-    if (weft_comm_grow(NULL, self->place.nranks + 1, &round->id, self->place.nranks, &grown,
-                       &config) != WEFT_OK)
-        return false;
+    for (int tried = 0; !grown; tried++) {
+        while (round->invited == tried && (round->leaving | gone) + 1 != 1U << round->members)
+            weft_sleep(1e-3);
+        if (round->invited == tried)
+            return false;
+        const struct invitation *invitation = &round->invitations[tried];
+        self->place = invitation->place;
+        weft_status status = weft_comm_grow(NULL, self->place.nranks + 1, &invitation->id,
+                                            self->place.nranks, &grown, &config);
+        CHECKF((status == WEFT_OK) == (grown != NULL), "%s: %s", getenv("ROUND"),
+               weft_get_last_error(NULL));
+    }
     self->place.process_of[self->place.nranks++] = self->process;
     enter_epoch(self, grown);
     return true;
