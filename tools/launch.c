@@ -15,6 +15,8 @@
 #include "launchers/launchers.h"
 
 #define DEFAULT_RANKS 2
+#define GRACE_MS 3000
+#define POLL_MS 10
 
 /* Ranks started here */
 
@@ -27,23 +29,34 @@ static void stop_all(const pid_t *children, int count)
             kill(children[i], SIGKILL);
 }
 
+/* After a death, the other ranks get time to notice it, say so and record it. */
 static int await_all(pid_t *children, int count, bool stopping)
 {
     int result = stopping ? EXIT_FAILURE : EXIT_SUCCESS;
+    int grace_ms = 0;
     int status;
 
-    for (pid_t child; (child = wait(&status)) > 0;) {
+    for (pid_t child; (child = waitpid(-1, &status, grace_ms > 0 ? WNOHANG : 0)) >= 0;) {
         int rank = 0;
+        if (child == 0) {
+            usleep(POLL_MS * 1000);
+            if ((grace_ms -= POLL_MS) <= 0)
+                stop_all(children, count);
+            continue;
+        }
         while (rank < count && children[rank] != child)
             rank++;
         if (rank == count)
             continue;
         children[rank] = 0;
         if (WIFSIGNALED(status) && !stopping) {
-            if (WTERMSIG(status) != SIGPIPE)
-                fprintf(stderr, "weft: rank %d died: %s\n", rank, strsignal(WTERMSIG(status)));
-            stop_all(children, count);
             stopping = true;
+            if (WTERMSIG(status) == SIGPIPE) {
+                stop_all(children, count);
+            } else {
+                fprintf(stderr, "weft: rank %d died: %s\n", rank, strsignal(WTERMSIG(status)));
+                grace_ms = GRACE_MS;
+            }
         }
         if (status != 0 && result == EXIT_SUCCESS)
             result = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;

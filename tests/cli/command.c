@@ -74,6 +74,34 @@ TEST(cli, a_wrong_value_fails_perf)
     CHECK_HAS(result.out, "FAILED");
 }
 
+/* Runs `deed` once both ranks are at work, with their process ids in $1 and $2. */
+static struct command_result perf_after(const char *deed)
+{
+    return test_run("export WEFT_LOG_RECORDER=%s/records; $weft perf all_reduce -n 2 -b 1M -e 1M "
+                    "-N 0 >/dev/null & "
+                    "ranks() { $weft report $WEFT_LOG_RECORDER 2>&1 | awk '/not closed/ && $6 > 9 "
+                    "{ print $3 }'; }; "
+                    "until [ $# = 2 ]; do sleep 0.05; set -- $(ranks); done; "
+                    "%s; wait $! || $weft report $WEFT_LOG_RECORDER",
+                    test_scratch_dir(), deed);
+}
+
+TEST(cli, perf_lets_the_survivors_record_who_died)
+{
+    struct command_result result = perf_after("kill -KILL $2");
+
+    CHECK_HAS(result.err, "rank 1 has died");
+    CHECK_HAS(result.out, "lost     rank 1");
+}
+
+TEST(cli, perf_ends_a_survivor_that_does_not_end_itself)
+{
+    struct command_result result = perf_after("kill -STOP $1; kill -KILL $2");
+
+    CHECK_HAS(result.err, "weft: rank 1 died: Killed");
+    CHECK(test_count(result.out, "not closed") == 2);
+}
+
 TEST(cli, mistakes_get_status_2_and_a_remedy)
 {
     static const struct {
