@@ -12,11 +12,13 @@ trap 'rm -f "$output"' EXIT
 # constants of all reductions, if they are hoisted out of a kernel's main loop.
 amd_flags="-mcode-object-version=5 -mllvm -disable-promote-alloca-to-vector"
 amd_flags="$amd_flags -mllvm -disable-promote-alloca-to-lds -mllvm -disable-machine-licm"
+nvidia_flags="--target=nvptx64-nvidia-cuda -S"
 
-for arch in gfx90a gfx942 gfx950 sm_80; do
+for arch in gfx90a gfx942 gfx950 sm_80 sm_90; do
     case $arch in
     gfx*) flags="--target=amdgcn-amd-amdhsa -mcpu=$arch $amd_flags" kind=amdgpu_kernel ;;
-    *) flags="--target=nvptx64-nvidia-cuda -march=$arch --cuda-feature=+ptx70 -S" kind=nvptx_kernel ;;
+    sm_80) flags="$nvidia_flags -march=sm_80 --cuda-feature=+ptx70" kind=nvptx_kernel ;;
+    sm_90) flags="$nvidia_flags -march=sm_90 --cuda-feature=+ptx78" kind=nvptx_kernel ;;
     esac
     for compiler in "$@"; do
         # shellcheck disable=SC2086 # the flags are several words

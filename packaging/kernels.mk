@@ -15,7 +15,8 @@ $(shell test -s $(weft_compilers) || \
 	{ mkdir -p $(WEFT_KERNELS_DIR); sh $(weft_find_compilers) $(GPU_CC) >$(weft_compilers); })
 include $(weft_compilers)
 
-WEFT_ARCHS := $(strip $(foreach arch,gfx90a gfx942 gfx950 sm_80,$(if $(GPU_COMPILE_$(arch)),$(arch))))
+# A GPU takes the first image that serves it, so the later of NVIDIA's comes first.
+WEFT_ARCHS := $(strip $(foreach arch,gfx90a gfx942 gfx950 sm_90 sm_80,$(if $(GPU_COMPILE_$(arch)),$(arch))))
 # A fused multiply-add would round differently from the host.
 weft_kernel_flags = -std=c11 -O3 -ffreestanding -nogpulib -ffp-contract=off -fvisibility=hidden \
 	-Wno-pass-failed $(WEFT_KERNEL_CFLAGS)
@@ -26,9 +27,9 @@ $(WEFT_KERNELS_DIR)/$(1).gfx%: $(2) $(3)
 	@$$(GPU_COMPILE_gfx$$*) $$(weft_kernel_flags) $$< -o $$@
 
 # C has no way to bound a kernel's threads, without which it may take more registers than they can have.
-$(WEFT_KERNELS_DIR)/$(1).sm_80: $(2) $(3)
-	@echo "  $(1) for sm_80 and later by $$(firstword $$(GPU_COMPILE_sm_80))"
-	@$$(GPU_COMPILE_sm_80) $$(weft_kernel_flags) $$< -o $$@.plain
+$(WEFT_KERNELS_DIR)/$(1).sm_%0: $(2) $(3)
+	@echo "  $(1) for sm_$$*0 and later by $$(firstword $$(GPU_COMPILE_sm_$$*0))"
+	@$$(GPU_COMPILE_sm_$$*0) $$(weft_kernel_flags) $$< -o $$@.plain
 	@sed '/\.entry/,/^)/s/^).*/) .maxntid 512 .minnctapersm 1/' $$@.plain >$$@
 
 $(WEFT_KERNELS_DIR)/$(1).c: $(addprefix $(WEFT_KERNELS_DIR)/$(1).,$(filter $(or $(4),%),$(WEFT_ARCHS)))

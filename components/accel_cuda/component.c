@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "accel_cuda/early_launch.h"
 #include "common/gpu/gpu.h"
 
 enum {
@@ -156,6 +157,8 @@ const struct gpu_vendor gpu_vendor = {
     .peers_reach = peers_reach,
     .export_dmabuf = export_dmabuf,
     .context_id = context_id,
+    .starts_early = cuda_starts_early,
+    .launch_early = cuda_launch_early,
 };
 
 WEFT_EXPORT const struct weft_component weft_component_accel_cuda =

@@ -3,7 +3,8 @@
 #define EXTRA_MESSAGE 0.3 /* of a hop, for each message of a stage after the first */
 #define REDUCING 0.5      /* of moving a byte, for reducing or repacking it */
 #define COPY_STEP 0.03    /* of a hop within a host, for each small copy */
-#define GPU_HOP_US 1.5    /* for a kernel to see a flag and act on it */
+#define GPU_HOP_US 4.3    /* for a kernel to see a flag, act on it and set its own */
+#define GPU_COPY_US 0.75
 #define GPU_SPEED_UP 60.0
 
 struct cost {
@@ -120,9 +121,10 @@ void plan_predict(const struct speeds *speeds, const struct weft_layout *layout,
         (pattern <= PATTERN_TREE || (pattern >= PATTERN_RING && pattern <= PATTERN_ORDERED)))
         near *= MAX(shape.local - 1, 1);
     double far = cost.far_bytes / speeds->network_gbits;
-    double start_us = cost.near_hops * (speeds->host_us + gpu_us) +
-                      cost.far_hops * (speeds->network_us + gpu_us) +
-                      cost.copies * (COPY_STEP * speeds->host_us + gpu_us / 2);
+    double start_us =
+        cost.near_hops * (speeds->host_us + gpu_us) +
+        cost.far_hops * (speeds->network_us + gpu_us) +
+        cost.copies * (COPY_STEP * speeds->host_us + (shape.on_gpu ? GPU_COPY_US : 0));
 
     offer->start_ns = 1 + (uint64_t)(start_us * 1e3);
     offer->ns_per_mib = (uint64_t)((cost.overlaps ? MAX(near, far) : near + far) * (8 << 20));

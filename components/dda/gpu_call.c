@@ -7,6 +7,7 @@
 #define GRAIN 256UL /* of tiles, shares and spans: whole cache lines on both makes */
 #define WHOLE_TURN_BYTES (32UL << 10) /* in multiples of it, all warps have equal work */
 #define MAX_TILE_BYTES (256UL << 10)
+#define CACHE_BYTES (32UL << 20)      /* of a GPU's last level, that staging can count on */
 #define PULLED_PER_BLOCK (16UL << 10) /* from all peers together, before another block pays */
 #define FLAGGED_PER_BLOCK 512UL       /* likewise, from each */
 
@@ -39,6 +40,7 @@ weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_team *team)
     gpu->accel->properties(gpu->accel_context, &properties);
     gpu->max_blocks = properties.max_blocks;
     gpu->is_coherent = properties.is_coherent;
+    gpu->shares_device = properties.shares_device;
     gpu->fixed =
         (struct dda_arguments){ .watchdog = { properties.abort_flag, properties.spin_limit },
                                 .rank = (uint8_t)gpu->layout->rank,
@@ -121,6 +123,17 @@ static uint64_t span_of(const struct dda_gpu *gpu, uint64_t bytes, uint64_t leas
     return roundup(MAX(least, howmany(bytes, (uint64_t)gpu->max_blocks)), grain);
 }
 
+/* Ranks on one GPU have one cache for all that they stage in a turn. */
+static uint32_t chunk_bytes(const struct dda_gpu *gpu, uint8_t shape)
+{
+    size_t nranks = gpu->fixed.nranks;
+    size_t senders = shape & DDA_ONLY_ROOT_SENDS ? 1 : nranks;
+    size_t tiles = (size_t)gpu->max_blocks * senders * (shape & DDA_PERSONAL ? nranks : 1);
+    size_t fits = MAX(CACHE_BYTES / tiles / WHOLE_TURN_BYTES, 1) * WHOLE_TURN_BYTES;
+
+    return gpu->shares_device ? (uint32_t)MIN(fits, gpu->fixed.tile_bytes) : gpu->fixed.tile_bytes;
+}
+
 weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algorithm,
                             const struct weft_call *call, weft_stream stream)
 {
@@ -152,6 +165,7 @@ weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algori
         shares ? howmany(arguments.bytes, GRAIN * nranks) * GRAIN : arguments.bytes;
     if (!flagged) {
         arguments.span = span_of(gpu, arguments.block_bytes, PULLED_PER_BLOCK / nranks, GRAIN);
+        arguments.chunk_bytes = chunk_bytes(gpu, arguments.shape);
         expose_buffers(gpu, call, &arguments);
     }
     return gpu->accel->launch_kernel(

@@ -15,7 +15,7 @@ struct dda_gpu {
     void *accel_context;
     void *flagged_kernel, *pull_kernel;
     int max_blocks;
-    bool is_coherent;
+    bool shares_device, is_coherent;
     size_t scratch_bytes;
     struct weft_peer_memory peers[DDA_GPU_MAX_RANKS];
     struct dda_arguments fixed; /* what all calls share */

@@ -155,6 +155,20 @@ static bool is_needed(const struct analysis *self, size_t maker, size_t after)
     return false;
 }
 
+/*
+ * Long lines pay only where they go straight to the result, in a block that has one peer or one
+ * direction to see to. The lines of several sources are reduced by way of scratch.
+ */
+static uint32_t most_in_lines(const struct weft_task *task)
+{
+    enum weft_collective collective = task->call.collective;
+    bool has_root = weft_collective_has_root(collective);
+    bool go_straight =
+        weft_collective_reduces(collective) ? task->comm->layout.nranks == 2 : has_root;
+
+    return go_straight ? 16 << 10 : 8 << 10;
+}
+
 /* The net's FIFOs go to the stage's peers in turn, nearest first. */
 static void route_stage(const struct analysis *self, struct weft_ordered_step *order, size_t count)
 {
@@ -162,9 +176,6 @@ static void route_stage(const struct analysis *self, struct weft_ordered_step *o
     uint32_t blocks = (uint32_t)self->fusion->blocks;
     uint32_t net_fifos = weft_net_fifos_for(fifos, WEFT_TRAFFIC_COLLECTIVE, (int)blocks);
     uint32_t net_peers[2] = { 0, 0 };
-    /* Without a root, a block's warps have lines to send and to receive at once. */
-    uint32_t most_in_lines =
-        weft_collective_has_root(self->task->call.collective) ? 16 << 10 : 8 << 10;
 
     qsort(order, count, sizeof(*order), weft_by_key);
     for (size_t i = 0; i < count; i++) {
@@ -182,7 +193,8 @@ static void route_stage(const struct analysis *self, struct weft_ordered_step *o
                                 (net_peers[sends] - 1) % net_fifos * blocks
                           : weft_local_fifo(fifos, step->peer, WEFT_TRAFFIC_COLLECTIVE, sends);
         route->piece = shape.data_bytes / (uint32_t)weft_element_size(self->kept, place);
-        route->has_lines = !route->is_net && bytes <= MIN(shape.lines_bytes / 2, most_in_lines);
+        route->has_lines =
+            !route->is_net && bytes <= MIN(shape.lines_bytes / 2, most_in_lines(self->task));
         route->can_fuse = step->count && bytes <= shape.data_bytes;
     }
     for (size_t i = 0; i < count; i++) {

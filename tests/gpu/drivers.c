@@ -94,6 +94,51 @@ TEST(double_gpu, kernels_are_loaded_again_after_a_device_reset)
     close_pair();
 }
 
+static long early_launches_of_a_call(const char *make)
+{
+    struct gpu_double *twin = open_pair(make);
+    long before = twin->early_launches;
+
+    reduce_on_both(64);
+    close_pair();
+    return twin->early_launches - before;
+}
+
+TEST(double_gpu, on_cuda_kernels_are_launched_early_unless_that_is_turned_off)
+{
+    CHECK(early_launches_of_a_call("cuda") == 2);
+    setenv("WEFT_COLL", "^dda", 1);
+    CHECK(early_launches_of_a_call("cuda") == 2);
+    setenv("WEFT_ACCEL_CUDA_EARLY_LAUNCH", "false", 1);
+    CHECK(early_launches_of_a_call("cuda") == 0);
+}
+
+TEST(double_gpu, a_driver_that_cannot_capture_an_early_launch_gets_none)
+{
+    setenv("GPU_DOUBLE_DRIVER", "12020", 1);
+    CHECK(early_launches_of_a_call("cuda") == 0);
+}
+
+TEST(double_gpu, a_vendors_kernel_that_does_not_await_the_stream_is_not_launched_early)
+{
+    const char *built = test_format("%s/tests/coll_push", test_build_dir());
+
+    setenv("GPU_DOUBLE_KERNELS", test_format("%s/kernels/cpu.so", built), 1);
+    struct gpu_double *twin = open_pair("cuda");
+    const struct weft_module *accel = comms[0]->accel;
+    static const struct weft_kernel_image images[] = { { "sm_80", "a vendor's" }, { 0 } };
+    char argument[4096] = { 0 };
+    void *kernel, *graph;
+
+    REQUIRE_OK(accel->ops.accel.load_kernel(accel->context, images, "push_all_gather", &kernel));
+    REQUIRE(client_begin_capture(own[0].stream));
+    REQUIRE_OK(accel->ops.accel.launch_kernel(accel->context, kernel, 1, argument, own[0].stream));
+    REQUIRE(client_end_capture(own[0].stream, &graph));
+    CHECK(twin->launches == 1 && twin->early_launches == 0);
+    client_destroy_graph(graph);
+    close_pair();
+}
+
 TEST(double_gpu, more_ranks_on_a_gpu_than_hip_has_queues_are_refused)
 {
     weft_comm *five[5];

@@ -1,4 +1,4 @@
-/* What can be known of the AMD side without an AMD GPU. */
+/* What can be known of the kernels' images, and of the AMD side, without a GPU. */
 #include <unistd.h>
 
 #include "harness/harness.h"
@@ -46,6 +46,18 @@ TEST(amd, every_image_is_one_that_rocm_6_2_loads_and_spills_nothing_to_memory)
     CHECK(test_count(inspect("$llvm-readelf --notes " IMAGES " | "
                              "grep -E '(private_segment_fixed_size|vgpr_spill_count): *0$'"),
                      "\n") == 18);
+}
+
+/* The one load is that of a long program, which the host has written before the launch. */
+TEST(nvidia, a_kernel_that_starts_early_touches_no_memory_before_it_awaits_the_stream)
+{
+    CHECK_HAS(inspect("awk '/[.]entry/ { is_early = 1; kernels++ } "
+                      "/griddepcontrol.wait/ { waits += is_early; is_early = 0 } "
+                      "is_early && $1 ~ /^(ld|st|atom|red)[.]/ && $1 !~ /param|shared/ "
+                      "{ before = before FILENAME \":\" $1 } "
+                      "END { print kernels, \"kernels,\", waits, \"wait,\", before \".\" }' "
+                      "*.sm_90 | sed 's/volatile[.a-z0-9]*[.]$/volatile./'"),
+              "4 kernels, 4 wait, cuda_interpreter.sm_90:ld.volatile.\n");
 }
 
 TEST(amd, the_constants_are_those_of_hips_header)

@@ -121,6 +121,14 @@ struct gpu_device {
     bool reaches_pageable, orders_net_writes;
 };
 
+/** A kernel's launch. Its argument is given by one of the last two, as the driver takes them. */
+struct gpu_launch {
+    void *kernel;
+    unsigned blocks;
+    void *stream;
+    void **arguments, **extra;
+};
+
 struct gpu_vendor {
     const char *title;
     const char *const *libraries;                                     /* to try, ending with NULL */
@@ -155,6 +163,10 @@ struct gpu_vendor {
 
     /** Changes when a reset of the thread's device takes its modules away. May be NULL. */
     uint64_t (*context_id)(void *library);
+
+    /** Whether launch_early() may be used for the kernel @p name. Both may be NULL. */
+    bool (*starts_early)(void *library, void *module, const char *name);
+    int (*launch_early)(const struct gpu_launch *launch);
 
     /** If only so many streams of a process run on a GPU at once, the variable that sets that. */
     const char *queues_variable;

@@ -10,7 +10,7 @@ struct gpu_config {
     const char *library;
     int64_t max_blocks, worker_blocks;
     double kernel_timeout;
-    bool graph_mixing;
+    bool graph_mixing, early_launch;
 };
 
 struct gpu {

@@ -4,11 +4,18 @@
 #include "common/gpu/gpu.h"
 #include "common/reciprocal.h"
 
+struct gpu_kernel {
+    struct gpu_kernel *next;
+    void *handle;
+    bool starts_early;
+};
+
 struct gpu_module {
     struct gpu_module *next;
     const void *image;
     void *handle;
     uint64_t context_id;
+    struct gpu_kernel *kernels;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -20,7 +27,7 @@ const void *gpu_image_for(const struct weft_kernel_image *images, const char *ar
     return images->data;
 }
 
-static int module_of(struct gpu_device *device, const void *image, void **handle)
+static int module_of(struct gpu_device *device, const void *image, struct gpu_module **found)
 {
     uint64_t context_id = gpu_vendor.context_id ? gpu_vendor.context_id(gpu_library()) : 0;
     struct gpu_module *module = device->modules;
@@ -28,18 +35,40 @@ static int module_of(struct gpu_device *device, const void *image, void **handle
     while (module && (module->image != image || module->context_id != context_id))
         module = module->next;
     if (module) {
-        *handle = module->handle;
+        *found = module;
         return 0;
     }
+    void *handle;
     module = malloc(sizeof(*module));
-    int error = module ? gpu_driver.load_module(handle, image) : GPU_OUT_OF_MEMORY;
+    int error = module ? gpu_driver.load_module(&handle, image) : GPU_OUT_OF_MEMORY;
     if (error) {
         free(module);
         return error;
     }
-    *module = (struct gpu_module){ device->modules, image, *handle, context_id };
-    device->modules = module;
+    *module = (struct gpu_module){ device->modules, image, handle, context_id, NULL };
+    *found = device->modules = module;
     return 0;
+}
+
+static int kernel_of(struct gpu_module *module, const char *name, void **found)
+{
+    struct gpu_kernel *kernel = module->kernels;
+    void *handle;
+
+    int error = gpu_driver.find_kernel(&handle, module->handle, name);
+    if (error)
+        return error;
+    while (kernel && kernel->handle != handle)
+        kernel = kernel->next;
+    if (!kernel && (kernel = malloc(sizeof(*kernel)))) {
+        *kernel =
+            (struct gpu_kernel){ module->kernels, handle,
+                                 gpu_vendor.starts_early &&
+                                     gpu_vendor.starts_early(gpu_library(), module->handle, name) };
+        module->kernels = kernel;
+    }
+    *found = kernel;
+    return kernel ? 0 : GPU_OUT_OF_MEMORY;
 }
 
 weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *images, const char *name,
@@ -47,7 +76,7 @@ weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *image
 {
     const struct gpu *gpu = context;
     const void *image = gpu_image_for(images, gpu->device->arch);
-    void *module = NULL;
+    struct gpu_module *module = NULL;
 
     if (!image)
         return gpu->services->fail(WEFT_DEVICE_ERROR, 0,
@@ -57,22 +86,26 @@ weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *image
     struct gpu_scope scope = gpu_enter(gpu);
     pthread_mutex_lock(&lock);
     int error = scope.error ? scope.error : module_of(gpu->device, image, &module);
+    error = error ? error : kernel_of(module, name, kernel);
     pthread_mutex_unlock(&lock);
-    error = error ? error : gpu_driver.find_kernel(kernel, module, name);
     gpu_leave(scope);
     return gpu_check(gpu, error, "load a kernel");
 }
 
-static weft_status launch_with(void *context, void *kernel, int blocks, void **arguments,
-                               void **extra, weft_stream stream)
+static weft_status launch_with(const struct gpu *gpu, const struct gpu_kernel *kernel, int blocks,
+                               void **arguments, void **extra, weft_stream stream)
 {
-    struct gpu_scope scope = gpu_enter(context);
+    struct gpu_scope scope = gpu_enter(gpu);
+    int error = scope.error;
 
-    int error = scope.error ? scope.error
-                            : gpu_driver.launch(kernel, (unsigned)blocks, 1, 1, WEFT_BLOCK_THREADS,
-                                                1, 1, 0, stream, arguments, extra);
+    if (!error && kernel->starts_early && gpu->config->early_launch)
+        error = gpu_vendor.launch_early(
+            &(struct gpu_launch){ kernel->handle, (unsigned)blocks, stream, arguments, extra });
+    else if (!error)
+        error = gpu_driver.launch(kernel->handle, (unsigned)blocks, 1, 1, WEFT_BLOCK_THREADS, 1, 1,
+                                  0, stream, arguments, extra);
     gpu_leave(scope);
-    return gpu_check(context, error, "launch a kernel");
+    return gpu_check(gpu, error, "launch a kernel");
 }
 
 weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *argument,

@@ -60,5 +60,7 @@ const struct weft_param gpu_params[] = {
     { FIELD(graph_mixing), .type = WEFT_PARAM_BOOL, .default_text = "true",
       .aliases = "NCCL_GRAPH_MIXING_SUPPORT",
       .help = "Order a communicator's graphs after each other and after its eager calls." },
+    { FIELD(early_launch), .type = WEFT_PARAM_BOOL, .default_text = "true",
+      .help = "From NVIDIA's sm_90 on, set a kernel up while the one before it is ending." },
     { 0 },
 };

@@ -58,6 +58,7 @@ struct dda_arguments {
     struct dda_report *report;
     struct weft_watchdog watchdog;
     uint32_t tile_bytes, sequence;
+    uint32_t chunk_bytes; /* of a tile, for each turn */
 
     /* The buffers' addresses for each rank; all 0 for one that the peers are not to touch. */
     uint64_t send_at[DDA_GPU_MAX_RANKS], recv_at[DDA_GPU_MAX_RANKS];

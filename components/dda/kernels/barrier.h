@@ -51,7 +51,10 @@ WEFT_INLINE struct dda_ipc_scratch *scratch_of(call *c, uint32_t rank)
                                       (size_t)weft_block_index() * c->scratch_stride);
 }
 
-/* Returns the last round. The block must synchronize before it reads what this sets. */
+/*
+ * Waits for the stream's earlier work, and returns the last round. The block must synchronize
+ * before it reads what this sets.
+ */
 WEFT_INLINE uint64_t begin_call(call *c, struct peers *peers)
 {
     if (weft_thread_index() == HEADER_WARP * WEFT_WARP) {
@@ -60,6 +63,7 @@ WEFT_INLINE uint64_t begin_call(call *c, struct peers *peers)
                                    c->op,         c->fnuz };
         peers->failed = 0;
     }
+    weft_await_stream();
     return scratch_of(c, c->rank)->round;
 }
 

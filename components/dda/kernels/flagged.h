@@ -103,7 +103,7 @@ WEFT_INLINE bool receive_all(call *c, struct part part, struct operands *operand
     return true;
 }
 
-WEFT_KERNEL(weft_dda_flagged, struct dda_arguments, c)
+WEFT_EARLY_KERNEL(weft_dda_flagged, struct dda_arguments, c)
 {
     struct peers *peers = (struct peers *)&shared_peers;
     struct operands *operands = (struct operands *)&shared_operands;

@@ -11,11 +11,11 @@
 
 #define DIRECT_CHUNK_BYTES (1U << 29)
 
-/* The copies of one turn: staging first, then reading or gathering. The last one may reduce. */
+/* The copies of one turn: reading or gathering first, then staging. */
 #define MAX_COPIES (2 * DDA_GPU_MAX_RANKS)
 
 struct moves {
-    char *copies[MAX_COPIES][3]; /* only the first may have a second destination */
+    char *copies[MAX_COPIES][3]; /* a source, and one or two destinations */
     uint32_t bytes[MAX_COPIES];
     char *pointers[2 * DDA_GPU_MAX_RANKS];
     uint32_t count, nfrom, nto;
@@ -135,14 +135,15 @@ WEFT_INLINE void plan_staging(call *c, const struct pipeline *pipeline, struct m
     bool is_personal = pipeline->shape & DDA_PERSONAL;
     uint32_t reader = is_personal ? peer_at(c, distance) : c->nranks;
     bool stages = stages_input(c, pipeline) && is_personal == (distance > 0);
+    uint32_t index = c->nranks + distance;
 
-    set_copy(moves, distance, tile_of(c, c->rank, pipeline->round + 1, reader),
+    set_copy(moves, index, tile_of(c, c->rank, pipeline->round + 1, reader),
              c->send + (is_personal ? reader * pipeline->block_bytes : 0) +
                  chunk_start(pipeline, chunk),
              stages ? chunk_bytes(c, pipeline, chunk, reader) : 0);
     if (keeps_staged_input(c, pipeline) &&
-        output_for(c, pipeline, chunk, c->rank) != moves->copies[distance][0])
-        moves->copies[distance][2] = output_for(c, pipeline, chunk, c->rank);
+        output_for(c, pipeline, chunk, c->rank) != moves->copies[index][0])
+        moves->copies[index][2] = output_for(c, pipeline, chunk, c->rank);
 }
 
 WEFT_INLINE void plan_reading(call *c, const struct pipeline *pipeline, struct moves *moves,
@@ -155,10 +156,10 @@ WEFT_INLINE void plan_reading(call *c, const struct pipeline *pipeline, struct m
 
     chunk -= gathers;
     if (!reads || chunk < 1 || (!distance && keeps_staged_input(c, pipeline))) {
-        moves->bytes[c->nranks + distance] = 0;
+        moves->bytes[distance] = 0;
         return;
     }
-    set_copy(moves, c->nranks + distance, output_for(c, pipeline, chunk, source),
+    set_copy(moves, distance, output_for(c, pipeline, chunk, source),
              gathers ? tile_of(c, source, pipeline->round, c->nranks)
                      : chunk_of(c, pipeline, chunk, source),
              chunk_bytes(c, pipeline, chunk, source));
@@ -224,7 +225,10 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
     }
 }
 
-/* All that lies between two barriers, with @p chunk the one to stage. */
+/*
+ * All that lies between two barriers, with @p chunk the one to stage. That comes last, so that the
+ * peers read it while it is still in the cache.
+ */
 WEFT_INLINE void take_turn(call *c, const struct pipeline *pipeline, struct moves *moves,
                            int32_t chunk)
 {
@@ -239,7 +243,6 @@ WEFT_INLINE void take_turn(call *c, const struct pipeline *pipeline, struct move
             plan_own_part(c, pipeline, moves, chunk - 1, distance);
     }
     weft_sync_block();
-    copy_all(moves, 2U * c->nranks);
     if (moves->count && c->shape & DDA_REDUCES)
         weft_reduce_operands(
             &pipeline->peers->reducer,
@@ -250,6 +253,7 @@ WEFT_INLINE void take_turn(call *c, const struct pipeline *pipeline, struct move
             crew);
     else if (moves->count)
         weft_copy(moves->pointers, moves->nto, moves->count, crew);
+    copy_all(moves, 2U * c->nranks);
 }
 
 WEFT_INLINE void learn_access(call *c, struct pipeline *pipeline)
@@ -279,10 +283,10 @@ WEFT_INLINE void give_up_shares(call *c, struct pipeline *pipeline)
     take_part(pipeline, c->bytes, c->span * c->nranks);
 }
 
-WEFT_KERNEL(weft_dda_pull, struct dda_arguments, c)
+WEFT_EARLY_KERNEL(weft_dda_pull, struct dda_arguments, c)
 {
     struct pipeline pipeline = { .peers = (struct peers *)&shared_peers,
-                                 .chunk = c->tile_bytes,
+                                 .chunk = c->chunk_bytes,
                                  .shape = c->shape };
     bool has_met = false;
 

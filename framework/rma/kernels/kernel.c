@@ -169,10 +169,11 @@ WEFT_INLINE void wait(arguments *launch, struct order *order)
     }
 }
 
-WEFT_KERNEL(weft_one_sided, struct weft_rma_launch, launch)
+WEFT_EARLY_KERNEL(weft_one_sided, struct weft_rma_launch, launch)
 {
     struct order *order = (struct order *)&shared_order;
 
+    weft_await_stream();
     if (launch->action == WEFT_RMA_COPY)
         copy(launch);
     else if (launch->action == WEFT_RMA_COPY_AND_SIGNAL)

@@ -19,6 +19,9 @@ typedef uint64_t weft_line __attribute__((vector_size(16), may_alias));
  * Each target defines:
  *
  * WEFT_KERNEL(name, type, argument) { ... }   a kernel; `argument` points to its one argument
+ * WEFT_EARLY_KERNEL(name, type, argument)     one that may start before the stream's earlier work
+ * weft_await_stream()                         has ended; each thread calls this before it touches
+ *                                             any memory but its argument and the block's own
  * WEFT_SHARED                                 for a static variable of which each block has one
  * weft_sync_block(), weft_sync_warp()         barriers, which order memory among their threads
  * weft_ballot(condition)                      a bit for each lane of the warp
@@ -193,6 +196,25 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
     weft_store_relaxed((uint64_t *)to, value[0]);
     weft_store_relaxed((uint64_t *)to + 1, value[1]);
 }
+#endif
+
+/*
+ * The variable tells the host that the kernel may start early. Weft's own never let the next start
+ * before they end: it could take the GPU from a kernel that a peer is waiting for.
+ */
+#if defined(__NVPTX__) && __CUDA_ARCH__ >= 900
+#define weft_await_stream() __asm__ volatile("griddepcontrol.wait;" ::: "memory")
+#define WEFT_EARLY_KERNEL(name, type, argument)                                                    \
+    __attribute__((used, visibility("default"))) char name##_starts_early = 1;                     \
+    WEFT_KERNEL(name, type, argument)
+#elif defined(__NVPTX__) || defined(__AMDGCN__)
+#define weft_await_stream() (void)0
+#define WEFT_EARLY_KERNEL WEFT_KERNEL
+#else
+#define weft_await_stream() (void)0
+#define WEFT_EARLY_KERNEL(name, type, argument)                                                    \
+    WEFT_EXPORT const char name##_starts_early = 1;                                                \
+    WEFT_KERNEL(name, type, argument)
 #endif
 
 #define WEFT_WARPS (WEFT_THREADS / WEFT_WARP)

@@ -50,6 +50,13 @@ CALL(cuInit, hipInit, (unsigned flags))
     return 0;
 }
 
+ONLY(cuDriverGetVersion, (int *version))
+{
+    const char *given = getenv("GPU_DOUBLE_DRIVER");
+    *version = given ? (int)strtol(given, NULL, 10) : 13000;
+    return 0;
+}
+
 CALL(cuDeviceGetCount, hipGetDeviceCount, (int *count))
 {
     const char *given = getenv("GPU_DOUBLE_DEVICES");
@@ -176,17 +183,27 @@ CALL(cuModuleLoadData, hipModuleLoadData, (uintptr_t * module, const void *image
     return double_fails() ? DOUBLE_INVALID : 0;
 }
 
-CALL(cuModuleGetFunction, hipModuleGetFunction, (void **kernel, uintptr_t module, const char *name))
+static int find_symbol(void **symbol, uintptr_t module, const char *name)
 {
     const char *more = getenv("GPU_DOUBLE_KERNELS");
     Dl_info self;
 
-    if (double_fails() || module != resets + 1 || !dladdr(&gpu_double, &self))
+    if (module != resets + 1 || !dladdr(&gpu_double, &self))
         return DOUBLE_INVALID;
-    *kernel = dlsym(dlopen(self.dli_fname, RTLD_NOW), name);
-    if (!*kernel && more)
-        *kernel = dlsym(dlopen(more, RTLD_NOW), name);
-    return *kernel ? 0 : DOUBLE_INVALID;
+    *symbol = dlsym(dlopen(self.dli_fname, RTLD_NOW), name);
+    if (!*symbol && more)
+        *symbol = dlsym(dlopen(more, RTLD_NOW), name);
+    return *symbol ? 0 : DOUBLE_INVALID;
+}
+
+CALL(cuModuleGetFunction, hipModuleGetFunction, (void **kernel, uintptr_t module, const char *name))
+{
+    return double_fails() ? DOUBLE_INVALID : find_symbol(kernel, module, name);
+}
+
+ONLY(cuModuleGetGlobal_v2, (void **address, size_t *bytes, uintptr_t module, const char *name))
+{
+    return find_symbol(address, module, name);
 }
 
 /* Takes @p fd. New memory is not zero, as on a real device. */

@@ -4,7 +4,8 @@
  *
  * GPU_DOUBLE_DEVICES says how many devices there are, and GPU_DOUBLE_APART names one that has no
  * peer access. With GPU_DOUBLE_REFUSES_IPC, a process can open no other's memory. GPU_DOUBLE_MAJOR
- * is NVIDIA's compute capability. GPU_DOUBLE_KERNELS names a library with more kernels.
+ * is NVIDIA's compute capability, and GPU_DOUBLE_DRIVER its driver's version. GPU_DOUBLE_KERNELS
+ * names a library with more kernels.
  */
 #ifndef WEFT_TESTS_GPU_DOUBLE_H
 #define WEFT_TESTS_GPU_DOUBLE_H
@@ -15,7 +16,7 @@
 struct gpu_double {
     _Atomic long fail_after;          /* at 1, the next call that can fail does; it counts down */
     _Atomic long allocations, events; /* in being */
-    _Atomic long launches, ipc_exports;
+    _Atomic long launches, early_launches, ipc_exports;
     _Atomic long branched_graphs; /* that have been instantiated */
 };
 

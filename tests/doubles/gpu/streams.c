@@ -239,6 +239,32 @@ CALL(cuLaunchKernel, hipModuleLaunchKernel,
         extra ? padded : arguments[0]));
 }
 
+/* CUlaunchConfig, as in cuda.h. */
+struct launch_config {
+    unsigned grid[3], block[3], shared;
+    struct stream *stream;
+    struct {
+        int id, padding;
+        union {
+            char all[64];
+            int allows_programmatic_serialization; /* for id 6 */
+        };
+    } * attributes;
+    unsigned count;
+};
+
+/* Starting early is up to the driver, and this one never does. */
+ONLY(cuLaunchKernelEx, (const struct launch_config *config, struct weft_cpu_kernel *kernel,
+                        void **arguments, void **extra))
+{
+    for (unsigned i = 0; i < config->count; i++)
+        gpu_double.early_launches += config->attributes[i].id == 6 &&
+                                     config->attributes[i].allows_programmatic_serialization;
+    return cuLaunchKernel(kernel, config->grid[0], config->grid[1], config->grid[2],
+                          config->block[0], config->block[1], config->block[2], config->shared,
+                          config->stream, arguments, extra);
+}
+
 CALL(cuMemcpyAsync, hipMemcpyHtoDAsync,
      (void *to, const void *from, size_t bytes, struct stream *stream))
 {

@@ -45,6 +45,9 @@ WEFT_INLINE void load_state(launch_arguments *launch)
 {
     const struct weft_program *program = &launch->program;
 
+    WEFT_EACH_IN_BLOCK(i, program->bytes <= SHARED_CODE_BYTES ? program->bytes / 4 : 0)
+        STATE->code[i] = code_word(launch, i);
+    weft_await_stream();
     for (uint32_t i = WEFT_THREADS - 1 - weft_thread_index(); i < program->nfifos * FIFO_VECTORS;
          i += WEFT_THREADS) {
         uint32_t index = i / FIFO_VECTORS;
@@ -56,8 +59,6 @@ WEFT_INLINE void load_state(launch_arguments *launch)
         end->seen[i % FIFO_VECTORS] = 0;
         end->taken = end->arrived = end->polled = end->is_used = 0;
     }
-    WEFT_EACH_IN_BLOCK(i, program->bytes <= SHARED_CODE_BYTES ? program->bytes / 4 : 0)
-        STATE->code[i] = code_word(launch, i);
     if (weft_thread_index() == WEFT_WARPS * 3 / 4 * WEFT_WARP)
         load_call(launch);
 }
@@ -233,7 +234,7 @@ WEFT_INLINE void finish_fifo(launch_arguments *launch, uint32_t index)
     kept->known = head;
 }
 
-WEFT_KERNEL(weft_run_program, struct weft_program_launch, launch)
+WEFT_EARLY_KERNEL(weft_run_program, struct weft_program_launch, launch)
 {
     const struct weft_program *program = &launch->program;
 
