@@ -15,6 +15,7 @@ enum {
     ATTRIBUTE_HOST_PAGE_TABLES = 100,
     POINTER_IS_IPC_CAPABLE = 10,
     HANDLE_DMABUF = 1,
+    NO_CONTEXT = 201,
 };
 
 extern const struct weft_kernel_image cuda_interpreter[];
@@ -26,6 +27,8 @@ static struct {
     int (*push)(void *context);
     int (*pop)(void **context);
     int (*enable_peer)(void *context, unsigned flags);
+    int (*current_context)(void **context);
+    int (*pointer_attributes)(unsigned count, int *which, void **values, const void *pointer);
 } cuda;
 
 static const char *error_name(int error)
@@ -36,7 +39,10 @@ static const char *error_name(int error)
 
 static int current_device(int *device)
 {
-    return cuda.current_device(device);
+    void *context = NULL;
+
+    return cuda.current_context(&context) == 0 && context ? cuda.current_device(device)
+                                                          : NO_CONTEXT;
 }
 
 static int read_arch(struct gpu_device *device)
@@ -105,6 +111,15 @@ static int enable_peer(struct gpu_device *peer)
     return error ? error : cuda.enable_peer(context, 0);
 }
 
+/* Asked for one at a time, an address that is missing is an error, which compute-sanitizer reports.
+ */
+static void addresses_of(const void *pointer, void **on_device, void **on_host)
+{
+    int which[] = { GPU_POINTER_ON_DEVICE, GPU_POINTER_HOST_ADDRESS };
+
+    cuda.pointer_attributes(on_host ? 2 : 1, which, (void *[]){ on_device, on_host }, pointer);
+}
+
 /* Peer access does not cover memory from pools or from cuMemMap. */
 static bool peers_reach(const void *pointer)
 {
@@ -135,9 +150,10 @@ const struct gpu_vendor gpu_vendor = {
     .libraries = (const char *const[]){ "libcuda.so.1", NULL },
     .names = (const char *const[]){ GPU_DRIVER_CALLS(GPU_CUDA_NAME) NULL },
     .later_names = (const char *const[]){ GPU_LATER_CALLS(GPU_CUDA_NAME) NULL },
-    .own_names = (const char *const[]){ "cuGetErrorName", "cuCtxGetDevice",
-                                        "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent_v2",
-                                        "cuCtxPopCurrent_v2", "cuCtxEnablePeerAccess", NULL },
+    .own_names =
+        (const char *const[]){ "cuGetErrorName", "cuCtxGetDevice", "cuDevicePrimaryCtxRetain",
+                               "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuCtxEnablePeerAccess",
+                               "cuCtxGetCurrent", "cuPointerGetAttributes", NULL },
     .own_calls = &cuda,
     .interpreter = cuda_interpreter,
     .is_coherent = true,
@@ -154,6 +170,7 @@ const struct gpu_vendor gpu_vendor = {
     .image_serves = image_serves,
     .alloc_exchange = alloc_exchange,
     .enable_peer = enable_peer,
+    .addresses_of = addresses_of,
     .peers_reach = peers_reach,
     .export_dmabuf = export_dmabuf,
     .context_id = context_id,

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <string.h>
 
 #define ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION 6
 #define LEAST_DRIVER 12030 /* the first that can capture such a launch */
@@ -22,20 +23,17 @@ struct launch_config {
 static int (*_Atomic launch_with_config)(const struct launch_config *config, void *kernel,
                                          void **arguments, void **extra);
 
-/* WEFT_EARLY_KERNEL defines the variable. Any other kernel would not wait. */
-bool cuda_starts_early(void *library, void *module, const char *name)
+/* WEFT_EARLY_KERNEL leaves this name in the PTX. Any other kernel would not wait. */
+bool cuda_starts_early(void *library, const void *image, const char *name)
 {
     int (*driver_version)(int *) = dlsym(library, "cuDriverGetVersion");
-    int (*find_variable)(void **, size_t *, void *, const char *) =
-        dlsym(library, "cuModuleGetGlobal_v2");
     char marker[256];
-    void *address;
     int version = 0;
 
     launch_with_config = dlsym(library, "cuLaunchKernelEx");
-    snprintf(marker, sizeof(marker), "%s_starts_early", name);
-    return launch_with_config && driver_version && find_variable && driver_version(&version) == 0 &&
-           version >= LEAST_DRIVER && find_variable(&address, NULL, module, marker) == 0;
+    snprintf(marker, sizeof(marker), " %s_starts_early ", name);
+    return launch_with_config && driver_version && driver_version(&version) == 0 &&
+           version >= LEAST_DRIVER && strstr(image, marker);
 }
 
 int cuda_launch_early(const struct gpu_launch *launch)

@@ -7,7 +7,7 @@
 
 #include "common/gpu/driver.h"
 
-bool cuda_starts_early(void *library, void *module, const char *name);
+bool cuda_starts_early(void *library, const void *image, const char *name);
 int cuda_launch_early(const struct gpu_launch *launch);
 
 #endif

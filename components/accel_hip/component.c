@@ -84,6 +84,14 @@ static int enable_peer(struct gpu_device *peer)
     return error;
 }
 
+static void addresses_of(const void *pointer, void **on_device, void **on_host)
+{
+    if (gpu_driver.pointer_attribute(on_device, GPU_POINTER_ON_DEVICE, pointer) != 0)
+        *on_device = NULL;
+    if (on_host && gpu_driver.pointer_attribute(on_host, GPU_POINTER_HOST_ADDRESS, pointer) != 0)
+        *on_host = NULL;
+}
+
 /* Peer access covers what can be exported, which memory from pools and hipMemMap cannot. */
 static bool peers_reach(const void *pointer)
 {
@@ -133,6 +141,7 @@ const struct gpu_vendor gpu_vendor = {
     .image_serves = image_serves,
     .alloc_exchange = alloc_exchange,
     .enable_peer = enable_peer,
+    .addresses_of = addresses_of,
     .peers_reach = peers_reach,
     .export_dmabuf = export_dmabuf,
     .queues_variable = "GPU_MAX_HW_QUEUES",

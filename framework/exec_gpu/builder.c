@@ -195,7 +195,7 @@ size_t weft_even_slice(size_t bytes, int blocks, size_t least, size_t most)
     size_t each = MAX(howmany(bytes, (size_t)blocks), least);
 
     /* Longer slices cost less to handle, but the two ends overlap only if there are several. */
-    most = MIN(most, MAX(roundup(each / 8, 4096UL), 128UL << 10));
+    most = MIN(most, MAX(roundup(each / 4, 4096UL), 128UL << 10));
     size_t slice = howmany(each, howmany(each, most));
 
     return MIN(most, roundup(slice, slice > 16384 ? 4096UL : 256UL));

@@ -126,10 +126,13 @@ TEST(double_gpu, a_vendors_kernel_that_does_not_await_the_stream_is_not_launched
     setenv("GPU_DOUBLE_KERNELS", test_format("%s/kernels/cpu.so", built), 1);
     struct gpu_double *twin = open_pair("cuda");
     const struct weft_module *accel = comms[0]->accel;
-    static const struct weft_kernel_image images[] = { { "sm_80", "a vendor's" }, { 0 } };
+    const struct weft_kernel_image images[] = {
+        { "sm_90", test_run("cat %s/kernels/*.sm_90", built).out }, { 0 }
+    };
     char argument[4096] = { 0 };
     void *kernel, *graph;
 
+    CHECK_HAS(images->data, ".entry push_all_gather");
     REQUIRE_OK(accel->ops.accel.load_kernel(accel->context, images, "push_all_gather", &kernel));
     REQUIRE(client_begin_capture(own[0].stream));
     REQUIRE_OK(accel->ops.accel.launch_kernel(accel->context, kernel, 1, argument, own[0].stream));
@@ -137,6 +140,16 @@ TEST(double_gpu, a_vendors_kernel_that_does_not_await_the_stream_is_not_launched
     CHECK(twin->launches == 1 && twin->early_launches == 0);
     client_destroy_graph(graph);
     close_pair();
+}
+
+/* compute-sanitizer would count each as an error of the program. */
+TEST(double_gpu, on_cuda_a_right_call_makes_no_query_that_the_driver_refuses)
+{
+    struct gpu_double *twin = open_pair("cuda");
+
+    reduce_on_both(1 << 20);
+    close_pair();
+    CHECK(twin->refused_queries == 0);
 }
 
 TEST(double_gpu, more_ranks_on_a_gpu_than_hip_has_queues_are_refused)

@@ -156,6 +156,9 @@ struct gpu_vendor {
     bool (*image_serves)(const char *built, const char *arch);
     int (*alloc_exchange)(void **pointer, size_t bytes);
     int (*enable_peer)(struct gpu_device *peer);
+
+    /** Where the device and the host reach @p pointer, if they do. @p on_host may be NULL. */
+    void (*addresses_of)(const void *pointer, void **on_device, void **on_host);
     bool (*peers_reach)(const void *pointer);
 
     /** *offset is where @p start, the start of a page, lies in the DMA-BUF. */
@@ -165,7 +168,7 @@ struct gpu_vendor {
     uint64_t (*context_id)(void *library);
 
     /** Whether launch_early() may be used for the kernel @p name. Both may be NULL. */
-    bool (*starts_early)(void *library, void *module, const char *name);
+    bool (*starts_early)(void *library, const void *image, const char *name);
     int (*launch_early)(const struct gpu_launch *launch);
 
     /** If only so many streams of a process run on a GPU at once, the variable that sets that. */

@@ -64,7 +64,7 @@ static int kernel_of(struct gpu_module *module, const char *name, void **found)
         *kernel =
             (struct gpu_kernel){ module->kernels, handle,
                                  gpu_vendor.starts_early &&
-                                     gpu_vendor.starts_early(gpu_library(), module->handle, name) };
+                                     gpu_vendor.starts_early(gpu_library(), module->image, name) };
         module->kernels = kernel;
     }
     *found = kernel;

@@ -177,18 +177,16 @@ weft_status gpu_examine(void *context, const void *pointer, size_t bytes, unsign
 {
     const struct gpu *gpu = context;
     struct gpu_scope scope = gpu_enter(gpu);
-    void *ends[2] = { NULL, NULL };
+    void *first = NULL, *last = NULL;
     void *on_host = NULL;
 
-    *reach = 0;
-    bool mapped = !scope.error &&
-                  gpu_driver.pointer_attribute(&ends[0], GPU_POINTER_ON_DEVICE, pointer) == 0 &&
-                  ends[0] == pointer;
-    bool whole = mapped && gpu_driver.pointer_attribute(&ends[1], GPU_POINTER_ON_DEVICE,
-                                                        (const char *)pointer + bytes - 1) == 0;
-    if (whole && (gpu_driver.pointer_attribute(&on_host, GPU_POINTER_HOST_ADDRESS, pointer) != 0 ||
-                  !on_host))
-        *reach = WEFT_BUFFER_ON_DEVICE;
+    if (!scope.error)
+        gpu_vendor.addresses_of(pointer, &first, &on_host);
+    bool mapped = first && first == pointer;
+    if (mapped)
+        gpu_vendor.addresses_of((const char *)pointer + bytes - 1, &last, NULL);
+    bool whole = last != NULL;
+    *reach = whole && !on_host ? WEFT_BUFFER_ON_DEVICE : 0;
     if (whole && (gpu->shares_device || (*reach && peers_reach(gpu, pointer))))
         *reach |= WEFT_BUFFER_PEERS_REACH;
     if (!whole || *reach & WEFT_BUFFER_ON_DEVICE)

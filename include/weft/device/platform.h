@@ -207,14 +207,9 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
 #define WEFT_EARLY_KERNEL(name, type, argument)                                                    \
     __attribute__((used, visibility("default"))) char name##_starts_early = 1;                     \
     WEFT_KERNEL(name, type, argument)
-#elif defined(__NVPTX__) || defined(__AMDGCN__)
-#define weft_await_stream() (void)0
-#define WEFT_EARLY_KERNEL WEFT_KERNEL
 #else
 #define weft_await_stream() (void)0
-#define WEFT_EARLY_KERNEL(name, type, argument)                                                    \
-    WEFT_EXPORT const char name##_starts_early = 1;                                                \
-    WEFT_KERNEL(name, type, argument)
+#define WEFT_EARLY_KERNEL WEFT_KERNEL
 #endif
 
 #define WEFT_WARPS (WEFT_THREADS / WEFT_WARP)

@@ -146,8 +146,15 @@ ONLY(cuCtxSetCurrent, (intptr_t context))
     return 0;
 }
 
+ONLY(cuCtxGetCurrent, (intptr_t * context))
+{
+    *context = contexts[depth];
+    return 0;
+}
+
 ONLY(cuCtxGetDevice, (int *device))
 {
+    gpu_double.refused_queries += !contexts[depth];
     *device = contexts[depth] - 1;
     return contexts[depth] ? 0 : NO_CONTEXT;
 }
@@ -183,27 +190,17 @@ CALL(cuModuleLoadData, hipModuleLoadData, (uintptr_t * module, const void *image
     return double_fails() ? DOUBLE_INVALID : 0;
 }
 
-static int find_symbol(void **symbol, uintptr_t module, const char *name)
+CALL(cuModuleGetFunction, hipModuleGetFunction, (void **kernel, uintptr_t module, const char *name))
 {
     const char *more = getenv("GPU_DOUBLE_KERNELS");
     Dl_info self;
 
-    if (module != resets + 1 || !dladdr(&gpu_double, &self))
+    if (double_fails() || module != resets + 1 || !dladdr(&gpu_double, &self))
         return DOUBLE_INVALID;
-    *symbol = dlsym(dlopen(self.dli_fname, RTLD_NOW), name);
-    if (!*symbol && more)
-        *symbol = dlsym(dlopen(more, RTLD_NOW), name);
-    return *symbol ? 0 : DOUBLE_INVALID;
-}
-
-CALL(cuModuleGetFunction, hipModuleGetFunction, (void **kernel, uintptr_t module, const char *name))
-{
-    return double_fails() ? DOUBLE_INVALID : find_symbol(kernel, module, name);
-}
-
-ONLY(cuModuleGetGlobal_v2, (void **address, size_t *bytes, uintptr_t module, const char *name))
-{
-    return find_symbol(address, module, name);
+    *kernel = dlsym(dlopen(self.dli_fname, RTLD_NOW), name);
+    if (!*kernel && more)
+        *kernel = dlsym(dlopen(more, RTLD_NOW), name);
+    return *kernel ? 0 : DOUBLE_INVALID;
 }
 
 /* Takes @p fd. New memory is not zero, as on a real device. */
@@ -311,18 +308,36 @@ CALL(cuMemFreeHost, hipHostFree, (void *pointer))
     return cuMemFree_v2(pointer);
 }
 
-CALL(cuPointerGetAttribute, hipPointerGetAttribute, (void *value, int which, const void *pointer))
+static bool read_attribute(void *value, int which, const void *pointer)
 {
     struct allocation found = { 0 };
 
     if (!find(pointer, false, &found) || (which == GPU_POINTER_HOST_ADDRESS && !found.on_host))
-        return DOUBLE_INVALID;
+        return false;
     if (which == GPU_POINTER_ON_DEVICE || which == GPU_POINTER_HOST_ADDRESS)
         *(const void **)value = pointer;
     else if (which == GPU_POINTER_BUFFER_ID)
         memcpy(value, &found.id, double_is_hip() ? 4 : 8);
     else
         *(int *)value = !found.on_host;
+    return true;
+}
+
+CALL(cuPointerGetAttribute, hipPointerGetAttribute, (void *value, int which, const void *pointer))
+{
+    if (read_attribute(value, which, pointer))
+        return 0;
+    gpu_double.refused_queries++;
+    return DOUBLE_INVALID;
+}
+
+/* An address that there is none of is NULL here, and no error. */
+ONLY(cuPointerGetAttributes, (unsigned count, const int *which, void **values, const void *pointer))
+{
+    for (unsigned i = 0; i < count; i++)
+        if (!read_attribute(values[i], which[i], pointer) &&
+            (which[i] == GPU_POINTER_ON_DEVICE || which[i] == GPU_POINTER_HOST_ADDRESS))
+            *(void **)values[i] = NULL;
     return 0;
 }
 

@@ -17,6 +17,7 @@ struct gpu_double {
     _Atomic long fail_after;          /* at 1, the next call that can fail does; it counts down */
     _Atomic long allocations, events; /* in being */
     _Atomic long launches, early_launches, ipc_exports;
+    _Atomic long refused_queries; /* of a pointer, or of the thread's device */
     _Atomic long branched_graphs; /* that have been instantiated */
 };
 
