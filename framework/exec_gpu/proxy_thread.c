@@ -14,6 +14,10 @@
 #define ALERT_SECONDS 0.1
 #define LONG_WAIT_SHARE 256 /* of the time already waited, that a sleep after that may add */
 
+/* Waking takes a virtual machine up to 90 us, and an idle rank may use 1% of a core. */
+#define IDLE_SECONDS 1.0
+#define IDLE_SHARE 100
+
 /* Returns whether a launch has cut it short. */
 static bool sleep_for(struct weft_wakeup *wakeup, long expected, double seconds)
 {
@@ -36,6 +40,7 @@ static bool rest(const struct weft_proxy_thread *self, bool is_healthy, double q
     const struct weft_comm *comm = self->monitor.comm;
     struct weft_wakeup *wakeup = &self->jobs->wakeup;
     long expected = wakeup->expected;
+    double share = quiet_seconds < IDLE_SECONDS ? LONG_WAIT_SHARE : IDLE_SHARE;
 
     if (is_healthy && quiet_seconds < weft_comm_spin_seconds(comm))
         weft_cpu_relax();
@@ -44,8 +49,7 @@ static bool rest(const struct weft_proxy_thread *self, bool is_healthy, double q
     else if (quiet_seconds < (comm->layout.crowded ? WEFT_YIELD_SECONDS : ALERT_SECONDS))
         sched_yield();
     else
-        return sleep_for(wakeup, expected,
-                         MIN(quiet_seconds / LONG_WAIT_SHARE, WEFT_MONITOR_SECONDS));
+        return sleep_for(wakeup, expected, MIN(quiet_seconds / share, WEFT_MONITOR_SECONDS));
     return false;
 }
 
