@@ -58,8 +58,11 @@ static uint64_t one_shot_max(const struct dda_config *config, const struct weft_
 static uint64_t flagged_max(const struct dda_config *config, enum weft_collective collective,
                             int nranks)
 {
-    bool one_block =
-        collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE || collective == WEFT_BROADCAST;
+    bool one_block = collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE;
+
+    /* Its lines go one way only, and the alternative has three barriers. */
+    if (collective == WEFT_BROADCAST)
+        return config->flagged_max / (uint64_t)MAX(nranks / 2, 1);
     return one_block ? config->flagged_max / (uint64_t)nranks : config->flagged_max;
 }
 

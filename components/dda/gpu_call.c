@@ -156,8 +156,9 @@ weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algori
     arguments.span = span_of(gpu, arguments.bytes, FLAGGED_PER_BLOCK, 16);
 
     /* With very few blocks the lines do not fit. Every rank finds the same. */
+    uint64_t senders = call->collective == WEFT_BROADCAST ? 1 : nranks;
     bool flagged =
-        algorithm == DDA_FLAGGED && arguments.span <= DDA_FLAGGED_BYTES / 16 / nranks * 16;
+        algorithm == DDA_FLAGGED && arguments.span <= DDA_FLAGGED_BYTES / 16 / senders * 16;
     bool shares =
         algorithm == DDA_TWO_SHOT || (!flagged && call->collective == WEFT_BROADCAST && nranks > 2);
     arguments.shape = shape_of(call->collective, (int)nranks, shares);

@@ -159,6 +159,23 @@ TEST(gpu_testbed, a_long_broadcast_is_scattered_and_then_gathered)
         &(struct gpu_test){ .mode = &defaults, .layout = { "cuda", 1, 4 }, broadcast_a_megabyte });
 }
 
+static void broadcast_the_most_with_flags(struct testbed *testbed)
+{
+    for (int root = 0; root < 4; root++)
+        testbed_send(testbed, &(struct testbed_step){
+                                  .count = 1,
+                                  .algorithm = "dda/flagged",
+                                  .calls = { { TRIAL_BROADCAST, WEFT_INT8, .root = root,
+                                               .count = (256 << 10) - (size_t)root } } });
+}
+
+/* On the double, that fills the lines of all senders in each of the 8 blocks. */
+TEST(gpu_testbed, a_root_that_broadcasts_has_the_lines_of_all_ranks)
+{
+    run_gpu_test(&(struct gpu_test){
+        .mode = &defaults, .layout = { "cuda", 1, 4 }, broadcast_the_most_with_flags });
+}
+
 static const struct gpu_test stress_tests[] = {
     { "back_to_back_calls_of_changing_size_kind_and_data", &defaults,
       .layout = { "cuda", 1, 8, .ranks_per_device = 8 } },

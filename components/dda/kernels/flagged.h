@@ -18,12 +18,13 @@ static WEFT_SHARED struct operands shared_operands;
 struct part {
     uint64_t round, start;
     uint32_t bytes;
-    uint32_t room; /* bytes of data for each peer in a bank */
+    uint32_t room; /* bytes of data for each peer in a bank; a root that alone sends has it all */
 };
 
 WEFT_INLINE weft_line *lines_at(call *c, struct part part, uint32_t owner, uint32_t source)
 {
-    return (weft_line *)scratch_of(c, owner)->banks[part.round % 2].lines + source * part.room / 8;
+    return (weft_line *)scratch_of(c, owner)->banks[part.round % 2].lines +
+           (c->shape & DDA_ONLY_ROOT_SENDS ? 0 : source * part.room / 8);
 }
 
 WEFT_INLINE const char *input_for(call *c, struct part part, uint32_t reader)

@@ -211,16 +211,19 @@ WEFT_INLINE struct weft_crew crew_for(const struct moves *moves, uint32_t index)
     };
 }
 
-WEFT_INLINE void copy_all(const struct moves *moves, uint32_t count)
+/* An input must not push the tiles that are made of it out of the cache. */
+WEFT_INLINE void copy_all(const struct moves *moves, uint32_t nranks)
 {
+    uint32_t count = 2 * nranks;
+
     for (uint32_t first = 0; first < count; first += WEFT_WARP) {
         uint32_t own = first + weft_lane_index();
         struct weft_crew crew = crew_for(moves, own < count ? own : 0);
         for (uint64_t mine = weft_ballot(own < count && crew.index < crew.warps); mine;
              mine &= mine - 1) {
             uint32_t index = first + (uint32_t)__builtin_ctzll(mine);
-            weft_copy(moves->copies[index], moves->copies[index][2] ? 2 : 1, moves->bytes[index],
-                      crew_for(moves, index));
+            weft_copy_with_hint(moves->copies[index], moves->copies[index][2] ? 2 : 1,
+                                moves->bytes[index], crew_for(moves, index), index >= nranks);
         }
     }
 }
@@ -253,7 +256,7 @@ WEFT_INLINE void take_turn(call *c, const struct pipeline *pipeline, struct move
             crew);
     else if (moves->count)
         weft_copy(moves->pointers, moves->nto, moves->count, crew);
-    copy_all(moves, 2U * c->nranks);
+    copy_all(moves, c->nranks);
 }
 
 WEFT_INLINE void learn_access(call *c, struct pipeline *pipeline)

@@ -63,7 +63,7 @@ WEFT_INLINE void weft_store(char *to, weft_vector value, uint32_t bytes)
 }
 
 /* All of a tile's loads are issued before its first store. */
-#define WEFT_COPY_UNITS(type, ways, pointers, nto, units, crew)                                    \
+#define WEFT_COPY_UNITS(type, ways, load, pointers, nto, units, crew)                              \
     for (uint32_t at = (crew).index * WEFT_WARP * (ways) + weft_lane_index(); at < (units);        \
          at += (crew).warps * WEFT_WARP * (ways)) {                                                \
         const __typeof__(type) *from = (const __typeof__(type) *)(pointers)[0] + at;               \
@@ -71,7 +71,7 @@ WEFT_INLINE void weft_store(char *to, weft_vector value, uint32_t bytes)
         WEFT_UNROLLED                                                                              \
         for (uint32_t k = 0; k < (ways); k++)                                                      \
             if (k * WEFT_WARP < (units)-at)                                                        \
-                values[k] = from[k * WEFT_WARP];                                                   \
+                values[k] = load(from + k * WEFT_WARP);                                            \
         WEFT_NOT_UNROLLED                                                                          \
         for (uint32_t each = 1; each <= (nto); each++) {                                           \
             __typeof__(type) *to = (__typeof__(type) *)(pointers)[each] + at;                      \
@@ -99,27 +99,29 @@ WEFT_NOINLINE uint32_t weft_copy_unaligned(char *const *pointers, uint32_t nto, 
     uint32_t misalignment = weft_misalignment(pointers, 1 + nto);
 
     if (misalignment % 4 == 0) {
-        WEFT_COPY_UNITS(weft_word, 16, pointers, nto, bytes / 4, crew)
+        WEFT_COPY_UNITS(weft_word, 16, *, pointers, nto, bytes / 4, crew)
         return bytes / 4 * 4;
     }
     if (misalignment % 2 == 0) {
-        WEFT_COPY_UNITS(weft_half_word, 16, pointers, nto, bytes / 2, crew)
+        WEFT_COPY_UNITS(weft_half_word, 16, *, pointers, nto, bytes / 2, crew)
         return bytes / 2 * 2;
     }
-    WEFT_COPY_UNITS(char, 16, pointers, nto, bytes, crew)
+    WEFT_COPY_UNITS(char, 16, *, pointers, nto, bytes, crew)
     return bytes;
 }
 
-/** Copy pointers[0] to each of the @p nto that follow it. Every lane of the crew calls it. */
-WEFT_INLINE void weft_copy(char *const *pointers, uint32_t nto, uint32_t bytes,
-                           struct weft_crew crew)
+/** Like weft_copy(). With @p is_read_once, the source leaves the cache before anything else. */
+WEFT_INLINE void weft_copy_with_hint(char *const *pointers, uint32_t nto, uint32_t bytes,
+                                     struct weft_crew crew, bool is_read_once)
 {
     uint32_t done = bytes / 16 * 16;
 
     if (weft_misalignment(pointers, 1 + nto))
         done = weft_copy_unaligned(pointers, nto, bytes, crew);
+    else if (is_read_once)
+        WEFT_COPY_UNITS(weft_vector, WEFT_WAYS, weft_load_once, pointers, nto, bytes / 16, crew)
     else
-        WEFT_COPY_UNITS(weft_vector, WEFT_WAYS, pointers, nto, bytes / 16, crew)
+        WEFT_COPY_UNITS(weft_vector, WEFT_WAYS, *, pointers, nto, bytes / 16, crew)
     if (done == bytes || crew.index)
         return;
     WEFT_EACH_IN_WARP(i, bytes - done) {
@@ -127,6 +129,13 @@ WEFT_INLINE void weft_copy(char *const *pointers, uint32_t nto, uint32_t bytes,
         for (uint32_t each = 1; each <= nto; each++)
             pointers[each][done + i] = value;
     }
+}
+
+/** Copy pointers[0] to each of the @p nto that follow it. Every lane of the crew calls it. */
+WEFT_INLINE void weft_copy(char *const *pointers, uint32_t nto, uint32_t bytes,
+                           struct weft_crew crew)
+{
+    weft_copy_with_hint(pointers, nto, bytes, crew, false);
 }
 
 #endif

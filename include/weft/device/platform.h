@@ -27,6 +27,7 @@ typedef uint64_t weft_line __attribute__((vector_size(16), may_alias));
  * weft_ballot(condition)                      a bit for each lane of the warp
  * weft_shuffle(value, lane)                   the 32 bits that another lane has
  * weft_load_relaxed(), weft_store_relaxed()   of a word that other GPUs or the host use too
+ * weft_load_once()                            of a vector that the cache need not keep
  * weft_fence_release()                        before a flag that speaks for earlier stores
  * weft_fence_block()                          the same, for a flag that only the block reads
  * weft_poll(), weft_poll_line()               to spin with; once they have given what was awaited,
@@ -72,6 +73,7 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
     __scoped_atomic_load_n(from, __ATOMIC_RELAXED, __MEMORY_SCOPE_SYSTEM)
 #define weft_store_relaxed(to, value)                                                              \
     __scoped_atomic_store_n(to, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_SYSTEM)
+#define weft_load_once(from) (*(from))
 #define weft_fence_release() __builtin_amdgcn_fence(__ATOMIC_RELEASE, "")
 #define weft_shuffle(value, lane) (uint32_t) __builtin_amdgcn_readlane((int)(value), (int)(lane))
 
@@ -137,6 +139,16 @@ WEFT_INLINE weft_line weft_poll_line(const weft_line *from)
     return (weft_line){ first, second };
 }
 
+WEFT_INLINE weft_vector weft_load_once(const weft_vector *from)
+{
+    uint32_t a, b, c, d;
+    __asm__ volatile("ld.cs.v4.b32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                     : "l"(from)
+                     : "memory");
+    return (weft_vector){ a, b, c, d };
+}
+
 WEFT_INLINE uint64_t weft_ticks(void)
 {
     uint64_t now;
@@ -154,6 +166,7 @@ WEFT_INLINE uint64_t weft_ticks(void)
 #define weft_ballot(condition) (uint64_t)(bool)(condition)
 #define weft_load_relaxed(from) __atomic_load_n(from, __ATOMIC_ACQUIRE)
 #define weft_store_relaxed(to, value) __atomic_store_n(to, value, __ATOMIC_RELEASE)
+#define weft_load_once(from) (*(from))
 #define weft_fence_release() (void)0
 #define weft_fence_block() (void)0
 #define weft_shuffle(value, lane) ((void)(lane), (value))
