@@ -27,9 +27,9 @@ $(WEFT_KERNELS_DIR)/$(1).gfx%: $(2) $(3)
 	@$$(GPU_COMPILE_gfx$$*) $$(weft_kernel_flags) $$< -o $$@
 
 # C has no way to bound a kernel's threads, without which it may take more registers than they can have.
-$(WEFT_KERNELS_DIR)/$(1).sm_%0: $(2) $(3)
-	@echo "  $(1) for sm_$$*0 and later by $$(firstword $$(GPU_COMPILE_sm_$$*0))"
-	@$$(GPU_COMPILE_sm_$$*0) $$(weft_kernel_flags) $$< -o $$@.plain
+$(WEFT_KERNELS_DIR)/$(1).sm_%: $(2) $(3)
+	@echo "  $(1) for sm_$$* and later by $$(firstword $$(GPU_COMPILE_sm_$$*))"
+	@$$(GPU_COMPILE_sm_$$*) $$(weft_kernel_flags) $$< -o $$@.plain
 	@sed '/\.entry/,/^)/s/^).*/) .maxntid 512 .minnctapersm 1/' $$@.plain >$$@
 
 $(WEFT_KERNELS_DIR)/$(1).c: $(addprefix $(WEFT_KERNELS_DIR)/$(1).,$(filter $(or $(4),%),$(WEFT_ARCHS)))

@@ -111,8 +111,7 @@ static int enable_peer(struct gpu_device *peer)
     return error ? error : cuda.enable_peer(context, 0);
 }
 
-/* Asked for one at a time, an address that is missing is an error, which compute-sanitizer reports.
- */
+/* The query for one attribute fails if it is missing, which compute-sanitizer reports. */
 static void addresses_of(const void *pointer, void **on_device, void **on_host)
 {
     int which[] = { GPU_POINTER_ON_DEVICE, GPU_POINTER_HOST_ADDRESS };

@@ -94,9 +94,9 @@ TEST(double_gpu, kernels_are_loaded_again_after_a_device_reset)
     close_pair();
 }
 
-static long early_launches_of_a_call(const char *make)
+static long early_launches_of_a_call(void)
 {
-    struct gpu_double *twin = open_pair(make);
+    struct gpu_double *twin = open_pair("cuda");
     long before = twin->early_launches;
 
     reduce_on_both(64);
@@ -106,17 +106,17 @@ static long early_launches_of_a_call(const char *make)
 
 TEST(double_gpu, on_cuda_kernels_are_launched_early_unless_that_is_turned_off)
 {
-    CHECK(early_launches_of_a_call("cuda") == 2);
+    CHECK(early_launches_of_a_call() == 2);
     setenv("WEFT_COLL", "^dda", 1);
-    CHECK(early_launches_of_a_call("cuda") == 2);
+    CHECK(early_launches_of_a_call() == 2);
     setenv("WEFT_ACCEL_CUDA_EARLY_LAUNCH", "false", 1);
-    CHECK(early_launches_of_a_call("cuda") == 0);
+    CHECK(early_launches_of_a_call() == 0);
 }
 
 TEST(double_gpu, a_driver_that_cannot_capture_an_early_launch_gets_none)
 {
     setenv("GPU_DOUBLE_DRIVER", "12020", 1);
-    CHECK(early_launches_of_a_call("cuda") == 0);
+    CHECK(early_launches_of_a_call() == 0);
 }
 
 TEST(double_gpu, a_vendors_kernel_that_does_not_await_the_stream_is_not_launched_early)
