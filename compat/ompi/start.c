@@ -71,8 +71,11 @@ bool module_start(struct module *self, ompi_communicator_t *mpi, size_t bytes)
                                  .error = "another rank failed; see its log" };
     creation.config.name = mpi->c_name;
     creation.config.device = WEFT_DEVICE_HOST;
+    creation.config.settings = "{\"nccl_variables\": \"fabric\"}";
     self->layouts = calloc(4 * (size_t)self->nranks, sizeof(size_t));
-    bool is_ready = self->layouts && (self->rank || weft_get_unique_id(&creation.id) == WEFT_OK);
+    bool is_ready =
+        self->layouts &&
+        (self->rank || weft_get_unique_id_with(&creation.id, creation.config.settings) == WEFT_OK);
     if (on_all_ranks(self, mpi, is_ready) &&
         self->next.bcast(&creation.id, sizeof(creation.id), MPI_BYTE, 0, mpi,
                          self->next.bcast_module) == OMPI_SUCCESS)

@@ -1,5 +1,6 @@
 #include "config/nccl_conf.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -180,7 +181,7 @@ static weft_status export_from_files(const weft_nccl_variables *variables)
     return WEFT_OK;
 }
 
-weft_status weft_nccl_variables_read(weft_nccl_variables *variables)
+static weft_status read_variables(weft_nccl_variables *variables, bool exports)
 {
     if (getauxval(AT_SECURE))
         return WEFT_OK;
@@ -188,18 +189,53 @@ weft_status weft_nccl_variables_read(weft_nccl_variables *variables)
     weft_status status = read_environment(variables);
     if (status == WEFT_OK)
         status = read_files(variables);
-    if (status == WEFT_OK)
+    if (status == WEFT_OK && exports)
         status = export_from_files(variables);
     pthread_mutex_unlock(&lock);
     return status;
 }
 
+weft_status weft_nccl_variables_read(weft_nccl_variables *variables)
+{
+    return read_variables(variables, true);
+}
+
+/* None of these can fail a job on a node that lacks the fabric, since TCP then serves. */
+static bool describes_fabric(const struct weft_nccl_variable *variable)
+{
+    return fnmatch("[NR]CCL_IB_*", variable->name, 0) == 0 ||
+           fnmatch("NCCL_DEBUG*", variable->name, 0) == 0 ||
+           strcmp(variable->name, "NCCL_HOSTID") == 0 ||
+           (strcmp(variable->name, "NCCL_NET") == 0 && strcasecmp(variable->value, "Socket") == 0);
+}
+
+static void free_variable(struct weft_nccl_variable *variable)
+{
+    free(variable->name);
+    free(variable->value);
+    free(variable->place);
+}
+
+weft_status weft_nccl_variables_read_fabric(weft_nccl_variables *variables)
+{
+    size_t kept = 0;
+
+    weft_status status = read_variables(variables, false);
+    if (status != WEFT_OK)
+        return status;
+    for (size_t i = 0; i < variables->count; i++) {
+        if (describes_fabric(&variables->items[i]))
+            variables->items[kept++] = variables->items[i];
+        else
+            free_variable(&variables->items[i]);
+    }
+    variables->count = kept;
+    return WEFT_OK;
+}
+
 void weft_nccl_variables_free(weft_nccl_variables *variables)
 {
-    for (size_t i = 0; i < variables->count; i++) {
-        free(variables->items[i].name);
-        free(variables->items[i].value);
-        free(variables->items[i].place);
-    }
+    for (size_t i = 0; i < variables->count; i++)
+        free_variable(&variables->items[i]);
     free(variables->items);
 }

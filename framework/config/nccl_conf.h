@@ -20,6 +20,12 @@ typedef WEFT_ARRAY(struct weft_nccl_variable) weft_nccl_variables;
  */
 weft_status weft_nccl_variables_read(weft_nccl_variables *variables);
 
+/**
+ * Only those that are true of the machine whatever library asks: how its RDMA fabric is used, and
+ * which host it is. Those of the log too, since a process has one. The environment is left alone.
+ */
+weft_status weft_nccl_variables_read_fabric(weft_nccl_variables *variables);
+
 /** NULL if it is unset or empty. */
 const struct weft_nccl_variable *weft_nccl_variables_find(const weft_nccl_variables *variables,
                                                           const char *name);

@@ -217,9 +217,7 @@ static weft_status resolve_rows(struct weft_settings *settings, struct weft_sett
 weft_status weft_settings_declare(struct weft_settings *settings, const char *section,
                                   const struct weft_param *params, void *config)
 {
-    weft_status status = settings->use_environment && !settings->all.count
-                             ? weft_nccl_variables_read(&settings->nccl)
-                             : WEFT_OK;
+    weft_status status = WEFT_OK;
 
     for (const struct weft_param *param = params; param->name && status == WEFT_OK; param++) {
         struct weft_setting *setting = add_setting(settings, section, param);

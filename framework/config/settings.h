@@ -29,7 +29,7 @@ struct weft_setting {
 struct weft_settings {
     bool use_environment;
     weft_entries entries;
-    weft_nccl_variables nccl; /* read at the first declaration */
+    weft_nccl_variables nccl; /* for the aliases of later declarations */
     WEFT_ARRAY(struct weft_setting) all;
 };
 

@@ -4,6 +4,17 @@
 
 #define FIELD(member) .offset = offsetof(struct weft_core_config, member)
 
+const struct weft_param weft_source_params[] = {
+    { .name = "nccl_variables",
+      .type = WEFT_PARAM_CHOICE,
+      FIELD(nccl_variables),
+      .default_text = "all",
+      .choices = "all,fabric",
+      .help = "Which of NCCL's and RCCL's variables apply. Under MPI and PyTorch it is fabric: "
+              "only those for RDMA NICs, the host's id and the log." },
+    { 0 },
+};
+
 const struct weft_param weft_core_params[] = {
     { .name = "component_dirs",
       .type = WEFT_PARAM_LIST,

@@ -4,7 +4,10 @@
 
 #include <weft/component.h>
 
+enum weft_nccl_scope { WEFT_NCCL_ALL, WEFT_NCCL_FABRIC };
+
 struct weft_core_config {
+    int nccl_variables; /* an enum weft_nccl_scope */
     const char *component_dirs;
     const char *host_id;
     int log_level;
@@ -34,6 +37,9 @@ struct weft_core_config {
 };
 
 #define WEFT_MAX_LANES 16
+
+/** Those that say where the others are read from, and so are resolved first. */
+extern const struct weft_param weft_source_params[];
 
 extern const struct weft_param weft_core_params[];
 

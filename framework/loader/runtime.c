@@ -127,11 +127,24 @@ static int by_kind_and_priority(const void *left, const void *right)
     return order ? order : (int)a->state - (int)b->state;
 }
 
+static weft_status resolve_core(struct weft_runtime *runtime)
+{
+    struct weft_settings *settings = &runtime->settings;
+
+    weft_status status = weft_settings_declare(settings, "", weft_source_params, &runtime->core);
+    if (status == WEFT_OK && settings->use_environment)
+        status = runtime->core.nccl_variables == WEFT_NCCL_FABRIC
+                     ? weft_nccl_variables_read_fabric(&settings->nccl)
+                     : weft_nccl_variables_read(&settings->nccl);
+    return status == WEFT_OK ? weft_settings_declare(settings, "", weft_core_params, &runtime->core)
+                             : status;
+}
+
 static weft_status resolve(struct weft_runtime *runtime)
 {
     struct weft_settings *settings = &runtime->settings;
 
-    weft_status status = weft_settings_declare(settings, "", weft_core_params, &runtime->core);
+    weft_status status = resolve_core(runtime);
     if (status != WEFT_OK)
         return status;
     if (settings->use_environment)

@@ -60,19 +60,24 @@ void weft_id_dismiss(const weft_unique_id *id)
         weft_wireup_dismiss(&wireup);
 }
 
-weft_status weft_get_unique_id(weft_unique_id *id)
+weft_status weft_get_unique_id_with(weft_unique_id *id, const char *settings)
 {
     struct weft_runtime *runtime;
 
     if (!id)
-        return weft_report_null(__func__, "id");
-    weft_status status = weft_runtime_load(NULL, &runtime);
+        return weft_report_null("weft_get_unique_id", "id");
+    weft_status status = weft_runtime_load(settings, &runtime);
     if (status == WEFT_OK)
         status = weft_runtime_find_interfaces(runtime);
     if (status == WEFT_OK)
         status = weft_id_open(runtime, id);
     weft_runtime_free(runtime);
     return weft_report(status);
+}
+
+weft_status weft_get_unique_id(weft_unique_id *id)
+{
+    return weft_get_unique_id_with(id, NULL);
 }
 
 /*

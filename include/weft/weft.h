@@ -155,6 +155,12 @@ WEFT_EXPORT weft_status weft_refuse_call(weft_status status, const char *text);
 WEFT_EXPORT weft_status weft_get_unique_id(weft_unique_id *id);
 
 /**
+ * Open a rendezvous for ranks that have settings of their own. @p settings is as in weft_config,
+ * and chooses the interfaces. Otherwise as weft_get_unique_id().
+ */
+WEFT_EXPORT weft_status weft_get_unique_id_with(weft_unique_id *id, const char *settings);
+
+/**
  * Derive an id without exchanging it. All ranks pass the same @p host, @p port and @p secret. Rank
  * 0, which must run on @p host, opens the rendezvous when it makes its communicator.
  */

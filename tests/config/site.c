@@ -177,3 +177,32 @@ TEST(nccl_variables, a_plugin_that_does_not_load_is_named)
     CHECK(result.status != 0);
     CHECK_HAS(result.err, "NCCL_NET_PLUGIN");
 }
+
+TEST(nccl_variables, a_cpu_backend_is_bound_only_by_those_of_the_fabric)
+{
+    static const char settings[] = "{\"nccl_variables\": \"fabric\"}";
+    static const char *const for_gpus[] = {
+        "NCCL_NET=AWS Libfabric", "NCCL_SHM_DISABLE=1", "NCCL_ALGO=Ring",
+        "NCCL_NET_PLUGIN=absent", "RCCL_DDA_ENABLE=0",  "NCCL_IB_HCA=absent",
+    };
+    const char *environment = "WEFT_NCCL_VARIABLES=fabric NCCL_IB_SL=3 NCCL_NET=Socket";
+    weft_unique_id id;
+
+    CHECK_HAS(setting_of(environment, "net.ib.service_level"), "3 from NCCL_IB_SL");
+    CHECK_HAS(setting_of(environment, "net.select"), "from NCCL_NET");
+    CHECK(!strstr(setting_of("WEFT_NCCL_VARIABLES=fabric WEFT_SOCKET_IFNAME= NCCL_SOCKET_IFNAME=lo",
+                             "socket.ifname"),
+                  "NCCL_"));
+
+    setenv("WEFT_NCCL_VARIABLES", "fabric", 1);
+    setenv("NCCL_CONF_FILE", test_write("site.conf", "NCCL_TOPO_FILE=/dev/zero\n"), 1);
+    for (size_t i = 0; i < LENGTH(for_gpus); i++)
+        putenv((char *)for_gpus[i]);
+    job_run((struct job){ .nranks = 2, .as_threads = true, .run = reduce, .argument = "dda/" });
+    CHECK(!getenv("NCCL_TOPO_FILE"));
+
+    unsetenv("WEFT_NCCL_VARIABLES");
+    setenv("WEFT_SOCKET_IFNAME", "absent", 1);
+    CHECK(weft_get_unique_id_with(&id, settings) != WEFT_OK);
+    CHECK(weft_get_unique_id_with(&id, "{\"socket\": {\"ifname\": [\"lo\"]}}") == WEFT_OK);
+}
