@@ -1,8 +1,8 @@
 # `make lint` checks all code, tests too. Each file's result is kept until it or a header changes.
 
 LINT_DIRS := $(wildcard include framework components compat tools tests bench examples packaging)
-LINT_SOURCES := $(shell find $(LINT_DIRS) -name '*.c' -not -path 'tests/abi/v1/*' | sort)
-LINT_HEADERS := $(shell find $(LINT_DIRS) -name '*.h' -not -path 'tests/abi/v1/*' | sort)
+LINT_SOURCES := $(shell find $(LINT_DIRS) -name '*.c' | sort)
+LINT_HEADERS := $(shell find $(LINT_DIRS) -name '*.h' | sort)
 FORMATTED := $(LINT_SOURCES) $(LINT_HEADERS) $(wildcard compat/torch/src/*.cpp)
 # tests/compat/pytorch.sh checks these once more, against PyTorch's own types.
 TYPED_PYTHON := compat/torch/setup.py compat/torch/weft_torch $(wildcard bench/*/*.py)

@@ -145,10 +145,6 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
         row = NULL;
         why_not = "its kernels take at most 32 ranks";
     }
-    if (row && layout->host_fed) {
-        row = NULL;
-        why_not = "the accelerator's component cannot load kernels; get a later build of it";
-    }
     if (!row)
         return dda->host.peers.services->fail(WEFT_INVALID_USAGE, 0, "%s", why_not);
     snprintf(dda->group_setting, sizeof(dda->group_setting), "coll.dda.limits.%s.in_group",

@@ -21,8 +21,6 @@ static void tcp_close(void *context)
 static weft_status tcp_open(const struct weft_services *services, const void *config,
                             void **context)
 {
-    if (services->size < offsetof(struct weft_services, host_timeout) + sizeof(double))
-        return services->fail(WEFT_INVALID_USAGE, 0, "it needs a newer libweft");
     struct tcp *tcp = calloc(1, sizeof(*tcp));
     if (!tcp)
         return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");

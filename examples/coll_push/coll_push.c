@@ -47,7 +47,7 @@ static weft_status push_offer(void *context, const struct weft_layout *layout,
 {
     const struct push *push = context;
 
-    if (layout->host_memory || layout->host_fed || layout->nhosts > 1 || layout->p2p_too_far ||
+    if (layout->host_memory || layout->nhosts > 1 || layout->p2p_too_far ||
         layout->nranks > PUSH_MAX_RANKS)
         return push->services->fail(WEFT_INVALID_USAGE, 0,
                                     "it is for up to %d GPUs of one host that reach each other",

@@ -112,7 +112,6 @@ static weft_status learn_layout(struct weft_comm *comm, const struct rank_info *
 
     layout->arch = comm->accel_properties.arch ? comm->accel_properties.arch : "";
     layout->host_memory = comm->accel_properties.host_memory;
-    layout->host_fed = !layout->host_memory && !comm->accel->ops.accel.run_program;
     layout->crowded = is_crowded(layout, infos);
     return WEFT_OK;
 }
@@ -202,8 +201,6 @@ static char *write_terms(const struct weft_comm *comm)
     if (!terms)
         return NULL;
     write_term(terms, "the accelerator", json_object_new_string(comm->accel->name));
-    write_term(terms, "whether the accelerator is fed by the host",
-               json_object_new_boolean(comm->layout.host_fed));
     write_term(terms, "whether fp8 is FNUZ",
                json_object_new_boolean(comm->accel_properties.fp8_is_fnuz));
     for (size_t i = 0; i < runtime->settings.all.count; i++) {

@@ -19,9 +19,6 @@ weft_status weft_note_capture(struct weft_comm *comm, weft_stream stream, uint64
         comm->captures->references = 1;
     }
     comm->captures->latest = capture;
-    /* A component of the first release cannot tell of a graph's end. */
-    if (!accel->ops.accel.on_graph_end)
-        return WEFT_OK;
     comm->captures->references++;
     weft_status status = accel->ops.accel.on_graph_end(accel->context, stream,
                                                        weft_captures_release, comm->captures);

@@ -47,11 +47,10 @@ struct weft_comm {
     int status_page_fd, table_fd;
     char *record_path; /* or NULL */
     struct weft_audit audit;
-    struct weft_timeline *timeline;     /* or NULL */
-    const struct weft_offload *offload; /* NULL unless the host runs a GPU's calls */
-    struct weft_gpu_executor *gpu;      /* NULL on the host */
-    struct weft_rma *rma;               /* NULL until one-sided calls are prepared */
-    struct weft_captures *captures;     /* NULL until a call is captured into a graph */
+    struct weft_timeline *timeline; /* or NULL */
+    struct weft_gpu_executor *gpu;  /* NULL on the host */
+    struct weft_rma *rma;           /* NULL until one-sided calls are prepared */
+    struct weft_captures *captures; /* NULL until a call is captured into a graph */
 
     bool is_suspended;
     uint64_t suspended_bytes; /* of GPU memory, that suspending has freed */

@@ -24,8 +24,7 @@ static bool can_run(const struct weft_coll_ops *ops, const struct weft_layout *l
 {
     if (collective != WEFT_SEND_RECV)
         return ops->plan || (layout->host_memory ? !!ops->start : !!ops->enqueue);
-    return !ops->plan && !layout->host_fed &&
-           (layout->host_memory ? !!ops->post_p2p : !!ops->enqueue_p2p);
+    return !ops->plan && (layout->host_memory ? !!ops->post_p2p : !!ops->enqueue_p2p);
 }
 
 static void keep(struct collector *collector, struct weft_offer offer)

@@ -4,7 +4,6 @@
 #include "diagnosis/failure.h"
 #include "diagnosis/sign.h"
 #include "exec_gpu/executor.h"
-#include "exec_gpu/host_fed/worker.h"
 #include "exec_gpu/launch.h"
 
 /* A graph's own allocation has no mapping until it runs, so a captured call is never refused. */
@@ -205,9 +204,7 @@ static weft_status step(struct weft_comm_queue *queue)
             status = accel->ops.accel.begin(accel->context, queue->stream);
     }
     if (status == WEFT_OK)
-        status = queue->comm->gpu->host_fed
-                     ? weft_host_fed_launch_next(queue->comm->gpu->host_fed, queue)
-                     : launch_next(queue);
+        status = launch_next(queue);
     if (status == WEFT_OK && queue->finished)
         status = accel->ops.accel.end(accel->context, queue->stream);
     if (status == WEFT_OK && queue->finished)

@@ -1,7 +1,6 @@
 #include "exec_gpu/executor.h"
 
 #include "comm/placement.h"
-#include "exec_gpu/host_fed/worker.h"
 
 static weft_status open_for_programs(struct weft_comm *comm, struct weft_gpu_executor *gpu)
 {
@@ -24,8 +23,6 @@ weft_status weft_gpu_find_paths(struct weft_comm *comm)
     comm->gpu = calloc(1, sizeof(*comm->gpu));
     if (!comm->gpu)
         return weft_fail_memory();
-    if (comm->layout.host_fed)
-        return WEFT_OK;
     bool was_capable = !comm->layout.p2p_incapable;
     weft_status status = weft_fifos_open(comm, &comm->gpu->fifos);
     if (status != WEFT_OK || !comm->gpu->fifos->has_refusals || !was_capable)
@@ -39,10 +36,7 @@ weft_status weft_gpu_find_paths(struct weft_comm *comm)
 weft_status weft_gpu_open(struct weft_comm *comm)
 {
     weft_status status = comm->gpu ? WEFT_OK : weft_gpu_find_paths(comm);
-    if (status != WEFT_OK)
-        return status;
-    return comm->layout.host_fed ? weft_host_fed_open(comm, &comm->gpu->host_fed)
-                                 : open_for_programs(comm, comm->gpu);
+    return status == WEFT_OK ? open_for_programs(comm, comm->gpu) : status;
 }
 
 void weft_gpu_stop(struct weft_comm *comm)
@@ -50,7 +44,6 @@ void weft_gpu_stop(struct weft_comm *comm)
     if (!comm->gpu)
         return;
     weft_gpu_drain(comm);
-    weft_host_fed_stop(comm->gpu->host_fed);
     weft_proxy_thread_stop(&comm->gpu->thread);
 }
 
@@ -60,7 +53,6 @@ void weft_gpu_close(struct weft_comm *comm)
 
     if (!gpu)
         return;
-    weft_host_fed_close(gpu->host_fed);
     weft_proxy_free(gpu->thread.proxy);
     weft_jobs_close(&gpu->jobs);
     weft_program_cache_free(&gpu->cache);

@@ -14,8 +14,6 @@ struct weft_gpu_pinned {
 };
 
 struct weft_gpu_executor {
-    struct weft_host_fed *host_fed; /* if not NULL, it does everything, and the rest is unused */
-
     struct weft_fifos *fifos;
     struct weft_pinned_pool pool;
     struct weft_gpu_pinned *pinned;
@@ -43,7 +41,7 @@ weft_status weft_gpu_open(struct weft_comm *comm);
 void weft_gpu_stop(struct weft_comm *comm);
 void weft_gpu_close(struct weft_comm *comm);
 
-/** "peer", "shared" or "net": how data goes to @p peer. NULL on the host, or if host-fed. */
+/** "peer", "shared" or "net": how data goes to @p peer. NULL on the host. */
 const char *weft_gpu_path_name(const struct weft_comm *comm, int peer);
 
 #endif

@@ -2,21 +2,16 @@
 
 #include "diagnosis/sign.h"
 #include "diagnosis/stall.h"
-#include "exec_host/offload.h"
 
 static weft_status start(struct weft_collectives *self, struct weft_task *task)
 {
     struct weft_comm *comm = task->comm;
     const struct weft_choice *choice = task->choice;
 
-    if (!comm->offload)
-        weft_task_sign(task);
+    weft_task_sign(task);
     if (!choice)
         return WEFT_OK;
-    if (task->call.scalar_at && comm->offload)
-        task->call.scalar = comm->offload->read_scalar(task->comm, task->call.scalar_at,
-                                                       weft_type_size(task->call.type));
-    else if (task->call.scalar_at)
+    if (task->call.scalar_at)
         memcpy(&task->call.scalar, task->call.scalar_at, weft_type_size(task->call.type));
     self->running = task;
     self->since = weft_task_note_start(task);

@@ -59,8 +59,6 @@ void weft_task_end(struct weft_task *task, weft_status status)
         return;
     }
     weft_task_release_regions(task);
-    if (status == WEFT_OK && comm->offload)
-        status = comm->accel->ops.accel.health(comm->accel->context);
     if (status != WEFT_OK && !weft_comm_has_failed(comm))
         weft_comm_fail(comm, status);
     if (status != WEFT_OK && !completion->failed)

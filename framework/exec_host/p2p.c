@@ -3,14 +3,10 @@
 #include <sys/param.h>
 
 #include "diagnosis/stall.h"
-#include "exec_host/offload.h"
 
 #define WINDOW 16           /* pieces under way on a channel */
 #define PIECES_PER_CALL 64  /* keeps a call short, for the sake of abort and of other channels */
 #define CHANNELS_PER_PEER 4 /* tagged or not, and both ways */
-
-/* The host has no receipts, so tagged messages take their links. */
-#define TAGGED_TRAFFIC (WEFT_TRAFFIC_P2P + WEFT_TRAFFIC_RECEIPTS)
 
 /** Part of a task on a link, or all of one that a component serves. */
 struct piece {
@@ -120,7 +116,7 @@ weft_status weft_p2p_post(struct weft_p2p *p2p, struct weft_task *task)
     if (!channel)
         return weft_fail_memory();
     if (!channel->tasks.first)
-        activate(p2p, channel, task->comm->offload);
+        activate(p2p, channel, false);
     weft_task_push(&channel->tasks, task);
     if (!channel->to_start)
         channel->to_start = task;
@@ -149,7 +145,7 @@ static weft_status cut_piece(struct weft_p2p_channel *channel, struct piece *pie
     size_t envelopes = task->is_tagged && channel->sends;
     struct weft_link *link =
         weft_link_to(task->comm, task->call.root,
-                     task->is_tagged ? TAGGED_TRAFFIC : WEFT_TRAFFIC_P2P, channel->sends);
+                     task->is_tagged ? WEFT_TRAFFIC_TAGGED : WEFT_TRAFFIC_P2P, channel->sends);
     if (!link)
         return weft_fail_memory();
 
@@ -207,7 +203,7 @@ static weft_status drive_piece(struct piece *piece, struct weft_progress *progre
 
     if (!piece->is_served) {
         weft_task_use_regions(task);
-        return piece->transfer.link ? weft_transfer_move(task->comm, &piece->transfer, progress)
+        return piece->transfer.link ? weft_transfer_drive(task->comm, &piece->transfer, progress)
                                     : WEFT_OK;
     }
     const struct weft_module *module = task->choice->module;
@@ -235,7 +231,7 @@ static bool has_room(const struct weft_p2p_channel *channel, const struct weft_c
 {
     const struct weft_core_config *config = &comm->runtime->core;
 
-    return channel->count < (comm->offload ? MIN(comm->offload->flow_lanes, WINDOW) : WINDOW) &&
+    return channel->count < WINDOW &&
            channel->bytes < (size_t)config->lanes * config->message_bytes;
 }
 
@@ -287,17 +283,14 @@ static bool is_envelope(const struct weft_task *task)
 weft_status weft_p2p_progress(struct weft_p2p *p2p, struct weft_comm *comm, bool *moved)
 {
     struct weft_p2p_channel *previous = NULL;
-    size_t served[2] = { 0, 0 };
 
     copy_to_self(p2p, comm, moved);
     p2p->waiting = NULL;
     for (struct weft_p2p_channel **at = &p2p->active, *channel; (channel = *at);) {
         struct weft_progress progress = { .peer = -1 };
         const struct weft_task *stuck = channel->tasks.first;
-        weft_status status = WEFT_OK;
 
-        if (!comm->offload || served[channel->sends]++ < comm->offload->flows)
-            status = drive_channel(channel, comm, &progress, &stuck);
+        weft_status status = drive_channel(channel, comm, &progress, &stuck);
         *moved |= progress.moved;
         if (status == WEFT_REMOTE_ERROR && stuck == channel->tasks.first && is_envelope(stuck)) {
             empty_channel(channel, &(struct weft_task_queue){ 0 });

@@ -2,30 +2,21 @@
 
 #include <sys/param.h>
 
-#include "exec_host/offload.h"
-
 #define ISSUES_PER_CALL 8 /* keeps a call short, for the sake of abort and of other ranks */
 
 static weft_status measure(struct weft_plan_runner *runner)
 {
     const struct weft_kept_plan *kept = &runner->kept;
-    const struct weft_offload *offload = runner->comm->offload;
-    size_t in_stage[2] = { 0, 0 }; /* receives and sends */
+    size_t in_stage = 0;
 
     runner->width = 0;
     for (size_t i = 0; i < kept->steps.count; i++) {
         const struct weft_kept_step *each = &kept->steps.items[i];
         if (i && each->step.stage != each[-1].step.stage)
-            in_stage[0] = in_stage[1] = 0;
-        if (!weft_step_is_transfer(&each->step))
-            continue;
-        size_t alike = ++in_stage[each->step.kind == WEFT_STEP_SEND];
-        runner->width = MAX(runner->width, in_stage[0] + in_stage[1]);
-        if (offload && alike > offload->stage_transfers)
-            return weft_plan_refuse(kept, i, "is one transfer too many for a stage on this GPU");
-        if (offload && weft_slice_bytes(kept, weft_transfer_place(kept, each), each->step.count) >
-                           kept->plan.message_bytes)
-            return weft_plan_refuse(kept, i, "has a message over engine.message_bytes");
+            in_stage = 0;
+        if (weft_step_is_transfer(&each->step))
+            in_stage++;
+        runner->width = MAX(runner->width, in_stage);
     }
     runner->slices = kept->steps.count ? (kept->longest - 1) / kept->plan.slice + 1 : 0;
     return WEFT_RESERVE(runner->operands, kept->places.count) ? WEFT_OK : weft_fail_memory();
@@ -47,12 +38,10 @@ weft_status weft_plan_runner_start(struct weft_plan_runner *runner, struct weft_
         return status;
 
     size_t lanes = MIN((size_t)config->lanes, runner->slices);
-    if (comm->offload)
-        runner->scratch = comm->offload->scratch;
     if (!runner->scratch) {
         struct weft_extent all = { .bytes = (size_t)config->lanes * config->scratch_bytes,
                                    .memory = WEFT_MEMORY_HOST };
-        all.data = runner->scratch = runner->host_scratch = malloc(all.bytes);
+        all.data = runner->scratch = malloc(all.bytes);
         if (runner->scratch && comm->registers)
             weft_mr_cache_add(comm->mr_cache,
                               all); /* without it, each use registers its own part */
@@ -92,7 +81,7 @@ static weft_status start_transfer(struct weft_plan_runner *runner,
                                         .bytes = count * weft_element_size(&runner->kept, place),
                                         .tag = weft_step_tag(runner->call, &kept->step,
                                                              runner->call->signature) };
-    weft_status status = weft_transfer_move(runner->comm, transfer, progress);
+    weft_status status = weft_transfer_drive(runner->comm, transfer, progress);
     runner->pending[runner->lane] += transfer->link != NULL;
     return status;
 }
@@ -164,7 +153,7 @@ static weft_status drive_lane(struct weft_plan_runner *runner, size_t lane,
         struct weft_transfer *transfer = &runner->transfers.items[lane * runner->width + i];
         if (!transfer->link)
             continue;
-        weft_status status = weft_transfer_move(runner->comm, transfer, progress);
+        weft_status status = weft_transfer_drive(runner->comm, transfer, progress);
         if (status != WEFT_OK)
             return status;
         runner->pending[lane] -= !transfer->link;
@@ -209,5 +198,5 @@ void weft_plan_runner_free(struct weft_plan_runner *runner)
     weft_plan_free(&runner->kept);
     free(runner->operands.items);
     free(runner->transfers.items);
-    free(runner->host_scratch);
+    free(runner->scratch);
 }

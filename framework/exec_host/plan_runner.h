@@ -16,7 +16,7 @@ struct weft_plan_runner {
     const struct weft_call *call;
     WEFT_ARRAY(struct weft_operand) operands;
     WEFT_ARRAY(struct weft_transfer) transfers; /* `width` per lane */
-    char *scratch, *host_scratch;
+    char *scratch;
 
     size_t width;
     size_t lanes, slices;

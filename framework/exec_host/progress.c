@@ -25,7 +25,7 @@ void weft_executor_post(struct weft_task *task, struct weft_completion *completi
     task->completion = completion;
     weft_task_begin(task);
     if (task->kind != WEFT_TASK_COLLECTIVE && !weft_comm_has_failed(comm)) {
-        if (!task->is_tagged && !comm->offload)
+        if (!task->is_tagged)
             weft_task_note_message(task);
         weft_status status = task->is_tagged && task->kind == WEFT_TASK_RECV
                                  ? weft_tagged_post(&host->tagged, task)
@@ -75,8 +75,7 @@ static weft_status watch(struct weft_host_executor *host, double now)
     if (seconds <= WEFT_WATCH_AFTER_SECONDS)
         return WEFT_OK;
     host->stall.blocks_caller = host->tasks == 1 && task->completion &&
-                                !task->completion->is_request && !task->stream &&
-                                !task->is_tagged && !task->comm->offload;
+                                !task->completion->is_request && !task->stream && !task->is_tagged;
     return weft_watch_stall(&host->stall, task,
                             host->collectives.running ? host->collectives.peer : task->call.root,
                             seconds);

@@ -10,20 +10,12 @@ static const char *worker_missing_op(const union weft_ops *ops)
 {
     REQUIRE(ops->accel, copy);
     REQUIRE(ops->accel, reduce);
-    if (!ops->accel.current_device)
-        return NULL;
-    REQUIRE(ops->accel, launch);
-    REQUIRE(ops->accel, launch_worker);
-    REQUIRE(ops->accel, worker_job);
-    REQUIRE(ops->accel, dismiss_worker);
-    REQUIRE(ops->accel, start_copy);
-    REQUIRE(ops->accel, copy_is_done);
     return NULL;
 }
 
 static const char *program_missing_op(const union weft_ops *ops)
 {
-    REQUIRE(ops->accel, current_device);
+    REQUIRE(ops->accel, run_program);
     REQUIRE(ops->accel, upload);
     REQUIRE(ops->accel, share_pinned);
     REQUIRE(ops->accel, bind_thread);
@@ -35,7 +27,7 @@ static const char *program_missing_op(const union weft_ops *ops)
 
 static const char *accel_missing_op(const union weft_ops *ops)
 {
-    const char *missing = (ops->accel.run_program ? program_missing_op : worker_missing_op)(ops);
+    const char *missing = (ops->accel.current_device ? program_missing_op : worker_missing_op)(ops);
 
     REQUIRE(ops->accel, properties);
     REQUIRE(ops->accel, alloc);

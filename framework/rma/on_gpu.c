@@ -12,7 +12,7 @@ bool weft_rma_has_kernel(const struct weft_comm *comm)
 {
     for (const struct weft_kernel_image *each = weft_rma_kernels; each->arch; each++)
         if (strncmp(each->arch, comm->layout.arch, strlen("gfx")) == 0)
-            return !comm->layout.host_fed;
+            return true;
     return false;
 }
 

@@ -79,7 +79,7 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         .peer = peer,
         .traffic = traffic,
         .sends = sends,
-        .shown_bytes = &comm->peer_counters[peer].bytes[traffic % WEFT_TRAFFIC_RECEIPTS][sends],
+        .shown_bytes = &comm->peer_counters[peer].bytes[traffic != WEFT_TRAFFIC_COLLECTIVE][sends],
         .gdr = true,
         .memory = ~0U,
         .stripe_from = nrails > 1 ? 2 * comm->runtime->core.stripe_bytes : SIZE_MAX,

@@ -10,8 +10,8 @@
 enum weft_traffic {
     WEFT_TRAFFIC_COLLECTIVE,
     WEFT_TRAFFIC_P2P,
-    WEFT_TRAFFIC_RECEIPTS, /* added to one of those: the answers to it, between GPUs of a host */
-    WEFT_TRAFFIC_KINDS = 2 * WEFT_TRAFFIC_RECEIPTS
+    WEFT_TRAFFIC_TAGGED,
+    WEFT_TRAFFIC_KINDS
 };
 
 #define WEFT_LINKS_PER_PEER (2 * (size_t)WEFT_TRAFFIC_KINDS)

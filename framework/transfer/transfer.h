@@ -17,17 +17,6 @@ struct weft_stripe {
     bool flushing;
 };
 
-/** What a struct weft_offload keeps of the transfer that it was given, while it sends others in its
- * place. */
-struct weft_staged {
-    int phase, slot;
-    struct weft_link *link;
-    void *data;
-    size_t bytes;
-    uint64_t slot_ticket, copy;
-    uint64_t notice[2]; /* an offset and a length */
-};
-
 /** The caller sets the members up to on_device, and zeroes the rest. */
 struct weft_transfer {
     struct weft_link *link; /* NULL when idle */
@@ -40,7 +29,6 @@ struct weft_transfer {
     uint8_t count, posted, finished; /* stripes */
     struct weft_stripe whole;
     struct weft_stripe *stripes; /* in place of `whole`, if there are several */
-    struct weft_staged staged;
 };
 
 /**

@@ -153,29 +153,10 @@ struct weft_accel_ops {
     weft_status (*begin)(void *context, weft_stream stream);
     weft_status (*end)(void *context, weft_stream stream);
 
-    /** A kernel of the component's own image, with one argument. A NULL one only loads it. */
-    weft_status (*launch)(void *context, const char *kernel, int blocks, void *argument,
-                          weft_stream stream);
-
     /** WEFT_IN_PROGRESS until those launches have ended; an error if the GPU has failed. */
     weft_status (*query)(void *context);
 
-    /**
-     * The worker, which is several times slower than programs: a kernel that does the copies and
-     * reductions that a host thread asks of the context, until it is dismissed.
-     */
-    weft_status (*launch_worker)(void *context, weft_stream stream, uint64_t job);
-
-    /*
-     * These six, like copy() and reduce() on a GPU, must not call the driver. The first four are
-     * the worker's, and are called on one thread.
-     */
-    uint64_t (*worker_job)(void *context); /* of the worker that is running, or 0 */
-    void (*dismiss_worker)(void *context);
-
-    /** A ticket, or 0 if the worker is busy. Copies run in any order. */
-    uint64_t (*start_copy)(void *context, void *to, const void *from, size_t bytes);
-    bool (*copy_is_done)(void *context, uint64_t ticket);
+    /* These two must not call the driver. */
 
     /** Make every kernel of the context that waits, now or later, give up. */
     void (*abort)(void *context);

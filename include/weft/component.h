@@ -165,8 +165,6 @@ struct weft_layout {
     /* The two P2P flags: NULL if one holds for all pairs of ranks on a host, or else why not. */
     const char *p2p_too_far;   /* rules out direct access to the peers' memory */
     const char *p2p_incapable; /* rules out symmetric windows too */
-
-    bool host_fed; /* the GPU's component has only a worker, and so cannot load kernels */
 };
 
 /** A communicator's ranks while it is being made. Its calls are for use during creation only. */

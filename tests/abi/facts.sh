@@ -3,6 +3,7 @@
 # Prints what built programs and components depend on, a line each: members by position, values of
 # constants, and prototypes. A later release may add lines, but must keep them all.
 set -eu
+export LC_ALL=C
 parse() {
     find "$1/weft" -name '*.h' ! -name mpi.h | sort | sed 's/.*/#include "&"/' | clang -I"$1" -x c "$2" "$3" "$4" -
 }

@@ -9,19 +9,6 @@ $(TESTS)/doubles/libgpu.so: $(call objects,$(call sources_in,tests/doubles/gpu))
 	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $(SHARED) -Wl,-Bsymbolic $^ -ldl -o $@
 
-# The first release's accel_cuda and its double, out of the repository's history.
-FIRST_RELEASE := 15da90d
-ifneq ($(and $(GPU_COMPILE_sm_80),$(shell git rev-parse -q --verify $(FIRST_RELEASE)^{commit} 2>/dev/null)),)
-TEST_NEEDS += $(TESTS)/release/libgpu.so
-$(TESTS)/release/libgpu.so:
-	@rm -rf $(@D) && mkdir -p $(@D)/tree $(@D)/accel
-	@git archive $(FIRST_RELEASE) | tar -x -C $(@D)/tree
-	$(call QUIET,MAKE) MAKEFLAGS= make -s -C $(@D)/tree BUILD=build CFLAGS=-O1 SANITIZE= \
-		GPU_CC=$(firstword $(GPU_COMPILE_sm_80)) build/lib/weft/accel_cuda.so build/tests/doubles/libgpu.so
-	@cp $(@D)/tree/build/lib/weft/accel_cuda.so $(@D)/accel && cp $(@D)/tree/build/tests/doubles/libgpu.so $@
-	@rm -rf $(@D)/tree
-endif
-
 # The example, by its own Makefile, with nothing in reach but what `make install` gives a vendor.
 ifneq ($(GPU_COMPILE_sm_80),)
 TEST_NEEDS += $(TESTS)/coll_push/coll_push.so

@@ -205,21 +205,3 @@ __attribute__((constructor)) static void add_gpu_tests(void)
     for (size_t i = 0; i < LENGTH(stress_tests); i++)
         test_add("gpu_stress", stress_tests[i].name, run_stress_test, &stress_tests[i]);
 }
-
-/* Its kernels were of another kind, so it runs on its own release's double. */
-TEST(double_gpu, the_first_releases_cuda_component_still_serves_every_call)
-{
-    const char *release = test_format("%s/tests/release", test_build_dir());
-    const struct mode mode = {
-        "release", "{'engine': {'message_bytes': '8K'}}", TESTBED_EACH_OWN, "plan/", 1, 12, 14
-    };
-
-    if (real_gpu() || access(test_format("%s/accel/accel_cuda.so", release), F_OK) != 0)
-        test_skip("it needs the double, clang 18 and the repository's history");
-    setenv("WEFT_COMPONENT_PATH", test_format("%s/accel", release), 1);
-    setenv("WEFT_ACCEL_CUDA_LIBRARY", test_format("%s/libgpu.so", release), 1);
-    for (int hosts = 1; hosts <= 2; hosts++)
-        CHECK(testbed_run(
-            (struct testbed_layout){ "cuda", 3, 1, .hosts = hosts, .settings = mode.settings },
-            hosts == 1 ? sweep_all : sweep_sequences, &mode));
-}

@@ -50,13 +50,6 @@ struct bench bench_begin(const struct subject *subject, struct weft_team *team, 
     }
     REQUIRE_OK(self.ops->reserve(self.context, WEFT_SPACE_PINNED, bytes, (void **)&self.memory));
     REQUIRE_OK(self.ops->reserve(self.context, WEFT_SPACE_PINNED, REPORT_BYTES, &self.reports));
-    if (self.ops->run_program)
-        return self;
-    REQUIRE_OK(self.ops->begin(self.context, NULL));
-    REQUIRE_OK(self.ops->launch_worker(self.context, NULL, 1));
-    REQUIRE_OK(self.ops->end(self.context, NULL));
-    while (!self.ops->worker_job(self.context))
-        sched_yield();
     return self;
 }
 
@@ -65,8 +58,6 @@ void bench_end(const struct bench *self)
     if (self->properties.host_memory) {
         CHECK_STATUS(self->ops->free(self->context, self->memory), WEFT_OK);
     } else {
-        if (!self->ops->run_program)
-            self->ops->dismiss_worker(self->context);
         while (self->ops->query(self->context) == WEFT_IN_PROGRESS)
             sched_yield();
         CHECK_STATUS(self->ops->health(self->context), WEFT_OK);

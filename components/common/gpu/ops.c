@@ -1,17 +1,5 @@
 #include "common/gpu/gpu.h"
 
-/* The first release had dda's kernels in this component's image. */
-static weft_status gpu_launch(void *context, const char *kernel, int blocks, void *argument,
-                              weft_stream stream)
-{
-    (void)blocks, (void)argument, (void)stream;
-    return ((const struct gpu *)context)
-        ->services->fail(WEFT_INVALID_USAGE, 0,
-                         "this component has no kernel %s; use the coll_dda that came with it, or "
-                         "load your own with load_kernel()",
-                         kernel);
-}
-
 const struct weft_accel_ops gpu_ops = {
     .size = sizeof(gpu_ops),
     .properties = gpu_properties,
@@ -32,7 +20,6 @@ const struct weft_accel_ops gpu_ops = {
     .order = gpu_order,
     .begin = gpu_begin,
     .end = gpu_end,
-    .launch = gpu_launch,
     .query = gpu_query,
     .abort = gpu_abort,
     .health = gpu_health,
