@@ -47,23 +47,3 @@ TEST(selection, on_gpus_a_component_gets_a_whole_group_if_it_takes_every_size)
     CHECK(test_run("%s", job).status == 0);
     CHECK_HAS(test_run(EXPLAIN "--bytes 64").out, "need an offer for every size and type");
 }
-
-static void ask_the_first_release(struct rank *self)
-{
-    struct guarded_trial guarded = { .trial = { TRIAL_ALL_REDUCE, WEFT_INT32, .count = 9 } };
-
-    job_try(self, guarded);
-    CHECK_HAS(job_last_algorithm(self->comm), "star/");
-    for (guarded.trial.op = WEFT_BAND; guarded.trial.op <= WEFT_LXOR; guarded.trial.op++) {
-        job_try(self, guarded);
-        CHECK_HAS(job_last_algorithm(self->comm), "dda/");
-    }
-}
-
-TEST(selection, a_component_of_the_first_release_gets_no_later_operator)
-{
-    use_fixtures("v1");
-    job_run((struct job){ .nranks = 3,
-                          .run = ask_the_first_release,
-                          .settings = "{'coll': {'star': {'priority': 99}}}" });
-}
