@@ -20,6 +20,7 @@ struct weft_waiter {
     double spin_seconds;
     uint64_t polls;
     double since, seconds;
+    bool stays_awake; /* the thread has other work between its polls */
 };
 
 static inline void weft_cpu_relax(void)
@@ -42,7 +43,7 @@ static inline void weft_waiter_rest(struct weft_waiter *waiter)
     }
     if (spinning)
         weft_cpu_relax();
-    else if (waiter->seconds < waiter->spin_seconds + WEFT_YIELD_SECONDS)
+    else if (waiter->stays_awake || waiter->seconds < waiter->spin_seconds + WEFT_YIELD_SECONDS)
         sched_yield();
     else
         weft_sleep(MIN(waiter->seconds / 16, WEFT_LONGEST_SLEEP_SECONDS));

@@ -43,10 +43,13 @@ static bool wait_for(const struct weft_completion *completion, const struct weft
         bool moved = poll_all(queues, count, weft_waiter_now(&waiter));
         if (weft_completion_has_ended(completion) || (until && weft_now() >= until))
             break;
-        if (moved || (calls_hooks && call_hooks(queues, count)))
+        if (moved) {
             waiter = fresh;
-        else
-            weft_waiter_rest(&waiter);
+            continue;
+        }
+        /* A hook's work is no progress of the call, which may stall all the same. */
+        waiter.stays_awake = calls_hooks && call_hooks(queues, count);
+        weft_waiter_rest(&waiter);
     }
     for (size_t i = 0; i < count; i++)
         queues[i].comm->host->waiters--;

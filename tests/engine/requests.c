@@ -193,6 +193,33 @@ TEST(requests, the_hook_runs_while_a_call_waits)
     job_run((struct job){ .nranks = 2, .run = wait_with_a_hook, .argument = test_shared(1) });
 }
 
+static int always_work(void *unused)
+{
+    (void)unused;
+    return 1;
+}
+
+static void time_out_beside_a_busy_hook(struct rank *self)
+{
+    _Atomic bool *has_timed_out = (_Atomic bool *)self->argument;
+
+    if (self->rank == 0) {
+        REQUIRE_OK(weft_comm_set_wait_hook(self->comm, always_work, NULL));
+        REQUIRE_OK(weft_comm_set_timeout(self->comm, 0.6));
+        CHECK_FAILS(weft_barrier(self->comm, NULL), WEFT_TIMEOUT, "rank 0 has waited");
+        *has_timed_out = true;
+    }
+    AWAIT(*has_timed_out);
+    weft_comm_abort(self->comm);
+    self->comm = NULL;
+}
+
+TEST(requests, a_hook_that_has_work_does_not_hide_a_stall)
+{
+    job_run((struct job){
+        .nranks = 2, .run = time_out_beside_a_busy_hook, .argument = test_shared(1) });
+}
+
 static void misuse_and_time_out(struct rank *self)
 {
     weft_request *request = NULL;
