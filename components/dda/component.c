@@ -156,6 +156,7 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
                                     .max_bytes = limit,
                                     .in_rank_order = true,
                                     .added_ops = WEFT_BIT_OPS,
+                                    .takes_proposals = layout->host_memory,
                                     .ungrouped_by = row->in_group ? NULL : dda->group_setting };
         if (limit && collective != WEFT_SEND_RECV &&
             (layout->host_memory || !weft_collective_is_uneven(collective)))

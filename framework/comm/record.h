@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+/* In place of a choice. Ranks may differ in a proposal, so nobody compares its record. */
+#define WEFT_PROPOSED UINT8_MAX
+
 struct weft_record {
     uint64_t sequence; /* from 1 */
     uint64_t count;

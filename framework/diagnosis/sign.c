@@ -13,6 +13,9 @@ static uint64_t note_blocks(const struct weft_task *task)
     uint64_t sent = 0;
 
     for (int rank = 0; rank < task->comm->layout.nranks; rank++) {
+        sent += call->send_counts[rank];
+        if (call->proposal)
+            continue;
         weft_messages_add(
             &task->comm->status_page->messages,
             (struct weft_message){ task->record.sequence,
@@ -20,7 +23,6 @@ static uint64_t note_blocks(const struct weft_task *task)
                                    rank,
                                    WEFT_MESSAGE_BLOCKS,
                                    (uint16_t)call->type });
-        sent += call->send_counts[rank];
     }
     return sent;
 }
@@ -31,6 +33,12 @@ static inline void count_call(const struct weft_task *task, unsigned kind, uint6
 
     weft_count(&counters->calls, 1);
     weft_count(&counters->bytes, count * weft_type_size(task->call.type));
+}
+
+static inline uint32_t hash_proposal(const struct weft_proposal *proposal)
+{
+    uint64_t hash = proposal->label * 0xff51afd7ed558ccdU;
+    return (uint32_t)(hash ^ hash >> 32) + proposal->may_withdraw;
 }
 
 void weft_task_sign(struct weft_task *task)
@@ -50,7 +58,11 @@ void weft_task_sign(struct weft_task *task)
                                   .choice = task->choice ? (uint8_t)(task->choice - best) : 0 };
 
     call->signature = 0;
-    if (comm->runtime->core.diagnose) {
+    if (call->proposal) {
+        record.choice = WEFT_PROPOSED;
+        call->signature = weft_record_signature(&record) ^ hash_proposal(call->proposal);
+        weft_history_add(&comm->status_page->history, &record, 0);
+    } else if (comm->runtime->core.diagnose) {
         call->signature = weft_record_signature(&record);
         weft_history_add(&comm->status_page->history, &record, task->choice ? call->signature : 0);
     }

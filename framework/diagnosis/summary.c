@@ -75,6 +75,8 @@ bool weft_take_summary(const struct weft_comm *comm, int peer, enum weft_tag tag
 
 const char *weft_differing_field(const struct weft_record *a, const struct weft_record *b)
 {
+    if (a->choice == WEFT_PROPOSED && b->choice == WEFT_PROPOSED)
+        return NULL;
     if (a->collective != b->collective)
         return "collective";
     if (a->count != b->count)

@@ -8,6 +8,11 @@ static weft_status start(struct weft_collectives *self, struct weft_task *task)
     struct weft_comm *comm = task->comm;
     const struct weft_choice *choice = task->choice;
 
+    if (self->proposal && self->proposal->label) {
+        task->call.proposal = self->proposal;
+        self->proposal->withdraws = false;
+        self->proposal->outcome = WEFT_AGREED;
+    }
     weft_task_sign(task);
     if (!choice)
         return WEFT_OK;

@@ -12,6 +12,7 @@ struct weft_collectives {
     int peer;                  /* that it waits for */
     double since;              /* only for a timeline */
     struct weft_plan_runner plans;
+    struct weft_proposal *proposal; /* the application's, or NULL */
 };
 
 /** Never blocks, except briefly to explain the error that it returns. */

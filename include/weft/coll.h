@@ -12,6 +12,7 @@
 
 #include <string.h>
 #include <weft/accel.h>
+#include <weft/proposal.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -121,6 +122,9 @@ struct weft_call {
     const struct weft_window_view *recv_window;
 
     bool is_send; /* WEFT_SEND_RECV, whose signature is a hash of count and type */
+
+    /* NULL unless the offer takes proposals. Its label is part of the signature. */
+    struct weft_proposal *proposal;
 };
 
 /** The size that selection goes by: a rank's larger buffer. 0 for an uneven call or a barrier. */
@@ -156,6 +160,8 @@ struct weft_offer {
     uint64_t start_ns, ns_per_mib;
 
     uint32_t added_ops; /* bit 1 << op for each operator past WEFT_PRE_MUL_SUM that it takes */
+
+    bool takes_proposals; /* it ends a call that ranks do not agree on as weft/proposal.h says */
 };
 
 /** A bit 1 << op for each operator that the offer takes. */

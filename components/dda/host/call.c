@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "dda/host/fallback.h"
+#include "dda/host/proposal.h"
 #include "dda/host/publish.h"
 #include "dda/host/read.h"
 #include "dda/host/round.h"
@@ -88,6 +89,25 @@ static void copy_share(const struct dda_host *host, int rank)
         write_output(host, to, dda_slot_data(slot_of(host, rank, rank_count(host)), to.bytes));
 }
 
+static inline void publish_call(struct dda_host *host)
+{
+    const struct weft_call *call = host->call;
+
+    host->imbalance = call->proposal && call->send_counts ? dda_imbalance(host) : 0;
+    host->discord = 0;
+    choose_next_modes(host);
+    dda_publish_first_chunk(host);
+    if (host->bucket) {
+        host->mapped = host->peers.of[own_rank(host)].access == DDA_MAPPED ||
+                       host->peers.layout->nprocesses == 1;
+        host->streaming &= !(copy_mode(host, host->mapped) & DDA_COPY_CACHED);
+    }
+    copy_own_chunk(host);
+    if (times_call(host))
+        host->busy_ns += now_ns();
+    host->phase = call->proposal ? DDA_AGREE : DDA_READ_HEADERS;
+}
+
 void dda_host_start(void *context, int algorithm, const struct weft_call *call)
 {
     struct dda_host *host = context;
@@ -114,18 +134,10 @@ void dda_host_start(void *context, int algorithm, const struct weft_call *call)
         total += output_from(host, rank).bytes;
     }
     host->streaming = total >= host->config->streaming_min;
-    choose_next_modes(host);
-
-    dda_publish_first_chunk(host);
-    if (host->bucket) {
-        host->mapped = host->peers.of[own_rank(host)].access == DDA_MAPPED ||
-                       host->peers.layout->nprocesses == 1;
-        host->streaming &= !(copy_mode(host, host->mapped) & DDA_COPY_CACHED);
-    }
-    copy_own_chunk(host);
-    if (times_call(host))
-        host->busy_ns += now_ns();
-    host->phase = DDA_READ_HEADERS;
+    if (host->is_ahead)
+        host->phase = DDA_CATCH_UP;
+    else
+        publish_call(host);
 }
 
 static weft_status finish(struct dda_host *host)
@@ -157,10 +169,34 @@ static weft_status next_chunk(struct dda_host *host)
     return WEFT_IN_PROGRESS;
 }
 
+/* WEFT_OK if the rank has given the call up. */
+static weft_status catch_up(struct dda_host *host, struct weft_progress *progress)
+{
+    if (dda_peers_have_caught_up(host, &progress->peer)) {
+        publish_call(host);
+        progress->moved = true;
+        return WEFT_IN_PROGRESS;
+    }
+    if (!dda_gives_up(host))
+        return WEFT_IN_PROGRESS;
+    dda_skip_round(host);
+    return WEFT_OK;
+}
+
 weft_status dda_host_progress(void *context, struct weft_progress *progress)
 {
     struct dda_host *host = context;
 
+    if (host->phase == DDA_CATCH_UP)
+        return catch_up(host, progress);
+    if (host->phase == DDA_AGREE) {
+        if (!dda_await_outcome(host, progress))
+            return WEFT_IN_PROGRESS;
+        if (host->call->proposal->outcome != WEFT_AGREED)
+            return WEFT_OK;
+        host->imbalance = 0;
+        host->phase = DDA_READ_HEADERS;
+    }
     if (host->phase == DDA_CLOSE && copy_own_block(host, DDA_DIRECT_CHUNK_BYTES)) {
         progress->moved = true;
         return WEFT_IN_PROGRESS;

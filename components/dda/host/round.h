@@ -18,7 +18,8 @@ static inline void begin_round(struct dda_host *host, bool per_reader)
 
 static inline void publish(const struct dda_host *host, struct dda_slot *slot)
 {
-    slot->signature = host->call->signature;
+    atomic_store_explicit(&slot->signature, host->call->signature + host->imbalance,
+                          memory_order_relaxed);
     DDA_TSAN_ANNOTATE(release, &host->peers.of[own_rank(host)], &slot->round);
     atomic_store_explicit(&slot->round, host->round, memory_order_release);
 }
@@ -37,7 +38,7 @@ static inline weft_status await_round(struct dda_host *host, struct weft_progres
         progress->peer = peer;
         if (atomic_load_explicit(&slot->round, memory_order_acquire) != host->round)
             return WEFT_IN_PROGRESS;
-        if (slot->signature != host->call->signature) {
+        if (atomic_load_explicit(&slot->signature, memory_order_relaxed) != host->call->signature) {
             progress->mismatch = true;
             return WEFT_INVALID_USAGE;
         }

@@ -29,7 +29,7 @@ struct dda_location {
 
 struct dda_slot {
     _Atomic uint64_t round;
-    uint32_t signature;
+    _Atomic uint32_t signature; /* a late rank may read that of a void round as it changes */
     uint16_t access;
     uint8_t next_mode[2]; /* rank 0's, as struct dda_size_bucket has it */
     union {
@@ -49,7 +49,14 @@ struct dda_read_request {
     int error;
 };
 
+/** The latest run of rounds that a rank has left without a result. proposal.h has the protocol. */
+struct dda_void_rounds {
+    _Atomic uint64_t first;
+    _Atomic uint64_t mark; /* twice the last, plus 1 while the rank may yet stay in that one */
+};
+
 struct dda_shm_segment {
+    _Alignas(128) struct dda_void_rounds void_rounds;
     _Alignas(128) _Atomic bool abandoned; /* the rank has taken its input back in mid-call */
     _Alignas(128) _Atomic bool reading;   /* through pointers of its own process */
     _Alignas(128) struct dda_read_request request;

@@ -8,6 +8,8 @@
 #define DDA_DIRECT_CHUNK_BYTES (512U << 10) /* when nothing is staged, only abort sets a bound */
 
 enum dda_phase {
+    DDA_CATCH_UP, /* the peers are still before a round that this rank has left */
+    DDA_AGREE,
     DDA_READ_HEADERS,
     DDA_READ_INPUTS,
     DDA_READ_SHARES,
@@ -29,6 +31,7 @@ struct dda_host {
     struct weft_operand *operands;
     char *bounce; /* a chunk per peer, for inputs that are reduced but need a system call */
     uint64_t round;
+    bool is_ahead;                   /* its last round was void */
     struct dda_autotuner *autotuner; /* NULL unless it adapts */
     struct dda_shape shapes[WEFT_NUM_COLLECTIVES];
 
@@ -52,6 +55,10 @@ struct dda_host {
         uint32_t serial;
         size_t fetched; /* of the chunk that is being asked for */
     } fallback;
+
+    /* In the first round of a proposal, by how much signatures differ from the call's. */
+    uint32_t imbalance; /* this rank's */
+    uint32_t discord;   /* the peers' so far */
 
     enum dda_phase phase;
     int peers_read;  /* of the current chunk */
