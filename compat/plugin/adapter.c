@@ -1,5 +1,6 @@
 #include "plugin/adapter.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -149,10 +150,22 @@ weft_status adapter_connect(int device, int traffic_class, void *handle, void **
                       link);
 }
 
+static bool serves_nvidia_gpus(void)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+
+    if (driver)
+        dlclose(driver);
+    return driver != NULL;
+}
+
 weft_status adapter_accept(void *listener, void **link, void **offload)
 {
     (void)offload;
-    return report_new(ops->accept(listener, link), link);
+    weft_status status = ops->accept(listener, link);
+    if (status == WEFT_OK && *link && ops->relax_writes && serves_nvidia_gpus())
+        ops->relax_writes(*link); /* as NCCL's own transport does */
+    return report_new(status, link);
 }
 
 weft_status adapter_register(void *link, void *data, size_t bytes, int memory, void **region)

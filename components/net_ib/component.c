@@ -1,9 +1,10 @@
-/* net_ib: links over InfiniBand or RoCE, each message split evenly over the ports of its device. */
+/* net_ib: links over InfiniBand or RoCE, shared among the ports of a device by their speed. */
 #include "net_ib/ops.h"
+#include "net_ib/rail_scheduler.h"
 
 static weft_status ib_open(const struct weft_services *services, const void *config, void **context)
 {
-    return verbs_open(services, config, NULL, context);
+    return verbs_open(services, config, &verbs_rail_scheduler, context);
 }
 
 static const struct weft_net_ops ib_ops = { VERBS_OPS };

@@ -93,8 +93,8 @@ struct verbs_config {
         .help = "Adaptive routing applies to larger messages."),                                   \
     VERBS_PARAM(relaxed_ordering, BOOL, "true", "NCCL_IB_PCI_RELAXED_ORDERING",                    \
         .help = "Register buffers with relaxed PCI ordering where the device has it."),            \
-    VERBS_PARAM(relaxed_gpu_writes, BOOL, "false", NULL,                                           \
-        .help = "Relax receives into GPU memory too, though a flush may then pass them."),         \
+    VERBS_PARAM(relaxed_gpu_writes, BOOL, "false", "NCCL_IB_PCI_RELAXED_ORDERING",                 \
+        .help = "Relax receives into GPU memory even where a flush may then pass them."),          \
     VERBS_PARAM(ece, BOOL, "true", "NCCL_IB_ECE_ENABLE",                                           \
         .help = "Negotiate the vendor's enhanced connection options."),                            \
     VERBS_PARAM(inline_cts, BOOL, "false", "NCCL_IB_USE_INLINE",                                   \
@@ -106,7 +106,7 @@ struct verbs_config {
     VERBS_PARAM(async_errors, BOOL, "true", "NCCL_IB_RETURN_ASYNC_EVENTS",                         \
         .help = "Fail links on a fatal event of their device, and not only log it."),              \
     VERBS_PARAM(failover, BOOL, "true", "NCCL_IB_RESILIENCY_PORT_FAILOVER",                        \
-        .help = "Move a failed rail's traffic to the other rails of a fused device."),             \
+        .help = "Move a failed rail's traffic to the other rails, or to a standby."),              \
     VERBS_PARAM(recovery, BOOL, "true", "NCCL_IB_RESILIENCY_PORT_RECOVERY",                        \
         .help = "Use a failed rail again when it returns.")
 /* clang-format on */

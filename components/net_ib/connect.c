@@ -13,9 +13,8 @@
 #include "net_ib/qp.h"
 #include "net_ib/rail.h"
 
-#define RETRIES_WITH_A_SPARE                                                                       \
-    2 /* where another rail can start, and recovery adds this one later                            \
-       */
+/* Where another rail can start, and recovery adds this one later. */
+#define RETRIES_WITH_A_SPARE 2
 
 static void give_up(struct verbs_link *link, int qp, int error)
 {
@@ -48,6 +47,12 @@ static bool try_each(struct verbs_link *link, bool timed_out[])
 
 static int64_t retries_allowed(const struct verbs_link *link, const bool timed_out[])
 {
+    bool holds_up_own_rail = false;
+
+    for (int i = 0; i < link->own_qp_count; i++)
+        holds_up_own_rail |= timed_out[i];
+    if (!holds_up_own_rail && verbs_has_own_rail(link))
+        return 0;
     for (int i = 0; i < link->qp_count && link->failover && link->config->recovery; i++)
         if (link->usable[i] && !timed_out[i] && link->peer.qps[i].is_usable)
             return MIN(link->config->connect_retries, RETRIES_WITH_A_SPARE);

@@ -7,13 +7,15 @@
  * back.
  *
  * Not every driver can reset a queue pair, so for the next epoch each end makes a new one, and
- * publishes its number.
+ * publishes its number, with the address that its port has by then.
  *
  * The status is read by RDMA over the other QPs. That needs no help from a receiver that has all it
- * wants and polls no more: its count already covers the chunks in doubt.
+ * wants and polls no more: its count already covers the chunks in doubt. Each end also sends its
+ * news over the socket of the setup, by which a link's only rail can come back.
  */
 #include "net_ib/failover.h"
 
+#include "net_ib/address.h"
 #include "net_ib/qp.h"
 #include "net_ib/qp_status.h"
 #include "net_ib/rail.h"
@@ -30,9 +32,9 @@ static void confirm_chunks(struct verbs_link *link, int index)
 
 void verbs_apply_final_status(struct verbs_link *link)
 {
-    if (!link->sends || link->final_status_bytes < verbs_status_bytes(link))
+    if (!link->sends || link->told_bytes < verbs_status_bytes(link))
         return;
-    verbs_apply_peer_status(link, link->final_status);
+    verbs_apply_peer_status(link, link->told_status);
     for (int i = 0; i < link->qp_count; i++)
         confirm_chunks(link, i);
 }
@@ -51,7 +53,7 @@ void verbs_status_arrived(struct verbs_link *link, int qp)
     if (!link->usable[qp] && !link->qps[qp].draining) {
         verbs_set_usable(link, qp, true);
         verbs_rc_destroy(link, &link->qps[qp].retired);
-        if (qp < link->rail_count)
+        if (qp < link->rail_count || qp >= link->own_qp_count)
             link->services->log(WEFT_LOG_INFO, "the rail from %s is back in use",
                                 verbs_qp_name(link, qp, name, sizeof(name)));
     }
@@ -62,8 +64,8 @@ void verbs_status_arrived(struct verbs_link *link, int qp)
 static void replace(struct verbs_link *link, int index, uint64_t now)
 {
     struct verbs_qp *qp = &link->qps[index];
-    struct ibv_qp *made =
-        verbs_port_is_up(&link->members[qp->member]) ? verbs_qp_create(link, index) : NULL;
+    bool can_work = !link->members[qp->member].is_unfit && verbs_address_renew(link, qp->member);
+    struct ibv_qp *made = can_work ? verbs_qp_create(link, index) : NULL;
 
     if (!made) {
         qp->retry_at = now + VERBS_RECOVERY_NS;
@@ -82,12 +84,13 @@ static void replace(struct verbs_link *link, int index, uint64_t now)
 static void restart(struct verbs_link *link, int index, uint64_t now)
 {
     struct verbs_qp *qp = &link->qps[index];
-    struct verbs_member *member = &link->members[qp->member];
+    struct verbs_endpoint *peer = &link->peer.members[qp->peer_member];
 
     qp->retry_at = now + VERBS_RECOVERY_NS;
-    if (!verbs_port_is_up(member) ||
-        !verbs_gid_relocate(member->nic, member->port->number, &member->port->attr, &member->gid))
+    if (!verbs_address_renew(link, qp->member))
         return;
+    peer->gid = qp->peer_address.gid;
+    peer->lid = (uint16_t)qp->peer_address.lid;
     qp->epoch++;
     if (verbs_qp_connect(link, index, qp->peer_number) == 0) {
         verbs_announce_status(link, index);
@@ -95,10 +98,12 @@ static void restart(struct verbs_link *link, int index, uint64_t now)
     }
     /* Finding a RoCE peer that is still away can block for seconds, so do that seldom. */
     uint64_t after = verbs_clock(CLOCK_MONOTONIC_COARSE);
+    uint64_t pause = (after - now) * (index < link->own_qp_count || link->outage_since ? 10 : 100);
     qp->epoch--;
+    link->has_failed_to_return = true;
     for (int i = 0; i < link->qp_count; i++)
         if (verbs_on_one_rail(&link->qps[i], qp))
-            link->qps[i].retry_at = after + VERBS_RECOVERY_NS + 10 * (after - now);
+            link->qps[i].retry_at = after + VERBS_RECOVERY_NS + pause;
 }
 
 /* Returns whether the QP has traffic that waits for the peer's status. */

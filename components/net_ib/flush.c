@@ -12,6 +12,7 @@
 #include "net_ib/qp.h"
 #include "net_ib/rail.h"
 #include "net_ib/request.h"
+#include "net_ib/standby.h"
 
 static int connect_to_self(struct verbs_link *link, int index)
 {
@@ -29,6 +30,8 @@ static int connect_to_self(struct verbs_link *link, int index)
 
 static bool is_in_use(const struct verbs_link *link, int member)
 {
+    if (member == link->own_member_count && !link->wants_standby_keys)
+        return false;
     for (int i = 0; i < link->qp_count; i++)
         if (link->usable[i] && link->qps[i].member == member)
             return true;
@@ -48,7 +51,8 @@ static int read_back(struct verbs_link *link, int member, const struct verbs_req
         .num_sge = 1,
         .opcode = IBV_WR_RDMA_READ,
         .send_flags = IBV_SEND_SIGNALED,
-        .wr.rdma = { (uintptr_t)request->parts[0].data, request->parts[0].keys[member] },
+        .wr.rdma = { (uintptr_t)request->parts[0].data,
+                     request->parts[0].region->members[member]->mr->rkey },
     };
     struct ibv_send_wr *bad_wr;
 
@@ -65,13 +69,26 @@ static void drop_failed_qp(struct verbs_link *link, struct verbs_member *member)
     member->flush_failed = false;
 }
 
-/* Any member in use may have written the data. A link that has not failed has one. */
+void verbs_flush_start_over(struct verbs_link *link, int member)
+{
+    struct verbs_member *self = &link->members[member];
+
+    if (!self->flush_qp)
+        return;
+    self->nic->verbs.modify_qp(self->flush_qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+                               IBV_QP_STATE);
+    self->flush_failed = true;
+    drop_failed_qp(link, self);
+}
+
+/* Any member in use may have written the data. */
 static void read_through_each(struct verbs_link *link, struct verbs_request *request)
 {
     char cause[128];
 
     for (int i = 0; i < link->member_count && link->failure == WEFT_OK; i++) {
-        if (request->flushing >> i & 1 || !is_in_use(link, i))
+        if (request->flushing >> i & 1 || !is_in_use(link, i) ||
+            !verbs_standby_register(link, i, request->parts))
             continue;
         int error = read_back(link, i, request);
         if (!error) {
@@ -84,6 +101,19 @@ static void read_through_each(struct verbs_link *link, struct verbs_request *req
         link->members[i].flush_failed = true;
         drop_failed_qp(link, &link->members[i]);
     }
+    request->awaits_rail = !request->flushing;
+    link->has_waiting_flush |= request->awaits_rail;
+    link->has_backlog |= request->awaits_rail;
+}
+
+void verbs_flush_backlog(struct verbs_link *link)
+{
+    if (!link->has_waiting_flush)
+        return;
+    link->has_waiting_flush = false;
+    for (size_t i = 0; i < link->requests_used; i++)
+        if (link->requests[i].awaits_rail)
+            read_through_each(link, &link->requests[i]);
 }
 
 void verbs_flush_completed(struct verbs_link *link, int member, struct verbs_request *request,
@@ -95,7 +125,7 @@ void verbs_flush_completed(struct verbs_link *link, int member, struct verbs_req
     drop_failed_qp(link, &link->members[member]);
     if (failed)
         read_through_each(link, request);
-    request->done = !request->flushing && link->failure == WEFT_OK;
+    request->done = !request->flushing && !request->awaits_rail && link->failure == WEFT_OK;
 }
 
 weft_status verbs_flush(void *link, int count, void *const data[], const size_t bytes[],

@@ -117,18 +117,46 @@ bool verbs_gid_choose(const struct verbs_nic *nic, uint8_t port, const struct ib
     return best != USELESS;
 }
 
-bool verbs_gid_relocate(const struct verbs_nic *nic, uint8_t port, const struct ibv_port_attr *attr,
-                        struct ibv_gid_entry *entry)
+/* How many leading bits they share, or -1 if a peer of the one could not talk to the other. */
+static int likeness(const struct ibv_gid_entry *a, const struct ibv_gid_entry *b)
 {
-    struct ibv_gid_entry other;
+    struct verbs_range prefix = { .bits = 128 };
 
-    for (int i = -1; i < attr->gid_tbl_len && i < ADDRESSABLE_GIDS; i++) {
-        if (read_gid(nic, port, i < 0 ? (int)entry->gid_index : i, &other) &&
-            other.gid_type == entry->gid_type &&
-            memcmp(&other.gid, &entry->gid, sizeof(other.gid)) == 0) {
+    if (a->gid_type != b->gid_type || verbs_gid_is_ipv4(&a->gid) != verbs_gid_is_ipv4(&b->gid) ||
+        verbs_range_holds(&link_local, &a->gid) != verbs_range_holds(&link_local, &b->gid))
+        return -1;
+    memcpy(prefix.address, a->gid.raw, sizeof(prefix.address));
+    while (!verbs_range_holds(&prefix, &b->gid))
+        prefix.bits--;
+    return prefix.bits;
+}
+
+bool verbs_gid_is_in_place(const struct verbs_nic *nic, uint8_t port,
+                           const struct ibv_gid_entry *entry)
+{
+    struct ibv_gid_entry now;
+    return read_gid(nic, port, entry->gid_index, &now) && likeness(entry, &now) == 128;
+}
+
+bool verbs_gid_relocate(const struct verbs_nic *nic, uint8_t port, const struct ibv_port_attr *attr,
+                        const struct verbs_config *config, struct ibv_gid_entry *entry)
+{
+    const struct ibv_gid_entry wanted = *entry;
+    struct verbs_range range;
+    struct ibv_gid_entry other;
+    int best = -1;
+
+    if (verbs_gid_is_in_place(nic, port, entry))
+        return true;
+    if (!verbs_range_parse(config->address_range, &range) ||
+        !verbs_range_holds(&range, &wanted.gid))
+        range.bits = 0;
+    for (int i = 0; i < attr->gid_tbl_len && i < ADDRESSABLE_GIDS; i++) {
+        if (read_gid(nic, port, i, &other) && verbs_range_holds(&range, &other.gid) &&
+            likeness(&wanted, &other) > best) {
+            best = likeness(&wanted, &other);
             *entry = other;
-            return true;
         }
     }
-    return false;
+    return best >= 0;
 }

@@ -27,8 +27,15 @@ uint16_t verbs_gid_flid(const union ibv_gid *gid);
 bool verbs_gid_choose(const struct verbs_nic *nic, uint8_t port, const struct ibv_port_attr *attr,
                       const struct verbs_config *config, struct ibv_gid_entry *chosen);
 
-/** Find @p entry again, whose index changes when its interface restarts. False if it is gone. */
+/** Whether @p entry is still at its index. */
+bool verbs_gid_is_in_place(const struct verbs_nic *nic, uint8_t port,
+                           const struct ibv_gid_entry *entry);
+
+/**
+ * Find @p entry again, whose index changes when its interface restarts. If it is gone, find the one
+ * of its kind that is most like it. False if there is none.
+ */
 bool verbs_gid_relocate(const struct verbs_nic *nic, uint8_t port, const struct ibv_port_attr *attr,
-                        struct ibv_gid_entry *entry);
+                        const struct verbs_config *config, struct ibv_gid_entry *entry);
 
 #endif

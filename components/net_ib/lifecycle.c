@@ -10,6 +10,7 @@
 #include "net_ib/error.h"
 #include "net_ib/qp.h"
 #include "net_ib/qp_status.h"
+#include "net_ib/standby.h"
 
 #define MIN_DEPTH 4
 
@@ -48,7 +49,7 @@ weft_status verbs_link_add_member(struct verbs_link *link, const struct verbs_po
     if (verbs_nic_query_port(port->nic, port->number, &attr, NULL) != 0 ||
         attr.state != IBV_PORT_ACTIVE)
         attr = port->attr;
-    else if (!verbs_gid_relocate(port->nic, port->number, &attr, &member->gid))
+    else if (!verbs_gid_relocate(port->nic, port->number, &attr, link->config, &member->gid))
         verbs_gid_choose(port->nic, port->number, &attr, link->config, &member->gid);
     member->lid = attr.lid;
     member->mtu = attr.active_mtu;
@@ -77,17 +78,19 @@ static weft_status make_control_block(struct verbs_link *link)
     link->control = control;
     link->control_bytes = bytes;
     link->control->doorbell_value = 1;
-    struct verbs_buffer buffer = { .data = control, .bytes = bytes, .memory = WEFT_MEMORY_HOST };
+    link->control_region.buffer =
+        (struct verbs_buffer){ .data = control, .bytes = bytes, .memory = WEFT_MEMORY_HOST };
     for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
-        status =
-            verbs_region_add(link->services, &link->control_region, link->members[i].nic, &buffer);
+        status = verbs_region_add(link->services, &link->control_region, link->members[i].nic);
     return status;
 }
 
 /* When a QP fails, all of its work requests complete, so the CQ has room for every one. */
 static weft_status make_completion_queues(struct verbs_link *link)
 {
-    int qps_each = howmany(link->qp_count, link->member_count);
+    int qps_each =
+        link->own_qp_count / link->rail_count * howmany(link->rail_count, link->own_member_count) +
+        link->qp_count - link->own_qp_count;
     int queues = link->sends ? qps_each : 2 * qps_each;
     int flushes = link->sends ? 0 : WEFT_NET_MAX_REQUESTS;
 
@@ -107,12 +110,12 @@ static weft_status make_completion_queues(struct verbs_link *link)
     return WEFT_OK;
 }
 
-static weft_status make_qp(struct verbs_link *link, int index)
+static weft_status make_qp(struct verbs_link *link, int index, struct verbs_rail rail)
 {
     struct verbs_qp *qp = &link->qps[index];
 
-    qp->member = index % link->member_count;
-    qp->peer_member = index % (int)link->peer.member_count;
+    qp->member = rail.member;
+    qp->peer_member = rail.peer_member;
     qp->qp = verbs_qp_create(link, index);
     link->usable[index] = true;
     verbs_publish_status(link, index);
@@ -135,32 +138,45 @@ static weft_status prepare_to_send(struct verbs_link *link)
             link->adaptive = false;
     }
     link->chunks = calloc(VERBS_SLOTS * (size_t)link->qp_count, sizeof(*link->chunks));
-    if (link->chunks && scheduler)
-        link->schedule = scheduler->create(link->services, link->config, link->qp_count, speeds);
-    if (!link->chunks || (scheduler && !link->schedule))
+    bool is_scheduled = link->rail_count > 1 || !scheduler->needs_several_rails;
+    if (link->chunks && is_scheduled)
+        link->schedule = scheduler->create(link->services, link->config, link->own_qp_count,
+                                           link->rail_count, speeds);
+    if (!link->chunks || (is_scheduled && !link->schedule))
         return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot make a link");
     return WEFT_OK;
 }
 
 weft_status verbs_link_create_queues(struct verbs_link *link, int qps_per_member)
 {
-    link->rail_count = MAX(link->member_count, (int)link->peer.member_count);
-    if (qps_per_member * link->rail_count > VERBS_MAX_QPS) {
-        qps_per_member = VERBS_MAX_QPS / link->rail_count;
+    struct verbs_rail standby_rails[2];
+    int standby_rail_count = verbs_standby_rails(link, standby_rails);
+    int peer_count = (int)(link->peer.member_count - link->peer.has_standby);
+
+    link->rail_count = MAX(link->own_member_count, peer_count);
+    if (qps_per_member * link->rail_count + standby_rail_count > VERBS_MAX_QPS) {
+        qps_per_member = (VERBS_MAX_QPS - standby_rail_count) / link->rail_count;
         link->services->log(WEFT_LOG_WARN,
                             "a link has at most %d queue pairs, so qps_per_connection is cut to %d",
                             VERBS_MAX_QPS, qps_per_member);
     }
-    link->qps = calloc((size_t)qps_per_member * (size_t)link->rail_count, sizeof(*link->qps));
+    link->own_qp_count = qps_per_member * link->rail_count;
+    link->qps = calloc((size_t)link->own_qp_count + (size_t)standby_rail_count, sizeof(*link->qps));
     if (!link->qps)
         return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot make a link");
-    link->qp_count = qps_per_member * link->rail_count;
+    link->qp_count = link->own_qp_count + standby_rail_count;
 
     weft_status status = make_control_block(link);
     if (status == WEFT_OK)
         status = make_completion_queues(link);
-    for (int i = 0; i < link->qp_count && status == WEFT_OK; i++)
-        status = make_qp(link, i);
+    for (int i = 0; i < link->own_qp_count && status == WEFT_OK; i++) {
+        int rail = i % link->rail_count;
+        status = make_qp(link, i,
+                         (struct verbs_rail){ .member = rail % link->own_member_count,
+                                              .peer_member = rail % peer_count });
+    }
+    for (int i = 0; i < standby_rail_count && status == WEFT_OK; i++)
+        status = make_qp(link, link->own_qp_count + i, standby_rails[i]);
     return status == WEFT_OK && link->sends ? prepare_to_send(link) : status;
 }
 

@@ -1,7 +1,7 @@
 /*
  * One end of a link over verbs. Each of these files does one job on it, and uses only those before
- * it: qp, qp_status, error, rail, request, send, recv, flush, failover, progress, lifecycle,
- * connect, setup, path, ops.
+ * it: qp, qp_status, error, address, rail, standby, request, send, recv, flush, failover, progress,
+ * lifecycle, connect, setup, path, ops.
  */
 #ifndef WEFT_VERBS_LINK_H
 #define WEFT_VERBS_LINK_H
@@ -39,8 +39,8 @@ struct verbs_part {
     char *data;
     size_t bytes;
     int tag;
-    uint32_t keys[WEFT_NET_MAX_MEMBERS];
-    char *unstaged; /* the caller's buffer, if data is a staging slot */
+    struct verbs_region *region; /* NULL if it has no bytes */
+    char *unstaged;              /* the caller's buffer, if data is a staging slot */
 };
 
 struct verbs_request {
@@ -49,9 +49,8 @@ struct verbs_request {
     bool done;
     int count;         /* of parts; 0 for a flush */
     unsigned flushing; /* a bit per member whose read is out */
+    bool awaits_rail;  /* of a flush */
     struct verbs_part parts[WEFT_NET_MAX_RECVS];
-    uint64_t target; /* of a send, with the keys below */
-    uint32_t target_keys[WEFT_NET_MAX_MEMBERS];
 };
 
 /** A message under way: the sends of a group, or one receive. */
@@ -87,6 +86,7 @@ struct verbs_member {
     int flush_reads; /* that are out */
     bool flush_failed;
     unsigned port_events; /* that have been acted on */
+    bool is_unfit;        /* a standby that could not register a buffer */
 };
 
 struct verbs_qp {
@@ -106,6 +106,7 @@ struct verbs_qp {
     uint32_t peer_delivered;
     uint16_t number_epoch, peer_number_epoch; /* for which each end's queue pair was made */
     uint32_t peer_number;
+    struct verbs_address peer_address;
     struct ibv_qp *retired; /* that failed, until its successor works */
     bool draining, rerouted;
     bool status_read_due, status_read_posted, doorbell_due, doorbell_posted;
@@ -122,16 +123,20 @@ struct verbs_link {
     const struct weft_services *services;
     const struct verbs_config *config;
     bool sends;
-    int socket; /* of the setup; its end tells that the peer has gone */
+    int socket; /* of the setup; it then carries QP status, and tells when the peer has gone */
     struct verbs_metadata peer;
     uint8_t service_level, traffic_class;
-    bool failover, adaptive;
+    bool failover, adaptive, relaxes_writes;
     size_t max_write;
     int connect_retries;
     uint64_t connect_at;
 
-    int member_count, qp_count, rail_count;
-    int depth; /* of each queue in the direction of data */
+    /* A standby comes last among the members, and the QPs of its rails last among the QPs. */
+    int member_count, own_member_count;
+    int qp_count, own_qp_count;
+    int rail_count;          /* without those */
+    bool wants_standby_keys; /* a receiver's, once another rail has failed */
+    int depth;               /* of each queue in the direction of data */
     struct verbs_member members[WEFT_NET_MAX_MEMBERS];
     struct verbs_qp *qps;
     bool usable[VERBS_MAX_QPS];
@@ -150,6 +155,8 @@ struct verbs_link {
     bool tag_refused;
     bool has_backlog; /* something waits for room, a slot or a QP */
     struct verbs_request *first_waiting, *last_waiting;
+    struct verbs_chunk *first_stranded, *last_stranded; /* whose QP has failed */
+    bool has_waiting_flush;
     void *schedule;
 
     /** Holds back or fails a chunk. Only fault injection sets it. */
@@ -159,8 +166,15 @@ struct verbs_link {
     uint64_t ticked_at;
     int quiet_ticks, ticks_since_close;
     bool peer_closed;
-    struct verbs_qp_status final_status[VERBS_MAX_QPS]; /* the receiver's final QP status */
-    size_t final_status_bytes;
+    bool status_is_due;                                /* on the socket */
+    struct verbs_qp_status told_status[VERBS_MAX_QPS]; /* the last that came by the socket */
+    size_t told_bytes;
+
+    /* While no rail is usable, and one may return. */
+    uint64_t outage_since;
+    bool has_failed_to_return;
+    char outage[576]; /* the last rail, and why it failed */
+
     _Atomic unsigned fatal_events;
     weft_status failure;
     char failure_text[640];
@@ -171,6 +185,11 @@ struct verbs_link {
     size_t chunks_used, requests_used;
     struct verbs_request requests[WEFT_NET_MAX_REQUESTS];
 };
+
+static inline bool verbs_has_several_rails(const struct verbs_link *link)
+{
+    return link->rail_count > 1 || link->qp_count > link->own_qp_count;
+}
 
 /* Only the link's own thread writes these counters. */
 static inline void verbs_count(_Atomic uint64_t *counter, uint64_t more)

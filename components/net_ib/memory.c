@@ -115,9 +115,9 @@ static const char *advice_for(const struct verbs_buffer *buffer, int error, char
     return "check that the whole buffer is mapped, and writable if it receives";
 }
 
-weft_status verbs_region_add(const struct weft_services *services, struct verbs_region *region,
-                             struct verbs_nic *nic, const struct verbs_buffer *buffer)
+int verbs_region_extend(struct verbs_region *region, struct verbs_nic *nic)
 {
+    const struct verbs_buffer *buffer = &region->buffer;
     uintptr_t page = (uintptr_t)getpagesize();
     uintptr_t address = (uintptr_t)buffer->data;
     const struct verbs_registration wanted = {
@@ -126,29 +126,38 @@ weft_status verbs_region_add(const struct weft_services *services, struct verbs_
         .end = roundup(address + MAX(buffer->bytes, 1), page),
         .access = WRITABLE | (buffer->relaxed_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0),
     };
-    char advice[160];
 
-    if (!address || buffer->bytes > UINTPTR_MAX - page - address) {
-        verbs_region_release(region);
-        return services->fail(WEFT_INVALID_ARGUMENT, 0, "cannot register %zu bytes at %p",
-                              buffer->bytes, buffer->data);
-    }
     pthread_mutex_lock(&nic->cache_lock);
     struct verbs_registration *found = find(&wanted, buffer);
     if (!found)
         found = insert(&wanted, buffer);
-    int error = errno;
-    if (found)
-        found->users++;
-    pthread_mutex_unlock(&nic->cache_lock);
-
+    int error = errno ? errno : EIO;
     if (found) {
+        found->users++;
         region->members[region->count++] = found;
-        return WEFT_OK;
     }
+    pthread_mutex_unlock(&nic->cache_lock);
+    return found ? 0 : error;
+}
+
+weft_status verbs_region_add(const struct weft_services *services, struct verbs_region *region,
+                             struct verbs_nic *nic)
+{
+    const struct verbs_buffer *buffer = &region->buffer;
+    uintptr_t address = (uintptr_t)buffer->data;
+    char advice[160];
+
+    if (!address || buffer->bytes > UINTPTR_MAX - (uintptr_t)getpagesize() - address) {
+        verbs_region_release(region);
+        return services->fail(WEFT_INVALID_ARGUMENT, 0, "cannot register %zu bytes at %p",
+                              buffer->bytes, buffer->data);
+    }
+    int error = verbs_region_extend(region, nic);
+    if (!error)
+        return WEFT_OK;
     verbs_region_release(region);
     return services->fail(WEFT_SYSTEM_ERROR, error, "cannot register %zu KiB more with %s: %s",
-                          (wanted.end - wanted.start) / 1024, nic->name,
+                          howmany(buffer->bytes, 1024), nic->name,
                           advice_for(buffer, error, advice, sizeof(advice)));
 }
 

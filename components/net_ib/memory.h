@@ -17,12 +17,6 @@ struct verbs_registration {
     size_t users;
 };
 
-/** A buffer on each member of a device. */
-struct verbs_region {
-    int count;
-    struct verbs_registration *members[WEFT_NET_MAX_MEMBERS];
-};
-
 struct verbs_buffer {
     const void *data;
     size_t bytes;
@@ -33,9 +27,19 @@ struct verbs_buffer {
     bool relaxed_ordering;
 };
 
-/** Add @p nic to @p region, which starts zeroed. On failure the whole region is released. */
+/** A buffer on the first so many members of a device. */
+struct verbs_region {
+    struct verbs_buffer buffer;
+    int count;
+    struct verbs_registration *members[WEFT_NET_MAX_MEMBERS];
+};
+
+/** Register the region's buffer on its next member. Returns an errno. */
+int verbs_region_extend(struct verbs_region *region, struct verbs_nic *nic);
+
+/** As that, but a failure is recorded, and releases the whole region. */
 weft_status verbs_region_add(const struct weft_services *services, struct verbs_region *region,
-                             struct verbs_nic *nic, const struct verbs_buffer *buffer);
+                             struct verbs_nic *nic);
 
 void verbs_region_release(struct verbs_region *region);
 

@@ -150,6 +150,8 @@ static enum weft_log_level take_event(struct verbs_nic *nic, const struct ibv_as
         return WEFT_LOG_WARN;
     case IBV_EVENT_PORT_ERR:
     case IBV_EVENT_PORT_ACTIVE:
+    case IBV_EVENT_GID_CHANGE:
+    case IBV_EVENT_LID_CHANGE:
         nic->port_events++;
         return WEFT_LOG_INFO;
     default:

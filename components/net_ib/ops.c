@@ -9,14 +9,20 @@
 #include "net_ib/request.h"
 #include "net_ib/send.h"
 
-/* The read of a flush need not wait for writes with relaxed ordering. */
+void verbs_relax_writes(void *link)
+{
+    ((struct verbs_link *)link)->relaxes_writes = true;
+}
+
+/* On some GPUs, the read of a flush does not wait for writes with relaxed ordering. */
 static bool may_relax(const struct verbs_link *link, unsigned memory)
 {
     const struct verbs_config *config = link->config;
     bool is_flushed = !link->sends && memory & (WEFT_MEMORY_DEVICE | WEFT_MEMORY_DMABUF) &&
                       !config->flush_disable;
 
-    return config->relaxed_ordering && (!is_flushed || config->relaxed_gpu_writes);
+    return config->relaxed_ordering &&
+           (!is_flushed || link->relaxes_writes || config->relaxed_gpu_writes);
 }
 
 static weft_status register_buffer(const struct verbs_link *link, struct verbs_buffer buffer,
@@ -30,8 +36,9 @@ static weft_status register_buffer(const struct verbs_link *link, struct verbs_b
         return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot register memory");
     buffer.may_be_read_only = link->sends;
     buffer.relaxed_ordering = may_relax(link, buffer.memory);
-    for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
-        status = verbs_region_add(link->services, made, link->members[i].nic, &buffer);
+    made->buffer = buffer;
+    for (int i = 0; i < link->own_member_count && status == WEFT_OK; i++)
+        status = verbs_region_add(link->services, made, link->members[i].nic);
     if (status == WEFT_OK)
         *region = made;
     else

@@ -11,6 +11,7 @@ weft_status verbs_register(void *link, void *data, size_t bytes, unsigned memory
 weft_status verbs_register_dmabuf(void *link, void *data, size_t bytes, uint64_t offset, int fd,
                                   void **region);
 weft_status verbs_deregister(void *link, void *region);
+void verbs_relax_writes(void *link);
 
 weft_status verbs_send(void *link, const void *data, size_t bytes, int tag, void *region,
                        void **request);
@@ -29,7 +30,7 @@ weft_status verbs_test(void *request, bool *done, size_t bytes[]);
     .close_listen = verbs_close_listen, .fuse = verbs_fuse,                                        \
     .unregistered_bytes = VERBS_STAGING_BYTES, .tag_was_refused = verbs_tag_was_refused,           \
     .connect_in_class = verbs_connect_in_class, .register_dmabuf = verbs_register_dmabuf,          \
-    .flush = verbs_flush, .path = verbs_path
+    .flush = verbs_flush, .path = verbs_path, .bond = verbs_bond, .relax_writes = verbs_relax_writes
 /* clang-format on */
 
 #endif

@@ -21,8 +21,8 @@ bool verbs_path(void *link, int index, struct weft_net_path *path)
 {
     const struct verbs_link *self = link;
     const struct verbs_qp *first = first_qp_of_rail(self, index);
-    int usable = 0;
-    int usable_here = 0;
+    int carriers = 0;
+    int carriers_here = 0;
 
     if (!first)
         return false;
@@ -33,18 +33,19 @@ bool verbs_path(void *link, int index, struct weft_net_path *path)
     snprintf(path->peer_host, sizeof(path->peer_host), "%s", self->peer.host);
     for (const struct verbs_qp *qp = self->qps; qp < self->qps + self->qp_count; qp++) {
         bool is_usable = !qp->is_down;
-        usable += is_usable;
+        bool carries = is_usable && (qp < self->qps + self->own_qp_count || !carriers);
+        carriers += carries;
         if (!verbs_on_one_rail(first, qp))
             continue;
-        usable_here += is_usable;
+        carriers_here += carries;
+        path->usable |= is_usable;
         path->weight += qp->weight;
         path->mbit += qp->mbit;
         path->bytes += qp->bytes;
         path->retransmits += qp->resent;
     }
-    path->usable = usable_here > 0;
     path->failovers = first->failovers;
-    if (!path->weight && usable_here)
-        path->weight = (double)usable_here / usable;
+    if (!path->weight && carriers_here)
+        path->weight = (double)carriers_here / carriers;
     return true;
 }

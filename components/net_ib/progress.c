@@ -1,12 +1,10 @@
 #include "net_ib/progress.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
+#include "net_ib/address.h"
 #include "net_ib/error.h"
 #include "net_ib/failover.h"
 #include "net_ib/flush.h"
@@ -15,6 +13,7 @@
 #include "net_ib/rail.h"
 #include "net_ib/recv.h"
 #include "net_ib/send.h"
+#include "net_ib/standby.h"
 
 #define COMPLETIONS_PER_POLL 16
 #define CAUSE_BYTES 320
@@ -100,11 +99,12 @@ static void take_flush(struct verbs_link *link, union verbs_wr_id id, const stru
 
     if (failed) {
         describe(link, "a flush failed: ", wc, cause);
-        if (is_fault_of_path(wc->status))
+        if (is_fault_of_path(wc->status) && !link->members[id.qp].flush_failed)
             verbs_member_failed(link, id.qp, cause);
-        else
-            verbs_link_fail(link, WEFT_REMOTE_ERROR, "from %s: %s",
-                            verbs_qp_name(link, id.qp, name, sizeof(name)), cause);
+        else if (!is_fault_of_path(wc->status))
+            verbs_link_fail(
+                link, WEFT_REMOTE_ERROR, "from %s: %s",
+                verbs_qp_name(link, verbs_qp_of_member(link, id.qp), name, sizeof(name)), cause);
     }
     if (link->failure == WEFT_OK)
         verbs_flush_completed(link, id.qp, &link->requests[id.value], failed);
@@ -167,21 +167,11 @@ static void poll_member(struct verbs_link *link, const struct verbs_member *memb
                         member->nic->name);
 }
 
-/* Only an orderly end counts. The socket may run over a failed rail, and time out with it. */
 static void watch_peer(struct verbs_link *link)
 {
     char name[256];
 
-    if (link->socket >= 0 && !link->peer_closed) {
-        ssize_t got = recv(link->socket, (char *)link->final_status + link->final_status_bytes,
-                           sizeof(link->final_status) - link->final_status_bytes, 0);
-        link->final_status_bytes += got > 0 ? (size_t)got : 0;
-        link->peer_closed = got == 0;
-        if (got < 0 && errno != EAGAIN) {
-            close(link->socket);
-            link->socket = -1;
-        }
-    }
+    verbs_hear_status(link);
     if (!link->peer_closed || ++link->ticks_since_close < CLOSING_TICKS)
         return;
     verbs_apply_final_status(link);
@@ -196,19 +186,29 @@ static void watch_device(struct verbs_link *link, int index, uint64_t now)
 
     verbs_nic_read_events(link->services, member->nic, now);
     unsigned events = member->nic->is_dead ? 1U << IBV_EVENT_DEVICE_FATAL : link->fatal_events;
+    if (member->nic->is_dead && index == link->own_member_count && verbs_standby_is_idle(link)) {
+        verbs_member_failed(link, index, "the device has had a fatal error");
+        return;
+    }
     /* irdma reports a lost rail so too. The queue pair's completions tell whether it is that. */
-    if (link->failover && link->rail_count > 1)
+    if (link->failover && verbs_has_several_rails(link))
         events &= ~(1U << IBV_EVENT_QP_FATAL);
     if (events && link->config->async_errors)
         verbs_link_fail(
             link, WEFT_SYSTEM_ERROR,
             "the link from %s had a fatal event (%s); see the kernel's log",
-            verbs_qp_name(link, index, name, sizeof(name)),
+            verbs_qp_name(link, verbs_qp_of_member(link, index), name, sizeof(name)),
             link->transport->verbs.event_type_str((enum ibv_event_type)__builtin_ctz(events)));
     unsigned port_events = member->nic->port_events;
-    if (port_events != member->port_events && !verbs_port_is_up(member))
-        verbs_port_failed(link, index);
+    if (port_events == member->port_events)
+        return;
     member->port_events = port_events;
+    if (link->failover && link->config->recovery && verbs_address_is_stale(member)) {
+        verbs_member_failed(link, index, "the port has lost its address");
+        verbs_flush_start_over(link, index);
+    } else if (!verbs_port_is_up(member)) {
+        verbs_port_failed(link, index);
+    }
 }
 
 static void tick(struct verbs_link *link, uint64_t now)
@@ -216,7 +216,7 @@ static void tick(struct verbs_link *link, uint64_t now)
     link->ticked_at = now;
     for (int i = 0; i < link->member_count; i++)
         watch_device(link, i, now);
-    for (int i = 0; link->schedule && i < link->qp_count; i++) {
+    for (int i = 0; verbs_is_scheduled(link, i); i++) {
         double weight;
         double mbit;
         link->transport->scheduler->figures(link->schedule, i, &weight, &mbit);
@@ -225,6 +225,8 @@ static void tick(struct verbs_link *link, uint64_t now)
     }
     watch_peer(link);
     verbs_failover_progress(link, ++link->quiet_ticks % QUIET_TICKS == 0);
+    verbs_tell_status(link);
+    verbs_check_outage(link, now);
 }
 
 void verbs_progress(struct verbs_link *link)
@@ -243,5 +245,6 @@ void verbs_progress(struct verbs_link *link)
     if (link->has_backlog) {
         link->has_backlog = false;
         (link->sends ? verbs_send_backlog : verbs_recv_backlog)(link);
+        verbs_flush_backlog(link);
     }
 }

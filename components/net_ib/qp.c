@@ -183,6 +183,14 @@ void verbs_qp_address_control(const struct verbs_link *link, int qp, const void 
     wr->wr.rdma.rkey = link->peer.members[self->peer_member].control_rkey;
 }
 
+int verbs_qp_of_member(const struct verbs_link *link, int member)
+{
+    for (int i = 0; i < link->qp_count; i++)
+        if (link->qps[i].member == member)
+            return i;
+    return 0;
+}
+
 const char *verbs_qp_name(const struct verbs_link *link, int qp, char *text, size_t size)
 {
     const struct verbs_member *here = &link->members[link->qps[qp].member];

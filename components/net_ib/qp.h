@@ -21,6 +21,9 @@ int verbs_qp_post_recvs(struct verbs_link *link, int qp, int count);
 void verbs_qp_address_control(const struct verbs_link *link, int qp, const void *local,
                               const void *as_at_peer, size_t bytes, struct ibv_send_wr *wr);
 
+/** The first QP on @p member, or the link's first if that has none. */
+int verbs_qp_of_member(const struct verbs_link *link, int member);
+
 /** "mlx5_0:1 (address) to mlx5_2:1 (address) on host" */
 const char *verbs_qp_name(const struct verbs_link *link, int qp, char *text, size_t size);
 

@@ -34,6 +34,12 @@ void verbs_announce_status(struct verbs_link *link, int qp);
 /** Take in a copy of the peer's status. */
 void verbs_apply_peer_status(struct verbs_link *link, const struct verbs_qp_status status[]);
 
+/** Send what has been announced over the link's socket too, which may be the only way left. */
+void verbs_tell_status(struct verbs_link *link);
+
+/** Take in what has come by the socket. The status of a peer that has closed is only kept. */
+void verbs_hear_status(struct verbs_link *link);
+
 /** Close the link's socket, after a receiver has sent its status over it. */
 void verbs_send_final_status(struct verbs_link *link);
 

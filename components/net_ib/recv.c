@@ -1,21 +1,48 @@
 #include "net_ib/recv.h"
 
-#include <string.h>
-
 #include "net_ib/error.h"
 #include "net_ib/qp.h"
 #include "net_ib/rail.h"
 #include "net_ib/request.h"
+#include "net_ib/standby.h"
+
+static uint32_t key_of(const struct verbs_part *part, int member)
+{
+    return part->region ? part->region->members[member]->mr->rkey : 0;
+}
+
+static bool lacks_standby_key(const struct verbs_link *link, int index)
+{
+    const struct verbs_slot *slot = &link->slots[index];
+
+    return link->wants_standby_keys && slot->requests[0] &&
+           !link->control->cts_fifo[index][slot->count - 1].has_standby_key;
+}
+
+static void add_standby_key(struct verbs_link *link, int index)
+{
+    const struct verbs_request *request = link->slots[index].requests[0];
+    struct verbs_cts *entries = link->control->cts_fifo[index];
+    int standby = link->own_member_count;
+
+    for (int i = 0; i < request->count && verbs_standby_register(link, standby, &request->parts[i]);
+         i++) {
+        entries[i].keys[standby] = key_of(&request->parts[i], standby);
+        entries[i].has_standby_key = true;
+    }
+}
 
 static void post_cts(struct verbs_link *link, int index)
 {
     struct verbs_slot *slot = &link->slots[index];
     const struct verbs_cts *entries = link->control->cts_fifo[index];
     size_t bytes = (size_t)slot->count * sizeof(*entries);
-    int qp = verbs_link_next_qp(link);
     struct ibv_sge sge;
 
-    slot->cts_due = link->qps[qp].room == 0;
+    if (lacks_standby_key(link, index))
+        add_standby_key(link, index);
+    int qp = link->failure == WEFT_OK ? verbs_link_next_qp(link) : -1;
+    slot->cts_due = qp < 0 || link->qps[qp].room == 0;
     link->has_backlog |= slot->cts_due;
     if (slot->cts_due)
         return;
@@ -52,9 +79,11 @@ static void post_waiting(struct verbs_link *link)
             struct verbs_cts *entry = &link->control->cts_fifo[index][i];
             entry->address = (uintptr_t)request->parts[i].data;
             entry->bytes = request->parts[i].bytes;
-            memcpy(entry->keys, request->parts[i].keys, sizeof(entry->keys));
+            for (int member = 0; member < link->own_member_count; member++)
+                entry->keys[member] = key_of(&request->parts[i], member);
             entry->tag = request->parts[i].tag;
-            entry->count = (uint32_t)request->count;
+            entry->count = (uint16_t)request->count;
+            atomic_store_explicit(&entry->has_standby_key, false, memory_order_relaxed);
             atomic_store_explicit(&entry->sequence, link->sequence, memory_order_relaxed);
         }
         post_cts(link, index);
@@ -65,7 +94,10 @@ void verbs_recv_backlog(struct verbs_link *link)
 {
     for (uint64_t age = 0; age < VERBS_SLOTS && link->failure == WEFT_OK; age++) {
         int index = (int)((link->sequence + age) % VERBS_SLOTS);
-        if (link->slots[index].cts_due)
+        bool is_incomplete = lacks_standby_key(link, index);
+        if (is_incomplete && link->slots[index].cts_qp >= 0)
+            link->has_backlog = true;
+        else if (is_incomplete || link->slots[index].cts_due)
             post_cts(link, index);
     }
     post_waiting(link);

@@ -24,6 +24,7 @@ weft_status verbs_request_take(struct verbs_link *link, struct verbs_request **r
     taken->link = link;
     taken->done = false;
     taken->count = 0;
+    taken->awaits_rail = false;
     return WEFT_OK;
 }
 
@@ -55,9 +56,9 @@ static weft_status make_staging(struct verbs_link *link)
     if (!link->staging)
         return link->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot stage small messages");
     buffer.data = link->staging;
-    for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
-        status =
-            verbs_region_add(link->services, &link->staging_region, link->members[i].nic, &buffer);
+    link->staging_region.buffer = buffer;
+    for (int i = 0; i < link->own_member_count && status == WEFT_OK; i++)
+        status = verbs_region_add(link->services, &link->staging_region, link->members[i].nic);
     return status;
 }
 
@@ -83,14 +84,14 @@ static bool suits(const struct verbs_link *link, const struct verbs_region *regi
 {
     if (!region)
         return part->data && part->bytes <= VERBS_STAGING_BYTES;
-    for (int i = 0; i < link->member_count; i++)
+    for (int i = 0; i < link->own_member_count; i++)
         if (i >= region->count || region->members[i]->nic != link->members[i].nic)
             return false;
     return part->bytes <= VERBS_MAX_BYTES && verbs_region_holds(region, part->data, part->bytes);
 }
 
 weft_status verbs_request_add(struct verbs_request *request, const void *data, size_t bytes,
-                              int tag, const struct verbs_region *region)
+                              int tag, struct verbs_region *region)
 {
     struct verbs_link *link = request->link;
     struct verbs_part *part = &request->parts[request->count++];
@@ -104,11 +105,8 @@ weft_status verbs_request_add(struct verbs_request *request, const void *data, s
             "the %zu bytes at %p are not in a region of this link's device; "
             "register them first",
             bytes, data);
-    weft_status status = region ? WEFT_OK : stage(link, part);
-    region = region ? region : &link->staging_region;
-    for (int i = 0; i < link->member_count && status == WEFT_OK; i++)
-        part->keys[i] = link->sends ? region->members[i]->mr->lkey : region->members[i]->mr->rkey;
-    return status;
+    part->region = region ? region : &link->staging_region;
+    return region ? WEFT_OK : stage(link, part);
 }
 
 void verbs_request_finish(struct verbs_request *request)

@@ -9,7 +9,7 @@ void verbs_request_release(struct verbs_request *request);
 
 /** Append a buffer, staged if it has no region. WEFT_IN_PROGRESS if staging is full. */
 weft_status verbs_request_add(struct verbs_request *request, const void *data, size_t bytes,
-                              int tag, const struct verbs_region *region);
+                              int tag, struct verbs_region *region);
 
 /** Free the staging slots, having copied out what a receive got. */
 void verbs_request_finish(struct verbs_request *request);

@@ -1,26 +1,26 @@
 #include "net_ib/send.h"
 
 #include <arpa/inet.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "net_ib/error.h"
 #include "net_ib/qp.h"
 #include "net_ib/rail.h"
 #include "net_ib/request.h"
+#include "net_ib/standby.h"
 
 #define WRS_PER_POST 16
 
-static void address_buffer(const struct verbs_qp *qp, const struct verbs_request *request,
-                           size_t offset, size_t bytes, struct ibv_send_wr *wr)
+/* The CTS stays in its slot for as long as any of the message has yet to arrive. */
+static void address_buffer(const struct verbs_qp *qp, const struct verbs_part *part,
+                           const struct verbs_cts *cts, size_t offset, size_t bytes,
+                           struct ibv_send_wr *wr)
 {
-    const struct verbs_part *part = &request->parts[0];
-
-    *wr->sg_list =
-        (struct ibv_sge){ (uintptr_t)part->data + offset, (uint32_t)bytes, part->keys[qp->member] };
+    *wr->sg_list = (struct ibv_sge){ (uintptr_t)part->data + offset, (uint32_t)bytes,
+                                     part->region->members[qp->member]->mr->lkey };
     wr->num_sge = 1;
-    wr->wr.rdma.remote_addr = request->target + offset;
-    wr->wr.rdma.rkey = request->target_keys[qp->peer_member];
+    wr->wr.rdma.remote_addr = cts->address + offset;
+    wr->wr.rdma.rkey = cts->keys[qp->peer_member];
 }
 
 /* Fill in the next write of the QP's unposted chunk. Returns whether that ends the chunk. */
@@ -36,7 +36,8 @@ static bool next_write(struct verbs_link *link, int index, struct ibv_send_wr *w
     }
     if (qp->next_share < slot->count) {
         size_t bytes = MIN(chunk->shares[qp->next_share].bytes - qp->next_offset, link->max_write);
-        address_buffer(qp, slot->requests[qp->next_share],
+        address_buffer(qp, slot->requests[qp->next_share]->parts,
+                       &link->control->cts_fifo[chunk->slot][qp->next_share],
                        chunk->shares[qp->next_share].offset + qp->next_offset, bytes, wr);
         qp->next_offset += bytes;
         if (slot->immediate & VERBS_SIZES_WRITTEN)
@@ -79,20 +80,34 @@ static void post_batch(struct verbs_link *link, int index)
     verbs_rail_post(link, index, wrs, count);
 }
 
+/* Whether both ends have registered the next chunk's buffers on the QP's ports. */
+static bool has_keys(struct verbs_link *link, int index)
+{
+    const struct verbs_qp *qp = &link->qps[index];
+
+    if (index < link->own_qp_count)
+        return true;
+    const struct verbs_slot *slot = &link->slots[qp->unposted->slot];
+    const struct verbs_cts *cts = link->control->cts_fifo[qp->unposted->slot];
+    bool goes_to_standby =
+        qp->peer_member == (int)(link->peer.member_count - link->peer.has_standby);
+    for (int i = 0; i < slot->count; i++)
+        if ((goes_to_standby &&
+             !atomic_load_explicit(&cts[i].has_standby_key, memory_order_acquire)) ||
+            !verbs_standby_register(link, qp->member, slot->requests[i]->parts))
+            return false;
+    return true;
+}
+
 static void post_qp(struct verbs_link *link, int index)
 {
     const struct verbs_qp *qp = &link->qps[index];
 
     while (qp->unposted && qp->room > 0 && link->usable[index] && link->failure == WEFT_OK &&
+           has_keys(link, index) &&
            (!link->post_hook || link->post_hook(link, index, qp->unposted->queued_at) == WEFT_OK))
         post_batch(link, index);
     link->has_backlog |= qp->unposted != NULL;
-}
-
-void verbs_send_backlog(struct verbs_link *link)
-{
-    for (int i = 0; i < link->qp_count; i++)
-        post_qp(link, i);
 }
 
 static void queue_chunk(struct verbs_link *link, int index, struct verbs_chunk *chunk, uint64_t now)
@@ -105,8 +120,20 @@ static void queue_chunk(struct verbs_link *link, int index, struct verbs_chunk *
     qp->last = chunk;
     if (!qp->unposted)
         qp->unposted = chunk;
-    if (link->schedule)
+    if (verbs_is_scheduled(link, index))
         link->transport->scheduler->queued(link->schedule, index, chunk->bytes);
+}
+
+void verbs_send_backlog(struct verbs_link *link)
+{
+    for (int qp; link->first_stranded && (qp = verbs_link_next_qp(link)) >= 0;) {
+        struct verbs_chunk *chunk = link->first_stranded;
+        link->first_stranded = chunk->next;
+        queue_chunk(link, qp, chunk, verbs_clock(CLOCK_MONOTONIC));
+    }
+    link->has_backlog |= link->first_stranded != NULL;
+    for (int i = 0; i < link->qp_count; i++)
+        post_qp(link, i);
 }
 
 /* Returns how many of the route's QPs got a chunk, and leaves only those in the route. */
@@ -141,19 +168,22 @@ static int cut(struct verbs_link *link, int slot_index, struct route *route, uin
     return chunks;
 }
 
-static bool choose_route(struct verbs_link *link, size_t bytes, struct route *route)
+static bool choose_route(struct verbs_link *link, size_t bytes, uint64_t now, struct route *route)
 {
+    if (!verbs_has_own_rail(link)) {
+        route_evenly(route, link->usable, link->qp_count, link->own_qp_count, 1);
+        return route->count > 0;
+    }
     if (link->schedule)
-        return link->transport->scheduler->route(link->schedule, link->sequence, bytes, route);
-    int width = link->config->split_data ? link->qp_count : link->rail_count;
-    if (bytes < link->config->split_threshold)
-        width = 1;
-    route_evenly(route, link->usable, link->qp_count,
-                 (int)(link->sequence * (uint64_t)width % (uint64_t)link->qp_count), width);
+        return link->transport->scheduler->route(link->schedule, link->sequence, bytes, now, route);
+    bool splits = link->config->split_data && bytes >= link->config->split_threshold;
+    route_evenly(route, link->usable, link->own_qp_count,
+                 splits ? 0 : (int)(link->sequence % (uint64_t)link->own_qp_count),
+                 splits ? link->own_qp_count : 1);
     return true;
 }
 
-/* False if the scheduler wants the message later. */
+/* False if the message must wait, for the scheduler or for a rail. */
 static bool launch(struct verbs_link *link, int index)
 {
     struct verbs_slot *slot = &link->slots[index];
@@ -163,7 +193,7 @@ static bool launch(struct verbs_link *link, int index)
 
     for (int i = 0; i < slot->count; i++)
         total += link->control->sizes[index][i] = slot->requests[i]->parts[0].bytes;
-    if (!choose_route(link, total, &route))
+    if (!choose_route(link, total, now, &route))
         return false;
 
     /* The fabric may reorder plain writes, but not one with an immediate past them. */
@@ -214,7 +244,7 @@ static int match(struct verbs_link *link, int index, int tag)
 }
 
 weft_status verbs_try_send(struct verbs_link *link, const void *data, size_t bytes, int tag,
-                           const void *region, void **request)
+                           void *region, void **request)
 {
     int index = (int)(link->sequence % VERBS_SLOTS);
     struct verbs_slot *slot = &link->slots[index];
@@ -228,8 +258,6 @@ weft_status verbs_try_send(struct verbs_link *link, const void *data, size_t byt
     status = buffer < 0 ? WEFT_IN_PROGRESS
                         : verbs_request_add(made, data, MIN(bytes, cts->bytes), tag, region);
     if (status == WEFT_OK) {
-        made->target = cts->address;
-        memcpy(made->target_keys, cts->keys, sizeof(made->target_keys));
         slot->requests[buffer] = made;
         if ((link->matched | 1U << buffer) != (1U << slot->count) - 1)
             link->matched |= 1U << buffer;
@@ -251,7 +279,7 @@ void verbs_send_delivered(struct verbs_link *link, int qp)
     link->qps[qp].first = chunk->next;
     link->qps[qp].delivered++;
     verbs_count(&link->qps[qp].bytes, chunk->bytes);
-    if (link->schedule && link->usable[qp])
+    if (verbs_is_scheduled(link, qp) && link->usable[qp])
         link->transport->scheduler->delivered(link->schedule, qp, chunk->bytes, chunk->queued_at,
                                               verbs_clock(CLOCK_MONOTONIC));
     chunk->next = link->free_chunks;
@@ -264,15 +292,16 @@ void verbs_send_delivered(struct verbs_link *link, int qp)
 void verbs_send_reroute(struct verbs_link *link, int qp)
 {
     struct verbs_qp *failed = &link->qps[qp];
-    struct verbs_chunk *chunk = failed->first;
 
+    for (const struct verbs_chunk *chunk = failed->first; chunk; chunk = chunk->next)
+        verbs_count(&failed->resent, 1);
+    if (failed->first) {
+        *(link->first_stranded ? &link->last_stranded->next : &link->first_stranded) =
+            failed->first;
+        link->last_stranded = failed->last;
+        link->has_backlog = true;
+    }
     failed->first = failed->unposted = NULL;
     failed->next_share = 0;
     failed->next_offset = 0;
-    for (struct verbs_chunk *next; chunk; chunk = next) {
-        next = chunk->next;
-        verbs_count(&failed->resent, 1);
-        queue_chunk(link, verbs_link_next_qp(link), chunk, verbs_clock(CLOCK_MONOTONIC));
-        link->has_backlog = true;
-    }
 }

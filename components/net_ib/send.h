@@ -6,13 +6,13 @@
 
 /** WEFT_IN_PROGRESS if the link must make progress first. */
 weft_status verbs_try_send(struct verbs_link *link, const void *data, size_t bytes, int tag,
-                           const void *region, void **request);
+                           void *region, void **request);
 void verbs_send_backlog(struct verbs_link *link);
 
 /** The QP's oldest chunk has arrived. */
 void verbs_send_delivered(struct verbs_link *link, int qp);
 
-/** Move the QP's chunks to usable QPs. */
+/** Move the QP's chunks to usable QPs, as soon as there is one. */
 void verbs_send_reroute(struct verbs_link *link, int qp);
 
 #endif

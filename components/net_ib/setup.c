@@ -58,6 +58,7 @@ static void write_metadata(struct handshake *handshake)
     metadata->magic = VERBS_MAGIC;
     gethostname(metadata->host, sizeof(metadata->host) - 1);
     metadata->member_count = (uint32_t)link->member_count;
+    metadata->has_standby = link->member_count > link->own_member_count;
     metadata->qps_per_member = handshake->qps_per_member;
     metadata->service_level = link->service_level;
     metadata->traffic_class = link->traffic_class;
@@ -77,8 +78,9 @@ static bool is_valid(const struct handshake *handshake)
 {
     const struct verbs_metadata *metadata = &handshake->metadata;
     bool sound =
-        metadata->member_count >= 1 && metadata->member_count <= WEFT_NET_MAX_MEMBERS &&
-        metadata->qps_per_member >= 1 && metadata->qps_per_member <= VERBS_MAX_QPS &&
+        metadata->has_standby <= 1 && metadata->member_count > metadata->has_standby &&
+        metadata->member_count <= WEFT_NET_MAX_MEMBERS && metadata->qps_per_member >= 1 &&
+        metadata->qps_per_member <= VERBS_MAX_QPS &&
         (handshake->step < 2 || metadata->member_count == handshake->link->peer.member_count);
 
     for (uint32_t i = 0; sound && i < metadata->member_count; i++)
@@ -129,8 +131,11 @@ static const struct verbs_port *port_for(const struct handshake *handshake, int 
 
     if (link->sends || !link->config->subnet_aware)
         return usual;
+    uint32_t peer_count = link->peer.member_count - link->peer.has_standby;
+    bool is_standby = member == handshake->device->count;
     const struct verbs_endpoint *peer =
-        &link->peer.members[(uint32_t)member % link->peer.member_count];
+        &link->peer
+             .members[is_standby ? link->peer.member_count - 1 : (uint32_t)member % peer_count];
     for (int i = 0; i < transport->port_count && !shares_subnet(link, usual, peer); i++)
         if (shares_subnet(link, &transport->ports[i], peer))
             return &transport->ports[i];
@@ -139,8 +144,14 @@ static const struct verbs_port *port_for(const struct handshake *handshake, int 
 
 static weft_status add_members(struct handshake *handshake)
 {
+    const struct verbs_device *device = handshake->device;
+    bool has_standby =
+        device->has_standby &&
+        !handshake->link->transport->ports[device->members[device->count]].nic->is_dead;
     weft_status status = WEFT_OK;
-    for (int i = 0; i < handshake->device->count && status == WEFT_OK; i++)
+
+    handshake->link->own_member_count = device->count;
+    for (int i = 0; i < device->count + has_standby && status == WEFT_OK; i++)
         status = verbs_link_add_member(handshake->link, port_for(handshake, i));
     return status;
 }

@@ -8,8 +8,9 @@
 
 #include "net_ib/peer_memory.h"
 
+/* @p standby is a port, or -1. */
 static weft_status add_device(struct verbs_transport *transport, int count, const int members[],
-                              int *index)
+                              int standby, int *index)
 {
     if (transport->device_count == VERBS_MAX_DEVICES)
         return transport->services->fail(WEFT_INVALID_USAGE, 0,
@@ -29,6 +30,9 @@ static weft_status add_device(struct verbs_transport *transport, int count, cons
         snprintf(device->name + used, sizeof(device->name) - used, "%s%s", used ? "+" : "",
                  transport->ports[members[i]].nic->name);
     }
+    device->has_standby = standby >= 0 && !(seen >> standby & 1);
+    if (device->has_standby)
+        device->members[device->count] = standby;
     transport->devices[transport->device_count] = device;
     *index = transport->device_count++;
     return WEFT_OK;
@@ -85,7 +89,7 @@ weft_status verbs_open(const struct weft_services *services, const struct verbs_
         status = verbs_discover(services, config, &transport->verbs, transport->ports,
                                 &transport->port_count);
     for (int i = 0, index; i < transport->port_count && status == WEFT_OK; i++) {
-        status = add_device(transport, 1, &i, &index);
+        status = add_device(transport, 1, &i, -1, &index);
         describe(transport, &transport->ports[i]);
     }
     if (status != WEFT_OK) {
@@ -172,31 +176,58 @@ weft_status verbs_properties(void *context, int device, struct weft_net_properti
     return WEFT_OK;
 }
 
-weft_status verbs_fuse(void *context, int count, const int members[], int *device)
+static bool are_one_kind(const struct verbs_transport *transport, int a, int b)
 {
-    struct verbs_transport *transport = context;
+    return transport->ports[a].attr.link_layer == transport->ports[b].attr.link_layer;
+}
+
+static weft_status check_members(const struct verbs_transport *transport, int count, int standbys,
+                                 const int members[])
+{
     const struct weft_services *services = transport->services;
 
-    if (count < 1 || count > WEFT_NET_MAX_MEMBERS)
+    if (standbys < 0 || count <= standbys || count > WEFT_NET_MAX_MEMBERS)
         return services->fail(WEFT_INVALID_USAGE, 0, "a fused device has 1 to %d ports, not %d",
                               WEFT_NET_MAX_MEMBERS, count);
-    if (count > 1 && !transport->config->merge_nics)
-        return services->fail(WEFT_INVALID_USAGE, 0,
-                              "cannot fuse ports while merge_nics (NCCL_IB_MERGE_NICS) is off");
     for (int i = 0; i < count; i++) {
         if (members[i] < 0 || members[i] >= transport->port_count)
             return services->fail(WEFT_INVALID_USAGE, 0, "cannot fuse port %d; there are 0 to %d",
                                   members[i], transport->port_count - 1);
-        const struct verbs_port *first = &transport->ports[members[0]];
-        const struct verbs_port *port = &transport->ports[members[i]];
-        if (port->attr.link_layer != first->attr.link_layer)
+        if (i < count - standbys && !are_one_kind(transport, members[0], members[i]))
             return services->fail(WEFT_INVALID_USAGE, 0,
                                   "cannot fuse %s and %s, as one is InfiniBand and one RoCE; "
                                   "choose one kind with hca (NCCL_IB_HCA)",
-                                  first->nic->name, port->nic->name);
+                                  transport->ports[members[0]].nic->name,
+                                  transport->ports[members[i]].nic->name);
     }
+    return WEFT_OK;
+}
+
+/* A standby costs each link a queue pair, so only the first that suits is kept. */
+weft_status verbs_bond(void *context, int count, int standbys, const int members[], int *device)
+{
+    struct verbs_transport *transport = context;
+    int standby = -1;
+
+    weft_status status = check_members(transport, count, standbys, members);
+    if (status != WEFT_OK)
+        return status;
+    for (int i = count - standbys; i < count && standby < 0 && transport->config->failover; i++)
+        if (are_one_kind(transport, members[0], members[i]))
+            standby = members[i];
     pthread_mutex_lock(&transport->fuse_lock);
-    weft_status status = add_device(transport, count, members, device);
+    status = add_device(transport, count - standbys, members, standby, device);
     pthread_mutex_unlock(&transport->fuse_lock);
     return status;
+}
+
+weft_status verbs_fuse(void *context, int count, const int members[], int *device)
+{
+    const struct verbs_transport *transport = context;
+
+    if (count > 1 && !transport->config->merge_nics)
+        return transport->services->fail(
+            WEFT_INVALID_USAGE, 0,
+            "cannot fuse ports while merge_nics (NCCL_IB_MERGE_NICS) is off");
+    return verbs_bond(context, count, 0, members, device);
 }

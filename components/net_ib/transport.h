@@ -13,13 +13,14 @@
 struct verbs_device {
     int count;
     int members[WEFT_NET_MAX_MEMBERS];
+    bool has_standby; /* after those that are counted */
     char name[WEFT_NET_MAX_MEMBERS * IBV_SYSFS_NAME_MAX];
 };
 
 struct verbs_transport {
     const struct weft_services *services;
     const struct verbs_config *config;
-    const struct verbs_scheduler *scheduler; /* NULL for an even split */
+    const struct verbs_scheduler *scheduler;
     struct verbs_library verbs;
     bool has_peer_memory;
 
@@ -44,5 +45,6 @@ const struct verbs_device *verbs_device_at(const struct verbs_transport *transpo
 weft_status verbs_devices(void *context, int *count);
 weft_status verbs_properties(void *context, int device, struct weft_net_properties *properties);
 weft_status verbs_fuse(void *context, int count, const int members[], int *device);
+weft_status verbs_bond(void *context, int count, int standbys, const int members[], int *device);
 
 #endif

@@ -29,16 +29,24 @@ struct verbs_cts {
     uint64_t bytes;
     uint32_t keys[WEFT_NET_MAX_MEMBERS];
     int32_t tag;
-    uint32_t count;
-    _Atomic uint64_t sequence; /* of the receive, from 1 */
+    uint16_t count;
+    _Atomic uint16_t has_standby_key; /* which is left out until a rail has failed */
+    _Atomic uint64_t sequence;        /* of the receive, from 1 */
 };
 
 _Static_assert(sizeof(struct verbs_cts) == 64, "a CTS entry is one cache line");
 
+/** Where a port is reached. It may change while a link is open. */
+struct verbs_address {
+    union ibv_gid gid;
+    uint64_t lid;
+};
+
 /** Each word holds an epoch and a value; qp_status.c packs them. */
 struct verbs_qp_status {
-    _Atomic uint64_t delivered; /* chunks, and the present epoch */
-    _Atomic uint64_t number;    /* of the queue pair that serves in the epoch given */
+    _Atomic uint64_t delivered;   /* chunks, and the present epoch */
+    _Atomic uint64_t number;      /* of the queue pair that serves in the epoch given */
+    struct verbs_address address; /* of that queue pair */
 };
 
 /** Registered at both ends. A write goes from a member to the same member of the peer. */
@@ -68,7 +76,7 @@ struct verbs_metadata {
     char reason[256];
     char host[64];
 
-    uint32_t member_count;
+    uint32_t member_count, has_standby; /* which is the last member */
     struct verbs_endpoint members[WEFT_NET_MAX_MEMBERS];
     uint32_t qps_per_member;
     uint8_t service_level, traffic_class, failover;

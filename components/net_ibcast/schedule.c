@@ -33,8 +33,9 @@ static FILE *open_log(const struct weft_services *services, const char *director
 }
 
 static void *create(const struct weft_services *services, const struct verbs_config *verbs,
-                    int qp_count, const int speeds[])
+                    int qp_count, int rail_count, const int speeds[])
 {
+    (void)rail_count;
     static _Atomic unsigned made;
     const struct cast_config *config = (const struct cast_config *)verbs;
     struct cast_settings settings = {
@@ -63,8 +64,9 @@ static void destroy(void *state)
     free(schedule);
 }
 
-static bool route(void *state, uint64_t sequence, size_t bytes, struct route *chosen)
+static bool route(void *state, uint64_t sequence, size_t bytes, uint64_t now, struct route *chosen)
 {
+    (void)now;
     return cast_route(state, sequence, bytes, chosen);
 }
 
@@ -108,8 +110,16 @@ static void figures(const void *state, int qp, double *weight, double *mbit)
     *mbit = cast_mbit(state, qp);
 }
 
-const struct verbs_scheduler cast_scheduler = { create, destroy,   route,      queued,
-                                                posted, delivered, set_usable, figures };
+const struct verbs_scheduler cast_scheduler = {
+    .create = create,
+    .destroy = destroy,
+    .route = route,
+    .queued = queued,
+    .posted = posted,
+    .delivered = delivered,
+    .set_usable = set_usable,
+    .figures = figures,
+};
 
 static struct cast *cast_of(struct verbs_link *link, const void *argument)
 {

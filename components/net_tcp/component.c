@@ -58,6 +58,7 @@ static const struct weft_net_ops tcp_ops = {
     .fuse = tcp_fuse,
     .path = tcp_link_path,
     .reverse = tcp_link_reverse,
+    .bond = tcp_bond,
 };
 
 #define PARAM(member, kind, fallback)                                                              \
@@ -67,9 +68,9 @@ static const struct weft_net_ops tcp_ops = {
 static const struct weft_param tcp_params[] = {
     { PARAM(buffer_bytes, SIZE, "0"), .max = 1 << 30,
       .help = "Each socket's buffer in the kernel; 0 lets the kernel tune it." },
-    { PARAM(merge_nics, BOOL, "true"),
-      .help = "Use the interfaces together, as one device. Setting topo.fuse, topo.merge_level or "
-              "topo.netdevs_policy turns the default off." },
+    { PARAM(merge_nics, BOOL, "true"), .help = "Give every rank all the interfaces, as one device. "
+                                               "Setting topo.fuse, topo.merge_level or "
+                                               "topo.netdevs_policy turns the default off." },
     { PARAM(balance, BOOL, "true"),
       .help = "Share traffic among a device's interfaces by what each delivers, not evenly." },
     { PARAM(failover_timeout, REAL, "0.5"), .max = 86400,

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define SPLIT_MIN_BYTES 8192    /* per path; less is not worth a system call */
 #define LARGE_CHUNK_BYTES 16384 /* from here on chunks are alike, and are used again */
 #define MOST_SPARE_CHUNKS 32
 
@@ -62,6 +61,30 @@ void tcp_path_strays(struct tcp_connection *connection, const struct tcp_path *p
                             wanted);
 }
 
+bool tcp_has_own_path(const struct tcp_connection *connection, bool sends)
+{
+    for (int i = 0; i < connection->path_count; i++) {
+        const struct tcp_path *path = &connection->paths[i];
+        if (path->interface && !path->stands_by[sends] && path->socket.fd >= 0)
+            return true;
+    }
+    return false;
+}
+
+void tcp_choose_paths(struct tcp_connection *connection)
+{
+    struct tcp_multipath *multipath = connection->multipath;
+    bool needs_standbys =
+        !tcp_has_own_path(connection, true) && tcp_now() - multipath->made_at > TCP_PROMPT_NS;
+
+    for (int i = 0; i < connection->path_count; i++) {
+        const struct tcp_path *path = &connection->paths[i];
+        bool is_chosen = path->socket.fd >= 0 && (!path->stands_by[true] || needs_standbys);
+        if (path->interface && is_chosen != multipath->cast.usable[i])
+            cast_set_usable(&multipath->cast, i, is_chosen);
+    }
+}
+
 void tcp_path_start(struct tcp_connection *connection, struct tcp_path *path, int fd)
 {
     tcp_socket_configure(fd, connection->tcp, connection->multipath);
@@ -73,8 +96,7 @@ void tcp_path_start(struct tcp_connection *connection, struct tcp_path *path, in
     if (!connection->multipath)
         return;
     path->late_ack_bytes = 2 * (size_t)tcp_socket_figures(fd).segment_bytes;
-    if (path->interface)
-        cast_set_usable(&connection->multipath->cast, (int)(path - connection->paths), true);
+    tcp_choose_paths(connection);
 }
 
 static void describe_pair(struct tcp_connection *connection, const struct tcp_device *device,
@@ -86,6 +108,8 @@ static void describe_pair(struct tcp_connection *connection, const struct tcp_de
     path->interface = &connection->tcp->interfaces[device->members[pair->members[own]]];
     path->peer = peer->members[pair->members[!own]];
     path->is_routed = pair->is_routed;
+    path->stands_by[true] = pair->stands_by[own];
+    path->stands_by[false] = pair->stands_by[!own];
     memcpy(path->device, path->interface->base->name, sizeof(path->device));
     memcpy(path->ip, path->interface->base->ip, sizeof(path->ip));
 }
@@ -121,7 +145,8 @@ static void start_scheduler(struct tcp_connection *connection)
 {
     struct tcp_multipath *multipath = connection->multipath;
     struct cast_settings settings = {
-        .parameters = { connection->tcp->config->balance, true, true, SPLIT_MIN_BYTES },
+        .parameters = { connection->tcp->config->balance, true, true,
+                        connection->tcp->services->stripe_bytes },
     };
     int speeds[TCP_MAX_PAIRS + 1];
 

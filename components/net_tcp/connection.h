@@ -11,12 +11,14 @@
 #include "net_tcp/socket.h"
 
 #define TCP_NAME_BYTES 320
+#define TCP_PROMPT_NS (200 * TCP_MILLISECOND) /* within which a path that works is connected */
 
 /** A copy of a part of the stream: a sender's until it is acknowledged, or one that came early. */
 struct tcp_chunk {
     struct tcp_chunk *next;
     uint64_t end; /* the count of bytes on its socket once it is all written */
     uint64_t queued_at;
+    const char *borrowed; /* the sender's own bytes, until they are copied to data; or NULL */
     struct tcp_chunk_header header;
     char data[];
 };
@@ -32,7 +34,8 @@ struct tcp_path {
     uint8_t ip[16];
     struct tcp_member peer;
     bool is_routed;
-    bool has_ended; /* a read or write has failed */
+    bool stands_by[2]; /* for receiving, and for sending */
+    bool has_ended;    /* a read or write has failed */
 
     /* Sending. The counts are of this socket's bytes. */
     struct tcp_chunks sent;
@@ -60,6 +63,8 @@ struct tcp_multipath {
     struct tcp_chunk *spare;
     int spare_count;
     int reading; /* the path that had the last bytes */
+    unsigned reads;
+    bool was_short; /* the last chunk, so the next is likely to take its path */
     uint64_t starved_since;
 
     uint64_t made_at, checked_at;
@@ -101,6 +106,12 @@ void tcp_connection_free(struct tcp_connection *connection);
 
 /** Give @p path, which has none, a socket. */
 void tcp_path_start(struct tcp_connection *connection, struct tcp_path *path, int fd);
+
+/** Whether a path that is no standby in this direction has a socket. */
+bool tcp_has_own_path(const struct tcp_connection *connection, bool sends);
+
+/** Let the scheduler use the tied paths that have a socket, but standbys only if no other has. */
+void tcp_choose_paths(struct tcp_connection *connection);
 
 /** "HOST eth0 (ADDRESS) to HOST eth0 (ADDRESS)" */
 const char *tcp_path_name(const struct tcp_connection *connection, const struct tcp_path *path,

@@ -61,7 +61,8 @@ static void add_interface(struct tcp *tcp, int index)
 }
 
 /* False if it is full. */
-static bool add_member(const struct tcp *tcp, struct tcp_device *device, int interface)
+static bool add_member(const struct tcp *tcp, struct tcp_device *device, int interface,
+                       bool is_standby)
 {
     size_t used = strlen(device->name);
 
@@ -71,8 +72,11 @@ static bool add_member(const struct tcp *tcp, struct tcp_device *device, int int
     if (device->count == WEFT_NET_MAX_MEMBERS)
         return false;
     device->members[device->count++] = interface;
-    snprintf(device->name + used, sizeof(device->name) - used, "%s%s", used ? "+" : "",
-             tcp->interfaces[interface].base->name);
+    if (is_standby)
+        device->standbys++;
+    else
+        snprintf(device->name + used, sizeof(device->name) - used, "%s%s", used ? "+" : "",
+                 tcp->interfaces[interface].base->name);
     return true;
 }
 
@@ -115,13 +119,13 @@ weft_status tcp_find_devices(struct tcp *tcp)
         fastest = MAX(fastest, tcp->interfaces[i].speed);
     for (int i = 0; i < tcp->interface_count && should_merge(tcp); i++)
         is_member[i] =
-            tcp->interfaces[i].speed * MOST_SLOWER >= fastest && add_member(tcp, &merged, i);
+            tcp->interfaces[i].speed * MOST_SLOWER >= fastest && add_member(tcp, &merged, i, false);
 
     bool is_merged = merged.count > 1;
     weft_status status = is_merged ? add_device(tcp, &merged) : WEFT_OK;
     for (int i = 0; i < tcp->interface_count && status == WEFT_OK; i++) {
         struct tcp_device single = { 0 };
-        add_member(tcp, &single, i);
+        add_member(tcp, &single, i, false);
         if (!is_merged || !is_member[i])
             status = add_device(tcp, &single);
     }
@@ -159,7 +163,7 @@ weft_status tcp_properties(void *context, int device, struct weft_net_properties
 
     if (!found)
         return WEFT_INVALID_USAGE;
-    for (int i = 0; i < found->count; i++)
+    for (int i = 0; i < found->count - found->standbys; i++)
         speed += tcp->interfaces[found->members[i]].speed;
     framed_properties(found->name, speed, properties);
     properties->pci_path = tcp->interfaces[found->members[0]].pci_path;
@@ -168,20 +172,22 @@ weft_status tcp_properties(void *context, int device, struct weft_net_properties
     return WEFT_OK;
 }
 
-weft_status tcp_fuse(void *context, int count, const int members[], int *device)
+/* Every standby is kept, since only some may share a subnet with a peer's. */
+weft_status tcp_bond(void *context, int count, int standbys, const int members[], int *device)
 {
     struct tcp *tcp = context;
     struct tcp_device fused = { 0 };
-    bool fits = count >= 1 && count <= WEFT_NET_MAX_MEMBERS;
+    bool fits = standbys >= 0 && count > standbys && count <= WEFT_NET_MAX_MEMBERS;
 
     for (int i = 0; fits && i < count; i++) {
         const struct tcp_device *part = tcp_device_at(tcp, members[i]);
         if (!part)
             return WEFT_INVALID_USAGE;
+        bool is_standby = i >= count - standbys;
         int before = fused.count;
-        for (int j = 0; j < part->count; j++)
-            fits &= add_member(tcp, &fused, part->members[j]);
-        if (fused.count > before)
+        for (int j = 0; j < part->count - part->standbys; j++)
+            fits &= add_member(tcp, &fused, part->members[j], is_standby) || is_standby;
+        if (fused.count > before && !is_standby)
             fused.parts[fused.part_count++] = members[i];
     }
     if (!fits)
@@ -192,4 +198,9 @@ weft_status tcp_fuse(void *context, int count, const int members[], int *device)
     weft_status status = add_device(tcp, &fused);
     pthread_mutex_unlock(&tcp->lock);
     return status;
+}
+
+weft_status tcp_fuse(void *context, int count, const int members[], int *device)
+{
+    return tcp_bond(context, count, 0, members, device);
 }

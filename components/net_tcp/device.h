@@ -16,5 +16,6 @@ bool tcp_in_subnet(const uint8_t ip[16], const uint8_t member[16], const uint8_t
 weft_status tcp_devices(void *context, int *count);
 weft_status tcp_properties(void *context, int device, struct weft_net_properties *properties);
 weft_status tcp_fuse(void *context, int count, const int members[], int *device);
+weft_status tcp_bond(void *context, int count, int standbys, const int members[], int *device);
 
 #endif

@@ -27,6 +27,7 @@ void tcp_path_stop(struct tcp_connection *connection, struct tcp_path *path)
     setsockopt(path->socket.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
     close(path->socket.fd);
     path->socket.fd = -1;
+    tcp_choose_paths(connection);
     path->retransmits += last.retransmits;
     for (int sends = 0; sends < 2; sends++)
         path->bytes[sends] += last.bytes[sends];
@@ -168,7 +169,9 @@ const struct tcp_path *tcp_failover_check(struct tcp_connection *connection, uin
     for (struct tcp_path *path = connection->paths; path <= connection->paths + last; path++) {
         if (path->socket.fd >= 0 && check_path(connection, path, now))
             silent = path;
-        if (!path->has_worked && !path->is_routed && !path->is_reported &&
+        bool is_missed =
+            !path->is_routed || (!path->stands_by[true] && !tcp_has_own_path(connection, true));
+        if (!path->has_worked && is_missed && !path->is_reported &&
             now - multipath->made_at > REJOIN_NS && count_tied_paths(connection))
             report(connection, path, "cannot be connected", cause_of_silence(path));
     }
@@ -177,6 +180,7 @@ const struct tcp_path *tcp_failover_check(struct tcp_connection *connection, uin
         return NULL;
     }
     multipath->had_path_at = now;
+    tcp_choose_paths(connection);
     if (!connection->paths[last].interface && multipath->cast.usable[last])
         cast_set_usable(&multipath->cast, last, false);
     return silent;

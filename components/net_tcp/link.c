@@ -136,7 +136,7 @@ static void describe(const struct tcp_link *link, int index, struct weft_net_pat
     snprintf(path->peer_device, sizeof(path->peer_device), "%s",
              *own->peer.name ? own->peer.name : tcp_ip_text(own->peer.ip, ip));
     snprintf(path->peer_host, sizeof(path->peer_host), "%s", connection->peer_host);
-    path->usable = !cast || cast->usable[index];
+    path->usable = !cast || cast->usable[index] || (own->stands_by[true] && own->socket.fd >= 0);
     path->weight = cast ? cast_share(cast, index) : 1;
     path->mbit = !link->framed.sends ? 0 : cast ? cast_mbit(cast, index) : health.mbit;
     path->bytes = own->bytes[link->framed.sends] + health.bytes[link->framed.sends];

@@ -6,6 +6,8 @@
 
 /* After this long, what is missing may be queued behind later chunks, as it is after a failover. */
 #define PATIENCE_NS (2 * TCP_MILLISECOND)
+#define READS_PER_FULL_READ 8 /* which also tries the paths that are likely to have nothing */
+#define SHORT_CHUNK_BYTES 4096
 
 static size_t read_socket(struct tcp_connection *connection, struct tcp_path *path, void *to,
                           size_t bytes)
@@ -42,6 +44,7 @@ static bool has_header(struct tcp_connection *connection, struct tcp_path *path)
         if (!got)
             return false;
         path->header_bytes += got;
+        connection->multipath->was_short = header->bytes < SHORT_CHUNK_BYTES;
     }
     if (header->magic != TCP_MAGIC || header->bytes > TCP_CHUNK_BYTES)
         tcp_connection_fail(connection, path, WEFT_REMOTE_ERROR, "the peer sent a damaged chunk");
@@ -123,10 +126,14 @@ size_t tcp_multipath_read(struct tcp_connection *connection, void *to, size_t by
     struct tcp_multipath *multipath = connection->multipath;
     size_t got = read_early(multipath, to, bytes);
     bool has_later = false;
+    bool is_full = ++multipath->reads % READS_PER_FULL_READ == 0 || connection->failure != WEFT_OK;
+    bool skips_standbys = !is_full && tcp_has_own_path(connection, false);
+    bool skips_others = !is_full && multipath->was_short;
 
     for (int tried = 0; !got && tried < connection->path_count; tried++) {
         struct tcp_path *path = &connection->paths[multipath->reading];
-        if (has_news(connection, path)) {
+        bool is_skipped = tried && (skips_others || (skips_standbys && path->stands_by[false]));
+        if (!is_skipped && has_news(connection, path)) {
             if (path->header.offset == multipath->received)
                 got = read_data(connection, path, to, bytes);
             else

@@ -10,6 +10,19 @@
 #define COLLECT_BYTES 16384          /* fewer in flight are not worth a system call */
 #define STALE_LOOK_NS 300000U
 #define CHUNKS_PER_WRITE 16
+#define BORROW_BYTES                                                                               \
+    32768 /* fewer are copied sooner than the kernel tells what is acknowledged                    \
+           */
+
+/* The chunks of a batch that still point into the sender's buffer. */
+struct loans {
+    int count;
+    struct loan {
+        struct tcp_chunk *chunk; /* gone once its path has acknowledged up to the end */
+        struct tcp_path *path;
+        uint64_t end;
+    } items[BATCH_BYTES / BORROW_BYTES];
+};
 
 static size_t wire_bytes(const struct tcp_chunk *chunk)
 {
@@ -38,18 +51,33 @@ static void queue(struct tcp_connection *connection, int index, struct tcp_chunk
     cast_queued(&connection->multipath->cast, index, wire_bytes(chunk));
 }
 
+/* The last @p left bytes of the chunk as it goes on the wire. Returns how many parts that takes. */
+static size_t rest_of(const struct tcp_chunk *chunk, size_t left, struct iovec parts[2])
+{
+    char *header = (char *)&chunk->header + wire_bytes(chunk) - left;
+    size_t data = MIN(left, chunk->header.bytes);
+    size_t count = 0;
+
+    if (!chunk->borrowed) {
+        parts[0] = (struct iovec){ header, left };
+        return 1;
+    }
+    if (left > data)
+        parts[count++] = (struct iovec){ header, left - data };
+    parts[count++] = (struct iovec){ (char *)chunk->borrowed + chunk->header.bytes - data, data };
+    return count;
+}
+
 static void write_path(struct tcp_path *path)
 {
     while (path->unwritten && !path->has_ended) {
-        struct iovec parts[CHUNKS_PER_WRITE];
+        struct iovec parts[2 * CHUNKS_PER_WRITE + 1];
         struct msghdr message = { .msg_iov = parts };
         uint64_t at = path->written;
 
         for (struct tcp_chunk *each = path->unwritten;
-             each && message.msg_iovlen < CHUNKS_PER_WRITE; each = each->next) {
-            size_t left = each->end - at;
-            parts[message.msg_iovlen++] =
-                (struct iovec){ (char *)&each->header + wire_bytes(each) - left, left };
+             each && message.msg_iovlen < 2 * (size_t)CHUNKS_PER_WRITE; each = each->next) {
+            message.msg_iovlen += rest_of(each, each->end - at, parts + message.msg_iovlen);
             at = each->end;
         }
         ssize_t moved = sendmsg(path->socket.fd, &message, MSG_NOSIGNAL);
@@ -152,32 +180,70 @@ static void gather(char *to, const struct iovec parts[2], size_t from, size_t by
                bytes - in_first);
 }
 
+/* Copying only what is unacknowledged by now spares most of the copy where the wire keeps up. */
+static void end_loans(struct tcp_connection *connection, const struct loans *loans)
+{
+    if (loans->count)
+        tcp_multipath_collect(connection, BORROW_BYTES);
+    for (const struct loan *each = loans->items; each < loans->items + loans->count; each++) {
+        if (each->end <= each->path->acknowledged)
+            continue;
+        memcpy(each->chunk->data, each->chunk->borrowed, each->chunk->header.bytes);
+        each->chunk->borrowed = NULL;
+    }
+}
+
+/* Put the bytes of @p parts from @p from up to @p end into chunks for one path. */
+static bool queue_share(struct tcp_connection *connection, int index, const struct iovec parts[2],
+                        size_t from, size_t end, uint64_t now, struct loans *loans)
+{
+    struct tcp_multipath *multipath = connection->multipath;
+
+    for (size_t bytes; from < end; from += bytes) {
+        bool is_in_second = from >= parts[0].iov_len;
+        bytes = MIN(end - from, TCP_CHUNK_BYTES);
+        if (!is_in_second && bytes >= BORROW_BYTES)
+            bytes = MIN(bytes, parts[0].iov_len - from);
+        struct tcp_chunk *chunk = tcp_chunk_new(connection, multipath->sent, bytes);
+        if (!chunk)
+            return false;
+        multipath->unreported += bytes;
+        multipath->sent += bytes;
+        queue(connection, index, chunk, now);
+        if (bytes < BORROW_BYTES) {
+            gather(chunk->data, parts, from, bytes);
+            continue;
+        }
+        chunk->borrowed = is_in_second ? (char *)parts[1].iov_base + (from - parts[0].iov_len)
+                                       : (char *)parts[0].iov_base + from;
+        loans->items[loans->count++] =
+            (struct loan){ chunk, &connection->paths[index], chunk->end };
+    }
+    return true;
+}
+
 /* Put @p bytes of @p parts, starting at @p from, into chunks. False if they must wait. */
 static bool queue_batch(struct tcp_connection *connection, const struct iovec parts[2], size_t from,
                         size_t bytes)
 {
     struct tcp_multipath *multipath = connection->multipath;
+    struct loans loans = { .count = 0 };
     struct route route;
+    bool is_queued = true;
 
     tcp_multipath_collect(connection, bytes < COLLECT_BYTES ? COLLECT_BYTES : 1);
     uint64_t now = tcp_now();
     if (is_too_far_ahead(connection) || !cast_level(&multipath->cast, bytes, now, &route))
         return false;
-    for (int i = 0; i < route.count; i++) {
-        size_t *done = &multipath->unreported;
-        for (size_t end = *done + route_share(&route, i, bytes, *done); *done < end;) {
-            struct tcp_chunk *chunk =
-                tcp_chunk_new(connection, multipath->sent, MIN(end - *done, TCP_CHUNK_BYTES));
-            if (!chunk)
-                return false;
-            gather(chunk->data, parts, from + *done, chunk->header.bytes);
-            *done += chunk->header.bytes;
-            multipath->sent += chunk->header.bytes;
-            queue(connection, route.qps[i], chunk, now);
-        }
+    for (int i = 0; i < route.count && is_queued; i++) {
+        size_t done = multipath->unreported;
+        size_t end = done + route_share(&route, i, bytes, done);
+        is_queued =
+            queue_share(connection, route.qps[i], parts, from + done, from + end, now, &loans);
         write_path(&connection->paths[route.qps[i]]);
     }
-    return true;
+    end_loans(connection, &loans);
+    return is_queued;
 }
 
 /* Bytes count as written only once the kernel has them, as the caller may then stop polling. */

@@ -10,8 +10,9 @@ struct tcp_pairing {
     int count;
     int first; /* the pair that the first socket serves, or -1 */
     struct tcp_pair {
-        int members[2]; /* the dialer's and the acceptor's */
-        bool is_routed; /* they share no subnet, so there may be no way between them */
+        int members[2];    /* the dialer's and the acceptor's */
+        bool is_routed;    /* they share no subnet, so there may be no way between them */
+        bool stands_by[2]; /* for what each end sends */
     } pairs[TCP_MAX_PAIRS];
 };
 

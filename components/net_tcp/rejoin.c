@@ -7,7 +7,6 @@
 #include "net_tcp/multipath_send.h"
 
 #define DIAL_NS (2 * TCP_SECOND) /* a new try is quicker than the kernel's later ones */
-#define PROMPT_NS (200 * TCP_MILLISECOND)
 #define PAUSE_NS (250 * TCP_MILLISECOND)
 #define HOPELESS_PAUSE_NS (30 * TCP_SECOND)
 
@@ -119,8 +118,8 @@ bool tcp_rejoin_dial(struct tcp_connection *connection, uint64_t now)
             continue;
         if (connection->is_dialer && path->interface->has_carrier && now >= path->dial_at)
             dial(connection, path, now);
-        is_expected |= now - connection->multipath->made_at < PROMPT_NS;
+        is_expected |= now - connection->multipath->made_at < TCP_PROMPT_NS;
     }
     return is_expected ||
-           (connection->tcp->joins && now < connection->tcp->joins->since + PROMPT_NS);
+           (connection->tcp->joins && now < connection->tcp->joins->since + TCP_PROMPT_NS);
 }

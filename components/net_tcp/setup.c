@@ -50,6 +50,7 @@ static void write_hello(const struct tcp *tcp, const struct tcp_device *device, 
         memcpy(member->mask, interface->base->mask, sizeof(member->mask));
         member->speed = interface->speed;
         member->shares_subnet = interface->shares_subnet;
+        member->is_standby = i >= device->count - device->standbys;
     }
 }
 

@@ -38,6 +38,7 @@ struct tcp_device {
     char name[16 * WEFT_NET_MAX_MEMBERS];
     int count;
     int members[WEFT_NET_MAX_MEMBERS]; /* interfaces */
+    int standbys;                      /* the last so many of them */
     int part_count;
     int parts[WEFT_NET_MAX_MEMBERS]; /* the devices that fuse() made it of */
 };

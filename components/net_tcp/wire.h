@@ -16,7 +16,7 @@ struct tcp_member {
     char name[16];
     uint8_t ip[16], mask[16];
     int32_t speed;
-    uint32_t shares_subnet;
+    uint16_t shares_subnet, is_standby;
     struct weft_address address; /* of the acceptor's listener on it, if paths need that */
 };
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "topo/nics.h"
+#include "topo/standby.h"
 #include "topo/survey.h"
 
 /* Where a hypervisor describes the machine to NCCL. */
@@ -185,6 +186,14 @@ static weft_status topo_nics(void *context, int rank, struct weft_topo_nics *nic
     nics->count = choice.width;
     nics->ports = survey->chosen;
     nics->reason = choice.count ? survey->reason : "the machine has no NIC";
+    if (!survey->topo->config->standby_nics)
+        return WEFT_OK;
+
+    int *standbys = survey->chosen + choice.width;
+    nics->standby_count = topo_standbys(&survey->machine, node_of(survey, rank), &choice, standbys);
+    for (int i = 0; i < nics->standby_count; i++)
+        standbys[i] = survey->port_numbers[standbys[i]];
+    nics->standbys = standbys;
     return WEFT_OK;
 }
 

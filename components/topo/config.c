@@ -17,6 +17,8 @@ const struct weft_param topo_params[] = {
     { FIELD(netdevs_policy), .type = WEFT_PARAM_TEXT, .default_text = "AUTO",
       .aliases = "NCCL_NETDEVS_POLICY",
       .help = "How many of its nearest NICs a rank uses: AUTO (its share), ALL or MAX:N." },
+    { FIELD(standby_nics), .type = WEFT_PARAM_BOOL, .default_text = "true",
+      .help = "Whether the host's other NICs stand in when all of a rank's own have failed." },
     { FIELD(p2p_level), .type = WEFT_PARAM_TEXT, .aliases = "NCCL_P2P_LEVEL",
       .help = "The farthest path, LOC to SYS, over which ranks access each other's memory." },
     { FIELD(p2p_disable), .type = WEFT_PARAM_INT, .default_text = "0", .max = 1,

@@ -38,6 +38,7 @@ enum merge_level {
 struct topo_config {
     const char *file, *dump_file;
     const char *netdevs_policy;
+    bool standby_nics;
     const char *p2p_level, *gdr_level;
     int64_t p2p_disable;
     int64_t gdr_read;

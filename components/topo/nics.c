@@ -7,6 +7,11 @@
 
 #define DEFAULT_CHANNELS 2
 
+bool topo_is_better_path(const struct path *a, const struct path *b)
+{
+    return a->bandwidth != b->bandwidth ? a->bandwidth > b->bandwidth : a->type < b->type;
+}
+
 int topo_local_set(const struct machine *machine, const struct node *from, enum node_kind kind,
                    int *found)
 {
@@ -15,8 +20,7 @@ int topo_local_set(const struct machine *machine, const struct node *from, enum 
 
     for (int i = 0; i < machine->ends[kind].count; i++) {
         const struct path *path = &from->paths[kind][i];
-        if (path->bandwidth > best.bandwidth ||
-            (path->bandwidth == best.bandwidth && path->type < best.type)) {
+        if (topo_is_better_path(path, &best)) {
             best = *path;
             count = 0;
         }

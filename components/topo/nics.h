@@ -11,6 +11,9 @@ struct nic_choice {
     int start, width;
 };
 
+/** By bandwidth, and then by nearness. */
+bool topo_is_better_path(const struct path *a, const struct path *b);
+
 /**
  * The ends of @p kind with the most bandwidth from @p from, and of those the nearest. Returns their
  * number, and lists them in @p found unless that is NULL.

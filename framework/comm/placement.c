@@ -14,6 +14,7 @@ struct local_ranks {
     struct weft_topo_job job;
     int *ranks; /* the communicator's number for each of the job's */
     int own;
+    bool only_explains; /* so the NICs stay as they were chosen */
 };
 
 /* A net's devices, of which some may be fused. */
@@ -176,20 +177,47 @@ static struct weft_nic nic_of(const struct weft_topo_port *port, int device, boo
     return nic;
 }
 
+static int device_of(const struct devices *devices, int port)
+{
+    return devices->numbers ? devices->numbers[port] : port;
+}
+
+static weft_status check_port(const struct local_ranks *local, const struct devices *devices,
+                              int port)
+{
+    if (port >= 0 && port < devices->count)
+        return WEFT_OK;
+    return weft_fail(WEFT_INTERNAL_ERROR, 0, "%s chose port %d of %d; report it to its makers",
+                     local->topo->path, port, devices->count);
+}
+
+static weft_status add_standbys(const struct local_ranks *local, const struct devices *devices,
+                                const struct weft_topo_nics *chosen, struct weft_nics *nics)
+{
+    for (int i = 0; i < MIN(chosen->standby_count, WEFT_MAX_STANDBYS); i++) {
+        int port = chosen->standbys[i];
+        weft_status status = check_port(local, devices, port);
+        if (status != WEFT_OK)
+            return status;
+        nics->standbys[nics->standby_count++] =
+            nic_of(&devices->ports[port], device_of(devices, port), false, false);
+    }
+    return WEFT_OK;
+}
+
 static weft_status add_nic(const struct local_ranks *local, void *survey,
                            const struct devices *devices, int port, struct weft_nics *nics)
 {
     struct weft_topo_reach reach = { .size = sizeof(reach) };
-    weft_status status = WEFT_OK;
 
-    if (port < 0 || port >= devices->count)
-        return weft_fail(WEFT_INTERNAL_ERROR, 0, "%s chose port %d of %d; report it to its makers",
-                         local->topo->path, port, devices->count);
+    weft_status status = check_port(local, devices, port);
+    if (status != WEFT_OK)
+        return status;
     if (devices->ports[port].gdr && *local->job.seats[local->own].bus_id)
         status = local->topo->ops.topo.reach_port(survey, local->own, port, &reach);
 
     /* Sorted at both ends, a rail joins two NICs of one number, which may have a network alone. */
-    int device = devices->numbers ? devices->numbers[port] : port;
+    int device = device_of(devices, port);
     int at = nics->count++;
     for (; at > 0 && nics->items[at - 1].device > device; at--)
         nics->items[at] = nics->items[at - 1];
@@ -198,8 +226,8 @@ static weft_status add_nic(const struct local_ranks *local, void *survey,
 }
 
 /* NULL @p devices means the ports of the job's file. */
-static weft_status ask_for_nics(struct local_ranks *local, const struct devices *devices,
-                                struct weft_nics *nics)
+static weft_status ask_for_nics(struct local_ranks *local, const struct weft_module *net,
+                                const struct devices *devices, struct weft_nics *nics)
 {
     struct weft_topo_nics chosen = { .size = sizeof(chosen) };
     struct weft_topo_inventory inventory = { .size = sizeof(inventory) };
@@ -225,6 +253,8 @@ static weft_status ask_for_nics(struct local_ranks *local, const struct devices 
     for (int i = 0; i < count; i++)
         ports[i] = chosen.ports[i];
     snprintf(nics->reason, sizeof(nics->reason), "%s", chosen.reason ? chosen.reason : "");
+    if (status == WEFT_OK && net->ops.net.bond)
+        status = add_standbys(local, devices, &chosen, nics);
     for (int i = 0; i < MAX(count, devices->count > 0) && status == WEFT_OK; i++)
         status = add_nic(local, survey, devices, ports[i], nics);
     local->topo->ops.topo.release(survey);
@@ -238,7 +268,7 @@ static weft_status choose_nics(struct local_ranks *local, const struct weft_modu
     bool within_host = net->ops.net.within_host;
 
     if (local->job.file && !within_host)
-        return ask_for_nics(local, NULL, nics);
+        return ask_for_nics(local, net, NULL, nics);
     weft_status status = weft_ports_list(net, &devices.ports, &devices.count);
     if (status == WEFT_OK && (within_host || !local->topo)) {
         bool gdr = within_host && devices.ports[0].gdr;
@@ -251,13 +281,10 @@ static weft_status choose_nics(struct local_ranks *local, const struct weft_modu
             devices.numbers[i] = i;
         status = devices.numbers ? fuse_devices(local, &devices) : weft_fail_memory();
         if (status == WEFT_OK && devices.numbers)
-            status = ask_for_nics(local, &devices, nics);
+            status = ask_for_nics(local, net, &devices, nics);
     }
-    for (int i = 0; i < nics->count && status == WEFT_OK; i++) {
-        struct weft_net_properties properties = { .size = sizeof(properties) };
-        status = net->ops.net.properties(net->context, nics->items[i].device, &properties);
-        nics->items[i].memory = properties.memory;
-    }
+    if (status == WEFT_OK && !local->only_explains)
+        status = weft_nics_bond(net, nics);
     free(devices.ports);
     free(devices.numbers);
     return status == WEFT_OK ? status : weft_while(status, "cannot choose NICs for %s", net->name);
@@ -349,7 +376,8 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
                                           .nhosts = layout->nhosts,
                                           .seats = here,
                                           .may_dump = layout->rank == 0 && !for_host },
-                                 .ranks = calloc(nranks, sizeof(int)) };
+                                 .ranks = calloc(nranks, sizeof(int)),
+                                 .only_explains = for_host };
 
     comm->placement = calloc(1, sizeof(*comm->placement) +
                                     nranks * (sizeof(struct weft_verdict) + 2 * sizeof(bool)));

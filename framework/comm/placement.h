@@ -2,23 +2,8 @@
 #ifndef WEFT_COMM_PLACEMENT_H
 #define WEFT_COMM_PLACEMENT_H
 
+#include "comm/bond.h"
 #include "comm/comm.h"
-
-#define WEFT_MAX_RAILS 32
-
-struct weft_nic {
-    int device;
-    char name[48];
-    unsigned memory; /* WEFT_MEMORY_* */
-    bool gdr[2];     /* may it receive into, and send from, this rank's GPU */
-};
-
-/** This rank's NICs on one net, by rising device number. None if the net leads to no peer. */
-struct weft_nics {
-    int count;
-    struct weft_nic items[WEFT_MAX_RAILS];
-    char reason[160];
-};
 
 /** What a rank has found, for all the others. Plain bytes. */
 struct weft_verdict {

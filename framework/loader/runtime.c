@@ -43,6 +43,7 @@ weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime)
     static const int families[] = { AF_UNSPEC, AF_INET, AF_INET6 };
 
     runtime->services.host_timeout = runtime->core.host_timeout;
+    runtime->services.stripe_bytes = runtime->core.stripe_bytes;
     return weft_list_interfaces(runtime->core.socket_ifname, families[runtime->core.socket_family],
                                 runtime->interfaces, &runtime->services.interface_count);
 }

@@ -25,13 +25,9 @@ static weft_status choose_device(const struct weft_comm *comm, const struct weft
                                  struct weft_rma_link *link)
 {
     const struct weft_nics *nics = weft_nics_on(comm, net);
-    struct weft_net_properties properties = { .size = sizeof(properties) };
 
-    link->device = nics->items[(comm->layout.rank + link->peer) % nics->count].device;
-    weft_status status = link->ops->properties(net->context, link->device, &properties);
-    if (status != WEFT_OK || !properties.member_count || !link->ops->fuse)
-        return status;
-    return link->ops->fuse(link->context, properties.member_count, properties.members,
+    return weft_nic_remake(link->ops, link->context,
+                           &nics->items[(comm->layout.rank + link->peer) % nics->count],
                            &link->device);
 }
 

@@ -34,16 +34,6 @@ static struct weft_net_properties properties_of(const struct weft_link *link,
     return properties;
 }
 
-/* Rails that share a NIC share its speed. */
-static int speed_of(const struct weft_link *link, const struct weft_nic *nic)
-{
-    int sharers = 0;
-
-    for (int i = 0; i < link->nrails; i++)
-        sharers += link->rails[i].nic == nic;
-    return MAX(properties_of(link, nic).speed / MAX(sharers, 1), 1);
-}
-
 /* A flush is a round trip for each message. */
 static bool needs_flushes(const struct weft_comm *comm, const struct weft_link *link)
 {
@@ -54,6 +44,12 @@ static bool needs_flushes(const struct weft_comm *comm, const struct weft_link *
     for (int i = 0; i < link->nrails && !is_needed; i++)
         is_needed = properties_of(link, link->rails[i].nic).force_flush;
     return is_needed;
+}
+
+/* NCCL relaxes on all of NVIDIA's GPUs. On AMD's, a flush can pass a relaxed write. */
+static bool takes_relaxed_writes(const struct weft_comm *comm, const struct weft_link *link)
+{
+    return !link->flushes || strncmp(comm->layout.arch, "sm_", 3) == 0;
 }
 
 /* There are as many rails as the wider end has NICs, so each end uses all its own and no others. */
@@ -70,7 +66,8 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         placement->verdicts[peer].widths[weft_listed_index(comm->nets_of[peer].names, net)];
     int nrails = MAX(nics->count, theirs);
 
-    struct weft_link *link = malloc(sizeof(*link) + (size_t)nrails * sizeof(struct weft_rail));
+    struct weft_link *link =
+        nrails > 0 ? malloc(sizeof(*link) + (size_t)nrails * sizeof(struct weft_rail)) : NULL;
     if (!link)
         return NULL;
     *link = (struct weft_link){
@@ -82,10 +79,9 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         .shown_bytes = &comm->peer_counters[peer].bytes[traffic != WEFT_TRAFFIC_COLLECTIVE][sends],
         .gdr = true,
         .memory = ~0U,
-        .stripe_from = nrails > 1 ? 2 * comm->runtime->core.stripe_bytes : SIZE_MAX,
         .nrails = nrails,
     };
-    /* Each pair of ranks starts at another NIC, which spreads the messages that go whole. */
+    /* Each pair of ranks starts at another NIC, which spreads the first messages. */
     for (int i = 0; i < nrails; i++) {
         link->rails[i] =
             (struct weft_rail){ .nic = &nics->items[(own + peer + i) % nrails % nics->count] };
@@ -93,9 +89,7 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         link->memory &= link->rails[i].nic->memory;
     }
     link->flushes = needs_flushes(comm, link);
-    link->needs_answer = nrails > 1 || !names_its_ends(net);
-    for (int i = 0; i < nrails; i++)
-        link->rails[i].speed = nrails == 1 ? 1 : speed_of(link, link->rails[i].nic);
+    link->needs_answer = !names_its_ends(net);
     return link;
 }
 
@@ -128,19 +122,14 @@ static weft_status send_mail(struct weft_comm *comm, const struct weft_link *lin
                              bytes);
 }
 
-/* Both ends must cut a message alike, so each takes the slower end of every rail. */
 static void learn_of_peer(struct weft_link *link, const struct weft_link_offer *theirs)
 {
-    for (int i = 0; i < link->nrails; i++)
-        link->rails[i].speed = MAX(MIN(link->rails[i].speed, theirs->speeds[i]), 1);
     snprintf(link->peer_host, sizeof(link->peer_host), "%.63s", theirs->host);
 }
 
 static void describe_own_end(const struct weft_link *link, struct weft_link_offer *offer)
 {
     snprintf(offer->host, sizeof(offer->host), "%s", weft_host_name());
-    for (int i = 0; i < link->nrails; i++)
-        offer->speeds[i] = link->rails[i].speed;
     offer->wants_answer = !link->sends && link->needs_answer;
 }
 
@@ -217,8 +206,6 @@ static weft_status connect_rail(struct weft_comm *comm, struct weft_link *link,
     link->rails[rail].connection = connection;
     if (back)
         back->rails[rail].connection = link->net->ops.net.reverse(connection);
-    for (int i = 0; back && i < link->nrails; i++)
-        back->rails[i].speed = link->rails[i].speed;
     if (back)
         memcpy(back->peer_host, link->peer_host, sizeof(back->peer_host));
     pthread_mutex_unlock(&visit_lock);
@@ -245,6 +232,8 @@ weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link)
                                             : connect_rail(comm, link, NULL, link->connected);
     if (status != WEFT_OK)
         return status;
+    if (!link->sends && link->net->ops.net.relax_writes && takes_relaxed_writes(comm, link))
+        link->net->ops.net.relax_writes(rail->connection);
     link->connected++;
     weft_log(WEFT_LOG_INFO, "rank %d %s rank %d over %s, device %s", comm->layout.rank,
              link->sends ? "sends to" : "receives from", link->peer, link->net->name,
@@ -269,10 +258,7 @@ static void visit_rail(const struct weft_link *link, const struct weft_rail *rai
                        weft_path_visitor *visit, void *context)
 {
     const struct weft_net_ops *ops = &link->net->ops.net;
-    double speeds = 0;
 
-    for (int i = 0; i < link->nrails; i++)
-        speeds += link->rails[i].speed;
     for (int index = 0; ops->path || index == 0; index++) {
         struct weft_net_path path = { .size = sizeof(path) };
         if (!ops->path) {
@@ -281,7 +267,7 @@ static void visit_rail(const struct weft_link *link, const struct weft_rail *rai
         } else if (!ops->path(rail->connection, index, &path)) {
             return;
         }
-        path.weight *= rail->speed / speeds;
+        path.weight /= link->nrails;
         visit(context, link, &path);
     }
 }

@@ -16,19 +16,20 @@ enum weft_traffic {
 
 #define WEFT_LINKS_PER_PEER (2 * (size_t)WEFT_TRAFFIC_KINDS)
 
-/** A connection between one of this rank's NICs and one of the peer's. */
+/**
+ * A connection between one of this rank's NICs and one of the peer's. A link has one, on the device
+ * that the net has made of all the rank's NICs, unless the net could not make one.
+ */
 struct weft_rail {
     void *connection; /* NULL until connected */
     const struct weft_nic *nic;
     _Atomic uint64_t bytes;
-    int speed; /* of this end's NIC for this rail, in Mbit/s; then of the slower end */
 };
 
 /** What a receiver mails to the sender for each rail, and the sender's answer to the first. */
 struct weft_link_offer {
     _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
     char host[64];
-    int32_t speeds[WEFT_MAX_RAILS];
     bool wants_answer;
 };
 
@@ -47,11 +48,10 @@ struct weft_link {
     /* Messages are posted in the order of their tickets. */
     uint64_t next_ticket, turn;
     size_t in_flight;
-    size_t stripe_from; /* smaller ones go whole, on the first rail */
 
-    /* Rails are connected in order, each when a message first needs it. */
+    /* Rails are connected in order, before the first message. Messages take turns on them. */
     int nrails, connected;
-    bool needs_answer;  /* of a receiving link: it lacks the peer's speeds or name */
+    bool needs_answer;  /* of a receiving link: it lacks the peer's name */
     char peer_host[64]; /* empty until known */
     void *listener;
     bool has_offer;

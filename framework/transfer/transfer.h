@@ -1,8 +1,4 @@
-/*
- * One message on a link, from waiting for its turn to completion. A large one is cut into a stripe
- * per rail, by the rails' speeds. The first stripe is always on the first rail, so two ends that
- * disagree on the size still meet there, and find out.
- */
+/* One message on a link, from waiting for its turn to completion. */
 #ifndef WEFT_TRANSFER_TRANSFER_H
 #define WEFT_TRANSFER_TRANSFER_H
 
@@ -10,12 +6,6 @@
 
 #include "base/hash.h"
 #include "transfer/link.h"
-
-struct weft_stripe {
-    void *request; /* NULL before it is posted and after it is done */
-    struct weft_mr mr;
-    bool flushing;
-};
 
 /** The caller sets the members up to on_device, and zeroes the rest. */
 struct weft_transfer {
@@ -26,9 +16,10 @@ struct weft_transfer {
     int tag;
     bool on_device; /* the data is in GPU memory, which takes link->gdr */
 
-    uint8_t count, posted, finished; /* stripes */
-    struct weft_stripe whole;
-    struct weft_stripe *stripes; /* in place of `whole`, if there are several */
+    bool flushing;
+    void *request; /* NULL until it is posted */
+    struct weft_mr mr;
+    char *copy; /* that the net moves in place of the data, if that cannot be registered */
 };
 
 /**

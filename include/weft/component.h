@@ -146,6 +146,9 @@ struct weft_services {
 
     /** Seconds after which a host that answers nothing is given up: wait.host_timeout. */
     double host_timeout;
+
+    /** A net sends a message of less than twice this by one NIC: engine.stripe_bytes. */
+    uint64_t stripe_bytes;
 };
 
 /* Ranks */

@@ -155,6 +155,22 @@ struct weft_net_ops {
      * connect or accept. Ask at most once, and close both. The two have one caller at a time.
      */
     void *(*reverse)(void *link);
+
+    /**
+     * Append the device that a rank makes all its links on. As fuse, but no member is itself fused,
+     * and the last @p standbys of them, best first, carry data only while none of the others can.
+     * It may leave standbys out, and its properties are those of the others. The caller keeps a
+     * DMA-BUF open while it is registered, so a standby need not register it until then.
+     *
+     * Without this call the core uses fuse, and failing that gives messages to the devices in turn.
+     */
+    weft_status (*bond)(void *context, int count, int standbys, const int members[], int *device);
+
+    /**
+     * Tell a receiving link, before it registers anything, that its writes to device memory may
+     * have relaxed PCI ordering: no flush follows them, or this GPU's flushes cover them too.
+     */
+    void (*relax_writes)(void *link);
 };
 
 #ifdef __cplusplus

@@ -61,6 +61,10 @@ struct weft_topo_nics {
     int count;        /* 0 only if there is no port */
     const int *ports; /* each at most once */
     const char *reason;
+
+    /* Other ports, best first, that may stand in if all of those fail. */
+    int standby_count;
+    const int *standbys;
 };
 
 /**

@@ -63,22 +63,23 @@ settings() {
             $output == *rxe0:1/sent_pkts* && $output == *rxe1:1/sent_pkts* ]]
     }
 
-    packets_on_second_rail() {
-        cat /sys/class/infiniband/rxe1/ports/1/hw_counters/sent_pkts
+    packets_on_rail() {
+        cat "/sys/class/infiniband/rxe$1/ports/1/hw_counters/sent_pkts"
     }
 
     # Rows of results are the measure of progress, since an emulator's speed is unknown.
     await_rows() {
-        local wanted=$(($(grep -c float "$TMPDIR/rows") + $1))
+        local wanted=$(($(grep -c float "$TMPDIR/rows") + $1)) until=$((SECONDS + 60))
         until (($(grep -c float "$TMPDIR/rows") >= wanted)); do
-            kill -0 "$job" || return
+            kill -0 "$job" && ((SECONDS < until)) || return
             sleep 0.2
         done
     }
 
+    # usage: start_all_reduces [NAME=VALUE...]
     start_all_reduces() {
         : >"$TMPDIR/rows"
-        pair "$(settings "\"net\": {\"select\": [\"$1\"], \"$1\": {\"hca\": [\"rxe\"], \"timeout\": 18, \"retry_count\": 1}}, $fused")" \
+        pair NCCL_IB_HCA=rxe NCCL_IB_TIMEOUT=18 NCCL_IB_RETRY_CNT=1 "$@" \
             "$weft" perf all_reduce -b 1M -e 1M --iters 1 -w 0 -N 0 >"$TMPDIR/rows" 2>&1 &
         job=$!
         await_rows 2
@@ -92,25 +93,44 @@ settings() {
         done
     }
 
-    second_rail_has_sent_over() {
-        (($(packets_on_second_rail) > $1))
+    rail_has_sent_over() {
+        (($(packets_on_rail "$1") > $2))
     }
 
-    survives_a_rail_flap() {
-        local rows result=0
-        start_all_reduces "$1" || result=1
-        ip link set eth1 down
-        await_rows 4 || result=1
-        ip link set eth1 up
+    # usage: finish_all_reduces RAIL RESULT   The rail is in use again, and no result was wrong.
+    finish_all_reduces() {
+        local rows result=$2
         await_rows 2 || result=1
-        within_a_minute second_rail_has_sent_over $(($(packets_on_second_rail) + 500)) || result=1
+        within_a_minute rail_has_sent_over "$1" $(($(packets_on_rail "$1") + 500)) || result=1
         await_rows 2 || result=1
         rows=$(cat "$TMPDIR/rows")
         pkill -P "$job" -x weft
         wait "$job"
         echo "$rows"
-        ((result == 0)) && [[ $rows == *'has failed, so the others'* && $rows != *'weft error'* ]] &&
+        ((result == 0)) && [[ $rows == *'has failed, '* && $rows != *'weft error'* ]] &&
             awk '/float/ && ($9 || $13) { exit 1 }' <<<"$rows"
+    }
+
+    # usage: survives_a_rail_flap RAIL [NAME=VALUE...]
+    survives_a_rail_flap() {
+        local result=0
+        start_all_reduces "${@:2}" || result=1
+        ip link set "eth$1" down
+        await_rows 4 || result=1
+        ip link set "eth$1" up
+        finish_all_reduces "$1" $result
+    }
+
+    # usage: survives_a_new_address [NAME=VALUE...]   A RoCE port's GID is its interface's address.
+    survives_a_new_address() {
+        local result=0
+        start_all_reduces "$@" || result=1
+        ip address delete 10.0.1.1/24 dev eth1
+        ip address add 10.0.1.11/24 dev eth1
+        finish_all_reduces 1 $result || result=1
+        ip address delete 10.0.1.11/24 dev eth1
+        ip address add 10.0.1.1/24 dev eth1
+        return $result
     }
 
     both_report_an_error() {
@@ -120,7 +140,7 @@ settings() {
     # Soft-RoCE frees no queue pair while a dead wire holds its packets, so the exit may come later.
     fails_with_no_rail_left() {
         local result=0
-        start_all_reduces ibcast || return
+        start_all_reduces WEFT_NET=ibcast WEFT_WAIT_HOST_TIMEOUT=10 || return
         ip link set eth0 down
         ip link set eth1 down
         within_a_minute both_report_an_error || result=1
@@ -180,8 +200,19 @@ for net in ib ibcast; do
         host=$( ((version % 2)) && echo rccl || echo nccl)
         check "$net.plugin_for_${host}_v$version" plugin_table_carries_a_job "lib$host-net-weft-$net.so" "$version"
     done
-    check "$net.f5_a_rail_that_flaps_costs_no_byte_and_no_error" survives_a_rail_flap "$net"
+    check "$net.f5_a_rail_that_flaps_costs_no_byte_and_no_error" survives_a_rail_flap 1 \
+        "WEFT_NET=$net" NCCL_NET_FORCE_MERGE=rxe0,rxe1
+    for policy in ALL MAX:1; do
+        check "$net.a_rail_flaps_under_policy_$policy" survives_a_rail_flap 0 "WEFT_NET=$net" "NCCL_NETDEVS_POLICY=$policy"
+    done
 done
+for profile in config/profiles/*.json; do
+    if grep -q '"select": .*"ib' "$profile"; then
+        check "a_rail_flaps_under_profile_$(basename "$profile" .json)" survives_a_rail_flap 0 "WEFT_CONFIG=$profile"
+    fi
+done
+check ib.the_only_rail_gets_a_new_address survives_a_new_address WEFT_NET=ib NCCL_IB_HCA=rxe1
+check ibcast.one_of_two_rails_gets_a_new_address survives_a_new_address WEFT_NET=ibcast NCCL_NET_FORCE_MERGE=rxe0,rxe1
 check ib.lost_packets_show_in_the_retransmit_counters counts_retransmits
 plugin_passes_the_suite ib nccl 12
 plugin_passes_the_suite ibcast rccl 11

@@ -6,65 +6,19 @@
 #include "base/clock.h"
 #include "harness/cluster.h"
 #include "harness/side_by_side.h"
+#include "net/looping_job.h"
 #include "transfer/link.h"
-
-#define FLOATS (1 << 18)
 
 static struct progress {
     _Atomic long calls;
     _Atomic bool should_stop;
-    _Atomic double weight; /* of eth1, from rank 0 to rank 1 */
-    _Atomic uint64_t failovers;
     int cut_rail;
 } * progress;
 
-static void note_path(void *unused, const struct weft_link *link, const struct weft_net_path *path)
-{
-    (void)unused;
-    if (link->peer != 1 || !link->sends || link->traffic != WEFT_TRAFFIC_COLLECTIVE ||
-        strcmp(path->device, "eth1") != 0)
-        return;
-    progress->weight = path->weight;
-    progress->failovers = path->failovers;
-}
-
-static void reduce_until_stopped(struct rank *self)
-{
-    for (int32_t stops = 0, call = 0; !stops; call++) {
-        job_try(self, (struct guarded_trial){
-                          .trial = { .kind = call % 2 ? TRIAL_ALL_TO_ALL : TRIAL_ALL_REDUCE,
-                                     .type = WEFT_INT32,
-                                     .count = FLOATS,
-                                     .seed = (uint64_t)call } });
-        if (self->rank == 0) {
-            weft_links_visit_paths(self->comm, note_path, NULL);
-            progress->calls++;
-        }
-        stops = progress->should_stop;
-        REQUIRE_OK(weft_all_reduce(&stops, &stops, 1, WEFT_INT32, WEFT_MAX, self->comm, NULL));
-    }
-}
-
-static void await_calls(long more)
-{
-    long wanted = progress->calls + more;
-    AWAIT(progress->calls >= wanted);
-}
-
-static void await_traffic(int host, int rail)
-{
-    long wanted = cluster_bytes_sent(host, rail) + (1 << 20);
-    AWAIT(cluster_bytes_sent(host, rail) > wanted);
-}
-
 static void run_job(int nranks, void (*drive)(void *), const void *argument)
 {
-    progress = test_shared(sizeof(*progress));
-    job_run((struct job){ .nranks = nranks,
-                          .prepare = cluster_place_rank,
-                          .run = reduce_until_stopped,
-                          .drive = drive,
-                          .argument = argument });
+    looping_run((struct job){
+        .nranks = nranks, .prepare = cluster_place_rank, .drive = drive, .argument = argument });
 }
 
 struct outage {
@@ -76,14 +30,13 @@ static void break_and_restore(void *argument)
 {
     const struct outage *outage = argument;
 
-    await_calls(1);
-    await_traffic(1, outage->rail);
+    looping_await_calls(1);
+    looping_await_traffic(1, outage->rail);
     cluster_set_port(1, outage->rail, outage->state);
-    await_calls(6);
+    looping_await_calls(6);
     cluster_set_port(1, outage->rail, PORT_WORKS);
-    await_traffic(1, outage->rail);
-    await_calls(2);
-    progress->should_stop = true;
+    looping_await_traffic(1, outage->rail);
+    looping_await_calls(2);
 }
 
 /* Each of the three ranks warns at most once. */
@@ -120,12 +73,11 @@ TEST(tcp_links, the_plugin_for_nccl_fails_over_too)
 static void swap_rates(void *unused)
 {
     (void)unused;
-    await_calls(2);
-    AWAIT(progress->weight > 0.1 && progress->weight < 0.3);
+    looping_await_calls(2);
+    AWAIT(looping->weight > 0.1 && looping->weight < 0.3);
     cluster_shape(1, 0, 50);
     cluster_shape(1, 1, 200);
-    AWAIT(progress->weight > 0.7 && progress->weight < 0.9);
-    progress->should_stop = true;
+    AWAIT(looping->weight > 0.7 && looping->weight < 0.9);
 }
 
 TEST(tcp_links, weights_follow_what_each_link_delivers)
@@ -134,7 +86,7 @@ TEST(tcp_links, weights_follow_what_each_link_delivers)
     cluster_shape(1, 0, 200);
     cluster_shape(1, 1, 50);
     run_job(2, swap_rates, NULL);
-    CHECK(progress->failovers == 0);
+    CHECK(looping->failovers == 0);
 }
 
 static void use_both(void *unused)
@@ -142,8 +94,7 @@ static void use_both(void *unused)
     (void)unused;
     for (int host = 0; host < 2; host++)
         for (int rail = 0; rail < 2; rail++)
-            await_traffic(host, rail);
-    progress->should_stop = true;
+            looping_await_traffic(host, rail);
 }
 
 TEST(tcp_links, two_nics_in_one_subnet_both_carry_traffic)
@@ -172,8 +123,7 @@ TEST(tcp_links, both_carry_traffic_over_ipv6_alone)
 static void stop_soon(void *unused)
 {
     (void)unused;
-    await_calls(3);
-    progress->should_stop = true;
+    looping_await_calls(3);
 }
 
 TEST(tcp_links, a_job_starts_although_its_first_link_is_dead)
@@ -181,7 +131,7 @@ TEST(tcp_links, a_job_starts_although_its_first_link_is_dead)
     cluster_create(2, 2);
     cluster_set_port(1, 0, PORT_BLACK_HOLE);
     run_job(2, stop_soon, NULL);
-    CHECK(cluster_bytes_sent(1, 1) > FLOATS);
+    CHECK(cluster_bytes_sent(1, 1) > LOOPING_COUNT);
 }
 
 struct late_dial {
@@ -310,7 +260,7 @@ TEST(tcp_links, an_error_names_both_hosts_and_the_device_also_on_a_vendors_net)
                                            { "simple", "between node0 (eth0) and node1" } };
 
     cluster_create(2, 1);
-    setenv("WEFT_COMPONENT_PATH", test_format("%s/tests/fixtures/v1", test_build_dir()), 1);
+    setenv("WEFT_COMPONENT_PATH", test_format("%s/tests/fixtures/simple", test_build_dir()), 1);
     for (size_t i = 0; i < LENGTH(rows); i++) {
         progress = test_shared(sizeof(*progress));
         setenv("WEFT_NET", rows[i][0], 1);

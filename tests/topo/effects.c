@@ -1,16 +1,8 @@
 /* The decisions take effect in a job, and `weft explain` foretells them. */
+#include "harness/cluster.h"
 #include "topo/machines.h"
 
 #define RAILS 3
-
-static int namespaces[2];
-
-static void enter_own_host(struct rank *self)
-{
-    namespace_enter(namespaces[self->rank]);
-    setenv("NCCL_SOCKET_IFNAME", "rail", 1);
-    unsetenv("WEFT_SOCKET_IFNAME");
-}
 
 static void exchange(struct rank *self)
 {
@@ -25,22 +17,23 @@ TEST(topo_effects, traffic_takes_as_many_interfaces_as_the_policy_gives)
     static const char *const policies[RAILS] = { "MAX:1", "MAX:2", "ALL" };
     long before[RAILS] = { 0 };
 
-    namespaces[0] = namespace_create();
-    namespaces[1] = namespace_create();
+    /* Traffic is shared by what each link delivers, so they must deliver alike. */
+    cluster_create(2, RAILS);
     for (int rail = 0; rail < RAILS; rail++)
-        namespace_connect(namespaces[0], namespaces[1], test_format("rail%d", rail),
-                          test_format("10.80.%d", rail));
+        cluster_shape(1, rail, 200);
     for (int width = 1; width <= RAILS; width++) {
         for (size_t i = 0; i < LENGTH(kinds); i++) {
             int used = 0;
             setenv("NCCL_NETDEVS_POLICY", policies[width - 1], 1);
-            job_run((struct job){
-                .nranks = 2, .prepare = enter_own_host, .run = exchange, .argument = &kinds[i] });
+            job_run((struct job){ .nranks = 2,
+                                  .prepare = cluster_place_rank,
+                                  .run = exchange,
+                                  .argument = &kinds[i] });
             for (int rail = 0; rail < RAILS; rail++) {
-                long bytes = namespace_bytes_received(test_format("rail%d", rail)) - before[rail];
+                long bytes = cluster_bytes_sent(1, rail) - before[rail];
                 before[rail] += bytes;
                 used += bytes > 100000;
-                CHECKF(bytes < 100000 || bytes > 5700000 / width, "rail %d got %ld bytes", rail,
+                CHECKF(bytes < 100000 || bytes > 4500000 / width, "rail %d got %ld bytes", rail,
                        bytes);
             }
             CHECKF(used == width, "%s used %d interfaces under %s", trial_shapes[kinds[i]].name,

@@ -127,3 +127,63 @@ TEST(verbs, a_flush_that_fails_moves_to_another_rail_and_its_own_comes_back)
     REQUIRE_OK(net.ops->deregister_memory(pair.recv, received.regions[0]));
     pair_close(&pair);
 }
+
+static struct link_pair pair_with_standbys(const struct net *net, const int sender[2],
+                                           const int receiver[2])
+{
+    int devices[2];
+
+    REQUIRE_OK(net->ops->bond(net->context, 2, 1, sender, &devices[0]));
+    REQUIRE_OK(net->ops->bond(net->context, 2, 1, receiver, &devices[1]));
+    return pair_between(net, 1, devices[0], 0, devices[1]);
+}
+
+/* A port of the double is at both ends, so its loss is that of a switch with all its ports. */
+TEST(verbs, standbys_outlast_any_one_switch_whichever_ports_the_ends_have)
+{
+    struct verbs_double *mock = use_verbs_double();
+    struct net net = open_net("ib");
+
+    mock->device_count = 4;
+    for (int row = 0; row < 4 * 4 * 4; row++) {
+        int receiver[2] = { row % 4, row / 4 % 4 };
+        if (receiver[0] == receiver[1] || (row / 16 != 0 && row / 16 != receiver[0]))
+            continue;
+        struct link_pair pair = pair_with_standbys(&net, (int[]){ 0, 1 }, receiver);
+        pair_transfer(&pair, 100);
+        mock->devices[row / 16].port.state = IBV_PORT_DOWN;
+        pairs_transfer(&pair, 1, 4, 70000);
+        mock->devices[row / 16].port.state = IBV_PORT_ACTIVE;
+        pair_close(&pair);
+    }
+    CHECK(!mock->qps && !mock->mrs);
+}
+
+TEST(verbs, a_standby_that_is_dead_or_cannot_register_harms_no_link_until_it_is_needed)
+{
+    struct verbs_double *mock = use_verbs_double();
+    struct net net = open_net("ib");
+    struct link_pair pair = pair_with_standbys(&net, (int[]){ 0, 1 }, (int[]){ 0, 1 });
+    struct message both[2] = { { .pair = &pair }, { .pair = &pair, .sends = true } };
+
+    for (int i = 0; i < 2; i++)
+        message_add(&both[i], 70000, 0, 1);
+    mock->max_mr_bytes = 1;
+    mock->devices[0].port.state = IBV_PORT_DOWN;
+    AWAIT(message_step(&both[0]) != WEFT_OK || message_step(&both[1]) != WEFT_OK);
+    CHECK_HAS(weft_get_last_error(NULL), "the standby cannot register a buffer");
+    for (int i = 0; i < 2; i++)
+        message_free(&both[i]);
+    pair_close(&pair);
+
+    mock->max_mr_bytes = 0;
+    mock->devices[0].port.state = IBV_PORT_ACTIVE;
+    for (int link = 0; link < 2; link++) {
+        pair = pair_with_standbys(&net, (int[]){ 0, 1 }, (int[]){ 0, 1 });
+        mock->devices[1].event = IBV_EVENT_DEVICE_FATAL;
+        mock->devices[1].has_event = true;
+        for (double until = seconds_now() + 0.1; seconds_now() < until;)
+            pair_transfer(&pair, 70000);
+        pair_close(&pair);
+    }
+}

@@ -137,6 +137,31 @@ TEST(verbs_jobs, f10_with_little_lockable_memory_buffers_are_registered_in_piece
     CHECK_HAS(test_log(), "piece by piece, which is slower; check `ulimit -l`");
 }
 
+static void broadcast_from_and_to_unpinnable_memory(struct rank *self)
+{
+    static char buffers[2][LARGE];
+    char *buffer = buffers[self->rank];
+
+    for (int unpinnable = 0; unpinnable < 2; unpinnable++) {
+        memset(buffer, self->rank ? 0 : 1 + unpinnable, LARGE);
+        mock->unpinnable = buffers[unpinnable] + LARGE / 2;
+        REQUIRE_OK(weft_broadcast(buffer, buffer, LARGE, WEFT_UINT8, 0, self->comm, NULL));
+        CHECK(*buffer == 1 + unpinnable && memcmp(buffer, buffer + 1, LARGE - 1) == 0);
+        REQUIRE_OK(weft_barrier(self->comm, NULL));
+    }
+}
+
+TEST(verbs_jobs, a_buffer_that_cannot_be_registered_is_copied)
+{
+    mock = use_verbs_double();
+    job_run((struct job){ .nranks = 2,
+                          .as_threads = true,
+                          .run = broadcast_from_and_to_unpinnable_memory,
+                          .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'ib'}, "
+                                      "'engine': {'message_bytes': '1M'}}" });
+    CHECK(!mock->mrs);
+}
+
 static void disagree_on_the_type(struct rank *self)
 {
     float values[64] = { 0 };
@@ -183,13 +208,14 @@ static void broadcast_from_two_nics_to_three(struct rank *self)
 }
 
 /* One of the sender's NICs serves two of the three rails, each at half its speed. */
-TEST(verbs_jobs, unequal_rails_get_stripes_by_their_speed)
+TEST(verbs_jobs, a_nic_that_serves_two_rails_carries_no_more_than_another)
 {
     mock = use_verbs_double();
+    mock->devices[0].mbit = mock->devices[1].mbit = 100;
     job_run((struct job){ .nranks = 2,
                           .as_threads = true,
                           .creates_itself = true,
                           .run = broadcast_from_two_nics_to_three });
     double ratio = (double)mock->bytes_written[0] / (double)mock->bytes_written[1];
-    CHECKF(ratio > 0.99 && ratio < 1.01, "one NIC carried %g times as much as the other", ratio);
+    CHECKF(ratio > 0.8 && ratio < 1.25, "one NIC carried %g times as much as the other", ratio);
 }

@@ -38,6 +38,17 @@ TEST(verbs, a_flush_fences_gpu_memory_while_other_memory_keeps_relaxed_ordering)
     CHECK(mock->relaxed_registrations == 2 + 4);
 }
 
+TEST(verbs, the_variable_for_relaxed_ordering_relaxes_gpu_memory_only_at_1)
+{
+    struct verbs_double *mock = use_verbs_double();
+
+    setenv("NCCL_IB_PCI_RELAXED_ORDERING", "2", 1);
+    CHECK(gpu_sees_a_message(mock, "ib") && mock->relaxed_registrations == 2);
+    setenv("NCCL_IB_PCI_RELAXED_ORDERING", "1", 1);
+    gpu_sees_a_message(mock, "ib");
+    CHECK(mock->relaxed_registrations == 2 + 4);
+}
+
 TEST(verbs, any_peer_memory_client_lets_a_nic_take_gpu_addresses)
 {
     static const struct {

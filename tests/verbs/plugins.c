@@ -43,6 +43,23 @@ TEST(verbs_plugins, each_of_ours_carries_and_flushes_gpu_memory)
     }
 }
 
+TEST(verbs_plugins, ours_relax_writes_to_gpu_memory_beside_nvidias_driver)
+{
+    const char *driver = test_format("%s/driver.so", test_scratch_dir());
+    struct verbs_double *mock = use_verbs_double();
+
+    REQUIRE(test_run("cc -shared -Wl,-soname,libcuda.so.1 -xc /dev/null -o %s", driver).status ==
+            0);
+    REQUIRE(dlopen(driver, RTLD_NOW));
+    setenv("NCCL_NET_PLUGIN", plugin_path("nccl", "ib"), 1);
+    struct net net = open_net("nccl");
+    struct link_pair pair = pair_connect(&net);
+    struct message received = gpu_receive(mock, &pair, 300000);
+    CHECK(mock->dmabuf_registrations == 1 && mock->strict_dmabuf_registrations == 0);
+    REQUIRE_OK(net.ops->deregister_memory(pair.recv, received.regions[0]));
+    pair_close(&pair);
+}
+
 TEST(verbs_plugins, a_table_is_read_after_init_has_filled_it)
 {
     use_vendor_plugin("");

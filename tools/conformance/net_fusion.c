@@ -122,6 +122,26 @@ static void reconnects_fused_links_both_ways_without_a_leak(const struct net *ne
     }
 }
 
+static void a_bond_has_the_properties_of_its_own_members_and_carries(const struct net *net)
+{
+    int devices[2];
+
+    if (!net->ops->bond)
+        test_skip(NOT_APPLICABLE);
+    CHECK_STATUS(net->ops->bond(net->context, 1, 1, (int[]){ 0 }, devices), WEFT_INVALID_USAGE);
+    for (int i = 0; i < 2; i++) {
+        REQUIRE_OK(net->ops->bond(net->context, 2, i, (int[]){ 0, 1 }, &devices[i]));
+        int speed = net->properties.speed + (i ? 0 : properties_of(net, 1).speed);
+        CHECKF(properties_of(net, devices[i]).speed == speed,
+               "the speed of a bond with %d standbys is not that of its other members", i);
+    }
+    for (int i = 0; i < 4; i++) {
+        struct link_pair pair = pair_between(net, 1, devices[i / 2], 0, devices[i % 2]);
+        pairs_transfer(&pair, 1, 4, 70000);
+        pair_close(&pair);
+    }
+}
+
 const struct conformance_case net_fusion_cases[] = {
     NET_CASE(refuses_a_bad_list_and_adds_nothing, NET_FUSES),
     NET_CASE_WITH("refuses_while_merging_is_off", refuses_while_merging_is_off,
@@ -131,5 +151,6 @@ const struct conformance_case net_fusion_cases[] = {
     NET_CASE(alternates_tiny_and_huge_messages, NET_FUSES),
     NET_CASE(carries_groups_between_unequal_ends, NET_FUSES),
     NET_CASE(reconnects_fused_links_both_ways_without_a_leak, NET_FUSES),
+    NET_CASE(a_bond_has_the_properties_of_its_own_members_and_carries, NET_FUSES),
     { 0 },
 };

@@ -113,8 +113,8 @@ JOB_CHECK(check_nics)
         struct weft_topo_nics nics = nics_of(self, rank);
         uint64_t seen = 0;
         EXPECT(nics.reason && *nics.reason, "nics() gives rank %d no reason", rank);
-        for (int i = 0; i < nics.count; i++) {
-            int port = nics.ports[i];
+        for (int i = 0; i < nics.count + nics.standby_count; i++) {
+            int port = i < nics.count ? nics.ports[i] : nics.standbys[i - nics.count];
             EXPECT(port >= 0 && port < self->job.nports,
                    "rank %d gets port %d, which does not exist", rank, port);
             EXPECT(!(seen >> port & 1), "rank %d gets port %d twice", rank, port);

@@ -16,6 +16,7 @@ struct double_device {
     char name[16];
     struct ibv_port_attr port;
     struct ibv_gid_entry gids[DOUBLE_GIDS]; /* an entry of all zeros cannot be read */
+    int mbit; /* that its wire really delivers, whatever the port claims; 0 is no limit */
     bool is_iwarp;
     uint32_t ece_options;   /* that it supports; with none, it has no ECE */
     int neighbour_timeouts; /* so many more moves to RTR give ETIMEDOUT, as RoCE's lookup does */
@@ -33,6 +34,7 @@ struct verbs_double {
     int error, spared;
     enum ibv_wc_status next_completion; /* of a write with an immediate */
     size_t max_mr_bytes;                /* 0 is no limit */
+    const char *unpinnable;             /* an address whose page cannot be registered */
 
     /* As irdma: RESET leaves a QP in error, and running out of retries is also a fatal event. */
     bool like_irdma;
@@ -51,11 +53,12 @@ struct verbs_double {
     const char *sysfs;               /* NULL is /sys */
 
     int qps, cqs, mrs, pds; /* in being */
-    int relaxed_registrations;
+    int relaxed_registrations, strict_dmabuf_registrations;
     int registrations, dmabuf_registrations, reads, inline_writes;
     struct ibv_ah_attr last_path;
     uint32_t last_ece_options; /* that a QP reached RTR with */
     uint64_t bytes_written[DOUBLE_DEVICES];
+    uint64_t bytes_registered[DOUBLE_DEVICES];
 };
 
 #endif

@@ -74,6 +74,9 @@ static struct ibv_mr *make_mr(struct ibv_pd *pd, void *address, size_t bytes, un
     errno = EINVAL;
     if (access & IBV_ACCESS_REMOTE_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE))
         return NULL;
+    errno = EFAULT; /* as from pin_user_pages */
+    if ((uintptr_t)verbs_double.unpinnable - (uintptr_t)address < bytes)
+        return NULL;
     errno = ENOMEM;
     struct mr *mr = too_large || double_fails("reg_mr") ? NULL : malloc(sizeof(*mr));
     if (!mr)
@@ -81,6 +84,8 @@ static struct ibv_mr *make_mr(struct ibv_pd *pd, void *address, size_t bytes, un
     *mr = (struct mr){ { pd->context, pd, address, bytes, 0, 0, 0 }, access, false, false };
     mr->mr.lkey = mr->mr.rkey = double_enter(mrs, mr, &verbs_double.mrs);
     __atomic_add_fetch(&verbs_double.registrations, 1, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&verbs_double.bytes_registered[double_device_of(pd->context)], bytes,
+                       __ATOMIC_RELAXED);
     if (access & IBV_ACCESS_RELAXED_ORDERING)
         __atomic_add_fetch(&verbs_double.relaxed_registrations, 1, __ATOMIC_RELAXED);
     return &mr->mr;
@@ -105,6 +110,8 @@ VERB(ibv_reg_dmabuf_mr, struct ibv_mr *,
     if (fd < 0 || offset % page || iova % page || is_elsewhere)
         return NULL;
     __atomic_add_fetch(&verbs_double.dmabuf_registrations, 1, __ATOMIC_RELAXED);
+    if (!(access & IBV_ACCESS_RELAXED_ORDERING))
+        __atomic_add_fetch(&verbs_double.strict_dmabuf_registrations, 1, __ATOMIC_RELAXED);
     struct ibv_mr *mr = make_mr(pd, address, bytes, (unsigned)access);
     if (mr)
         ((struct mr *)mr)->is_dmabuf = true;

@@ -1,9 +1,16 @@
-/* Connections whose work is done as it is posted, with every key, range and path checked. */
+/*
+ * Connections whose work is done as it is posted, with every key, range and path checked. On a wire
+ * of limited speed, its completions show only once it would have got through.
+ */
+#include <sys/param.h>
+#include <time.h>
+
 #include "doubles/verbs/internal.h"
 
 struct cqe {
     struct ibv_wc wc;
     unsigned sends; /* whose places in the send queue are free once this is polled */
+    uint64_t due;   /* in nanoseconds; 0 is at once */
 };
 
 struct cq {
@@ -17,6 +24,7 @@ struct qp {
     enum ibv_qp_state state;
     struct ibv_qp_cap cap;
     struct ibv_ah_attr path;
+    union ibv_gid source; /* at the path's index, when the path was set */
     uint32_t peer, send_psn, recv_psn;
     uint32_t ece, next_ece;
     unsigned sends, unsignaled; /* in the send queue, and of those the ones since a completion */
@@ -25,6 +33,30 @@ struct qp {
 };
 
 static void *qps[DOUBLE_OBJECTS];
+static uint64_t wire_is_free_at[DOUBLE_DEVICES];
+
+static uint64_t now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
+}
+
+/* When the last of the data that the queue pair's device has sent arrives. */
+static uint64_t arrival(const struct qp *qp)
+{
+    return wire_is_free_at[double_device_of(qp->qp.context)];
+}
+
+static void occupy_wire(const struct qp *qp, size_t bytes)
+{
+    int device = double_device_of(qp->qp.context);
+    int mbit = verbs_double.devices[device].mbit;
+
+    if (mbit)
+        wire_is_free_at[device] = MAX(wire_is_free_at[device], now()) + bytes * 8000 / mbit;
+}
 
 VERB(ibv_create_cq, struct ibv_cq *, (struct ibv_context * context, int entries, void *owner))
 {
@@ -79,13 +111,13 @@ VERB(ibv_destroy_qp, int, (struct ibv_qp * qp))
     return double_leave(qps, qp->qp_num, qp, &verbs_double.qps);
 }
 
-static void complete(struct ibv_cq *queue, struct ibv_wc completion, unsigned sends)
+static void complete(struct ibv_cq *queue, struct ibv_wc completion, unsigned sends, uint64_t due)
 {
     struct cq *cq = (struct cq *)queue;
 
     if (cq->tail - cq->head == (unsigned)queue->cqe)
         abort(); /* an overrun, which a real device reports as a fatal event */
-    cq->entries[cq->tail++ % queue->cqe] = (struct cqe){ completion, sends };
+    cq->entries[cq->tail++ % queue->cqe] = (struct cqe){ completion, sends, due };
 }
 
 static void stop(struct qp *qp)
@@ -95,7 +127,7 @@ static void stop(struct qp *qp)
         complete(qp->qp.recv_cq,
                  (struct ibv_wc){ .wr_id = qp->receives[qp->head++ % qp->cap.max_recv_wr],
                                   .status = IBV_WC_WR_FLUSH_ERR },
-                 0);
+                 0, 0);
 }
 
 /* The steps of a reliable connection, and what each needs, from ibv_modify_qp(3). */
@@ -130,6 +162,7 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
             return ETIMEDOUT;
         }
         verbs_double.last_path = qp->path = attr->ah_attr;
+        qp->source = device->gids[qp->path.grh.sgid_index % DOUBLE_GIDS].gid;
         qp->peer = attr->dest_qp_num;
         qp->recv_psn = attr->rq_psn;
         verbs_double.last_ece_options = qp->ece = qp->next_ece & device->ece_options;
@@ -166,6 +199,15 @@ VERB(ibv_set_ece, int, (struct ibv_qp * qp, struct ibv_ece *ece))
     return 0;
 }
 
+/* The kernel clears a deleted GID's entry in the device, also while a queue pair refers to it. */
+static bool has_its_gid(const struct qp *qp)
+{
+    const struct double_device *device = &verbs_double.devices[double_device_of(qp->qp.context)];
+
+    return !qp->path.is_global ||
+           memcmp(&device->gids[qp->path.grh.sgid_index % DOUBLE_GIDS].gid, &qp->source, 16) == 0;
+}
+
 static bool reaches(const struct qp *qp, const struct qp *peer)
 {
     const struct double_device *here = &verbs_double.devices[double_device_of(qp->qp.context)];
@@ -175,8 +217,8 @@ static bool reaches(const struct qp *qp, const struct qp *peer)
 
     for (int i = 0; qp->path.is_global && i < DOUBLE_GIDS; i++)
         addressed |= memcmp(&there->gids[i].gid, &qp->path.grh.dgid, 16) == 0;
-    return addressed && here->port.state == IBV_PORT_ACTIVE &&
-           there->port.state == IBV_PORT_ACTIVE &&
+    return addressed && has_its_gid(qp) && has_its_gid(peer) &&
+           here->port.state == IBV_PORT_ACTIVE && there->port.state == IBV_PORT_ACTIVE &&
            (peer->state == IBV_QPS_RTR || peer->state == IBV_QPS_RTS) &&
            peer->recv_psn == qp->send_psn;
 }
@@ -211,6 +253,7 @@ static enum ibv_wc_status execute(struct qp *qp, const struct ibv_send_wr *wr)
         double_dma_read(wr->wr.rdma.rkey);
     if (sge.length)
         double_dma_write(reads ? sge.lkey : wr->wr.rdma.rkey, to, from, sge.length);
+    occupy_wire(qp, sge.length);
     verbs_double.reads += reads;
     verbs_double.inline_writes += !!(wr->send_flags & IBV_SEND_INLINE);
     verbs_double.bytes_written[double_device_of(qp->qp.context)] += reads ? 0 : sge.length;
@@ -219,7 +262,7 @@ static enum ibv_wc_status execute(struct qp *qp, const struct ibv_send_wr *wr)
                  (struct ibv_wc){ .wr_id = peer->receives[peer->head++ % peer->cap.max_recv_wr],
                                   .byte_len = sge.length,
                                   .imm_data = wr->imm_data },
-                 0);
+                 0, arrival(qp));
     return IBV_WC_SUCCESS;
 }
 
@@ -237,7 +280,7 @@ static int post_one(struct qp *qp, const struct ibv_send_wr *wr)
     if (status != IBV_WC_SUCCESS || wr->send_flags & IBV_SEND_SIGNALED) {
         complete(qp->qp.send_cq,
                  (struct ibv_wc){ .wr_id = wr->wr_id, .status = status, .qp_num = qp->qp.qp_num },
-                 qp->unsignaled);
+                 qp->unsignaled, arrival(qp));
         qp->unsignaled = 0;
     }
     if (status != IBV_WC_SUCCESS)
@@ -287,7 +330,10 @@ int double_poll_cq(struct ibv_cq *queue, int most, struct ibv_wc *completions)
 
     pthread_mutex_lock(&double_lock);
     while (count < most && cq->head != cq->tail) {
-        const struct cqe *entry = &cq->entries[cq->head++ % queue->cqe];
+        const struct cqe *entry = &cq->entries[cq->head % queue->cqe];
+        if (entry->due && now() < entry->due)
+            break;
+        cq->head++;
         struct qp *qp = qps[entry->wc.qp_num];
         if (qp && qp->sends >= entry->sends)
             qp->sends -= entry->sends;
