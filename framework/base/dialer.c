@@ -248,6 +248,11 @@ int weft_dialer_connected_socket(const struct weft_dialer *dialer)
     return waiting < 0 ? -1 : dialer->attempts[waiting].fd;
 }
 
+bool weft_dialer_is_local(const struct weft_dialer *dialer)
+{
+    return dialer->is_local;
+}
+
 bool weft_dialer_was_refused(const struct weft_dialer *dialer)
 {
     for (int i = 0; i < dialer->started; i++) {

@@ -54,7 +54,10 @@ void weft_dialer_close(struct weft_dialer *dialer);
 /** The socket that the peer's kernel has accepted, while its greeting is awaited; or -1. */
 int weft_dialer_connected_socket(const struct weft_dialer *dialer);
 
-/** Whether the peer's host has answered that it has no such listener. */
+/** Whether the peer shares this process's network namespace. */
+bool weft_dialer_is_local(const struct weft_dialer *dialer);
+
+/** Whether the peer's host, or a firewall, has answered that it has no such listener. */
 bool weft_dialer_was_refused(const struct weft_dialer *dialer);
 
 /** A non-blocking TCP socket that neither fork nor exec passes on, or -1. */
@@ -74,6 +77,12 @@ void weft_socket_limit_silence(int fd, double seconds);
 
 /** Seconds since the peer's kernel was last heard. */
 double weft_socket_silence(int fd);
+
+/** End the connection with a reset, unless it has ended. The descriptor stays open. */
+void weft_socket_break(int fd);
+
+/** That, and close it. */
+void weft_socket_reset(int fd);
 
 /** Ends the connection even if a forked child holds the descriptor. */
 void weft_socket_close(int fd);

@@ -2,11 +2,11 @@
 #include "wireup/wireup.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "wireup/session.h"
 #include "wireup/tree.h"
 
 #define TICK_SECONDS 0.05
@@ -128,7 +128,7 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
         snprintf(state->waiting_for, sizeof(state->waiting_for), "%s", weft_error_text());
     else if (was_refused && !state->refused_at)
         state->refused_at = weft_now();
-    bool may_return = (state->registered || (wireup->setup.is_patient && !was_refused)) &&
+    bool may_return = (state->registered || !was_refused) &&
                       weft_now() - state->answered_at < wireup->setup.host_timeout;
     bool is_hopeful = may_return || (!state->registered && wireup->id.opened_by_rank_0);
     return status == WEFT_REMOTE_ERROR && is_hopeful ? WEFT_OK : status;
@@ -181,33 +181,36 @@ static weft_status forward_table(struct weft_wireup *wireup, const struct weft_f
     return status;
 }
 
+void weft_wireup_clear(struct weft_wireup *wireup)
+{
+    weft_mailbox_close(wireup->mailbox);
+    wireup->mailbox = NULL;
+}
+
 weft_status weft_wireup_listen(struct weft_wireup *wireup, const struct weft_interface *interfaces,
                                int count)
 {
-    weft_listener_close(wireup->listener);
-    wireup->listener = NULL;
-    memset(&wireup->own, 0, sizeof(wireup->own));
-    wireup->own.pid = getpid();
-    snprintf(wireup->own.host, sizeof(wireup->own.host), "%s", weft_host_name());
-    weft_status status = weft_address_make(interfaces, count, 0, &wireup->own.address);
-    return status == WEFT_OK ? weft_listener_open(&wireup->own.address, &wireup->listener) : status;
+    weft_wireup_clear(wireup);
+    return weft_mailbox_open(interfaces, count, &wireup->own, &wireup->mailbox);
 }
 
 static weft_status start_control(struct weft_wireup *wireup, const struct weft_member *table,
                                  const int *names)
 {
-    struct weft_listener *listener = wireup->listener;
+    struct weft_mailbox *mailbox = wireup->mailbox;
 
-    wireup->listener = NULL;
+    wireup->mailbox = NULL;
     wireup->started = weft_now();
-    return weft_control_open(&wireup->setup, listener, table, names, &wireup->control);
+    wireup->setup.origin = wireup->origin;
+    return weft_control_open(&wireup->setup, mailbox, table, names, &wireup->control);
 }
 
 weft_status weft_wireup_adopt(struct weft_wireup *wireup, const struct weft_member *table,
                               const int *names)
 {
-    /* With no rendezvous, rank 0's new address tells this communicator from all others. */
-    wireup->id.rendezvous = table[0].address;
+    /* With no rendezvous, rank 0's label tells this communicator from all others. */
+    wireup->id.rendezvous = (struct weft_address){ 0 };
+    memcpy(wireup->id.rendezvous.secret, &table[0].label, sizeof(table[0].label));
     wireup->joined = true;
     return start_control(wireup, table, names);
 }
@@ -267,6 +270,5 @@ void weft_wireup_fail(struct weft_wireup *wireup, weft_status status)
         weft_control_fail(wireup->control, status);
         weft_control_withdraw(wireup->control, WEFT_LEFT);
     }
-    weft_listener_close(wireup->listener);
-    wireup->listener = NULL;
+    weft_wireup_clear(wireup);
 }

@@ -202,6 +202,7 @@ static void send_table(struct rendezvous *self)
         .from = -1,
         .tag = WEFT_TAG_DOWN,
         .bytes = (uint32_t)((size_t)self->nranks * sizeof(*self->table)),
+        .to = self->table[0].mailbox,
     };
 
     *root_connection = (struct client){ .rank = -1, .is_root_connection = true };
