@@ -110,6 +110,7 @@ weft_status weft_control_open(const struct weft_control_setup *setup, struct wef
         return weft_fail_memory();
     }
     setup->health->someone_is_gone = false;
+    weft_dialers_outlast(setup->host_timeout);
     weft_status status = table ? weft_control_set_table(*control, table) : WEFT_OK;
     weft_control_lock(*control);
     mailbox->control = *control;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/interfaces.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "wireup/session.h"
@@ -76,6 +77,7 @@ static weft_status check_rendezvous(const struct weft_wireup *wireup, struct joi
     const struct weft_channel *channel = &state->channel;
     int fd = channel->dialer ? weft_dialer_connected_socket(channel->dialer) : channel->fd;
     double now = weft_now();
+    char ip[INET6_ADDRSTRLEN];
 
     /* A process that is stopped may take as long as it likes, but not its kernel. */
     if (state->is_asking && fd >= 0) {
@@ -83,15 +85,17 @@ static weft_status check_rendezvous(const struct weft_wireup *wireup, struct joi
         state->answered_at = now - weft_socket_silence(fd);
     }
     if (state->refused_at && now - state->refused_at > CLOSED_GRACE_SECONDS)
-        return weft_fail(WEFT_REMOTE_ERROR, 0,
-                         "the process that made the id has died or exited; it must live until all "
-                         "ranks have joined");
-    if (state->registered &&
+        return weft_fail(
+            WEFT_REMOTE_ERROR, 0,
+            "the process that made the id has died or exited, or a firewall rejects it; "
+            "it must live until all ranks have joined");
+    if ((state->registered || !wireup->id.opened_by_rank_0) &&
         now - state->answered_at > wireup->setup.host_timeout * WEFT_HOST_SILENCE &&
         now - state->ask_at > REQUEST_SECONDS && state->is_asking)
         return weft_fail(WEFT_REMOTE_ERROR, 0,
-                         "the host that made the id does not answer; check it and its links, or "
-                         "raise wait.host_timeout from %g s",
+                         "the host that made the id (%s) does not answer; check it and its links, "
+                         "or raise wait.host_timeout from %g s",
+                         weft_ip_text(wireup->id.rendezvous.ips[0], ip),
                          wireup->setup.host_timeout);
     return WEFT_OK;
 }
@@ -115,7 +119,9 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
     if (state->is_asking)
         return WEFT_OK;
 
-    bool was_refused = state->channel.dialer && weft_dialer_was_refused(state->channel.dialer);
+    const struct weft_dialer *dialer = state->channel.dialer;
+    bool was_refused = dialer && weft_dialer_was_refused(dialer);
+    bool met_outage = !dialer || weft_dialer_met_outage(dialer);
     weft_channel_close(&state->channel);
     state->ask_at = weft_now() + (reply ? weft_join_interval(wireup->setup.nranks) : TICK_SECONDS);
     if (reply) {
@@ -128,7 +134,7 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
         snprintf(state->waiting_for, sizeof(state->waiting_for), "%s", weft_error_text());
     else if (was_refused && !state->refused_at)
         state->refused_at = weft_now();
-    bool may_return = (state->registered || !was_refused) &&
+    bool may_return = (state->registered || met_outage) &&
                       weft_now() - state->answered_at < wireup->setup.host_timeout;
     bool is_hopeful = may_return || (!state->registered && wireup->id.opened_by_rank_0);
     return status == WEFT_REMOTE_ERROR && is_hopeful ? WEFT_OK : status;
@@ -217,7 +223,9 @@ weft_status weft_wireup_adopt(struct weft_wireup *wireup, const struct weft_memb
 
 weft_status weft_wireup_join(struct weft_wireup *wireup)
 {
-    struct join_state state = { .join = { .nranks = wireup->setup.nranks, .member = wireup->own },
+    struct join_state state = { .join = { .nranks = wireup->setup.nranks,
+                                          .host_timeout = (float)wireup->setup.host_timeout,
+                                          .member = wireup->own },
                                 .channel.fd = -1,
                                 .answered_at = weft_now(),
                                 .waiting_for = "the rendezvous does not answer" };

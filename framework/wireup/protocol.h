@@ -108,7 +108,7 @@ struct weft_member {
 
 struct weft_join {
     int32_t nranks;
-    uint32_t unused;
+    float host_timeout;
     struct weft_member member;
 };
 

@@ -11,7 +11,8 @@
 #define FIRST_PAUSE_SECONDS 1e-3
 #define LONGEST_PAUSE_SECONDS 0.25
 #define STOPPED_SECONDS 1.5 /* between two steps of a dial, if this process was not running */
-#define YOUNG_SECONDS 1.0   /* a lifeline's greeting may lie unread for this long */
+#define STRANGER_SECONDS 0.25
+#define YOUNG_SECONDS 1.0 /* a lifeline's greeting may lie unread for this long */
 
 static struct weft_connection *newest(const struct weft_session *session, bool is_lifeline,
                                       const struct weft_connection *other_than)
@@ -195,6 +196,16 @@ static void discount_own_stop(struct weft_session *session, double now)
     session->stepped_at = now;
 }
 
+/* A process that is known to have ended does not live on because something accepts for it. */
+static bool is_held_by_stranger(const struct weft_session *session, int fd)
+{
+    if (weft_socket_silence(fd) < STRANGER_SECONDS)
+        return false;
+    return weft_dialer_is_local(session->dialer)
+               ? weft_beacon_is_gone(session->process)
+               : session->was_closed && weft_dialer_was_refused(session->dialer);
+}
+
 weft_status weft_session_dial(struct weft_session *session, const struct weft_address *address)
 {
     weft_status status = WEFT_IN_PROGRESS;
@@ -215,12 +226,12 @@ weft_status weft_session_dial(struct weft_session *session, const struct weft_ad
 
     /* A kernel answers for a process that is stopped, which may take as long as it likes. */
     fd = status == WEFT_IN_PROGRESS ? weft_dialer_connected_socket(session->dialer) : -1;
-    if (fd >= 0) {
+    if (fd >= 0 && !is_held_by_stranger(session, fd)) {
         weft_socket_limit_silence(fd, session->silence_limit);
         session->answered_at = now - MIN(weft_socket_silence(fd), session->silence_limit);
         session->dial_at = now;
         session->was_refused = false;
-    } else if (status != WEFT_IN_PROGRESS || now - session->dial_at > DIAL_SECONDS) {
+    } else if (fd >= 0 || status != WEFT_IN_PROGRESS || now - session->dial_at > DIAL_SECONDS) {
         note_failed_dial(session, status);
     }
     return status == WEFT_SYSTEM_ERROR ? status : WEFT_OK;
