@@ -34,7 +34,9 @@ static inline void weft_cpu_relax(void)
 
 static inline void weft_waiter_rest(struct weft_waiter *waiter)
 {
-    bool spinning = waiter->seconds < waiter->spin_seconds;
+    /* That other work would wait for each yield. With no core of its own, a thread never spins. */
+    bool spinning =
+        waiter->seconds < waiter->spin_seconds || (waiter->stays_awake && waiter->spin_seconds > 0);
 
     if (++waiter->polls % WEFT_POLLS_PER_CLOCK == 0 || waiter->seconds > waiter->spin_seconds) {
         double now = weft_now();
