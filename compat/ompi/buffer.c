@@ -2,30 +2,7 @@
 
 #include <sys/param.h>
 
-#include <opal/datatype/opal_convertor.h>
-#if OMPI_MAJOR_VERSION >= 5
-#include <opal/mca/accelerator/accelerator.h>
-#endif
-
-static bool is_on_a_gpu(const struct buffer *buffer)
-{
-#if OMPI_MAJOR_VERSION >= 5
-    int device;
-    uint64_t flags;
-    return buffer->bytes && opal_accelerator.check_addr(buffer->data, &device, &flags) > 0;
-#elif OPAL_CUDA_SUPPORT
-    opal_convertor_t convertor;
-    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &ompi_mpi_byte.dt.super,
-                                             buffer->bytes, buffer->data, 0, &convertor);
-    bool is_there = convertor.flags & CONVERTOR_CUDA;
-    OBJ_DESTRUCT(&convertor);
-    return is_there;
-#else
-    (void)buffer;
-    return false;
-#endif
-}
+#include "gpu.h"
 
 static ptrdiff_t extent_of(const struct buffer *buffer)
 {
@@ -105,27 +82,29 @@ static bool overlap(const struct buffer *a, const struct buffer *b)
            (uintptr_t)b->data < (uintptr_t)a->data + a->bytes;
 }
 
-int buffers_open(struct buffer *in, struct buffer *out, bool in_place)
+bool buffers_open(struct buffer *in, struct buffer *out, bool in_place)
 {
-    bool is_open = true;
+    bool in_is_plain = !in->type || locate(in);
+    bool out_is_plain = !out->type || locate(out);
 
-    if (out->type && (!locate(out) || is_on_a_gpu(out)))
-        is_open = use_copy(out, in_place);
-    if (is_open && in->type && (!locate(in) || is_on_a_gpu(in) || overlap(in, out)))
+    if (gpu_holds(in->data, in->bytes) || gpu_holds(out->data, out->bytes))
+        return false;
+    bool is_open = out_is_plain || use_copy(out, in_place);
+    if (is_open && in->type && (!in_is_plain || overlap(in, out)))
         is_open = use_copy(in, true);
-    if (is_open)
-        return OMPI_SUCCESS;
-    buffers_close(in, out, false);
-    return OMPI_ERR_OUT_OF_RESOURCE;
+    if (!is_open)
+        buffers_close(in, out, false);
+    return is_open;
 }
 
-int buffers_close(struct buffer *in, struct buffer *out, bool succeeded)
+bool buffers_close(struct buffer *in, struct buffer *out, bool delivers)
 {
+    bool is_delivered = delivers && (!out->is_copy || convert_all(out, false));
+
     if (in->is_copy)
         free(in->data);
-    if (out->is_copy) {
-        succeeded = succeeded && convert_all(out, false);
+    if (out->is_copy)
         free(out->data);
-    }
-    return succeeded ? OMPI_SUCCESS : OMPI_ERROR;
+    in->is_copy = out->is_copy = false;
+    return is_delivered;
 }

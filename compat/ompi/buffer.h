@@ -1,14 +1,11 @@
 /*
  * An MPI buffer as plain bytes. Ranks may describe the same data with different datatypes, so a
- * rank whose own has gaps, or lies on a GPU, packs it and still makes the call that the others
- * make.
+ * rank whose own has gaps packs it, and still makes the call that the others make.
  */
 #ifndef WEFT_OMPI_BUFFER_H
 #define WEFT_OMPI_BUFFER_H
 
-#include <ompi_config.h>
-
-#include <ompi/datatype/ompi_datatype.h>
+#include "open_mpi.h"
 
 /** With no type, it stands for a buffer that this rank does not have. */
 struct buffer {
@@ -32,12 +29,12 @@ static inline size_t bytes_in(size_t count, const ompi_datatype_t *type)
 }
 
 /**
- * Set their data. @p in place, the input is in @p out, and @p in has no type. After an error there
- * is nothing to close.
+ * Set their data. @p in_place, the input is in @p out, and @p in has no type. False if one lies on
+ * a GPU, or there is no memory for a copy.
  */
-int buffers_open(struct buffer *in, struct buffer *out, bool in_place);
+bool buffers_open(struct buffer *in, struct buffer *out, bool in_place);
 
-/** Deliver the output if @p succeeded. Returns an OMPI_ status. */
-int buffers_close(struct buffer *in, struct buffer *out, bool succeeded);
+/** Free the copies, if there are any. Returns whether it has delivered the output. */
+bool buffers_close(struct buffer *in, struct buffer *out, bool delivers);
 
 #endif

@@ -1,31 +1,47 @@
-/*
- * Each function decides by what MPI makes the same on all ranks: a block's length in bytes, and a
- * reduction's type and operator. Where only the root knows the lengths, it goes by 0.
- */
+/* Each of Open MPI's blocking collectives as one of Weft's. */
 #include "collectives.h"
 
-#include "buffer.h"
-#include "reduction.h"
+#include "call.h"
 
-#define HAND_ON(name, ...) self->next.name(__VA_ARGS__, self->next.name##_module)
+/*
+ * While a lower component has a call, the communicator has the table that it would have without
+ * Weft. Such a component builds some collectives from others, and may edit the table.
+ */
+static void go_beneath(struct module *self)
+{
+    self->mpi->c_coll = &self->beneath;
+}
 
-/* Open the buffers, make the call, and close them. */
-#define SERVE(in, out, in_place, call)                                                             \
-    (buffers_open(in, out, in_place) == OMPI_SUCCESS ? buffers_close(in, out, (call) == WEFT_OK)   \
-                                                     : OMPI_ERR_OUT_OF_RESOURCE)
+static int come_back(struct module *self, int status)
+{
+    self->mpi->c_coll = self->table;
+    return status;
+}
+
+#define BY_OPEN_MPI(name, ...)                                                                     \
+    (go_beneath(self),                                                                             \
+     come_back(self, self->beneath.coll_##name(__VA_ARGS__, self->beneath.coll_##name##_module)))
+
+/* Ends a function. Its last two arguments are evaluated only if, and as often as, they are due. */
+#define RETURN_SERVED(call, by_weft, by_open_mpi)                                                  \
+    do {                                                                                           \
+        enum step step = call_begin(&(call));                                                      \
+        while (step == TRY_WEFT)                                                                   \
+            step = call_continue(&(call),                                                          \
+                                 (call).declines ? weft_barrier((call).comm, NULL) : (by_weft));   \
+        if (step == HAND_ON)                                                                       \
+            return (by_open_mpi);                                                                  \
+        return step == SERVED ? OMPI_SUCCESS : OMPI_ERROR;                                         \
+    } while (0)
 
 static struct buffer whole(bool exists, const void *user, size_t count, ompi_datatype_t *type)
 {
-    return (struct buffer){ user, exists && user != MPI_IN_PLACE ? type : NULL, .count = count };
+    return (struct buffer){ .user = user,
+                            .type = exists && user != MPI_IN_PLACE ? type : NULL,
+                            .count = count };
 }
 
-static size_t for_all(const struct module *self, int count)
-{
-    return (size_t)self->nranks * (size_t)count;
-}
-
-/* A call has at most two of these, and @p side says which this is. */
-static struct buffer blocks(const struct module *self, int side, bool exists, const void *user,
+static struct buffer blocks(const struct module *self, bool exists, const void *user,
                             const int *counts, const int *displs, ompi_datatype_t *type)
 {
     struct buffer buffer = whole(exists, user, 0, type);
@@ -33,15 +49,25 @@ static struct buffer blocks(const struct module *self, int side, bool exists, co
     buffer.nblocks = self->nranks;
     buffer.counts = counts;
     buffer.displs = displs;
-    buffer.sizes = self->layouts + for_all(self, 2 * side);
-    buffer.offsets = buffer.sizes + self->nranks;
     return buffer;
+}
+
+static size_t for_all(const struct module *self, int count)
+{
+    return (size_t)self->nranks * (size_t)count;
 }
 
 /* The smaller buffer or, in place, the block at @p offset of the larger. */
 static char *own_block(const struct buffer *smaller, const struct buffer *larger, size_t offset)
 {
     return smaller->type ? smaller->data : larger->data + offset;
+}
+
+/* MPI forbids a rank to send itself less than it receives, but Open MPI lets it. */
+static bool lengths_differ(const struct call *call, int sent, int received)
+{
+    return call->in.type && call->out.type &&
+           bytes_in((size_t)sent, call->in.type) != bytes_in((size_t)received, call->out.type);
 }
 
 static size_t sum_of(const struct module *self, const int *counts)
@@ -53,28 +79,43 @@ static size_t sum_of(const struct module *self, const int *counts)
     return sum;
 }
 
+static bool has_no_zero(const struct module *self, const int *counts)
+{
+    for (int rank = 0; rank < self->nranks; rank++)
+        if (!counts[rank])
+            return false;
+    return true;
+}
+
 static int barrier(ompi_communicator_t *mpi, mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
+    struct call call = { .module = self, .collective = COLL_barrier, .all_meet = true };
 
-    if (!module_serves(self, mpi, COLL_barrier, 0))
-        return HAND_ON(barrier, mpi);
-    return weft_barrier(self->comm, NULL) == WEFT_OK ? OMPI_SUCCESS : OMPI_ERROR;
+    RETURN_SERVED(call, weft_barrier(call.comm, NULL), BY_OPEN_MPI(barrier, mpi));
 }
 
+/*
+ * Open MPI skips a call on a rank whose count is 0, but not on one whose datatype is empty. So this
+ * and the next few end at once if there are no bytes, and then no rank has made the call.
+ */
 static int bcast(void *data, int count, ompi_datatype_t *type, int root, ompi_communicator_t *mpi,
                  mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
-    size_t bytes = bytes_in((size_t)count, type);
+    struct call call = { .module = self,
+                         .collective = COLL_bcast,
+                         .root = root,
+                         .bytes = bytes_in((size_t)count, type),
+                         .in = whole(self->rank == root, data, (size_t)count, type),
+                         .out = whole(self->rank != root, data, (size_t)count, type) };
 
-    if (!module_serves(self, mpi, COLL_bcast, bytes))
-        return HAND_ON(bcast, data, count, type, root, mpi);
-    struct buffer in = whole(self->rank == root, data, (size_t)count, type);
-    struct buffer out = whole(self->rank != root, data, (size_t)count, type);
-    return SERVE(&in, &out, false,
-                 weft_broadcast(in.data, in.type ? in.data : out.data, bytes, WEFT_UINT8, root,
-                                self->comm, NULL));
+    if (!call.bytes)
+        return OMPI_SUCCESS;
+    RETURN_SERVED(call,
+                  weft_broadcast(call.in.data, own_block(&call.in, &call.out, 0), call.bytes,
+                                 WEFT_UINT8, root, call.comm, NULL),
+                  BY_OPEN_MPI(bcast, data, count, type, root, mpi));
 }
 
 static int allgather(const void *send, int send_count, ompi_datatype_t *send_type, void *recv,
@@ -82,15 +123,22 @@ static int allgather(const void *send, int send_count, ompi_datatype_t *send_typ
                      mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
-    size_t bytes = bytes_in((size_t)recv_count, recv_type);
+    struct call call = { .module = self,
+                         .collective = COLL_allgather,
+                         .bytes = bytes_in((size_t)recv_count, recv_type),
+                         .all_meet = true,
+                         .in_place = send == MPI_IN_PLACE,
+                         .in = whole(true, send, (size_t)send_count, send_type),
+                         .out = whole(true, recv, for_all(self, recv_count), recv_type) };
 
-    if (!module_serves(self, mpi, COLL_allgather, bytes))
-        return HAND_ON(allgather, send, send_count, send_type, recv, recv_count, recv_type, mpi);
-    struct buffer in = whole(true, send, (size_t)send_count, send_type);
-    struct buffer out = whole(true, recv, for_all(self, recv_count), recv_type);
-    return SERVE(&in, &out, !in.type,
-                 weft_all_gather(own_block(&in, &out, (size_t)self->rank * bytes), out.data, bytes,
-                                 WEFT_UINT8, self->comm, NULL));
+    if (!call.bytes)
+        return OMPI_SUCCESS;
+    call.declines = lengths_differ(&call, send_count, recv_count);
+    RETURN_SERVED(
+        call,
+        weft_all_gather(own_block(&call.in, &call.out, (size_t)self->rank * call.bytes),
+                        call.out.data, call.bytes, WEFT_UINT8, call.comm, NULL),
+        BY_OPEN_MPI(allgather, send, send_count, send_type, recv, recv_count, recv_type, mpi));
 }
 
 static int allgatherv(const void *send, int send_count, ompi_datatype_t *send_type, void *recv,
@@ -98,16 +146,24 @@ static int allgatherv(const void *send, int send_count, ompi_datatype_t *send_ty
                       ompi_communicator_t *mpi, mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
+    size_t total = bytes_in(sum_of(self, counts), recv_type);
+    struct call call = { .module = self,
+                         .collective = COLL_allgatherv,
+                         .bytes = total / (size_t)self->nranks,
+                         .all_meet = has_no_zero(self, counts),
+                         .in_place = send == MPI_IN_PLACE,
+                         .in = whole(true, send, (size_t)send_count, send_type),
+                         .out = blocks(self, true, recv, counts, displs, recv_type) };
 
-    if (!module_serves(self, mpi, COLL_allgatherv,
-                       bytes_in(sum_of(self, counts), recv_type) / (size_t)self->nranks))
-        return HAND_ON(allgatherv, send, send_count, send_type, recv, counts, displs, recv_type,
-                       mpi);
-    struct buffer in = whole(true, send, (size_t)send_count, send_type);
-    struct buffer out = blocks(self, 0, true, recv, counts, displs, recv_type);
-    return SERVE(&in, &out, !in.type,
-                 weft_all_gatherv(own_block(&in, &out, out.offsets[self->rank]), out.data,
-                                  out.sizes, out.offsets, WEFT_UINT8, self->comm, NULL));
+    if (!total)
+        return OMPI_SUCCESS;
+    call.declines = lengths_differ(&call, send_count, counts[self->rank]);
+    RETURN_SERVED(
+        call,
+        weft_all_gatherv(own_block(&call.in, &call.out, call.out.offsets[self->rank]),
+                         call.out.data, call.out.sizes, call.out.offsets, WEFT_UINT8, call.comm,
+                         NULL),
+        BY_OPEN_MPI(allgatherv, send, send_count, send_type, recv, counts, displs, recv_type, mpi));
 }
 
 static int alltoall(const void *send, int send_count, ompi_datatype_t *send_type, void *recv,
@@ -115,33 +171,22 @@ static int alltoall(const void *send, int send_count, ompi_datatype_t *send_type
                     mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
-    size_t bytes = bytes_in((size_t)recv_count, recv_type);
+    struct call call = { .module = self,
+                         .collective = COLL_alltoall,
+                         .bytes = bytes_in((size_t)recv_count, recv_type),
+                         .all_meet = true,
+                         .in_place = send == MPI_IN_PLACE,
+                         .in = whole(true, send, for_all(self, send_count), send_type),
+                         .out = whole(true, recv, for_all(self, recv_count), recv_type) };
 
-    if (!module_serves(self, mpi, COLL_alltoall, bytes))
-        return HAND_ON(alltoall, send, send_count, send_type, recv, recv_count, recv_type, mpi);
-    struct buffer in = whole(true, send, for_all(self, send_count), send_type);
-    struct buffer out = whole(true, recv, for_all(self, recv_count), recv_type);
-    return SERVE(
-        &in, &out, !in.type,
-        weft_all_to_all(own_block(&in, &out, 0), out.data, bytes, WEFT_UINT8, self->comm, NULL));
-}
-
-static int alltoallv(const void *send, const int *send_counts, const int *send_displs,
-                     ompi_datatype_t *send_type, void *recv, const int *recv_counts,
-                     const int *recv_displs, ompi_datatype_t *recv_type, ompi_communicator_t *mpi,
-                     mca_coll_base_module_t *module)
-{
-    struct module *self = (struct module *)module;
-
-    if (!module_serves(self, mpi, COLL_alltoallv, 0))
-        return HAND_ON(alltoallv, send, send_counts, send_displs, send_type, recv, recv_counts,
-                       recv_displs, recv_type, mpi);
-    struct buffer in = blocks(self, 0, true, send, send_counts, send_displs, send_type);
-    struct buffer out = blocks(self, 1, true, recv, recv_counts, recv_displs, recv_type);
-    const struct buffer *from = in.type ? &in : &out;
-    return SERVE(&in, &out, !in.type,
-                 weft_all_to_allv(from->data, from->sizes, from->offsets, out.data, out.sizes,
-                                  out.offsets, WEFT_UINT8, self->comm, NULL));
+    if (!call.bytes)
+        return OMPI_SUCCESS;
+    call.declines = lengths_differ(&call, send_count, recv_count);
+    RETURN_SERVED(
+        call,
+        weft_all_to_all(own_block(&call.in, &call.out, 0), call.out.data, call.bytes, WEFT_UINT8,
+                        call.comm, NULL),
+        BY_OPEN_MPI(alltoall, send, send_count, send_type, recv, recv_count, recv_type, mpi));
 }
 
 static int gather(const void *send, int send_count, ompi_datatype_t *send_type, void *recv,
@@ -149,33 +194,24 @@ static int gather(const void *send, int send_count, ompi_datatype_t *send_type, 
                   mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
-    size_t bytes = self->rank == root ? bytes_in((size_t)recv_count, recv_type)
-                                      : bytes_in((size_t)send_count, send_type);
+    bool is_root = self->rank == root;
+    struct call call = { .module = self,
+                         .collective = COLL_gather,
+                         .root = root,
+                         .bytes = is_root ? bytes_in((size_t)recv_count, recv_type)
+                                          : bytes_in((size_t)send_count, send_type),
+                         .in_place = send == MPI_IN_PLACE,
+                         .in = whole(true, send, (size_t)send_count, send_type),
+                         .out = whole(is_root, recv, for_all(self, recv_count), recv_type) };
 
-    if (!module_serves(self, mpi, COLL_gather, bytes))
-        return HAND_ON(gather, send, send_count, send_type, recv, recv_count, recv_type, root, mpi);
-    struct buffer in = whole(true, send, (size_t)send_count, send_type);
-    struct buffer out = whole(self->rank == root, recv, for_all(self, recv_count), recv_type);
-    return SERVE(&in, &out, !in.type,
-                 weft_gather(own_block(&in, &out, (size_t)root * bytes), out.data, bytes,
-                             WEFT_UINT8, root, self->comm, NULL));
-}
-
-static int gatherv(const void *send, int send_count, ompi_datatype_t *send_type, void *recv,
-                   const int *counts, const int *displs, ompi_datatype_t *recv_type, int root,
-                   ompi_communicator_t *mpi, mca_coll_base_module_t *module)
-{
-    struct module *self = (struct module *)module;
-
-    if (!module_serves(self, mpi, COLL_gatherv, 0))
-        return HAND_ON(gatherv, send, send_count, send_type, recv, counts, displs, recv_type, root,
-                       mpi);
-    struct buffer in = whole(true, send, (size_t)send_count, send_type);
-    struct buffer out = blocks(self, 0, self->rank == root, recv, counts, displs, recv_type);
-    return SERVE(&in, &out, !in.type,
-                 weft_gatherv(own_block(&in, &out, out.offsets[root]),
-                              in.type ? in.bytes : out.sizes[root], out.data, out.sizes,
-                              out.offsets, WEFT_UINT8, root, self->comm, NULL));
+    if (!call.bytes)
+        return OMPI_SUCCESS;
+    call.declines = lengths_differ(&call, send_count, recv_count);
+    RETURN_SERVED(
+        call,
+        weft_gather(own_block(&call.in, &call.out, (size_t)root * call.bytes), call.out.data,
+                    call.bytes, WEFT_UINT8, root, call.comm, NULL),
+        BY_OPEN_MPI(gather, send, send_count, send_type, recv, recv_count, recv_type, root, mpi));
 }
 
 static int scatter(const void *send, int send_count, ompi_datatype_t *send_type, void *recv,
@@ -183,17 +219,68 @@ static int scatter(const void *send, int send_count, ompi_datatype_t *send_type,
                    mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
-    size_t bytes = self->rank == root ? bytes_in((size_t)send_count, send_type)
-                                      : bytes_in((size_t)recv_count, recv_type);
+    bool is_root = self->rank == root;
+    struct call call = { .module = self,
+                         .collective = COLL_scatter,
+                         .root = root,
+                         .bytes = is_root ? bytes_in((size_t)send_count, send_type)
+                                          : bytes_in((size_t)recv_count, recv_type),
+                         .in = whole(is_root, send, for_all(self, send_count), send_type),
+                         .out = whole(true, recv, (size_t)recv_count, recv_type) };
 
-    if (!module_serves(self, mpi, COLL_scatter, bytes))
-        return HAND_ON(scatter, send, send_count, send_type, recv, recv_count, recv_type, root,
-                       mpi);
-    struct buffer in = whole(self->rank == root, send, for_all(self, send_count), send_type);
-    struct buffer out = whole(true, recv, (size_t)recv_count, recv_type);
-    return SERVE(&in, &out, false,
-                 weft_scatter(in.data, own_block(&out, &in, (size_t)root * bytes), bytes,
-                              WEFT_UINT8, root, self->comm, NULL));
+    if (!call.bytes)
+        return OMPI_SUCCESS;
+    call.declines = lengths_differ(&call, send_count, recv_count);
+    RETURN_SERVED(
+        call,
+        weft_scatter(call.in.data, own_block(&call.out, &call.in, (size_t)root * call.bytes),
+                     call.bytes, WEFT_UINT8, root, call.comm, NULL),
+        BY_OPEN_MPI(scatter, send, send_count, send_type, recv, recv_count, recv_type, root, mpi));
+}
+
+/* In the next three no rank knows all lengths, and Open MPI skips none. They count as 0 bytes. */
+
+static int alltoallv(const void *send, const int *send_counts, const int *send_displs,
+                     ompi_datatype_t *send_type, void *recv, const int *recv_counts,
+                     const int *recv_displs, ompi_datatype_t *recv_type, ompi_communicator_t *mpi,
+                     mca_coll_base_module_t *module)
+{
+    struct module *self = (struct module *)module;
+    struct call call = { .module = self,
+                         .collective = COLL_alltoallv,
+                         .in_place = send == MPI_IN_PLACE,
+                         .in = blocks(self, true, send, send_counts, send_displs, send_type),
+                         .out = blocks(self, true, recv, recv_counts, recv_displs, recv_type) };
+    const struct buffer *from = call.in_place ? &call.out : &call.in;
+
+    call.declines = lengths_differ(&call, from->counts[self->rank], recv_counts[self->rank]);
+    RETURN_SERVED(call,
+                  weft_all_to_allv(from->data, from->sizes, from->offsets, call.out.data,
+                                   call.out.sizes, call.out.offsets, WEFT_UINT8, call.comm, NULL),
+                  BY_OPEN_MPI(alltoallv, send, send_counts, send_displs, send_type, recv,
+                              recv_counts, recv_displs, recv_type, mpi));
+}
+
+static int gatherv(const void *send, int send_count, ompi_datatype_t *send_type, void *recv,
+                   const int *counts, const int *displs, ompi_datatype_t *recv_type, int root,
+                   ompi_communicator_t *mpi, mca_coll_base_module_t *module)
+{
+    struct module *self = (struct module *)module;
+    bool is_root = self->rank == root;
+    struct call call = { .module = self,
+                         .collective = COLL_gatherv,
+                         .root = root,
+                         .in_place = send == MPI_IN_PLACE,
+                         .in = whole(true, send, (size_t)send_count, send_type),
+                         .out = blocks(self, is_root, recv, counts, displs, recv_type) };
+
+    call.declines = is_root && lengths_differ(&call, send_count, counts[root]);
+    RETURN_SERVED(call,
+                  weft_gatherv(own_block(&call.in, &call.out, call.out.offsets[root]),
+                               call.in_place ? call.out.sizes[root] : call.in.bytes, call.out.data,
+                               call.out.sizes, call.out.offsets, WEFT_UINT8, root, call.comm, NULL),
+                  BY_OPEN_MPI(gatherv, send, send_count, send_type, recv, counts, displs, recv_type,
+                              root, mpi));
 }
 
 static int scatterv(const void *send, const int *counts, const int *displs,
@@ -202,49 +289,82 @@ static int scatterv(const void *send, const int *counts, const int *displs,
                     mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
+    bool is_root = self->rank == root;
+    struct call call = { .module = self,
+                         .collective = COLL_scatterv,
+                         .root = root,
+                         .in = blocks(self, is_root, send, counts, displs, send_type),
+                         .out = whole(true, recv, (size_t)recv_count, recv_type) };
 
-    if (!module_serves(self, mpi, COLL_scatterv, 0))
-        return HAND_ON(scatterv, send, counts, displs, send_type, recv, recv_count, recv_type, root,
-                       mpi);
-    struct buffer in = blocks(self, 0, self->rank == root, send, counts, displs, send_type);
-    struct buffer out = whole(true, recv, (size_t)recv_count, recv_type);
-    return SERVE(
-        &in, &out, false,
-        weft_scatterv(in.data, in.sizes, in.offsets, own_block(&out, &in, in.offsets[root]),
-                      out.type ? out.bytes : in.sizes[root], WEFT_UINT8, root, self->comm, NULL));
+    call.declines = is_root && lengths_differ(&call, counts[root], recv_count);
+    RETURN_SERVED(call,
+                  weft_scatterv(call.in.data, call.in.sizes, call.in.offsets,
+                                own_block(&call.out, &call.in, call.in.offsets[root]),
+                                call.out.type ? call.out.bytes : call.in.sizes[root], WEFT_UINT8,
+                                root, call.comm, NULL),
+                  BY_OPEN_MPI(scatterv, send, counts, displs, send_type, recv, recv_count,
+                              recv_type, root, mpi));
+}
+
+/* NULL if Weft lacks it. Only predefined types and operators are kept, and those are never freed.
+ */
+static const struct reduction *reduction_for(struct module *self, MPI_Datatype type, MPI_Op op)
+{
+    struct reduction *last = &self->last_reduction;
+    bool is_last = last->mpi_type == type && last->mpi_op == op;
+
+    return is_last || reduction_of(type, op, last) ? last : NULL;
 }
 
 static int allreduce(const void *send, void *recv, int count, ompi_datatype_t *type,
                      struct ompi_op_t *op, ompi_communicator_t *mpi, mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
-    size_t bytes = bytes_in((size_t)count, type);
-    struct reduction as;
+    const struct reduction *as = reduction_for(self, type, op);
+    struct call call = { .module = self,
+                         .collective = COLL_allreduce,
+                         .bytes = bytes_in((size_t)count, type),
+                         .all_meet = true,
+                         .reduces = true,
+                         .in_place = send == MPI_IN_PLACE,
+                         .in = whole(true, send, (size_t)count, type),
+                         .out = whole(true, recv, (size_t)count, type) };
 
-    if (!reduction_of(type, op, &as) || !module_serves(self, mpi, COLL_allreduce, bytes))
-        return HAND_ON(allreduce, send, recv, count, type, op, mpi);
-    struct buffer in = whole(true, send, (size_t)count, type);
-    struct buffer out = whole(true, recv, (size_t)count, type);
-    return SERVE(&in, &out, !in.type,
-                 weft_all_reduce(own_block(&in, &out, 0), out.data, (size_t)count * as.width,
-                                 as.type, as.op, self->comm, NULL));
+    if (!as || !call.bytes)
+        return BY_OPEN_MPI(allreduce, send, recv, count, type, op, mpi);
+    RETURN_SERVED(call,
+                  weft_all_reduce(own_block(&call.in, &call.out, 0), call.out.data,
+                                  (size_t)count * as->width, as->type, as->op, call.comm, NULL),
+                  BY_OPEN_MPI(allreduce, send, recv, count, type, op, mpi));
 }
 
+/*
+ * Timing must not decide who rounds a result. So such a call either stays with Open MPI, where a
+ * short one lets ranks run ahead, or is never withdrawn.
+ */
 static int reduce(const void *send, void *recv, int count, ompi_datatype_t *type,
                   struct ompi_op_t *op, int root, ompi_communicator_t *mpi,
                   mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
-    size_t bytes = bytes_in((size_t)count, type);
-    struct reduction as;
+    const struct reduction *as = reduction_for(self, type, op);
+    bool rounds = as && reduction_rounds(as, self->nranks);
+    struct call call = { .module = self,
+                         .collective = COLL_reduce,
+                         .root = root,
+                         .bytes = bytes_in((size_t)count, type),
+                         .all_meet = rounds,
+                         .reduces = true,
+                         .in_place = send == MPI_IN_PLACE,
+                         .in = whole(true, send, (size_t)count, type),
+                         .out = whole(self->rank == root, recv, (size_t)count, type) };
 
-    if (!reduction_of(type, op, &as) || !module_serves(self, mpi, COLL_reduce, bytes))
-        return HAND_ON(reduce, send, recv, count, type, op, root, mpi);
-    struct buffer in = whole(true, send, (size_t)count, type);
-    struct buffer out = whole(self->rank == root, recv, (size_t)count, type);
-    return SERVE(&in, &out, !in.type,
-                 weft_reduce(own_block(&in, &out, 0), out.data, (size_t)count * as.width, as.type,
-                             as.op, root, self->comm, NULL));
+    if (!as || !call.bytes || (rounds && call.bytes < EAGER_BYTES))
+        return BY_OPEN_MPI(reduce, send, recv, count, type, op, root, mpi);
+    RETURN_SERVED(call,
+                  weft_reduce(own_block(&call.in, &call.out, 0), call.out.data,
+                              (size_t)count * as->width, as->type, as->op, root, call.comm, NULL),
+                  BY_OPEN_MPI(reduce, send, recv, count, type, op, root, mpi));
 }
 
 /*
@@ -261,16 +381,39 @@ static int reduce_scatter_block(const void *send, void *recv, int count, ompi_da
                                 mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
-    size_t bytes = bytes_in((size_t)count, type);
-    struct reduction as;
+    const struct reduction *as = reduction_for(self, type, op);
+    struct call call = { .module = self,
+                         .collective = COLL_reduce_scatter_block,
+                         .bytes = bytes_in((size_t)count, type),
+                         .all_meet = true,
+                         .reduces = true,
+                         .in = shares(send, recv, for_all(self, count), type),
+                         .out = whole(true, recv, (size_t)count, type) };
 
-    if (!reduction_of(type, op, &as) || !module_serves(self, mpi, COLL_reduce_scatter_block, bytes))
-        return HAND_ON(reduce_scatter_block, send, recv, count, type, op, mpi);
-    struct buffer in = shares(send, recv, for_all(self, count), type);
-    struct buffer out = whole(true, recv, (size_t)count, type);
-    return SERVE(&in, &out, false,
-                 weft_reduce_scatter(in.data, out.data, (size_t)count * as.width, as.type, as.op,
-                                     self->comm, NULL));
+    if (!as || !call.bytes)
+        return BY_OPEN_MPI(reduce_scatter_block, send, recv, count, type, op, mpi);
+    RETURN_SERVED(call,
+                  weft_reduce_scatter(call.in.data, call.out.data, (size_t)count * as->width,
+                                      as->type, as->op, call.comm, NULL),
+                  BY_OPEN_MPI(reduce_scatter_block, send, recv, count, type, op, mpi));
+}
+
+static weft_status reduce_to_shares(const struct call *call, const int *counts,
+                                    const struct reduction *as)
+{
+    size_t *widened = call->in.sizes;
+    bool is_even = true;
+
+    for (int rank = 0; rank < call->module->nranks; rank++) {
+        widened[rank] = (size_t)counts[rank] * as->width;
+        is_even &= counts[rank] == counts[0];
+    }
+    /* Equal shares have more algorithms, which are chosen by size. */
+    if (is_even)
+        return weft_reduce_scatter(call->in.data, call->out.data, widened[0], as->type, as->op,
+                                   call->comm, NULL);
+    return weft_reduce_scatterv(call->in.data, widened, NULL, call->out.data, as->type, as->op,
+                                call->comm, NULL);
 }
 
 static int reduce_scatter(const void *send, void *recv, const int *counts, ompi_datatype_t *type,
@@ -278,26 +421,22 @@ static int reduce_scatter(const void *send, void *recv, const int *counts, ompi_
                           mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
+    const struct reduction *as = reduction_for(self, type, op);
     size_t total = sum_of(self, counts);
-    struct reduction as;
-    bool is_even = true;
+    bool all_meet = has_no_zero(self, counts);
+    struct call call = { .module = self,
+                         .collective = COLL_reduce_scatter,
+                         .bytes = bytes_in(total, type) / (size_t)self->nranks,
+                         .all_meet = all_meet,
+                         .reduces = true,
+                         .in = shares(send, recv, total, type),
+                         .out = whole(true, recv, (size_t)counts[self->rank], type) };
 
-    if (!reduction_of(type, op, &as) ||
-        !module_serves(self, mpi, COLL_reduce_scatter,
-                       bytes_in(total, type) / (size_t)self->nranks))
-        return HAND_ON(reduce_scatter, send, recv, counts, type, op, mpi);
-    for (int rank = 0; rank < self->nranks; rank++) {
-        self->layouts[rank] = (size_t)counts[rank] * as.width;
-        is_even &= counts[rank] == counts[0];
-    }
-    struct buffer in = shares(send, recv, total, type);
-    struct buffer out = whole(true, recv, (size_t)counts[self->rank], type);
-    /* Equal shares have more algorithms, which are chosen by size. */
-    return SERVE(&in, &out, false,
-                 is_even ? weft_reduce_scatter(in.data, out.data, self->layouts[0], as.type, as.op,
-                                               self->comm, NULL)
-                         : weft_reduce_scatterv(in.data, self->layouts, NULL, out.data, as.type,
-                                                as.op, self->comm, NULL));
+    /* As in reduce(), timing must not decide who rounds. */
+    if (!as || !total || (!all_meet && reduction_rounds(as, self->nranks)))
+        return BY_OPEN_MPI(reduce_scatter, send, recv, counts, type, op, mpi);
+    RETURN_SERVED(call, reduce_to_shares(&call, counts, as),
+                  BY_OPEN_MPI(reduce_scatter, send, recv, counts, type, op, mpi));
 }
 
 void collectives_install(mca_coll_base_module_t *module)

@@ -52,7 +52,7 @@ static enum kind kind_of(MPI_Datatype type)
     return UNKNOWN;
 }
 
-bool reduction_of(MPI_Datatype type, MPI_Op op, struct reduction *reduction)
+static bool translate(MPI_Datatype type, MPI_Op op, struct reduction *reduction)
 {
     static const MPI_Op ops[] = {
         [WEFT_SUM] = MPI_SUM,   [WEFT_PROD] = MPI_PROD, [WEFT_MAX] = MPI_MAX,
@@ -77,4 +77,14 @@ bool reduction_of(MPI_Datatype type, MPI_Op op, struct reduction *reduction)
     else
         reduction->type = size == 1 ? WEFT_UINT8 : size == 4 ? WEFT_UINT32 : WEFT_UINT64;
     return kind != UNKNOWN && weft_type_size(reduction->type) == size;
+}
+
+bool reduction_of(MPI_Datatype type, MPI_Op op, struct reduction *reduction)
+{
+    struct reduction found = { .mpi_type = type, .mpi_op = op };
+
+    if (!translate(type, op, &found))
+        return false;
+    *reduction = found;
+    return true;
 }

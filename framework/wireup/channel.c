@@ -29,13 +29,6 @@ weft_status weft_channel_queue(struct weft_channel *channel, struct weft_frame_h
     return WEFT_OK;
 }
 
-void weft_channel_break(struct weft_channel *channel)
-{
-    if (!channel->error)
-        channel->error = ECONNABORTED;
-    weft_socket_break(channel->fd);
-}
-
 void weft_channel_flush(struct weft_channel *channel)
 {
     if (channel->fd < 0)
@@ -47,8 +40,8 @@ void weft_channel_flush(struct weft_channel *channel)
             return;
         if (sent < 0) {
             channel->error = channel->error ? channel->error : errno;
-            weft_channel_break(channel);
-            break; /* reading reports it, after the peer's last words */
+            shutdown(channel->fd, SHUT_RDWR); /* reading reports it, after the peer's last words */
+            break;
         }
         channel->sent += (size_t)sent;
     }
@@ -89,10 +82,8 @@ weft_status weft_channel_pump(struct weft_channel *channel, struct weft_frame **
         status = fill(channel, &channel->header, sizeof(channel->header));
         if (status != WEFT_OK)
             return status;
-        if (channel->header.bytes > WEFT_MAX_FRAME_BYTES) {
-            channel->error = EPROTO;
+        if (channel->header.bytes > WEFT_MAX_FRAME_BYTES)
             return weft_fail(WEFT_REMOTE_ERROR, 0, "it sent a message of impossible length");
-        }
         channel->frame = calloc(1, sizeof(struct weft_frame) + channel->header.bytes + 1);
         if (!channel->frame)
             return weft_fail_memory();
