@@ -1,5 +1,5 @@
 /* The copy modes that dda's autotuner chooses on the host, given what each costs. */
-#include "dda/host/autotuner.h"
+#include "dda/host/tuning.h"
 #include "harness/harness.h"
 
 #define BOTH (DDA_COPY_STAGED | DDA_COPY_CACHED)
@@ -95,6 +95,22 @@ TEST(autotuner, keeps_collectives_and_powers_of_two_apart)
     CHECK(dda_autotuner_bucket(&tuner, WEFT_BROADCAST, 2, 65536));
     CHECK(!dda_autotuner_bucket(&tuner, WEFT_REDUCE, 2, 65536));
     CHECK(!dda_autotuner_bucket(&tuner, WEFT_ALL_TO_ALLV, 3, 65536));
+}
+
+TEST(autotuner, an_uneven_call_of_equal_blocks_is_tuned_as_its_even_twin)
+{
+    const struct weft_layout layout = { .nranks = 3 };
+    const size_t equal[] = { 5, 5, 5 }, unequal[] = { 5, 5, 4 };
+    struct weft_call call = { .collective = WEFT_ALL_TO_ALLV,
+                              .send_counts = equal,
+                              .recv_counts = equal };
+    struct dda_host host = { .peers.layout = &layout, .call = &call };
+
+    CHECK(tuned_as(&host) == WEFT_ALL_TO_ALL);
+    call.collective = WEFT_ALL_GATHERV;
+    CHECK(tuned_as(&host) == WEFT_ALL_GATHER);
+    call.recv_counts = unequal;
+    CHECK(tuned_as(&host) == WEFT_ALL_GATHERV);
 }
 
 static long reads_with(const char *variables, const char *collective)

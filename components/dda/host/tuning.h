@@ -24,14 +24,38 @@ static inline unsigned copy_mode(const struct dda_host *host, bool mapped)
     return host->bucket ? host->bucket->copy_mode[mapped] : 0;
 }
 
+/*
+ * An uneven call whose blocks are all alike is tuned as its even twin. In an all-to-all other
+ * ranks' may differ, which costs only speed: each rank's flag says how it has published.
+ */
+static inline enum weft_collective tuned_as(const struct dda_host *host)
+{
+    const struct weft_call *call = host->call;
+
+    for (int rank = 0; call->send_counts && rank < rank_count(host); rank++)
+        if (call->send_counts[rank] != call->send_counts[0] ||
+            call->recv_counts[rank] != call->send_counts[0])
+            return call->collective;
+    switch (call->collective) {
+    case WEFT_ALL_TO_ALLV:
+        return WEFT_ALL_TO_ALL;
+    case WEFT_ALL_GATHERV:
+        return WEFT_ALL_GATHER;
+    case WEFT_REDUCE_SCATTERV:
+        return WEFT_REDUCE_SCATTER;
+    default:
+        return call->collective;
+    }
+}
+
 static inline void choose_next_modes(struct dda_host *host)
 {
     bool may_read = host->peers.single_copy && host->block_bytes >= host->config->single_copy_min;
 
     host->mode_bits = (may_read ? DDA_COPY_STAGED : 0) | (host->streaming ? DDA_COPY_CACHED : 0);
     host->bucket = host->autotuner && host->mode_bits
-                       ? dda_autotuner_bucket(host->autotuner, host->call->collective,
-                                              rank_count(host), host->block_bytes)
+                       ? dda_autotuner_bucket(host->autotuner, tuned_as(host), rank_count(host),
+                                              host->block_bytes)
                        : NULL;
     if (!times_call(host))
         return;
