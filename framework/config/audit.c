@@ -9,8 +9,9 @@
 #include "base/text.h"
 #include "config/unused.h"
 
-/* Read before there are settings, or by the weft command. */
-static const char other_variables[] = "WEFT_CONFIG,WEFT_COMPONENT_PATH,WEFT_JOB_SECRET";
+/* Read before there are settings, or by the weft command or the PyTorch package. */
+static const char other_variables[] =
+    "WEFT_CONFIG,WEFT_COMPONENT_PATH,WEFT_SITE_PREFIX,WEFT_JOB_SECRET,WEFT_AS_GLOO";
 
 static bool is_listed(const char *list, const char *name, size_t length)
 {

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -25,6 +26,14 @@ __attribute__((constructor)) static void find_library_directory(void)
 char *weft_installed_path(const char *relative)
 {
     return weft_format("%s/%s", library_directory, relative);
+}
+
+bool weft_find_in_site(const char *relative, char path[PATH_MAX])
+{
+    const char *prefix = secure_getenv("WEFT_SITE_PREFIX");
+
+    return prefix && *prefix && snprintf(path, PATH_MAX, "%s/%s", prefix, relative) < PATH_MAX &&
+           access(path, F_OK) == 0;
 }
 
 static int is_shared_object(const struct dirent *entry)
@@ -152,6 +161,7 @@ static weft_status add_directories(const char *list, char separator, weft_module
 
 weft_status weft_discover(const char *configured, weft_modules *modules)
 {
+    char of_site[PATH_MAX];
     char *installed = weft_installed_path("weft");
     if (!installed)
         return weft_fail_memory();
@@ -161,6 +171,8 @@ weft_status weft_discover(const char *configured, weft_modules *modules)
         status = add_directories(configured, ',', modules);
     if (status == WEFT_OK)
         status = add_directory(installed, modules);
+    if (status == WEFT_OK && weft_find_in_site("lib/weft", of_site))
+        status = add_directory(of_site, modules);
     free(installed);
     return status;
 }

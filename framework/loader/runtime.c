@@ -79,7 +79,10 @@ static weft_status read_system_file(weft_entries *entries)
     char *own = weft_installed_path("../etc/weft/config.json");
     if (!own)
         return weft_fail_memory();
-    const char *path = access(own, F_OK) == 0 ? own : MACHINE_FILE;
+    char of_site[PATH_MAX];
+    const char *path = access(own, F_OK) == 0                               ? own
+                       : weft_find_in_site("etc/weft/config.json", of_site) ? of_site
+                                                                            : MACHINE_FILE;
     weft_status status = WEFT_OK;
     if (access(path, F_OK) == 0)
         status = weft_entries_add_file(entries, path, WEFT_ORIGIN_SYSTEM_FILE);
