@@ -5,6 +5,7 @@
 #include "api/create.h"
 #include "api/group.h"
 #include "base/clock.h"
+#include "wireup/consensus.h"
 #include "wireup/id.h"
 
 #define INVALID(...) weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__))
@@ -41,6 +42,7 @@ static weft_status adopt_survivors(struct weft_async_job *job, struct weft_subse
         status = weft_handle_adopt(job->made, subset);
         if (status != WEFT_REMOTE_ERROR || attempts == ATTEMPTS)
             return status;
+        weft_pass_on_doubts(&job->made->wireup, subset->old_ranks, &job->comm->wireup);
         weft_log(WEFT_LOG_INFO, "the survivors start over: %s", weft_error_text());
     }
 }
@@ -174,6 +176,8 @@ static weft_status run_grow(struct weft_async_job *job)
     job->made->handle->agrees_on_outcome = true;
     job->made->wireup.parent = job->comm ? &job->comm->wireup : NULL;
     status = weft_handle_connect(job->made, &proposal.id, job->init.rank, job->init.nranks);
+    if (status != WEFT_OK && job->comm)
+        weft_pass_on_doubts(&job->made->wireup, NULL, &job->comm->wireup);
     return status == WEFT_REMOTE_ERROR && job->comm
                ? weft_wireup_find_cause(&job->comm->wireup, -1, status)
                : status;

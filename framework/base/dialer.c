@@ -1,37 +1,55 @@
 #include "base/socket.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/handshake.h"
 #include "base/interfaces.h"
 #include "base/log.h"
 #include "base/system.h"
 
 #define HEAD_START_SECONDS 0.25 /* that an address has on the next */
-#define CONNECT_SECONDS 20.0    /* once connected, a slow peer may take as long as it likes */
+#define CONNECT_SECONDS                                                                            \
+    2.5 /* a new attempt notices a link's return sooner than TCP's backoff does */
 #define REDIALS 3
 
+/* Each goes on by itself, so that a stranger on one address cannot keep a dialer from the others.
+ */
 struct attempt {
     int fd; /* -1 once it has failed */
     int error;
     int redials;
-    bool secret_sent;
+    bool is_connected;   /* and the opening is out */
     bool is_own_address; /* such as that of a bridge, which every host has */
     double started;
+    size_t received;
+    struct weft_handshake handshake;
 };
 
 struct weft_dialer {
     struct weft_address address;
     const struct weft_interface *source; /* or NULL */
     bool is_tied;                        /* to that interface, for any peer */
-    bool is_local;
-    double patient_until;
+    bool is_local, is_patient;
+    double heard_at; /* once connected, a slow peer may take as long as it likes */
     int started;
     struct attempt attempts[WEFT_MAX_ADDRESSES];
 };
+
+/* A component's dial does not say whose it is, so all have the patience of the most patient. */
+static _Atomic double patience = 30;
+
+void weft_dialers_outlast(double seconds)
+{
+    double known = patience;
+
+    while (known < seconds && !atomic_compare_exchange_weak(&patience, &known, seconds))
+        continue;
+}
 
 weft_status weft_dialer_open(const struct weft_address *address, struct weft_dialer **dialer)
 {
@@ -43,6 +61,7 @@ weft_status weft_dialer_open(const struct weft_address *address, struct weft_dia
     if (!made)
         return weft_fail_memory();
     made->address = *address;
+    made->heard_at = weft_now();
     /* A listener with several addresses has bound the wildcard, so loopback is tried first. */
     made->is_local = address->network == weft_network_key();
     if (address->count > 1 && made->is_local) {
@@ -59,7 +78,7 @@ weft_status weft_dialer_open_patient(const struct weft_address *address,
 {
     weft_status status = weft_dialer_open(address, dialer);
     if (status == WEFT_OK)
-        (*dialer)->patient_until = weft_now() + CONNECT_SECONDS;
+        (*dialer)->is_patient = true;
     return status;
 }
 
@@ -122,7 +141,8 @@ static void start(struct weft_dialer *dialer, int index)
     socklen_t length = weft_ip_to_sockaddr(dialer->address.ips[index], dialer->address.port, &peer);
 
     attempt->started = weft_now();
-    attempt->secret_sent = false;
+    attempt->is_connected = false;
+    attempt->received = 0;
     attempt->fd = weft_socket_open(peer.any.sa_family);
     if (attempt->fd >= 0)
         choose_source(attempt->fd, dialer, dialer->address.ips[index]);
@@ -131,32 +151,54 @@ static void start(struct weft_dialer *dialer, int index)
         return;
     }
     weft_socket_tune(attempt->fd);
-    attempt->is_own_address = has_source(attempt->fd, dialer->address.ips[index]);
+    attempt->is_own_address = weft_ip_is_loopback(dialer->address.ips[index]) ||
+                              has_source(attempt->fd, dialer->address.ips[index]);
 }
 
-static void send_secret(const struct weft_dialer *dialer, struct attempt *attempt)
+static weft_status send_opening(const struct weft_dialer *dialer, struct attempt *attempt)
 {
-    size_t bytes = sizeof(dialer->address.secret);
-    if (send(attempt->fd, dialer->address.secret, bytes, MSG_NOSIGNAL) == (ssize_t)bytes)
-        attempt->secret_sent = true;
-    else if (errno != EAGAIN)
-        give_up(attempt, errno);
-    else if (weft_now() - attempt->started > CONNECT_SECONDS)
-        give_up(attempt, ETIMEDOUT);
+    struct weft_handshake *handshake = &attempt->handshake;
+    struct pollfd socket = { .fd = attempt->fd, .events = POLLOUT };
+    uint8_t peer[16] = { 0 };
+
+    if (poll(&socket, 1, 0) == 0) {
+        if (weft_now() - attempt->started > CONNECT_SECONDS)
+            give_up(attempt, ETIMEDOUT);
+        return WEFT_OK;
+    }
+    weft_ips_of_socket(attempt->fd, (uint8_t[16]){ 0 }, peer); /* if that fails, so does sending */
+    weft_status status =
+        weft_handshake_open(handshake, &dialer->address, peer, attempt->is_own_address);
+    if (status != WEFT_OK)
+        return status;
+    ssize_t sent = send(attempt->fd, &handshake->opening, sizeof(handshake->opening), MSG_NOSIGNAL);
+    attempt->is_connected = sent == sizeof(handshake->opening);
+    if (!attempt->is_connected && (sent >= 0 || errno != EAGAIN))
+        give_up(attempt, sent < 0 ? errno : ENOBUFS);
+    return WEFT_OK;
 }
 
-static bool is_greeted(struct weft_dialer *dialer, int index)
+/* Returns whether the listener has shown the secret, and has been sent the proof. */
+static bool take_answer(struct weft_dialer *dialer, int index)
 {
     struct attempt *attempt = &dialer->attempts[index];
-    char greeting[WEFT_GREETING_BYTES];
+    struct weft_handshake *handshake = &attempt->handshake;
 
-    ssize_t got = recv(attempt->fd, greeting, sizeof(greeting), 0);
-    if (got < 0 && errno == EAGAIN)
+    ssize_t got = recv(attempt->fd, (char *)&handshake->answer + attempt->received,
+                       sizeof(handshake->answer) - attempt->received, 0);
+    if (got > 0)
+        attempt->received += (size_t)got;
+    if (got < 0 ? errno == EAGAIN : got > 0 && attempt->received < sizeof(handshake->answer))
         return false;
-    if (got == sizeof(greeting) && memcmp(greeting, WEFT_GREETING, sizeof(greeting)) == 0)
+    if (got > 0 && !weft_handshake_prove(handshake, &dialer->address)) {
+        give_up(attempt, EPROTO);
+        return false;
+    }
+    if (got > 0 && send(attempt->fd, handshake->proof, sizeof(handshake->proof), MSG_NOSIGNAL) ==
+                       sizeof(handshake->proof))
         return true;
-    give_up(attempt, got > 0 ? EPROTO : got < 0 ? errno : ECONNRESET);
-    if (got <= 0 && attempt->redials++ < REDIALS)
+    give_up(attempt, got == 0 ? ECONNRESET : errno);
+    if (attempt->redials++ < REDIALS) /* a crowded listener may have pushed it out */
         start(dialer, index);
     return false;
 }
@@ -179,73 +221,98 @@ static weft_status fail_listing_addresses(const struct weft_dialer *dialer)
                      dialer->address.port, tried);
 }
 
-/* The secret is out on one connection at a time, or each end could settle on a different one. */
-static int attempt_awaiting_greeting(const struct weft_dialer *dialer)
+/* With a link down at either end, connect() fails at once or after a few seconds. */
+static bool is_outage(int error)
 {
-    for (int i = 0; i < dialer->started; i++)
-        if (dialer->attempts[i].fd >= 0 && dialer->attempts[i].secret_sent)
-            return i;
-    return -1;
+    return error == EHOSTUNREACH || error == ENETUNREACH || error == EHOSTDOWN ||
+           error == ENETDOWN || error == ETIMEDOUT;
 }
 
-/* With a link down at either end, connect() fails at once or after a few seconds. */
-static weft_status start_over_or_fail(struct weft_dialer *dialer)
+static bool will_try_again(const struct weft_dialer *dialer, const struct attempt *attempt)
 {
-    double now = weft_now();
-    bool may_come_back = false;
+    if (!is_outage(attempt->error) || weft_now() - dialer->heard_at > patience)
+        return false;
+    return attempt->error == ETIMEDOUT || weft_dialer_connected_socket(dialer) >= 0 ||
+           (dialer->is_patient && !weft_dialer_was_refused(dialer));
+}
 
-    for (int i = 0; i < dialer->started; i++)
-        may_come_back |=
-            dialer->attempts[i].error == EHOSTUNREACH || dialer->attempts[i].error == ENETUNREACH;
-    if (!may_come_back || now >= dialer->patient_until || weft_dialer_was_refused(dialer))
-        return fail_listing_addresses(dialer);
-    if (now - dialer->attempts[dialer->started - 1].started >= HEAD_START_SECONDS)
-        dialer->started = 0;
-    return WEFT_IN_PROGRESS;
+/* WEFT_REMOTE_ERROR, with no message, once the attempt has failed for good. */
+static weft_status step(struct weft_dialer *dialer, int index)
+{
+    struct attempt *attempt = &dialer->attempts[index];
+
+    if (attempt->fd < 0 && will_try_again(dialer, attempt) &&
+        weft_now() - attempt->started >= HEAD_START_SECONDS)
+        start(dialer, index);
+    if (attempt->fd >= 0 && attempt->is_connected) {
+        dialer->heard_at = weft_now();
+        if (take_answer(dialer, index))
+            return WEFT_OK;
+    }
+    weft_status status =
+        attempt->fd >= 0 && !attempt->is_connected ? send_opening(dialer, attempt) : WEFT_OK;
+    if (status != WEFT_OK)
+        return status;
+    return attempt->fd >= 0 || will_try_again(dialer, attempt) ? WEFT_IN_PROGRESS
+                                                               : WEFT_REMOTE_ERROR;
+}
+
+static bool is_next_address_due(const struct weft_dialer *dialer)
+{
+    if (dialer->started == 0)
+        return true;
+    const struct attempt *last = &dialer->attempts[dialer->started - 1];
+    return last->fd < 0 || weft_now() - last->started >= HEAD_START_SECONDS;
 }
 
 weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd)
 {
-    for (;;) {
-        int waiting = attempt_awaiting_greeting(dialer);
-        if (waiting >= 0 && is_greeted(dialer, waiting)) {
-            *fd = dialer->attempts[waiting].fd;
-            dialer->attempts[waiting].fd = -1;
-            return WEFT_OK;
-        }
-        bool hopeful = false;
-        for (int i = 0; i < dialer->started; i++) {
-            if (attempt_awaiting_greeting(dialer) >= 0)
-                return WEFT_IN_PROGRESS;
-            if (dialer->attempts[i].fd >= 0)
-                send_secret(dialer, &dialer->attempts[i]);
-            hopeful |= dialer->attempts[i].fd >= 0;
-        }
-        if (dialer->started == dialer->address.count)
-            return hopeful ? WEFT_IN_PROGRESS : start_over_or_fail(dialer);
-        if (hopeful &&
-            weft_now() - dialer->attempts[dialer->started - 1].started < HEAD_START_SECONDS)
+    bool is_hopeful = false;
+
+    for (int i = 0; i < dialer->address.count; i++) {
+        if (i == dialer->started && !is_next_address_due(dialer))
             return WEFT_IN_PROGRESS;
-        start(dialer, dialer->started++);
+        if (i == dialer->started)
+            start(dialer, dialer->started++);
+        weft_status status = step(dialer, i);
+        if (status == WEFT_OK) {
+            *fd = dialer->attempts[i].fd;
+            dialer->attempts[i].fd = -1;
+        }
+        if (status == WEFT_OK || status == WEFT_SYSTEM_ERROR)
+            return status;
+        is_hopeful |= status == WEFT_IN_PROGRESS;
     }
+    return is_hopeful ? WEFT_IN_PROGRESS : fail_listing_addresses(dialer);
 }
 
 int weft_dialer_watch(const struct weft_dialer *dialer, struct pollfd *fds)
 {
-    int waiting = attempt_awaiting_greeting(dialer);
-    if (waiting >= 0) {
-        fds[0] = (struct pollfd){ .fd = dialer->attempts[waiting].fd, .events = POLLIN };
-        return 1;
-    }
     for (int i = 0; i < dialer->started; i++)
-        fds[i] = (struct pollfd){ .fd = dialer->attempts[i].fd, .events = POLLOUT };
+        fds[i] = (struct pollfd){ .fd = dialer->attempts[i].fd,
+                                  .events = dialer->attempts[i].is_connected ? POLLIN : POLLOUT };
     return dialer->started;
 }
 
 int weft_dialer_connected_socket(const struct weft_dialer *dialer)
 {
-    int waiting = attempt_awaiting_greeting(dialer);
-    return waiting < 0 ? -1 : dialer->attempts[waiting].fd;
+    for (int i = 0; i < dialer->started; i++)
+        if (dialer->attempts[i].fd >= 0 && dialer->attempts[i].is_connected)
+            return dialer->attempts[i].fd;
+    return -1;
+}
+
+bool weft_dialer_met_outage(const struct weft_dialer *dialer)
+{
+    for (int i = 0; i < dialer->started; i++)
+        if (dialer->attempts[i].fd < 0 && is_outage(dialer->attempts[i].error))
+            return !weft_dialer_was_refused(dialer);
+    return false;
+}
+
+bool weft_dialer_is_local(const struct weft_dialer *dialer)
+{
+    return dialer->is_local;
 }
 
 bool weft_dialer_was_refused(const struct weft_dialer *dialer)
@@ -253,7 +320,7 @@ bool weft_dialer_was_refused(const struct weft_dialer *dialer)
     for (int i = 0; i < dialer->started; i++) {
         const struct attempt *attempt = &dialer->attempts[i];
         int error = attempt->fd < 0 ? attempt->error : 0;
-        /* Another listener on that port drops the secret, or sends no greeting of ours. */
+        /* Another listener on that port drops the opening, or sends no answer of ours. */
         if ((error == ECONNREFUSED || error == ECONNRESET || error == EPIPE || error == EPROTO) &&
             (dialer->is_local || !attempt->is_own_address))
             return true;

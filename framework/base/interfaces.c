@@ -48,6 +48,18 @@ const char *weft_ip_text(const uint8_t ip[16], char text[INET6_ADDRSTRLEN])
     return inet_ntop(AF_INET6, ip, text, INET6_ADDRSTRLEN);
 }
 
+bool weft_ips_of_socket(int fd, uint8_t own[16], uint8_t peer[16])
+{
+    union weft_sockaddr ends[2] = { 0 };
+
+    if (getsockname(fd, &ends[0].any, &(socklen_t){ sizeof(*ends) }) != 0 ||
+        getpeername(fd, &ends[1].any, &(socklen_t){ sizeof(*ends) }) != 0)
+        return false;
+    weft_ip_from_sockaddr(&ends[0].any, own);
+    weft_ip_from_sockaddr(&ends[1].any, peer);
+    return true;
+}
+
 static bool filter_allows(const char *filter, const char *name)
 {
     bool exclude = *filter == '^';
@@ -81,32 +93,40 @@ static enum preference preference_of(const struct ifaddrs *entry)
     return filter_allows("ib", entry->ifa_name) ? INFINIBAND : ORDINARY;
 }
 
-static bool is_usable(const struct ifaddrs *entry, int family)
+static bool has_address(const struct ifaddrs *entry, int family)
 {
     const union weft_sockaddr *address = (const union weft_sockaddr *)entry->ifa_addr;
-    if (!address || !(entry->ifa_flags & IFF_UP) || (family && address->any.sa_family != family))
+    if (!address || (family && address->any.sa_family != family))
         return false;
     /* A link-local address needs a scope that means nothing to a peer. */
     return address->any.sa_family == AF_INET ||
            (address->any.sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr));
 }
 
-static bool is_loopback(const uint8_t ip[16])
+bool weft_ip_is_loopback(const uint8_t ip[16])
 {
     return weft_ip_is_v4(ip) ? ip[12] == 127 : memcmp(ip, &in6addr_loopback, 16) == 0;
+}
+
+static struct weft_interface describe(const struct ifaddrs *entry, bool last_resort)
+{
+    struct weft_interface interface = { .last_resort = last_resort };
+
+    snprintf(interface.name, sizeof(interface.name), "%s", entry->ifa_name);
+    weft_ip_from_sockaddr(entry->ifa_netmask ? entry->ifa_netmask : entry->ifa_addr,
+                          interface.mask);
+    weft_ip_from_sockaddr(entry->ifa_addr, interface.ip);
+    return interface;
 }
 
 /* getifaddrs lists IPv4 first. An interface's own address is its first that a peer may reach. */
 static void add_address(const struct ifaddrs *entry, bool last_resort, struct weft_interface *found,
                         int *count)
 {
-    struct weft_interface added = { .last_resort = last_resort };
+    struct weft_interface added = describe(entry, last_resort);
     int index = 0;
     int end = *count;
 
-    snprintf(added.name, sizeof(added.name), "%s", entry->ifa_name);
-    weft_ip_from_sockaddr(entry->ifa_netmask ? entry->ifa_netmask : entry->ifa_addr, added.mask);
-    weft_ip_from_sockaddr(entry->ifa_addr, added.ip);
     while (index < *count && strcmp(found[index].name, added.name) != 0)
         index++;
     while (*found[end].name)
@@ -115,12 +135,29 @@ static void add_address(const struct ifaddrs *entry, bool last_resort, struct we
         end = MIN(end, WEFT_MAX_INTERFACES - 2);
         memmove(&found[index + 1], &found[index], (size_t)(end - index) * sizeof(*found));
         found[(*count)++] = added;
-    } else if (index < *count && !is_loopback(added.ip)) {
-        if (is_loopback(found[index].ip))
+    } else if (index < *count && !weft_ip_is_loopback(added.ip)) {
+        if (weft_ip_is_loopback(found[index].ip))
             found[index] = added;
         else if (end < WEFT_MAX_INTERFACES - 1)
             found[end] = added;
     }
+}
+
+/* The host's link may come up while the job starts, and peers must then know where to dial. */
+static void add_addresses_to_come(const struct ifaddrs *list, const char *filter, int family,
+                                  struct weft_interface *found)
+{
+    int end = 0;
+
+    if (!found->last_resort && !weft_ip_is_loopback(found->ip))
+        return;
+    while (*found[end].name)
+        end++;
+    for (const struct ifaddrs *entry = list; entry && end < WEFT_MAX_INTERFACES - 1;
+         entry = entry->ifa_next)
+        if (has_address(entry, family) && !(entry->ifa_flags & IFF_UP) &&
+            preference_of(entry) < VIRTUAL && filter_allows(filter, entry->ifa_name))
+            found[end++] = describe(entry, false);
 }
 
 static weft_status refuse_interfaces(const char *filter, int family, const char *refused)
@@ -152,7 +189,8 @@ weft_status weft_list_interfaces(const char *filter, int family,
         if (wanted == LOOPBACK && *count > 0)
             break;
         for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
-            if (!is_usable(entry, family) || preference_of(entry) != wanted)
+            if (!has_address(entry, family) || !(entry->ifa_flags & IFF_UP) ||
+                preference_of(entry) != wanted)
                 continue;
             if (filter_allows(filter, entry->ifa_name))
                 add_address(entry, wanted == VIRTUAL && (!*filter || *filter == '^'), found, count);
@@ -160,6 +198,7 @@ weft_status weft_list_interfaces(const char *filter, int family,
                 weft_append(refused, sizeof(refused), " %s", entry->ifa_name);
         }
     }
+    add_addresses_to_come(list, filter, family, found);
     freeifaddrs(list);
     return *count > 0 ? WEFT_OK : refuse_interfaces(filter, family, refused);
 }

@@ -16,7 +16,8 @@ union weft_sockaddr {
 /**
  * One address per interface that is up and that @p filter allows, best first. The filter is NCCL's:
  * name prefixes joined by commas; a leading ^ excludes them and a leading = makes them exact.
- * After these *count come the interfaces' further addresses, and then an entry with no name.
+ * After these *count come the interfaces' further addresses, and then an entry with no name. On a
+ * host with no link up, those include the addresses of interfaces that are down.
  * @p family is AF_INET, AF_INET6, or AF_UNSPEC for both.
  */
 weft_status weft_list_interfaces(const char *filter, int family,
@@ -32,6 +33,11 @@ void weft_offer_addresses(const struct weft_interface *interfaces, int count, in
 void weft_ip_from_sockaddr(const struct sockaddr *address, uint8_t ip[16]);
 socklen_t weft_ip_to_sockaddr(const uint8_t ip[16], uint16_t port, union weft_sockaddr *address);
 bool weft_ip_is_v4(const uint8_t ip[16]);
+bool weft_ip_is_loopback(const uint8_t ip[16]);
+
+/** The addresses of a connection's two ends. False if it is not connected. */
+bool weft_ips_of_socket(int fd, uint8_t own[16], uint8_t peer[16]);
+
 const char *weft_ip_text(const uint8_t ip[16], char text[INET6_ADDRSTRLEN]);
 
 #endif

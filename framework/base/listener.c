@@ -5,23 +5,26 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/error.h"
+#include "base/handshake.h"
 #include "base/interfaces.h"
 
 #define MAX_PENDING (WEFT_LISTENER_FDS - 1)
-#define SECRET_BYTES sizeof(((struct weft_address *)0)->secret)
+#define PROOF_SECONDS 2.0 /* that a dialer which has been answered keeps its place for */
 
 /* A connection that has yet to show the secret. */
 struct pending {
     int fd;
-    size_t received;
-    uint8_t secret[SECRET_BYTES];
+    double answered_at; /* or 0 */
+    size_t received;    /* of the message that is due */
+    struct weft_handshake handshake;
 };
 
 struct weft_listener {
     int fd;
-    uint8_t secret[SECRET_BYTES];
+    struct weft_address address;
     int npending;
     struct pending pending[MAX_PENDING]; /* oldest first */
 };
@@ -67,7 +70,7 @@ static weft_status open_listener(const struct weft_interface *only, struct weft_
         return weft_fail_memory();
     }
     (*listener)->fd = fd;
-    memcpy((*listener)->secret, address->secret, SECRET_BYTES);
+    (*listener)->address = *address;
     address->port = ntohs(binding.v4.sin_port); /* at the same place in both families */
     return WEFT_OK;
 }
@@ -93,35 +96,35 @@ static int take_pending(struct weft_listener *listener, int index)
     return fd;
 }
 
-static bool same_secret(const uint8_t *a, const uint8_t *b)
+/* WEFT_OK: it has shown the secret. WEFT_IN_PROGRESS: undecided. Anything else: a stranger. */
+static weft_status shake_hands(const struct weft_listener *listener, struct pending *pending)
 {
-    unsigned difference = 0; /* the time taken must not tell how much was right */
-    for (size_t i = 0; i < SECRET_BYTES; i++)
-        difference |= a[i] ^ b[i];
-    return difference == 0;
-}
+    struct weft_handshake *handshake = &pending->handshake;
+    char *due = pending->answered_at ? (char *)handshake->proof : (char *)&handshake->opening;
+    size_t bytes = pending->answered_at ? sizeof(handshake->proof) : sizeof(handshake->opening);
 
-/* WEFT_OK: greeted. WEFT_IN_PROGRESS: undecided. Anything else: a stranger. */
-static weft_status read_secret(const struct weft_listener *listener, struct pending *pending)
-{
-    ssize_t got =
-        recv(pending->fd, pending->secret + pending->received, SECRET_BYTES - pending->received, 0);
+    ssize_t got = recv(pending->fd, due + pending->received, bytes - pending->received, 0);
     if (got <= 0)
         return got < 0 && errno == EAGAIN ? WEFT_IN_PROGRESS : WEFT_REMOTE_ERROR;
     pending->received += (size_t)got;
-    if (pending->received < SECRET_BYTES)
+    if (pending->received < bytes)
         return WEFT_IN_PROGRESS;
-    if (!same_secret(pending->secret, listener->secret))
+    if (pending->answered_at)
+        return weft_handshake_is_proved(handshake, &listener->address) ? WEFT_OK
+                                                                       : WEFT_REMOTE_ERROR;
+    if (weft_handshake_answer(handshake, &listener->address, pending->fd) != WEFT_OK)
         return WEFT_REMOTE_ERROR;
+    pending->answered_at = weft_now();
+    pending->received = 0;
     weft_socket_tune(pending->fd);
-    ssize_t sent = send(pending->fd, WEFT_GREETING, WEFT_GREETING_BYTES, MSG_NOSIGNAL);
-    return sent == WEFT_GREETING_BYTES ? WEFT_OK : WEFT_REMOTE_ERROR;
+    ssize_t sent = send(pending->fd, &handshake->answer, sizeof(handshake->answer), MSG_NOSIGNAL);
+    return sent == sizeof(handshake->answer) ? WEFT_IN_PROGRESS : WEFT_REMOTE_ERROR;
 }
 
-static bool greet_from(struct weft_listener *listener, int first, int *fd)
+static bool find_peer_from(struct weft_listener *listener, int first, int *fd)
 {
     for (int i = first; i < listener->npending;) {
-        weft_status status = read_secret(listener, &listener->pending[i]);
+        weft_status status = shake_hands(listener, &listener->pending[i]);
         if (status == WEFT_OK) {
             *fd = take_pending(listener, i);
             return true;
@@ -134,22 +137,39 @@ static bool greet_from(struct weft_listener *listener, int first, int *fd)
     return false;
 }
 
+/*
+ * Silent connections must not keep peers out. A peer that is pushed out before its answer dials
+ * again, but one that has been answered takes the connection for made.
+ */
+static int first_to_push_out(const struct weft_listener *listener)
+{
+    for (int i = 0; i < listener->npending; i++)
+        if (!listener->pending[i].answered_at ||
+            weft_now() - listener->pending[i].answered_at > PROOF_SECONDS)
+            return i;
+    return -1;
+}
+
+static bool can_take_another(const struct weft_listener *listener)
+{
+    return listener->npending < MAX_PENDING || first_to_push_out(listener) >= 0;
+}
+
 weft_status weft_listener_accept(struct weft_listener *listener, int *fd)
 {
-    if (greet_from(listener, 0, fd))
+    if (find_peer_from(listener, 0, fd))
         return WEFT_OK;
-    for (int taken = 0; taken < MAX_PENDING; taken++) {
+    for (int taken = 0; taken < MAX_PENDING && can_take_another(listener); taken++) {
         int new_fd = WEFT_PRIVATE_DESCRIPTOR(
             accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (new_fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
             return weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot accept a peer; raise ulimit -n");
         if (new_fd < 0)
             break;
-        /* Silent connections must not keep peers out. A peer that is pushed out dials again. */
         if (listener->npending == MAX_PENDING)
-            weft_socket_close(take_pending(listener, 0));
+            weft_socket_close(take_pending(listener, first_to_push_out(listener)));
         listener->pending[listener->npending++] = (struct pending){ .fd = new_fd };
-        if (greet_from(listener, listener->npending - 1, fd))
+        if (find_peer_from(listener, listener->npending - 1, fd))
             return WEFT_OK;
     }
     return WEFT_IN_PROGRESS;
@@ -157,7 +177,8 @@ weft_status weft_listener_accept(struct weft_listener *listener, int *fd)
 
 int weft_listener_watch(const struct weft_listener *listener, struct pollfd *fds)
 {
-    fds[0] = (struct pollfd){ .fd = listener->fd, .events = POLLIN };
+    fds[0] =
+        (struct pollfd){ .fd = can_take_another(listener) ? listener->fd : -1, .events = POLLIN };
     for (int i = 0; i < listener->npending; i++)
         fds[i + 1] = (struct pollfd){ .fd = listener->pending[i].fd, .events = POLLIN };
     return listener->npending + 1;

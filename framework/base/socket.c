@@ -58,6 +58,24 @@ double weft_socket_silence(int fd)
     return MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * 1e-3;
 }
 
+/* One that has ended is left alone, since it may still hold the peer's last words. */
+void weft_socket_break(int fd)
+{
+    struct tcp_info info;
+
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }) == 0 &&
+        info.tcpi_state == TCP_CLOSE)
+        return;
+    if (connect(fd, &(struct sockaddr){ .sa_family = AF_UNSPEC }, sizeof(struct sockaddr)) != 0)
+        shutdown(fd, SHUT_RDWR);
+}
+
+void weft_socket_reset(int fd)
+{
+    weft_socket_break(fd);
+    close(fd);
+}
+
 void weft_socket_close(int fd)
 {
     if (fd < 0)

@@ -1,15 +1,12 @@
 /*
- * TCP connections that only the holder of an address can make. The dialer sends the address's
- * secret and the listener answers with a greeting; anything else is dropped. No call blocks.
+ * TCP connections that only the holder of an address can make or accept. Both ends show that they
+ * have its secret (handshake.h), and anything else is dropped. No call blocks.
  */
 #ifndef WEFT_BASE_SOCKET_H
 #define WEFT_BASE_SOCKET_H
 
 #include <poll.h>
 #include <weft/component.h>
-
-#define WEFT_GREETING "weft"
-#define WEFT_GREETING_BYTES 4
 
 /* The most descriptors that a listener or a dialer asks to have polled. */
 #define WEFT_LISTENER_FDS 65
@@ -33,6 +30,9 @@ weft_status weft_listener_accept(struct weft_listener *listener, int *fd);
 int weft_listener_watch(const struct weft_listener *listener, struct pollfd *fds);
 void weft_listener_close(struct weft_listener *listener);
 
+/** From now on, dialers wait out an outage of at least @p seconds. */
+void weft_dialers_outlast(double seconds);
+
 /** Tries the addresses in order, starting the next when one fails or is slow. */
 weft_status weft_dialer_open(const struct weft_address *address, struct weft_dialer **dialer);
 weft_status weft_dialer_open_on(const struct weft_interface *interface,
@@ -46,16 +46,23 @@ weft_status weft_dialer_open_patient(const struct weft_address *address,
 
 void weft_dialer_from(struct weft_dialer *dialer, const struct weft_interface *interface);
 
-/** WEFT_IN_PROGRESS until greeted; WEFT_REMOTE_ERROR, listing each address, when all failed. */
+/** WEFT_IN_PROGRESS until a listener has shown the secret; WEFT_REMOTE_ERROR, listing each address,
+ * when all failed. */
 weft_status weft_dialer_test(struct weft_dialer *dialer, int *fd);
 int weft_dialer_watch(const struct weft_dialer *dialer, struct pollfd *fds);
 void weft_dialer_close(struct weft_dialer *dialer);
 
-/** The socket that the peer's kernel has accepted, while its greeting is awaited; or -1. */
+/** The socket that the peer's kernel has accepted, while its answer is awaited; or -1. */
 int weft_dialer_connected_socket(const struct weft_dialer *dialer);
 
-/** Whether the peer's host has answered that it has no such listener. */
+/** Whether the peer shares this process's network namespace. */
+bool weft_dialer_is_local(const struct weft_dialer *dialer);
+
+/** Whether the peer's host, or a firewall, has answered that it has no such listener. */
 bool weft_dialer_was_refused(const struct weft_dialer *dialer);
+
+/** Whether it has failed as it would with a link down, so that another dial may yet succeed. */
+bool weft_dialer_met_outage(const struct weft_dialer *dialer);
 
 /** A non-blocking TCP socket that neither fork nor exec passes on, or -1. */
 int weft_socket_open(int family);
@@ -74,6 +81,12 @@ void weft_socket_limit_silence(int fd, double seconds);
 
 /** Seconds since the peer's kernel was last heard. */
 double weft_socket_silence(int fd);
+
+/** End the connection with a reset, unless it has ended. The descriptor stays open. */
+void weft_socket_break(int fd);
+
+/** That, and close it. */
+void weft_socket_reset(int fd);
 
 /** Ends the connection even if a forked child holds the descriptor. */
 void weft_socket_close(int fd);

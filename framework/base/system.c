@@ -24,18 +24,31 @@ static uint64_t namespace_number(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
+/* 0 if it cannot be read. */
+static uint64_t boot_key(void)
+{
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    char boot[64];
+
+    if (!file)
+        return 0;
+    uint64_t key = fgets(boot, sizeof(boot), file) ? weft_hash_text(boot) : 0;
+    fclose(file);
+    return key;
+}
+
 uint64_t weft_kernel_key(void)
 {
-    char boot[64] = "";
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-
-    if (file) {
-        if (!fgets(boot, sizeof(boot), file))
-            boot[0] = '\0';
-        fclose(file);
-    }
     /* Clones of a virtual machine can share a boot id, so the name counts too. */
-    return weft_hash_mix(weft_hash_text(boot), weft_hash_text(weft_host_name()));
+    return weft_hash_mix(boot_key(), weft_hash_text(weft_host_name()));
+}
+
+uint64_t weft_network_stack_key(void)
+{
+    uint64_t namespace = namespace_number("/proc/thread-self/ns/net");
+    uint64_t boot = boot_key();
+
+    return namespace && boot ? weft_hash_mix(boot, namespace) : 0;
 }
 
 uint64_t weft_network_key(void)

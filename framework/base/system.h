@@ -14,6 +14,9 @@ uint64_t weft_kernel_key(void);
 /** Equal for processes that share a kernel and a network namespace. */
 uint64_t weft_network_key(void);
 
+/** Likewise, but whatever their host names; 0 if it cannot be found out. */
+uint64_t weft_network_stack_key(void);
+
 /** Equal for processes that can share memory. A non-empty @p host_id splits a machine further. */
 uint64_t weft_host_key(const char *host_id);
 

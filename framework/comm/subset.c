@@ -21,8 +21,17 @@ static weft_status listen_for(const struct weft_comm *comm, struct weft_comm *ma
         made->runtime && made->runtime->services.interface_count ? made->runtime : comm->runtime;
 
     made->wireup.setup.host_timeout = comm->wireup.setup.host_timeout;
+    made->wireup.origin = &comm->health;
     return weft_wireup_listen(&made->wireup, runtime->interfaces,
                               runtime->services.interface_count);
+}
+
+static weft_status end_exchange(struct weft_comm *comm, struct weft_comm *made, weft_status status)
+{
+    weft_wireup_end(&comm->wireup, status);
+    if (status != WEFT_OK && made)
+        weft_wireup_clear(&made->wireup);
+    return status;
 }
 
 static weft_status reserve(struct weft_subset *subset, int most)
@@ -72,8 +81,7 @@ weft_status weft_subset_by_color(struct weft_comm *comm, int color, int key, str
         own.member = made->wireup.own;
     if (status == WEFT_OK)
         status = gather_by_color(comm, &own, subset);
-    weft_wireup_end(&comm->wireup, status);
-    return status;
+    return end_exchange(comm, made, status);
 }
 
 weft_status weft_subset_without(struct weft_comm *comm, const bool excluded[],
@@ -90,8 +98,7 @@ weft_status weft_subset_without(struct weft_comm *comm, const bool excluded[],
     if (status == WEFT_OK)
         status = weft_wireup_all_gather(&comm->wireup, &made->wireup.own, subset->table,
                                         sizeof(*subset->table));
-    weft_wireup_end(&comm->wireup, status);
-    return status;
+    return end_exchange(comm, made, status);
 }
 
 weft_status weft_subset_of_survivors(struct weft_comm *comm, struct weft_comm *made,
@@ -110,8 +117,10 @@ weft_status weft_subset_of_survivors(struct weft_comm *comm, struct weft_comm *m
         add(subset, comm, survivors[i].rank, &survivors[i].member);
     free(survivors);
     if (status == WEFT_OK && subset->rank < 0)
-        return weft_fail(WEFT_REMOTE_ERROR, 0, "the others have given up rank %d; check its links",
-                         comm->layout.rank);
+        status = weft_fail(WEFT_REMOTE_ERROR, 0,
+                           "the others have given up rank %d; check its links", comm->layout.rank);
+    if (status != WEFT_OK)
+        weft_wireup_clear(&made->wireup);
     return status;
 }
 

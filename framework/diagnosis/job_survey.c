@@ -26,7 +26,9 @@ static json_object *describe_absent(struct weft_member *member, int rank, const 
 
 static void begin(struct inquiry *inquiry, int rank, const struct weft_member *member)
 {
-    struct weft_frame_header header = { WEFT_FRAME_QUESTION, -1, WEFT_TAG_STATUS, 0, 0 };
+    struct weft_frame_header header = {
+        .kind = WEFT_FRAME_QUESTION, .from = -1, .tag = WEFT_TAG_STATUS, .to = member->mailbox
+    };
 
     inquiry->rank = rank;
     inquiry->since = weft_now();

@@ -10,7 +10,6 @@
 
 #include "base/clock.h"
 #include "base/descriptors.h"
-#include "base/hash.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "comm/names.h"
@@ -43,13 +42,11 @@ static json_object *new_event(const struct weft_comm *comm, json_object *list, c
                               const char *name)
 {
     json_object *json = weft_json_push(list, json_object_new_object());
-    uint64_t job = weft_hash_mix(comm->wireup.own.address.network, comm->wireup.own.address.port);
 
     weft_json_put_text(json, "name", name);
     weft_json_put_text(json, "ph", phase);
     weft_json_put_int(json, "pid", comm->layout.rank + 1);
-    weft_json_put_int(json, "tid",
-                      (int64_t)(weft_hash_mix(job, (uint64_t)comm->layout.rank) >> 40));
+    weft_json_put_int(json, "tid", (int64_t)(comm->wireup.own.label >> 40));
     return json;
 }
 
@@ -116,6 +113,7 @@ weft_status weft_timeline_open(const struct weft_comm *comm, struct weft_timelin
     clock_gettime(CLOCK_REALTIME, &now);
     self->epoch = (double)now.tv_sec + (double)now.tv_nsec * 1e-9 - weft_now();
     self->comm = comm;
+    weft_control_let_tick_block(comm->control);
     self->count = 0;
     *self->unfinished = '\0';
     pthread_mutex_init(&self->lock, NULL);
@@ -143,7 +141,7 @@ static void mark_unfinished(const struct weft_timeline *self, json_object *list,
     json_object *json = new_event(self->comm, list, phase, self->unfinished);
 
     weft_json_put_text(json, "cat", "unfinished");
-    weft_json_put_int(json, "id", self->comm->wireup.own.address.port);
+    weft_json_put_int(json, "id", (int64_t)(self->comm->wireup.own.label >> 40));
     weft_json_put_int(json, "ts", (int64_t)(time * 1e6));
 }
 

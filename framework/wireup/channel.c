@@ -29,6 +29,13 @@ weft_status weft_channel_queue(struct weft_channel *channel, struct weft_frame_h
     return WEFT_OK;
 }
 
+void weft_channel_break(struct weft_channel *channel)
+{
+    if (!channel->error)
+        channel->error = ECONNABORTED;
+    weft_socket_break(channel->fd);
+}
+
 void weft_channel_flush(struct weft_channel *channel)
 {
     if (channel->fd < 0)
@@ -40,8 +47,8 @@ void weft_channel_flush(struct weft_channel *channel)
             return;
         if (sent < 0) {
             channel->error = channel->error ? channel->error : errno;
-            shutdown(channel->fd, SHUT_RDWR); /* reading reports it, after the peer's last words */
-            break;
+            weft_channel_break(channel);
+            break; /* reading reports it, after the peer's last words */
         }
         channel->sent += (size_t)sent;
     }
@@ -82,8 +89,10 @@ weft_status weft_channel_pump(struct weft_channel *channel, struct weft_frame **
         status = fill(channel, &channel->header, sizeof(channel->header));
         if (status != WEFT_OK)
             return status;
-        if (channel->header.bytes > WEFT_MAX_FRAME_BYTES)
+        if (channel->header.bytes > WEFT_MAX_FRAME_BYTES) {
+            channel->error = EPROTO;
             return weft_fail(WEFT_REMOTE_ERROR, 0, "it sent a message of impossible length");
+        }
         channel->frame = calloc(1, sizeof(struct weft_frame) + channel->header.bytes + 1);
         if (!channel->frame)
             return weft_fail_memory();

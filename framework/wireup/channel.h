@@ -18,6 +18,8 @@ struct weft_frame {
         uint32_t tag;
         uint32_t bytes;
         uint32_t sequence; /* from 1, among one rank's mail and questions to another; or 0 */
+        uint32_t unused;
+        uint64_t to, reply_to; /* mailboxes */
     } header;
     _Alignas(8) char data[]; /* followed by a NUL, so that text in it always ends */
 };
@@ -55,6 +57,9 @@ static inline bool weft_channel_is_flushed(const struct weft_channel *channel)
 
 /** Fills at most WEFT_DIALER_FDS entries, and returns how many. */
 int weft_channel_watch(const struct weft_channel *channel, struct pollfd *fds);
+
+/** End the connection with a reset, now. Reading then reports its end. */
+void weft_channel_break(struct weft_channel *channel);
 
 void weft_channel_close(struct weft_channel *channel);
 

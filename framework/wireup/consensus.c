@@ -68,27 +68,53 @@ static weft_status await_mail(struct weft_wireup *wireup, int peer, enum weft_ta
     }
 }
 
-/* Of two sides of a split, each has the other among those cut off. So only one passes this. */
+/* The ranks below some number that are gone from here, but may be going on elsewhere. */
+struct doubted {
+    int count, lowest;
+    bool may_be_explained; /* word of a death or a goodbye may yet come */
+};
+
+static struct doubted find_doubted(struct weft_wireup *wireup, int nranks)
+{
+    struct doubted doubted = { .lowest = -1 };
+
+    for (int rank = nranks; rank-- > 0;) {
+        if (!weft_control_is_in_doubt(wireup->control, rank))
+            continue;
+        doubted.count++;
+        doubted.lowest = rank;
+        doubted.may_be_explained |= weft_control_presence(wireup->control, rank) == WEFT_ABSENT;
+    }
+    return doubted;
+}
+
+/* Of two sides of a split, each has the other in doubt. So only one passes this, at its leader. */
+static bool has_quorum(const struct weft_wireup *wireup, int here, struct doubted doubted)
+{
+    return here > doubted.count || (here == doubted.count && wireup->setup.rank < doubted.lowest);
+}
+
 static weft_status check_quorum(struct weft_wireup *wireup, int survivors)
 {
-    int cut_off = 0;
-    int lowest = -1;
+    struct doubted doubted;
     char text[WEFT_MESSAGE_BYTES];
 
-    for (int rank = wireup->setup.nranks; rank-- > 0;) {
-        if (weft_control_presence(wireup->control, rank) == WEFT_CUT_OFF) {
-            cut_off++;
-            lowest = rank;
-        }
+    for (;;) {
+        uint64_t seen = weft_control_events(wireup->control);
+        doubted = find_doubted(wireup, wireup->setup.nranks);
+        weft_status status = check(wireup, -1);
+        if (status != WEFT_OK || has_quorum(wireup, survivors, doubted))
+            return status;
+        if (!doubted.may_be_explained)
+            break;
+        weft_control_wait(wireup->control, seen, TICK_SECONDS);
     }
-    if (survivors > cut_off || (survivors == cut_off && wireup->setup.rank < lowest))
-        return WEFT_OK;
-    weft_control_describe(wireup->control, lowest, text);
+    weft_control_describe(wireup->control, doubted.lowest, text);
     return weft_fail(
         WEFT_REMOTE_ERROR, 0,
         "the %d rank%s on this side may not go on, since the %d that cannot be reached "
         "may be doing so; %s",
-        survivors, survivors == 1 ? "" : "s", cut_off, text);
+        survivors, survivors == 1 ? "" : "s", doubted.count, text);
 }
 
 static weft_status collect_reports(struct weft_wireup *wireup, struct weft_survivor *all,
@@ -111,8 +137,6 @@ static weft_status collect_reports(struct weft_wireup *wireup, struct weft_survi
     for (int i = 1; i < reported; i++)
         if (!is_gone(wireup, all[i].rank))
             all[(*count)++] = all[i];
-    if (status == WEFT_OK)
-        status = check(wireup, -1);
     return status == WEFT_OK ? check_quorum(wireup, *count) : status;
 }
 
@@ -130,7 +154,10 @@ static weft_status lead(struct weft_wireup *wireup, const struct weft_member *ow
     size_t bytes = (size_t)*count * sizeof(*all);
 
     *ruling = (struct ruling){ status, *count };
-    if (status != WEFT_OK)
+    /* Ahead of the survivors' goodbyes, which another side would take for leaving the job. */
+    if (status == WEFT_OK)
+        weft_control_give_up_doubted(wireup->control);
+    else
         bytes = (size_t)snprintf((char *)all, WEFT_MESSAGE_BYTES, "%s", weft_error_text());
     /* A leader that has been aborted or given up only leaves, and the next one takes over. */
     bool rules = status == WEFT_OK ||
@@ -188,6 +215,23 @@ weft_status weft_gather_survivors(struct weft_wireup *wireup, const struct weft_
 }
 
 /*
+ * The other side of a split may be rolling back, to go on in the old communicator. So a growth may
+ * be committed only where the old members have their quorum. Newcomers do not know who those are.
+ */
+static bool may_commit(struct weft_wireup *wireup)
+{
+    if (wireup->origin) /* a subset's own quorum will decide: see weft_pass_on_doubts() */
+        return true;
+    if (!wireup->parent)
+        return find_doubted(wireup, wireup->setup.nranks).count == 0;
+    int members = wireup->parent->setup.nranks;
+    int here = 0;
+    for (int rank = 0; rank < members; rank++)
+        here += !is_gone(wireup, rank);
+    return has_quorum(wireup, here, find_doubted(wireup, members));
+}
+
+/*
  * A leader decides only what every living rank has voted for. Mixed votes first make all of them
  * vote no. So whichever ranks a dying leader has told, and even if those have left since, the next
  * leader comes to the same decision.
@@ -207,7 +251,7 @@ static weft_status count_votes(struct weft_wireup *wireup, bool *vote)
     }
     if (status != WEFT_OK || is_decided(wireup, WEFT_TAG_VOTE))
         return status;
-    if (!counts[false] || !counts[true]) {
+    if (!counts[true] || (!counts[false] && may_commit(wireup))) {
         weft_control_decide(wireup->control, *vote ? WEFT_COMMIT : WEFT_ROLL_BACK);
         return WEFT_OK;
     }
@@ -230,6 +274,16 @@ static weft_status cast_vote(struct weft_wireup *wireup, int leader, bool *vote)
     *vote &= !mail;
     free(mail);
     return status;
+}
+
+void weft_pass_on_doubts(const struct weft_wireup *failed, const int *old_ranks,
+                         struct weft_wireup *old)
+{
+    int count = old_ranks ? failed->setup.nranks : old->setup.nranks;
+
+    for (int rank = 0; failed->control && rank < count; rank++)
+        if (weft_control_is_in_doubt(failed->control, rank))
+            weft_control_doubt(old->control, old_ranks ? old_ranks[rank] : rank);
 }
 
 weft_status weft_agree_on_outcome(struct weft_wireup *wireup, weft_status status)

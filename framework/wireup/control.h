@@ -1,8 +1,8 @@
 /*
- * A rank's control thread: small messages to any rank over connections made on demand, and notices
- * of failure, which every rank passes on over all the connections it has. A connection that ends is
- * made again, over any interface, and loses no mail. A rank is dead when its host refuses that, and
- * cut off when the host stays silent. Calls are thread-safe.
+ * A rank's control: small messages to any rank, and notices of failure, which every rank passes on
+ * to all its contacts. They travel over connections that are made on demand and that the process's
+ * communicators share (hub.h). One that ends is made again, over any interface, and loses no mail.
+ * verdict.h says when a rank is dead and when it is cut off. Calls are thread-safe.
  */
 #ifndef WEFT_WIREUP_CONTROL_H
 #define WEFT_WIREUP_CONTROL_H
@@ -11,11 +11,7 @@
 
 #include "base/log.h"
 #include "wireup/channel.h"
-#include "wireup/protocol.h"
-
-/* Shares of wait.host_timeout: for one connection to fall silent, and for the whole host. */
-#define WEFT_CONNECTION_SILENCE (1.0 / 6)
-#define WEFT_HOST_SILENCE 0.9
+#include "wireup/mailbox.h"
 
 /* The status is stored last, with release: whoever acquires it may read the text, for good. */
 struct weft_error_state {
@@ -34,16 +30,21 @@ struct weft_health {
         loss;               /* a rank is gone; calls that need nothing more of it can finish */
     _Atomic bool cancelled; /* by the application, perhaps during creation */
     _Atomic bool revoked;   /* likewise, but it may still split or shrink */
+    _Atomic bool someone_is_gone; /* some rank is known to have failed or left */
 };
 
 struct weft_control;
 
-/** The two functions run on the control thread, and may call the others here. */
+/**
+ * The two functions may call the others here. They run on the thread that serves every communicator
+ * of the process, and so must not block.
+ */
 struct weft_control_setup {
     int rank, nranks;
     double host_timeout;
-    bool is_patient; /* the job is running, so a missing route is an outage and no bad setting */
+    bool is_patient;
     struct weft_health *health;
+    const struct weft_health *origin; /* of the communicator that it is a subset of, or NULL */
 
     /** Returns an answer to free, and its length in *bytes; or NULL. */
     void *(*answer)(void *owner, const struct weft_frame *question, size_t *bytes);
@@ -54,14 +55,17 @@ struct weft_control_setup {
 };
 
 /**
- * Takes @p listener. With no @p table, which is copied, nothing can be sent yet. Until creation
+ * Takes @p mailbox. With no @p table, which is copied, nothing can be sent yet. Until creation
  * ends, messages give rank r as @p names[r], unless that is NULL.
  */
-weft_status weft_control_open(const struct weft_control_setup *setup,
-                              struct weft_listener *listener, const struct weft_member *table,
-                              const int *names, struct weft_control **control);
+weft_status weft_control_open(const struct weft_control_setup *setup, struct weft_mailbox *mailbox,
+                              const struct weft_member *table, const int *names,
+                              struct weft_control **control);
 
 weft_status weft_control_set_table(struct weft_control *control, const struct weft_member *table);
+
+/** A rank whose death this one could not yet prove, though it is to watch it; or -1. */
+int weft_control_missing_lifeline(struct weft_control *control);
 
 /** Every rank's address and host. It does not change once it is set. */
 const struct weft_member *weft_control_table(const struct weft_control *control);
@@ -70,6 +74,9 @@ const struct weft_member *weft_control_table(const struct weft_control *control)
 void weft_control_dismiss_rendezvous(struct weft_control *control);
 
 void weft_control_end_creation(struct weft_control *control);
+
+/** The owner's tick writes to a file, so it shall get a thread of its own each time. */
+void weft_control_let_tick_block(struct weft_control *control);
 
 /** The number that messages give for @p rank. */
 int weft_control_name(struct weft_control *control, int rank);
@@ -105,6 +112,15 @@ bool weft_control_is_connected(struct weft_control *control, int peer);
 bool weft_control_is_out_of_reach(struct weft_control *control, int peer);
 
 enum weft_presence weft_control_presence(struct weft_control *control, int peer);
+
+/** Whether @p peer is gone from here but may be going on elsewhere. */
+bool weft_control_is_in_doubt(struct weft_control *control, int peer);
+
+/** It shall be so when it goes, unless it is then known to be dead. */
+void weft_control_doubt(struct weft_control *control, int peer);
+
+/** Tell all of the ranks that only this one has in doubt, and stop waiting for word of them. */
+void weft_control_give_up_doubted(struct weft_control *control);
 
 /** The first rank that was found to have failed, or -1. */
 int weft_control_first_failed(struct weft_control *control);

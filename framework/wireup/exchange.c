@@ -161,6 +161,21 @@ weft_status weft_wireup_check(struct weft_wireup *wireup)
     return check(wireup, -1);
 }
 
+weft_status weft_wireup_await_lifelines(struct weft_wireup *wireup)
+{
+    while (!wireup->has_lifelines) {
+        uint64_t seen = weft_control_events(wireup->control);
+        int missing = weft_control_missing_lifeline(wireup->control);
+        wireup->has_lifelines = missing < 0;
+        weft_status status = missing < 0 ? WEFT_OK : check(wireup, missing);
+        if (status != WEFT_OK)
+            return status;
+        if (missing >= 0)
+            weft_control_wait(wireup->control, seen, TICK_SECONDS);
+    }
+    return WEFT_OK;
+}
+
 weft_status weft_wireup_find_cause(struct weft_wireup *wireup, int suspect, weft_status status)
 {
     double until = weft_now() + (suspect < 0 ? 0 : LOSS_GRACE_SECONDS);

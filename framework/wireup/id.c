@@ -2,7 +2,7 @@
 
 #include <netdb.h>
 
-#include "base/hash.h"
+#include "base/handshake.h"
 #include "base/log.h"
 #include "base/socket.h"
 #include "loader/runtime.h"
@@ -117,11 +117,8 @@ weft_status weft_get_unique_id_at(weft_unique_id *id, const char *host, int port
     if (address.count == 1)
         listen_everywhere_unless_local(host, &address);
 
-    uint64_t halves[2] = { 1, 2 };
-    for (size_t i = 0; secret[i]; i++)
-        for (size_t half = 0; half < 2; half++)
-            halves[half] = weft_hash_mix(halves[half], halves[!half] + (unsigned char)secret[i]);
-    memcpy(address.secret, halves, sizeof(halves));
-    pack(&address, true, id);
-    return WEFT_OK;
+    weft_status status = weft_derive_secret(&address, secret);
+    if (status == WEFT_OK)
+        pack(&address, true, id);
+    return weft_report(status);
 }

@@ -2,11 +2,12 @@
 #include "wireup/wireup.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/interfaces.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "wireup/session.h"
 #include "wireup/tree.h"
 
 #define TICK_SECONDS 0.05
@@ -76,6 +77,7 @@ static weft_status check_rendezvous(const struct weft_wireup *wireup, struct joi
     const struct weft_channel *channel = &state->channel;
     int fd = channel->dialer ? weft_dialer_connected_socket(channel->dialer) : channel->fd;
     double now = weft_now();
+    char ip[INET6_ADDRSTRLEN];
 
     /* A process that is stopped may take as long as it likes, but not its kernel. */
     if (state->is_asking && fd >= 0) {
@@ -83,15 +85,17 @@ static weft_status check_rendezvous(const struct weft_wireup *wireup, struct joi
         state->answered_at = now - weft_socket_silence(fd);
     }
     if (state->refused_at && now - state->refused_at > CLOSED_GRACE_SECONDS)
-        return weft_fail(WEFT_REMOTE_ERROR, 0,
-                         "the process that made the id has died or exited; it must live until all "
-                         "ranks have joined");
-    if (state->registered &&
+        return weft_fail(
+            WEFT_REMOTE_ERROR, 0,
+            "the process that made the id has died or exited, or a firewall rejects it; "
+            "it must live until all ranks have joined");
+    if ((state->registered || !wireup->id.opened_by_rank_0) &&
         now - state->answered_at > wireup->setup.host_timeout * WEFT_HOST_SILENCE &&
         now - state->ask_at > REQUEST_SECONDS && state->is_asking)
         return weft_fail(WEFT_REMOTE_ERROR, 0,
-                         "the host that made the id does not answer; check it and its links, or "
-                         "raise wait.host_timeout from %g s",
+                         "the host that made the id (%s) does not answer; check it and its links, "
+                         "or raise wait.host_timeout from %g s",
+                         weft_ip_text(wireup->id.rendezvous.ips[0], ip),
                          wireup->setup.host_timeout);
     return WEFT_OK;
 }
@@ -115,7 +119,9 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
     if (state->is_asking)
         return WEFT_OK;
 
-    bool was_refused = state->channel.dialer && weft_dialer_was_refused(state->channel.dialer);
+    const struct weft_dialer *dialer = state->channel.dialer;
+    bool was_refused = dialer && weft_dialer_was_refused(dialer);
+    bool met_outage = !dialer || weft_dialer_met_outage(dialer);
     weft_channel_close(&state->channel);
     state->ask_at = weft_now() + (reply ? weft_join_interval(wireup->setup.nranks) : TICK_SECONDS);
     if (reply) {
@@ -128,7 +134,7 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
         snprintf(state->waiting_for, sizeof(state->waiting_for), "%s", weft_error_text());
     else if (was_refused && !state->refused_at)
         state->refused_at = weft_now();
-    bool may_return = (state->registered || (wireup->setup.is_patient && !was_refused)) &&
+    bool may_return = (state->registered || met_outage) &&
                       weft_now() - state->answered_at < wireup->setup.host_timeout;
     bool is_hopeful = may_return || (!state->registered && wireup->id.opened_by_rank_0);
     return status == WEFT_REMOTE_ERROR && is_hopeful ? WEFT_OK : status;
@@ -181,40 +187,45 @@ static weft_status forward_table(struct weft_wireup *wireup, const struct weft_f
     return status;
 }
 
+void weft_wireup_clear(struct weft_wireup *wireup)
+{
+    weft_mailbox_close(wireup->mailbox);
+    wireup->mailbox = NULL;
+}
+
 weft_status weft_wireup_listen(struct weft_wireup *wireup, const struct weft_interface *interfaces,
                                int count)
 {
-    weft_listener_close(wireup->listener);
-    wireup->listener = NULL;
-    memset(&wireup->own, 0, sizeof(wireup->own));
-    wireup->own.pid = getpid();
-    snprintf(wireup->own.host, sizeof(wireup->own.host), "%s", weft_host_name());
-    weft_status status = weft_address_make(interfaces, count, 0, &wireup->own.address);
-    return status == WEFT_OK ? weft_listener_open(&wireup->own.address, &wireup->listener) : status;
+    weft_wireup_clear(wireup);
+    return weft_mailbox_open(interfaces, count, &wireup->own, &wireup->mailbox);
 }
 
 static weft_status start_control(struct weft_wireup *wireup, const struct weft_member *table,
                                  const int *names)
 {
-    struct weft_listener *listener = wireup->listener;
+    struct weft_mailbox *mailbox = wireup->mailbox;
 
-    wireup->listener = NULL;
+    wireup->mailbox = NULL;
     wireup->started = weft_now();
-    return weft_control_open(&wireup->setup, listener, table, names, &wireup->control);
+    wireup->setup.origin = wireup->origin;
+    return weft_control_open(&wireup->setup, mailbox, table, names, &wireup->control);
 }
 
 weft_status weft_wireup_adopt(struct weft_wireup *wireup, const struct weft_member *table,
                               const int *names)
 {
-    /* With no rendezvous, rank 0's new address tells this communicator from all others. */
-    wireup->id.rendezvous = table[0].address;
+    /* With no rendezvous, rank 0's label tells this communicator from all others. */
+    wireup->id.rendezvous = (struct weft_address){ 0 };
+    memcpy(wireup->id.rendezvous.secret, &table[0].label, sizeof(table[0].label));
     wireup->joined = true;
     return start_control(wireup, table, names);
 }
 
 weft_status weft_wireup_join(struct weft_wireup *wireup)
 {
-    struct join_state state = { .join = { .nranks = wireup->setup.nranks, .member = wireup->own },
+    struct join_state state = { .join = { .nranks = wireup->setup.nranks,
+                                          .host_timeout = (float)wireup->setup.host_timeout,
+                                          .member = wireup->own },
                                 .channel.fd = -1,
                                 .answered_at = weft_now(),
                                 .waiting_for = "the rendezvous does not answer" };
@@ -267,6 +278,5 @@ void weft_wireup_fail(struct weft_wireup *wireup, weft_status status)
         weft_control_fail(wireup->control, status);
         weft_control_withdraw(wireup->control, WEFT_LEFT);
     }
-    weft_listener_close(wireup->listener);
-    wireup->listener = NULL;
+    weft_wireup_clear(wireup);
 }

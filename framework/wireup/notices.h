@@ -2,7 +2,7 @@
 #ifndef WEFT_WIREUP_NOTICES_H
 #define WEFT_WIREUP_NOTICES_H
 
-#include "wireup/connections.h"
+#include "wireup/contacts.h"
 
 void weft_notice_departure(struct weft_control *control, int rank, enum weft_presence how);
 
@@ -12,10 +12,12 @@ void weft_notice_failure(struct weft_control *control, weft_status status);
 /** Take in, and pass on, a peer's notice. Other frames are passed over. */
 void weft_notice_receive(struct weft_control *control, const struct weft_frame *frame);
 
-/** A rank that connects late must still learn what has been spread. */
-void weft_notices_repeat(struct weft_control *control, struct weft_connection *connection);
+/** Tell a contact that is new, or on a new connection, all that it may have missed. */
+void weft_contact_sync(struct weft_contact *contact);
 
-/** Ranks that have stayed absent since a loss have died too. */
+void weft_notices_mend_ring(struct weft_control *control);
+
+/** Ranks that have stayed absent since a loss have failed too. */
 void weft_notices_conclude(struct weft_control *control, double now);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <weft/component.h>
 
-#define WEFT_WIRE_VERSION 2
+#define WEFT_WIRE_VERSION 3
 #define WEFT_MAX_RANKS (1 << 20)
 
 /* Kinds that a receiver does not know are passed over. */
@@ -20,17 +20,24 @@ enum weft_frame_kind {
     WEFT_FRAME_ACK,      /* the tag is the sequence of the last mail received; also says hello */
     WEFT_FRAME_ABANDON,  /* an exchange has failed: struct weft_abandonment */
     WEFT_FRAME_DECIDED,  /* the tag is an enum weft_decision */
+    WEFT_FRAME_THINNED,  /* some rank has left in good order */
+
+    /* From one process to another. */
+    WEFT_FRAME_HELLO,      /* reply_to is the process; the tag says whether this is a lifeline */
+    WEFT_FRAME_HANG_UP,    /* the sender's last frame on this connection */
+    WEFT_FRAME_NO_MAILBOX, /* reply_to has closed; the tag says whether its survivors moved on */
 };
 
-/** What is known of a rank. */
+/** What is known of a rank. Flight records hold these numbers. */
 enum weft_presence {
     WEFT_PRESENT,
     WEFT_REVOKED,
-    WEFT_ABSENT, /* it refuses connections, and nobody has said why yet */
+    WEFT_ABSENT, /* it is not there, and nobody has said why yet */
     WEFT_LEFT,   /* in good order, or because of another's failure */
     WEFT_ABORTED,
     WEFT_DEAD,
-    WEFT_CUT_OFF, /* unlike the others, it may be alive */
+    WEFT_CUT_OFF,  /* its host is silent */
+    WEFT_REFUSING, /* its host refuses connections, or a firewall does */
     WEFT_PRESENCES
 };
 
@@ -42,6 +49,12 @@ static inline bool weft_is_gone(enum weft_presence presence)
 static inline bool weft_has_failed(enum weft_presence presence)
 {
     return presence >= WEFT_ABORTED;
+}
+
+/** It may be alive, on the other side of a split. */
+static inline bool weft_is_given_up(enum weft_presence presence)
+{
+    return presence >= WEFT_CUT_OFF;
 }
 
 enum weft_decision {
@@ -87,13 +100,15 @@ struct weft_id {
 /** A rank, as the table of a communicator has it. */
 struct weft_member {
     struct weft_address address;
+    uint64_t process, mailbox; /* the hub that listens there, and the rank's place at it */
+    uint64_t label; /* random, and no secret: tells the rank from others in logs and traces */
     int32_t pid;
     char host[WEFT_HOST_BYTES];
 };
 
 struct weft_join {
     int32_t nranks;
-    uint32_t unused;
+    float host_timeout;
     struct weft_member member;
 };
 

@@ -1,22 +1,23 @@
 #include "wireup/rendezvous.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
-#include "wireup/channel.h"
+#include "wireup/session.h"
 
 #define MAX_CLIENTS 64
 #define MISSED_REQUESTS 4 /* after which a rank that has joined is dialed, to see that it lives */
 #define PROBE_SECONDS 0.5
+#define PAUSE_SECONDS 0.25
 #define LINGER_SECONDS 10.0 /* after a failure, for late ranks to hear of it */
 
 struct client {
     struct weft_channel channel;
-    int rank;                /* -1 until its first request */
-    bool is_root_connection; /* our own connection, which takes the table to rank 0 */
+    int rank; /* -1 until its first request */
     bool answered;
 };
 
@@ -29,9 +30,13 @@ struct rendezvous {
     char *flags; /* per rank: it has joined; then per rank: it knows of the failure */
     struct weft_member *table;
     double *asked_at; /* per rank */
+    double host_timeout;
     bool table_sent, dismissed;
 
-    struct weft_dialer *probe;
+    struct weft_channel root; /* takes the table to rank 0 */
+    double root_heard_at, root_dial_at;
+
+    struct weft_channel probe;
     int probed;
     double probed_at;
 
@@ -74,6 +79,7 @@ static weft_status register_rank(struct rendezvous *self, int rank, const struct
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "two callers claim rank %d; give each its own, and use an id only once",
                          rank);
+    self->host_timeout = MAX(self->host_timeout, join->host_timeout);
     self->joined += !self->flags[rank];
     self->flags[rank] = true;
     self->table[rank] = join->member;
@@ -119,33 +125,81 @@ static weft_status answer(struct rendezvous *self, struct client *client)
     return weft_channel_queue(&client->channel, header, text);
 }
 
-static void fail_for_death(struct rendezvous *self, int rank)
+static bool is_open(const struct weft_channel *channel)
 {
-    fail(self, weft_fail(WEFT_REMOTE_ERROR, 0,
-                         "rank %d has died or exited without destroying its communicator; see its "
-                         "log on %.*s",
-                         rank, WEFT_HOST_BYTES, self->table[rank].host));
+    return channel->dialer || channel->fd >= 0;
 }
 
-/* Rank 0 sends its notices over every connection, this one too, until all ranks have the table. */
-static bool serve_root(struct rendezvous *self, struct client *client)
+static weft_status call_on(const struct rendezvous *self, int rank, struct weft_channel *channel,
+                           struct weft_frame_header header, const void *data)
+{
+    header.from = -1;
+    header.to = self->table[rank].mailbox;
+    weft_status status = weft_channel_dial(channel, &self->table[rank].address);
+    return status == WEFT_OK ? weft_channel_queue(channel, header, data) : status;
+}
+
+/* Takes a rank's notices, and finds out if it is gone. WEFT_IN_PROGRESS while the channel lasts. */
+static weft_status listen_to(struct rendezvous *self, int rank, struct weft_channel *channel)
 {
     struct weft_frame *frame;
     weft_status status;
+    bool has_hung_up = false;
 
-    while ((status = weft_channel_pump(&client->channel, &frame)) == WEFT_OK) {
+    while ((status = weft_channel_pump(channel, &frame)) == WEFT_OK) {
         self->dismissed |= frame->header.kind == WEFT_FRAME_DISMISS;
+        has_hung_up |= frame->header.kind == WEFT_FRAME_HANG_UP;
         if (frame->header.kind == WEFT_FRAME_FAILED && !self->dismissed)
             fail(self, weft_fail((weft_status)frame->header.tag, 0, "%s", frame->data));
         free(frame);
     }
+    bool was_refused =
+        status == WEFT_REMOTE_ERROR && channel->dialer && weft_dialer_was_refused(channel->dialer);
+    if ((has_hung_up || was_refused) && !self->dismissed)
+        fail(self, weft_fail(WEFT_REMOTE_ERROR, 0,
+                             "rank %d has died or exited without destroying its communicator%s; "
+                             "see its log on %.*s",
+                             rank, was_refused ? ", or a firewall rejects it" : "", WEFT_HOST_BYTES,
+                             self->table[rank].host));
+    return status;
+}
+
+/* Rank 0 sends its notices here too, until all ranks have the table. An outage is waited out. */
+static void serve_root(struct rendezvous *self)
+{
+    struct weft_frame_header header = {
+        .kind = WEFT_FRAME_MAIL,
+        .tag = WEFT_TAG_DOWN,
+        .bytes = (uint32_t)((size_t)self->nranks * sizeof(*self->table)),
+    };
+    struct weft_channel *root = &self->root;
+    weft_status status = WEFT_OK;
+    double now = weft_now();
+
+    if (!self->nranks || self->joined < self->nranks || self->failure != WEFT_OK ||
+        now < self->root_dial_at)
+        return;
+    if (!self->table_sent)
+        self->root_heard_at = now;
+    self->table_sent = true;
+    if (!is_open(root))
+        status = call_on(self, 0, root, header, self->table);
+    if (status == WEFT_OK)
+        status = listen_to(self, 0, root);
+    int fd = root->dialer ? weft_dialer_connected_socket(root->dialer) : root->fd;
+    if (fd >= 0 && status == WEFT_IN_PROGRESS) {
+        weft_socket_limit_silence(fd, self->host_timeout * WEFT_CONNECTION_SILENCE);
+        self->root_heard_at = now;
+    }
     if (status == WEFT_IN_PROGRESS || self->dismissed)
-        return !self->dismissed && self->failure == WEFT_OK;
-    if (client->channel.dialer || status != WEFT_REMOTE_ERROR)
+        return;
+    bool may_return = status == WEFT_REMOTE_ERROR &&
+                      (!root->dialer || weft_dialer_met_outage(root->dialer)) &&
+                      now - self->root_heard_at < self->host_timeout;
+    if (!may_return)
         fail(self, weft_while(status, "rank 0 has died, or the rendezvous cannot reach it"));
-    else
-        fail_for_death(self, 0);
-    return false;
+    self->root_dial_at = now + (root->dialer ? PAUSE_SECONDS : 0);
+    weft_channel_close(root);
 }
 
 /* False once the connection is done with. */
@@ -154,8 +208,6 @@ static bool serve(struct rendezvous *self, struct client *client)
     struct weft_frame *frame;
     weft_status status;
 
-    if (client->is_root_connection)
-        return serve_root(self, client);
     while ((status = weft_channel_pump(&client->channel, &frame)) == WEFT_OK) {
         handle_request(self, client, frame);
         free(frame);
@@ -166,59 +218,35 @@ static bool serve(struct rendezvous *self, struct client *client)
            !(client->answered && weft_channel_is_flushed(&client->channel));
 }
 
-/* Ranks that have stopped asking are dialed in turn. Only a refusal says that one is dead. */
+/* Ranks that have stopped asking are called on in turn. Silence is no sign that one is dead. */
 static void probe_quiet_ranks(struct rendezvous *self)
 {
     double now = weft_now();
-    int fd = -1;
 
-    if (self->probe) {
-        weft_status status = weft_dialer_test(self->probe, &fd);
-        if (status == WEFT_IN_PROGRESS && now - self->probed_at < PROBE_SECONDS)
+    if (is_open(&self->probe)) {
+        if (listen_to(self, self->probed, &self->probe) == WEFT_IN_PROGRESS &&
+            now - self->probed_at < PROBE_SECONDS)
             return;
-        if (status == WEFT_REMOTE_ERROR && weft_dialer_was_refused(self->probe))
-            fail_for_death(self, self->probed);
-        weft_socket_close(fd);
-        weft_dialer_close(self->probe);
-        self->probe = NULL;
+        weft_channel_close(&self->probe);
         self->asked_at[self->probed] = now;
     }
     if (self->table_sent || self->failure != WEFT_OK || now - self->probed_at < PROBE_SECONDS)
         return;
     self->probed_at = now;
-    for (int i = 0; i < self->nranks && !self->probe; i++) {
+    for (int i = 0; i < self->nranks && !is_open(&self->probe); i++) {
         int rank = self->probed = (self->probed + 1) % self->nranks;
         if (self->flags[rank] &&
             now - self->asked_at[rank] > MISSED_REQUESTS * weft_join_interval(self->nranks))
-            weft_dialer_open(&self->table[rank].address, &self->probe);
+            call_on(self, rank, &self->probe, (struct weft_frame_header){ .kind = WEFT_FRAME_ACK },
+                    NULL);
     }
-}
-
-static void send_table(struct rendezvous *self)
-{
-    struct client *root_connection = &self->clients[self->nclients++];
-    struct weft_frame_header header = {
-        .kind = WEFT_FRAME_MAIL,
-        .from = -1,
-        .tag = WEFT_TAG_DOWN,
-        .bytes = (uint32_t)((size_t)self->nranks * sizeof(*self->table)),
-    };
-
-    *root_connection = (struct client){ .rank = -1, .is_root_connection = true };
-    self->table_sent = true;
-    weft_status status = weft_channel_dial(&root_connection->channel, &self->table[0].address);
-    if (status == WEFT_OK)
-        status = weft_channel_queue(&root_connection->channel, header, self->table);
-    if (status != WEFT_OK)
-        fail(self, status);
 }
 
 static void step(struct rendezvous *self)
 {
     int fd;
 
-    while (self->nclients < MAX_CLIENTS - 1 &&
-           weft_listener_accept(self->listener, &fd) == WEFT_OK) {
+    while (self->nclients < MAX_CLIENTS && weft_listener_accept(self->listener, &fd) == WEFT_OK) {
         struct client *client = &self->clients[self->nclients++];
         *client = (struct client){ .rank = -1 };
         weft_channel_adopt(&client->channel, fd);
@@ -230,22 +258,23 @@ static void step(struct rendezvous *self)
             weft_channel_close(&self->clients[i].channel);
             self->clients[i] = self->clients[--self->nclients];
         }
-        if (self->nranks && self->joined == self->nranks && !self->table_sent && !self->failure)
-            send_table(self);
     }
+    serve_root(self);
     probe_quiet_ranks(self);
 }
 
 static void wait_for_events(const struct rendezvous *self)
 {
-    struct pollfd fds[WEFT_LISTENER_FDS + MAX_CLIENTS * WEFT_DIALER_FDS];
+    struct pollfd fds[WEFT_LISTENER_FDS + MAX_CLIENTS + WEFT_DIALER_FDS];
     int count = 0;
 
-    if (self->nclients < MAX_CLIENTS - 1)
+    if (self->nclients < MAX_CLIENTS)
         count = weft_listener_watch(self->listener, fds);
     for (int i = 0; i < self->nclients; i++)
         count += weft_channel_watch(&self->clients[i].channel, fds + count);
-    poll(fds, (nfds_t)count, self->nranks || self->failure ? 50 : -1);
+    bool is_idle = count == 1 && !self->nranks && !self->failure;
+    count += weft_channel_watch(&self->root, fds + count);
+    poll(fds, (nfds_t)count, is_idle ? -1 : 50);
 }
 
 static bool is_over(const struct rendezvous *self)
@@ -265,7 +294,8 @@ static void *run(void *argument)
     weft_listener_close(self->listener);
     for (int i = 0; i < self->nclients; i++)
         weft_channel_close(&self->clients[i].channel);
-    weft_dialer_close(self->probe);
+    weft_channel_close(&self->root);
+    weft_channel_close(&self->probe);
     free(self->flags);
     free(self->table);
     free(self->asked_at);
@@ -279,6 +309,7 @@ weft_status weft_rendezvous_open(struct weft_address *address)
     struct rendezvous *self = calloc(1, sizeof(*self));
     if (!self)
         return weft_fail_memory();
+    self->root.fd = self->probe.fd = -1;
 
     weft_status status = weft_listener_open(address, &self->listener);
     if (status == WEFT_OK)

@@ -60,7 +60,7 @@ weft_status weft_wireup_all_gather(struct weft_wireup *wireup, const void *mine,
     int count = member_count(wireup);
     int size = weft_tree_size(index, count);
     char *own = (char *)all + (size_t)index * bytes;
-    weft_status status = WEFT_OK;
+    weft_status status = weft_wireup_await_lifelines(wireup); /* only the first one waits */
 
     memmove(own, mine, bytes);
     for (int step = 1; step < size && status == WEFT_OK; step *= 2)

@@ -14,9 +14,11 @@ struct weft_wireup {
     const struct weft_health *child; /* of the one that the exchange is making, or NULL */
 
     struct weft_member own;
-    struct weft_listener *listener; /* until the control thread has it */
-    struct weft_control *control;   /* the caller's to close */
-    bool joined;
+    struct weft_listener *listener;
+    struct weft_mailbox *mailbox;     /* until the control has it */
+    const struct weft_health *origin; /* of the communicator that it is a subset of, or NULL */
+    struct weft_control *control;     /* the caller's to close */
+    bool joined, has_lifelines;
     bool fails_at_once; /* a loss during creation gets no grace */
 
     /* The current exchange. */
@@ -41,11 +43,14 @@ static inline bool weft_wireup_is_cancelled(const struct weft_wireup *wireup)
     return wireup->setup.health->cancelled || (wireup->child && wireup->child->cancelled);
 }
 
-/** Open the listener that other ranks will connect to, and describe it in `own`. */
+/** Open the mailbox that other ranks will write to, and describe it in `own`. */
 weft_status weft_wireup_listen(struct weft_wireup *wireup, const struct weft_interface *interfaces,
                                int count);
 
-/** Start the control thread, and meet the other ranks at the rendezvous. */
+/** Close that mailbox, if no control has been opened since. */
+void weft_wireup_clear(struct weft_wireup *wireup);
+
+/** Open the control, and meet the other ranks at the rendezvous. */
 weft_status weft_wireup_join(struct weft_wireup *wireup);
 
 /** In place of that, with a table from elsewhere. @p names is as for weft_control_open(). */
@@ -78,6 +83,9 @@ weft_status weft_wireup_check(struct weft_wireup *wireup);
 
 /** As that, but only for an abort or the deadline, and with a warning about @p peer when due. */
 weft_status weft_wireup_check_deadline(struct weft_wireup *wireup, int peer);
+
+/** Wait until the death of each rank that this one is to watch would be known. */
+weft_status weft_wireup_await_lifelines(struct weft_wireup *wireup);
 
 /** Wait for mail, to free. It must have exactly @p bytes, unless that is SIZE_MAX. */
 weft_status weft_wireup_receive(struct weft_wireup *wireup, int peer, uint32_t tag, size_t bytes,

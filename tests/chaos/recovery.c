@@ -28,6 +28,7 @@ enum fault {
     FORK_AND_KILL,
     STOP,
     SILENCE,  /* a host, for good */
+    FIREWALL, /* likewise, but its firewall rejects */
     OUTAGE,   /* its only link, for a while */
     RAIL_CUT, /* one of its two links */
     FAULTS
@@ -45,7 +46,7 @@ enum step {
 
 static const char *const fault_names[] = { "kill",          "two kills", "kill in recovery",
                                            "fork and kill", "stop",      "silent host",
-                                           "outage",        "cut rail" };
+                                           "firewall",      "outage",    "cut rail" };
 
 /** Where a process is in the job. An epoch is the life of one communicator. */
 struct place {
@@ -95,6 +96,11 @@ static bool kills(const struct round *round, int process)
 {
     return round->fault <= FORK_AND_KILL &&
            (process == round->victims[0] || process == round->victims[1]);
+}
+
+static bool splits(const struct round *round)
+{
+    return round->fault == SILENCE || round->fault == FIREWALL;
 }
 
 static void stop_for(double seconds)
@@ -171,9 +177,12 @@ static void fail_links(void *argument)
     if (round->fault < SILENCE || !round->strike_at)
         return;
     double since = weft_now();
-    cluster_set_port(host, 0, pick(round->seed, 23, 2) ? PORT_BLACK_HOLE : PORT_CUT);
+    if (round->fault == FIREWALL)
+        cluster_set_firewall(host, 1 + pick(round->seed, 23, FIREWALLS - 1));
+    else
+        cluster_set_port(host, 0, pick(round->seed, 23, 2) ? PORT_BLACK_HOLE : PORT_CUT);
     round->is_struck = true;
-    if (round->fault == SILENCE)
+    if (splits(round))
         return;
     weft_sleep(round->outage);
     cluster_set_port(host, 0, PORT_WORKS);
@@ -253,7 +262,7 @@ static weft_status shrink_to_survivors(struct player *self)
 
     weft_status status = weft_comm_shrink_to_survivors(self->rank.comm, &rest, old_ranks, NULL);
     if (status != WEFT_OK) {
-        CHECKF(round->fault == SILENCE && status == WEFT_REMOTE_ERROR, "%s: %s", getenv("ROUND"),
+        CHECKF(splits(round) && status == WEFT_REMOTE_ERROR, "%s: %s", getenv("ROUND"),
                weft_get_last_error(NULL));
         self->place.step = -1;
         return status;
@@ -262,7 +271,7 @@ static weft_status shrink_to_survivors(struct player *self)
     for (int rank = 0; rank < self->place.nranks; rank++)
         self->place.process_of[rank] = old.process_of[old_ranks[rank]];
     unsigned dropped = membership_of(&old) & ~membership_of(&self->place) & ~round->leaving;
-    for (int process = 0; process < MAX_PROCESSES && round->fault != SILENCE; process++)
+    for (int process = 0; process < MAX_PROCESSES && !splits(round); process++)
         CHECKF(!(dropped >> process & 1) || kills(round, process),
                "%s: process %d was dropped, though alive", getenv("ROUND"), process);
     enter_epoch(self, rest);
@@ -278,7 +287,7 @@ static weft_status grow(struct player *self)
     weft_comm *grown;
 
     /* A newcomer that never arrives is waited for as at the start, for wait.init_timeout. */
-    if (round->fault == SILENCE && place->nranks < round->members)
+    if (splits(round) && place->nranks < round->members)
         return WEFT_OK;
     if (invites) {
         REQUIRE_OK(weft_comm_get_unique_id(self->rank.comm, &invitation.id));
@@ -383,9 +392,10 @@ static void play_steps(struct player *self, bool has_taken_step)
         has_failed = status != WEFT_OK;
         /* A rank that is done with a step revokes the communicator for the next, as it may. */
         bool is_revoked = has_failed && strstr(weft_get_last_error(NULL), "has revoked");
-        CHECKF(!has_failed || is_revoked ||
-                   (status == WEFT_REMOTE_ERROR && round->fault <= SILENCE && round->fault != STOP),
-               "%s, step %d: %s", getenv("ROUND"), place->step, weft_get_last_error(NULL));
+        CHECKF(
+            !has_failed || is_revoked ||
+                (status == WEFT_REMOTE_ERROR && round->fault <= FIREWALL && round->fault != STOP),
+            "%s, step %d: %s", getenv("ROUND"), place->step, weft_get_last_error(NULL));
     }
 }
 
@@ -481,7 +491,7 @@ static void play_round(uint64_t seed, bool is_brief, _Atomic unsigned *recoverie
     round->outage = is_brief                 ? 1
                     : round->fault == OUTAGE ? 8
                                              : 0.2 + (double)pick(seed, 10, 1300) * 1e-3;
-    if (is_brief && round->fault == SILENCE)
+    if (is_brief && splits(round))
         setenv("WEFT_WAIT_HOST_TIMEOUT", "4", 1);
     setenv("ROUND",
            test_format("seed %llu (%s)", (unsigned long long)seed, fault_names[round->fault]), 1);

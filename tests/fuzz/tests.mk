@@ -7,10 +7,10 @@ FUZZERS := wire settings topology
 FUZZ_SEEDS_settings := config/profiles
 FUZZ_SEEDS_topology := tests/fuzz/machines
 
-# The wire target includes those two files, to reach their decoders.
+# The wire target includes that file, with a lower limit.
 $(TESTS)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(CORE_OBJECTS) $(COMPONENTS) | $(TESTS)/weft
 	$(call QUIET,LD) $(LINK) -fsanitize=fuzzer \
-		$(filter-out $(if $(filter wire,$*),%/control.o %/channel.o),$(filter %.o,$^)) $(CORE_LIBS) -o $@
+		$(filter-out $(if $(filter wire,$*),%/channel.o),$(filter %.o,$^)) $(CORE_LIBS) -o $@
 
 .PHONY: fuzzers $(addprefix fuzz-,$(FUZZERS))
 fuzzers:

@@ -4,6 +4,7 @@
 
 #include "common/framing/framing.c" /* NOLINT(bugprone-suspicious-include) */
 #include "fuzz/fuzz.h"
+#include "wireup/dispatch.h"
 #include "wireup/id.h"
 
 /* Under a sanitizer, allocating the real limit would take all the time. */
@@ -12,18 +13,9 @@
 #define WEFT_MAX_FRAME_BYTES (1U << 16)
 #include "wireup/channel.c" /* NOLINT(bugprone-suspicious-include) */
 
-/* The decoders are private to their files. */
+/* The decoder is private to its file. */
 #define weft_rendezvous_open open_rendezvous
-#define answer answer_client
-#define serve serve_client
-#define run run_rendezvous
-#define wait_for_events wait_for_clients
 #include "wireup/rendezvous.c" /* NOLINT(bugprone-suspicious-include) */
-#undef answer
-#undef serve
-#undef run
-#undef wait_for_events
-#include "wireup/control.c" /* NOLINT(bugprone-suspicious-include) */
 
 static const uint8_t *stream;
 static size_t left;
@@ -45,30 +37,30 @@ static void *echo(void *owner, const struct weft_frame *question, size_t *bytes)
     return strdup(question->data);
 }
 
-/* With no table, it dials nobody. */
+/* With no table, it dials nobody. The hub has no thread, and a second user keeps it. */
 static void feed_control(const uint8_t *data, size_t size)
 {
-    static struct weft_health health;
-    struct weft_control *control = malloc(sizeof(*control));
+    struct weft_hub hub = { .users = 2, .doorbell = -1, .lock = PTHREAD_MUTEX_INITIALIZER };
+    struct weft_health health = { .cancelled = false };
+    struct weft_control_setup setup = { .nranks = 4, .health = &health, .answer = echo };
+    struct weft_mailbox *mailbox = malloc(sizeof(*mailbox));
+    struct weft_session *session = weft_hub_session(&hub, 0);
+    struct weft_control *control;
 
-    if (!control)
+    if (!mailbox || !session || weft_hub_add_mailbox(&hub, mailbox) != WEFT_OK ||
+        !weft_session_accept(session, socket_with(data, size)))
         abort();
-    memset(&health, 0, sizeof(health));
-    *control = (struct weft_control){ .setup = { .nranks = 4, .health = &health, .answer = echo },
-                                      .doorbell = -1,
-                                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                                      .peers = calloc(4, sizeof(struct weft_peer)),
-                                      .mail_end = &control->mail,
-                                      .first_failed = -1 };
-    struct weft_connection *added =
-        weft_connection_add(control, WEFT_NO_RANK, socket_with(data, size));
-    if (!added || !control->peers)
+    hub.slots.items->key = mailbox->key = UINT64_C(1) << 32; /* which the fuzzer can guess */
+    if (weft_control_open(&setup, mailbox, NULL, NULL, &control) != WEFT_OK)
         abort();
-    pthread_mutex_lock(&control->lock);
-    weft_connection_establish(control, added);
-    serve_all(control);
-    pthread_mutex_unlock(&control->lock);
-    release(control);
+    pthread_mutex_lock(&hub.lock);
+    weft_dispatch_session(&hub, session);
+    pthread_mutex_unlock(&hub.lock);
+    weft_control_close(control);
+    for (size_t i = 0; i < hub.sessions.count; i++)
+        weft_session_free(hub.sessions.items[i]);
+    free((void *)hub.sessions.items);
+    free(hub.slots.items);
 }
 
 static void feed_rendezvous(const uint8_t *data, size_t size)
@@ -77,7 +69,7 @@ static void feed_rendezvous(const uint8_t *data, size_t size)
     struct client client = { .channel.fd = socket_with(data, size), .rank = -1 };
 
     memset(&self, 0, sizeof(self));
-    serve_client(&self, &client);
+    serve(&self, &client);
     weft_channel_close(&client.channel);
     free(self.flags);
     free(self.table);

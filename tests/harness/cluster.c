@@ -79,6 +79,28 @@ void cluster_set_port(int host, int rail, enum port_state state)
                                                          : test_format("up master rail%d", rail)));
 }
 
+void cluster_set_firewall(int host, enum firewall firewall)
+{
+    static const char *const rules[FIREWALLS] = {
+        [FIREWALL_OFF] = "",
+        [FIREWALL_RESET] = "iifname != lo meta l4proto tcp reject with tcp reset",
+        [FIREWALL_PORT_ICMP] = "iifname != lo meta l4proto tcp reject",
+        [FIREWALL_ADMIN_ICMP] = "iifname != lo meta l4proto tcp reject with icmpx admin-prohibited",
+        [FIREWALL_RESET_NEW] = "iifname != lo tcp flags & (syn | ack) == syn reject with tcp reset",
+        [FIREWALL_RESET_OUT] = "oifname != lo meta l4proto tcp reject with tcp reset",
+        [FIREWALL_RESET_LOOPBACK] = "meta l4proto tcp reject with tcp reset",
+    };
+    /* The resets of the other host's firewall get through, as they do with connection tracking. */
+    struct command_result result =
+        test_run("%s", on(host, test_format("nft -f - <<END\nflush ruleset\ntable inet test {\n"
+                                            "chain rules {\ntype filter hook %s priority 0\n"
+                                            "tcp flags rst accept\n%s\n}\n}\nEND\n",
+                                            firewall == FIREWALL_RESET_OUT ? "output" : "input",
+                                            rules[firewall])));
+    if (result.status != 0)
+        test_skip("cannot set a firewall with nft, of the package nftables: %s", result.err);
+}
+
 void cluster_shape(int host, int rail, int mbit)
 {
     const char *limit = test_format("root tbf rate %dmbit burst 32kb latency 50ms", mbit);

@@ -29,6 +29,20 @@ void cluster_place_rank(struct rank *self);
 
 void cluster_set_port(int host, int rail, enum port_state state);
 
+enum firewall {
+    FIREWALL_OFF,
+    FIREWALL_RESET,          /* every TCP packet that comes in is answered with a reset */
+    FIREWALL_PORT_ICMP,      /* with "port unreachable" */
+    FIREWALL_ADMIN_ICMP,     /* with "administratively prohibited" */
+    FIREWALL_RESET_NEW,      /* connections that exist go on */
+    FIREWALL_RESET_OUT,      /* what the host sends is rejected before it leaves */
+    FIREWALL_RESET_LOOPBACK, /* as FIREWALL_RESET, and between the host's own processes too */
+    FIREWALLS
+};
+
+/** Skips the test if the kernel or a missing `nft` does not allow it. */
+void cluster_set_firewall(int host, enum firewall firewall);
+
 /** Limit both directions of a host's port. */
 void cluster_shape(int host, int rail, int mbit);
 
