@@ -1,7 +1,12 @@
 # Net components as plugins for stock NCCL and RCCL. They sit beside libweft, which they load.
 
 PLUGIN_ADAPTER := $(call objects,compat/plugin/adapter.c)
-$(PLUGIN_ADAPTER): INCLUDES := -Icompat -Icomponents
+$(PLUGIN_ADAPTER): INCLUDES := -Icompat -Icomponents $(BOUND_CALLS)
+$(PLUGIN_ADAPTER): $(BOUND_HEADER)
+
+# $(call link_plugin,FILE,DIRECTORY_OF_LIBWEFT)
+link_plugin = $(LINK) $(SHARED) $(BUILD)/obj/compat/plugin/$(subst -net-weft,,$(1:lib%.so=%)).o \
+	$(PLUGIN_ADAPTER) $(call bound_to,$(2))
 
 # $(call net_plugin,HOST,COMPONENT,TABLE_NAME)
 define net_plugin
@@ -11,8 +16,8 @@ $(BUILD)/obj/compat/plugin/$(1)-$(2).o: compat/plugin/tables.c
 	$$(call QUIET,CC) $$(COMPILE) -Icompat -Icomponents -DPLUGIN_COMPONENT='"$(2)"' -DPLUGIN_NAME='"$(3)"' \
 		-DPLUGIN_FOR_RCCL=$(if $(filter rccl,$(1)),1,0) -c $$< -o $$@
 $(BUILD)/lib/lib$(1)-net-weft-$(2).so: $(BUILD)/obj/compat/plugin/$(1)-$(2).o $(PLUGIN_ADAPTER) \
-		$(BUILD)/lib/libweft.so
-	$$(call QUIET,LD) $$(LINK) $$(SHARED) $$(filter %.o,$$^) $$(USE_LIBWEFT) -o $$@
+		$(BINDING) | $(BUILD)/lib/libweft.so
+	$$(call QUIET,LD) $$(call link_plugin,$$(@F),$(abspath $(BUILD))/lib) -o $$@
 endef
 
 $(foreach host,nccl rccl,$(eval $(call net_plugin,$(host),tcp,Weft-TCP)))
@@ -25,4 +30,5 @@ EXTRA_TARGETS += $(NET_PLUGINS)
 .PHONY: install-net-plugins
 install: install-net-plugins
 install-net-plugins: $(NET_PLUGINS)
-	install -D -m 755 -t "$(ROOT)/lib" $^
+	install -d "$(ROOT)/lib"
+	umask 022 $(foreach file,$(^F),&& $(call link_plugin,$(file),$(PREFIX)/lib) -o "$(ROOT)/lib/$(file)")

@@ -314,6 +314,27 @@ static weft_status refuse_syntax(const struct reader *reader, const char *text, 
             : "correct the XML there");
 }
 
+/* NCCL passes over anything up to the first -->, where XML allows neither -- nor another encoding.
+ */
+static weft_status blank_comments(const struct document *document, char *text, size_t bytes)
+{
+    const char *end = text + bytes;
+
+    for (char *at = text; (at = memmem(at, (size_t)(end - at), "<!--", 4));) {
+        const char *close = memmem(at + 4, (size_t)(end - at - 4), "-->", 3);
+        if (!close) {
+            unsigned long line = 1;
+            while (at-- > text)
+                line += *at == '\n';
+            return document_refuse(document, line, "this comment never ends; close it with -->");
+        }
+        for (; at < close + 3; at++)
+            if (*at != '\n' && *at != '\r')
+                *at = ' ';
+    }
+    return WEFT_OK;
+}
+
 static weft_status parse(struct document *document, const char *text, size_t bytes)
 {
     struct reader reader = { .document = document, .parser = XML_ParserCreate(NULL) };
@@ -357,7 +378,9 @@ weft_status document_read_file(struct document *document)
                                  TOPO_MAX_FILE_BYTES >> 20);
     } else {
         text[bytes] = '\0';
-        status = parse(document, text, bytes);
+        status = blank_comments(document, text, bytes);
+        if (status == WEFT_OK)
+            status = parse(document, text, bytes);
     }
     free(text);
     fclose(file);

@@ -27,25 +27,41 @@ static int count_lines(const char *from, const char *to)
 {
     int lines = 0;
     for (; from < to; from++)
-        lines += *from == '\n';
+        lines += *from == '\n' || (*from == '\r' && from[1] != '\n');
     return lines;
 }
 
-/* The end of the string, comment or single character at @p at, in text that json-c accepted. */
+/* The end of the string or single character at @p at. */
 static const char *token_end(const char *at)
 {
-    if (at[0] == '/' && at[1] == '/')
-        return strchrnul(at, '\n');
-    if (at[0] == '/' && at[1] == '*') {
-        const char *close = strstr(at + 2, "*/");
-        return close ? close + 2 : at + strlen(at);
-    }
     const char *end = at + 1;
     if (*at != '"' && *at != '\'')
         return end;
     while (*end && *end != *at)
         end += *end == '\\' && end[1] ? 2 : 1;
     return *end ? end + 1 : end;
+}
+
+/* json-c misses the end of a comment that has a row of stars, or a line that ends in CR alone. */
+static weft_status blank_comments(char *text, const char *name)
+{
+    for (char *at = text; *at;) {
+        bool is_line = at[0] == '/' && at[1] == '/';
+        bool is_block = at[0] == '/' && at[1] == '*';
+        const char *close = is_block ? strstr(at + 2, "*/") : NULL;
+        if (*at == '#' || (is_block && !close))
+            return weft_fail(WEFT_INVALID_USAGE, 0, "%s:%d: %s", name, 1 + count_lines(text, at),
+                             is_block ? "this comment never ends; close it with */"
+                                      : "a comment starts with //, not #");
+        const char *end = close ? close + 2 : is_line ? at + strcspn(at, "\r\n") : token_end(at);
+        for (; at < end; at++)
+            if ((is_line || is_block) && *at != '\n' && *at != '\r')
+                *at = ' ';
+    }
+    if (!text[strspn(text, " \t\r\n")])
+        return weft_fail(WEFT_INVALID_USAGE, 0, "%s:1: there are no settings; write at least {}",
+                         name);
+    return WEFT_OK;
 }
 
 static weft_status add_key(struct document *document, struct key_token key)
@@ -169,11 +185,15 @@ weft_status weft_entries_add_text(weft_entries *entries, const char *text, const
 
     if (strnlen(text, WEFT_MAX_CONFIG_BYTES + 1) > WEFT_MAX_CONFIG_BYTES)
         return weft_fail(WEFT_INVALID_USAGE, 0, "%s: larger than the limit of 1 MiB", name);
-    text += weft_byte_order_mark(text);
+    char *bare = strdup(text + weft_byte_order_mark(text));
+    if (!bare)
+        return weft_fail_memory();
 
-    weft_status status = parse(text, name, &root);
+    weft_status status = blank_comments(bare, name);
     if (status == WEFT_OK)
-        status = find_keys(&document, text);
+        status = parse(bare, name, &root);
+    if (status == WEFT_OK)
+        status = find_keys(&document, bare);
     if (status == WEFT_OK)
         status = flatten(&document, root, prefix);
     if (status == WEFT_OK && document.next_key != document.keys.count)
@@ -181,6 +201,7 @@ weft_status weft_entries_add_text(weft_entries *entries, const char *text, const
                            "%s: a key is given twice, once with escapes; merge the two", name);
     json_object_put(root);
     free(document.keys.items);
+    free(bare);
     return status;
 }
 

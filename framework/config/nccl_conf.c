@@ -106,10 +106,15 @@ static weft_status read_line(weft_nccl_variables *variables, char *line, const c
                  line);
     if (earlier)
         return WEFT_OK;
-    if (equals[1] && (strchr("\"'" BLANKS, equals[1]) || strstr(equals + 1, " #")))
+    const char *comment = strchr(equals + 1, '#');
+    if (comment)
         weft_log(WEFT_LOG_WARN,
-                 "%s: quotes, spaces and comments after %s= are part of the value, as in NCCL; "
-                 "remove them",
+                 "%s: the comment \"%.40s\" is part of the value of %s, as in NCCL; give it a line "
+                 "of its own",
+                 place, comment, line);
+    else if (equals[1] && strchr("\"'" BLANKS, equals[1]))
+        weft_log(WEFT_LOG_WARN,
+                 "%s: quotes and spaces after %s= are part of the value, as in NCCL; remove them",
                  place, line);
     *equals = '=';
     return add(variables, line, place);

@@ -110,7 +110,7 @@ TEST(config, a_faulty_file_is_refused_with_its_line_and_remedy)
         { "{\"net.tcp.priority\": 1}", "has a dot" },
         { "{\n\"net\": {}\n\"log\": {}}", "f.json:3: not valid JSON" },
         { "{\"net\": {", "f.json:1: not valid JSON" },
-        { "", "f.json:1: not valid JSON" },
+        { "", "f.json:1: there are no settings" },
         { "{}\n{}", "f.json:2: text follows the last brace" },
         { "[]", "must be an object" },
         { "{\"version\": 2}", "this Weft reads format 1" },
