@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,6 +34,16 @@ void weft_reserve_standard_descriptors(void)
         fd = open_placeholder();
     if (fd >= 0)
         close(fd);
+}
+
+void weft_make_room_for_descriptors(int count)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)count < limit.rlim_cur / 4)
+        return;
+    limit.rlim_cur = MIN(limit.rlim_cur + (rlim_t)count, limit.rlim_max);
+    setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void weft_private_descriptor_begin(void)

@@ -10,6 +10,9 @@
  */
 void weft_reserve_standard_descriptors(void);
 
+/** Raise the soft limit, as far as allowed, if Weft's @p count more would take much of it. */
+void weft_make_room_for_descriptors(int count);
+
 /**
  * A forked child would keep a dead rank's connections open. So a descriptor that is made between
  * these two calls is closed in children. The second accepts -1, and returns @p fd with errno kept.

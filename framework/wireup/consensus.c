@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 
 #define TICK_SECONDS 0.05
 
@@ -23,6 +24,9 @@ static int find_leader(struct weft_wireup *wireup)
 
     while (rank < wireup->setup.rank && is_gone(wireup, rank))
         rank++;
+    /* Every rank connects to the leader, which may be dialing it too. */
+    if (rank == wireup->setup.rank)
+        weft_make_room_for_descriptors(2 * wireup->setup.nranks);
     return rank;
 }
 

@@ -1,5 +1,6 @@
 /* Jobs that lose ranks and hosts, and take in new ranks. */
 #include <signal.h>
+#include <sys/resource.h>
 #include <weft/elastic.h>
 
 #include "base/clock.h"
@@ -64,6 +65,27 @@ static void lose_three(struct rank *self)
 TEST(elastic, survivors_learn_who_failed_and_shrink_without_naming_them)
 {
     job_run((struct job){ .nranks = 6, .run = lose_three, .may_die = 0xd });
+}
+
+static void shrink_with_few_descriptors(struct rank *self)
+{
+    struct rlimit limit;
+    weft_comm *rest;
+
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    limit.rlim_cur = resources_held().descriptors + 16;
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    REQUIRE_OK(weft_comm_shrink_to_survivors(self->comm, &rest, NULL, NULL));
+    move_to(self, rest);
+    CHECK(self->nranks == 40);
+}
+
+TEST(elastic, a_shrink_takes_more_ranks_than_the_soft_limit_on_descriptors)
+{
+    job_run(
+        (struct job){ .nranks = 40,
+                      .run = shrink_with_few_descriptors,
+                      .settings = "{'wait': {'init_timeout': 20}, 'coll': {'select': 'plan'}}" });
 }
 
 struct growth {

@@ -168,22 +168,34 @@ static void split_meanwhile(struct rank *self)
     job_try(self, (struct guarded_trial){ .trial = { .count = 5000 } });
 }
 
+/* A net may fail the call for its connection's reset, but no rank is lost by that. */
+static void reduce_meanwhile(struct rank *self)
+{
+    int value = 1;
+
+    await_the_stage(self);
+    weft_status status = weft_all_reduce(&value, &value, 1, WEFT_INT32, WEFT_SUM, self->comm, NULL);
+    CHECK(status == WEFT_OK ? value == 4 : status == WEFT_REMOTE_ERROR);
+    CHECK(count_failed(self->comm) == 0);
+    CHECK(shrink_and_go_on(self) == 4);
+}
+
 static void reject_briefly(size_t row)
 {
-    enum firewall firewall = row ? FIREWALL_RESET_LOOPBACK : FIREWALL_RESET;
+    enum firewall firewall = row == 1 ? FIREWALL_RESET_LOOPBACK : FIREWALL_RESET;
 
     cluster_create(2, 1);
     cluster_set_firewall(0, FIREWALL_OFF);
     job_run((struct job){ .nranks = 4,
                           .prepare = cluster_place_rank,
-                          .run = split_meanwhile,
+                          .run = row == 2 ? reduce_meanwhile : split_meanwhile,
                           .drive = reject_for_a_while,
                           .argument = new_stage(&firewall) });
 }
 
 TEST(firewalls, one_that_rejects_for_a_moment_is_waited_out)
 {
-    run_side_by_side(2, reject_briefly);
+    run_side_by_side(3, reject_briefly);
 }
 
 static const struct massacre {
