@@ -20,16 +20,23 @@ static void need_the_component(void)
         test_skip("this build lacks the Open MPI component");
 }
 
+static bool is_open_mpi_5(void)
+{
+    return strstr(test_run("mpirun --allow-run-as-root --version").out, "(Open MPI) 5.");
+}
+
 /* Without single copies, a long message needs its receiver's help, as it does on most networks. */
 static struct command_result run_job(struct mpi_job job)
 {
     need_the_component();
     setenv("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0", 1);
+    /* Open MPI 5 will not start on loopback alone, but on one host its launcher has no peer. */
+    const char *network = is_open_mpi_5() ? "" : "--mca oob_tcp_if_include lo";
     struct command_result result =
-        test_run("NCCL_DEBUG=VERSION %s mpirun --allow-run-as-root --oversubscribe -n %d --mca btl "
-                 "self,vader --mca oob_tcp_if_include lo --mca btl_vader_single_copy_mechanism "
-                 "none --mca coll_weft_report 1 %s %s/tests/mpi-%s",
-                 job.without_weft ? "" : "$weft run --mpi --", job.nranks ? job.nranks : 3,
+        test_run("NCCL_DEBUG=VERSION %s mpirun --allow-run-as-root --oversubscribe -n %d %s --mca "
+                 "btl self,vader --mca btl_vader_single_copy_mechanism none --mca coll_weft_report "
+                 "1 %s %s/tests/mpi-%s",
+                 job.without_weft ? "" : "$weft run --mpi --", job.nranks ? job.nranks : 3, network,
                  job.options ? job.options : "", test_build_dir(), job.command);
     CHECKF(result.status == 0, "%s %s: %s%s", job.options ? job.options : "", job.command,
            result.out, result.err);
@@ -202,7 +209,7 @@ static const char *with_a_gpu_driver(void)
 TEST(open_mpi, a_call_with_a_buffer_on_one_ranks_gpu_stays_with_open_mpi)
 {
     need_the_component();
-    if (!open_mpi_has("accelerator: null"))
+    if (!is_open_mpi_5())
         test_skip("a GPU can be pretended only under Open MPI 5");
     CHECK_HAS(run_scenario("gpu_buffers", NULL), "Weft served 110 of 1210 calls");
     CHECK_HAS(run_scenario("gpu_buffers", test_format("-x WEFT_COLL=plan %s", with_a_gpu_driver())),
