@@ -82,8 +82,6 @@ static void host_properties(void *context, struct weft_accel_properties *propert
     (void)context;
     properties->arch = "host";
     properties->host_memory = true;
-    if (properties->size >= offsetof(struct weft_accel_properties, added_ops) + sizeof(uint32_t))
-        properties->added_ops = WEFT_BIT_OPS;
 }
 
 static weft_status host_alloc(void *context, size_t bytes, void **pointer)
@@ -154,17 +152,25 @@ static void host_unmap(void *context, void *base, size_t bytes)
     (void)bytes;
 }
 
-static const struct weft_accel_ops host_ops = {
-    .size = sizeof(host_ops),
-    .properties = host_properties,
+static const struct weft_memory_ops memory_ops = {
     .alloc = host_alloc,
     .free = host_free,
-    .copy = host_copy,
-    .reduce = host_reduce,
     .meet_peers = host_meet_peers,
     .share = host_share,
     .map = host_map,
     .unmap = host_unmap,
+};
+
+static const struct weft_cpu_ops cpu_ops = {
+    .copy = host_copy,
+    .reduce = host_reduce,
+};
+
+static const struct weft_accel_ops host_ops = {
+    .size = sizeof(host_ops),
+    .properties = host_properties,
+    .memory = &memory_ops,
+    .cpu = &cpu_ops,
 };
 
 static const struct weft_param host_params[] = {

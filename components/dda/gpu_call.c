@@ -48,14 +48,15 @@ weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_team *team)
                                 .fnuz = properties.fp8_is_fnuz };
     weft_status status = size_scratches(gpu);
     if (status == WEFT_OK)
-        status = gpu->accel->load_kernel(gpu->accel_context, dda_kernels, "weft_dda_flagged",
-                                         &gpu->flagged_kernel);
+        status = gpu->accel->gpu->load_kernel(gpu->accel_context, dda_kernels, "weft_dda_flagged",
+                                              &gpu->flagged_kernel);
     if (status == WEFT_OK)
-        status = gpu->accel->load_kernel(gpu->accel_context, dda_kernels, "weft_dda_pull",
-                                         &gpu->pull_kernel);
+        status = gpu->accel->gpu->load_kernel(gpu->accel_context, dda_kernels, "weft_dda_pull",
+                                              &gpu->pull_kernel);
     if (status == WEFT_OK)
-        status = gpu->accel->reserve(gpu->accel_context, WEFT_SPACE_PINNED,
-                                     sizeof(struct dda_report), (void **)&gpu->fixed.report);
+        status =
+            gpu->accel->memory->reserve(gpu->accel_context, WEFT_SPACE_PINNED,
+                                        sizeof(struct dda_report), (void **)&gpu->fixed.report);
     if (status == WEFT_OK)
         gpu->services->log(WEFT_LOG_INFO, "dda has %zu bytes of scratch for %d blocks",
                            gpu->scratch_bytes, gpu->max_blocks);
@@ -70,9 +71,9 @@ void dda_gpu_close(struct dda_gpu *gpu)
     if (!gpu->accel)
         return;
     weft_unmap_peers(gpu->accel, gpu->accel_context, gpu->peers, gpu->fixed.nranks);
-    gpu->accel->release(gpu->accel_context, WEFT_SPACE_EXCHANGE,
-                        gpu->fixed.scratches[gpu->fixed.rank]);
-    gpu->accel->release(gpu->accel_context, WEFT_SPACE_PINNED, gpu->fixed.report);
+    gpu->accel->memory->release(gpu->accel_context, WEFT_SPACE_EXCHANGE,
+                                gpu->fixed.scratches[gpu->fixed.rank]);
+    gpu->accel->memory->release(gpu->accel_context, WEFT_SPACE_PINNED, gpu->fixed.report);
 }
 
 static uint8_t shape_of(enum weft_collective collective, int nranks, bool shares)
@@ -169,7 +170,7 @@ weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algori
         arguments.chunk_bytes = chunk_bytes(gpu, arguments.shape);
         expose_buffers(gpu, call, &arguments);
     }
-    return gpu->accel->launch_kernel(
+    return gpu->accel->gpu->launch_kernel(
         gpu->accel_context, flagged ? gpu->flagged_kernel : gpu->pull_kernel,
         (int)MAX(howmany(arguments.block_bytes, arguments.span), 1), &arguments, stream);
 }

@@ -152,6 +152,13 @@ static int64_t with_sign(size_t size, uint64_t bits)
     return size == 1 ? (int8_t)bits : size == 4 ? (int32_t)bits : (int64_t)bits;
 }
 
+static uint64_t combine_bits(weft_red_op op, uint64_t left, uint64_t right)
+{
+    if (op == WEFT_BAND || op == WEFT_LAND)
+        return left & right;
+    return op == WEFT_BOR || op == WEFT_LOR ? left | right : left ^ right;
+}
+
 static uint64_t reduce_integers(const struct weft_reduction *call, size_t index)
 {
     bool is_signed = call->type % 2 == 0;
@@ -163,10 +170,14 @@ static uint64_t reduce_integers(const struct weft_reduction *call, size_t index)
         uint64_t value = load(operand->data, size, index);
         if (call->op == WEFT_PRE_MUL_SUM && !operand->partial)
             value *= operand->scalar;
+        if (call->op == WEFT_LAND || call->op == WEFT_LOR || call->op == WEFT_LXOR)
+            value = value != 0;
         bool is_less =
             is_signed ? with_sign(size, value) < with_sign(size, result) : value < result;
         if (call->op == WEFT_MAX || call->op == WEFT_MIN)
             result = i == 0 || is_less == (call->op == WEFT_MIN) ? value : result;
+        else if (WEFT_BIT_OPS >> call->op & 1)
+            result = i ? combine_bits(call->op, result, value) : value;
         else
             result = i && call->op == WEFT_PROD ? result * value : result + value;
     }
@@ -242,22 +253,30 @@ static void scalar_reduce(void *context, const struct weft_reduction *call)
     (void)context;
     for (size_t index = 0; index < call->count; index++) {
         uint64_t result =
-            (call->type >= WEFT_FLOAT16 ? reduce_floats : reduce_integers)(call, index);
+            (weft_type_is_float(call->type) ? reduce_floats : reduce_integers)(call, index);
         memcpy((char *)call->to + index * size, &result, size);
     }
 }
 
-static const struct weft_accel_ops ops = {
-    .size = sizeof(ops),
-    .properties = scalar_properties,
+static const struct weft_memory_ops memory_ops = {
     .alloc = scalar_alloc,
     .free = scalar_free,
-    .copy = scalar_copy,
-    .reduce = scalar_reduce,
     .meet_peers = scalar_meet_peers,
     .share = scalar_share,
     .map = scalar_map,
     .unmap = scalar_unmap,
+};
+
+static const struct weft_cpu_ops cpu_ops = {
+    .copy = scalar_copy,
+    .reduce = scalar_reduce,
+};
+
+static const struct weft_accel_ops ops = {
+    .size = sizeof(ops),
+    .properties = scalar_properties,
+    .memory = &memory_ops,
+    .cpu = &cpu_ops,
 };
 
 WEFT_EXPORT const struct weft_component weft_component_accel_scalar = {

@@ -36,8 +36,9 @@ static void push_close(void *context)
 
     if (push->accel) {
         weft_unmap_peers(push->accel, push->gpu, push->peers, PUSH_MAX_RANKS);
-        push->accel->release(push->gpu, WEFT_SPACE_EXCHANGE, push->fixed.inboxes[push->fixed.rank]);
-        push->accel->release(push->gpu, WEFT_SPACE_PINNED, push->fixed.report);
+        push->accel->memory->release(push->gpu, WEFT_SPACE_EXCHANGE,
+                                     push->fixed.inboxes[push->fixed.rank]);
+        push->accel->memory->release(push->gpu, WEFT_SPACE_PINNED, push->fixed.report);
     }
     free(push);
 }
@@ -72,10 +73,11 @@ static weft_status push_attach(void *context, struct weft_team *team,
         (struct push_arguments){ .rank = (uint32_t)team->layout->rank,
                                  .nranks = (uint32_t)team->layout->nranks,
                                  .watchdog = { properties.abort_flag, properties.spin_limit } };
-    weft_status status = accel->load_kernel(gpu, push_kernels, "push_all_gather", &push->kernel);
+    weft_status status =
+        accel->gpu->load_kernel(gpu, push_kernels, "push_all_gather", &push->kernel);
     if (status == WEFT_OK)
-        status = accel->reserve(gpu, WEFT_SPACE_PINNED, sizeof(struct push_report),
-                                (void **)&push->fixed.report);
+        status = accel->memory->reserve(gpu, WEFT_SPACE_PINNED, sizeof(struct push_report),
+                                        (void **)&push->fixed.report);
     return status == WEFT_OK ? weft_reserve_with_peers(push->services, team, accel, gpu,
                                                        sizeof(struct push_inbox), push->peers,
                                                        (void **)push->fixed.inboxes)
@@ -94,7 +96,7 @@ static weft_status push_enqueue(void *context, int algorithm, const struct weft_
     arguments.bytes = (uint32_t)(call->count * weft_type_size(call->type));
     arguments.signature = call->signature;
     arguments.sequence = call->sequence;
-    return push->accel->launch_kernel(push->gpu, push->kernel, 1, &arguments, stream);
+    return push->accel->gpu->launch_kernel(push->gpu, push->kernel, 1, &arguments, stream);
 }
 
 static weft_status push_watch(void *context, struct weft_kernel_wait *wait)

@@ -90,16 +90,12 @@ static weft_status check_layouts(const struct weft_task *task)
 static weft_status check_op(struct weft_task *task)
 {
     const struct weft_call *call = &task->call;
-    const struct weft_comm *comm = task->comm;
 
     if (call->op < WEFT_BAND || call->op > WEFT_LXOR)
         return weft_resolve_op(task);
     if (call->type >= WEFT_FLOAT16)
         return INVALID("%s takes integers, not %s", weft_op_name(call->op),
                        weft_type_name(call->type));
-    if (!(comm->accel_properties.added_ops >> call->op & 1))
-        return INVALID("the accelerator component %s lacks %s; get a later build of it",
-                       comm->accel->name, weft_op_name(call->op));
     return WEFT_OK;
 }
 

@@ -37,7 +37,7 @@ weft_status weft_comm_open_components(struct weft_comm *comm, const char *settin
     if (status == WEFT_OK)
         status = weft_runtime_find_interfaces(comm->runtime);
     if (status == WEFT_OK)
-        status = weft_runtime_open_accel(comm->runtime, device, &comm->accel);
+        status = weft_runtime_open_accel(comm->runtime, device, &comm->accel_module);
     for (enum weft_kind kind = WEFT_KIND_ACCEL + 1; kind < WEFT_KINDS && status == WEFT_OK;
          kind++) {
         weft_runtime_open(comm->runtime, kind);
@@ -45,8 +45,13 @@ weft_status weft_comm_open_components(struct weft_comm *comm, const char *settin
     }
     if (status != WEFT_OK)
         return status;
-    comm->accel_properties.size = sizeof(comm->accel_properties);
-    comm->accel->ops.accel.properties(comm->accel->context, &comm->accel_properties);
+    const struct weft_module *accel = comm->accel_module;
+    comm->accel = (struct weft_accel){ .name = accel->name,
+                                       .context = accel->context,
+                                       .memory = accel->ops.accel.memory,
+                                       .cpu = accel->ops.accel.cpu,
+                                       .gpu = accel->ops.accel.gpu };
+    weft_comm_read_accel_properties(comm);
     return WEFT_OK;
 }
 
@@ -64,8 +69,8 @@ static weft_status attach_colls(struct weft_comm *comm)
     while ((module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor))) {
         if (module->ops.coll.plan)
             continue;
-        weft_status status = module->ops.coll.attach(module->context, &comm->team,
-                                                     &comm->accel->ops.accel, comm->accel->context);
+        weft_status status = module->ops.coll.attach(
+            module->context, &comm->team, &comm->accel_module->ops.accel, comm->accel.context);
         if (status != WEFT_OK && weft_error_status(&comm->health.failure) == WEFT_OK)
             weft_while(status, "cannot set up %s (WEFT_COLL=^%s does without it)", module->name,
                        module->name);
@@ -133,8 +138,8 @@ weft_status weft_comm_connect(struct weft_comm *comm)
     if (status == WEFT_OK)
         status = weft_comm_meet(comm);
     if (status == WEFT_OK && !comm->layout.host_memory)
-        status = comm->accel->ops.accel.meet_peers(comm->accel->context, &comm->team);
-    comm->accel->ops.accel.properties(comm->accel->context, &comm->accel_properties);
+        status = comm->accel.memory->meet_peers(comm->accel.context, &comm->team);
+    weft_comm_read_accel_properties(comm);
     if (status == WEFT_OK && !comm->layout.host_memory)
         status = weft_gpu_find_paths(comm);
     return status == WEFT_OK ? attach_colls(comm) : status;

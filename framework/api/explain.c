@@ -59,11 +59,10 @@ static weft_status place_on_gpus(struct simulated_job *self)
     const char *file = self->question.topology_file;
     struct weft_topo_job job = { .size = sizeof(job), .file = file, .nhosts = 1 };
     struct weft_topo_inventory inventory = { .size = sizeof(inventory) };
-    struct weft_accel_properties accel = { .size = sizeof(accel) };
+    const struct weft_accel_properties accel = self->comm.accel.properties;
     struct weft_layout *layout = &self->comm.layout;
     void *survey = NULL;
 
-    self->comm.accel->ops.accel.properties(self->comm.accel->context, &accel);
     if (!topo && file)
         return weft_fail_no_topo(self->comm.runtime);
     if (self->question.on_host || (!file && accel.host_memory))
@@ -77,7 +76,7 @@ static weft_status place_on_gpus(struct simulated_job *self)
     }
     /* A container may hide the PCI tree, and a job then goes by what the driver says. */
     for (int rank = 0; !inventory.ngpus && !file && rank < layout->nranks; rank++)
-        weft_seat_find(self->comm.accel, &self->seats[rank]);
+        weft_seat_find(&self->comm.accel, &self->seats[rank]);
     if (inventory.ngpus || !file) {
         snprintf(self->arch, sizeof(self->arch), "%s", file ? inventory.arch : accel.arch);
         layout->arch = self->arch;

@@ -153,7 +153,7 @@ struct weft_comm *weft_handle_new(const weft_config *config)
                                 : weft_fail_memory());
     if (handle->early_status == WEFT_OK)
         handle->config.device =
-            comm->accel_properties.host_memory ? WEFT_DEVICE_HOST : comm->accel_properties.device;
+            comm->accel.properties.host_memory ? WEFT_DEVICE_HOST : comm->accel.properties.device;
     return comm;
 }
 
@@ -222,7 +222,7 @@ static weft_status finish(struct weft_comm *comm, weft_status status)
     weft_log(rank ? WEFT_LOG_INFO : WEFT_LOG_VERSION,
              "Weft %d.%d.%d: rank %d of %d is ready, on %d host%s with accelerator %s", WEFT_MAJOR,
              WEFT_MINOR, WEFT_PATCH, rank, nranks, comm->layout.nhosts,
-             comm->layout.nhosts == 1 ? "" : "s", comm->accel->name);
+             comm->layout.nhosts == 1 ? "" : "s", comm->accel.name);
     return WEFT_OK;
 }
 
@@ -253,7 +253,7 @@ void weft_handle_stop(struct weft_comm *comm, enum weft_presence how)
 {
     weft_control_withdraw(comm->control, how);
     if (comm->gpu)
-        comm->accel->ops.accel.abort(comm->accel->context);
+        comm->accel.gpu->abort(comm->accel.context);
 }
 
 void weft_handle_drain(struct weft_comm *comm)

@@ -65,9 +65,9 @@ weft_status weft_inspect_comm(weft_comm *comm, char **json)
     weft_json_put_int(root, "ranks", comm->layout.nranks);
     weft_json_put_int(root, "hosts", comm->layout.nhosts);
     weft_json_put_text(root, "arch", comm->layout.arch);
-    json_object *accel = weft_json_put(root, "accel", describe_accel(comm->accel));
+    json_object *accel = weft_json_put(root, "accel", describe_accel(comm->accel_module));
     weft_json_put(accel, "fp8_is_fnuz",
-                  json_object_new_boolean(comm->accel_properties.fp8_is_fnuz));
+                  json_object_new_boolean(comm->accel.properties.fp8_is_fnuz));
     weft_json_put(root, "p2p", weft_p2p_json(&comm->layout));
     if (comm->gpu && comm->gpu->fifos) {
         json_object *programs = weft_json_put(root, "programs", json_object_new_object());

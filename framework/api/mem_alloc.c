@@ -67,7 +67,8 @@ weft_status weft_mem_alloc_on(void **pointer, size_t bytes, int device)
     if (status == WEFT_OK && device >= 0 && !WEFT_RESERVE(allocator->pointers, 1))
         status = weft_fail_memory();
     if (status == WEFT_OK)
-        status = allocator->accel->ops.accel.alloc(allocator->accel->context, bytes, pointer);
+        status =
+            allocator->accel->ops.accel.memory->alloc(allocator->accel->context, bytes, pointer);
     if (status == WEFT_OK && device >= 0)
         allocator->pointers.items[allocator->pointers.count++] = *pointer;
     pthread_mutex_unlock(&lock);
@@ -102,6 +103,6 @@ weft_status weft_mem_free(void *pointer)
     pthread_mutex_unlock(
         &lock); /* freeing on a GPU waits for its kernels, and so for other ranks */
     if (status == WEFT_OK)
-        status = allocator->accel->ops.accel.free(allocator->accel->context, pointer);
+        status = allocator->accel->ops.accel.memory->free(allocator->accel->context, pointer);
     return weft_report(status);
 }

@@ -23,7 +23,7 @@ static weft_status check_call(struct weft_comm *comm, const struct weft_rma_call
     if (!weft_rma_is_possible(comm))
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "accel %s cannot run one-sided calls on %s; use sends and receives",
-                         comm->accel->name, comm->layout.arch);
+                         comm->accel.name, comm->layout.arch);
     if (!comm->rma)
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "register a window first, or set windows.eager_signals "
@@ -61,16 +61,16 @@ static weft_status check_range(const struct weft_window *window, int peer, size_
 static weft_status check_reach(const struct weft_comm *comm, const struct weft_rma_call *call,
                                weft_stream stream)
 {
-    const struct weft_module *accel = comm->accel;
+    const struct weft_accel *accel = &comm->accel;
     uint64_t capture;
     unsigned reach;
 
     if (comm->layout.host_memory || !call->count)
         return WEFT_OK;
-    weft_status status = accel->ops.accel.capture_of(accel->context, stream, &capture);
+    weft_status status = accel->gpu->capture_of(accel->context, stream, &capture);
     return status != WEFT_OK || capture
                ? status
-               : accel->ops.accel.examine(accel->context, call->from, call->count, &reach);
+               : accel->memory->examine(accel->context, call->from, call->count, &reach);
 }
 
 static weft_status complete_put(struct weft_rma_call *call, size_t count, weft_datatype type,

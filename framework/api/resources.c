@@ -57,7 +57,7 @@ weft_status weft_comm_get_properties(weft_comm *comm, struct weft_comm_propertie
         .nhosts = comm->layout.nhosts,
         .device = comm->handle->config.device,
         .arch = comm->layout.arch,
-        .bus_id = comm->accel_properties.bus_id,
+        .bus_id = comm->accel.properties.bus_id,
         .hash = hash_of(comm),
         .team_size = team_size_of(comm),
         .has_one_sided = weft_rma_is_possible(comm),
@@ -70,7 +70,7 @@ static uint64_t reserved_bytes(const struct weft_comm *comm)
 {
     struct weft_accel_properties now = { .size = sizeof(now) };
 
-    comm->accel->ops.accel.properties(comm->accel->context, &now);
+    comm->accel_module->ops.accel.properties(comm->accel.context, &now);
     return now.reserved_bytes;
 }
 
@@ -186,8 +186,8 @@ static weft_status restore_buffers(struct weft_comm *comm)
     for (size_t cursor = 0;
          status == WEFT_OK && (module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor));)
         if (!module->ops.coll.plan)
-            status = module->ops.coll.attach(module->context, &comm->team, &comm->accel->ops.accel,
-                                             comm->accel->context);
+            status = module->ops.coll.attach(module->context, &comm->team,
+                                             &comm->accel_module->ops.accel, comm->accel.context);
     if (status == WEFT_OK)
         status = weft_gpu_open(comm);
     return status == WEFT_OK ? weft_comm_meet(comm) : status;

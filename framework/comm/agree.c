@@ -42,7 +42,7 @@ static void write_rank_info(const struct weft_comm *comm, struct rank_info *info
          i < WEFT_MAX_LISTED && (module = weft_runtime_next(runtime, WEFT_KIND_COLL, &cursor)); i++)
         info->colls[i] = weft_listed_name(module);
     weft_list_nets(runtime, &info->nets);
-    weft_seat_find(comm->accel, &info->seat);
+    weft_seat_find(&comm->accel, &info->seat);
 }
 
 struct keyed_rank {
@@ -110,8 +110,8 @@ static weft_status learn_layout(struct weft_comm *comm, const struct rank_info *
     layout->nprocesses = number_keys(keys, layout->nranks, comm->process_of);
     free(keys);
 
-    layout->arch = comm->accel_properties.arch ? comm->accel_properties.arch : "";
-    layout->host_memory = comm->accel_properties.host_memory;
+    layout->arch = comm->accel.properties.arch ? comm->accel.properties.arch : "";
+    layout->host_memory = comm->accel.properties.host_memory;
     layout->crowded = is_crowded(layout, infos);
     return WEFT_OK;
 }
@@ -200,9 +200,9 @@ static char *write_terms(const struct weft_comm *comm)
     FILE *terms = open_memstream(&text, &bytes);
     if (!terms)
         return NULL;
-    write_term(terms, "the accelerator", json_object_new_string(comm->accel->name));
+    write_term(terms, "the accelerator", json_object_new_string(comm->accel.name));
     write_term(terms, "whether fp8 is FNUZ",
-               json_object_new_boolean(comm->accel_properties.fp8_is_fnuz));
+               json_object_new_boolean(comm->accel.properties.fp8_is_fnuz));
     for (size_t i = 0; i < runtime->settings.all.count; i++) {
         const struct weft_setting *setting = &runtime->settings.all.items[i];
         if (setting->text && setting->param->flags & WEFT_PARAM_SAME_ON_ALL_RANKS)

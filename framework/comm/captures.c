@@ -8,7 +8,7 @@ void weft_captures_release(void *captures)
 
 weft_status weft_note_capture(struct weft_comm *comm, weft_stream stream, uint64_t capture)
 {
-    const struct weft_module *accel = comm->accel;
+    const struct weft_accel *accel = &comm->accel;
 
     if (!capture || (comm->captures && comm->captures->latest == capture))
         return WEFT_OK;
@@ -20,8 +20,8 @@ weft_status weft_note_capture(struct weft_comm *comm, weft_stream stream, uint64
     }
     comm->captures->latest = capture;
     comm->captures->references++;
-    weft_status status = accel->ops.accel.on_graph_end(accel->context, stream,
-                                                       weft_captures_release, comm->captures);
+    weft_status status =
+        accel->gpu->on_graph_end(accel->context, stream, weft_captures_release, comm->captures);
     comm->captures->references -= status != WEFT_OK;
     return status;
 }

@@ -35,8 +35,8 @@ struct weft_comm {
     struct weft_layout layout;
     struct weft_table table;
     struct weft_runtime *runtime;
-    struct weft_module *accel;
-    struct weft_accel_properties accel_properties;
+    struct weft_module *accel_module;
+    struct weft_accel accel;
 
     /* Each of the later layers keeps its own part here. */
     struct weft_link **links; /* by peer and number; NULL until used */
@@ -104,6 +104,14 @@ static inline void weft_comm_release(struct weft_comm *comm)
 {
     if (atomic_fetch_sub_explicit(&comm->references, 1, memory_order_acq_rel) == 1)
         comm->destroy(comm);
+}
+
+/** Some of them change as ranks meet, and as memory is reserved. */
+static inline void weft_comm_read_accel_properties(struct weft_comm *comm)
+{
+    comm->accel.properties =
+        (struct weft_accel_properties){ .size = sizeof(comm->accel.properties) };
+    comm->accel_module->ops.accel.properties(comm->accel.context, &comm->accel.properties);
 }
 
 static inline double weft_comm_spin_seconds(const struct weft_comm *comm)

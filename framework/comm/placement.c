@@ -59,13 +59,12 @@ static int own_numa_node(void)
     return (int)node;
 }
 
-void weft_seat_find(const struct weft_module *accel, struct weft_topo_seat *seat)
+void weft_seat_find(const struct weft_accel *accel, struct weft_topo_seat *seat)
 {
-    struct weft_accel_properties properties = { .size = sizeof(properties) };
+    const char *bus_id = accel->properties.bus_id;
 
-    accel->ops.accel.properties(accel->context, &properties);
     *seat = (struct weft_topo_seat){ .numa = own_numa_node() };
-    snprintf(seat->bus_id, sizeof(seat->bus_id), "%s", properties.bus_id ? properties.bus_id : "");
+    snprintf(seat->bus_id, sizeof(seat->bus_id), "%s", bus_id ? bus_id : "");
 }
 
 static weft_status describe_port(const struct weft_module *net, int device,
@@ -311,12 +310,12 @@ static weft_status choose_all_nics(struct local_ranks *local)
 
 static bool driver_allows(const struct local_ranks *local, int rank, int peer)
 {
-    const struct weft_module *accel = local->comm->accel;
+    const struct weft_accel *accel = &local->comm->accel;
     const struct weft_topo_seat *seats = local->job.seats;
 
-    return local->job.file || rank != local->own || !accel->ops.accel.can_reach ||
+    return local->job.file || rank != local->own || !accel->memory->can_reach ||
            strcmp(seats[rank].bus_id, seats[peer].bus_id) == 0 ||
-           accel->ops.accel.can_reach(accel->context, seats[peer].bus_id);
+           accel->memory->can_reach(accel->context, seats[peer].bus_id);
 }
 
 static weft_status judge_peers(const struct local_ranks *local, void *survey, int rank)

@@ -27,7 +27,7 @@ struct weft_module *weft_topo_of(const struct weft_runtime *runtime);
 weft_status weft_fail_no_topo(const struct weft_runtime *runtime);
 
 /** Where this thread runs. */
-void weft_seat_find(const struct weft_module *accel, struct weft_topo_seat *seat);
+void weft_seat_find(const struct weft_accel *accel, struct weft_topo_seat *seat);
 
 /** The devices of an open net component, to free. */
 weft_status weft_ports_list(const struct weft_module *net, struct weft_topo_port **ports,

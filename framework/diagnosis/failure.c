@@ -25,7 +25,7 @@ void weft_comm_fail(struct weft_comm *comm, weft_status status)
 {
     weft_control_fail(comm->control, status);
     if (!comm->layout.host_memory)
-        comm->accel->ops.accel.abort(comm->accel->context);
+        comm->accel.gpu->abort(comm->accel.context);
     log_once(comm);
 }
 

@@ -47,7 +47,7 @@ static int open_memory_file(const char *name, size_t bytes)
 static void write_header(const struct weft_comm *comm, struct weft_page_header *header)
 {
     header->version = WEFT_STATUS_PAGE_VERSION;
-    header->on_gpu = !comm->accel_properties.host_memory;
+    header->on_gpu = !comm->accel.properties.host_memory;
     header->rank = comm->layout.rank;
     header->nranks = comm->layout.nranks;
     header->pid = getpid();

@@ -8,8 +8,8 @@
 static weft_status examine(const struct weft_task *task, struct weft_known_allocations *known,
                            const char *what, const void *data, size_t bytes, unsigned *reach)
 {
-    const struct weft_accel_ops *accel = &task->comm->accel->ops.accel;
-    void *context = task->comm->accel->context;
+    const struct weft_accel *accel = &task->comm->accel;
+    void *context = task->comm->accel.context;
 
     if (!bytes)
         return WEFT_OK;
@@ -20,14 +20,15 @@ static weft_status examine(const struct weft_task *task, struct weft_known_alloc
             return WEFT_OK;
         }
     }
-    weft_status status = accel->examine(context, data, bytes, reach);
+    weft_status status = accel->memory->examine(context, data, bytes, reach);
     if (status != WEFT_OK)
         return weft_while(status, "rank %d cannot use its %s", task->comm->layout.rank, what);
 
     size_t next = known->examined++ % WEFT_KNOWN_ALLOCATIONS;
     known->items[next].reach = *reach;
-    if (!known->is_for_many || !(*reach & WEFT_BUFFER_ON_DEVICE) || !accel->allocation_of ||
-        !accel->allocation_of(context, data, &known->items[next].base, &known->items[next].bytes))
+    if (!known->is_for_many || !(*reach & WEFT_BUFFER_ON_DEVICE) || !accel->memory->allocation_of ||
+        !accel->memory->allocation_of(context, data, &known->items[next].base,
+                                      &known->items[next].bytes))
         known->items[next].bytes = 0;
     return WEFT_OK;
 }

@@ -25,15 +25,15 @@ static weft_status fail_if(struct weft_comm *comm, weft_status status)
 
 static weft_status find_capture(const struct weft_task *task, uint64_t *capture)
 {
-    const struct weft_module *accel = task->comm->accel;
+    const struct weft_accel *accel = &task->comm->accel;
 
-    weft_status status = accel->ops.accel.capture_of(accel->context, task->stream, capture);
+    weft_status status = accel->gpu->capture_of(accel->context, task->stream, capture);
     return status == WEFT_OK ? weft_note_capture(task->comm, task->stream, *capture) : status;
 }
 
 weft_status weft_enqueue_alone(struct weft_task *task)
 {
-    const struct weft_module *accel = task->comm->accel;
+    const struct weft_accel *accel = &task->comm->accel;
     uint64_t capture;
 
     weft_status status = find_capture(task, &capture);
@@ -42,11 +42,11 @@ weft_status weft_enqueue_alone(struct weft_task *task)
     if (status != WEFT_OK)
         return status;
     weft_task_sign(task);
-    status = accel->ops.accel.begin(accel->context, task->stream);
+    status = accel->gpu->begin(accel->context, task->stream);
     if (status == WEFT_OK)
         status = weft_launch_collective(task, task->stream, capture);
     if (status == WEFT_OK)
-        status = accel->ops.accel.end(accel->context, task->stream);
+        status = accel->gpu->end(accel->context, task->stream);
     return fail_if(task->comm, status);
 }
 
@@ -76,7 +76,7 @@ static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_
     }
     for (const struct weft_comm_queue *other = batch->queues.items; other < queue; other++)
         if (other->stream == queue->stream &&
-            other->comm->accel_properties.device == queue->comm->accel_properties.device &&
+            other->comm->accel.properties.device == queue->comm->accel.properties.device &&
             memcmp(&other->comm->wireup.id, &queue->comm->wireup.id, sizeof(struct weft_id)) == 0)
             return weft_fail(
                 WEFT_INVALID_USAGE, 0,
@@ -89,7 +89,7 @@ static weft_status check_queue(struct weft_comm_queue *queue, const struct weft_
 /* The queue runs on its first stream, after the work of the others and before their next. */
 static weft_status tie_streams(const struct weft_comm_queue *queue, bool before)
 {
-    const struct weft_module *accel = queue->comm->accel;
+    const struct weft_accel *accel = &queue->comm->accel;
     weft_stream previous = queue->stream;
     weft_status status = WEFT_OK;
 
@@ -98,8 +98,8 @@ static weft_status tie_streams(const struct weft_comm_queue *queue, bool before)
         if (task->comm != queue->comm || task->stream == queue->stream || task->stream == previous)
             continue;
         previous = task->stream;
-        status = accel->ops.accel.order(accel->context, before ? task->stream : queue->stream,
-                                        before ? queue->stream : task->stream);
+        status = accel->gpu->order(accel->context, before ? task->stream : queue->stream,
+                                   before ? queue->stream : task->stream);
     }
     return status;
 }
@@ -166,14 +166,14 @@ static weft_status launch_p2p(const struct weft_comm_queue *queue, weft_stream s
 static weft_status launch_next(struct weft_comm_queue *queue)
 {
     struct weft_comm *comm = queue->comm;
-    const struct weft_module *accel = comm->accel;
-    weft_stream side = comm->accel_properties.side_stream;
+    const struct weft_accel *accel = &comm->accel;
+    weft_stream side = comm->accel.properties.side_stream;
     weft_status status = WEFT_OK;
 
     skip_to_collective(queue);
     bool forks = queue->has_p2p && side && queue->next < queue->end;
     if (forks)
-        status = accel->ops.accel.order(accel->context, queue->stream, side);
+        status = accel->gpu->order(accel->context, queue->stream, side);
     if (status == WEFT_OK && queue->next < queue->end) {
         struct weft_task *task = queue->next++;
         weft_task_sign(task);
@@ -188,25 +188,25 @@ static weft_status launch_next(struct weft_comm_queue *queue)
         status = launch_p2p(queue, forks ? side : queue->stream);
     }
     if (status == WEFT_OK && queue->finished && queue->has_forked)
-        status = accel->ops.accel.order(accel->context, side, queue->stream);
+        status = accel->gpu->order(accel->context, side, queue->stream);
     return status;
 }
 
 static weft_status step(struct weft_comm_queue *queue)
 {
-    const struct weft_module *accel = queue->comm->accel;
+    const struct weft_accel *accel = &queue->comm->accel;
     weft_status status = WEFT_OK;
 
     if (!queue->started) {
         queue->started = true;
         status = tie_streams(queue, true);
         if (status == WEFT_OK)
-            status = accel->ops.accel.begin(accel->context, queue->stream);
+            status = accel->gpu->begin(accel->context, queue->stream);
     }
     if (status == WEFT_OK)
         status = launch_next(queue);
     if (status == WEFT_OK && queue->finished)
-        status = accel->ops.accel.end(accel->context, queue->stream);
+        status = accel->gpu->end(accel->context, queue->stream);
     if (status == WEFT_OK && queue->finished)
         status = tie_streams(queue, false);
     queue->finished |= status != WEFT_OK;

@@ -4,7 +4,7 @@
 
 static weft_status open_for_programs(struct weft_comm *comm, struct weft_gpu_executor *gpu)
 {
-    gpu->pool.accel = comm->accel;
+    gpu->pool.accel = &comm->accel;
     weft_status status = weft_pinned_take(&gpu->pool, sizeof(*gpu->pinned), (void **)&gpu->pinned);
     if (status != WEFT_OK)
         return status;

@@ -12,12 +12,12 @@ static weft_status reserve(struct weft_comm *comm, struct weft_fifos *fifos, enu
                            size_t bytes, char **pointer)
 {
     fifos->device_bytes += space == WEFT_SPACE_EXCHANGE ? bytes : 0;
-    return comm->accel->ops.accel.reserve(comm->accel->context, space, bytes, (void **)pointer);
+    return comm->accel.memory->reserve(comm->accel.context, space, bytes, (void **)pointer);
 }
 
 static void release(struct weft_comm *comm, enum weft_space space, char **pointer)
 {
-    comm->accel->ops.accel.release(comm->accel->context, space, *pointer);
+    comm->accel.memory->release(comm->accel.context, space, *pointer);
     *pointer = NULL;
 }
 
@@ -59,8 +59,7 @@ static bool may_map(const struct weft_comm *comm, const struct weft_fifos *fifos
 /* Trying is the only sure way to know. */
 static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, struct reach *reach)
 {
-    const struct weft_accel_ops *accel = &comm->accel->ops.accel;
-    void *context = comm->accel->context;
+    void *context = comm->accel.context;
 
     fifos->exchanges = calloc((size_t)comm->layout.nranks, sizeof(*fifos->exchanges));
     if (!fifos->exchanges)
@@ -71,14 +70,14 @@ static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, s
             status =
                 reserve(comm, fifos, WEFT_SPACE_EXCHANGE, fifos->local_bytes, &fifos->exchange);
     if (status == WEFT_OK)
-        status = weft_share_with_peers(&comm->team, accel, context, fifos->exchange,
-                                       fifos->local_bytes, fifos->exchanges);
+        status = weft_share_with_peers(&comm->team, &comm->accel_module->ops.accel, context,
+                                       fifos->exchange, fifos->local_bytes, fifos->exchanges);
     for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++) {
         struct weft_gpu_peer *peer = &fifos->peers[rank];
         if (!may_map(comm, fifos, rank))
             continue;
-        if (weft_map_peer(accel, context, fifos->exchanges, rank, (void **)&peer->mapped) ==
-            WEFT_OK) {
+        if (weft_map_peer(&comm->accel_module->ops.accel, context, fifos->exchanges, rank,
+                          (void **)&peer->mapped) == WEFT_OK) {
             reach->mapped |= (uint64_t)(peer->mapped != NULL) << peer->local_rank;
             continue;
         }
@@ -101,11 +100,10 @@ static weft_status share_pinned(struct weft_comm *comm, struct weft_fifos *fifos
         wanted[rank] = fifos->peers[rank].path == WEFT_PATH_SHARED;
         bytes = wanted[rank] ? fifos->local_bytes : bytes;
     }
-    weft_status status =
-        wanted && fifos->segments
-            ? comm->accel->ops.accel.share_pinned(comm->accel->context, &comm->team, bytes, wanted,
-                                                  fifos->segments)
-            : weft_fail_memory();
+    weft_status status = wanted && fifos->segments
+                             ? comm->accel.memory->share_pinned(comm->accel.context, &comm->team,
+                                                                bytes, wanted, fifos->segments)
+                             : weft_fail_memory();
     free(wanted);
     return status;
 }
@@ -290,8 +288,7 @@ static weft_status make_table(struct weft_comm *comm, struct weft_fifos *fifos, 
         return status;
     fifos->table = (struct weft_fifo *)(fifos->scratch + scratch_bytes);
     fifos->failed = (uint32_t *)(fifos->table + fifos->count);
-    return comm->accel->ops.accel.upload(comm->accel->context, fifos->table, fifos->ends,
-                                         table_bytes);
+    return comm->accel.memory->upload(comm->accel.context, fifos->table, fifos->ends, table_bytes);
 }
 
 weft_status weft_fifos_open(struct weft_comm *comm, struct weft_fifos **made)
@@ -299,7 +296,7 @@ weft_status weft_fifos_open(struct weft_comm *comm, struct weft_fifos **made)
     const struct weft_core_config *config = &comm->runtime->core;
     struct weft_fifos *fifos = *made =
         calloc(1, sizeof(*fifos) + (size_t)comm->layout.nranks * sizeof(struct weft_gpu_peer));
-    int blocks = comm->accel_properties.program_blocks;
+    int blocks = comm->accel.properties.program_blocks;
 
     if (!fifos)
         return weft_fail_memory();
@@ -324,7 +321,7 @@ void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos)
 {
     if (!fifos)
         return;
-    weft_unmap_peers(&comm->accel->ops.accel, comm->accel->context, fifos->exchanges,
+    weft_unmap_peers(&comm->accel_module->ops.accel, comm->accel.context, fifos->exchanges,
                      comm->layout.nranks);
     for (int sends = 0; sends < 2; sends++) {
         weft_mr_cache_remove(comm->mr_cache, fifos->net_registrations[sends]);

@@ -33,7 +33,7 @@ void weft_jobs_open(struct weft_gpu_jobs *jobs, struct weft_doorbells *doorbells
 }
 
 /* The graph cannot end while it is being captured, so it stays valid without the lock. */
-static weft_status find_graph(struct weft_gpu_jobs *jobs, const struct weft_module *accel,
+static weft_status find_graph(struct weft_gpu_jobs *jobs, const struct weft_accel *accel,
                               weft_stream stream, uint64_t capture, struct weft_graph **found)
 {
     pthread_mutex_lock(&jobs->lock);
@@ -49,8 +49,7 @@ static weft_status find_graph(struct weft_gpu_jobs *jobs, const struct weft_modu
     if (!graph)
         return weft_fail_memory();
     *graph = (struct weft_graph){ .capture = capture, .references = 2 };
-    weft_status status =
-        accel->ops.accel.on_graph_end(accel->context, stream, release_graph, graph);
+    weft_status status = accel->gpu->on_graph_end(accel->context, stream, release_graph, graph);
     if (status != WEFT_OK) {
         free(graph);
         return status;
@@ -66,7 +65,7 @@ weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *ta
                           struct weft_kept_program *program, weft_stream stream, uint64_t capture,
                           struct weft_program_launch *launch)
 {
-    const struct weft_module *accel = task->comm->accel;
+    const struct weft_accel *accel = &task->comm->accel;
     enum weft_traffic traffic = weft_traffic_of(task);
     struct weft_graph *graph = NULL;
 

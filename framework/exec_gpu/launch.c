@@ -30,7 +30,7 @@ static weft_status run(const struct weft_comm *comm, struct weft_program_launch 
                        weft_stream stream)
 {
     return launch->program.nphases
-               ? comm->accel->ops.accel.run_program(comm->accel->context, launch, blocks, stream)
+               ? comm->accel.gpu->run_program(comm->accel.context, launch, blocks, stream)
                : WEFT_OK;
 }
 

@@ -91,19 +91,19 @@ static weft_status follow_up(struct weft_monitor *monitor, struct finding *found
 void weft_monitor_check(struct weft_monitor *monitor, double now)
 {
     struct weft_comm *comm = monitor->comm;
-    const struct weft_module *accel = comm->accel;
+    const struct weft_accel *accel = &comm->accel;
 
     monitor->checked_at = now;
     if (weft_comm_has_failed(comm)) {
-        accel->ops.accel.abort(accel->context);
+        accel->gpu->abort(accel->context);
         return;
     }
     /* A kernel gives its reason before it raises the flag, so the flag is read first. */
-    bool has_given_up = weft_accel_is_aborted(&comm->accel_properties);
+    bool has_given_up = weft_accel_is_aborted(&comm->accel.properties);
     struct finding found = read_reports(monitor);
     weft_status status = follow_up(monitor, &found, now);
     if (status == WEFT_OK && has_given_up)
-        status = accel->ops.accel.health(accel->context);
+        status = accel->gpu->health(accel->context);
     if (status != WEFT_OK)
         weft_comm_fail(comm, status);
 }
@@ -112,14 +112,14 @@ void weft_gpu_catch_up(struct weft_comm *comm)
 {
     if (weft_comm_has_failed(comm))
         return;
-    weft_status status = comm->accel_properties.query_ends_capture
+    weft_status status = comm->accel.properties.query_ends_capture
                              ? WEFT_OK
-                             : comm->accel->ops.accel.query(comm->accel->context);
+                             : comm->accel.gpu->query(comm->accel.context);
     if (status != WEFT_OK && status != WEFT_IN_PROGRESS)
         weft_comm_fail(comm, status);
     /* A kernel that gave up has raised the flag, and the thread is finding out why. */
     for (double until = weft_now() + EXPLAIN_SECONDS;
-         weft_accel_is_aborted(&comm->accel_properties) && !weft_comm_has_failed(comm) &&
+         weft_accel_is_aborted(&comm->accel.properties) && !weft_comm_has_failed(comm) &&
          weft_now() < until;)
         weft_sleep(1e-3);
 }
@@ -128,6 +128,6 @@ void weft_gpu_drain(struct weft_comm *comm)
 {
     struct weft_waiter waiter = { 0 };
 
-    while (comm->accel->ops.accel.query(comm->accel->context) == WEFT_IN_PROGRESS)
+    while (comm->accel.gpu->query(comm->accel.context) == WEFT_IN_PROGRESS)
         weft_waiter_rest(&waiter);
 }

@@ -17,7 +17,7 @@ static weft_status grow(struct weft_pinned_pool *pool, size_t bytes)
     if (!WEFT_RESERVE(pool->chunks, 1))
         return weft_fail_memory();
     weft_status status =
-        pool->accel->ops.accel.reserve(pool->accel->context, WEFT_SPACE_PINNED, bytes, &chunk);
+        pool->accel->memory->reserve(pool->accel->context, WEFT_SPACE_PINNED, bytes, &chunk);
     if (status != WEFT_OK)
         return status;
     pool->chunks.items[pool->chunks.count++] = pool->fresh = chunk;
@@ -60,7 +60,7 @@ void weft_pinned_give(struct weft_pinned_pool *pool, void *block, size_t bytes)
 void weft_pinned_pool_free(struct weft_pinned_pool *pool)
 {
     for (size_t i = 0; i < pool->chunks.count; i++)
-        pool->accel->ops.accel.release(pool->accel->context, WEFT_SPACE_PINNED,
-                                       pool->chunks.items[i]);
+        pool->accel->memory->release(pool->accel->context, WEFT_SPACE_PINNED,
+                                     pool->chunks.items[i]);
     free((void *)pool->chunks.items);
 }

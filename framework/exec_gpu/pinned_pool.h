@@ -13,7 +13,7 @@
 
 /** All zero is ready for use, once it has its accelerator. */
 struct weft_pinned_pool {
-    const struct weft_module *accel;
+    const struct weft_accel *accel;
     pthread_mutex_t lock;
     void *spare[WEFT_PINNED_CLASSES]; /* by the logarithm of the size; each points to the next */
     WEFT_ARRAY(void *) chunks;

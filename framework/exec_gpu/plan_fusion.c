@@ -236,7 +236,7 @@ static void leave_in_place(const struct analysis *self, size_t index,
     const struct weft_place *place = place_of(self, index);
     struct weft_range range = range_at(self, index, place);
     struct weft_step_route *route = &self->routes[index];
-    bool is_coherent = self->task->comm->accel_properties.is_coherent;
+    bool is_coherent = self->task->comm->accel.properties.is_coherent;
     bool sends = step->kind == WEFT_STEP_SEND;
 
     if (range.is_scratch || route->has_lines || !step->count ||

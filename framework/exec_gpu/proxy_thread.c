@@ -58,7 +58,7 @@ static bool serve_net(struct weft_proxy_thread *self, bool *moved)
 {
     struct weft_comm *comm = self->monitor.comm;
 
-    if (!weft_comm_has_failed(comm) && !weft_accel_is_aborted(&comm->accel_properties)) {
+    if (!weft_comm_has_failed(comm) && !weft_accel_is_aborted(&comm->accel.properties)) {
         weft_status status = weft_proxy_progress(self->proxy, moved);
         if (status == WEFT_OK)
             return true;
@@ -76,7 +76,7 @@ static void *serve(void *argument)
     struct weft_comm *comm = self->monitor.comm;
     bool is_healthy = true;
 
-    weft_status status = comm->accel->ops.accel.bind_thread(comm->accel->context);
+    weft_status status = comm->accel.gpu->bind_thread(comm->accel.context);
     if (status != WEFT_OK)
         weft_comm_fail(comm, status);
     for (double active_at = 0; !wakeup->stopping;) {
@@ -86,7 +86,7 @@ static void *serve(void *argument)
         active_at = moved ? now : active_at;
         if (now - self->monitor.checked_at >= WEFT_MONITOR_SECONDS) {
             weft_monitor_check(&self->monitor, now);
-            if (!weft_accel_is_aborted(&comm->accel_properties) || !is_healthy)
+            if (!weft_accel_is_aborted(&comm->accel.properties) || !is_healthy)
                 weft_jobs_sweep(self->jobs);
         }
         if (!moved && rest(self, is_healthy, now - active_at))

@@ -130,8 +130,8 @@ static void copy_to_self(struct weft_p2p *p2p, const struct weft_comm *comm, boo
         struct weft_task *send = weft_task_pop(&p2p->to_self[true]);
         struct weft_task *recv = weft_task_pop(&p2p->to_self[false]);
         if (send->call.count && send->call.send != recv->call.recv)
-            comm->accel->ops.accel.copy(comm->accel->context, recv->call.recv, send->call.send,
-                                        bytes_of(send), false);
+            comm->accel.cpu->copy(comm->accel.context, recv->call.recv, send->call.send,
+                                  bytes_of(send), false);
         weft_task_end(send, WEFT_OK);
         weft_task_end(recv, WEFT_OK);
         *moved = true;

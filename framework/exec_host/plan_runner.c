@@ -89,15 +89,15 @@ static weft_status start_transfer(struct weft_plan_runner *runner,
 static void compute(struct weft_plan_runner *runner, const struct weft_kept_step *kept,
                     size_t begin, size_t count)
 {
-    const struct weft_module *accel = runner->comm->accel;
+    const struct weft_accel *accel = &runner->comm->accel;
     const struct weft_call *call = runner->call;
     const struct weft_place *from = weft_step_sources(&runner->kept, kept);
     char *to = locate(runner, &kept->step.to, begin);
 
     if (kept->step.kind == WEFT_STEP_COPY) {
         if (to != locate(runner, from, begin))
-            accel->ops.accel.copy(accel->context, to, locate(runner, from, begin),
-                                  count * weft_element_size(&runner->kept, from), false);
+            accel->cpu->copy(accel->context, to, locate(runner, from, begin),
+                             count * weft_element_size(&runner->kept, from), false);
         return;
     }
     for (int i = 0; i < kept->step.nfrom; i++)
@@ -111,7 +111,7 @@ static void compute(struct weft_plan_runner *runner, const struct weft_kept_step
                                         .count = count,
                                         .to = to,
                                         .partial = kept->step.to.partial };
-    accel->ops.accel.reduce(accel->context, &reduction);
+    accel->cpu->reduce(accel->context, &reduction);
 }
 
 /* Start the current stage in the current lane, and move on to the next in order. */

@@ -4,7 +4,10 @@
 
 #include <weft/component.h>
 
-enum weft_nccl_scope { WEFT_NCCL_ALL, WEFT_NCCL_FABRIC };
+enum weft_nccl_scope {
+    WEFT_NCCL_ALL,
+    WEFT_NCCL_FABRIC
+};
 
 struct weft_core_config {
     int nccl_variables; /* an enum weft_nccl_scope */

@@ -6,49 +6,49 @@
     if (!(table).op)                                                                               \
     return #op
 
-static const char *worker_missing_op(const union weft_ops *ops)
+static const char *cpu_missing_op(const struct weft_accel_ops *ops)
 {
-    REQUIRE(ops->accel, copy);
-    REQUIRE(ops->accel, reduce);
+    REQUIRE(*ops, cpu);
+    REQUIRE(*ops->cpu, copy);
+    REQUIRE(*ops->cpu, reduce);
     return NULL;
 }
 
-static const char *program_missing_op(const union weft_ops *ops)
+static const char *gpu_missing_op(const struct weft_accel_ops *ops)
 {
-    REQUIRE(ops->accel, run_program);
-    REQUIRE(ops->accel, upload);
-    REQUIRE(ops->accel, share_pinned);
-    REQUIRE(ops->accel, bind_thread);
-    REQUIRE(ops->accel, on_graph_end);
-    REQUIRE(ops->accel, load_kernel);
-    REQUIRE(ops->accel, launch_kernel);
+    REQUIRE(*ops->memory, examine);
+    REQUIRE(*ops->memory, reserve);
+    REQUIRE(*ops->memory, release);
+    REQUIRE(*ops->memory, upload);
+    REQUIRE(*ops->memory, download);
+    REQUIRE(*ops->memory, share_pinned);
+    REQUIRE(*ops->gpu, current_device);
+    REQUIRE(*ops->gpu, capture_of);
+    REQUIRE(*ops->gpu, order);
+    REQUIRE(*ops->gpu, begin);
+    REQUIRE(*ops->gpu, end);
+    REQUIRE(*ops->gpu, query);
+    REQUIRE(*ops->gpu, abort);
+    REQUIRE(*ops->gpu, health);
+    REQUIRE(*ops->gpu, run_program);
+    REQUIRE(*ops->gpu, bind_thread);
+    REQUIRE(*ops->gpu, on_graph_end);
+    REQUIRE(*ops->gpu, load_kernel);
+    REQUIRE(*ops->gpu, launch_kernel);
     return NULL;
 }
 
 static const char *accel_missing_op(const union weft_ops *ops)
 {
-    const char *missing = (ops->accel.current_device ? program_missing_op : worker_missing_op)(ops);
-
     REQUIRE(ops->accel, properties);
-    REQUIRE(ops->accel, alloc);
-    REQUIRE(ops->accel, free);
-    REQUIRE(ops->accel, meet_peers);
-    REQUIRE(ops->accel, share);
-    REQUIRE(ops->accel, map);
-    REQUIRE(ops->accel, unmap);
-    if (missing || !ops->accel.current_device)
-        return missing;
-    REQUIRE(ops->accel, examine);
-    REQUIRE(ops->accel, reserve);
-    REQUIRE(ops->accel, release);
-    REQUIRE(ops->accel, capture_of);
-    REQUIRE(ops->accel, order);
-    REQUIRE(ops->accel, begin);
-    REQUIRE(ops->accel, end);
-    REQUIRE(ops->accel, query);
-    REQUIRE(ops->accel, abort);
-    REQUIRE(ops->accel, health);
-    return NULL;
+    REQUIRE(ops->accel, memory);
+    REQUIRE(*ops->accel.memory, alloc);
+    REQUIRE(*ops->accel.memory, free);
+    REQUIRE(*ops->accel.memory, meet_peers);
+    REQUIRE(*ops->accel.memory, share);
+    REQUIRE(*ops->accel.memory, map);
+    REQUIRE(*ops->accel.memory, unmap);
+    return ops->accel.gpu ? gpu_missing_op(&ops->accel) : cpu_missing_op(&ops->accel);
 }
 
 static const char *coll_missing_op(const union weft_ops *ops)

@@ -202,10 +202,10 @@ int weft_runtime_resolve_device(const struct weft_runtime *runtime, int device)
         if (module->kind != WEFT_KIND_ACCEL || module->state != WEFT_MODULE_LOADED ||
             !is_selected(selection, module))
             continue;
-        if (!module->ops.accel.current_device)
+        if (!module->ops.accel.gpu)
             return WEFT_DEVICE_HOST;
-        found = module->ops.accel.current_device(module->config,
-                                                 is_named || device == WEFT_DEVICE_DEFAULT);
+        found = module->ops.accel.gpu->current_device(module->config,
+                                                      is_named || device == WEFT_DEVICE_DEFAULT);
         device = found < 0 && is_named ? 0 : device;
     }
     /* If only GPUs were asked for and there is none, opening one says why. */
@@ -219,9 +219,8 @@ weft_status weft_runtime_open_accel(struct weft_runtime *runtime, int device,
     device = runtime->services.device = weft_runtime_resolve_device(runtime, device);
     for (size_t i = 0; i < runtime->modules.count && !*accel; i++) {
         struct weft_module *module = runtime->modules.items[i];
-        if (module->kind != WEFT_KIND_ACCEL ||
-            (module->state == WEFT_MODULE_LOADED &&
-             (device >= 0) != (module->ops.accel.current_device != NULL)))
+        if (module->kind != WEFT_KIND_ACCEL || (module->state == WEFT_MODULE_LOADED &&
+                                                (device >= 0) != (module->ops.accel.gpu != NULL)))
             continue;
         open_module(runtime, module);
         *accel = module->state == WEFT_MODULE_READY ? module : NULL;

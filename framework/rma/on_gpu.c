@@ -19,18 +19,19 @@ bool weft_rma_has_kernel(const struct weft_comm *comm)
 static weft_status map_peers(struct weft_rma *rma, size_t bytes)
 {
     struct weft_comm *comm = rma->comm;
-    const struct weft_accel_ops *accel = &comm->accel->ops.accel;
 
     rma->counters_of = calloc((size_t)comm->layout.nranks, sizeof(*rma->counters_of));
     if (!rma->counters_of)
         return weft_fail_memory();
-    weft_status status = weft_share_with_peers(&comm->team, accel, comm->accel->context,
-                                               rma->counters, bytes, rma->counters_of);
+    weft_status status =
+        weft_share_with_peers(&comm->team, &comm->accel_module->ops.accel, comm->accel.context,
+                              rma->counters, bytes, rma->counters_of);
     for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++) {
         void *at = rank == comm->layout.rank ? rma->counters : NULL;
         /* If it fails, puts to that peer are staged. */
         if (!at && weft_may_map_window(comm, rank))
-            weft_map_peer(accel, comm->accel->context, rma->counters_of, rank, &at);
+            weft_map_peer(&comm->accel_module->ops.accel, comm->accel.context, rma->counters_of,
+                          rank, &at);
         rma->peers[rank].counters = at;
     }
     return status;
@@ -39,51 +40,51 @@ static weft_status map_peers(struct weft_rma *rma, size_t bytes)
 weft_status weft_rma_open_on_gpu(struct weft_rma *rma)
 {
     struct weft_comm *comm = rma->comm;
-    const struct weft_accel_ops *accel = &comm->accel->ops.accel;
+    const struct weft_accel *accel = &comm->accel;
     size_t bytes = (size_t)comm->layout.nranks * WEFT_SIGNALS * sizeof(*rma->counters);
     struct weft_accel_properties before = { .size = sizeof(before) };
     struct weft_accel_properties after = before;
 
-    accel->properties(comm->accel->context, &before);
-    weft_status status =
-        accel->reserve(comm->accel->context, WEFT_SPACE_EXCHANGE, bytes, (void **)&rma->counters);
-    accel->properties(comm->accel->context, &after);
+    comm->accel_module->ops.accel.properties(comm->accel.context, &before);
+    weft_status status = accel->memory->reserve(comm->accel.context, WEFT_SPACE_EXCHANGE, bytes,
+                                                (void **)&rma->counters);
+    comm->accel_module->ops.accel.properties(comm->accel.context, &after);
     rma->device_bytes = after.reserved_bytes - before.reserved_bytes;
     if (status == WEFT_OK)
-        status = accel->reserve(comm->accel->context, WEFT_SPACE_PINNED, sizeof(*rma->rings),
-                                (void **)&rma->rings);
+        status = accel->memory->reserve(comm->accel.context, WEFT_SPACE_PINNED, sizeof(*rma->rings),
+                                        (void **)&rma->rings);
     if (status == WEFT_OK)
-        status = accel->load_kernel(comm->accel->context, weft_rma_kernels, "weft_one_sided",
-                                    &rma->kernel);
+        status = accel->gpu->load_kernel(comm->accel.context, weft_rma_kernels, "weft_one_sided",
+                                         &rma->kernel);
     return status == WEFT_OK ? map_peers(rma, bytes) : status;
 }
 
 void weft_rma_close_on_gpu(struct weft_rma *rma)
 {
-    const struct weft_module *accel = rma->comm->accel;
+    const struct weft_accel *accel = &rma->comm->accel;
 
-    weft_unmap_peers(&accel->ops.accel, accel->context, rma->counters_of, rma->comm->layout.nranks);
+    weft_unmap_peers(&rma->comm->accel_module->ops.accel, accel->context, rma->counters_of,
+                     rma->comm->layout.nranks);
     free(rma->counters_of);
-    accel->ops.accel.release(accel->context, WEFT_SPACE_EXCHANGE, rma->counters);
-    accel->ops.accel.release(accel->context, WEFT_SPACE_PINNED, rma->rings);
+    accel->memory->release(accel->context, WEFT_SPACE_EXCHANGE, rma->counters);
+    accel->memory->release(accel->context, WEFT_SPACE_PINNED, rma->rings);
 }
 
 static weft_status launch(const struct weft_rma *rma, struct weft_rma_launch *arguments,
                           enum weft_rma_action action, size_t blocks, weft_stream stream)
 {
-    const struct weft_module *accel = rma->comm->accel;
+    const struct weft_accel *accel = &rma->comm->accel;
 
     arguments->action = action;
     arguments->blocks = (uint32_t)blocks;
-    return accel->ops.accel.launch_kernel(accel->context, rma->kernel, (int)blocks, arguments,
-                                          stream);
+    return accel->gpu->launch_kernel(accel->context, rma->kernel, (int)blocks, arguments, stream);
 }
 
 weft_status weft_rma_enqueue(void *context, int kind, const struct weft_call *packed,
                              weft_stream stream)
 {
     const struct weft_rma *rma = context;
-    const struct weft_accel_properties *gpu = &rma->comm->accel_properties;
+    const struct weft_accel_properties *gpu = &rma->comm->accel.properties;
     struct weft_rma_call call = weft_rma_unpack(kind, packed);
     const struct weft_window *window = weft_rma_window(rma, call.window);
     struct weft_rma_counter *theirs = rma->peers[call.peer].counters;

@@ -37,7 +37,7 @@ static struct weft_net_properties properties_of(const struct weft_link *link,
 /* A flush is a round trip for each message. */
 static bool needs_flushes(const struct weft_comm *comm, const struct weft_link *link)
 {
-    bool is_needed = !comm->accel_properties.orders_net_writes;
+    bool is_needed = !comm->accel.properties.orders_net_writes;
 
     if (link->sends || !link->net->ops.net.flush)
         return false;

@@ -10,18 +10,18 @@ static struct weft_window *windows_of_process;
 weft_status weft_register_buffer(struct weft_comm *comm, void *buffer, size_t bytes,
                                  struct weft_registration **registration)
 {
-    const struct weft_accel_ops *accel = &comm->accel->ops.accel;
+    const struct weft_accel *accel = &comm->accel;
     struct weft_extent extent = { buffer, bytes, .memory = WEFT_MEMORY_HOST };
     unsigned reach = 0;
 
     *registration = NULL;
     if (!comm->layout.host_memory) {
-        weft_status status = accel->examine(comm->accel->context, buffer, bytes, &reach);
+        weft_status status = accel->memory->examine(comm->accel.context, buffer, bytes, &reach);
         if (status != WEFT_OK || !(reach & WEFT_BUFFER_ON_DEVICE) || !comm->registers)
             return status;
-        bool exported =
-            accel->export_dmabuf && accel->export_dmabuf(comm->accel->context, buffer, bytes,
-                                                         &extent.dmabuf, &extent.dmabuf_offset);
+        bool exported = accel->memory->export_dmabuf &&
+                        accel->memory->export_dmabuf(comm->accel.context, buffer, bytes,
+                                                     &extent.dmabuf, &extent.dmabuf_offset);
         extent.memory = exported ? WEFT_MEMORY_DMABUF : WEFT_MEMORY_DEVICE;
     }
     if (!comm->registers)
@@ -106,7 +106,7 @@ static char *map_peer(struct weft_window *window, int rank)
 
     if (on_host && comm->process_of[rank] == comm->process_of[comm->layout.rank])
         return (char *)(uintptr_t)theirs->address; /* NOLINT(performance-no-int-to-ptr) */
-    weft_map_peer(&comm->accel->ops.accel, comm->accel->context, window->buffers, rank, &at);
+    weft_map_peer(&comm->accel_module->ops.accel, comm->accel.context, window->buffers, rank, &at);
     if (at && on_host && mprotect(theirs->base, theirs->shared.bytes, PROT_READ | PROT_WRITE) != 0)
         return NULL;
     return at;
@@ -135,18 +135,19 @@ static weft_status exchange(struct weft_window *window)
 {
     struct weft_comm *comm = window->comm;
     const struct weft_layout *layout = &comm->layout;
-    const struct weft_accel_ops *accel = &comm->accel->ops.accel;
+    const struct weft_accel *accel = &comm->accel;
     bool shares = !layout->host_memory ||
                   (layout->nprocesses > layout->nhosts && weft_may_map_window(comm, layout->rank));
     weft_status status = WEFT_OK;
 
     weft_wireup_resume(&comm->wireup, false);
     if (shares && layout->host_memory)
-        status = accel->meet_peers(comm->accel->context, &comm->team);
+        status = accel->memory->meet_peers(comm->accel.context, &comm->team);
     if (status != WEFT_OK)
         return status;
-    status = weft_share_with_peers(&comm->team, shares ? accel : NULL, comm->accel->context,
-                                   window->view.buffer, window->view.bytes, window->buffers);
+    status = weft_share_with_peers(&comm->team, shares ? &comm->accel_module->ops.accel : NULL,
+                                   comm->accel.context, window->view.buffer, window->view.bytes,
+                                   window->buffers);
     for (int rank = 0; rank < layout->nranks && status == WEFT_OK; rank++) {
         char *at = window->peers[rank].at;
         if (!at && (window->addresses || weft_may_map_window(comm, rank)))
@@ -207,7 +208,7 @@ bool weft_window_close(struct weft_comm *comm, struct weft_window *window)
     comm->windows_closed++;
     list_in_process(window, false);
     weft_mr_cache_remove(comm->mr_cache, window->registration);
-    weft_unmap_peers(&comm->accel->ops.accel, comm->accel->context, window->buffers,
+    weft_unmap_peers(&comm->accel_module->ops.accel, comm->accel.context, window->buffers,
                      comm->layout.nranks);
     free(window->buffers);
     free(window->addresses);

@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-#define WEFT_ACCEL_ABI 1
+#define WEFT_ACCEL_ABI 2
 
 /** Components see every operator made by weft_red_op_create_pre_mul_sum() as this one. */
 #define WEFT_PRE_MUL_SUM WEFT_NUM_OPS
@@ -17,7 +17,7 @@ extern "C" {
 /** Bytes per element of a partial result: floats narrower than fp32 accumulate in fp32. */
 static inline size_t weft_partial_size(weft_datatype type)
 {
-    return type >= WEFT_FLOAT16 && weft_type_size(type) < 4 ? 4 : weft_type_size(type);
+    return weft_type_is_float(type) && weft_type_size(type) < 4 ? 4 : weft_type_size(type);
 }
 
 struct weft_operand {
@@ -61,18 +61,15 @@ struct weft_accel_properties {
     bool fp8_is_fnuz;
 
     /* Of a GPU, after meet_peers(). */
-    int max_blocks;       /* of a kernel that waits for peers, so that all ranks' fit at once */
-    bool shares_device;   /* with all the other ranks */
-    uint32_t *abort_flag; /* pinned; a kernel that waits must watch it, and may set it */
-    uint64_t spin_limit;  /* ticks after which such a kernel sets it to 2; 0 is never */
-
-    /* Of a GPU that runs programs, likewise. */
+    int max_blocks;          /* of a kernel that waits for peers, so that all ranks' fit at once */
+    bool shares_device;      /* with all the other ranks */
+    uint32_t *abort_flag;    /* pinned; a kernel that waits must watch it, and may set it */
+    uint64_t spin_limit;     /* ticks after which such a kernel sets it to 2; 0 is never */
     int program_blocks;      /* as max_blocks, for run_program(); the same on all ranks */
     weft_stream side_stream; /* for a second kernel beside the first; NULL if none would fit */
     bool is_coherent; /* after a fence, peers and NICs see what a running kernel wrote anywhere */
 
     size_t reserved_bytes; /* of WEFT_SPACE_EXCHANGE, that the context holds now */
-    uint32_t added_ops;    /* bit 1 << op for each operator past WEFT_PRE_MUL_SUM that it reduces */
 
     bool orders_net_writes;  /* a kernel sees what a NIC has written with no flush */
     bool query_ends_capture; /* of the stream of the last launch, so query() is only for the end */
@@ -96,22 +93,11 @@ enum {
     WEFT_BUFFER_PEERS_REACH = 1 << 1, /* the other GPUs of this process can read it */
 };
 
-struct weft_accel_ops {
-    size_t size;
-
-    void (*properties)(void *context, struct weft_accel_properties *properties);
-
+/** Every accelerator has these. */
+struct weft_memory_ops {
     /** Memory that peers can map. It belongs to the process, so any context may free it. */
     weft_status (*alloc)(void *context, size_t bytes, void **pointer);
     weft_status (*free)(void *context, void *pointer);
-
-    /**
-     * A GPU that runs programs needs neither of these two.
-     *
-     * The ranges do not overlap. With @p streaming, @p to is too large to stay in a cache.
-     */
-    void (*copy)(void *context, void *to, const void *from, size_t bytes, bool streaming);
-    void (*reduce)(void *context, const struct weft_reduction *reduction);
 
     /** Collective: prepare to map the memory of the other ranks on this host. */
     weft_status (*meet_peers)(void *context, struct weft_team *team);
@@ -123,19 +109,17 @@ struct weft_accel_ops {
     weft_status (*map)(void *context, int rank, const struct weft_shared *shared, void **base);
     void (*unmap)(void *context, void *base, size_t bytes);
 
-    /** Whether the driver lets this GPU read and write another's memory. NULL: always. */
-    bool (*can_reach)(void *context, const char *bus_id);
+    /* The rest is for a GPU. It may leave out can_reach, allocation_of and export_dmabuf. */
 
-    /*
-     * The rest is for a GPU, which must have all of it but export_dmabuf, and either run
-     * programs or have a worker.
-     *
-     * Needs no open(): the calling thread's GPU, or with @p or_first GPU 0; else WEFT_DEVICE_HOST.
-     */
-    int (*current_device)(const void *config, bool or_first);
+    /** Whether the driver lets this GPU read and write another's memory. */
+    bool (*can_reach)(void *context, const char *bus_id);
 
     /** An error if the GPU cannot reach all of the range; *reach gets its WEFT_BUFFER_*. */
     weft_status (*examine)(void *context, const void *pointer, size_t bytes, unsigned *reach);
+
+    /** The allocation that holds @p pointer, so that examine() is asked once for all of it. */
+    bool (*allocation_of)(void *context, const void *pointer, void **base, size_t *bytes);
+
     bool (*export_dmabuf)(void *context, const void *pointer, size_t bytes, int *fd,
                           uint64_t *offset);
 
@@ -143,8 +127,45 @@ struct weft_accel_ops {
     weft_status (*reserve)(void *context, enum weft_space space, size_t bytes, void **pointer);
     void (*release)(void *context, enum weft_space space, void *pointer);
 
+    /** Copy to and from the GPU, waiting for none of the application's streams. */
+    weft_status (*upload)(void *context, void *to, const void *from, size_t bytes);
+    weft_status (*download)(void *context, void *to, const void *from, size_t bytes);
+
+    /**
+     * Collective. Each rank makes @p bytes of zeroed, pinned memory, or none. @p segments,
+     * with an entry per rank, gets the GPU's address of its own and of each that @p wanted marks,
+     * which must be on this host. They last until close() or the next call.
+     */
+    weft_status (*share_pinned)(void *context, struct weft_team *team, size_t bytes,
+                                const bool *wanted, void **segments);
+};
+
+/** For memory that the CPU loads and stores. Both have ended when they return. */
+struct weft_cpu_ops {
+    /** The ranges do not overlap. With @p streaming, @p to is too large to stay in a cache. */
+    void (*copy)(void *context, void *to, const void *from, size_t bytes, bool streaming);
+
+    /** For every type and operator. */
+    void (*reduce)(void *context, const struct weft_reduction *reduction);
+};
+
+/** For memory that kernels work on, in the order of streams. */
+struct weft_gpu_ops {
+    /** Needs no open(): the thread's GPU, or with @p or_first GPU 0; else WEFT_DEVICE_HOST. */
+    int (*current_device)(const void *config, bool or_first);
+
+    /** Make the GPU the calling thread's for good, as net plugins expect of a proxy's. */
+    weft_status (*bind_thread)(void *context);
+
     /** *capture is 0 unless the stream is being captured into a graph. */
     weft_status (*capture_of)(void *context, weft_stream stream, uint64_t *capture);
+
+    /**
+     * For the graph that @p stream is being captured into, have @p call made on a thread of the
+     * driver's, once the graph is gone and has run its last.
+     */
+    weft_status (*on_graph_end)(void *context, weft_stream stream, void (*call)(void *),
+                                void *argument);
 
     /** What is put on @p second from now on waits for what is on @p first. */
     weft_status (*order)(void *context, weft_stream first, weft_stream second);
@@ -156,39 +177,8 @@ struct weft_accel_ops {
     /** WEFT_IN_PROGRESS until those launches have ended; an error if the GPU has failed. */
     weft_status (*query)(void *context);
 
-    /* These two must not call the driver. */
-
-    /** Make every kernel of the context that waits, now or later, give up. */
-    void (*abort)(void *context);
-
-    /** An error once anything has given up, after which no result is to be trusted. */
-    weft_status (*health)(void *context);
-
-    /* A GPU that runs programs has all the rest. */
-
     weft_status (*run_program)(void *context, struct weft_program_launch *launch, int blocks,
                                weft_stream stream);
-
-    /** Copy from the host, waiting for none of the application's streams. */
-    weft_status (*upload)(void *context, void *to, const void *from, size_t bytes);
-
-    /**
-     * Collective. Each rank makes @p bytes of zeroed, pinned memory, or none. @p segments,
-     * with an entry per rank, gets the GPU's address of its own and of each that @p wanted marks,
-     * which must be on this host. They last until close() or the next call.
-     */
-    weft_status (*share_pinned)(void *context, struct weft_team *team, size_t bytes,
-                                const bool *wanted, void **segments);
-
-    /** Make the GPU the calling thread's for good, as net plugins expect of a proxy's. */
-    weft_status (*bind_thread)(void *context);
-
-    /**
-     * For the graph that @p stream is being captured into, have @p call made on a thread of the
-     * driver's, once the graph is gone and has run its last.
-     */
-    weft_status (*on_graph_end)(void *context, weft_stream stream, void (*call)(void *),
-                                void *argument);
 
     /**
      * Find a kernel of a component's own @p images, which must stay for good. Loading may wait for
@@ -201,9 +191,33 @@ struct weft_accel_ops {
     weft_status (*launch_kernel)(void *context, void *kernel, int blocks, void *argument,
                                  weft_stream stream);
 
-    /** The allocation on the GPU that holds @p pointer, so that examine() is asked once for all of
-     * it. May be NULL. */
-    bool (*allocation_of)(void *context, const void *pointer, void **base, size_t *bytes);
+    /* The last two must not call the driver. A thread that waits for a kernel may hold its locks.
+     */
+
+    /** Make every kernel of the context that waits, now or later, give up. */
+    void (*abort)(void *context);
+
+    /** An error once anything has given up, after which no result is to be trusted. */
+    weft_status (*health)(void *context);
+};
+
+/** Of `cpu` and `gpu`, a component has one. */
+struct weft_accel_ops {
+    size_t size;
+    void (*properties)(void *context, struct weft_accel_properties *properties);
+    const struct weft_memory_ops *memory;
+    const struct weft_cpu_ops *cpu;
+    const struct weft_gpu_ops *gpu;
+};
+
+/** A communicator's accelerator, once it is open. */
+struct weft_accel {
+    const char *name;
+    void *context;
+    const struct weft_memory_ops *memory;
+    const struct weft_cpu_ops *cpu;
+    const struct weft_gpu_ops *gpu;
+    struct weft_accel_properties properties;
 };
 
 #ifdef __cplusplus

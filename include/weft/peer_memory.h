@@ -19,7 +19,7 @@ static inline weft_status weft_share_with_peers(struct weft_team *team,
 {
     struct weft_peer_memory own = { { 0, 0, 0, { 0 } }, (uintptr_t)pointer, bytes, NULL };
 
-    if (!accel || !pointer || !accel->share(accel_context, pointer, bytes, &own.shared))
+    if (!accel || !pointer || !accel->memory->share(accel_context, pointer, bytes, &own.shared))
         own.shared.id = 0;
     return team->all_gather(team, &own, peers, sizeof(own));
 }
@@ -31,8 +31,9 @@ static inline weft_status weft_map_peer(const struct weft_accel_ops *accel, void
                                         struct weft_peer_memory peers[], int rank, void **at)
 {
     struct weft_peer_memory *peer = &peers[rank];
-    weft_status status =
-        peer->shared.id ? accel->map(accel_context, rank, &peer->shared, &peer->base) : WEFT_OK;
+    weft_status status = peer->shared.id
+                             ? accel->memory->map(accel_context, rank, &peer->shared, &peer->base)
+                             : WEFT_OK;
 
     peer->base = status == WEFT_OK ? peer->base : NULL;
     *at = peer->base ? (char *)peer->base + (peer->address - peer->shared.address) : NULL;
@@ -44,7 +45,7 @@ static inline void weft_unmap_peers(const struct weft_accel_ops *accel, void *ac
 {
     for (int rank = 0; peers && rank < nranks; rank++) {
         if (peers[rank].base)
-            accel->unmap(accel_context, peers[rank].base, peers[rank].shared.bytes);
+            accel->memory->unmap(accel_context, peers[rank].base, peers[rank].shared.bytes);
         peers[rank].base = NULL;
     }
 }
@@ -62,7 +63,8 @@ static inline weft_status weft_reserve_with_peers(const struct weft_services *se
 {
     int own = team->layout->rank;
 
-    weft_status status = accel->reserve(accel_context, WEFT_SPACE_EXCHANGE, bytes, &at[own]);
+    weft_status status =
+        accel->memory->reserve(accel_context, WEFT_SPACE_EXCHANGE, bytes, &at[own]);
     if (status == WEFT_OK)
         status = weft_share_with_peers(team, accel, accel_context, at[own], bytes, peers);
     for (int rank = 0; rank < team->layout->nranks && status == WEFT_OK; rank++) {

@@ -322,6 +322,13 @@ static inline size_t weft_type_size(weft_datatype type)
     return (unsigned)type < WEFT_NUM_TYPES ? sizes[type] : 0;
 }
 
+static inline int weft_type_is_float(weft_datatype type)
+{
+    const unsigned floats = 1U << WEFT_FLOAT16 | 1U << WEFT_FLOAT32 | 1U << WEFT_FLOAT64 |
+                            1U << WEFT_BFLOAT16 | 1U << WEFT_FLOAT8_E4M3 | 1U << WEFT_FLOAT8_E5M2;
+    return (floats >> type & 1) != 0;
+}
+
 /*
  * Groups. They are per thread, and nest. The outermost end runs the calls together. After an error
  * inside a group, its end drops the calls and returns that error.

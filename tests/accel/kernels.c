@@ -63,7 +63,7 @@ static void check_operator(const struct weft_module *accel, struct weft_reductio
     reduction.to = result + 1;
     reduction.operands = inputs;
     for (reduction.noperands = 1; reduction.noperands <= 2; reduction.noperands++) {
-        accel->ops.accel.reduce(accel->context, &reduction);
+        accel->ops.accel.cpu->reduce(accel->context, &reduction);
         CHECKF(count_wrong(&reduction, inputs, reduction.noperands) == 0, "type %d op %d on %d",
                reduction.type, reduction.op, reduction.noperands);
     }
@@ -73,11 +73,11 @@ static void check_operator(const struct weft_module *accel, struct weft_reductio
     reduction.noperands = 2;
     reduction.to = partial + 1;
     reduction.partial = true;
-    accel->ops.accel.reduce(accel->context, &reduction);
+    accel->ops.accel.cpu->reduce(accel->context, &reduction);
     reduction.operands = rest;
     reduction.to = result + 1;
     reduction.partial = false;
-    accel->ops.accel.reduce(accel->context, &reduction);
+    accel->ops.accel.cpu->reduce(accel->context, &reduction);
     CHECKF(count_wrong(&reduction, inputs, OPERANDS) == 0, "type %d op %d in two steps",
            reduction.type, reduction.op);
 }
@@ -92,7 +92,7 @@ static void check_rounding(const struct weft_module *accel, weft_datatype type)
 
     for (uint32_t i = 0; i < LENGTH(partials); i++)
         partials[i] = (i / 3 << 16) + i % 3 - 1;
-    accel->ops.accel.reduce(
+    accel->ops.accel.cpu->reduce(
         accel->context,
         &(struct weft_reduction){ .type = type,
                                   .nranks = 1,
@@ -117,7 +117,7 @@ static void check_streaming_copy(const struct weft_module *accel)
     for (size_t bytes = 0; bytes < sizeof(from); bytes += 1 + bytes / 3) {
         size_t skew = 1 + bytes % 67;
         memset(to, 0, sizeof(to));
-        accel->ops.accel.copy(accel->context, to + skew, from, bytes, true);
+        accel->ops.accel.cpu->copy(accel->context, to + skew, from, bytes, true);
         CHECK(memcmp(to + skew, from, bytes) == 0 && !to[skew - 1] && !to[skew + bytes]);
     }
 }

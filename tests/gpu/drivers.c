@@ -40,10 +40,10 @@ TEST(double_gpu, a_dma_buf_from_the_middle_of_an_allocation_has_the_right_offset
     int fd;
 
     open_pair("hip");
-    const struct weft_module *accel = comms[0]->accel;
+    const struct weft_accel *accel = &comms[0]->accel;
     char *middle = own[0].buffer + (3 << 20) + 123;
     *middle = 'x';
-    REQUIRE(accel->ops.accel.export_dmabuf(accel->context, middle, 4096, &fd, &offset));
+    REQUIRE(accel->memory->export_dmabuf(accel->context, middle, 4096, &fd, &offset));
     CHECK(pread(fd, &byte, 1, (off_t)offset) == 1 && byte == 'x');
     close_pair();
 }
@@ -125,7 +125,7 @@ TEST(double_gpu, a_vendors_kernel_that_does_not_await_the_stream_is_not_launched
 
     setenv("GPU_DOUBLE_KERNELS", test_format("%s/kernels/cpu.so", built), 1);
     struct gpu_double *twin = open_pair("cuda");
-    const struct weft_module *accel = comms[0]->accel;
+    const struct weft_accel *accel = &comms[0]->accel;
     const struct weft_kernel_image images[] = {
         { "sm_90", test_run("cat %s/kernels/*.sm_90", built).out }, { 0 }
     };
@@ -133,9 +133,9 @@ TEST(double_gpu, a_vendors_kernel_that_does_not_await_the_stream_is_not_launched
     void *kernel, *graph;
 
     CHECK_HAS(images->data, ".entry push_all_gather");
-    REQUIRE_OK(accel->ops.accel.load_kernel(accel->context, images, "push_all_gather", &kernel));
+    REQUIRE_OK(accel->gpu->load_kernel(accel->context, images, "push_all_gather", &kernel));
     REQUIRE(client_begin_capture(own[0].stream));
-    REQUIRE_OK(accel->ops.accel.launch_kernel(accel->context, kernel, 1, argument, own[0].stream));
+    REQUIRE_OK(accel->gpu->launch_kernel(accel->context, kernel, 1, argument, own[0].stream));
     REQUIRE(client_end_capture(own[0].stream, &graph));
     CHECK(twin->launches == 1 && twin->early_launches == 0);
     client_destroy_graph(graph);

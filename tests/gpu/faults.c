@@ -78,8 +78,10 @@ TEST(gpu_faults, a_rank_that_is_slow_to_destroy_gives_its_peer_no_error)
 
     equip("cuda");
     REQUIRE_OK(weft_comm_init_all(comms, 2, (int[]){ 0, 0 }));
-    real_abort = comms[0]->accel->ops.accel.abort;
-    comms[0]->accel->ops.accel.abort = abort_and_linger;
+    struct weft_gpu_ops lingering = *comms[0]->accel.gpu;
+    real_abort = lingering.abort;
+    lingering.abort = abort_and_linger;
+    comms[0]->accel.gpu = &lingering;
     CHECK_STATUS(weft_comm_destroy(comms[0]), WEFT_OK);
     CHECK_STATUS(outcome(&(struct rank){ .rank = 1, .comm = comms[1] }), WEFT_OK);
     CHECK_STATUS(weft_comm_destroy(comms[1]), WEFT_OK);

@@ -43,10 +43,10 @@ static void copies_are_exact_at_any_length_and_alignment(const struct subject *s
     struct bench self = bench_begin(subject, NULL, 2 * half);
     size_t turn = 0;
 
-    most = self.ops->run_program ? BENCH_PROGRAM_BYTES : most;
+    most = self.ops->gpu ? BENCH_PROGRAM_BYTES : most;
     for (size_t i = 0; i < most + MARGIN; i++)
         self.memory[i] = (char)(i % 251 + 1);
-    for (size_t bytes = self.ops->run_program != NULL; bytes <= most;
+    for (size_t bytes = self.ops->gpu != NULL; bytes <= most;
          bytes += 1 + (bytes > 130 ? bytes / 2 : 0))
         for (int streaming = 0; streaming < 2; streaming++) {
             check_copy(&self, half, bytes, 0, streaming);
@@ -88,7 +88,7 @@ static uint64_t element(weft_datatype type, int operand, size_t index)
 
 static uint64_t scalar_of(const struct bench *self, weft_datatype type, int operand)
 {
-    return element(type, self->ops->run_program ? 0 : operand, 4);
+    return element(type, self->ops->gpu ? 0 : operand, 4);
 }
 
 /* The largest of 0 and -0 may be either. */
@@ -227,8 +227,7 @@ static void for_each_arithmetic(const struct subject *subject, size_t bytes,
 
     for (shape.type = 0; shape.type < WEFT_NUM_TYPES; shape.type++)
         for (shape.op = 0; shape.op <= WEFT_LXOR; shape.op++)
-            if (shape.op <= WEFT_PRE_MUL_SUM ||
-                (self.properties.added_ops >> shape.op & 1 && !number_is_float(shape.type)))
+            if (shape.op <= WEFT_PRE_MUL_SUM || !number_is_float(shape.type))
                 check(&self, &shape);
     bench_end(&self);
 }
@@ -244,7 +243,7 @@ static void check_small(const struct bench *self, struct shape *shape)
         shape->turn++;
         shape->count = counts[(i + shape->turn / 28) % LENGTH(counts)];
         shape->noperands =
-            self->ops->run_program
+            self->ops->gpu
                 ? 2
                 : operand_counts[i % (LENGTH(operand_counts) - !self->properties.host_memory)];
         shape->count = shape->noperands > 9 ? MIN(shape->count, 129) : shape->count;
@@ -262,7 +261,7 @@ static void reductions_give_the_reference_bits(const struct subject *subject)
 /* Each type, and each operator, has a turn at several MiB. */
 static void check_large(const struct bench *self, struct shape *shape)
 {
-    if (self->ops->run_program)
+    if (self->ops->gpu)
         test_skip(NOT_APPLICABLE);
     bool is_its_turn = shape->op == (weft_red_op)(shape->type % (WEFT_PRE_MUL_SUM + 1));
     shape->turn++;

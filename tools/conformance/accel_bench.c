@@ -31,7 +31,7 @@ struct bench bench_begin(const struct subject *subject, struct weft_team *team, 
     self.context = self.instance->context;
     self.ops->properties(self.context, &self.properties);
     if (!CHECKF(self.properties.arch && *self.properties.arch, "properties() gives no arch") ||
-        !CHECKF(self.properties.host_memory == !self.ops->current_device,
+        !CHECKF(self.properties.host_memory == !self.ops->gpu,
                 "host_memory must be set just where there is no current_device()"))
         test_stop();
     layout = team ? *team->layout
@@ -42,27 +42,29 @@ struct bench bench_begin(const struct subject *subject, struct weft_team *team, 
     team = team ? team : &alone;
     team->layout = &layout;
     number_fp8_is_fnuz = self.properties.fp8_is_fnuz;
-    REQUIRE_OK(self.ops->meet_peers(self.context, team));
+    REQUIRE_OK(self.ops->memory->meet_peers(self.context, team));
     self.ops->properties(self.context, &self.properties);
     if (layout.host_memory) {
-        REQUIRE_OK(self.ops->alloc(self.context, bytes, (void **)&self.memory));
+        REQUIRE_OK(self.ops->memory->alloc(self.context, bytes, (void **)&self.memory));
         return self;
     }
-    REQUIRE_OK(self.ops->reserve(self.context, WEFT_SPACE_PINNED, bytes, (void **)&self.memory));
-    REQUIRE_OK(self.ops->reserve(self.context, WEFT_SPACE_PINNED, REPORT_BYTES, &self.reports));
+    REQUIRE_OK(
+        self.ops->memory->reserve(self.context, WEFT_SPACE_PINNED, bytes, (void **)&self.memory));
+    REQUIRE_OK(
+        self.ops->memory->reserve(self.context, WEFT_SPACE_PINNED, REPORT_BYTES, &self.reports));
     return self;
 }
 
 void bench_end(const struct bench *self)
 {
     if (self->properties.host_memory) {
-        CHECK_STATUS(self->ops->free(self->context, self->memory), WEFT_OK);
+        CHECK_STATUS(self->ops->memory->free(self->context, self->memory), WEFT_OK);
     } else {
-        while (self->ops->query(self->context) == WEFT_IN_PROGRESS)
+        while (self->ops->gpu->query(self->context) == WEFT_IN_PROGRESS)
             sched_yield();
-        CHECK_STATUS(self->ops->health(self->context), WEFT_OK);
-        self->ops->release(self->context, WEFT_SPACE_PINNED, self->memory);
-        self->ops->release(self->context, WEFT_SPACE_PINNED, self->reports);
+        CHECK_STATUS(self->ops->gpu->health(self->context), WEFT_OK);
+        self->ops->memory->release(self->context, WEFT_SPACE_PINNED, self->memory);
+        self->ops->memory->release(self->context, WEFT_SPACE_PINNED, self->reports);
     }
     weft_instance_close(self->instance);
 }
@@ -98,10 +100,10 @@ static void run_instruction(const struct bench *self, struct weft_program_launch
     launch->failed = self->reports;
     launch->reports = (struct weft_program_report *)(launch->failed + 4);
     memcpy(launch->code, &code, sizeof(code));
-    REQUIRE_OK(self->ops->begin(self->context, NULL));
-    REQUIRE_OK(self->ops->run_program(self->context, launch, 2, NULL));
-    REQUIRE_OK(self->ops->end(self->context, NULL));
-    while (self->ops->query(self->context) == WEFT_IN_PROGRESS)
+    REQUIRE_OK(self->ops->gpu->begin(self->context, NULL));
+    REQUIRE_OK(self->ops->gpu->run_program(self->context, launch, 2, NULL));
+    REQUIRE_OK(self->ops->gpu->end(self->context, NULL));
+    while (self->ops->gpu->query(self->context) == WEFT_IN_PROGRESS)
         sched_yield();
 }
 
@@ -109,8 +111,8 @@ void bench_copy(const struct bench *self, void *to, const void *from, size_t byt
 {
     struct weft_program_launch launch = { .nranks = 1 };
 
-    if (!self->ops->run_program) {
-        self->ops->copy(self->context, to, from, bytes, streaming);
+    if (!self->ops->gpu) {
+        self->ops->cpu->copy(self->context, to, from, bytes, streaming);
         return;
     }
     run_instruction(self, &launch,
@@ -131,8 +133,8 @@ void bench_reduce(const struct bench *self, const struct weft_reduction *reducti
                                           .type = (uint8_t)reduction->type,
                                           .op = (uint8_t)reduction->op };
 
-    if (!self->ops->run_program) {
-        self->ops->reduce(self->context, reduction);
+    if (!self->ops->gpu) {
+        self->ops->cpu->reduce(self->context, reduction);
         return;
     }
     run_instruction(self, &launch,

@@ -37,35 +37,21 @@ static bool ends_hold(const struct bench *self, const char *memory, size_t bytes
            memcmp(self->memory, self->memory + 1, 2 * probe - 1) == 0;
 }
 
-/*
- * Allocating and freeing may wait for a worker's kernel, which runs as long as the bench is open.
- */
-static struct bench begin_without_worker(const struct subject *subject, struct weft_team *team)
-{
-    struct bench self = bench_begin(subject, team, 2 * PROBE_BYTES);
-
-    if (!self.properties.host_memory && !self.ops->run_program) {
-        bench_end(&self);
-        test_skip("its memory can be read only through its worker");
-    }
-    return self;
-}
-
 static void allocations_are_apart_and_belong_to_the_process(const struct subject *subject)
 {
-    struct bench self = begin_without_worker(subject, NULL);
+    struct bench self = bench_begin(subject, NULL, 2 * PROBE_BYTES);
     char *blocks[LENGTH(sizes)];
 
     for (size_t i = 0; i < LENGTH(sizes); i++) {
-        REQUIRE_OK(self.ops->alloc(self.context, sizes[i], (void **)&blocks[i]));
+        REQUIRE_OK(self.ops->memory->alloc(self.context, sizes[i], (void **)&blocks[i]));
         write_ends(&self, blocks[i], sizes[i], (int)i + 1);
     }
     bench_end(&self);
-    self = begin_without_worker(subject, NULL);
+    self = bench_begin(subject, NULL, 2 * PROBE_BYTES);
     for (size_t i = 0; i < LENGTH(sizes); i++) {
         CHECKF(ends_hold(&self, blocks[i], sizes[i], (int)i + 1),
                "an allocation of %zu bytes loses its contents", sizes[i]);
-        CHECKF(self.ops->free(self.context, blocks[i]) == WEFT_OK,
+        CHECKF(self.ops->memory->free(self.context, blocks[i]) == WEFT_OK,
                "another context cannot free an allocation: %s", weft_get_last_error(NULL));
     }
     bench_end(&self);
@@ -81,18 +67,18 @@ static void an_impossible_allocation_is_an_error(const struct subject *subject)
     const struct weft_accel_ops *ops = instance->ops;
     for (size_t i = 0; i < LENGTH(too_large); i++) {
         forget_reason();
-        check_has_reason(ops->alloc(instance->context, too_large[i], &pointer),
+        check_has_reason(ops->memory->alloc(instance->context, too_large[i], &pointer),
                          "allocating more than can exist");
     }
-    REQUIRE_OK(ops->alloc(instance->context, 100, &pointer));
-    CHECK_STATUS(ops->free(instance->context, pointer), WEFT_OK);
+    REQUIRE_OK(ops->memory->alloc(instance->context, 100, &pointer));
+    CHECK_STATUS(ops->memory->free(instance->context, pointer), WEFT_OK);
     weft_instance_close(instance);
 }
 
 static bool share(const struct bench *self, const char *memory, size_t bytes,
                   struct weft_shared *shared)
 {
-    if (!self->ops->share(self->context, memory, bytes, shared))
+    if (!self->ops->memory->share(self->context, memory, bytes, shared))
         return false;
     CHECKF(shared->id, "share() gives the id 0");
     if (!CHECKF(shared->address <= (uintptr_t)memory &&
@@ -104,24 +90,24 @@ static bool share(const struct bench *self, const char *memory, size_t bytes,
 
 static void shared_allocations_have_ids_of_their_own(const struct subject *subject)
 {
-    struct bench self = begin_without_worker(subject, NULL);
+    struct bench self = bench_begin(subject, NULL, 2 * PROBE_BYTES);
     struct weft_shared seen[8] = { 0 };
     struct weft_shared other;
     bool reuses_id = false;
     char *memory;
 
     for (size_t i = 0; i < LENGTH(seen); i++) {
-        REQUIRE_OK(self.ops->alloc(self.context, 70001, (void **)&memory));
+        REQUIRE_OK(self.ops->memory->alloc(self.context, 70001, (void **)&memory));
         if (!share(&self, memory + 100, 1000, &seen[i]))
             test_skip(NOT_APPLICABLE);
         share(&self, memory + 100, seen[i].bytes, &other);
         for (size_t earlier = 0; earlier < i; earlier++)
             reuses_id |= seen[earlier].id == seen[i].id;
-        REQUIRE_OK(self.ops->free(self.context, memory));
+        REQUIRE_OK(self.ops->memory->free(self.context, memory));
     }
     CHECKF(!reuses_id,
            "an id is used again after its allocation was freed, so peers would read the old one");
-    CHECKF(!self.ops->share(self.context, &other, sizeof(other), &other),
+    CHECKF(!self.ops->memory->share(self.context, &other, sizeof(other), &other),
            "share() accepts memory on the stack");
     bench_end(&self);
 }
@@ -168,20 +154,20 @@ static char *show_each_size(const struct bench *self, struct pair *pair, struct 
 
     for (size_t i = 0; i < LENGTH(sizes); i++) {
         if (pair->layout.rank) {
-            REQUIRE_OK(self->ops->alloc(self->context, sizes[i], (void **)&memory));
+            REQUIRE_OK(self->ops->memory->alloc(self->context, sizes[i], (void **)&memory));
             write_ends(self, memory, sizes[i], 1);
             own.address = (uintptr_t)memory;
             if (!share(self, memory + sizes[i] / 2, 1, &own.shared))
                 own.shared.id = 0;
         } else if (base) {
-            self->ops->unmap(self->context, base, shared->bytes);
+            self->ops->memory->unmap(self->context, base, shared->bytes);
         }
         gather_pair(&pair->team, &own, both, sizeof(own));
         *shared = both[1].shared;
         if (!shared->id)
             test_skip(NOT_APPLICABLE);
         if (!pair->layout.rank)
-            REQUIRE_OK(self->ops->map(self->context, 1, shared, (void **)&base));
+            REQUIRE_OK(self->ops->memory->map(self->context, 1, shared, (void **)&base));
         for (int mark = 1; mark <= 2; mark++) {
             CHECKF(pair->layout.rank ||
                        ends_hold(self, base + (both[1].address - shared->address), sizes[i], mark),
@@ -200,12 +186,12 @@ static char *show_each_size(const struct bench *self, struct pair *pair, struct 
 static void be_in_pair(const struct subject *subject, struct pair *pair,
                        _Atomic bool *owner_is_gone)
 {
-    struct bench self = begin_without_worker(subject, &pair->team);
+    struct bench self = bench_begin(subject, &pair->team, 2 * PROBE_BYTES);
     struct weft_shared shared;
 
     /* The core calls it for each user of the host's shared memory. */
     if (self.properties.host_memory)
-        REQUIRE_OK(self.ops->meet_peers(self.context, &pair->team));
+        REQUIRE_OK(self.ops->memory->meet_peers(self.context, &pair->team));
     char *base = show_each_size(&self, pair, &shared);
     if (pair->layout.rank)
         raise(SIGKILL);
@@ -214,7 +200,7 @@ static void be_in_pair(const struct subject *subject, struct pair *pair,
     /* The core may still be reading when a peer dies, and must live to report that. */
     if (self.properties.host_memory)
         ends_hold(&self, base, shared.bytes, 2);
-    self.ops->unmap(self.context, base, shared.bytes);
+    self.ops->memory->unmap(self.context, base, shared.bytes);
     bench_end(&self);
     _exit(EXIT_SUCCESS);
 }
@@ -252,7 +238,7 @@ static void another_process_maps_it_and_outlives_its_owner(const struct subject 
 
 static void a_gpu_reserves_zeroed_memory_and_reports_an_abort(const struct subject *subject)
 {
-    struct bench self = begin_without_worker(subject, NULL);
+    struct bench self = bench_begin(subject, NULL, 2 * PROBE_BYTES);
     uint64_t capture = 1;
     unsigned reach = 0;
     char *memory;
@@ -264,35 +250,36 @@ static void a_gpu_reserves_zeroed_memory_and_reports_an_abort(const struct subje
     for (size_t turn = 0; turn < 4 * LENGTH(sizes); turn++) {
         enum weft_space space = turn / 2 % 2 ? WEFT_SPACE_PINNED : WEFT_SPACE_EXCHANGE;
         size_t bytes = sizes[turn / 4];
-        REQUIRE_OK(self.ops->reserve(self.context, space, bytes, (void **)&memory));
+        REQUIRE_OK(self.ops->memory->reserve(self.context, space, bytes, (void **)&memory));
         CHECKF(ends_hold(&self, memory, bytes, 0), "reserve() gives %zu bytes that are not zero",
                bytes);
         write_ends(&self, memory, bytes, 1);
-        CHECK_STATUS(self.ops->examine(self.context, memory, bytes, &reach), WEFT_OK);
+        CHECK_STATUS(self.ops->memory->examine(self.context, memory, bytes, &reach), WEFT_OK);
         CHECKF(!(reach & WEFT_BUFFER_ON_DEVICE) == (space == WEFT_SPACE_PINNED),
                "examine() mistakes pinned memory and the GPU's own");
-        self.ops->release(self.context, space, memory);
-        self.ops->release(self.context, space, NULL);
+        self.ops->memory->release(self.context, space, memory);
+        self.ops->memory->release(self.context, space, NULL);
     }
-    CHECKF(self.ops->capture_of(self.context, NULL, &capture) == WEFT_OK && !capture,
+    CHECKF(self.ops->gpu->capture_of(self.context, NULL, &capture) == WEFT_OK && !capture,
            "capture_of() sees a capture where there is none");
-    self.ops->abort(self.context);
-    CHECKF(weft_accel_is_aborted(&self.properties) && self.ops->health(self.context) != WEFT_OK,
+    self.ops->gpu->abort(self.context);
+    CHECKF(weft_accel_is_aborted(&self.properties) &&
+               self.ops->gpu->health(self.context) != WEFT_OK,
            "abort() does not show in the flag and in health()");
     weft_instance_close(self.instance);
 }
 
 static void use_once(const struct subject *subject)
 {
-    struct bench self = begin_without_worker(subject, NULL);
+    struct bench self = bench_begin(subject, NULL, 2 * PROBE_BYTES);
     struct weft_shared shared;
     char *memory;
 
-    REQUIRE_OK(self.ops->alloc(self.context, 70001, (void **)&memory));
+    REQUIRE_OK(self.ops->memory->alloc(self.context, 70001, (void **)&memory));
     write_ends(&self, memory, 70001, 7);
     share(&self, memory, 70001, &shared);
     CHECKF(ends_hold(&self, memory, 70001, 7), "an allocation loses its contents");
-    REQUIRE_OK(self.ops->free(self.context, memory));
+    REQUIRE_OK(self.ops->memory->free(self.context, memory));
     bench_end(&self);
 }
 

@@ -46,7 +46,8 @@ static bool export(const struct bench *bench, const void *data, size_t bytes, in
                    uint64_t *offset)
 {
     const struct weft_accel_ops *ops = bench->accel->ops;
-    return ops->export_dmabuf && ops->export_dmabuf(bench->accel->context, data, bytes, fd, offset);
+    return ops->memory->export_dmabuf &&
+           ops->memory->export_dmabuf(bench->accel->context, data, bytes, fd, offset);
 }
 
 static void open_gpu(struct bench *bench)

@@ -16,13 +16,13 @@ static bool exports_dmabufs(const struct weft_instance *accel)
     uint64_t offset;
     int fd = -1;
 
-    bool exports =
-        ops->export_dmabuf &&
-        ops->reserve(accel->context, WEFT_SPACE_EXCHANGE, TRIAL_BYTES, &memory) == WEFT_OK &&
-        ops->export_dmabuf(accel->context, memory, TRIAL_BYTES, &fd, &offset);
+    bool exports = ops->memory->export_dmabuf &&
+                   ops->memory->reserve(accel->context, WEFT_SPACE_EXCHANGE, TRIAL_BYTES,
+                                        &memory) == WEFT_OK &&
+                   ops->memory->export_dmabuf(accel->context, memory, TRIAL_BYTES, &fd, &offset);
     if (exports)
         close(fd);
-    ops->release(accel->context, WEFT_SPACE_EXCHANGE, memory);
+    ops->memory->release(accel->context, WEFT_SPACE_EXCHANGE, memory);
     return exports;
 }
 

@@ -127,7 +127,6 @@ void gpu_properties(void *context, struct weft_accel_properties *properties)
         .program_blocks = gpu->program_blocks,
         .side_stream = gpu->side_stream,
         .is_coherent = gpu_vendor.is_coherent,
-        .added_ops = WEFT_BIT_OPS,
         .reserved_bytes = gpu->reserved_bytes,
         .orders_net_writes = gpu->device->orders_net_writes,
         .query_ends_capture = gpu_vendor.query_ends_capture,

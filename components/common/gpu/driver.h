@@ -29,6 +29,8 @@ struct gpu_ipc_handle {
       (void *to, unsigned char value, size_t bytes, void *stream))                                 \
     X(upload, cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync,                                            \
       (void *to, const void *from, size_t bytes, void *stream))                                    \
+    X(download, cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync,                                          \
+      (void *to, const void *from, size_t bytes, void *stream))                                    \
     X(pin, cuMemHostRegister_v2, hipHostRegister, (void *pointer, size_t bytes, unsigned flags))   \
     X(unpin, cuMemHostUnregister, hipHostUnregister, (void *pointer))                              \
     X(pinned_address, cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer,                       \

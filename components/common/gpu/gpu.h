@@ -76,6 +76,7 @@ weft_status gpu_free(void *context, void *pointer);
 weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void **pointer);
 void gpu_release(void *context, enum weft_space space, void *pointer);
 weft_status gpu_upload(void *context, void *to, const void *from, size_t bytes);
+weft_status gpu_download(void *context, void *to, const void *from, size_t bytes);
 weft_status gpu_examine(void *context, const void *pointer, size_t bytes, unsigned *reach);
 bool gpu_allocation_of(void *context, const void *pointer, void **base, size_t *bytes);
 bool gpu_export_dmabuf(void *context, const void *pointer, size_t bytes, int *fd, uint64_t *offset);

@@ -67,22 +67,39 @@ weft_status gpu_free(void *context, void *pointer)
     return give_back(context, gpu_driver.free, pointer);
 }
 
-/* From NULL it clears. It has a stream of its own, which waits for none of the application's. */
-weft_status gpu_upload(void *context, void *to, const void *from, size_t bytes)
+typedef int copy_call(void *to, const void *from, size_t bytes, void *stream);
+
+/* On a stream of its own, which waits for none of the application's. */
+static weft_status copy_now(const struct gpu *gpu, copy_call *copy, void *to, const void *from,
+                            size_t bytes)
 {
-    struct gpu_scope scope = gpu_enter(context);
+    struct gpu_scope scope = gpu_enter(gpu);
     void *stream = NULL;
 
     int error =
         scope.error ? scope.error : gpu_driver.create_stream(&stream, GPU_STREAM_NON_BLOCKING);
-    if (!error)
-        error = from ? gpu_driver.upload(to, from, bytes, stream)
-                     : gpu_driver.fill(to, 0, bytes, stream);
+    error = error ? error : copy(to, from, bytes, stream);
     error = error ? error : gpu_driver.synchronize(stream);
     if (stream)
         gpu_driver.destroy_stream(stream);
     gpu_leave(scope);
-    return gpu_check(context, error, "fill memory");
+    return gpu_check(gpu, error, "fill or read memory");
+}
+
+weft_status gpu_upload(void *context, void *to, const void *from, size_t bytes)
+{
+    return copy_now(context, gpu_driver.upload, to, from, bytes);
+}
+
+weft_status gpu_download(void *context, void *to, const void *from, size_t bytes)
+{
+    return copy_now(context, gpu_driver.download, to, from, bytes);
+}
+
+static int clear(void *to, const void *from, size_t bytes, void *stream)
+{
+    (void)from;
+    return gpu_driver.fill(to, 0, bytes, stream);
 }
 
 static void hold(struct holding *holding)
@@ -105,7 +122,7 @@ weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void
         return WEFT_OK;
     }
     struct holding *holding = calloc(1, sizeof(*holding));
-    status = holding ? gpu_upload(context, *pointer, NULL, bytes)
+    status = holding ? copy_now(gpu, clear, *pointer, NULL, bytes)
                      : gpu->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot reserve memory");
     if (status != WEFT_OK || !holding) {
         struct gpu_scope scope = gpu_enter(gpu);

@@ -1,8 +1,6 @@
 #include "common/gpu/gpu.h"
 
-const struct weft_accel_ops gpu_ops = {
-    .size = sizeof(gpu_ops),
-    .properties = gpu_properties,
+static const struct weft_memory_ops memory_ops = {
     .alloc = gpu_alloc,
     .free = gpu_free,
     .meet_peers = gpu_meet_peers,
@@ -10,12 +8,18 @@ const struct weft_accel_ops gpu_ops = {
     .map = gpu_map,
     .unmap = gpu_unmap,
     .can_reach = gpu_can_reach,
-    .current_device = gpu_current_device,
     .examine = gpu_examine,
     .allocation_of = gpu_allocation_of,
     .export_dmabuf = gpu_export_dmabuf,
     .reserve = gpu_reserve,
     .release = gpu_release,
+    .upload = gpu_upload,
+    .download = gpu_download,
+    .share_pinned = gpu_share_pinned,
+};
+
+static const struct weft_gpu_ops kernel_ops = {
+    .current_device = gpu_current_device,
     .capture_of = gpu_capture_of,
     .order = gpu_order,
     .begin = gpu_begin,
@@ -24,12 +28,17 @@ const struct weft_accel_ops gpu_ops = {
     .abort = gpu_abort,
     .health = gpu_health,
     .run_program = gpu_run_program,
-    .upload = gpu_upload,
-    .share_pinned = gpu_share_pinned,
     .bind_thread = gpu_bind_thread,
     .on_graph_end = gpu_on_graph_end,
     .load_kernel = gpu_load_kernel,
     .launch_kernel = gpu_launch_kernel,
+};
+
+const struct weft_accel_ops gpu_ops = {
+    .size = sizeof(gpu_ops),
+    .properties = gpu_properties,
+    .memory = &memory_ops,
+    .gpu = &kernel_ops,
 };
 
 #define FIELD(member) .name = #member, .offset = offsetof(struct gpu_config, member)

@@ -278,6 +278,12 @@ ONLY(cuMemcpyHtoDAsync_v2, (void *to, const void *from, size_t bytes, struct str
     return cuMemcpyAsync(to, from, bytes, stream);
 }
 
+CALL(cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync,
+     (void *to, const void *from, size_t bytes, struct stream *stream))
+{
+    return cuMemcpyAsync(to, from, bytes, stream);
+}
+
 ONLY(hipMemcpyAsync, (void *to, const void *from, size_t bytes, int way, struct stream *stream))
 {
     return cuMemcpyAsync(to, from, bytes, stream);
