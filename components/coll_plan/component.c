@@ -172,7 +172,6 @@ static weft_status plan_offer(void *context, const struct weft_layout *layout,
             .in_rank_order = algorithm->pattern == PATTERN_DIRECT ||
                              algorithm->pattern == PATTERN_ORDERED ||
                              algorithm->pattern >= PATTERN_ONE_SHOT,
-            .added_ops = WEFT_BIT_OPS,
         };
         if (config->latency_max != WEFT_SIZE_AUTO && algorithm->pattern <= PATTERN_TREE &&
             offer.collective != WEFT_BARRIER) {
@@ -221,8 +220,6 @@ static const struct weft_coll_ops plan_ops = {
     .size = sizeof(plan_ops),
     .offer = plan_offer,
     .plan = plan_write,
-    .offer_size = sizeof(struct weft_offer),
-    .step_size = sizeof(struct weft_step),
 };
 
 #define SPEED(member, fallback, least, what)                                                       \

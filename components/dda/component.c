@@ -155,7 +155,6 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
         struct weft_offer offer = { .collective = collective,
                                     .max_bytes = limit,
                                     .in_rank_order = true,
-                                    .added_ops = WEFT_BIT_OPS,
                                     .takes_proposals = layout->host_memory,
                                     .ungrouped_by = row->in_group ? NULL : dda->group_setting };
         if (limit && collective != WEFT_SEND_RECV &&
@@ -165,45 +164,39 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
     return WEFT_OK;
 }
 
-static weft_status dda_attach(void *context, struct weft_team *team,
-                              const struct weft_accel_ops *accel, void *accel_context)
+static weft_status dda_attach(void *context, struct weft_comm_services *comm)
 {
     struct dda *dda = context;
 
-    if (!team->layout->host_memory) {
-        dda->gpu.layout = team->layout;
-        dda->gpu.accel = accel;
-        dda->gpu.accel_context = accel_context;
-        return dda_gpu_open(&dda->gpu, team);
-    }
-    dda->host.peers.layout = team->layout;
-    dda->host.peers.accel = accel;
-    dda->host.peers.accel_context = accel_context;
-    return dda_host_open(&dda->host, team);
+    if (!comm->team->layout->host_memory)
+        return dda_gpu_open(&dda->gpu, comm);
+    dda->host.peers.layout = comm->team->layout;
+    dda->host.peers.accel = comm->accel;
+    return dda_host_open(&dda->host, comm->team);
 }
 
-static weft_status dda_enqueue(void *context, int algorithm, const struct weft_call *call,
-                               weft_stream stream)
+static void dda_detach(void *context)
 {
-    return dda_gpu_enqueue(&((struct dda *)context)->gpu, (enum dda_algorithm)algorithm, call,
+    dda_gpu_close(&((struct dda *)context)->gpu);
+}
+
+static weft_status dda_enqueue(void *context, int algorithm, const struct weft_call *const *calls,
+                               size_t count, weft_stream stream)
+{
+    (void)count; /* only sends and receives come several at a time */
+    return dda_gpu_enqueue(&((struct dda *)context)->gpu, (enum dda_algorithm)algorithm, calls[0],
                            stream);
-}
-
-static weft_status dda_watch(void *context, struct weft_kernel_wait *wait)
-{
-    return dda_gpu_watch(&((struct dda *)context)->gpu, wait);
 }
 
 static const struct weft_coll_ops dda_ops = {
     .size = sizeof(dda_ops),
     .offer = dda_offer,
     .attach = dda_attach,
+    .detach = dda_detach,
     .start = dda_host_start,
     .progress = dda_host_progress,
     .cancel = dda_host_cancel,
     .enqueue = dda_enqueue,
-    .watch = dda_watch,
-    .offer_size = sizeof(struct weft_offer),
 };
 
 WEFT_EXPORT const struct weft_component weft_component_coll_dda = {

@@ -33,11 +33,12 @@ static weft_status size_scratches(struct dda_gpu *gpu)
     return WEFT_OK;
 }
 
-weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_team *team)
+weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_comm_services *comm)
 {
-    struct weft_accel_properties properties = { .size = sizeof(properties) };
+    const struct weft_accel_properties properties = comm->accel->properties;
 
-    gpu->accel->properties(gpu->accel_context, &properties);
+    gpu->accel = comm->accel;
+    gpu->layout = comm->team->layout;
     gpu->max_blocks = properties.max_blocks;
     gpu->is_coherent = properties.is_coherent;
     gpu->shares_device = properties.shares_device;
@@ -48,32 +49,32 @@ weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_team *team)
                                 .fnuz = properties.fp8_is_fnuz };
     weft_status status = size_scratches(gpu);
     if (status == WEFT_OK)
-        status = gpu->accel->gpu->load_kernel(gpu->accel_context, dda_kernels, "weft_dda_flagged",
+        status = gpu->accel->gpu->load_kernel(gpu->accel->context, dda_kernels, "weft_dda_flagged",
                                               &gpu->flagged_kernel);
     if (status == WEFT_OK)
-        status = gpu->accel->gpu->load_kernel(gpu->accel_context, dda_kernels, "weft_dda_pull",
+        status = gpu->accel->gpu->load_kernel(gpu->accel->context, dda_kernels, "weft_dda_pull",
                                               &gpu->pull_kernel);
     if (status == WEFT_OK)
-        status =
-            gpu->accel->memory->reserve(gpu->accel_context, WEFT_SPACE_PINNED,
-                                        sizeof(struct dda_report), (void **)&gpu->fixed.report);
+        status = comm->add_reports(comm, gpu->fixed.nranks, NULL, &gpu->fixed.reports);
+    for (int peer = 0; status == WEFT_OK && peer < gpu->fixed.nranks; peer++)
+        gpu->fixed.reports[peer].peer = peer;
     if (status == WEFT_OK)
         gpu->services->log(WEFT_LOG_INFO, "dda has %zu bytes of scratch for %d blocks",
                            gpu->scratch_bytes, gpu->max_blocks);
-    return status == WEFT_OK ? weft_reserve_with_peers(gpu->services, team, gpu->accel,
-                                                       gpu->accel_context, gpu->scratch_bytes,
-                                                       gpu->peers, (void **)gpu->fixed.scratches)
-                             : status;
+    return status == WEFT_OK
+               ? weft_reserve_with_peers(gpu->services, comm->team, gpu->accel, gpu->scratch_bytes,
+                                         gpu->peers, (void **)gpu->fixed.scratches)
+               : status;
 }
 
 void dda_gpu_close(struct dda_gpu *gpu)
 {
     if (!gpu->accel)
         return;
-    weft_unmap_peers(gpu->accel, gpu->accel_context, gpu->peers, gpu->fixed.nranks);
-    gpu->accel->memory->release(gpu->accel_context, WEFT_SPACE_EXCHANGE,
+    weft_unmap_peers(gpu->accel, gpu->peers, gpu->fixed.nranks);
+    gpu->accel->memory->release(gpu->accel->context, WEFT_SPACE_EXCHANGE,
                                 gpu->fixed.scratches[gpu->fixed.rank]);
-    gpu->accel->memory->release(gpu->accel_context, WEFT_SPACE_PINNED, gpu->fixed.report);
+    gpu->accel = NULL;
 }
 
 static uint8_t shape_of(enum weft_collective collective, int nranks, bool shares)
@@ -171,24 +172,6 @@ weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algori
         expose_buffers(gpu, call, &arguments);
     }
     return gpu->accel->gpu->launch_kernel(
-        gpu->accel_context, flagged ? gpu->flagged_kernel : gpu->pull_kernel,
+        gpu->accel->context, flagged ? gpu->flagged_kernel : gpu->pull_kernel,
         (int)MAX(howmany(arguments.block_bytes, arguments.span), 1), &arguments, stream);
-}
-
-weft_status dda_gpu_watch(const struct dda_gpu *gpu, struct weft_kernel_wait *wait)
-{
-    const struct dda_report *report = gpu->fixed.report;
-
-    for (int pass = 0; pass < 2; pass++) {
-        for (int peer = 0; peer < gpu->fixed.nranks; peer++) {
-            uint64_t word = __atomic_load_n(pass ? &report->waiting[peer] : &report->mismatch[peer],
-                                            __ATOMIC_ACQUIRE);
-            if (!word)
-                continue;
-            *wait =
-                (struct weft_kernel_wait){ (uint32_t)(word >> 32), (uint32_t)word, peer, !pass };
-            return pass ? WEFT_IN_PROGRESS : WEFT_INVALID_USAGE;
-        }
-    }
-    return WEFT_OK;
 }

@@ -11,8 +11,7 @@ struct dda_gpu {
     const struct weft_services *services;
     const struct dda_config *config;
     const struct weft_layout *layout;
-    const struct weft_accel_ops *accel; /* NULL until it is opened */
-    void *accel_context;
+    const struct weft_accel *accel; /* NULL unless it is open */
     void *flagged_kernel, *pull_kernel;
     int max_blocks;
     bool shares_device, is_coherent;
@@ -21,13 +20,12 @@ struct dda_gpu {
     struct dda_arguments fixed; /* what all calls share */
 };
 
-/** Collective. The caller has set the first five members; close it even after a failure. */
-weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_team *team);
+/** Collective. The caller has set the first two members; close it even after a failure. */
+weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_comm_services *comm);
 void dda_gpu_close(struct dda_gpu *gpu);
 
 /* As in struct weft_coll_ops. */
 weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algorithm,
                             const struct weft_call *call, weft_stream stream);
-weft_status dda_gpu_watch(const struct dda_gpu *gpu, struct weft_kernel_wait *wait);
 
 #endif

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <weft/coll.h>
@@ -99,14 +100,13 @@ static weft_status map_mailbox(struct broadcaster *self, int rank, const struct 
     return WEFT_OK;
 }
 
-static weft_status mailbox_attach(void *context, struct weft_team *team,
-                                  const struct weft_accel_ops *accel, void *accel_context)
+static weft_status mailbox_attach(void *context, struct weft_comm_services *comm)
 {
+    struct weft_team *team = comm->team;
     struct broadcaster *self = context;
     struct address *all = calloc((size_t)team->layout->nranks, sizeof(*all));
     struct address own = { "" };
 
-    (void)accel, (void)accel_context;
     self->rank = team->layout->rank;
     self->nranks = team->layout->nranks;
     self->mailboxes = (struct mailbox **)calloc((size_t)self->nranks, sizeof(void *));
@@ -167,13 +167,14 @@ static weft_status take(struct broadcaster *self, size_t bytes, struct weft_prog
 }
 
 /* One piece at most, so that the core can serve other ranks and notice an abort. */
-static weft_status mailbox_progress(void *context, struct weft_progress *progress)
+static weft_status mailbox_progress(void *context, const struct weft_call *call,
+                                    struct weft_progress *progress)
 {
     struct broadcaster *self = context;
-    size_t left = self->call->count * weft_type_size(self->call->type) - self->done;
+    size_t left = call->count * weft_type_size(call->type) - self->done;
     size_t bytes = left < PIECE_BYTES ? left : PIECE_BYTES;
 
-    weft_status status = (self->rank == self->call->root ? give : take)(self, bytes, progress);
+    weft_status status = (self->rank == call->root ? give : take)(self, bytes, progress);
     if (status != WEFT_OK)
         return status;
     self->piece++;
@@ -188,7 +189,6 @@ static const struct weft_coll_ops ops = {
     .attach = mailbox_attach,
     .start = mailbox_start,
     .progress = mailbox_progress,
-    .offer_size = sizeof(struct weft_offer),
 };
 
 WEFT_EXPORT const struct weft_component weft_component_coll_mailbox = {

@@ -12,8 +12,8 @@ extern const struct weft_kernel_image push_kernels[]; /* the Makefile makes it f
 
 struct push {
     const struct weft_services *services;
-    const struct weft_accel_ops *accel;
-    void *gpu, *kernel;
+    const struct weft_accel *accel; /* NULL unless it is attached */
+    void *kernel;
     struct weft_peer_memory peers[PUSH_MAX_RANKS];
     struct push_arguments fixed;
 };
@@ -30,17 +30,22 @@ static weft_status push_open(const struct weft_services *services, const void *c
     return WEFT_OK;
 }
 
-static void push_close(void *context)
+static void push_detach(void *context)
 {
     struct push *push = context;
 
-    if (push->accel) {
-        weft_unmap_peers(push->accel, push->gpu, push->peers, PUSH_MAX_RANKS);
-        push->accel->memory->release(push->gpu, WEFT_SPACE_EXCHANGE,
-                                     push->fixed.inboxes[push->fixed.rank]);
-        push->accel->memory->release(push->gpu, WEFT_SPACE_PINNED, push->fixed.report);
-    }
-    free(push);
+    if (!push->accel)
+        return;
+    weft_unmap_peers(push->accel, push->peers, PUSH_MAX_RANKS);
+    push->accel->memory->release(push->accel->context, WEFT_SPACE_EXCHANGE,
+                                 push->fixed.inboxes[push->fixed.rank]);
+    push->accel = NULL;
+}
+
+static void push_close(void *context)
+{
+    push_detach(context);
+    free(context);
 }
 
 static weft_status push_offer(void *context, const struct weft_layout *layout,
@@ -60,64 +65,53 @@ static weft_status push_offer(void *context, const struct weft_layout *layout,
     return WEFT_OK;
 }
 
-static weft_status push_attach(void *context, struct weft_team *team,
-                               const struct weft_accel_ops *accel, void *gpu)
+static weft_status push_attach(void *context, struct weft_comm_services *comm)
 {
-    struct weft_accel_properties properties = { .size = sizeof(properties) };
+    const struct weft_layout *layout = comm->team->layout;
+    const struct weft_accel *accel = comm->accel;
     struct push *push = context;
 
-    accel->properties(gpu, &properties);
     push->accel = accel;
-    push->gpu = gpu;
-    push->fixed =
-        (struct push_arguments){ .rank = (uint32_t)team->layout->rank,
-                                 .nranks = (uint32_t)team->layout->nranks,
-                                 .watchdog = { properties.abort_flag, properties.spin_limit } };
+    push->fixed = (struct push_arguments){
+        .rank = (uint32_t)layout->rank,
+        .nranks = (uint32_t)layout->nranks,
+        .watchdog = { accel->properties.abort_flag, accel->properties.spin_limit },
+    };
     weft_status status =
-        accel->gpu->load_kernel(gpu, push_kernels, "push_all_gather", &push->kernel);
+        accel->gpu->load_kernel(accel->context, push_kernels, "push_all_gather", &push->kernel);
     if (status == WEFT_OK)
-        status = accel->memory->reserve(gpu, WEFT_SPACE_PINNED, sizeof(struct push_report),
-                                        (void **)&push->fixed.report);
-    return status == WEFT_OK ? weft_reserve_with_peers(push->services, team, accel, gpu,
-                                                       sizeof(struct push_inbox), push->peers,
-                                                       (void **)push->fixed.inboxes)
-                             : status;
+        status = comm->add_reports(comm, (size_t)layout->nranks, NULL, &push->fixed.reports);
+    if (status != WEFT_OK)
+        return status;
+    for (int peer = 0; peer < layout->nranks; peer++)
+        push->fixed.reports[peer].peer = peer;
+    return weft_reserve_with_peers(push->services, comm->team, accel, sizeof(struct push_inbox),
+                                   push->peers, (void **)push->fixed.inboxes);
 }
 
-static weft_status push_enqueue(void *context, int algorithm, const struct weft_call *call,
-                                weft_stream stream)
+static weft_status push_enqueue(void *context, int algorithm, const struct weft_call *const *calls,
+                                size_t count, weft_stream stream)
 {
     const struct push *push = context;
+    const struct weft_call *call = calls[0];
     struct push_arguments arguments = push->fixed;
 
-    (void)algorithm;
+    (void)algorithm, (void)count;
     arguments.send = call->send;
     arguments.recv = call->recv;
     arguments.bytes = (uint32_t)(call->count * weft_type_size(call->type));
     arguments.signature = call->signature;
     arguments.sequence = call->sequence;
-    return push->accel->gpu->launch_kernel(push->gpu, push->kernel, 1, &arguments, stream);
-}
-
-static weft_status push_watch(void *context, struct weft_kernel_wait *wait)
-{
-    const struct push_report *report = ((struct push *)context)->fixed.report;
-    uint32_t peer_plus_one = __atomic_load_n(&report->peer_plus_one, __ATOMIC_ACQUIRE);
-
-    if (!peer_plus_one)
-        return WEFT_OK;
-    *wait = (struct weft_kernel_wait){ .sequence = report->sequence,
-                                       .peer = (int)peer_plus_one - 1,
-                                       .mismatch = report->mismatch };
-    return wait->mismatch ? WEFT_INVALID_USAGE : WEFT_IN_PROGRESS;
+    return push->accel->gpu->launch_kernel(push->accel->context, push->kernel, 1, &arguments,
+                                           stream);
 }
 
 static const struct weft_coll_ops push_ops = {
     .size = sizeof(push_ops),
     .offer = push_offer,
     .attach = push_attach,
+    .detach = push_detach,
     .enqueue = push_enqueue,
-    .watch = push_watch,
 };
 
 WEFT_EXPORT const struct weft_component weft_component_coll_push = {

@@ -9,34 +9,27 @@ typedef const struct push_arguments arguments;
 
 static const struct weft_crew one_warp = { 0, 1 };
 
-WEFT_INLINE void report(arguments *call, uint32_t peer, bool mismatch)
-{
-    call->report->sequence = call->sequence;
-    call->report->mismatch = mismatch;
-    weft_fence_release();
-    weft_store_relaxed(&call->report->peer_plus_one, peer + 1);
-}
-
 /* False if the peer has made another call, or the wait has had to be given up. */
 WEFT_INLINE bool check_signature(arguments *call, uint32_t peer, const weft_line *from,
                                  uint32_t flag)
 {
+    struct weft_kernel_report *report = &call->reports[peer];
     struct weft_spin spin = { 0, 0 };
     weft_line line;
 
     while (!weft_line_has(line = weft_load_line(from), flag)) {
         if (!weft_spin_is_long(&spin))
             continue;
-        report(call, peer, false);
+        weft_store_relaxed(&report->waiting, weft_report_word(call->sequence, flag));
         if (weft_spin_must_end(&spin, call->watchdog))
             return false;
     }
     if ((uint32_t)line[0] == call->signature) {
-        if (spin.since && !weft_load_relaxed(call->watchdog.abort_flag))
-            weft_store_relaxed(&call->report->peer_plus_one, 0U);
+        if (spin.since)
+            weft_store_relaxed(&report->waiting, (uint64_t)0);
         return true;
     }
-    report(call, peer, true);
+    weft_store_relaxed(&report->mismatch, weft_report_word(call->sequence, flag));
     weft_fence_release();
     weft_store_relaxed(call->watchdog.abort_flag, (uint32_t)WEFT_KERNEL_ABORTED);
     return false;

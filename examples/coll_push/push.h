@@ -19,18 +19,12 @@ struct push_inbox {
     } banks[2][PUSH_MAX_RANKS];
 };
 
-/** Pinned. The kernel fills it in when it has waited long, or has met another signature. */
-struct push_report {
-    uint32_t sequence, mismatch;
-    uint32_t peer_plus_one;
-};
-
 struct push_arguments {
     const char *send;
     char *recv;
     uint32_t bytes, rank, nranks, signature, sequence;
     struct push_inbox *inboxes[PUSH_MAX_RANKS];
-    struct push_report *report;
+    struct weft_kernel_report *reports; /* by peer */
     struct weft_watchdog watchdog;
 };
 

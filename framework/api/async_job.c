@@ -66,7 +66,7 @@ static weft_status run(struct weft_async_job *job)
     struct weft_wireup *wireup = &job->comm->wireup;
     wireup->call = job->call;
     wireup->child = job->made ? &job->made->health : NULL;
-    wireup->has_queued_calls = job->comm->host->tasks != 0;
+    wireup->has_queued_calls = job->comm->host->open_calls != 0;
     weft_status status = job->run(job);
     weft_wireup_end(wireup, status);
     wireup->child = NULL;

@@ -16,6 +16,12 @@ struct weft_async_job {
     struct weft_comm **result;
     const char *call; /* the public one, if it waits for other ranks of `comm` */
     bool blocking;
+    enum {
+        WEFT_LEAVES_AS_IS,
+        WEFT_LEAVES_SUSPENDED,
+        WEFT_LEAVES_RESUMED
+    } leaves;            /* `comm` */
+    size_t calls_before; /* in its group, that move data in its communicator's kind of memory */
 
     union {
         struct {

@@ -34,8 +34,9 @@ weft_status weft_comm_finalize(weft_comm *comm)
         return WEFT_OK;
     if (weft_comm_check_live(comm) != WEFT_OK)
         return weft_refuse(WEFT_INVALID_ARGUMENT);
-    weft_status status =
-        comm->health.revoked || comm->is_suspended ? WEFT_OK : weft_comm_check_usable(comm);
+    weft_status status = comm->health.revoked || weft_comm_will_be_suspended(comm)
+                             ? WEFT_OK
+                             : weft_comm_check_ready(comm);
     struct weft_async_job *job = status == WEFT_OK ? malloc(sizeof(*job)) : NULL;
     if (!job)
         return weft_refuse(status == WEFT_OK ? weft_fail_memory() : status);
@@ -89,6 +90,7 @@ weft_status weft_comm_destroy(weft_comm *comm)
     while (comm->handle->jobs)
         weft_sleep(POLL_SECONDS);
     weft_handle_drain(comm);
+    weft_host_executor_withdraw_receives(comm);
     weft_status status = comm->handle->is_made ? weft_audit_finish(comm) : WEFT_OK;
     release_when_unused(comm);
     return status;

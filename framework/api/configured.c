@@ -2,7 +2,6 @@
 #include <sys/param.h>
 #include <weft/configured.h>
 
-#include "api/arguments.h"
 #include "api/group.h"
 #include "comm/names.h"
 #include "loader/algorithms.h"
@@ -78,12 +77,10 @@ weft_status weft_collective_with(enum weft_collective collective, const void *se
     };
     if (config)
         memcpy(&known, config, MIN(config->size, sizeof(known)));
-    weft_status status = comm ? weft_comm_check_usable(comm) : WEFT_OK;
+    weft_status status = weft_check_task(&task);
     if (status != WEFT_OK)
         return weft_refuse(status);
-    status = weft_check_arguments(&task);
-    if (status == WEFT_OK && comm)
-        status = choose(&task, &known);
+    status = choose(&task, &known);
     if (status == WEFT_OK)
         return weft_submit_task(&task);
     return weft_refuse(weft_while(status, "weft_%s", weft_collective_name(collective)));

@@ -2,8 +2,10 @@
 
 #include <stdio.h>
 
+#include "api/attach.h"
 #include "base/clock.h"
 #include "comm/agree.h"
+#include "diagnosis/peer_state.h"
 #include "diagnosis/responder.h"
 #include "diagnosis/status_page.h"
 #include "exec_gpu/executor.h"
@@ -61,25 +63,6 @@ weft_status weft_comm_meet(struct weft_comm *comm)
     return weft_wireup_all_gather(&comm->wireup, &nothing, &nothing, 0);
 }
 
-static weft_status attach_colls(struct weft_comm *comm)
-{
-    struct weft_module *module;
-    size_t cursor = 0;
-
-    while ((module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor))) {
-        if (module->ops.coll.plan)
-            continue;
-        weft_status status = module->ops.coll.attach(
-            module->context, &comm->team, &comm->accel_module->ops.accel, comm->accel.context);
-        if (status != WEFT_OK && weft_error_status(&comm->health.failure) == WEFT_OK)
-            weft_while(status, "cannot set up %s (WEFT_COLL=^%s does without it)", module->name,
-                       module->name);
-        if (status != WEFT_OK)
-            return status;
-    }
-    return WEFT_OK;
-}
-
 void weft_comm_take_rank(struct weft_comm *comm, int rank, int nranks)
 {
     struct weft_control_setup *setup = &comm->wireup.setup;
@@ -117,7 +100,8 @@ weft_status weft_comm_prepare(struct weft_comm *comm)
     wireup->call_timeout = config->call_timeout;
     wireup->warning = config->stall_warning;
     wireup->setup.host_timeout = config->host_timeout;
-    weft_status status = weft_status_page_open(comm);
+    comm->peer_states = calloc((size_t)comm->layout.nranks, sizeof(*comm->peer_states));
+    weft_status status = comm->peer_states ? weft_status_page_open(comm) : weft_fail_memory();
     if (status == WEFT_OK)
         wireup->waiting = comm->status_page->waiting;
     return status;
@@ -142,7 +126,7 @@ weft_status weft_comm_connect(struct weft_comm *comm)
     weft_comm_read_accel_properties(comm);
     if (status == WEFT_OK && !comm->layout.host_memory)
         status = weft_gpu_find_paths(comm);
-    return status == WEFT_OK ? attach_colls(comm) : status;
+    return status == WEFT_OK ? weft_attach_components(comm) : status;
 }
 
 void weft_comm_clear(struct weft_comm *comm)
@@ -150,7 +134,9 @@ void weft_comm_clear(struct weft_comm *comm)
     weft_listener_close(comm->wireup.listener);
     weft_links_free(comm);
     weft_status_page_close(comm);
+    weft_attachments_free(comm);
     weft_runtime_free(comm->runtime);
+    free(comm->peer_states);
     free(comm->table.choices.items);
     free(comm->host_of);
     free(comm->process_of);

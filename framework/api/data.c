@@ -1,25 +1,14 @@
 /* The public calls that move data. */
-#include "api/arguments.h"
 #include "api/group.h"
-#include "comm/names.h"
 #include "transfer/transfer.h"
 
 #define RANKS_ON_THE_STACK 64
 
 static weft_status submit(struct weft_task *task, weft_stream stream)
 {
-    weft_status status = task->comm ? weft_comm_check_usable(task->comm) : WEFT_OK;
-    if (status != WEFT_OK)
-        return weft_refuse(status);
     task->stream = stream;
-    status = weft_check_arguments(task);
-    if (status == WEFT_OK)
-        return weft_submit_task(task);
-
-    const char *name = task->kind == WEFT_TASK_SEND ? "send" : "recv";
-    if (task->kind == WEFT_TASK_COLLECTIVE)
-        name = weft_collective_name(task->call.collective);
-    return weft_refuse(weft_while(status, "weft_%s%s", name, task->is_tagged ? "_tagged" : ""));
+    weft_status status = weft_check_task(task);
+    return status == WEFT_OK ? weft_submit_task(task) : weft_refuse(status);
 }
 
 static inline weft_status collective(enum weft_collective which, const void *send, void *recv,
@@ -156,7 +145,7 @@ static weft_status uneven(struct weft_call call, struct blocks given, weft_comm 
     size_t few[4 * RANKS_ON_THE_STACK];
     size_t *many = NULL;
 
-    if (comm && weft_comm_check_usable(comm) == WEFT_OK) {
+    if (comm && weft_comm_check_ready(comm) == WEFT_OK) {
         size_t nranks = (size_t)comm->layout.nranks;
         if (nranks > RANKS_ON_THE_STACK && !(many = malloc(4 * nranks * sizeof(size_t))))
             return weft_refuse(weft_fail_memory());
@@ -171,15 +160,21 @@ weft_status weft_all_gatherv(const void *send, void *recv, const size_t counts[]
                              const size_t displs[], weft_datatype type, weft_comm *comm,
                              weft_stream stream)
 {
-    return uneven((struct weft_call){ WEFT_ALL_GATHERV, type, .send = send, .recv = recv },
-                  (struct blocks){ counts, displs, 0 }, comm, stream);
+    return uneven(
+        (struct weft_call){
+            .collective = WEFT_ALL_GATHERV, .type = type, .send = send, .recv = recv },
+        (struct blocks){ counts, displs, 0 }, comm, stream);
 }
 
 weft_status weft_reduce_scatterv(const void *send, const size_t counts[], const size_t displs[],
                                  void *recv, weft_datatype type, weft_red_op op, weft_comm *comm,
                                  weft_stream stream)
 {
-    return uneven((struct weft_call){ WEFT_REDUCE_SCATTERV, type, op, .send = send, .recv = recv },
+    return uneven((struct weft_call){ .collective = WEFT_REDUCE_SCATTERV,
+                                      .type = type,
+                                      .op = op,
+                                      .send = send,
+                                      .recv = recv },
                   (struct blocks){ counts, displs, 0 }, comm, stream);
 }
 
@@ -188,7 +183,8 @@ weft_status weft_gatherv(const void *send, size_t count, void *recv, const size_
                          weft_stream stream)
 {
     return uneven(
-        (struct weft_call){ WEFT_GATHERV, type, .root = root, .send = send, .recv = recv },
+        (struct weft_call){
+            .collective = WEFT_GATHERV, .type = type, .root = root, .send = send, .recv = recv },
         (struct blocks){ counts, displs, count }, comm, stream);
 }
 
@@ -197,14 +193,15 @@ weft_status weft_scatterv(const void *send, const size_t counts[], const size_t 
                           weft_stream stream)
 {
     return uneven(
-        (struct weft_call){ WEFT_SCATTERV, type, .root = root, .send = send, .recv = recv },
+        (struct weft_call){
+            .collective = WEFT_SCATTERV, .type = type, .root = root, .send = send, .recv = recv },
         (struct blocks){ counts, displs, count }, comm, stream);
 }
 
 static inline struct weft_task p2p(bool sends, const void *data, size_t count, weft_datatype type,
                                    int peer, weft_comm *comm)
 {
-    struct weft_task task = weft_p2p_task(comm, sends, peer, count, type);
+    struct weft_task task = weft_task_with_peer(comm, weft_p2p_class(sends), peer, count, type);
 
     task.call.send = sends ? data : NULL;
     task.call.recv = sends ? NULL : (void *)data;
@@ -226,22 +223,30 @@ weft_status weft_recv(void *recv, size_t count, weft_datatype type, int peer, we
     return submit(&task, stream);
 }
 
-static weft_status submit_tagged(struct weft_task task, uint64_t tag, int *source)
+static weft_status submit_tagged(struct weft_task task, uint64_t tag, int *source, size_t *received)
 {
-    task.is_tagged = true;
-    task.envelope = (struct weft_envelope){ tag, task.call.count, task.call.type };
-    task.source = source;
+    task.call.p2p = (struct weft_p2p_arguments){
+        .is_tagged = true, .tag = tag, .source = source, .received = received
+    };
     return submit(&task, NULL);
 }
 
 weft_status weft_send_tagged(const void *send, size_t count, weft_datatype type, int peer,
                              uint64_t tag, weft_comm *comm)
 {
-    return submit_tagged(p2p(true, send, count, type, peer, comm), tag, NULL);
+    return submit_tagged(p2p(true, send, count, type, peer, comm), tag, NULL, NULL);
 }
 
 weft_status weft_recv_tagged(void *recv, size_t count, weft_datatype type, int peer, uint64_t tag,
                              int *source, weft_comm *comm)
 {
-    return submit_tagged(p2p(false, recv, count, type, peer, comm), tag, source);
+    return submit_tagged(p2p(false, recv, count, type, peer, comm), tag, source, NULL);
+}
+
+weft_status weft_recv_tagged_up_to(void *recv, size_t count, weft_datatype type, int peer,
+                                   uint64_t tag, int *source, size_t *received, weft_comm *comm)
+{
+    if (!received)
+        return weft_refuse(weft_report_null(__func__, "received"));
+    return submit_tagged(p2p(false, recv, count, type, peer, comm), tag, source, received);
 }

@@ -157,18 +157,22 @@ static void put_algorithms(json_object *root, const struct simulated_job *self)
                               .op = question->op,
                               .count = 1 };
 
-    call.count = weft_collective_is_uneven(call.collective) || call.collective == WEFT_BARRIER
+    if (call.collective == WEFT_SEND_RECV)
+        call =
+            (struct weft_call){ .op_class = WEFT_CLASS_SEND, .type = question->type, .count = 1 };
+    call.count = weft_call_is_uneven(&call) || question->collective == WEFT_BARRIER
                      ? 0
                      : question->bytes / MAX(weft_call_bytes(&call, question->nranks), 1);
     uint64_t bytes = weft_call_bytes(&call, question->nranks);
     const struct weft_choice *winner =
         weft_table_find(table, &call, question->nranks, question->grouped);
 
-    if (call.collective != WEFT_SEND_RECV)
+    if (weft_call_is_collective(&call))
         weft_json_put_int(root, "bytes", (int64_t)bytes);
     json_object *others = json_object_new_array();
     weft_json_put(root, "algorithm", NULL);
-    for (size_t i = table->first[call.collective]; i < table->first[call.collective + 1]; i++) {
+    for (size_t i = table->first[question->collective]; i < table->first[question->collective + 1];
+         i++) {
         const struct weft_choice *choice = &table->choices.items[i];
         enum weft_misfit misfit = weft_choice_misfit(choice, &call, bytes, question->grouped);
         char reason[REASON_BYTES] = "";

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "api/mixed_group.h"
 #include "api/request.h"
-#include "comm/names.h"
 #include "exec_gpu/enqueue.h"
 #include "exec_host/stream.h"
 
@@ -33,6 +33,69 @@ weft_status weft_refuse_call(weft_status status, const char *text)
     return weft_refuse(weft_fail(status, 0, "%s", text ? text : ""));
 }
 
+/* False if the communicator has other jobs than this thread's group holds, or is still being made.
+ */
+static bool foresee(const struct weft_comm *comm, bool *is_suspended)
+{
+    int jobs = comm->handle->jobs;
+
+    *is_suspended = false;
+    for (const struct weft_async_job *job = group.jobs; job; job = job->next)
+        jobs -= job->comm == comm;
+    if (jobs)
+        return false;
+    *is_suspended = comm->is_suspended;
+    for (const struct weft_async_job *job = group.jobs; job; job = job->next)
+        if (job->comm == comm && job->leaves != WEFT_LEAVES_AS_IS)
+            *is_suspended = job->leaves == WEFT_LEAVES_SUSPENDED;
+    return true;
+}
+
+weft_status weft_comm_check_ready(struct weft_comm *comm)
+{
+    bool is_suspended;
+
+    if (depth && group.jobs && weft_comm_check_live(comm) == WEFT_OK &&
+        foresee(comm, &is_suspended))
+        return weft_comm_check_state(comm, is_suspended);
+    return weft_comm_check_usable(comm);
+}
+
+bool weft_comm_will_be_suspended(const struct weft_comm *comm)
+{
+    bool is_suspended;
+
+    return foresee(comm, &is_suspended) && is_suspended && !weft_comm_has_failed(comm);
+}
+
+static bool is_user_op(weft_red_op op)
+{
+    return (unsigned)op >= WEFT_NUM_OPS && ((unsigned)op >= 32 || !(WEFT_BIT_OPS >> op & 1));
+}
+
+static weft_status check_arguments(struct weft_task *task)
+{
+    const struct weft_call *call = &task->call;
+
+    if (!task->comm)
+        return weft_fail(WEFT_INVALID_ARGUMENT, 0, "the communicator is NULL");
+    if (!weft_type_size(call->type))
+        return weft_fail(WEFT_INVALID_ARGUMENT, 0, "type %d does not exist", (int)call->type);
+    if (weft_call_is_collective(call) && is_user_op(call->op) && weft_resolve_op(task) != WEFT_OK)
+        return WEFT_INVALID_ARGUMENT;
+    return weft_op_classes[call->op_class].check(call, &task->comm->layout);
+}
+
+weft_status weft_check_task(struct weft_task *task)
+{
+    weft_status status = task->comm ? weft_comm_check_ready(task->comm) : WEFT_OK;
+
+    if (status != WEFT_OK || (status = check_arguments(task)) == WEFT_OK)
+        return status;
+    return weft_while(status, "weft_%s%s", weft_call_name(&task->call),
+                      weft_call_is_tagged(&task->call) ? "_tagged" : "");
+}
+
 static bool may_block(const struct weft_batch *batch)
 {
     for (size_t i = 0; i < batch->queues.count; i++)
@@ -41,10 +104,10 @@ static bool may_block(const struct weft_batch *batch)
     return true;
 }
 
-static weft_status launch_on_host(struct weft_batch *batch)
+static weft_status launch_blocking(struct weft_batch *batch)
 {
-    if (batch->blocks_caller && !may_block(batch))
-        return weft_run_without_blocking(batch);
+    if (batch->tasks.count && !batch->tasks.items->comm->layout.host_memory)
+        return weft_enqueue_batch(batch);
     if (batch->streams.count)
         return weft_streams_launch(batch, NULL);
     weft_batch_issue(batch);
@@ -52,14 +115,25 @@ static weft_status launch_on_host(struct weft_batch *batch)
     return weft_batch_result(batch);
 }
 
+static weft_status launch(struct weft_batch *batch)
+{
+    return batch->blocks_caller && !may_block(batch) ? weft_run_without_blocking(batch)
+                                                     : launch_blocking(batch);
+}
+
+static bool moves_nothing(const struct weft_call *call)
+{
+    return weft_call_is_collective(call) && !call->count && !weft_call_is_uneven(call) &&
+           call->collective != WEFT_BARRIER;
+}
+
 static weft_status choose(struct weft_task *task, bool grouped)
 {
     const struct weft_comm *comm = task->comm;
     const struct weft_call *call = &task->call;
+    bool has_rare_op = weft_call_is_collective(call) && call->op > WEFT_PRE_MUL_SUM;
 
-    if (task->choice || task->is_tagged ||
-        (call->count == 0 && !weft_collective_is_uneven(call->collective) &&
-         call->collective != WEFT_BARRIER && call->collective != WEFT_SEND_RECV))
+    if (task->choice || weft_call_is_tagged(call) || moves_nothing(call))
         return WEFT_OK;
     task->choice = weft_table_find(&comm->table, call, comm->layout.nranks, grouped);
     if (task->choice)
@@ -67,11 +141,9 @@ static weft_status choose(struct weft_task *task, bool grouped)
     return weft_fail(WEFT_INVALID_USAGE, 0,
                      "no selected component offers %s of %" PRIu64 " bytes of %s%s%s%s; widen "
                      "coll.select or the components' limits",
-                     weft_collective_name(call->collective),
-                     weft_call_bytes(call, comm->layout.nranks), weft_type_name(call->type),
-                     call->op > WEFT_PRE_MUL_SUM ? " with " : "",
-                     call->op > WEFT_PRE_MUL_SUM ? weft_op_name(call->op) : "",
-                     grouped ? " inside a group" : "");
+                     weft_call_name(call), weft_call_bytes(call, comm->layout.nranks),
+                     weft_type_name(call->type), has_rare_op ? " with " : "",
+                     has_rare_op ? weft_op_name(call->op) : "", grouped ? " inside a group" : "");
 }
 
 static weft_status launch_alone(const struct weft_task *task)
@@ -82,8 +154,7 @@ static weft_status launch_alone(const struct weft_task *task)
     if (status == WEFT_OK)
         status = weft_batch_check(&batch);
     if (status == WEFT_OK)
-        status =
-            task->comm->layout.host_memory ? launch_on_host(&batch) : weft_enqueue_batch(&batch);
+        status = launch(&batch);
     weft_batch_clear(&batch);
     return status;
 }
@@ -110,6 +181,9 @@ weft_status weft_submit_job(struct weft_async_job *job)
     weft_async_job_begin(job);
     if (!depth)
         return weft_report(weft_async_jobs_run(job));
+    if (job->comm)
+        job->calls_before =
+            (job->comm->layout.host_memory ? &group.on_host : &group.on_gpus)->tasks.count;
     *(group.jobs ? &group.last_job->next : &group.jobs) = job;
     group.last_job = job;
     return WEFT_OK;
@@ -140,29 +214,58 @@ weft_status weft_group_start(void)
     return WEFT_OK;
 }
 
+weft_status weft_group_set_timeout(double seconds)
+{
+    if (!depth)
+        return weft_report(
+            weft_fail(WEFT_INVALID_USAGE, 0, "%s: this thread has no group open", __func__));
+    if (!(seconds >= 0))
+        return weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                                     "%s: %g is no time; give seconds, or 0 to wait for ever",
+                                     __func__, seconds));
+    group.on_host.completion.has_timeout = true;
+    group.on_host.completion.timeout = seconds;
+    return WEFT_OK;
+}
+
+static weft_status check_group(const struct group *ended)
+{
+    bool moves_data = ended->on_host.tasks.count || ended->on_gpus.tasks.count;
+
+    for (const struct weft_async_job *job = ended->jobs; job && moves_data; job = job->next)
+        if (job->made || !job->comm)
+            return weft_fail(WEFT_INVALID_USAGE, 0,
+                             "a group cannot both create communicators and move data; use two");
+    if (ended->on_host.completion.has_timeout && (ended->jobs || ended->on_gpus.tasks.count))
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "weft_group_set_timeout is only for calls that move data on the host; "
+                         "bound others with weft_comm_set_timeout");
+    weft_status status = weft_batch_check(&ended->on_host);
+    return status == WEFT_OK ? weft_batch_check(&ended->on_gpus) : status;
+}
+
 static weft_status launch_group(void)
 {
-    struct weft_async_job *jobs = group.jobs;
-
-    if (jobs && (group.on_host.tasks.count || group.on_gpus.tasks.count))
-        return weft_fail(WEFT_INVALID_USAGE, 0,
-                         "a group cannot both create communicators and move data; use two");
-    group.jobs = NULL;
-    if (jobs)
-        return weft_async_jobs_run(jobs);
-    weft_status status = weft_batch_check(&group.on_host);
-    if (status == WEFT_OK)
-        status = weft_batch_check(&group.on_gpus);
-    if (status == WEFT_OK && group.on_gpus.tasks.count)
-        status = weft_enqueue_batch(&group.on_gpus);
+    weft_status status = check_group(&group);
     if (status != WEFT_OK)
         return status;
 
     /* A wait hook may open a group of its own. */
+    struct weft_async_job *jobs = group.jobs;
     struct weft_batch on_host = group.on_host;
-    memset(&group.on_host, 0, sizeof(group.on_host));
-    weft_batch_clear(&group.on_gpus);
-    status = launch_on_host(&on_host);
+    struct weft_batch on_gpus = group.on_gpus;
+    group.jobs = NULL;
+    group.on_host = group.on_gpus = (struct weft_batch){ 0 };
+
+    if (jobs && (on_host.tasks.count || on_gpus.tasks.count))
+        status = weft_run_mixed_group(jobs, &on_host, &on_gpus, launch_blocking);
+    else if (jobs)
+        status = weft_async_jobs_run(jobs);
+    else if (on_gpus.tasks.count)
+        status = launch(&on_gpus);
+    weft_batch_clear(&on_gpus);
+    if (!jobs && status == WEFT_OK)
+        status = launch(&on_host);
     weft_batch_clear(&on_host);
     return status;
 }

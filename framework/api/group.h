@@ -4,6 +4,16 @@
 
 #include "api/async_job.h"
 
+/** As weft_comm_check_usable(), for the time when the jobs in this thread's group will have run. */
+weft_status weft_comm_check_ready(struct weft_comm *comm);
+
+/** Likewise, whether a live communicator will be suspended and otherwise in order. */
+bool weft_comm_will_be_suspended(const struct weft_comm *comm);
+
+/** Whether its communicator can take @p task, and its arguments are sound. It resolves the
+ * operator. */
+weft_status weft_check_task(struct weft_task *task);
+
 /* These report an error, and an open group remembers it. */
 weft_status weft_submit_task(struct weft_task *task);
 weft_status weft_submit_job(struct weft_async_job *job);

@@ -264,6 +264,18 @@ void weft_handle_drain(struct weft_comm *comm)
         weft_host_executor_drain(comm);
 }
 
+weft_status weft_comm_check_state(struct weft_comm *comm, bool is_suspended)
+{
+    if (weft_error_status(&comm->health.failure) != WEFT_OK)
+        return weft_comm_raise(comm);
+    if (is_suspended)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "the communicator is suspended; resume it first");
+    if (comm->handle->is_finalized)
+        return weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                         "the communicator has been finalized; destroy it");
+    return WEFT_OK;
+}
+
 weft_status weft_comm_check_usable(struct weft_comm *comm)
 {
     if (weft_comm_check_live(comm) != WEFT_OK)
@@ -272,14 +284,7 @@ weft_status weft_comm_check_usable(struct weft_comm *comm)
         return weft_fail(WEFT_INVALID_ARGUMENT, 0,
                          "the communicator is not ready; end the group, or poll "
                          "weft_comm_get_async_error until it no longer says in progress");
-    if (weft_error_status(&comm->health.failure) != WEFT_OK)
-        return weft_comm_raise(comm);
-    if (comm->is_suspended)
-        return weft_fail(WEFT_INVALID_USAGE, 0, "the communicator is suspended; resume it first");
-    if (comm->handle->is_finalized)
-        return weft_fail(WEFT_INVALID_ARGUMENT, 0,
-                         "the communicator has been finalized; destroy it");
-    return WEFT_OK;
+    return weft_comm_check_state(comm, comm->is_suspended);
 }
 
 weft_status weft_comm_check_made(struct weft_comm *comm)

@@ -32,6 +32,9 @@ struct weft_handle {
 /** WEFT_OK if the application may give @p comm more work; else this thread's error says why not. */
 weft_status weft_comm_check_usable(struct weft_comm *comm);
 
+/** Likewise for one that is live and has no job under way. */
+weft_status weft_comm_check_state(struct weft_comm *comm, bool is_suspended);
+
 /** Likewise if its creation has succeeded, whatever has happened to it since. */
 weft_status weft_comm_check_made(struct weft_comm *comm);
 

@@ -53,7 +53,7 @@ weft_status weft_inspect_comm(weft_comm *comm, char **json)
         return weft_report_null(__func__, "comm or json");
     if (weft_comm_check_live(comm) != WEFT_OK)
         return weft_report(WEFT_INVALID_ARGUMENT);
-    if (comm->host->tasks)
+    if (comm->host->open_calls)
         return weft_report(weft_fail(WEFT_INVALID_USAGE, 0,
                                      "%s: calls are still queued; synchronize their streams first",
                                      __func__));

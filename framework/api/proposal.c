@@ -9,8 +9,7 @@ static bool takes_every_call(const struct weft_choice *choice)
     const struct weft_offer *offer = &choice->offer;
 
     return !offer->min_bytes && offer->max_bytes == WEFT_SIZE_UNLIMITED && !offer->excluded_types &&
-           !offer->excluded_ops && (offer->added_ops & WEFT_BIT_OPS) == WEFT_BIT_OPS &&
-           !choice->unordered && !choice->races_next;
+           !offer->excluded_ops && !choice->unordered && !choice->races_next;
 }
 
 /* Ranks whose calls differ must still meet, so one component has to serve whatever they call. */
@@ -43,6 +42,6 @@ weft_status weft_comm_set_proposal(weft_comm *comm, struct weft_proposal *propos
         return weft_report(status);
     *is_possible = comm->layout.host_memory && takes_proposals(&comm->table);
     if (*is_possible)
-        comm->host->collectives.proposal = proposal;
+        comm->host->proposal = proposal;
     return WEFT_OK;
 }

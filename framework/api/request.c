@@ -3,21 +3,25 @@
 #include <math.h>
 
 #include "api/handle.h"
-#include "diagnosis/status_page.h"
-#include "exec_host/progress.h"
 #include "exec_host/progress_thread.h"
 #include "exec_host/stream.h"
 
 #define NON_BLOCKING_SECONDS 0.05 /* a call that ends so soon saves its caller the polling */
+#define MOST_NESTED_CALLBACKS 16
 
 struct weft_request {
     struct weft_batch batch;
+    struct weft_list_node among_deferred;
     weft_callback *callback;
     void *argument;
 };
 
 weft_status weft_request_start(struct weft_batch *batch, weft_request **request)
 {
+    if (weft_batch_must_wait(batch))
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "a communicator can have %d calls open; wait for some requests first",
+                         WEFT_MOST_OPEN_CALLS);
     for (size_t i = 0; i < batch->queues.count; i++) {
         weft_status status = weft_progress_thread_start(batch->queues.items[i].comm);
         if (status != WEFT_OK)
@@ -50,20 +54,16 @@ weft_status weft_request_test(weft_request **request)
         return weft_report_null(__func__, "request");
     if (!*request)
         return WEFT_OK;
-    return weft_batch_test(&(*request)->batch, weft_now()) ? collect(request) : WEFT_IN_PROGRESS;
+    return weft_batch_test(&(*request)->batch) ? collect(request) : WEFT_IN_PROGRESS;
 }
 
-static weft_status describe_wait(const struct weft_batch *batch, double seconds)
+static weft_status describe_wait(struct weft_batch *batch, double seconds)
 {
-    weft_fail(WEFT_IN_PROGRESS, 0, "the request has not ended after %g s", seconds);
-    for (size_t i = 0; i < batch->queues.count; i++) {
-        const struct weft_comm *comm = batch->queues.items[i].comm;
-        weft_executor_lock(comm->host);
-        if (*comm->status_page->waiting)
-            weft_fail(WEFT_IN_PROGRESS, 0, "%s", comm->status_page->waiting);
-        weft_executor_unlock(comm->host);
-    }
-    return WEFT_IN_PROGRESS;
+    char text[WEFT_MESSAGE_BYTES];
+
+    if (weft_batch_describe_wait(batch, text))
+        return weft_fail(WEFT_IN_PROGRESS, 0, "%s", text);
+    return weft_fail(WEFT_IN_PROGRESS, 0, "the request has not ended after %g s", seconds);
 }
 
 weft_status weft_request_wait_for(weft_request **request, double seconds)
@@ -86,14 +86,35 @@ weft_status weft_request_wait(weft_request **request)
 }
 
 /* The request goes first, so that the callback may free its communicator. */
-static void notify(struct weft_completion *completion)
+static void call_back(weft_request *request)
 {
-    weft_request *request =
-        (weft_request *)((char *)completion - offsetof(weft_request, batch.completion));
     weft_callback *callback = request->callback;
     void *argument = request->argument;
 
     callback(argument, collect(&request));
+}
+
+/*
+ * A callback may start a request that ends at once, and ask for the next callback. So that such a
+ * chain can have any length, the deepest ones wait until the outermost has returned.
+ */
+static void notify(struct weft_completion *completion)
+{
+    static _Thread_local struct weft_list deferred;
+    static _Thread_local int depth;
+    weft_request *request = WEFT_CONTAINER(completion, weft_request, batch.completion);
+
+    if (depth == MOST_NESTED_CALLBACKS) {
+        weft_list_append(&deferred, &request->among_deferred);
+        return;
+    }
+    depth++;
+    call_back(request);
+    while (depth == 1 && (request = WEFT_FIRST(&deferred, weft_request, among_deferred))) {
+        weft_list_remove(&deferred, &request->among_deferred);
+        call_back(request);
+    }
+    depth--;
 }
 
 /* Returns whether the batch had ended, and so is still the caller's. */
@@ -112,11 +133,9 @@ weft_status weft_request_notify(weft_request **request, weft_callback *callback,
     if (!request || !callback)
         return weft_report_null(__func__, "request or callback");
     weft_request *given = *request;
+    if (!given && weft_request_start(&(struct weft_batch){ 0 }, &given) != WEFT_OK)
+        return weft_report(WEFT_SYSTEM_ERROR);
     *request = NULL;
-    if (!given) {
-        callback(argument, WEFT_OK);
-        return WEFT_OK;
-    }
     given->callback = callback;
     given->argument = argument;
     if (give_up(&given->batch, notify))
@@ -135,13 +154,17 @@ static void end_job(struct weft_batch *batch)
     count_as_job(batch, -1);
 }
 
-/* A failure stays on the communicator, for the application to find. */
-static void end_in_background(struct weft_completion *completion)
+/* Not left to the progress thread, where a callback may be waiting for this very job. */
+static void end_job_of(struct weft_completion *completion)
 {
-    weft_request *request =
-        (weft_request *)((char *)completion - offsetof(weft_request, batch.completion));
+    end_job(WEFT_CONTAINER(completion, struct weft_batch, completion));
+}
 
-    end_job(&request->batch);
+/* A failure stays on the communicator, for the application to find. */
+static void free_in_background(struct weft_completion *completion)
+{
+    weft_request *request = WEFT_CONTAINER(completion, weft_request, batch.completion);
+
     collect(&request);
 }
 
@@ -163,8 +186,11 @@ weft_status weft_run_without_blocking(struct weft_batch *batch)
     if (weft_batch_wait(&request->batch, NON_BLOCKING_SECONDS, true))
         return collect(&request);
     count_as_job(&request->batch, 1);
-    if (give_up(&request->batch, end_in_background))
-        end_in_background(&request->batch.completion);
+    request->batch.completion.on_end = end_job_of;
+    if (give_up(&request->batch, free_in_background)) {
+        end_job(&request->batch);
+        collect(&request);
+    }
     return WEFT_IN_PROGRESS;
 }
 

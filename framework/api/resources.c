@@ -2,6 +2,7 @@
 #include <sys/param.h>
 #include <weft/resources.h>
 
+#include "api/attach.h"
 #include "api/connect.h"
 #include "api/group.h"
 #include "base/hash.h"
@@ -92,60 +93,44 @@ weft_status weft_comm_memory_stats(weft_comm *comm, struct weft_memory_stats *st
     return WEFT_OK;
 }
 
-struct renaming {
-    struct weft_offers offers; /* first, so that rename_offer() can find the rest */
-    struct weft_table *table;
-    const struct weft_module *module;
+/** What may keep a rank's buffers from being freed. */
+struct claim {
+    int64_t balance; /* as in weft_fifos_balance() */
+    int64_t has_graph;
 };
 
-/* The table's strings may have been the old context's. */
-static void rename_offer(struct weft_offers *offers, const struct weft_offer *offer)
+static bool may_free(const struct claim *claims, int nranks)
 {
-    const struct renaming *self = (struct renaming *)offers;
+    int64_t balance = 0;
 
-    for (size_t i = 0; i < self->table->choices.count; i++) {
-        struct weft_offer *kept = &self->table->choices.items[i].offer;
-        if (self->table->choices.items[i].module != self->module ||
-            kept->collective != offer->collective || kept->algorithm != offer->algorithm ||
-            kept->min_bytes > offer->max_bytes || kept->max_bytes < offer->min_bytes)
+    for (int rank = 0; rank < nranks; rank++) {
+        balance += claims[rank].balance;
+        if (!claims[rank].has_graph)
             continue;
-        kept->name = offer->name ? offer->name : "unnamed";
-        kept->ungrouped_by = kept->ungrouped_by ? offer->ungrouped_by : NULL;
+        weft_log(WEFT_LOG_WARN,
+                 "suspending frees no GPU memory, since rank %d has a graph that uses the "
+                 "communicator; destroy such graphs first",
+                 rank);
+        return false;
     }
+    if (balance)
+        weft_log(WEFT_LOG_WARN, "suspending frees no GPU memory, since it holds a message that has "
+                                "yet to be received; receive it first");
+    return !balance;
 }
 
-/* A component holds memory only once it is attached, and closing it is the way to undo that. */
-static weft_status detach(struct weft_comm *comm, struct weft_module *module)
+/* Once all have answered, no kernel uses a peer's memory any more. */
+static weft_status agree_to_free(struct weft_comm *comm, bool *frees)
 {
-    const struct weft_core_config *core = &comm->runtime->core;
-    struct renaming renaming = { { sizeof(renaming.offers),
-                                   MIN(core->scratch_bytes, core->message_bytes), rename_offer,
-                                   sizeof(struct weft_call) },
-                                 &comm->table,
-                                 module };
-    void *old = module->context;
-    void *context;
+    struct claim own = { .has_graph = weft_is_in_a_graph(comm) };
+    struct claim *all = calloc((size_t)comm->layout.nranks, sizeof(*all));
 
-    weft_status status = module->component.open(&comm->runtime->services, module->config, &context);
-    if (status != WEFT_OK)
-        return status;
-    status = module->ops.coll.offer(context, &comm->layout, &renaming.offers);
-    module->context = context;
-    if (module->component.close)
-        module->component.close(old);
-    return status;
-}
-
-static weft_status find_graph_holder(struct weft_comm *comm, int *holder)
-{
-    bool own = weft_is_in_a_graph(comm);
-    bool *all = calloc((size_t)comm->layout.nranks, sizeof(*all));
-
-    if (!all)
-        return weft_fail_memory();
-    weft_status status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
-    for (int rank = comm->layout.nranks; rank-- > 0;)
-        *holder = all[rank] ? rank : *holder;
+    weft_wireup_resume(&comm->wireup, false);
+    weft_status status =
+        all ? weft_fifos_balance(comm, comm->gpu->fifos, &own.balance) : weft_fail_memory();
+    if (status == WEFT_OK)
+        status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
+    *frees = all && status == WEFT_OK && may_free(all, comm->layout.nranks);
     free(all);
     return status;
 }
@@ -153,41 +138,24 @@ static weft_status find_graph_holder(struct weft_comm *comm, int *holder)
 static weft_status free_buffers(struct weft_comm *comm)
 {
     uint64_t before = reserved_bytes(comm);
-    struct weft_module *module;
-    int holder = -1;
+    bool frees;
 
-    /* Once all have answered, no kernel uses a peer's memory any more. */
-    weft_wireup_resume(&comm->wireup, false);
-    weft_status status = find_graph_holder(comm, &holder);
-    if (status == WEFT_OK && holder >= 0)
-        weft_log(WEFT_LOG_WARN,
-                 "suspending frees no GPU memory, since rank %d has a graph that uses the "
-                 "communicator; destroy such graphs first",
-                 holder);
-    if (status != WEFT_OK || holder >= 0)
+    weft_status status = agree_to_free(comm, &frees);
+    if (!frees)
         return status;
     weft_gpu_stop(comm);
     weft_gpu_close(comm);
     comm->gpu = NULL;
-    for (size_t cursor = 0;
-         status == WEFT_OK && (module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor));)
-        status = module->ops.coll.plan ? WEFT_OK : detach(comm, module);
+    weft_detach_components(comm);
     comm->suspended_bytes = before - reserved_bytes(comm);
     /* Memory is free only when every peer has unmapped it. */
-    return status == WEFT_OK ? weft_comm_meet(comm) : status;
+    return weft_comm_meet(comm);
 }
 
 static weft_status restore_buffers(struct weft_comm *comm)
 {
-    weft_status status = WEFT_OK;
-    const struct weft_module *module;
-
     weft_wireup_resume(&comm->wireup, false);
-    for (size_t cursor = 0;
-         status == WEFT_OK && (module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor));)
-        if (!module->ops.coll.plan)
-            status = module->ops.coll.attach(module->context, &comm->team,
-                                             &comm->accel_module->ops.accel, comm->accel.context);
+    weft_status status = weft_attach_components(comm);
     if (status == WEFT_OK)
         status = weft_gpu_open(comm);
     return status == WEFT_OK ? weft_comm_meet(comm) : status;
@@ -223,11 +191,13 @@ static weft_status submit(weft_comm *comm, weft_status (*run)(struct weft_async_
 
     if (!job)
         return weft_refuse(weft_fail_memory());
-    *job = (struct weft_async_job){ .run = run,
-                                    .comm = comm,
-                                    .call = run == run_suspend ? "weft_comm_suspend"
-                                                               : "weft_comm_resume",
-                                    .blocking = comm->handle->config.blocking };
+    *job = (struct weft_async_job){
+        .run = run,
+        .comm = comm,
+        .call = run == run_suspend ? "weft_comm_suspend" : "weft_comm_resume",
+        .leaves = run == run_suspend ? WEFT_LEAVES_SUSPENDED : WEFT_LEAVES_RESUMED,
+        .blocking = comm->handle->config.blocking
+    };
     return weft_submit_job(job);
 }
 
@@ -235,7 +205,7 @@ weft_status weft_comm_suspend(weft_comm *comm)
 {
     if (!comm)
         return weft_refuse(weft_report_null(__func__, "comm"));
-    weft_status status = weft_comm_check_usable(comm);
+    weft_status status = weft_comm_check_ready(comm);
     return status == WEFT_OK ? submit(comm, run_suspend) : weft_refuse(status);
 }
 
@@ -245,9 +215,9 @@ weft_status weft_comm_resume(weft_comm *comm)
         return weft_refuse(weft_report_null(__func__, "comm"));
     if (weft_comm_check_live(comm) != WEFT_OK)
         return weft_refuse(WEFT_INVALID_ARGUMENT);
-    if (comm->is_suspended && !comm->handle->jobs && !weft_comm_has_failed(comm))
+    if (weft_comm_will_be_suspended(comm))
         return submit(comm, run_resume);
-    weft_status status = weft_comm_check_usable(comm);
+    weft_status status = weft_comm_check_ready(comm);
     return weft_refuse(
         status != WEFT_OK
             ? status

@@ -47,6 +47,12 @@ struct weft_comm {
     int status_page_fd, table_fd;
     char *record_path; /* or NULL */
     struct weft_audit audit;
+    struct weft_peer_state *peer_states;  /* by rank */
+    const struct weft_stall *shown_stall; /* on the status page, or NULL */
+    double shown_at;
+    const char *_Atomic shown_awaited; /* what that one waits for, if it is no rank */
+    struct weft_report_set *report_sets;
+    struct weft_attachment *attachments;
     struct weft_timeline *timeline; /* or NULL */
     struct weft_gpu_executor *gpu;  /* NULL on the host */
     struct weft_rma *rma;           /* NULL until one-sided calls are prepared */

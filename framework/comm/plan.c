@@ -11,9 +11,7 @@ static void add(struct weft_plan *plan, const struct weft_step *step)
         kept->out_of_memory = true;
         return;
     }
-    kept->steps.items[kept->steps.count++] =
-        (struct weft_kept_step){ weft_step_read(&kept->choice->module->ops.coll, step),
-                                 kept->places.count };
+    kept->steps.items[kept->steps.count++] = (struct weft_kept_step){ *step, kept->places.count };
     for (size_t i = 0; i < nfrom; i++)
         kept->places.items[kept->places.count++] = step->from[i];
     kept->longest = MAX(kept->longest, step->count);

@@ -2,7 +2,7 @@
 #ifndef WEFT_COMM_RECORD_H
 #define WEFT_COMM_RECORD_H
 
-#include <stdint.h>
+#include <weft/op.h>
 
 /* In place of a choice. Ranks may differ in a proposal, so nobody compares its record. */
 #define WEFT_PROPOSED UINT8_MAX
@@ -14,6 +14,16 @@ struct weft_record {
     uint8_t collective, type, op;
     uint8_t choice; /* which of the collective's offers */
 };
+
+/** Without its number and choice. */
+static inline struct weft_record weft_record_of(const struct weft_call *call)
+{
+    return (struct weft_record){ .count = call->count,
+                                 .root = call->root,
+                                 .collective = (uint8_t)call->collective,
+                                 .type = (uint8_t)call->type,
+                                 .op = (uint8_t)call->op };
+}
 
 /* By arithmetic: loading a word that was just stored in pieces would stall a short call. */
 static inline uint64_t weft_record_shape(const struct weft_record *record)

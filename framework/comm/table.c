@@ -19,12 +19,18 @@ static struct weft_module core = {
     .kind = WEFT_KIND_COLL, .name = WEFT_CORE_NAME, .state = WEFT_MODULE_READY, .priority = -1
 };
 
-static bool can_run(const struct weft_coll_ops *ops, const struct weft_layout *layout,
-                    enum weft_collective collective)
+static bool can_run(const struct weft_coll_ops *ops, const struct weft_layout *layout)
 {
-    if (collective != WEFT_SEND_RECV)
-        return ops->plan || (layout->host_memory ? !!ops->start : !!ops->enqueue);
-    return !ops->plan && (layout->host_memory ? !!ops->post_p2p : !!ops->enqueue_p2p);
+    return ops->plan || (layout->host_memory ? !!ops->start : !!ops->enqueue);
+}
+
+static bool is_sound(const struct weft_offer *offer, const struct weft_coll_ops *ops)
+{
+    if (offer->op_class == WEFT_CLASS_COLLECTIVE)
+        return (unsigned)offer->collective < WEFT_NUM_COLLECTIVES &&
+               offer->collective != WEFT_SEND_RECV;
+    return !ops->plan && (unsigned)offer->op_class < WEFT_NUM_CLASSES &&
+           weft_op_classes[offer->op_class].offered_as == offer->op_class;
 }
 
 static void keep(struct collector *collector, struct weft_offer offer)
@@ -43,15 +49,17 @@ static void keep(struct collector *collector, struct weft_offer offer)
 static void add(struct weft_offers *offers, const struct weft_offer *given)
 {
     struct collector *collector = (struct collector *)offers;
-    const struct weft_coll_ops *ops = &collector->module->ops.coll;
-    struct weft_offer offer = weft_offer_read(ops, given);
+    struct weft_offer offer = *given;
 
-    if ((unsigned)offer.collective >= WEFT_NUM_COLLECTIVES ||
-        !can_run(ops, collector->layout, offer.collective))
-        return;
     if (!offer.name)
         offer.name = "unnamed";
-    if (offer.collective == WEFT_SEND_RECV)
+    if (!is_sound(&offer, &collector->module->ops.coll)) {
+        weft_log(WEFT_LOG_WARN,
+                 "%s/%s is left out: it is for no collective, and no class that it could serve",
+                 collector->module->name, offer.name);
+        return;
+    }
+    if (offer.op_class != WEFT_CLASS_COLLECTIVE)
         offer.ungrouped_by = NULL; /* the two ends need not group alike */
     keep(collector, offer);
 }
@@ -65,8 +73,8 @@ static int rule_rank(const struct weft_rule *rule)
 /* Negative if @p a comes first whatever the size of the call. */
 static int precedence(const struct weft_choice *a, const struct weft_choice *b)
 {
-    if (a->offer.collective != b->offer.collective)
-        return a->offer.collective < b->offer.collective ? -1 : 1;
+    if (weft_offer_row(&a->offer) != weft_offer_row(&b->offer))
+        return weft_offer_row(&a->offer) - weft_offer_row(&b->offer);
     if (rule_rank(a->rule) != rule_rank(b->rule))
         return rule_rank(b->rule) - rule_rank(a->rule);
     if (a->rule != b->rule)
@@ -131,6 +139,29 @@ static void follow_list(struct weft_table *table, const char *list)
                  list);
 }
 
+static void index_rows(struct weft_table *table)
+{
+    memset(table->first, 0, sizeof(table->first));
+    for (size_t i = 0; i < table->choices.count; i++) {
+        struct weft_choice *choice = &table->choices.items[i];
+        choice->races_next = !choice->takes_whole_row && choice->offer.start_ns &&
+                             i + 1 < table->choices.count && precedence(choice, choice + 1) == 0;
+        for (int later = weft_offer_row(&choice->offer) + 1; later <= WEFT_ROWS; later++)
+            table->first[later]++;
+    }
+}
+
+void weft_table_drop(struct weft_table *table, const struct weft_module *module)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < table->choices.count; i++)
+        if (table->choices.items[i].module != module)
+            table->choices.items[kept++] = table->choices.items[i];
+    table->choices.count = kept;
+    index_rows(table);
+}
+
 static weft_status arrange(struct weft_table *table, const struct weft_core_config *config,
                            const struct weft_layout *layout)
 {
@@ -145,17 +176,17 @@ static weft_status arrange(struct weft_table *table, const struct weft_core_conf
     qsort(table->choices.items, table->choices.count, sizeof(struct weft_choice), best_first);
     for (size_t i = 0; i < table->choices.count; i++) {
         struct weft_choice *choice = &table->choices.items[i];
-        choice->unordered = config->deterministic && !choice->offer.in_rank_order &&
-                            weft_collective_reduces(choice->offer.collective);
-        bool has_one_kernel = !layout->host_memory && choice->offer.collective == WEFT_SEND_RECV;
+        const struct weft_offer *offer = &choice->offer;
+        choice->unordered = config->deterministic && !offer->in_rank_order &&
+                            offer->op_class == WEFT_CLASS_COLLECTIVE &&
+                            weft_collective_reduces(offer->collective);
+        choice->takes_whole_row = offer->op_class == WEFT_CLASS_PUT ||
+                                  (offer->op_class == WEFT_CLASS_SEND && !layout->host_memory);
         choice->too_narrow =
-            has_one_kernel && (choice->offer.min_bytes || choice->offer.excluded_types ||
-                               choice->offer.max_bytes != WEFT_SIZE_UNLIMITED);
-        choice->races_next = !has_one_kernel && choice->offer.start_ns &&
-                             i + 1 < table->choices.count && precedence(choice, choice + 1) == 0;
-        for (int later = choice->offer.collective; later < WEFT_NUM_COLLECTIVES;)
-            table->first[++later]++;
+            choice->takes_whole_row &&
+            (offer->min_bytes || offer->excluded_types || offer->max_bytes != WEFT_SIZE_UNLIMITED);
     }
+    index_rows(table);
     return WEFT_OK;
 }
 
@@ -171,8 +202,7 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
                              struct weft_table *table)
 {
     struct collector collector = {
-        .offers = { sizeof(struct weft_offers), whole_plan_bytes(&runtime->core, layout), add,
-                    sizeof(struct weft_call) },
+        .offers = { sizeof(struct weft_offers), whole_plan_bytes(&runtime->core, layout), add },
         .table = table,
         .layout = layout,
     };
@@ -182,8 +212,7 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
         struct weft_module *module = collector.module;
         size_t before = table->choices.count;
         weft_fail(WEFT_INVALID_USAGE, 0, "it offers nothing for these ranks");
-        if (!can_run(&module->ops.coll, layout, WEFT_ALL_REDUCE) &&
-            !can_run(&module->ops.coll, layout, WEFT_SEND_RECV))
+        if (!can_run(&module->ops.coll, layout))
             weft_fail(WEFT_INVALID_USAGE, 0, "it cannot run calls on this kind of memory");
         else if (module->ops.coll.offer(module->context, layout, &collector.offers) != WEFT_OK)
             table->choices.count = before;
@@ -209,11 +238,16 @@ uint64_t weft_table_digest(const struct weft_table *table, const struct weft_mod
     for (size_t i = 0; i < table->choices.count; i++) {
         const struct weft_offer *offer = &table->choices.items[i].offer;
         const uint64_t fields[] = {
-            offer->collective,      weft_hash_text(offer->name),
-            (uint64_t)offer->score, offer->min_bytes,
-            offer->max_bytes,       offer->excluded_types,
-            weft_offer_ops(offer),  offer->ungrouped_by != NULL,
-            offer->start_ns,        offer->ns_per_mib,
+            (uint64_t)weft_offer_row(offer),
+            weft_hash_text(offer->name),
+            (uint64_t)offer->score,
+            offer->min_bytes,
+            offer->max_bytes,
+            offer->excluded_types,
+            offer->excluded_ops,
+            offer->ungrouped_by != NULL,
+            offer->start_ns,
+            offer->ns_per_mib,
         };
         for (size_t f = 0; table->choices.items[i].module == module && f < WEFT_LENGTH(fields); f++)
             digest = weft_hash_mix(digest, fields[f] + 1);

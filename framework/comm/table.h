@@ -2,6 +2,7 @@
 #ifndef WEFT_COMM_TABLE_H
 #define WEFT_COMM_TABLE_H
 
+#include "comm/op_class.h"
 #include "loader/algorithms.h"
 #include "loader/rule.h"
 #include "loader/runtime.h"
@@ -13,13 +14,14 @@ struct weft_choice {
     size_t order;                 /* of offering, which breaks ties */
     enum weft_standing standing;  /* in the setting `algorithms` */
     bool unordered;               /* `deterministic` bars it from floats */
-    bool too_narrow;              /* for sends and receives on a GPU */
+    bool takes_whole_row;         /* puts, and a GPU's sends, must all go to one component */
+    bool too_narrow;              /* for that */
     bool races_next;              /* only their predicted times separate it from the next */
 };
 
 struct weft_table {
-    WEFT_ARRAY(struct weft_choice) choices; /* by collective, best first */
-    size_t first[WEFT_NUM_COLLECTIVES + 1];
+    WEFT_ARRAY(struct weft_choice) choices; /* by row, best first */
+    size_t first[WEFT_ROWS + 1];
 };
 
 /** Why a choice does not take a call. */
@@ -43,6 +45,9 @@ static inline bool weft_choice_is_core(const struct weft_choice *choice)
 weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_layout *layout,
                              struct weft_table *table);
 
+/** Take out the choices of @p module. */
+void weft_table_drop(struct weft_table *table, const struct weft_module *module);
+
 /** Equal on ranks where @p module made the same offers. */
 uint64_t weft_table_digest(const struct weft_table *table, const struct weft_module *module);
 
@@ -56,13 +61,13 @@ static inline enum weft_misfit weft_choice_misfit(const struct weft_choice *choi
         return WEFT_MISFIT_SIZE;
     if (offer->excluded_types >> call->type & 1)
         return WEFT_MISFIT_TYPE;
-    if (!(weft_offer_ops(offer) >> call->op & 1))
+    if (weft_call_is_collective(call) && offer->excluded_ops >> call->op & 1)
         return WEFT_MISFIT_OP;
     if (grouped && offer->ungrouped_by)
         return WEFT_MISFIT_GROUP;
     if (choice->too_narrow)
         return WEFT_MISFIT_NARROW;
-    return choice->unordered && call->type >= WEFT_FLOAT16 ? WEFT_MISFIT_ORDER : WEFT_FITS;
+    return choice->unordered && weft_type_is_float(call->type) ? WEFT_MISFIT_ORDER : WEFT_FITS;
 }
 
 /** NULL if nothing is offered for the call. */
@@ -71,9 +76,10 @@ static inline const struct weft_choice *weft_table_find(const struct weft_table 
                                                         bool grouped)
 {
     uint64_t bytes = weft_call_bytes(call, nranks);
+    int row = weft_row_of(weft_op_classes[call->op_class].offered_as, call->collective);
     const struct weft_choice *best = NULL;
 
-    for (size_t i = table->first[call->collective]; i < table->first[call->collective + 1]; i++) {
+    for (size_t i = table->first[row]; i < table->first[row + 1]; i++) {
         const struct weft_choice *choice = &table->choices.items[i];
         if (weft_choice_misfit(choice, call, bytes, grouped) == WEFT_FITS &&
             (!best || weft_offer_ns(&choice->offer, bytes) < weft_offer_ns(&best->offer, bytes)))

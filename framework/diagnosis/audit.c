@@ -43,26 +43,38 @@ static bool is_neighbor(int a, int b)
 
 static bool has_dealings(const struct weft_comm *comm, int peer)
 {
-    const struct weft_peer_counters *counters = &comm->peer_counters[peer];
+    const _Atomic uint64_t *posted = comm->peer_counters[peer].posted;
+    const _Atomic uint64_t *tagged = comm->peer_states[peer].tagged;
 
-    return peer != comm->layout.rank && (counters->posted[false] || counters->posted[true] ||
-                                         is_neighbor(comm->layout.rank, peer) ||
+    return peer != comm->layout.rank && (posted[false] || posted[true] || tagged[false] ||
+                                         tagged[true] || is_neighbor(comm->layout.rank, peer) ||
                                          comm->host_of[peer] != comm->host_of[comm->layout.rank]);
+}
+
+static weft_status check_all_received(const struct weft_comm *comm, int peer, const char *kind,
+                                      uint64_t sent, uint64_t received)
+{
+    if (sent <= received)
+        return WEFT_OK;
+    return weft_fail(WEFT_INVALID_USAGE, 0,
+                     "rank %d has made %" PRIu64 " %ssends to rank %d, which ends after %" PRIu64
+                     " receives from it; every send needs its receive",
+                     peer, sent, kind, comm->layout.rank, received);
 }
 
 static weft_status compare_at_the_end(const struct weft_comm *comm, int peer,
                                       const struct weft_summary *theirs)
 {
-    uint64_t received = comm->peer_counters[peer].posted[false];
     weft_status status = weft_compare_calls(comm, peer, theirs);
 
-    /* A GPU's graphs repeat calls uncounted. */
-    if (status != WEFT_OK || !comm->layout.host_memory || theirs->posted[true] <= received)
+    /* Graphs repeat calls uncounted. */
+    if (status != WEFT_OK || comm->captures || theirs->has_graphs)
         return status;
-    return weft_fail(WEFT_INVALID_USAGE, 0,
-                     "rank %d has made %" PRIu64 " sends to rank %d, which ends after %" PRIu64
-                     " receives from it; every send needs its receive",
-                     peer, theirs->posted[true], comm->layout.rank, received);
+    status = check_all_received(comm, peer, "", theirs->posted[true],
+                                comm->peer_counters[peer].posted[false]);
+    return status == WEFT_OK ? check_all_received(comm, peer, "tagged ", theirs->tagged[true],
+                                                  comm->peer_states[peer].tagged[false])
+                             : status;
 }
 
 /* A rank that left during an outage would take its last messages along, and seem cut off. */
@@ -78,6 +90,12 @@ static bool await_farewell(const struct weft_comm *comm, int peer, double second
     return has_come;
 }
 
+static bool has_made_calls(const struct weft_status_page *page)
+{
+    return page->history.latest || page->counters[WEFT_KIND_SEND].calls ||
+           page->counters[WEFT_KIND_RECV].calls;
+}
+
 /* Of two ranks, the later to leave has the other's farewell, so at least that one finds out. */
 weft_status weft_audit_finish(struct weft_comm *comm)
 {
@@ -87,7 +105,7 @@ weft_status weft_audit_finish(struct weft_comm *comm)
     weft_status status = WEFT_OK;
     struct weft_summary summary;
 
-    if (!is_audited(comm) || (!latest && !comm->status_page->messages.written))
+    if (!is_audited(comm) || !has_made_calls(comm->status_page))
         return WEFT_OK;
     for (int peer = 0; peer < comm->layout.nranks; peer++) {
         if (!weft_control_is_connected(comm->control, peer))

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "comm/one_sided.h"
 
 #define MOST_RANKS 256 /* each costs a connection */
 #define QUERY_SECONDS 0.25
@@ -47,7 +46,7 @@ void weft_query_all_peers(const struct weft_task *task, char text[WEFT_MESSAGE_B
     struct weft_summary answer;
     char standings[MOST_RANKS] = { SILENT };
 
-    if (!weft_task_is_collective(task) || layout->nranks < 3 || layout->nranks > MOST_RANKS)
+    if (!weft_call_is_collective(&task->call) || layout->nranks < 3 || layout->nranks > MOST_RANKS)
         return;
     for (int rank = 0; rank < layout->nranks; rank++)
         if (rank != layout->rank)

@@ -1,7 +1,7 @@
 #include "diagnosis/sign.h"
 
 #include "base/clock.h"
-#include "comm/one_sided.h"
+#include "diagnosis/peer_state.h"
 #include "diagnosis/timeline.h"
 
 #define UNSTAMPED_IN_A_BURST 15
@@ -43,20 +43,14 @@ static inline uint32_t hash_proposal(const struct weft_proposal *proposal)
 
 void weft_task_sign(struct weft_task *task)
 {
-    if (weft_task_is_one_sided(task))
-        return;
     struct weft_comm *comm = task->comm;
     struct weft_call *call = &task->call;
     const struct weft_choice *best =
         &comm->table.choices.items[comm->table.first[call->collective]];
-    struct weft_record record = { .sequence = ++comm->sequence,
-                                  .count = call->count,
-                                  .root = call->root,
-                                  .collective = (uint8_t)call->collective,
-                                  .type = (uint8_t)call->type,
-                                  .op = (uint8_t)call->op,
-                                  .choice = task->choice ? (uint8_t)(task->choice - best) : 0 };
+    struct weft_record record = weft_record_of(call);
 
+    record.sequence = ++comm->sequence;
+    record.choice = task->choice ? (uint8_t)(task->choice - best) : 0;
     call->signature = 0;
     if (call->proposal) {
         record.choice = WEFT_PROPOSED;
@@ -74,12 +68,25 @@ void weft_task_sign(struct weft_task *task)
                weft_collective_is_uneven(call->collective) ? note_blocks(task) : call->count);
 }
 
+/* A tagged receive counts for its peer only once it has matched, and in no fixed order. */
+static void note_tagged(const struct weft_task *task, bool sends)
+{
+    if (sends)
+        weft_count(&task->comm->peer_states[task->call.peer].tagged[true], 1);
+    count_call(task, WEFT_KIND_RECV + sends, task->call.count);
+}
+
 void weft_task_note_message(const struct weft_task *task)
 {
     struct weft_status_page *page = task->comm->status_page;
-    bool sends = task->kind == WEFT_TASK_SEND;
-    _Atomic uint64_t *posted = &page->peers[task->call.root].posted[sends];
-    struct weft_message message = { *posted + 1, .peer = task->call.root, sends,
+    bool sends = weft_call_sends(&task->call);
+
+    if (task->call.p2p.is_tagged) {
+        note_tagged(task, sends);
+        return;
+    }
+    _Atomic uint64_t *posted = &page->peers[task->call.peer].posted[sends];
+    struct weft_message message = { *posted + 1, .peer = task->call.peer, sends,
                                     (uint16_t)task->call.type };
 
     message.counts[sends] = task->call.count;

@@ -6,25 +6,44 @@
 
 #define WEFT_WATCH_AFTER_SECONDS 1e-3
 
-/** What is known of one stall. All zero at its start. */
+/** One call's wait. Its executor zeroes `warned_at` once, and sets the rest before each look. */
 struct weft_stall {
-    bool
-        blocks_caller; /* the executor's to set: the application can make no other call meanwhile */
-
-    double seconds, asked_at, warned_at; /* into it */
-    double lost_at;                      /* when the awaited rank was first seen to be lost, or 0 */
-    double gone_at;                      /* likewise, to have left */
-    bool answered;
-    int answered_by;
-    uint64_t latest; /* of the rank that answered */
+    double since;          /* when the call last moved */
+    int peer;              /* that it waits for, or -1 */
+    const char *awaited;   /* or what else, or NULL */
+    const double *timeout; /* its own, or NULL for the communicator's */
+    bool blocks_caller;    /* the application can make no other call meanwhile */
+    double warned_at;      /* a time, like `since` */
 };
 
-/** @p task has waited @p seconds for @p peer, or for no known rank if -1. Blocks only to report. */
-weft_status weft_watch_stall(struct weft_stall *stall, const struct weft_task *task, int peer,
-                             double seconds);
+/** Such a call may wait for ever and in silence. Only its own peer's going ends it. */
+static inline bool weft_stall_is_patient(const struct weft_stall *stall)
+{
+    return stall->timeout && !*stall->timeout;
+}
+
+/** An error if @p task should wait no longer. One thread at a time; blocks only to report. */
+weft_status weft_stall_check(struct weft_stall *stall, const struct weft_task *task, double now);
+
+/** How long @p task has waited, and for what. */
+void weft_stall_describe(const struct weft_stall *stall, const struct weft_task *task, double now,
+                         char text[WEFT_MESSAGE_BYTES]);
+
+/** Record that the communicator's failure, which is @p status, ends this call. */
+weft_status weft_stall_fail(const struct weft_stall *stall, const struct weft_task *task,
+                            weft_status status);
+
+void weft_stall_hide(struct weft_comm *comm);
+
+/** The call has moved or ended. */
+static inline void weft_stall_end(struct weft_comm *comm, const struct weft_stall *stall)
+{
+    if (comm->shown_stall == stall)
+        weft_stall_hide(comm);
+}
 
 /** @p task has failed with @p status; replace this thread's error if there is a better cause. */
-weft_status weft_watch_explain(const struct weft_task *task, weft_status status,
-                               const struct weft_progress *progress);
+weft_status weft_explain_failure(const struct weft_task *task, weft_status status,
+                                 const struct weft_progress *progress);
 
 #endif

@@ -1,6 +1,7 @@
 #include "diagnosis/summary.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 static bool is_asked_for(const struct weft_message *message,
@@ -20,8 +21,13 @@ void weft_summarize(const struct weft_comm *comm, int peer,
     memset(summary, 0, sizeof(*summary));
     summary->asked = question->sequence;
     summary->latest = page->history.latest;
-    summary->posted[false] = page->peers[peer].posted[false];
-    summary->posted[true] = page->peers[peer].posted[true];
+    for (int sends = 0; sends < 2; sends++) {
+        summary->posted[sends] = page->peers[peer].posted[sends];
+        summary->tagged[sends] = comm->peer_states[peer].tagged[sends];
+    }
+    summary->has_graphs = comm->captures != NULL;
+    const char *awaited = comm->shown_awaited;
+    snprintf(summary->awaited, sizeof(summary->awaited), "%s", awaited ? awaited : "");
     summary->blocked_in = page->awaited == peer ? page->blocked_in : 0;
     for (uint64_t last = MIN(summary->asked, summary->latest);
          summary->call_count < WEFT_SUMMARY_CALLS &&

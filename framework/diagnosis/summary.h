@@ -2,6 +2,7 @@
 #ifndef WEFT_DIAGNOSIS_SUMMARY_H
 #define WEFT_DIAGNOSIS_SUMMARY_H
 
+#include "diagnosis/peer_state.h"
 #include "diagnosis/status_page.h"
 
 #define WEFT_SUMMARY_CALLS 16
@@ -16,8 +17,10 @@ struct weft_question_of_calls {
 /** Both lists have the latest first. */
 struct weft_summary {
     uint64_t asked, latest;
-    uint64_t posted[2];
-    uint32_t blocked_in; /* as on the page, if it waits for the asker */
+    uint64_t posted[2], tagged[2];    /* its receives from, and sends to, the asker */
+    char awaited[WEFT_AWAITED_BYTES]; /* what it waits for, if that is no rank */
+    uint32_t blocked_in;              /* as on the page, if it waits for the asker */
+    bool has_graphs;
     uint16_t call_count, message_count;
     struct {
         struct weft_record record;

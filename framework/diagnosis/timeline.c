@@ -19,7 +19,6 @@
 #define KEPT_EVENTS 1024
 
 struct event {
-    enum weft_task_kind kind;
     bool enqueued;
     struct weft_call call;
     const struct weft_choice *choice;
@@ -52,12 +51,10 @@ static json_object *new_event(const struct weft_comm *comm, json_object *list, c
 
 static void describe(const struct weft_timeline *self, const struct event *event, json_object *list)
 {
-    bool is_one_sided = event->choice && event->choice->module->is_one_sided;
-    bool is_collective = event->kind == WEFT_TASK_COLLECTIVE && event->choice && !is_one_sided;
-    json_object *json = new_event(self->comm, list, "X",
-                                  is_collective  ? weft_collective_name(event->call.collective)
-                                  : is_one_sided ? event->choice->offer.name
-                                                 : "send_recv");
+    bool is_collective = weft_call_is_collective(&event->call);
+    json_object *json =
+        new_event(self->comm, list, "X",
+                  weft_call_is_p2p(&event->call) ? "send_recv" : weft_call_name(&event->call));
 
     weft_json_put_text(json, "cat", event->enqueued ? "enqueue" : "run");
     weft_json_put_int(json, "ts", (int64_t)((self->epoch + event->since) * 1e6));
@@ -185,7 +182,7 @@ void weft_timeline_add(struct weft_timeline *timeline, const struct weft_task *t
 
     pthread_mutex_lock(&timeline->lock);
     timeline->events[timeline->count++] =
-        (struct event){ task->kind, enqueued, task->call, task->choice, since, now };
+        (struct event){ enqueued, task->call, task->choice, since, now };
     if (timeline->count == KEPT_EVENTS)
         flush_locked(timeline);
     pthread_mutex_unlock(&timeline->lock);

@@ -33,22 +33,21 @@ static weft_status examine(const struct weft_task *task, struct weft_known_alloc
     return WEFT_OK;
 }
 
-/* Each block of an all-to-allv on its own, since what lies between them need not be mapped. */
-static weft_status examine_blocks(const struct weft_task *task,
-                                  struct weft_known_allocations *known, const char *what,
-                                  const char *data, const size_t *counts, const size_t *displs,
-                                  unsigned *reach)
+static weft_status examine_buffer(struct weft_task *task, struct weft_known_allocations *known,
+                                  bool is_input)
 {
-    size_t size = weft_type_size(task->call.type);
+    const struct weft_layout *layout = &task->comm->layout;
+    unsigned *reach = is_input ? &task->call.send_reach : &task->call.recv_reach;
+    int spans = weft_call_spans(&task->call, layout);
     weft_status status = WEFT_OK;
 
     *reach = ~0U;
-    known->is_for_many = true;
-    for (int rank = 0; rank < task->comm->layout.nranks && status == WEFT_OK; rank++) {
-        unsigned each = ~0U;
-        if (counts[rank])
-            status =
-                examine(task, known, what, data + displs[rank] * size, counts[rank] * size, &each);
+    known->is_for_many |= spans > 1;
+    for (int i = 0; i < spans && status == WEFT_OK; i++) {
+        struct weft_span span = weft_call_span(&task->call, layout, is_input, i);
+        unsigned each = spans > 1 && !span.bytes ? ~0U : 0;
+        status = examine(task, known, is_input ? "send buffer" : "receive buffer", span.data,
+                         span.bytes, &each);
         *reach &= each;
     }
     return status;
@@ -57,24 +56,14 @@ static weft_status examine_blocks(const struct weft_task *task,
 weft_status weft_examine_buffers(struct weft_task *task, struct weft_known_allocations *known)
 {
     struct weft_call *call = &task->call;
-    struct weft_blocks blocks = weft_task_blocks(task);
-    size_t bytes = call->count * weft_type_size(call->type);
     unsigned reach;
 
     call->window = weft_window_at(task->comm, call->send);
     call->recv_window = weft_window_at(task->comm, call->recv);
-    weft_status status =
-        call->send_counts ? examine_blocks(task, known, "send buffer", call->send,
-                                           call->send_counts, call->send_displs, &call->send_reach)
-                          : examine(task, known, "send buffer", call->send, blocks.send * bytes,
-                                    &call->send_reach);
+    weft_status status = examine_buffer(task, known, true);
     if (status == WEFT_OK)
-        status = call->recv_counts
-                     ? examine_blocks(task, known, "receive buffer", call->recv, call->recv_counts,
-                                      call->recv_displs, &call->recv_reach)
-                     : examine(task, known, "receive buffer", call->recv, blocks.recv * bytes,
-                               &call->recv_reach);
-    if (status == WEFT_OK && call->scalar_at)
+        status = examine_buffer(task, known, false);
+    if (status == WEFT_OK && weft_call_is_collective(call) && call->scalar_at)
         status = examine(task, known, "operator's scalar", call->scalar_at,
                          weft_type_size(call->type), &reach);
     return status;
@@ -83,15 +72,16 @@ weft_status weft_examine_buffers(struct weft_task *task, struct weft_known_alloc
 /* From the buffer's start to the end of the last byte that the call uses. */
 static size_t extent_of(const struct weft_task *task, bool is_input)
 {
-    const struct weft_call *call = &task->call;
-    const size_t *counts = is_input ? call->send_counts : call->recv_counts;
-    const size_t *displs = is_input ? call->send_displs : call->recv_displs;
-    struct weft_blocks blocks = weft_task_blocks(task);
-    size_t count = (is_input ? blocks.send : blocks.recv) * call->count;
+    const struct weft_layout *layout = &task->comm->layout;
+    uintptr_t start = (uintptr_t)(is_input ? task->call.send : task->call.recv);
+    size_t bytes = 0;
 
-    for (int rank = 0; counts && rank < task->comm->layout.nranks; rank++)
-        count = counts[rank] ? MAX(count, displs[rank] + counts[rank]) : count;
-    return count * weft_type_size(call->type);
+    for (int i = 0; i < weft_call_spans(&task->call, layout); i++) {
+        struct weft_span span = weft_call_span(&task->call, layout, is_input, i);
+        if (span.bytes)
+            bytes = MAX(bytes, (uintptr_t)span.data - start + span.bytes);
+    }
+    return bytes;
 }
 
 struct weft_exposure weft_exposure_of(const struct weft_task *task, const struct weft_fifos *fifos,

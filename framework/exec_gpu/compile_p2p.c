@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "exec_gpu/buffers.h"
-#include "exec_host/p2p.h"
+#include "exec_host/batch.h"
 
 #define LEAST_SLICE_BYTES 1024
 #define LEAST_NET_SLICE_BYTES (32 << 10)
@@ -61,9 +61,9 @@ static void add_copies_to_self(const struct compilation *self, const struct weft
 {
     for (size_t sends = 0, recvs = 0;;) {
         const struct weft_task *send =
-            weft_p2p_next_to_self(self->comm, tasks, count, WEFT_TASK_SEND, &sends);
+            weft_next_to_self(self->comm, tasks, count, WEFT_CLASS_SEND, &sends);
         const struct weft_task *recv =
-            weft_p2p_next_to_self(self->comm, tasks, count, WEFT_TASK_RECV, &recvs);
+            weft_next_to_self(self->comm, tasks, count, WEFT_CLASS_RECV, &recvs);
         if (!send || !recv)
             return;
         if (send->call.count && send->call.send != recv->call.recv)
@@ -80,7 +80,7 @@ static bool add_flow(const struct compilation *self, const struct weft_gpu_flow 
     const struct weft_call *call = &flow->task->call;
     struct weft_exposure exposure = weft_exposure_of(flow->task, self->fifos, flow->sends);
     struct weft_program_operand data = at_address(flow->sends ? call->send : call->recv);
-    struct weft_program_operand slot = { .peer = call->root,
+    struct weft_program_operand slot = { .peer = call->peer,
                                          .place = WEFT_IN_SLOT,
                                          .fifo = weft_builder_fifo(self->builder, fifo) };
     bool has_lines = !flow->is_net && MIN(instruction.slice, call->count) * instruction.size <=
@@ -88,7 +88,7 @@ static bool add_flow(const struct compilation *self, const struct weft_gpu_flow 
     uint64_t shift;
     bool in_place =
         !has_lines && call->count &&
-        weft_is_exposed(self->comm, self->fifos, &exposure, call->root, flow->sends, &shift);
+        weft_is_exposed(self->comm, self->fifos, &exposure, call->peer, flow->sends, &shift);
 
     if (has_lines)
         instruction.opcode = flow->sends ? WEFT_OPCODE_SEND_LINES : WEFT_OPCODE_RECV_LINES;
@@ -145,7 +145,7 @@ static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *
     for (const struct weft_gpu_flow *flow = flows; flow < flows + count; flow++) {
         struct weft_net_operand operand = {
             .instruction = net_instruction(self->fifos, &flow->task->call),
-            .peer = flow->task->call.root,
+            .peer = flow->task->call.peer,
             .sends = flow->sends,
             .fifo = pool->first + flow->lane / lanes_per_fifo * blocks,
             .stream = 2 * flow->lane + flow->sends,
@@ -168,9 +168,9 @@ static weft_status list_flows(struct weft_p2p_compiler *compiler, const struct c
 
     compiler->flows.count = 0;
     for (const struct weft_task *task = tasks; task < tasks + count; task++) {
-        int peer = task->call.root;
-        bool sends = task->kind == WEFT_TASK_SEND;
-        if (task->comm != self->comm || task->kind == WEFT_TASK_COLLECTIVE || peer == layout->rank)
+        int peer = task->call.peer;
+        bool sends = weft_call_sends(&task->call);
+        if (task->comm != self->comm || !weft_call_is_p2p(&task->call) || peer == layout->rank)
             continue;
         if (!WEFT_RESERVE(compiler->flows, 1))
             return weft_fail_memory();
@@ -211,7 +211,7 @@ weft_status weft_compile_p2p(struct weft_p2p_compiler *compiler, struct weft_com
         if (!i || flow->sends != flow[-1].sends || flow->distance != flow[-1].distance)
             weft_builder_begin_queue(builder);
         add_flow(&self, flow, local_instruction(fifos, &flow->task->call),
-                 weft_local_fifo(fifos, flow->task->call.root, WEFT_TRAFFIC_P2P, flow->sends));
+                 weft_local_fifo(fifos, flow->task->call.peer, WEFT_TRAFFIC_P2P, flow->sends));
     }
     return weft_builder_finish(builder);
 }

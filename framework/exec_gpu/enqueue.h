@@ -7,7 +7,7 @@
 /** Whether weft_enqueue_alone() takes @p task. */
 static inline bool weft_task_is_one_kernel(const struct weft_task *task)
 {
-    return task->kind == WEFT_TASK_COLLECTIVE && task->choice;
+    return !weft_call_is_p2p(&task->call) && task->choice;
 }
 
 /** It allocates nothing for a call within a host that it has seen before. */

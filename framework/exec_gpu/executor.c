@@ -1,17 +1,25 @@
 #include "exec_gpu/executor.h"
 
 #include "comm/placement.h"
+#include "diagnosis/reports.h"
+
+#define PROGRAM_REPORTS ((size_t)WEFT_REPORTS_PER_BLOCK * WEFT_MAX_PROGRAM_BLOCKS)
 
 static weft_status open_for_programs(struct weft_comm *comm, struct weft_gpu_executor *gpu)
 {
+    struct weft_doorbells *doorbells;
+
     gpu->pool.accel = &comm->accel;
-    weft_status status = weft_pinned_take(&gpu->pool, sizeof(*gpu->pinned), (void **)&gpu->pinned);
+    weft_status status = weft_pinned_take(&gpu->pool, sizeof(*doorbells), (void **)&doorbells);
+    if (status == WEFT_OK)
+        status =
+            weft_reports_add(comm, gpu, WEFT_GPU_TRAFFICS * PROGRAM_REPORTS, NULL, gpu->reports);
     if (status != WEFT_OK)
         return status;
-    weft_jobs_open(&gpu->jobs, &gpu->pinned->doorbells);
+    gpu->reports[WEFT_TRAFFIC_P2P] = gpu->reports[0] + PROGRAM_REPORTS;
+    weft_jobs_open(&gpu->jobs, doorbells);
     gpu->thread = (struct weft_proxy_thread){
-        .monitor = { comm, gpu->pinned->reports[0],
-                     sizeof(gpu->pinned->reports) / sizeof(struct weft_program_report) },
+        .monitor.comm = comm,
         .jobs = &gpu->jobs,
         .proxy = weft_proxy_new(comm, gpu->fifos, &gpu->jobs),
     };
@@ -58,6 +66,7 @@ void weft_gpu_close(struct weft_comm *comm)
     weft_program_cache_free(&gpu->cache);
     free(gpu->p2p.flows.items);
     weft_builder_free(&gpu->builder);
+    weft_reports_remove(comm, gpu);
     weft_pinned_pool_free(&gpu->pool);
     weft_fifos_close(comm, gpu->fifos);
     free(gpu);

@@ -6,17 +6,10 @@
 #include "exec_gpu/program_cache.h"
 #include "exec_gpu/proxy_thread.h"
 
-/** What kernels write for the host to see. */
-struct weft_gpu_pinned {
-    struct weft_doorbells doorbells;
-    struct weft_program_report reports[WEFT_GPU_TRAFFICS]
-                                      [WEFT_REPORTS_PER_BLOCK * WEFT_MAX_PROGRAM_BLOCKS];
-};
-
 struct weft_gpu_executor {
     struct weft_fifos *fifos;
     struct weft_pinned_pool pool;
-    struct weft_gpu_pinned *pinned;
+    struct weft_kernel_report *reports[WEFT_GPU_TRAFFICS]; /* of programs */
     struct weft_gpu_jobs jobs;
     struct weft_proxy_thread thread;
 

@@ -59,8 +59,6 @@ static bool may_map(const struct weft_comm *comm, const struct weft_fifos *fifos
 /* Trying is the only sure way to know. */
 static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, struct reach *reach)
 {
-    void *context = comm->accel.context;
-
     fifos->exchanges = calloc((size_t)comm->layout.nranks, sizeof(*fifos->exchanges));
     if (!fifos->exchanges)
         return weft_fail_memory();
@@ -70,14 +68,14 @@ static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, s
             status =
                 reserve(comm, fifos, WEFT_SPACE_EXCHANGE, fifos->local_bytes, &fifos->exchange);
     if (status == WEFT_OK)
-        status = weft_share_with_peers(&comm->team, &comm->accel_module->ops.accel, context,
-                                       fifos->exchange, fifos->local_bytes, fifos->exchanges);
+        status = weft_share_with_peers(&comm->team, &comm->accel, fifos->exchange,
+                                       fifos->local_bytes, fifos->exchanges);
     for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++) {
         struct weft_gpu_peer *peer = &fifos->peers[rank];
         if (!may_map(comm, fifos, rank))
             continue;
-        if (weft_map_peer(&comm->accel_module->ops.accel, context, fifos->exchanges, rank,
-                          (void **)&peer->mapped) == WEFT_OK) {
+        if (weft_map_peer(&comm->accel, fifos->exchanges, rank, (void **)&peer->mapped) ==
+            WEFT_OK) {
             reach->mapped |= (uint64_t)(peer->mapped != NULL) << peer->local_rank;
             continue;
         }
@@ -317,12 +315,27 @@ weft_status weft_fifos_open(struct weft_comm *comm, struct weft_fifos **made)
     return status;
 }
 
+weft_status weft_fifos_balance(const struct weft_comm *comm, const struct weft_fifos *fifos,
+                               int64_t *balance)
+{
+    struct weft_fifo *ends = calloc(fifos->count, sizeof(*ends));
+
+    if (!ends)
+        return weft_fail_memory();
+    weft_status status = comm->accel.memory->download(comm->accel.context, ends, fifos->table,
+                                                      fifos->count * sizeof(*ends));
+    *balance = 0;
+    for (uint32_t i = 0; i < fifos->pools[0][0].first; i++)
+        *balance += ends[i].sends ? (int64_t)ends[i].step : -(int64_t)ends[i].step;
+    free(ends);
+    return status;
+}
+
 void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos)
 {
     if (!fifos)
         return;
-    weft_unmap_peers(&comm->accel_module->ops.accel, comm->accel.context, fifos->exchanges,
-                     comm->layout.nranks);
+    weft_unmap_peers(&comm->accel, fifos->exchanges, comm->layout.nranks);
     for (int sends = 0; sends < 2; sends++) {
         weft_mr_cache_remove(comm->mr_cache, fifos->net_registrations[sends]);
         release(comm, fifos->net_on_device[sends] ? WEFT_SPACE_EXCHANGE : WEFT_SPACE_PINNED,

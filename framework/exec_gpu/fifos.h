@@ -73,6 +73,13 @@ struct weft_fifos {
 weft_status weft_fifos_open(struct weft_comm *comm, struct weft_fifos **fifos);
 void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos);
 
+/**
+ * Of the FIFOs within the host, the messages that this rank's ended kernels have put in, less those
+ * that they have taken out. While the sum over all ranks is not 0, some FIFO holds data.
+ */
+weft_status weft_fifos_balance(const struct weft_comm *comm, const struct weft_fifos *fifos,
+                               int64_t *balance);
+
 /** Whether a net can send from, or receive into, a range that the application has registered. */
 bool weft_net_reaches(struct weft_comm *comm, const struct weft_fifos *fifos, const void *data,
                       size_t bytes, bool sends);

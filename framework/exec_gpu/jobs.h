@@ -12,7 +12,7 @@
 struct weft_gpu_job {
     struct weft_gpu_job *next;
     struct weft_kept_program *program;
-    struct weft_task task; /* of a collective; else only its comm and kind count */
+    struct weft_task task; /* of a collective; else only its comm and class count */
     uint64_t number;       /* of an eager launch */
     bool is_captured;
     bool is_served; /* by the proxy */
@@ -65,7 +65,7 @@ void weft_wakeup_signal(struct weft_wakeup *wakeup, long launches);
 
 static inline enum weft_traffic weft_traffic_of(const struct weft_task *task)
 {
-    return task->kind == WEFT_TASK_COLLECTIVE ? WEFT_TRAFFIC_COLLECTIVE : WEFT_TRAFFIC_P2P;
+    return weft_call_is_p2p(&task->call) ? WEFT_TRAFFIC_P2P : WEFT_TRAFFIC_COLLECTIVE;
 }
 
 #endif

@@ -14,7 +14,8 @@ static void prepare(const struct weft_task *task, struct weft_program_launch *la
     launch->fifos = gpu->fifos->table;
     launch->failed = gpu->fifos->failed;
     launch->scratch = gpu->fifos->scratch;
-    launch->reports = gpu->pinned->reports[weft_traffic_of(task)];
+    launch->reports = gpu->reports[weft_traffic_of(task)];
+    launch->is_collective = weft_call_is_collective(call);
     launch->send = call->send;
     launch->recv = call->recv;
     launch->signature = call->signature;
@@ -64,16 +65,17 @@ static weft_status launch_plan(const struct weft_task *task, weft_stream stream,
     return status == WEFT_OK ? run_kept(task, program, stream, capture) : status;
 }
 
-weft_status weft_launch_collective(struct weft_task *task, weft_stream stream, uint64_t capture)
+weft_status weft_launch_call(struct weft_task *task, weft_stream stream, uint64_t capture)
 {
     const struct weft_module *module = task->choice->module;
+    const struct weft_call *call = &task->call;
     struct weft_timeline *timeline = task->comm->timeline;
     double since = timeline ? weft_now() : 0;
 
     weft_status status =
         weft_task_is_plan(task)
             ? launch_plan(task, stream, capture)
-            : module->ops.coll.enqueue(module->context, task->choice->offer.algorithm, &task->call,
+            : module->ops.coll.enqueue(module->context, task->choice->offer.algorithm, &call, 1,
                                        stream);
     if (timeline)
         weft_timeline_add(timeline, task, since, true);
@@ -96,11 +98,11 @@ static weft_status run_built(const struct weft_task *task, weft_stream stream, u
     return run(task->comm, &launch, gpu->builder.blocks, stream);
 }
 
-weft_status weft_launch_p2p(struct weft_comm *comm, const struct weft_task *tasks, size_t count,
-                            weft_stream stream, uint64_t capture)
+static weft_status launch_as_program(struct weft_comm *comm, const struct weft_task *tasks,
+                                     size_t count, weft_stream stream, uint64_t capture)
 {
     struct weft_gpu_executor *gpu = comm->gpu;
-    struct weft_task all = { .kind = WEFT_TASK_SEND, .comm = comm };
+    struct weft_task all = { .comm = comm, .call.op_class = WEFT_CLASS_SEND };
     double since = comm->timeline ? weft_now() : 0;
 
     weft_status status = weft_compile_p2p(&gpu->p2p, comm, gpu->fifos, tasks, count, &gpu->builder);
@@ -109,4 +111,52 @@ weft_status weft_launch_p2p(struct weft_comm *comm, const struct weft_task *task
     if (comm->timeline)
         weft_timeline_add(comm->timeline, &all, since, true);
     return status;
+}
+
+static bool is_with_a_peer(const struct weft_task *task, const struct weft_comm *comm)
+{
+    return task->comm == comm && weft_call_is_p2p(&task->call) &&
+           task->call.peer != comm->layout.rank;
+}
+
+/* The core still copies those of the rank to itself, which wait for nobody. */
+static weft_status launch_in_component(struct weft_comm *comm, const struct weft_choice *choice,
+                                       const struct weft_task *tasks, size_t count,
+                                       weft_stream stream, uint64_t capture)
+{
+    WEFT_ARRAY(const struct weft_call *) calls = { 0 };
+    WEFT_ARRAY(struct weft_task) to_self = { 0 };
+    weft_status status = WEFT_OK;
+
+    for (const struct weft_task *task = tasks; task < tasks + count && status == WEFT_OK; task++) {
+        if (task->comm != comm || !weft_call_is_p2p(&task->call))
+            continue;
+        if (is_with_a_peer(task, comm) && WEFT_RESERVE(calls, 1))
+            calls.items[calls.count++] = &task->call;
+        else if (!is_with_a_peer(task, comm) && WEFT_RESERVE(to_self, 1))
+            to_self.items[to_self.count++] = *task;
+        else
+            status = weft_fail_memory();
+    }
+    if (status == WEFT_OK && to_self.count)
+        status = launch_as_program(comm, to_self.items, to_self.count, stream, capture);
+    if (status == WEFT_OK)
+        status = choice->module->ops.coll.enqueue(choice->module->context, choice->offer.algorithm,
+                                                  calls.items, calls.count, stream);
+    free((void *)calls.items);
+    free(to_self.items);
+    return status;
+}
+
+/* On a GPU, all of a communicator's sends and receives have the same choice. */
+weft_status weft_launch_p2p(struct weft_comm *comm, const struct weft_task *tasks, size_t count,
+                            weft_stream stream, uint64_t capture)
+{
+    const struct weft_task *task = tasks;
+
+    while (task < tasks + count && !is_with_a_peer(task, comm))
+        task++;
+    if (task < tasks + count && !weft_choice_is_core(task->choice))
+        return launch_in_component(comm, task->choice, tasks, count, stream, capture);
+    return launch_as_program(comm, tasks, count, stream, capture);
 }

@@ -9,8 +9,8 @@ static inline bool weft_task_is_plan(const struct weft_task *task)
     return task->choice && task->choice->module->ops.coll.plan;
 }
 
-/** For a collective that has been examined and signed, and is not empty. */
-weft_status weft_launch_collective(struct weft_task *task, weft_stream stream, uint64_t capture);
+/** For any call but a send or a receive. It has been examined and signed, and is not empty. */
+weft_status weft_launch_call(struct weft_task *task, weft_stream stream, uint64_t capture);
 
 /** For those of @p tasks that are sends and receives of @p comm. */
 weft_status weft_launch_p2p(struct weft_comm *comm, const struct weft_task *tasks, size_t count,

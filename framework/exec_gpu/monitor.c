@@ -2,90 +2,91 @@
 
 #include "base/waiter.h"
 #include "diagnosis/failure.h"
+#include "diagnosis/reports.h"
 #include "diagnosis/status_page.h"
 
 #define EXPLAIN_SECONDS 1.5
 
-/** What a kernel has to say. A mismatch counts for more than a wait. */
+/** What a kernel has said. */
 struct finding {
-    weft_status status;
-    struct weft_kernel_wait wait;
+    uint64_t word; /* 0 if none has said anything */
+    int peer;
+    const char *awaited;
     struct weft_task task;
 };
 
-static void consider(struct finding *best, struct finding other)
+static struct finding read_report(struct weft_comm *comm, const struct weft_report_set *set,
+                                  const struct weft_kernel_report *report, uint64_t word)
 {
-    if (best->status == WEFT_OK || (best->status == WEFT_IN_PROGRESS && other.status != WEFT_OK &&
-                                    other.status != WEFT_IN_PROGRESS))
-        *best = other;
+    bool names_rank = report->peer >= 0 && report->peer < comm->layout.nranks;
+    struct finding found = { .word = word,
+                             .peer = names_rank ? report->peer : -1,
+                             .awaited = names_rank ? NULL : set->awaited,
+                             .task.comm = comm };
+
+    if (report->op_class == WEFT_CLASS_COLLECTIVE || report->op_class >= WEFT_NUM_CLASSES)
+        weft_history_find_by_low_bits(&comm->status_page->history, (uint32_t)(word >> 32),
+                                      &found.task.record);
+    else
+        found.task =
+            weft_task_with_peer(comm, report->op_class, report->peer, report->count, report->type);
+    return found;
 }
 
-static struct finding read_reports(const struct weft_monitor *monitor)
+/** The first report of each kind. */
+struct findings {
+    struct finding mismatch, ordered, p2p;
+};
+
+static void read_reports(struct weft_comm *comm, struct findings *found)
+{
+    for (const struct weft_report_set *set = comm->report_sets; set; set = set->next) {
+        for (size_t i = 0; i < set->count; i++) {
+            const struct weft_kernel_report *report = &set->reports[i];
+            uint64_t mismatch = __atomic_load_n(&report->mismatch, __ATOMIC_ACQUIRE);
+            uint64_t waiting = __atomic_load_n(&report->waiting, __ATOMIC_ACQUIRE);
+            bool is_p2p =
+                report->op_class == WEFT_CLASS_SEND || report->op_class == WEFT_CLASS_RECV;
+            struct finding *wait = is_p2p ? &found->p2p : &found->ordered;
+            if (mismatch && !found->mismatch.word)
+                found->mismatch = read_report(comm, set, report, mismatch);
+            if (waiting && !wait->word)
+                *wait = read_report(comm, set, report, waiting);
+        }
+    }
+}
+
+static weft_status watch_kernel(struct weft_kernel_watch *watch, const struct finding *found,
+                                struct weft_comm *comm, double now)
+{
+    if (found->word != watch->word) {
+        weft_stall_end(comm, &watch->stall);
+        *watch = (struct weft_kernel_watch){ .word = found->word, .stall.since = now };
+    }
+    if (!found->word)
+        return WEFT_OK;
+    watch->stall.peer = found->peer;
+    watch->stall.awaited = found->awaited;
+    weft_status status = weft_stall_check(&watch->stall, &found->task, now);
+    return status == WEFT_OK ? WEFT_OK : weft_stall_fail(&watch->stall, &found->task, status);
+}
+
+static weft_status follow_reports(struct weft_monitor *monitor, double now)
 {
     struct weft_comm *comm = monitor->comm;
-    struct finding best = { WEFT_OK };
-    const struct weft_module *module;
-    size_t cursor = 0;
+    struct findings found = { 0 };
 
-    while ((module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor))) {
-        struct finding each = { .wait.peer = -1, .task.comm = comm };
-        each.status =
-            module->ops.coll.watch ? module->ops.coll.watch(module->context, &each.wait) : WEFT_OK;
-        consider(&best, each);
-        if (!module->ops.coll.watch_p2p)
-            continue;
-        struct weft_call call = { 0 };
-        each.status = module->ops.coll.watch_p2p(module->context, &each.wait, &call);
-        each.task = weft_p2p_task(comm, call.is_send, each.wait.peer, call.count, call.type);
-        consider(&best, each);
+    read_reports(comm, &found);
+    const struct finding *mismatch = &found.mismatch;
+    comm->status_page->running = (mismatch->word ? mismatch : &found.ordered)->task.record.sequence;
+    if (mismatch->word) {
+        weft_fail(WEFT_INVALID_USAGE, 0, "a kernel has met a call that differs from its own");
+        return weft_explain_failure(
+            &mismatch->task, WEFT_INVALID_USAGE,
+            &(struct weft_progress){ .mismatch = true, .peer = mismatch->peer });
     }
-    for (size_t i = 0; i < monitor->nreports; i++) {
-        const struct weft_program_report *report = &monitor->reports[i];
-        uint32_t state = __atomic_load_n(&report->state, __ATOMIC_ACQUIRE);
-        if (!state)
-            continue;
-        struct finding each = {
-            state == WEFT_REPORT_WAITING ? WEFT_IN_PROGRESS : WEFT_INVALID_USAGE,
-            { report->sequence, report->step, report->peer, state == WEFT_REPORT_MISMATCH },
-            { .comm = comm }
-        };
-        if (i >= monitor->nreports / 2)
-            each.task =
-                weft_p2p_task(comm, report->sends, report->peer, report->count, report->type);
-        consider(&best, each);
-    }
-    return best;
-}
-
-static weft_status follow_up(struct weft_monitor *monitor, struct finding *found, double now)
-{
-    struct weft_status_page *page = monitor->comm->status_page;
-    struct weft_kernel_wait wait = found->wait;
-
-    if (found->status == WEFT_OK) {
-        page->running = 0;
-        *page->waiting = '\0';
-        monitor->waiting_since = 0;
-        return WEFT_OK;
-    }
-    if (found->task.kind == WEFT_TASK_COLLECTIVE) {
-        weft_history_find_by_low_bits(&page->history, wait.sequence, &found->task.record);
-        page->running = found->task.record.sequence;
-    }
-    if (found->status != WEFT_IN_PROGRESS)
-        return weft_watch_explain(
-            &found->task, found->status,
-            &(struct weft_progress){ .mismatch = wait.mismatch, .peer = wait.peer });
-    if (!monitor->waiting_since || wait.sequence != monitor->wait.sequence ||
-        wait.step != monitor->wait.step) {
-        monitor->wait = wait;
-        monitor->waiting_since = now;
-        monitor->stall = (struct weft_stall){ 0 };
-    }
-    double seconds = now - monitor->waiting_since;
-    return seconds > WEFT_WATCH_AFTER_SECONDS
-               ? weft_watch_stall(&monitor->stall, &found->task, wait.peer, seconds)
-               : WEFT_OK;
+    weft_status status = watch_kernel(&monitor->ordered, &found.ordered, comm, now);
+    return status == WEFT_OK ? watch_kernel(&monitor->p2p, &found.p2p, comm, now) : status;
 }
 
 void weft_monitor_check(struct weft_monitor *monitor, double now)
@@ -100,8 +101,7 @@ void weft_monitor_check(struct weft_monitor *monitor, double now)
     }
     /* A kernel gives its reason before it raises the flag, so the flag is read first. */
     bool has_given_up = weft_accel_is_aborted(&comm->accel.properties);
-    struct finding found = read_reports(monitor);
-    weft_status status = follow_up(monitor, &found, now);
+    weft_status status = follow_reports(monitor, now);
     if (status == WEFT_OK && has_given_up)
         status = accel->gpu->health(accel->context);
     if (status != WEFT_OK)

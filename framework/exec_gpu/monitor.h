@@ -9,15 +9,16 @@
 
 #define WEFT_MONITOR_SECONDS 0.02
 
+/** The wait of one kernel. */
+struct weft_kernel_watch {
+    uint64_t word; /* of its report; 0 while it does not wait */
+    struct weft_stall stall;
+};
+
 struct weft_monitor {
     struct weft_comm *comm;
-    const struct weft_program_report *reports; /* of programs: the collectives' blocks come first */
-    size_t nreports;
     double checked_at;
-
-    struct weft_kernel_wait wait;
-    double waiting_since;
-    struct weft_stall stall;
+    struct weft_kernel_watch ordered, p2p; /* two kernels may run side by side */
 };
 
 /** Look at the kernels, and fail the communicator if they call for it. */

@@ -11,7 +11,7 @@ static uint64_t flags_of(const struct weft_exposure *exposure)
 /* Buffers that have been checked lie apart, or in the one way that is in place. */
 static bool is_in_place(const struct weft_task *task)
 {
-    struct weft_blocks blocks = weft_task_blocks(task);
+    struct weft_blocks blocks = weft_call_blocks(&task->call, &task->comm->layout);
     size_t bytes = task->call.count * weft_type_size(task->call.type);
     uintptr_t send = (uintptr_t)task->call.send;
     uintptr_t recv = (uintptr_t)task->call.recv;

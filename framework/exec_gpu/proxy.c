@@ -185,10 +185,10 @@ static weft_status explain(const struct weft_gpu_job *job, const struct weft_net
 {
     struct weft_task task = job->task;
 
-    if (task.kind != WEFT_TASK_COLLECTIVE)
-        task = weft_p2p_task(task.comm, operand->sends, operand->peer, operand->instruction.count,
-                             operand->instruction.type);
-    return weft_watch_explain(&task, status, progress);
+    if (weft_call_is_p2p(&task.call))
+        task = weft_task_with_peer(task.comm, weft_p2p_class(operand->sends), operand->peer,
+                                   operand->instruction.count, operand->instruction.type);
+    return weft_explain_failure(&task, status, progress);
 }
 
 static weft_status drive_stream(struct weft_proxy *proxy, const struct weft_gpu_job *job,

@@ -22,15 +22,17 @@ static weft_status measure(struct weft_plan_runner *runner)
     return WEFT_RESERVE(runner->operands, kept->places.count) ? WEFT_OK : weft_fail_memory();
 }
 
-weft_status weft_plan_runner_start(struct weft_plan_runner *runner, struct weft_comm *comm,
-                                   const struct weft_choice *choice, const struct weft_call *call)
+weft_status weft_plan_runner_start(struct weft_plan_runner *runner, const struct weft_task *task,
+                                   struct weft_registration *regions)
 {
+    struct weft_comm *comm = task->comm;
     const struct weft_core_config *config = &comm->runtime->core;
 
     runner->comm = comm;
-    runner->call = call;
+    runner->call = &task->call;
+    runner->regions = regions;
     runner->wave_start = runner->stage_start = runner->lane = runner->lanes = 0;
-    weft_status status = weft_plan_write(&runner->kept, &comm->layout, choice, call,
+    weft_status status = weft_plan_write(&runner->kept, &comm->layout, task->choice, &task->call,
                                          config->scratch_bytes, config->message_bytes);
     if (status == WEFT_OK)
         status = measure(runner);
@@ -80,7 +82,8 @@ static weft_status start_transfer(struct weft_plan_runner *runner,
                                         .data = locate(runner, place, begin),
                                         .bytes = count * weft_element_size(&runner->kept, place),
                                         .tag = weft_step_tag(runner->call, &kept->step,
-                                                             runner->call->signature) };
+                                                             runner->call->signature),
+                                        .regions = runner->regions };
     weft_status status = weft_transfer_drive(runner->comm, transfer, progress);
     runner->pending[runner->lane] += transfer->link != NULL;
     return status;

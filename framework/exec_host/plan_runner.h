@@ -7,6 +7,7 @@
 #define WEFT_EXEC_HOST_PLAN_RUNNER_H
 
 #include "comm/plan.h"
+#include "comm/task.h"
 #include "transfer/transfer.h"
 
 /** All zero is ready for use. The arrays only grow, so later calls allocate nothing. */
@@ -14,6 +15,7 @@ struct weft_plan_runner {
     struct weft_kept_plan kept;
     struct weft_comm *comm;
     const struct weft_call *call;
+    struct weft_registration *regions;
     WEFT_ARRAY(struct weft_operand) operands;
     WEFT_ARRAY(struct weft_transfer) transfers; /* `width` per lane */
     char *scratch;
@@ -24,8 +26,9 @@ struct weft_plan_runner {
     size_t wave_start, stage_start, lane; /* the next to issue: a slice, a step and a lane */
 };
 
-weft_status weft_plan_runner_start(struct weft_plan_runner *runner, struct weft_comm *comm,
-                                   const struct weft_choice *choice, const struct weft_call *call);
+/** @p regions are those of the task's buffers, or NULL. */
+weft_status weft_plan_runner_start(struct weft_plan_runner *runner, const struct weft_task *task,
+                                   struct weft_registration *regions);
 
 /** As progress() in struct weft_coll_ops. */
 weft_status weft_plan_runner_progress(struct weft_plan_runner *runner,

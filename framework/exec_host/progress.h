@@ -27,21 +27,20 @@ static inline void weft_executor_unlock(struct weft_host_executor *host)
     atomic_store_explicit(&host->is_locked, false, memory_order_release);
 }
 
-/** With the lock. An error fails the communicator, and the next progress then ends the task. */
-void weft_executor_post(struct weft_task *task, struct weft_completion *completion);
+/**
+ * With the lock. @p call is the room for @p task until it ends. An error fails the communicator,
+ * and the next progress then ends the call.
+ */
+void weft_executor_post(struct weft_open_call *call, struct weft_task *task,
+                        struct weft_completion *completion);
 
 /**
  * With the lock. Returns whether anything moved. Never blocks, except briefly to explain a failure.
- * @p now is the time, for finding stalls, or 0 if the caller has hardly waited.
+ * Unless it @p watches for stalls, it does not read the clock.
  */
-bool weft_executor_progress(struct weft_comm *comm, double now);
+bool weft_executor_progress(struct weft_comm *comm, bool watches);
 
 /** The same without the lock; it does nothing while another thread has or wants that. */
-bool weft_executor_poll(struct weft_comm *comm, double now);
-
-static inline double weft_waiter_now(const struct weft_waiter *waiter)
-{
-    return waiter->seconds ? waiter->since + waiter->seconds : 0;
-}
+bool weft_executor_poll(struct weft_comm *comm);
 
 #endif

@@ -3,7 +3,10 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/system.h"
+
+#define ROOM_POLL_SECONDS 1e-3
 
 struct outcome {
     weft_status status;
@@ -131,6 +134,8 @@ weft_status weft_streams_launch(struct weft_batch *batch, void (*ended)(struct w
     if (!launch)
         return weft_fail_memory();
 
+    while (weft_batch_must_wait(batch))
+        weft_sleep(ROOM_POLL_SECONDS);
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < count; i++) {
         if (!*find(batch->streams.items[i])) {

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "loader/rule.h"
 
 #define ENTRY_BYTES 512
 
@@ -71,7 +72,7 @@ enum weft_standing weft_standing_of(const char *list, const struct weft_offer *o
     char names[ENTRY_BYTES];
     char name[64];
 
-    names_for(list, offer->collective, names);
+    names_for(list, (enum weft_collective)weft_offer_row(offer), names);
     bool excludes = *names == '^';
     for (const char *rest = names + excludes; weft_next_item(&rest, ',', name, sizeof(name));)
         if (is_called(offer, name))

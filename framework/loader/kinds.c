@@ -57,9 +57,7 @@ static const char *coll_missing_op(const union weft_ops *ops)
     if (ops->coll.plan)
         return NULL;
     REQUIRE(ops->coll, attach);
-    if (ops->coll.post_p2p)
-        REQUIRE(ops->coll, test_p2p);
-    if ((ops->coll.enqueue || ops->coll.post_p2p || ops->coll.enqueue_p2p) && !ops->coll.start)
+    if (ops->coll.enqueue && !ops->coll.start)
         return NULL;
     REQUIRE(ops->coll, start);
     REQUIRE(ops->coll, progress);

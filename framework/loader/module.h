@@ -22,7 +22,6 @@ struct weft_module {
     enum weft_module_state state;
     char *reason;          /* why it is not in use */
     bool has_bad_settings; /* that reason would hold on any machine */
-    bool is_one_sided;     /* no file at all: the core runs puts and signals as one */
 
     /* Copies in this core's layout; what the component's build lacks is zero. */
     struct weft_component component;

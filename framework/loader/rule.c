@@ -33,7 +33,7 @@ bool weft_rule_names(const struct weft_rule *rule, const char *component,
     size_t length = strlen(component);
     const char *rest = rule->use + strnlen(rule->use, length);
 
-    return (!rule->collective || rule->collective == (int)offer->collective + 1) &&
+    return (!rule->collective || rule->collective == weft_offer_row(offer) + 1) &&
            strncasecmp(rule->use, component, length) == 0 &&
            (!*rest || (*rest == '/' && strcasecmp(rest + 1, offer->name) == 0));
 }

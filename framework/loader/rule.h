@@ -8,7 +8,23 @@
 #define WEFT_CORE_NAME "core"
 #define WEFT_CORE_OFFER                                                                            \
     ((struct weft_offer){                                                                          \
-        .collective = WEFT_SEND_RECV, .name = "links", .max_bytes = WEFT_SIZE_UNLIMITED })
+        .op_class = WEFT_CLASS_SEND, .name = "links", .max_bytes = WEFT_SIZE_UNLIMITED })
+
+/* Offers are kept in rows: one for each collective, one for sends and one for puts. */
+#define WEFT_ROW_OF_PUTS WEFT_NUM_COLLECTIVES
+#define WEFT_ROWS (WEFT_ROW_OF_PUTS + 1)
+
+static inline int weft_row_of(enum weft_op_class offered_as, enum weft_collective collective)
+{
+    if (offered_as == WEFT_CLASS_COLLECTIVE)
+        return (int)collective;
+    return offered_as == WEFT_CLASS_SEND ? WEFT_SEND_RECV : WEFT_ROW_OF_PUTS;
+}
+
+static inline int weft_offer_row(const struct weft_offer *offer)
+{
+    return weft_row_of(offer->op_class, offer->collective);
+}
 
 struct weft_rule {
     const char *name;

@@ -25,13 +25,13 @@ struct probe {
 static void add(struct weft_offers *offers, const struct weft_offer *offer)
 {
     struct probe *probe = (struct probe *)offers;
-    struct weft_offer named = weft_offer_read(&probe->module->ops.coll, offer);
+    struct weft_offer named = *offer;
     char name[sizeof(probe->nearest.name)];
 
     named.name = offer->name ? offer->name : "unnamed";
     probe->is_named |= weft_rule_names(probe->rule, probe->module->name, &named);
     snprintf(name, sizeof(name), "%s/%s", probe->module->name, named.name);
-    if (!probe->rule->collective || probe->rule->collective == (int)offer->collective + 1)
+    if (!probe->rule->collective || probe->rule->collective == weft_offer_row(offer) + 1)
         weft_nearest_offer(&probe->nearest, name);
 }
 
@@ -115,8 +115,7 @@ static const char *contradiction_of(const struct weft_rule *rule)
 
 static weft_status check_rule(const struct weft_runtime *runtime, const struct weft_rule *rule)
 {
-    struct probe probe = { { sizeof(probe.offers), runtime->core.scratch_bytes, add,
-                             sizeof(struct weft_call) },
+    struct probe probe = { { sizeof(probe.offers), runtime->core.scratch_bytes, add },
                            rule,
                            .nearest.wanted = rule->use,
                            .is_named = weft_rule_names(rule, WEFT_CORE_NAME, &WEFT_CORE_OFFER) };

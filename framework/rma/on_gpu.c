@@ -24,14 +24,12 @@ static weft_status map_peers(struct weft_rma *rma, size_t bytes)
     if (!rma->counters_of)
         return weft_fail_memory();
     weft_status status =
-        weft_share_with_peers(&comm->team, &comm->accel_module->ops.accel, comm->accel.context,
-                              rma->counters, bytes, rma->counters_of);
+        weft_share_with_peers(&comm->team, &comm->accel, rma->counters, bytes, rma->counters_of);
     for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++) {
         void *at = rank == comm->layout.rank ? rma->counters : NULL;
         /* If it fails, puts to that peer are staged. */
         if (!at && weft_may_map_window(comm, rank))
-            weft_map_peer(&comm->accel_module->ops.accel, comm->accel.context, rma->counters_of,
-                          rank, &at);
+            weft_map_peer(&comm->accel, rma->counters_of, rank, &at);
         rma->peers[rank].counters = at;
     }
     return status;
@@ -63,8 +61,7 @@ void weft_rma_close_on_gpu(struct weft_rma *rma)
 {
     const struct weft_accel *accel = &rma->comm->accel;
 
-    weft_unmap_peers(&rma->comm->accel_module->ops.accel, accel->context, rma->counters_of,
-                     rma->comm->layout.nranks);
+    weft_unmap_peers(&rma->comm->accel, rma->counters_of, rma->comm->layout.nranks);
     free(rma->counters_of);
     accel->memory->release(accel->context, WEFT_SPACE_EXCHANGE, rma->counters);
     accel->memory->release(accel->context, WEFT_SPACE_PINNED, rma->rings);
@@ -80,12 +77,12 @@ static weft_status launch(const struct weft_rma *rma, struct weft_rma_launch *ar
     return accel->gpu->launch_kernel(accel->context, rma->kernel, (int)blocks, arguments, stream);
 }
 
-weft_status weft_rma_enqueue(void *context, int kind, const struct weft_call *packed,
-                             weft_stream stream)
+weft_status weft_rma_enqueue(void *context, int kind, const struct weft_call *const *calls,
+                             size_t count, weft_stream stream)
 {
     const struct weft_rma *rma = context;
     const struct weft_accel_properties *gpu = &rma->comm->accel.properties;
-    struct weft_rma_call call = weft_rma_unpack(kind, packed);
+    struct weft_rma_call call = weft_rma_unpack(kind, calls[count - 1]);
     const struct weft_window *window = weft_rma_window(rma, call.window);
     struct weft_rma_counter *theirs = rma->peers[call.peer].counters;
     struct weft_rma_launch arguments = {

@@ -12,7 +12,7 @@ weft_status weft_rma_open_on_gpu(struct weft_rma *rma);
 void weft_rma_close_on_gpu(struct weft_rma *rma);
 
 /** A coll component's enqueue(). */
-weft_status weft_rma_enqueue(void *context, int kind, const struct weft_call *packed,
-                             weft_stream stream);
+weft_status weft_rma_enqueue(void *context, int kind, const struct weft_call *const *calls,
+                             size_t count, weft_stream stream);
 
 #endif

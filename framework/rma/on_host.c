@@ -100,10 +100,12 @@ static weft_status take_signals(struct weft_rma *rma, struct weft_progress *prog
     return WEFT_IN_PROGRESS;
 }
 
-weft_status weft_rma_progress_on_host(void *context, struct weft_progress *progress)
+weft_status weft_rma_progress_on_host(void *context, const struct weft_call *call,
+                                      struct weft_progress *progress)
 {
     struct weft_rma *rma = context;
 
+    (void)call;
     atomic_store_explicit(&rma->is_driven, true, memory_order_relaxed);
     pthread_mutex_lock(&rma->lock);
     weft_status status = weft_comm_has_failed(rma->comm)          ? weft_comm_raise(rma->comm)

@@ -5,6 +5,7 @@
 #include "rma/state.h"
 
 void weft_rma_start_on_host(void *context, int kind, const struct weft_call *call);
-weft_status weft_rma_progress_on_host(void *context, struct weft_progress *progress);
+weft_status weft_rma_progress_on_host(void *context, const struct weft_call *call,
+                                      struct weft_progress *progress);
 
 #endif

@@ -31,7 +31,6 @@ static void pose_as_component(struct weft_rma *rma)
     rma->module = (struct weft_module){ .kind = WEFT_KIND_COLL,
                                         .name = "rma",
                                         .state = WEFT_MODULE_READY,
-                                        .is_one_sided = true,
                                         .ops.coll = { .size = sizeof(struct weft_coll_ops),
                                                       .start = weft_rma_start_on_host,
                                                       .progress = weft_rma_progress_on_host,
@@ -39,7 +38,7 @@ static void pose_as_component(struct weft_rma *rma)
                                         .context = rma };
     for (int kind = 0; kind < WEFT_RMA_KINDS; kind++)
         rma->choices[kind] = (struct weft_choice){
-            .offer = { .collective = WEFT_BARRIER, .algorithm = kind, .name = names[kind] },
+            .offer = { .op_class = WEFT_CLASS_PUT, .algorithm = kind, .name = names[kind] },
             .module = &rma->module
         };
 }

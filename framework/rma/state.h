@@ -21,34 +21,18 @@ struct weft_rma_call {
     uint64_t offset;
 };
 
-/*
- * A task has room only for a collective's arguments, so these travel in the places of a barrier's.
- * Its count stays 0, so that nothing registers or examines buffers for it.
- */
-static inline struct weft_call weft_rma_pack(const struct weft_rma_call *call)
-{
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    void *end = (void *)((uintptr_t)call->from + call->count);
-
-    return (struct weft_call){ .collective = WEFT_BARRIER,
-                               .type = WEFT_UINT8,
-                               .root = call->peer,
-                               .signature = (uint32_t)call->signal,
-                               .send = call->from,
-                               .recv = end,
-                               .sequence = call->window,
-                               .scalar = call->offset };
-}
-
 static inline struct weft_rma_call weft_rma_unpack(int kind, const struct weft_call *call)
 {
+    const struct weft_one_sided_arguments *arguments = &call->one_sided;
+
     return (struct weft_rma_call){ .kind = (enum weft_rma_kind)kind,
-                                   .peer = call->root,
-                                   .signal = (int)call->signature,
+                                   .peer = call->peer,
+                                   .signal = arguments->signal,
                                    .from = call->send,
-                                   .count = (uintptr_t)call->recv - (uintptr_t)call->send,
-                                   .window = call->sequence,
-                                   .offset = call->scalar };
+                                   .count = arguments->signals +
+                                            call->count * weft_type_size(call->type),
+                                   .window = arguments->window ? arguments->window->number : 0,
+                                   .offset = arguments->offset };
 }
 
 struct weft_rma_peer {

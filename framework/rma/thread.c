@@ -19,9 +19,9 @@ struct watch {
 
 static struct weft_task task_of(struct weft_rma *rma, enum weft_rma_kind kind, int peer)
 {
-    return (struct weft_task){ .comm = rma->comm,
-                               .call = weft_rma_pack(&(struct weft_rma_call){ .peer = peer }),
-                               .choice = &rma->choices[kind] };
+    return weft_task_with_peer(rma->comm,
+                               kind == WEFT_RMA_PUT ? WEFT_CLASS_PUT : WEFT_CLASS_WAIT_SIGNAL, peer,
+                               0, WEFT_UINT8);
 }
 
 static weft_status watch_kernels(struct weft_rma *rma, struct watch *watch, bool moved)
@@ -32,8 +32,7 @@ static weft_status watch_kernels(struct weft_rma *rma, struct watch *watch, bool
     uint64_t mark = puts ? ~out->emptied : report;
 
     if (moved || !mark || mark != watch->mark) {
-        if (watch->stall.asked_at)
-            *rma->comm->status_page->waiting = '\0';
+        weft_stall_end(rma->comm, &watch->stall);
         *watch = (struct watch){ .mark = mark, .since = mark ? weft_now() : 0 };
         return WEFT_OK;
     }
@@ -43,10 +42,12 @@ static weft_status watch_kernels(struct weft_rma *rma, struct watch *watch, bool
     struct weft_task task = task_of(rma, puts ? WEFT_RMA_PUT : WEFT_RMA_WAIT_SIGNAL, peer);
     if (seconds < WEFT_WATCH_AFTER_SECONDS)
         return WEFT_OK;
+    watch->stall.since = watch->since;
+    watch->stall.peer = peer;
     if (puts || !rma->peers[peer].loss || rma->peers[peer].counters)
-        return weft_watch_stall(&watch->stall, &task, peer, seconds);
+        return weft_stall_check(&watch->stall, &task, weft_now());
     weft_fail(WEFT_REMOTE_ERROR, 0, "%s", rma->peers[peer].loss);
-    return weft_watch_explain(&task, WEFT_REMOTE_ERROR, &(struct weft_progress){ .peer = peer });
+    return weft_explain_failure(&task, WEFT_REMOTE_ERROR, &(struct weft_progress){ .peer = peer });
 }
 
 static weft_status serve_once(struct weft_rma *rma, struct watch *watch, bool *moved, bool *is_used)
@@ -58,7 +59,7 @@ static weft_status serve_once(struct weft_rma *rma, struct watch *watch, bool *m
     *is_used = rma->nets.count > 0;
     if (status != WEFT_OK) {
         struct weft_task task = task_of(rma, WEFT_RMA_PUT, progress.peer);
-        weft_comm_fail(rma->comm, weft_watch_explain(&task, status, &progress));
+        weft_comm_fail(rma->comm, weft_explain_failure(&task, status, &progress));
     }
     pthread_mutex_unlock(&rma->lock);
     *moved = progress.moved;

@@ -79,21 +79,20 @@ bool weft_mr_cache_remove(struct weft_mr_cache *mr_cache,
 }
 
 /* A registration only saves time here, so one that cannot be recorded is left out. */
-void weft_mr_cache_add_for_call(struct weft_mr_cache *mr_cache, const void *data, size_t bytes)
+void weft_regions_add(struct weft_registration **regions, const void *data, size_t bytes)
 {
     if (data && bytes > WORTH_CACHING)
-        add(&mr_cache->for_call, (struct weft_extent){ data, bytes, .memory = WEFT_MEMORY_HOST });
+        add(regions, (struct weft_extent){ data, bytes, .memory = WEFT_MEMORY_HOST });
 }
 
-void weft_mr_cache_end_call(struct weft_mr_cache *mr_cache)
+void weft_regions_release(struct weft_registration **regions)
 {
-    while (mr_cache->for_call)
-        drop_first(&mr_cache->for_call);
+    while (*regions)
+        drop_first(regions);
 }
 
 void weft_mr_cache_deregister(struct weft_mr_cache *mr_cache)
 {
-    weft_mr_cache_end_call(mr_cache);
     pthread_mutex_lock(&mr_cache->lock);
     for (struct weft_registration *registration = mr_cache->lasting; registration;
          registration = registration->next)
@@ -188,7 +187,8 @@ static bool bounce(struct weft_mr_cache *mr_cache, size_t bytes, struct link_reg
 }
 
 weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
-                            void *connection, struct weft_extent extent, struct weft_mr *mr)
+                            void *connection, struct weft_extent extent,
+                            struct weft_registration *regions, struct weft_mr *mr)
 {
     static char nothing; /* plugins use the region even of an empty message */
     struct link_region wanted = { .ops = ops, .connection = connection };
@@ -200,8 +200,7 @@ weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_ne
     if (mr->is_taken || (is_on_host && extent.bytes <= ops->unregistered_bytes))
         return WEFT_OK;
     pthread_mutex_lock(&mr_cache->lock);
-    bool is_cached =
-        find(mr_cache->lasting, &extent, &wanted) || find(mr_cache->for_call, &extent, &wanted);
+    bool is_cached = find(mr_cache->lasting, &extent, &wanted) || find(regions, &extent, &wanted);
     bool bounces = !is_cached && is_on_host && extent.bytes <= WORTH_CACHING &&
                    bounce(mr_cache, is_empty ? 0 : extent.bytes, &wanted, mr);
     pthread_mutex_unlock(&mr_cache->lock);

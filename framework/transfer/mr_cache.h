@@ -14,8 +14,7 @@
 struct weft_mr_cache {
     pthread_mutex_t lock;
     struct weft_registration *lasting;
-    struct weft_registration *for_call; /* belongs to the thread that runs the call */
-    struct weft_bounce_pool *pool;      /* NULL until needed */
+    struct weft_bounce_pool *pool; /* NULL until needed */
     struct weft_registration *of_pool;
 };
 
@@ -46,13 +45,16 @@ bool weft_mr_cache_remove(struct weft_mr_cache *mr_cache,
 /** The WEFT_MEMORY_* of the lasting registration that covers the range, or 0. */
 unsigned weft_mr_cache_memory_of(struct weft_mr_cache *mr_cache, const void *data, size_t bytes);
 
-/** Register host memory until weft_mr_cache_end_call(). Both are free for small buffers. */
-void weft_mr_cache_add_for_call(struct weft_mr_cache *mr_cache, const void *data, size_t bytes);
-void weft_mr_cache_end_call(struct weft_mr_cache *mr_cache);
+/** Add host memory to the list of a call's own registrations. It is free for small buffers. */
+void weft_regions_add(struct weft_registration **regions, const void *data, size_t bytes);
+
+/** Leaves the list empty. Call it before the links close. */
+void weft_regions_release(struct weft_registration **regions);
 
 /** Fill @p mr for a transfer, unless that has been done. */
 weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
-                            void *connection, struct weft_extent extent, struct weft_mr *mr);
+                            void *connection, struct weft_extent extent,
+                            struct weft_registration *regions, struct weft_mr *mr);
 weft_status weft_mr_release(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
                             void *connection, struct weft_mr *mr);
 

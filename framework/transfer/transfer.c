@@ -30,7 +30,7 @@ static weft_status acquire(struct weft_transfer *transfer)
     };
 
     return weft_mr_acquire(link->mr_cache, &link->net->ops.net, rail_of(transfer)->connection,
-                           extent, &transfer->mr);
+                           extent, transfer->regions, &transfer->mr);
 }
 
 /* The kernel pins no page of some mappings, such as secret memory, a device's or a file's on DAX.
@@ -102,6 +102,8 @@ HOT weft_status test(struct weft_transfer *transfer, struct weft_progress *progr
     bool done = false;
 
     weft_status status = ops->test(transfer->request, &done, &bytes);
+    if (!link->sends && done && transfer->may_be_shorter && bytes < transfer->bytes)
+        transfer->bytes = bytes;
     if (!link->sends && done && bytes != transfer->bytes)
         return WEFT_INVALID_USAGE;
     if (status != WEFT_OK || !done)

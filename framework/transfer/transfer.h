@@ -7,14 +7,17 @@
 #include "base/hash.h"
 #include "transfer/link.h"
 
-/** The caller sets the members up to on_device, and zeroes the rest. */
+/** The caller sets the members up to regions, and zeroes the rest. */
 struct weft_transfer {
     struct weft_link *link; /* NULL when idle */
     uint64_t ticket;
     void *data;
     size_t bytes;
     int tag;
-    bool on_device; /* the data is in GPU memory, which takes link->gdr */
+    bool on_device;      /* the data is in GPU memory, which takes link->gdr */
+    bool may_be_shorter; /* a receive then takes any message that fits, and `bytes` gets its length
+                          */
+    struct weft_registration *regions; /* of its call, or NULL */
 
     bool flushing;
     void *request; /* NULL until it is posted */

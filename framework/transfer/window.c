@@ -106,7 +106,7 @@ static char *map_peer(struct weft_window *window, int rank)
 
     if (on_host && comm->process_of[rank] == comm->process_of[comm->layout.rank])
         return (char *)(uintptr_t)theirs->address; /* NOLINT(performance-no-int-to-ptr) */
-    weft_map_peer(&comm->accel_module->ops.accel, comm->accel.context, window->buffers, rank, &at);
+    weft_map_peer(&comm->accel, window->buffers, rank, &at);
     if (at && on_host && mprotect(theirs->base, theirs->shared.bytes, PROT_READ | PROT_WRITE) != 0)
         return NULL;
     return at;
@@ -145,9 +145,8 @@ static weft_status exchange(struct weft_window *window)
         status = accel->memory->meet_peers(comm->accel.context, &comm->team);
     if (status != WEFT_OK)
         return status;
-    status = weft_share_with_peers(&comm->team, shares ? &comm->accel_module->ops.accel : NULL,
-                                   comm->accel.context, window->view.buffer, window->view.bytes,
-                                   window->buffers);
+    status = weft_share_with_peers(&comm->team, shares ? &comm->accel : NULL, window->view.buffer,
+                                   window->view.bytes, window->buffers);
     for (int rank = 0; rank < layout->nranks && status == WEFT_OK; rank++) {
         char *at = window->peers[rank].at;
         if (!at && (window->addresses || weft_may_map_window(comm, rank)))
@@ -208,8 +207,7 @@ bool weft_window_close(struct weft_comm *comm, struct weft_window *window)
     comm->windows_closed++;
     list_in_process(window, false);
     weft_mr_cache_remove(comm->mr_cache, window->registration);
-    weft_unmap_peers(&comm->accel_module->ops.accel, comm->accel.context, window->buffers,
-                     comm->layout.nranks);
+    weft_unmap_peers(&comm->accel, window->buffers, comm->layout.nranks);
     free(window->buffers);
     free(window->addresses);
     free(window);

@@ -20,6 +20,25 @@ struct weft_watchdog {
     uint64_t spin_limit;
 };
 
+/**
+ * Pinned. A kernel says here why it does not go on, and the host asks the peer and tells the user.
+ * The last four members are written before either of the first two, by the kernel or the host.
+ */
+struct weft_kernel_report {
+    uint64_t waiting;  /* a weft_report_word() while it has long been waiting; else 0 */
+    uint64_t mismatch; /* likewise once it has met another signature, before it aborts */
+    uint64_t count;    /* of a send or a receive */
+    int32_t peer;
+    uint8_t op_class; /* an enum weft_op_class; 0 is a collective */
+    uint8_t type;     /* of a send or a receive */
+};
+
+/** @p sequence is the call's, and @p step differs between one wait and the next. Never 0. */
+static inline uint64_t weft_report_word(uint32_t sequence, uint32_t step)
+{
+    return (uint64_t)sequence << 32 | step | 1U << 31;
+}
+
 /** A component's kernels, built for one architecture. A table of these ends with a NULL arch. */
 struct weft_kernel_image {
     const char *arch; /* "gfx942"; or "sm_80", which serves later ones too */

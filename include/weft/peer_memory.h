@@ -13,13 +13,12 @@ struct weft_peer_memory {
 
 /** Collective. Tell all ranks of this one's range. With a NULL @p accel, none can map it. */
 static inline weft_status weft_share_with_peers(struct weft_team *team,
-                                                const struct weft_accel_ops *accel,
-                                                void *accel_context, const void *pointer,
+                                                const struct weft_accel *accel, const void *pointer,
                                                 size_t bytes, struct weft_peer_memory peers[])
 {
     struct weft_peer_memory own = { { 0, 0, 0, { 0 } }, (uintptr_t)pointer, bytes, NULL };
 
-    if (!accel || !pointer || !accel->memory->share(accel_context, pointer, bytes, &own.shared))
+    if (!accel || !pointer || !accel->memory->share(accel->context, pointer, bytes, &own.shared))
         own.shared.id = 0;
     return team->all_gather(team, &own, peers, sizeof(own));
 }
@@ -27,12 +26,12 @@ static inline weft_status weft_share_with_peers(struct weft_team *team,
 /**
  * *at gets the address here of the range of @p rank, another one; or NULL if it has shared none.
  */
-static inline weft_status weft_map_peer(const struct weft_accel_ops *accel, void *accel_context,
+static inline weft_status weft_map_peer(const struct weft_accel *accel,
                                         struct weft_peer_memory peers[], int rank, void **at)
 {
     struct weft_peer_memory *peer = &peers[rank];
     weft_status status = peer->shared.id
-                             ? accel->memory->map(accel_context, rank, &peer->shared, &peer->base)
+                             ? accel->memory->map(accel->context, rank, &peer->shared, &peer->base)
                              : WEFT_OK;
 
     peer->base = status == WEFT_OK ? peer->base : NULL;
@@ -40,12 +39,12 @@ static inline weft_status weft_map_peer(const struct weft_accel_ops *accel, void
     return status;
 }
 
-static inline void weft_unmap_peers(const struct weft_accel_ops *accel, void *accel_context,
-                                    struct weft_peer_memory peers[], int nranks)
+static inline void weft_unmap_peers(const struct weft_accel *accel, struct weft_peer_memory peers[],
+                                    int nranks)
 {
     for (int rank = 0; peers && rank < nranks; rank++) {
         if (peers[rank].base)
-            accel->memory->unmap(accel_context, peers[rank].base, peers[rank].shared.bytes);
+            accel->memory->unmap(accel->context, peers[rank].base, peers[rank].shared.bytes);
         peers[rank].base = NULL;
     }
 }
@@ -57,19 +56,18 @@ static inline void weft_unmap_peers(const struct weft_accel_ops *accel, void *ac
  */
 static inline weft_status weft_reserve_with_peers(const struct weft_services *services,
                                                   struct weft_team *team,
-                                                  const struct weft_accel_ops *accel,
-                                                  void *accel_context, size_t bytes,
+                                                  const struct weft_accel *accel, size_t bytes,
                                                   struct weft_peer_memory peers[], void *at[])
 {
     int own = team->layout->rank;
 
     weft_status status =
-        accel->memory->reserve(accel_context, WEFT_SPACE_EXCHANGE, bytes, &at[own]);
+        accel->memory->reserve(accel->context, WEFT_SPACE_EXCHANGE, bytes, &at[own]);
     if (status == WEFT_OK)
-        status = weft_share_with_peers(team, accel, accel_context, at[own], bytes, peers);
+        status = weft_share_with_peers(team, accel, at[own], bytes, peers);
     for (int rank = 0; rank < team->layout->nranks && status == WEFT_OK; rank++) {
         if (rank != own)
-            status = weft_map_peer(accel, accel_context, peers, rank, &at[rank]);
+            status = weft_map_peer(accel, peers, rank, &at[rank]);
         if (status == WEFT_OK && !at[rank])
             status = services->fail(WEFT_DEVICE_ERROR, 0,
                                     "the driver will not share the GPU memory of rank %d", rank);

@@ -122,20 +122,11 @@ struct weft_program {
     uint32_t scratch_bytes; /* of each such slice; 0 if a block's shared memory is to serve */
 };
 
+/* Each block has two reports, since different threads may be writing them. */
 enum {
-    WEFT_REPORT_WAITING = 1,
+    WEFT_REPORT_WAITING,
     WEFT_REPORT_MISMATCH,
-    WEFT_REPORTS_PER_BLOCK = 2, /* one of each */
-};
-
-/** Pinned. A block writes it when it has waited long, or has met a message with another tag. */
-struct weft_program_report {
-    uint64_t count;
-    uint32_t sequence, step;
-    int32_t peer;
-    uint8_t type;
-    bool sends;
-    uint32_t state; /* a WEFT_REPORT_*, stored last; or 0 */
+    WEFT_REPORTS_PER_BLOCK,
 };
 
 struct weft_program_launch {
@@ -146,7 +137,7 @@ struct weft_program_launch {
     const char *send;
     char *recv, *scratch;
     uint32_t signature, sequence;
-    struct weft_program_report *reports;
+    struct weft_kernel_report *reports;
     struct {
         uint64_t *at; /* pinned, or NULL */
         uint64_t value;
@@ -156,6 +147,7 @@ struct weft_program_launch {
     const char *scalar_at;
     uint32_t nranks;
     uint8_t type, op;
+    bool is_collective; /* or else it is a group's sends and receives */
 
     /* The component fills in these four. */
     uint8_t size;

@@ -322,6 +322,7 @@ static inline size_t weft_type_size(weft_datatype type)
     return (unsigned)type < WEFT_NUM_TYPES ? sizes[type] : 0;
 }
 
+/** Tell whether a type is one of floating point. */
 static inline int weft_type_is_float(weft_datatype type)
 {
     const unsigned floats = 1U << WEFT_FLOAT16 | 1U << WEFT_FLOAT32 | 1U << WEFT_FLOAT64 |
@@ -339,6 +340,14 @@ WEFT_EXPORT weft_status weft_group_start(void);
 
 /** Run the calls that were made since weft_group_start(). */
 WEFT_EXPORT weft_status weft_group_end(void);
+
+/**
+ * Give the calls of this thread's open group a timeout of their own, in place of their
+ * communicators'. They must move data on the host. With 0 they wait for ever and without a warning.
+ * A tagged receive with 0 that no message has matched also holds nothing up: it fails alone if its
+ * peer goes or its communicator is destroyed.
+ */
+WEFT_EXPORT weft_status weft_group_set_timeout(double seconds);
 
 /** End a group without running its calls, and give the time predicted for its collectives. */
 WEFT_EXPORT weft_status weft_group_estimate(double *seconds);
@@ -534,6 +543,11 @@ WEFT_EXPORT weft_status weft_send_tagged(const void *send, size_t count, weft_da
  */
 WEFT_EXPORT weft_status weft_recv_tagged(void *recv, size_t count, weft_datatype type, int peer,
                                          uint64_t tag, int *source, weft_comm *comm);
+
+/** Likewise for a message of at most @p count elements. *received gets its count. */
+WEFT_EXPORT weft_status weft_recv_tagged_up_to(void *recv, size_t count, weft_datatype type,
+                                               int peer, uint64_t tag, int *source,
+                                               size_t *received, weft_comm *comm);
 
 #ifdef __cplusplus
 }

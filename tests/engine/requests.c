@@ -1,27 +1,12 @@
 /* Calls that their caller does not wait for, and sends and receives in any order. */
 #include <semaphore.h>
 
-#include "harness/meet.h"
+#include "engine/requests.h"
 
 #define LONG (1 << 19) /* elements; no link holds so many before their receive is posted */
-#define TCP "{'coll': {'select': 'plan'}, 'net': {'select': 'tcp'}}"
-
-#define START(request, call)                                                                       \
-    do {                                                                                           \
-        weft_group_start();                                                                        \
-        (void)(call);                                                                              \
-        REQUIRE_OK(weft_group_submit(request));                                                    \
-    } while (0)
 
 static int out[3][LONG];
 static int in[3][LONG];
-
-static void on_each_net(int nranks, void (*run)(struct rank *self))
-{
-    job_run((struct job){ .nranks = nranks, .run = run, .argument = test_shared(sizeof(int)) });
-    job_run((struct job){
-        .nranks = nranks, .run = run, .argument = test_shared(sizeof(int)), .settings = TCP });
-}
 
 static void receive_before_sending(struct rank *self)
 {
@@ -121,8 +106,7 @@ static void chain_callbacks(struct rank *self)
     sem_wait(&chain.done);
     CHECK(chain.status == WEFT_REMOTE_ERROR);
     CHECK_HAS(chain.error, "aborted");
-    weft_comm_abort(self->comm);
-    self->comm = NULL;
+    abort_rank(self);
 }
 
 TEST(requests, callbacks_come_with_nobody_waiting_and_carry_failures)
@@ -162,8 +146,7 @@ static void match_tags(struct rank *self)
         CHECK_FAILS(weft_recv_tagged(in[0], 4, WEFT_INT32, 1, 9, NULL, self->comm),
                     WEFT_INVALID_USAGE, "with tag 9, but rank 1 sends 3");
     CHECK(weft_barrier(self->comm, NULL) != WEFT_OK);
-    weft_comm_abort(self->comm);
-    self->comm = NULL;
+    abort_rank(self);
 }
 
 TEST(requests, tags_match_out_of_order_and_from_any_peer)
@@ -210,8 +193,7 @@ static void time_out_beside_a_busy_hook(struct rank *self)
         *has_timed_out = true;
     }
     AWAIT(*has_timed_out);
-    weft_comm_abort(self->comm);
-    self->comm = NULL;
+    abort_rank(self);
 }
 
 TEST(requests, a_hook_that_has_work_does_not_hide_a_stall)

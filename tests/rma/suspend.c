@@ -107,6 +107,63 @@ static void suspend_beside_a_graph(struct rma_rank *self)
     CHECK(stats_of(self).suspendable > 0);
 }
 
+static void send_number(const struct rma_rank *self, int number)
+{
+    *(int *)self->mirror = number;
+    rma_copy(self, self->outbox, self->mirror, sizeof(int));
+    REQUIRE_OK(weft_send(self->outbox, 1, WEFT_INT32, 1, self->comm, self->stream));
+    REQUIRE_OK(rma_finish(self));
+}
+
+static void expect_number(const struct rma_rank *self, int number)
+{
+    REQUIRE_OK(weft_recv(self->inbox, 1, WEFT_INT32, 0, self->comm, self->stream));
+    rma_copy(self, self->mirror, self->inbox, sizeof(int));
+    CHECKF(*(int *)self->mirror == number, "%d came in place of %d", *(int *)self->mirror, number);
+}
+
+/* The first message connects the link, where there is one. */
+static void suspend_with_a_message_on_its_way(struct rma_rank *self)
+{
+    REQUIRE_OK(weft_comm_set_timeout(self->comm, 10));
+    (self->rank ? expect_number : send_number)(self, 1);
+    if (self->rank == 0)
+        send_number(self, 111);
+    REQUIRE_OK(weft_comm_suspend(self->comm));
+    REQUIRE_OK(weft_comm_resume(self->comm));
+    if (self->rank)
+        expect_number(self, 111);
+    (self->rank ? expect_number : send_number)(self, 222);
+}
+
+static void suspend_inside_groups(struct rma_rank *self)
+{
+    *(int *)self->mirror = 1;
+    rma_copy(self, self->outbox, self->mirror, sizeof(int));
+    for (int group = 0; group < 3; group++) {
+        weft_group_start();
+        if (group > 0)
+            REQUIRE_OK(weft_comm_resume(self->comm));
+        REQUIRE_OK(weft_all_reduce(self->outbox, self->outbox, 1, WEFT_INT32, WEFT_SUM, self->comm,
+                                   self->stream));
+        REQUIRE_OK(weft_comm_suspend(self->comm));
+        REQUIRE_OK(weft_group_end());
+        CHECK(stats_of(self).is_suspended);
+    }
+    weft_group_start();
+    REQUIRE_OK(weft_comm_resume(self->comm));
+    REQUIRE_OK(weft_comm_suspend(self->comm));
+    REQUIRE_OK(weft_comm_resume(self->comm));
+    REQUIRE_OK(weft_group_end());
+    rma_copy(self, self->mirror, self->outbox, sizeof(int));
+    CHECK(*(int *)self->mirror == 8);
+
+    weft_group_start();
+    REQUIRE_OK(weft_comm_suspend(self->comm));
+    CHECK_FAILS(weft_barrier(self->comm, self->stream), WEFT_INVALID_USAGE, "resume it first");
+    CHECK(weft_group_end() == WEFT_INVALID_USAGE && !stats_of(self).is_suspended);
+}
+
 static void run(struct rma_layout layout, void (*body)(struct rma_rank *self))
 {
     pthread_barrierattr_t shared;
@@ -137,4 +194,42 @@ TEST(gpu_testbed, suspend_keeps_what_a_graph_uses)
 {
     run((struct rma_layout){ "", 2, .gpu = "cuda", .as_threads = true }, suspend_beside_a_graph);
     CHECK_HAS(test_log(), "destroy such graphs first");
+}
+
+TEST(gpu_testbed, suspend_keeps_a_message_that_has_yet_to_be_received)
+{
+    run((struct rma_layout){ "", 2, .gpu = "cuda" }, suspend_with_a_message_on_its_way);
+    CHECK_HAS(test_log(), "holds a message that has yet to be received");
+    run((struct rma_layout){ "", 2, 2, .gpu = "cuda" }, suspend_with_a_message_on_its_way);
+}
+
+TEST(gpu_testbed, suspend_and_resume_keep_their_places_among_a_groups_calls)
+{
+    run((struct rma_layout){ "", 2, .gpu = "cuda" }, suspend_inside_groups);
+}
+
+TEST(suspend, and_resume_keep_their_places_among_a_groups_calls)
+{
+    run((struct rma_layout){ .name = "", .nranks = 2 }, suspend_inside_groups);
+}
+
+TEST(suspend, one_thread_may_resume_and_use_all_its_ranks_in_one_group)
+{
+    int devices[2] = { WEFT_DEVICE_HOST, WEFT_DEVICE_HOST };
+    int values[2] = { 1, 2 };
+    weft_comm *comms[2];
+
+    REQUIRE_OK(weft_comm_init_all(comms, 2, devices));
+    weft_group_start();
+    for (int rank = 0; rank < 2; rank++) {
+        for (int turn = 0; turn < 2; turn++) {
+            REQUIRE_OK(weft_all_reduce(&values[rank], &values[rank], 1, WEFT_INT32, WEFT_SUM,
+                                       comms[rank], NULL));
+            REQUIRE_OK(weft_comm_suspend(comms[rank]));
+            REQUIRE_OK(weft_comm_resume(comms[rank]));
+        }
+    }
+    CHECK(weft_group_end() == WEFT_OK && values[0] == 6 && values[1] == 6);
+    for (int rank = 0; rank < 2; rank++)
+        CHECK_STATUS(weft_comm_destroy(comms[rank]), WEFT_OK);
 }

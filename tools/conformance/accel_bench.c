@@ -98,7 +98,7 @@ static void run_instruction(const struct bench *self, struct weft_program_launch
                                              .waves = 1,
                                              .lanes = UINT32_MAX };
     launch->failed = self->reports;
-    launch->reports = (struct weft_program_report *)(launch->failed + 4);
+    launch->reports = (struct weft_kernel_report *)(launch->failed + 4);
     memcpy(launch->code, &code, sizeof(code));
     REQUIRE_OK(self->ops->gpu->begin(self->context, NULL));
     REQUIRE_OK(self->ops->gpu->run_program(self->context, launch, 2, NULL));

@@ -39,7 +39,7 @@ static void add(struct weft_offers *offers, const struct weft_offer *offer)
                 "the offer %s has a min_bytes above its max_bytes", offer->name))
         test_stop();
     snprintf(list->names[list->count], sizeof(*list->names), "%s", offer->name);
-    list->items[list->count++] = weft_offer_read(&list->ops, offer);
+    list->items[list->count++] = *offer;
 }
 
 static struct weft_layout layout_of(int nranks, enum spread spread, bool on_gpus)
@@ -76,8 +76,7 @@ static struct weft_layout layout_of(int nranks, enum spread spread, bool on_gpus
 static void collect(const struct weft_instance *instance, const struct weft_layout *layout,
                     struct list *list)
 {
-    list->offers = (struct weft_offers){ sizeof(list->offers), PLAN_CHECK_SCRATCH_BYTES, add,
-                                         sizeof(struct weft_call) };
+    list->offers = (struct weft_offers){ sizeof(list->offers), PLAN_CHECK_SCRATCH_BYTES, add };
     list->ops = *(const struct weft_coll_ops *)instance->ops;
     list->count = 0;
     if (list->ops.offer(instance->context, layout, &list->offers) != WEFT_OK)
@@ -89,6 +88,7 @@ static const char *differing_field(const struct weft_offer *a, const struct weft
 #define COMPARE(field)                                                                             \
     if (a->field != b->field)                                                                      \
     return #field
+    COMPARE(op_class);
     COMPARE(collective);
     COMPARE(algorithm);
     COMPARE(score);
@@ -96,7 +96,6 @@ static const char *differing_field(const struct weft_offer *a, const struct weft
     COMPARE(max_bytes);
     COMPARE(excluded_types);
     COMPARE(excluded_ops);
-    COMPARE(added_ops);
     COMPARE(in_rank_order);
     COMPARE(start_ns);
     COMPARE(ns_per_mib);
@@ -164,7 +163,7 @@ static size_t count_for(const struct plan_case *plans, enum call_size size)
     struct weft_call one = { .collective = offer->collective,
                              .type = plans->call.type,
                              .count = 1 };
-    uint64_t unit = weft_call_bytes(&one, (int)nranks);
+    uint64_t unit = MAX(weft_call_bytes(&one, (int)nranks), 1);
     size_t least = howmany(offer->min_bytes, unit);
     size_t most = offer->max_bytes / unit;
     /* An all-reduce gets a share per rank and a few elements more; the rest get short blocks. */

@@ -145,6 +145,8 @@ bool gpu_can_reach(void *context, const char *bus_id)
            (gpu_driver.can_access(&can, gpu->device->ordinal, peer) == 0 && can);
 }
 
+#define USUAL_BLOCKS 32
+
 struct rank_device {
     int32_t ordinal, units, max_blocks, program_blocks;
 };
@@ -160,9 +162,18 @@ static int sharers_of(const struct weft_layout *layout, const struct rank_device
 }
 
 /*
- * A kernel that waits must not keep a rank of its own process off the GPU that they share. A rank
- * that has a GPU to itself leaves room for a second kernel.
+ * A kernel that waits must not keep a rank of its own process off the GPU that they share. Unless
+ * the user asks for more blocks, each rank also leaves room for a second kernel, which runs a
+ * group's sends and receives beside its collectives.
  */
+static int blocks_of(const struct rank_device *rank, int sharers)
+{
+    if (rank->max_blocks)
+        return MIN(rank->max_blocks, rank->units / MAX(sharers, 2));
+    return MIN(USUAL_BLOCKS, rank->units / (2 * sharers));
+}
+
+/* All ranks get the same counts. */
 static void fit_ranks(struct gpu *gpu, const struct rank_device *all)
 {
     const struct weft_layout *layout = gpu->layout;
@@ -170,8 +181,8 @@ static void fit_ranks(struct gpu *gpu, const struct rank_device *all)
     gpu->max_blocks = gpu->program_blocks = INT_MAX;
     gpu->shares_device = layout->nprocesses == 1;
     for (int rank = 0; rank < layout->nranks; rank++) {
-        int room = all[rank].units / MAX(sharers_of(layout, all, rank), 2);
-        gpu->max_blocks = MAX(1, MIN(gpu->max_blocks, MIN(all[rank].max_blocks, room)));
+        int blocks = blocks_of(&all[rank], sharers_of(layout, all, rank));
+        gpu->max_blocks = MAX(1, MIN(gpu->max_blocks, blocks));
         gpu->program_blocks =
             MIN(gpu->program_blocks, MIN(all[rank].program_blocks, gpu->max_blocks));
         gpu->shares_device &= all[rank].ordinal == all[0].ordinal;
@@ -229,6 +240,11 @@ static weft_status prepare_driver(struct gpu *gpu, const struct rank_device *all
     error = error ? error : gpu_driver.create_event(&gpu->tie_event, GPU_EVENT_NO_TIMING);
     if (!error && 2 * sharers * gpu->max_blocks <= gpu->device->units)
         error = gpu_driver.create_stream(&gpu->side_stream, GPU_STREAM_NON_BLOCKING);
+    else if (!error && gpu->config->max_blocks && gpu->layout->rank == 0)
+        gpu->services->log(WEFT_LOG_WARN,
+                           "%d ranks of %d blocks fill their GPU, so a group's sends and receives "
+                           "wait for its collectives; lower max_blocks (NCCL_MAX_CTAS) to %d",
+                           sharers, gpu->max_blocks, MAX(1, gpu->device->units / (2 * sharers)));
     weft_status status = gpu_check(gpu, error, "make events and a stream");
     if (status == WEFT_OK)
         status = gpu_check(gpu, enable_peers(gpu, all), "enable access to a peer");

@@ -46,8 +46,9 @@ const struct weft_accel_ops gpu_ops = {
 const struct weft_param gpu_params[] = {
     { FIELD(library), .type = WEFT_PARAM_TEXT,
       .help = "The driver or runtime to load; empty finds it." },
-    { FIELD(max_blocks), .type = WEFT_PARAM_INT, .default_text = "32", .min = 1, .max = 256,
-      .aliases = "NCCL_MAX_CTAS", .help = "The most blocks in a kernel." },
+    { FIELD(max_blocks), .type = WEFT_PARAM_INT, .default_text = "0", .max = 256,
+      .aliases = "NCCL_MAX_CTAS",
+      .help = "The most blocks in a kernel. 0 is 32, or fewer where ranks share a GPU." },
     { FIELD(worker_blocks), .type = WEFT_PARAM_INT, .default_text = "32", .min = 1, .max = 32,
       .help = "A further limit on them, for the kernel that runs plans, sends and receives." },
     { FIELD(kernel_timeout), .type = WEFT_PARAM_REAL, .default_text = "0", .max = 1000000,

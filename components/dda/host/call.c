@@ -183,10 +183,12 @@ static weft_status catch_up(struct dda_host *host, struct weft_progress *progres
     return WEFT_OK;
 }
 
-weft_status dda_host_progress(void *context, struct weft_progress *progress)
+weft_status dda_host_progress(void *context, const struct weft_call *call,
+                              struct weft_progress *progress)
 {
     struct dda_host *host = context;
 
+    (void)call;
     if (host->phase == DDA_CATCH_UP)
         return catch_up(host, progress);
     if (host->phase == DDA_AGREE) {
@@ -227,7 +229,8 @@ weft_status dda_host_progress(void *context, struct weft_progress *progress)
     return WEFT_IN_PROGRESS;
 }
 
-void dda_host_cancel(void *context)
+void dda_host_cancel(void *context, const struct weft_call *call)
 {
+    (void)call;
     dda_withdraw_input(context);
 }

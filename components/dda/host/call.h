@@ -13,7 +13,8 @@ void dda_host_close(struct dda_host *host);
 
 /* As in struct weft_coll_ops. */
 void dda_host_start(void *context, int algorithm, const struct weft_call *call);
-weft_status dda_host_progress(void *context, struct weft_progress *progress);
-void dda_host_cancel(void *context);
+weft_status dda_host_progress(void *context, const struct weft_call *call,
+                              struct weft_progress *progress);
+void dda_host_cancel(void *context, const struct weft_call *call);
 
 #endif

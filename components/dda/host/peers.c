@@ -130,7 +130,7 @@ weft_status dda_peers_open(struct dda_peers *peers, const struct dda_config *con
     weft_status status = map_segments(peers, team, fds);
     free(fds);
     if (status == WEFT_OK)
-        status = peers->accel->memory->meet_peers(peers->accel_context, team);
+        status = peers->accel->memory->meet_peers(peers->accel->context, team);
     if (status == WEFT_OK)
         status = probe_single_copy(peers, team, config->single_copy_min != WEFT_SIZE_UNLIMITED);
     return status;
@@ -139,7 +139,7 @@ weft_status dda_peers_open(struct dda_peers *peers, const struct dda_config *con
 static void forget(const struct dda_peers *peers, struct dda_mapping *mapping)
 {
     if (mapping->base)
-        peers->accel->memory->unmap(peers->accel_context, mapping->base, mapping->bytes);
+        peers->accel->memory->unmap(peers->accel->context, mapping->base, mapping->bytes);
     *mapping = (struct dda_mapping){ 0 };
 }
 
@@ -172,7 +172,7 @@ weft_status dda_peer_locate(struct dda_peers *peers, int rank, const struct dda_
         struct weft_shared shared = location->shared;
         void *base;
         forget(peers, mapping);
-        weft_status status = peers->accel->memory->map(peers->accel_context, rank, &shared, &base);
+        weft_status status = peers->accel->memory->map(peers->accel->context, rank, &shared, &base);
         if (status != WEFT_OK)
             return status;
         *mapping = (struct dda_mapping){ shared.id, shared.address, shared.bytes, base };

@@ -29,8 +29,7 @@ struct dda_peer {
 struct dda_peers {
     const struct weft_services *services;
     const struct weft_layout *layout;
-    const struct weft_accel_ops *accel;
-    void *accel_context;
+    const struct weft_accel *accel;
 
     size_t chunk_bytes;
     bool single_copy; /* process_vm_readv works between every pair */

@@ -42,7 +42,7 @@ static enum dda_access choose_access(const struct dda_host *host, struct weft_sh
         if (peers->layout->nprocesses == 1)
             return DDA_ADDRESSED;
         struct span input = whole_input(host);
-        if (input.bytes && peers->accel->memory->share(peers->accel_context, input_at(host, input),
+        if (input.bytes && peers->accel->memory->share(peers->accel->context, input_at(host, input),
                                                        input.bytes, shared))
             return DDA_MAPPED;
     }

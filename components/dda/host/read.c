@@ -107,7 +107,7 @@ static weft_status reduce_inputs(struct dda_host *host, struct weft_progress *pr
         .count = own.bytes >> __builtin_ctzl(host->type_size),
         .to = host->two_shot ? dda_slot_data(next, own.bytes) : (char *)call->recv + host->offset,
     };
-    host->peers.accel->cpu->reduce(host->peers.accel_context, &reduction);
+    host->peers.accel->cpu->reduce(host->peers.accel->context, &reduction);
     return WEFT_OK;
 }
 

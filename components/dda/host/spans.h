@@ -71,8 +71,8 @@ static inline char *output_at(const struct dda_host *host, struct span span)
 static inline void write_output(const struct dda_host *host, struct span to, const void *from)
 {
     if (to.bytes && output_at(host, to) != from)
-        host->peers.accel->cpu->copy(host->peers.accel_context, output_at(host, to), from, to.bytes,
-                                     host->streaming);
+        host->peers.accel->cpu->copy(host->peers.accel->context, output_at(host, to), from,
+                                     to.bytes, host->streaming);
 }
 
 #endif

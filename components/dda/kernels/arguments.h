@@ -26,12 +26,6 @@ struct dda_ipc_scratch {
     _Alignas(256) struct dda_bank banks[2];
 };
 
-/** Pinned. A word is a call's sequence in the high half and a round in the low, or 0. */
-struct dda_report {
-    uint64_t waiting[DDA_GPU_MAX_RANKS];
-    uint64_t mismatch[DDA_GPU_MAX_RANKS];
-};
-
 enum {
     DDA_PERSONAL = 1 << 0, /* each reader has a block of its own */
     DDA_REDUCES = 1 << 1,
@@ -55,7 +49,7 @@ struct dda_arguments {
     uint64_t bytes; /* count times the element's size */
     uint64_t scalar;
     const char *scalar_at;
-    struct dda_report *report;
+    struct weft_kernel_report *reports; /* by peer */
     struct weft_watchdog watchdog;
     uint32_t tile_bytes, sequence;
     uint32_t chunk_bytes; /* of a tile, for each turn */

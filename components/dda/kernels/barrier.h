@@ -105,11 +105,6 @@ WEFT_INLINE void send_headers(call *c, uint64_t round, uint32_t words, bool rele
     }
 }
 
-WEFT_INLINE uint64_t report_of(call *c, uint64_t round)
-{
-    return (uint64_t)c->sequence << 32 | weft_flag_of(round);
-}
-
 /* False if the wait had to be given up. */
 WEFT_INLINE bool await_word(call *c, uint32_t peer, const uint64_t *word, uint64_t round,
                             uint32_t *value)
@@ -120,12 +115,13 @@ WEFT_INLINE bool await_word(call *c, uint32_t peer, const uint64_t *word, uint64
     while ((got = weft_poll(word)) >> 32 != weft_flag_of(round)) {
         if (!weft_spin_is_long(&spin))
             continue;
-        weft_store_relaxed(&c->report->waiting[peer], report_of(c, round));
+        weft_store_relaxed(&c->reports[peer].waiting,
+                           weft_report_word(c->sequence, (uint32_t)round));
         if (weft_spin_must_end(&spin, c->watchdog))
             return false;
     }
     if (spin.turns >= WEFT_SPINS_PER_CHECK)
-        weft_store_relaxed(&c->report->waiting[peer], (uint64_t)0);
+        weft_store_relaxed(&c->reports[peer].waiting, (uint64_t)0);
     *value = (uint32_t)got;
     return true;
 }
@@ -146,7 +142,8 @@ WEFT_INLINE bool await_headers(call *c, struct peers *peers, uint64_t round, uin
         if (index) {
             ((weft_word *)&peers->values[(index - 1) / 2][peer])[(index - 1) % 2] = value;
         } else if (value != c->signature) {
-            weft_store_relaxed(&c->report->mismatch[peer], report_of(c, round));
+            weft_store_relaxed(&c->reports[peer].mismatch,
+                               weft_report_word(c->sequence, (uint32_t)round));
             weft_fence_release();
             weft_store_relaxed(c->watchdog.abort_flag, (uint32_t)WEFT_KERNEL_ABORTED);
             return false;

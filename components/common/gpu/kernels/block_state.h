@@ -6,6 +6,7 @@
 
 #include <weft/device/flags.h>
 #include <weft/device/reduce.h>
+#include <weft/op.h>
 #include <weft/program.h>
 
 #define SHARED_CODE_BYTES 4096
@@ -100,25 +101,26 @@ WEFT_INLINE void give_up(launch_arguments *launch)
     weft_store_relaxed(launch->failed, 1U);
 }
 
-WEFT_INLINE struct weft_program_report *report_of(launch_arguments *launch, uint32_t what)
+WEFT_INLINE struct weft_kernel_report *report_of(launch_arguments *launch, uint32_t what)
 {
-    return &launch->reports[WEFT_REPORTS_PER_BLOCK * weft_block_index() + what - 1];
+    return &launch->reports[WEFT_REPORTS_PER_BLOCK * weft_block_index() + what];
 }
 
 WEFT_INLINE void report(launch_arguments *launch, struct obstacle obstacle, uint32_t what)
 {
-    struct weft_program_report *to = report_of(launch, what);
+    struct weft_kernel_report *to = report_of(launch, what);
     const struct weft_program_operand *operand = OPERANDS(launch) + obstacle.operand;
     const struct weft_fifo *fifo = &STATE->ends[operand->fifo].fifo;
 
     to->count = INSTRUCTIONS(launch)[obstacle.instruction].count;
-    to->sequence = launch->sequence;
-    to->step = (uint32_t)fifo->step + obstacle.messages;
     to->peer = operand->peer;
     to->type = INSTRUCTIONS(launch)[obstacle.instruction].type;
-    to->sends = fifo->sends;
+    if (!launch->is_collective)
+        to->op_class = fifo->sends ? WEFT_CLASS_SEND : WEFT_CLASS_RECV;
     weft_fence_release();
-    weft_store_relaxed(&to->state, what);
+    weft_store_relaxed(
+        what == WEFT_REPORT_WAITING ? &to->waiting : &to->mismatch,
+        weft_report_word(launch->sequence, (uint32_t)fifo->step + obstacle.messages));
 }
 
 WEFT_INLINE void report_mismatch(launch_arguments *launch, struct obstacle obstacle)
@@ -153,7 +155,7 @@ WEFT_INLINE void end_wait(launch_arguments *launch, struct weft_spin *spin)
 {
     if (spin->since && !has_failed() &&
         *(const volatile uint32_t *)&STATE->reporter == weft_thread_index() + 1) {
-        weft_store_relaxed(&report_of(launch, WEFT_REPORT_WAITING)->state, 0U);
+        weft_store_relaxed(&report_of(launch, WEFT_REPORT_WAITING)->waiting, (uint64_t)0);
         weft_fence_release();
         *(volatile uint32_t *)&STATE->reporter = 0;
     }

@@ -1,0 +1,16 @@
+/* Gives the components that run calls themselves their services, and lets them decline. */
+#ifndef WEFT_API_ATTACH_H
+#define WEFT_API_ATTACH_H
+
+#include "comm/comm.h"
+
+/** Collective. During creation a component may decline, and its offers then leave the table. */
+weft_status weft_attach_components(struct weft_comm *comm);
+
+/** For a suspension. The next weft_attach_components() undoes it. */
+void weft_detach_components(struct weft_comm *comm);
+
+/** Close them, and free their services. */
+void weft_attachments_free(struct weft_comm *comm);
+
+#endif

@@ -1,0 +1,40 @@
+#include "diagnosis/reports.h"
+
+weft_status weft_reports_add(struct weft_comm *comm, const void *owner, size_t count,
+                             const char *awaited, struct weft_kernel_report **reports)
+{
+    const struct weft_accel *accel = &comm->accel;
+
+    if (!accel->gpu)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "only kernels on a GPU write reports");
+    struct weft_report_set *set = malloc(sizeof(*set));
+    if (!set)
+        return weft_fail_memory();
+    weft_status status = accel->memory->reserve(accel->context, WEFT_SPACE_PINNED,
+                                                count * sizeof(**reports), (void **)reports);
+    if (status != WEFT_OK) {
+        free(set);
+        return status;
+    }
+    *set = (struct weft_report_set){ .next = comm->report_sets,
+                                     .owner = owner,
+                                     .awaited = awaited,
+                                     .reports = *reports,
+                                     .count = count };
+    comm->report_sets = set;
+    return WEFT_OK;
+}
+
+void weft_reports_remove(struct weft_comm *comm, const void *owner)
+{
+    for (struct weft_report_set **at = &comm->report_sets; *at;) {
+        struct weft_report_set *set = *at;
+        if (set->owner != owner) {
+            at = &set->next;
+            continue;
+        }
+        *at = set->next;
+        comm->accel.memory->release(comm->accel.context, WEFT_SPACE_PINNED, set->reports);
+        free(set);
+    }
+}

@@ -1,0 +1,24 @@
+/* The pinned reports in which a communicator's kernels say why they do not go on. */
+#ifndef WEFT_DIAGNOSIS_REPORTS_H
+#define WEFT_DIAGNOSIS_REPORTS_H
+
+#include "base/list.h"
+#include "comm/comm.h"
+
+struct weft_report_set {
+    struct weft_report_set *next;
+    const void *owner;
+    const char *awaited; /* by a kernel whose report names no rank; may be NULL */
+    struct weft_kernel_report *reports;
+    size_t count;
+};
+
+/* Neither may be called while the GPU's monitor runs. */
+
+weft_status weft_reports_add(struct weft_comm *comm, const void *owner, size_t count,
+                             const char *awaited, struct weft_kernel_report **reports);
+
+/** Free all that @p owner has added. */
+void weft_reports_remove(struct weft_comm *comm, const void *owner);
+
+#endif
