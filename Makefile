@@ -40,14 +40,14 @@ $(BUILD)/obj/%.o: %.c
 
 # The core. It is never unloaded, because a rendezvous may outlive the last communicator.
 SONAME := libweft.so.0
-CORE_OBJECTS := $(call objects,$(filter-out framework/%/kernels/kernel.c,$(call sources_in,framework/* framework/*/*)))
+CORE_OBJECTS := $(call objects,$(filter-out framework/%/kernels/kernel.c,$(call sources_in,framework/* framework/*/* framework/*/*/*)))
 # libsodium is linked in and hidden, so that no machine needs it and no program's own copy meets it.
 SODIUM_LIBS ?= -l:libsodium.a -Wl,--exclude-libs,libsodium.a
 CORE_LIBS := $(JSON_LIBS) $(SODIUM_LIBS) -lltdl -ldl
 $(CORE_OBJECTS): INCLUDES := -Iframework $(JSON_CFLAGS)
 $(CORE_OBJECTS): EXTRA_CFLAGS := -fno-semantic-interposition
 SHORT_CALL := $(addprefix api/,arguments data group handle) diagnosis/sign \
-	$(addprefix exec_host/,batch collectives completion progress)
+	$(addprefix exec/host/,batch collectives completion progress)
 $(SHORT_CALL:%=$(BUILD)/obj/framework/%.o): EXTRA_CFLAGS += $(INLINE_ACROSS_FILES)
 -include $(wildcard framework/*/*.mk)
 
@@ -67,7 +67,7 @@ $(BUILD)/lib/weft/$(1).so: $(call objects,$(call sources_in,$(addprefix componen
 	$$(call QUIET,LD) $$(LINK) $$(SHARED) $$^ $(3) -o $$@
 	@chmod o-w $$@ $$(@D)
 endef
-include $(sort $(wildcard components/*/component.mk))
+include $(sort $(wildcard components/*/component.mk components/*/*/component.mk))
 
 TOOL_OBJECTS := $(call objects,$(call sources_in,tools tools/*))
 $(TOOL_OBJECTS): INCLUDES := -Itools $(JSON_CFLAGS)

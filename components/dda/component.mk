@@ -1,4 +1,4 @@
-include components/common/gpu/gpu.mk
+include components/accel_gpu/gpu.mk
 
 $(eval $(call weft_kernels,dda_kernels,components/dda/kernels/kernels.c,$(DEVICE_HEADERS) \
 	$(wildcard components/dda/kernels/*.h)))

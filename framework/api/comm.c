@@ -2,7 +2,7 @@
 #include "api/group.h"
 #include "base/clock.h"
 #include "diagnosis/audit.h"
-#include "exec_gpu/executor.h"
+#include "exec/gpu/executor.h"
 
 #define POLL_SECONDS 100e-6
 #define RELEASE_SECONDS 0.6

@@ -8,7 +8,7 @@
 #include "diagnosis/peer_state.h"
 #include "diagnosis/responder.h"
 #include "diagnosis/status_page.h"
-#include "exec_gpu/executor.h"
+#include "exec/gpu/executor.h"
 #include "transfer/link.h"
 #include "transfer/window.h"
 #include "wireup/id.h"

@@ -6,8 +6,8 @@
 
 #include "api/mixed_group.h"
 #include "api/request.h"
-#include "exec_gpu/enqueue.h"
-#include "exec_host/stream.h"
+#include "exec/gpu/enqueue.h"
+#include "exec/host/stream.h"
 
 struct group {
     struct weft_batch on_host, on_gpus;

@@ -8,7 +8,7 @@
 #include "comm/captures.h"
 #include "diagnosis/status_page.h"
 #include "diagnosis/timeline.h"
-#include "exec_gpu/executor.h"
+#include "exec/gpu/executor.h"
 #include "rma/rma.h"
 #include "wireup/consensus.h"
 

@@ -4,7 +4,7 @@
 
 #include "comm/subset.h"
 #include "diagnosis/failure.h"
-#include "exec_host/executor.h"
+#include "exec/host/executor.h"
 
 struct weft_user_op {
     weft_red_op op;

@@ -2,7 +2,7 @@
 
 #include "api/handle.h"
 #include "comm/describe.h"
-#include "exec_gpu/executor.h"
+#include "exec/gpu/executor.h"
 
 static void put_bytes(json_object *json, const uint64_t bytes[2])
 {

@@ -9,7 +9,7 @@
 #define WEFT_API_MIXED_GROUP_H
 
 #include "api/async_job.h"
-#include "exec_host/batch.h"
+#include "exec/host/batch.h"
 
 typedef weft_status weft_batch_launcher(struct weft_batch *batch);
 

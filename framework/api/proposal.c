@@ -2,7 +2,7 @@
 #include <weft/proposal.h>
 
 #include "api/handle.h"
-#include "exec_host/executor.h"
+#include "exec/host/executor.h"
 
 static bool takes_every_call(const struct weft_choice *choice)
 {

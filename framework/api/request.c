@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "api/handle.h"
-#include "exec_host/progress_thread.h"
-#include "exec_host/stream.h"
+#include "exec/host/progress_thread.h"
+#include "exec/host/stream.h"
 
 #define NON_BLOCKING_SECONDS 0.05 /* a call that ends so soon saves its caller the polling */
 #define MOST_NESTED_CALLBACKS 16

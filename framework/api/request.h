@@ -2,7 +2,7 @@
 #ifndef WEFT_API_REQUEST_H
 #define WEFT_API_REQUEST_H
 
-#include "exec_host/batch.h"
+#include "exec/host/batch.h"
 
 /** Issue a checked batch that has no streams. On success it is left empty. */
 weft_status weft_request_start(struct weft_batch *batch, weft_request **request);

@@ -7,7 +7,7 @@
 #include "api/group.h"
 #include "base/hash.h"
 #include "comm/captures.h"
-#include "exec_gpu/executor.h"
+#include "exec/gpu/executor.h"
 #include "rma/rma.h"
 
 static weft_status check_query(const char *call, weft_comm *comm, const size_t *size)

@@ -10,7 +10,8 @@ typedef WEFT_ARRAY(struct weft_module *) weft_modules;
 
 /**
  * Load the components in WEFT_COMPONENT_PATH, then in @p configured (joined by commas), then in the
- * installed directory, then in the site's. A file that cannot be used is listed too, with its reason.
+ * installed directory, then in the site's. A file that cannot be used is listed too, with its
+ * reason.
  */
 weft_status weft_discover(const char *configured, weft_modules *modules);
 
@@ -18,8 +19,8 @@ weft_status weft_discover(const char *configured, weft_modules *modules);
 char *weft_installed_path(const char *relative);
 
 /**
- * Whether @p relative exists under WEFT_SITE_PREFIX. That is the site's installation, as seen from a
- * copy of Weft that a package carries.
+ * Whether @p relative exists under WEFT_SITE_PREFIX. That is the site's installation, as seen from
+ * a copy of Weft that a package carries.
  */
 bool weft_find_in_site(const char *relative, char path[PATH_MAX]);
 

@@ -83,7 +83,7 @@ TEST(amd, the_constants_are_those_of_hips_header)
         { "sizeof(struct gpu_ipc_handle)", "sizeof(hipIpcMemHandle_t)" },
     };
     const char *source = "#include <hip/hip_runtime_api.h>\n#include "
-                         "\"accel_hip/constants.h\"\n#include \"common/gpu/driver.h\"\n";
+                         "\"accel_gpu/hip/constants.h\"\n#include \"accel_gpu/driver.h\"\n";
 
     if (test_run("echo '#include <hip/hip_runtime_api.h>' | cc -D__HIP_PLATFORM_AMD__ "
                  "-I/opt/rocm/include -E -")

@@ -2,8 +2,8 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "exec_gpu/executor.h"
-#include "exec_gpu/fifo_sizes.h"
+#include "exec/gpu/executor.h"
+#include "exec/gpu/fifo_sizes.h"
 #include "gpu/ranks.h"
 
 #define HALF (RANK_BYTES / 2)

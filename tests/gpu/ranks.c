@@ -1,6 +1,6 @@
 #include "gpu/ranks.h"
 
-#include "exec_gpu/executor.h"
+#include "exec/gpu/executor.h"
 
 struct gpu_rank own[MAX_GPU_RANKS];
 

@@ -2,7 +2,7 @@
 #ifndef WEFT_TESTS_GPU_RANKS_H
 #define WEFT_TESTS_GPU_RANKS_H
 
-#include "exec_gpu/fifos.h"
+#include "exec/gpu/fifos.h"
 #include "harness/gpu.h"
 
 #define RANK_BYTES (8 << 20)

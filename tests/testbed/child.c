@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "exec_gpu/executor.h"
+#include "exec/gpu/executor.h"
 #include "json_text.h"
 #include "testbed/testbed.h"
 

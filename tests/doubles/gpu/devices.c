@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/gpu/driver.h"
+#include "accel_gpu/driver.h"
 #include "doubles/gpu/double.h"
 
 #define UNITS 16

@@ -2,7 +2,7 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter" /* the signatures are not ours to choose */
 #include <stdlib.h>
 
-#include "common/gpu/driver.h"
+#include "accel_gpu/driver.h"
 #include "doubles/gpu/streams.h"
 
 struct user_object {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "common/gpu/driver.h"
+#include "accel_gpu/driver.h"
 
 #define MAX_BLOCKS 256
 #define MAX_QUEUES 64

@@ -1,0 +1,150 @@
+/*
+ * A warp's dealings with one end of a FIFO. The warps of a crew do not wait for each other: each
+ * finds out for itself that a slot is ready, and the last to finish with it tells the other end.
+ */
+#ifndef WEFT_GPU_KERNELS_FIFO_END_H
+#define WEFT_GPU_KERNELS_FIFO_END_H
+
+#include "accel_gpu/kernels/block_state.h"
+
+enum readiness {
+    READY,
+    NOT_YET,
+    OTHER_TAG,
+};
+
+#define HEADER_SEEN (1ULL << 63)
+
+WEFT_INLINE uint32_t slot_index(const struct weft_fifo *fifo, uint64_t step)
+{
+    return (uint32_t)step & (fifo->nslots - 1);
+}
+
+WEFT_INLINE char *slot_of(const struct weft_fifo *fifo, uint64_t step)
+{
+    return fifo->slots + slot_index(fifo, step) * fifo->stride;
+}
+
+WEFT_INLINE weft_line *lines_of(const struct weft_fifo *fifo, uint64_t step)
+{
+    return (weft_line *)(slot_of(fifo, step) + fifo->data_bytes);
+}
+
+WEFT_INLINE weft_line *header_of(const struct weft_fifo *fifo, uint64_t step)
+{
+    return (weft_line *)fifo->headers + slot_index(fifo, step);
+}
+
+WEFT_INLINE uint64_t known_of(const struct fifo_end *end)
+{
+    return *(const volatile uint64_t *)&end->fifo.known;
+}
+
+/* Polls that cross the bus are scarce, so there one warp at a time makes them for the crew. */
+WEFT_INLINE bool begin_poll(struct fifo_end *end, uint64_t step)
+{
+    uint32_t bit = 1U << slot_index(&end->fifo, step);
+
+    return !end->fifo.is_pinned || !(__atomic_fetch_or(&end->polled, bit, __ATOMIC_RELAXED) & bit);
+}
+
+WEFT_INLINE void end_poll(struct fifo_end *end, uint64_t step)
+{
+    if (end->fifo.is_pinned)
+        __atomic_fetch_and(&end->polled, ~(1U << slot_index(&end->fifo, step)), __ATOMIC_RELAXED);
+}
+
+WEFT_INLINE bool slot_is_free(struct fifo_end *end, uint64_t step)
+{
+    uint64_t head = known_of(end);
+
+    if (head + end->fifo.nslots <= step && begin_poll(end, step)) {
+        head = weft_load_relaxed(end->fifo.head);
+        *(volatile uint64_t *)&end->fifo.known = head;
+        end_poll(end, step);
+    }
+    return head + end->fifo.nslots > step;
+}
+
+WEFT_INLINE enum readiness judge_header(weft_line header, uint64_t step, uint32_t tag)
+{
+    if (!WEFT_HEADER_IS_OF(step, header[0], header[1]))
+        return NOT_YET;
+    return header[0] >> 32 == tag ? READY : OTHER_TAG;
+}
+
+/* Once it is READY, *data is where the message lies. */
+WEFT_INLINE enum readiness look_for_message(struct fifo_end *end, uint64_t step, uint32_t tag,
+                                            char **data)
+{
+    volatile uint64_t *seen = &end->seen[slot_index(&end->fifo, step)];
+    uint64_t word = *seen;
+
+    if ((word & (HEADER_SEEN | WEFT_HEADER_FLAG_MASK)) !=
+        (HEADER_SEEN | WEFT_HEADER_ADDRESS_WORD(step, 0))) {
+        if (!begin_poll(end, step))
+            return NOT_YET;
+        weft_line header = weft_poll_line(header_of(&end->fifo, step));
+        enum readiness readiness = judge_header(header, step, tag);
+        word = header[1];
+        if (readiness == READY)
+            *seen = HEADER_SEEN | word;
+        end_poll(end, step);
+        if (readiness != READY)
+            return readiness;
+    }
+    uintptr_t address = (word & ~HEADER_SEEN) >> WEFT_HEADER_FLAG_BITS;
+    *data = address ? (char *)address /* NOLINT(performance-no-int-to-ptr) */
+                    : slot_of(&end->fifo, step);
+    return READY;
+}
+
+WEFT_INLINE void look_ahead(struct fifo_end *end, uint32_t messages, uint32_t tag)
+{
+    char *unused;
+
+    look_for_message(end, end->fifo.step + messages + 1, tag, &unused);
+}
+
+/* @p address is that of the data, or NULL if it is in the slot. */
+WEFT_INLINE void post_header(struct fifo_end *end, uint64_t step, uint32_t tag, const char *address)
+{
+    weft_store_line(header_of(&end->fifo, step),
+                    (weft_line){ WEFT_HEADER_TAG_WORD(step, tag),
+                                 WEFT_HEADER_ADDRESS_WORD(step, (uintptr_t)address) });
+    if (address || end->fifo.drains)
+        end->fifo.awaited = step + 1;
+}
+
+/* Whether this warp is the last of @p warps. No warp can come to the slot again before it posts. */
+WEFT_INLINE bool arrive(struct fifo_end *end, uint64_t step, uint32_t warps)
+{
+    uint32_t shift = 8 * slot_index(&end->fifo, step);
+
+    if (warps == 1)
+        return true;
+    if (end->fifo.sends)
+        weft_fence_block();
+    if ((__atomic_fetch_add(&end->arrived, 1U << shift, __ATOMIC_RELAXED) >> shift & 0xff) + 1 <
+        warps)
+        return false;
+    __atomic_fetch_sub(&end->arrived, warps << shift, __ATOMIC_RELAXED);
+    return true;
+}
+
+/* No line may outlive its flag's coming round again, so now and then they are zeroed first. */
+WEFT_INLINE void give_slot_back(struct fifo_end *end, uint64_t step)
+{
+    const struct weft_fifo *fifo = &end->fifo;
+
+    *(volatile uint64_t *)&end->seen[slot_index(fifo, step)] = 0;
+    if (step >= WEFT_FLAG_LIFETIME && step % WEFT_FLAG_LIFETIME < fifo->nslots) {
+        WEFT_NOT_UNROLLED
+        for (uint32_t i = 0; i < (fifo->stride - fifo->data_bytes) / sizeof(weft_line); i++)
+            weft_store_line(lines_of(fifo, step) + i, (weft_line){ 0, 0 });
+        weft_fence_release();
+    }
+    weft_store_relaxed(fifo->head, step + 1);
+}
+
+#endif

@@ -1,0 +1,128 @@
+/* Moves a piece between buffers and slots. Nothing here waits for long. */
+#ifndef WEFT_GPU_KERNELS_MOVE_PIECE_H
+#define WEFT_GPU_KERNELS_MOVE_PIECE_H
+
+#include "accel_gpu/kernels/move_lines.h"
+
+/* The tiles seldom come out even, so the warps take turns at having more. */
+WEFT_INLINE uint32_t place_in_crew(const struct warp *self)
+{
+    return self->cursor.messages ? (self->crew.index + self->cursor.messages) % self->crew.warps
+                                 : self->crew.index;
+}
+
+/* The lanes find out where the operands are, each for one. */
+WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *self,
+                                         const struct piece *piece, char **pointers)
+{
+    struct outcome own = { READY, 0 };
+    bool looks_ahead = piece->has_next && place_in_crew(self) == self->crew.warps - 1;
+
+    WEFT_EACH_IN_WARP(index, piece->instruction.noperands) {
+        struct weft_program_operand operand =
+            OPERANDS(launch)[piece->instruction.first_operand + index];
+        enum readiness readiness = READY;
+
+        if (operand.place != WEFT_IN_SLOT)
+            pointers[index] = address_of(piece, operand);
+        for (uint32_t polls = polls_of(self); operand.fifo != WEFT_NO_FIFO; weft_relax()) {
+            struct fifo_end *end = &STATE->ends[operand.fifo];
+            uint64_t step = end->fifo.step + self->cursor.messages;
+            if (index < piece->instruction.nfrom) {
+                readiness = look_for_message(end, step, piece->instruction.tag ^ launch->signature,
+                                             &pointers[index]);
+            } else {
+                readiness = slot_is_free(end, step) ? READY : NOT_YET;
+                if (operand.place == WEFT_IN_SLOT)
+                    pointers[index] = slot_of(&end->fifo, step);
+            }
+            if (readiness != NOT_YET || !--polls)
+                break;
+        }
+        /* A poll waits behind the block's loads, so one warp spares the others the next ones. */
+        if (looks_ahead && readiness == READY && operand.fifo != WEFT_NO_FIFO &&
+            index < piece->instruction.nfrom)
+            look_ahead(&STATE->ends[operand.fifo], self->cursor.messages,
+                       piece->instruction.tag ^ launch->signature);
+        own = readiness > own.readiness ? (struct outcome){ readiness, index } : own;
+    }
+    uint64_t lanes = weft_ballot(own.readiness == OTHER_TAG);
+    enum readiness worst = lanes ? OTHER_TAG : NOT_YET;
+    lanes = lanes ? lanes : weft_ballot(own.readiness == NOT_YET);
+    if (!lanes)
+        return (struct outcome){ READY, 0 };
+    return (struct outcome){ worst, weft_shuffle(own.operand, (uint32_t)__builtin_ctzll(lanes)) };
+}
+
+/* Before the data has moved, a header that speaks for no store can go; and after, all the rest. */
+WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, bool has_moved)
+{
+    const struct weft_instruction *instruction = INSTRUCTIONS(launch) + self->cursor.at;
+
+    WEFT_EACH_IN_WARP(index, instruction->noperands) {
+        struct weft_program_operand operand = OPERANDS(launch)[instruction->first_operand + index];
+        if (operand.fifo == WEFT_NO_FIFO || operand.is_settled == has_moved)
+            continue;
+        struct fifo_end *end = &STATE->ends[operand.fifo];
+        uint64_t step = end->fifo.step + self->cursor.messages;
+        if (has_moved && !arrive(end, step, self->crew.warps))
+            continue;
+        end->taken = self->cursor.messages + 1;
+        if (!end->fifo.sends) {
+            give_slot_back(end, step);
+            continue;
+        }
+        if (has_moved)
+            weft_fence_release();
+        post_header(end, step, instruction->tag ^ launch->signature,
+                    operand.place == WEFT_IN_SLOT ? NULL
+                                                  : STATE->pointers[weft_warp_index()][index]);
+    }
+}
+
+WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers, struct weft_crew crew)
+{
+    const struct weft_instruction *instruction = &piece->instruction;
+
+    if (instruction->opcode != WEFT_OPCODE_COPY) {
+        weft_reduce_operands(
+            &STATE->reducer,
+            (struct weft_operands){ pointers, piece->count, instruction->partials,
+                                    instruction->nfrom, instruction->nto,
+                                    instruction->opcode == WEFT_OPCODE_REDUCE_TO_PARTIAL },
+            crew);
+        return;
+    }
+    uint32_t is_there = pointers[0] == pointers[1]; /* the net has put it in its place */
+    if (instruction->nto > is_there)
+        weft_copy(pointers + is_there, instruction->nto - is_there,
+                  piece->count * instruction->size, crew);
+}
+
+WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self,
+                                     const struct piece *piece)
+{
+    char **pointers = STATE->pointers[weft_warp_index()];
+
+    if (piece->instruction.opcode == WEFT_OPCODE_SEND_LINES)
+        return send_lines(launch, self, piece);
+    if (piece->instruction.opcode >= WEFT_OPCODE_RECV_LINES)
+        return receive_lines(launch, self, piece);
+    struct outcome outcome = find_operands(launch, self, piece, pointers);
+    if (outcome.readiness != READY)
+        return outcome;
+    if (piece->instruction.awaits_data)
+        weft_acquire_polled();
+    /* The loads in flight need all the registers. */
+    STATE->warps[weft_warp_index()] = *self;
+    weft_sync_warp();
+    if (piece->instruction.has_settled && self->crew.index == 0)
+        tell_peers(launch, self, false);
+    move_data(piece, pointers, (struct weft_crew){ place_in_crew(self), self->crew.warps });
+    weft_sync_warp();
+    *self = STATE->warps[weft_warp_index()];
+    tell_peers(launch, self, true);
+    return (struct outcome){ READY, 0 };
+}
+
+#endif

@@ -1,0 +1,156 @@
+/* Loads kernels, launches them, and makes them give up. */
+#include <stdlib.h>
+
+#include "accel_gpu/gpu.h"
+#include "common/reciprocal.h"
+
+struct gpu_kernel {
+    struct gpu_kernel *next;
+    void *handle;
+    bool starts_early;
+};
+
+struct gpu_module {
+    struct gpu_module *next;
+    const void *image;
+    void *handle;
+    uint64_t context_id;
+    struct gpu_kernel *kernels;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+const void *gpu_image_for(const struct weft_kernel_image *images, const char *arch)
+{
+    while (images->arch && !gpu_vendor.image_serves(images->arch, arch))
+        images++;
+    return images->data;
+}
+
+static int module_of(struct gpu_device *device, const void *image, struct gpu_module **found)
+{
+    uint64_t context_id = gpu_vendor.context_id ? gpu_vendor.context_id(gpu_library()) : 0;
+    struct gpu_module *module = device->modules;
+
+    while (module && (module->image != image || module->context_id != context_id))
+        module = module->next;
+    if (module) {
+        *found = module;
+        return 0;
+    }
+    void *handle;
+    module = malloc(sizeof(*module));
+    int error = module ? gpu_driver.load_module(&handle, image) : GPU_OUT_OF_MEMORY;
+    if (error) {
+        free(module);
+        return error;
+    }
+    *module = (struct gpu_module){ device->modules, image, handle, context_id, NULL };
+    *found = device->modules = module;
+    return 0;
+}
+
+static int kernel_of(struct gpu_module *module, const char *name, void **found)
+{
+    struct gpu_kernel *kernel = module->kernels;
+    void *handle;
+
+    int error = gpu_driver.find_kernel(&handle, module->handle, name);
+    if (error)
+        return error;
+    while (kernel && kernel->handle != handle)
+        kernel = kernel->next;
+    if (!kernel && (kernel = malloc(sizeof(*kernel)))) {
+        *kernel =
+            (struct gpu_kernel){ module->kernels, handle,
+                                 gpu_vendor.starts_early &&
+                                     gpu_vendor.starts_early(gpu_library(), module->image, name) };
+        module->kernels = kernel;
+    }
+    *found = kernel;
+    return kernel ? 0 : GPU_OUT_OF_MEMORY;
+}
+
+weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *images, const char *name,
+                            void **kernel)
+{
+    const struct gpu *gpu = context;
+    const void *image = gpu_image_for(images, gpu->device->arch);
+    struct gpu_module *module = NULL;
+
+    if (!image)
+        return gpu->services->fail(WEFT_DEVICE_ERROR, 0,
+                                   "the kernel %s has not been built for %s; build its component "
+                                   "with a compiler that knows that GPU",
+                                   name, gpu->device->arch);
+    struct gpu_scope scope = gpu_enter(gpu);
+    pthread_mutex_lock(&lock);
+    int error = scope.error ? scope.error : module_of(gpu->device, image, &module);
+    error = error ? error : kernel_of(module, name, kernel);
+    pthread_mutex_unlock(&lock);
+    gpu_leave(scope);
+    return gpu_check(gpu, error, "load a kernel");
+}
+
+static weft_status launch_with(const struct gpu *gpu, const struct gpu_kernel *kernel, int blocks,
+                               void **arguments, void **extra, weft_stream stream)
+{
+    struct gpu_scope scope = gpu_enter(gpu);
+    int error = scope.error;
+
+    if (!error && kernel->starts_early && gpu->config->early_launch)
+        error = gpu_vendor.launch_early(
+            &(struct gpu_launch){ kernel->handle, (unsigned)blocks, stream, arguments, extra });
+    else if (!error)
+        error = gpu_driver.launch(kernel->handle, (unsigned)blocks, 1, 1, WEFT_BLOCK_THREADS, 1, 1,
+                                  0, stream, arguments, extra);
+    gpu_leave(scope);
+    return gpu_check(gpu, error, "launch a kernel");
+}
+
+weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *argument,
+                              weft_stream stream)
+{
+    return launch_with(context, kernel, blocks, &argument, NULL, stream);
+}
+
+weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
+                            weft_stream stream)
+{
+    const struct gpu *gpu = context;
+
+    launch->size = (uint8_t)weft_type_size(launch->type);
+    launch->fp8_is_fnuz = gpu_is_fnuz(gpu->device);
+    launch->reciprocal =
+        launch->op == WEFT_AVG
+            ? average_reciprocal(launch->type, (int)launch->nranks, launch->fp8_is_fnuz)
+            : 0;
+    launch->watchdog = (struct weft_watchdog){ gpu->abort_flag, gpu_spin_limit(gpu) };
+    if (!gpu_vendor.takes_short_argument)
+        return gpu_launch_kernel(context, gpu->interpreter, blocks, launch, stream);
+    size_t bytes =
+        offsetof(struct weft_program_launch, code) + (launch->far_code ? 0 : launch->program.bytes);
+    void *extra[] = { GPU_ARGUMENT_BUFFER, launch, GPU_ARGUMENT_BYTES, &bytes, NULL };
+    return launch_with(context, gpu->interpreter, blocks, NULL, extra, stream);
+}
+
+void gpu_abort(void *context)
+{
+    __atomic_compare_exchange_n(((struct gpu *)context)->abort_flag, &(uint32_t){ 0 },
+                                WEFT_KERNEL_ABORTED, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+}
+
+weft_status gpu_health(void *context)
+{
+    const struct gpu *gpu = context;
+    uint32_t flag = __atomic_load_n(gpu->abort_flag, __ATOMIC_ACQUIRE);
+
+    if (flag == WEFT_KERNEL_TIMED_OUT)
+        return gpu->services->fail(WEFT_TIMEOUT, 0,
+                                   "a kernel on GPU %d has waited past kernel_timeout; see what "
+                                   "the other ranks say, or raise it",
+                                   gpu->device->ordinal);
+    return flag ? gpu->services->fail(WEFT_INVALID_USAGE, 0,
+                                      "the communicator's kernels have given up")
+                : WEFT_OK;
+}

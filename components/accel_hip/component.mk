@@ -1,9 +1,0 @@
-include components/common/gpu/gpu.mk
-
-ifneq ($(filter gfx%,$(WEFT_ARCHS)),)
-$(eval $(call weft_kernels,hip_interpreter,$(INTERPRETER),$(INTERPRETER_HEADERS),gfx%))
-$(eval $(call component,accel_hip,accel_hip common/gpu common/shm,-ldl -lm))
-$(BUILD)/lib/weft/accel_hip.so: $(BUILD)/gpu/hip_interpreter.o
-else
-$(info Leaving out accel_hip, whose kernels need ROCm 6.2, or clang 18 or later with lld.)
-endif

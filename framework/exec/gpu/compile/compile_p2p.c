@@ -1,0 +1,217 @@
+#include "exec/gpu/compile/compile_p2p.h"
+
+#include <sys/param.h>
+
+#include "exec/gpu/compile/buffers.h"
+#include "exec/host/batch.h"
+
+#define LEAST_SLICE_BYTES 1024
+#define LEAST_NET_SLICE_BYTES (32 << 10)
+#define MOST_NET_BLOCKS 16
+
+struct compilation {
+    struct weft_comm *comm;
+    const struct weft_fifos *fifos;
+    struct weft_builder *builder;
+};
+
+static struct weft_instruction instruction_for(const struct weft_call *call, int blocks,
+                                               size_t least, size_t most)
+{
+    size_t size = MAX(weft_type_size(call->type), 1);
+    size_t slice = weft_even_slice(call->count * size, blocks, least, most) / size;
+
+    return (struct weft_instruction){ .count = call->count,
+                                      .slice = slice,
+                                      .piece = (uint32_t)slice,
+                                      .tag = (uint32_t)weft_p2p_tag(call),
+                                      .opcode = WEFT_OPCODE_COPY,
+                                      .nfrom = 1,
+                                      .nto = 1,
+                                      .noperands = 2,
+                                      .size = (uint8_t)size,
+                                      .type = (uint8_t)call->type,
+                                      .blocks = (uint8_t)blocks };
+}
+
+static struct weft_instruction local_instruction(const struct weft_fifos *fifos,
+                                                 const struct weft_call *call)
+{
+    return instruction_for(call, fifos->blocks, LEAST_SLICE_BYTES,
+                           fifos->local[WEFT_TRAFFIC_P2P].data_bytes);
+}
+
+/* The two ends agree on the slices alone; each deals them out to its blocks as it likes. */
+static struct weft_instruction net_instruction(const struct weft_fifos *fifos,
+                                               const struct weft_call *call)
+{
+    return instruction_for(call, MOST_NET_BLOCKS, LEAST_NET_SLICE_BYTES,
+                           fifos->net[WEFT_TRAFFIC_P2P].data_bytes);
+}
+
+static struct weft_program_operand at_address(const void *address)
+{
+    return (struct weft_program_operand){ .offset = (uintptr_t)address,
+                                          .place = WEFT_AT_ADDRESS,
+                                          .fifo = WEFT_NO_FIFO };
+}
+
+static void add_copies_to_self(const struct compilation *self, const struct weft_task *tasks,
+                               size_t count)
+{
+    for (size_t sends = 0, recvs = 0;;) {
+        const struct weft_task *send =
+            weft_next_to_self(self->comm, tasks, count, WEFT_CLASS_SEND, &sends);
+        const struct weft_task *recv =
+            weft_next_to_self(self->comm, tasks, count, WEFT_CLASS_RECV, &recvs);
+        if (!send || !recv)
+            return;
+        if (send->call.count && send->call.send != recv->call.recv)
+            weft_builder_add(self->builder, local_instruction(self->fifos, &send->call),
+                             (struct weft_program_operand[]){ at_address(send->call.send),
+                                                              at_address(recv->call.recv) });
+    }
+}
+
+/* Returns whether the data stays where it lies. */
+static bool add_flow(const struct compilation *self, const struct weft_gpu_flow *flow,
+                     struct weft_instruction instruction, uint32_t fifo)
+{
+    const struct weft_call *call = &flow->task->call;
+    struct weft_exposure exposure = weft_exposure_of(flow->task, self->fifos, flow->sends);
+    struct weft_program_operand data = at_address(flow->sends ? call->send : call->recv);
+    struct weft_program_operand slot = { .peer = call->peer,
+                                         .place = WEFT_IN_SLOT,
+                                         .fifo = weft_builder_fifo(self->builder, fifo) };
+    bool has_lines = !flow->is_net && MIN(instruction.slice, call->count) * instruction.size <=
+                                          self->fifos->local[WEFT_TRAFFIC_P2P].lines_bytes / 2;
+    uint64_t shift;
+    bool in_place =
+        !has_lines && call->count &&
+        weft_is_exposed(self->comm, self->fifos, &exposure, call->peer, flow->sends, &shift);
+
+    if (has_lines)
+        instruction.opcode = flow->sends ? WEFT_OPCODE_SEND_LINES : WEFT_OPCODE_RECV_LINES;
+    if (in_place && flow->sends) {
+        slot.place = WEFT_AT_ADDRESS;
+        slot.offset = data.offset + shift;
+        instruction.nto = 0;
+    }
+    slot.is_settled = in_place && flow->sends;
+    weft_builder_add(
+        self->builder, instruction,
+        (struct weft_program_operand[]){ flow->sends ? data : slot, flow->sends ? slot : data });
+    return in_place;
+}
+
+/* Every rank serves its nearest peers first, so flows that must take turns always have partners. */
+static int in_order(const void *left, const void *right)
+{
+    const struct weft_gpu_flow *a = left;
+    const struct weft_gpu_flow *b = right;
+
+    if (a->is_net != b->is_net || a->sends != b->sends)
+        return (a->is_net - b->is_net) * 2 + b->sends - a->sends;
+    if (a->lane != b->lane)
+        return a->lane < b->lane ? -1 : 1;
+    return a->distance != b->distance ? a->distance - b->distance : a->task < b->task ? -1 : 1;
+}
+
+/*
+ * The flows of one direction share a pool. With few peers each has a FIFO in every block; with
+ * more, in fewer blocks; and only peers beyond the whole pool wait for a turn.
+ */
+static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *flows, size_t count)
+{
+    const struct weft_net_pool *pool = &self->fifos->pools[WEFT_TRAFFIC_P2P][flows->sends];
+    uint64_t slices = 0;
+    uint32_t peers = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        struct weft_instruction instruction = net_instruction(self->fifos, &flows[i].task->call);
+        slices += weft_slices_of(&instruction);
+        peers += !i || flows[i].distance != flows[i - 1].distance;
+        flows[i].lane = peers - 1;
+    }
+    uint32_t blocks =
+        (uint32_t)MAX(1, MIN(slices, (uint64_t)MIN(self->fifos->blocks, MOST_NET_BLOCKS)));
+    uint32_t fifos = weft_net_fifos_for(self->fifos, WEFT_TRAFFIC_P2P, (int)blocks);
+    uint32_t lanes_per_fifo = MAX(1, MIN(howmany(peers, fifos), blocks));
+    uint32_t width = blocks / lanes_per_fifo;
+
+    for (size_t i = 0; i < count; i++)
+        flows[i].lane %= fifos * lanes_per_fifo;
+    qsort(flows, count, sizeof(*flows), in_order);
+    for (const struct weft_gpu_flow *flow = flows; flow < flows + count; flow++) {
+        struct weft_net_operand operand = {
+            .instruction = net_instruction(self->fifos, &flow->task->call),
+            .peer = flow->task->call.peer,
+            .sends = flow->sends,
+            .fifo = pool->first + flow->lane / lanes_per_fifo * blocks,
+            .stream = 2 * flow->lane + flow->sends,
+            .offset = (uintptr_t)flow->task->call.recv,
+        };
+        operand.instruction.first_block = (uint8_t)(flow->lane % lanes_per_fifo * width);
+        operand.instruction.blocks = (uint8_t)width;
+        if (flow == flows || flow->lane / lanes_per_fifo != flow[-1].lane / lanes_per_fifo)
+            weft_builder_begin_queue(self->builder);
+        operand.place = add_flow(self, flow, operand.instruction, operand.fifo) ? WEFT_AT_ADDRESS
+                                                                                : WEFT_IN_SLOT;
+        weft_builder_add_net(self->builder, operand);
+    }
+}
+
+static weft_status list_flows(struct weft_p2p_compiler *compiler, const struct compilation *self,
+                              const struct weft_task *tasks, size_t count)
+{
+    const struct weft_layout *layout = &self->comm->layout;
+
+    compiler->flows.count = 0;
+    for (const struct weft_task *task = tasks; task < tasks + count; task++) {
+        int peer = task->call.peer;
+        bool sends = weft_call_sends(&task->call);
+        if (task->comm != self->comm || !weft_call_is_p2p(&task->call) || peer == layout->rank)
+            continue;
+        if (!WEFT_RESERVE(compiler->flows, 1))
+            return weft_fail_memory();
+        compiler->flows.items[compiler->flows.count++] = (struct weft_gpu_flow){
+            .task = task,
+            .is_net = self->fifos->peers[peer].path == WEFT_PATH_NET,
+            .sends = sends,
+            .distance = weft_distance(layout, peer, sends),
+        };
+    }
+    if (compiler->flows.count)
+        qsort(compiler->flows.items, compiler->flows.count, sizeof(struct weft_gpu_flow), in_order);
+    return WEFT_OK;
+}
+
+weft_status weft_compile_p2p(struct weft_p2p_compiler *compiler, struct weft_comm *comm,
+                             const struct weft_fifos *fifos, const struct weft_task *tasks,
+                             size_t count, struct weft_builder *builder)
+{
+    struct compilation self = { comm, fifos, builder };
+
+    weft_status status = list_flows(compiler, &self, tasks, count);
+    if (status != WEFT_OK)
+        return status;
+    weft_builder_reset(builder);
+    builder->program.lanes = UINT32_MAX;
+    add_copies_to_self(&self, tasks, count);
+    for (size_t i = 0, end; i < compiler->flows.count; i = end) {
+        struct weft_gpu_flow *flow = &compiler->flows.items[i];
+        end = i + 1;
+        while (flow->is_net && end < compiler->flows.count &&
+               compiler->flows.items[end].sends == flow->sends)
+            end++;
+        if (flow->is_net) {
+            add_net_flows(&self, flow, end - i);
+            continue;
+        }
+        if (!i || flow->sends != flow[-1].sends || flow->distance != flow[-1].distance)
+            weft_builder_begin_queue(builder);
+        add_flow(&self, flow, local_instruction(fifos, &flow->task->call),
+                 weft_local_fifo(fifos, flow->task->call.peer, WEFT_TRAFFIC_P2P, flow->sends));
+    }
+    return weft_builder_finish(builder);
+}

@@ -1,0 +1,162 @@
+#include "exec/gpu/launch.h"
+
+#include "base/clock.h"
+#include "diagnosis/timeline.h"
+#include "exec/gpu/executor.h"
+
+/* All but the program and its code, which is long and needs no clearing. */
+static void prepare(const struct weft_task *task, struct weft_program_launch *launch)
+{
+    const struct weft_gpu_executor *gpu = task->comm->gpu;
+    const struct weft_call *call = &task->call;
+
+    memset(launch, 0, offsetof(struct weft_program_launch, code));
+    launch->fifos = gpu->fifos->table;
+    launch->failed = gpu->fifos->failed;
+    launch->scratch = gpu->fifos->scratch;
+    launch->reports = gpu->reports[weft_traffic_of(task)];
+    launch->is_collective = weft_call_is_collective(call);
+    launch->send = call->send;
+    launch->recv = call->recv;
+    launch->signature = call->signature;
+    launch->sequence = call->sequence;
+    launch->scalar = call->scalar;
+    launch->scalar_at = call->scalar_at;
+    launch->nranks = (uint32_t)task->comm->layout.nranks;
+    launch->type = (uint8_t)call->type;
+    launch->op = (uint8_t)call->op;
+}
+
+static weft_status run(const struct weft_comm *comm, struct weft_program_launch *launch, int blocks,
+                       weft_stream stream)
+{
+    return launch->program.nphases
+               ? comm->accel.gpu->run_program(comm->accel.context, launch, blocks, stream)
+               : WEFT_OK;
+}
+
+/* Takes the caller's reference to @p program. */
+static weft_status run_kept(const struct weft_task *task, struct weft_kept_program *program,
+                            weft_stream stream, uint64_t capture)
+{
+    struct weft_program_launch launch;
+    weft_status status = WEFT_OK;
+
+    prepare(task, &launch);
+    launch.program = program->program;
+    launch.far_code = program->far_code;
+    if (!program->far_code)
+        memcpy(launch.code, program->code, program->program.bytes);
+    if (program->far_code || program->net_count)
+        status = weft_jobs_add(&task->comm->gpu->jobs, task, program, stream, capture, &launch);
+    if (status == WEFT_OK)
+        status = run(task->comm, &launch, program->blocks, stream);
+    weft_program_release(program);
+    return status;
+}
+
+static weft_status launch_plan(const struct weft_task *task, weft_stream stream, uint64_t capture)
+{
+    struct weft_gpu_executor *gpu = task->comm->gpu;
+    struct weft_kept_program *program;
+
+    weft_status status =
+        weft_program_for(&gpu->cache, task, gpu->fifos, &gpu->builder, &gpu->pool, &program);
+    return status == WEFT_OK ? run_kept(task, program, stream, capture) : status;
+}
+
+weft_status weft_launch_call(struct weft_task *task, weft_stream stream, uint64_t capture)
+{
+    const struct weft_module *module = task->choice->module;
+    const struct weft_call *call = &task->call;
+    struct weft_timeline *timeline = task->comm->timeline;
+    double since = timeline ? weft_now() : 0;
+
+    weft_status status =
+        weft_task_is_plan(task)
+            ? launch_plan(task, stream, capture)
+            : module->ops.coll.enqueue(module->context, task->choice->offer.algorithm, &call, 1,
+                                       stream);
+    if (timeline)
+        weft_timeline_add(timeline, task, since, true);
+    return status;
+}
+
+static weft_status run_built(const struct weft_task *task, weft_stream stream, uint64_t capture)
+{
+    struct weft_gpu_executor *gpu = task->comm->gpu;
+    struct weft_kept_program *program;
+    struct weft_program_launch launch;
+
+    if (gpu->builder.net.count || gpu->builder.program.bytes > WEFT_PROGRAM_INLINE_BYTES) {
+        weft_status status = weft_program_keep(&gpu->builder, &gpu->pool, &program);
+        return status == WEFT_OK ? run_kept(task, program, stream, capture) : status;
+    }
+    prepare(task, &launch);
+    launch.program = gpu->builder.program;
+    weft_builder_write(&gpu->builder, launch.code);
+    return run(task->comm, &launch, gpu->builder.blocks, stream);
+}
+
+static weft_status launch_as_program(struct weft_comm *comm, const struct weft_task *tasks,
+                                     size_t count, weft_stream stream, uint64_t capture)
+{
+    struct weft_gpu_executor *gpu = comm->gpu;
+    struct weft_task all = { .comm = comm, .call.op_class = WEFT_CLASS_SEND };
+    double since = comm->timeline ? weft_now() : 0;
+
+    weft_status status = weft_compile_p2p(&gpu->p2p, comm, gpu->fifos, tasks, count, &gpu->builder);
+    if (status == WEFT_OK)
+        status = run_built(&all, stream, capture);
+    if (comm->timeline)
+        weft_timeline_add(comm->timeline, &all, since, true);
+    return status;
+}
+
+static bool is_with_a_peer(const struct weft_task *task, const struct weft_comm *comm)
+{
+    return task->comm == comm && weft_call_is_p2p(&task->call) &&
+           task->call.peer != comm->layout.rank;
+}
+
+/* The core still copies those of the rank to itself, which wait for nobody. */
+static weft_status launch_in_component(struct weft_comm *comm, const struct weft_choice *choice,
+                                       const struct weft_task *tasks, size_t count,
+                                       weft_stream stream, uint64_t capture)
+{
+    WEFT_ARRAY(const struct weft_call *) calls = { 0 };
+    WEFT_ARRAY(struct weft_task) to_self = { 0 };
+    weft_status status = WEFT_OK;
+
+    for (const struct weft_task *task = tasks; task < tasks + count && status == WEFT_OK; task++) {
+        if (task->comm != comm || !weft_call_is_p2p(&task->call))
+            continue;
+        if (is_with_a_peer(task, comm) && WEFT_RESERVE(calls, 1))
+            calls.items[calls.count++] = &task->call;
+        else if (!is_with_a_peer(task, comm) && WEFT_RESERVE(to_self, 1))
+            to_self.items[to_self.count++] = *task;
+        else
+            status = weft_fail_memory();
+    }
+    if (status == WEFT_OK && to_self.count)
+        status = launch_as_program(comm, to_self.items, to_self.count, stream, capture);
+    if (status == WEFT_OK)
+        status = choice->module->ops.coll.enqueue(choice->module->context, choice->offer.algorithm,
+                                                  calls.items, calls.count, stream);
+    free((void *)calls.items);
+    free(to_self.items);
+    return status;
+}
+
+/* On a GPU, all of a communicator's sends and receives have the same choice. */
+weft_status weft_launch_p2p(struct weft_comm *comm, const struct weft_task *tasks, size_t count,
+                            weft_stream stream, uint64_t capture)
+{
+    const struct weft_task *task = tasks;
+
+    while (task < tasks + count && !is_with_a_peer(task, comm))
+        task++;
+    if (task < tasks + count && !weft_choice_is_core(task->choice))
+        return launch_in_component(comm, task->choice, tasks, count, stream, capture);
+    return launch_as_program(comm, tasks, count, stream, capture);
+}
