@@ -46,8 +46,8 @@ SODIUM_LIBS ?= -l:libsodium.a -Wl,--exclude-libs,libsodium.a
 CORE_LIBS := $(JSON_LIBS) $(SODIUM_LIBS) -lltdl -ldl
 $(CORE_OBJECTS): INCLUDES := -Iframework $(JSON_CFLAGS)
 $(CORE_OBJECTS): EXTRA_CFLAGS := -fno-semantic-interposition
-SHORT_CALL := $(addprefix api/,arguments data group handle) diagnosis/sign \
-	$(addprefix exec/host/,batch collectives completion progress)
+SHORT_CALL := $(addprefix api/,data group handle) comm/op_class diagnosis/sign \
+	$(addprefix exec/host/,batch open_call progress queue)
 $(SHORT_CALL:%=$(BUILD)/obj/framework/%.o): EXTRA_CFLAGS += $(INLINE_ACROSS_FILES)
 -include $(wildcard framework/*/*.mk)
 
