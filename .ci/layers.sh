@@ -54,6 +54,8 @@ against_the_layering() {
 calls_within() {
     local source
     for source in $(sources "$1"); do
+        # A vendor's folder is a component of its own, which plugs its table into the shared layer.
+        [[ ${source%/*} == "$1" || ! -e ${source%/*}/component.mk ]] || continue
         [[ $source != *.c || ! -e $objects/${source%.c}.o ]] || echo "$objects/${source%.c}.o"
     done | xargs -r nm -A -P -g | awk -v skip=${#objects} '
         { file = substr($1, skip + 2); sub(/o:$/, "c", file) }
