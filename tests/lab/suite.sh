@@ -208,7 +208,7 @@ for net in ib ibcast; do
 done
 for profile in config/profiles/*.json; do
     if grep -q '"select": .*"ib' "$profile"; then
-        check "a_rail_flaps_under_profile_$(basename "$profile" .json)" survives_a_rail_flap 0 "WEFT_CONFIG=$profile"
+        check "a_rail_flaps_under_profile_$(basename "$profile" .json)" survives_a_rail_flap 0 "WEFT_CONFIG=$PWD/$profile"
     fi
 done
 check ib.the_only_rail_gets_a_new_address survives_a_new_address WEFT_NET=ib NCCL_IB_HCA=rxe1

@@ -17,4 +17,7 @@ struct mutant {
  */
 void mutants_are_found(const char *source, const struct mutant mutants[], size_t count);
 
+/** Build one in the scratch directory's subdirectory @p number, and return its path. */
+const char *mutant_build(const char *source, const struct mutant *mutant, size_t number);
+
 #endif

@@ -287,6 +287,9 @@ static void try_every_collective(struct member *self)
             trial.count = member_count_for(self, &trial, bytes);
             member_try(self, trial, self->turn % 2);
         }
+    for (struct trial trial = { .count = 257 }; trial.type < WEFT_NUM_TYPES; trial.type++)
+        for (trial.op = 0; trial.op <= NUMBER_MUL_SUM; trial.op++)
+            member_try(self, trial, 0);
 }
 
 static void jobs_are_right_with_it(const struct subject *subject)

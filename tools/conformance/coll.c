@@ -11,7 +11,9 @@
 #define MAX_RANKS 4096
 #define FEW_RANKS 9 /* up to which every variant of a call is tried */
 #define LARGE_BYTES (4U << 20)
-#define ROUND_COUNT 4096
+#define SHORT_COUNT 4096
+#define LONGEST_BYTES (UINT64_C(1) << 36) /* past 2^32 elements of every type */
+#define LARGEST_SETTING (1U << 30)        /* of engine.message_bytes and engine.scratch_bytes */
 
 enum spread {
     ONE_HOST,
@@ -149,51 +151,47 @@ static void offers_are_the_same_on_every_rank(const struct subject *subject)
     weft_instance_close(instance);
 }
 
-enum call_size {
-    SMALL,   /* or the least that the offer takes */
-    LARGE,   /* LARGE_BYTES, if the offer takes that */
-    LARGEST, /* where the offer has a limit, since its scratch is likely to be full there */
-};
-
-/* 0 if the offer has no call of that size. */
-static size_t count_for(const struct plan_case *plans, enum call_size size)
+/* The count nearest to @p bytes that the offer takes, or 0. It is at least @p fewest if it can be.
+ */
+static size_t count_for(const struct plan_case *plans, uint64_t bytes, size_t fewest)
 {
     const struct weft_offer *offer = &plans->offer;
-    size_t nranks = (size_t)plans->layout.nranks;
     struct weft_call one = { .collective = offer->collective,
                              .type = plans->call.type,
                              .count = 1 };
-    uint64_t unit = MAX(weft_call_bytes(&one, (int)nranks), 1);
+    uint64_t unit = MAX(weft_call_bytes(&one, plans->layout.nranks), 1);
     size_t least = howmany(offer->min_bytes, unit);
-    size_t most = offer->max_bytes / unit;
-    /* An all-reduce gets a share per rank and a few elements more; the rest get short blocks. */
-    bool has_shares = offer->collective == WEFT_ALL_REDUCE;
-    size_t count =
-        (nranks <= FEW_RANKS ? 19 : 1) * (has_shares ? nranks : 1) + (has_shares ? 3 : 0);
-    size_t round = ROUND_COUNT * (has_shares ? nranks : 1);
+    size_t count = MIN(MAX(MAX(bytes / unit, fewest), least), offer->max_bytes / unit);
 
-    if (size == LARGEST && offer->max_bytes == WEFT_SIZE_UNLIMITED)
-        return 0;
-    if (size == LARGEST)
-        count = offer->max_bytes > LARGE_BYTES && most > round ? most / round * round : most;
-    else if (size == LARGE)
-        count = roundup(MAX(least, LARGE_BYTES / unit), round);
-    else if (count < least)
-        count = least > round / 8 ? roundup(least, round) : least;
-    count = size == LARGE ? count : MIN(count, most);
-    return count >= least && count <= most ? count : 0;
+    return count >= least ? count : 0;
 }
 
-/* Returns false if the call is too large to check. */
-static bool check_call(struct plan_case *plans, enum call_size size)
+/* An all-reduce gets a share per rank and a few elements more; the rest get short blocks. */
+static size_t short_count(const struct plan_case *plans)
+{
+    size_t nranks = (size_t)plans->layout.nranks;
+    size_t each = nranks <= FEW_RANKS ? 19 : 1;
+
+    return count_for(plans, 0,
+                     plans->offer.collective == WEFT_ALL_REDUCE ? each * nranks + 3 : each);
+}
+
+/*
+ * Returns false if the call is too large to check. Short calls must take several slices too, and
+ * long ones only a few, so they get other settings. An offer's limit may depend on its scratch.
+ */
+static bool check_call(struct plan_case *plans, size_t count)
 {
     struct weft_call *call = &plans->call;
 
-    call->count = call->collective == WEFT_BARRIER ? 0 : count_for(plans, size);
-    if (!call->count && (call->collective != WEFT_BARRIER || size != SMALL))
-        return true;
-    /* Short calls must take several slices too. */
-    plans->message_bytes = call->count < ROUND_COUNT ? 64 : 256 << 10;
+    call->count = count;
+    uint64_t bytes = weft_call_bytes(call, plans->layout.nranks);
+    plans->message_bytes = count < SHORT_COUNT ? 64 : 256 << 10;
+    plans->scratch_bytes = PLAN_CHECK_SCRATCH_BYTES;
+    if (bytes > 2 * LARGE_BYTES && plans->offer.max_bytes == WEFT_SIZE_UNLIMITED) {
+        plans->scratch_bytes = MIN(UINT64_C(1) << (63 - __builtin_clzll(bytes)), LARGEST_SETTING);
+        plans->message_bytes = plans->scratch_bytes / 4;
+    }
     const char *fault = plan_fault(plans);
     if (!CHECKF(!fault || fault == plan_too_large,
                 "%s for collective %d of %zu elements of type %d, with operator %d%s, on %d ranks "
@@ -203,6 +201,20 @@ static bool check_call(struct plan_case *plans, enum call_size size)
                 plans->layout.arch, fault))
         test_stop();
     return !fault;
+}
+
+/* Odd numbers of elements, a factor of four apart, since ends and remainders are where bugs are. */
+static int check_long_calls(struct plan_case *plans, int turn)
+{
+    int too_large = 0;
+    size_t last = 0;
+
+    for (uint64_t bytes = LARGE_BYTES << turn % 2; bytes <= LONGEST_BYTES; bytes *= 4) {
+        size_t count = count_for(plans, bytes, (count_for(plans, bytes, 0) + 1021) | 1);
+        if (count > last)
+            too_large += !check_call(plans, last = count);
+    }
+    return too_large;
 }
 
 /* Of the types that the offer takes, one for each pair of element size and partial size. */
@@ -258,9 +270,16 @@ static int check_offer(struct plan_case *plans, int turn)
                                           .root = weft_collective_has_root(collective)
                                                       ? (turn + i) * 7 % nranks
                                                       : 0 };
-        too_large += !check_call(plans, SMALL);
-        too_large += nranks <= FEW_RANKS && !check_call(plans, LARGEST);
-        too_large += nranks <= FEW_RANKS && i == 0 && !check_call(plans, LARGE);
+        size_t count = collective == WEFT_BARRIER ? 0 : short_count(plans);
+        if (count || collective == WEFT_BARRIER)
+            too_large += !check_call(plans, count);
+        if (!count || nranks > FEW_RANKS)
+            continue;
+        /* At its limit, an offer's scratch is likely to be full. */
+        if (plans->offer.max_bytes != WEFT_SIZE_UNLIMITED)
+            too_large += !check_call(plans, count_for(plans, plans->offer.max_bytes, 0));
+        if (i == 0)
+            too_large += check_long_calls(plans, turn / 2);
     }
     return too_large;
 }
@@ -275,7 +294,7 @@ static void check_plans(const struct subject *subject, int fewest, int most)
     REQUIRE_OK(weft_instance_open("coll", subject->name, NULL, &instance));
     struct plan_case plans = { .ops = instance->ops,
                                .context = instance->context,
-                               .most_cells = subject->thorough ? 1U << 28 : 1U << 25 };
+                               .most_steps = subject->thorough ? 1U << 28 : 1U << 23 };
     if (!plans.ops->plan)
         test_skip(NOT_APPLICABLE);
     for (int nranks = fewest; nranks <= most; nranks++) {

@@ -5,30 +5,29 @@
 #include <sys/param.h>
 
 #include "conformance/check.h"
+#include "conformance/symbols.h"
 
 #define UNORDERED (-1)
-#define TURN_MASK 0xfffffff
+#define TURN_MASK 0xffffffU
+#define MOST_COUNT ((UINT64_C(1) << 45) - 1)
+#define MOST_CELL ((UINT64_C(1) << 61) - 1)
 
 const char plan_too_large[] = "it is too large to simulate";
 
-struct value {
-    uint64_t fingerprint; /* 0 until something is written */
-    int16_t low, high;    /* it is those ranks' inputs, folded from the left; or UNORDERED */
-    uint32_t lent : 28;   /* the latest turn in which a transfer had it */
-    uint32_t being_written : 1, partial : 1;
-    uint32_t part : 2; /* a partial result that is wider than an element takes several cells */
-};
-
 struct place {
-    uint32_t buffer : 2, partial : 1, index : 29;
+    uint64_t buffer : 2, partial : 1, cell : 61;
 };
 
 /* Small, since 4,096 ranks have a hundred million of them. */
 struct step {
     int32_t stage;
-    uint32_t count, first_place; /* the destination, then the sources */
-    uint16_t peer;
-    uint8_t kind : 7, matched : 1, nfrom;
+    uint32_t first_place : 24, nfrom : 8; /* the destination, then the sources */
+    uint64_t count : 45, peer : 16, kind : 2, matched : 1;
+};
+
+struct buffer {
+    struct symbols *memory;
+    uint64_t start, length;
 };
 
 struct rank_plan {
@@ -36,9 +35,9 @@ struct rank_plan {
     struct step *steps;
     struct place *places;
     size_t nsteps, nplaces, step_room, place_room;
-    size_t begin, end; /* the steps of the current stage */
-    struct value *buffers[3];
-    size_t lengths[3];
+    size_t begin, end;          /* the steps of the current stage */
+    struct symbols memories[3]; /* in place, the first serves both of the caller's buffers */
+    struct buffer buffers[3];
 };
 
 static struct {
@@ -46,10 +45,10 @@ static struct {
     struct rank_plan *ranks;
     int nranks;
     uint32_t turn;
-    size_t size;          /* of an element */
-    size_t cell;          /* in elements; all other counts and indices are in cells */
-    size_t partial_width; /* cells that a cell's worth of partial results takes */
+    size_t size;          /* of an element, and so of a cell */
+    size_t partial_width; /* cells that a partial result takes */
     size_t count, start, slice;
+    struct symbols result; /* of the step in hand */
     char fault[256];
 } run;
 
@@ -68,36 +67,18 @@ static void *grown(void *items, size_t needed, size_t *room, size_t size)
     return items;
 }
 
-static void divide_cell(size_t elements)
-{
-    while (run.cell != 1 && elements) {
-        size_t rest = run.cell % elements;
-        run.cell = elements;
-        elements = rest;
-    }
-}
-
-static void measure(struct weft_plan *plan, const struct weft_step *step)
-{
-    (void)plan;
-    divide_cell(step->count);
-    divide_cell(step->to.offset / run.size);
-    for (int i = 0; i < step->nfrom; i++)
-        divide_cell(step->from[i].offset / run.size);
-}
-
 static void add(struct weft_plan *plan, const struct weft_step *step)
 {
     struct rank_plan *self = (struct rank_plan *)plan;
     int rank = (int)(self - run.ranks);
-    struct step kept = { step->stage,
-                         (uint32_t)MIN(step->count / run.cell, UINT32_MAX),
-                         (uint32_t)self->nplaces,
-                         (uint16_t)step->peer,
-                         step->kind & 3,
-                         0,
-                         (uint8_t)step->nfrom };
+    struct step kept = { .stage = step->stage,
+                         .first_place = self->nplaces & 0xffffff,
+                         .nfrom = (uint8_t)step->nfrom,
+                         .count = MIN(step->count, MOST_COUNT) & MOST_COUNT,
+                         .peer = (uint16_t)step->peer,
+                         .kind = step->kind & 3 };
 
+    REQUIRE(kept.first_place == self->nplaces);
     if (self->nsteps && step->stage < self->steps[self->nsteps - 1].stage)
         fault(rank, &kept, "adds a step out of order");
     if (step->kind <= WEFT_STEP_RECV &&
@@ -116,15 +97,17 @@ static void add(struct weft_plan *plan, const struct weft_step *step)
         if (place->buffer != WEFT_BUFFER_SCRATCH &&
             (place->offset % run.size || (place->partial && run.partial_width > 1)))
             fault(rank, &kept, "splits or widens an element of the caller's");
-        size_t cell = place->offset / (run.size * run.cell);
         self->places[self->nplaces++] =
-            (struct place){ place->buffer & 3, place->partial, MIN(cell, 1U << 28) & 0x1fffffff };
+            (struct place){ .buffer = place->buffer & 3,
+                            .partial = place->partial,
+                            .cell = MIN(place->offset / run.size, MOST_CELL) & MOST_CELL };
     }
 }
 
 static size_t count_in_slice(const struct step *step)
 {
-    return MIN(step->count - MIN(run.start, step->count), run.slice);
+    size_t count = step->count;
+    return MIN(count - MIN(run.start, count), run.slice);
 }
 
 static uint64_t fingerprint_of(size_t number)
@@ -145,7 +128,8 @@ static uint64_t scalar_of(int rank)
 
 /* A step's destination or one of its sources, in the current slice. */
 struct operand {
-    struct value *cells; /* NULL if out of bounds */
+    struct symbols *memory; /* NULL if out of bounds */
+    uint64_t start, end;
     size_t width;
     bool partial;
 };
@@ -155,56 +139,104 @@ static struct operand locate(int rank, const struct step *step, int number)
 {
     struct rank_plan *self = &run.ranks[rank];
     struct place place = self->places[(int64_t)step->first_place + 1 + number];
-    size_t index = place.index + (place.buffer == WEFT_BUFFER_SCRATCH ? 0 : run.start);
-    struct operand operand = { NULL, place.partial ? run.partial_width : 1, place.partial };
+    uint64_t cell = place.cell + (place.buffer == WEFT_BUFFER_SCRATCH ? 0 : run.start);
+    struct operand operand = { .width = place.partial ? run.partial_width : 1,
+                               .partial = place.partial };
+    uint64_t cells = count_in_slice(step) * operand.width;
 
-    if (place.buffer <= WEFT_BUFFER_SCRATCH &&
-        index + count_in_slice(step) * operand.width <= self->lengths[place.buffer] &&
-        (number >= 0 || place.buffer != WEFT_BUFFER_SEND))
-        operand.cells = self->buffers[place.buffer] + index;
-    else
+    if (place.buffer > WEFT_BUFFER_SCRATCH || cell + cells > self->buffers[place.buffer].length ||
+        (number < 0 && place.buffer == WEFT_BUFFER_SEND)) {
         fault(rank, step, "goes outside a buffer, or writes its input,");
+        return operand;
+    }
+    operand.memory = self->buffers[place.buffer].memory;
+    operand.start = self->buffers[place.buffer].start + cell;
+    operand.end = operand.start + cells;
     return operand;
 }
 
+static bool holds_whole_elements(const struct symbol_run *each, const struct operand *operand)
+{
+    return each->fingerprint && each->partial == operand->partial && !each->part &&
+           (each[1].start - each->start) % operand->width == 0;
+}
+
+/* Afterwards, the operand is a whole number of runs. */
 static struct operand use(int rank, const struct step *step, int number)
 {
     struct operand operand = locate(rank, step, number);
 
-    for (size_t i = 0; operand.cells && i < count_in_slice(step) * operand.width; i++) {
-        struct value *cell = &operand.cells[i];
-        size_t part = i & (operand.width - 1);
-        if (cell->lent == run.turn && (number < 0 || cell->being_written))
+    if (!operand.memory)
+        return operand;
+    size_t first = symbols_cut(operand.memory, operand.start);
+    size_t end = symbols_cut(operand.memory, operand.end);
+    for (struct symbol_run *each = &operand.memory->runs[first]; each < &operand.memory->runs[end];
+         each++) {
+        if (each->lent == run.turn && (number < 0 || each->being_written))
             fault(rank, step, "races with a transfer");
-        if (number >= 0 && (!cell->fingerprint || cell->partial != operand.partial ||
-                            cell->part != part || cell->fingerprint != (cell - part)->fingerprint))
+        if (number >= 0 && !holds_whole_elements(each, &operand))
             fault(rank, step, "reads what has not been written, or mistakes a partial result,");
         if (step->kind <= WEFT_STEP_RECV) {
-            cell->lent = run.turn & TURN_MASK;
-            cell->being_written = number < 0;
+            each->lent = run.turn & TURN_MASK;
+            each->being_written = number < 0;
         }
     }
     return operand;
 }
 
-static void assign(struct operand to, size_t at, struct value from)
+/* The operand's element @p at. *count is lowered to the elements that its run has from there on. */
+static struct symbol_run read_at(const struct operand *operand, size_t at, size_t *count)
 {
-    for (size_t part = 0; part < to.width; part++) {
-        struct value *cell = &to.cells[at * to.width + part];
-        cell->fingerprint = from.fingerprint;
-        cell->low = from.low;
-        cell->high = from.high;
-        cell->partial = from.partial;
-        cell->part = part & 3;
+    size_t index = symbols_cut(operand->memory, operand->start + at * operand->width);
+    const struct symbol_run *found = &operand->memory->runs[index];
+
+    *count = MIN(*count, (found[1].start - found->start) / operand->width);
+    return *found;
+}
+
+/* A step may write over an operand, but only element for element. */
+static bool overlap_badly(const struct operand *to, const struct operand *from)
+{
+    return to->memory == from->memory && (to->start != from->start || to->width != from->width) &&
+           to->start < from->end && from->start < to->end;
+}
+
+static void reduce_into_result(const struct operand from[], int nfrom, uint64_t scalar,
+                               const struct operand *to, size_t total)
+{
+    symbols_clear(&run.result);
+    for (size_t at = 0, count; at < total; at += count) {
+        count = total - at;
+        struct symbol_run sum = read_at(&from[0], at, &count);
+        sum.fingerprint *= sum.partial ? 1 : scalar;
+        for (int i = 1; i < nfrom; i++) {
+            struct symbol_run next = read_at(&from[i], at, &count);
+            bool follows = sum.low == 0 && next.low == sum.high + 1 && next.high == sum.high + 1;
+            sum.fingerprint += next.fingerprint * (next.partial ? 1 : scalar);
+            sum.high = next.high;
+            sum.low = follows ? 0 : UNORDERED;
+        }
+        sum.partial = to->partial;
+        sum.width = to->width & 7;
+        sum.lent = sum.being_written = 0;
+        symbols_append(&run.result, sum, count * to->width);
     }
 }
 
-/* A reduction may write over an operand, but only element for element. */
-static bool overlap_badly(struct operand to, struct operand from, size_t count)
+/* What is copied or sent stays a partial result, or stays none. */
+static void copy(const struct operand *from, const struct operand *to, bool is_transfer)
 {
-    return (to.cells != from.cells || to.width != from.width) &&
-           (uintptr_t)to.cells < (uintptr_t)(from.cells + count * from.width) &&
-           (uintptr_t)from.cells < (uintptr_t)(to.cells + count * to.width);
+    size_t first = symbols_cut(from->memory, from->start);
+
+    symbols_clear(&run.result);
+    for (const struct symbol_run *each = &from->memory->runs[first]; each->start < from->end;
+         each++) {
+        struct symbol_run made = *each;
+        made.lent = is_transfer ? run.turn & TURN_MASK : 0;
+        made.being_written = is_transfer;
+        symbols_append(&run.result, made, each[1].start - each->start);
+    }
+    symbols_write(to->memory, to->start, &run.result);
 }
 
 static void compute(int rank, const struct step *step)
@@ -212,31 +244,29 @@ static void compute(int rank, const struct step *step)
     static struct operand from[UINT8_MAX];
     bool copies = step->kind == WEFT_STEP_COPY;
     int nfrom = copies ? 1 : step->nfrom;
-    uint64_t scalar = copies ? 1 : scalar_of(rank);
+    struct operand to = locate(rank, step, -1);
 
-    if (copies && locate(rank, step, -1).cells == locate(rank, step, 0).cells)
+    from[0] = locate(rank, step, 0);
+    if (copies && to.memory == from[0].memory && to.start == from[0].start)
         return;
-    struct operand to = use(rank, step, -1);
+    use(rank, step, -1);
     for (int i = 0; i < nfrom; i++) {
         from[i] = use(rank, step, i);
-        if (!to.cells || !from[i].cells)
+        if (!to.memory || !from[i].memory)
             return;
-        if (copies ? to.width != from[i].width : overlap_badly(to, from[i], count_in_slice(step)))
-            fault(rank, step, copies ? "copies between widths" : "reduces over part of an operand");
+        if (copies && to.width != from[i].width)
+            fault(rank, step, "copies between widths");
+        if (overlap_badly(&to, &from[i]))
+            fault(rank, step, "writes over part of an operand");
     }
-    for (size_t at = 0; !*run.fault && nfrom && at < count_in_slice(step); at++) {
-        struct value sum = from[0].cells[at * from[0].width];
-        sum.fingerprint *= sum.partial ? 1 : scalar;
-        for (int i = 1; i < nfrom; i++) {
-            struct value next = from[i].cells[at * from[i].width];
-            bool follows = sum.low == 0 && next.low == sum.high + 1 && next.high == sum.high + 1;
-            sum.fingerprint += next.fingerprint * (next.partial ? 1 : scalar);
-            sum.high = next.high;
-            sum.low = follows ? 0 : UNORDERED;
-        }
-        sum.partial = to.partial;
-        assign(to, at, sum);
+    if (*run.fault || !nfrom)
+        return;
+    if (copies) {
+        copy(from, &to, false);
+        return;
     }
+    reduce_into_result(from, nfrom, scalar_of(rank), &to, count_in_slice(step));
+    symbols_write(to.memory, to.start, &run.result);
 }
 
 static void deliver(int rank, struct step *recv)
@@ -258,14 +288,14 @@ static void deliver(int rank, struct step *recv)
     struct operand from = locate(recv->peer, send, 0);
     if (to.width != from.width)
         fault(rank, recv, "receives elements of another width than were sent");
-    for (size_t at = 0; to.cells && from.cells && at < count_in_slice(recv); at++)
-        assign(to, at, from.cells[at * from.width]);
+    else if (to.memory && from.memory)
+        copy(&from, &to, true);
 }
 
 /* In three passes over the ranks: start the steps, deliver the messages, and seek spare ones. */
 static void run_stage(int stage)
 {
-    run.turn++;
+    run.turn = run.turn % TURN_MASK + 1;
     for (int pass = 0; pass < 3; pass++) {
         for (int rank = 0; rank < run.nranks && !*run.fault; rank++) {
             struct rank_plan *self = &run.ranks[rank];
@@ -291,8 +321,9 @@ static void run_slice(void)
 {
     for (struct rank_plan *self = run.ranks; self < run.ranks + run.nranks; self++) {
         self->end = 0;
-        memset(self->buffers[WEFT_BUFFER_SCRATCH], 0,
-               self->lengths[WEFT_BUFFER_SCRATCH] * sizeof(struct value));
+        symbols_clear(&self->memories[WEFT_BUFFER_SCRATCH]);
+        symbols_append(&self->memories[WEFT_BUFFER_SCRATCH], (struct symbol_run){ .width = 1 },
+                       self->buffers[WEFT_BUFFER_SCRATCH].length);
     }
     while (!*run.fault) {
         int stage = INT_MAX;
@@ -307,7 +338,7 @@ static void run_slice(void)
 /* A product, so that the sum over all ranks is one multiplication. */
 static uint64_t input_fingerprint(size_t rank, size_t index)
 {
-    return fingerprint_of(rank) * fingerprint_of(~index - 1);
+    return fingerprint_of(rank) * symbol_stride(index);
 }
 
 static struct weft_blocks blocks_of(int rank)
@@ -327,23 +358,42 @@ static struct weft_blocks blocks_of(int rank)
         run.nranks, rank == call->root);
 }
 
+/* Cutting it now, in order, is far quicker than letting thousands of steps do so. */
+static void append_in_pieces(struct symbols *memory, struct symbol_run each, uint64_t length)
+{
+    uint64_t piece = run.count <= 2 * (size_t)run.nranks && length == run.count ? 1 : run.count;
+    uint64_t stride = symbol_stride(piece);
+
+    for (uint64_t at = 0; at < length; at += piece, each.fingerprint *= stride)
+        symbols_append(memory, each, piece);
+}
+
 static void make_buffers(int rank)
 {
     struct rank_plan *self = &run.ranks[rank];
     bool in_place = run.subject->in_place;
-    size_t sent = self->lengths[WEFT_BUFFER_SEND] = run.count * blocks_of(rank).send;
-    size_t received = self->lengths[WEFT_BUFFER_RECV] = run.count * blocks_of(rank).recv;
+    size_t sent = run.count * blocks_of(rank).send;
+    size_t received = run.count * blocks_of(rank).recv;
     size_t own = in_place && sent && received ? (size_t)rank * run.count : 0;
-    struct value *memory = calloc(sent + received + 1, sizeof(*memory));
+    struct buffer input = { &self->memories[0], sent < received ? own : 0, sent };
+    struct buffer output = { &self->memories[!in_place], received < sent ? own : 0, received };
+    const struct symbol_run unwritten = { .width = 1 };
 
-    REQUIRE(memory);
-    self->buffers[WEFT_BUFFER_SEND] = memory + (sent < received ? own : 0);
-    self->buffers[WEFT_BUFFER_RECV] = memory + (!in_place ? sent : received < sent ? own : 0);
-    for (size_t i = 0; i < sent; i++)
-        self->buffers[WEFT_BUFFER_SEND][i] =
-            (struct value){ .fingerprint = input_fingerprint((size_t)rank, i),
-                            .low = (int16_t)rank,
-                            .high = (int16_t)rank };
+    symbols_clear(&self->memories[0]);
+    symbols_clear(&self->memories[1]);
+    append_in_pieces(input.memory, unwritten, input.start);
+    append_in_pieces(input.memory,
+                     (struct symbol_run){ .fingerprint = input_fingerprint((size_t)rank, 0),
+                                          .low = (int16_t)rank,
+                                          .high = (int16_t)rank,
+                                          .width = 1 },
+                     sent);
+    append_in_pieces(output.memory, unwritten,
+                     received - MIN(received, symbols_length(output.memory)));
+    self->buffers[WEFT_BUFFER_SEND] = input;
+    self->buffers[WEFT_BUFFER_RECV] = output;
+    self->buffers[WEFT_BUFFER_SCRATCH] = (struct buffer){ &self->memories[WEFT_BUFFER_SCRATCH], 0,
+                                                          run.subject->scratch_bytes / run.size };
 }
 
 /* Only for its value: a plan may compare the buffers' addresses, but not read through them. */
@@ -363,8 +413,7 @@ static void lay_out(const size_t *rows, size_t blocks, bool with_all, const size
     *displs = blocks > 1 ? rows + run.nranks : zeros;
 }
 
-static void write_plan(int rank, const size_t *counts,
-                       void (*take)(struct weft_plan *plan, const struct weft_step *step))
+static void write_plan(int rank, const size_t *counts)
 {
     const struct plan_case *subject = run.subject;
     struct weft_plan *plan = &run.ranks[rank].plan;
@@ -385,98 +434,81 @@ static void write_plan(int rank, const size_t *counts,
     }
     layout.rank = rank;
     *plan = (struct weft_plan){ .size = sizeof(*plan),
-                                .scratch_bytes = PLAN_CHECK_SCRATCH_BYTES,
+                                .scratch_bytes = subject->scratch_bytes,
                                 .message_bytes = subject->message_bytes,
                                 .slice = SIZE_MAX,
-                                .add = take };
+                                .add = add };
     subject->ops->plan(subject->context, &layout, subject->offer.algorithm, &call, plan);
-}
-
-/* False if the buffers would take too many cells. */
-static bool choose_cell(const size_t *counts)
-{
-    size_t blocks = 0;
-
-    run.cell = MAX(run.subject->call.count, 1);
-    for (int rank = 0; rank < run.nranks; rank++) {
-        blocks += blocks_of(rank).send + blocks_of(rank).recv;
-        if (run.cell == 1)
-            continue;
-        write_plan(rank, counts, measure);
-        if (run.ranks[rank].plan.slice != SIZE_MAX)
-            divide_cell(run.ranks[rank].plan.slice);
-    }
-    run.count = run.subject->call.count / run.cell;
-    return run.count <= MAX(run.subject->most_cells / MAX(blocks, 1), 1);
-}
-
-/* Only as much as the steps reach. Returns the longest step. */
-static size_t make_scratch(struct rank_plan *self)
-{
-    size_t *length = &self->lengths[WEFT_BUFFER_SCRATCH];
-    size_t longest = 0;
-
-    for (const struct step *step = self->steps; step < self->steps + self->nsteps; step++) {
-        for (const struct place *place = &self->places[step->first_place];
-             place <= &self->places[step->first_place + step->nfrom]; place++)
-            if (place->buffer == WEFT_BUFFER_SCRATCH)
-                *length = MAX(*length, place->index + MIN(step->count, run.slice) *
-                                                          (place->partial ? run.partial_width : 1));
-        longest = MAX(longest, step->count);
-    }
-    *length = MIN(*length, PLAN_CHECK_SCRATCH_BYTES / (run.size * run.cell));
-    self->buffers[WEFT_BUFFER_SCRATCH] = calloc(*length + 1, sizeof(struct value));
-    REQUIRE(self->buffers[WEFT_BUFFER_SCRATCH]);
-    return longest;
 }
 
 static void check_result(int rank, uint64_t all_ranks)
 {
     const struct weft_call *call = &run.subject->call;
-    const struct rank_plan *self = &run.ranks[rank];
+    const struct buffer *output = &run.ranks[rank].buffers[WEFT_BUFFER_RECV];
+    const struct operand whole = { .memory = output->memory, .start = output->start, .width = 1 };
     bool per_reader = blocks_of(call->root).send > 1;
     bool per_source = blocks_of(call->root).recv > 1;
     bool reduces = weft_collective_reduces(call->collective);
 
-    for (size_t at = 0; at < self->lengths[WEFT_BUFFER_RECV]; at++) {
-        struct value got = self->buffers[WEFT_BUFFER_RECV][at];
+    for (size_t at = 0, count; at < output->length && !*run.fault; at += count) {
+        count = run.count - at % run.count;
+        struct symbol_run got = read_at(&whole, at, &count);
         size_t index = at % run.count + (per_reader ? (size_t)rank * run.count : 0);
         size_t source = per_source ? at / run.count : (size_t)call->root;
-        if (got.partial || got.fingerprint != (reduces ? all_ranks * fingerprint_of(~index - 1)
-                                                       : input_fingerprint(source, index)))
-            fault(rank, NULL,
-                  "does not get each contribution exactly once, scaled by its own rank");
+        if (got.partial || got.fingerprint != (reduces ? all_ranks * symbol_stride(index)
+                                                       : input_fingerprint(source, index))) {
+            char what[128];
+            snprintf(what, sizeof(what),
+                     "does not get each contribution exactly once, scaled by its own rank, in "
+                     "element %zu",
+                     at);
+            fault(rank, NULL, what);
+        }
         if (reduces && run.subject->offer.in_rank_order && got.low != 0)
             fault(rank, NULL, "gets a result that is not reduced in rank order");
     }
 }
 
-static void simulate(const size_t *counts)
+/* False if that would take too long. */
+static bool simulate(const size_t *counts)
 {
     uint64_t all_ranks = 0;
     size_t longest = 1;
+    size_t nsteps = 1;
 
     for (int rank = 0; rank < run.nranks; rank++) {
         struct rank_plan *self = &run.ranks[rank];
         all_ranks += fingerprint_of((size_t)rank) * scalar_of(rank);
         make_buffers(rank);
-        write_plan(rank, counts, add);
-        run.slice = self->plan.slice / run.cell;
-        if (!run.slice || self->plan.slice != run.ranks->plan.slice)
+        write_plan(rank, counts);
+        run.slice = self->plan.slice;
+        if (!run.slice || run.slice != run.ranks->plan.slice)
             fault(rank, NULL, "has an empty slice, or another than rank 0");
-        size_t own_longest = make_scratch(self);
-        longest = MAX(longest, own_longest);
+        for (size_t i = 0; i < self->nsteps; i++)
+            longest = MAX(longest, (size_t)self->steps[i].count);
+        nsteps += self->nsteps;
     }
+    if (longest > run.count * (size_t)run.nranks + run.subject->scratch_bytes)
+        fault(0, NULL, "or another has a step that is longer than any buffer");
+    if (!*run.fault && (longest - 1) / run.slice > run.subject->most_steps / nsteps)
+        return false;
     for (; !*run.fault && run.start < longest; run.start += MIN(run.slice, longest))
         run_slice();
-    for (int rank = 0; rank < run.nranks; rank++) {
-        struct rank_plan *self = &run.ranks[rank];
+    for (int rank = 0; rank < run.nranks; rank++)
         check_result(rank, all_ranks);
-        free(MIN(self->buffers[WEFT_BUFFER_SEND], self->buffers[WEFT_BUFFER_RECV]));
-        free(self->buffers[WEFT_BUFFER_SCRATCH]);
+    return true;
+}
+
+static void free_plans(void)
+{
+    for (struct rank_plan *self = run.ranks; self < run.ranks + run.nranks; self++) {
+        for (size_t i = 0; i < LENGTH(self->memories); i++)
+            free(self->memories[i].runs);
         free(self->steps);
         free(self->places);
     }
+    free(run.ranks);
+    free(run.result.runs);
 }
 
 const char *plan_fault(const struct plan_case *subject)
@@ -496,10 +528,9 @@ const char *plan_fault(const struct plan_case *subject)
         counts[nranks + rank] = rank * subject->call.count;
     }
     counts[3 * nranks + (size_t)subject->call.root] = subject->call.count;
-    bool fits = choose_cell(counts);
-    if (fits)
-        simulate(counts);
-    free(run.ranks);
+    run.count = subject->call.count;
+    bool fits = simulate(counts);
+    free_plans();
     free(counts);
     return !fits ? plan_too_large : *run.fault ? run.fault : NULL;
 }

@@ -1,10 +1,7 @@
 /*
- * Runs all ranks' plans on symbols in place of data. An element is the sum of a 64-bit fingerprint
- * for each input in it, so a result that lacks one, or has one twice, has the wrong fingerprint.
- * A rank's scalar multiplies the fingerprints that it scales.
- *
- * Memory is held in cells. A cell is the longest run of elements that no step or slice divides, so
- * a large call with round numbers costs no more than a small one.
+ * Runs all ranks' plans on symbols in place of data, so a result that lacks an input, or has one
+ * twice, has the wrong fingerprint. A rank's scalar multiplies the fingerprints that it scales.
+ * The time goes by the steps and the slices, and not by the call's length.
  */
 #ifndef WEFT_CONFORMANCE_PLAN_CHECK_H
 #define WEFT_CONFORMANCE_PLAN_CHECK_H
@@ -20,11 +17,11 @@ struct plan_case {
     struct weft_offer offer;
     struct weft_call call; /* with no buffers */
     bool in_place;
-    size_t message_bytes;
-    size_t most_cells; /* that the ranks' buffers may take */
+    size_t message_bytes, scratch_bytes;
+    size_t most_steps; /* of all ranks in all slices */
 };
 
-/** What plan_fault() returns for a call that needs more than most_cells. */
+/** What plan_fault() returns for a call that takes more than most_steps. */
 extern const char plan_too_large[];
 
 /**

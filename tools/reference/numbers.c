@@ -1,5 +1,6 @@
 #include "reference/numbers.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -25,6 +26,13 @@ static const struct narrow *narrow_of(weft_datatype type)
 
     return number_fp8_is_fnuz && type >= WEFT_FLOAT8_E4M3 ? &fnuz[type - WEFT_FLOAT8_E4M3]
                                                           : &usual[type];
+}
+
+int number_precision(weft_datatype type)
+{
+    if (narrow_of(type)->bits)
+        return narrow_of(type)->mantissa + 1;
+    return type == WEFT_FLOAT32 ? FLT_MANT_DIG : DBL_MANT_DIG;
 }
 
 static uint64_t encode_narrow(const struct narrow *format, double value)
@@ -130,13 +138,11 @@ static double combine_reals(const struct number_fold *fold, double a, double b)
     return worked(fold, fold->op == WEFT_PROD ? a * b : a + b);
 }
 
-static double reciprocal(const struct number_fold *fold)
+double number_reciprocal(weft_datatype type, int nranks)
 {
-    double exact = 1.0 / fold->nranks;
-    bool is_subnormal =
-        narrow_of(fold->type)->bits && exact < ldexp(1, 1 - narrow_of(fold->type)->bias);
-    return is_subnormal ? (float)exact
-                        : number_decode(fold->type, number_encode(fold->type, exact));
+    double exact = 1.0 / nranks;
+    bool is_subnormal = narrow_of(type)->bits && exact < ldexp(1, 1 - narrow_of(type)->bias);
+    return is_subnormal ? (float)exact : number_decode(type, number_encode(type, exact));
 }
 
 void number_fold_add(struct number_fold *fold, uint64_t input, uint64_t scalar)
@@ -144,7 +150,7 @@ void number_fold_add(struct number_fold *fold, uint64_t input, uint64_t scalar)
     if (number_is_float(fold->type)) {
         double real = number_decode(fold->type, input);
         if (fold->op == WEFT_AVG)
-            real = worked(fold, real * reciprocal(fold));
+            real = worked(fold, real * number_reciprocal(fold->type, fold->nranks));
         else if (fold->op == NUMBER_MUL_SUM)
             real = worked(fold, real * number_decode(fold->type, scalar));
         fold->real = fold->started ? combine_reals(fold, fold->real, real) : real;

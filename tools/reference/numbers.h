@@ -19,6 +19,12 @@ static inline bool number_is_float(weft_datatype type)
     return type >= WEFT_FLOAT16;
 }
 
+/** The significant bits of a float type, with the one that is not stored. */
+int number_precision(weft_datatype type);
+
+/** What an average of floats multiplies each input by. */
+double number_reciprocal(weft_datatype type, int nranks);
+
 /** Rounds to the nearest, ties to even. fp8 saturates. */
 uint64_t number_encode(weft_datatype type, double value);
 double number_decode(weft_datatype type, uint64_t bits);

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Data repeats after this many elements: a prime, so that no misplaced chunk can line up. */
-#define PERIOD 1021U
+#include "reference/inputs.h"
+
 #define POISON 0xa5
 
 const struct trial_shape trial_shapes[TRIAL_KINDS] = {
@@ -67,34 +67,6 @@ size_t trial_uneven_count(const struct trial *trial, int from, int to)
     return trial->count - trial->count * thirds / 3;
 }
 
-uint64_t trial_scalar(const struct trial *trial, int rank)
-{
-    return number_encode(trial->type, rank % 3 == 2 ? -1 : rank % 3 + 2);
-}
-
-static uint64_t scramble(uint64_t bits)
-{
-    for (int round = 0; round < 2; round++)
-        bits = (bits ^ bits >> 31) * 0xd6e8feb86659fd93U;
-    return bits ^ bits >> 32;
-}
-
-static uint64_t input_element(const struct trial *trial, int rank, size_t index)
-{
-    uint64_t bits = scramble(scramble(trial->seed) + ((uint64_t)rank << 32) + index % PERIOD);
-    double sign = bits & 1 ? -1 : 1;
-
-    if (trial->op >= WEFT_LAND) /* often false, and otherwise true by any one bit */
-        return bits >> 8 & 3 ? 1ULL << (bits >> 16) % (8 * weft_type_size(trial->type)) : 0;
-    if (!trial_shapes[trial->kind].reduces || !number_is_float(trial->type))
-        return bits | (trial->op == WEFT_PROD); /* odd, or a product would soon be 0 */
-    if (trial->op == WEFT_PROD) /* few factors grow, so that the product stays exact */
-        return number_encode(trial->type, rank < 8 && bits >> 8 & 1 ? sign * 1.5 : sign);
-    /* Three significant bits fit every type. An average's must not cancel. */
-    return number_encode(trial->type,
-                         (trial->op == WEFT_AVG ? 1 : sign) * (double)(1 + (bits >> 8) % 7));
-}
-
 #define ALL_RANKS (-1)
 
 static uint64_t element_from(const struct trial *trial, int source, size_t index)
@@ -102,9 +74,9 @@ static uint64_t element_from(const struct trial *trial, int source, size_t index
     struct number_fold fold = { trial->type, trial->op, trial->nranks, false, 0, 0 };
 
     if (source != ALL_RANKS)
-        return input_element(trial, source, index);
+        return trial_input(trial, source, index);
     for (int rank = 0; rank < trial->nranks; rank++)
-        number_fold_add(&fold, input_element(trial, rank, index), trial_scalar(trial, rank));
+        number_fold_add(&fold, trial_input(trial, rank, index), trial_scalar(trial, rank));
     return number_fold_result(&fold);
 }
 
@@ -114,11 +86,11 @@ static size_t write_period(const struct trial *trial, int source, size_t first, 
 {
     size_t size = weft_type_size(trial->type);
 
-    for (size_t i = 0; i < MIN(count, PERIOD); i++) {
+    for (size_t i = 0; i < MIN(count, TRIAL_PERIOD); i++) {
         uint64_t element = element_from(trial, source, first + i);
         memcpy(to + i * size, &element, size);
     }
-    return MIN(count, PERIOD) * size;
+    return MIN(count, TRIAL_PERIOD) * size;
 }
 
 static size_t input_count(const struct trial *trial)
@@ -152,22 +124,26 @@ static size_t count_differing(const struct trial *trial, const char *got, int so
                               size_t count)
 {
     size_t size = weft_type_size(trial->type);
-    bool is_inexact = source == ALL_RANKS && trial->op == WEFT_AVG && number_is_float(trial->type);
-    uint64_t allowed_ulps = !is_inexact ? 0 : size < 4 ? 1 : (uint64_t)trial->nranks;
-    char wanted[PERIOD * sizeof(uint64_t)];
+    bool may_differ = source == ALL_RANKS && trial_depends_on_order(trial);
+    struct trial_bounds bounds[TRIAL_PERIOD];
+    char wanted[TRIAL_PERIOD * sizeof(uint64_t)];
     size_t period = write_period(trial, source, first, count, wanted);
     size_t wrong = 0;
 
+    for (size_t i = 0; may_differ && i < MIN(count, TRIAL_PERIOD); i++)
+        bounds[i] = trial_bounds(trial, first + i);
     for (size_t at = 0; at < count * size; at += period) {
         size_t bytes = MIN(period, count * size - at);
         if (memcmp(got + at, wanted, bytes) == 0)
             continue;
         for (size_t i = 0; i < bytes; i += size) {
-            uint64_t a = 0;
-            uint64_t b = 0;
-            memcpy(&a, got + at + i, size);
-            memcpy(&b, wanted + i, size);
-            wrong += MAX(a, b) - MIN(a, b) > allowed_ulps;
+            uint64_t element = 0;
+            if (memcmp(got + at + i, wanted + i, size) == 0)
+                continue;
+            memcpy(&element, got + at + i, size);
+            double value = may_differ ? number_decode(trial->type, element) : 0;
+            wrong +=
+                !(may_differ && value >= bounds[i / size].low && value <= bounds[i / size].high);
         }
     }
     return wrong;

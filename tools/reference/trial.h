@@ -1,7 +1,4 @@
-/*
- * One call with known inputs and a known result. The inputs give the same result in whatever order
- * they are reduced, so it must match to the bit, except for an average of floats.
- */
+/* One call with known inputs and a known result; inputs.h says how closely it must match. */
 #ifndef WEFT_REFERENCE_TRIAL_H
 #define WEFT_REFERENCE_TRIAL_H
 
