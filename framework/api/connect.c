@@ -9,8 +9,8 @@
 #include "diagnosis/responder.h"
 #include "diagnosis/status_page.h"
 #include "exec/gpu/executor.h"
+#include "memory/window.h"
 #include "transfer/link.h"
-#include "transfer/window.h"
 #include "wireup/id.h"
 #include "wireup/rendezvous.h"
 

@@ -5,10 +5,10 @@
 #include "api/connect.h"
 #include "base/clock.h"
 #include "base/system.h"
-#include "comm/captures.h"
 #include "diagnosis/status_page.h"
 #include "diagnosis/timeline.h"
 #include "exec/gpu/executor.h"
+#include "memory/graphs.h"
 #include "rma/rma.h"
 #include "wireup/consensus.h"
 

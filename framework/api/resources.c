@@ -6,8 +6,8 @@
 #include "api/connect.h"
 #include "api/group.h"
 #include "base/hash.h"
-#include "comm/captures.h"
 #include "exec/gpu/executor.h"
+#include "memory/graphs.h"
 #include "rma/rma.h"
 
 static weft_status check_query(const char *call, weft_comm *comm, const size_t *size)

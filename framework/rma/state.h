@@ -3,8 +3,8 @@
 #define WEFT_RMA_STATE_H
 
 #include "diagnosis/stall.h"
+#include "memory/window.h"
 #include "rma/shared.h"
-#include "transfer/window.h"
 
 /** A call's arguments. */
 struct weft_rma_call {

@@ -4,7 +4,7 @@
 
 #include "comm/nets.h"
 #include "comm/placement.h"
-#include "transfer/mr_cache.h"
+#include "memory/mr_cache.h"
 
 /* Sends and receives have links of their own, so that they never queue behind a collective. */
 enum weft_traffic {

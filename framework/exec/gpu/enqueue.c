@@ -1,10 +1,10 @@
 #include "exec/gpu/enqueue.h"
 
-#include "comm/captures.h"
 #include "diagnosis/failure.h"
 #include "diagnosis/sign.h"
 #include "exec/gpu/executor.h"
 #include "exec/gpu/launch.h"
+#include "memory/graphs.h"
 
 /** A communicator's share of a group, while it is being launched. */
 struct member {

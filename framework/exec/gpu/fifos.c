@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "exec/gpu/fifo_sizes.h"
-#include "transfer/window.h"
+#include "memory/window.h"
 
 #define MOST_LOCAL_RANKS (WEFT_PROGRAM_MAX_FIFOS / 2)
 #define HEAD_OFFSET (WEFT_FIFO_CONTROL_BYTES / 2)

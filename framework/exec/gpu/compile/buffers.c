@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "transfer/window.h"
+#include "memory/window.h"
 
 /* Many blocks mostly lie in few allocations. For only two, the extra question does not pay. */
 static weft_status examine(const struct weft_task *task, struct weft_known_allocations *known,

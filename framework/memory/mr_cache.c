@@ -1,10 +1,10 @@
-#include "transfer/mr_cache.h"
+#include "memory/mr_cache.h"
 
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/log.h"
-#include "transfer/bounce.h"
+#include "memory/bounce.h"
 
 #define WORTH_CACHING 262144 /* smaller buffers are cheaper to copy than to pin */
 

@@ -1,4 +1,4 @@
-#include "transfer/bounce.h"
+#include "memory/bounce.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,8 +4,8 @@
  * transfer has its own, or if it is short goes through the bounce pool. So no region is ever used
  * after a free.
  */
-#ifndef WEFT_TRANSFER_MR_CACHE_H
-#define WEFT_TRANSFER_MR_CACHE_H
+#ifndef WEFT_MEMORY_MR_CACHE_H
+#define WEFT_MEMORY_MR_CACHE_H
 
 #include <pthread.h>
 #include <weft/net.h>

@@ -1,4 +1,4 @@
-#include "transfer/window.h"
+#include "memory/window.h"
 
 #include <sys/mman.h>
 

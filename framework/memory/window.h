@@ -1,11 +1,11 @@
 /* Buffers that the application has registered: with the nets, and as windows with the peers. */
-#ifndef WEFT_TRANSFER_WINDOW_H
-#define WEFT_TRANSFER_WINDOW_H
+#ifndef WEFT_MEMORY_WINDOW_H
+#define WEFT_MEMORY_WINDOW_H
 
 #include <weft/peer_memory.h>
 
 #include "comm/comm.h"
-#include "transfer/mr_cache.h"
+#include "memory/mr_cache.h"
 
 struct weft_window {
     struct weft_window *next, *next_in_process;

@@ -1,6 +1,6 @@
 /* Memory that stays registered, through which short messages are copied. */
-#ifndef WEFT_TRANSFER_BOUNCE_H
-#define WEFT_TRANSFER_BOUNCE_H
+#ifndef WEFT_MEMORY_BOUNCE_H
+#define WEFT_MEMORY_BOUNCE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* Counts the graphs that hold a communicator's kernels, and so the addresses of its buffers. */
-#ifndef WEFT_COMM_CAPTURES_H
-#define WEFT_COMM_CAPTURES_H
+#ifndef WEFT_MEMORY_GRAPHS_H
+#define WEFT_MEMORY_GRAPHS_H
 
 #include "comm/comm.h"
 

@@ -1,4 +1,4 @@
-#include "comm/captures.h"
+#include "memory/graphs.h"
 
 void weft_captures_release(void *captures)
 {
