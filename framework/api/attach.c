@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "comm/table.h"
 #include "diagnosis/reports.h"
 
 struct weft_attachment {
@@ -106,7 +107,7 @@ static weft_status do_without(struct weft_attachment *self)
         return weft_while(WEFT_INVALID_USAGE, "cannot set up %s again", module->name);
     if (self->decliner == comm->layout.rank)
         weft_log(WEFT_LOG_WARN, "no rank uses %s: %s", module->name, weft_error_text());
-    weft_table_drop(&comm->table, module);
+    weft_table_drop(comm->table, module);
     weft_module_set_aside(module, WEFT_MODULE_UNAVAILABLE);
     weft_reports_remove(comm, module);
     return weft_runtime_require(comm->runtime, WEFT_KIND_COLL);

@@ -4,12 +4,13 @@
 
 #include "api/group.h"
 #include "comm/names.h"
+#include "comm/table.h"
 #include "loader/algorithms.h"
 
 /* It must not matter whether a rank is in a group, so an offer that minds counts as unfit. */
 static const struct weft_choice *best_of(const struct weft_task *task, const char *list)
 {
-    const struct weft_table *table = &task->comm->table;
+    const struct weft_table *table = task->comm->table;
     const struct weft_call *call = &task->call;
     uint64_t bytes = weft_call_bytes(call, task->comm->layout.nranks);
     enum weft_standing least =

@@ -5,6 +5,7 @@
 #include "api/attach.h"
 #include "base/clock.h"
 #include "comm/agree.h"
+#include "comm/table.h"
 #include "diagnosis/peer_state.h"
 #include "diagnosis/responder.h"
 #include "diagnosis/status_page.h"
@@ -45,6 +46,8 @@ weft_status weft_comm_open_components(struct weft_comm *comm, const char *settin
         weft_runtime_open(comm->runtime, kind);
         status = weft_runtime_require(comm->runtime, kind);
     }
+    if (status == WEFT_OK)
+        status = weft_algorithms_check_setting(comm->runtime);
     if (status != WEFT_OK)
         return status;
     const struct weft_module *accel = comm->accel_module;
@@ -126,6 +129,8 @@ weft_status weft_comm_connect(struct weft_comm *comm)
     weft_comm_read_accel_properties(comm);
     if (status == WEFT_OK && !comm->layout.host_memory)
         status = weft_gpu_find_paths(comm);
+    if (status == WEFT_OK)
+        status = weft_table_agree(comm);
     return status == WEFT_OK ? weft_attach_components(comm) : status;
 }
 
@@ -137,7 +142,7 @@ void weft_comm_clear(struct weft_comm *comm)
     weft_attachments_free(comm);
     weft_runtime_free(comm->runtime);
     free(comm->peer_states);
-    free(comm->table.choices.items);
+    weft_table_free(comm->table);
     free(comm->host_of);
     free(comm->process_of);
     free(comm->nets_of);

@@ -10,6 +10,7 @@
 #include "comm/names.h"
 #include "comm/nets.h"
 #include "comm/placement.h"
+#include "comm/table.h"
 
 #define REASON_BYTES 512
 
@@ -151,7 +152,7 @@ static void put_modules_out_of_use(json_object *list, const struct weft_runtime 
 static void put_algorithms(json_object *root, const struct simulated_job *self)
 {
     const struct weft_question *question = &self->question;
-    const struct weft_table *table = &self->comm.table;
+    const struct weft_table *table = self->comm.table;
     struct weft_call call = { .collective = (enum weft_collective)question->collective,
                               .type = question->type,
                               .op = question->op,
@@ -306,7 +307,7 @@ weft_status weft_inspect_choice(const struct weft_question *question, char **jso
         status = weft_place(comm, self->seats, self->question.topology_file, true);
     if (status == WEFT_OK) {
         weft_placement_conclude(comm);
-        status = weft_table_build(comm->runtime, &comm->layout, &comm->table);
+        status = weft_table_build(comm);
     }
     if (status == WEFT_OK)
         status = weft_json_finish(describe(self), json);

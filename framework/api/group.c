@@ -6,6 +6,7 @@
 
 #include "api/mixed_group.h"
 #include "api/request.h"
+#include "comm/table.h"
 #include "exec/gpu/enqueue.h"
 #include "exec/host/stream.h"
 
@@ -135,7 +136,7 @@ static weft_status choose(struct weft_task *task, bool grouped)
 
     if (task->choice || weft_call_is_tagged(call) || moves_nothing(call))
         return WEFT_OK;
-    task->choice = weft_table_find(&comm->table, call, comm->layout.nranks, grouped);
+    task->choice = weft_table_find(comm->table, call, comm->layout.nranks, grouped);
     if (task->choice)
         return WEFT_OK;
     return weft_fail(WEFT_INVALID_USAGE, 0,

@@ -2,6 +2,7 @@
 
 #include "api/handle.h"
 #include "comm/describe.h"
+#include "comm/table.h"
 #include "exec/gpu/executor.h"
 
 static void put_bytes(json_object *json, const uint64_t bytes[2])
@@ -78,8 +79,8 @@ weft_status weft_inspect_comm(weft_comm *comm, char **json)
     weft_json_put(root, "last_used", last ? weft_choice_json(last) : NULL);
 
     json_object *offers = weft_json_put(root, "offers", json_object_new_array());
-    for (size_t i = 0; i < comm->table.choices.count; i++)
-        weft_json_push(offers, weft_choice_json(&comm->table.choices.items[i]));
+    for (size_t i = 0; i < (comm->table ? comm->table->choices.count : 0); i++)
+        weft_json_push(offers, weft_choice_json(&comm->table->choices.items[i]));
     json_object *peers = weft_json_put(root, "peers", json_object_new_array());
     for (int peer = 0; peer < comm->layout.nranks; peer++)
         if (peer != comm->layout.rank)

@@ -2,6 +2,7 @@
 #include <weft/proposal.h>
 
 #include "api/handle.h"
+#include "comm/table.h"
 #include "exec/host/executor.h"
 
 static bool takes_every_call(const struct weft_choice *choice)
@@ -40,7 +41,7 @@ weft_status weft_comm_set_proposal(weft_comm *comm, struct weft_proposal *propos
     weft_status status = weft_comm_check_made(comm);
     if (status != WEFT_OK)
         return weft_report(status);
-    *is_possible = comm->layout.host_memory && takes_proposals(&comm->table);
+    *is_possible = comm->layout.host_memory && takes_proposals(comm->table);
     if (*is_possible)
         comm->host->proposal = proposal;
     return WEFT_OK;

@@ -182,43 +182,26 @@ static weft_status agree_on_placement(struct weft_comm *comm, struct weft_wireup
     return status;
 }
 
-static void write_term(FILE *terms, const char *key, json_object *value)
+void weft_write_term(FILE *terms, const char *key, json_object *value)
 {
     fprintf(terms, "\n%s\t%s\n", key,
             json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE));
     json_object_put(value);
 }
 
-/* Lines of "key<tab>value" for all that must match, causes ahead of their effects. */
-static char *write_terms(const struct weft_comm *comm)
+static void write_settings(const struct weft_comm *comm, FILE *terms)
 {
     const struct weft_runtime *runtime = comm->runtime;
-    char *text = NULL;
-    size_t bytes;
-    char key[64];
 
-    FILE *terms = open_memstream(&text, &bytes);
-    if (!terms)
-        return NULL;
-    write_term(terms, "the accelerator", json_object_new_string(comm->accel.name));
-    write_term(terms, "whether fp8 is FNUZ",
-               json_object_new_boolean(comm->accel.properties.fp8_is_fnuz));
+    weft_write_term(terms, "the accelerator", json_object_new_string(comm->accel.name));
+    weft_write_term(terms, "whether fp8 is FNUZ",
+                    json_object_new_boolean(comm->accel.properties.fp8_is_fnuz));
     for (size_t i = 0; i < runtime->settings.all.count; i++) {
         const struct weft_setting *setting = &runtime->settings.all.items[i];
         if (setting->text && setting->param->flags & WEFT_PARAM_SAME_ON_ALL_RANKS)
-            write_term(terms, setting->key,
-                       weft_value_json(setting->param, setting->text, setting->value));
+            weft_write_term(terms, setting->key,
+                            weft_value_json(setting->param, setting->text, setting->value));
     }
-    for (size_t i = 0; i < runtime->modules.count; i++) {
-        const struct weft_module *module = runtime->modules.items[i];
-        snprintf(key, sizeof(key), "the digest of the offers of %s", module->name);
-        if (module->kind == WEFT_KIND_COLL && module->config)
-            write_term(terms, key, json_object_new_uint64(weft_table_digest(&comm->table, module)));
-    }
-    if (fclose(terms) == 0)
-        return text;
-    free(text);
-    return NULL;
 }
 
 static weft_status compare_terms(const struct weft_comm *comm, const char *ours, const char *first)
@@ -249,14 +232,19 @@ static weft_status compare_terms(const struct weft_comm *comm, const char *ours,
     return WEFT_OK;
 }
 
-static weft_status agree_on_terms(const struct weft_comm *comm, struct weft_wireup *wireup)
+weft_status weft_agree_on_terms(struct weft_comm *comm, weft_terms_writer *write)
 {
+    char *ours = NULL;
     char *first = NULL;
-    char *ours = write_terms(comm);
-    if (!ours)
-        return weft_fail_memory();
+    size_t bytes;
 
-    weft_status status = weft_wireup_broadcast(wireup, ours, &first);
+    FILE *terms = open_memstream(&ours, &bytes);
+    if (!terms)
+        return weft_fail_memory();
+    write(comm, terms);
+    weft_status status = fclose(terms) == 0 ? WEFT_OK : weft_fail_memory();
+    if (status == WEFT_OK)
+        status = weft_wireup_broadcast(&comm->wireup, ours, &first);
     if (status == WEFT_OK)
         status = compare_terms(comm, ours, first);
     free(first);
@@ -282,7 +270,5 @@ weft_status weft_agree(struct weft_comm *comm, struct weft_wireup *wireup)
     if (status == WEFT_OK)
         status = agree_on_placement(comm, wireup, infos);
     free(infos);
-    if (status == WEFT_OK)
-        status = weft_table_build(comm->runtime, &comm->layout, &comm->table);
-    return status == WEFT_OK ? agree_on_terms(comm, wireup) : status;
+    return status == WEFT_OK ? weft_agree_on_terms(comm, write_settings) : status;
 }

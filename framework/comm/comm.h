@@ -3,7 +3,7 @@
 #define WEFT_COMM_COMM_H
 
 #include "base/descriptors.h"
-#include "comm/table.h"
+#include "loader/runtime.h"
 #include "wireup/wireup.h"
 
 /* Of each kind, the most components that a rank tells the others of. */
@@ -33,12 +33,12 @@ struct weft_audit {
 
 struct weft_comm {
     struct weft_layout layout;
-    struct weft_table table;
     struct weft_runtime *runtime;
     struct weft_module *accel_module;
     struct weft_accel accel;
 
     /* Each of the later layers keeps its own part here. */
+    struct weft_table *table;
     struct weft_link **links; /* by peer and number; NULL until used */
     struct weft_window *windows;
     uint64_t windows_closed;

@@ -1,22 +1,5 @@
 #include "comm/describe.h"
 
-#include "comm/names.h"
-
-json_object *weft_choice_json(const struct weft_choice *choice)
-{
-    const struct weft_offer *offer = &choice->offer;
-    json_object *json = json_object_new_object();
-
-    weft_json_put_text(json, "collective", weft_collective_name(offer->collective));
-    weft_json_put_text(json, "component", choice->module->name);
-    weft_json_put_text(json, "algorithm", offer->name);
-    weft_json_put_text(json, "rule", choice->rule ? choice->rule->name : NULL);
-    weft_json_put_int(json, "min_bytes", (int64_t)offer->min_bytes);
-    weft_json_put(json, "max_bytes",
-                  offer->max_bytes > INT64_MAX ? NULL : json_object_new_uint64(offer->max_bytes));
-    return json;
-}
-
 json_object *weft_nic_json(const struct weft_nic *nic)
 {
     json_object *json = json_object_new_object();

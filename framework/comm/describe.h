@@ -5,7 +5,6 @@
 #include "comm/placement.h"
 #include "config/json.h"
 
-json_object *weft_choice_json(const struct weft_choice *choice);
 json_object *weft_nic_json(const struct weft_nic *nic);
 json_object *weft_p2p_json(const struct weft_layout *layout);
 

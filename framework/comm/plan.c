@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "comm/table.h"
+
 static void add(struct weft_plan *plan, const struct weft_step *step)
 {
     struct weft_kept_plan *kept = (struct weft_kept_plan *)plan;

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "comm/agree.h"
 
 struct collector {
     struct weft_offers offers; /* first, so that add() can find the rest */
@@ -198,9 +199,13 @@ static size_t whole_plan_bytes(const struct weft_core_config *config,
                                : MIN(config->scratch_bytes, config->message_bytes);
 }
 
-weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_layout *layout,
-                             struct weft_table *table)
+weft_status weft_table_build(struct weft_comm *comm)
 {
+    struct weft_runtime *runtime = comm->runtime;
+    const struct weft_layout *layout = &comm->layout;
+    struct weft_table *table = comm->table = calloc(1, sizeof(*table));
+    if (!table)
+        return weft_fail_memory();
     struct collector collector = {
         .offers = { sizeof(struct weft_offers), whole_plan_bytes(&runtime->core, layout), add },
         .table = table,
@@ -231,7 +236,7 @@ weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_lay
                                        : weft_fail_memory();
 }
 
-uint64_t weft_table_digest(const struct weft_table *table, const struct weft_module *module)
+static uint64_t digest_of(const struct weft_table *table, const struct weft_module *module)
 {
     uint64_t digest = 0;
 
@@ -253,4 +258,45 @@ uint64_t weft_table_digest(const struct weft_table *table, const struct weft_mod
             digest = weft_hash_mix(digest, fields[f] + 1);
     }
     return digest;
+}
+
+static void write_digests(const struct weft_comm *comm, FILE *terms)
+{
+    const weft_modules *modules = &comm->runtime->modules;
+    char key[64];
+
+    for (size_t i = 0; i < modules->count; i++) {
+        const struct weft_module *module = modules->items[i];
+        snprintf(key, sizeof(key), "the digest of the offers of %s", module->name);
+        if (module->kind == WEFT_KIND_COLL && module->config)
+            weft_write_term(terms, key, json_object_new_uint64(digest_of(comm->table, module)));
+    }
+}
+
+weft_status weft_table_agree(struct weft_comm *comm)
+{
+    weft_status status = weft_table_build(comm);
+    return status == WEFT_OK ? weft_agree_on_terms(comm, write_digests) : status;
+}
+
+void weft_table_free(struct weft_table *table)
+{
+    if (table)
+        free(table->choices.items);
+    free(table);
+}
+
+json_object *weft_choice_json(const struct weft_choice *choice)
+{
+    const struct weft_offer *offer = &choice->offer;
+    json_object *json = json_object_new_object();
+
+    weft_json_put_text(json, "collective", weft_collective_name(offer->collective));
+    weft_json_put_text(json, "component", choice->module->name);
+    weft_json_put_text(json, "algorithm", offer->name);
+    weft_json_put_text(json, "rule", choice->rule ? choice->rule->name : NULL);
+    weft_json_put_int(json, "min_bytes", (int64_t)offer->min_bytes);
+    weft_json_put(json, "max_bytes",
+                  offer->max_bytes > INT64_MAX ? NULL : json_object_new_uint64(offer->max_bytes));
+    return json;
 }

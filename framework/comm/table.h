@@ -2,7 +2,9 @@
 #ifndef WEFT_COMM_TABLE_H
 #define WEFT_COMM_TABLE_H
 
+#include "comm/comm.h"
 #include "comm/op_class.h"
+#include "config/json.h"
 #include "loader/algorithms.h"
 #include "loader/rule.h"
 #include "loader/runtime.h"
@@ -41,15 +43,19 @@ static inline bool weft_choice_is_core(const struct weft_choice *choice)
     return choice->module->priority < 0;
 }
 
-/** Collect the offers of the open coll components. One that has none is set aside. */
-weft_status weft_table_build(struct weft_runtime *runtime, const struct weft_layout *layout,
-                             struct weft_table *table);
+/** Make comm->table from the open coll components. One that has no offers is set aside. */
+weft_status weft_table_build(struct weft_comm *comm);
+
+/** Collective: build the table, and check that all ranks have the same one. */
+weft_status weft_table_agree(struct weft_comm *comm);
+
+/** Accepts NULL. */
+void weft_table_free(struct weft_table *table);
+
+json_object *weft_choice_json(const struct weft_choice *choice);
 
 /** Take out the choices of @p module. */
 void weft_table_drop(struct weft_table *table, const struct weft_module *module);
-
-/** Equal on ranks where @p module made the same offers. */
-uint64_t weft_table_digest(const struct weft_table *table, const struct weft_module *module);
 
 static inline enum weft_misfit weft_choice_misfit(const struct weft_choice *choice,
                                                   const struct weft_call *call, uint64_t bytes,

@@ -1,6 +1,7 @@
 #include "diagnosis/sign.h"
 
 #include "base/clock.h"
+#include "comm/table.h"
 #include "diagnosis/peer_state.h"
 #include "diagnosis/timeline.h"
 
@@ -46,7 +47,7 @@ void weft_task_sign(struct weft_task *task)
     struct weft_comm *comm = task->comm;
     struct weft_call *call = &task->call;
     const struct weft_choice *best =
-        &comm->table.choices.items[comm->table.first[call->collective]];
+        &comm->table->choices.items[comm->table->first[call->collective]];
     struct weft_record record = weft_record_of(call);
 
     record.sequence = ++comm->sequence;

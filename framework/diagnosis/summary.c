@@ -1,4 +1,5 @@
 #include "diagnosis/summary.h"
+#include "comm/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -96,7 +97,7 @@ const char *weft_differing_field(const struct weft_record *a, const struct weft_
 
 static const char *setting_against_groups(const struct weft_comm *comm, unsigned collective)
 {
-    const struct weft_table *table = &comm->table;
+    const struct weft_table *table = comm->table;
 
     for (size_t i = table->first[collective]; i < table->first[collective + 1]; i++)
         if (table->choices.items[i].offer.ungrouped_by)

@@ -13,6 +13,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "comm/names.h"
+#include "comm/table.h"
 #include "config/json.h"
 #include "diagnosis/status_page.h"
 

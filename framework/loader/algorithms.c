@@ -100,3 +100,9 @@ weft_status weft_algorithms_check(const char *list, const char *place)
                              place, entry);
     return WEFT_OK;
 }
+
+weft_status weft_algorithms_check_setting(const struct weft_runtime *runtime)
+{
+    const struct weft_setting *setting = weft_settings_find(&runtime->settings, "algorithms");
+    return weft_algorithms_check(setting->text, weft_setting_place(setting));
+}

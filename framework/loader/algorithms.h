@@ -2,7 +2,7 @@
 #ifndef WEFT_LOADER_ALGORITHMS_H
 #define WEFT_LOADER_ALGORITHMS_H
 
-#include <weft/coll.h>
+#include "loader/runtime.h"
 
 /** What a list says of an offer. A higher one is tried first. */
 enum weft_standing {
@@ -19,5 +19,8 @@ bool weft_algorithms_asked(const char *list, enum weft_collective collective);
 
 /** An error, naming @p place, unless the syntax and the collectives' names are right. */
 weft_status weft_algorithms_check(const char *list, const char *place);
+
+/** The same of the setting `algorithms`. */
+weft_status weft_algorithms_check_setting(const struct weft_runtime *runtime);
 
 #endif

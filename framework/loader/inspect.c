@@ -7,6 +7,7 @@
 #include "config/json.h"
 #include "config/schema.h"
 #include "config/unused.h"
+#include "loader/algorithms.h"
 #include "loader/rule_check.h"
 
 static json_object *describe_module(const struct weft_module *module)
@@ -89,6 +90,8 @@ static json_object *describe_runtime(struct weft_runtime *runtime)
         if (weft_runtime_require(runtime, kind) != WEFT_OK)
             weft_json_push(problems, json_object_new_string(weft_error_text()));
     }
+    if (weft_algorithms_check_setting(runtime) != WEFT_OK)
+        weft_json_push(problems, json_object_new_string(weft_error_text()));
     json_object *components = weft_json_put(root, "components", json_object_new_array());
     for (size_t i = 0; i < runtime->modules.count; i++)
         weft_json_push(components, describe_module(runtime->modules.items[i]));
@@ -166,7 +169,8 @@ static weft_status open_as_a_job_would(struct weft_runtime *runtime)
         if (weft_runtime_require(runtime, kind) != WEFT_OK)
             weft_log(WEFT_LOG_WARN, "on this machine, %s", weft_error_text());
     }
-    return weft_check_rules(runtime);
+    weft_status status = weft_algorithms_check_setting(runtime);
+    return status == WEFT_OK ? weft_check_rules(runtime) : status;
 }
 
 weft_status weft_check_config(const char *path)

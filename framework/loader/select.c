@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "loader/algorithms.h"
 
 static const struct weft_setting *selection_of(const struct weft_runtime *runtime,
                                                enum weft_kind kind)
@@ -166,15 +165,12 @@ static weft_status require_any(const struct weft_runtime *runtime, enum weft_kin
 weft_status weft_runtime_check_selection(const struct weft_runtime *runtime, enum weft_kind kind)
 {
     const struct weft_setting *selection = selection_of(runtime, kind);
-    const struct weft_setting *algorithms = weft_settings_find(&runtime->settings, "algorithms");
 
     if (*selection->text != '^' && strchr(selection->text, '^'))
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "%s (%s) both includes and excludes; put one ^ in front, or none",
                          selection->key, weft_setting_place(selection));
-    return kind == WEFT_KIND_COLL
-               ? weft_algorithms_check(algorithms->text, weft_setting_place(algorithms))
-               : WEFT_OK;
+    return WEFT_OK;
 }
 
 weft_status weft_runtime_require(const struct weft_runtime *runtime, enum weft_kind kind)

@@ -2,6 +2,7 @@
 #ifndef WEFT_RMA_STATE_H
 #define WEFT_RMA_STATE_H
 
+#include "comm/table.h"
 #include "diagnosis/stall.h"
 #include "memory/window.h"
 #include "rma/shared.h"

@@ -28,7 +28,6 @@ static bool goes_to_dda(const struct row *row)
                                   .host_memory = strcmp(row->arch, "host") == 0,
                                   .symmetric = row->symmetric };
     struct weft_call call = { .collective = row->collective, .type = WEFT_UINT8, .count = 1 };
-    struct weft_table table = { 0 };
     struct weft_runtime *runtime;
 
     /* A size that is no multiple of the rank count is rounded up to the next call there can be. */
@@ -40,12 +39,14 @@ static bool goes_to_dda(const struct row *row)
     if (row->variable)
         unsetenv(row->variable);
     weft_runtime_open(runtime, WEFT_KIND_COLL);
-    REQUIRE_OK(weft_table_build(runtime, &layout, &table));
+    struct weft_comm comm = { .layout = layout, .runtime = runtime };
+    REQUIRE_OK(weft_table_build(&comm));
 
-    const struct weft_choice *choice = weft_table_find(&table, &call, layout.nranks, row->grouped);
+    const struct weft_choice *choice =
+        weft_table_find(comm.table, &call, layout.nranks, row->grouped);
     REQUIRE(choice);
     bool is_dda = strcmp(choice->module->name, "dda") == 0;
-    free(table.choices.items);
+    weft_table_free(comm.table);
     weft_runtime_free(runtime);
     return is_dda;
 }

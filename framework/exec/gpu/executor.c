@@ -33,12 +33,9 @@ weft_status weft_gpu_find_paths(struct weft_comm *comm)
         return weft_fail_memory();
     bool was_capable = !comm->layout.p2p_incapable;
     weft_status status = weft_fifos_open(comm, &comm->gpu->fifos);
-    if (status != WEFT_OK || !comm->gpu->fifos->has_refusals || !was_capable)
-        return status;
-    weft_placement_conclude(comm);
-    free(comm->table.choices.items);
-    comm->table = (struct weft_table){ 0 };
-    return weft_table_build(comm->runtime, &comm->layout, &comm->table);
+    if (status == WEFT_OK && comm->gpu->fifos->has_refusals && was_capable)
+        weft_placement_conclude(comm);
+    return status;
 }
 
 weft_status weft_gpu_open(struct weft_comm *comm)

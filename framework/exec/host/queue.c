@@ -1,5 +1,6 @@
 #include "exec/host/queue.h"
 
+#include "comm/table.h"
 #include "diagnosis/sign.h"
 #include "exec/host/executor.h"
 
