@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "comm/table.h"
 #include "diagnosis/reports.h"
+#include "select/table.h"
 
 struct weft_attachment {
     struct weft_comm_services services; /* first, so that its calls can find the rest */

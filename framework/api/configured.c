@@ -4,8 +4,8 @@
 
 #include "api/group.h"
 #include "comm/names.h"
-#include "comm/table.h"
-#include "loader/algorithms.h"
+#include "select/algorithm_list.h"
+#include "select/table.h"
 
 /* It must not matter whether a rank is in a group, so an offer that minds counts as unfit. */
 static const struct weft_choice *best_of(const struct weft_task *task, const char *list)

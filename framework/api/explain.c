@@ -10,7 +10,7 @@
 #include "comm/names.h"
 #include "comm/nets.h"
 #include "comm/placement.h"
-#include "comm/table.h"
+#include "select/table.h"
 
 #define REASON_BYTES 512
 

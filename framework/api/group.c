@@ -6,9 +6,9 @@
 
 #include "api/mixed_group.h"
 #include "api/request.h"
-#include "comm/table.h"
 #include "exec/gpu/enqueue.h"
 #include "exec/host/stream.h"
+#include "select/table.h"
 
 struct group {
     struct weft_batch on_host, on_gpus;

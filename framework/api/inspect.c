@@ -2,8 +2,8 @@
 
 #include "api/handle.h"
 #include "comm/describe.h"
-#include "comm/table.h"
 #include "exec/gpu/executor.h"
+#include "select/table.h"
 
 static void put_bytes(json_object *json, const uint64_t bytes[2])
 {

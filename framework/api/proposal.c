@@ -2,8 +2,8 @@
 #include <weft/proposal.h>
 
 #include "api/handle.h"
-#include "comm/table.h"
 #include "exec/host/executor.h"
+#include "select/table.h"
 
 static bool takes_every_call(const struct weft_choice *choice)
 {

@@ -1,9 +1,9 @@
 #include "diagnosis/sign.h"
 
 #include "base/clock.h"
-#include "comm/table.h"
 #include "diagnosis/peer_state.h"
 #include "diagnosis/timeline.h"
+#include "select/table.h"
 
 #define UNSTAMPED_IN_A_BURST 15
 #define UNTIMED (-1.0) /* only its time of day is kept */

@@ -1,5 +1,5 @@
 #include "diagnosis/summary.h"
-#include "comm/table.h"
+#include "select/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -13,9 +13,9 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "comm/names.h"
-#include "comm/table.h"
 #include "config/json.h"
 #include "diagnosis/status_page.h"
+#include "select/table.h"
 
 #define KEPT_EVENTS 1024
 

@@ -1,6 +1,6 @@
 #include "loader/core_params.h"
 
-#include "loader/rule.h"
+#include "loader/tuning.h"
 
 #define FIELD(member) .offset = offsetof(struct weft_core_config, member)
 

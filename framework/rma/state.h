@@ -2,10 +2,10 @@
 #ifndef WEFT_RMA_STATE_H
 #define WEFT_RMA_STATE_H
 
-#include "comm/table.h"
 #include "diagnosis/stall.h"
 #include "memory/window.h"
 #include "rma/shared.h"
+#include "select/table.h"
 
 /** A call's arguments. */
 struct weft_rma_call {

@@ -1,7 +1,7 @@
 /* The gate, asked through the component's offers and the table that every call is looked up in. */
 #include "dda/gate.h"
-#include "comm/table.h"
 #include "harness/harness.h"
+#include "select/table.h"
 
 #define MIB (1ULL << 20)
 #define MI300 "gfx942:sramecc+:xnack-"

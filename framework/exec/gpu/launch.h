@@ -2,8 +2,8 @@
 #ifndef WEFT_EXEC_GPU_LAUNCH_H
 #define WEFT_EXEC_GPU_LAUNCH_H
 
-#include "comm/table.h"
 #include "comm/task.h"
+#include "select/table.h"
 
 static inline bool weft_task_is_plan(const struct weft_task *task)
 {

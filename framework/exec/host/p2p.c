@@ -1,5 +1,5 @@
 #include "exec/host/p2p.h"
-#include "comm/table.h"
+#include "select/table.h"
 
 struct weft_served_queue {
     struct weft_list_node among_active;

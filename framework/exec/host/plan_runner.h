@@ -6,8 +6,8 @@
 #ifndef WEFT_EXEC_HOST_PLAN_RUNNER_H
 #define WEFT_EXEC_HOST_PLAN_RUNNER_H
 
-#include "comm/plan.h"
 #include "comm/task.h"
+#include "exec/plan.h"
 #include "transfer/transfer.h"
 
 /** All zero is ready for use. The arrays only grow, so later calls allocate nothing. */

@@ -1,8 +1,8 @@
 #include "exec/host/queue.h"
 
-#include "comm/table.h"
 #include "diagnosis/sign.h"
 #include "exec/host/executor.h"
+#include "select/table.h"
 
 static void prepare_collective(struct weft_call_queue *queue, struct weft_task *task)
 {

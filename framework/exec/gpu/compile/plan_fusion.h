@@ -8,9 +8,9 @@
 #ifndef WEFT_EXEC_GPU_PLAN_FUSION_H
 #define WEFT_EXEC_GPU_PLAN_FUSION_H
 
-#include "comm/plan.h"
 #include "exec/gpu/compile/buffers.h"
 #include "exec/gpu/compile/builder.h"
+#include "exec/plan.h"
 
 #define WEFT_NO_STEP SIZE_MAX
 

@@ -1,13 +1,13 @@
 /* The table that takes a call to its algorithm. Every rank derives the same one. */
-#ifndef WEFT_COMM_TABLE_H
-#define WEFT_COMM_TABLE_H
+#ifndef WEFT_SELECT_TABLE_H
+#define WEFT_SELECT_TABLE_H
 
 #include "comm/comm.h"
 #include "comm/op_class.h"
 #include "config/json.h"
-#include "loader/algorithms.h"
-#include "loader/rule.h"
 #include "loader/runtime.h"
+#include "loader/tuning.h"
+#include "select/algorithm_list.h"
 
 struct weft_choice {
     struct weft_offer offer;

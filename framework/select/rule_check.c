@@ -1,11 +1,11 @@
-#include "loader/rule_check.h"
+#include "select/rule_check.h"
 
 #include <stdio.h>
 #include <strings.h>
 #include <sys/param.h>
 
 #include "base/log.h"
-#include "loader/rule.h"
+#include "loader/tuning.h"
 
 #define MOST_RANKS (1 << 20)
 

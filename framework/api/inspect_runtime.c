@@ -7,8 +7,8 @@
 #include "config/json.h"
 #include "config/schema.h"
 #include "config/unused.h"
-#include "loader/algorithms.h"
-#include "loader/rule_check.h"
+#include "select/algorithm_list.h"
+#include "select/rule_check.h"
 
 static json_object *describe_module(const struct weft_module *module)
 {

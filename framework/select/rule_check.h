@@ -1,6 +1,6 @@
 /* Finds the tuning rules that every job would pass over, without running one. */
-#ifndef WEFT_LOADER_RULE_CHECK_H
-#define WEFT_LOADER_RULE_CHECK_H
+#ifndef WEFT_SELECT_RULE_CHECK_H
+#define WEFT_SELECT_RULE_CHECK_H
 
 #include "loader/runtime.h"
 

@@ -1,6 +1,6 @@
 /* Lists of algorithms in the syntax of NCCL_ALGO, such as "ring,tree;allreduce:^ring". */
-#ifndef WEFT_LOADER_ALGORITHMS_H
-#define WEFT_LOADER_ALGORITHMS_H
+#ifndef WEFT_SELECT_ALGORITHM_LIST_H
+#define WEFT_SELECT_ALGORITHM_LIST_H
 
 #include "loader/runtime.h"
 

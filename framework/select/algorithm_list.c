@@ -1,11 +1,11 @@
-#include "loader/algorithms.h"
+#include "select/algorithm_list.h"
 
 #include <ctype.h>
 #include <strings.h>
 
 #include "base/array.h"
 #include "base/error.h"
-#include "loader/rule.h"
+#include "loader/tuning.h"
 
 #define ENTRY_BYTES 512
 

@@ -1,6 +1,6 @@
 /* Takes down the steps that an algorithm writes, and checks them: plans may come from anyone. */
-#ifndef WEFT_COMM_PLAN_H
-#define WEFT_COMM_PLAN_H
+#ifndef WEFT_EXEC_PLAN_H
+#define WEFT_EXEC_PLAN_H
 
 #include "comm/comm.h"
 

@@ -1,6 +1,6 @@
 /* A row of the `tuning` setting: where to use which algorithm. */
-#ifndef WEFT_LOADER_RULE_H
-#define WEFT_LOADER_RULE_H
+#ifndef WEFT_LOADER_TUNING_H
+#define WEFT_LOADER_TUNING_H
 
 #include <weft/coll.h>
 

@@ -1,8 +1,8 @@
-#include "comm/plan.h"
+#include "exec/plan.h"
 
 #include <sys/param.h>
 
-#include "comm/table.h"
+#include "select/table.h"
 
 static void add(struct weft_plan *plan, const struct weft_step *step)
 {

@@ -1,4 +1,4 @@
-#include "loader/rule.h"
+#include "loader/tuning.h"
 
 #include <string.h>
 #include <strings.h>

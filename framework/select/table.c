@@ -1,4 +1,4 @@
-#include "comm/table.h"
+#include "select/table.h"
 
 #include <stdio.h>
 #include <sys/param.h>
