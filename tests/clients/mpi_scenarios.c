@@ -305,7 +305,7 @@ static void many_communicators(void)
     descriptors = entries_in("/proc/self/fd") - descriptors;
     tasks = entries_in("/proc/self/task") - tasks;
     printf("rank %d: %d descriptors and %d threads more\n", rank, descriptors, tasks);
-    CHECK(descriptors <= 64);
+    CHECK(descriptors <= 64 && tasks <= 2);
     for (size_t i = 0; i < LENGTH(comms); i++)
         MPI_Comm_free(&comms[i]);
 }
