@@ -207,6 +207,7 @@ static void plan_write(void *context, const struct weft_layout *layout, int algo
         .size = weft_type_size(call->type),
         .slot_size = weft_collective_reduces(call->collective) ? weft_partial_size(call->type)
                                                                : weft_type_size(call->type),
+        .on_host = layout->host_memory,
         .grain = layout->host_memory ? 1 : GPU_GRAIN_BYTES / MAX(weft_type_size(call->type), 1)
     };
 

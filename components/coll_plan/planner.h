@@ -30,6 +30,7 @@ struct planner {
     size_t size;      /* of an element */
     size_t slot_size; /* of an element in the scratch, where reductions widen it */
     size_t grain;     /* elements that shares are multiples of, which keeps them aligned */
+    bool on_host;     /* not on a GPU */
     int stage;        /* of the steps added next */
 };
 
@@ -134,6 +135,17 @@ static inline void pipeline(struct planner *p, int slots)
 
     bytes -= bytes > 64 ? bytes % 64 : 0;
     p->plan->slice = bytes / MAX(p->slot_size, 1);
+}
+
+/*
+ * Of two ranks, neither passes a broadcast on, so short slices would overlap nothing. On the host
+ * each costs a system call and, over TCP, a last packet that is nearly empty.
+ */
+static inline void pipeline_broadcast(struct planner *p)
+{
+    pipeline(p, 0);
+    if (p->nranks == 2 && p->on_host)
+        p->plan->slice = MAX(p->plan->slice, p->plan->scratch_bytes / p->size);
 }
 
 static inline struct weft_place slot(const struct planner *p, int number, bool partial)

@@ -111,7 +111,7 @@ void plan_broadcast_chain(struct planner *p)
 {
     int position = from_root(p);
 
-    pipeline(p, 0);
+    pipeline_broadcast(p);
     p->stage = position - 1;
     if (position > 0)
         recv_from(p, wrap(p, p->rank - 1), output(p, 0), p->count);

@@ -35,7 +35,7 @@ void plan_broadcast_tree(struct planner *p)
 {
     int position = from_root(p);
 
-    pipeline(p, 0);
+    pipeline_broadcast(p);
     if (position) {
         p->stage = stage_down(position & -position);
         recv_from(p, parent_rank(p), output(p, 0), p->count);
