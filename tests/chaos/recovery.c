@@ -103,6 +103,11 @@ static bool splits(const struct round *round)
     return round->fault == SILENCE || round->fault == FIREWALL;
 }
 
+static enum firewall firewall_of(const struct round *round)
+{
+    return round->fault == FIREWALL ? 1 + pick(round->seed, 23, FIREWALLS - 1) : FIREWALL_OFF;
+}
+
 static void stop_for(double seconds)
 {
     struct sigevent resume = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
@@ -178,7 +183,7 @@ static void fail_links(void *argument)
         return;
     double since = weft_now();
     if (round->fault == FIREWALL)
-        cluster_set_firewall(host, 1 + pick(round->seed, 23, FIREWALLS - 1));
+        cluster_set_firewall(host, firewall_of(round));
     else
         cluster_set_port(host, 0, pick(round->seed, 23, 2) ? PORT_BLACK_HOLE : PORT_CUT);
     round->is_struck = true;
@@ -371,6 +376,9 @@ static void play_steps(struct player *self, bool has_taken_step)
 
     for (bool has_failed = false; place->step >= 0 && place->step < STEPS; has_taken_step = false) {
         weft_status status = WEFT_OK;
+        /* There every shrink keeps all ranks, and every call fails to make its links. */
+        if (firewall_of(round) == FIREWALL_RESET_NEW && place->epoch >= MAX_EPOCHS / 2)
+            return;
         if (has_failed) {
             if (round->fault == KILL_IN_RECOVERY && self->process == round->victims[1] &&
                 !self->has_striker) {
