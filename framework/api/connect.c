@@ -136,7 +136,7 @@ weft_status weft_comm_connect(struct weft_comm *comm)
 
 void weft_comm_clear(struct weft_comm *comm)
 {
-    weft_listener_close(comm->wireup.listener);
+    weft_wireup_clear(&comm->wireup);
     weft_links_free(comm);
     weft_status_page_close(comm);
     weft_attachments_free(comm);

@@ -176,7 +176,7 @@ static weft_status prepare(struct weft_comm *comm)
 
     if (handle->early_status != WEFT_OK)
         return weft_fail(handle->early_status, 0, "%s", handle->early_error);
-    comm->wireup.fails_at_once = comm->wireup.setup.is_patient = handle->agrees_on_outcome;
+    comm->wireup.fails_at_once = handle->agrees_on_outcome;
     return weft_comm_prepare(comm);
 }
 

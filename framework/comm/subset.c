@@ -26,14 +26,6 @@ static weft_status listen_for(const struct weft_comm *comm, struct weft_comm *ma
                               runtime->services.interface_count);
 }
 
-static weft_status end_exchange(struct weft_comm *comm, struct weft_comm *made, weft_status status)
-{
-    weft_wireup_end(&comm->wireup, status);
-    if (status != WEFT_OK && made)
-        weft_wireup_clear(&made->wireup);
-    return status;
-}
-
 static weft_status reserve(struct weft_subset *subset, int most)
 {
     subset->old_ranks = calloc((size_t)most, sizeof(*subset->old_ranks));
@@ -81,7 +73,8 @@ weft_status weft_subset_by_color(struct weft_comm *comm, int color, int key, str
         own.member = made->wireup.own;
     if (status == WEFT_OK)
         status = gather_by_color(comm, &own, subset);
-    return end_exchange(comm, made, status);
+    weft_wireup_end(&comm->wireup, status);
+    return status;
 }
 
 weft_status weft_subset_without(struct weft_comm *comm, const bool excluded[],
@@ -98,7 +91,8 @@ weft_status weft_subset_without(struct weft_comm *comm, const bool excluded[],
     if (status == WEFT_OK)
         status = weft_wireup_all_gather(&comm->wireup, &made->wireup.own, subset->table,
                                         sizeof(*subset->table));
-    return end_exchange(comm, made, status);
+    weft_wireup_end(&comm->wireup, status);
+    return status;
 }
 
 weft_status weft_subset_of_survivors(struct weft_comm *comm, struct weft_comm *made,
@@ -119,8 +113,6 @@ weft_status weft_subset_of_survivors(struct weft_comm *comm, struct weft_comm *m
     if (status == WEFT_OK && subset->rank < 0)
         status = weft_fail(WEFT_REMOTE_ERROR, 0,
                            "the others have given up rank %d; check its links", comm->layout.rank);
-    if (status != WEFT_OK)
-        weft_wireup_clear(&made->wireup);
     return status;
 }
 

@@ -111,17 +111,19 @@ void weft_status_page_ready(struct weft_comm *comm)
 {
     struct weft_status_page *page = comm->status_page;
     const struct weft_member *table = weft_control_table(comm->control);
-    uint64_t job = weft_hash_mix(1, table->address.network);
+    uint64_t job = 1;
 
     for (int rank = 0; rank < comm->layout.nranks; rank++) {
         struct weft_peer_counters *peer = &page->peers[rank];
         const struct weft_module *net = weft_net_between(comm, rank);
         peer->host = comm->host_of[rank];
         snprintf(peer->net, sizeof(peer->net), "%s", net ? net->name : "");
-        job = weft_hash_mix(job, (uint64_t)table[rank].pid << 16 | table[rank].address.port);
+        job = weft_hash_mix(job, table[rank].label);
     }
     page->job = job | 1;
     show_table(comm, page->job);
+    if (comm->record_path)
+        weft_control_let_tick_block(comm->control);
     page->state = WEFT_PAGE_READY;
 }
 

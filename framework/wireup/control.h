@@ -42,7 +42,6 @@ struct weft_control;
 struct weft_control_setup {
     int rank, nranks;
     double host_timeout;
-    bool is_patient;
     struct weft_health *health;
     const struct weft_health *origin; /* of the communicator that it is a subset of, or NULL */
 

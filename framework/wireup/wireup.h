@@ -14,7 +14,6 @@ struct weft_wireup {
     const struct weft_health *child; /* of the one that the exchange is making, or NULL */
 
     struct weft_member own;
-    struct weft_listener *listener;
     struct weft_mailbox *mailbox;     /* until the control has it */
     const struct weft_health *origin; /* of the communicator that it is a subset of, or NULL */
     struct weft_control *control;     /* the caller's to close */

@@ -156,3 +156,20 @@ TEST(sharing, a_communicator_whose_file_blocks_holds_up_no_other)
     job_run((struct job){
         .nranks = 2, .run = block_a_timeline, .settings = "{'wait': {'init_timeout': 10}}" });
 }
+
+static void survey_two(struct rank *self)
+{
+    weft_comm *copy = duplicate(self->comm, NULL);
+
+    REQUIRE_OK(weft_barrier(copy, NULL));
+    if (self->rank == 0)
+        CHECK(test_count(test_run("$weft status %d --job --json", getpid()).out, "\"members\"") ==
+              2);
+    REQUIRE_OK(weft_barrier(copy, NULL));
+    CHECK_STATUS(weft_comm_destroy(copy), WEFT_OK);
+}
+
+TEST(sharing, status_tells_communicators_of_the_same_processes_apart)
+{
+    job_run((struct job){ .nranks = 2, .run = survey_two });
+}
