@@ -89,6 +89,7 @@ weft_status weft_comm_destroy(weft_comm *comm)
     weft_group_forget(comm);
     while (comm->handle->jobs)
         weft_sleep(POLL_SECONDS);
+    weft_host_executor_begin_ending(comm);
     weft_handle_drain(comm);
     weft_host_executor_withdraw_receives(comm);
     weft_status status = comm->handle->is_made ? weft_audit_finish(comm) : WEFT_OK;

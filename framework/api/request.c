@@ -85,6 +85,17 @@ weft_status weft_request_wait(weft_request **request)
     return weft_request_wait_for(request, INFINITY);
 }
 
+weft_status weft_request_set_timeout(weft_request *request, double seconds)
+{
+    if (!(seconds >= 0))
+        return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                                     "%s: %g is no time; give seconds, or 0 to wait for ever",
+                                     __func__, seconds));
+    if (request)
+        weft_batch_set_timeout(&request->batch, seconds);
+    return WEFT_OK;
+}
+
 /* The request goes first, so that the callback may free its communicator. */
 static void call_back(weft_request *request)
 {

@@ -164,23 +164,22 @@ weft_status weft_stall_check(struct weft_stall *stall, const struct weft_task *t
 {
     struct weft_comm *comm = task->comm;
     int peer = stall->awaited ? -1 : other_rank(comm, stall->peer);
-    bool is_patient = weft_stall_is_patient(stall);
     double seconds = now - stall->since;
 
     if (seconds <= WEFT_QUESTION_SECONDS)
         weft_stall_end(comm, stall);
     if (seconds <= WEFT_WATCH_AFTER_SECONDS)
         return WEFT_OK;
-    if (peer >= 0 && !is_patient)
+    if (peer >= 0 && !stall->is_silent)
         charge_wait(comm, peer, stall->since, now);
-    weft_status status = weft_check_for_loss(task, peer, stall->since, now, is_patient);
+    weft_status status = weft_check_for_loss(task, peer, stall->since, now, stall->is_patient);
     if (status != WEFT_OK || seconds <= WEFT_QUESTION_SECONDS)
         return status;
     if (peer >= 0)
         status = weft_inquire(task, peer, stall->since, now);
     else if (weft_call_is_tagged(&task->call) && task->call.peer == WEFT_ANY_PEER)
         status = weft_inquire_of_any(task, stall->since, now);
-    return status != WEFT_OK || is_patient ? status : report(stall, task, peer, now);
+    return status != WEFT_OK || stall->is_silent ? status : report(stall, task, peer, now);
 }
 
 weft_status weft_explain_failure(const struct weft_task *task, weft_status status,

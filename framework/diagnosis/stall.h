@@ -12,15 +12,11 @@ struct weft_stall {
     int peer;              /* that it waits for, or -1 */
     const char *awaited;   /* or what else, or NULL */
     const double *timeout; /* its own, or NULL for the communicator's */
+    bool is_patient;       /* of the ranks that go, only its own peer ends it */
+    bool is_silent;        /* it neither warns nor times out */
     bool blocks_caller;    /* the application can make no other call meanwhile */
     double warned_at;      /* a time, like `since` */
 };
-
-/** Such a call may wait for ever and in silence. Only its own peer's going ends it. */
-static inline bool weft_stall_is_patient(const struct weft_stall *stall)
-{
-    return stall->timeout && !*stall->timeout;
-}
 
 /** An error if @p task should wait no longer. One thread at a time; blocks only to report. */
 weft_status weft_stall_check(struct weft_stall *stall, const struct weft_task *task, double now);

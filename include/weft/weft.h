@@ -345,7 +345,7 @@ WEFT_EXPORT weft_status weft_group_end(void);
  * Give the calls of this thread's open group a timeout of their own, in place of their
  * communicators'. They must move data on the host. With 0 they wait for ever and without a warning.
  * A tagged receive with 0 that no message has matched also holds nothing up: it fails alone if its
- * peer goes or its communicator is destroyed.
+ * peer goes or its communicator is destroyed. Destruction waits 2 s for such a send to move.
  */
 WEFT_EXPORT weft_status weft_group_set_timeout(double seconds);
 
@@ -373,6 +373,12 @@ WEFT_EXPORT weft_status weft_request_wait(weft_request **request);
  * weft_get_last_error(NULL) says what it waits for.
  */
 WEFT_EXPORT weft_status weft_request_wait_for(weft_request **request, double seconds);
+
+/**
+ * Give a request a timeout that counts from now, or with 0 none, and have it warn when it stalls.
+ * It is for one that was submitted to wait for ever, and that somebody now waits for. Accepts NULL.
+ */
+WEFT_EXPORT weft_status weft_request_set_timeout(weft_request *request, double seconds);
 
 /** After a failure, weft_get_last_error(NULL) has its text. It may make any call. */
 typedef void weft_callback(void *argument, weft_status status);

@@ -91,3 +91,52 @@ TEST(group_timeouts, a_receive_that_may_wait_for_ever_is_silent_and_fails_alone)
                           .creates_itself = true });
     CHECKF(!strstr(test_log(), "has waited"), "%s", test_log());
 }
+
+static void await_an_old_receive(struct rank *self)
+{
+    _Atomic bool *has_timed_out = (_Atomic bool *)self->argument;
+    char data;
+
+    if (self->rank == 0) {
+        weft_request *request = listen_for_ever(self->comm, 1, &data);
+        weft_sleep(0.5);
+        double start = weft_now();
+        REQUIRE_OK(weft_request_set_timeout(request, 0.7));
+        CHECK_FAILS(weft_request_wait(&request), WEFT_TIMEOUT, "for rank 1");
+        CHECK(weft_now() - start >= 0.7);
+        *has_timed_out = true;
+    }
+    AWAIT(*has_timed_out);
+    abort_rank(self);
+}
+
+TEST(group_timeouts, one_that_an_open_request_is_given_counts_from_then)
+{
+    job_run((struct job){ .nranks = 2, .run = await_an_old_receive, .argument = test_shared(1) });
+}
+
+static void destroy_with_a_send_open(struct rank *self)
+{
+    enum {
+        BYTES = 80 << 20
+    }; /* more than a receiver keeps */
+    static _Atomic int outcome = WEFT_OK;
+    char *data = calloc(1, BYTES);
+    weft_request *request;
+
+    weft_group_start();
+    weft_group_set_timeout(0);
+    weft_send_tagged(data, BYTES, WEFT_INT8, !self->rank, 3, self->comm);
+    REQUIRE_OK(weft_group_submit(&request));
+    REQUIRE_OK(weft_request_notify(&request, note_status, &outcome));
+    weft_comm_destroy(self->comm);
+    self->comm = NULL;
+    AWAIT(outcome != WEFT_OK);
+    free(data);
+}
+
+TEST(group_timeouts, a_send_that_may_wait_for_ever_does_not_hang_destruction)
+{
+    job_run((struct job){ .nranks = 2, .run = destroy_with_a_send_open });
+    CHECK_HAS(test_log(), "which has not been received");
+}

@@ -260,6 +260,16 @@ bool weft_batch_wait(struct weft_batch *batch, double seconds, bool calls_hooks)
                     calls_hooks);
 }
 
+void weft_batch_set_timeout(struct weft_batch *batch, double seconds)
+{
+    for (size_t i = 0; i < batch->tasks.count; i++) {
+        struct weft_host_executor *host = batch->tasks.items[i].comm->host;
+        weft_executor_lock(host);
+        weft_watch_restart(&batch->calls.items[i], seconds);
+        weft_executor_unlock(host);
+    }
+}
+
 bool weft_batch_describe_wait(struct weft_batch *batch, char text[WEFT_MESSAGE_BYTES])
 {
     bool is_stalled = false;

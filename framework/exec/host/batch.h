@@ -48,6 +48,9 @@ bool weft_batch_test(struct weft_batch *batch);
 /** Until it has ended, or for @p seconds. Only the application's threads call the wait hooks. */
 bool weft_batch_wait(struct weft_batch *batch, double seconds, bool calls_hooks);
 
+/** Somebody has begun to wait for an issued batch, for at most @p seconds without progress. */
+void weft_batch_set_timeout(struct weft_batch *batch, double seconds);
+
 /** Of an issued batch: what the first of its calls that is stalled waits for. False if none is. */
 bool weft_batch_describe_wait(struct weft_batch *batch, char text[WEFT_MESSAGE_BYTES]);
 

@@ -19,6 +19,13 @@ void weft_host_executor_drain(struct weft_comm *comm)
         weft_sleep(POLL_SECONDS);
 }
 
+void weft_host_executor_begin_ending(struct weft_comm *comm)
+{
+    weft_executor_lock(comm->host);
+    comm->host->watch.ending_since = weft_now();
+    weft_executor_unlock(comm->host);
+}
+
 void weft_host_executor_withdraw_receives(struct weft_comm *comm)
 {
     struct weft_host_executor *host = comm->host;

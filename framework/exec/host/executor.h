@@ -47,6 +47,9 @@ struct weft_host_executor {
 /** Wait until the calls issued so far have ended, but for receives that may wait for ever. */
 void weft_host_executor_drain(struct weft_comm *comm);
 
+/** The communicator is about to be drained for its destruction. */
+void weft_host_executor_begin_ending(struct weft_comm *comm);
+
 /** The communicator is being destroyed. Fail those receives. */
 void weft_host_executor_withdraw_receives(struct weft_comm *comm);
 

@@ -50,7 +50,7 @@ void weft_call_begin(struct weft_open_call *call, struct weft_task *task,
     call->completion = completion;
     call->regions = NULL;
     call->stall.since = 0;
-    call->is_queued = false;
+    call->is_queued = call->is_awaited = false;
     call->motion = NULL;
     call->flow = NULL;
     weft_list_prepend(&comm->host->watch.open, &call->among_open);

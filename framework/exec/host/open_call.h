@@ -16,7 +16,9 @@ struct weft_open_call {
     /* For the watch. */
     struct weft_list_node among_open;
     struct weft_stall stall;
-    bool is_queued;                   /* behind a call that has yet to end, so it cannot stall */
+    bool is_queued;  /* behind a call that has yet to end, so it cannot stall */
+    bool is_awaited; /* so `awaited_timeout` replaces its completion's */
+    double awaited_timeout;
     const struct weft_motion *motion; /* it does not stall while this moves; or NULL */
     const struct weft_flow *flow;     /* it fails if this closes; or NULL */
 

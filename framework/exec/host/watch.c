@@ -9,6 +9,7 @@
 #define CALLS_PER_LOOK 64
 #define ROUND_SECONDS_PER_CALL 2e-6 /* keeps the watch to a few percent of a thread */
 #define LONGEST_ROUND_SECONDS 0.25
+#define LAST_SEND_SECONDS 2.0
 
 #define FIRST_OPEN(watch) WEFT_FIRST(&(watch)->open, struct weft_open_call, among_open)
 
@@ -46,16 +47,40 @@ static bool is_waiting(struct weft_open_call *call, double now)
     stall->awaited = call->motion ? call->motion->awaited : NULL;
     if (call->motion)
         stall->since = MAX(stall->since, call->motion->moved_at);
-    stall->timeout = completion->has_timeout ? &completion->timeout : NULL;
+    stall->timeout = call->is_awaited          ? &call->awaited_timeout
+                     : completion->has_timeout ? &completion->timeout
+                                               : NULL;
+    stall->is_patient = completion->has_timeout && !completion->timeout;
+    stall->is_silent = stall->is_patient && !call->is_awaited;
     stall->blocks_caller = task->comm->host->open_calls == 1 && !completion->is_request &&
                            !task->stream && !weft_call_is_tagged(&task->call);
     return true;
+}
+
+/* A send with no timeout would hold up destruction for ever, if its receive never came. */
+static weft_status check_for_last_send(const struct weft_open_call *call, double now)
+{
+    const struct weft_task *task = call->task;
+    double ending_since = task->comm->host->watch.ending_since;
+    char text[WEFT_CALL_TEXT_BYTES];
+
+    if (!ending_since || !call->stall.is_patient || !weft_call_is_tagged(&task->call) ||
+        !weft_call_sends(&task->call) ||
+        now - MAX(ending_since, call->stall.since) < LAST_SEND_SECONDS)
+        return WEFT_OK;
+    weft_call_text(&task->call, text);
+    return weft_fail(WEFT_INVALID_USAGE, 0,
+                     "rank %d destroys its communicator, and gives up %s, which has not been "
+                     "received; wait for a send first",
+                     task->comm->layout.rank, text);
 }
 
 static weft_status check(struct weft_open_call *call, double now)
 {
     if (!is_waiting(call, now))
         return WEFT_OK;
+    if (check_for_last_send(call, now) != WEFT_OK)
+        return WEFT_INVALID_USAGE;
     if (!call->flow || !call->flow->closed_by)
         return weft_stall_check(&call->stall, call->task, now);
     weft_error_adopt(WEFT_REMOTE_ERROR, call->flow->closed_by);
@@ -80,12 +105,20 @@ weft_status weft_watch_look(struct weft_comm *comm, double now)
         watch->left_in_round--;
         move_to_end(watch, call);
         weft_status status = check(call, now);
-        if (status != WEFT_OK && !weft_call_is_patient_receive(call))
+        if (status == WEFT_TIMEOUT || (status != WEFT_OK && !weft_call_is_patient_receive(call)))
             return weft_stall_fail(&call->stall, call->task, status);
         if (status != WEFT_OK)
             weft_tagged_withdraw(&host->tagged, call, status);
     }
     return WEFT_OK;
+}
+
+void weft_watch_restart(struct weft_open_call *call, double timeout)
+{
+    call->is_awaited = true;
+    call->awaited_timeout = timeout;
+    if (call->stall.since)
+        call->stall.since = weft_now();
 }
 
 bool weft_watch_describe(struct weft_open_call *call, char text[WEFT_MESSAGE_BYTES])
