@@ -25,11 +25,11 @@
  */
 struct weft_fifo {
     _Alignas(16) uint64_t step; /* messages so far; it stays on the GPU, so that graphs replay */
-    uint64_t known;             /* the kernel's own: the head, as a sender has last seen it */
+    uint64_t cached_head;       /* the kernel's own: the head, as a sender has last seen it */
     uint64_t *headers;          /* two words per slot */
     uint64_t *head;
     char *slots;
-    uint64_t awaited; /* the kernel's own: the head that it must see before it ends */
+    uint64_t awaited_head; /* the kernel's own: the head that it must see before it ends */
     uint32_t stride;
     uint32_t data_bytes; /* of a slot; its lines, for short messages, come after these */
     uint32_t nslots;     /* a power of two */
@@ -66,17 +66,17 @@ struct weft_program_operand {
     uint64_t offset;
     int32_t peer;
     uint8_t place;
-    uint8_t fifo;    /* in the program's list */
-    bool is_settled; /* its header speaks for no store, so it need not wait for any */
+    uint8_t fifo;           /* in the program's list */
+    bool header_goes_first; /* its header speaks for no store, so it need not wait for any */
 };
 
 enum weft_opcode {
     WEFT_OPCODE_COPY = 1,
     WEFT_OPCODE_REDUCE,
     WEFT_OPCODE_REDUCE_TO_PARTIAL,
-    WEFT_OPCODE_SEND_LINES,
-    WEFT_OPCODE_RECV_LINES,
-    WEFT_OPCODE_SUM_LINES, /* with the second source, in fp32, fp16 or bf16 */
+    WEFT_OPCODE_SEND_LL,
+    WEFT_OPCODE_RECV_LL,
+    WEFT_OPCODE_SUM_LL, /* with the second source, in fp32, fp16 or bf16 */
 };
 
 /**
@@ -90,7 +90,8 @@ struct weft_instruction {
     uint32_t tag;      /* of its messages, once xored with the launch's signature */
     uint32_t partials; /* a bit per source */
     uint32_t first_operand : 30;
-    uint32_t awaits_data : 1, has_settled : 1; /* whether any operand is received, or settled */
+    uint32_t awaits_data : 1,
+        has_early_header : 1; /* whether any operand is received, or settled */
     uint8_t opcode, nfrom, nto, noperands;
     uint8_t size, type; /* of an element */
     uint8_t first_block, blocks;
@@ -118,7 +119,7 @@ struct weft_program {
     uint32_t bytes;
     uint32_t phases_at, queues_at, instructions_at, operands_at;
     uint32_t nfifos, nphases;
-    uint32_t waves, lanes;  /* in a wave, a block has `lanes` slices of each instruction */
+    uint32_t waves, slices_per_wave; /* in a wave, a block has so many slices of each instruction */
     uint32_t scratch_bytes; /* of each such slice; 0 if a block's shared memory is to serve */
 };
 
@@ -131,7 +132,7 @@ enum {
 
 struct weft_program_launch {
     struct weft_program program;
-    const uint32_t *far_code; /* pinned, if the code is too long to come along */
+    const uint32_t *pinned_code; /* pinned, if the code is too long to come along */
     struct weft_fifo *fifos;
     uint32_t *failed; /* on the GPU; once a block has given up, later launches do nothing */
     const char *send;

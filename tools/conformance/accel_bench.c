@@ -96,7 +96,7 @@ static void run_instruction(const struct bench *self, struct weft_program_launch
                                              .operands_at = offsetof(struct code, operands),
                                              .nphases = 1,
                                              .waves = 1,
-                                             .lanes = UINT32_MAX };
+                                             .slices_per_wave = UINT32_MAX };
     launch->failed = self->reports;
     launch->reports = (struct weft_kernel_report *)(launch->failed + 4);
     memcpy(launch->code, &code, sizeof(code));

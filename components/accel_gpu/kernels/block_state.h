@@ -27,7 +27,7 @@ struct fifo_end {
 struct cursor {
     uint64_t done;     /* elements of the slice */
     uint32_t at;       /* the instruction */
-    uint32_t lane;     /* the slice, among the block's in this wave */
+    uint32_t slice;    /* the slice, among the block's in this wave */
     uint32_t messages; /* on each of the queue's FIFOs, in this phase */
 };
 
@@ -82,7 +82,7 @@ static WEFT_SHARED struct block_state shared_state;
 WEFT_INLINE const char *code_of(launch_arguments *launch)
 {
     return launch->program.bytes <= SHARED_CODE_BYTES ? (const char *)STATE->code
-                                                      : (const char *)launch->far_code;
+                                                      : (const char *)launch->pinned_code;
 }
 
 #define CODE_ARRAY(launch, type, at) ((const type *)(code_of(launch) + (launch)->program.at))

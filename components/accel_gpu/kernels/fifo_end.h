@@ -25,7 +25,7 @@ WEFT_INLINE char *slot_of(const struct weft_fifo *fifo, uint64_t step)
     return fifo->slots + slot_index(fifo, step) * fifo->stride;
 }
 
-WEFT_INLINE weft_line *lines_of(const struct weft_fifo *fifo, uint64_t step)
+WEFT_INLINE weft_line *ll_lines_of(const struct weft_fifo *fifo, uint64_t step)
 {
     return (weft_line *)(slot_of(fifo, step) + fifo->data_bytes);
 }
@@ -35,9 +35,9 @@ WEFT_INLINE weft_line *header_of(const struct weft_fifo *fifo, uint64_t step)
     return (weft_line *)fifo->headers + slot_index(fifo, step);
 }
 
-WEFT_INLINE uint64_t known_of(const struct fifo_end *end)
+WEFT_INLINE uint64_t cached_head_of(const struct fifo_end *end)
 {
-    return *(const volatile uint64_t *)&end->fifo.known;
+    return *(const volatile uint64_t *)&end->fifo.cached_head;
 }
 
 /* Polls that cross the bus are scarce, so there one warp at a time makes them for the crew. */
@@ -56,11 +56,11 @@ WEFT_INLINE void end_poll(struct fifo_end *end, uint64_t step)
 
 WEFT_INLINE bool slot_is_free(struct fifo_end *end, uint64_t step)
 {
-    uint64_t head = known_of(end);
+    uint64_t head = cached_head_of(end);
 
     if (head + end->fifo.nslots <= step && begin_poll(end, step)) {
         head = weft_load_relaxed(end->fifo.head);
-        *(volatile uint64_t *)&end->fifo.known = head;
+        *(volatile uint64_t *)&end->fifo.cached_head = head;
         end_poll(end, step);
     }
     return head + end->fifo.nslots > step;
@@ -113,7 +113,7 @@ WEFT_INLINE void post_header(struct fifo_end *end, uint64_t step, uint32_t tag, 
                     (weft_line){ WEFT_HEADER_TAG_WORD(step, tag),
                                  WEFT_HEADER_ADDRESS_WORD(step, (uintptr_t)address) });
     if (address || end->fifo.drains)
-        end->fifo.awaited = step + 1;
+        end->fifo.awaited_head = step + 1;
 }
 
 /* Whether this warp is the last of @p warps. No warp can come to the slot again before it posts. */
@@ -141,7 +141,7 @@ WEFT_INLINE void give_slot_back(struct fifo_end *end, uint64_t step)
     if (step >= WEFT_FLAG_LIFETIME && step % WEFT_FLAG_LIFETIME < fifo->nslots) {
         WEFT_NOT_UNROLLED
         for (uint32_t i = 0; i < (fifo->stride - fifo->data_bytes) / sizeof(weft_line); i++)
-            weft_store_line(lines_of(fifo, step) + i, (weft_line){ 0, 0 });
+            weft_store_line(ll_lines_of(fifo, step) + i, (weft_line){ 0, 0 });
         weft_fence_release();
     }
     weft_store_relaxed(fifo->head, step + 1);

@@ -9,8 +9,8 @@ _Static_assert(FIFO_VECTORS == WEFT_FIFO_MAX_SLOTS, "a thread loads one and clea
 
 WEFT_INLINE uint32_t code_word(launch_arguments *launch, uint32_t index)
 {
-    if (launch->far_code)
-        return weft_load_relaxed(launch->far_code + index);
+    if (launch->pinned_code)
+        return weft_load_relaxed(launch->pinned_code + index);
     return launch->code[index];
 }
 
@@ -21,10 +21,11 @@ WEFT_INLINE void load_call(launch_arguments *launch)
 
     STATE->bases[WEFT_IN_SEND] = (char *)launch->send;
     STATE->bases[WEFT_IN_RECV] = launch->recv;
-    STATE->bases[WEFT_IN_SCRATCH] =
-        program->scratch_bytes
-            ? launch->scratch + (size_t)weft_block_index() * program->lanes * program->scratch_bytes
-            : STATE->scratch;
+    STATE->bases[WEFT_IN_SCRATCH] = program->scratch_bytes
+                                        ? launch->scratch + (size_t)weft_block_index() *
+                                                                program->slices_per_wave *
+                                                                program->scratch_bytes
+                                        : STATE->scratch;
     STATE->bases[WEFT_AT_ADDRESS] = NULL;
     STATE->scalar = weft_read_scalar(launch->scalar, launch->scalar_at, launch->size);
     STATE->reducer = (struct weft_reducer){ .reciprocal = launch->reciprocal,
@@ -83,21 +84,21 @@ WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece 
     const struct weft_program *program = &launch->program;
     struct cursor *cursor = &self->cursor;
 
-    for (; cursor->at < self->end; cursor->at++, cursor->lane = 0) {
+    for (; cursor->at < self->end; cursor->at++, cursor->slice = 0) {
         struct weft_instruction instruction = INSTRUCTIONS(launch)[cursor->at];
         uint32_t position = weft_block_index() - instruction.first_block;
-        uint32_t turn = self->wave * program->lanes + cursor->lane;
+        uint32_t turn = self->wave * program->slices_per_wave + cursor->slice;
         uint64_t begin = (position + (uint64_t)turn * instruction.blocks) * instruction.slice;
-        if (position >= instruction.blocks || cursor->lane >= program->lanes ||
+        if (position >= instruction.blocks || cursor->slice >= program->slices_per_wave ||
             (begin && begin >= instruction.count))
             continue;
         uint64_t left = weft_min(instruction.slice, instruction.count - begin) - cursor->done;
         piece->instruction = instruction;
         piece->offset = (begin + cursor->done) * instruction.size;
         piece->scratch_offset =
-            cursor->lane * program->scratch_bytes + (uint32_t)cursor->done * instruction.size;
+            cursor->slice * program->scratch_bytes + (uint32_t)cursor->done * instruction.size;
         piece->count = (uint32_t)weft_min(instruction.piece, left);
-        piece->has_next = cursor->lane + 1 < program->lanes &&
+        piece->has_next = cursor->slice + 1 < program->slices_per_wave &&
                           begin + instruction.blocks * instruction.slice < instruction.count;
         self->advance = left > instruction.piece ? instruction.piece : 0;
         return true;
@@ -128,7 +129,7 @@ WEFT_INLINE void run_queue(launch_arguments *launch, struct warp *self)
         }
         self->flags |= HAS_MOVED;
         self->cursor.done = self->advance ? self->cursor.done + self->advance : 0;
-        self->cursor.lane += !self->advance;
+        self->cursor.slice += !self->advance;
         self->cursor.messages++;
         goes_on = !(self->flags & TAKES_TURNS) && self->spin.turns < WEFT_SPINS_PER_CHECK;
     }
@@ -221,17 +222,17 @@ WEFT_INLINE void finish_fifo(launch_arguments *launch, uint32_t index)
     struct weft_fifo *fifo = &STATE->ends[index].fifo;
     struct weft_fifo *kept =
         &launch->fifos[((const uint32_t *)code_of(launch))[index] + weft_block_index()];
-    uint64_t head = fifo->sends ? fifo->known : 0;
+    uint64_t head = fifo->sends ? fifo->cached_head : 0;
     struct weft_spin spin = { 0, 0 };
 
-    while (head < fifo->awaited && !has_failed()) {
+    while (head < fifo->awaited_head && !has_failed()) {
         head = weft_load_relaxed(fifo->head);
-        if (head < fifo->awaited && weft_spin_is_long(&spin))
+        if (head < fifo->awaited_head && weft_spin_is_long(&spin))
             report_wait(launch, last_send(launch, index), &spin, true);
     }
     end_wait(launch, &spin);
     kept->step = fifo->step;
-    kept->known = head;
+    kept->cached_head = head;
 }
 
 WEFT_EARLY_KERNEL(weft_run_program, struct weft_program_launch, launch)

@@ -2,7 +2,7 @@
 #ifndef WEFT_GPU_KERNELS_MOVE_PIECE_H
 #define WEFT_GPU_KERNELS_MOVE_PIECE_H
 
-#include "accel_gpu/kernels/move_lines.h"
+#include "accel_gpu/kernels/move_ll.h"
 
 /* The tiles seldom come out even, so the warps take turns at having more. */
 WEFT_INLINE uint32_t place_in_crew(const struct warp *self)
@@ -61,7 +61,7 @@ WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, b
 
     WEFT_EACH_IN_WARP(index, instruction->noperands) {
         struct weft_program_operand operand = OPERANDS(launch)[instruction->first_operand + index];
-        if (operand.fifo == WEFT_NO_FIFO || operand.is_settled == has_moved)
+        if (operand.fifo == WEFT_NO_FIFO || operand.header_goes_first == has_moved)
             continue;
         struct fifo_end *end = &STATE->ends[operand.fifo];
         uint64_t step = end->fifo.step + self->cursor.messages;
@@ -104,10 +104,10 @@ WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self
 {
     char **pointers = STATE->pointers[weft_warp_index()];
 
-    if (piece->instruction.opcode == WEFT_OPCODE_SEND_LINES)
-        return send_lines(launch, self, piece);
-    if (piece->instruction.opcode >= WEFT_OPCODE_RECV_LINES)
-        return receive_lines(launch, self, piece);
+    if (piece->instruction.opcode == WEFT_OPCODE_SEND_LL)
+        return send_ll(launch, self, piece);
+    if (piece->instruction.opcode >= WEFT_OPCODE_RECV_LL)
+        return receive_ll(launch, self, piece);
     struct outcome outcome = find_operands(launch, self, piece, pointers);
     if (outcome.readiness != READY)
         return outcome;
@@ -116,7 +116,7 @@ WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self
     /* The loads in flight need all the registers. */
     STATE->warps[weft_warp_index()] = *self;
     weft_sync_warp();
-    if (piece->instruction.has_settled && self->crew.index == 0)
+    if (piece->instruction.has_early_header && self->crew.index == 0)
         tell_peers(launch, self, false);
     move_data(piece, pointers, (struct weft_crew){ place_in_crew(self), self->crew.warps });
     weft_sync_warp();

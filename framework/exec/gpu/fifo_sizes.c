@@ -9,7 +9,7 @@
 #define MOST_DATA_BYTES (256U << 10)
 #define MOST_NET_DATA_BYTES (128U << 10)
 #define ENOUGH_DATA_BYTES (16U << 10) /* below it, fewer blocks with longer slots are faster */
-#define MOST_LINES_BYTES (32U << 10)
+#define MAX_LL_BYTES (32U << 10)
 #define GRAIN 256U
 #define SCRATCH_BYTES ((size_t)16 << 20)
 
@@ -24,11 +24,11 @@ static const struct {
 static struct weft_fifo_shape local_shape(size_t bytes, uint32_t most)
 {
     size_t slot = (bytes - MIN(bytes, WEFT_FIFO_CONTROL_BYTES)) / WEFT_FIFO_MAX_SLOTS;
-    size_t data = slot > 5UL * MOST_LINES_BYTES ? slot - MOST_LINES_BYTES : slot * 8 / 9;
+    size_t data = slot > 5UL * MAX_LL_BYTES ? slot - MAX_LL_BYTES : slot * 8 / 9;
 
     data =
         MAX(GRAIN, MIN(most, data - data % (data < ENOUGH_DATA_BYTES ? GRAIN : ENOUGH_DATA_BYTES)));
-    size_t lines = MIN(MIN(slot - MIN(slot, data), data / 4), MOST_LINES_BYTES);
+    size_t lines = MIN(MIN(slot - MIN(slot, data), data / 4), MAX_LL_BYTES);
     return (struct weft_fifo_shape){ (uint32_t)data, (uint32_t)(lines - lines % GRAIN),
                                      WEFT_FIFO_MAX_SLOTS };
 }
@@ -58,7 +58,7 @@ void weft_fifos_size(struct weft_fifos *fifos, const struct weft_core_config *co
     }
     fifos->message_bytes = MIN(fifos->local->data_bytes, config->message_bytes);
     /* At least what the algorithms were told of when they made their offers. */
-    fifos->scratch_bytes = MIN(config->scratch_bytes, MAX(SCRATCH_BYTES / WEFT_PROGRAM_LANES /
+    fifos->scratch_bytes = MIN(config->scratch_bytes, MAX(SCRATCH_BYTES / WEFT_SLICES_PER_WAVE /
                                                               (size_t)fifos->blocks / GRAIN * GRAIN,
                                                           config->message_bytes));
     fifos->scratch_bytes = roundup(fifos->scratch_bytes, GRAIN);

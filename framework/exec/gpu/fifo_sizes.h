@@ -14,12 +14,12 @@ void weft_fifos_size(struct weft_fifos *fifos, const struct weft_core_config *co
 
 static inline size_t weft_fifo_bytes(struct weft_fifo_shape shape)
 {
-    return (size_t)shape.nslots * (shape.data_bytes + shape.lines_bytes);
+    return (size_t)shape.nslots * (shape.data_bytes + shape.ll_bytes);
 }
 
 static inline size_t weft_fifos_scratch_total(const struct weft_fifos *fifos)
 {
-    return (size_t)fifos->blocks * WEFT_PROGRAM_LANES * fifos->scratch_bytes;
+    return (size_t)fifos->blocks * WEFT_SLICES_PER_WAVE * fifos->scratch_bytes;
 }
 
 /** The data of the pools that send, or of those that receive. */

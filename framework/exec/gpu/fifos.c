@@ -201,7 +201,7 @@ static struct weft_fifo end_of(struct weft_fifo_shape shape, char *headers, char
     return (struct weft_fifo){ .headers = (uint64_t *)headers,
                                .head = (uint64_t *)(head + HEAD_OFFSET),
                                .slots = slots,
-                               .stride = shape.data_bytes + shape.lines_bytes,
+                               .stride = shape.data_bytes + shape.ll_bytes,
                                .data_bytes = shape.data_bytes,
                                .nslots = shape.nslots,
                                .sends = sends };

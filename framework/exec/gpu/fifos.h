@@ -14,7 +14,7 @@
 #include "transfer/link.h"
 
 #define WEFT_MAX_PROGRAM_BLOCKS 32
-#define WEFT_PROGRAM_LANES                                                                         \
+#define WEFT_SLICES_PER_WAVE                                                                       \
     2 /* slices in flight per block, so that one moves while one is awaited */
 #define WEFT_P2P_NET_FIFOS 48UL /* in each direction */
 #define WEFT_GPU_TRAFFICS 2     /* WEFT_TRAFFIC_COLLECTIVE and WEFT_TRAFFIC_P2P */
@@ -26,7 +26,7 @@ enum weft_path {
 };
 
 struct weft_fifo_shape {
-    uint32_t data_bytes, lines_bytes; /* of a slot */
+    uint32_t data_bytes, ll_bytes; /* of a slot */
     uint32_t nslots;
 };
 

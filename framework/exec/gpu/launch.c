@@ -44,10 +44,10 @@ static weft_status run_kept(const struct weft_task *task, struct weft_kept_progr
 
     prepare(task, &launch);
     launch.program = program->program;
-    launch.far_code = program->far_code;
-    if (!program->far_code)
+    launch.pinned_code = program->pinned_code;
+    if (!program->pinned_code)
         memcpy(launch.code, program->code, program->program.bytes);
-    if (program->far_code || program->net_count)
+    if (program->pinned_code || program->net_count)
         status = weft_jobs_add(&task->comm->gpu->jobs, task, program, stream, capture, &launch);
     if (status == WEFT_OK)
         status = run(task->comm, &launch, program->blocks, stream);

@@ -59,9 +59,9 @@ static uint32_t threads_for(const struct weft_instruction *instruction)
     static const uint32_t bytes_per_thread[] = { [WEFT_OPCODE_COPY] = 128,
                                                  [WEFT_OPCODE_REDUCE] = 16,
                                                  [WEFT_OPCODE_REDUCE_TO_PARTIAL] = 16,
-                                                 [WEFT_OPCODE_SEND_LINES] = 32,
-                                                 [WEFT_OPCODE_RECV_LINES] = 32,
-                                                 [WEFT_OPCODE_SUM_LINES] = 32 };
+                                                 [WEFT_OPCODE_SEND_LL] = 32,
+                                                 [WEFT_OPCODE_RECV_LL] = 32,
+                                                 [WEFT_OPCODE_SUM_LL] = 32 };
     uint64_t count = MIN(MIN(instruction->count, instruction->slice), instruction->piece);
 
     if (!instruction->nto)
@@ -92,7 +92,7 @@ void weft_builder_add(struct weft_builder *builder, struct weft_instruction inst
     instruction.first_operand = builder->operands.count & MOST_OPERANDS;
     for (size_t i = 0; i < instruction.noperands; i++) {
         instruction.awaits_data |= i < instruction.nfrom && operands[i].fifo != WEFT_NO_FIFO;
-        instruction.has_settled |= operands[i].is_settled;
+        instruction.has_early_header |= operands[i].header_goes_first;
     }
     builder->instructions.items[builder->instructions.count++] = instruction;
     memcpy(builder->operands.items + builder->operands.count, operands,
@@ -123,7 +123,7 @@ static double work_of(const struct weft_builder *builder, const struct weft_prog
     for (uint32_t i = queue->first; i < queue->end; i++) {
         const struct weft_instruction *each = &builder->instructions.items[i];
         uint64_t count = MAX(each->count / each->blocks, MIN(each->count, each->slice));
-        int passes = each->opcode >= WEFT_OPCODE_SEND_LINES ? 2 : each->nfrom + each->nto;
+        int passes = each->opcode >= WEFT_OPCODE_SEND_LL ? 2 : each->nfrom + each->nto;
         bytes += each->nto ? (double)count * each->size * passes : 0;
     }
     return bytes;

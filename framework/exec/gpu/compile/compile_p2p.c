@@ -83,21 +83,21 @@ static bool add_flow(const struct compilation *self, const struct weft_gpu_flow 
     struct weft_program_operand slot = { .peer = call->peer,
                                          .place = WEFT_IN_SLOT,
                                          .fifo = weft_builder_fifo(self->builder, fifo) };
-    bool has_lines = !flow->is_net && MIN(instruction.slice, call->count) * instruction.size <=
-                                          self->fifos->local[WEFT_TRAFFIC_P2P].lines_bytes / 2;
+    bool is_ll = !flow->is_net && MIN(instruction.slice, call->count) * instruction.size <=
+                                      self->fifos->local[WEFT_TRAFFIC_P2P].ll_bytes / 2;
     uint64_t shift;
     bool in_place =
-        !has_lines && call->count &&
+        !is_ll && call->count &&
         weft_is_exposed(self->comm, self->fifos, &exposure, call->peer, flow->sends, &shift);
 
-    if (has_lines)
-        instruction.opcode = flow->sends ? WEFT_OPCODE_SEND_LINES : WEFT_OPCODE_RECV_LINES;
+    if (is_ll)
+        instruction.opcode = flow->sends ? WEFT_OPCODE_SEND_LL : WEFT_OPCODE_RECV_LL;
     if (in_place && flow->sends) {
         slot.place = WEFT_AT_ADDRESS;
         slot.offset = data.offset + shift;
         instruction.nto = 0;
     }
-    slot.is_settled = in_place && flow->sends;
+    slot.header_goes_first = in_place && flow->sends;
     weft_builder_add(
         self->builder, instruction,
         (struct weft_program_operand[]){ flow->sends ? data : slot, flow->sends ? slot : data });
@@ -112,8 +112,8 @@ static int in_order(const void *left, const void *right)
 
     if (a->is_net != b->is_net || a->sends != b->sends)
         return (a->is_net - b->is_net) * 2 + b->sends - a->sends;
-    if (a->lane != b->lane)
-        return a->lane < b->lane ? -1 : 1;
+    if (a->stream != b->stream)
+        return a->stream < b->stream ? -1 : 1;
     return a->distance != b->distance ? a->distance - b->distance : a->task < b->task ? -1 : 1;
 }
 
@@ -131,29 +131,29 @@ static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *
         struct weft_instruction instruction = net_instruction(self->fifos, &flows[i].task->call);
         slices += weft_slices_of(&instruction);
         peers += !i || flows[i].distance != flows[i - 1].distance;
-        flows[i].lane = peers - 1;
+        flows[i].stream = peers - 1;
     }
     uint32_t blocks =
         (uint32_t)MAX(1, MIN(slices, (uint64_t)MIN(self->fifos->blocks, MOST_NET_BLOCKS)));
     uint32_t fifos = weft_net_fifos_for(self->fifos, WEFT_TRAFFIC_P2P, (int)blocks);
-    uint32_t lanes_per_fifo = MAX(1, MIN(howmany(peers, fifos), blocks));
-    uint32_t width = blocks / lanes_per_fifo;
+    uint32_t streams_per_fifo = MAX(1, MIN(howmany(peers, fifos), blocks));
+    uint32_t width = blocks / streams_per_fifo;
 
     for (size_t i = 0; i < count; i++)
-        flows[i].lane %= fifos * lanes_per_fifo;
+        flows[i].stream %= fifos * streams_per_fifo;
     qsort(flows, count, sizeof(*flows), in_order);
     for (const struct weft_gpu_flow *flow = flows; flow < flows + count; flow++) {
         struct weft_net_operand operand = {
             .instruction = net_instruction(self->fifos, &flow->task->call),
             .peer = flow->task->call.peer,
             .sends = flow->sends,
-            .fifo = pool->first + flow->lane / lanes_per_fifo * blocks,
-            .stream = 2 * flow->lane + flow->sends,
+            .fifo = pool->first + flow->stream / streams_per_fifo * blocks,
+            .stream = 2 * flow->stream + flow->sends,
             .offset = (uintptr_t)flow->task->call.recv,
         };
-        operand.instruction.first_block = (uint8_t)(flow->lane % lanes_per_fifo * width);
+        operand.instruction.first_block = (uint8_t)(flow->stream % streams_per_fifo * width);
         operand.instruction.blocks = (uint8_t)width;
-        if (flow == flows || flow->lane / lanes_per_fifo != flow[-1].lane / lanes_per_fifo)
+        if (flow == flows || flow->stream / streams_per_fifo != flow[-1].stream / streams_per_fifo)
             weft_builder_begin_queue(self->builder);
         operand.place = add_flow(self, flow, operand.instruction, operand.fifo) ? WEFT_AT_ADDRESS
                                                                                 : WEFT_IN_SLOT;
@@ -196,7 +196,7 @@ weft_status weft_compile_p2p(struct weft_p2p_compiler *compiler, struct weft_com
     if (status != WEFT_OK)
         return status;
     weft_builder_reset(builder);
-    builder->program.lanes = UINT32_MAX;
+    builder->program.slices_per_wave = UINT32_MAX;
     add_copies_to_self(&self, tasks, count);
     for (size_t i = 0, end; i < compiler->flows.count; i = end) {
         struct weft_gpu_flow *flow = &compiler->flows.items[i];

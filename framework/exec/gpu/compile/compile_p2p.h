@@ -8,8 +8,8 @@
 struct weft_gpu_flow {
     const struct weft_task *task;
     bool is_net, sends;
-    uint32_t lane; /* flows that share one take turns */
-    int distance;  /* from the sender up to the receiver */
+    uint32_t stream; /* flows that share one take turns */
+    int distance;    /* from the sender up to the receiver */
 };
 
 /** All zero is ready for use. */

@@ -111,7 +111,7 @@ static void add_message(struct compilation *self, struct draft *draft, size_t in
     }
     operand->peer = kept->step.peer;
     operand->fifo = weft_builder_fifo(self->builder, route->fifo);
-    operand->is_settled = route->is_settled;
+    operand->header_goes_first = route->header_goes_first;
 }
 
 static void add_sources(struct compilation *self, struct draft *draft, size_t index)
@@ -143,15 +143,15 @@ static void draft_step(struct compilation *self, struct draft *draft, size_t ind
 
     draft->instruction = instruction_of(self, index);
     draft->naccesses = 0;
-    if (route->has_lines)
-        draft->instruction.opcode = sends ? WEFT_OPCODE_SEND_LINES : WEFT_OPCODE_RECV_LINES;
+    if (route->is_ll)
+        draft->instruction.opcode = sends ? WEFT_OPCODE_SEND_LL : WEFT_OPCODE_RECV_LL;
     add_sources(self, draft, index);
-    if (route->sums_lines) {
+    if (route->sums_ll) {
         struct weft_program_operand first = draft->operands[0];
         bool is_second = first.fifo == WEFT_NO_FIFO; /* the lines go first, which changes no sum */
         draft->operands[0] = draft->operands[is_second];
         draft->operands[is_second] = first;
-        draft->instruction.opcode = WEFT_OPCODE_SUM_LINES;
+        draft->instruction.opcode = WEFT_OPCODE_SUM_LL;
     }
     if (!sends && !route->skips_store)
         add_memory(self, draft, &step->to, true);
@@ -223,7 +223,7 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
 
     for (size_t i = 0; i < total; i++) {
         const struct weft_step_route *route = &self->routes[transfers[i].index];
-        if (route->is_fused || route->is_local || route->is_put_off)
+        if (route->is_fused || route->is_local || route->is_deferred)
             continue;
         bool receives = self->kept->steps.items[transfers[i].index].step.kind == WEFT_STEP_RECV;
         order[count++] = (struct weft_ordered_step){ i, (uint64_t)receives << 32 | route->fifo };
@@ -258,7 +258,7 @@ static void add_stages(struct compilation *self, bool merges)
         if (!merges)
             begin_phase(self);
         for (size_t i = before; i < first; i++)
-            if (self->routes[i].is_put_off)
+            if (self->routes[i].is_deferred)
                 add_local_step(self, i);
         for (size_t i = first; i < end; i++) {
             ntransfers += weft_step_is_transfer(&self->kept->steps.items[i].step);
@@ -313,14 +313,15 @@ weft_status weft_compile_plan(struct weft_plan_compiler *compiler, const struct 
         add_stages(&self, false);
     add_net_operands(&self, false);
     add_net_operands(&self, true);
-    builder->program.lanes = WEFT_PROGRAM_LANES;
-    builder->program.waves = (uint32_t)howmany(slices, (size_t)fusion->blocks * WEFT_PROGRAM_LANES);
+    builder->program.slices_per_wave = WEFT_SLICES_PER_WAVE;
+    builder->program.waves =
+        (uint32_t)howmany(slices, (size_t)fusion->blocks * WEFT_SLICES_PER_WAVE);
     if (slices > (size_t)fusion->blocks || self.scratch_end > WEFT_PROGRAM_SHARED_SCRATCH_BYTES)
         builder->program.scratch_bytes = (uint32_t)fifos->scratch_bytes;
     /* With nothing to wait for between waves, one long wave keeps the FIFOs full. */
     if (builder->phases.count == 1 && !self.scratch_end && !builder->net.count &&
         builder->instructions.count == builder->queues.count) {
-        builder->program.lanes = UINT32_MAX;
+        builder->program.slices_per_wave = UINT32_MAX;
         builder->program.waves = 1;
         builder->program.scratch_bytes = 0;
     }

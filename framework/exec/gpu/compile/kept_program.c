@@ -5,8 +5,8 @@ weft_status weft_program_keep(const struct weft_builder *builder, struct weft_pi
 {
     size_t net_bytes = builder->net.count * sizeof(struct weft_net_operand);
     size_t bytes = builder->program.bytes;
-    bool is_far = bytes > WEFT_PROGRAM_INLINE_BYTES;
-    struct weft_kept_program *made = malloc(sizeof(*made) + net_bytes + (is_far ? 0 : bytes));
+    bool is_pinned = bytes > WEFT_PROGRAM_INLINE_BYTES;
+    struct weft_kept_program *made = malloc(sizeof(*made) + net_bytes + (is_pinned ? 0 : bytes));
 
     if (!made)
         return weft_fail_memory();
@@ -15,12 +15,13 @@ weft_status weft_program_keep(const struct weft_builder *builder, struct weft_pi
                                         .program = builder->program,
                                         .blocks = builder->blocks,
                                         .net_count = builder->net.count };
-    weft_status status = is_far ? weft_pinned_take(pool, bytes, (void **)&made->far_code) : WEFT_OK;
+    weft_status status =
+        is_pinned ? weft_pinned_take(pool, bytes, (void **)&made->pinned_code) : WEFT_OK;
     if (status != WEFT_OK) {
         free(made);
         return status;
     }
-    made->code = is_far ? made->far_code : (uint32_t *)(made->net + made->net_count);
+    made->code = is_pinned ? made->pinned_code : (uint32_t *)(made->net + made->net_count);
     weft_builder_write(builder, made->code);
     if (net_bytes)
         memcpy(made->net, builder->net.items, net_bytes);
@@ -32,6 +33,6 @@ void weft_program_release(struct weft_kept_program *kept)
 {
     if (!kept || --kept->references)
         return;
-    weft_pinned_give(kept->pool, kept->far_code, kept->program.bytes);
+    weft_pinned_give(kept->pool, kept->pinned_code, kept->program.bytes);
     free(kept);
 }

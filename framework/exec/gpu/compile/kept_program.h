@@ -11,7 +11,7 @@ struct weft_kept_program {
     struct weft_program program;
     int blocks;
     uint32_t *code;
-    uint32_t *far_code; /* the same, if that is pinned; else NULL */
+    uint32_t *pinned_code; /* the same, if that is pinned; else NULL */
     size_t net_count;
     struct weft_net_operand net[];
 };

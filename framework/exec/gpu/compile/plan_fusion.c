@@ -121,9 +121,9 @@ static bool any_reads(const struct analysis *self, size_t first, size_t end,
     return first < end;
 }
 
-static bool is_sent_by(const struct analysis *self, size_t send, size_t maker)
+static bool is_sent_by(const struct analysis *self, size_t send, size_t producer)
 {
-    size_t each = self->routes[maker].next_send;
+    size_t each = self->routes[producer].next_send;
 
     while (each != WEFT_NO_STEP && each != send)
         each = self->routes[each].next_send;
@@ -131,22 +131,23 @@ static bool is_sent_by(const struct analysis *self, size_t send, size_t maker)
 }
 
 /*
- * Whether anything needs the scratch that step @p maker wrote, once step @p after has read its own.
+ * Whether anything needs the scratch that step @p producer wrote, once step @p after has read its
+ * own.
  */
-static bool is_needed(const struct analysis *self, size_t maker, size_t after)
+static bool is_needed(const struct analysis *self, size_t producer, size_t after)
 {
-    const struct weft_step *made = &self->steps[maker].step;
-    struct weft_range range = range_at(self, maker, &made->to);
+    const struct weft_step *made = &self->steps[producer].step;
+    struct weft_range range = range_at(self, producer, &made->to);
     const struct weft_step *cover = NULL; /* the latest step to write over its start */
 
     for (size_t i = after; i < self->count; i++) {
         const struct weft_step *step = &self->steps[i].step;
         const struct weft_place *read = NULL;
-        int count = i == after || is_sent_by(self, i, maker) ? 0 : reads(self, i, range, &read);
+        int count = i == after || is_sent_by(self, i, producer) ? 0 : reads(self, i, range, &read);
         if (count && (count > 1 || !cover || read->offset != cover->to.offset ||
                       read->partial != cover->to.partial || step->count > cover->count))
             return true;
-        if (i == maker || !writes(self, i, range) || step->to.offset != made->to.offset)
+        if (i == producer || !writes(self, i, range) || step->to.offset != made->to.offset)
             continue;
         if (step->count >= made->count && range_at(self, i, &step->to).end >= range.end)
             return false;
@@ -159,7 +160,7 @@ static bool is_needed(const struct analysis *self, size_t maker, size_t after)
  * Long lines pay only where they go straight to the result, in a block that has one peer or one
  * direction to see to. The lines of several sources are reduced by way of scratch.
  */
-static uint32_t most_in_lines(const struct weft_task *task)
+static uint32_t max_ll_bytes(const struct weft_task *task)
 {
     enum weft_collective collective = task->call.collective;
     bool has_root = weft_collective_has_root(collective);
@@ -193,16 +194,15 @@ static void route_stage(const struct analysis *self, struct weft_ordered_step *o
                                 (net_peers[sends] - 1) % net_fifos * blocks
                           : weft_local_fifo(fifos, step->peer, WEFT_TRAFFIC_COLLECTIVE, sends);
         route->piece = shape.data_bytes / (uint32_t)weft_element_size(self->kept, place);
-        route->has_lines =
-            !route->is_net && bytes <= MIN(shape.lines_bytes / 2, most_in_lines(self->task));
+        route->is_ll = !route->is_net && bytes <= MIN(shape.ll_bytes / 2, max_ll_bytes(self->task));
         route->can_fuse = step->count && bytes <= shape.data_bytes;
     }
     for (size_t i = 0; i < count; i++) {
         struct weft_step_route *route = &self->routes[order[i].index];
         for (size_t other = 0; other < count && route->can_fuse; other++)
             route->can_fuse = other == i || self->routes[order[other].index].fifo != route->fifo;
-        route->can_sum = route->can_fuse && route->has_lines;
-        route->can_fuse &= !route->has_lines;
+        route->can_sum = route->can_fuse && route->is_ll;
+        route->can_fuse &= !route->is_ll;
     }
 }
 
@@ -239,7 +239,7 @@ static void leave_in_place(const struct analysis *self, size_t index,
     bool is_coherent = self->task->comm->accel.properties.is_coherent;
     bool sends = step->kind == WEFT_STEP_SEND;
 
-    if (range.is_scratch || route->has_lines || !step->count ||
+    if (range.is_scratch || route->is_ll || !step->count ||
         !weft_is_exposed(self->task->comm, self->fifos, &exposures[place->buffer], step->peer,
                          sends, &route->shift))
         return;
@@ -249,19 +249,19 @@ static void leave_in_place(const struct analysis *self, size_t index,
     else
         route->in_place = is_fresh && !any_reads(self, 0, index, range) &&
                           (is_coherent || !any_reads(self, index, self->count, range));
-    route->is_settled = sends && route->in_place && is_fresh;
+    route->header_goes_first = sends && route->in_place && is_fresh;
 }
 
-static bool attach(const struct analysis *self, size_t send, size_t maker)
+static bool attach(const struct analysis *self, size_t send, size_t producer)
 {
-    size_t *link = &self->routes[maker].next_send;
+    size_t *link = &self->routes[producer].next_send;
 
     for (int count = 0; *link != WEFT_NO_STEP; link = &self->routes[*link].next_send)
         if (++count == MOST_FUSED_SENDS - 1)
             return false;
     *link = send;
     self->routes[send].is_fused = true;
-    self->routes[maker].is_local = !self->routes[maker].is_put_off;
+    self->routes[producer].is_local = !self->routes[producer].is_deferred;
     return true;
 }
 
@@ -283,7 +283,7 @@ static bool is_plain_sum(const struct analysis *self, size_t index)
 }
 
 /* @p first and @p end bound the next stage. */
-static void put_off_receive(const struct analysis *self, size_t index, size_t first, size_t end)
+static void defer_receive(const struct analysis *self, size_t index, size_t first, size_t end)
 {
     const struct weft_place *to = &self->steps[index].step.to;
     struct weft_range range = range_at(self, index, to);
@@ -300,14 +300,14 @@ static void put_off_receive(const struct analysis *self, size_t index, size_t fi
     if (user == end || reads(self, user, range, &read) != 1 ||
         !are_same(self, index, to, user, read))
         return;
-    if (route->has_lines && !is_plain_sum(self, user))
+    if (route->is_ll && !is_plain_sum(self, user))
         return;
     if (self->steps[user].step.kind == WEFT_STEP_SEND) {
-        route->is_put_off = self->routes[user].can_fuse;
+        route->is_deferred = self->routes[user].can_fuse;
     } else if (range.is_scratch && !is_needed(self, index, user)) {
         self->fusion->fed_by.items[read - self->kept->places.items] = index;
         route->is_fused = true;
-        self->routes[user].sums_lines = route->has_lines;
+        self->routes[user].sums_ll = route->is_ll;
     }
 }
 
@@ -318,14 +318,14 @@ static void fuse_send(const struct analysis *self, size_t index, size_t before, 
     const struct weft_place *from = place_of(self, index);
     struct weft_range range = range_at(self, index, from);
 
-    for (size_t maker = index; maker-- > before;) {
-        if (!writes(self, maker, range))
+    for (size_t producer = index; producer-- > before;) {
+        if (!writes(self, producer, range))
             continue;
-        bool is_here = maker < first ? self->routes[maker].is_put_off
-                                     : self->steps[maker].step.kind != WEFT_STEP_RECV;
-        if (is_here && are_same(self, index, from, maker, &self->steps[maker].step.to))
-            attach(self, index, maker);
-        if (is_here || maker >= first)
+        bool is_here = producer < first ? self->routes[producer].is_deferred
+                                        : self->steps[producer].step.kind != WEFT_STEP_RECV;
+        if (is_here && are_same(self, index, from, producer, &self->steps[producer].step.to))
+            attach(self, index, producer);
+        if (is_here || producer >= first)
             return;
         break;
     }
@@ -351,13 +351,13 @@ static void fuse_stages(const struct analysis *self)
         end = weft_stage_end(self->kept, first);
         for (size_t i = before; i < first; i++)
             if (self->steps[i].step.kind == WEFT_STEP_RECV && self->routes[i].can_fuse)
-                put_off_receive(self, i, first, end);
+                defer_receive(self, i, first, end);
         for (size_t i = first; i < end; i++)
             if (self->steps[i].step.kind == WEFT_STEP_SEND && self->routes[i].can_fuse)
                 fuse_send(self, i, before, first, end);
         for (size_t i = before; i < first; i++)
             if (self->steps[i].step.kind == WEFT_STEP_RECV && self->routes[i].can_sum)
-                put_off_receive(self, i, first, end);
+                defer_receive(self, i, first, end);
     }
     for (size_t i = 0; i < self->count; i++)
         self->routes[i].skips_store = self->routes[i].next_send != WEFT_NO_STEP &&

@@ -18,17 +18,17 @@ struct weft_step_route {
     /* Of a transfer. */
     uint32_t fifo;  /* block 0's, in the table */
     uint32_t piece; /* elements */
-    bool is_net, has_lines;
-    bool can_fuse;   /* it is one message, and the only one on its FIFO in the stage */
-    bool can_sum;    /* likewise, but in lines */
-    bool in_place;   /* the other end uses the caller's buffer */
-    bool is_settled; /* no step has written what is sent */
+    bool is_net, is_ll;
+    bool can_fuse;          /* it is one message, and the only one on its FIFO in the stage */
+    bool can_sum;           /* likewise, but in lines */
+    bool in_place;          /* the other end uses the caller's buffer */
+    bool header_goes_first; /* no step has written what is sent */
     uint64_t shift;
 
     bool is_fused;    /* into another step's instruction, or left out */
     bool is_local;    /* its instruction comes before the transfers of its stage */
-    bool is_put_off;  /* a receive that is the first instruction of the next stage */
-    bool sums_lines;  /* a reduction that takes one of its two sources from lines */
+    bool is_deferred; /* a receive that is the first instruction of the next stage */
+    bool sums_ll;     /* a reduction that takes one of its two sources from lines */
     bool skips_store; /* only its sends need the result */
     size_t next_send; /* that the same instruction writes */
 };

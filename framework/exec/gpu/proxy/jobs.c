@@ -126,7 +126,7 @@ static bool has_run(const struct weft_gpu_jobs *jobs, const struct weft_gpu_job 
     const uint64_t *started = &jobs->doorbells->started[weft_traffic_of(&job->task)];
 
     return (job->is_served || !job->program->net_count) &&
-           (!job->program->far_code || job->number < __atomic_load_n(started, __ATOMIC_ACQUIRE));
+           (!job->program->pinned_code || job->number < __atomic_load_n(started, __ATOMIC_ACQUIRE));
 }
 
 void weft_jobs_sweep(struct weft_gpu_jobs *jobs)

@@ -51,23 +51,23 @@ struct weft_proxy *weft_proxy_new(struct weft_comm *comm, struct weft_fifos *fif
     return proxy;
 }
 
-static uint64_t slices_per_wave(const struct weft_program *program,
-                                const struct weft_net_operand *operand)
+static uint64_t wave_slices(const struct weft_program *program,
+                            const struct weft_net_operand *operand)
 {
-    return (uint64_t)program->lanes * operand->instruction.blocks;
+    return (uint64_t)program->slices_per_wave * operand->instruction.blocks;
 }
 
 /* Move on to the first slice from here that exists. */
 static void seek(const struct weft_program *program, struct stream *stream)
 {
     while (stream->slice >= MIN(weft_slices_of(&stream->at->instruction),
-                                (stream->wave + 1) * slices_per_wave(program, stream->at))) {
+                                (stream->wave + 1) * wave_slices(program, stream->at))) {
         if (++stream->at == stream->end) {
             stream->at = ++stream->wave < program->waves ? stream->first : NULL;
             if (!stream->at)
                 return;
         }
-        stream->slice = stream->wave * slices_per_wave(program, stream->at);
+        stream->slice = stream->wave * wave_slices(program, stream->at);
     }
 }
 

@@ -1,11 +1,11 @@
 /* Moves a short piece, whose flags lie beside its data. Nothing here waits for long. */
-#ifndef WEFT_GPU_KERNELS_MOVE_LINES_H
-#define WEFT_GPU_KERNELS_MOVE_LINES_H
+#ifndef WEFT_GPU_KERNELS_MOVE_LL_H
+#define WEFT_GPU_KERNELS_MOVE_LL_H
 
 #include "accel_gpu/kernels/piece.h"
 
-WEFT_INLINE struct outcome send_lines(launch_arguments *launch, struct warp *self,
-                                      const struct piece *piece)
+WEFT_INLINE struct outcome send_ll(launch_arguments *launch, struct warp *self,
+                                   const struct piece *piece)
 {
     const struct weft_program_operand *operands =
         OPERANDS(launch) + piece->instruction.first_operand;
@@ -19,7 +19,7 @@ WEFT_INLINE struct outcome send_lines(launch_arguments *launch, struct warp *sel
         post_header(end, step, piece->instruction.tag ^ launch->signature, NULL);
         end->taken = self->cursor.messages + 1;
     }
-    weft_send_lines(lines_of(&end->fifo, step), address_of(piece, operands[0]),
+    weft_send_lines(ll_lines_of(&end->fifo, step), address_of(piece, operands[0]),
                     piece->count * piece->instruction.size, weft_flag_of(step + 1), self->crew);
     return (struct outcome){ READY, 0 };
 }
@@ -82,8 +82,8 @@ WEFT_INLINE bool try_sum(const struct piece *piece, const struct weft_program_op
 }
 
 /* The header is loaded beside the lines, so that it adds nothing to the wait. */
-WEFT_INLINE struct outcome receive_lines(launch_arguments *launch, struct warp *self,
-                                         const struct piece *piece)
+WEFT_INLINE struct outcome receive_ll(launch_arguments *launch, struct warp *self,
+                                      const struct piece *piece)
 {
     const struct weft_program_operand *operands =
         OPERANDS(launch) + piece->instruction.first_operand;
@@ -93,9 +93,9 @@ WEFT_INLINE struct outcome receive_lines(launch_arguments *launch, struct warp *
 
     for (uint32_t polls = polls_of(self);; weft_relax()) {
         weft_line header = weft_load_line(header_of(&end->fifo, step));
-        const weft_line *lines = lines_of(&end->fifo, step);
+        const weft_line *lines = ll_lines_of(&end->fifo, step);
         uint32_t tag = piece->instruction.tag ^ launch->signature;
-        bool is_whole = piece->instruction.opcode == WEFT_OPCODE_SUM_LINES
+        bool is_whole = piece->instruction.opcode == WEFT_OPCODE_SUM_LL
                             ? try_sum(piece, operands, lines, step, self->crew, header, tag)
                             : weft_try_lines(to, lines, piece->count * piece->instruction.size,
                                              weft_flag_of(step + 1), self->crew, 1);
