@@ -7,7 +7,7 @@
 #define TICK_MS 20
 
 struct inquiry {
-    struct weft_channel channel;
+    struct weft_wire channel;
     int rank;
     double since;
 };
@@ -32,19 +32,19 @@ static void begin(struct inquiry *inquiry, int rank, const struct weft_member *m
 
     inquiry->rank = rank;
     inquiry->since = weft_now();
-    if (weft_channel_dial(&inquiry->channel, &member->address) == WEFT_OK)
-        weft_channel_queue(&inquiry->channel, header, NULL);
+    if (weft_wire_dial(&inquiry->channel, &member->address) == WEFT_OK)
+        weft_wire_queue(&inquiry->channel, header, NULL);
 }
 
 /* False while the answer may yet come. */
 static bool conclude(struct inquiry *inquiry, struct weft_member *member, json_object **answer)
 {
-    const struct weft_channel *channel = &inquiry->channel;
+    const struct weft_wire *channel = &inquiry->channel;
     struct weft_frame *frame;
     weft_status status = WEFT_OK;
 
     *answer = NULL;
-    while (!*answer && (status = weft_channel_pump(&inquiry->channel, &frame)) == WEFT_OK) {
+    while (!*answer && (status = weft_wire_pump(&inquiry->channel, &frame)) == WEFT_OK) {
         if (frame->header.kind == WEFT_FRAME_MAIL)
             *answer = json_tokener_parse(frame->data);
         free(frame);
@@ -77,12 +77,12 @@ static void ask_all(json_object *members, struct weft_member *table, int nranks)
         for (int i = 0; i < count;) {
             struct inquiry *each = &inquiries[i];
             if (!conclude(each, &table[each->rank], &answer)) {
-                watched += weft_channel_watch(&inquiries[i++].channel, fds + watched);
+                watched += weft_wire_watch(&inquiries[i++].channel, fds + watched);
                 continue;
             }
             if (json_object_array_put_idx(members, (size_t)each->rank, answer) != 0)
                 json_object_put(answer);
-            weft_channel_close(&each->channel);
+            weft_wire_close(&each->channel);
             *each = inquiries[--count];
         }
         if (count)

@@ -2,7 +2,7 @@
 #ifndef WEFT_DIAGNOSIS_RESPONDER_H
 #define WEFT_DIAGNOSIS_RESPONDER_H
 
-#include "wireup/channel.h"
+#include "wireup/wire.h"
 
 void *weft_respond(void *owner, const struct weft_frame *question, size_t *bytes);
 void weft_respond_to_tick(void *owner);

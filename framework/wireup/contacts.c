@@ -81,7 +81,7 @@ void weft_contact_notify(struct weft_contact *contact, enum weft_frame_kind kind
                          const void *data, size_t bytes)
 {
     if (transmit(contact, header_for(contact, kind, tag, bytes), data) != WEFT_OK)
-        weft_channel_break(&contact->session->carrier->channel);
+        weft_wire_break(&contact->session->carrier->wire);
 }
 
 void weft_contacts_notify(struct weft_control *control, enum weft_frame_kind kind, uint32_t tag,

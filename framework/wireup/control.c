@@ -269,7 +269,7 @@ bool weft_control_is_out_of_reach(struct weft_control *control, int peer)
     const struct weft_contact *contact = control->peers[peer].contact;
     const struct weft_session *session = contact ? contact->session : NULL;
     if (session && session->carrier)
-        ioctl(session->carrier->channel.fd, TIOCOUTQ, &unacknowledged);
+        ioctl(session->carrier->wire.fd, TIOCOUTQ, &unacknowledged);
     else if (session)
         unacknowledged = !session->dialer || weft_dialer_connected_socket(session->dialer) < 0;
     bool is_out = unacknowledged && !weft_is_gone(control->peers[peer].presence);
@@ -299,8 +299,7 @@ static bool has_last_words(const struct weft_contact *contact)
     const struct weft_session *session = contact->session;
 
     if (session->carrier)
-        return !weft_contact_is_synced(contact) ||
-               !weft_channel_is_flushed(&session->carrier->channel);
+        return !weft_contact_is_synced(contact) || !weft_wire_is_flushed(&session->carrier->wire);
     if (contact->rank == WEFT_NO_RANK || session->has_failed_dial || !contact->control->table)
         return false;
     const struct weft_peer *peer = &contact->control->peers[contact->rank];

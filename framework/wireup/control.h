@@ -10,8 +10,8 @@
 #include <stdatomic.h>
 
 #include "base/log.h"
-#include "wireup/channel.h"
 #include "wireup/mailbox.h"
+#include "wireup/wire.h"
 
 /* The status is stored last, with release: whoever acquires it may read the text, for good. */
 struct weft_error_state {

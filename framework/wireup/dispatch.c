@@ -181,7 +181,7 @@ static weft_status take_frame(struct weft_hub *hub, struct weft_session **sessio
 static bool is_done_with(const struct weft_session *session,
                          const struct weft_connection *connection)
 {
-    return connection->has_hung_up && weft_channel_is_flushed(&connection->channel) &&
+    return connection->has_hung_up && weft_wire_is_flushed(&connection->wire) &&
            (connection->peer_has_hung_up || !session->process);
 }
 
@@ -192,8 +192,7 @@ static void read_connection(struct weft_hub *hub, struct weft_session *session,
     weft_status status = connection->is_quiet ? WEFT_IN_PROGRESS : WEFT_OK;
     struct weft_frame *frame;
 
-    while (status == WEFT_OK &&
-           (status = weft_channel_pump(&connection->channel, &frame)) == WEFT_OK)
+    while (status == WEFT_OK && (status = weft_wire_pump(&connection->wire, &frame)) == WEFT_OK)
         status = take_frame(hub, &session, connection, frame);
     for (struct weft_contact *each = session->contacts; each && status == WEFT_SYSTEM_ERROR;
          each = each->next)

@@ -34,12 +34,12 @@ weft_status weft_hub_transmit(struct weft_hub *hub, struct weft_session *session
 {
     if (!session->carrier)
         return WEFT_OK;
-    struct weft_channel *channel = &session->carrier->channel;
-    weft_status status = weft_channel_queue(channel, header, data);
+    struct weft_wire *wire = &session->carrier->wire;
+    weft_status status = weft_wire_queue(wire, header, data);
     if (pthread_equal(pthread_self(), hub->thread))
         return status;
-    weft_channel_flush(channel);
-    if (!weft_channel_is_flushed(channel))
+    weft_wire_flush(wire);
+    if (!weft_wire_is_flushed(wire))
         weft_hub_ring(hub);
     return status;
 }

@@ -143,9 +143,9 @@ static double watch_session(struct weft_hub *hub, struct weft_session *session, 
     double seconds = TICK_SECONDS;
 
     for (struct weft_connection *each = session->connections; each; each = each->next) {
-        bool had_output = !weft_channel_is_flushed(&each->channel);
-        weft_channel_flush(&each->channel);
-        bool is_watched = watch(hub, fds, weft_channel_watch(&each->channel, fds));
+        bool had_output = !weft_wire_is_flushed(&each->wire);
+        weft_wire_flush(&each->wire);
+        bool is_watched = watch(hub, fds, weft_wire_watch(&each->wire, fds));
         each->polled_at = is_watched ? hub->fds.count : 0;
         if (!is_watched || (had_output && each->has_hung_up))
             seconds = DIAL_TICK_SECONDS;

@@ -17,19 +17,19 @@
 #define WARN_SECONDS 30.0
 #define UNREACHABLE "cannot reach the rendezvous, which serves once and must be running"
 
-static weft_status start_request(const struct weft_wireup *wireup, struct weft_channel *channel,
+static weft_status start_request(const struct weft_wireup *wireup, struct weft_wire *wire,
                                  struct weft_frame_header header, const void *data)
 {
     header.from = wireup->setup.rank;
-    weft_status status = weft_channel_dial(channel, &wireup->id.rendezvous);
-    return status == WEFT_OK ? weft_channel_queue(channel, header, data) : status;
+    weft_status status = weft_wire_dial(wire, &wireup->id.rendezvous);
+    return status == WEFT_OK ? weft_wire_queue(wire, header, data) : status;
 }
 
-static void await_channel(const struct weft_channel *channel, int milliseconds)
+static void await_wire(const struct weft_wire *wire, int milliseconds)
 {
     struct pollfd fds[WEFT_DIALER_FDS];
 
-    poll(fds, (nfds_t)weft_channel_watch(channel, fds), milliseconds);
+    poll(fds, (nfds_t)weft_wire_watch(wire, fds), milliseconds);
 }
 
 /* One message to the rendezvous. Returns whether it has replied. */
@@ -38,12 +38,12 @@ static bool request(const struct weft_wireup *wireup, struct weft_frame_header h
 {
     double deadline = weft_now() + REQUEST_SECONDS;
     struct weft_frame *reply = NULL;
-    struct weft_channel channel;
+    struct weft_wire wire;
 
-    if (start_request(wireup, &channel, header, data) == WEFT_OK)
-        while (weft_channel_pump(&channel, &reply) == WEFT_IN_PROGRESS && weft_now() < deadline)
-            await_channel(&channel, (int)(TICK_SECONDS * 1000));
-    weft_channel_close(&channel);
+    if (start_request(wireup, &wire, header, data) == WEFT_OK)
+        while (weft_wire_pump(&wire, &reply) == WEFT_IN_PROGRESS && weft_now() < deadline)
+            await_wire(&wire, (int)(TICK_SECONDS * 1000));
+    weft_wire_close(&wire);
     bool has_replied = reply != NULL;
     free(reply);
     return has_replied;
@@ -52,7 +52,7 @@ static bool request(const struct weft_wireup *wireup, struct weft_frame_header h
 /* What this rank last learnt from the rendezvous. */
 struct join_state {
     struct weft_join join;
-    struct weft_channel channel;
+    struct weft_wire wire;
     bool is_asking, registered;
     double ask_at, answered_at, refused_at;
     char waiting_for[WEFT_MESSAGE_BYTES];
@@ -74,8 +74,8 @@ static weft_status take_reply(struct join_state *state, const struct weft_frame 
 
 static weft_status check_rendezvous(const struct weft_wireup *wireup, struct join_state *state)
 {
-    const struct weft_channel *channel = &state->channel;
-    int fd = channel->dialer ? weft_dialer_connected_socket(channel->dialer) : channel->fd;
+    const struct weft_wire *wire = &state->wire;
+    int fd = wire->dialer ? weft_dialer_connected_socket(wire->dialer) : wire->fd;
     double now = weft_now();
     char ip[INET6_ADDRSTRLEN];
 
@@ -111,18 +111,18 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
         return WEFT_OK;
     if (!state->is_asking) {
         state->ask_at = weft_now();
-        status = start_request(wireup, &state->channel, header, &state->join);
+        status = start_request(wireup, &state->wire, header, &state->join);
     }
     if (status == WEFT_OK)
-        status = weft_channel_pump(&state->channel, &reply);
+        status = weft_wire_pump(&state->wire, &reply);
     state->is_asking = status == WEFT_IN_PROGRESS;
     if (state->is_asking)
         return WEFT_OK;
 
-    const struct weft_dialer *dialer = state->channel.dialer;
+    const struct weft_dialer *dialer = state->wire.dialer;
     bool was_refused = dialer && weft_dialer_was_refused(dialer);
     bool met_outage = !dialer || weft_dialer_met_outage(dialer);
-    weft_channel_close(&state->channel);
+    weft_wire_close(&state->wire);
     state->ask_at = weft_now() + (reply ? weft_join_interval(wireup->setup.nranks) : TICK_SECONDS);
     if (reply) {
         status = take_reply(state, reply);
@@ -149,7 +149,7 @@ static weft_status await_table(struct weft_wireup *wireup, struct join_state *st
     for (;;) {
         weft_status status = keep_asking(wireup, state);
         if (state->is_asking)
-            await_channel(&state->channel, REPLY_TICK_MS);
+            await_wire(&state->wire, REPLY_TICK_MS);
         *table = weft_control_receive(wireup->control, parent, WEFT_TAG_DOWN,
                                       state->is_asking || status != WEFT_OK ? 0 : TICK_SECONDS);
         if (*table && status == WEFT_OK)
@@ -226,7 +226,7 @@ weft_status weft_wireup_join(struct weft_wireup *wireup)
     struct join_state state = { .join = { .nranks = wireup->setup.nranks,
                                           .host_timeout = (float)wireup->setup.host_timeout,
                                           .member = wireup->own },
-                                .channel.fd = -1,
+                                .wire.fd = -1,
                                 .answered_at = weft_now(),
                                 .waiting_for = "the rendezvous does not answer" };
     struct weft_frame *table = NULL;
@@ -234,7 +234,7 @@ weft_status weft_wireup_join(struct weft_wireup *wireup)
     weft_status status = start_control(wireup, NULL, NULL);
     if (status == WEFT_OK)
         status = await_table(wireup, &state, &table);
-    weft_channel_close(&state.channel);
+    weft_wire_close(&state.wire);
     if (status == WEFT_OK)
         status = forward_table(wireup, table);
     free(table);

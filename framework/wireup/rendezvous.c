@@ -16,7 +16,7 @@
 #define LINGER_SECONDS 10.0 /* after a failure, for late ranks to hear of it */
 
 struct client {
-    struct weft_channel channel;
+    struct weft_wire wire;
     int rank; /* -1 until its first request */
     bool answered;
 };
@@ -33,10 +33,10 @@ struct rendezvous {
     double host_timeout;
     bool table_sent, dismissed;
 
-    struct weft_channel root; /* takes the table to rank 0 */
+    struct weft_wire root; /* takes the table to rank 0 */
     double root_heard_at, root_dial_at;
 
-    struct weft_channel probe;
+    struct weft_wire probe;
     int probed;
     double probed_at;
 
@@ -122,31 +122,31 @@ static weft_status answer(struct rendezvous *self, struct client *client)
     }
     header.bytes = (uint32_t)strlen(text);
     client->answered = true;
-    return weft_channel_queue(&client->channel, header, text);
+    return weft_wire_queue(&client->wire, header, text);
 }
 
-static bool is_open(const struct weft_channel *channel)
+static bool is_open(const struct weft_wire *wire)
 {
-    return channel->dialer || channel->fd >= 0;
+    return wire->dialer || wire->fd >= 0;
 }
 
-static weft_status call_on(const struct rendezvous *self, int rank, struct weft_channel *channel,
+static weft_status call_on(const struct rendezvous *self, int rank, struct weft_wire *wire,
                            struct weft_frame_header header, const void *data)
 {
     header.from = -1;
     header.to = self->table[rank].mailbox;
-    weft_status status = weft_channel_dial(channel, &self->table[rank].address);
-    return status == WEFT_OK ? weft_channel_queue(channel, header, data) : status;
+    weft_status status = weft_wire_dial(wire, &self->table[rank].address);
+    return status == WEFT_OK ? weft_wire_queue(wire, header, data) : status;
 }
 
-/* Takes a rank's notices, and finds out if it is gone. WEFT_IN_PROGRESS while the channel lasts. */
-static weft_status listen_to(struct rendezvous *self, int rank, struct weft_channel *channel)
+/* Takes a rank's notices, and finds out if it is gone. WEFT_IN_PROGRESS while the wire lasts. */
+static weft_status listen_to(struct rendezvous *self, int rank, struct weft_wire *wire)
 {
     struct weft_frame *frame;
     weft_status status;
     bool has_hung_up = false;
 
-    while ((status = weft_channel_pump(channel, &frame)) == WEFT_OK) {
+    while ((status = weft_wire_pump(wire, &frame)) == WEFT_OK) {
         self->dismissed |= frame->header.kind == WEFT_FRAME_DISMISS;
         has_hung_up |= frame->header.kind == WEFT_FRAME_HANG_UP;
         if (frame->header.kind == WEFT_FRAME_FAILED && !self->dismissed)
@@ -154,7 +154,7 @@ static weft_status listen_to(struct rendezvous *self, int rank, struct weft_chan
         free(frame);
     }
     bool was_refused =
-        status == WEFT_REMOTE_ERROR && channel->dialer && weft_dialer_was_refused(channel->dialer);
+        status == WEFT_REMOTE_ERROR && wire->dialer && weft_dialer_was_refused(wire->dialer);
     if ((has_hung_up || was_refused) && !self->dismissed)
         fail(self, weft_fail(WEFT_REMOTE_ERROR, 0,
                              "rank %d has died or exited without destroying its communicator%s; "
@@ -172,7 +172,7 @@ static void serve_root(struct rendezvous *self)
         .tag = WEFT_TAG_DOWN,
         .bytes = (uint32_t)((size_t)self->nranks * sizeof(*self->table)),
     };
-    struct weft_channel *root = &self->root;
+    struct weft_wire *root = &self->root;
     weft_status status = WEFT_OK;
     double now = weft_now();
 
@@ -199,7 +199,7 @@ static void serve_root(struct rendezvous *self)
     if (!may_return)
         fail(self, weft_while(status, "rank 0 has died, or the rendezvous cannot reach it"));
     self->root_dial_at = now + (root->dialer ? PAUSE_SECONDS : 0);
-    weft_channel_close(root);
+    weft_wire_close(root);
 }
 
 /* False once the connection is done with. */
@@ -208,14 +208,13 @@ static bool serve(struct rendezvous *self, struct client *client)
     struct weft_frame *frame;
     weft_status status;
 
-    while ((status = weft_channel_pump(&client->channel, &frame)) == WEFT_OK) {
+    while ((status = weft_wire_pump(&client->wire, &frame)) == WEFT_OK) {
         handle_request(self, client, frame);
         free(frame);
         if (answer(self, client) != WEFT_OK)
             return false;
     }
-    return status == WEFT_IN_PROGRESS &&
-           !(client->answered && weft_channel_is_flushed(&client->channel));
+    return status == WEFT_IN_PROGRESS && !(client->answered && weft_wire_is_flushed(&client->wire));
 }
 
 /* Ranks that have stopped asking are called on in turn. Silence is no sign that one is dead. */
@@ -227,7 +226,7 @@ static void probe_quiet_ranks(struct rendezvous *self)
         if (listen_to(self, self->probed, &self->probe) == WEFT_IN_PROGRESS &&
             now - self->probed_at < PROBE_SECONDS)
             return;
-        weft_channel_close(&self->probe);
+        weft_wire_close(&self->probe);
         self->asked_at[self->probed] = now;
     }
     if (self->table_sent || self->failure != WEFT_OK || now - self->probed_at < PROBE_SECONDS)
@@ -249,13 +248,13 @@ static void step(struct rendezvous *self)
     while (self->nclients < MAX_CLIENTS && weft_listener_accept(self->listener, &fd) == WEFT_OK) {
         struct client *client = &self->clients[self->nclients++];
         *client = (struct client){ .rank = -1 };
-        weft_channel_adopt(&client->channel, fd);
+        weft_wire_adopt(&client->wire, fd);
     }
     for (int i = 0; i < self->nclients;) {
         if (serve(self, &self->clients[i])) {
             i++;
         } else {
-            weft_channel_close(&self->clients[i].channel);
+            weft_wire_close(&self->clients[i].wire);
             self->clients[i] = self->clients[--self->nclients];
         }
     }
@@ -271,9 +270,9 @@ static void wait_for_events(const struct rendezvous *self)
     if (self->nclients < MAX_CLIENTS)
         count = weft_listener_watch(self->listener, fds);
     for (int i = 0; i < self->nclients; i++)
-        count += weft_channel_watch(&self->clients[i].channel, fds + count);
+        count += weft_wire_watch(&self->clients[i].wire, fds + count);
     bool is_idle = count == 1 && !self->nranks && !self->failure;
-    count += weft_channel_watch(&self->root, fds + count);
+    count += weft_wire_watch(&self->root, fds + count);
     poll(fds, (nfds_t)count, is_idle ? -1 : 50);
 }
 
@@ -293,9 +292,9 @@ static void *run(void *argument)
         wait_for_events(self);
     weft_listener_close(self->listener);
     for (int i = 0; i < self->nclients; i++)
-        weft_channel_close(&self->clients[i].channel);
-    weft_channel_close(&self->root);
-    weft_channel_close(&self->probe);
+        weft_wire_close(&self->clients[i].wire);
+    weft_wire_close(&self->root);
+    weft_wire_close(&self->probe);
     free(self->flags);
     free(self->table);
     free(self->asked_at);

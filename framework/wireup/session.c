@@ -39,9 +39,9 @@ void weft_session_hang_up(struct weft_session *session, struct weft_connection *
 
     if (connection->has_hung_up)
         return;
-    if (weft_channel_queue(&connection->channel, header, NULL) != WEFT_OK)
-        weft_channel_break(&connection->channel);
-    weft_channel_flush(&connection->channel);
+    if (weft_wire_queue(&connection->wire, header, NULL) != WEFT_OK)
+        weft_wire_break(&connection->wire);
+    weft_wire_flush(&connection->wire);
     connection->has_hung_up = true;
     choose_carrier(session);
 }
@@ -68,10 +68,10 @@ static void greet(struct weft_session *session, struct weft_connection *connecti
                                         .tag = connection->is_lifeline,
                                         .reply_to = session->own_process };
 
-    if (weft_channel_queue(&connection->channel, header, NULL) != WEFT_OK)
-        weft_channel_break(&connection->channel);
+    if (weft_wire_queue(&connection->wire, header, NULL) != WEFT_OK)
+        weft_wire_break(&connection->wire);
     if (session->silence_limit)
-        weft_socket_limit_silence(connection->channel.fd, session->silence_limit);
+        weft_socket_limit_silence(connection->wire.fd, session->silence_limit);
     if (connection->is_lifeline)
         session->lost_a_lifeline = false;
     drop_duplicate(session, connection);
@@ -87,7 +87,7 @@ static struct weft_connection *add(struct weft_session *session, int fd)
         return NULL;
     }
     *added = (struct weft_connection){ .next = session->connections, .made_at = weft_now() };
-    weft_channel_adopt(&added->channel, fd);
+    weft_wire_adopt(&added->wire, fd);
     session->connections = added;
     return added;
 }
@@ -121,7 +121,7 @@ void weft_session_limit_silence(struct weft_session *session, double host_timeou
         return;
     session->silence_limit = limit;
     for (struct weft_connection *each = session->connections; each; each = each->next)
-        weft_socket_limit_silence(each->channel.fd, limit);
+        weft_socket_limit_silence(each->wire.fd, limit);
 }
 
 bool weft_session_is_open(const struct weft_session *session)
@@ -239,7 +239,7 @@ weft_status weft_session_dial(struct weft_session *session, const struct weft_ad
 
 static void note_break(struct weft_session *session, const struct weft_connection *connection)
 {
-    int error = connection->channel.error;
+    int error = connection->wire.error;
 
     if (connection->is_greeted && !error) {
         weft_session_stop_dialing(session); /* one that began sooner says nothing of this */
@@ -250,7 +250,7 @@ static void note_break(struct weft_session *session, const struct weft_connectio
     if (!connection->is_lifeline &&
         (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH))
         session->answered_at -=
-            MIN(weft_socket_silence(connection->channel.fd), 2 * session->silence_limit);
+            MIN(weft_socket_silence(connection->wire.fd), 2 * session->silence_limit);
 }
 
 void weft_session_drop(struct weft_session *session, struct weft_connection *connection,
@@ -269,9 +269,9 @@ void weft_session_drop(struct weft_session *session, struct weft_connection *con
     *at = connection->next;
     choose_carrier(session);
     /* A close in good order without that word would say that this process has ended. */
-    if (!connection->has_hung_up || !weft_channel_is_flushed(&connection->channel))
-        weft_channel_break(&connection->channel);
-    weft_channel_close(&connection->channel);
+    if (!connection->has_hung_up || !weft_wire_is_flushed(&connection->wire))
+        weft_wire_break(&connection->wire);
+    weft_wire_close(&connection->wire);
     free(connection);
 }
 

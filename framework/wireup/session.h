@@ -14,8 +14,8 @@
 #define WEFT_WIREUP_SESSION_H
 
 #include "base/error.h"
-#include "wireup/channel.h"
 #include "wireup/protocol.h"
+#include "wireup/wire.h"
 
 /* Shares of wait.host_timeout: for one connection to fall silent, and for the whole host. */
 #define WEFT_CONNECTION_SILENCE (1.0 / 6)
@@ -23,7 +23,7 @@
 
 struct weft_connection {
     struct weft_connection *next;
-    struct weft_channel channel;
+    struct weft_wire wire;
     bool is_dialed, is_lifeline;
     bool is_greeted; /* the other end has said which process it is */
     bool has_hung_up, peer_has_hung_up;

@@ -8,10 +8,10 @@
 #include "wireup/id.h"
 
 /* Under a sanitizer, allocating the real limit would take all the time. */
-#include "wireup/channel.h"
+#include "wireup/wire.h"
 #undef WEFT_MAX_FRAME_BYTES
 #define WEFT_MAX_FRAME_BYTES (1U << 16)
-#include "wireup/channel.c" /* NOLINT(bugprone-suspicious-include) */
+#include "wireup/wire.c" /* NOLINT(bugprone-suspicious-include) */
 
 /* The decoder is private to its file. */
 #define weft_rendezvous_open open_rendezvous
@@ -66,11 +66,11 @@ static void feed_control(const uint8_t *data, size_t size)
 static void feed_rendezvous(const uint8_t *data, size_t size)
 {
     static struct rendezvous self;
-    struct client client = { .channel.fd = socket_with(data, size), .rank = -1 };
+    struct client client = { .wire.fd = socket_with(data, size), .rank = -1 };
 
     memset(&self, 0, sizeof(self));
     serve(&self, &client);
-    weft_channel_close(&client.channel);
+    weft_wire_close(&client.wire);
     free(self.flags);
     free(self.table);
     free(self.asked_at);
