@@ -9,6 +9,7 @@
 #include "gpu/client.h"
 #include "json_text.h"
 #include "launch.h"
+#include "output.h"
 #include "perf/buffers.h"
 
 #define MAX_CANDIDATES 64
@@ -219,14 +220,14 @@ static weft_status tune_collective(struct tuner *self, const struct perf_options
 static bool save(const char *path, json_object *file)
 {
     FILE *out = fopen(path, "wx");
-    const char *text = json_object_to_json_string_ext(
-        file, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
 
-    if (out && (fprintf(out, "%s\n", text) > 0) & (fclose(out) == 0))
+    if (out)
+        output_json(out, file);
+    if (output_close(out, path))
         return printf("%s has %d rules\n", path,
                       json_object_object_length(json_object_object_get(file, "tuning"))) > 0;
     usage_error("cannot write %s (%m), so the rules follow here", path);
-    puts(text);
+    output_json(stdout, file);
     return false;
 }
 

@@ -7,9 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/file_limit.h"
 #include "net_ib/link.h"
+
+#define MOST_ENTRY_BYTES 65536 /* that the links of a process may add at one time */
 
 struct schedule {
     struct cast cast; /* first: the state is also a struct cast */
@@ -78,11 +82,15 @@ static void queued(void *state, int qp, size_t bytes)
 static void posted(void *state, uint64_t now)
 {
     struct schedule *schedule = state;
+    struct stat facts;
 
     cast_posted(state, now);
     if (!schedule->log || now < schedule->log_at)
         return;
     schedule->log_at = now + schedule->log_ns;
+    if (fstat(fileno(schedule->log), &facts) != 0 ||
+        !file_may_grow_to((size_t)facts.st_size + MOST_ENTRY_BYTES))
+        return;
     for (int i = 0; i < schedule->cast.count; i++) {
         const struct weft_cast_qp *qp = &schedule->cast.qps[i].stats;
         fprintf(schedule->log,

@@ -88,8 +88,9 @@ static weft_status topo_survey(void *context, const struct weft_topo_job *job, v
     if (job->may_dump && *topo->config->dump_file) {
         status = survey_prepare(survey);
         if (status == WEFT_OK)
-            status = document_write(&survey->document, topo->config->dump_file,
-                                    topo_is_from_alias(topo->services, "topo.dump_file"));
+            status =
+                document_write(&survey->document, topo->config->dump_file,
+                               job->nranks || topo_is_from_alias(topo->services, "topo.dump_file"));
     }
     if (status != WEFT_OK)
         topo_release(survey);

@@ -23,8 +23,8 @@ static bool read_properties(const char *folder, const char *const names[], long 
     char line[PATH_MAX];
     bool has_any = false;
 
-    snprintf(line, sizeof(line), "%s/sys/class/kfd/topology/nodes/%s/properties", root ? root : "",
-             folder);
+    snprintf(line, sizeof(line), "%s/sys/class/kfd/kfd/topology/nodes/%s/properties",
+             root ? root : "", folder);
     FILE *file = fopen(line, "re");
     while (file && fgets(line, sizeof(line), file)) {
         size_t length = strcspn(line, " ");

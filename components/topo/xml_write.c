@@ -3,7 +3,13 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <weft/utf8.h>
+
+#include "common/file_limit.h"
 
 static void write_value(FILE *file, const char *value)
 {
@@ -31,17 +37,39 @@ static void write_element(FILE *file, const struct element *element, int indent)
         fprintf(file, "%*s</%s>\n", indent, "", topo_tag_names[element->tag]);
 }
 
+/* A part of a file would pass for a machine, or fail a later job, so it is removed. */
+static bool save(const char *text, size_t bytes, const char *path)
+{
+    FILE *file = file_may_grow_to(bytes) ? fopen(path, "we") : NULL;
+    struct stat facts;
+
+    if (!file)
+        return false;
+    bool is_written = fwrite(text, 1, bytes, file) == bytes;
+    if (fclose(file) == 0 && is_written)
+        return true;
+    int error = errno;
+    if (lstat(path, &facts) == 0 && S_ISREG(facts.st_mode))
+        unlink(path);
+    errno = error;
+    return false;
+}
+
 weft_status document_write(const struct document *document, const char *path, bool may_fail)
 {
-    FILE *file = fopen(path, "we");
-    if (file) {
-        write_element(file, document->root, 0);
-        bool written = !ferror(file);
-        if (fclose(file) == 0 && written)
-            return WEFT_OK;
-    }
+    char *text = NULL;
+    size_t bytes = 0;
+    FILE *memory = open_memstream(&text, &bytes);
+
+    if (memory)
+        write_element(memory, document->root, 0);
+    bool is_saved = memory && fclose(memory) == 0 && save(weft_utf8_mend(text), bytes, path);
+    free(text);
+    if (is_saved)
+        return WEFT_OK;
     if (may_fail) {
-        document->services->log(WEFT_LOG_WARN, "cannot write NCCL_TOPO_DUMP_FILE, %s: %s", path,
+        document->services->log(WEFT_LOG_WARN,
+                                "cannot write NCCL_TOPO_DUMP_FILE (topo.dump_file), %s: %s", path,
                                 strerror(errno));
         return WEFT_OK;
     }

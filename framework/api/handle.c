@@ -147,7 +147,7 @@ struct weft_comm *weft_handle_new(const weft_config *config)
     handle->config = *config;
     bool has_name = copy_text(&handle->config.name);
     bool has_settings = copy_text(&handle->config.settings);
-    snprintf(comm->name, sizeof(comm->name), "%s", config->name ? config->name : "");
+    weft_copy_cut(comm->name, sizeof(comm->name), config->name ? config->name : "");
     note_early_status(comm, has_name && has_settings
                                 ? weft_comm_open_components(comm, config->settings, config->device)
                                 : weft_fail_memory());

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
+#include <weft/utf8.h>
 
 #define LONGEST_NAME 127
 
@@ -16,6 +17,15 @@ void weft_append(char *buffer, size_t size, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(buffer + used, size - used, format, arguments);
     va_end(arguments);
+}
+
+void weft_copy_cut(char *buffer, size_t size, const char *text)
+{
+    size_t length = 0;
+
+    while (text[length] && length + MAX(weft_utf8_length(text + length), 1) < size)
+        length += MAX(weft_utf8_length(text + length), 1);
+    snprintf(buffer, size, "%.*s", (int)length, text);
 }
 
 char *weft_format(const char *format, ...)

@@ -27,4 +27,7 @@ void weft_nearest_offer(struct weft_nearest *nearest, const char *name);
 /** Add the indices at which @p marks has @p wanted, as "2-4, 6", to an empty @p buffer. */
 void weft_append_ranges(char *buffer, size_t size, const char *marks, int count, char wanted);
 
+/** Copy as much of @p text as fits, without cutting a character in two. */
+void weft_copy_cut(char *buffer, size_t size, const char *text);
+
 #endif

@@ -45,7 +45,7 @@ struct weft_comm {
     struct weft_peer_counters *peer_counters; /* by rank, on the status page */
     struct weft_status_page *status_page;     /* NULL until it connects */
     int status_page_fd, table_fd;
-    char *record_path; /* or NULL */
+    struct weft_recorder *recorder; /* or NULL */
     struct weft_audit audit;
     struct weft_peer_state *peer_states;  /* by rank */
     const struct weft_stall *shown_stall; /* on the status page, or NULL */

@@ -1,5 +1,6 @@
 /* The machine as the topo component sees it, with no job running. */
 #include <weft/inspect.h>
+#include <weft/utf8.h>
 
 #include "comm/placement.h"
 
@@ -38,6 +39,8 @@ static weft_status describe_machine(struct weft_runtime *runtime, const char *fi
         status = topo->ops.topo.describe(survey, json);
         topo->ops.topo.release(survey);
     }
+    if (status == WEFT_OK)
+        weft_utf8_mend(*json);
     free(ports);
     return status;
 }

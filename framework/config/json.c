@@ -1,6 +1,7 @@
 #include "config/json.h"
 
 #include <string.h>
+#include <weft/utf8.h>
 
 #include "base/log.h"
 
@@ -35,7 +36,7 @@ weft_status weft_json_finish(json_object *root, char **text)
     int flags = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
     const char *borrowed = root ? json_object_to_json_string_ext(root, flags) : NULL;
 
-    *text = borrowed ? strdup(borrowed) : NULL;
+    *text = borrowed ? weft_utf8_mend(strdup(borrowed)) : NULL;
     json_object_put(root);
     return *text ? WEFT_OK : weft_fail_memory();
 }

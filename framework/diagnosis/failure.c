@@ -2,6 +2,7 @@
 
 #include "diagnosis/status_page.h"
 #include "diagnosis/timeline.h"
+#include "diagnosis/writer.h"
 
 static void log_once(struct weft_comm *comm)
 {
@@ -19,6 +20,8 @@ static void log_once(struct weft_comm *comm)
     if (comm->control)
         comm->status_page->first_failed = weft_control_first_failed(comm->control);
     weft_timeline_flush(comm->timeline);
+    if (comm->recorder || comm->timeline) /* the program may well abort on hearing of this */
+        weft_writer_sync();
 }
 
 void weft_comm_fail(struct weft_comm *comm, weft_status status)

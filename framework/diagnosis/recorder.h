@@ -1,16 +1,21 @@
-/* The files of log.recorder. */
+/*
+ * The files of log.recorder. Each is a copy of a status page, renewed whenever that has changed.
+ * The page is not mapped from the file: truncation, a full disk or a lost server would then be a
+ * signal or a stall in the middle of a call.
+ */
 #ifndef WEFT_DIAGNOSIS_RECORDER_H
 #define WEFT_DIAGNOSIS_RECORDER_H
 
-#include <stdbool.h>
-#include <stddef.h>
+struct weft_status_page;
 
-/** A new file of @p bytes, and its *path to retire. -1, after a warning, if there can be none. */
-int weft_recorder_create(const char *directory, size_t bytes, char **path);
+/** @p page is mapped from @p page_fd. NULL, after a warning, if there can be no record. */
+struct weft_recorder *weft_recorder_open(const char *directory, struct weft_status_page *page,
+                                         int page_fd);
 
 /**
- * Takes @p path. A process keeps the files of only a few ended communicators, failed ones first.
+ * Takes the page and its descriptor. A process keeps the files of only a few ended communicators,
+ * failed ones first.
  */
-void weft_recorder_retire(char *path, bool has_failed);
+void weft_recorder_close(struct weft_recorder *recorder);
 
 #endif

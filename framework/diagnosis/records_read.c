@@ -27,14 +27,20 @@ static bool has_whole_history(const struct weft_status_page *page)
     struct weft_record record;
     uint64_t before = 0;
     uint64_t digest;
+    bool follows = false;
 
     /* The process may have died while it rewrote the oldest slot. */
     uint64_t first = latest - MIN(latest, WEFT_HISTORY_LENGTH - 1) + 1;
     for (uint64_t sequence = first; sequence - first < latest - first + 1; sequence++) {
-        if (!weft_history_read(&page->history, sequence, &record, &digest) ||
-            (sequence > first && digest != before &&
-             digest != before + weft_record_signature(&record)))
+        bool is_kept = weft_history_read(&page->history, sequence, &record, &digest);
+        /* The process may also have died while it renewed the file. */
+        bool is_overtaken =
+            record.sequence > latest && (record.sequence - sequence) % WEFT_HISTORY_LENGTH == 0;
+        if (is_kept
+                ? follows && digest != before && digest != before + weft_record_signature(&record)
+                : !is_overtaken)
             return false;
+        follows = is_kept;
         before = digest;
     }
     return page->running <= latest || !latest;
@@ -147,6 +153,40 @@ static int least_advanced(const struct job *job)
     return least && stands_out ? least->header.rank : -1;
 }
 
+static bool needs_every_rank(const struct weft_record *record)
+{
+    return record->collective == WEFT_BARRIER ||
+           (record->count &&
+            (record->collective == WEFT_ALL_REDUCE || record->collective == WEFT_ALL_GATHER ||
+             record->collective == WEFT_REDUCE_SCATTER || record->collective == WEFT_ALL_TO_ALL));
+}
+
+/* A killed rank's record lacks its last moments, but it began each such call that another ended. */
+static bool find_call_past_record(const struct job *job, const struct weft_status_page *own,
+                                  struct weft_record *found)
+{
+    uint64_t known = own->history.latest;
+    struct weft_record record;
+
+    for (size_t i = 0; i < job->count && !own->header.on_gpu; i++) {
+        const struct weft_status_page *other = job->pages[i];
+        for (uint64_t ended = other->running ? other->running - 1 : other->history.latest;
+             ended > known && weft_history_find(&other->history, ended, &record); ended--) {
+            if (needs_every_rank(&record)) {
+                *found = record;
+                known = ended;
+            }
+        }
+    }
+    return known > own->history.latest;
+}
+
+static void describe_call(const struct weft_record *record, char call[WEFT_CALL_TEXT_BYTES])
+{
+    weft_record_text(record, call);
+    weft_append(call, WEFT_CALL_TEXT_BYTES, ", collective number %" PRIu64, record->sequence);
+}
+
 static void put_place(json_object *json, const struct job *job, int rank)
 {
     const struct weft_status_page *page = page_of(job, rank);
@@ -159,11 +199,13 @@ static void put_place(json_object *json, const struct job *job, int rank)
         weft_page_unfinished_call(job->pages[i], call, &since);
     if (!page) {
         where = "in or before";
+    } else if (find_call_past_record(job, page, &record)) {
+        where = "in or after";
+        describe_call(&record, call);
     } else if (!weft_page_unfinished_call(page, call, &since) &&
                weft_history_find(&page->history, page->history.latest, &record)) {
         where = page->header.on_gpu ? "after enqueuing" : "after";
-        weft_record_text(&record, call);
-        weft_append(call, sizeof(call), ", collective number %" PRIu64, record.sequence);
+        describe_call(&record, call);
     }
     weft_json_put_text(json, "where", *call ? where : NULL);
     weft_json_put_text(json, "call", *call ? call : NULL);

@@ -1,6 +1,7 @@
 #include "diagnosis/status_page.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -13,6 +14,7 @@
 #include "base/signals.h"
 #include "base/system.h"
 #include "diagnosis/recorder.h"
+#include "diagnosis/writer.h"
 #include "transfer/link.h"
 
 _Static_assert(WEFT_NUM_COLLECTIVES <= WEFT_KIND_RECV, "every collective has its counters");
@@ -26,21 +28,25 @@ uint64_t weft_page_checksum(const struct weft_page_header *header)
     return sum;
 }
 
-/* A forked child is no rank, so it does not get the file. */
+/* A forked child is no rank, so it does not get the file. Nobody can truncate it either. */
 static int open_memory_file(const char *name, size_t bytes)
 {
-    int fd = WEFT_PRIVATE_DESCRIPTOR(memfd_create(name, MFD_CLOEXEC));
+    int fd = WEFT_PRIVATE_DESCRIPTOR(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     sigset_t before;
 
     weft_write_signals_block(&before);
     bool failed = fd < 0 || ftruncate(fd, (off_t)bytes) != 0;
     weft_write_signals_restore(&before, failed);
-    if (!failed)
+    if (!failed) {
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK);
         return fd;
+    }
+    int error = errno;
     weft_log(WEFT_LOG_WARN, "`weft status` cannot show this rank (%s); raise ulimit -n and -f",
-             strerror(errno));
+             strerror(error));
     if (fd >= 0)
         close(fd);
+    errno = error;
     return -1;
 }
 
@@ -62,22 +68,15 @@ weft_status weft_status_page_open(struct weft_comm *comm)
 {
     const struct weft_core_config *config = &comm->runtime->core;
     size_t bytes = weft_status_page_bytes(comm->layout.nranks);
-    int fd = -1;
+    bool is_recorded = config->recorder && *config->recorder;
+    int fd = open_memory_file(WEFT_STATUS_PAGE_NAME, bytes);
 
-    if (config->recorder && *config->recorder)
-        fd = weft_recorder_create(config->recorder, bytes, &comm->record_path);
-    bool is_recorded = fd >= 0;
-    if (!is_recorded)
-        fd = open_memory_file(WEFT_STATUS_PAGE_NAME, bytes);
     struct weft_status_page *page = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                                          fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0);
     if (page == MAP_FAILED) {
-        weft_fail(WEFT_SYSTEM_ERROR, errno,
-                  "cannot map the status page; check ulimit -v and log.recorder");
+        weft_fail(WEFT_SYSTEM_ERROR, errno, "cannot map the status page; check ulimit -v");
         if (fd >= 0)
             close(fd);
-        weft_recorder_retire(comm->record_path, true);
-        comm->record_path = NULL;
         return WEFT_SYSTEM_ERROR;
     }
     page->first_failed = page->awaited = -1;
@@ -89,6 +88,7 @@ weft_status weft_status_page_open(struct weft_comm *comm)
     comm->peer_counters = page->peers;
     comm->status_page_fd = fd;
     comm->table_fd = -1;
+    comm->recorder = is_recorded ? weft_recorder_open(config->recorder, page, fd) : NULL;
     return WEFT_OK;
 }
 
@@ -122,9 +122,9 @@ void weft_status_page_ready(struct weft_comm *comm)
     }
     page->job = job | 1;
     show_table(comm, page->job);
-    if (comm->record_path)
-        weft_control_let_tick_block(comm->control);
     page->state = WEFT_PAGE_READY;
+    if (comm->recorder) /* so that even a rank that is killed at once is known as this job's */
+        weft_writer_sync();
 }
 
 struct path_sums {
@@ -223,15 +223,17 @@ void weft_status_page_close(struct weft_comm *comm)
 
     if (!page)
         return;
-    bool has_failed = weft_error_status(failure) != WEFT_OK;
-    if (has_failed)
+    if (weft_error_status(failure) != WEFT_OK)
         memcpy(page->failure, failure->text, sizeof(page->failure));
     page->alive_at = weft_time_of_day();
     page->state = comm->health.cancelled ? WEFT_PAGE_ABORTED : WEFT_PAGE_DESTROYED;
+    if (comm->table_fd >= 0)
+        close(comm->table_fd);
+    if (comm->recorder) {
+        weft_recorder_close(comm->recorder);
+        return;
+    }
     munmap(page, weft_status_page_bytes(comm->layout.nranks));
     if (comm->status_page_fd >= 0)
         close(comm->status_page_fd);
-    if (comm->table_fd >= 0)
-        close(comm->table_fd);
-    weft_recorder_retire(comm->record_path, has_failed);
 }

@@ -1,7 +1,7 @@
 /*
  * What a rank shows to `weft status`. It is a memory file that the reader opens through /proc, so
  * the kernel decides who may look, and a process that is stopped or stuck can still be read. With
- * log.recorder it is a file in that directory, which outlives the process.
+ * log.recorder, a copy of it in that directory outlives the process.
  */
 #ifndef WEFT_DIAGNOSIS_STATUS_PAGE_H
 #define WEFT_DIAGNOSIS_STATUS_PAGE_H

@@ -28,15 +28,15 @@ static DIR *open_descriptors(int pid)
     return directory;
 }
 
-/* Opens the next descriptor whose target has @p first or @p second in its name; -1 at the end. */
-static int open_next(DIR *directory, const char *first, const char *second)
+/* Opens the next descriptor whose target has @p name in it; -1 at the end. */
+static int open_next(DIR *directory, const char *name)
 {
     char target[PATH_MAX];
 
     for (const struct dirent *entry; (entry = readdir(directory));) {
         ssize_t length = readlinkat(dirfd(directory), entry->d_name, target, sizeof(target) - 1);
         target[length < 0 ? 0 : length] = '\0';
-        int fd = strstr(target, first) || (second && strstr(target, second))
+        int fd = strstr(target, name)
                      ? openat(dirfd(directory), entry->d_name, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
                      : -1;
         if (fd >= 0)
@@ -50,8 +50,7 @@ static struct weft_status_page *next_page(DIR *directory)
 {
     struct weft_status_page *page = NULL;
 
-    for (int fd; !page && (fd = open_next(directory, "/memfd:" WEFT_STATUS_PAGE_NAME " ",
-                                          WEFT_RECORD_SUFFIX)) >= 0;
+    for (int fd; !page && (fd = open_next(directory, "/memfd:" WEFT_STATUS_PAGE_NAME " ")) >= 0;
          close(fd))
         weft_page_read(fd, &page);
     return page;
@@ -120,7 +119,7 @@ static struct weft_member *read_table(int pid, const struct weft_status_page *pa
     uint64_t job;
 
     for (int fd; directory && !is_found &&
-                 (fd = open_next(directory, "/memfd:" WEFT_TABLE_FILE_NAME " ", NULL)) >= 0;
+                 (fd = open_next(directory, "/memfd:" WEFT_TABLE_FILE_NAME " ")) >= 0;
          close(fd))
         is_found = pread(fd, &job, sizeof(job), 0) == sizeof(job) && job == page->job &&
                    pread(fd, table, bytes, sizeof(job)) == (ssize_t)bytes;

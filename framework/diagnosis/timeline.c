@@ -1,20 +1,13 @@
 #include "diagnosis/timeline.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
-#include <sys/file.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/descriptors.h"
-#include "base/signals.h"
 #include "base/text.h"
 #include "comm/names.h"
 #include "config/json.h"
 #include "diagnosis/status_page.h"
+#include "diagnosis/trace_file.h"
 #include "select/table.h"
 
 #define KEPT_EVENTS 1024
@@ -28,8 +21,7 @@ struct event {
 
 struct weft_timeline {
     const struct weft_comm *comm;
-    char path[PATH_MAX];
-    int fd;
+    struct weft_trace_file *file;
     double epoch; /* from the monotonic clock to the time of day, which hosts share */
     pthread_mutex_t lock;
     char unfinished[WEFT_CALL_TEXT_BYTES]; /* the call whose beginning is in the file, or "" */
@@ -70,34 +62,6 @@ static void describe(const struct weft_timeline *self, const struct event *event
     weft_json_put_text(arguments, "algorithm", event->choice->offer.name);
 }
 
-/* Takes @p list, and puts its items in place of the file's closing bracket. */
-static weft_status append(const struct weft_timeline *self, json_object *list)
-{
-    const char *text = list ? json_object_to_json_string_ext(list, JSON_C_TO_STRING_PLAIN) : NULL;
-    weft_status status = text ? WEFT_OK : weft_fail_memory();
-    char tail[2] = "";
-
-    flock(self->fd, LOCK_EX);
-    off_t end = lseek(self->fd, 0, SEEK_END);
-    if (end && (pread(self->fd, tail, 2, end - 2) != 2 || memcmp(tail, "}]", 2) != 0))
-        status = weft_fail(WEFT_INVALID_USAGE, 0,
-                           "%s holds something else; set log.timeline to a new file", self->path);
-    if (text && status == WEFT_OK && strlen(text) > 2) {
-        struct iovec parts[] = { { end ? ",\n" : "[\n", 2 },
-                                 { (char *)text + 1, strlen(text) - 1 } };
-        sigset_t before;
-        weft_write_signals_block(&before);
-        ssize_t written = pwritev(self->fd, parts, 2, end ? end - 1 : 0);
-        weft_write_signals_restore(&before, written < 0);
-        if (written != (ssize_t)strlen(text) + 1)
-            status = weft_fail(WEFT_SYSTEM_ERROR, errno,
-                               "cannot write the timeline %s; free some space", self->path);
-    }
-    flock(self->fd, LOCK_UN);
-    json_object_put(list);
-    return status;
-}
-
 weft_status weft_timeline_open(const struct weft_comm *comm, struct weft_timeline **timeline)
 {
     struct timespec now;
@@ -105,21 +69,20 @@ weft_status weft_timeline_open(const struct weft_comm *comm, struct weft_timelin
 
     if (!*comm->runtime->core.timeline)
         return WEFT_OK;
-    struct weft_timeline *self = *timeline = malloc(sizeof(*self));
+    struct weft_timeline *self = malloc(sizeof(*self));
     if (!self)
         return weft_fail_memory();
+    weft_status status = weft_trace_file_open(comm->runtime->core.timeline, &self->file);
+    if (!self->file) {
+        free(self);
+        return status;
+    }
     clock_gettime(CLOCK_REALTIME, &now);
     self->epoch = (double)now.tv_sec + (double)now.tv_nsec * 1e-9 - weft_now();
     self->comm = comm;
-    weft_control_let_tick_block(comm->control);
     self->count = 0;
     *self->unfinished = '\0';
     pthread_mutex_init(&self->lock, NULL);
-    weft_expand_path(comm->runtime->core.timeline, self->path, sizeof(self->path));
-    self->fd = WEFT_PRIVATE_DESCRIPTOR(open(self->path, O_RDWR | O_CREAT | O_CLOEXEC, 0644));
-    if (self->fd < 0)
-        return weft_fail(WEFT_SYSTEM_ERROR, errno,
-                         "cannot open the timeline %s; change log.timeline", self->path);
 
     json_object *list = json_object_new_array();
     *rank = '\0';
@@ -130,7 +93,9 @@ weft_status weft_timeline_open(const struct weft_comm *comm, struct weft_timelin
     weft_json_put_text(
         weft_json_put(new_event(comm, list, "M", "thread_name"), "args", json_object_new_object()),
         "name", *comm->name ? comm->name : "communicator");
-    return append(self, list);
+    weft_trace_file_add(self->file, list);
+    *timeline = self;
+    return WEFT_OK;
 }
 
 static void mark_unfinished(const struct weft_timeline *self, json_object *list, const char *phase,
@@ -170,10 +135,7 @@ static void flush_locked(struct weft_timeline *self)
         describe(self, &self->events[i], list);
     self->count = 0;
     follow_unfinished(self, list);
-    if (list && !json_object_array_length(list))
-        json_object_put(list);
-    else if (append(self, list) != WEFT_OK)
-        weft_log(WEFT_LOG_WARN, "%s", weft_error_text());
+    weft_trace_file_add(self->file, list);
 }
 
 void weft_timeline_add(struct weft_timeline *timeline, const struct weft_task *task, double since,
@@ -194,15 +156,14 @@ void weft_timeline_flush(struct weft_timeline *timeline)
     if (!timeline)
         return;
     pthread_mutex_lock(&timeline->lock);
-    if (timeline->fd >= 0)
-        flush_locked(timeline);
+    flush_locked(timeline);
     pthread_mutex_unlock(&timeline->lock);
 }
 
 void weft_timeline_close(struct weft_timeline *timeline)
 {
     weft_timeline_flush(timeline);
-    if (timeline && timeline->fd >= 0)
-        close(timeline->fd);
+    if (timeline)
+        weft_trace_file_close(timeline->file);
     free(timeline);
 }

@@ -1,4 +1,4 @@
-/* A rank's calls as Trace Event JSON. Ranks may share a file, which is whole after every write. */
+/* A rank's calls as Trace Event JSON. trace_file.h says how it gets to the disk. */
 #ifndef WEFT_DIAGNOSIS_TIMELINE_H
 #define WEFT_DIAGNOSIS_TIMELINE_H
 
@@ -6,7 +6,7 @@
 
 struct weft_timeline;
 
-/** *timeline stays NULL unless log.timeline is set. */
+/** *timeline stays NULL unless log.timeline is set, and can be written. */
 weft_status weft_timeline_open(const struct weft_comm *comm, struct weft_timeline **timeline);
 
 /** @p task has run, or been @p enqueued as a kernel, from @p since until now. */

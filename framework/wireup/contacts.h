@@ -55,10 +55,6 @@ struct weft_control {
     /* The owner's functions, which run without the lock. */
     int running_handlers;
     int ticked_failures; /* failed_count at the last tick */
-    _Atomic bool is_ticking;
-    _Atomic bool tick_may_block;
-    bool has_tick_thread;
-    pthread_t tick_thread;
 
     int first_failed, failed_count;
     bool someone_has_left;

@@ -127,11 +127,6 @@ const struct weft_member *weft_control_table(const struct weft_control *control)
     return control->table;
 }
 
-void weft_control_let_tick_block(struct weft_control *control)
-{
-    control->tick_may_block = true;
-}
-
 void weft_control_dismiss_rendezvous(struct weft_control *control)
 {
     weft_control_lock(control);
@@ -328,11 +323,6 @@ void weft_control_close(struct weft_control *control)
     while (!has_said_goodbye(control) &&
            pthread_cond_clockwait(&hub->turned, &hub->lock, CLOCK_MONOTONIC, &until) == 0)
         continue;
-    if (control->has_tick_thread) {
-        weft_control_unlock(control);
-        pthread_join(control->tick_thread, NULL);
-        weft_control_lock(control);
-    }
     while (control->running_handlers)
         pthread_cond_wait(&hub->turned, &hub->lock);
     weft_hub_remove_mailbox(control->mailbox, control->has_given_up_ranks);

@@ -74,9 +74,6 @@ void weft_control_dismiss_rendezvous(struct weft_control *control);
 
 void weft_control_end_creation(struct weft_control *control);
 
-/** The owner's tick writes to a file, so it shall get a thread of its own each time. */
-void weft_control_let_tick_block(struct weft_control *control);
-
 /** The number that messages give for @p rank. */
 int weft_control_name(struct weft_control *control, int rank);
 

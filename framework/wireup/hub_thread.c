@@ -56,31 +56,13 @@ static void accept_peers(struct weft_hub *hub)
         report_failure_to_accept(hub, status);
 }
 
-static void *tick_without_lock(void *argument)
-{
-    struct weft_control *control = argument;
-
-    control->setup.tick(control->setup.owner);
-    control->is_ticking = false;
-    return NULL;
-}
-
-/* One that may block gets a thread for the moment, or it would hold up every communicator. */
 static void tick_owner(struct weft_control *control)
 {
-    if (!control->is_created || control->is_closing || control->is_ticking)
-        return;
-    control->is_ticking = true;
-    if (control->has_tick_thread)
-        pthread_join(control->tick_thread, NULL);
-    control->has_tick_thread =
-        control->tick_may_block && weft_thread_start(&control->tick_thread, "weft-tick",
-                                                     tick_without_lock, control) == WEFT_OK;
-    if (control->has_tick_thread)
+    if (!control->is_created || control->is_closing)
         return;
     control->running_handlers++;
     weft_control_unlock(control);
-    tick_without_lock(control);
+    control->setup.tick(control->setup.owner);
     weft_control_lock(control);
     control->running_handlers--;
 }

@@ -211,8 +211,9 @@ static void report_on(size_t ending)
         return;
     }
     CHECK_HAS(result.out, test_format("rank 2 (process %d on ", late));
-    CHECK_HAS(result.out,
-              "stopped first, after all_reduce(count 1, int32, sum), collective number 2499");
+    /* The rank that kills itself does so microseconds after that call, and its record is older. */
+    CHECK_HAS(result.out, test_format("%s all_reduce(count 1, int32, sum), collective number 2499:",
+                                      ending == ALL_ARE_KILLED ? "stopped first, after" : ""));
     CHECK(count_events(trace, "B", "collective number 2500") >= 1);
     if (ending == ALL_ARE_KILLED)
         CHECK(count_events(test_format("%s.json", directory), "b", "collective number 2500") >= 1);

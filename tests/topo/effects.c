@@ -1,14 +1,48 @@
 /* The decisions take effect in a job, and `weft explain` foretells them. */
-#include "harness/cluster.h"
 #include "topo/machines.h"
 
 #define RAILS 3
 
+static int namespaces[2];
+
+static void enter_own_host(struct rank *self)
+{
+    namespace_enter(namespaces[self->rank]);
+    setenv("NCCL_SOCKET_IFNAME", "rail", 1);
+    unsetenv("WEFT_SOCKET_IFNAME");
+}
+
+struct sharing {
+    enum trial_kind kind;
+    int width;
+};
+
+static long bytes_received(int rail)
+{
+    return namespace_bytes_received(test_format("rail%d", rail));
+}
+
+static bool is_shared_evenly(struct rank *self)
+{
+    const struct sharing *sharing = self->argument;
+    long before[RAILS];
+    int with_share = 0;
+
+    for (int rail = 0; rail < RAILS; rail++)
+        before[rail] = bytes_received(rail);
+    REQUIRE_OK(weft_barrier(self->comm, NULL));
+    job_try(self, (struct guarded_trial){
+                      .trial = { .kind = sharing->kind, .type = WEFT_FLOAT32, .count = 1500001 } });
+    for (int rail = 0; rail < RAILS; rail++)
+        with_share += bytes_received(rail) - before[rail] > 4500000 / sharing->width;
+    REQUIRE_OK(weft_broadcast(&with_share, &with_share, 1, WEFT_INT32, 1, self->comm, NULL));
+    return with_share == sharing->width;
+}
+
+/* A link starts on its first path, while the others connect. */
 static void exchange(struct rank *self)
 {
-    const enum trial_kind *kind = self->argument;
-    job_try(self, (struct guarded_trial){
-                      .trial = { .kind = *kind, .type = WEFT_FLOAT32, .count = 1500001 } });
+    AWAIT(is_shared_evenly(self));
 }
 
 TEST(topo_effects, traffic_takes_as_many_interfaces_as_the_policy_gives)
@@ -17,24 +51,23 @@ TEST(topo_effects, traffic_takes_as_many_interfaces_as_the_policy_gives)
     static const char *const policies[RAILS] = { "MAX:1", "MAX:2", "ALL" };
     long before[RAILS] = { 0 };
 
-    /* Traffic is shared by what each link delivers, so they must deliver alike. */
-    cluster_create(2, RAILS);
+    setenv("WEFT_NET_TCP_BALANCE", "false", 1); /* a veth's rate is that of a busy CPU */
+    namespaces[0] = namespace_create();
+    namespaces[1] = namespace_create();
     for (int rail = 0; rail < RAILS; rail++)
-        cluster_shape(1, rail, 200);
+        namespace_connect(namespaces[0], namespaces[1], test_format("rail%d", rail),
+                          test_format("10.80.%d", rail));
     for (int width = 1; width <= RAILS; width++) {
         for (size_t i = 0; i < LENGTH(kinds); i++) {
             int used = 0;
             setenv("NCCL_NETDEVS_POLICY", policies[width - 1], 1);
             job_run((struct job){ .nranks = 2,
-                                  .prepare = cluster_place_rank,
+                                  .prepare = enter_own_host,
                                   .run = exchange,
-                                  .argument = &kinds[i] });
+                                  .argument = &(struct sharing){ kinds[i], width } });
             for (int rail = 0; rail < RAILS; rail++) {
-                long bytes = cluster_bytes_sent(1, rail) - before[rail];
-                before[rail] += bytes;
-                used += bytes > 100000;
-                CHECKF(bytes < 100000 || bytes > 4500000 / width, "rail %d got %ld bytes", rail,
-                       bytes);
+                used += bytes_received(rail) - before[rail] > 100000;
+                before[rail] = bytes_received(rail);
             }
             CHECKF(used == width, "%s used %d interfaces under %s", trial_shapes[kinds[i]].name,
                    used, policies[width - 1]);

@@ -81,6 +81,7 @@ TEST(topo_fabric, a_pair_that_the_driver_refuses_is_not_capable_at_any_level)
 }
 
 /*
+ * The kernel puts the topology under its device, which is called kfd like its class.
  * Node 0 is a CPU. The GPUs on buses 1 to 3 form a hive, and each also has a PCIe link to the CPU.
  */
 TEST(topo_fabric, xgmi_links_come_from_the_kernel_driver)
@@ -90,8 +91,9 @@ TEST(topo_fabric, xgmi_links_come_from_the_kernel_driver)
     expect(machine, "LOC PHB SYS SYS", "1 0 0 0", "1 1 1 1");
     REQUIRE(
         test_run(
-            "mkdir -p %1$s/sys/class/kfd/topology/nodes/0 && cd %1$s/sys/class/kfd/topology/nodes "
-            "&& "
+            "cd %1$s && mkdir -p sys/class/kfd sys/devices/virtual/kfd/kfd/topology/nodes/0 && "
+            "ln -s ../../devices/virtual/kfd/kfd sys/class/kfd/kfd && "
+            "cd sys/devices/virtual/kfd/kfd/topology/nodes && "
             "echo 'simd_count 0' >0/properties && for n in 1 2 3 4; do i=0; for to in 0 1 2 3; do "
             "[ $to = $n ] || { [ $n = 4 ] && [ $to != 0 ]; } && continue; mkdir -p $n/io_links/$i; "
             "printf 'type %%d\\nnode_from %%d\\nnode_to %%d\\n' $((to ? 11 : 2)) $n $to "

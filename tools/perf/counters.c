@@ -14,7 +14,8 @@ static void read_rdma(json_object *counters)
     char port[16];
     char text[256];
 
-    if (glob(DEVICES "*/ports/*/hw_counters/*", 0, NULL, &found) != 0)
+    /* InfiniBand's own counters, and those that the driver adds. */
+    if (glob(DEVICES "*/ports/*/{counters,hw_counters}/*", GLOB_BRACE, NULL, &found) != 0)
         return;
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *path = found.gl_pathv[i];
@@ -132,6 +133,9 @@ static const char *meaning_of(const char *name)
         { "retrans", "retransmits" },
         { "retx", "retransmits" },
         { "drop", "lost packets" },
+        { "discards", "lost packets" },
+        { "symbol_error", "a bad cable" },
+        { "link_downed", "a link that went down" },
     };
 
     for (size_t i = 0; i < sizeof(marks) / sizeof(marks[0]); i++)

@@ -2,9 +2,9 @@
 #include <sys/param.h>
 
 #include "commands.h"
+#include "output.h"
 #include "perf/json_add.h"
 #include "perf/link_map.h"
-#include "xml_text.h"
 
 #define MOST_LINES 20
 
@@ -161,8 +161,7 @@ void map_print_json(const struct link_map *map)
     json_object *rails = json_add(root, "rails", json_object_new_array());
     for (int rail = 0; rail < map->rail_count; rail++)
         add_rail(map, rail, rails);
-    puts(json_object_to_json_string_ext(root,
-                                        JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_NOSLASHESCAPE));
+    output_json(stdout, root);
     json_object_put(root);
 }
 
@@ -184,7 +183,7 @@ static void draw_cell(const struct link_map *map, int from, int to, int rail, FI
     static const char *const colours[] = { "#2166ac", "#f4a742", "#b2182b", "#b2182b" };
     enum link_state state = map_state(map, from, to, rail);
     double mbit = map_sample(map, to, from, rail)->mbit;
-    double share = state == LINK_FINE ? MIN(mbit / map->usual[rail], 1) : 1;
+    double share = state == LINK_FINE && map->usual[rail] > 0 ? MIN(mbit / map->usual[rail], 1) : 1;
     int size = cell_size(map);
 
     fprintf(file,

@@ -11,6 +11,7 @@
 #include "commands.h"
 #include "json_text.h"
 #include "launch.h"
+#include "output.h"
 #include "perf/link_map.h"
 #include "perf/stream.h"
 
@@ -242,12 +243,13 @@ static weft_status make_map(struct survey *survey)
     return status;
 }
 
+/* Closes @p svg. */
 static int report(const struct survey *survey, FILE *svg)
 {
     (survey->options->json ? map_print_json : map_print_text)(&survey->map);
     if (svg)
         map_write_svg(&survey->map, svg);
-    if (svg && (fflush(svg) != 0 || ferror(svg)))
+    if (svg && !output_close(svg, survey->options->svg))
         return usage_error("cannot write %s: %m", survey->options->svg);
     return map_count_bad(&survey->map) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
@@ -256,6 +258,7 @@ static int survey_hosts(const struct links_options *options, weft_comm *comm)
 {
     struct survey survey = { .options = options, .comm = comm };
     int status = EXIT_FAILURE;
+    bool is_mapped = false;
 
     weft_comm_user_rank(comm, &survey.self);
     weft_comm_count(comm, &survey.map.host_count);
@@ -271,11 +274,12 @@ static int survey_hosts(const struct links_options *options, weft_comm *comm)
         return refusal;
     if (stream_open_ports(options->net, &survey.net) == WEFT_OK) {
         survey.map.net = survey.net->component->name;
-        if (make_map(&survey) == WEFT_OK)
-            status = survey.self ? EXIT_SUCCESS : report(&survey, svg);
+        is_mapped = make_map(&survey) == WEFT_OK;
     }
-    if (svg)
-        fclose(svg);
+    if (is_mapped)
+        status = survey.self ? EXIT_SUCCESS : report(&survey, svg);
+    else if (svg)
+        output_discard(svg, options->svg);
     weft_instance_close(survey.net);
     free(survey.samples);
     free(survey.map.samples);

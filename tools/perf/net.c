@@ -12,6 +12,7 @@
 #include "arguments.h"
 #include "commands.h"
 #include "launch.h"
+#include "output.h"
 #include "perf/counters.h"
 #include "perf/json_add.h"
 #include "perf/stream.h"
@@ -228,8 +229,7 @@ static bool measure(struct bench *bench)
     if (counters)
         counters = json_add(bench->root, "counters", counters_change(counters));
     if (!bench->stream.sends && options->json && status == WEFT_OK)
-        puts(json_object_to_json_string_ext(bench->root, JSON_C_TO_STRING_PRETTY |
-                                                             JSON_C_TO_STRING_NOSLASHESCAPE));
+        output_json(stdout, bench->root);
     else if (!bench->stream.sends && !options->json && counters)
         counters_print(counters);
     stream_close(&bench->stream);

@@ -9,6 +9,7 @@
 
 #include "commands.h"
 #include "json_text.h"
+#include "output.h"
 #include "perf/counters.h"
 
 static json_object *inspect(weft_comm *comm)
@@ -202,7 +203,6 @@ bool report_end(struct perf_report *report, const char *error)
     const char *verdict = report->wrong ? "FAILED" : report->options->checks ? "OK" : "UNCHECKED";
 
     json_object *counters = report->counters ? counters_change(report->counters) : NULL;
-    bool is_written = true;
 
     if (counters && !report->options->json)
         counters_print(counters);
@@ -212,12 +212,10 @@ bool report_end(struct perf_report *report, const char *error)
         put_count(report->json, "wrong", report->wrong);
         put_real(report->json, "avg_busbw", average);
         json_object_object_add(report->json, "error", error ? json_object_new_string(error) : NULL);
-        const char *text = json_object_to_json_string_ext(
-            report->json,
-            JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
         if (report->options->json)
-            puts(text);
-        is_written = !report->file || fprintf(report->file, "%s\n", text) > 0;
+            output_json(stdout, report->json);
+        if (report->file)
+            output_json(report->file, report->json);
         json_object_put(report->json);
     }
     if (!report->options->json && !error) {
@@ -225,7 +223,7 @@ bool report_end(struct perf_report *report, const char *error)
         printf("# Avg bus bandwidth    : %g\n#\n", average);
     }
     json_object_put(counters);
-    if (report->file && (fclose(report->file) != 0 || !is_written))
+    if (report->file && !output_close(report->file, report->options->output_file))
         return !usage_error("cannot write %s: %m", report->options->output_file);
     return true;
 }

@@ -36,35 +36,14 @@ static const struct metric metrics[] = {
       "failovers", 1 },
 };
 
-/* Of the valid UTF-8 character at @p text; 0 if there is none. */
-static size_t character_bytes(const unsigned char *text)
-{
-    size_t bytes = *text < 0x80   ? 1
-                   : *text < 0xc2 ? 0
-                   : *text < 0xe0 ? 2
-                   : *text < 0xf0 ? 3
-                   : *text < 0xf5 ? 4
-                                  : 0;
-    unsigned least = *text == 0xe0 ? 0xa0 : *text == 0xf0 ? 0x90 : 0x80;
-    unsigned most = *text == 0xed ? 0x9f : *text == 0xf4 ? 0x8f : 0xbf;
-
-    for (size_t i = 1; i < bytes; i++)
-        if (text[i] < (i == 1 ? least : 0x80) || text[i] > (i == 1 ? most : 0xbf))
-            return 0;
-    return bytes;
-}
-
-/* One label that is not UTF-8 would make the collector drop the whole file. */
+/* The library's JSON is UTF-8, as a label must be. */
 static void print_label(const char *start, const char *name, const char *value)
 {
     printf("%s%s=\"", start, name);
-    for (const unsigned char *at = (const unsigned char *)value; *at;) {
-        size_t bytes = character_bytes(at);
-        if (*at == '"' || *at == '\\' || *at == '\n')
-            printf("\\%c", *at == '\n' ? 'n' : *at);
-        else
-            printf("%.*s", bytes ? (int)bytes : 1, bytes ? (const char *)at : "?");
-        at += bytes ? bytes : 1;
+    for (const char *at = value; *at; at++) {
+        if (strchr("\"\\\n", *at))
+            putchar('\\');
+        putchar(*at == '\n' ? 'n' : *at);
     }
     putchar('"');
 }

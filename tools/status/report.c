@@ -7,6 +7,7 @@
 
 #include "arguments.h"
 #include "commands.h"
+#include "output.h"
 #include "status/views.h"
 
 static const char usage[] =
@@ -93,8 +94,9 @@ static bool write_timeline(json_object *records, const char *path)
         for (size_t i = 0; (member = item_of(job, "members", i)); i++)
             trace_member(trace, member, j);
     FILE *file = fopen(path, "wx");
-    bool is_written = file && fputs(json_object_to_json_string(trace), file) >= 0;
-    is_written &= file && fclose(file) == 0;
+    if (file)
+        output_json(file, trace);
+    bool is_written = output_close(file, path);
     if (!is_written)
         usage_error("cannot write %s (%s); name a new file", path, strerror(errno));
     json_object_put(trace);

@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "commands.h"
+#include "output.h"
 #include "topo/view.h"
-#include "xml_text.h"
 
 enum {
     ROW = 28,

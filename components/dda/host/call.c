@@ -203,9 +203,11 @@ weft_status dda_host_progress(void *context, const struct weft_call *call,
         progress->moved = true;
         return WEFT_IN_PROGRESS;
     }
-    if (host->peers.of[own_rank(host)].access == DDA_ADDRESSED)
-        dda_serve_requests(host, progress);
-    weft_status status = await_round(host, progress);
+    weft_status status = host->peers.of[own_rank(host)].access == DDA_ADDRESSED
+                             ? dda_serve_requests(host, progress)
+                             : WEFT_OK;
+    if (status == WEFT_OK)
+        status = await_round(host, progress);
     if (status != WEFT_OK)
         return status;
     if (host->phase == DDA_CLOSE)

@@ -164,6 +164,8 @@ weft_status dda_peer_locate(struct dda_peers *peers, int rank, const struct dda_
 
     peer->needs_system_call = peer->access == DDA_ADDRESSED && !peer->same_process;
     peer->block = as_pointer(location->address);
+    if (peer->refusal == EFAULT)
+        peer->refusal = 0;
     if (peer->access == DDA_ADDRESSED || peer->same_process || slot->bytes == 0)
         return WEFT_OK;
 
@@ -185,18 +187,8 @@ weft_status dda_peer_locate(struct dda_peers *peers, int rank, const struct dda_
     return WEFT_OK;
 }
 
-weft_status dda_peer_read(const struct dda_peers *peers, int rank, size_t offset, void *to,
-                          size_t bytes)
+void dda_peer_read(const struct dda_peers *peers, int rank, size_t offset, void *to, size_t bytes)
 {
-    int error = read_process(peers->of[rank].pid, peers->of[rank].block + offset, to, bytes);
-    if (!error)
-        return WEFT_OK;
-    if (error == EPERM || error == EACCES || error == ENOSYS) {
-        peers->of[rank].refusal = error;
-        return WEFT_IN_PROGRESS;
-    }
-    return peers->services->fail(WEFT_REMOTE_ERROR, error,
-                                 "cannot read the input of rank %d; check that it is running and "
-                                 "that both buffers are as large as the call says",
-                                 rank);
+    struct dda_peer *peer = &peers->of[rank];
+    peer->refusal = read_process(peer->pid, peer->block + offset, to, bytes);
 }

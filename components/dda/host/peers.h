@@ -17,7 +17,7 @@ struct dda_peer {
     const char *owner_address; /* where its owner has it */
     pid_t pid;
     bool same_process;
-    int refusal; /* the errno with which process_vm_readv has stopped working, or 0 */
+    int refusal; /* the errno with which process_vm_readv fails, or 0; EFAULT only for one call */
     struct dda_mapping *mappings; /* a cache, indexed by id */
 
     /* Its input to the current call. */
@@ -32,7 +32,8 @@ struct dda_peers {
     const struct weft_accel *accel;
 
     size_t chunk_bytes;
-    bool single_copy; /* process_vm_readv works between every pair */
+    bool single_copy;       /* process_vm_readv works between every pair */
+    const void *unreadable; /* the latest input of this rank's that it did not work for */
     size_t mappings_per_peer;
     struct dda_mapping *mappings;
     struct dda_peer *of; /* by rank, this one's included */
@@ -59,8 +60,7 @@ void dda_peers_close(struct dda_peers *peers);
 /** Note where the first slot of a call says that the input of @p rank is. */
 weft_status dda_peer_locate(struct dda_peers *peers, int rank, const struct dda_slot *slot);
 
-/** Copy from the block of a peer that needs a system call. WEFT_IN_PROGRESS if that is refused. */
-weft_status dda_peer_read(const struct dda_peers *peers, int rank, size_t offset, void *to,
-                          size_t bytes);
+/** Copy from the block of a peer that needs a system call, or else set its refusal. */
+void dda_peer_read(const struct dda_peers *peers, int rank, size_t offset, void *to, size_t bytes);
 
 #endif

@@ -50,8 +50,9 @@ static enum dda_access choose_access(const struct dda_host *host, struct weft_sh
     if (copy_mode(host, false) & DDA_COPY_STAGED ||
         (host->autotuner && call->collective == WEFT_BROADCAST && rank_count(host) > 2))
         return DDA_STAGED;
-    return peers->single_copy && host->block_bytes >= host->config->single_copy_min ? DDA_ADDRESSED
-                                                                                    : DDA_STAGED;
+    bool is_readable = peers->single_copy && call->send != peers->unreadable;
+    return is_readable && host->block_bytes >= host->config->single_copy_min ? DDA_ADDRESSED
+                                                                             : DDA_STAGED;
 }
 
 /* @p shared is read only for a mapped input, which is published in the first round alone. */

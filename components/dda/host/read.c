@@ -53,10 +53,10 @@ static weft_status fetch(struct dda_host *host, int rank, size_t bytes, char *la
         *data = peer->block + host->offset;
     } else {
         *data = landing;
-        weft_status status = peer->refusal
-                                 ? WEFT_IN_PROGRESS
-                                 : dda_peer_read(&host->peers, rank, host->offset, landing, bytes);
-        return peer->refusal ? dda_fetch_by_request(host, rank, landing, bytes, progress) : status;
+        if (!peer->refusal)
+            dda_peer_read(&host->peers, rank, host->offset, landing, bytes);
+        if (peer->refusal)
+            return dda_fetch_by_request(host, rank, landing, bytes, progress);
     }
     return WEFT_OK;
 }
