@@ -20,8 +20,8 @@ struct weft_async_job {
         WEFT_LEAVES_AS_IS,
         WEFT_LEAVES_SUSPENDED,
         WEFT_LEAVES_RESUMED
-    } leaves;            /* `comm` */
-    size_t calls_before; /* in its group, that move data in its communicator's kind of memory */
+    } leaves;               /* `comm` */
+    size_t calls_before[2]; /* in its group, that move data; by whether they do so on the host */
 
     union {
         struct {

@@ -182,9 +182,8 @@ weft_status weft_submit_job(struct weft_async_job *job)
     weft_async_job_begin(job);
     if (!depth)
         return weft_report(weft_async_jobs_run(job));
-    if (job->comm)
-        job->calls_before =
-            (job->comm->layout.host_memory ? &group.on_host : &group.on_gpus)->tasks.count;
+    job->calls_before[false] = group.on_gpus.tasks.count;
+    job->calls_before[true] = group.on_host.tasks.count;
     *(group.jobs ? &group.last_job->next : &group.jobs) = job;
     group.last_job = job;
     return WEFT_OK;

@@ -1,96 +1,146 @@
 #include "api/mixed_group.h"
 
-#include <sys/param.h>
+/** The same job of each rank that the group has of one communicator. */
+struct meeting {
+    struct weft_async_job *jobs;
+};
 
-static bool share_stream(const struct weft_task *a, const struct weft_task *b)
+/** The calls in one kind of memory. */
+struct side {
+    const struct weft_batch *batch;
+    size_t *turns; /* by task: the number of meetings that come before it */
+};
+
+struct schedule {
+    WEFT_ARRAY(struct meeting) meetings;
+    struct side sides[2]; /* by whether they are on the host */
+};
+
+static struct weft_async_job *job_of(const struct meeting *meeting, const struct weft_comm *comm)
 {
-    return a->stream == b->stream &&
-           a->comm->handle->config.device == b->comm->handle->config.device &&
-           (a->stream || !a->comm->layout.host_memory);
+    struct weft_async_job *job = meeting->jobs;
+
+    while (job && job->comm != comm)
+        job = job->next;
+    return job;
 }
 
-/* A call stays behind the one before it on its stream, unless a job of its own comes first. */
-static size_t round_of(const struct weft_async_job *jobs, const struct weft_task *tasks,
-                       const size_t *rounds, size_t index)
+static void append(struct weft_async_job **list, struct weft_async_job *jobs)
 {
-    const struct weft_task *task = &tasks[index];
-    size_t jobs_before = 0;
+    while (*list)
+        list = &(*list)->next;
+    *list = jobs;
+}
 
-    for (const struct weft_async_job *job = jobs; job; job = job->next) {
-        if (job->comm == task->comm && job->calls_before > index)
-            return jobs_before;
-        if (job->comm == task->comm)
-            jobs_before++;
+/* Takes the jobs that it has room for. */
+static weft_status form_meetings(struct schedule *self, struct weft_async_job **jobs)
+{
+    while (*jobs) {
+        struct weft_async_job *job = *jobs;
+        if (!WEFT_RESERVE(self->meetings, 1))
+            return weft_fail_memory();
+        struct meeting *meeting = self->meetings.items;
+        struct meeting *end = meeting + self->meetings.count;
+        while (meeting < end &&
+               (!weft_are_peers(meeting->jobs->comm, job->comm) || job_of(meeting, job->comm)))
+            meeting++;
+        if (meeting == end)
+            self->meetings.items[self->meetings.count++].jobs = NULL;
+        *jobs = job->next;
+        job->next = NULL;
+        job->blocking = true;
+        append(&meeting->jobs, job);
     }
-    while (index--)
-        if (share_stream(&tasks[index], task))
-            return MAX(jobs_before, rounds[index]);
-    return jobs_before;
+    return WEFT_OK;
 }
 
-static weft_status launch_round(const struct weft_batch *all, const size_t *rounds, size_t round,
-                                weft_batch_launcher *launch)
+/* A group's first rank of one communicator is taken to be its first of another, and so on. */
+static const struct weft_async_job *job_beside(const struct meeting *meeting,
+                                               const struct weft_batch *batch,
+                                               const struct weft_task *task)
+{
+    const struct weft_async_job *job = meeting->jobs;
+
+    for (size_t queue = 0; queue < task->queue && job->next; queue++)
+        if (weft_are_peers(batch->queues.items[queue].comm, task->comm))
+            job = job->next;
+    return job;
+}
+
+static size_t turn_of(const struct schedule *self, bool on_host, size_t index)
+{
+    const struct weft_batch *batch = self->sides[on_host].batch;
+    const struct weft_task *task = &batch->tasks.items[index];
+    size_t turn = 0;
+
+    for (size_t i = 0; i < self->meetings.count; i++) {
+        const struct weft_async_job *own = job_of(&self->meetings.items[i], task->comm);
+        const struct weft_async_job *job =
+            own ? own : job_beside(&self->meetings.items[i], batch, task);
+        if (job->calls_before[on_host] <= index)
+            turn = i + 1;
+        else if (own)
+            break;
+    }
+    return turn;
+}
+
+static weft_status assign_turns(struct schedule *self, bool on_host)
+{
+    struct side *side = &self->sides[on_host];
+    size_t count = side->batch->tasks.count;
+
+    if (count && !(side->turns = calloc(count, sizeof(size_t))))
+        return weft_fail_memory();
+    for (size_t i = 0; i < count; i++)
+        side->turns[i] = turn_of(self, on_host, i);
+    return WEFT_OK;
+}
+
+/* Meetings that no call comes between wait in *due, and then run together. */
+static weft_status take_turn(const struct side *side, size_t turn, struct weft_async_job **due,
+                             weft_batch_launcher *launch)
 {
     struct weft_batch batch = { 0 };
     weft_status status = WEFT_OK;
 
-    for (size_t i = 0; i < all->tasks.count && status == WEFT_OK; i++)
-        if (rounds[i] == round)
-            status = weft_batch_add(&batch, &all->tasks.items[i]);
+    for (size_t i = 0; i < side->batch->tasks.count && status == WEFT_OK; i++)
+        if (side->turns[i] == turn)
+            status = weft_batch_add(&batch, &side->batch->tasks.items[i]);
     if (status == WEFT_OK)
         status = weft_batch_check(&batch);
+    if (status == WEFT_OK && batch.tasks.count) {
+        status = weft_async_jobs_run(*due);
+        *due = NULL;
+    }
     if (status == WEFT_OK && batch.tasks.count)
         status = launch(&batch);
     weft_batch_clear(&batch);
     return status;
 }
 
-/* Moves the first job of each communicator out of *jobs. */
-static struct weft_async_job *take_round(struct weft_async_job **jobs)
-{
-    struct weft_async_job *taken = NULL;
-
-    while (*jobs) {
-        struct weft_async_job *job = *jobs;
-        struct weft_async_job **end = &taken;
-        while (*end && (*end)->comm != job->comm)
-            end = &(*end)->next;
-        if (*end) {
-            jobs = &job->next;
-            continue;
-        }
-        *jobs = job->next;
-        job->next = NULL;
-        job->blocking = true;
-        *end = job;
-    }
-    return taken;
-}
-
 weft_status weft_run_mixed_group(struct weft_async_job *jobs, const struct weft_batch *on_host,
                                  const struct weft_batch *on_gpus, weft_batch_launcher *launch)
 {
-    size_t *gpu_rounds = calloc(on_gpus->tasks.count + on_host->tasks.count, sizeof(size_t));
-    if (!gpu_rounds) {
-        weft_async_jobs_drop(jobs);
-        return weft_fail_memory();
-    }
-    size_t *host_rounds = gpu_rounds + on_gpus->tasks.count;
-    weft_status status = WEFT_OK;
+    struct schedule self = { .sides = { { .batch = on_gpus }, { .batch = on_host } } };
+    struct weft_async_job *due = NULL;
 
-    for (size_t i = 0; i < on_gpus->tasks.count; i++)
-        gpu_rounds[i] = round_of(jobs, on_gpus->tasks.items, gpu_rounds, i);
-    for (size_t i = 0; i < on_host->tasks.count; i++)
-        host_rounds[i] = round_of(jobs, on_host->tasks.items, host_rounds, i);
-    for (size_t round = 0; status == WEFT_OK; round++) {
-        status = launch_round(on_gpus, gpu_rounds, round, launch);
-        if (status == WEFT_OK)
-            status = launch_round(on_host, host_rounds, round, launch);
-        if (status != WEFT_OK || !jobs)
-            break;
-        status = weft_async_jobs_run(take_round(&jobs));
+    weft_status status = form_meetings(&self, &jobs);
+    for (int side = 0; side < 2 && status == WEFT_OK; side++)
+        status = assign_turns(&self, side);
+    for (size_t turn = 0; turn <= self.meetings.count; turn++) {
+        for (int side = 0; side < 2 && status == WEFT_OK; side++)
+            status = take_turn(&self.sides[side], turn, &due, launch);
+        if (turn < self.meetings.count)
+            append(&due, self.meetings.items[turn].jobs);
     }
+    if (status == WEFT_OK)
+        status = weft_async_jobs_run(due);
+    else
+        weft_async_jobs_drop(due);
     weft_async_jobs_drop(jobs);
-    free(gpu_rounds);
+    free(self.meetings.items);
+    free(self.sides[false].turns);
+    free(self.sides[true].turns);
     return status;
 }

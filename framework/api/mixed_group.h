@@ -1,9 +1,10 @@
 /*
  * Runs a group that has both jobs, such as a suspension, and calls that move data.
  *
- * One thread may hold several ranks, so the jobs that must meet have to run side by side. The group
- * therefore runs in rounds. Round k has each communicator's calls that precede its job number k,
- * and then all the jobs of that number.
+ * They run in the order in which they were made, as they do on a rank that has no group. But one
+ * thread may hold several ranks, and list all calls of one before those of the next. Their jobs
+ * that wait for each other form a meeting, and run side by side. Each call keeps its place among
+ * the jobs of its own rank.
  */
 #ifndef WEFT_API_MIXED_GROUP_H
 #define WEFT_API_MIXED_GROUP_H

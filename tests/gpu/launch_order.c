@@ -1,4 +1,6 @@
 /* A program ends however its ranks group their calls. */
+#include <weft/resources.h>
+
 #include "gpu/ranks.h"
 
 #define LONG_BYTES (RANK_BYTES / 2) /* more than any FIFO holds */
@@ -13,6 +15,7 @@ enum action {
     A_RECV,
     B_SEND,
     B_RECV,
+    A_SUSPEND,
 };
 
 struct program {
@@ -27,6 +30,8 @@ static weft_status act(enum action action, const struct rank *self, weft_comm *b
 
     if (action == OPEN || action == CLOSE)
         return action == OPEN ? weft_group_start() : weft_group_end();
+    if (action == A_SUSPEND)
+        return weft_comm_suspend(comm);
     if (action == A_SEND || action == B_SEND)
         return weft_send(rank->buffer, LONG_BYTES, WEFT_INT8, !self->rank, comm, rank->stream);
     if (action == A_RECV || action == B_RECV)
@@ -86,4 +91,13 @@ TEST(gpu_launch_order, a_groups_sends_wait_for_nothing_else_in_it_though_ranks_s
     };
 
     run_programs(programs, sizeof(programs) / sizeof(*programs));
+}
+
+TEST(gpu_launch_order, a_suspension_does_not_wait_for_a_later_call_of_its_group)
+{
+    static const struct program program = {
+        "suspend A, then B", { { OPEN, A_SUSPEND, B_BARRIER, CLOSE }, { A_SUSPEND, B_BARRIER } }
+    };
+
+    run_programs(&program, 1);
 }

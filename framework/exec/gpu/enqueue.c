@@ -120,7 +120,7 @@ static bool share_gpu(const struct member *a, const struct member *b)
 
 static bool are_peers(const struct member *a, const struct member *b)
 {
-    return memcmp(&a->comm->wireup.id, &b->comm->wireup.id, sizeof(struct weft_id)) == 0;
+    return weft_are_peers(a->comm, b->comm);
 }
 
 /* Returns whether it could: two ranks of one communicator must take turns instead. */

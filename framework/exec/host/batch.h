@@ -20,6 +20,12 @@ struct weft_batch {
     struct weft_completion completion;
 };
 
+/** Whether the two are ranks of one communicator. */
+static inline bool weft_are_peers(const struct weft_comm *a, const struct weft_comm *b)
+{
+    return memcmp(&a->wireup.id, &b->wireup.id, sizeof(struct weft_id)) == 0;
+}
+
 /** Run @p task on this thread, allocating nothing. */
 weft_status weft_run_alone(struct weft_task *task);
 
