@@ -11,6 +11,8 @@ struct user_object {
     void *argument;
 };
 
+static void release(void *argument);
+
 CALL(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode, (int *mode))
 {
     return 0;
@@ -31,7 +33,11 @@ CALL(cuStreamEndCapture, hipStreamEndCapture, (struct stream * stream, struct gr
 {
     *graph = double_enter(stream)->capture;
     double_end_captures(*graph);
-    return double_leave((*graph)->is_invalidated ? CAPTURE_INVALIDATED : 0);
+    if (!(*graph)->is_invalidated)
+        return double_leave(0);
+    release(*graph);
+    *graph = NULL;
+    return double_leave(CAPTURE_INVALIDATED);
 }
 
 CALL(cuStreamGetCaptureInfo_v2, hipStreamGetCaptureInfo_v2,

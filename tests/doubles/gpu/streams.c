@@ -84,6 +84,7 @@ struct stream *double_new_stream(int device)
         stream = calloc(1, sizeof(*stream));
         if (!stream || pthread_create(&thread, NULL, serve, stream) != 0)
             abort();
+        pthread_setname_np(thread, "gpu-stream"); /* or it would pass for its maker's */
         pthread_detach(thread);
         stream->next = streams;
         streams = stream;
