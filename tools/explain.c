@@ -16,6 +16,7 @@ static const char usage[] =
     "  --nodes M        hosts, over which the ranks are spread evenly (1)\n"
     "  --topo FILE      each host is the machine in this RCCL, NCCL or hwloc XML\n"
     "  --rank R         whose NICs to show (0)\n"
+    "  --per-gpu N      ranks that share each GPU, as threads of one process (1)\n"
     "  --host           the buffers are in host memory, even if the machine has GPUs\n"
     "  --datatype TYPE  as in `weft perf` (float)\n"
     "  --op OP          as in `weft perf`, or band bor bxor land lor lxor (sum)\n"
@@ -31,17 +32,12 @@ struct request {
 };
 
 static const struct option options[] = {
-    { "bytes", required_argument, NULL, 'b' },
-    { "ranks", required_argument, NULL, 'n' },
-    { "nodes", required_argument, NULL, 'N' },
-    { "topo", required_argument, NULL, 't' },
-    { "rank", required_argument, NULL, 'r' },
-    { "host", no_argument, NULL, 'H' },
-    { "datatype", required_argument, NULL, 'd' },
-    { "op", required_argument, NULL, 'o' },
-    { "group", no_argument, NULL, 'g' },
-    { "json", no_argument, NULL, 'j' },
-    { 0 },
+    { "bytes", required_argument, NULL, 'b' }, { "ranks", required_argument, NULL, 'n' },
+    { "nodes", required_argument, NULL, 'N' }, { "topo", required_argument, NULL, 't' },
+    { "rank", required_argument, NULL, 'r' },  { "per-gpu", required_argument, NULL, 'p' },
+    { "host", no_argument, NULL, 'H' },        { "datatype", required_argument, NULL, 'd' },
+    { "op", required_argument, NULL, 'o' },    { "group", no_argument, NULL, 'g' },
+    { "json", no_argument, NULL, 'j' },        { 0 },
 };
 
 static int read_option(int option, void *into)
@@ -57,6 +53,9 @@ static int read_option(int option, void *into)
         *(option == 'n'   ? &question->nranks
           : option == 'N' ? &question->nhosts
                           : &question->rank) = (int)number;
+    } else if (option == 'p') {
+        status = read_number(1, 1 << 20, &number);
+        question->ranks_per_gpu = (int)number;
     } else if (option == 'b') {
         status = read_size(&question->bytes);
     } else if (option == 'd') {
@@ -88,6 +87,8 @@ static void print_candidate(const char *label, json_object *candidate)
     if (predicted)
         printf("%s(predicted: %.1f us)", *text_of(candidate, "lost") ? " " : "",
                json_object_get_double(predicted) / 1000);
+    if (*text_of(candidate, "max_error"))
+        printf(" (max_error: %g)", real_of(candidate, "max_error"));
     if (*text_of(candidate, "rule")) {
         fputs(" by tuning.", stdout);
         print_text(text_of(candidate, "rule"), 0);

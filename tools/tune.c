@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
-#include <weft/inspect.h>
 
 #include "commands.h"
 #include "conformance/check.h"
@@ -20,7 +19,7 @@
 
 static const char usage[] =
     "usage: weft tune FILE [-n RANKS] [OPTION...]\n\n"
-    "Times every algorithm on these ranks, and writes to FILE, which must be new, the rules that\n"
+    "Times every exact algorithm here, and writes to FILE, which must be new, the rules that\n"
     "pick a faster one than Weft would. Use it as WEFT_CONFIG, or copy its \"tuning\" into your "
     "own\n"
     "file. The rules hold for this number of ranks and hosts, and this architecture.\n\n"
@@ -50,16 +49,6 @@ struct tuner {
         weft_comm *comm;
     } candidates[MAX_CANDIDATES];
 };
-
-static json_object *inspect(weft_comm *comm)
-{
-    char *text = NULL;
-
-    weft_inspect_comm(comm, &text);
-    json_object *json = text ? json_tokener_parse(text) : NULL;
-    free(text);
-    return json;
-}
 
 static void name_of(json_object *offer, char name[NAME_BYTES])
 {
@@ -129,7 +118,7 @@ static weft_status time_candidate(struct tuner *self, int index, double *seconds
     *seconds = 0;
     self->trial.comm = self->candidates[index].comm;
     weft_status status = time_calls(self, 1, &once);
-    json_object *facts = status == WEFT_OK ? inspect(self->trial.comm) : NULL;
+    json_object *facts = status == WEFT_OK ? facts_of(self->trial.comm) : NULL;
     name_of(json_object_object_get(facts, "last_used"), used);
     json_object_put(facts);
     if (strcmp(used, self->candidates[index].name) != 0)
@@ -141,18 +130,23 @@ static weft_status time_candidate(struct tuner *self, int index, double *seconds
     return status;
 }
 
-static bool is_offered(const struct tuner *self, const char *wanted)
+/* A rule that named a lossy algorithm would turn it on, so none is ever a candidate. */
+static bool is_offered_exact(const struct tuner *self, const char *wanted)
 {
     char name[NAME_BYTES];
     json_object *offer;
+    bool is_offered = false;
 
     for (size_t i = 0; (offer = item_of(self->facts, "offers", i)); i++) {
         name_of(offer, name);
-        if (strcmp(text_of(offer, "collective"), trial_shapes[self->trial.kind].name) == 0 &&
-            strcmp(name, wanted) == 0)
-            return true;
+        if (strcmp(text_of(offer, "collective"), trial_shapes[self->trial.kind].name) != 0 ||
+            strcmp(name, wanted) != 0)
+            continue;
+        if (real_of(offer, "max_error") > 0)
+            return false;
+        is_offered = true;
     }
-    return false;
+    return is_offered;
 }
 
 /* *winner is 0 if Weft's own choice stands. */
@@ -171,7 +165,7 @@ static weft_status race(struct tuner *self, size_t bytes, int *winner)
     trial_fill(&self->trial);
     weft_status status = buffers_mirror(&self->buffers, &self->trial, true);
     for (int i = 0; i < self->count && status == WEFT_OK; i++) {
-        if (i && !is_offered(self, self->candidates[i].name))
+        if (i && !is_offered_exact(self, self->candidates[i].name))
             continue;
         status = time_candidate(self, i, &seconds, i ? used : usual);
         usual_seconds = i && strcmp(self->candidates[i].name, usual) == 0 ? seconds : usual_seconds;
@@ -243,7 +237,7 @@ static weft_status join(struct tuner *self, const struct launched *launched)
                                                     launched->id, launched->rank, &config);
     if (status != WEFT_OK || allocated != WEFT_OK)
         return status == WEFT_OK ? allocated : status;
-    self->facts = inspect(self->buffers.comm);
+    self->facts = facts_of(self->buffers.comm);
     status = add_candidate(self, "");
     for (size_t i = 0; status == WEFT_OK && (offer = item_of(self->facts, "offers", i)); i++) {
         name_of(offer, name);

@@ -146,6 +146,7 @@ bool gpu_can_reach(void *context, const char *bus_id)
 }
 
 #define USUAL_BLOCKS 32
+#define USUAL_UNITS 132 /* an H100's, for a GPU that is not here to ask */
 
 struct rank_device {
     int32_t ordinal, units, max_blocks, program_blocks;
@@ -171,6 +172,17 @@ static int blocks_of(const struct rank_device *rank, int sharers)
     if (rank->max_blocks)
         return MIN(rank->max_blocks, rank->units / MAX(sharers, 2));
     return MIN(USUAL_BLOCKS, rank->units / (2 * sharers));
+}
+
+int gpu_foresee_blocks(const void *config, void *context, int sharers)
+{
+    const struct gpu *gpu = context;
+    struct rank_device rank = {
+        .units = gpu ? gpu->device->units : USUAL_UNITS,
+        .max_blocks = (int32_t)((const struct gpu_config *)config)->max_blocks,
+    };
+
+    return MAX(1, blocks_of(&rank, sharers));
 }
 
 /* All ranks get the same counts. */

@@ -148,6 +148,7 @@ struct gpu_vendor {
     const char *(*error_name)(int error);
     void (*forget_error)(void); /* that was expected, before the application finds it as its own */
     int (*current_device)(int *device);
+    const char *architectures;
     int (*read_arch)(struct gpu_device *device);
 
     /** Make @p device the thread's, until leave() gets what this left in *before. */

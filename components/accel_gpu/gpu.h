@@ -62,6 +62,7 @@ weft_status gpu_bind_thread(void *context);
 /* device.c */
 
 int gpu_current_device(const void *config, bool or_first);
+int gpu_foresee_blocks(const void *config, void *context, int sharers);
 weft_status gpu_open(const struct weft_services *services, const void *config, void **context);
 void gpu_close(void *context);
 const char *gpu_detail(void *context);

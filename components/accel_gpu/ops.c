@@ -20,6 +20,7 @@ static const struct weft_memory_ops memory_ops = {
 
 static const struct weft_gpu_ops kernel_ops = {
     .current_device = gpu_current_device,
+    .foresee_blocks = gpu_foresee_blocks,
     .capture_of = gpu_capture_of,
     .order = gpu_order,
     .begin = gpu_begin,
@@ -34,11 +35,17 @@ static const struct weft_gpu_ops kernel_ops = {
     .launch_kernel = gpu_launch_kernel,
 };
 
+static const char *architectures(void)
+{
+    return gpu_vendor.architectures;
+}
+
 const struct weft_accel_ops gpu_ops = {
     .size = sizeof(gpu_ops),
     .properties = gpu_properties,
     .memory = &memory_ops,
     .gpu = &kernel_ops,
+    .architectures = architectures,
 };
 
 #define FIELD(member) .name = #member, .offset = offsetof(struct gpu_config, member)

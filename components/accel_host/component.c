@@ -166,11 +166,17 @@ static const struct weft_cpu_ops cpu_ops = {
     .reduce = host_reduce,
 };
 
+static const char *host_architectures(void)
+{
+    return "host";
+}
+
 static const struct weft_accel_ops host_ops = {
     .size = sizeof(host_ops),
     .properties = host_properties,
     .memory = &memory_ops,
     .cpu = &cpu_ops,
+    .architectures = host_architectures,
 };
 
 static const struct weft_param host_params[] = {

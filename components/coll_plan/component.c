@@ -154,6 +154,14 @@ static uint64_t largest_call(const struct plans *plans, const struct algorithm *
     return scratch_bytes / algorithm->scratch / blocks * (uint64_t)nranks;
 }
 
+static const char *nccl_name_of(const struct algorithm *algorithm)
+{
+    if (algorithm->pattern == PATTERN_CHAIN)
+        return "ring";
+    return algorithm->pattern == PATTERN_BRUCK && algorithm->collective != WEFT_BARRIER ? "pat"
+                                                                                        : NULL;
+}
+
 static weft_status plan_offer(void *context, const struct weft_layout *layout,
                               struct weft_offers *offers)
 {
@@ -168,6 +176,7 @@ static weft_status plan_offer(void *context, const struct weft_layout *layout,
             .collective = algorithm->collective,
             .algorithm = i,
             .name = algorithm->name,
+            .nccl_name = nccl_name_of(algorithm),
             .max_bytes = largest_call(plans, algorithm, layout->nranks, offers->scratch_bytes),
             .in_rank_order = algorithm->pattern == PATTERN_DIRECT ||
                              algorithm->pattern == PATTERN_ORDERED ||

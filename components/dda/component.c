@@ -1,6 +1,5 @@
 /* dda, direct data access: collectives within a host that read the peers' memory. */
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -13,7 +12,6 @@
 struct dda {
     struct dda_host host; /* first: it is the context of its own operations */
     struct dda_gpu gpu;
-    char group_setting[128];
 };
 
 static weft_status dda_open(const struct weft_services *services, const void *config,
@@ -72,10 +70,11 @@ static void predict(const struct weft_layout *layout, enum dda_algorithm algorit
 {
     uint64_t nranks = (uint64_t)layout->nranks;
     bool reads_all = offer->collective == WEFT_ALL_REDUCE || offer->collective == WEFT_REDUCE;
-    uint64_t passes = algorithm == DDA_TWO_SHOT ? 2 : reads_all ? nranks : 1;
+    bool shares = algorithm == DDA_TWO_SHOT || algorithm == DDA_TWO_SHOT_IF_DIRECT;
+    uint64_t passes = shares ? 2 : reads_all ? nranks : 1;
     uint64_t meeting_ns = layout->host_memory ? 150 + 100 * nranks : 4000;
 
-    offer->start_ns = meeting_ns * (algorithm == DDA_TWO_SHOT ? 2 : 1);
+    offer->start_ns = meeting_ns * (shares ? 2 : 1);
     offer->ns_per_mib = passes * (layout->host_memory ? 150000 : 5000);
 }
 
@@ -97,39 +96,60 @@ static void offer_apart_for_fp8(struct weft_offer offer, struct weft_offers *off
     offers->add(offers, &offer);
 }
 
-static void offer_collective(const struct dda *dda, const struct weft_layout *layout,
-                             struct weft_offer offer, struct weft_offers *offers)
+/* Of those that take a call, the one of highest score gets it, and then the first. */
+static struct weft_offer offer_of(const struct weft_layout *layout, enum weft_collective collective,
+                                  enum dda_algorithm algorithm, uint64_t max_bytes)
 {
-    static const char *const names[] = {
-        [DDA_ONE_SHOT] = "one_shot", [DDA_TWO_SHOT] = "two_shot", [DDA_FLAGGED] = "flagged"
+    static const struct {
+        const char *name;
+        int score;
+    } algorithms[] = {
+        [DDA_TWO_SHOT] = { "two_shot", 0 },
+        [DDA_TWO_SHOT_IF_DIRECT] = { "two_shot_if_direct", 0 },
+        [DDA_ONE_SHOT] = { "one_shot", 1 },
+        [DDA_FLAGGED] = { "flagged", 2 },
     };
-    const struct dda_config *config = dda->host.config;
-    bool can_share = offer.collective == WEFT_ALL_REDUCE || offer.collective == WEFT_REDUCE;
-    /* If all GPUs read from the root, its links would carry the data once for each. */
-    bool must_share =
-        offer.collective == WEFT_BROADCAST && !layout->host_memory && layout->nranks > 2;
-    uint64_t limit = offer.max_bytes;
-    const struct {
-        enum dda_algorithm algorithm;
-        bool applies;
-        uint64_t max_bytes;
-    } rising[] = {
-        { DDA_TWO_SHOT, can_share || must_share, limit },
-        { DDA_ONE_SHOT, !must_share, can_share ? one_shot_max(config, layout) : limit },
-        { DDA_FLAGGED, !layout->host_memory && config->flagged_max,
-          flagged_max(config, offer.collective, layout->nranks) },
-    };
+    struct weft_offer offer = { .collective = collective,
+                                .algorithm = (int)algorithm,
+                                .name = algorithms[algorithm].name,
+                                .score = algorithms[algorithm].score,
+                                .max_bytes = max_bytes,
+                                .in_rank_order = true,
+                                .takes_proposals = layout->host_memory };
 
-    for (offer.score = 0; offer.score < 3; offer.score++) {
-        offer.algorithm = (int)rising[offer.score].algorithm;
-        offer.name = names[offer.algorithm];
-        predict(layout, rising[offer.score].algorithm, &offer);
-        offer.max_bytes = MIN(limit, rising[offer.score].max_bytes);
-        if (offer.algorithm == DDA_ONE_SHOT && can_share && layout->host_memory &&
-            config->one_shot_max == WEFT_SIZE_AUTO)
-            offer_apart_for_fp8(offer, offers);
-        else if (rising[offer.score].applies)
-            offers->add(offers, &offer);
+    predict(layout, algorithm, &offer);
+    return offer;
+}
+
+static void offer_collective(const struct dda_config *config, const struct weft_layout *layout,
+                             enum weft_collective collective, struct weft_offers *offers)
+{
+    bool on_gpus = !layout->host_memory;
+    bool can_share = collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE;
+    /* If all GPUs read from the root, its links would carry the data once for each. */
+    bool must_share = collective == WEFT_BROADCAST && on_gpus && layout->nranks > 2;
+    struct weft_offer offer;
+
+    /* Of two ranks, the root would gain less from a share than the staging costs it. */
+    if (collective == WEFT_REDUCE && on_gpus && layout->nranks == 2) {
+        offer = offer_of(layout, collective, DDA_TWO_SHOT_IF_DIRECT, WEFT_SIZE_UNLIMITED);
+        offers->add(offers, &offer);
+    }
+    if (can_share || must_share) {
+        offer = offer_of(layout, collective, DDA_TWO_SHOT, WEFT_SIZE_UNLIMITED);
+        offers->add(offers, &offer);
+    }
+    offer = offer_of(layout, collective, DDA_ONE_SHOT,
+                     can_share ? one_shot_max(config, layout) : WEFT_SIZE_UNLIMITED);
+    if (can_share && !on_gpus && config->one_shot_max == WEFT_SIZE_AUTO)
+        offer_apart_for_fp8(offer, offers);
+    else if (!must_share)
+        offers->add(offers, &offer);
+    if (on_gpus && config->flagged_max) {
+        uint64_t fits = dda_gpu_flagged_capacity(config, layout, offers->max_blocks, collective);
+        offer = offer_of(layout, collective, DDA_FLAGGED,
+                         MIN(fits, flagged_max(config, collective, layout->nranks)));
+        offers->add(offers, &offer);
     }
 }
 
@@ -147,19 +167,13 @@ static weft_status dda_offer(void *context, const struct weft_layout *layout,
     }
     if (!row)
         return dda->host.peers.services->fail(WEFT_INVALID_USAGE, 0, "%s", why_not);
-    snprintf(dda->group_setting, sizeof(dda->group_setting), "coll.dda.limits.%s.in_group",
-             row->arch);
 
     for (enum weft_collective collective = 0; collective < WEFT_NUM_COLLECTIVES; collective++) {
-        uint64_t limit = dda_gate_limit(config, row, collective);
-        struct weft_offer offer = { .collective = collective,
-                                    .max_bytes = limit,
-                                    .in_rank_order = true,
-                                    .takes_proposals = layout->host_memory,
-                                    .ungrouped_by = row->in_group ? NULL : dda->group_setting };
-        if (limit && collective != WEFT_SEND_RECV &&
-            (layout->host_memory || !weft_collective_is_uneven(collective)))
-            offer_collective(dda, layout, offer, offers);
+        if (collective == WEFT_SEND_RECV ||
+            (!layout->host_memory && weft_collective_is_uneven(collective)))
+            continue;
+        dda_gate_add_limits(config, row, collective, offers);
+        offer_collective(config, layout, collective, offers);
     }
     return WEFT_OK;
 }

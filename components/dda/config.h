@@ -4,9 +4,10 @@
 #include <weft/coll.h>
 
 enum dda_algorithm {
-    DDA_ONE_SHOT, /* readers take what they need straight from the inputs */
-    DDA_TWO_SHOT, /* each rank reduces a share, and then all gather the shares */
-    DDA_FLAGGED,  /* on a GPU: senders write the data, beside flags, to the readers */
+    DDA_ONE_SHOT,           /* readers take what they need straight from the inputs */
+    DDA_TWO_SHOT,           /* each rank reduces a share, and then all gather the shares */
+    DDA_FLAGGED,            /* on a GPU: senders write the data, beside flags, to the readers */
+    DDA_TWO_SHOT_IF_DIRECT, /* on a GPU: two shots if no buffer must be staged, and else one */
 };
 
 /** One architecture's row of the gate. A limit of WEFT_SIZE_AUTO follows the threshold. */

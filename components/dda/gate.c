@@ -1,5 +1,6 @@
 #include "dda/gate.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -39,14 +40,39 @@ const struct dda_row *dda_gate_row(const struct dda_config *config,
     return NULL;
 }
 
-uint64_t dda_gate_limit(const struct dda_config *config, const struct dda_row *row,
-                        enum weft_collective collective)
+static void add_limit(struct weft_offers *offers, const struct dda_row *row, const char *column,
+                      struct weft_limit limit)
 {
-    const uint64_t limits[] = { [WEFT_ALL_REDUCE] = row->allreduce,
-                                [WEFT_ALL_GATHER] = row->allgather,
-                                [WEFT_REDUCE_SCATTER] = row->reducescatter,
-                                [WEFT_ALL_TO_ALL] = row->alltoall };
-    uint64_t limit = collective <= WEFT_ALL_TO_ALL ? limits[collective] : row->others;
+    char setting[128];
 
-    return limit == WEFT_SIZE_AUTO ? config->threshold : limit;
+    snprintf(setting, sizeof(setting), "coll.dda.limits.%s.%s", row->arch, column);
+    limit.setting = setting;
+    offers->add_limit(offers, &limit);
+}
+
+void dda_gate_add_limits(const struct dda_config *config, const struct dda_row *row,
+                         enum weft_collective collective, struct weft_offers *offers)
+{
+    struct column {
+        const char *name;
+        uint64_t max_bytes;
+    };
+    const struct column columns[WEFT_NUM_COLLECTIVES] = {
+        [WEFT_ALL_REDUCE] = { "allreduce", row->allreduce },
+        [WEFT_ALL_GATHER] = { "allgather", row->allgather },
+        [WEFT_REDUCE_SCATTER] = { "reducescatter", row->reducescatter },
+        [WEFT_ALL_TO_ALL] = { "alltoall", row->alltoall },
+    };
+    struct column column =
+        columns[collective].name ? columns[collective] : (struct column){ "others", row->others };
+
+    if (column.max_bytes == WEFT_SIZE_AUTO)
+        column.max_bytes = config->threshold;
+    add_limit(offers, row, column.name,
+              (struct weft_limit){ .collective = collective, .max_bytes = column.max_bytes });
+    if (!row->in_group)
+        add_limit(offers, row, "in_group",
+                  (struct weft_limit){ .collective = collective,
+                                       .max_bytes = WEFT_SIZE_UNLIMITED,
+                                       .not_in_groups = true });
 }

@@ -8,9 +8,9 @@
 const struct dda_row *dda_gate_row(const struct dda_config *config,
                                    const struct weft_layout *layout, const char **why_not);
 
-/** The largest weft_call_bytes() that passes; 0 means that nothing does. */
-uint64_t dda_gate_limit(const struct dda_config *config, const struct dda_row *row,
-                        enum weft_collective collective);
+/** Hand the core what @p row says of @p collective. */
+void dda_gate_add_limits(const struct dda_config *config, const struct dda_row *row,
+                         enum weft_collective collective, struct weft_offers *offers);
 
 /** What a rank makes readable to its peers for @p call. All-to-allv's is in its counts. */
 static inline uint64_t dda_staged_bytes(const struct weft_call *call, int nranks)

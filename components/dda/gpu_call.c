@@ -1,10 +1,11 @@
 #include "dda/gpu_call.h"
 
+#include <limits.h>
 #include <sys/param.h>
 
 #include "common/reciprocal.h"
 
-#define GRAIN 256UL /* of tiles, shares and spans: whole cache lines on both makes */
+#define GRAIN 256UL /* of tiles, shares and spans: whole cache lines on both vendors' GPUs */
 #define WHOLE_TURN_BYTES (32UL << 10) /* in multiples of it, all warps have equal work */
 #define MAX_TILE_BYTES (256UL << 10)
 #define CACHE_BYTES (32UL << 20)      /* of a GPU's last level, that staging can count on */
@@ -13,15 +14,44 @@
 
 extern const struct weft_kernel_image dda_kernels[];
 
+static size_t tiles_of_a_block(const struct weft_layout *layout)
+{
+    return 2 * ((size_t)layout->nranks + 1);
+}
+
+static size_t least_scratch(const struct weft_layout *layout)
+{
+    return sizeof(struct dda_ipc_scratch) + tiles_of_a_block(layout) * GRAIN;
+}
+
+static int blocks_with_scratch(const struct dda_config *config, const struct weft_layout *layout,
+                               int max_blocks)
+{
+    return (int)MIN((size_t)max_blocks, config->scratch_bytes / least_scratch(layout));
+}
+
+uint64_t dda_gpu_flagged_capacity(const struct dda_config *config, const struct weft_layout *layout,
+                                  int max_blocks, enum weft_collective collective)
+{
+    uint64_t blocks =
+        (uint64_t)blocks_with_scratch(config, layout, max_blocks ? max_blocks : INT_MAX);
+    uint64_t senders = collective == WEFT_BROADCAST ? 1 : (uint64_t)layout->nranks;
+    struct weft_call fullest = { .collective = collective,
+                                 .type = WEFT_UINT8,
+                                 .count = blocks * (DDA_FLAGGED_BYTES / 16 / senders * 16) };
+
+    return weft_call_bytes(&fullest, layout->nranks);
+}
+
 static weft_status size_scratches(struct dda_gpu *gpu)
 {
-    size_t tiles = 2 * ((size_t)gpu->layout->nranks + 1);
-    size_t least = sizeof(struct dda_ipc_scratch) + tiles * GRAIN;
+    size_t tiles = tiles_of_a_block(gpu->layout);
 
-    gpu->max_blocks = (int)MIN((size_t)gpu->max_blocks, gpu->config->scratch_bytes / least);
+    gpu->max_blocks = blocks_with_scratch(gpu->config, gpu->layout, gpu->max_blocks);
     if (gpu->max_blocks < 1)
         return gpu->services->fail(WEFT_INVALID_USAGE, 0,
-                                   "coll.dda.scratch_bytes must be at least %zu", least);
+                                   "coll.dda.scratch_bytes must be at least %zu",
+                                   least_scratch(gpu->layout));
     size_t tile =
         (gpu->config->scratch_bytes / (size_t)gpu->max_blocks - sizeof(struct dda_ipc_scratch)) /
         tiles;
@@ -77,14 +107,14 @@ void dda_gpu_close(struct dda_gpu *gpu)
     gpu->accel = NULL;
 }
 
-static uint8_t shape_of(enum weft_collective collective, int nranks, bool shares)
+static uint8_t shape_of(enum weft_collective collective, int nranks, enum dda_algorithm algorithm)
 {
     struct weft_blocks others = weft_collective_blocks(collective, nranks, false);
+    bool shares = algorithm == DDA_TWO_SHOT || algorithm == DDA_TWO_SHOT_IF_DIRECT;
     bool personal = shares || weft_collective_blocks(collective, nranks, true).send > 1;
 
-    /* Of two ranks, the root would gain less from a share than the staging costs it. */
     return (uint8_t)((personal ? DDA_PERSONAL : 0) | (shares ? DDA_SHARES : 0) |
-                     (shares && nranks == 2 && !others.recv ? DDA_SHARES_IF_DIRECT : 0) |
+                     (algorithm == DDA_TWO_SHOT_IF_DIRECT ? DDA_SHARES_IF_DIRECT : 0) |
                      (weft_collective_reduces(collective) ? DDA_REDUCES : 0) |
                      (others.send ? 0 : DDA_ONLY_ROOT_SENDS) |
                      (others.recv ? 0 : DDA_ONLY_ROOT_RECEIVES));
@@ -141,6 +171,7 @@ weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algori
 {
     struct dda_arguments arguments = gpu->fixed;
     uint64_t nranks = arguments.nranks;
+    bool flagged = algorithm == DDA_FLAGGED;
 
     arguments.send = call->send;
     arguments.recv = call->recv;
@@ -156,16 +187,10 @@ weft_status dda_gpu_enqueue(const struct dda_gpu *gpu, enum dda_algorithm algori
     arguments.type = (uint8_t)call->type;
     arguments.op = (uint8_t)call->op;
     arguments.span = span_of(gpu, arguments.bytes, FLAGGED_PER_BLOCK, 16);
-
-    /* With very few blocks the lines do not fit. Every rank finds the same. */
-    uint64_t senders = call->collective == WEFT_BROADCAST ? 1 : nranks;
-    bool flagged =
-        algorithm == DDA_FLAGGED && arguments.span <= DDA_FLAGGED_BYTES / 16 / senders * 16;
-    bool shares =
-        algorithm == DDA_TWO_SHOT || (!flagged && call->collective == WEFT_BROADCAST && nranks > 2);
-    arguments.shape = shape_of(call->collective, (int)nranks, shares);
-    arguments.block_bytes =
-        shares ? howmany(arguments.bytes, GRAIN * nranks) * GRAIN : arguments.bytes;
+    arguments.shape = shape_of(call->collective, (int)nranks, algorithm);
+    arguments.block_bytes = arguments.shape & DDA_SHARES
+                                ? howmany(arguments.bytes, GRAIN * nranks) * GRAIN
+                                : arguments.bytes;
     if (!flagged) {
         arguments.span = span_of(gpu, arguments.block_bytes, PULLED_PER_BLOCK / nranks, GRAIN);
         arguments.chunk_bytes = chunk_bytes(gpu, arguments.shape);

@@ -20,6 +20,10 @@ struct dda_gpu {
     struct dda_arguments fixed; /* what all calls share */
 };
 
+/** The largest weft_call_bytes() whose LL lines fit the blocks. @p max_blocks is the offers'. */
+uint64_t dda_gpu_flagged_capacity(const struct dda_config *config, const struct weft_layout *layout,
+                                  int max_blocks, enum weft_collective collective);
+
 /** Collective. The caller has set the first two members; close it even after a failure. */
 weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_comm_services *comm);
 void dda_gpu_close(struct dda_gpu *gpu);

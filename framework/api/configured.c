@@ -7,44 +7,30 @@
 #include "select/algorithm_list.h"
 #include "select/table.h"
 
-/* It must not matter whether a rank is in a group, so an offer that minds counts as unfit. */
-static const struct weft_choice *best_of(const struct weft_task *task, const char *list)
+static bool setting_asks_for_some(const struct weft_comm *comm, enum weft_collective collective)
 {
-    const struct weft_table *table = task->comm->table;
-    const struct weft_call *call = &task->call;
-    uint64_t bytes = weft_call_bytes(call, task->comm->layout.nranks);
-    enum weft_standing least =
-        weft_algorithms_asked(list, call->collective) ? WEFT_ASKED_FOR : WEFT_UNMENTIONED;
-    const struct weft_choice *best = NULL;
-
-    for (size_t i = table->first[call->collective]; i < table->first[call->collective + 1]; i++) {
-        const struct weft_choice *choice = &table->choices.items[i];
-        if (weft_choice_misfit(choice, call, bytes, true) == WEFT_FITS &&
-            weft_standing_of(list, &choice->offer) >= least &&
-            (!best || weft_offer_ns(&choice->offer, bytes) < weft_offer_ns(&best->offer, bytes)))
-            best = choice;
-        if (best && !choice->races_next)
-            break;
-    }
-    return best;
+    return weft_rule_of_list(comm->runtime->core.algorithms, collective).effect ==
+           WEFT_RULE_PREFERS;
 }
 
 static weft_status choose(struct weft_task *task, const struct weft_call_config *config)
 {
-    enum weft_collective collective = task->call.collective;
-    char list[512] = "";
+    const struct weft_comm *comm = task->comm;
+    const struct weft_call *call = &task->call;
 
-    if (!config->algorithms || !*config->algorithms || task->comm->layout.nranks == 1 ||
-        (!task->call.count && collective != WEFT_BARRIER) ||
-        weft_algorithms_asked(task->comm->runtime->core.algorithms, collective))
+    if (!config->algorithms || !*config->algorithms || comm->layout.nranks == 1 ||
+        (!call->count && call->collective != WEFT_BARRIER) ||
+        setting_asks_for_some(comm, call->collective))
         return WEFT_OK;
-    /* A list that names no collective is for this one, whichever that is. */
-    if (!strchr(config->algorithms, ':'))
-        weft_append(list, sizeof(list), "%s:", weft_collective_name(collective));
-    weft_append(list, sizeof(list), "%s", config->algorithms);
-    if (weft_algorithms_check(list, "the call's configuration") != WEFT_OK)
+    if (weft_algorithms_check(config->algorithms, "the call's configuration") != WEFT_OK)
         return config->is_required ? WEFT_INVALID_ARGUMENT : WEFT_OK;
-    task->choice = best_of(task, list);
+    struct weft_rule rule = weft_rule_of_own_list(config->algorithms, call->collective);
+    /* It must not matter whether a rank is in a group, so all ask as if they were. */
+    struct weft_query query = { .call = call,
+                                .bytes = weft_call_bytes(call, comm->layout.nranks),
+                                .grouped = true,
+                                .own_list = &rule };
+    task->choice = weft_table_find(comm->table, &query);
     if (task->choice || !config->is_required)
         return WEFT_OK;
     return weft_fail(WEFT_INVALID_ARGUMENT, 0,

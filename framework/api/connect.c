@@ -10,6 +10,7 @@
 #include "diagnosis/status_page.h"
 #include "exec/gpu/executor.h"
 #include "memory/window.h"
+#include "select/algorithm_list.h"
 #include "select/table.h"
 #include "transfer/link.h"
 #include "wireup/id.h"

@@ -10,7 +10,7 @@
 #include "comm/names.h"
 #include "comm/nets.h"
 #include "comm/placement.h"
-#include "select/table.h"
+#include "select/explain.h"
 
 #define REASON_BYTES 512
 
@@ -27,6 +27,7 @@ static weft_status lay_out(struct simulated_job *self)
     int nranks = self->question.nranks;
     int each = nranks / self->question.nhosts;
     int fuller = nranks % self->question.nhosts;
+    int nprocesses = 0;
 
     comm->host_of = calloc((size_t)nranks, sizeof(int));
     comm->process_of = calloc((size_t)nranks, sizeof(int));
@@ -34,23 +35,45 @@ static weft_status lay_out(struct simulated_job *self)
     self->seats = calloc((size_t)nranks, sizeof(*self->seats));
     if (!comm->host_of || !comm->process_of || !comm->nets_of || !self->seats)
         return weft_fail_memory();
-    for (int rank = 0; rank < nranks; rank++) {
+    for (int rank = 0, local = 0; rank < nranks; rank++) {
         comm->host_of[rank] =
             rank < fuller * (each + 1) ? rank / (each + 1) : (rank - fuller) / each;
-        comm->process_of[rank] = rank;
+        /* Each host's ranks fill one process after another. */
+        bool is_first = rank == 0 || comm->host_of[rank] != comm->host_of[rank - 1];
+        local = is_first ? 0 : local + 1;
+        if (local % self->question.ranks_per_gpu == 0)
+            nprocesses++;
+        comm->process_of[rank] = nprocesses - 1;
         weft_list_nets(comm->runtime, &comm->nets_of[rank]);
         self->seats[rank].numa = -1;
     }
-    comm->layout = (struct weft_layout){ .size = sizeof(comm->layout),
-                                         .rank = self->question.rank,
-                                         .nranks = nranks,
-                                         .nhosts = self->question.nhosts,
-                                         .nprocesses = nranks,
-                                         .host_of = comm->host_of,
-                                         .process_of = comm->process_of,
-                                         .arch = "host",
-                                         .host_memory = true };
+    comm->layout =
+        (struct weft_layout){ .size = sizeof(comm->layout),
+                              .rank = self->question.rank,
+                              .nranks = nranks,
+                              .nhosts = self->question.nhosts,
+                              .nprocesses = nprocesses,
+                              .host_of = comm->host_of,
+                              .process_of = comm->process_of,
+                              .arch =
+                                  comm->accel.properties.arch ? comm->accel.properties.arch : "",
+                              .host_memory = true };
     return WEFT_OK;
+}
+
+/* A job learns this as its ranks meet. */
+static void foresee_blocks(struct simulated_job *self)
+{
+    struct weft_comm *comm = &self->comm;
+    const struct weft_module *accel = self->question.topology_file
+                                          ? weft_runtime_accel_for(comm->runtime, self->arch)
+                                          : comm->accel_module;
+    const struct weft_gpu_ops *gpu = accel ? accel->ops.accel.gpu : NULL;
+    int most_on_a_host = howmany(comm->layout.nranks, comm->layout.nhosts);
+
+    if (gpu && gpu->foresee_blocks)
+        comm->accel.properties.max_blocks = gpu->foresee_blocks(
+            accel->config, accel->context, MIN(self->question.ranks_per_gpu, most_on_a_host));
 }
 
 /* The ranks of each host take its GPUs in turn. */
@@ -73,7 +96,7 @@ static weft_status place_on_gpus(struct simulated_job *self)
         status = topo->ops.topo.inventory(survey, &inventory);
     for (int rank = 0, local = 0; inventory.ngpus && rank < layout->nranks; rank++) {
         local = rank && layout->host_of[rank] == layout->host_of[rank - 1] ? local + 1 : 0;
-        self->seats[rank] = inventory.gpus[local % inventory.ngpus];
+        self->seats[rank] = inventory.gpus[local / self->question.ranks_per_gpu % inventory.ngpus];
     }
     /* A container may hide the PCI tree, and a job then goes by what the driver says. */
     for (int rank = 0; !inventory.ngpus && !file && rank < layout->nranks; rank++)
@@ -82,58 +105,11 @@ static weft_status place_on_gpus(struct simulated_job *self)
         snprintf(self->arch, sizeof(self->arch), "%s", file ? inventory.arch : accel.arch);
         layout->arch = self->arch;
         layout->host_memory = false;
+        foresee_blocks(self);
     }
     if (survey)
         topo->ops.topo.release(survey);
     return status;
-}
-
-static void misfit_reason(const struct weft_choice *choice, enum weft_misfit misfit,
-                          char reason[REASON_BYTES])
-{
-    const struct weft_offer *offer = &choice->offer;
-
-    if (misfit == WEFT_MISFIT_SIZE && offer->max_bytes <= INT64_MAX)
-        weft_append(reason, REASON_BYTES, "it takes %" PRIu64 " to %" PRIu64 " bytes",
-                    offer->min_bytes, offer->max_bytes);
-    else if (misfit == WEFT_MISFIT_SIZE)
-        weft_append(reason, REASON_BYTES, "it takes %" PRIu64 " bytes or more", offer->min_bytes);
-    else if (misfit == WEFT_MISFIT_GROUP)
-        weft_append(reason, REASON_BYTES, "it does not serve inside a group unless %s is set",
-                    offer->ungrouped_by);
-    else if (misfit == WEFT_MISFIT_NARROW)
-        weft_append(reason, REASON_BYTES,
-                    "on GPUs, sends and receives need an offer for every size and type");
-    else if (misfit == WEFT_MISFIT_ORDER)
-        weft_append(reason, REASON_BYTES,
-                    "`deterministic` is set, and it reduces in another order");
-    else
-        weft_append(reason, REASON_BYTES, "it does not take this %s",
-                    misfit == WEFT_MISFIT_TYPE ? "type" : "operator");
-}
-
-static void defeat_reason(const struct weft_choice *loser, const struct weft_choice *winner,
-                          char reason[REASON_BYTES])
-{
-    if (winner->rule && winner->rule != loser->rule)
-        weft_append(reason, REASON_BYTES, "tuning.%s picks %s", winner->rule->name,
-                    winner->rule->use);
-    else if (weft_choice_is_core(loser))
-        weft_append(reason, REASON_BYTES, "it serves only what no component takes");
-    else if (loser->standing != winner->standing)
-        weft_append(reason, REASON_BYTES, "algorithms (NCCL_ALGO) %s",
-                    winner->standing == WEFT_ASKED_FOR ? "asks for another" : "leaves it out");
-    else if (loser->module->priority != winner->module->priority)
-        weft_append(reason, REASON_BYTES,
-                    "its priority is %" PRId64 ", below the %" PRId64 " of %s",
-                    loser->module->priority, winner->module->priority, winner->module->name);
-    else if (loser->offer.score != winner->offer.score)
-        weft_append(reason, REASON_BYTES, "its score is %d, below the %d of %s", loser->offer.score,
-                    winner->offer.score, winner->offer.name);
-    else
-        weft_append(reason, REASON_BYTES, "%s",
-                    loser->offer.start_ns ? "it is predicted to be no faster"
-                                          : "it was offered later");
 }
 
 static void put_modules_out_of_use(json_object *list, const struct weft_runtime *runtime,
@@ -152,7 +128,6 @@ static void put_modules_out_of_use(json_object *list, const struct weft_runtime 
 static void put_algorithms(json_object *root, const struct simulated_job *self)
 {
     const struct weft_question *question = &self->question;
-    const struct weft_table *table = self->comm.table;
     struct weft_call call = { .collective = (enum weft_collective)question->collective,
                               .type = question->type,
                               .op = question->op,
@@ -164,34 +139,14 @@ static void put_algorithms(json_object *root, const struct simulated_job *self)
     call.count = weft_call_is_uneven(&call) || question->collective == WEFT_BARRIER
                      ? 0
                      : question->bytes / MAX(weft_call_bytes(&call, question->nranks), 1);
-    uint64_t bytes = weft_call_bytes(&call, question->nranks);
-    const struct weft_choice *winner =
-        weft_table_find(table, &call, question->nranks, question->grouped);
+    struct weft_query query = { .call = &call,
+                                .bytes = weft_call_bytes(&call, question->nranks),
+                                .grouped = question->grouped };
 
     if (weft_call_is_collective(&call))
-        weft_json_put_int(root, "bytes", (int64_t)bytes);
+        weft_json_put_int(root, "bytes", (int64_t)query.bytes);
     json_object *others = json_object_new_array();
-    weft_json_put(root, "algorithm", NULL);
-    for (size_t i = table->first[question->collective]; i < table->first[question->collective + 1];
-         i++) {
-        const struct weft_choice *choice = &table->choices.items[i];
-        enum weft_misfit misfit = weft_choice_misfit(choice, &call, bytes, question->grouped);
-        char reason[REASON_BYTES] = "";
-        if (choice != winner && winner && choice->order == winner->order)
-            continue; /* the offer that a rule has copied */
-        json_object *json = weft_choice_json(choice);
-        if (choice->offer.start_ns && misfit != WEFT_MISFIT_SIZE)
-            weft_json_put_int(json, "predicted_ns", (int64_t)weft_offer_ns(&choice->offer, bytes));
-        if (choice == winner) {
-            weft_json_put(root, "algorithm", json);
-            continue;
-        }
-        if (misfit != WEFT_FITS)
-            misfit_reason(choice, misfit, reason);
-        else if (winner)
-            defeat_reason(choice, winner, reason);
-        weft_json_put_text(weft_json_push(others, json), "lost", reason);
-    }
+    weft_json_put(root, "algorithm", weft_explain_query(self->comm.table, &query, others));
     put_modules_out_of_use(others, self->comm.runtime, WEFT_KIND_COLL);
     weft_json_put(root, "other_algorithms", others);
 }
@@ -292,6 +247,7 @@ weft_status weft_inspect_choice(const struct weft_question *question, char **jso
     memcpy(&self->question, question, MIN(question->size, sizeof(*question)));
     if (self->question.collective == WEFT_QUESTION_SEND_RECV)
         self->question.collective = WEFT_SEND_RECV;
+    self->question.ranks_per_gpu = MAX(self->question.ranks_per_gpu, 1);
 
     weft_status status = check_question(&self->question);
     if (status == WEFT_OK)

@@ -136,15 +136,18 @@ static weft_status choose(struct weft_task *task, bool grouped)
 
     if (task->choice || weft_call_is_tagged(call) || moves_nothing(call))
         return WEFT_OK;
-    task->choice = weft_table_find(comm->table, call, comm->layout.nranks, grouped);
+    struct weft_query query = { .call = call,
+                                .bytes = weft_call_bytes(call, comm->layout.nranks),
+                                .grouped = grouped };
+    task->choice = weft_table_find(comm->table, &query);
     if (task->choice)
         return WEFT_OK;
     return weft_fail(WEFT_INVALID_USAGE, 0,
                      "no selected component offers %s of %" PRIu64 " bytes of %s%s%s%s; widen "
                      "coll.select or the components' limits",
-                     weft_call_name(call), weft_call_bytes(call, comm->layout.nranks),
-                     weft_type_name(call->type), has_rare_op ? " with " : "",
-                     has_rare_op ? weft_op_name(call->op) : "", grouped ? " inside a group" : "");
+                     weft_call_name(call), query.bytes, weft_type_name(call->type),
+                     has_rare_op ? " with " : "", has_rare_op ? weft_op_name(call->op) : "",
+                     grouped ? " inside a group" : "");
 }
 
 static weft_status launch_alone(const struct weft_task *task)

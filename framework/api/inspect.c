@@ -3,7 +3,7 @@
 #include "api/handle.h"
 #include "comm/describe.h"
 #include "exec/gpu/executor.h"
-#include "select/table.h"
+#include "select/explain.h"
 
 static void put_bytes(json_object *json, const uint64_t bytes[2])
 {

@@ -10,7 +10,7 @@ static bool takes_every_call(const struct weft_choice *choice)
     const struct weft_offer *offer = &choice->offer;
 
     return !offer->min_bytes && offer->max_bytes == WEFT_SIZE_UNLIMITED && !offer->excluded_types &&
-           !offer->excluded_ops && !choice->unordered && !choice->races_next;
+           !offer->excluded_ops && !choice->types_barred_by && !choice->races_next;
 }
 
 /* Ranks whose calls differ must still meet, so one component has to serve whatever they call. */
@@ -23,6 +23,8 @@ static bool takes_proposals(const struct weft_table *table)
             continue;
         for (size_t i = table->first[collective]; i < table->first[collective + 1]; i++) {
             const struct weft_choice *choice = &table->choices.items[i];
+            if (choice->needs_naming)
+                continue;
             if (!choice->offer.takes_proposals || (module && choice->module != module))
                 return false;
             module = choice->module;

@@ -46,12 +46,10 @@ void weft_task_sign(struct weft_task *task)
 {
     struct weft_comm *comm = task->comm;
     struct weft_call *call = &task->call;
-    const struct weft_choice *best =
-        &comm->table->choices.items[comm->table->first[call->collective]];
     struct weft_record record = weft_record_of(call);
 
     record.sequence = ++comm->sequence;
-    record.choice = task->choice ? (uint8_t)(task->choice - best) : 0;
+    record.choice = task->choice ? task->choice->number : 0;
     call->signature = 0;
     if (call->proposal) {
         record.choice = WEFT_PROPOSED;

@@ -100,8 +100,8 @@ static const char *setting_against_groups(const struct weft_comm *comm, unsigned
     const struct weft_table *table = comm->table;
 
     for (size_t i = table->first[collective]; i < table->first[collective + 1]; i++)
-        if (table->choices.items[i].offer.ungrouped_by)
-            return table->choices.items[i].offer.ungrouped_by;
+        if (table->choices.items[i].groups_barred_by)
+            return table->choices.items[i].groups_barred_by->origin;
     return "the component's rule on groups";
 }
 

@@ -39,15 +39,15 @@ const struct weft_param weft_core_params[] = {
       .type = WEFT_PARAM_ROWS,
       FIELD(tuning),
       .default_text = "{}",
-      .columns = weft_rule_columns,
-      .row_size = sizeof(struct weft_rule),
+      .columns = weft_tuning_columns,
+      .row_size = sizeof(struct weft_tuning_row),
       .help = "Named rules that pick an algorithm; `weft tune` writes them." },
     { .name = "algorithms",
       .type = WEFT_PARAM_TEXT,
       FIELD(algorithms),
       .flags = WEFT_PARAM_SAME_ON_ALL_RANKS,
       .aliases = "NCCL_ALGO",
-      .help = "Algorithms to prefer, or after ^ to avoid, like ring;allgather:^ring. A tuning rule "
+      .help = "Algorithms to prefer, or after ^ to avoid, like NAME;allgather:^NAME. A tuning rule "
               "wins." },
     { .name = "shm_disable",
       .type = WEFT_PARAM_BOOL,

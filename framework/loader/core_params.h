@@ -36,7 +36,7 @@ struct weft_core_config {
     bool deterministic, diagnose;
     const char *timeline;
     const char *recorder;
-    struct weft_rows tuning; /* of struct weft_rule */
+    struct weft_rows tuning; /* of struct weft_tuning_row */
 };
 
 #define WEFT_MAX_LANES 16

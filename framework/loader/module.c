@@ -212,6 +212,13 @@ const char *weft_module_reason(const struct weft_module *module)
     return module->reason ? module->reason : "";
 }
 
+const char *weft_module_architectures(const struct weft_module *module)
+{
+    bool tells =
+        module->kind == WEFT_KIND_ACCEL && module->config && module->ops.accel.architectures;
+    return tells ? module->ops.accel.architectures() : "";
+}
+
 void weft_module_free(struct weft_module *module)
 {
     if (module->state == WEFT_MODULE_READY && module->component.close)

@@ -43,6 +43,9 @@ void weft_module_set_aside(struct weft_module *module, enum weft_module_state st
 
 const char *weft_module_reason(const struct weft_module *module);
 
+/** Those of an accelerator, joined by commas; "" for any other module. */
+const char *weft_module_architectures(const struct weft_module *module);
+
 /** By its name or its alias, in any case. */
 bool weft_module_is_called(const struct weft_module *module, const char *name);
 

@@ -208,6 +208,22 @@ int weft_runtime_resolve_device(const struct weft_runtime *runtime, int device)
     return found < 0 && device == 0 ? 0 : found;
 }
 
+/* A family's names differ only from their first digit on. */
+const struct weft_module *weft_runtime_accel_for(const struct weft_runtime *runtime,
+                                                 const char *arch)
+{
+    size_t family = strcspn(arch, "0123456789");
+    char known[64];
+
+    for (size_t i = 0; i < runtime->modules.count; i++) {
+        const char *list = weft_module_architectures(runtime->modules.items[i]);
+        while (weft_next_item(&list, ',', known, sizeof(known)))
+            if (strncasecmp(known, arch, family) == 0)
+                return runtime->modules.items[i];
+    }
+    return NULL;
+}
+
 weft_status weft_runtime_open_accel(struct weft_runtime *runtime, int device,
                                     struct weft_module **accel)
 {

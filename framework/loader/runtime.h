@@ -44,6 +44,10 @@ struct weft_module *weft_runtime_next(const struct weft_runtime *runtime, enum w
 /** An ordinal or WEFT_DEVICE_HOST, for a @p device as in weft_config. It opens nothing. */
 int weft_runtime_resolve_device(const struct weft_runtime *runtime, int device);
 
+/** The accelerator, open or not, for the family of @p arch or of a prefix of one. NULL if none. */
+const struct weft_module *weft_runtime_accel_for(const struct weft_runtime *runtime,
+                                                 const char *arch);
+
 /** Open the best accelerator for @p device, and no other. */
 weft_status weft_runtime_open_accel(struct weft_runtime *runtime, int device,
                                     struct weft_module **accel);

@@ -1,21 +1,22 @@
-/* Lists of algorithms in the syntax of NCCL_ALGO, such as "ring,tree;allreduce:^ring". */
+/* Lists of algorithms in the syntax of NCCL_ALGO: "a,b" for all, or "a,b;allreduce:^a". */
 #ifndef WEFT_SELECT_ALGORITHM_LIST_H
 #define WEFT_SELECT_ALGORITHM_LIST_H
 
 #include "loader/runtime.h"
+#include "select/rule.h"
 
-/** What a list says of an offer. A higher one is tried first. */
-enum weft_standing {
-    WEFT_LEFT_OUT = -1, /* it serves only calls that nothing else takes */
-    WEFT_UNMENTIONED,
-    WEFT_ASKED_FOR,
-};
+/**
+ * What @p list says of @p collective: a rule that prefers some offers, or avoids some or none. It
+ * points into the list. As in NCCL, an entry without a collective's name is for the five that NCCL
+ * has algorithms for.
+ */
+struct weft_rule weft_rule_of_list(const char *list, enum weft_collective collective);
 
-/** As in NCCL, a list without a collective's name is for the five that NCCL has algorithms for. */
-enum weft_standing weft_standing_of(const char *list, const struct weft_offer *offer);
+/** Likewise for a call's own list, which is for that call if it names no collective. */
+struct weft_rule weft_rule_of_own_list(const char *list, enum weft_collective collective);
 
-/** Whether @p list asks for some algorithm for @p collective, and does not only leave some out. */
-bool weft_algorithms_asked(const char *list, enum weft_collective collective);
+/** Whether a list's @p name means @p offer: it is its own, or NCCL's for the same pattern. */
+bool weft_offer_answers_to(const struct weft_offer *offer, const char *name);
 
 /** An error, naming @p place, unless the syntax and the collectives' names are right. */
 weft_status weft_algorithms_check(const char *list, const char *place);

@@ -5,143 +5,165 @@
 #include <sys/param.h>
 
 #include "base/log.h"
-#include "loader/tuning.h"
+#include "select/offers.h"
 
 #define MOST_RANKS (1 << 20)
 
 /* A rule that does not say which communicators it is for is tried on all of these. */
-static const char *const architectures[] = { "host", "sm_90", "gfx942", "gfx950" };
 static const int rank_counts[] = { 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 72, 256 };
 static const int host_counts[] = { 1, 2, 3, 4, 8, 16 };
 
 struct probe {
-    struct weft_offers offers; /* first, so that add() can find the rest */
-    const struct weft_rule *rule;
-    const struct weft_module *module;
+    const struct weft_runtime *runtime;
+    const struct weft_tuning_row *row;
     struct weft_nearest nearest;
     bool is_named;
 };
 
-static void add(struct weft_offers *offers, const struct weft_offer *offer)
+static void look_for_named(struct probe *probe, const struct weft_table *table)
 {
-    struct probe *probe = (struct probe *)offers;
-    struct weft_offer named = *offer;
+    struct weft_rule rule = weft_rule_of_tuning(probe->row);
     char name[sizeof(probe->nearest.name)];
 
-    named.name = offer->name ? offer->name : "unnamed";
-    probe->is_named |= weft_rule_names(probe->rule, probe->module->name, &named);
-    snprintf(name, sizeof(name), "%s/%s", probe->module->name, named.name);
-    if (!probe->rule->collective || probe->rule->collective == weft_offer_row(offer) + 1)
+    for (size_t i = 0; i < table->choices.count; i++) {
+        const struct weft_choice *choice = &table->choices.items[i];
+        probe->is_named |= weft_rule_is_about(&rule, choice);
+        snprintf(name, sizeof(name), "%s/%s", choice->module->name, choice->offer.name);
+        if (!weft_rule_has_row(&rule, &choice->offer))
+            continue;
         weft_nearest_offer(&probe->nearest, name);
+        /* A rule for a component that has only lossy offers most likely means one of those. */
+        if (strcasecmp(rule.names, choice->module->name) == 0) {
+            memcpy(probe->nearest.name, name, sizeof(name));
+            probe->nearest.distance = 0;
+        }
+    }
 }
 
-static weft_status try_layout(const struct weft_runtime *runtime, struct probe *probe, int nranks,
-                              int nhosts, const char *arch)
+static weft_status try_layout(struct probe *probe, struct weft_layout layout)
 {
+    int nranks = layout.nranks;
     int *numbers = calloc(2 * (size_t)nranks, sizeof(int));
-    struct weft_layout layout = { .size = sizeof(layout),
-                                  .nranks = nranks,
-                                  .nhosts = nhosts,
-                                  .nprocesses = nranks,
-                                  .arch = arch,
-                                  .host_memory = strcasecmp(arch, "host") == 0 };
+    struct weft_table *table = calloc(1, sizeof(*table));
+    struct weft_module *module;
 
-    if (!numbers)
+    if (!numbers || !table) {
+        free(numbers);
+        free(table);
         return weft_fail_memory();
+    }
     layout.host_of = numbers;
     layout.process_of = numbers + nranks;
     for (int rank = 0; rank < nranks; rank++) {
-        numbers[rank] = (int)((int64_t)rank * nhosts / nranks);
+        numbers[rank] = (int)((int64_t)rank * layout.nhosts / nranks);
         numbers[nranks + rank] = rank;
     }
+    weft_status status = weft_offers_add_core(table);
     for (int symmetric = 0; symmetric <= !layout.host_memory; symmetric++) {
+        size_t cursor = 0;
         layout.symmetric = symmetric;
-        for (size_t cursor = 0;
-             (probe->module = weft_runtime_next(runtime, WEFT_KIND_COLL, &cursor));)
-            probe->module->ops.coll.offer(probe->module->context, &layout, &probe->offers);
+        while (status == WEFT_OK &&
+               (module = weft_runtime_next(probe->runtime, WEFT_KIND_COLL, &cursor)))
+            status = weft_offers_collect(table, module, &probe->runtime->core, &layout, 0);
     }
+    look_for_named(probe, table);
+    weft_table_free(table);
     free(numbers);
-    return WEFT_OK;
+    return status;
 }
 
-static weft_status try_layouts(const struct weft_runtime *runtime, struct probe *probe,
-                               const char *arch)
+static weft_status try_layouts(struct probe *probe, const char *arch, bool host_memory)
 {
-    const struct weft_rule *rule = probe->rule;
+    const struct weft_tuning_row *row = probe->row;
     weft_status status = WEFT_OK;
 
-    for (size_t r = 0; r < (rule->ranks ? 1 : WEFT_LENGTH(rank_counts)); r++)
-        for (size_t h = 0; h < (rule->hosts ? 1 : WEFT_LENGTH(host_counts)); h++) {
-            int64_t nhosts = rule->hosts ? MIN(rule->hosts, MOST_RANKS) : host_counts[h];
-            int64_t nranks = rule->ranks   ? rule->ranks
-                             : rule->hosts ? rank_counts[r] * nhosts
-                                           : rank_counts[r];
-            if (status == WEFT_OK && !probe->is_named && nhosts <= nranks && nranks <= MOST_RANKS)
-                status = try_layout(runtime, probe, (int)nranks, (int)nhosts, arch);
+    for (size_t r = 0; r < (row->ranks ? 1 : WEFT_LENGTH(rank_counts)); r++)
+        for (size_t h = 0; h < (row->hosts ? 1 : WEFT_LENGTH(host_counts)); h++) {
+            int64_t nhosts = row->hosts ? MIN(row->hosts, MOST_RANKS) : host_counts[h];
+            int64_t nranks = row->ranks ? row->ranks : rank_counts[r] * (row->hosts ? nhosts : 1);
+            if (status != WEFT_OK || probe->is_named || nhosts > nranks || nranks > MOST_RANKS)
+                continue;
+            status = try_layout(probe, (struct weft_layout){ .size = sizeof(struct weft_layout),
+                                                             .nranks = (int)nranks,
+                                                             .nhosts = (int)nhosts,
+                                                             .nprocesses = (int)nranks,
+                                                             .arch = arch,
+                                                             .host_memory = host_memory });
         }
     return status;
 }
 
-static bool names_component_here(const struct weft_runtime *runtime, const struct weft_rule *rule)
+static weft_status try_architectures(struct probe *probe, const char *place)
 {
-    size_t length = strcspn(rule->use, "/");
+    const weft_modules *modules = &probe->runtime->modules;
+    const struct weft_tuning_row *row = probe->row;
+    weft_status status = WEFT_OK;
+    char known[256] = "";
+    char arch[64];
+
+    for (size_t i = 0; i < modules->count; i++) {
+        const char *list = weft_module_architectures(modules->items[i]);
+        while (status == WEFT_OK && weft_next_item(&list, ',', arch, sizeof(arch))) {
+            weft_append(known, sizeof(known), " %s", arch);
+            status = try_layouts(probe, arch, !modules->items[i]->ops.accel.gpu);
+        }
+    }
+    if (*row->arch && !weft_runtime_accel_for(probe->runtime, row->arch))
+        weft_log(WEFT_LOG_WARN,
+                 "%s: tuning.%s is for the architecture \"%s\", which no accel component here "
+                 "has; theirs are like%s",
+                 place, row->name, row->arch, known);
+    return status == WEFT_OK ? try_layouts(probe, row->arch, false) : status;
+}
+
+static bool names_component_here(const struct weft_runtime *runtime,
+                                 const struct weft_tuning_row *row)
+{
+    size_t length = strcspn(row->use, "/");
     const struct weft_module *module;
 
     for (size_t cursor = 0; (module = weft_runtime_next(runtime, WEFT_KIND_COLL, &cursor));)
-        if (strlen(module->name) == length && strncasecmp(module->name, rule->use, length) == 0)
+        if (strlen(module->name) == length && strncasecmp(module->name, row->use, length) == 0)
             return true;
     return false;
 }
 
-static const char *place_of(const struct weft_runtime *runtime, const struct weft_rule *rule)
+static const char *place_of(const struct weft_runtime *runtime, const struct weft_tuning_row *row)
 {
     const weft_entries *entries = &runtime->settings.entries;
 
     for (size_t i = 0; i < entries->count; i++)
         if (weft_key_is_under(entries->items[i].key, "tuning") &&
-            strcmp(entries->items[i].key + strlen("tuning."), rule->name) == 0)
+            strcmp(entries->items[i].key + strlen("tuning."), row->name) == 0)
             return entries->items[i].place;
     return "tuning";
 }
 
-static const char *contradiction_of(const struct weft_rule *rule)
+static const char *contradiction_of(const struct weft_tuning_row *row)
 {
-    if (!*rule->use)
+    if (!*row->use)
         return "it lacks \"use\"";
-    if (rule->min_bytes > rule->max_bytes)
+    if (row->min_bytes > row->max_bytes)
         return "its min_bytes is above its max_bytes";
-    return rule->ranks && rule->hosts > rule->ranks ? "it has more hosts than ranks" : NULL;
+    return row->ranks && row->hosts > row->ranks ? "it has more hosts than ranks" : NULL;
 }
 
-static weft_status check_rule(const struct weft_runtime *runtime, const struct weft_rule *rule)
+static weft_status check_rule(const struct weft_runtime *runtime, const struct weft_tuning_row *row)
 {
-    struct probe probe = { { sizeof(probe.offers), runtime->core.scratch_bytes, add },
-                           rule,
-                           .nearest.wanted = rule->use,
-                           .is_named = weft_rule_names(rule, WEFT_CORE_NAME, &WEFT_CORE_OFFER) };
-    const char *place = place_of(runtime, rule);
-    weft_status status = WEFT_OK;
-    bool knows_arch = false;
+    struct probe probe = { .runtime = runtime, .row = row, .nearest.wanted = row->use };
+    const char *place = place_of(runtime, row);
 
-    if (contradiction_of(rule))
-        return weft_fail(WEFT_INVALID_USAGE, 0, "%s: tuning.%s has no effect: %s", place,
-                         rule->name, contradiction_of(rule));
-    for (size_t i = 0; i < WEFT_LENGTH(architectures) && status == WEFT_OK; i++) {
-        knows_arch |= strncasecmp(architectures[i], rule->arch, MIN(strlen(rule->arch), 3)) == 0;
-        status = try_layouts(runtime, &probe, architectures[i]);
-    }
-    if (!knows_arch)
-        weft_log(WEFT_LOG_WARN,
-                 "%s: tuning.%s is for the architecture \"%s\", which only a vendor's component "
-                 "could have; Weft's are host, sm_NN and gfxNNN",
-                 place, rule->name, rule->arch);
+    if (contradiction_of(row))
+        return weft_fail(WEFT_INVALID_USAGE, 0, "%s: tuning.%s has no effect: %s", place, row->name,
+                         contradiction_of(row));
+    weft_status status = try_architectures(&probe, place);
     if (status != WEFT_OK || probe.is_named)
         return status;
     weft_fail(WEFT_INVALID_USAGE, 0,
               "%s: tuning.%s has no effect: \"%s\" is not offered for those calls and ranks; the "
               "nearest that is, is \"%s\"",
-              place, rule->name, rule->use, probe.nearest.name);
-    if (names_component_here(runtime, rule))
+              place, row->name, row->use, probe.nearest.name);
+    if (names_component_here(runtime, row))
         return WEFT_INVALID_USAGE;
     weft_log(WEFT_LOG_WARN, "on this machine, %s", weft_error_text());
     return WEFT_OK;
@@ -149,10 +171,10 @@ static weft_status check_rule(const struct weft_runtime *runtime, const struct w
 
 weft_status weft_check_rules(const struct weft_runtime *runtime)
 {
-    const struct weft_rule *rules = runtime->core.tuning.rows;
+    const struct weft_tuning_row *rows = runtime->core.tuning.rows;
     weft_status status = WEFT_OK;
 
     for (size_t i = 0; i < runtime->core.tuning.count && status == WEFT_OK; i++)
-        status = check_rule(runtime, &rules[i]);
+        status = check_rule(runtime, &rows[i]);
     return status;
 }

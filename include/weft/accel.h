@@ -154,6 +154,12 @@ struct weft_gpu_ops {
     /** Needs no open(): the thread's GPU, or with @p or_first GPU 0; else WEFT_DEVICE_HOST. */
     int (*current_device)(const void *config, bool or_first);
 
+    /**
+     * What max_blocks would be for @p sharers ranks of a process on each GPU, with no job running.
+     * @p context is NULL if the GPU is another machine's. May be NULL.
+     */
+    int (*foresee_blocks)(const void *config, void *context, int sharers);
+
     /** Make the GPU the calling thread's for good, as net plugins expect of a proxy's. */
     weft_status (*bind_thread)(void *context);
 
@@ -208,6 +214,9 @@ struct weft_accel_ops {
     const struct weft_memory_ops *memory;
     const struct weft_cpu_ops *cpu;
     const struct weft_gpu_ops *gpu;
+
+    /** Typical ones, joined by commas, for questions about other machines. May be NULL. */
+    const char *(*architectures)(void);
 };
 
 /** A communicator's accelerator, once it is open. */

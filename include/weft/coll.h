@@ -18,7 +18,8 @@ extern "C" {
 
 /**
  * A call goes to the matching offer of highest component priority, then of highest score, then of
- * shortest predicted time.
+ * shortest predicted time. The component must then run that algorithm and no other, so an offer
+ * leaves out every call that it could not run.
  */
 struct weft_offer {
     /** An offer of sends takes receives too, and one of puts takes signals and waits. */
@@ -31,8 +32,17 @@ struct weft_offer {
     uint32_t excluded_types;       /* bit 1 << type */
     uint32_t excluded_ops;         /* bit 1 << op */
 
-    /** NULL, or the offer does not hold inside a group and this is the setting that says so. */
-    const char *ungrouped_by;
+    /** NULL, or the name under which NCCL_ALGO asks for this pattern, if that is another. */
+    const char *nccl_name;
+
+    /**
+     * 0 if results are exact. Otherwise the offer is lossy, and serves only where a rule or a list
+     * names it. An element of a result of floats may then be off by this fraction of the call's
+     * scale. For a sum or a product, that is its largest element were all inputs positive; for any
+     * other call, the magnitude of its largest input. Integers stay exact, and ranks that get the
+     * same element get the same bits. Only a collective may be lossy.
+     */
+    double max_error;
 
     /** It reduces from rank 0 on, one rank at a time, as the `deterministic` setting demands. */
     bool in_rank_order;
@@ -50,12 +60,24 @@ static inline uint64_t weft_offer_ns(const struct weft_offer *offer, uint64_t by
            ((bytes & 0xfffff) * offer->ns_per_mib >> 20);
 }
 
+/** A setting of the component that keeps its offers from some calls. Messages then name it. */
+struct weft_limit {
+    const char *setting;
+    enum weft_collective collective;
+    uint64_t max_bytes; /* inclusive; 0 leaves no call, and WEFT_SIZE_UNLIMITED all */
+    bool not_in_groups; /* for want of the setting being true */
+};
+
 struct weft_offers {
     size_t size;
     size_t scratch_bytes; /* what a plan may use */
+    int max_blocks;       /* on a GPU, as in its properties; 0 if that is not known */
 
     /** Copies the offer. Its strings must stay valid until close(). */
     void (*add)(struct weft_offers *offers, const struct weft_offer *offer);
+
+    /** Copies the limit and its string. It holds for all of the component's offers. */
+    void (*add_limit)(struct weft_offers *offers, const struct weft_limit *limit);
 };
 
 /* Plans */

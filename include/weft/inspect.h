@@ -48,6 +48,8 @@ struct weft_question {
     const char *topology_file; /* NULL for this machine */
     int on_host;               /* the buffers are, even if there are GPUs */
     int grouped;
+    int ranks_per_gpu; /* that share it as threads of one process, and so get fewer blocks; 0 is 1
+                        */
 };
 
 /** The algorithm, transports and NICs that such a call would get, and why the others lose. */

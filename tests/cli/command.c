@@ -27,11 +27,6 @@ static json_object *item_with(json_object *json, const char *list, const char *k
     return NULL;
 }
 
-static double real_of(json_object *json, const char *key)
-{
-    return json_object_get_double(json_object_object_get(json, key));
-}
-
 TEST(cli, perf_prints_nccl_tests_columns)
 {
     struct command_result result = test_run(

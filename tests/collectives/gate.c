@@ -42,8 +42,10 @@ static bool goes_to_dda(const struct row *row)
     struct weft_comm comm = { .layout = layout, .runtime = runtime };
     REQUIRE_OK(weft_table_build(&comm));
 
-    const struct weft_choice *choice =
-        weft_table_find(comm.table, &call, layout.nranks, row->grouped);
+    struct weft_query query = { .call = &call,
+                                .bytes = weft_call_bytes(&call, layout.nranks),
+                                .grouped = row->grouped };
+    const struct weft_choice *choice = weft_table_find(comm.table, &query);
     REQUIRE(choice);
     bool is_dda = strcmp(choice->module->name, "dda") == 0;
     weft_table_free(comm.table);

@@ -73,3 +73,32 @@ TEST(mutation, verify_finds_each_bug_in_a_coll_that_runs_calls)
 
     mutants_are_found("examples/coll_mailbox/coll_mailbox.c", mutants, LENGTH(mutants));
 }
+
+TEST(mutation, verify_finds_each_bug_in_a_lossy_coll)
+{
+    static const struct mutant mutants[] = {
+        { "does not say that it is lossy", ".max_error = 0x1.01p-8", ".max_error = 0",
+          "jobs_on_the_host", "its result is wrong" },
+        { "claims half its error", ".max_error = 0x1.01p-8", ".max_error = 0x1.01p-9",
+          "jobs_on_the_host", "further off than its max_error" },
+        { "claims a bound that bounds nothing", ".max_error = 0x1.01p-8", ".max_error = 1",
+          "same_on_every_rank", "bounds nothing" },
+        { "has a bound that depends on the rank", ".max_error = 0x1.01p-8",
+          ".max_error = 0x1.01p-8 * (1 + layout->rank)", "same_on_every_rank",
+          "differ in their max_error" },
+        { "cuts where it should round", "(bits + 0x8000) >> 16", "bits >> 16", "jobs_on_the_host",
+          "further off than its max_error" },
+        { "leaves out the last of several ranks", "sum += value;", "sum += rank < 4 ? value : 0;",
+          "jobs_on_the_host", "further off than its max_error" },
+        { "gives NaN for one element", "self->done + at, sum);",
+          "self->done + at, at == 1000 ? 0.0F / 0 : sum);", "jobs_on_the_host",
+          "further off than its max_error" },
+        { "adds its own input unrounded", "sum += value;",
+          "sum += rank == self->rank ? input_at(call, self->done + at) : value;",
+          "jobs_on_the_host", "the ranks got different bits" },
+        { "takes integers too", "~(1U << WEFT_FLOAT32)", "~(1U << WEFT_FLOAT32 | 1U << WEFT_INT32)",
+          "jobs_on_the_host", "int32" },
+    };
+
+    mutants_are_found("tests/fixtures/coll_rounding.c", mutants, LENGTH(mutants));
+}

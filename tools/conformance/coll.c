@@ -27,6 +27,7 @@ struct list {
     struct weft_offers offers; /* first, so that add() can find the rest */
     struct weft_coll_ops ops;
     size_t count;
+    uint64_t limits; /* a hash of them */
     struct weft_offer items[MAX_OFFERS];
     char names[MAX_OFFERS][64]; /* as they were when added */
 };
@@ -38,10 +39,23 @@ static void add(struct weft_offers *offers, const struct weft_offer *offer)
     REQUIRE(list->count < MAX_OFFERS);
     if (!CHECKF(offer->name && *offer->name, "an offer has no name") ||
         !CHECKF(offer->min_bytes <= offer->max_bytes,
-                "the offer %s has a min_bytes above its max_bytes", offer->name))
+                "the offer %s has a min_bytes above its max_bytes", offer->name) ||
+        !CHECKF(offer->max_error >= 0 && offer->max_error < 1,
+                "the offer %s has a max_error of %g, which bounds nothing; give 0 to below 1",
+                offer->name, offer->max_error))
         test_stop();
     snprintf(list->names[list->count], sizeof(*list->names), "%s", offer->name);
     list->items[list->count++] = *offer;
+}
+
+static void add_limit(struct weft_offers *offers, const struct weft_limit *limit)
+{
+    struct list *list = (struct list *)offers;
+
+    if (!CHECKF(limit->setting && *limit->setting, "a limit names no setting"))
+        test_stop();
+    list->limits = (list->limits * 31 + limit->collective) * 31 + limit->max_bytes;
+    list->limits = list->limits * 31 + limit->not_in_groups;
 }
 
 static struct weft_layout layout_of(int nranks, enum spread spread, bool on_gpus)
@@ -78,7 +92,11 @@ static struct weft_layout layout_of(int nranks, enum spread spread, bool on_gpus
 static void collect(const struct weft_instance *instance, const struct weft_layout *layout,
                     struct list *list)
 {
-    list->offers = (struct weft_offers){ sizeof(list->offers), PLAN_CHECK_SCRATCH_BYTES, add };
+    list->offers = (struct weft_offers){ .size = sizeof(list->offers),
+                                         .scratch_bytes = PLAN_CHECK_SCRATCH_BYTES,
+                                         .add = add,
+                                         .add_limit = add_limit };
+    list->limits = 0;
     list->ops = *(const struct weft_coll_ops *)instance->ops;
     list->count = 0;
     if (list->ops.offer(instance->context, layout, &list->offers) != WEFT_OK)
@@ -101,13 +119,16 @@ static const char *differing_field(const struct weft_offer *a, const struct weft
     COMPARE(in_rank_order);
     COMPARE(start_ns);
     COMPARE(ns_per_mib);
-    return !a->ungrouped_by != !b->ungrouped_by ? "ungrouped_by" : NULL;
+    COMPARE(max_error);
+    return NULL;
 }
 
 static bool are_alike(const struct list *a, const struct list *b, const struct weft_layout *layout)
 {
     const char *field = a->count != b->count ? "number" : NULL;
 
+    if (a->limits != b->limits)
+        field = "limits";
     for (size_t i = 0; i < a->count && !field; i++)
         field = strcmp(a->names[i], b->names[i]) != 0 ? "name"
                                                       : differing_field(&a->items[i], &b->items[i]);

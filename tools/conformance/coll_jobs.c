@@ -30,6 +30,7 @@ struct offers {
         char algorithm[NAME_BYTES];
         enum trial_kind kind;
         uint64_t min_bytes, max_bytes;
+        double max_error;
     } items[MAX_OFFERS];
     const struct offer *first; /* of the algorithm that is being tried */
     uint64_t usual_bytes;      /* up to which sizes are swept */
@@ -47,7 +48,8 @@ static void list_offers(struct member *self)
         struct offer offer = { .min_bytes = (uint64_t)number_of(each, "min_bytes"),
                                .max_bytes = *text_of(each, "max_bytes")
                                                 ? (uint64_t)number_of(each, "max_bytes")
-                                                : UINT64_MAX };
+                                                : UINT64_MAX,
+                               .max_error = real_of(each, "max_error") };
         while (offer.kind < TRIAL_KINDS &&
                strcmp(trial_shapes[offer.kind].name, text_of(each, "collective")) != 0)
             offer.kind++;
@@ -144,7 +146,7 @@ static void try_bytes(struct member *self, const struct offer *offer, struct tri
 static void sweep_offer(struct member *self, const struct offer *offer)
 {
     const struct offers *offers = self->job->argument;
-    struct trial trial = { .kind = offer->kind };
+    struct trial trial = { .kind = offer->kind, .max_error = offer->max_error };
     uint64_t largest = largest_bytes(offers, offer);
 
     for (uint64_t bytes = MAX(offer->min_bytes, 1), done = 0; done < largest;

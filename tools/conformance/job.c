@@ -6,7 +6,6 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <weft/inspect.h>
 #include <weft/instance.h>
 
 #include "conformance/names.h"
@@ -19,10 +18,11 @@
 struct meeting {
     pthread_barrier_t barrier;
     weft_unique_id id;
+    uint64_t digests[TRIAL_JOB_MAX_RANKS]; /* of the ranks' results */
 };
 
 struct seat {
-    struct member member;
+    struct member member; /* first, so that it can find the rest */
     struct meeting *meeting;
     pthread_t thread;
     pid_t pid;
@@ -30,12 +30,10 @@ struct seat {
 
 json_object *member_inspect(const struct member *self)
 {
-    char *text = NULL;
+    json_object *facts = facts_of(self->comm);
 
-    REQUIRE_OK(weft_inspect_comm(self->comm, &text));
-    json_object *json = json_tokener_parse(text);
-    free(text);
-    return json;
+    REQUIRE(facts);
+    return facts;
 }
 
 /* Allocating and freeing on a GPU may wait for a peer's kernel, so no call runs meanwhile. */
@@ -189,6 +187,34 @@ static weft_status call(const struct member *self, struct trial *trial, const si
     return status;
 }
 
+/* Replicas of a model drift apart if they do not. The reference shows it of exact results. */
+static bool ranks_have_same_bits(struct member *self, const struct trial *trial)
+{
+    struct meeting *meeting = ((struct seat *)self)->meeting;
+    uint64_t digest = 0;
+
+    if (!trial_is_lossy(trial) ||
+        (trial->kind != TRIAL_ALL_REDUCE && trial->kind != TRIAL_ALL_GATHER &&
+         trial->kind != TRIAL_BROADCAST))
+        return true;
+    for (size_t at = 0; at < trial_recv_bytes(trial); at++)
+        digest = digest * 1000003 + (unsigned char)trial->recv[at];
+    meeting->digests[self->rank] = digest;
+    pthread_barrier_wait(&meeting->barrier);
+    bool is_same = meeting->digests[0] == digest;
+    pthread_barrier_wait(&meeting->barrier);
+    return is_same;
+}
+
+static const char *fault_in_result(struct member *self, const struct trial *trial)
+{
+    if (trial_count_wrong(trial))
+        return trial_is_lossy(trial)
+                   ? "its result is further off than its max_error, or it changed its input"
+                   : "its result is wrong, or it changed its input";
+    return ranks_have_same_bits(self, trial) ? NULL : "the ranks got different bits";
+}
+
 void member_try(struct member *self, struct trial trial, size_t skew)
 {
     const struct trial_shape *shape = &trial_shapes[trial.kind];
@@ -213,21 +239,20 @@ void member_try(struct member *self, struct trial trial, size_t skew)
     trial_fill(&trial);
 
     weft_status status = call(self, &trial, ends);
-    size_t wrong = status == WEFT_OK ? trial_count_wrong(&trial) : 0;
+    const char *fault =
+        status == WEFT_OK ? fault_in_result(self, &trial) : weft_get_last_error(self->comm);
     for (size_t at = 0; at < 2 * GUARD_BYTES; at++) {
         const char *buffer = self->buffers[at % 2];
         overrun += buffer[start - 1 - at / 2] != GUARD || buffer[ends[at % 2] + at / 2] != GUARD;
     }
-    if (status == WEFT_OK && !wrong && !overrun)
+    if (!fault && !overrun)
         return;
     CHECKF(false,
            "%s: %s of %zu %s%s%s%s, %zu bytes off alignment, on rank %d of %d with root %d: %s",
            self->job->label, shape->name, trial.count, type_word(trial.type),
            shape->reduces ? " by " : "", shape->reduces ? op_word(trial.op) : "",
            trial.in_place ? " in place" : "", skew, trial.rank, trial.nranks, trial.root,
-           status != WEFT_OK ? weft_get_last_error(self->comm)
-           : wrong           ? "its result is wrong, or it changed its input"
-                             : "it wrote outside its buffers");
+           fault ? fault : "it wrote outside its buffers");
     test_stop();
 }
 

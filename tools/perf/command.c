@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
-#include <weft/inspect.h>
 
 #include "commands.h"
 #include "gpu/client.h"
@@ -102,6 +101,16 @@ static weft_status fill(const struct sweep *sweep)
     return buffers_mirror(&sweep->buffers, &sweep->trial, true);
 }
 
+/* Of the offer that has just served the trial. Only a collective can be lossy. */
+static double last_max_error(const struct trial *trial)
+{
+    json_object *facts = trial->kind == TRIAL_SEND_RECV ? NULL : facts_of(trial->comm);
+    double max_error = real_of(json_object_object_get(facts, "last_used"), "max_error");
+
+    json_object_put(facts);
+    return max_error;
+}
+
 static weft_status measure(struct sweep *sweep, struct perf_timing *timing)
 {
     const struct perf_options *options = sweep->options;
@@ -113,6 +122,8 @@ static weft_status measure(struct sweep *sweep, struct perf_timing *timing)
     if (status == WEFT_OK)
         status = time_calls(sweep, &timing->microseconds);
     timing->ran = true;
+    if (status == WEFT_OK && options->checks)
+        trial->max_error = last_max_error(trial);
 
     for (long check = 0; check < options->checks && status == WEFT_OK; check++) {
         trial->seed += 4; /* other data, but the same shape of all-to-allv */
@@ -214,7 +225,6 @@ static weft_status create(struct sweep *sweep)
     const struct perf_options *options = sweep->options;
     weft_config config = WEFT_CONFIG_INITIALIZER;
     char settings[64];
-    char *text = NULL;
 
     snprintf(settings, sizeof(settings), "{\"wait\": {\"timeout\": %ld}}", options->timeout);
     config.settings = options->timeout ? settings : NULL;
@@ -222,12 +232,10 @@ static weft_status create(struct sweep *sweep)
     weft_status status = weft_comm_init_rank_config(&sweep->trial.comm, sweep->trial.nranks,
                                                     sweep->id, sweep->trial.rank, &config);
     sweep->buffers.comm = sweep->trial.comm;
-    if (status == WEFT_OK && options->accel &&
-        weft_inspect_comm(sweep->trial.comm, &text) == WEFT_OK) {
-        json_object *facts = json_tokener_parse(text);
+    if (status == WEFT_OK && options->accel) {
+        json_object *facts = facts_of(sweep->trial.comm);
         number_fp8_is_fnuz = flag_of(json_object_object_get(facts, "accel"), "fp8_is_fnuz");
         json_object_put(facts);
-        free(text);
     }
     return status;
 }

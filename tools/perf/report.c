@@ -5,20 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <weft/inspect.h>
 
 #include "commands.h"
 #include "json_text.h"
 #include "output.h"
 #include "perf/counters.h"
-
-static json_object *inspect(weft_comm *comm)
-{
-    char *text = NULL;
-    json_object *json = weft_inspect_comm(comm, &text) == WEFT_OK ? json_tokener_parse(text) : NULL;
-    free(text);
-    return json;
-}
 
 static void put_text(json_object *object, const char *key, const char *text)
 {
@@ -62,7 +53,7 @@ bool report_begin(struct perf_report *report, weft_comm *comm)
 
     if (options->output_file && !(report->file = fopen(options->output_file, "we")))
         return !usage_error("cannot write %s: %m", options->output_file);
-    json_object *facts = inspect(comm);
+    json_object *facts = facts_of(comm);
     json_object *accel = json_object_object_get(facts, "accel");
 
     report->counters = options->counters ? counters_read() : NULL;
@@ -122,7 +113,7 @@ static double bus_factor(const struct trial *trial)
 /* Whether it differs from that of the row before. */
 static bool note_algorithm(struct perf_report *report, const struct trial *trial)
 {
-    json_object *facts = inspect(trial->comm);
+    json_object *facts = facts_of(trial->comm);
     json_object *last = json_object_object_get(facts, "last_used");
     char algorithm[sizeof(report->algorithm)] = "";
 
@@ -175,7 +166,10 @@ void report_row(struct perf_report *report, const struct trial *trial,
     bool prints = !report->options->json;
     json_object *row = report->json ? json_object_new_object() : NULL;
 
-    if (note_algorithm(report, trial) && prints)
+    bool is_new = note_algorithm(report, trial);
+    if (is_new && prints && trial_is_lossy(trial))
+        printf("# %s, lossy: checked to within %g\n", report->algorithm, trial->max_error);
+    else if (is_new && prints)
         printf("# %s\n", report->algorithm);
     if (row) {
         put_count(row, "size", bytes_of(trial));
@@ -184,6 +178,8 @@ void report_row(struct perf_report *report, const struct trial *trial,
         put_text(row, "redop", op);
         json_object_object_add(row, "root", json_object_new_int(root));
         put_text(row, "algorithm", report->algorithm);
+        if (trial_is_lossy(trial))
+            put_real(row, "max_error", trial->max_error);
         json_object_array_add(report->results, row);
     }
     if (prints) {

@@ -90,7 +90,8 @@ static int count_full_factors(const struct trial *trial, struct draw draw)
 /* Such an element of a scaled sum is rounded just once, so it too shows the loss of a last bit. */
 static bool has_one_term(const struct trial *trial, struct draw draw)
 {
-    return (trial->op == WEFT_AVG || trial->op == NUMBER_MUL_SUM) && draw.shared % 4 == 0;
+    return (trial->op == WEFT_AVG || trial->op == NUMBER_MUL_SUM) && !trial_is_lossy(trial) &&
+           draw.shared % 4 == 0;
 }
 
 static uint64_t float_input(const struct trial *trial, struct draw draw)
@@ -152,6 +153,8 @@ uint64_t trial_input(const struct trial *trial, int rank, size_t index)
 {
     struct draw draw = draw_for(trial, rank, index);
 
+    if (trial_is_lossy(trial) && trial->op != WEFT_PROD)
+        return number_encode(trial->type, full_fraction(trial->type, draw.own));
     if (!trial_shapes[trial->kind].reduces)
         return draw.own;
     return (number_is_float(trial->type) ? float_input : integer_input)(trial, draw);
@@ -202,4 +205,34 @@ struct trial_bounds trial_bounds(const struct trial *trial, size_t index)
         .low = number_decode(type, number_encode(type, (double)(exact - error))),
         .high = number_decode(type, number_encode(type, (double)(exact + error))),
     };
+}
+
+static double scale_of_element(const struct trial *trial, size_t index)
+{
+    bool picks_one =
+        !trial_shapes[trial->kind].reduces || trial->op == WEFT_MAX || trial->op == WEFT_MIN;
+    double scale = trial->op == WEFT_PROD;
+
+    for (int rank = 0; rank < trial->nranks; rank++) {
+        double term = fabs(number_decode(trial->type, trial_input(trial, rank, index)));
+        if (picks_one)
+            scale = fmax(scale, term);
+        else if (trial->op == WEFT_PROD)
+            scale *= term;
+        else if (trial->op == NUMBER_MUL_SUM)
+            scale += term * fabs(number_decode(trial->type, trial_scalar(trial, rank)));
+        else
+            scale += trial->op == WEFT_AVG ? term / trial->nranks : term;
+    }
+    return scale;
+}
+
+double trial_tolerance(const struct trial *trial)
+{
+    size_t count = trial_send_bytes(trial) / MAX(weft_type_size(trial->type), 1);
+    double scale = 0;
+
+    for (size_t index = 0; index < MIN(count, TRIAL_PERIOD); index++)
+        scale = fmax(scale, scale_of_element(trial, index));
+    return trial->max_error * scale;
 }

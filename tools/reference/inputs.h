@@ -5,6 +5,8 @@
  * That holds for sums of floats too, whose inputs are chosen so that no partial sum is rounded.
  * Products and scaled sums of floats are rounded on the way, and must lie within the bounds that
  * hold for every order.
+ *
+ * A lossy offer's bound is a fraction of the call's scale, so it gets inputs of like sizes.
  */
 #ifndef WEFT_REFERENCE_INPUTS_H
 #define WEFT_REFERENCE_INPUTS_H
@@ -22,5 +24,8 @@ bool trial_depends_on_order(const struct trial *trial);
 struct trial_bounds {
     double low, high;
 } trial_bounds(const struct trial *trial, size_t index);
+
+/** How far an element of a lossy trial's result may be from the exact one. */
+double trial_tolerance(const struct trial *trial);
 
 #endif

@@ -120,18 +120,31 @@ void trial_fill(const struct trial *trial)
         memcpy(trial->send + done, trial->send, MIN(done, bytes - done));
 }
 
+static struct trial_bounds bounds_of(const struct trial *trial, int source, size_t index,
+                                     double tolerance)
+{
+    double exact = number_decode(trial->type, element_from(trial, source, index));
+    struct trial_bounds bounds = { .low = exact, .high = exact };
+
+    if (source == ALL_RANKS && trial_depends_on_order(trial))
+        bounds = trial_bounds(trial, index);
+    bounds.low -= tolerance;
+    bounds.high += tolerance;
+    return bounds;
+}
+
 static size_t count_differing(const struct trial *trial, const char *got, int source, size_t first,
-                              size_t count)
+                              size_t count, double tolerance)
 {
     size_t size = weft_type_size(trial->type);
-    bool may_differ = source == ALL_RANKS && trial_depends_on_order(trial);
+    bool may_differ = tolerance > 0 || (source == ALL_RANKS && trial_depends_on_order(trial));
     struct trial_bounds bounds[TRIAL_PERIOD];
     char wanted[TRIAL_PERIOD * sizeof(uint64_t)];
     size_t period = write_period(trial, source, first, count, wanted);
     size_t wrong = 0;
 
     for (size_t i = 0; may_differ && i < MIN(count, TRIAL_PERIOD); i++)
-        bounds[i] = trial_bounds(trial, first + i);
+        bounds[i] = bounds_of(trial, source, first + i, tolerance);
     for (size_t at = 0; at < count * size; at += period) {
         size_t bytes = MIN(period, count * size - at);
         if (memcmp(got + at, wanted, bytes) == 0)
@@ -157,7 +170,7 @@ static size_t count_touched(const struct trial *trial, const char *bytes, size_t
     return touched;
 }
 
-static size_t count_wrong_in_block(const struct trial *trial, int block)
+static size_t count_wrong_in_block(const struct trial *trial, int block, double tolerance)
 {
     const struct trial_shape *shape = &trial_shapes[trial->kind];
     const char *got = trial->recv + (size_t)block * block_bytes(trial);
@@ -172,18 +185,19 @@ static size_t count_wrong_in_block(const struct trial *trial, int block)
     if (!has_output(trial))
         count = 0;
     size_t filled = count * weft_type_size(trial->type);
-    return count_differing(trial, got, source, first, count) +
+    return count_differing(trial, got, source, first, count, tolerance) +
            count_touched(trial, got + filled, block_bytes(trial) - filled);
 }
 
 size_t trial_count_wrong(const struct trial *trial)
 {
     int blocks = trial_shapes[trial->kind].receives_blocks ? trial->nranks : 1;
+    double tolerance = trial_is_lossy(trial) ? trial_tolerance(trial) : 0;
     size_t wrong = 0;
 
     for (int block = 0; block < blocks && block_bytes(trial); block++)
-        wrong += count_wrong_in_block(trial, block);
+        wrong += count_wrong_in_block(trial, block, tolerance);
     if (!trial->in_place)
-        wrong += count_differing(trial, trial->send, trial->rank, 0, input_count(trial));
+        wrong += count_differing(trial, trial->send, trial->rank, 0, input_count(trial), 0);
     return wrong;
 }

@@ -39,6 +39,7 @@ struct trial {
     size_t count; /* as the call takes it */
     bool in_place;
     uint64_t seed;
+    double max_error; /* of the offer that serves it, as in struct weft_offer */
 
     weft_comm *comm;
     int rank, nranks;
@@ -61,6 +62,11 @@ weft_status trial_call(const struct trial *trial, weft_stream stream);
 
 /** Output elements that are wrong, and bytes that have changed though they should not. */
 size_t trial_count_wrong(const struct trial *trial);
+
+static inline bool trial_is_lossy(const struct trial *trial)
+{
+    return trial->max_error > 0 && number_is_float(trial->type);
+}
 
 static inline bool trial_is_uneven(enum trial_kind kind)
 {

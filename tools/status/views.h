@@ -12,9 +12,4 @@ void print_records(json_object *records);
 /** Takes the JSON of a node, of one process, or of its jobs. */
 void print_metrics(json_object *any);
 
-static inline double real_of(json_object *object, const char *key)
-{
-    return json_object_get_double(json_object_object_get(object, key));
-}
-
 #endif

@@ -163,6 +163,7 @@ const struct gpu_vendor gpu_vendor = {
     .error_name = error_name,
     .forget_error = forget_error,
     .current_device = current_device,
+    .architectures = "sm_80,sm_90",
     .read_arch = read_arch,
     .enter = enter,
     .leave = leave,

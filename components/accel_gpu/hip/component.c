@@ -135,6 +135,7 @@ const struct gpu_vendor gpu_vendor = {
     .error_name = error_name,
     .forget_error = forget_error,
     .current_device = current_device,
+    .architectures = "gfx90a,gfx942,gfx950",
     .read_arch = read_arch,
     .enter = enter,
     .leave = leave,

@@ -19,6 +19,9 @@ struct gpu_double {
     _Atomic long launches, early_launches, ipc_exports;
     _Atomic long refused_queries; /* of a pointer, or of the thread's device */
     _Atomic long branched_graphs; /* that have been instantiated */
+
+    /* Called by each thread that launches a kernel, unless it is NULL. */
+    void (*_Atomic on_launch)(const void *kernel, const void *argument);
 };
 
 extern struct gpu_double gpu_double;

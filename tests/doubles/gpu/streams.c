@@ -235,6 +235,8 @@ CALL(cuLaunchKernel, hipModuleLaunchKernel,
         memcpy(memset(padded, 0xa5, sizeof(padded)), extra[1], bytes);
     }
     gpu_double.launches++;
+    if (gpu_double.on_launch)
+        gpu_double.on_launch(kernel, extra ? padded : arguments[0]);
     return double_leave(double_give(
         double_enter(stream), &(struct operation){ .kind = RUN, .to = kernel, .bytes = blocks },
         extra ? padded : arguments[0]));
