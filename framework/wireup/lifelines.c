@@ -20,8 +20,9 @@ static int by_network_and_rank(const void *left, const void *right)
 }
 
 /*
- * The first goes to the next host and the second halfway round them all. With two hosts, one dials
- * the ranks 0 and 1 places further on and the other those 1 and 2 further, so no pair comes twice.
+ * A host's ranks take the other hosts in turn, so that between them they watch as many as they can.
+ * Of two hosts, one dials the ranks 0 and 1 places further on and the other those 1 and 2 further,
+ * so no pair comes twice.
  */
 static void choose(const struct place *places, int *starts, int nranks, int rank,
                    int chosen[WEFT_DIALED_LIFELINES])
@@ -43,7 +44,7 @@ static void choose(const struct place *places, int *starts, int nranks, int rank
         chosen[i] = -1;
         if (hosts < 2)
             continue;
-        int host = (own_host + (i == 0 ? 1 : hosts / 2)) % hosts;
+        int host = (own_host + 1 + (own_index * WEFT_DIALED_LIFELINES + i) % (hosts - 1)) % hosts;
         int index = (own_index + i + (host < own_host)) % (starts[host + 1] - starts[host]);
         chosen[i] = places[starts[host] + index].rank;
     }

@@ -203,6 +203,7 @@ static const struct massacre {
     int hosts, nranks;
     unsigned killed;
     bool are_stopped_first; /* so that they die with mail unread, and their kernels send resets */
+    bool may_lose_watchers; /* so that some deaths have no witness */
     enum firewall firewall;
 } massacres[] = {
     { "the first of two", 2, 2, .killed = 0x1 },
@@ -210,6 +211,7 @@ static const struct massacre {
     { "a stopped host", 2, 4, .killed = 0x5, .are_stopped_first = true },
     { "all but the last", 2, 6, .killed = 0x1f },
     { "three hosts of four", 4, 12, .killed = 0x777 },
+    { "five hosts of eight", 8, 32, .killed = 0x1f1f1f1f, .may_lose_watchers = true },
     { "no new connections", 2, 2, .killed = 0x1, .firewall = FIREWALL_RESET_NEW },
 };
 
@@ -237,7 +239,7 @@ static void outlive_the_others(struct rank *self)
     int killed = __builtin_popcount(row->killed);
 
     CHECK_FAILS(reduce_until_failure(self->comm), WEFT_REMOTE_ERROR, "has died or exited");
-    AWAIT(count_failed(self->comm) == killed);
+    AWAIT(row->may_lose_watchers || count_failed(self->comm) == killed);
     CHECKF(shrink_and_go_on(self) == row->nranks - killed, "%s: %s", row->name,
            weft_get_last_error(NULL));
 }
