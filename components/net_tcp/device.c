@@ -25,8 +25,10 @@ static int speed_of(const char *interface)
     int any_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
     snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", interface);
-    uint32_t speed =
-        ioctl(any_socket, SIOCETHTOOL, &request) == 0 ? ethtool_cmd_speed(&settings) : 0;
+    /* ethtool_cmd_speed() overflows an int where the speed is unknown. */
+    uint32_t speed = ioctl(any_socket, SIOCETHTOOL, &request) == 0
+                         ? (uint32_t)settings.speed_hi << 16 | settings.speed
+                         : 0;
     if (any_socket >= 0)
         close(any_socket);
     return speed > 0 && speed < INT_MAX / TCP_MAX_INTERFACES ? (int)speed : UNKNOWN_SPEED;
