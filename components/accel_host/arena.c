@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +36,7 @@ struct allocation {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct arena *current;
-static struct allocation *allocations; /* by address */
+static void *allocations; /* a search tree, by address */
 static _Atomic size_t allocation_count;
 
 static weft_status hold_locked(const struct weft_services *services, struct arena **arena)
@@ -83,32 +84,40 @@ void arena_release(struct arena *arena)
     pthread_mutex_unlock(&lock);
 }
 
-/* The number of allocations that start at or below @p pointer. */
-static size_t count_up_to(const void *pointer)
+/* Ranges that overlap count as equal, so any byte of an allocation finds it. */
+static int compare_addresses(const void *first, const void *second)
 {
-    size_t low = 0;
-    for (size_t high = allocation_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if ((uintptr_t)allocations[middle].base <= (uintptr_t)pointer)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const struct allocation *a = first;
+    const struct allocation *b = second;
+
+    if ((uintptr_t)a->base + a->bytes <= (uintptr_t)b->base)
+        return -1;
+    return (uintptr_t)b->base + b->bytes <= (uintptr_t)a->base;
+}
+
+static struct allocation *find_locked(const void *pointer)
+{
+    struct allocation *const *found =
+        tfind(&(struct allocation){ .base = (char *)pointer, .bytes = 1 }, &allocations,
+              compare_addresses);
+
+    return found ? *found : NULL;
 }
 
 static bool remember(const struct allocation *allocation)
 {
+    struct allocation *kept = malloc(sizeof(*kept));
+
+    if (!kept)
+        return false;
+    *kept = *allocation;
     pthread_mutex_lock(&lock);
-    struct allocation *grown = reallocarray(allocations, allocation_count + 1, sizeof(*grown));
-    if (grown) {
-        allocations = grown;
-        size_t at = count_up_to(allocation->base);
-        memmove(&grown[at + 1], &grown[at], (allocation_count++ - at) * sizeof(*grown));
-        grown[at] = *allocation;
-    }
+    bool is_kept = tsearch(kept, &allocations, compare_addresses);
+    allocation_count += is_kept;
     pthread_mutex_unlock(&lock);
-    return grown != NULL;
+    if (!is_kept)
+        free(kept);
+    return is_kept;
 }
 
 /* The first gap that fits keeps the segment, which ulimit -f limits, as short as can be. */
@@ -208,11 +217,12 @@ weft_status arena_free(const struct weft_services *services, void *pointer)
     struct allocation found = { 0 };
 
     pthread_mutex_lock(&lock);
-    size_t after = count_up_to(pointer);
-    if (after && allocations[after - 1].base == pointer) {
-        found = allocations[after - 1];
-        memmove(&allocations[after - 1], &allocations[after],
-                (allocation_count-- - after) * sizeof(found));
+    struct allocation *kept = find_locked(pointer);
+    if (kept && kept->base == pointer) {
+        found = *kept;
+        tdelete(kept, &allocations, compare_addresses);
+        free(kept);
+        allocation_count--;
     }
     pthread_mutex_unlock(&lock);
 
@@ -230,8 +240,7 @@ bool arena_share(const struct arena *arena, const void *pointer, size_t bytes,
         return false;
 
     pthread_mutex_lock(&lock);
-    size_t after = count_up_to(pointer);
-    const struct allocation *found = after ? &allocations[after - 1] : NULL;
+    const struct allocation *found = find_locked(pointer);
     bool holds = found && found->arena == arena &&
                  (uintptr_t)pointer + bytes <= (uintptr_t)found->base + found->bytes;
     if (holds) {

@@ -1,6 +1,8 @@
 /* weft_mem_alloc() names no communicator, so the process keeps an accelerator open per device. */
 #include <pthread.h>
 
+#include "base/hash_table.h"
+#include "base/list.h"
 #include "base/log.h"
 #include "loader/runtime.h"
 
@@ -9,12 +11,18 @@ struct allocator {
     int device;
     struct weft_runtime *runtime;
     struct weft_module *accel;
-    WEFT_ARRAY(void *) pointers; /* kept only for a GPU: all others are the host's */
+};
+
+/** Kept only for a GPU: all others are the host's. */
+struct allocation {
+    struct weft_hash_node by_address;
+    struct allocator *allocator;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct weft_runtime *catalogue; /* never opened; it only says which device is meant */
 static struct allocator *allocators;
+static struct weft_hash_table on_gpus;
 
 static weft_status find_allocator(int device, struct allocator **found)
 {
@@ -52,6 +60,23 @@ weft_status weft_resolve_device(int device, int *resolved)
     return weft_report(status);
 }
 
+static struct weft_key key_of(const void *pointer)
+{
+    return (struct weft_key){ .low = (uintptr_t)pointer };
+}
+
+static bool note_on_gpu(struct allocator *allocator, const void *pointer)
+{
+    struct allocation *allocation = malloc(sizeof(*allocation));
+
+    if (allocation && weft_hash_add(&on_gpus, &allocation->by_address, key_of(pointer))) {
+        allocation->allocator = allocator;
+        return true;
+    }
+    free(allocation);
+    return false;
+}
+
 weft_status weft_mem_alloc_on(void **pointer, size_t bytes, int device)
 {
     struct allocator *allocator = NULL;
@@ -64,14 +89,16 @@ weft_status weft_mem_alloc_on(void **pointer, size_t bytes, int device)
         return status;
     pthread_mutex_lock(&lock);
     status = find_allocator(device, &allocator);
-    if (status == WEFT_OK && device >= 0 && !WEFT_RESERVE(allocator->pointers, 1))
-        status = weft_fail_memory();
     if (status == WEFT_OK)
         status =
             allocator->accel->ops.accel.memory->alloc(allocator->accel->context, bytes, pointer);
-    if (status == WEFT_OK && device >= 0)
-        allocator->pointers.items[allocator->pointers.count++] = *pointer;
+    bool is_unnoted = status == WEFT_OK && device >= 0 && !note_on_gpu(allocator, *pointer);
     pthread_mutex_unlock(&lock);
+    if (is_unnoted) {
+        allocator->accel->ops.accel.memory->free(allocator->accel->context, *pointer);
+        *pointer = NULL;
+        status = weft_fail_memory();
+    }
     return weft_report(status);
 }
 
@@ -82,15 +109,15 @@ weft_status weft_mem_alloc(void **pointer, size_t bytes)
 
 static struct allocator *take_from_gpu(const void *pointer)
 {
-    for (struct allocator *each = allocators; each; each = each->next) {
-        for (size_t i = 0; i < each->pointers.count; i++) {
-            if (each->pointers.items[i] == pointer) {
-                each->pointers.items[i] = each->pointers.items[--each->pointers.count];
-                return each;
-            }
-        }
-    }
-    return NULL;
+    struct weft_hash_node *node = weft_hash_find(&on_gpus, key_of(pointer));
+
+    if (!node)
+        return NULL;
+    struct allocation *allocation = WEFT_CONTAINER(node, struct allocation, by_address);
+    struct allocator *allocator = allocation->allocator;
+    weft_hash_remove(&on_gpus, node);
+    free(allocation);
+    return allocator;
 }
 
 weft_status weft_mem_free(void *pointer)
@@ -100,8 +127,8 @@ weft_status weft_mem_free(void *pointer)
     pthread_mutex_lock(&lock);
     struct allocator *allocator = take_from_gpu(pointer);
     weft_status status = allocator ? WEFT_OK : find_allocator(WEFT_DEVICE_HOST, &allocator);
-    pthread_mutex_unlock(
-        &lock); /* freeing on a GPU waits for its kernels, and so for other ranks */
+    /* Freeing on a GPU waits for its kernels, and so for other ranks. */
+    pthread_mutex_unlock(&lock);
     if (status == WEFT_OK)
         status = allocator->accel->ops.accel.memory->free(allocator->accel->context, pointer);
     return weft_report(status);

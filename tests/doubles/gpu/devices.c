@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <search.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,14 +19,14 @@
 DOUBLE_EXPORT struct gpu_double gpu_double;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct allocation {
-    struct allocation *next;
+struct allocation {
     char *base;
     size_t bytes;
     int fd; /* -1 unless it is a device's own */
     bool on_host;
     uint64_t id;
-} * allocations;
+};
+static void *allocations; /* a search tree, by address */
 static uint64_t last_id;
 static _Atomic uintptr_t resets;
 static _Thread_local int contexts[8], depth; /* device + 1 */
@@ -203,6 +204,15 @@ CALL(cuModuleGetFunction, hipModuleGetFunction, (void **kernel, uintptr_t module
     return *kernel ? 0 : DOUBLE_INVALID;
 }
 
+/* Ranges that overlap count as equal. */
+static int compare_addresses(const void *first, const void *second)
+{
+    const struct allocation *a = first, *b = second;
+
+    return ((uintptr_t)a->base >= (uintptr_t)b->base + b->bytes) -
+           ((uintptr_t)b->base >= (uintptr_t)a->base + a->bytes);
+}
+
 /* Takes @p fd. New memory is not zero, as on a real device. */
 static int map(void **pointer, size_t bytes, int fd, bool on_host)
 {
@@ -217,8 +227,9 @@ static int map(void **pointer, size_t bytes, int fd, bool on_host)
         return DOUBLE_OUT_OF_MEMORY;
     }
     pthread_mutex_lock(&lock);
-    *made = (struct allocation){ allocations, base, bytes, fd, on_host, ++last_id };
-    allocations = made;
+    *made = (struct allocation){ base, bytes, fd, on_host, ++last_id };
+    if (!tsearch(made, &allocations, compare_addresses))
+        abort();
     pthread_mutex_unlock(&lock);
     gpu_double.allocations++;
     *pointer = base;
@@ -273,18 +284,17 @@ CALL(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, (void **on_device, v
     return 0;
 }
 
-/* With @p take, it leaves the list. */
+/* With @p take, it leaves the tree. */
 static bool find(const void *pointer, bool take, struct allocation *found)
 {
     pthread_mutex_lock(&lock);
-    struct allocation **at = &allocations;
-    while (*at && (uintptr_t)pointer - (uintptr_t)(*at)->base >= (*at)->bytes)
-        at = &(*at)->next;
-    struct allocation *allocation = *at;
+    struct allocation **at = tfind(&(struct allocation){ .base = (char *)pointer, .bytes = 1 },
+                                   &allocations, compare_addresses);
+    struct allocation *allocation = at ? *at : NULL;
     if (allocation)
         *found = *allocation;
     if (allocation && take) {
-        *at = allocation->next;
+        tdelete(allocation, &allocations, compare_addresses);
         free(allocation);
     }
     pthread_mutex_unlock(&lock);
