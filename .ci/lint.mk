@@ -13,7 +13,7 @@ ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=40000
 $(BUILD)/lint/%.tidy: %.c $(LINT_HEADERS) .clang-tidy
 	@mkdir -p $(@D)
 	$(call QUIET,TIDY) clang-tidy --quiet $(TIDY_FLAGS) $< -- $(LANGUAGE) -Iframework -Icomponents -Itools \
-		-Itests -Icompat -Icompat/nccl $(patsubst -I%,-isystem %,$(JSON_CFLAGS)) $(MPI_CFLAGS) $(PMIX_CFLAGS) \
+		-Itests -Ibench -Icompat -Icompat/nccl $(patsubst -I%,-isystem %,$(JSON_CFLAGS)) $(MPI_CFLAGS) $(PMIX_CFLAGS) \
 		$(ISA_FLAGS) $(ANALYZER_BUDGET) $(LINT_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }
 	@touch $@
 
