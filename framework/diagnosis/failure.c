@@ -15,7 +15,7 @@ static void log_once(struct weft_comm *comm)
     if (!comm->status_page)
         return;
     memcpy(comm->status_page->failure, failure->text, sizeof(failure->text));
-    if (*comm->status_page->waiting)
+    if (weft_page_is_waiting(comm->status_page))
         comm->status_page->failed_in_stall = WEFT_FAILED_WAITING;
     if (comm->control)
         comm->status_page->first_failed = weft_control_first_failed(comm->control);

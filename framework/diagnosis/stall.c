@@ -88,14 +88,14 @@ static void show(const struct weft_stall *stall, const struct weft_task *task, d
     comm->status_page->blocked_in = stall->blocks_caller && weft_call_is_p2p(&task->call)
                                         ? WEFT_KIND_RECV + weft_call_sends(&task->call)
                                         : 0;
-    memcpy(comm->status_page->waiting, text, sizeof(text));
+    weft_page_set_waiting(comm->status_page, text);
 }
 
 void weft_stall_hide(struct weft_comm *comm)
 {
     comm->shown_stall = NULL;
     comm->shown_awaited = NULL;
-    *comm->status_page->waiting = '\0';
+    weft_page_set_waiting(comm->status_page, "");
     atomic_store_explicit(&comm->status_page->blocked_in, 0, memory_order_relaxed);
 }
 

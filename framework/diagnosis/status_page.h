@@ -113,6 +113,18 @@ uint64_t weft_page_checksum(const struct weft_page_header *header);
 bool weft_page_unfinished_call(const struct weft_status_page *page, char text[WEFT_CALL_TEXT_BYTES],
                                double *since);
 
+/** Any thread may ask. */
+static inline bool weft_page_is_waiting(const struct weft_status_page *page)
+{
+    return __atomic_load_n(page->waiting, __ATOMIC_RELAXED);
+}
+
+static inline void weft_page_set_waiting(struct weft_status_page *page, const char *text)
+{
+    memcpy(page->waiting + 1, text + 1, strlen(text));
+    __atomic_store_n(page->waiting, *text, __ATOMIC_RELAXED);
+}
+
 static inline size_t weft_status_page_bytes(int nranks)
 {
     return offsetof(struct weft_status_page, peers) +

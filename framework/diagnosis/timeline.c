@@ -116,7 +116,7 @@ static void follow_unfinished(struct weft_timeline *self, json_object *list)
     char call[WEFT_CALL_TEXT_BYTES] = "";
     double since = 0;
 
-    if (has_failed || *page->waiting)
+    if (has_failed || weft_page_is_waiting(page))
         weft_page_unfinished_call(page, call, &since);
     if (strcmp(call, self->unfinished) == 0 || (has_failed && !*call))
         return;

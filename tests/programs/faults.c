@@ -95,7 +95,8 @@ static void strike(struct run *run)
 /* Only from the stop on, so that a loaded machine fails no call before it. */
 static void set_timeouts(struct run *run)
 {
-    while (!run->board->has_struck && run->running_drivers)
+    while (run->board->ready_drivers < run->program->ndrivers ||
+           (!run->board->has_struck && run->running_drivers))
         weft_sleep(10 * POLL_SECONDS);
     for (struct rank *rank = run->ranks; rank < run->ranks + run->program->nranks; rank++) {
         pthread_mutex_lock(&rank->lock);

@@ -165,10 +165,14 @@ void double_dma_write(uint32_t key, char *to, const char *from, size_t bytes)
         return;
     }
     /* In order of address, as devices write: the last word of a message says that all is there. */
-    for (size_t at = 0; at < bytes; at += bytes <= 512 ? 8 : bytes) {
-        memcpy(to + at, from + at, bytes <= 512 && bytes - at > 8 ? 8 : bytes - at);
-        __atomic_thread_fence(__ATOMIC_RELEASE);
+    size_t at = 0;
+    for (uint64_t word; bytes <= 512 && (uintptr_t)to % 8 == 0 && at + 8 <= bytes; at += 8) {
+        memcpy(&word, from + at, 8);
+        __atomic_store_n((uint64_t *)(to + at), word, __ATOMIC_RELEASE);
     }
+    if (at < bytes)
+        memcpy(to + at, from + at, bytes - at);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
 }
 
 void double_dma_read(uint32_t key)
