@@ -40,16 +40,15 @@ $(BUILD)/obj/%.o: %.c
 
 # The core. It is never unloaded, because a rendezvous may outlive the last communicator.
 SONAME := libweft.so.0
-CORE_OBJECTS := $(call objects,$(filter-out framework/%/kernels/kernel.c,$(call sources_in,framework/* framework/*/* framework/*/*/*)))
+CORE_OBJECTS := $(call objects,$(call sources_in,framework/* framework/*/* framework/*/*/*))
 # libsodium is linked in and hidden, so that no machine needs it and no program's own copy meets it.
 SODIUM_LIBS ?= -l:libsodium.a -Wl,--exclude-libs,libsodium.a
 CORE_LIBS := $(JSON_LIBS) $(SODIUM_LIBS) -lltdl -ldl
 $(CORE_OBJECTS): INCLUDES := -Iframework $(JSON_CFLAGS)
 $(CORE_OBJECTS): EXTRA_CFLAGS := -fno-semantic-interposition
 SHORT_CALL := $(addprefix api/,data group handle) comm/op_class diagnosis/sign \
-	$(addprefix exec/host/,batch open_call progress queue)
+	$(addprefix exec/host/,batch open_call ops progress queue)
 $(SHORT_CALL:%=$(BUILD)/obj/framework/%.o): EXTRA_CFLAGS += $(INLINE_ACROSS_FILES)
--include $(wildcard framework/*/*.mk)
 
 $(BUILD)/lib/$(SONAME): $(CORE_OBJECTS)
 	@mkdir -p $(@D)

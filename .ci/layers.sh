@@ -7,7 +7,7 @@ objects=$1
 export LC_ALL=C
 
 # Each uses only those before it.
-layers='base config loader wireup comm select memory transfer diagnosis rma exec api'
+layers='base config loader wireup comm select memory transfer diagnosis exec api'
 
 sources() {
     find "$@" -name '*.[ch]' | sort

@@ -99,6 +99,8 @@ void gpu_close(void *context)
             gpu_driver.destroy_event(gpu->tie_event);
         if (gpu->side_stream)
             gpu_driver.destroy_stream(gpu->side_stream);
+        if (gpu->landing_stream)
+            gpu_driver.destroy_stream(gpu->landing_stream);
         gpu_leave(scope);
     }
     gpu_unshare_pinned(gpu);
@@ -279,6 +281,8 @@ weft_status gpu_meet_peers(void *context, struct weft_team *team)
         return gpu->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot list the other ranks");
     weft_status status =
         gpu_load_kernel(gpu, gpu_vendor.interpreter, "weft_run_program", &gpu->interpreter);
+    if (status == WEFT_OK)
+        status = gpu_load_kernel(gpu, gpu_vendor.interpreter, "weft_land_pieces", &gpu->lander);
     if (status == WEFT_OK)
         status = gpu_reserve(gpu, WEFT_SPACE_PINNED, sizeof(uint32_t), (void **)&gpu->abort_flag);
     if (status == WEFT_OK)

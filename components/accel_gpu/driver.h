@@ -51,6 +51,8 @@ struct gpu_ipc_handle {
       (void *kernel, unsigned blocks, unsigned y, unsigned z, unsigned threads, unsigned ty,       \
        unsigned tz, unsigned shared, void *stream, void **arguments, void **extra))                \
     X(create_stream, cuStreamCreate, hipStreamCreateWithFlags, (void **stream, unsigned flags))    \
+    X(create_stream_with_priority, cuStreamCreateWithPriority, hipStreamCreateWithPriority,        \
+      (void **stream, unsigned flags, int priority))                                               \
     X(destroy_stream, cuStreamDestroy_v2, hipStreamDestroy, (void *stream))                        \
     X(synchronize, cuStreamSynchronize, hipStreamSynchronize, (void *stream))                      \
     X(create_event, cuEventCreate, hipEventCreateWithFlags, (void **event, unsigned flags))        \
@@ -87,6 +89,7 @@ enum {
     GPU_PINNED_PORTABLE_MAPPED = 3,
     GPU_IPC_ENABLE_PEERS = 1,
     GPU_STREAM_NON_BLOCKING = 1,
+    GPU_HIGH_PRIORITY = -1,
     GPU_EVENT_NO_TIMING = 2,
     GPU_CAPTURE_MODE_RELAXED = 2,
     GPU_REPLACE_TIPS = 1,

@@ -20,7 +20,8 @@ struct gpu {
     const struct weft_layout *layout; /* NULL before meet_peers */
     int max_blocks, program_blocks;
     bool shares_device, has_peer_in_process;
-    void *interpreter;
+    void *interpreter, *lander;
+    void *landing_stream;         /* NULL until it is needed */
     uint32_t *abort_flag;         /* pinned */
     void *side_stream;            /* or NULL */
     struct gpu_segment *segments; /* by rank, after share_pinned */
@@ -111,6 +112,7 @@ weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *arg
                               weft_stream stream);
 weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
                             weft_stream stream);
+weft_status gpu_land(void *context, const struct weft_landing *landing);
 void gpu_abort(void *context);
 weft_status gpu_health(void *context);
 

@@ -4,7 +4,7 @@ WEFT_KERNELS_DIR := $(BUILD)/gpu
 WEFT_KERNEL_CFLAGS := -Iinclude -Icomponents -Wall -Wextra -Wconversion $(if $(WERROR),-Werror)
 include packaging/kernels.mk
 
-DEVICE_HEADERS := $(wildcard include/weft/device/*.h) include/weft/kernel.h include/weft/program.h
+DEVICE_HEADERS := $(wildcard include/weft/device/*.h) $(addprefix include/weft/,channel.h kernel.h program.h)
 INTERPRETER := components/accel_gpu/kernels/interpreter.c
 INTERPRETER_HEADERS := $(DEVICE_HEADERS) $(wildcard components/accel_gpu/kernels/*.h)
 

@@ -134,6 +134,26 @@ weft_status gpu_run_program(void *context, struct weft_program_launch *launch, i
     return launch_with(context, gpu->interpreter, blocks, NULL, extra, stream);
 }
 
+/* A stream of high priority does not wait behind the application's usual ones. */
+weft_status gpu_land(void *context, const struct weft_landing *landing)
+{
+    struct gpu *gpu = context;
+    struct gpu_scope scope = gpu_enter(gpu);
+    int error = scope.error;
+
+    if (!error && !gpu->landing_stream)
+        error = gpu_driver.create_stream_with_priority(&gpu->landing_stream,
+                                                       GPU_STREAM_NON_BLOCKING, GPU_HIGH_PRIORITY);
+    weft_status status = gpu_check(gpu, error, "make a stream");
+    if (status == WEFT_OK)
+        status = gpu_launch_kernel(gpu, gpu->lander, 1, (void *)landing, gpu->landing_stream);
+    if (status == WEFT_OK)
+        status = gpu_check(gpu, gpu_driver.synchronize(gpu->landing_stream),
+                           "copy a put into its window");
+    gpu_leave(scope);
+    return status;
+}
+
 void gpu_abort(void *context)
 {
     __atomic_compare_exchange_n(((struct gpu *)context)->abort_flag, &(uint32_t){ 0 },

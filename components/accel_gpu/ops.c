@@ -33,6 +33,7 @@ static const struct weft_gpu_ops kernel_ops = {
     .on_graph_end = gpu_on_graph_end,
     .load_kernel = gpu_load_kernel,
     .launch_kernel = gpu_launch_kernel,
+    .land = gpu_land,
 };
 
 static const char *architectures(void)

@@ -31,7 +31,6 @@ static void dda_close(void *context)
     struct dda *dda = context;
 
     dda_host_close(&dda->host);
-    dda_gpu_close(&dda->gpu);
     free(dda);
 }
 
@@ -189,11 +188,6 @@ static weft_status dda_attach(void *context, struct weft_comm_services *comm)
     return dda_host_open(&dda->host, comm->team);
 }
 
-static void dda_detach(void *context)
-{
-    dda_gpu_close(&((struct dda *)context)->gpu);
-}
-
 static weft_status dda_enqueue(void *context, int algorithm, const struct weft_call *const *calls,
                                size_t count, weft_stream stream)
 {
@@ -206,7 +200,6 @@ static const struct weft_coll_ops dda_ops = {
     .size = sizeof(dda_ops),
     .offer = dda_offer,
     .attach = dda_attach,
-    .detach = dda_detach,
     .start = dda_host_start,
     .progress = dda_host_progress,
     .cancel = dda_host_cancel,

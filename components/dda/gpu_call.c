@@ -63,6 +63,20 @@ static weft_status size_scratches(struct dda_gpu *gpu)
     return WEFT_OK;
 }
 
+static weft_status reserve_scratches(struct dda_gpu *gpu, struct weft_comm_services *comm)
+{
+    const struct weft_window *window;
+
+    weft_status status = comm->reserve_window(comm, gpu->scratch_bytes, 0, &window);
+    if (status != WEFT_OK)
+        return status;
+    if (!window->is_mapped_by_all)
+        return comm->decline(comm, "the ranks cannot map each other's GPU memory");
+    for (int rank = 0; rank < gpu->layout->nranks; rank++)
+        gpu->fixed.scratches[rank] = (void *)window->peers[rank].here;
+    return WEFT_OK;
+}
+
 weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_comm_services *comm)
 {
     const struct weft_accel_properties properties = comm->accel->properties;
@@ -91,20 +105,7 @@ weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_comm_services *comm)
     if (status == WEFT_OK)
         gpu->services->log(WEFT_LOG_INFO, "dda has %zu bytes of scratch for %d blocks",
                            gpu->scratch_bytes, gpu->max_blocks);
-    return status == WEFT_OK
-               ? weft_reserve_with_peers(gpu->services, comm->team, gpu->accel, gpu->scratch_bytes,
-                                         gpu->peers, (void **)gpu->fixed.scratches)
-               : status;
-}
-
-void dda_gpu_close(struct dda_gpu *gpu)
-{
-    if (!gpu->accel)
-        return;
-    weft_unmap_peers(gpu->accel, gpu->peers, gpu->fixed.nranks);
-    gpu->accel->memory->release(gpu->accel->context, WEFT_SPACE_EXCHANGE,
-                                gpu->fixed.scratches[gpu->fixed.rank]);
-    gpu->accel = NULL;
+    return status == WEFT_OK ? reserve_scratches(gpu, comm) : status;
 }
 
 static uint8_t shape_of(enum weft_collective collective, int nranks, enum dda_algorithm algorithm)
@@ -122,7 +123,7 @@ static uint8_t shape_of(enum weft_collective collective, int nranks, enum dda_al
 
 /* Fill @p at if the peers can reach the buffer. */
 static void expose(const struct dda_gpu *gpu, const void *buffer, uint64_t bytes,
-                   const struct weft_window_view *window, unsigned reach, uint64_t *at)
+                   const struct weft_window *window, unsigned reach, uint64_t *at)
 {
     uint64_t offset = window ? (uintptr_t)buffer - (uintptr_t)window->buffer : 0;
     bool in_window = window && bytes <= window->bytes - offset;
@@ -130,7 +131,7 @@ static void expose(const struct dda_gpu *gpu, const void *buffer, uint64_t bytes
                       !gpu->config->always_stage;
 
     for (int rank = 0; (in_window || in_process) && rank < gpu->layout->nranks; rank++)
-        at[rank] = in_window ? window->at_peer[rank] + offset : (uintptr_t)buffer;
+        at[rank] = in_window ? window->peers[rank].there + offset : (uintptr_t)buffer;
 }
 
 /* Each rank decides for itself which of its buffers are used in place, and tells the others how. */

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <weft/coll.h>
-#include <weft/peer_memory.h>
 
 #include "push.h"
 
@@ -12,9 +11,8 @@ extern const struct weft_kernel_image push_kernels[]; /* the Makefile makes it f
 
 struct push {
     const struct weft_services *services;
-    const struct weft_accel *accel; /* NULL unless it is attached */
+    const struct weft_accel *accel;
     void *kernel;
-    struct weft_peer_memory peers[PUSH_MAX_RANKS];
     struct push_arguments fixed;
 };
 
@@ -28,24 +26,6 @@ static weft_status push_open(const struct weft_services *services, const void *c
         return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
     push->services = services;
     return WEFT_OK;
-}
-
-static void push_detach(void *context)
-{
-    struct push *push = context;
-
-    if (!push->accel)
-        return;
-    weft_unmap_peers(push->accel, push->peers, PUSH_MAX_RANKS);
-    push->accel->memory->release(push->accel->context, WEFT_SPACE_EXCHANGE,
-                                 push->fixed.inboxes[push->fixed.rank]);
-    push->accel = NULL;
-}
-
-static void push_close(void *context)
-{
-    push_detach(context);
-    free(context);
 }
 
 static weft_status push_offer(void *context, const struct weft_layout *layout,
@@ -70,6 +50,7 @@ static weft_status push_attach(void *context, struct weft_comm_services *comm)
     const struct weft_layout *layout = comm->team->layout;
     const struct weft_accel *accel = comm->accel;
     struct push *push = context;
+    const struct weft_window *inboxes;
 
     push->accel = accel;
     push->fixed = (struct push_arguments){
@@ -81,12 +62,17 @@ static weft_status push_attach(void *context, struct weft_comm_services *comm)
         accel->gpu->load_kernel(accel->context, push_kernels, "push_all_gather", &push->kernel);
     if (status == WEFT_OK)
         status = comm->add_reports(comm, (size_t)layout->nranks, NULL, &push->fixed.reports);
+    if (status == WEFT_OK)
+        status = comm->reserve_window(comm, sizeof(struct push_inbox), 0, &inboxes);
     if (status != WEFT_OK)
         return status;
-    for (int peer = 0; peer < layout->nranks; peer++)
+    if (!inboxes->is_mapped_by_all)
+        return comm->decline(comm, "the ranks cannot map each other's GPU memory");
+    for (int peer = 0; peer < layout->nranks; peer++) {
+        push->fixed.inboxes[peer] = (struct push_inbox *)inboxes->peers[peer].here;
         push->fixed.reports[peer].peer = peer;
-    return weft_reserve_with_peers(push->services, comm->team, accel, sizeof(struct push_inbox),
-                                   push->peers, (void **)push->fixed.inboxes);
+    }
+    return WEFT_OK;
 }
 
 static weft_status push_enqueue(void *context, int algorithm, const struct weft_call *const *calls,
@@ -110,7 +96,6 @@ static const struct weft_coll_ops push_ops = {
     .size = sizeof(push_ops),
     .offer = push_offer,
     .attach = push_attach,
-    .detach = push_detach,
     .enqueue = push_enqueue,
 };
 
@@ -122,6 +107,6 @@ WEFT_EXPORT const struct weft_component weft_component_coll_push = {
     .priority = 10,
     .summary = "an example: short all-gathers on GPUs, with its own kernel",
     .open = push_open,
-    .close = push_close,
+    .close = free,
     .ops = &push_ops,
 };

@@ -7,6 +7,11 @@
 /** Collective. During creation a component may decline, and its offers then leave the table. */
 weft_status weft_attach_components(struct weft_comm *comm);
 
+/** Attach those that serve one-sided calls, unless they are attached. Collective on GPUs. */
+weft_status weft_attach_one_sided(struct weft_comm *comm);
+
+bool weft_is_attached(const struct weft_comm *comm, const struct weft_module *module);
+
 /** For a suspension. The next weft_attach_components() undoes it. */
 void weft_detach_components(struct weft_comm *comm);
 

@@ -2,7 +2,6 @@
 #include "api/group.h"
 #include "base/clock.h"
 #include "diagnosis/audit.h"
-#include "exec/gpu/executor.h"
 
 #define POLL_SECONDS 100e-6
 #define RELEASE_SECONDS 0.6
@@ -24,7 +23,7 @@ const char *weft_get_last_error(weft_comm *comm)
 
 static weft_status run_finalize(struct weft_async_job *job)
 {
-    weft_handle_drain(job->comm);
+    job->comm->executor->drain(job->comm);
     return WEFT_OK;
 }
 
@@ -90,7 +89,8 @@ weft_status weft_comm_destroy(weft_comm *comm)
     while (comm->handle->jobs)
         weft_sleep(POLL_SECONDS);
     weft_host_executor_begin_ending(comm);
-    weft_handle_drain(comm);
+    if (comm->handle->is_made)
+        comm->executor->drain(comm);
     weft_host_executor_withdraw_receives(comm);
     weft_status status = comm->handle->is_made ? weft_audit_finish(comm) : WEFT_OK;
     release_when_unused(comm);
@@ -160,8 +160,8 @@ weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error)
     *error = comm->handle->jobs ? WEFT_IN_PROGRESS : WEFT_OK;
     if (*error != WEFT_OK || comm->health.revoked)
         return WEFT_OK;
-    if (comm->handle->is_made && comm->gpu)
-        weft_gpu_catch_up(comm);
+    if (comm->handle->is_made && comm->executor->catch_up)
+        comm->executor->catch_up(comm);
     *error = weft_error_status(&comm->health.loss);
     if (weft_error_status(&comm->health.failure) != WEFT_OK)
         *error = weft_comm_raise(comm);

@@ -8,8 +8,7 @@
 #include "diagnosis/peer_state.h"
 #include "diagnosis/responder.h"
 #include "diagnosis/status_page.h"
-#include "exec/gpu/executor.h"
-#include "memory/window.h"
+#include "exec/executor.h"
 #include "select/algorithm_list.h"
 #include "select/table.h"
 #include "transfer/link.h"
@@ -125,11 +124,10 @@ weft_status weft_comm_connect(struct weft_comm *comm)
         status = weft_links_create(comm);
     if (status == WEFT_OK)
         status = weft_comm_meet(comm);
-    if (status == WEFT_OK && !comm->layout.host_memory)
-        status = comm->accel.memory->meet_peers(comm->accel.context, &comm->team);
-    weft_comm_read_accel_properties(comm);
-    if (status == WEFT_OK && !comm->layout.host_memory)
-        status = weft_gpu_find_paths(comm);
+    if (status == WEFT_OK) {
+        comm->executor = comm->accel.gpu ? &weft_gpu_executor : &weft_host_executor;
+        status = comm->executor->open(comm);
+    }
     if (status == WEFT_OK)
         status = weft_table_agree(comm);
     return status == WEFT_OK ? weft_attach_components(comm) : status;
@@ -138,9 +136,7 @@ weft_status weft_comm_connect(struct weft_comm *comm)
 void weft_comm_clear(struct weft_comm *comm)
 {
     weft_wireup_clear(&comm->wireup);
-    weft_links_free(comm);
     weft_status_page_close(comm);
-    weft_attachments_free(comm);
     weft_runtime_free(comm->runtime);
     free(comm->peer_states);
     weft_table_free(comm->table);

@@ -6,8 +6,6 @@
 
 #include "api/mixed_group.h"
 #include "api/request.h"
-#include "exec/gpu/enqueue.h"
-#include "exec/host/stream.h"
 #include "select/table.h"
 
 struct group {
@@ -45,7 +43,7 @@ static bool foresee(const struct weft_comm *comm, bool *is_suspended)
         jobs -= job->comm == comm;
     if (jobs)
         return false;
-    *is_suspended = comm->is_suspended;
+    *is_suspended = comm->handle->is_suspended;
     for (const struct weft_async_job *job = group.jobs; job; job = job->next)
         if (job->comm == comm && job->leaves != WEFT_LEAVES_AS_IS)
             *is_suspended = job->leaves == WEFT_LEAVES_SUSPENDED;
@@ -107,13 +105,7 @@ static bool may_block(const struct weft_batch *batch)
 
 static weft_status launch_blocking(struct weft_batch *batch)
 {
-    if (batch->tasks.count && !batch->tasks.items->comm->layout.host_memory)
-        return weft_enqueue_batch(batch);
-    if (batch->streams.count)
-        return weft_streams_launch(batch, NULL);
-    weft_batch_issue(batch);
-    weft_batch_wait(batch, INFINITY, true);
-    return weft_batch_result(batch);
+    return batch->tasks.count ? batch->tasks.items->comm->executor->launch(batch) : WEFT_OK;
 }
 
 static weft_status launch(struct weft_batch *batch)
@@ -150,19 +142,6 @@ static weft_status choose(struct weft_task *task, bool grouped)
                      grouped ? " inside a group" : "");
 }
 
-static weft_status launch_alone(const struct weft_task *task)
-{
-    struct weft_batch batch = { 0 };
-
-    weft_status status = weft_batch_add(&batch, task);
-    if (status == WEFT_OK)
-        status = weft_batch_check(&batch);
-    if (status == WEFT_OK)
-        status = launch(&batch);
-    weft_batch_clear(&batch);
-    return status;
-}
-
 weft_status weft_submit_task(struct weft_task *task)
 {
     bool on_host = task->comm->layout.host_memory;
@@ -171,12 +150,10 @@ weft_status weft_submit_task(struct weft_task *task)
     weft_status status = choose(task, grouped);
     if (status == WEFT_OK && grouped)
         status = weft_batch_add(on_host ? &group.on_host : &group.on_gpus, task);
-    else if (status == WEFT_OK && on_host && !task->stream && task->comm->handle->config.blocking)
-        status = weft_run_alone(task);
-    else if (status == WEFT_OK && !on_host && weft_task_is_one_kernel(task))
-        status = weft_enqueue_alone(task);
+    else if (status == WEFT_OK && on_host && !task->comm->handle->config.blocking)
+        status = weft_launch_as_batch(task, launch);
     else if (status == WEFT_OK)
-        status = launch_alone(task);
+        status = task->comm->executor->run(task);
     return status == WEFT_OK || status == WEFT_IN_PROGRESS ? status : weft_refuse(status);
 }
 

@@ -2,14 +2,13 @@
 
 #include <stdio.h>
 
+#include "api/attach.h"
 #include "api/connect.h"
 #include "base/clock.h"
 #include "base/system.h"
 #include "diagnosis/status_page.h"
 #include "diagnosis/timeline.h"
-#include "exec/gpu/executor.h"
-#include "memory/graphs.h"
-#include "rma/rma.h"
+#include "transfer/channel.h"
 #include "wireup/consensus.h"
 
 #define GPU_RELEASE_SECONDS 1.0
@@ -74,21 +73,21 @@ static bool copy_text(const char **text)
 
 static void close_parts(struct weft_comm *comm)
 {
-    weft_gpu_stop(comm);
-    weft_rma_stop(comm);
-    weft_host_executor_stop(comm);
+    if (comm->executor)
+        comm->executor->stop(comm);
+    weft_channels_stop(comm);
     /* Peers hear of it first, since freeing on a GPU waits for their kernels in this process. */
     weft_control_close(comm->wireup.control);
     comm->control = comm->wireup.control = NULL;
     weft_timeline_close(comm->timeline);
-    weft_links_free(comm);
-    weft_gpu_close(comm);
-    weft_rma_close(comm);
-    weft_captures_release(comm->captures);
+    weft_transfers_close(comm);
+    if (comm->executor)
+        comm->executor->close(comm);
+    weft_attachments_free(comm);
+    weft_channels_free(comm);
     weft_windows_free(comm);
-    weft_mr_cache_free(comm->mr_cache);
+    weft_mr_cache_free(&comm->memory->mr_cache);
     weft_comm_clear(comm);
-    weft_host_executor_free(comm->host);
 }
 
 static void *demolish(void *argument)
@@ -141,7 +140,7 @@ struct weft_comm *weft_handle_new(const weft_config *config)
     comm->generation = weft_process_generation;
     comm->handle = handle;
     comm->host = &handle->host;
-    comm->mr_cache = &handle->mr_cache;
+    comm->memory = &handle->memory;
     comm->references = 1;
     comm->destroy = destroy;
     handle->config = *config;
@@ -164,7 +163,8 @@ void weft_handle_reset(struct weft_comm *comm)
     close_parts(comm);
     memset(comm, 0, offsetof(struct weft_comm, handle));
     memset(&handle->host, 0, sizeof(handle->host));
-    memset(&handle->mr_cache, 0, sizeof(handle->mr_cache));
+    memset(&handle->memory, 0, sizeof(handle->memory));
+    handle->persistent_bytes = 0;
     comm->health.failure.status = comm->health.loss.status = WEFT_OK;
     note_early_status(
         comm, weft_comm_open_components(comm, handle->config.settings, handle->config.device));
@@ -185,10 +185,8 @@ static weft_status build(struct weft_comm *comm)
     weft_status status = weft_comm_connect(comm);
     if (status == WEFT_OK)
         status = weft_timeline_open(comm, &comm->timeline);
-    if (status == WEFT_OK && !comm->layout.host_memory)
-        status = weft_gpu_open(comm);
     if (status == WEFT_OK && comm->runtime->core.eager_signals)
-        status = weft_rma_open(comm);
+        status = weft_attach_one_sided(comm);
     if (status != WEFT_OK)
         return status;
     /* No rank passes this, and so none succeeds, unless all have got this far. */
@@ -256,14 +254,6 @@ void weft_handle_stop(struct weft_comm *comm, enum weft_presence how)
         comm->accel.gpu->abort(comm->accel.context);
 }
 
-void weft_handle_drain(struct weft_comm *comm)
-{
-    if (comm->gpu)
-        weft_gpu_drain(comm);
-    else
-        weft_host_executor_drain(comm);
-}
-
 weft_status weft_comm_check_state(struct weft_comm *comm, bool is_suspended)
 {
     if (weft_error_status(&comm->health.failure) != WEFT_OK)
@@ -284,7 +274,7 @@ weft_status weft_comm_check_usable(struct weft_comm *comm)
         return weft_fail(WEFT_INVALID_ARGUMENT, 0,
                          "the communicator is not ready; end the group, or poll "
                          "weft_comm_get_async_error until it no longer says in progress");
-    return weft_comm_check_state(comm, comm->is_suspended);
+    return weft_comm_check_state(comm, comm->handle->is_suspended);
 }
 
 weft_status weft_comm_check_made(struct weft_comm *comm)

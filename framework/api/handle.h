@@ -4,7 +4,7 @@
 
 #include "comm/subset.h"
 #include "diagnosis/failure.h"
-#include "exec/host/executor.h"
+#include "exec/executor.h"
 
 struct weft_user_op {
     weft_red_op op;
@@ -15,15 +15,18 @@ struct weft_user_op {
 
 struct weft_handle {
     struct weft_host_executor host;
-    struct weft_mr_cache mr_cache;
+    struct weft_memory memory;
 
     _Atomic int jobs;       /* that have yet to end, this communicator's creation among them */
     _Atomic bool is_made;   /* creation has ended well */
     _Atomic bool is_ending; /* a destruction or an abort has taken the application's reference */
-    bool is_finalized, is_shrunk;
-    bool agrees_on_outcome;   /* its creation succeeds on all living ranks or on none */
-    weft_status early_status; /* of opening the components, for creation to report */
-    weft_config config;       /* its strings are copies */
+    bool is_finalized, is_shrunk, is_suspended;
+    bool has_freed_buffers;    /* in that suspension */
+    uint64_t suspended_bytes;  /* of GPU memory, that it has freed */
+    uint64_t persistent_bytes; /* that no suspension frees */
+    bool agrees_on_outcome;    /* its creation succeeds on all living ranks or on none */
+    weft_status early_status;  /* of opening the components, for creation to report */
+    weft_config config;        /* its strings are copies */
     char early_error[WEFT_MESSAGE_BYTES];
 
     WEFT_ARRAY(struct weft_user_op) user_ops;
@@ -53,9 +56,6 @@ void weft_handle_reset(struct weft_comm *comm);
 
 /** Fail this rank's running and queued work, and tell the others: WEFT_ABORTED or WEFT_REVOKED. */
 void weft_handle_stop(struct weft_comm *comm, enum weft_presence how);
-
-/** Wait until the work issued so far has ended. */
-void weft_handle_drain(struct weft_comm *comm);
 
 /** Fill in the operator and scalar of @p task from what the application passed. */
 weft_status weft_resolve_op(struct weft_task *task);

@@ -29,8 +29,8 @@ static json_object *describe_peer(const struct weft_comm *comm, int peer)
     weft_json_put_int(json, "rank", peer);
     weft_json_put_int(json, "host", comm->host_of[peer]);
     weft_json_put_text(json, "net", net->name);
-    if (weft_gpu_path_name(comm, peer))
-        weft_json_put_text(json, "gpu_path", weft_gpu_path_name(comm, peer));
+    if (comm->gpu && comm->gpu->fifos)
+        weft_json_put_text(json, "gpu_path", weft_path_name(comm->gpu->fifos, peer));
     put_bytes(json, bytes);
     json_object *list = weft_json_put(json, "nics", json_object_new_array());
     for (int i = 0; i < nics->count; i++)

@@ -1,6 +1,9 @@
 /* The calls of weft/one_sided.h. */
+#include <weft/one_sided.h>
+
+#include "api/attach.h"
 #include "api/group.h"
-#include "rma/rma.h"
+#include "select/table.h"
 
 #define INVALID(...) weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__)
 
@@ -11,32 +14,37 @@ static weft_status check_peer(const struct weft_comm *comm, int peer)
     return INVALID("peer %d is not a rank from 0 to %d", peer, comm->layout.nranks - 1);
 }
 
-static weft_status check_served(const struct weft_comm *comm)
+static weft_status find_server(struct weft_task *task)
 {
-    if (!weft_rma_is_possible(comm))
-        return weft_fail(WEFT_INVALID_USAGE, 0,
-                         "accel %s cannot run one-sided calls on %s; use sends and receives",
-                         comm->accel.name, comm->layout.arch);
-    if (!comm->rma)
+    const struct weft_comm *comm = task->comm;
+
+    task->choice = weft_table_find(comm->table, &(struct weft_query){ .call = &task->call });
+    if (!task->choice)
+        return weft_fail(
+            WEFT_INVALID_USAGE, 0,
+            "no component serves one-sided calls on %s; see `weft info`, or use sends and receives",
+            comm->layout.arch);
+    if (!weft_is_attached(comm, task->choice->module))
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "register a window first, or set windows.eager_signals "
                          "(NCCL_RMA_EAGER_INIT)");
     return WEFT_OK;
 }
 
-/* A peer that has yet to register its part has no known size, and checks the put when it comes. */
+/* A peer that has yet to register its part has no known size, so the put is checked when it runs.
+ */
 static weft_status check_range(const struct weft_window *window, int peer, size_t offset,
                                size_t bytes)
 {
-    size_t size = window->peers[peer].bytes ? window->peers[peer].bytes : PTRDIFF_MAX;
+    size_t size = weft_window_peer(window, peer).bytes;
 
-    if (offset <= size && bytes <= size - offset)
+    if (!size || (offset <= size && bytes <= size - offset))
         return WEFT_OK;
     return INVALID("%zu bytes at offset %zu do not fit the window of rank %d, which has %zu", bytes,
                    offset, peer, size);
 }
 
-static weft_status check_target(const struct weft_comm *comm, const struct weft_call *put)
+static weft_status check_target(struct weft_comm *comm, const struct weft_call *put)
 {
     if (!weft_has_window(comm, put->one_sided.window))
         return INVALID("the window is not of this communicator, or has been deregistered");
@@ -51,12 +59,11 @@ static weft_status submit(struct weft_call call, struct weft_comm *comm, weft_st
     weft_status status = weft_check_task(&task);
     if (status != WEFT_OK)
         return weft_refuse(status);
-    status = check_served(comm);
+    status = find_server(&task);
     if (status == WEFT_OK && call.op_class == WEFT_CLASS_PUT)
         status = check_target(comm, &call);
     if (status != WEFT_OK)
         return weft_refuse(weft_while(status, "weft_%s", weft_call_name(&call)));
-    task.choice = &comm->rma->choices[call.op_class - WEFT_CLASS_PUT];
     return weft_submit_task(&task);
 }
 
@@ -125,7 +132,7 @@ weft_status weft_window_pointer(weft_window *window, size_t offset, int peer, vo
         status = check_range(window, peer, offset, 1);
     if (status != WEFT_OK)
         return weft_report(weft_while(status, "%s", __func__));
-    char *base = weft_window_at_peer(window, peer);
+    char *base = weft_window_peer(window, peer).here;
     *pointer = base ? base + offset : NULL;
     return WEFT_OK;
 }

@@ -1,6 +1,6 @@
 /* The public calls that register buffers. */
+#include "api/attach.h"
 #include "api/group.h"
-#include "rma/rma.h"
 
 weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void **handle)
 {
@@ -21,7 +21,7 @@ weft_status weft_comm_deregister(weft_comm *comm, void *handle)
         return weft_report_null(__func__, "comm");
     if (weft_comm_check_live(comm) != WEFT_OK)
         return weft_report(WEFT_INVALID_ARGUMENT);
-    if (!handle || weft_mr_cache_remove(comm->mr_cache, handle))
+    if (!handle || weft_mr_cache_remove(&comm->memory->mr_cache, handle))
         return WEFT_OK;
     return weft_report(weft_fail(
         WEFT_INVALID_ARGUMENT, 0,
@@ -32,12 +32,11 @@ static weft_status run_window(struct weft_async_job *job)
 {
     struct weft_comm *comm = job->comm;
 
-    weft_status status =
-        weft_window_open(comm, job->window.buffer, job->window.bytes, job->window.result);
+    if (!weft_windows_need_no_exchange(comm))
+        weft_wireup_resume(&comm->wireup, false);
+    weft_status status = weft_attach_one_sided(comm);
     if (status == WEFT_OK)
-        status = weft_rma_open(comm);
-    if (status == WEFT_OK)
-        status = weft_rma_add_window(comm, *job->window.result);
+        status = weft_window_open(comm, job->window.buffer, job->window.bytes, job->window.result);
     if (status != WEFT_OK)
         weft_control_fail(comm->control, status); /* or the others would wait for this rank */
     return status;
@@ -57,6 +56,10 @@ weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t byte
             "%s takes at least one byte, and no flag but WEFT_WINDOW_SYMMETRIC", __func__));
     if (!comm->handle->is_made)
         return weft_refuse(weft_comm_check_usable(comm));
+    if (comm->memory->windows.count + (size_t)comm->handle->jobs >= WEFT_MOST_WINDOWS)
+        return weft_refuse(weft_fail(WEFT_INVALID_USAGE, 0,
+                                     "a communicator can have %d windows; deregister some first",
+                                     WEFT_MOST_WINDOWS));
     struct weft_async_job *job = malloc(sizeof(*job));
     if (!job)
         return weft_refuse(weft_fail_memory());
@@ -80,8 +83,7 @@ weft_status weft_comm_window_deregister(weft_comm *comm, weft_window *window)
         return weft_report(weft_fail(
             WEFT_INVALID_ARGUMENT, 0,
             "%s: the window is not of this communicator, or has been deregistered", __func__));
-    weft_handle_drain(comm);
-    weft_rma_remove_window(comm, window);
-    weft_window_close(comm, window);
+    comm->executor->drain(comm);
+    weft_window_close(window);
     return WEFT_OK;
 }

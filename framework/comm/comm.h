@@ -3,6 +3,7 @@
 #define WEFT_COMM_COMM_H
 
 #include "base/descriptors.h"
+#include "base/hash.h"
 #include "loader/runtime.h"
 #include "wireup/wireup.h"
 
@@ -39,9 +40,8 @@ struct weft_comm {
 
     /* Each of the later layers keeps its own part here. */
     struct weft_table *table;
-    struct weft_link **links; /* by peer and number; NULL until used */
-    struct weft_window *windows;
-    uint64_t windows_closed;
+    struct weft_link **links;                 /* by peer and number; NULL until used */
+    struct weft_channels *_Atomic channels;   /* NULL until a component opens one */
     struct weft_peer_counters *peer_counters; /* by rank, on the status page */
     struct weft_status_page *status_page;     /* NULL until it connects */
     int status_page_fd, table_fd;
@@ -55,11 +55,7 @@ struct weft_comm {
     struct weft_attachment *attachments;
     struct weft_timeline *timeline; /* or NULL */
     struct weft_gpu_executor *gpu;  /* NULL on the host */
-    struct weft_rma *rma;           /* NULL until one-sided calls are prepared */
-    struct weft_captures *captures; /* NULL until a call is captured into a graph */
-
-    bool is_suspended;
-    uint64_t suspended_bytes; /* of GPU memory, that suspending has freed */
+    const struct weft_executor_ops *executor;
 
     uint64_t sequence; /* of the latest collective */
     const struct weft_choice *last_choice;
@@ -76,7 +72,7 @@ struct weft_comm {
     /* The rest outlasts an attempt at creation that is made again. */
     struct weft_handle *handle;
     struct weft_host_executor *host;
-    struct weft_mr_cache *mr_cache;
+    struct weft_memory *memory;
     _Atomic uint32_t generation; /* of the process that made it; 0 once it has been destroyed */
 
     /* The application holds one, and so does each batch or asynchronous job on it. */
@@ -112,12 +108,30 @@ static inline void weft_comm_release(struct weft_comm *comm)
         comm->destroy(comm);
 }
 
+/** The same on all its ranks. It is half as long as the secret, and so cannot give that away. */
+static inline uint64_t weft_comm_hash(const struct weft_comm *comm)
+{
+    uint64_t halves[2];
+
+    memcpy(halves, comm->wireup.id.rendezvous.secret, sizeof(halves));
+    return weft_hash_mix(comm->wireup.id.rendezvous.port, halves[0] ^ halves[1]);
+}
+
 /** Some of them change as ranks meet, and as memory is reserved. */
 static inline void weft_comm_read_accel_properties(struct weft_comm *comm)
 {
     comm->accel.properties =
         (struct weft_accel_properties){ .size = sizeof(comm->accel.properties) };
     comm->accel_module->ops.accel.properties(comm->accel.context, &comm->accel.properties);
+}
+
+/** Of the GPU's memory. */
+static inline uint64_t weft_comm_reserved_bytes(const struct weft_comm *comm)
+{
+    struct weft_accel_properties now = { .size = sizeof(now) };
+
+    comm->accel_module->ops.accel.properties(comm->accel.context, &now);
+    return now.reserved_bytes;
 }
 
 static inline double weft_comm_spin_seconds(const struct weft_comm *comm)

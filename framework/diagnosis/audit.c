@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "diagnosis/failure.h"
 #include "diagnosis/summary.h"
+#include "transfer/channel.h"
 #include "wireup/tree_shape.h"
 
 #define LAST_ANSWER_SECONDS 0.2
@@ -46,9 +47,10 @@ static bool has_dealings(const struct weft_comm *comm, int peer)
     const _Atomic uint64_t *posted = comm->peer_counters[peer].posted;
     const _Atomic uint64_t *tagged = comm->peer_states[peer].tagged;
 
-    return peer != comm->layout.rank && (posted[false] || posted[true] || tagged[false] ||
-                                         tagged[true] || is_neighbor(comm->layout.rank, peer) ||
-                                         comm->host_of[peer] != comm->host_of[comm->layout.rank]);
+    return peer != comm->layout.rank &&
+           (posted[false] || posted[true] || tagged[false] || tagged[true] ||
+            weft_puts_counted(comm, peer, true) || is_neighbor(comm->layout.rank, peer) ||
+            comm->host_of[peer] != comm->host_of[comm->layout.rank]);
 }
 
 static weft_status check_all_received(const struct weft_comm *comm, int peer, const char *kind,
@@ -68,7 +70,7 @@ static weft_status compare_at_the_end(const struct weft_comm *comm, int peer,
     weft_status status = weft_compare_calls(comm, peer, theirs);
 
     /* Graphs repeat calls uncounted. */
-    if (status != WEFT_OK || comm->captures || theirs->has_graphs)
+    if (status != WEFT_OK || comm->memory->graphs.has_had_any || theirs->has_graphs)
         return status;
     status = check_all_received(comm, peer, "", theirs->posted[true],
                                 comm->peer_counters[peer].posted[false]);
@@ -105,7 +107,7 @@ weft_status weft_audit_finish(struct weft_comm *comm)
     weft_status status = WEFT_OK;
     struct weft_summary summary;
 
-    if (!is_audited(comm) || !has_made_calls(comm->status_page))
+    if (!is_audited(comm) || !(has_made_calls(comm->status_page) || comm->channels))
         return WEFT_OK;
     for (int peer = 0; peer < comm->layout.nranks; peer++) {
         if (!weft_control_is_connected(comm->control, peer))

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "comm/nets.h"
+#include "transfer/channel.h"
 
 #define REFRESH_SECONDS 0.5e-3
 #define DEADLOCK_SECONDS 2.0 /* before two ranks that wait for each other count as mismatched */
@@ -113,7 +113,7 @@ static weft_status explain_departure(const struct weft_comm *comm, int peer, wef
     return weft_fail(status, 0, "%s it%s", lead, strchr(how + strlen("rank "), ' '));
 }
 
-/* Without diagnosis no rank says how far it came, and puts are not counted. */
+/* Without diagnosis no rank says how far it came. */
 static bool may_have_done_its_part(const struct weft_task *task, int peer)
 {
     const struct weft_comm *comm = task->comm;
@@ -121,7 +121,7 @@ static bool may_have_done_its_part(const struct weft_task *task, int peer)
     bool sends = weft_call_sends(call);
     struct weft_summary farewell;
 
-    if (!comm->runtime->core.diagnose || !(weft_call_is_collective(call) || weft_call_is_p2p(call)))
+    if (!comm->runtime->core.diagnose)
         return true;
     if (!weft_read_farewell(comm, peer, &farewell) ||
         weft_compare_calls(comm, peer, &farewell) != WEFT_OK ||
@@ -129,6 +129,9 @@ static bool may_have_done_its_part(const struct weft_task *task, int peer)
         return false;
     if (weft_call_is_collective(call))
         return farewell.latest >= task->record.sequence;
+    if (!weft_call_is_p2p(call))
+        return call->op_class == WEFT_CLASS_WAIT_SIGNAL &&
+               farewell.puts > weft_puts_counted(comm, peer, false);
     if (call->p2p.is_tagged && call->peer == WEFT_ANY_PEER)
         return farewell.tagged[true] > comm->peer_states[peer].tagged[false];
     if (call->p2p.is_tagged)

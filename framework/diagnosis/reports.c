@@ -1,5 +1,7 @@
 #include "diagnosis/reports.h"
 
+pthread_mutex_t weft_reports_lock = PTHREAD_MUTEX_INITIALIZER;
+
 weft_status weft_reports_add(struct weft_comm *comm, const void *owner, size_t count,
                              const char *awaited, struct weft_kernel_report **reports)
 {
@@ -21,7 +23,9 @@ weft_status weft_reports_add(struct weft_comm *comm, const void *owner, size_t c
                                      .awaited = awaited,
                                      .reports = *reports,
                                      .count = count };
+    pthread_mutex_lock(&weft_reports_lock);
     comm->report_sets = set;
+    pthread_mutex_unlock(&weft_reports_lock);
     return WEFT_OK;
 }
 
@@ -33,7 +37,9 @@ void weft_reports_remove(struct weft_comm *comm, const void *owner)
             at = &set->next;
             continue;
         }
+        pthread_mutex_lock(&weft_reports_lock);
         *at = set->next;
+        pthread_mutex_unlock(&weft_reports_lock);
         comm->accel.memory->release(comm->accel.context, WEFT_SPACE_PINNED, set->reports);
         free(set);
     }

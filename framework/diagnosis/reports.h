@@ -2,6 +2,8 @@
 #ifndef WEFT_DIAGNOSIS_REPORTS_H
 #define WEFT_DIAGNOSIS_REPORTS_H
 
+#include <pthread.h>
+
 #include "base/list.h"
 #include "comm/comm.h"
 
@@ -13,7 +15,8 @@ struct weft_report_set {
     size_t count;
 };
 
-/* Neither may be called while the GPU's monitor runs. */
+/** For whoever reads a communicator's sets. */
+extern pthread_mutex_t weft_reports_lock;
 
 weft_status weft_reports_add(struct weft_comm *comm, const void *owner, size_t count,
                              const char *awaited, struct weft_kernel_report **reports);

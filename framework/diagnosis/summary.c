@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "transfer/channel.h"
+
 static bool is_asked_for(const struct weft_message *message,
                          const struct weft_question_of_calls *question)
 {
@@ -26,7 +28,8 @@ void weft_summarize(const struct weft_comm *comm, int peer,
         summary->posted[sends] = page->peers[peer].posted[sends];
         summary->tagged[sends] = comm->peer_states[peer].tagged[sends];
     }
-    summary->has_graphs = comm->captures != NULL;
+    summary->has_graphs = comm->memory->graphs.has_had_any;
+    summary->puts = weft_puts_counted(comm, peer, true);
     const char *awaited = comm->shown_awaited;
     snprintf(summary->awaited, sizeof(summary->awaited), "%s", awaited ? awaited : "");
     summary->blocked_in = page->awaited == peer ? page->blocked_in : 0;

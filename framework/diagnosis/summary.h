@@ -18,6 +18,7 @@ struct weft_question_of_calls {
 struct weft_summary {
     uint64_t asked, latest;
     uint64_t posted[2], tagged[2];    /* its receives from, and sends to, the asker */
+    uint64_t puts;                    /* to it, that have gone by a link */
     char awaited[WEFT_AWAITED_BYTES]; /* what it waits for, if that is no rank */
     uint32_t blocked_in;              /* as on the page, if it waits for the asker */
     bool has_graphs;

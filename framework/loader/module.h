@@ -35,6 +35,11 @@ struct weft_module {
     void *context;
 };
 
+static inline bool weft_module_is_one_sided(const struct weft_module *module)
+{
+    return module->kind == WEFT_KIND_COLL && module->ops.coll.is_one_sided;
+}
+
 /** Load and check module->path. An error says why the file cannot be used. */
 weft_status weft_module_load(struct weft_module *module);
 

@@ -40,7 +40,7 @@ static bool is_selected(const struct weft_setting *selection, const struct weft_
     while (weft_next_item(&list, ',', item, sizeof(item)))
         if (weft_module_is_called(module, item + (item[0] == '^')))
             return !excluding;
-    return excluding;
+    return excluding || weft_module_is_one_sided(module);
 }
 
 static void open_module(struct weft_runtime *runtime, struct weft_module *module)
@@ -146,11 +146,13 @@ static weft_status require_any(const struct weft_runtime *runtime, enum weft_kin
     bool needed = !weft_kinds[kind].optional;
     size_t cursor = 0;
 
-    if (weft_runtime_next(runtime, kind, &cursor))
-        return WEFT_OK;
+    for (const struct weft_module *module; (module = weft_runtime_next(runtime, kind, &cursor));)
+        if (!weft_module_is_one_sided(module))
+            return WEFT_OK;
     for (size_t i = 0; i < runtime->modules.count; i++) {
         const struct weft_module *module = runtime->modules.items[i];
-        if (module->kind == kind && module->state != WEFT_MODULE_LOADED)
+        if (module->kind == kind && module->state != WEFT_MODULE_LOADED &&
+            module->state != WEFT_MODULE_READY)
             weft_append(reasons, sizeof(reasons), "; %s: %s", module->name,
                         weft_module_reason(module));
         /* Going on without one that refused its settings would ignore them silently. */

@@ -1,24 +1,37 @@
-/* Counts the graphs that hold a communicator's kernels, and so the addresses of its buffers. */
+/* The graphs that hold a communicator's kernels, and what the host keeps until each is gone. */
 #ifndef WEFT_MEMORY_GRAPHS_H
 #define WEFT_MEMORY_GRAPHS_H
 
-#include "comm/comm.h"
+#include <pthread.h>
+#include <weft/accel.h>
 
-/** The last of the graphs and the communicator to go frees it. */
-struct weft_captures {
-    _Atomic size_t references;
-    uint64_t latest;
+/** Its item holds it. */
+struct weft_holding {
+    struct weft_holding *next;
+    void (*release)(struct weft_holding *holding);
 };
 
-/** A call of @p comm is being put on @p stream. @p capture is 0 unless that is being captured. */
-weft_status weft_note_capture(struct weft_comm *comm, weft_stream stream, uint64_t capture);
+struct weft_graph;
 
-static inline bool weft_is_in_a_graph(const struct weft_comm *comm)
-{
-    return comm->captures && comm->captures->references > 1;
-}
+/** All zero is ready for use. */
+struct weft_graphs {
+    pthread_mutex_t lock;
+    struct weft_graph *first; /* the latest */
+    _Atomic bool has_had_any;
+};
 
-/** Accepts NULL. */
-void weft_captures_release(void *captures);
+/** The graph that @p stream is being captured into, or NULL. It lasts at least as long as the
+ * capture. */
+weft_status weft_graph_of(struct weft_graphs *graphs, const struct weft_accel *accel,
+                          weft_stream stream, struct weft_graph **graph);
+
+void weft_graph_hold(struct weft_graphs *graphs, struct weft_graph *graph,
+                     struct weft_holding *holding);
+
+/** Whether one of them can still be launched. */
+bool weft_graphs_are_alive(struct weft_graphs *graphs);
+
+/** Release the holdings of the graphs that are gone, or with @p all of every one. */
+void weft_graphs_sweep(struct weft_graphs *graphs, bool all);
 
 #endif

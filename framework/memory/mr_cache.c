@@ -3,10 +3,13 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/list.h"
 #include "base/log.h"
 #include "memory/bounce.h"
 
 #define WORTH_CACHING 262144 /* smaller buffers are cheaper to copy than to pin */
+
+#define REGISTRATION_OF(found) WEFT_CONTAINER(found, struct weft_registration, range)
 
 struct link_region {
     const struct weft_net_ops *ops;
@@ -15,7 +18,9 @@ struct link_region {
 };
 
 struct weft_registration {
-    struct weft_registration *next;
+    struct weft_registration *next; /* of a call; a lasting one has the next two instead */
+    struct weft_range_node range;
+    struct weft_hash_node handle;
     struct weft_extent extent;
     bool is_too_large; /* to register whole, as under a low locked-memory limit */
     WEFT_ARRAY(struct link_region) regions;
@@ -55,27 +60,52 @@ static void drop_first(struct weft_registration **list)
     free(registration);
 }
 
-struct weft_registration *weft_mr_cache_add(struct weft_mr_cache *mr_cache,
-                                            struct weft_extent extent)
+static struct weft_key key_of(const struct weft_registration *registration)
 {
+    return (struct weft_key){ (uintptr_t)registration, 0 };
+}
+
+/* With the lock. */
+static weft_status keep(struct weft_mr_cache *mr_cache, struct weft_registration *registration)
+{
+    if (mr_cache->handles.nkeys == WEFT_MOST_REGISTRATIONS)
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "a communicator can have %d registered buffers; deregister some first",
+                         WEFT_MOST_REGISTRATIONS);
+    if (!weft_hash_add(&mr_cache->handles, &registration->handle, key_of(registration)))
+        return weft_fail_memory();
+    weft_range_add(&mr_cache->lasting, &registration->range, registration->extent.data,
+                   registration->extent.bytes);
+    return WEFT_OK;
+}
+
+weft_status weft_mr_cache_add(struct weft_mr_cache *mr_cache, struct weft_extent extent,
+                              struct weft_registration **registration)
+{
+    *registration = NULL;
+    if (!add(registration, extent))
+        return weft_fail_memory();
     pthread_mutex_lock(&mr_cache->lock);
-    struct weft_registration *registration = add(&mr_cache->lasting, extent);
+    weft_status status = keep(mr_cache, *registration);
     pthread_mutex_unlock(&mr_cache->lock);
-    return registration;
+    if (status != WEFT_OK)
+        drop_first(registration);
+    return status;
 }
 
 bool weft_mr_cache_remove(struct weft_mr_cache *mr_cache,
                           const struct weft_registration *registration)
 {
     pthread_mutex_lock(&mr_cache->lock);
-    struct weft_registration **at = &mr_cache->lasting;
-    while (*at && *at != registration)
-        at = &(*at)->next;
-    bool found = *at != NULL;
-    if (found)
-        drop_first(at);
+    struct weft_hash_node *handle = weft_hash_find(&mr_cache->handles, key_of(registration));
+    if (handle) {
+        struct weft_registration *found = WEFT_CONTAINER(handle, struct weft_registration, handle);
+        weft_hash_remove(&mr_cache->handles, handle);
+        weft_range_remove(&mr_cache->lasting, &found->range);
+        drop_first(&found);
+    }
     pthread_mutex_unlock(&mr_cache->lock);
-    return found;
+    return handle != NULL;
 }
 
 /* A registration only saves time here, so one that cannot be recorded is left out. */
@@ -91,12 +121,18 @@ void weft_regions_release(struct weft_registration **regions)
         drop_first(regions);
 }
 
+static void unregister_tree(struct weft_range_node *root)
+{
+    for (; root; root = root->children[1]) {
+        unregister(REGISTRATION_OF(root));
+        unregister_tree(root->children[0]);
+    }
+}
+
 void weft_mr_cache_deregister(struct weft_mr_cache *mr_cache)
 {
     pthread_mutex_lock(&mr_cache->lock);
-    for (struct weft_registration *registration = mr_cache->lasting; registration;
-         registration = registration->next)
-        unregister(registration);
+    unregister_tree(mr_cache->lasting);
     if (mr_cache->of_pool)
         unregister(mr_cache->of_pool);
     pthread_mutex_unlock(&mr_cache->lock);
@@ -105,7 +141,8 @@ void weft_mr_cache_deregister(struct weft_mr_cache *mr_cache)
 void weft_mr_cache_free(struct weft_mr_cache *mr_cache)
 {
     while (mr_cache->lasting)
-        drop_first(&mr_cache->lasting);
+        weft_mr_cache_remove(mr_cache, REGISTRATION_OF(mr_cache->lasting));
+    free((void *)mr_cache->handles.buckets);
     if (mr_cache->of_pool)
         drop_first(&mr_cache->of_pool);
     free(mr_cache->pool);
@@ -117,12 +154,19 @@ static bool covers(const struct weft_registration *registration, const void *dat
     return offset < registration->extent.bytes && bytes <= registration->extent.bytes - offset;
 }
 
+/* With the lock. */
+static struct weft_registration *lasting_for(const struct weft_mr_cache *mr_cache, const void *data,
+                                             size_t bytes)
+{
+    struct weft_range_node *found = weft_range_covering(mr_cache->lasting, data, bytes);
+
+    return found ? REGISTRATION_OF(found) : NULL;
+}
+
 unsigned weft_mr_cache_memory_of(struct weft_mr_cache *mr_cache, const void *data, size_t bytes)
 {
     pthread_mutex_lock(&mr_cache->lock);
-    const struct weft_registration *registration = mr_cache->lasting;
-    while (registration && !covers(registration, data, bytes))
-        registration = registration->next;
+    const struct weft_registration *registration = lasting_for(mr_cache, data, bytes);
     unsigned memory = registration ? registration->extent.memory : 0;
     pthread_mutex_unlock(&mr_cache->lock);
     return memory;
@@ -200,7 +244,8 @@ weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_ne
     if (mr->is_taken || (is_on_host && extent.bytes <= ops->unregistered_bytes))
         return WEFT_OK;
     pthread_mutex_lock(&mr_cache->lock);
-    bool is_cached = find(mr_cache->lasting, &extent, &wanted) || find(regions, &extent, &wanted);
+    bool is_cached = find(lasting_for(mr_cache, extent.data, extent.bytes), &extent, &wanted) ||
+                     find(regions, &extent, &wanted);
     bool bounces = !is_cached && is_on_host && extent.bytes <= WORTH_CACHING &&
                    bounce(mr_cache, is_empty ? 0 : extent.bytes, &wanted, mr);
     pthread_mutex_unlock(&mr_cache->lock);

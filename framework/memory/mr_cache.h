@@ -10,11 +10,17 @@
 #include <pthread.h>
 #include <weft/net.h>
 
+#include "base/hash_table.h"
+#include "base/range_tree.h"
+
+#define WEFT_MOST_REGISTRATIONS 1048576
+
 /** All zero is ready for use. The lock is for the application's calls beside a running one. */
 struct weft_mr_cache {
     pthread_mutex_t lock;
-    struct weft_registration *lasting;
-    struct weft_bounce_pool *pool; /* NULL until needed */
+    struct weft_range_node *lasting;
+    struct weft_hash_table handles; /* the same, by their own addresses */
+    struct weft_bounce_pool *pool;  /* NULL until needed */
     struct weft_registration *of_pool;
 };
 
@@ -34,9 +40,9 @@ struct weft_mr {
     bool is_taken, is_own;
 };
 
-/** Takes the extent's DMA-BUF. NULL if memory is short. */
-struct weft_registration *weft_mr_cache_add(struct weft_mr_cache *mr_cache,
-                                            struct weft_extent extent);
+/** Takes the extent's DMA-BUF. */
+weft_status weft_mr_cache_add(struct weft_mr_cache *mr_cache, struct weft_extent extent,
+                              struct weft_registration **registration);
 
 /** No transfer may be using the memory. False if @p registration is not one of these. */
 bool weft_mr_cache_remove(struct weft_mr_cache *mr_cache,

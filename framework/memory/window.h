@@ -1,67 +1,80 @@
-/* Buffers that the application has registered: with the nets, and as windows with the peers. */
+/* A communicator's windows: the application's, and those that components and the core reserve. */
 #ifndef WEFT_MEMORY_WINDOW_H
 #define WEFT_MEMORY_WINDOW_H
 
-#include <weft/peer_memory.h>
-
-#include "comm/comm.h"
+#include "base/hash_table.h"
+#include "base/list.h"
+#include "base/range_tree.h"
+#include "memory/mapping.h"
 #include "memory/mr_cache.h"
 
-struct weft_window {
-    struct weft_window *next, *next_in_process;
-    struct weft_comm *comm;
-    uint32_t number;              /* in the order of registration, so the same on all ranks */
-    struct weft_window_view view; /* at_peer is NULL unless every rank has mapped it */
-    struct weft_registration *registration;
-    struct weft_peer_memory *buffers; /* of each rank; NULL if they needed no exchange */
-    uint64_t *addresses;
-    struct weft_window_peer {
-        _Atomic(char *) at;   /* where this rank may load and store its buffer, or NULL */
-        _Atomic size_t bytes; /* 0 while it is not known */
-    } peers[];
+#define WEFT_MOST_WINDOWS 65536
+
+/** All zero is ready for use. */
+struct weft_windows {
+    pthread_mutex_t lock; /* the thread that takes puts looks windows up too */
+    struct weft_list all;
+    struct weft_hash_table table;   /* by number, and the application's also by address */
+    struct weft_range_node *mapped; /* the application's that collectives can use in place */
+    uint32_t next_number;
+    _Atomic size_t count; /* of the application's */
 };
 
 /** Register a buffer for the nets. *registration is NULL if none of them needs it. */
 weft_status weft_register_buffer(struct weft_comm *comm, void *buffer, size_t bytes,
                                  struct weft_registration **registration);
 
-/** Collective, except among ranks on host memory that are all in one process. */
+/** A thread may register such ranks' windows one by one, so they find each other without waiting.
+ */
+static inline bool weft_windows_need_no_exchange(const struct weft_comm *comm)
+{
+    return comm->layout.host_memory && comm->layout.nprocesses == 1;
+}
+
+/** The application's. Collective, except among such ranks. */
 weft_status weft_window_open(struct weft_comm *comm, void *buffer, size_t bytes,
                              struct weft_window **window);
 
-/** False if @p window is not of @p comm. */
-bool weft_window_close(struct weft_comm *comm, struct weft_window *window);
+struct weft_reservation {
+    const void *owner;
+    struct weft_team *team;
+    size_t bytes; /* may be 0 */
+    enum weft_reach reach;
+    bool takes_puts;
+};
+
+/** Collective. A window of zeroed memory of the communicator's own. */
+weft_status weft_window_reserve(struct weft_comm *comm, struct weft_reservation reservation,
+                                struct weft_window **window);
+
+const struct weft_mappings *weft_window_mappings(const struct weft_window *window);
+
+/** Returns once no put is on its way into it. */
+void weft_window_close(struct weft_window *window);
+
+/** Close all that @p owner has reserved. */
+void weft_windows_release(struct weft_comm *comm, const void *owner);
+
+/** Close the application's. All others have been released. */
 void weft_windows_free(struct weft_comm *comm);
 
-/** NULL unless @p window, which may be any pointer, is registered. */
+/* Of the application's windows. @p window may be any pointer. */
+
+/** NULL unless it is registered. */
 struct weft_comm *weft_window_owner(const struct weft_window *window);
 
-/** Whether the settings and the machine let this rank use the memory of @p peer. */
-bool weft_may_map_window(const struct weft_comm *comm, int peer);
+/** The same for one communicator, without a lock that all share. */
+bool weft_has_window(struct weft_comm *comm, const struct weft_window *window);
 
-static inline char *weft_window_at_peer(const struct weft_window *window, int peer)
-{
-    return window->peers[peer].at;
-}
+/** A window that holds @p data and that every peer has mapped, or NULL. */
+const struct weft_window *weft_window_at(const struct weft_comm *comm, const void *data);
 
-/** @p window may be any pointer. Unlike weft_window_owner(), it takes no lock. */
-static inline bool weft_has_window(const struct weft_comm *comm, const struct weft_window *window)
-{
-    const struct weft_window *each = comm->windows;
+/* For puts that come. */
 
-    while (each && each != window)
-        each = each->next;
-    return each != NULL;
-}
-
-/** The window that holds @p data and that the peers reach, or NULL. */
-static inline const struct weft_window_view *weft_window_at(const struct weft_comm *comm,
-                                                            const void *data)
-{
-    for (const struct weft_window *each = comm->windows; each; each = each->next)
-        if (each->view.at_peer && (uintptr_t)data - (uintptr_t)each->view.buffer < each->view.bytes)
-            return &each->view;
-    return NULL;
-}
+/** Keep it from closing. WEFT_IN_PROGRESS if it is still to come; *window is NULL if it is gone. */
+weft_status weft_window_find_and_hold(struct weft_comm *comm, uint32_t number,
+                                      struct weft_window **window);
+void weft_window_hold(struct weft_window *window);
+void weft_window_let_go(struct weft_window *window);
 
 #endif

@@ -64,6 +64,7 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
     const struct weft_nics *nics = weft_nics_on(comm, net);
     int theirs =
         placement->verdicts[peer].widths[weft_listed_index(comm->nets_of[peer].names, net)];
+    bool is_collective = traffic == WEFT_TRAFFIC_COLLECTIVE || traffic >= WEFT_TRAFFIC_CHANNEL;
     int nrails = MAX(nics->count, theirs);
 
     struct weft_link *link =
@@ -72,22 +73,17 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         return NULL;
     *link = (struct weft_link){
         .net = net,
-        .mr_cache = comm->mr_cache,
+        .mr_cache = &comm->memory->mr_cache,
         .peer = peer,
         .traffic = traffic,
         .sends = sends,
-        .shown_bytes = &comm->peer_counters[peer].bytes[traffic != WEFT_TRAFFIC_COLLECTIVE][sends],
-        .gdr = true,
-        .memory = ~0U,
+        .shown_bytes = &comm->peer_counters[peer].bytes[!is_collective][sends],
         .nrails = nrails,
     };
     /* Each pair of ranks starts at another NIC, which spreads the first messages. */
-    for (int i = 0; i < nrails; i++) {
+    for (int i = 0; i < nrails; i++)
         link->rails[i] =
             (struct weft_rail){ .nic = &nics->items[(own + peer + i) % nrails % nics->count] };
-        link->gdr &= link->rails[i].nic->gdr[sends];
-        link->memory &= link->rails[i].nic->memory;
-    }
     link->flushes = needs_flushes(comm, link);
     link->needs_answer = !names_its_ends(net);
     return link;
@@ -106,6 +102,24 @@ struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traff
         pthread_mutex_unlock(&visit_lock);
     }
     return *slot;
+}
+
+unsigned weft_memory_of_nics(const struct weft_comm *comm, int peer, bool sends)
+{
+    const struct weft_nics *nics = weft_nics_on(comm, weft_net_between(comm, peer));
+    unsigned memory = WEFT_MEMORY_DEVICE | WEFT_MEMORY_DMABUF;
+
+    for (int i = 0; i < nics->count; i++)
+        memory &= nics->items[i].gdr[sends] ? nics->items[i].memory : 0;
+    return memory;
+}
+
+bool weft_nics_reach(struct weft_comm *comm, unsigned memory, const void *data, size_t bytes)
+{
+    unsigned registered =
+        memory ? weft_mr_cache_memory_of(&comm->memory->mr_cache, data, bytes) : 0;
+
+    return registered & ~(unsigned)WEFT_MEMORY_HOST && memory & (registered | WEFT_MEMORY_DEVICE);
 }
 
 /* WEFT_IN_PROGRESS until the peer's mail has come. */
@@ -225,11 +239,13 @@ static weft_status connect_both_ways(struct weft_comm *comm, const struct weft_l
 weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link)
 {
     const struct weft_rail *rail = &link->rails[link->connected];
+    /* A socket that closes with a peer's puts unread would take its own last ones along. */
+    bool shares_connection = link->net->ops.net.reverse && link->traffic != WEFT_TRAFFIC_PUT;
     weft_status status = WEFT_OK;
 
     if (!rail->connection)
-        status = link->net->ops.net.reverse ? connect_both_ways(comm, link)
-                                            : connect_rail(comm, link, NULL, link->connected);
+        status = shares_connection ? connect_both_ways(comm, link)
+                                   : connect_rail(comm, link, NULL, link->connected);
     if (status != WEFT_OK)
         return status;
     if (!link->sends && link->net->ops.net.relax_writes && takes_relaxed_writes(comm, link))
@@ -304,7 +320,7 @@ void weft_links_free(struct weft_comm *comm)
     pthread_mutex_unlock(&visit_lock);
 
     if (links)
-        weft_mr_cache_deregister(comm->mr_cache);
+        weft_mr_cache_deregister(&comm->memory->mr_cache);
     for (size_t i = 0; links && i < (size_t)comm->layout.nranks * WEFT_LINKS_PER_PEER; i++)
         if (links[i])
             close_link(links[i]);

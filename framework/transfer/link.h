@@ -4,7 +4,9 @@
 
 #include "comm/nets.h"
 #include "comm/placement.h"
-#include "memory/mr_cache.h"
+#include "memory/memory.h"
+
+#define WEFT_MAX_CHANNELS WEFT_MAX_LISTED
 
 /* Sends and receives have links of their own, so that they never queue behind a collective. */
 enum weft_traffic {
@@ -12,7 +14,9 @@ enum weft_traffic {
     WEFT_TRAFFIC_P2P,
     WEFT_TRAFFIC_TAGGED,
     WEFT_TRAFFIC_TAGGED_REPLY,
-    WEFT_TRAFFIC_KINDS
+    WEFT_TRAFFIC_PUT,
+    WEFT_TRAFFIC_CHANNEL, /* plus its number: a component's sends and receives */
+    WEFT_TRAFFIC_KINDS = WEFT_TRAFFIC_CHANNEL + WEFT_MAX_CHANNELS
 };
 
 #define WEFT_LINKS_PER_PEER (2 * (size_t)WEFT_TRAFFIC_KINDS)
@@ -40,9 +44,7 @@ struct weft_link {
     int peer;
     enum weft_traffic traffic;
     bool sends;
-    bool gdr;        /* this end's data may be in GPU memory */
-    bool flushes;    /* what it receives into GPU memory */
-    unsigned memory; /* the WEFT_MEMORY_* that all its NICs take */
+    bool flushes; /* what it receives into GPU memory */
 
     _Atomic uint64_t *shown_bytes; /* on the status page */
 
@@ -65,6 +67,12 @@ weft_status weft_links_create(struct weft_comm *comm);
 /** The link, perhaps not connected yet. NULL if memory is short. */
 struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traffic traffic,
                                bool sends);
+
+/** The WEFT_MEMORY_* of the GPU that all NICs for @p peer take in that direction. */
+unsigned weft_memory_of_nics(const struct weft_comm *comm, int peer, bool sends);
+
+/** Whether NICs that take such @p memory can use a registered range of the GPU where it lies. */
+bool weft_nics_reach(struct weft_comm *comm, unsigned memory, const void *data, size_t bytes);
 
 /** Connect the next rail. Never blocks: WEFT_IN_PROGRESS until the peer has done its part. */
 weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link);

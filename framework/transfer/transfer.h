@@ -14,7 +14,7 @@ struct weft_transfer {
     void *data;
     size_t bytes;
     int tag;
-    bool on_device;      /* the data is in GPU memory, which takes link->gdr */
+    bool on_device;      /* the data is in GPU memory, which the link's NICs must reach */
     bool may_be_shorter; /* a receive then takes any message that fits, and `bytes` gets its length
                           */
     struct weft_registration *regions; /* of its call, or NULL */

@@ -2,6 +2,7 @@
 #ifndef WEFT_ACCEL_H
 #define WEFT_ACCEL_H
 
+#include <weft/channel.h>
 #include <weft/component.h>
 #include <weft/program.h>
 
@@ -196,6 +197,12 @@ struct weft_gpu_ops {
     /** Each block has WEFT_BLOCK_THREADS threads, and the kernel has one argument. */
     weft_status (*launch_kernel)(void *context, void *kernel, int blocks, void *argument,
                                  weft_stream stream);
+
+    /**
+     * Run weft_land() of weft/device/channel.h in one block, ahead of the application's streams,
+     * and wait for it. It is called on a thread of its own.
+     */
+    weft_status (*land)(void *context, const struct weft_landing *landing);
 
     /* The last two must not call the driver. A thread that waits for a kernel may hold its locks.
      */

@@ -130,7 +130,10 @@ struct weft_plan {
 
 /* Components that run calls themselves */
 
-/** What a communicator gives such a component. It stays valid until close(). */
+/**
+ * What a communicator gives such a component. It stays valid until close(). Its calls are for
+ * attach(). The core frees the reports and the windows, before close() and after detach().
+ */
 struct weft_comm_services {
     size_t size;
     const char *name;       /* the communicator's, or "" */
@@ -146,11 +149,23 @@ struct weft_comm_services {
     weft_status (*decline)(struct weft_comm_services *self, const char *reason);
 
     /**
-     * On a GPU, during attach(): @p count zeroed reports, in which kernels say what they wait for.
+     * On a GPU: @p count zeroed reports, in which kernels say what they wait for.
      * If a report's peer is no rank, messages name @p awaited, such as "the switch".
      */
     weft_status (*add_reports)(struct weft_comm_services *self, size_t count, const char *awaited,
                                struct weft_kernel_report **reports);
+
+    /**
+     * Collective. A window of @p bytes of zeroed memory on each rank, mapped wherever a peer can.
+     * @p flags are WEFT_WINDOW_TAKES_PUTS or 0.
+     */
+    weft_status (*reserve_window)(struct weft_comm_services *self, size_t bytes, unsigned flags,
+                                  const struct weft_window **window);
+
+    /** The component's one channel, with so many @p signals for each peer. It lasts until close().
+     */
+    weft_status (*open_channel)(struct weft_comm_services *self, size_t staging_bytes,
+                                size_t signals, struct weft_channel **channel);
 };
 
 /** What a call to progress() tells the core beside its status. The core clears it first. */
@@ -184,9 +199,8 @@ struct weft_coll_ops {
     weft_status (*attach)(void *context, struct weft_comm_services *comm);
 
     /**
-     * The communicator is being suspended: give back the GPU's memory. When it is resumed,
-     * attach() is called again, and must not decline. If this is NULL, the component stays
-     * attached.
+     * The communicator is being suspended: give back any other memory of the GPU. When it is
+     * resumed, attach() is called again, and must not decline. May be NULL.
      */
     void (*detach)(void *context);
 
@@ -213,6 +227,12 @@ struct weft_coll_ops {
      */
     weft_status (*enqueue)(void *context, int algorithm, const struct weft_call *const *calls,
                            size_t count, weft_stream stream);
+
+    /**
+     * It serves only puts, signals and waits. So a list of components to use need not name it, and
+     * it is attached with the first window, for good. On the host, the ranks may then not meet.
+     */
+    bool is_one_sided;
 };
 
 #ifdef __cplusplus

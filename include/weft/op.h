@@ -6,6 +6,7 @@
 #define WEFT_OP_H
 
 #include <stdbool.h>
+#include <weft/memory.h>
 #include <weft/proposal.h>
 
 #ifdef __cplusplus
@@ -108,13 +109,6 @@ static inline struct weft_blocks weft_collective_blocks(enum weft_collective col
     return blocks;
 }
 
-/** A registered window of this rank. */
-struct weft_window_view {
-    const void *buffer;
-    size_t bytes;
-    const uint64_t *at_peer; /* by rank: the address at which that one has the buffer */
-};
-
 /** Of a send or a receive. Components are handed no tagged ones. */
 struct weft_p2p_arguments {
     bool is_tagged;
@@ -149,8 +143,8 @@ struct weft_call {
     /* On a GPU. */
     uint32_t sequence;               /* the low bits of a collective's number */
     unsigned send_reach, recv_reach; /* WEFT_BUFFER_* */
-    const struct weft_window_view *window,
-        *recv_window; /* that hold the buffers' starts, or NULL */
+    const struct weft_window *window,
+        *recv_window; /* that all ranks have mapped and that hold the buffers' starts, or NULL */
 
     union {
         struct { /* of a collective */

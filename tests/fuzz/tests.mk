@@ -10,7 +10,7 @@ FUZZ_SEEDS_topology := tests/fuzz/machines
 # The wire target includes that file, with a lower limit.
 $(TESTS)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(CORE_OBJECTS) $(COMPONENTS) | $(TESTS)/weft
 	$(call QUIET,LD) $(LINK) -fsanitize=fuzzer \
-		$(filter-out $(if $(filter wire,$*),%/channel.o),$(filter %.o,$^)) $(CORE_LIBS) -o $@
+		$(filter-out $(if $(filter wire,$*),%/wireup/wire.o),$(filter %.o,$^)) $(CORE_LIBS) -o $@
 
 .PHONY: fuzzers $(addprefix fuzz-,$(FUZZERS))
 fuzzers:

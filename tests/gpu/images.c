@@ -45,7 +45,7 @@ TEST(amd, every_image_is_one_that_rocm_6_2_loads_and_spills_nothing_to_memory)
     CHECK(test_count(inspect("$llvm-readelf -h " IMAGES " | grep 'ABI Version: *3$'"), "\n") == 6);
     CHECK(test_count(inspect("$llvm-readelf --notes " IMAGES " | "
                              "grep -E '(private_segment_fixed_size|vgpr_spill_count): *0$'"),
-                     "\n") == 18);
+                     "\n") == 24);
 }
 
 /* The one load is that of a long program, which the host has written before the launch. */
@@ -57,7 +57,7 @@ TEST(nvidia, a_kernel_that_starts_early_touches_no_memory_before_it_awaits_the_s
                       "{ before = before FILENAME \":\" $1 } "
                       "END { print kernels, \"kernels,\", waits, \"wait,\", before \".\" }' "
                       "*.sm_90 | sed 's/volatile[.a-z0-9]*[.]$/volatile./'"),
-              "4 kernels, 4 wait, cuda_interpreter.sm_90:ld.volatile.\n");
+              "5 kernels, 5 wait, cuda_interpreter.sm_90:ld.volatile.\n");
 }
 
 TEST(amd, the_constants_are_those_of_hips_header)

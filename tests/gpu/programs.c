@@ -182,7 +182,7 @@ static void capture_replay_and_destroy(struct rank *self)
     REQUIRE(client_destroy_graph(graph));
     for (double until = weft_now() + 10; jobs->count && weft_now() < until;)
         weft_sleep(0.01);
-    CHECK(jobs->count == 0 && jobs->net_graphs == 0);
+    CHECK(jobs->count == 0 && jobs->captured_net_jobs == 0);
 }
 
 TEST(gpu_programs, a_captured_program_lasts_as_long_as_its_graph_and_no_longer)

@@ -18,7 +18,9 @@ static void prepare(struct rank *self)
 static void allocate(struct rma_rank *self)
 {
     if (self->layout->gpu) {
-        REQUIRE(client_bind(self->rank % devices) && client_stream(&self->stream));
+        REQUIRE(client_bind(
+                    self->layout->hosts && self->layout->as_threads ? 0 : self->rank % devices) &&
+                client_stream(&self->stream));
         REQUIRE(client_alloc(CLIENT_DEVICE, self->bytes, (void **)&self->outbox));
         REQUIRE(client_alloc(CLIENT_PINNED, self->bytes, (void **)&self->mirror));
     } else {
@@ -30,12 +32,21 @@ static void allocate(struct rma_rank *self)
                 : weft_mem_alloc((void **)&self->inbox, self->bytes) == WEFT_OK);
 }
 
+static const char *settings_of(const struct rma_rank *self)
+{
+    const struct rma_layout *layout = self->layout;
+
+    return layout->hosts && layout->as_threads
+               ? job_on_host(self->rank * layout->hosts / self->nranks, layout->settings)
+               : layout->settings;
+}
+
 static void be_rank(struct rank *job)
 {
     struct rma_rank self = { job, job->argument, job->rank, job->nranks, .bytes = buffer_bytes };
 
     allocate(&self);
-    REQUIRE_OK(job_create(job, self.layout->settings));
+    REQUIRE_OK(job_create(job, settings_of(&self)));
     self.comm = job->comm;
     REQUIRE_OK(weft_comm_window_register(self.comm, self.inbox, self.bytes, &self.window,
                                          WEFT_WINDOW_SYMMETRIC));

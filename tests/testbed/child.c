@@ -282,9 +282,10 @@ void testbed_serve(struct rank *child)
     }
 
     if (layout->path && child->rank == 0)
-        CHECK_HAS(weft_gpu_path_name(test_ranks->rank.comm, testbed->nranks - 1), layout->path);
+        CHECK_HAS(weft_path_name(test_ranks->rank.comm->gpu->fifos, testbed->nranks - 1),
+                  layout->path);
     if (getenv("GPU_DOUBLE_APART") && child->rank == 0) /* the other pairs keep their access */
-        CHECK_HAS(weft_gpu_path_name(test_ranks->rank.comm, 1), "peer");
+        CHECK_HAS(weft_path_name(test_ranks->rank.comm->gpu->fifos, 1), "peer");
 
     FILE *steps = fdopen(testbed->pipes[child->rank][0], "r");
     while (fread(&step, offsetof(struct testbed_step, calls), 1, steps) &&

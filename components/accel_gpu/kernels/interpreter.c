@@ -2,6 +2,7 @@
  * The kernel that runs programs, on every GPU. Each queue of a phase has a crew of warps, which go
  * through it side by side with no barrier, so that some move data while others wait or decode.
  */
+#include "accel_gpu/kernels/lander.h"
 #include "accel_gpu/kernels/move_piece.h"
 
 #define FIFO_VECTORS (sizeof(struct weft_fifo) / sizeof(weft_vector))

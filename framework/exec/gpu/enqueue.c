@@ -4,16 +4,15 @@
 #include "diagnosis/sign.h"
 #include "exec/gpu/executor.h"
 #include "exec/gpu/launch.h"
-#include "memory/graphs.h"
 
 /** A communicator's share of a group, while it is being launched. */
 struct member {
     struct weft_comm *comm;
     struct weft_task *first, *end; /* other communicators' tasks may lie between them */
     struct sequence *sequence;
-    weft_stream stream; /* its first call's, on which all of them run */
-    uint64_t capture;
-    size_t ordered_left; /* its calls other than sends and receives */
+    weft_stream stream;       /* its first call's, on which all of them run */
+    struct weft_graph *graph; /* that it is captured into, or NULL */
+    size_t ordered_left;      /* its calls other than sends and receives */
     bool has_p2p, has_begun, has_forked, has_ended;
 };
 
@@ -37,11 +36,11 @@ struct group_launch {
 };
 
 /* A graph's own allocation has no mapping until it runs, so a captured call is never refused. */
-static weft_status check_reach(struct weft_task *task, uint64_t capture,
+static weft_status check_reach(struct weft_task *task, struct weft_graph *graph,
                                struct weft_known_allocations *known)
 {
     weft_status status = weft_examine_buffers(task, known);
-    return capture ? WEFT_OK : status;
+    return graph ? WEFT_OK : status;
 }
 
 /* A rank that has begun to launch and cannot go on would leave the others waiting. */
@@ -53,34 +52,34 @@ static weft_status fail_if(struct weft_comm *comm, weft_status status)
     return weft_comm_raise(comm);
 }
 
-static weft_status find_capture(const struct weft_task *task, uint64_t *capture)
+static weft_status find_graph(const struct weft_task *task, struct weft_graph **graph)
 {
-    const struct weft_accel *accel = &task->comm->accel;
-
-    weft_status status = accel->gpu->capture_of(accel->context, task->stream, capture);
-    return status == WEFT_OK ? weft_note_capture(task->comm, task->stream, *capture) : status;
+    return weft_graph_of(&task->comm->memory->graphs, &task->comm->accel, task->stream, graph);
 }
 
-static weft_status sign_and_launch(struct weft_task *task, weft_stream stream, uint64_t capture)
+static weft_status sign_and_launch(struct weft_task *task, weft_stream stream,
+                                   struct weft_graph *graph)
 {
     if (weft_call_is_collective(&task->call))
         weft_task_sign(task);
-    return task->choice ? weft_launch_call(task, stream, capture) : WEFT_OK;
+    return task->choice ? weft_launch_call(task, stream, graph) : WEFT_OK;
 }
 
-weft_status weft_enqueue_alone(struct weft_task *task)
+weft_status weft_enqueue_task(struct weft_task *task)
 {
     const struct weft_accel *accel = &task->comm->accel;
-    uint64_t capture;
+    struct weft_graph *graph;
 
-    weft_status status = find_capture(task, &capture);
+    if (weft_call_is_p2p(&task->call) || !task->choice)
+        return weft_launch_as_batch(task, weft_enqueue_batch);
+    weft_status status = find_graph(task, &graph);
     if (status == WEFT_OK)
-        status = check_reach(task, capture, &(struct weft_known_allocations){ 0 });
+        status = check_reach(task, graph, &(struct weft_known_allocations){ 0 });
     if (status != WEFT_OK)
         return status;
     status = accel->gpu->begin(accel->context, task->stream);
     if (status == WEFT_OK)
-        status = sign_and_launch(task, task->stream, capture);
+        status = sign_and_launch(task, task->stream, graph);
     if (status == WEFT_OK)
         status = accel->gpu->end(accel->context, task->stream);
     return fail_if(task->comm, status);
@@ -93,19 +92,19 @@ static weft_status examine_member(struct member *member)
     struct weft_known_allocations known = { .is_for_many = member->end - member->first > 2 };
     weft_stream previous = member->stream;
 
-    weft_status status = find_capture(member->first, &member->capture);
+    weft_status status = find_graph(member->first, &member->graph);
     for (struct weft_task *task = member->first; task < member->end && status == WEFT_OK; task++) {
-        uint64_t capture = member->capture;
+        struct weft_graph *graph = member->graph;
         if (task->comm != member->comm)
             continue;
         if (task->stream != previous)
-            status = find_capture(task, &capture);
-        if (status == WEFT_OK && capture != member->capture)
+            status = find_graph(task, &graph);
+        if (status == WEFT_OK && graph != member->graph)
             return weft_fail(
                 WEFT_INVALID_USAGE, 0,
                 "a communicator's streams in a group must all be in one capture, or in none");
         if (status == WEFT_OK)
-            status = check_reach(task, capture, &known);
+            status = check_reach(task, graph, &known);
         if (!weft_call_is_p2p(&task->call))
             member->ordered_left++;
         previous = task->stream;
@@ -210,7 +209,7 @@ static void end_member(struct group_launch *self, struct member *member)
         status = accel->gpu->order(accel->context, accel->properties.side_stream, member->stream);
     else if (status == WEFT_OK && member->has_p2p)
         status = weft_launch_p2p(member->comm, member->first, (size_t)(member->end - member->first),
-                                 member->stream, member->capture);
+                                 member->stream, member->graph);
     if (status == WEFT_OK)
         status = accel->gpu->end(accel->context, member->stream);
     if (status == WEFT_OK)
@@ -240,7 +239,7 @@ static weft_status launch_forked(struct member *member)
 {
     return member->has_forked
                ? weft_launch_p2p(member->comm, member->first, (size_t)(member->end - member->first),
-                                 member->comm->accel.properties.side_stream, member->capture)
+                                 member->comm->accel.properties.side_stream, member->graph)
                : WEFT_OK;
 }
 
@@ -267,7 +266,7 @@ static bool launch_next_call(struct group_launch *self, struct sequence *sequenc
             continue;
         weft_status status = begin_member(member);
         if (status == WEFT_OK)
-            status = sign_and_launch(task, member->stream, member->capture);
+            status = sign_and_launch(task, member->stream, member->graph);
         if (status != WEFT_OK)
             retire(self, member, status);
         else if (!--member->ordered_left && !member->has_p2p)

@@ -43,50 +43,6 @@ static bool is_local(const struct weft_comm *comm, const struct weft_fifos *fifo
            comm->host_of[peer] == comm->host_of[comm->layout.rank];
 }
 
-/* What each rank tells the others of its mappings. */
-struct reach {
-    uint64_t mapped; /* a bit for each local rank */
-    int32_t refuser; /* a peer whose memory it was to map and could not, or -1 */
-    int32_t lacks_any;
-};
-
-static bool may_map(const struct weft_comm *comm, const struct weft_fifos *fifos, int peer)
-{
-    return is_local(comm, fifos, peer) && comm->placement->is_direct[peer] &&
-           !comm->runtime->core.pinned_fifos;
-}
-
-/* Trying is the only sure way to know. */
-static weft_status map_peers(struct weft_comm *comm, struct weft_fifos *fifos, struct reach *reach)
-{
-    fifos->exchanges = calloc((size_t)comm->layout.nranks, sizeof(*fifos->exchanges));
-    if (!fifos->exchanges)
-        return weft_fail_memory();
-    weft_status status = WEFT_OK;
-    for (int peer = 0; peer < comm->layout.nranks && status == WEFT_OK && !fifos->exchange; peer++)
-        if (may_map(comm, fifos, peer))
-            status =
-                reserve(comm, fifos, WEFT_SPACE_EXCHANGE, fifos->local_bytes, &fifos->exchange);
-    if (status == WEFT_OK)
-        status = weft_share_with_peers(&comm->team, &comm->accel, fifos->exchange,
-                                       fifos->local_bytes, fifos->exchanges);
-    for (int rank = 0; rank < comm->layout.nranks && status == WEFT_OK; rank++) {
-        struct weft_gpu_peer *peer = &fifos->peers[rank];
-        if (!may_map(comm, fifos, rank))
-            continue;
-        if (weft_map_peer(&comm->accel, fifos->exchanges, rank, (void **)&peer->mapped) ==
-            WEFT_OK) {
-            reach->mapped |= (uint64_t)(peer->mapped != NULL) << peer->local_rank;
-            continue;
-        }
-        weft_log(WEFT_LOG_WARN, "%s; meanwhile their data goes through host memory",
-                 weft_error_text());
-        comm->placement->is_direct[rank] = false;
-        reach->refuser = rank;
-    }
-    return status;
-}
-
 static weft_status share_pinned(struct weft_comm *comm, struct weft_fifos *fifos)
 {
     size_t nranks = (size_t)comm->layout.nranks;
@@ -106,33 +62,40 @@ static weft_status share_pinned(struct weft_comm *comm, struct weft_fifos *fifos
     return status;
 }
 
+static weft_status reserve_window(struct weft_comm *comm, struct weft_fifos *fifos)
+{
+    struct weft_reservation reservation = {
+        .owner = fifos,
+        .team = &comm->team,
+        .reach = comm->runtime->core.pinned_fifos ? WEFT_REACH_NONE : WEFT_REACH_NEAR,
+    };
+
+    for (int peer = 0; peer < comm->layout.nranks; peer++)
+        if (is_local(comm, fifos, peer) && weft_can_reach(comm, peer, reservation.reach))
+            reservation.bytes = fifos->local_bytes;
+    fifos->device_bytes += reservation.bytes;
+    return weft_window_reserve(comm, reservation, &fifos->window);
+}
+
 static weft_status choose_paths(struct weft_comm *comm, struct weft_fifos *fifos)
 {
-    struct reach *all = calloc((size_t)comm->layout.nranks, sizeof(*all));
-    int own_local_rank = fifos->peers[comm->layout.rank].local_rank;
-    struct reach own = { .refuser = -1 };
-    bool any_lacks = false;
+    weft_status status = reserve_window(comm, fifos);
+    if (status != WEFT_OK)
+        return status;
 
-    weft_status status = all ? map_peers(comm, fifos, &own) : weft_fail_memory();
-    for (int peer = 0; peer < comm->layout.nranks; peer++)
-        own.lacks_any |= is_local(comm, fifos, peer) && !fifos->peers[peer].mapped;
-    if (status == WEFT_OK)
-        status = weft_wireup_all_gather(&comm->wireup, &own, all, sizeof(own));
-    for (int rank = 0; all && rank < comm->layout.nranks && status == WEFT_OK; rank++) {
-        any_lacks |= all[rank].lacks_any;
-        if (all[rank].refuser >= 0) {
-            comm->placement->verdicts[rank].incapable = all[rank].refuser;
-            fifos->has_refusals = true;
-        }
+    const struct weft_mappings *mappings = weft_window_mappings(fifos->window);
+    fifos->has_refusals = mappings->has_refusal;
+    if (mappings->has_refusal)
+        comm->placement->verdicts[mappings->refused].incapable = mappings->refuser;
+    for (int rank = 0; rank < comm->layout.nranks; rank++) {
         if (!is_local(comm, fifos, rank))
             continue;
-        if (fifos->peers[rank].mapped && all[rank].mapped >> own_local_rank & 1)
+        if (fifos->window->peers[rank].here && fifos->window->peers[rank].there)
             fifos->peers[rank].path = WEFT_PATH_PEER;
         else if (weft_net_between(comm, rank)->ops.net.within_host)
             fifos->peers[rank].path = WEFT_PATH_SHARED;
     }
-    free(all);
-    return status == WEFT_OK && any_lacks ? share_pinned(comm, fifos) : status;
+    return mappings->has_gaps ? share_pinned(comm, fifos) : WEFT_OK;
 }
 
 /* Returns how many peers are reached by a net. */
@@ -140,29 +103,15 @@ static int survey_nics(const struct weft_comm *comm, struct weft_fifos *fifos)
 {
     int count = 0;
 
-    fifos->net_on_device[0] = fifos->net_on_device[1] = true;
-    fifos->net_memory = ~0U;
     for (int peer = 0; peer < comm->layout.nranks; peer++) {
         if (peer == comm->layout.rank || fifos->peers[peer].path != WEFT_PATH_NET)
             continue;
-        const struct weft_nics *nics = weft_nics_on(comm, weft_net_between(comm, peer));
-        for (const struct weft_nic *nic = nics->items; nic < nics->items + nics->count; nic++) {
-            fifos->net_on_device[0] &= nic->gdr[0];
-            fifos->net_on_device[1] &= nic->gdr[1];
-            fifos->net_memory &= nic->memory;
-        }
+        for (int sends = 0; sends < 2; sends++)
+            fifos->net_memory[sends] =
+                weft_memory_of_nics(comm, peer, sends) & (count ? fifos->net_memory[sends] : ~0U);
         count++;
     }
     return count;
-}
-
-bool weft_net_reaches(struct weft_comm *comm, const struct weft_fifos *fifos, const void *data,
-                      size_t bytes, bool sends)
-{
-    unsigned memory = fifos->net_on_device[sends] && fifos->net_control
-                          ? weft_mr_cache_memory_of(comm->mr_cache, data, bytes)
-                          : 0;
-    return memory && fifos->net_memory & (memory | WEFT_MEMORY_DEVICE);
 }
 
 static weft_status make_net_data(struct weft_comm *comm, struct weft_fifos *fifos, bool sends)
@@ -170,29 +119,29 @@ static weft_status make_net_data(struct weft_comm *comm, struct weft_fifos *fifo
     struct weft_extent extent = { .bytes = weft_fifos_net_bytes(fifos),
                                   .memory = WEFT_MEMORY_HOST };
     struct weft_registration **registration = &fifos->net_registrations[sends];
+    unsigned memory = fifos->net_memory[sends];
     char **data = &fifos->net_data[sends];
     weft_status status = WEFT_OK;
 
-    if (fifos->net_on_device[sends]) {
+    if (memory) {
         status = reserve(comm, fifos, WEFT_SPACE_EXCHANGE, extent.bytes, data);
         if (status == WEFT_OK)
             status = weft_register_buffer(comm, *data, extent.bytes, registration);
-        if (status != WEFT_OK || fifos->net_memory & WEFT_MEMORY_DEVICE ||
-            weft_net_reaches(comm, fifos, *data, extent.bytes, sends))
+        if (status != WEFT_OK || memory & WEFT_MEMORY_DEVICE ||
+            weft_nics_reach(comm, memory, *data, extent.bytes))
             return status;
         /* The NIC takes only DMA-BUFs, and the driver gives none. */
-        weft_mr_cache_remove(comm->mr_cache, *registration);
+        weft_mr_cache_remove(&comm->memory->mr_cache, *registration);
         *registration = NULL;
         release(comm, WEFT_SPACE_EXCHANGE, data);
         fifos->device_bytes -= extent.bytes;
-        fifos->net_on_device[sends] = false;
+        fifos->net_memory[sends] = 0;
     }
     status = reserve(comm, fifos, WEFT_SPACE_PINNED, extent.bytes, data);
     extent.data = *data;
-    if (status == WEFT_OK && comm->registers &&
-        !(*registration = weft_mr_cache_add(comm->mr_cache, extent)))
-        status = weft_fail_memory();
-    return status;
+    return status == WEFT_OK && comm->registers
+               ? weft_mr_cache_add(&comm->memory->mr_cache, extent, registration)
+               : status;
 }
 
 static struct weft_fifo end_of(struct weft_fifo_shape shape, char *headers, char *head, char *slots,
@@ -247,9 +196,10 @@ static void make_local_fifos(const struct weft_comm *comm, struct weft_fifos *fi
 {
     bool is_shared = fifos->peers[peer].path == WEFT_PATH_SHARED;
     int rank = comm->layout.rank;
-    char *own = region_for(fifos, is_shared ? fifos->segments[rank] : fifos->exchange, rank, peer);
-    char *theirs = region_for(fifos, is_shared ? fifos->segments[peer] : fifos->peers[peer].mapped,
-                              peer, rank);
+    char *own =
+        region_for(fifos, is_shared ? fifos->segments[rank] : fifos->window->buffer, rank, peer);
+    char *theirs = region_for(
+        fifos, is_shared ? fifos->segments[peer] : fifos->window->peers[peer].here, peer, rank);
 
     for (enum weft_traffic traffic = 0; traffic < WEFT_GPU_TRAFFICS; traffic++) {
         struct weft_fifo_shape shape = fifos->local[traffic];
@@ -335,17 +285,15 @@ void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos)
 {
     if (!fifos)
         return;
-    weft_unmap_peers(&comm->accel, fifos->exchanges, comm->layout.nranks);
+    weft_windows_release(comm, fifos);
     for (int sends = 0; sends < 2; sends++) {
-        weft_mr_cache_remove(comm->mr_cache, fifos->net_registrations[sends]);
-        release(comm, fifos->net_on_device[sends] ? WEFT_SPACE_EXCHANGE : WEFT_SPACE_PINNED,
+        weft_mr_cache_remove(&comm->memory->mr_cache, fifos->net_registrations[sends]);
+        release(comm, fifos->net_memory[sends] ? WEFT_SPACE_EXCHANGE : WEFT_SPACE_PINNED,
                 &fifos->net_data[sends]);
     }
     release(comm, WEFT_SPACE_PINNED, &fifos->net_control);
-    release(comm, WEFT_SPACE_EXCHANGE, &fifos->exchange);
     release(comm, WEFT_SPACE_EXCHANGE, &fifos->scratch);
     free((void *)fifos->segments);
-    free(fifos->exchanges);
     free(fifos->ends);
     free(fifos);
 }

@@ -9,8 +9,6 @@
 #ifndef WEFT_EXEC_GPU_FIFOS_H
 #define WEFT_EXEC_GPU_FIFOS_H
 
-#include <weft/peer_memory.h>
-
 #include "transfer/link.h"
 
 #define WEFT_MAX_PROGRAM_BLOCKS 32
@@ -33,7 +31,6 @@ struct weft_fifo_shape {
 struct weft_gpu_peer {
     enum weft_path path;
     int local_rank;
-    char *mapped; /* its GPU memory, or NULL */
 };
 
 struct weft_net_pool {
@@ -50,8 +47,8 @@ struct weft_fifos {
 
     struct weft_net_pool pools[WEFT_GPU_TRAFFICS][2]; /* by whether they send */
     bool has_refusals; /* by the driver, of mappings that the placement had allowed */
-    bool net_on_device[2];
-    unsigned net_memory; /* the WEFT_MEMORY_* that all its NICs take */
+    unsigned
+        net_memory[2]; /* as weft_memory_of_nics() gives it, for all peers that a net reaches */
 
     struct weft_fifo *ends; /* the host's copy of the table, whose steps are the proxy's */
     uint32_t count;
@@ -62,10 +59,10 @@ struct weft_fifos {
     char *scratch;
     size_t device_bytes; /* all that the rank holds there for these */
 
-    char *exchange, *net_control, *net_data[2];
+    struct weft_window *window; /* of the FIFOs that peers on this host write to; or NULL */
+    char *net_control, *net_data[2];
     struct weft_registration *net_registrations[2];
-    struct weft_peer_memory *exchanges; /* by rank */
-    void **segments;                    /* of pinned shared memory, by rank */
+    void **segments; /* of pinned shared memory, by rank */
     struct weft_gpu_peer peers[];
 };
 
@@ -80,9 +77,15 @@ void weft_fifos_close(struct weft_comm *comm, struct weft_fifos *fifos);
 weft_status weft_fifos_balance(const struct weft_comm *comm, const struct weft_fifos *fifos,
                                int64_t *balance);
 
-/** Whether a net can send from, or receive into, a range that the application has registered. */
-bool weft_net_reaches(struct weft_comm *comm, const struct weft_fifos *fifos, const void *data,
-                      size_t bytes, bool sends);
+/** "peer", "shared" or "net": how data goes to @p peer. */
+static inline const char *weft_path_name(const struct weft_fifos *fifos, int peer)
+{
+    static const char *const names[] = {
+        [WEFT_PATH_NET] = "net", [WEFT_PATH_PEER] = "peer", [WEFT_PATH_SHARED] = "shared"
+    };
+
+    return names[fifos->peers[peer].path];
+}
 
 /** Where in the table block 0's end of a FIFO within the host is. */
 static inline uint32_t weft_local_fifo(const struct weft_fifos *fifos, int peer,

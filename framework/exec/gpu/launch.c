@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "diagnosis/timeline.h"
 #include "exec/gpu/executor.h"
+#include "transfer/channel.h"
 
 /* All but the program and its code, which is long and needs no clearing. */
 static void prepare(const struct weft_task *task, struct weft_program_launch *launch)
@@ -37,7 +38,7 @@ static weft_status run(const struct weft_comm *comm, struct weft_program_launch 
 
 /* Takes the caller's reference to @p program. */
 static weft_status run_kept(const struct weft_task *task, struct weft_kept_program *program,
-                            weft_stream stream, uint64_t capture)
+                            weft_stream stream, struct weft_graph *graph)
 {
     struct weft_program_launch launch;
     weft_status status = WEFT_OK;
@@ -48,24 +49,25 @@ static weft_status run_kept(const struct weft_task *task, struct weft_kept_progr
     if (!program->pinned_code)
         memcpy(launch.code, program->code, program->program.bytes);
     if (program->pinned_code || program->net_count)
-        status = weft_jobs_add(&task->comm->gpu->jobs, task, program, stream, capture, &launch);
+        status = weft_jobs_add(&task->comm->gpu->jobs, task, program, graph, &launch);
     if (status == WEFT_OK)
         status = run(task->comm, &launch, program->blocks, stream);
     weft_program_release(program);
     return status;
 }
 
-static weft_status launch_plan(const struct weft_task *task, weft_stream stream, uint64_t capture)
+static weft_status launch_plan(const struct weft_task *task, weft_stream stream,
+                               struct weft_graph *graph)
 {
     struct weft_gpu_executor *gpu = task->comm->gpu;
     struct weft_kept_program *program;
 
     weft_status status =
         weft_program_for(&gpu->cache, task, gpu->fifos, &gpu->builder, &gpu->pool, &program);
-    return status == WEFT_OK ? run_kept(task, program, stream, capture) : status;
+    return status == WEFT_OK ? run_kept(task, program, stream, graph) : status;
 }
 
-weft_status weft_launch_call(struct weft_task *task, weft_stream stream, uint64_t capture)
+weft_status weft_launch_call(struct weft_task *task, weft_stream stream, struct weft_graph *graph)
 {
     const struct weft_module *module = task->choice->module;
     const struct weft_call *call = &task->call;
@@ -74,15 +76,18 @@ weft_status weft_launch_call(struct weft_task *task, weft_stream stream, uint64_
 
     weft_status status =
         weft_task_is_plan(task)
-            ? launch_plan(task, stream, capture)
+            ? launch_plan(task, stream, graph)
             : module->ops.coll.enqueue(module->context, task->choice->offer.algorithm, &call, 1,
                                        stream);
+    if (!weft_task_is_plan(task) && weft_uses_channels(task->comm))
+        weft_wakeup_signal(&task->comm->gpu->jobs.wakeup, 0);
     if (timeline)
         weft_timeline_add(timeline, task, since, true);
     return status;
 }
 
-static weft_status run_built(const struct weft_task *task, weft_stream stream, uint64_t capture)
+static weft_status run_built(const struct weft_task *task, weft_stream stream,
+                             struct weft_graph *graph)
 {
     struct weft_gpu_executor *gpu = task->comm->gpu;
     struct weft_kept_program *program;
@@ -90,7 +95,7 @@ static weft_status run_built(const struct weft_task *task, weft_stream stream, u
 
     if (gpu->builder.net.count || gpu->builder.program.bytes > WEFT_PROGRAM_INLINE_BYTES) {
         weft_status status = weft_program_keep(&gpu->builder, &gpu->pool, &program);
-        return status == WEFT_OK ? run_kept(task, program, stream, capture) : status;
+        return status == WEFT_OK ? run_kept(task, program, stream, graph) : status;
     }
     prepare(task, &launch);
     launch.program = gpu->builder.program;
@@ -99,7 +104,7 @@ static weft_status run_built(const struct weft_task *task, weft_stream stream, u
 }
 
 static weft_status launch_as_program(struct weft_comm *comm, const struct weft_task *tasks,
-                                     size_t count, weft_stream stream, uint64_t capture)
+                                     size_t count, weft_stream stream, struct weft_graph *graph)
 {
     struct weft_gpu_executor *gpu = comm->gpu;
     struct weft_task all = { .comm = comm, .call.op_class = WEFT_CLASS_SEND };
@@ -107,7 +112,7 @@ static weft_status launch_as_program(struct weft_comm *comm, const struct weft_t
 
     weft_status status = weft_compile_p2p(&gpu->p2p, comm, gpu->fifos, tasks, count, &gpu->builder);
     if (status == WEFT_OK)
-        status = run_built(&all, stream, capture);
+        status = run_built(&all, stream, graph);
     if (comm->timeline)
         weft_timeline_add(comm->timeline, &all, since, true);
     return status;
@@ -122,7 +127,7 @@ static bool is_with_a_peer(const struct weft_task *task, const struct weft_comm 
 /* The core still copies those of the rank to itself, which wait for nobody. */
 static weft_status launch_in_component(struct weft_comm *comm, const struct weft_choice *choice,
                                        const struct weft_task *tasks, size_t count,
-                                       weft_stream stream, uint64_t capture)
+                                       weft_stream stream, struct weft_graph *graph)
 {
     WEFT_ARRAY(const struct weft_call *) calls = { 0 };
     WEFT_ARRAY(struct weft_task) to_self = { 0 };
@@ -139,7 +144,7 @@ static weft_status launch_in_component(struct weft_comm *comm, const struct weft
             status = weft_fail_memory();
     }
     if (status == WEFT_OK && to_self.count)
-        status = launch_as_program(comm, to_self.items, to_self.count, stream, capture);
+        status = launch_as_program(comm, to_self.items, to_self.count, stream, graph);
     if (status == WEFT_OK)
         status = choice->module->ops.coll.enqueue(choice->module->context, choice->offer.algorithm,
                                                   calls.items, calls.count, stream);
@@ -150,13 +155,13 @@ static weft_status launch_in_component(struct weft_comm *comm, const struct weft
 
 /* On a GPU, all of a communicator's sends and receives have the same choice. */
 weft_status weft_launch_p2p(struct weft_comm *comm, const struct weft_task *tasks, size_t count,
-                            weft_stream stream, uint64_t capture)
+                            weft_stream stream, struct weft_graph *graph)
 {
     const struct weft_task *task = tasks;
 
     while (task < tasks + count && !is_with_a_peer(task, comm))
         task++;
     if (task < tasks + count && !weft_choice_is_core(task->choice))
-        return launch_in_component(comm, task->choice, tasks, count, stream, capture);
-    return launch_as_program(comm, tasks, count, stream, capture);
+        return launch_in_component(comm, task->choice, tasks, count, stream, graph);
+    return launch_as_program(comm, tasks, count, stream, graph);
 }

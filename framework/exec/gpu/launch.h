@@ -3,6 +3,7 @@
 #define WEFT_EXEC_GPU_LAUNCH_H
 
 #include "comm/task.h"
+#include "memory/graphs.h"
 #include "select/table.h"
 
 static inline bool weft_task_is_plan(const struct weft_task *task)
@@ -11,10 +12,10 @@ static inline bool weft_task_is_plan(const struct weft_task *task)
 }
 
 /** For any call but a send or a receive. It has been examined and signed, and is not empty. */
-weft_status weft_launch_call(struct weft_task *task, weft_stream stream, uint64_t capture);
+weft_status weft_launch_call(struct weft_task *task, weft_stream stream, struct weft_graph *graph);
 
 /** For those of @p tasks that are sends and receives of @p comm. */
 weft_status weft_launch_p2p(struct weft_comm *comm, const struct weft_task *tasks, size_t count,
-                            weft_stream stream, uint64_t capture);
+                            weft_stream stream, struct weft_graph *graph);
 
 #endif

@@ -174,30 +174,21 @@ static void note_stream(struct weft_batch *batch, weft_stream stream)
         batch->streams.items[batch->streams.count++] = stream;
 }
 
-static weft_status keep(struct weft_batch *batch, const struct weft_task *task)
+weft_status weft_batch_add(struct weft_batch *batch, const struct weft_task *task)
 {
-    if (!WEFT_RESERVE(batch->tasks, 1))
+    bool on_host = task->comm->layout.host_memory;
+
+    if (!WEFT_RESERVE(batch->tasks, 1) || !WEFT_RESERVE(batch->queues, 1) ||
+        (on_host && !WEFT_RESERVE(batch->calls, batch->tasks.count + 1)) ||
+        (on_host && task->stream && !WEFT_RESERVE(batch->streams, 1)))
         return weft_fail_memory();
     struct weft_task *kept = &batch->tasks.items[batch->tasks.count];
     *kept = *task;
     if (weft_call_is_uneven(&task->call) && keep_layout(kept) != WEFT_OK)
         return WEFT_SYSTEM_ERROR;
     batch->tasks.count++;
-    return WEFT_OK;
-}
-
-weft_status weft_batch_add(struct weft_batch *batch, const struct weft_task *task)
-{
-    bool on_host = task->comm->layout.host_memory;
-
-    if (!WEFT_RESERVE(batch->queues, 1) ||
-        (on_host && !WEFT_RESERVE(batch->calls, batch->tasks.count + 1)) ||
-        (on_host && task->stream && !WEFT_RESERVE(batch->streams, 1)))
-        return weft_fail_memory();
-    if (keep(batch, task) != WEFT_OK)
-        return WEFT_SYSTEM_ERROR;
     struct weft_comm_queue *queue = queue_of(batch, task->comm);
-    batch->tasks.items[batch->tasks.count - 1].queue = (size_t)(queue - batch->queues.items);
+    kept->queue = (size_t)(queue - batch->queues.items);
     queue->count = batch->tasks.count - queue->offset;
     queue->has_p2p |= weft_call_is_p2p(&task->call);
     if (on_host)
@@ -209,12 +200,34 @@ weft_status weft_batch_check(const struct weft_batch *batch)
 {
     weft_status status = WEFT_OK;
 
+    for (size_t i = 0; i < batch->tasks.count; i++) {
+        const struct weft_task *task = &batch->tasks.items[i];
+        if (task->call.op_class == WEFT_CLASS_PUT &&
+            !weft_has_window(task->comm, task->call.one_sided.window))
+            return weft_fail(
+                WEFT_INVALID_USAGE, 0,
+                "a window was deregistered before a put to it ran; end the group first");
+    }
     for (size_t i = 0; i < batch->queues.count && status == WEFT_OK; i++) {
         const struct weft_comm_queue *queue = &batch->queues.items[i];
         if (queue->has_p2p)
             status =
                 check_sends_to_self(queue->comm, batch->tasks.items + queue->offset, queue->count);
     }
+    return status;
+}
+
+weft_status weft_launch_as_batch(const struct weft_task *task,
+                                 weft_status (*launch)(struct weft_batch *batch))
+{
+    struct weft_batch batch = { 0 };
+
+    weft_status status = weft_batch_add(&batch, task);
+    if (status == WEFT_OK)
+        status = weft_batch_check(&batch);
+    if (status == WEFT_OK)
+        status = launch(&batch);
+    weft_batch_clear(&batch);
     return status;
 }
 

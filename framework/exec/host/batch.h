@@ -39,6 +39,10 @@ const struct weft_task *weft_next_to_self(const struct weft_comm *comm,
 /** Refuse a batch that could never finish. */
 weft_status weft_batch_check(const struct weft_batch *batch);
 
+/** Check a batch of only @p task, and hand it to @p launch. */
+weft_status weft_launch_as_batch(const struct weft_task *task,
+                                 weft_status (*launch)(struct weft_batch *batch));
+
 /** Whether issuing it would take a communicator past WEFT_MOST_OPEN_CALLS. */
 bool weft_batch_must_wait(const struct weft_batch *batch);
 

@@ -44,9 +44,9 @@ weft_status weft_plan_runner_start(struct weft_plan_runner *runner, const struct
         struct weft_extent all = { .bytes = (size_t)config->lanes * config->scratch_bytes,
                                    .memory = WEFT_MEMORY_HOST };
         all.data = runner->scratch = malloc(all.bytes);
+        struct weft_registration *registration; /* without it, each use registers its own part */
         if (runner->scratch && comm->registers)
-            weft_mr_cache_add(comm->mr_cache,
-                              all); /* without it, each use registers its own part */
+            weft_mr_cache_add(&comm->memory->mr_cache, all, &registration);
     }
     if (!runner->scratch || !WEFT_RESERVE(runner->transfers, lanes * runner->width))
         return weft_fail_memory();

@@ -1,9 +1,11 @@
 #include "exec/host/progress.h"
 
+#include "diagnosis/channel_fault.h"
 #include "diagnosis/failure.h"
 #include "diagnosis/sign.h"
 
 #define LOCK_SPIN_SECONDS 1e-6 /* a poll that finds nothing is over by then */
+#define CHANNEL_POLL_SECONDS 50e-6
 
 void weft_executor_wait_for_lock(struct weft_host_executor *host)
 {
@@ -47,9 +49,21 @@ static void abandon(struct weft_comm *comm)
     weft_tagged_cancel(&host->tagged);
     for (struct weft_list_node *node = open->first; node; node = node->next)
         weft_regions_release(&WEFT_CONTAINER(node, struct weft_open_call, among_open)->regions);
-    weft_links_free(comm);
+    weft_transfers_close(comm);
     while (open->first)
         weft_call_end(WEFT_FIRST(open, struct weft_open_call, among_open), true);
+}
+
+/* Looking for puts costs a system call for each sender, so calls that wait for others do it seldom.
+ */
+static weft_status serve_channels(struct weft_comm *comm, double now, bool *moved)
+{
+    const struct weft_channels *channels = comm->channels;
+
+    if (!channels->has_moved && comm->host->open_calls &&
+        now - channels->driven_at < CHANNEL_POLL_SECONDS)
+        return WEFT_OK;
+    return weft_serve_channels(comm, now, moved);
 }
 
 bool weft_executor_progress(struct weft_comm *comm, bool watches)
@@ -65,6 +79,8 @@ bool weft_executor_progress(struct weft_comm *comm, bool watches)
         status = weft_p2p_progress(&host->p2p, now, &moved);
     if (status == WEFT_OK)
         status = weft_queue_progress(&host->ordered, now, &moved);
+    if (status == WEFT_OK && watches && comm->channels)
+        status = serve_channels(comm, now, &moved);
     if (status == WEFT_OK && watches)
         status = weft_watch_look(comm, now);
     if (status == WEFT_OK)
@@ -78,7 +94,8 @@ bool weft_executor_poll(struct weft_comm *comm)
 {
     struct weft_host_executor *host = comm->host;
 
-    if (!host->open_calls || host->posters || !weft_executor_try_lock(host))
+    if ((!host->open_calls && !weft_takes_puts(comm)) || host->posters ||
+        !weft_executor_try_lock(host))
         return false;
     bool moved = weft_executor_progress(comm, true);
     weft_executor_unlock(host);

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "exec/host/progress.h"
+#include "transfer/channel.h"
 
 #define NAP_SECONDS 1e-3
 #define STAND_IN_NAP_SECONDS 4e-3
@@ -20,10 +21,17 @@ static bool nap(struct weft_progress_thread *thread, double seconds)
     return woken;
 }
 
-static void park(struct weft_host_executor *host, struct weft_progress_thread *thread)
+static bool has_work(const struct weft_comm *comm)
 {
+    return comm->host->request_calls || weft_takes_puts(comm);
+}
+
+static void park(struct weft_comm *comm, struct weft_progress_thread *thread)
+{
+    struct weft_host_executor *host = comm->host;
+
     weft_executor_lock(host);
-    bool parks = thread->is_parked = !host->request_calls;
+    bool parks = thread->is_parked = !has_work(comm);
     weft_executor_unlock(host);
     if (parks)
         sem_wait(&thread->wake);
@@ -66,7 +74,7 @@ static void take_turn(struct weft_comm *comm, struct weft_progress_thread *threa
     const struct weft_waiter fresh = { .spin_seconds = weft_comm_spin_seconds(comm) };
     bool stands_in = thread == &host->stand_in;
 
-    if (host->request_calls && !host->waiters && (!stands_in || host->is_in_callback)) {
+    if (has_work(comm) && !host->waiters && (!stands_in || host->is_in_callback)) {
         turns->naps = 0;
         if (weft_executor_poll(comm))
             turns->waiter = fresh;
@@ -76,7 +84,7 @@ static void take_turn(struct weft_comm *comm, struct weft_progress_thread *threa
         turns->waiter = fresh;
         nap(thread, stands_in ? STAND_IN_NAP_SECONDS : NAP_SECONDS);
     } else {
-        park(host, thread);
+        park(comm, thread);
     }
 }
 

@@ -1,8 +1,8 @@
 /*
- * The progress thread moves a communicator's requests while no other thread does, and calls their
- * callbacks. A callback may take any time, so from the first one on a second thread stands in for
- * it meanwhile. Both nap while requests come and go, so that starting one wakes nobody, and park
- * once they have stopped.
+ * The progress thread moves a communicator's requests and takes its puts while no other thread
+ * does, and calls their callbacks. A callback may take any time, so from the first one on a second
+ * thread stands in for it meanwhile. Both nap while requests come and go, so that starting one
+ * wakes nobody, and park once they have stopped.
  */
 #ifndef WEFT_EXEC_HOST_PROGRESS_THREAD_H
 #define WEFT_EXEC_HOST_PROGRESS_THREAD_H

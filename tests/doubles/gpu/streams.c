@@ -201,6 +201,14 @@ CALL(cuStreamCreate, hipStreamCreateWithFlags, (struct stream * *stream, unsigne
     return double_leave(0);
 }
 
+/* Streams never wait for each other here, so a priority changes nothing. */
+CALL(cuStreamCreateWithPriority, hipStreamCreateWithPriority,
+     (struct stream * *stream, unsigned flags, int priority))
+{
+    (void)priority;
+    return cuStreamCreate(stream, flags);
+}
+
 CALL(cuStreamDestroy_v2, hipStreamDestroy, (struct stream * stream))
 {
     stream = double_enter(stream);

@@ -88,7 +88,7 @@ struct weft_exposure weft_exposure_of(const struct weft_task *task, const struct
                                       bool is_input)
 {
     const struct weft_call *call = &task->call;
-    const struct weft_window_view *window = is_input ? call->window : call->recv_window;
+    const struct weft_window *window = is_input ? call->window : call->recv_window;
     const void *data = is_input ? call->send : call->recv;
     size_t bytes = extent_of(task, is_input);
 
@@ -98,8 +98,8 @@ struct weft_exposure weft_exposure_of(const struct weft_task *task, const struct
         .window = window,
         .to_process = (is_input ? call->send_reach : call->recv_reach) & WEFT_BUFFER_PEERS_REACH &&
                       !task->comm->runtime->core.always_stage,
-        .to_net = { !is_input && weft_net_reaches(task->comm, fifos, data, bytes, false),
-                    weft_net_reaches(task->comm, fifos, data, bytes, true) },
+        .to_net = { !is_input && weft_nics_reach(task->comm, fifos->net_memory[false], data, bytes),
+                    weft_nics_reach(task->comm, fifos->net_memory[true], data, bytes) },
     };
 }
 
@@ -112,7 +112,7 @@ bool weft_is_exposed(const struct weft_comm *comm, const struct weft_fifos *fifo
     if (path != WEFT_PATH_PEER || !sends)
         return path == WEFT_PATH_NET && exposure->to_net[sends];
     if (exposure->window)
-        *shift = exposure->window->at_peer[peer] - (uintptr_t)exposure->window->buffer;
+        *shift = exposure->window->peers[peer].there - (uintptr_t)exposure->window->buffer;
     return exposure->window ||
            (exposure->to_process && comm->process_of[peer] == comm->process_of[comm->layout.rank]);
 }

@@ -7,9 +7,9 @@
 
 /** Who may use a buffer where it lies, with no copy through a FIFO. */
 struct weft_exposure {
-    const struct weft_window_view *window; /* that holds all of it, or NULL */
-    bool to_process;                       /* the other GPUs of this process */
-    bool to_net[2];                        /* by whether it sends */
+    const struct weft_window *window; /* that holds all of it, or NULL */
+    bool to_process;                  /* the other GPUs of this process */
+    bool to_net[2];                   /* by whether it sends */
 };
 
 #define WEFT_KNOWN_ALLOCATIONS 4

@@ -19,19 +19,25 @@ static bool is_in_place(const struct weft_task *task)
     return send == recv || (send < recv + blocks.recv * bytes && recv < send + blocks.send * bytes);
 }
 
+/* Not its address, which a later window may have again. */
+static uint64_t number_of(const struct weft_window *window)
+{
+    return window ? window->number : UINT64_MAX;
+}
+
 static struct weft_program_key key_of(const struct weft_task *task,
                                       const struct weft_exposure exposures[2])
 {
     const struct weft_call *call = &task->call;
-    bool has_window = exposures[0].window || exposures[1].window;
 
     return (struct weft_program_key){ {
-        (uintptr_t)task->choice, call->count,
+        (uintptr_t)task->choice,
+        call->count,
         (uint64_t)call->root << 32 | (uint64_t)call->type << 16 | (uint64_t)call->op << 8 |
             flags_of(&exposures[0]) << 4 | flags_of(&exposures[1]),
         is_in_place(task) ? (uintptr_t)call->send - (uintptr_t)call->recv : UINT64_MAX / 2,
-        (uintptr_t)exposures[0].window, (uintptr_t)exposures[1].window,
-        has_window ? task->comm->windows_closed : 0, /* a new one may have an old one's address */
+        number_of(exposures[0].window),
+        number_of(exposures[1].window),
     } };
 }
 

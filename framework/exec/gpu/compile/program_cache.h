@@ -8,7 +8,7 @@
 #define WEFT_CACHED_PROGRAMS 512
 
 struct weft_program_key {
-    uint64_t words[7];
+    uint64_t words[6];
 };
 
 /** All zero is ready for use. */

@@ -7,10 +7,13 @@
 
 #include "comm/task.h"
 #include "exec/gpu/compile/kept_program.h"
+#include "memory/graphs.h"
 
 /** Its address is what a kernel rings the proxy's doorbell with. */
 struct weft_gpu_job {
-    struct weft_gpu_job *next;
+    struct weft_gpu_job *next;   /* of an eager launch */
+    struct weft_holding holding; /* of a captured one */
+    struct weft_gpu_jobs *jobs;
     struct weft_kept_program *program;
     struct weft_task task; /* of a collective; else only its comm and class count */
     uint64_t number;       /* of an eager launch */
@@ -32,30 +35,25 @@ struct weft_wakeup {
     _Atomic bool stopping;
 };
 
-/** All zero is ready for weft_jobs_open(). */
+/** All zero is ready for use, once it has its doorbells. */
 struct weft_gpu_jobs {
     struct weft_wakeup wakeup;
     struct weft_doorbells *doorbells;
     uint64_t launched;
-    _Atomic size_t count;      /* that are kept */
-    _Atomic size_t net_graphs; /* that need the proxy, and may be launched without a word */
+    _Atomic size_t count;             /* that are kept */
+    _Atomic size_t captured_net_jobs; /* that need the proxy, and may be launched without a word */
 
     pthread_mutex_t lock;
     struct weft_gpu_job *eager;
-    struct weft_graph *graphs;
 };
 
-void weft_jobs_open(struct weft_gpu_jobs *jobs, struct weft_doorbells *doorbells);
-
-/**
- * Keep @p program for a launch of @p task on @p stream, and set the launch's doorbells. @p capture
- * is 0 for an eager one.
- */
+/** Keep @p program for a launch of @p task, and set its doorbells. @p graph is NULL for an eager
+ * one. */
 weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *task,
-                          struct weft_kept_program *program, weft_stream stream, uint64_t capture,
+                          struct weft_kept_program *program, struct weft_graph *graph,
                           struct weft_program_launch *launch);
 
-/** Free what is no longer needed. Only on the proxy's thread. */
+/** Free the eager ones that have run. Only on the proxy's thread. */
 void weft_jobs_sweep(struct weft_gpu_jobs *jobs);
 
 void weft_jobs_close(struct weft_gpu_jobs *jobs);

@@ -76,7 +76,9 @@ static weft_status follow_reports(struct weft_monitor *monitor, double now)
     struct weft_comm *comm = monitor->comm;
     struct findings found = { 0 };
 
+    pthread_mutex_lock(&weft_reports_lock);
     read_reports(comm, &found);
+    pthread_mutex_unlock(&weft_reports_lock);
     const struct finding *mismatch = &found.mismatch;
     comm->status_page->running = (mismatch->word ? mismatch : &found.ordered)->task.record.sequence;
     if (mismatch->word) {

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "diagnosis/stall.h"
-#include "transfer/transfer.h"
+#include "transfer/channel.h"
 
 #define MOST_STREAMS (2 * WEFT_P2P_NET_FIFOS)
 
@@ -148,7 +148,7 @@ static weft_status take_next(struct weft_proxy *proxy, const struct weft_gpu_job
                       .data = address ? (char *)address : fifo->slots + slot * fifo->stride,
                       .bytes = count * instruction->size,
                       .tag = (int)((instruction->tag ^ job->task.call.signature) & INT_MAX),
-                      .on_device = count && proxy->fifos->net_on_device[operand->sends] },
+                      .on_device = count && proxy->fifos->net_memory[operand->sends] },
         .operand = operand,
         .fifo = fifo,
         .step = fifo->step++,
@@ -271,7 +271,7 @@ void weft_proxy_cancel(struct weft_proxy *proxy)
                 weft_transfer_cancel(&message->transfer);
         each->job = NULL;
     }
-    weft_links_free(proxy->comm);
+    weft_transfers_close(proxy->comm);
 }
 
 void weft_proxy_free(struct weft_proxy *proxy)

@@ -4,6 +4,7 @@
 
 #include "base/system.h"
 #include "base/waiter.h"
+#include "diagnosis/channel_fault.h"
 #include "diagnosis/failure.h"
 
 /*
@@ -44,7 +45,8 @@ static bool rest(const struct weft_proxy_thread *self, bool is_healthy, double q
 
     if (is_healthy && quiet_seconds < weft_comm_spin_seconds(comm))
         weft_cpu_relax();
-    else if (!is_healthy || (!expected && !self->jobs->net_graphs))
+    else if (!is_healthy ||
+             (!expected && !self->jobs->captured_net_jobs && !weft_uses_channels(comm)))
         return sleep_for(wakeup, expected, WEFT_MONITOR_SECONDS);
     else if (quiet_seconds < (comm->layout.crowded ? WEFT_YIELD_SECONDS : ALERT_SECONDS))
         sched_yield();
@@ -54,18 +56,23 @@ static bool rest(const struct weft_proxy_thread *self, bool is_healthy, double q
 }
 
 /* Once a kernel has given up, its graph may be gone, so no job can be touched any more. */
-static bool serve_net(struct weft_proxy_thread *self, bool *moved)
+static bool serve_net(struct weft_proxy_thread *self, double now, bool *moved)
 {
     struct weft_comm *comm = self->monitor.comm;
 
     if (!weft_comm_has_failed(comm) && !weft_accel_is_aborted(&comm->accel.properties)) {
-        weft_status status = weft_proxy_progress(self->proxy, moved);
+        weft_status status = self->proxy ? weft_proxy_progress(self->proxy, moved) : WEFT_OK;
+        if (status == WEFT_OK && comm->channels)
+            status = weft_serve_channels(comm, now, moved);
         if (status == WEFT_OK)
             return true;
         weft_comm_fail(comm, status);
     }
     weft_monitor_check(&self->monitor, weft_now()); /* the reason comes before the links close */
-    weft_proxy_cancel(self->proxy);
+    if (self->proxy)
+        weft_proxy_cancel(self->proxy);
+    else
+        weft_transfers_close(comm);
     return false;
 }
 
@@ -81,26 +88,31 @@ static void *serve(void *argument)
         weft_comm_fail(comm, status);
     for (double active_at = 0; !wakeup->stopping;) {
         bool moved = false;
-        is_healthy = is_healthy && serve_net(self, &moved);
         double now = weft_now();
+        is_healthy = is_healthy && serve_net(self, now, &moved);
         active_at = moved ? now : active_at;
         if (now - self->monitor.checked_at >= WEFT_MONITOR_SECONDS) {
             weft_monitor_check(&self->monitor, now);
-            if (!weft_accel_is_aborted(&comm->accel.properties) || !is_healthy)
+            if (!weft_accel_is_aborted(&comm->accel.properties) || !is_healthy) {
                 weft_jobs_sweep(self->jobs);
+                weft_graphs_sweep(&comm->memory->graphs, false);
+            }
         }
         if (!moved && rest(self, is_healthy, now - active_at))
             active_at = weft_now();
     }
-    if (weft_proxy_is_busy(self->proxy))
+    if (self->proxy && weft_proxy_is_busy(self->proxy))
         weft_proxy_cancel(self->proxy);
     return NULL;
 }
 
-weft_status weft_proxy_thread_start(struct weft_proxy_thread *self)
+weft_status weft_proxy_thread_start(struct weft_proxy_thread *self, struct weft_comm *comm,
+                                    struct weft_gpu_jobs *jobs)
 {
+    self->monitor.comm = comm;
+    self->jobs = jobs;
+    jobs->wakeup.stopping = false;
     weft_status status = weft_thread_start(&self->thread, "weft-proxy", serve, self);
-
     self->is_running = status == WEFT_OK;
     return status;
 }

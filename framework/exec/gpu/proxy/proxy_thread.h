@@ -1,5 +1,5 @@
 /*
- * A GPU communicator's one thread. It runs the proxy while a launch that needs it is on its way,
+ * A GPU communicator's one thread. It runs the proxy and the channels while a launch may need them,
  * and otherwise sleeps but for the monitor's looks.
  */
 #ifndef WEFT_EXEC_GPU_PROXY_THREAD_H
@@ -16,8 +16,9 @@ struct weft_proxy_thread {
     bool is_running;
 };
 
-/** The caller has set the first three members. */
-weft_status weft_proxy_thread_start(struct weft_proxy_thread *self);
+/** The caller has set its proxy, or left that NULL. */
+weft_status weft_proxy_thread_start(struct weft_proxy_thread *self, struct weft_comm *comm,
+                                    struct weft_gpu_jobs *jobs);
 void weft_proxy_thread_stop(struct weft_proxy_thread *self);
 
 #endif

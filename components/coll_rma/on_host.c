@@ -1,0 +1,107 @@
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "coll_rma/rma.h"
+
+weft_status rma_attach_on_host(struct rma *rma, struct weft_comm_services *comm)
+{
+    rma->taken = calloc(rma_index(rma->layout->nranks + 1, 0), sizeof(uint64_t));
+    if (!rma->taken)
+        return rma->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot count signals");
+    rma->to_self = rma->taken + rma_index(rma->layout->nranks, 0);
+    return comm->open_channel(comm, 0, WEFT_SIGNALS, &rma->channel);
+}
+
+void rma_start(void *context, int algorithm, const struct weft_call *call)
+{
+    struct rma *rma = context;
+
+    (void)algorithm, (void)call;
+    rma->ticket = rma->seen = 0;
+}
+
+/*
+ * Where the window is mapped, only the signal is left to send. A target in this process may have
+ * yet to register; a put that went ahead by the channel could be overtaken by the next.
+ */
+static weft_status copy_if_mapped(const struct rma *rma, const struct weft_call *call,
+                                  struct weft_descriptor *put)
+{
+    struct weft_window_peer target = weft_window_peer(call->one_sided.window, call->peer);
+
+    if (!target.bytes)
+        return WEFT_IN_PROGRESS;
+    if (put->offset > target.bytes || put->bytes > target.bytes - put->offset)
+        return rma->services->fail(
+            WEFT_INVALID_USAGE, 0,
+            "rank %d put past the end of the window of rank %d, which has %zu bytes",
+            rma->layout->rank, call->peer, target.bytes);
+    if (target.here) {
+        memmove(target.here + put->offset, put->data, put->bytes);
+        put->bytes = 0;
+    }
+    return WEFT_OK;
+}
+
+/* It ends once the net has all of it, so that the process may then exit. */
+static weft_status put(struct rma *rma, const struct weft_call *call,
+                       struct weft_progress *progress)
+{
+    struct weft_channel *channel = rma->channel;
+    weft_status status = WEFT_OK;
+
+    if (!rma->ticket) {
+        struct weft_descriptor descriptor = rma_descriptor_of(call);
+        if (descriptor.bytes && (status = copy_if_mapped(rma, call, &descriptor)) != WEFT_OK)
+            return status;
+        if (call->peer == rma->layout->rank) {
+            rma->to_self[descriptor.signal]++;
+            return WEFT_OK;
+        }
+        status = channel->post(channel, &descriptor, &rma->ticket);
+    }
+    if (status == WEFT_OK)
+        status = channel->poll(channel, progress);
+    if (status != WEFT_OK)
+        return status;
+    return weft_channel_is_done(channel, rma->ticket) ? WEFT_OK : WEFT_IN_PROGRESS;
+}
+
+static uint64_t signals_left(const struct rma *rma, const struct weft_call *call)
+{
+    size_t index = rma_index(call->peer, call->one_sided.signal);
+    uint64_t delivered = call->peer == rma->layout->rank ? rma->to_self[call->one_sided.signal]
+                                                         : rma->channel->signals[index];
+    return delivered - rma->taken[index];
+}
+
+static weft_status take_signals(struct rma *rma, const struct weft_call *call,
+                                struct weft_progress *progress)
+{
+    size_t wanted = call->one_sided.signals;
+
+    weft_status status =
+        signals_left(rma, call) < wanted ? rma->channel->poll(rma->channel, progress) : WEFT_OK;
+    if (status != WEFT_OK)
+        return status;
+    uint64_t left = signals_left(rma, call);
+    if (left >= wanted) {
+        rma->taken[rma_index(call->peer, call->one_sided.signal)] += wanted;
+        return WEFT_OK;
+    }
+    if (call->peer == rma->layout->rank)
+        return rma->services->fail(
+            WEFT_INVALID_USAGE, 0,
+            "rank %d waits for more signals than it has sent itself; signal first", call->peer);
+    progress->moved = left != rma->seen;
+    rma->seen = left;
+    return WEFT_IN_PROGRESS;
+}
+
+weft_status rma_progress(void *context, const struct weft_call *call,
+                         struct weft_progress *progress)
+{
+    return call->op_class == WEFT_CLASS_WAIT_SIGNAL ? take_signals(context, call, progress)
+                                                    : put(context, call, progress);
+}
