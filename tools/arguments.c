@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <weft/inspect.h>
 
 #include "commands.h"
 
@@ -62,16 +63,9 @@ int read_number(long min, long max, long *number)
 
 int read_size(size_t *bytes)
 {
-    static const char suffixes[] = "KMG";
-    char *end;
+    uint64_t number;
 
-    double number = strtod(optarg, &end);
-    const char *suffix = *end ? strchr(suffixes, toupper((unsigned char)*end)) : NULL;
-    if (suffix) {
-        number *= (double)(1L << 10 * (suffix - suffixes + 1));
-        end++;
-    }
-    if (!isdigit((unsigned char)*optarg) || *end || number > (double)MAX_BYTES)
+    if (!weft_parse_size(optarg, &number) || number > MAX_BYTES)
         return usage_error("--%s takes a size such as 4096 or 64M, up to 65536G, not \"%s\"",
                            current_name, optarg);
     *bytes = (size_t)number;

@@ -1,9 +1,10 @@
 #include "topo/bandwidth.h"
 
-#include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <weft/c_locale.h>
 
 const struct pci_generation topo_pci_generations[] = {
     { "2.5 GT/s PCIe", 0.1875F, 0.25F }, { "5.0 GT/s PCIe", 0.375F, 0.5F },
@@ -17,29 +18,22 @@ bool topo_starts_with(const char *text, const char *prefix)
     return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* In tenths of a GT/s, by hand, since the application may have set a locale. */
-static long tenths_of(const char *text, const char **rest)
-{
-    char *end;
-    long whole = strtol(text, &end, 10);
-    bool has_fraction =
-        end != text && (*end == '.' || *end == ',') && isdigit((unsigned char)end[1]);
-    long tenths = has_fraction ? end[1] - '0' : 0;
-
-    end += has_fraction ? 2 + strspn(end + 2, "0") : 0;
-    *rest = end + strspn(end, " ");
-    return whole > 0 && whole < 1000 ? 10 * whole + tenths : 0;
-}
-
+/* A file that was edited by hand may have a decimal comma. */
 const struct pci_generation *topo_pci_generation_of(const char *speed)
 {
-    const char *unit;
-    long tenths = tenths_of(speed, &unit);
+    WEFT_USE_C_LOCALE();
+    char text[32];
+    char *unit;
 
+    snprintf(text, sizeof(text), "%s", speed);
+    if (strchr(text, ','))
+        *strchr(text, ',') = '.';
+    double rate = strtod(text, &unit);
+    unit += strspn(unit, " ");
     if (*unit && !topo_starts_with(unit, "GT"))
         return NULL;
     for (const struct pci_generation *each = topo_pci_generations; each->name; each++)
-        if (tenths == tenths_of(each->name, &unit))
+        if (rate == strtod(each->name, NULL))
             return each;
     return NULL;
 }

@@ -2,11 +2,11 @@
 #include "topo/survey.h"
 
 #include <json-c/json.h>
-#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <weft/c_locale.h>
 
 #include "topo/bandwidth.h"
 #include "topo/merge.h"
@@ -297,6 +297,7 @@ static void describe_machine(struct report *report, json_object *root)
 
 weft_status topo_describe(void *context, char **json)
 {
+    WEFT_USE_C_LOCALE();
     int flags = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
     struct survey *survey = context;
 
@@ -305,18 +306,13 @@ weft_status topo_describe(void *context, char **json)
         return status;
     struct report report = { survey, &survey->machine, printbuf_new(), false };
     json_object *root = json_object_new_object();
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* for the decimal point */
 
     *json = NULL;
-    if (report.text && root && plain) {
-        locale_t before = uselocale(plain);
+    if (report.text && root) {
         describe_machine(&report, root);
-        uselocale(before);
         const char *text = json_object_to_json_string_ext(root, flags);
         *json = text && !report.out_of_memory ? strdup(text) : NULL;
     }
-    if (plain)
-        freelocale(plain);
     json_object_put(root);
     printbuf_free(report.text);
     return *json ? WEFT_OK : machine_fail_memory(&survey->machine);

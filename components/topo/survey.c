@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <weft/c_locale.h>
 
 #include "topo/fabric.h"
 #include "topo/merge.h"
@@ -118,6 +119,7 @@ static weft_status list_devices(struct survey *survey)
 
 weft_status survey_prepare(struct survey *survey)
 {
+    WEFT_USE_C_LOCALE();
     struct machine *machine = &survey->machine;
 
     if (survey->ready)

@@ -1,5 +1,6 @@
 /* The call of weft/configured.h. */
 #include <sys/param.h>
+#include <weft/c_locale.h>
 #include <weft/configured.h>
 
 #include "api/group.h"
@@ -15,6 +16,7 @@ static bool setting_asks_for_some(const struct weft_comm *comm, enum weft_collec
 
 static weft_status choose(struct weft_task *task, const struct weft_call_config *config)
 {
+    WEFT_USE_C_LOCALE();
     const struct weft_comm *comm = task->comm;
     const struct weft_call *call = &task->call;
 

@@ -6,21 +6,21 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "config/json.h"
 
-/* A key as it stands in the text. json-c keeps neither lines nor repeated keys. */
-struct key_token {
-    const char *text;
-    int length;
-    int line;
-    int object; /* which object holds it, counting opening braces */
-};
+#define BLANKS " \t\r\n\f\v"
+
+/*
+ * json-c is the parser, but it knows no lines and keeps only the last of two equal keys. So each
+ * key outside arrays reaches it as "LINE OFFSET NAME", which is unique.
+ */
+#define KEY_PREFIX "%d %td "
 
 struct document {
     const char *name;
     enum weft_origin origin;
     weft_entries *entries;
-    WEFT_ARRAY(struct key_token) keys;
-    size_t next_key;
+    size_t first_entry;
 };
 
 static int count_lines(const char *from, const char *to)
@@ -58,56 +58,55 @@ static weft_status blank_comments(char *text, const char *name)
             if ((is_line || is_block) && *at != '\n' && *at != '\r')
                 *at = ' ';
     }
-    if (!text[strspn(text, " \t\r\n")])
+    if (!text[strspn(text, BLANKS)])
         return weft_fail(WEFT_INVALID_USAGE, 0, "%s:1: there are no settings; write at least {}",
                          name);
     return WEFT_OK;
 }
 
-static weft_status add_key(struct document *document, struct key_token key)
+/* *marked is to free. */
+static weft_status mark_keys(const char *text, char **marked)
 {
-    for (size_t i = 0; i < document->keys.count; i++) {
-        const struct key_token *other = &document->keys.items[i];
-        if (other->object == key.object && other->length == key.length &&
-            strncasecmp(other->text, key.text, (size_t)key.length) == 0)
-            return weft_fail(WEFT_INVALID_USAGE, 0,
-                             "%s:%d: \"%.*s\" is already given on line %d; merge the two",
-                             document->name, key.line, key.length, key.text, other->line);
-    }
-    if (document->keys.count == WEFT_MAX_CONFIG_KEYS)
-        return weft_fail(WEFT_INVALID_USAGE, 0, "%s:%d: more than the limit of %d keys",
-                         document->name, key.line, WEFT_MAX_CONFIG_KEYS);
-    if (!WEFT_RESERVE(document->keys, 1))
-        return weft_fail_memory();
-    document->keys.items[document->keys.count++] = key;
-    return WEFT_OK;
-}
-
-/* Lists the keys outside arrays, in order, which is the order that flatten() meets them in. */
-static weft_status find_keys(struct document *document, const char *text)
-{
-    int open_objects[WEFT_MAX_CONFIG_DEPTH + 1] = { 0 };
-    int depth = 0;
-    int objects = 0;
-    int arrays = 0;
     int line = 1;
-    struct key_token string = { .text = text };
-    weft_status status = WEFT_OK;
+    int arrays = 0;
+    size_t bytes;
 
-    for (const char *at = text, *end; *at && status == WEFT_OK; at = end) {
+    FILE *out = open_memstream(marked, &bytes);
+    if (!out)
+        return weft_fail_memory();
+    for (const char *at = text, *end; *at; at = end) {
         end = token_end(at);
         arrays += (*at == '[') - (*at == ']');
-        if (*at == '{' && depth < WEFT_MAX_CONFIG_DEPTH)
-            open_objects[++depth] = ++objects;
-        else if (*at == '}' && depth > 0)
-            depth--;
-        else if (*at == '"' || *at == '\'')
-            string = (struct key_token){ at + 1, (int)(end - at) - 2, line, open_objects[depth] };
-        else if (*at == ':' && arrays == 0)
-            status = add_key(document, string);
+        fputc(*at, out);
+        if (end > at + 1 && !arrays && end[strspn(end, BLANKS)] == ':')
+            fprintf(out, KEY_PREFIX, line, at - text);
+        fwrite(at + 1, 1, (size_t)(end - at) - 1, out);
         line += count_lines(at, end);
     }
-    return status;
+    return fclose(out) == 0 ? WEFT_OK : weft_fail_memory();
+}
+
+static weft_status check_key(const struct document *document, const char *key, const char *name,
+                             int line)
+{
+    const weft_entries *entries = document->entries;
+
+    if (strchr(name, '.'))
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "%s:%d: the key \"%s\" has a dot; write one nested object per part",
+                         document->name, line, name);
+    if (strlen(key) >= WEFT_MAX_KEY_BYTES)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "%s:%d: a key is over the limit of %d bytes",
+                         document->name, line, WEFT_MAX_KEY_BYTES - 1);
+    for (size_t i = document->first_entry; i < entries->count; i++)
+        if (strcasecmp(entries->items[i].key, key) == 0)
+            return weft_fail(WEFT_INVALID_USAGE, 0,
+                             "%s:%d: \"%s\" is already given on line %s; merge the two",
+                             document->name, line, name, strrchr(entries->items[i].place, ':') + 1);
+    if (entries->count - document->first_entry == WEFT_MAX_CONFIG_KEYS)
+        return weft_fail(WEFT_INVALID_USAGE, 0, "%s:%d: more than the limit of %d keys",
+                         document->name, line, WEFT_MAX_CONFIG_KEYS);
+    return WEFT_OK;
 }
 
 static weft_status add_entry(struct document *document, const char *key, json_object *value,
@@ -126,24 +125,27 @@ static weft_status add_entry(struct document *document, const char *key, json_ob
     return WEFT_OK;
 }
 
-static weft_status flatten(struct document *document, json_object *object, const char *prefix)
+/* @p plain gets the members of @p marked, under their own names. */
+static weft_status flatten(struct document *document, json_object *marked, json_object *plain,
+                           const char *prefix)
 {
-    json_object_object_foreach(object, name, value) {
-        char key[WEFT_MAX_KEY_BYTES];
-        size_t token = document->next_key++;
-        int line = token < document->keys.count ? document->keys.items[token].line : 1;
+    json_object_object_foreach(marked, marked_name, member) {
+        char key[WEFT_MAX_KEY_BYTES + 1];
+        char *rest;
+        int line = (int)strtol(marked_name, &rest, 10);
+        strtol(rest, &rest, 10);
+        const char *name = *rest == ' ' ? rest + 1 : rest;
+        bool is_object = json_object_is_type(member, json_type_object);
 
-        if (strchr(name, '.'))
-            return weft_fail(WEFT_INVALID_USAGE, 0,
-                             "%s:%d: the key \"%s\" has a dot; write one nested object per part",
-                             document->name, line, name);
-        if (snprintf(key, sizeof(key), "%s%s%s", prefix, *prefix ? "." : "", name) >=
-            (int)sizeof(key))
-            return weft_fail(WEFT_INVALID_USAGE, 0, "%s:%d: a key is over the limit of %d bytes",
-                             document->name, line, WEFT_MAX_KEY_BYTES - 1);
-        weft_status status = add_entry(document, key, value, line);
-        if (status == WEFT_OK && json_object_is_type(value, json_type_object))
-            status = flatten(document, value, key);
+        snprintf(key, sizeof(key), "%s%s%s", prefix, *prefix ? "." : "", name);
+        weft_status status = check_key(document, key, name, line);
+        if (status != WEFT_OK)
+            return status;
+        json_object *value = weft_json_put(
+            plain, name, is_object ? json_object_new_object() : json_object_get(member));
+        status = value || !member ? add_entry(document, key, value, line) : weft_fail_memory();
+        if (status == WEFT_OK && is_object)
+            status = flatten(document, member, value, key);
         if (status != WEFT_OK)
             return status;
     }
@@ -180,8 +182,11 @@ static weft_status parse(const char *text, const char *name, json_object **root)
 weft_status weft_entries_add_text(weft_entries *entries, const char *text, const char *name,
                                   const char *prefix, enum weft_origin origin)
 {
-    struct document document = { .name = name, .origin = origin, .entries = entries };
+    struct document document = {
+        .name = name, .origin = origin, .entries = entries, .first_entry = entries->count
+    };
     json_object *root = NULL;
+    char *marked = NULL;
 
     if (strnlen(text, WEFT_MAX_CONFIG_BYTES + 1) > WEFT_MAX_CONFIG_BYTES)
         return weft_fail(WEFT_INVALID_USAGE, 0, "%s: larger than the limit of 1 MiB", name);
@@ -189,18 +194,17 @@ weft_status weft_entries_add_text(weft_entries *entries, const char *text, const
     if (!bare)
         return weft_fail_memory();
 
+    json_object *plain = json_object_new_object();
     weft_status status = blank_comments(bare, name);
     if (status == WEFT_OK)
-        status = parse(bare, name, &root);
+        status = mark_keys(bare, &marked);
     if (status == WEFT_OK)
-        status = find_keys(&document, bare);
+        status = parse(marked, name, &root);
     if (status == WEFT_OK)
-        status = flatten(&document, root, prefix);
-    if (status == WEFT_OK && document.next_key != document.keys.count)
-        status = weft_fail(WEFT_INVALID_USAGE, 0,
-                           "%s: a key is given twice, once with escapes; merge the two", name);
+        status = flatten(&document, root, plain, prefix);
+    json_object_put(plain);
     json_object_put(root);
-    free(document.keys.items);
+    free(marked);
     free(bare);
     return status;
 }

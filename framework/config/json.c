@@ -1,6 +1,8 @@
 #include "config/json.h"
 
+#include <stdio.h>
 #include <string.h>
+#include <weft/c_locale.h>
 #include <weft/utf8.h>
 
 #include "base/log.h"
@@ -29,6 +31,15 @@ void weft_json_put_text(json_object *object, const char *key, const char *text)
 void weft_json_put_int(json_object *object, const char *key, int64_t number)
 {
     weft_json_put(object, key, json_object_new_int64(number));
+}
+
+json_object *weft_json_real(double real, const char *format)
+{
+    WEFT_USE_C_LOCALE();
+    char text[64];
+
+    snprintf(text, sizeof(text), format, real);
+    return json_object_new_double_s(real, text);
 }
 
 weft_status weft_json_finish(json_object *root, char **text)

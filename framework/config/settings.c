@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
+#include <weft/c_locale.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -10,11 +11,10 @@
 
 void weft_variable_of(const char *key, char variable[WEFT_MAX_KEY_BYTES + 8])
 {
+    WEFT_USE_C_LOCALE();
     snprintf(variable, WEFT_MAX_KEY_BYTES + 8, "WEFT_%s", key);
     for (char *c = variable; *c; c++)
-        *c = (char)(*c >= 'a' && *c <= 'z'       ? *c - 'a' + 'A'
-                    : isalnum((unsigned char)*c) ? *c
-                                                 : '_');
+        *c = (char)(isalnum((unsigned char)*c) ? toupper((unsigned char)*c) : '_');
 }
 
 void weft_setting_variable(const struct weft_setting *setting,

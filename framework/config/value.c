@@ -1,20 +1,23 @@
 #include "config/value.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <weft/c_locale.h>
+#include <weft/inspect.h>
 
 #include "base/text.h"
+#include "config/json.h"
 
 #define BLANKS " \t\r\n"
 #define NUMBER_OR_STRING (1U << json_type_int | 1U << json_type_double | 1U << json_type_string)
 
 static int index_in(const char *list, const char *text)
 {
+    WEFT_USE_C_LOCALE();
     char item[64];
 
     text += strspn(text, BLANKS);
@@ -28,12 +31,10 @@ static int index_in(const char *list, const char *text)
 /* The number that @p text starts with, in decimal. A long double holds any 64-bit integer. */
 static bool parse_number(const char *text, long double *number, const char **rest)
 {
-    /* The application may have set a locale with a decimal comma. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    WEFT_USE_C_LOCALE();
     char *end;
 
-    *number = strtold_l(text, &end, plain);
-    freelocale(plain);
+    *number = strtold(text, &end);
     *rest = end + strspn(end, BLANKS);
     return end != text && strcspn(text, "xX") >= (size_t)(end - text) && isfinite((double)*number);
 }
@@ -61,17 +62,11 @@ static bool parse_flag(const char *text, bool *flag)
     return index >= 0;
 }
 
-/* "MB" is refused, since it means a million bytes to some and 2^20 to others. */
-static bool parse_size(const struct weft_param *param, const char *text, uint64_t *size)
+bool weft_parse_size(const char *text, uint64_t *bytes)
 {
-    int word = index_in("unlimited,auto", text);
     long double number;
 
-    if (word >= 0) {
-        *size = word ? WEFT_SIZE_AUTO : WEFT_SIZE_UNLIMITED;
-        return word ? param->flags & WEFT_PARAM_MAY_BE_AUTO : param->max == 0;
-    }
-    if (!parse_number(text, &number, &text) || number < 0)
+    if (!text || !bytes || !parse_number(text, &number, &text) || number < 0)
         return false;
     int unit = *text ? index_in("B,byte,bytes,K,Ki,KiB,M,Mi,MiB,G,Gi,GiB,T,Ti,TiB", text) : 0;
     if (unit < 0)
@@ -79,8 +74,20 @@ static bool parse_size(const struct weft_param *param, const char *text, uint64_
     number *= (long double)(1ULL << unit / 3 * 10);
     if (unit < 3 ? !is_whole(number) : number >= 0x1p63L - 2)
         return false;
-    *size = (uint64_t)(number + 0.5L);
-    return *size >= (uint64_t)param->min && (param->max == 0 || *size <= (uint64_t)param->max);
+    *bytes = (uint64_t)(number + 0.5L);
+    return true;
+}
+
+static bool parse_size(const struct weft_param *param, const char *text, uint64_t *size)
+{
+    int word = index_in("unlimited,auto", text);
+
+    if (word >= 0) {
+        *size = word ? WEFT_SIZE_AUTO : WEFT_SIZE_UNLIMITED;
+        return word ? param->flags & WEFT_PARAM_MAY_BE_AUTO : param->max == 0;
+    }
+    return weft_parse_size(text, size) && *size >= (uint64_t)param->min &&
+           (param->max == 0 || *size <= (uint64_t)param->max);
 }
 
 static bool parse_real(const char *text, double *real)
@@ -166,16 +173,6 @@ static json_object *size_json(uint64_t size)
     return json_object_new_int64((int64_t)size);
 }
 
-static json_object *real_json(double real)
-{
-    char shortest[32];
-    snprintf(shortest, sizeof(shortest), "%.15g", real);
-    char *comma = strchr(shortest, ',');
-    if (comma)
-        *comma = '.';
-    return json_object_new_double_s(real, shortest);
-}
-
 static json_object *list_json(const char *list)
 {
     char item[WEFT_MAX_VALUE_BYTES];
@@ -204,7 +201,7 @@ json_object *weft_value_json(const struct weft_param *param, const char *text,
     case WEFT_PARAM_SIZE:
         return size_json(value.size);
     case WEFT_PARAM_REAL:
-        return real_json(value.real);
+        return weft_json_real(value.real, "%.15g");
     case WEFT_PARAM_CHOICE:
         return choice_json(param->choices, value.choice);
     case WEFT_PARAM_LIST:

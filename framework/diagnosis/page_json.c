@@ -22,13 +22,9 @@ static void put_array(json_object *json, const char *key, const char *array, siz
 
 static void put_real(json_object *json, const char *key, double value)
 {
-    char text[64];
+    bool is_sane = isfinite(value) && value > 0 && value < 1e12;
 
-    value = isfinite(value) && value > 0 && value < 1e12 ? value : 0;
-    /* By integers, since the application's locale may write a comma. */
-    snprintf(text, sizeof(text), "%" PRIu64 ".%06" PRIu64, (uint64_t)value,
-             (uint64_t)(value * 1e6) % 1000000);
-    weft_json_put(json, key, json_object_new_double_s(value, text));
+    weft_json_put(json, key, weft_json_real(is_sane ? value : 0, "%.6f"));
 }
 
 static void put_calls(json_object *list, const struct weft_status_page *page, uint64_t first,

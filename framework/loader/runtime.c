@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <unistd.h>
+#include <weft/c_locale.h>
 
 #include "base/log.h"
 #include "base/socket.h"
@@ -185,6 +186,7 @@ static weft_status finish_loading(struct weft_runtime **runtime, weft_status sta
 
 weft_status weft_runtime_load(const char *api_json, struct weft_runtime **runtime)
 {
+    WEFT_USE_C_LOCALE();
     const char *user_file = secure_getenv("WEFT_CONFIG");
 
     *runtime = new_runtime();
@@ -204,6 +206,7 @@ weft_status weft_runtime_load(const char *api_json, struct weft_runtime **runtim
 
 weft_status weft_runtime_load_alone(const char *path, struct weft_runtime **runtime)
 {
+    WEFT_USE_C_LOCALE();
     weft_status status = WEFT_OK;
 
     *runtime = new_runtime();

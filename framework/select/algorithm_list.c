@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <weft/c_locale.h>
 
 #include "base/error.h"
 #include "comm/names.h"
@@ -124,6 +125,7 @@ struct weft_rule weft_rule_of_own_list(const char *list, enum weft_collective co
 
 weft_status weft_algorithms_check(const char *list, const char *place)
 {
+    WEFT_USE_C_LOCALE();
     const char *first = entry_from(list);
 
     for (const char *entry = first; *entry; entry = entry_after(entry)) {

@@ -20,7 +20,7 @@ json_object *weft_choice_json(const struct weft_choice *choice)
     weft_json_put(json, "max_bytes",
                   offer->max_bytes > INT64_MAX ? NULL : json_object_new_uint64(offer->max_bytes));
     if (weft_offer_is_lossy(offer))
-        weft_json_put(json, "max_error", json_object_new_double(offer->max_error));
+        weft_json_put(json, "max_error", weft_json_real(offer->max_error, "%.17g"));
     return json;
 }
 

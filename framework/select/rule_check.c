@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <weft/c_locale.h>
 
 #include "base/log.h"
 #include "select/offers.h"
@@ -171,6 +172,7 @@ static weft_status check_rule(const struct weft_runtime *runtime, const struct w
 
 weft_status weft_check_rules(const struct weft_runtime *runtime)
 {
+    WEFT_USE_C_LOCALE();
     const struct weft_tuning_row *rows = runtime->core.tuning.rows;
     weft_status status = WEFT_OK;
 

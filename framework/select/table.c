@@ -1,6 +1,7 @@
 #include "select/table.h"
 
 #include <sys/param.h>
+#include <weft/c_locale.h>
 
 #include "base/log.h"
 #include "select/algorithm_list.h"
@@ -213,6 +214,7 @@ static void check_list_has_effect(const struct weft_table *table, const char *li
 
 weft_status weft_table_build(struct weft_comm *comm)
 {
+    WEFT_USE_C_LOCALE();
     struct weft_table *table = comm->table = calloc(1, sizeof(*table));
     struct weft_module *module;
 

@@ -2,6 +2,7 @@
 #ifndef WEFT_INSPECT_H
 #define WEFT_INSPECT_H
 
+#include <stdbool.h>
 #include <weft/weft.h>
 
 #ifdef __cplusplus
@@ -54,6 +55,12 @@ struct weft_question {
 
 /** The algorithm, transports and NICs that such a call would get, and why the others lose. */
 WEFT_EXPORT weft_status weft_inspect_choice(const struct weft_question *question, char **json);
+
+/**
+ * Read a size as settings write it, such as "4096", "1.5M" or "4 MiB". False if it is none. "MB" is
+ * refused, since it means a million bytes to some and 2^20 to others.
+ */
+WEFT_EXPORT bool weft_parse_size(const char *text, uint64_t *bytes);
 
 /** Check one configuration file by itself. Warnings go to the log. */
 WEFT_EXPORT weft_status weft_check_config(const char *path);
