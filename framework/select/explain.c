@@ -12,7 +12,10 @@ json_object *weft_choice_json(const struct weft_choice *choice)
     const struct weft_offer *offer = &choice->offer;
     json_object *json = json_object_new_object();
 
-    weft_json_put_text(json, "collective", weft_collective_name((unsigned)weft_offer_row(offer)));
+    weft_json_put_text(json, "collective",
+                       offer->op_class == WEFT_CLASS_PUT
+                           ? weft_op_classes[WEFT_CLASS_PUT].name
+                           : weft_collective_name((unsigned)weft_offer_row(offer)));
     weft_json_put_text(json, "component", choice->module->name);
     weft_json_put_text(json, "algorithm", offer->name);
     weft_json_put_text(json, "rule", choice->picked_by ? choice->picked_by->origin : NULL);

@@ -102,3 +102,37 @@ TEST(mutation, verify_finds_each_bug_in_a_lossy_coll)
 
     mutants_are_found("tests/fixtures/coll_rounding.c", mutants, LENGTH(mutants));
 }
+
+TEST(mutation, verify_finds_each_bug_in_a_coll_on_a_channel)
+{
+    static const struct mutant mutants[] = {
+        { "reads what it has yet to receive",
+          "weft_channel_is_done(self->channel, self->recv_ticket)", "true", "jobs_on_the_host",
+          "further off" },
+        { "keeps its own sum unrounded", "block.first + i, widen(staging->outgoing[i])",
+          "block.first + i, value", "jobs_on_the_host", "the ranks got different bits" },
+        { "posts a length that its peer does not", "self->step + 1).count", "self->step).count",
+          "jobs_on_the_host", "make the two agree" },
+        { "posts to itself", "(self->rank + 1) % self->nranks", "self->rank", "jobs_on_the_host",
+          "has posted a descriptor" },
+    };
+
+    mutants_are_found("examples/coll_bf16/coll_bf16.c", mutants, LENGTH(mutants));
+}
+
+TEST(mutation, verify_finds_each_bug_in_a_coll_that_serves_puts)
+{
+    static const struct mutant mutants[] = {
+        { "takes the count for bytes", "call->count * weft_type_size(call->type)", "call->count",
+          "puts", "wrong bytes" },
+        { "rounds the offset down", "call->one_sided.offset", "call->one_sided.offset & ~7UL",
+          "puts", "wrong bytes" },
+        { "takes no signal away", "*taken += call->one_sided.signals;", "", "puts", "wrong bytes" },
+        { "keeps a signal in 7 bits", ".signal = call->one_sided.signal",
+          ".signal = call->one_sided.signal & 127", "puts", "has waited" },
+        { "forgets its own rank's data", "window && descriptor.bytes", "false", "puts",
+          "wrong bytes" },
+    };
+
+    mutants_are_found("tests/fixtures/coll_puts.c", mutants, LENGTH(mutants));
+}

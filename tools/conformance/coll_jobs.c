@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <weft/coll.h>
 #include <weft/instance.h>
+#include <weft/resources.h>
 
 #include "conformance/common.h"
 #include "conformance/job.h"
@@ -178,6 +179,16 @@ static void sweep(struct member *self)
             sweep_offer(self, offer);
 }
 
+static struct weft_coll_ops ops_of(const struct subject *subject)
+{
+    struct weft_instance *instance;
+
+    REQUIRE_OK(weft_instance_open("coll", subject->name, NULL, &instance));
+    struct weft_coll_ops ops = *(const struct weft_coll_ops *)instance->ops;
+    weft_instance_close(instance);
+    return ops;
+}
+
 static void jobs_on_the_host_are_right(const struct subject *subject)
 {
     static const struct {
@@ -198,7 +209,9 @@ static void jobs_on_the_host_are_right(const struct subject *subject)
                                    layouts[i].bytes * (subject->thorough ? 16 : 1),
                                    layouts[i].all_types || subject->thorough);
     if (!used)
-        test_skip("it takes no call of up to 8 ranks on host memory");
+        test_skip(ops_of(subject).is_one_sided
+                      ? NOT_APPLICABLE
+                      : "it takes no call of up to 8 ranks on host memory");
 }
 
 static void jobs_on_a_gpu_are_right(const struct subject *subject)
@@ -276,21 +289,20 @@ static void sums_in_rank_order_have_the_reference_bits(const struct subject *sub
 /* The core runs plans, so the rest concerns only a component that runs its calls itself. */
 static void skip_if_it_writes_plans(const struct subject *subject)
 {
-    struct weft_instance *instance;
-
-    REQUIRE_OK(weft_instance_open("coll", subject->name, NULL, &instance));
-    bool writes_plans = ((const struct weft_coll_ops *)instance->ops)->plan != NULL;
-    weft_instance_close(instance);
-    if (writes_plans)
+    if (ops_of(subject).plan)
         test_skip(NOT_APPLICABLE);
 }
 
-static weft_status make_one_call(const struct member *self, weft_datatype type)
+/* Lossy offers are for floats, of which few have one size. So there the count differs instead. */
+static weft_status make_one_call(const struct member *self, bool differs)
 {
     const struct offer *offer = ((const struct offers *)self->job->argument)->first;
+    weft_datatype type = offer->max_error ? WEFT_FLOAT32 : differs ? WEFT_UINT32 : WEFT_INT32;
     struct trial trial = { offer->kind, type, .comm = self->comm, .rank = self->rank, .nranks = 2 };
 
     trial.count = MAX(1, member_count_for(self, &trial, largest_bytes(self->job->argument, offer)));
+    if (differs && offer->max_error)
+        trial.count = trial.count > 1 ? trial.count - 1 : 2;
     trial_place(&trial, self->buffers[0], self->buffers[1]);
     trial_fill(&trial);
     return trial_call(&trial, NULL);
@@ -304,15 +316,16 @@ static void differ_in_type(struct member *self)
 
     if (offers->first->kind == TRIAL_BARRIER)
         return;
-    weft_status status = make_one_call(self, self->rank ? WEFT_INT32 : WEFT_UINT32);
+    weft_status status = make_one_call(self, self->rank == 0);
     /* The root of a broadcast takes nothing from its peer, and a peer of a gather likewise. */
     bool takes = self->rank ==
                  (offers->first->kind == TRIAL_BROADCAST || offers->first->kind == TRIAL_SCATTER ||
                   offers->first->kind == TRIAL_SCATTERV);
-    CHECKF(!takes || status == WEFT_INVALID_USAGE,
-           "%s: ranks that call %s with different types get \"%s\"; compare call->signature with "
-           "the peer's, and set progress->mismatch",
-           self->job->label, trial_shapes[offers->first->kind].name, weft_get_error_string(status));
+    CHECKF(
+        !takes || status == WEFT_INVALID_USAGE,
+        "%s: ranks that call %s with different arguments get \"%s\"; compare call->signature with "
+        "the peer's, and set progress->mismatch",
+        self->job->label, trial_shapes[offers->first->kind].name, weft_get_error_string(status));
 }
 
 static void ranks_that_differ_get_an_error(const struct subject *subject)
@@ -332,12 +345,13 @@ static void wait_alone(struct member *self)
     int waiter = kind == TRIAL_BROADCAST || kind == TRIAL_SCATTER || kind == TRIAL_SCATTERV;
 
     if (self->rank == waiter) {
-        weft_status status = make_one_call(self, WEFT_INT32);
+        weft_status status = make_one_call(self, false);
         offers->has_returned = true;
         if (CHECKF(status == WEFT_TIMEOUT, "%s: a call that the peer never makes gives \"%s\"",
                    self->job->label, weft_get_error_string(status)))
-            CHECKF(strstr(weft_get_last_error(self->comm), "for rank"),
-                   "%s: a stall names no rank; set progress->peer", self->job->label);
+            CHECKF(strstr(weft_get_last_error(self->comm), ", for "),
+                   "%s: a stall names nothing that it waits for; set progress->peer, or awaited",
+                   self->job->label);
         return;
     }
     for (double until = seconds_now() + PATIENCE_SECONDS; !offers->has_returned; usleep(10000))
@@ -369,7 +383,7 @@ static void lose_the_peer(struct member *self)
         ualarm(20000, 0);
     for (double until = seconds_now() + PATIENCE_SECONDS;
          status == WEFT_OK && seconds_now() < until;)
-        status = make_one_call(self, WEFT_INT32);
+        status = make_one_call(self, false);
     CHECKF(self->rank == 0 || status == WEFT_REMOTE_ERROR,
            "%s: once its peer has died, a call gives \"%s\"", self->job->label,
            weft_get_error_string(status));
@@ -387,7 +401,33 @@ static void a_peer_that_dies_gives_an_error(const struct subject *subject)
 
 static void make_good_call(struct member *self)
 {
-    REQUIRE_OK(make_one_call(self, WEFT_INT32));
+    REQUIRE_OK(make_one_call(self, false));
+}
+
+static void suspend_between_calls(struct member *self)
+{
+    const struct offers *offers = self->job->argument;
+    struct trial trial = { .kind = offers->first->kind,
+                           .type = WEFT_FLOAT32,
+                           .max_error = offers->first->max_error };
+
+    for (int turn = 0; turn < 3; turn++) {
+        try_bytes(self, offers->first, trial, largest_bytes(offers, offers->first), 0);
+        REQUIRE_OK(weft_comm_suspend(self->comm));
+        REQUIRE_OK(weft_comm_resume(self->comm));
+    }
+}
+
+/* Only on a GPU is a component detached, and attached again. */
+static void it_works_again_after_a_suspension(const struct subject *subject)
+{
+    const char *make = gpu_for_jobs();
+
+    skip_if_it_writes_plans(subject);
+    if (!make || !for_each_algorithm(
+                     subject, (struct trial_job){ 2, .gpu = make, .run = suspend_between_calls },
+                     SMALL_BYTES, false))
+        test_skip(NOT_APPLICABLE);
 }
 
 static void use_in_a_job(const struct subject *subject)
@@ -429,6 +469,7 @@ const struct conformance_case coll_job_cases[] = {
     PLAIN_CASE(ranks_that_differ_get_an_error),
     PLAIN_CASE(a_wait_never_blocks_and_names_its_peer),
     PLAIN_CASE(a_peer_that_dies_gives_an_error),
+    PLAIN_CASE(it_works_again_after_a_suspension),
     PLAIN_CASE(a_job_leaves_nothing_behind),
     { 0 },
 };

@@ -3,6 +3,6 @@
 
 #include "conformance/suite.h"
 
-extern const struct conformance_case coll_job_cases[];
+extern const struct conformance_case coll_job_cases[], coll_put_cases[];
 
 #endif
