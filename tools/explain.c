@@ -125,6 +125,20 @@ static void print_nics(json_object *transport, const char *rank)
     }
 }
 
+static void print_location(json_object *location, const char *rank)
+{
+    double peer_mbits = json_object_get_double(json_object_object_get(location, "peer_mbits"));
+    double nic_mbits = json_object_get_double(json_object_object_get(location, "nic_mbits"));
+
+    printf("\nRank %s is in fabric domain %s", rank, text_of(location, "domain"));
+    if (peer_mbits > 0)
+        printf(", at %g Gbit/s,", peer_mbits / 1000);
+    printf(" and on rail %s", text_of(location, "rail"));
+    if (nic_mbits > 0)
+        printf(", at %g Gbit/s", nic_mbits / 1000);
+    puts(".");
+}
+
 static void print_answer(json_object *answer)
 {
     json_object *within = json_object_object_get(answer, "within_host");
@@ -144,6 +158,7 @@ static void print_answer(json_object *answer)
     if (between) {
         print_ranking("Transport between hosts", between, between, "others");
         print_nics(between, text_of(answer, "rank"));
+        print_location(json_object_object_get(answer, "location"), text_of(answer, "rank"));
     }
     for (size_t i = 0; (note = item_of(answer, "notes", i)); i++)
         printf("%s%s\n", i ? "" : "\n", json_object_get_string(note));

@@ -31,7 +31,7 @@ struct planner {
     size_t slot_size; /* of an element in the scratch, where reductions widen it */
     size_t grain;     /* elements that shares are multiples of, which keeps them aligned */
     bool on_host;     /* not on a GPU */
-    int stage;        /* of the steps added next */
+    int stage, chain; /* of the steps added next */
 };
 
 typedef void plan_algorithm(struct planner *p);
@@ -156,30 +156,39 @@ static inline struct weft_place slot(const struct planner *p, int number, bool p
 
 /* Steps */
 
+static inline void add_step(struct planner *p, struct weft_step step)
+{
+    step.stage = p->stage;
+    step.chain = p->chain;
+    p->plan->add(p->plan, &step);
+}
+
 static inline void send_to(struct planner *p, int peer, struct weft_place from, size_t count)
 {
-    struct weft_step step = { WEFT_STEP_SEND, p->stage, peer, 1, count, { 0 }, &from };
-    p->plan->add(p->plan, &step);
+    add_step(p,
+             (struct weft_step){
+                 .kind = WEFT_STEP_SEND, .peer = peer, .nfrom = 1, .count = count, .from = &from });
 }
 
 static inline void recv_from(struct planner *p, int peer, struct weft_place to, size_t count)
 {
-    struct weft_step step = { WEFT_STEP_RECV, p->stage, peer, 0, count, to, NULL };
-    p->plan->add(p->plan, &step);
+    add_step(p,
+             (struct weft_step){ .kind = WEFT_STEP_RECV, .peer = peer, .count = count, .to = to });
 }
 
 static inline void copy(struct planner *p, struct weft_place to, struct weft_place from,
                         size_t count)
 {
-    struct weft_step step = { WEFT_STEP_COPY, p->stage, -1, 1, count, to, &from };
-    p->plan->add(p->plan, &step);
+    add_step(p, (struct weft_step){
+                    .kind = WEFT_STEP_COPY, .nfrom = 1, .count = count, .to = to, .from = &from });
 }
 
 static inline void reduce(struct planner *p, struct weft_place to, int nfrom,
                           const struct weft_place *from, size_t count)
 {
-    struct weft_step step = { WEFT_STEP_REDUCE, p->stage, -1, nfrom, count, to, from };
-    p->plan->add(p->plan, &step);
+    add_step(
+        p, (struct weft_step){
+               .kind = WEFT_STEP_REDUCE, .nfrom = nfrom, .count = count, .to = to, .from = from });
 }
 
 static inline void reduce_one(struct planner *p, struct weft_place to, struct weft_place from,

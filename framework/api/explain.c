@@ -204,6 +204,7 @@ static json_object *describe(const struct simulated_job *self)
     weft_json_put_int(root, "hosts", layout->nhosts);
     weft_json_put_text(root, "arch", layout->arch);
     weft_json_put(root, "p2p", weft_p2p_json(layout));
+    weft_json_put(root, "location", weft_location_json(layout));
     put_algorithms(root, self);
     weft_json_put(root, "within_host", describe_transport(&self->comm, true));
     weft_json_put(root, "between_hosts", describe_transport(&self->comm, false));

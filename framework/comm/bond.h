@@ -31,6 +31,11 @@ struct weft_nics {
     int standby_count;
     struct weft_nic standbys[WEFT_MAX_STANDBYS]; /* best first */
     char reason[160];
+
+    /* Of the ports that were chosen, before any bonding. */
+    int rail;     /* of the first */
+    int mbits;    /* of all together */
+    uint32_t key; /* equal for ranks of a host that chose the same ones */
 };
 
 /** Replace the items by as few bonds of them as the net can make, which is usually one. */

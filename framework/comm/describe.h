@@ -6,6 +6,7 @@
 #include "config/json.h"
 
 json_object *weft_nic_json(const struct weft_nic *nic);
+json_object *weft_location_json(const struct weft_layout *layout); /* of its rank */
 json_object *weft_p2p_json(const struct weft_layout *layout);
 
 #endif

@@ -5,7 +5,10 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "comm/nets.h"
+
+#define MBITS_PER_GB 8000
 
 /* This rank's host, as the topo component is told of it. */
 struct local_ranks {
@@ -204,6 +207,24 @@ static weft_status add_standbys(const struct local_ranks *local, const struct de
     return WEFT_OK;
 }
 
+/* A rail is a port's place among those of its host, unless the user has numbered them. */
+static int rail_of(const struct devices *devices, int port)
+{
+    struct weft_net_properties properties = { .size = sizeof(properties) };
+
+    if (devices->net)
+        devices->net->ops.net.properties(devices->net->context, device_of(devices, port),
+                                         &properties);
+    return properties.has_rail && properties.rail >= 0 ? properties.rail : port;
+}
+
+static void count_port(const struct weft_topo_port *port, int rail, struct weft_nics *nics)
+{
+    nics->rail = nics->count ? nics->rail : rail;
+    nics->mbits += MAX(port->speed, 0);
+    nics->key += (uint32_t)weft_hash_text(port->name);
+}
+
 static weft_status add_nic(const struct local_ranks *local, void *survey,
                            const struct devices *devices, int port, struct weft_nics *nics)
 {
@@ -214,6 +235,8 @@ static weft_status add_nic(const struct local_ranks *local, void *survey,
         return status;
     if (devices->ports[port].gdr && *local->job.seats[local->own].bus_id)
         status = local->topo->ops.topo.reach_port(survey, local->own, port, &reach);
+
+    count_port(&devices->ports[port], rail_of(devices, port), nics);
 
     /* Sorted at both ends, a rail joins two NICs of one number, which may have a network alone. */
     int device = device_of(devices, port);
@@ -271,6 +294,7 @@ static weft_status choose_nics(struct local_ranks *local, const struct weft_modu
     weft_status status = weft_ports_list(net, &devices.ports, &devices.count);
     if (status == WEFT_OK && (within_host || !local->topo)) {
         bool gdr = within_host && devices.ports[0].gdr;
+        count_port(&devices.ports[0], 0, nics);
         nics->items[nics->count++] = nic_of(&devices.ports[0], 0, gdr, gdr);
         snprintf(nics->reason, sizeof(nics->reason), "%s",
                  within_host ? "" : "with no topo component, it is the first device");
@@ -289,6 +313,29 @@ static weft_status choose_nics(struct local_ranks *local, const struct weft_modu
     return status == WEFT_OK ? status : weft_while(status, "cannot choose NICs for %s", net->name);
 }
 
+static void note_nics(struct weft_verdict *verdict, const struct weft_nics *nics)
+{
+    verdict->nic_key = nics->key;
+    verdict->location.rail = nics->rail;
+    verdict->location.nic_mbits = nics->mbits;
+}
+
+/* With no job running, nobody else says which NICs the host's other ranks would get on @p net. */
+static weft_status foresee_nics(const struct local_ranks *local, const struct weft_module *net)
+{
+    struct weft_nics *nics = malloc(sizeof(*nics));
+    struct local_ranks other = *local;
+    weft_status status = nics ? WEFT_OK : weft_fail_memory();
+
+    for (other.own = 0; nics && other.own < local->job.nranks && status == WEFT_OK; other.own++) {
+        memset(nics, 0, sizeof(*nics));
+        status = choose_nics(&other, net, nics);
+        note_nics(&local->comm->placement->verdicts[local->ranks[other.own]], nics);
+    }
+    free(nics);
+    return status;
+}
+
 static weft_status choose_all_nics(struct local_ranks *local)
 {
     const struct weft_comm *comm = local->comm;
@@ -305,7 +352,16 @@ static weft_status choose_all_nics(struct local_ranks *local)
         status = choose_nics(local, net, &placement->nics[index]);
         placement->verdicts[own].widths[index] = (uint8_t)placement->nics[index].count;
     }
-    return status;
+
+    int remote = 0;
+    while (remote < comm->layout.nranks && comm->host_of[remote] == comm->host_of[own])
+        remote++;
+    const struct weft_module *net =
+        remote < comm->layout.nranks ? weft_net_between(comm, remote) : NULL;
+    if (!net || status != WEFT_OK)
+        return status;
+    note_nics(&placement->verdicts[own], weft_nics_on(comm, net));
+    return local->only_explains ? foresee_nics(local, net) : WEFT_OK;
 }
 
 static bool driver_allows(const struct local_ranks *local, int rank, int peer)
@@ -316,6 +372,16 @@ static bool driver_allows(const struct local_ranks *local, int rank, int peer)
     return local->job.file || rank != local->own || !accel->memory->can_reach ||
            strcmp(seats[rank].bus_id, seats[peer].bus_id) == 0 ||
            accel->memory->can_reach(accel->context, seats[peer].bus_id);
+}
+
+static void note_fabric_peer(struct weft_verdict *verdict, int peer, double bandwidth)
+{
+    int *slowest = &verdict->location.peer_mbits;
+    int mbits = (int)(bandwidth * MBITS_PER_GB);
+
+    verdict->lowest_peer = MIN(verdict->lowest_peer, peer);
+    if (mbits > 0 && (!*slowest || mbits < *slowest))
+        *slowest = mbits;
 }
 
 static weft_status judge_peers(const struct local_ranks *local, void *survey, int rank)
@@ -335,6 +401,8 @@ static weft_status judge_peers(const struct local_ranks *local, void *survey, in
             local->comm->placement->is_capable[local->ranks[peer]] = is_capable;
             local->comm->placement->is_direct[local->ranks[peer]] = is_capable && reach.direct;
         }
+        if (!*local->job.seats[rank].bus_id || (is_capable && reach.direct))
+            note_fabric_peer(verdict, local->ranks[peer], reach.bandwidth);
         if (verdict->incapable >= 0)
             continue;
         if (!is_capable) {
@@ -362,6 +430,26 @@ static weft_status judge_p2p(struct local_ranks *local, bool for_host)
     return status;
 }
 
+/* Each rank of another host is taken to be like the rank here that has the same place. */
+static void foresee_other_hosts(const struct local_ranks *local)
+{
+    const struct weft_layout *layout = &local->comm->layout;
+    struct weft_verdict *verdicts = local->comm->placement->verdicts;
+
+    for (int rank = 0, first = 0; rank < layout->nranks; rank++) {
+        if (layout->host_of[rank] != layout->host_of[first])
+            first = rank;
+        if (layout->host_of[rank] == layout->host_of[layout->rank])
+            continue;
+        const struct weft_verdict *twin =
+            &verdicts[local->ranks[(rank - first) % local->job.nranks]];
+        verdicts[rank].lowest_peer = first + twin->lowest_peer - local->ranks[0];
+        verdicts[rank].first_of_host = first;
+        verdicts[rank].nic_key = twin->nic_key;
+        verdicts[rank].location = twin->location;
+    }
+}
+
 weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seats, const char *file,
                        bool for_host)
 {
@@ -379,34 +467,77 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
                                  .only_explains = for_host };
 
     comm->placement = calloc(1, sizeof(*comm->placement) +
-                                    nranks * (sizeof(struct weft_verdict) + 2 * sizeof(bool)));
+                                    nranks * (sizeof(struct weft_verdict) +
+                                              sizeof(struct weft_location) + 2 * sizeof(bool)));
     if (!here || !local.ranks || !comm->placement) {
         free(here);
         free(local.ranks);
         return weft_fail_memory();
     }
-    comm->placement->is_direct = (bool *)(comm->placement->verdicts + nranks);
+    comm->placement->locations = (struct weft_location *)(comm->placement->verdicts + nranks);
+    comm->placement->is_direct = (bool *)(comm->placement->locations + nranks);
     comm->placement->is_capable = comm->placement->is_direct + nranks;
     for (int rank = 0; rank < layout->nranks; rank++) {
-        comm->placement->verdicts[rank] = (struct weft_verdict){ .too_far = -1, .incapable = -1 };
+        comm->placement->verdicts[rank] = (struct weft_verdict){
+            .too_far = -1, .incapable = -1, .lowest_peer = rank, .location.rail = -1
+        };
         if (layout->host_of[rank] != layout->host_of[layout->rank])
             continue;
         local.own = rank == layout->rank ? local.job.nranks : local.own;
         local.ranks[local.job.nranks] = rank;
+        comm->placement->verdicts[rank].first_of_host = local.ranks[0];
         here[local.job.nranks++] = seats[rank];
     }
     weft_status status = choose_all_nics(&local);
     if (status == WEFT_OK)
         status = judge_p2p(&local, for_host);
+    if (status == WEFT_OK && for_host)
+        foresee_other_hosts(&local);
     free(here);
     free(local.ranks);
     return status;
+}
+
+/* The number of the NIC of an earlier rank that shares @p rank's, or else -1. */
+static int shared_nic(const struct weft_comm *comm, int rank, int first_of_host)
+{
+    const struct weft_placement *placement = comm->placement;
+
+    for (int other = rank - 1; other >= first_of_host; other--)
+        if (comm->host_of[other] == comm->host_of[rank] &&
+            placement->verdicts[other].nic_key == placement->verdicts[rank].nic_key)
+            return placement->locations[other].nic;
+    return -1;
+}
+
+/* Domains and NICs are numbered in the order of their first ranks. */
+static void number_locations(struct weft_comm *comm)
+{
+    struct weft_placement *placement = comm->placement;
+    int domains = 0;
+    int nics = 0;
+
+    for (int rank = 0; rank < comm->layout.nranks; rank++) {
+        const struct weft_verdict *verdict = &placement->verdicts[rank];
+        struct weft_location *location = &placement->locations[rank];
+
+        *location = verdict->location;
+        location->domain = verdict->lowest_peer < rank
+                               ? placement->locations[verdict->lowest_peer].domain
+                               : domains++;
+        location->nic = location->rail < 0 ? -1 : shared_nic(comm, rank, verdict->first_of_host);
+        if (location->rail >= 0 && location->nic < 0)
+            location->nic = nics++;
+    }
+    comm->layout.location_of = placement->locations;
 }
 
 void weft_placement_conclude(struct weft_comm *comm)
 {
     struct weft_placement *placement = comm->placement;
     struct weft_layout *layout = &comm->layout;
+
+    number_locations(comm);
 
     /* As upstream: NCCL has its virtual memory on unless told otherwise, and RCCL has it off. */
     const struct weft_core_config *core = &comm->runtime->core;

@@ -7,6 +7,7 @@
 
 #include <weft/accel.h>
 #include <weft/op.h>
+#include <weft/plan.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -78,54 +79,6 @@ struct weft_offers {
 
     /** Copies the limit and its string. It holds for all of the component's offers. */
     void (*add_limit)(struct weft_offers *offers, const struct weft_limit *limit);
-};
-
-/* Plans */
-
-enum weft_buffer {
-    WEFT_BUFFER_SEND,
-    WEFT_BUFFER_RECV,
-    WEFT_BUFFER_SCRATCH,
-};
-
-struct weft_place {
-    enum weft_buffer buffer;
-    bool partial;  /* holds partial results; in the receive buffer only if they are no wider */
-    size_t offset; /* bytes */
-};
-
-enum weft_step_kind {
-    WEFT_STEP_SEND,   /* from[0] to peer */
-    WEFT_STEP_RECV,   /* peer to `to` */
-    WEFT_STEP_COPY,   /* from[0] to `to`; nothing if they are the same */
-    WEFT_STEP_REDUCE, /* from[0..nfrom) to `to`; inputs are scaled by this rank's scalar */
-};
-
-struct weft_step {
-    enum weft_step_kind kind;
-    int stage;
-    int peer;
-    int nfrom;
-    size_t count; /* elements; an empty send is still a message */
-    struct weft_place to;
-    const struct weft_place *from;
-};
-
-/**
- * One rank's steps, added in order of stage. A stage's steps start in order, copies and reductions
- * finishing on the spot, and the next stage starts when all have finished. A send and its receive
- * must have the same stage and count, which is what keeps every plan free of deadlock.
- *
- * The core cuts each step into slices of `slice` elements and runs the plan once per slice, several
- * at a time. Places in the caller's buffers move with the slice; each slice has its own scratch.
- */
-struct weft_plan {
-    size_t size;
-    size_t scratch_bytes;
-    size_t message_bytes; /* the preferred size of one slice's message */
-    size_t slice;         /* set by the algorithm, alike on all ranks; starts as SIZE_MAX */
-
-    void (*add)(struct weft_plan *plan, const struct weft_step *step); /* copies the step */
 };
 
 /* Components that run calls themselves */

@@ -9,6 +9,7 @@
 #define WEFT_COMPONENT_H
 
 #include <stdbool.h>
+#include <weft/layout.h>
 #include <weft/weft.h>
 
 #ifdef __cplusplus
@@ -152,23 +153,6 @@ struct weft_services {
 };
 
 /* Ranks */
-
-/** The shape of a communicator. All but rank and crowded is the same on every rank. */
-struct weft_layout {
-    size_t size;
-    int rank, nranks;
-    int nhosts, nprocesses;
-    const int *host_of;    /* per rank, from 0; ranks of a host can share memory */
-    const int *process_of; /* per rank, from 0 */
-    const char *arch;      /* the accelerator's architecture: "host", "gfx942:sramecc+", ... */
-    bool host_memory;      /* the CPU can load and store the buffers */
-    bool symmetric;        /* symmetric windows are supported */
-    bool crowded;          /* this host has more ranks than cores for them */
-
-    /* The two P2P flags: NULL if one holds for all pairs of ranks on a host, or else why not. */
-    const char *p2p_too_far;   /* rules out direct access to the peers' memory */
-    const char *p2p_incapable; /* rules out symmetric windows too */
-};
 
 /** A communicator's ranks while it is being made. Its calls are for use during creation only. */
 struct weft_team {

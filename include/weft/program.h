@@ -2,10 +2,13 @@
  * A program is what the core makes of a plan, or of a group's sends and receives, for a GPU to run
  * by itself. Only an accel component needs this header.
  *
- * Every block runs the whole program on slices of its own, with FIFOs of its own. It goes through
- * the phases in order, once per wave. The queues of a phase move on independently of each other,
- * and the instructions of a queue in order. In a phase, a FIFO belongs to one queue, all of whose
- * instructions use it. All is plain data, the same on the host and the GPU.
+ * A program has one or more chains, each with blocks of its own. Every block runs the whole of its
+ * chain on slices of its own. It goes through the phases in order, once per wave. The queues of a
+ * phase move on independently of each other, and the instructions of a queue in order. In a phase,
+ * a FIFO belongs to one queue, all of whose instructions use it.
+ *
+ * Short messages go as LL lines, which is NCCL's name for data with a flag beside it. All is plain
+ * data, the same on the CPU and the GPU.
  */
 #ifndef WEFT_PROGRAM_H
 #define WEFT_PROGRAM_H
@@ -51,6 +54,15 @@ struct weft_fifo {
     ((uint32_t)(tag_word) == (uint32_t)WEFT_HEADER_TAG_WORD(step, 0) &&                            \
      ((address_word)&WEFT_HEADER_FLAG_MASK) == WEFT_HEADER_ADDRESS_WORD(step, 0))
 
+/**
+ * A FIFO as a program names it. Block first_block + b has the end at index + b / width of the
+ * table. Blocks that share an end each have a part of every slot, in their order.
+ */
+struct weft_program_fifo {
+    uint16_t index;
+    uint8_t first_block, width;
+};
+
 enum weft_operand_place {
     WEFT_IN_SEND, /* the first three as in enum weft_buffer */
     WEFT_IN_RECV,
@@ -63,11 +75,11 @@ enum weft_operand_place {
 
 /** One with a FIFO but not in its slot is sent by address, for the peer to read where it lies. */
 struct weft_program_operand {
-    uint64_t offset;
+    uint64_t offset; /* bytes; in a slot, the length of each block's part */
     int32_t peer;
     uint8_t place;
     uint8_t fifo;           /* in the program's list */
-    bool header_goes_first; /* its header speaks for no store, so it need not wait for any */
+    bool header_goes_first; /* what it sends is ready before the instruction runs */
 };
 
 enum weft_opcode {
@@ -79,6 +91,8 @@ enum weft_opcode {
     WEFT_OPCODE_SUM_LL, /* with the second source, in fp32, fp16 or bf16 */
 };
 
+#define weft_opcode_is_ll(opcode) ((opcode) >= WEFT_OPCODE_SEND_LL)
+
 /**
  * Slice k of it belongs to block first_block + k % blocks, and moves in pieces, of which each is
  * one message on each of its FIFOs. Its operands are the sources, the destinations that are
@@ -89,9 +103,10 @@ struct weft_instruction {
     uint32_t piece;
     uint32_t tag;      /* of its messages, once xored with the launch's signature */
     uint32_t partials; /* a bit per source */
-    uint32_t first_operand : 30;
-    uint32_t awaits_data : 1,
-        has_early_header : 1; /* whether any operand is received, or settled */
+    uint32_t first_operand : 29;
+    uint32_t awaits_data : 1;      /* a source is received */
+    uint32_t has_early_header : 1; /* an operand's header goes first */
+    uint32_t only_adds : 1;        /* a reduction is a sum, whatever the launch's operator */
     uint8_t opcode, nfrom, nto, noperands;
     uint8_t size, type; /* of an element */
     uint8_t first_block, blocks;
@@ -108,19 +123,29 @@ struct weft_program_queue {
 struct weft_program_phase {
     uint32_t first_queue;
     uint16_t nqueues;
-    bool spares_warp; /* for the queues that move no data, since they would hold up a crew */
+    bool spares_warp; /* for the queues that move no data, since they would hold up the others */
 };
 
-/**
- * The code begins with a uint32_t for each FIFO: the index of block 0's end, which those of the
- * other blocks follow. The four arrays come after that, at these offsets.
- */
+#define WEFT_ALL_SLICES UINT32_MAX
+
+struct weft_program_chain {
+    uint32_t first_phase, end_phase;
+    uint32_t waves;           /* 0 if it has no phase */
+    uint32_t slices_per_wave; /* that a block has of each instruction, or WEFT_ALL_SLICES */
+};
+
+/** The code begins with the program's FIFOs. The other arrays follow, at these offsets. */
 struct weft_program {
-    uint32_t bytes;
-    uint32_t phases_at, queues_at, instructions_at, operands_at;
-    uint32_t nfifos, nphases;
-    uint32_t waves, slices_per_wave; /* in a wave, a block has so many slices of each instruction */
-    uint32_t scratch_bytes; /* of each such slice; 0 if a block's shared memory is to serve */
+    uint32_t bytes; /* 0 if there is nothing to run */
+    uint32_t chains_at, phases_at, queues_at, instructions_at, operands_at;
+    uint32_t nfifos;
+    uint8_t nchains, chain_blocks; /* block b runs chain b / chain_blocks */
+
+    /* An instruction gets empty slices up to a multiple of this, so that blocks stay in step. */
+    uint8_t width;
+
+    uint8_t scratch_slices; /* that a block has a scratch for */
+    uint32_t scratch_bytes; /* of each of those; 0 if a block's shared memory is to serve */
 };
 
 /* Each block has two reports, since different threads may be writing them. */

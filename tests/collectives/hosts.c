@@ -1,4 +1,5 @@
 /* Jobs that span network namespaces. */
+#include "comm/comm.h"
 #include "harness/job.h"
 #include "json_text.h"
 
@@ -67,4 +68,21 @@ static void name_own_host(struct rank *self)
 TEST(hosts, nccl_hostid_splits_a_machine_and_nccl_net_leaves_shm_alone)
 {
     job_run((struct job){ .nranks = 4, .prepare = name_own_host, .run = try_everything });
+}
+
+static void check_locations(struct rank *self)
+{
+    const struct weft_location *locations = self->comm->layout.location_of;
+
+    for (int rank = 0; rank < self->nranks; rank++)
+        CHECKF(locations[rank].domain == rank / 2 && locations[rank].nic == rank / 2 &&
+                   locations[rank].rail == 0 && locations[rank].nic_mbits > 0,
+               "rank %d takes rank %d to be in domain %d, with NIC %d of rail %d at %d Mbit/s",
+               self->rank, rank, locations[rank].domain, locations[rank].nic, locations[rank].rail,
+               locations[rank].nic_mbits);
+}
+
+TEST(hosts, every_rank_knows_the_domain_rail_and_nic_of_each)
+{
+    job_run((struct job){ .nranks = 4, .prepare = name_own_host, .run = check_locations });
 }

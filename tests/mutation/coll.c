@@ -1,4 +1,5 @@
 /* Bugs that a vendor might write into a coll component. */
+#include "harness/gpu.h"
 #include "mutation/mutation.h"
 
 TEST(mutation, verify_finds_each_bug_in_a_plan)
@@ -39,6 +40,54 @@ TEST(mutation, verify_finds_each_bug_in_a_plan)
     };
 
     mutants_are_found("examples/coll_star/coll_star.c", mutants, LENGTH(mutants));
+}
+
+TEST(mutation, verify_finds_each_bug_in_passes_and_chains)
+{
+    static const struct mutant mutants[] = {
+        { "reads a result in another chain than the one that makes it",
+          "plan->begin_pass(plan, &pass);\n    hand_out(&halves[0], layout);",
+          "if (layout->rank == 0) plan->add(plan, &(struct weft_step){ .kind = WEFT_STEP_COPY, "
+          ".stage = layout->nranks, .chain = pass.chains - 1, .nfrom = 1, .count = first, "
+          ".from = &halves[0].output, .to = { WEFT_BUFFER_SCRATCH } });"
+          "plan->begin_pass(plan, &pass); hand_out(&halves[0], layout);",
+          "1_to_64", "memory which another chain writes" },
+        { "takes the chains to share a scratch", "step.chain = half->chain;",
+          "step.chain = step.kind == WEFT_STEP_REDUCE && step.nfrom == 2 ? 0 : half->chain;",
+          "1_to_64", "halves for collective 0" },
+        { "receives from its host in another chain", "step.chain = half->chain;",
+          "step.chain = step.kind == WEFT_STEP_RECV && step.to.buffer == WEFT_BUFFER_RECV ? 0 : "
+          "half->chain;",
+          "1_to_64", "in another chain than the sender's" },
+        { "takes more chains than there are", "plan->max_chains > 1 ? 2 : 1", "2", "1_to_64",
+          "no chain or too many" },
+        { "uses a chain that it has not declared", ".chain = pass.chains - 1", ".chain = 1",
+          "1_to_64", "a chain that its pass does not have" },
+        { "describes a pass by its own part", ".peers = 2", ".peers = layout->rank ? 1 : 2",
+          "1_to_64", "other passes than rank 0" },
+        { "asks for too little scratch", "2 * partial_size", "partial_size", "1_to_64",
+          "goes outside a buffer" },
+        { "forgets that partial results are wider", ".element_bytes = partial_size",
+          ".element_bytes = weft_type_size(call->type)", "1_to_64", "wider elements" },
+        { "takes an input to be scaled already", "step.nfrom = adds ? 2 : 1;",
+          "step.nfrom = adds ? 2 : 1; step.is_scaled = true;", "1_to_64",
+          "scaled by its own rank" },
+    };
+
+    mutants_are_found("examples/coll_halves/coll_halves.c", mutants, LENGTH(mutants));
+}
+
+TEST(mutation, passes_and_chains_with_no_bug_run_right_on_a_gpu)
+{
+    const struct mutant none = { "none", "plan->begin_pass(plan, &pass);\n    hand_out",
+                                 "plan->begin_pass(plan, &pass); hand_out", NULL, NULL };
+
+    gpu_choose("cuda");
+    struct command_result result =
+        test_run("$weft verify '%s' --only gpu",
+                 mutant_build("examples/coll_halves/coll_halves.c", &none, 0));
+    CHECKF(result.status == 0 && strstr(result.out, "ok   jobs_on"), "%s%s", result.out,
+           result.err);
 }
 
 TEST(mutation, verify_finds_each_bug_in_a_coll_that_runs_calls)

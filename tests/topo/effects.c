@@ -129,6 +129,8 @@ TEST(topo_effects, explain_says_why_each_other_choice_lost)
         { "", "send_recv --ranks 6 --nodes 2 --bytes 1M", "reaches only ranks of the same host" },
         { "", "send_recv --ranks 6 --nodes 2 --bytes 1M --rank 1",
           "uses  nic2                  with GDR" },
+        { "", "send_recv --ranks 6 --nodes 2 --bytes 1M --rank 4", "domain 1" },
+        { "", "send_recv --ranks 6 --nodes 2 --bytes 1M --rank 4", "on rail 2, at" },
         { "", "send_recv --ranks 6 --nodes 2 --bytes 1M", "PXN is off" },
         { "NCCL_NETDEVS_POLICY=ALL", "barrier --ranks 6 --nodes 2", "ALL gives 4 of 4 local NICs" },
     };

@@ -74,13 +74,15 @@ static void run_instruction(const struct bench *self, struct weft_program_launch
                             struct weft_instruction instruction, const void *const *pointers)
 {
     struct code {
+        struct weft_program_chain chain;
         struct weft_program_phase phase;
         struct weft_program_queue queue;
         _Alignas(16) struct weft_instruction instruction;
         struct weft_program_operand operands[3];
-    } code = {
-        { .nqueues = 1 }, { 0, 1, 0, WEFT_ALL_SHARES, WEFT_BLOCK_THREADS }, instruction, { { 0 } }
-    };
+    } code = { .chain = { .end_phase = 1, .waves = 1, .slices_per_wave = WEFT_ALL_SLICES },
+               .phase = { .nqueues = 1 },
+               .queue = { .end = 1, .end_share = WEFT_ALL_SHARES, .threads = WEFT_BLOCK_THREADS },
+               .instruction = instruction };
 
     /* A partial result may be wider than the type, so it cannot move with the slices. */
     code.instruction.piece = instruction.opcode == WEFT_OPCODE_COPY ? 2560 : BENCH_PROGRAM_COUNT;
@@ -91,12 +93,13 @@ static void run_instruction(const struct bench *self, struct weft_program_launch
                                                           .place = WEFT_AT_ADDRESS,
                                                           .fifo = WEFT_NO_FIFO };
     launch->program = (struct weft_program){ .bytes = sizeof(code),
+                                             .phases_at = offsetof(struct code, phase),
                                              .queues_at = offsetof(struct code, queue),
                                              .instructions_at = offsetof(struct code, instruction),
                                              .operands_at = offsetof(struct code, operands),
-                                             .nphases = 1,
-                                             .waves = 1,
-                                             .slices_per_wave = UINT32_MAX };
+                                             .nchains = 1,
+                                             .chain_blocks = 2,
+                                             .width = 1 };
     launch->failed = self->reports;
     launch->reports = (struct weft_kernel_report *)(launch->failed + 4);
     memcpy(launch->code, &code, sizeof(code));

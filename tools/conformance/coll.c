@@ -285,6 +285,7 @@ static int check_offer(struct plan_case *plans, int turn)
     for (int i = 0; i < (nranks <= FEW_RANKS ? variants : MIN(variants, 1)); i++) {
         int variant = (turn + i) % variants;
         plans->in_place = variant % 2;
+        plans->max_chains = (int[]){ WEFT_PLAN_MAX_CHAINS, 1, 3 }[(turn + i / 2) % 3];
         plans->call = (struct weft_call){ .collective = collective,
                                           .type = types[variant / 2 % ntypes],
                                           .op = ops[variant / 2 / ntypes],

@@ -5,11 +5,13 @@
 #include <sys/param.h>
 
 #include "conformance/check.h"
+#include "conformance/plan_accesses.h"
 #include "conformance/symbols.h"
 
+#define BUFFERS (WEFT_BUFFER_WORKSPACE + 1)
 #define UNORDERED (-1)
 #define TURN_MASK 0xffffffU
-#define MOST_COUNT ((UINT64_C(1) << 45) - 1)
+#define MOST_COUNT ((UINT64_C(1) << 40) - 1)
 #define MOST_CELL ((UINT64_C(1) << 61) - 1)
 
 const char plan_too_large[] = "it is too large to simulate";
@@ -22,7 +24,7 @@ struct place {
 struct step {
     int32_t stage;
     uint32_t first_place : 24, nfrom : 8; /* the destination, then the sources */
-    uint64_t count : 45, peer : 16, kind : 2, matched : 1;
+    uint64_t count : 40, peer : 16, chain : 4, kind : 2, is_scaled : 1, matched : 1;
 };
 
 struct buffer {
@@ -35,9 +37,12 @@ struct rank_plan {
     struct step *steps;
     struct place *places;
     size_t nsteps, nplaces, step_room, place_room;
-    size_t begin, end;          /* the steps of the current stage */
-    struct symbols memories[3]; /* in place, the first serves both of the caller's buffers */
-    struct buffer buffers[3];
+    size_t begin, end;     /* the steps of the current stage */
+    size_t passes;         /* that it has begun; 0 if it never calls begin_pass() */
+    struct weft_pass pass; /* the current one */
+    size_t slice;
+    struct symbols memories[BUFFERS]; /* in place, the first serves both of the caller's buffers */
+    struct buffer buffers[BUFFERS];
 };
 
 static struct {
@@ -48,6 +53,8 @@ static struct {
     size_t size;          /* of an element, and so of a cell */
     size_t partial_width; /* cells that a partial result takes */
     size_t count, start, slice;
+    size_t pass;
+    size_t chain_cells;    /* of the scratch, that each chain has */
     struct symbols result; /* of the step in hand */
     char fault[256];
 } run;
@@ -67,6 +74,31 @@ static void *grown(void *items, size_t needed, size_t *room, size_t size)
     return items;
 }
 
+static bool is_in_current_pass(const struct rank_plan *self)
+{
+    return self->passes ? self->passes == run.pass + 1 : run.pass == 0;
+}
+
+static bool begin_pass(struct weft_plan *plan, const struct weft_pass *pass)
+{
+    struct rank_plan *self = (struct rank_plan *)plan;
+    int rank = (int)(self - run.ranks);
+
+    if (!self->passes && self->nsteps)
+        fault(rank, NULL, "adds a step before its first pass");
+    if (pass->chains < 1 || pass->chains > plan->max_chains || !pass->element_bytes)
+        fault(rank, NULL, "begins a pass with no chain or too many, or with no element size");
+    self->passes++;
+    plan->slice = MAX(run.subject->message_bytes / MAX(pass->element_bytes, 1), 1);
+    if (pass->scratch_bytes)
+        plan->slice = MIN(plan->slice, plan->scratch_bytes / pass->scratch_bytes);
+    if (!is_in_current_pass(self))
+        return false;
+    self->pass = *pass;
+    self->slice = plan->slice;
+    return true;
+}
+
 static void add(struct weft_plan *plan, const struct weft_step *step)
 {
     struct rank_plan *self = (struct rank_plan *)plan;
@@ -76,8 +108,16 @@ static void add(struct weft_plan *plan, const struct weft_step *step)
                          .nfrom = (uint8_t)step->nfrom,
                          .count = MIN(step->count, MOST_COUNT) & MOST_COUNT,
                          .peer = (uint16_t)step->peer,
-                         .kind = step->kind & 3 };
+                         .chain = (unsigned)step->chain & 15,
+                         .kind = step->kind & 3,
+                         .is_scaled = step->is_scaled };
 
+    if (!is_in_current_pass(self))
+        return;
+    if (step->chain < 0 || step->chain >= self->pass.chains)
+        fault(rank, &kept, "adds a step to a chain that its pass does not have");
+    if (self->passes && self->pass.count && step->count > self->pass.count)
+        fault(rank, &kept, "has a step that is longer than its pass says");
     REQUIRE(kept.first_place == self->nplaces);
     if (self->nsteps && step->stage < self->steps[self->nsteps - 1].stage)
         fault(rank, &kept, "adds a step out of order");
@@ -97,6 +137,9 @@ static void add(struct weft_plan *plan, const struct weft_step *step)
         if (place->buffer != WEFT_BUFFER_SCRATCH &&
             (place->offset % run.size || (place->partial && run.partial_width > 1)))
             fault(rank, &kept, "splits or widens an element of the caller's");
+        if (self->passes && step->kind <= WEFT_STEP_RECV &&
+            run.size * (place->partial ? run.partial_width : 1) > self->pass.element_bytes)
+            fault(rank, &kept, "sends wider elements than its pass says");
         self->places[self->nplaces++] =
             (struct place){ .buffer = place->buffer & 3,
                             .partial = place->partial,
@@ -144,13 +187,16 @@ static struct operand locate(int rank, const struct step *step, int number)
                                .partial = place.partial };
     uint64_t cells = count_in_slice(step) * operand.width;
 
-    if (place.buffer > WEFT_BUFFER_SCRATCH || cell + cells > self->buffers[place.buffer].length ||
+    bool is_scratch = place.buffer == WEFT_BUFFER_SCRATCH;
+    if (cell + cells > (is_scratch ? run.chain_cells : self->buffers[place.buffer].length) ||
         (number < 0 && place.buffer == WEFT_BUFFER_SEND)) {
         fault(rank, step, "goes outside a buffer, or writes its input,");
         return operand;
     }
     operand.memory = self->buffers[place.buffer].memory;
     operand.start = self->buffers[place.buffer].start + cell;
+    if (is_scratch)
+        operand.start += step->chain * run.chain_cells;
     operand.end = operand.start + cells;
     return operand;
 }
@@ -265,7 +311,8 @@ static void compute(int rank, const struct step *step)
         copy(from, &to, false);
         return;
     }
-    reduce_into_result(from, nfrom, scalar_of(rank), &to, count_in_slice(step));
+    bool scales = !step->is_scaled || !weft_type_is_float(run.subject->call.type);
+    reduce_into_result(from, nfrom, scales ? scalar_of(rank) : 1, &to, count_in_slice(step));
     symbols_write(to.memory, to.start, &run.result);
 }
 
@@ -282,6 +329,9 @@ static void deliver(int rank, struct step *recv)
         return;
     }
     send->matched = true;
+    const int *host_of = run.subject->layout.host_of;
+    if (send->chain != recv->chain && host_of[rank] == host_of[recv->peer])
+        fault(rank, recv, "receives from its own host in another chain than the sender's");
     if (!count_in_slice(recv))
         return;
     struct operand to = locate(rank, recv, -1);
@@ -323,7 +373,7 @@ static void run_slice(void)
         self->end = 0;
         symbols_clear(&self->memories[WEFT_BUFFER_SCRATCH]);
         symbols_append(&self->memories[WEFT_BUFFER_SCRATCH], (struct symbol_run){ .width = 1 },
-                       self->buffers[WEFT_BUFFER_SCRATCH].length);
+                       run.chain_cells * (size_t)self->pass.chains);
     }
     while (!*run.fault) {
         int stage = INT_MAX;
@@ -392,8 +442,13 @@ static void make_buffers(int rank)
                      received - MIN(received, symbols_length(output.memory)));
     self->buffers[WEFT_BUFFER_SEND] = input;
     self->buffers[WEFT_BUFFER_RECV] = output;
-    self->buffers[WEFT_BUFFER_SCRATCH] = (struct buffer){ &self->memories[WEFT_BUFFER_SCRATCH], 0,
-                                                          run.subject->scratch_bytes / run.size };
+    self->buffers[WEFT_BUFFER_SCRATCH].memory = &self->memories[WEFT_BUFFER_SCRATCH];
+
+    struct buffer *workspace = &self->buffers[WEFT_BUFFER_WORKSPACE];
+    workspace->memory = &self->memories[WEFT_BUFFER_WORKSPACE];
+    workspace->length = run.subject->layout.nhosts > 1 ? WEFT_PLAN_WORKSPACE_BYTES / run.size : 0;
+    symbols_clear(workspace->memory);
+    symbols_append(workspace->memory, unwritten, workspace->length);
 }
 
 /* Only for its value: a plan may compare the buffers' addresses, but not read through them. */
@@ -416,7 +471,8 @@ static void lay_out(const size_t *rows, size_t blocks, bool with_all, const size
 static void write_plan(int rank, const size_t *counts)
 {
     const struct plan_case *subject = run.subject;
-    struct weft_plan *plan = &run.ranks[rank].plan;
+    struct rank_plan *self = &run.ranks[rank];
+    struct weft_plan *plan = &self->plan;
     struct weft_layout layout = subject->layout;
     struct weft_call call = subject->call;
     struct weft_blocks blocks = blocks_of(rank);
@@ -437,8 +493,14 @@ static void write_plan(int rank, const size_t *counts)
                                 .scratch_bytes = subject->scratch_bytes,
                                 .message_bytes = subject->message_bytes,
                                 .slice = SIZE_MAX,
-                                .add = add };
+                                .add = add,
+                                .max_chains = subject->max_chains,
+                                .begin_pass = begin_pass };
+    self->nsteps = self->nplaces = self->passes = 0;
+    self->pass = (struct weft_pass){ .chains = 1 };
     subject->ops->plan(subject->context, &layout, subject->offer.algorithm, &call, plan);
+    if (!self->passes)
+        self->slice = plan->slice;
 }
 
 static void check_result(int rank, uint64_t all_ranks)
@@ -469,31 +531,103 @@ static void check_result(int rank, uint64_t all_ranks)
     }
 }
 
-/* False if that would take too long. */
-static bool simulate(const size_t *counts)
+static bool is_idle_copy(const struct rank_plan *self, const struct step *step)
 {
-    uint64_t all_ranks = 0;
+    const struct place *to = &self->places[step->first_place];
+    const struct buffer *written = &self->buffers[to[0].buffer];
+    const struct buffer *read = &self->buffers[to[1].buffer];
+
+    return step->kind == WEFT_STEP_COPY && written->memory == read->memory &&
+           written->start + to[0].cell == read->start + to[1].cell;
+}
+
+/* Chains and slices run in any order, which one run through them cannot show. */
+static void check_independence(int rank)
+{
+    const struct rank_plan *self = &run.ranks[rank];
+    struct plan_accesses accesses = { 0 };
+
+    for (const struct step *step = self->steps; step < self->steps + self->nsteps; step++) {
+        if (!step->count || (step->nfrom && is_idle_copy(self, step)))
+            continue;
+        for (int i = step->kind == WEFT_STEP_SEND ? 0 : -1;
+             i < (step->kind == WEFT_STEP_RECV ? 0 : step->nfrom); i++) {
+            struct place place = self->places[(int64_t)step->first_place + 1 + i];
+            const struct buffer *buffer = &self->buffers[place.buffer];
+            if (place.buffer != WEFT_BUFFER_SCRATCH)
+                plan_accesses_add(&accesses, (struct plan_access){
+                                                 .memory = (int)(buffer->memory - self->memories),
+                                                 .start = buffer->start + place.cell,
+                                                 .count = step->count,
+                                                 .chain = step->chain,
+                                                 .writes = i < 0 });
+        }
+    }
+    const char *conflict = plan_accesses_conflict(&accesses, run.slice);
+    if (conflict)
+        fault(rank, NULL, conflict);
+}
+
+static bool passes_are_alike(const struct rank_plan *a, const struct rank_plan *b)
+{
+    return a->passes == b->passes && a->pass.count == b->pass.count &&
+           a->pass.chains == b->pass.chains && a->pass.peers == b->pass.peers &&
+           a->pass.element_bytes == b->pass.element_bytes &&
+           a->pass.scratch_bytes == b->pass.scratch_bytes &&
+           a->pass.message_bytes == b->pass.message_bytes;
+}
+
+/* Takes its steps from *budget. False if there are too few left. */
+static bool run_pass(const size_t *counts, size_t *budget)
+{
+    const struct rank_plan *first = run.ranks;
     size_t longest = 1;
     size_t nsteps = 1;
 
-    for (int rank = 0; rank < run.nranks; rank++) {
+    for (int rank = 0; rank < run.nranks && !*run.fault; rank++) {
         struct rank_plan *self = &run.ranks[rank];
-        all_ranks += fingerprint_of((size_t)rank) * scalar_of(rank);
-        make_buffers(rank);
         write_plan(rank, counts);
-        run.slice = self->plan.slice;
-        if (!run.slice || run.slice != run.ranks->plan.slice)
+        run.slice = self->slice;
+        if (!passes_are_alike(self, first))
+            fault(rank, NULL, "begins other passes than rank 0");
+        if (!run.slice || run.slice != first->slice)
             fault(rank, NULL, "has an empty slice, or another than rank 0");
         for (size_t i = 0; i < self->nsteps; i++)
             longest = MAX(longest, (size_t)self->steps[i].count);
-        nsteps += self->nsteps;
+        nsteps += self->nsteps + self->passes;
     }
     if (longest > run.count * (size_t)run.nranks + run.subject->scratch_bytes)
         fault(0, NULL, "or another has a step that is longer than any buffer");
-    if (!*run.fault && (longest - 1) / run.slice > run.subject->most_steps / nsteps)
+    if (*run.fault)
+        return true;
+    size_t slices = (longest - 1) / run.slice + 1;
+    if (slices - 1 > *budget / nsteps || !*budget)
         return false;
-    for (; !*run.fault && run.start < longest; run.start += MIN(run.slice, longest))
+    *budget -= MIN(*budget, slices * nsteps);
+
+    run.chain_cells =
+        (first->passes ? run.slice * first->pass.scratch_bytes : run.subject->scratch_bytes) /
+        run.size;
+    for (run.start = 0; !*run.fault && run.start < longest; run.start += MIN(run.slice, longest))
         run_slice();
+    for (int rank = 0; rank < run.nranks && (slices > 1 || first->pass.chains > 1); rank++)
+        check_independence(rank);
+    return true;
+}
+
+/* False if that would take too long. */
+static bool simulate(const size_t *counts)
+{
+    size_t budget = run.subject->most_steps;
+    uint64_t all_ranks = 0;
+
+    for (int rank = 0; rank < run.nranks; rank++) {
+        all_ranks += fingerprint_of((size_t)rank) * scalar_of(rank);
+        make_buffers(rank);
+    }
+    for (; !*run.fault && run.pass < MAX(run.ranks->passes, 1); run.pass++)
+        if (!run_pass(counts, &budget))
+            return false;
     for (int rank = 0; rank < run.nranks; rank++)
         check_result(rank, all_ranks);
     return true;

@@ -18,6 +18,7 @@ struct plan_case {
     struct weft_call call; /* with no buffers */
     bool in_place;
     size_t message_bytes, scratch_bytes;
+    int max_chains;
     size_t most_steps; /* of all ranks in all slices */
 };
 
@@ -26,7 +27,8 @@ extern const char plan_too_large[];
 
 /**
  * NULL if every message has its partner in its own stage, which rules out deadlock, no step races
- * with a transfer, and every result is right. Otherwise what is wrong, until the next call.
+ * with a transfer, chains and slices are independent, and every result is right. Otherwise what is
+ * wrong, until the next call.
  */
 const char *plan_fault(const struct plan_case *subject);
 

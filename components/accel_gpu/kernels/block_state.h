@@ -69,7 +69,8 @@ struct block_state {
     /* Crews of several warps never overlap, so those have one by warp, and the rest by queue. */
     struct cursor cursors[WEFT_WARPS + WEFT_PROGRAM_MAX_QUEUES];
     char *bases[WEFT_IN_SLOT];
-    struct weft_reducer reducer;
+    struct weft_program_chain chain;
+    struct weft_reducer reducers[2]; /* the second only adds */
     uint64_t scalar;
     uint32_t failed;
     uint32_t reporter; /* one more than the thread that has the block's report of a wait, or 0 */

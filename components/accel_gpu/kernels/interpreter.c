@@ -15,6 +15,27 @@ WEFT_INLINE uint32_t code_word(launch_arguments *launch, uint32_t index)
     return launch->code[index];
 }
 
+/* Where the block's end of the program's FIFO @p number is, in the table. */
+WEFT_INLINE uint32_t end_index(uint32_t word)
+{
+    struct weft_program_fifo fifo;
+
+    __builtin_memcpy(&fifo, &word, sizeof(fifo));
+    uint32_t block =
+        weft_block_index() < fifo.first_block ? 0 : weft_block_index() - fifo.first_block;
+    return fifo.index + block;
+}
+
+WEFT_INLINE void load_chain(launch_arguments *launch)
+{
+    const struct weft_program *program = &launch->program;
+    uint32_t words = sizeof(STATE->chain) / 4;
+    uint32_t first = program->chains_at / 4 + weft_block_index() / program->chain_blocks * words;
+
+    WEFT_EACH_IN_WARP(i, words)
+        ((weft_word *)&STATE->chain)[i] = code_word(launch, first + i);
+}
+
 WEFT_INLINE void load_call(launch_arguments *launch)
 {
     const struct weft_program *program = &launch->program;
@@ -24,17 +45,19 @@ WEFT_INLINE void load_call(launch_arguments *launch)
     STATE->bases[WEFT_IN_RECV] = launch->recv;
     STATE->bases[WEFT_IN_SCRATCH] = program->scratch_bytes
                                         ? launch->scratch + (size_t)weft_block_index() *
-                                                                program->slices_per_wave *
+                                                                program->scratch_slices *
                                                                 program->scratch_bytes
                                         : STATE->scratch;
     STATE->bases[WEFT_AT_ADDRESS] = NULL;
     STATE->scalar = weft_read_scalar(launch->scalar, launch->scalar_at, launch->size);
-    STATE->reducer = (struct weft_reducer){ .reciprocal = launch->reciprocal,
-                                            .scalars = &STATE->scalar,
-                                            .nranks = launch->nranks,
-                                            .type = launch->type,
-                                            .op = launch->op,
-                                            .fp8_is_fnuz = launch->fp8_is_fnuz };
+    STATE->reducers[0] = (struct weft_reducer){ .reciprocal = launch->reciprocal,
+                                                .scalars = &STATE->scalar,
+                                                .nranks = launch->nranks,
+                                                .type = launch->type,
+                                                .op = launch->op,
+                                                .fp8_is_fnuz = launch->fp8_is_fnuz };
+    STATE->reducers[1] = STATE->reducers[0];
+    STATE->reducers[1].op = WEFT_SUM;
     STATE->reporter = 0;
     WEFT_FOR(i, 2)
         if (launch->doorbells[i].at && weft_block_index() == 0 && !failed)
@@ -49,13 +72,14 @@ WEFT_INLINE void load_state(launch_arguments *launch)
 
     WEFT_EACH_IN_BLOCK(i, program->bytes <= SHARED_CODE_BYTES ? program->bytes / 4 : 0)
         STATE->code[i] = code_word(launch, i);
+    if (weft_warp_index() == WEFT_WARPS / 2)
+        load_chain(launch);
     weft_await_stream();
     for (uint32_t i = WEFT_THREADS - 1 - weft_thread_index(); i < program->nfifos * FIFO_VECTORS;
          i += WEFT_THREADS) {
         uint32_t index = i / FIFO_VECTORS;
         struct fifo_end *end = &STATE->ends[index];
-        const struct weft_fifo *kept =
-            &launch->fifos[code_word(launch, index) + weft_block_index()];
+        const struct weft_fifo *kept = &launch->fifos[end_index(code_word(launch, index))];
         ((weft_vector *)&end->fifo)[i % FIFO_VECTORS] =
             ((const weft_vector *)kept)[i % FIFO_VECTORS];
         end->seen[i % FIFO_VECTORS] = 0;
@@ -88,9 +112,9 @@ WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece 
     for (; cursor->at < self->end; cursor->at++, cursor->slice = 0) {
         struct weft_instruction instruction = INSTRUCTIONS(launch)[cursor->at];
         uint32_t position = weft_block_index() - instruction.first_block;
-        uint32_t turn = self->wave * program->slices_per_wave + cursor->slice;
+        uint32_t turn = self->wave * STATE->chain.slices_per_wave + cursor->slice;
         uint64_t begin = (position + (uint64_t)turn * instruction.blocks) * instruction.slice;
-        if (position >= instruction.blocks || cursor->slice >= program->slices_per_wave ||
+        if (position >= instruction.blocks || cursor->slice >= STATE->chain.slices_per_wave ||
             (begin && begin >= instruction.count))
             continue;
         uint64_t left = weft_min(instruction.slice, instruction.count - begin) - cursor->done;
@@ -99,7 +123,7 @@ WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece 
         piece->scratch_offset =
             cursor->slice * program->scratch_bytes + (uint32_t)cursor->done * instruction.size;
         piece->count = (uint32_t)weft_min(instruction.piece, left);
-        piece->has_next = cursor->slice + 1 < program->slices_per_wave &&
+        piece->has_next = cursor->slice + 1 < STATE->chain.slices_per_wave &&
                           begin + instruction.blocks * instruction.slice < instruction.count;
         self->advance = left > instruction.piece ? instruction.piece : 0;
         return true;
@@ -221,8 +245,7 @@ WEFT_INLINE struct obstacle last_send(launch_arguments *launch, uint32_t index)
 WEFT_INLINE void finish_fifo(launch_arguments *launch, uint32_t index)
 {
     struct weft_fifo *fifo = &STATE->ends[index].fifo;
-    struct weft_fifo *kept =
-        &launch->fifos[((const uint32_t *)code_of(launch))[index] + weft_block_index()];
+    struct weft_fifo *kept = &launch->fifos[end_index(((const uint32_t *)code_of(launch))[index])];
     uint64_t head = fifo->sends ? fifo->cached_head : 0;
     struct weft_spin spin = { 0, 0 };
 
@@ -242,7 +265,7 @@ WEFT_EARLY_KERNEL(weft_run_program, struct weft_program_launch, launch)
 
     load_state(launch);
     weft_sync_block();
-    for (struct warp self = { 0 };;) {
+    for (struct warp self = { .phase = STATE->chain.first_phase }; STATE->chain.waves;) {
         if (!weft_ballot(has_failed()))
             run_phase(launch, &self);
         weft_sync_block();
@@ -252,10 +275,11 @@ WEFT_EARLY_KERNEL(weft_run_program, struct weft_program_launch, launch)
             end->is_used |= end->taken;
             end->taken = 0;
         }
-        self.phase = self.phase + 1 < program->nphases ? self.phase + 1 : 0;
-        self.wave += !self.phase;
-        if (self.wave == program->waves)
-            break;
+        if (++self.phase == STATE->chain.end_phase) {
+            self.phase = STATE->chain.first_phase;
+            if (++self.wave == STATE->chain.waves)
+                break;
+        }
         if (has_failed()) /* nothing fails between the two barriers, so all threads agree */
             return;
         weft_sync_block();

@@ -86,7 +86,7 @@ WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers, str
 
     if (instruction->opcode != WEFT_OPCODE_COPY) {
         weft_reduce_operands(
-            &STATE->reducer,
+            &STATE->reducers[instruction->only_adds],
             (struct weft_operands){ pointers, piece->count, instruction->partials,
                                     instruction->nfrom, instruction->nto,
                                     instruction->opcode == WEFT_OPCODE_REDUCE_TO_PARTIAL },

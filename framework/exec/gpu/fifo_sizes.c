@@ -17,7 +17,7 @@ static const struct {
     uint32_t thirds; /* of gpu.fifo_bytes */
     uint32_t net_fifos, net_slots;
 } traffics[WEFT_GPU_TRAFFICS] = {
-    [WEFT_TRAFFIC_COLLECTIVE] = { 2, WEFT_MAX_PROGRAM_BLOCKS, WEFT_FIFO_MAX_SLOTS },
+    [WEFT_TRAFFIC_COLLECTIVE] = { 2, WEFT_COLLECTIVE_NET_FIFOS, WEFT_FIFO_MAX_SLOTS },
     [WEFT_TRAFFIC_P2P] = { 1, WEFT_P2P_NET_FIFOS, 2 },
 };
 

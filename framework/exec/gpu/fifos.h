@@ -14,7 +14,7 @@
 #define WEFT_MAX_PROGRAM_BLOCKS 32
 #define WEFT_SLICES_PER_WAVE                                                                       \
     2 /* slices in flight per block, so that one moves while one is awaited */
-#define WEFT_P2P_NET_FIFOS 48UL /* in each direction */
+#define WEFT_P2P_NET_FIFOS 32UL /* in each direction */
 #define WEFT_GPU_TRAFFICS 2     /* WEFT_TRAFFIC_COLLECTIVE and WEFT_TRAFFIC_P2P */
 
 enum weft_path {

@@ -31,13 +31,12 @@ static void prepare(const struct weft_task *task, struct weft_program_launch *la
 static weft_status run(const struct weft_comm *comm, struct weft_program_launch *launch, int blocks,
                        weft_stream stream)
 {
-    return launch->program.nphases
+    return launch->program.bytes
                ? comm->accel.gpu->run_program(comm->accel.context, launch, blocks, stream)
                : WEFT_OK;
 }
 
-/* Takes the caller's reference to @p program. */
-static weft_status run_kept(const struct weft_task *task, struct weft_kept_program *program,
+static weft_status run_pass(const struct weft_task *task, struct weft_kept_program *program,
                             weft_stream stream, struct weft_graph *graph)
 {
     struct weft_program_launch launch;
@@ -52,6 +51,18 @@ static weft_status run_kept(const struct weft_task *task, struct weft_kept_progr
         status = weft_jobs_add(&task->comm->gpu->jobs, task, program, graph, &launch);
     if (status == WEFT_OK)
         status = run(task->comm, &launch, program->blocks, stream);
+    return status;
+}
+
+/* Each pass is a kernel, which sees all that the last has written. Takes the caller's reference. */
+static weft_status run_kept(const struct weft_task *task, struct weft_kept_program *program,
+                            weft_stream stream, struct weft_graph *graph)
+{
+    weft_status status = WEFT_OK;
+
+    for (struct weft_kept_program *each = program; each && status == WEFT_OK;
+         each = each->next_pass)
+        status = run_pass(task, each, stream, graph);
     weft_program_release(program);
     return status;
 }

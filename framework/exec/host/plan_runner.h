@@ -1,7 +1,11 @@
 /*
- * Runs a plan over links. Slices go in waves of one per lane, and stages are issued in the order
- * (wave, stage, lane) on every rank. So messages match in order, and each waits only for earlier
- * ones, which rules out deadlock.
+ * Runs a plan over links, one pass after the other. A lane holds one slice that is under way, with
+ * its scratch, and a wave is one slice for each lane. Stages are issued in the order (wave, stage,
+ * lane) on every rank. So messages match in order, and each waits only for earlier ones, which
+ * rules out deadlock.
+ *
+ * Chains keep that order only where they must. Those that share a link form a track, and tracks do
+ * not wait for each other.
  */
 #ifndef WEFT_EXEC_HOST_PLAN_RUNNER_H
 #define WEFT_EXEC_HOST_PLAN_RUNNER_H
@@ -10,23 +14,31 @@
 #include "exec/plan.h"
 #include "transfer/transfer.h"
 
+struct weft_track {
+    size_t first, end;                    /* its steps */
+    size_t slices;                        /* of its longest step */
+    size_t first_transfer, width;         /* each lane has `width` of the runner's transfers */
+    size_t wave_start, stage_start, lane; /* the next to issue: a slice, a step and a lane */
+    uint32_t posted[WEFT_MAX_LANES], pending[WEFT_MAX_LANES];
+};
+
 /** All zero is ready for use. The arrays only grow, so later calls allocate nothing. */
 struct weft_plan_runner {
     struct weft_kept_plan kept;
-    struct weft_comm *comm;
-    const struct weft_call *call;
+    const struct weft_task *task;
     struct weft_registration *regions;
     WEFT_ARRAY(struct weft_operand) operands;
-    WEFT_ARRAY(struct weft_transfer) transfers; /* `width` per lane */
-    char *scratch;
+    WEFT_ARRAY(struct weft_transfer) transfers;
+    WEFT_ARRAY(uint8_t) link_users; /* by peer and direction: one more than a chain that uses it */
+    char *scratch, *workspace;
 
-    size_t width;
-    size_t lanes, slices;
-    size_t posted[WEFT_MAX_LANES], pending[WEFT_MAX_LANES];
-    size_t wave_start, stage_start, lane; /* the next to issue: a slice, a step and a lane */
+    size_t lanes;
+    size_t lane_bytes; /* of the scratch, for one lane of one chain */
+    size_t ntracks;
+    struct weft_track tracks[WEFT_PLAN_MAX_CHAINS];
 };
 
-/** @p regions are those of the task's buffers, or NULL. */
+/** @p task stays valid until the end. @p regions are those of its buffers, or NULL. */
 weft_status weft_plan_runner_start(struct weft_plan_runner *runner, const struct weft_task *task,
                                    struct weft_registration *regions);
 

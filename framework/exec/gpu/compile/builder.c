@@ -2,20 +2,43 @@
 
 #include <sys/param.h>
 
-#define MOST_NET_FIFOS 16U /* of a program, in each direction */
-#define MOST_OPERANDS ((1U << 30) - 1)
+#define OPERAND_INDEX_MASK ((1U << 29) - 1)
 #define LONG_WORK_BYTES (512 << 10)
 #define LAST(array) ((array).items[(array).count - 1])
 #define BYTES_OF(array) ((array).count * sizeof(*(array).items))
 
-void weft_builder_reset(struct weft_builder *builder)
+void weft_builder_reset(struct weft_builder *builder, uint32_t chain_blocks, uint32_t width)
 {
-    builder->program = (struct weft_program){ .waves = 1 };
+    builder->program =
+        (struct weft_program){ .chain_blocks = (uint8_t)chain_blocks, .width = (uint8_t)width };
     builder->blocks = 1;
-    builder->phases.count = builder->queues.count = builder->instructions.count = 0;
-    builder->operands.count = builder->net.count = 0;
-    builder->needs_phase = builder->needs_queue = true;
+    builder->net.count = 0;
     builder->out_of_memory = false;
+    memset(&builder->ended, 0, sizeof(builder->ended));
+    weft_builder_clear_chain(builder);
+}
+
+void weft_builder_clear_chain(struct weft_builder *builder)
+{
+    builder->phases.count = builder->ended.phases;
+    builder->queues.count = builder->ended.queues;
+    builder->instructions.count = builder->ended.instructions;
+    builder->operands.count = builder->ended.operands;
+    weft_builder_begin_phase(builder);
+}
+
+void weft_builder_end_chain(struct weft_builder *builder, uint32_t waves, uint32_t slices_per_wave)
+{
+    builder->chains[builder->program.nchains++] =
+        (struct weft_program_chain){ .first_phase = (uint32_t)builder->ended.phases,
+                                     .end_phase = (uint32_t)builder->phases.count,
+                                     .waves = weft_builder_chain_phases(builder) ? waves : 0,
+                                     .slices_per_wave = slices_per_wave };
+    builder->ended.phases = builder->phases.count;
+    builder->ended.queues = builder->queues.count;
+    builder->ended.instructions = builder->instructions.count;
+    builder->ended.operands = builder->operands.count;
+    weft_builder_begin_phase(builder);
 }
 
 void weft_builder_free(struct weft_builder *builder)
@@ -27,14 +50,14 @@ void weft_builder_free(struct weft_builder *builder)
     free(builder->net.items);
 }
 
-uint8_t weft_builder_fifo(struct weft_builder *builder, uint32_t index)
+uint8_t weft_builder_fifo(struct weft_builder *builder, struct weft_program_fifo fifo)
 {
     uint32_t number = 0;
 
-    while (number < builder->program.nfifos && builder->fifos[number] != index)
+    while (number < builder->program.nfifos && builder->fifos[number].index != fifo.index)
         number++;
-    builder->program.nfifos += number == builder->program.nfifos;
-    builder->fifos[number] = index;
+    if (number == builder->program.nfifos)
+        builder->fifos[builder->program.nfifos++] = fifo;
     return (uint8_t)number;
 }
 
@@ -54,6 +77,7 @@ bool weft_builder_has_room(const struct weft_builder *builder, size_t queues)
            LAST(builder->phases).nqueues + queues <= WEFT_PROGRAM_MAX_QUEUES;
 }
 
+/* How many threads one piece can keep busy; 0 if the instruction only tells a peer an address. */
 static uint32_t threads_for(const struct weft_instruction *instruction)
 {
     static const uint32_t bytes_per_thread[] = { [WEFT_OPCODE_COPY] = 128,
@@ -89,7 +113,7 @@ void weft_builder_add(struct weft_builder *builder, struct weft_instruction inst
     }
     builder->needs_phase = builder->needs_queue = false;
 
-    instruction.first_operand = builder->operands.count & MOST_OPERANDS;
+    instruction.first_operand = builder->operands.count & OPERAND_INDEX_MASK;
     for (size_t i = 0; i < instruction.noperands; i++) {
         instruction.awaits_data |= i < instruction.nfrom && operands[i].fifo != WEFT_NO_FIFO;
         instruction.has_early_header |= operands[i].header_goes_first;
@@ -102,9 +126,10 @@ void weft_builder_add(struct weft_builder *builder, struct weft_instruction inst
     struct weft_program_queue *queue = &LAST(builder->queues);
     queue->end = (uint32_t)builder->instructions.count;
     queue->threads = MAX(queue->threads, threads_for(&instruction));
+
+    uint64_t slices = roundup(weft_slices_of(&instruction), (uint64_t)builder->program.width);
     builder->blocks =
-        MAX(builder->blocks,
-            instruction.first_block + (int)MIN(instruction.blocks, weft_slices_of(&instruction)));
+        MAX(builder->blocks, instruction.first_block + (int)MIN(instruction.blocks, slices));
 }
 
 void weft_builder_add_net(struct weft_builder *builder, struct weft_net_operand operand)
@@ -115,7 +140,7 @@ void weft_builder_add_net(struct weft_builder *builder, struct weft_net_operand 
         builder->out_of_memory = true;
 }
 
-/* What a block loads and stores for the queue. */
+/* The bytes that a block loads and stores for the queue. */
 static double work_of(const struct weft_builder *builder, const struct weft_program_queue *queue)
 {
     double bytes = 0;
@@ -123,40 +148,52 @@ static double work_of(const struct weft_builder *builder, const struct weft_prog
     for (uint32_t i = queue->first; i < queue->end; i++) {
         const struct weft_instruction *each = &builder->instructions.items[i];
         uint64_t count = MAX(each->count / each->blocks, MIN(each->count, each->slice));
-        int passes = each->opcode >= WEFT_OPCODE_SEND_LL ? 2 : each->nfrom + each->nto;
-        bytes += each->nto ? (double)count * each->size * passes : 0;
+        int accesses = weft_opcode_is_ll(each->opcode) ? 2 : each->nfrom + each->nto;
+        if (each->nto)
+            bytes += (double)count * each->size * accesses;
     }
     return bytes;
 }
 
-static void share_threads(struct weft_builder *builder, struct weft_program_phase *phase)
+/* A warp takes its queues in order, and a peer may be waiting for those that only signal. */
+static uint32_t move_signals_to_front(struct weft_program_queue *queues, uint32_t count)
 {
-    struct weft_program_queue *queues = builder->queues.items + phase->first_queue;
-    double ends[WEFT_PROGRAM_MAX_QUEUES];
-    double total = 0;
+    uint32_t signals = 0;
 
-    /* A warp takes its queues in order, and a peer may be waiting for those that only signal. */
-    for (uint32_t i = 0, first = 0; i < phase->nqueues; i++) {
+    for (uint32_t i = 0; i < count; i++) {
         struct weft_program_queue queue = queues[i];
         if (queue.threads)
             continue;
-        memmove(queues + first + 1, queues + first, (i - first) * sizeof(queue));
-        queues[first++] = queue;
+        memmove(queues + signals + 1, queues + signals, (i - signals) * sizeof(queue));
+        queues[signals++] = queue;
     }
-    for (uint32_t i = 0; i < phase->nqueues; i++)
-        ends[i] = total += work_of(builder, &queues[i]);
-    for (uint32_t i = 0; i < phase->nqueues && total > LONG_WORK_BYTES; i++)
-        phase->spares_warp |= !queues[i].threads;
+    return signals;
+}
+
+/* Each queue gets a share of the block's warps, by its part of the phase's work. */
+static void share_warps(struct weft_builder *builder, struct weft_program_phase *phase)
+{
+    struct weft_program_queue *queues = builder->queues.items + phase->first_queue;
+    uint32_t signals = move_signals_to_front(queues, phase->nqueues);
+    double work_up_to[WEFT_PROGRAM_MAX_QUEUES];
+    double total = 0;
+
+    for (uint32_t i = 0; i < phase->nqueues; i++) {
+        total += work_of(builder, &queues[i]);
+        work_up_to[i] = total;
+    }
+    phase->spares_warp = signals && total > LONG_WORK_BYTES;
     for (uint32_t i = 0; i < phase->nqueues && total > 0; i++) {
         queues[i].first_share = i ? queues[i - 1].end_share : 0;
-        queues[i].end_share = (uint16_t)(ends[i] / total * WEFT_ALL_SHARES);
+        queues[i].end_share = (uint16_t)(work_up_to[i] / total * WEFT_ALL_SHARES);
     }
 }
 
 weft_status weft_builder_finish(struct weft_builder *builder)
 {
     struct weft_program *program = &builder->program;
-    size_t phases_at = program->nfifos * sizeof(uint32_t);
+    size_t chains_at = program->nfifos * sizeof(*builder->fifos);
+    size_t phases_at = chains_at + program->nchains * sizeof(*builder->chains);
     size_t queues_at = phases_at + BYTES_OF(builder->phases);
     size_t instructions_at = roundup(queues_at + BYTES_OF(builder->queues), 16UL);
     size_t operands_at = instructions_at + BYTES_OF(builder->instructions);
@@ -165,13 +202,13 @@ weft_status weft_builder_finish(struct weft_builder *builder)
     if (builder->out_of_memory || bytes > UINT32_MAX)
         return weft_fail_memory();
     for (size_t i = 0; i < builder->phases.count; i++)
-        share_threads(builder, &builder->phases.items[i]);
-    program->nphases = (uint32_t)builder->phases.count;
+        share_warps(builder, &builder->phases.items[i]);
+    program->chains_at = (uint32_t)chains_at;
     program->phases_at = (uint32_t)phases_at;
     program->queues_at = (uint32_t)queues_at;
     program->instructions_at = (uint32_t)instructions_at;
     program->operands_at = (uint32_t)operands_at;
-    program->bytes = (uint32_t)bytes;
+    program->bytes = builder->phases.count ? (uint32_t)bytes : 0;
     return WEFT_OK;
 }
 
@@ -180,31 +217,13 @@ void weft_builder_write(const struct weft_builder *builder, uint32_t *code)
     const struct weft_program *program = &builder->program;
     char *bytes = (char *)code;
 
-    if (!program->nphases)
+    if (!program->bytes)
         return;
-    memcpy(code, builder->fifos, program->phases_at);
+    memcpy(code, builder->fifos, program->chains_at);
+    memcpy(bytes + program->chains_at, builder->chains, program->phases_at - program->chains_at);
     memcpy(bytes + program->phases_at, builder->phases.items, BYTES_OF(builder->phases));
     memcpy(bytes + program->queues_at, builder->queues.items, BYTES_OF(builder->queues));
     memcpy(bytes + program->instructions_at, builder->instructions.items,
            BYTES_OF(builder->instructions));
     memcpy(bytes + program->operands_at, builder->operands.items, BYTES_OF(builder->operands));
-}
-
-size_t weft_even_slice(size_t bytes, int blocks, size_t least, size_t most)
-{
-    size_t each = MAX(howmany(bytes, (size_t)blocks), least);
-
-    /* Longer slices cost less to handle, but the two ends overlap only if there are several. */
-    most = MIN(most, MAX(roundup(each / 4, 4096UL), 128UL << 10));
-    size_t slice = howmany(each, howmany(each, most));
-
-    return MIN(most, roundup(slice, slice > 16384 ? 4096UL : 256UL));
-}
-
-uint32_t weft_net_fifos_for(const struct weft_fifos *fifos, enum weft_traffic traffic, int blocks)
-{
-    uint32_t spare = WEFT_PROGRAM_MAX_FIFOS / 2 - (uint32_t)(fifos->local_ranks - 1);
-
-    return MAX(1,
-               MIN(MIN(fifos->pools[traffic][0].count / (uint32_t)blocks, MOST_NET_FIFOS), spare));
 }

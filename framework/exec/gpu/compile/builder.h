@@ -15,46 +15,72 @@ struct weft_net_operand {
     uint64_t offset;
 };
 
+/** Messages go by wave, operand and slice, on all ranks, however their kernels run them. */
+struct weft_net_order {
+    uint32_t waves, slices_per_wave;
+};
+
 /** All zero is ready for use. The arrays only grow, so later programs allocate nothing. */
 struct weft_builder {
     struct weft_program program;
-    int blocks;
-    uint32_t fifos[WEFT_PROGRAM_MAX_FIFOS];
+    int blocks; /* to launch */
+    struct weft_program_fifo fifos[WEFT_PROGRAM_MAX_FIFOS];
+    struct weft_program_chain chains[WEFT_PLAN_MAX_CHAINS];
     WEFT_ARRAY(struct weft_program_phase) phases;
     WEFT_ARRAY(struct weft_program_queue) queues;
     WEFT_ARRAY(struct weft_instruction) instructions;
     WEFT_ARRAY(struct weft_program_operand) operands;
     WEFT_ARRAY(struct weft_net_operand) net; /* by stream */
+    struct weft_net_order net_order;
+
+    struct {
+        size_t phases, queues, instructions, operands;
+    } ended; /* how many the chains have that have been ended */
     bool needs_phase, needs_queue, out_of_memory;
 };
 
-void weft_builder_reset(struct weft_builder *builder);
+/** Begin a program, and its first chain. The two numbers are those of struct weft_program. */
+void weft_builder_reset(struct weft_builder *builder, uint32_t chain_blocks, uint32_t width);
 void weft_builder_free(struct weft_builder *builder);
 
-/** The program's number for the FIFO whose block 0 is at @p index in the table. */
-uint8_t weft_builder_fifo(struct weft_builder *builder, uint32_t index);
+/** The program's number for @p fifo. */
+uint8_t weft_builder_fifo(struct weft_builder *builder, struct weft_program_fifo fifo);
 
-/** The next instruction begins a phase, or a queue of the present one. */
+/** The next instruction begins a phase, or a queue of the current one. */
 void weft_builder_begin_phase(struct weft_builder *builder);
 void weft_builder_begin_queue(struct weft_builder *builder);
 
-/** Whether the present phase can take so many more. */
+/** Whether the current phase can take so many more. */
 bool weft_builder_has_room(const struct weft_builder *builder, size_t queues);
 
 void weft_builder_add(struct weft_builder *builder, struct weft_instruction instruction,
                       const struct weft_program_operand *operands);
 void weft_builder_add_net(struct weft_builder *builder, struct weft_net_operand operand);
 
-/** Settle builder->program. Its code can then be written. */
+/** Drop the current chain's instructions. */
+void weft_builder_clear_chain(struct weft_builder *builder);
+
+/** Later instructions are those of the next chain. */
+void weft_builder_end_chain(struct weft_builder *builder, uint32_t waves, uint32_t slices_per_wave);
+
+/** Complete builder->program, once its last chain has been ended. Its code can then be written. */
 weft_status weft_builder_finish(struct weft_builder *builder);
 void weft_builder_write(const struct weft_builder *builder, uint32_t *code);
 
-/** The slice, from @p least to @p most bytes, that spreads @p bytes evenly over @p blocks. */
-size_t weft_even_slice(size_t bytes, int blocks, size_t least, size_t most);
+static inline size_t weft_builder_chain_phases(const struct weft_builder *builder)
+{
+    return builder->phases.count - builder->ended.phases;
+}
 
-/** How many FIFOs of a net pool a program may have, if each is for @p blocks. */
-uint32_t weft_net_fifos_for(const struct weft_fifos *fifos, enum weft_traffic traffic, int blocks);
+/** Whether no instruction of the current chain comes after another. */
+static inline bool weft_builder_chain_can_stream(const struct weft_builder *builder)
+{
+    return weft_builder_chain_phases(builder) == 1 &&
+           builder->instructions.count - builder->ended.instructions ==
+               builder->queues.count - builder->ended.queues;
+}
 
+/** An instruction with no elements still has one, which is empty. */
 static inline uint64_t weft_slices_of(const struct weft_instruction *instruction)
 {
     return instruction->count ? (instruction->count - 1) / instruction->slice + 1 : 1;

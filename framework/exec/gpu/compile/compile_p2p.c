@@ -3,11 +3,12 @@
 #include <sys/param.h>
 
 #include "exec/gpu/compile/buffers.h"
+#include "exec/gpu/compile/slicing.h"
+#include "exec/gpu/fifo_sizes.h"
 #include "exec/host/batch.h"
 
-#define LEAST_SLICE_BYTES 1024
-#define LEAST_NET_SLICE_BYTES (32 << 10)
-#define MOST_NET_BLOCKS 16
+#define MAX_NET_BLOCKS 16
+#define MAX_NET_FIFOS 16U /* in each direction */
 
 struct compilation {
     struct weft_comm *comm;
@@ -19,7 +20,9 @@ static struct weft_instruction instruction_for(const struct weft_call *call, int
                                                size_t least, size_t most)
 {
     size_t size = MAX(weft_type_size(call->type), 1);
-    size_t slice = weft_even_slice(call->count * size, blocks, least, most) / size;
+    size_t slice =
+        weft_even_slice(call->count * size, (uint32_t)blocks, least, WEFT_AMPLE_SLICE_BYTES, most) /
+        size;
 
     return (struct weft_instruction){ .count = call->count,
                                       .slice = slice,
@@ -37,7 +40,7 @@ static struct weft_instruction instruction_for(const struct weft_call *call, int
 static struct weft_instruction local_instruction(const struct weft_fifos *fifos,
                                                  const struct weft_call *call)
 {
-    return instruction_for(call, fifos->blocks, LEAST_SLICE_BYTES,
+    return instruction_for(call, fifos->blocks, WEFT_MIN_SLICE_BYTES,
                            fifos->local[WEFT_TRAFFIC_P2P].data_bytes);
 }
 
@@ -45,7 +48,7 @@ static struct weft_instruction local_instruction(const struct weft_fifos *fifos,
 static struct weft_instruction net_instruction(const struct weft_fifos *fifos,
                                                const struct weft_call *call)
 {
-    return instruction_for(call, MOST_NET_BLOCKS, LEAST_NET_SLICE_BYTES,
+    return instruction_for(call, MAX_NET_BLOCKS, WEFT_MIN_MESSAGE_BYTES,
                            fifos->net[WEFT_TRAFFIC_P2P].data_bytes);
 }
 
@@ -75,7 +78,7 @@ static void add_copies_to_self(const struct compilation *self, const struct weft
 
 /* Returns whether the data stays where it lies. */
 static bool add_flow(const struct compilation *self, const struct weft_gpu_flow *flow,
-                     struct weft_instruction instruction, uint32_t fifo)
+                     struct weft_instruction instruction, struct weft_program_fifo fifo)
 {
     const struct weft_call *call = &flow->task->call;
     struct weft_exposure exposure = weft_exposure_of(flow->task, self->fifos, flow->sends);
@@ -134,8 +137,9 @@ static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *
         flows[i].stream = peers - 1;
     }
     uint32_t blocks =
-        (uint32_t)MAX(1, MIN(slices, (uint64_t)MIN(self->fifos->blocks, MOST_NET_BLOCKS)));
-    uint32_t fifos = weft_net_fifos_for(self->fifos, WEFT_TRAFFIC_P2P, (int)blocks);
+        (uint32_t)MAX(1, MIN(slices, (uint64_t)MIN(self->fifos->blocks, MAX_NET_BLOCKS)));
+    uint32_t fifos =
+        MAX(1, MIN(MIN(pool->count / blocks, MAX_NET_FIFOS), weft_spare_fifos(self->fifos)));
     uint32_t streams_per_fifo = MAX(1, MIN(howmany(peers, fifos), blocks));
     uint32_t width = blocks / streams_per_fifo;
 
@@ -155,8 +159,9 @@ static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *
         operand.instruction.blocks = (uint8_t)width;
         if (flow == flows || flow->stream / streams_per_fifo != flow[-1].stream / streams_per_fifo)
             weft_builder_begin_queue(self->builder);
-        operand.place = add_flow(self, flow, operand.instruction, operand.fifo) ? WEFT_AT_ADDRESS
-                                                                                : WEFT_IN_SLOT;
+        struct weft_program_fifo fifo = { .index = (uint16_t)operand.fifo, .width = 1 };
+        operand.place =
+            add_flow(self, flow, operand.instruction, fifo) ? WEFT_AT_ADDRESS : WEFT_IN_SLOT;
         weft_builder_add_net(self->builder, operand);
     }
 }
@@ -195,8 +200,7 @@ weft_status weft_compile_p2p(struct weft_p2p_compiler *compiler, struct weft_com
     weft_status status = list_flows(compiler, &self, tasks, count);
     if (status != WEFT_OK)
         return status;
-    weft_builder_reset(builder);
-    builder->program.slices_per_wave = UINT32_MAX;
+    weft_builder_reset(builder, WEFT_MAX_PROGRAM_BLOCKS, 1);
     add_copies_to_self(&self, tasks, count);
     for (size_t i = 0, end; i < compiler->flows.count; i = end) {
         struct weft_gpu_flow *flow = &compiler->flows.items[i];
@@ -210,8 +214,11 @@ weft_status weft_compile_p2p(struct weft_p2p_compiler *compiler, struct weft_com
         }
         if (!i || flow->sends != flow[-1].sends || flow->distance != flow[-1].distance)
             weft_builder_begin_queue(builder);
-        add_flow(&self, flow, local_instruction(fifos, &flow->task->call),
-                 weft_local_fifo(fifos, flow->task->call.peer, WEFT_TRAFFIC_P2P, flow->sends));
+        add_flow(
+            &self, flow, local_instruction(fifos, &flow->task->call),
+            weft_local_program_fifo(fifos, flow->task->call.peer, WEFT_TRAFFIC_P2P, flow->sends));
     }
+    weft_builder_end_chain(builder, 1, WEFT_ALL_SLICES);
+    builder->net_order = (struct weft_net_order){ .waves = 1, .slices_per_wave = WEFT_ALL_SLICES };
     return weft_builder_finish(builder);
 }

@@ -2,22 +2,25 @@
 
 #include <sys/param.h>
 
+#include "exec/gpu/fifo_sizes.h"
 #include "transfer/transfer.h"
 
-#define LEAST_SLICE_BYTES 1024
-#define LEAST_NET_SLICE_BYTES (32 << 10)
-#define MOST_LOCAL_PIECE (1U << 24)
+#define MAX_PIECE (1U << 24) /* elements, of an instruction that has no FIFO to limit it */
 
 struct compilation {
     struct weft_plan_compiler *compiler;
     const struct weft_kept_plan *kept;
-    const struct weft_step_route *routes;
+    const struct weft_slicing *slicing;
+    const struct weft_route *routes;
+    const struct weft_fused_step *fused;
     const struct weft_task *task;
+    const struct weft_fifos *fifos;
     struct weft_builder *builder;
-    bool fifo_is_busy[WEFT_PROGRAM_MAX_FIFOS]; /* in the phase in hand */
-    size_t scratch_end;
+    bool fifo_is_busy[WEFT_PROGRAM_MAX_FIFOS]; /* in the current phase */
+    size_t scratch_end;                        /* of what the current chain really uses */
 };
 
+/** An instruction that has yet to be given its phase. */
 struct draft {
     struct weft_instruction instruction;
     struct weft_program_operand operands[WEFT_PROGRAM_MAX_OPERANDS];
@@ -25,59 +28,43 @@ struct draft {
     size_t naccesses;
 };
 
-/*
- * A short call gets short slices, so that all blocks have some. Slices must be alike on all ranks,
- * so each asks what rank 0 has to do. The ranks of an all-to-allv know nothing in common.
- */
-static weft_status write_plan(struct weft_fusion *fusion, const struct weft_task *task,
-                              const struct weft_fifos *fifos)
-{
-    const struct weft_call *call = &task->call;
-    struct weft_kept_plan *kept = &fusion->kept;
-    struct weft_layout layout = task->comm->layout;
-    size_t least = layout.nhosts > 1 ? LEAST_NET_SLICE_BYTES : LEAST_SLICE_BYTES;
-    size_t bytes = layout.nhosts > 1 ? MIN(fifos->message_bytes, fifos->net->data_bytes)
-                                     : fifos->message_bytes;
-    weft_status status = WEFT_OK;
+/* From a step to an instruction */
 
-    if (!weft_collective_is_uneven(call->collective)) {
-        layout.rank = 0;
-        status = weft_plan_write(kept, &layout, task->choice, call, fifos->scratch_bytes, bytes);
-        size_t size = weft_collective_reduces(call->collective) ? weft_partial_size(call->type)
-                                                                : weft_type_size(call->type);
-        if (MIN(kept->plan.slice, bytes) * size < bytes && kept->plan.slice * size >= least)
-            bytes = kept->plan.slice * size;
-        bytes = weft_even_slice(kept->longest * size, fifos->blocks, least, bytes);
-    }
-    if (status == WEFT_OK)
-        status = weft_plan_write(kept, &task->comm->layout, task->choice, call,
-                                 fifos->scratch_bytes, bytes);
-    if (status == WEFT_OK)
-        fusion->blocks =
-            (int)MIN((size_t)fifos->blocks, (kept->longest - 1) / kept->plan.slice + 1);
-    return status;
+static enum weft_opcode opcode_of(const struct compilation *self, size_t index)
+{
+    const struct weft_step *step = &self->kept->steps.items[index].step;
+
+    if (self->fused[index].sums_ll)
+        return WEFT_OPCODE_SUM_LL;
+    if (step->kind == WEFT_STEP_REDUCE)
+        return step->to.partial ? WEFT_OPCODE_REDUCE_TO_PARTIAL : WEFT_OPCODE_REDUCE;
+    if (step->kind == WEFT_STEP_COPY || !self->routes[index].is_ll)
+        return WEFT_OPCODE_COPY;
+    return step->kind == WEFT_STEP_SEND ? WEFT_OPCODE_SEND_LL : WEFT_OPCODE_RECV_LL;
 }
 
+/* It has no operands yet. */
 static struct weft_instruction instruction_of(const struct compilation *self, size_t index)
 {
     const struct weft_kept_step *kept = &self->kept->steps.items[index];
     const struct weft_step *step = &kept->step;
     const struct weft_call *call = &self->task->call;
-    const struct weft_place *place = weft_transfer_place(self->kept, kept);
-    bool reduces = step->kind == WEFT_STEP_REDUCE;
+    size_t size = step->kind == WEFT_STEP_REDUCE
+                      ? weft_type_size(call->type)
+                      : weft_element_size(self->kept, weft_transfer_place(self->kept, kept));
 
     return (struct weft_instruction){
         .count = step->count,
-        .slice = MIN(self->kept->plan.slice, self->kept->longest),
-        .piece = weft_step_is_transfer(step) ? self->routes[index].piece : MOST_LOCAL_PIECE,
+        .slice =
+            self->kept->passes ? self->kept->slice : MIN(self->kept->slice, self->kept->longest),
+        .piece = weft_step_is_transfer(step) ? self->routes[index].piece : MAX_PIECE,
         .tag = (uint32_t)weft_step_tag(call, step, 0),
-        .opcode = !reduces         ? WEFT_OPCODE_COPY
-                  : place->partial ? WEFT_OPCODE_REDUCE_TO_PARTIAL
-                                   : WEFT_OPCODE_REDUCE,
-        .size =
-            (uint8_t)(reduces ? weft_type_size(call->type) : weft_element_size(self->kept, place)),
+        .only_adds = weft_step_only_adds(step, call),
+        .opcode = (uint8_t)opcode_of(self, index),
+        .size = (uint8_t)size,
         .type = (uint8_t)call->type,
-        .blocks = (uint8_t)self->compiler->fusion.blocks,
+        .first_block = (uint8_t)((uint32_t)step->chain * self->slicing->blocks),
+        .blocks = (uint8_t)self->slicing->blocks,
     };
 }
 
@@ -91,27 +78,35 @@ static struct weft_program_operand *add_memory(struct compilation *self, struct 
     *operand = (struct weft_program_operand){ .offset = place->offset,
                                               .place = (uint8_t)place->buffer,
                                               .fifo = WEFT_NO_FIFO };
+    if (place->buffer == WEFT_BUFFER_WORKSPACE) {
+        operand->place = WEFT_AT_ADDRESS;
+        operand->offset += (uintptr_t)weft_fifos_workspace(self->fifos);
+    }
+    if (place->buffer == WEFT_BUFFER_SCRATCH)
+        self->scratch_end = MAX(self->scratch_end, range.end);
     draft->accesses[draft->naccesses++] = (struct weft_access){ range, writes };
-    self->scratch_end = range.is_scratch ? MAX(self->scratch_end, range.end) : self->scratch_end;
     return operand;
 }
 
-static void add_message(struct compilation *self, struct draft *draft, size_t index)
+static void add_message(struct compilation *self, struct draft *draft, size_t transfer)
 {
-    const struct weft_kept_step *kept = &self->kept->steps.items[index];
-    const struct weft_step_route *route = &self->routes[index];
+    const struct weft_kept_step *kept = &self->kept->steps.items[transfer];
+    const struct weft_place *place = weft_transfer_place(self->kept, kept);
+    const struct weft_fused_step *fused = &self->fused[transfer];
     struct weft_program_operand *operand;
 
-    if (kept->step.kind == WEFT_STEP_SEND && route->in_place) {
-        operand = add_memory(self, draft, weft_transfer_place(self->kept, kept), false);
-        operand->offset += route->shift;
+    if (kept->step.kind == WEFT_STEP_SEND && fused->in_place) {
+        operand = add_memory(self, draft, place, false);
+        operand->offset += fused->shift;
     } else {
         operand = &draft->operands[draft->instruction.noperands++];
-        *operand = (struct weft_program_operand){ .place = WEFT_IN_SLOT };
+        *operand = (struct weft_program_operand){
+            .offset = weft_slice_bytes(self->kept, place, kept->step.count), .place = WEFT_IN_SLOT
+        };
     }
     operand->peer = kept->step.peer;
-    operand->fifo = weft_builder_fifo(self->builder, route->fifo);
-    operand->header_goes_first = route->header_goes_first;
+    operand->fifo = weft_builder_fifo(self->builder, self->routes[transfer].fifo);
+    operand->header_goes_first = fused->header_goes_first;
 }
 
 static void add_sources(struct compilation *self, struct draft *draft, size_t index)
@@ -133,37 +128,40 @@ static void add_sources(struct compilation *self, struct draft *draft, size_t in
         else
             add_message(self, draft, receive);
     }
+    /* The kernel expects the LL lines first. With two sources, that changes no sum. */
+    if (self->fused[index].sums_ll && draft->operands[0].fifo == WEFT_NO_FIFO) {
+        struct weft_program_operand in_memory = draft->operands[0];
+        draft->operands[0] = draft->operands[1];
+        draft->operands[1] = in_memory;
+    }
+}
+
+static void add_sends(struct compilation *self, struct draft *draft, size_t first, bool in_place)
+{
+    for (size_t send = first; send != WEFT_NO_STEP; send = self->fused[send].next_send)
+        if (self->fused[send].in_place == in_place)
+            add_message(self, draft, send);
 }
 
 static void draft_step(struct compilation *self, struct draft *draft, size_t index)
 {
     const struct weft_step *step = &self->kept->steps.items[index].step;
-    const struct weft_step_route *route = &self->routes[index];
     bool sends = step->kind == WEFT_STEP_SEND;
+    size_t first_send = sends ? index : self->fused[index].next_send;
 
     draft->instruction = instruction_of(self, index);
     draft->naccesses = 0;
-    if (route->is_ll)
-        draft->instruction.opcode = sends ? WEFT_OPCODE_SEND_LL : WEFT_OPCODE_RECV_LL;
     add_sources(self, draft, index);
-    if (route->sums_ll) {
-        struct weft_program_operand first = draft->operands[0];
-        bool is_second = first.fifo == WEFT_NO_FIFO; /* the lines go first, which changes no sum */
-        draft->operands[0] = draft->operands[is_second];
-        draft->operands[is_second] = first;
-        draft->instruction.opcode = WEFT_OPCODE_SUM_LL;
-    }
-    if (!sends && !route->skips_store)
+    if (!sends && !self->fused[index].skips_store)
         add_memory(self, draft, &step->to, true);
-    for (int in_place = 0; in_place < 2; in_place++) {
-        draft->instruction.nto = (uint8_t)(draft->instruction.noperands - draft->instruction.nfrom);
-        for (size_t send = sends ? index : route->next_send; send != WEFT_NO_STEP;
-             send = self->routes[send].next_send)
-            if (self->routes[send].in_place == in_place)
-                add_message(self, draft, send);
-    }
+    add_sends(self, draft, first_send, false);
+    draft->instruction.nto = (uint8_t)(draft->instruction.noperands - draft->instruction.nfrom);
+    add_sends(self, draft, first_send, true);
 }
 
+/* From stages to phases */
+
+/* The queues of a phase run side by side, so they can share no FIFO, and no memory that changes. */
 static bool fits_phase(const struct compilation *self, const struct draft *draft)
 {
     const struct weft_access *others = self->compiler->accesses.items;
@@ -195,24 +193,34 @@ static void add_draft(struct compilation *self, const struct draft *draft)
     for (size_t i = 0; i < draft->instruction.noperands; i++)
         if (draft->operands[i].fifo != WEFT_NO_FIFO)
             self->fifo_is_busy[draft->operands[i].fifo] = true;
-    self->builder->out_of_memory |= !WEFT_RESERVE(compiler->accesses, draft->naccesses);
-    for (size_t i = 0; i < draft->naccesses && !self->builder->out_of_memory; i++)
+    if (!WEFT_RESERVE(compiler->accesses, draft->naccesses)) {
+        self->builder->out_of_memory = true;
+        return;
+    }
+    for (size_t i = 0; i < draft->naccesses; i++)
         compiler->accesses.items[compiler->accesses.count++] = draft->accesses[i];
 }
 
-static void add_local_step(struct compilation *self, size_t index)
+static void add_steps(struct compilation *self, size_t first, size_t end,
+                      enum weft_step_timing timing)
 {
     struct draft draft;
 
-    draft_step(self, &draft, index);
-    if (!fits_phase(self, &draft) || !weft_builder_has_room(self->builder, 1))
-        begin_phase(self);
-    weft_builder_begin_queue(self->builder);
-    add_draft(self, &draft);
+    for (size_t index = first; index < end; index++) {
+        if (self->fused[index].timing != timing)
+            continue;
+        draft_step(self, &draft, index);
+        if (!fits_phase(self, &draft) || !weft_builder_has_room(self->builder, 1))
+            begin_phase(self);
+        weft_builder_begin_queue(self->builder);
+        add_draft(self, &draft);
+    }
 }
 
-/* All go in one phase, since each may be what another rank waits for. Each FIFO is a queue. Sends
- * come first, so that they leave first. */
+/*
+ * A stage's transfers all go in one phase, since each may be what another rank waits for. Each FIFO
+ * is a queue. Sends come first, so that they leave first.
+ */
 static void add_transfers(struct compilation *self, const struct weft_ordered_step *transfers,
                           size_t total)
 {
@@ -222,17 +230,19 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
     bool fits = true;
 
     for (size_t i = 0; i < total; i++) {
-        const struct weft_step_route *route = &self->routes[transfers[i].index];
-        if (route->is_fused || route->is_local || route->is_deferred)
+        size_t index = transfers[i].index;
+        if (self->fused[index].timing != WEFT_WITH_TRANSFERS)
             continue;
-        bool receives = self->kept->steps.items[transfers[i].index].step.kind == WEFT_STEP_RECV;
-        order[count++] = (struct weft_ordered_step){ i, (uint64_t)receives << 32 | route->fifo };
-        draft_step(self, &draft, transfers[i].index);
+        bool receives = self->kept->steps.items[index].step.kind == WEFT_STEP_RECV;
+        order[count++] = (struct weft_ordered_step){
+            .index = i, .key = (uint64_t)receives << 32 | self->routes[index].fifo.index
+        };
+        draft_step(self, &draft, index);
         fits = fits && fits_phase(self, &draft);
     }
     if (!fits || !weft_builder_has_room(self->builder, count))
         begin_phase(self);
-    qsort(order, count, sizeof(*order), weft_by_key);
+    weft_sort_steps(order, count);
     for (size_t i = 0; i < count; i++) {
         if (!i || order[i].key != order[i - 1].key)
             weft_builder_begin_queue(self->builder);
@@ -241,95 +251,158 @@ static void add_transfers(struct compilation *self, const struct weft_ordered_st
     }
 }
 
-/*
- * With @p merges, a stage begins no phase of its own, and it stops once there has to be a second.
- */
-static void add_stages(struct compilation *self, bool merges)
+static size_t count_transfers(const struct compilation *self, size_t first, size_t end)
 {
-    const struct weft_ordered_step *transfers = self->compiler->fusion.transfers.items;
+    size_t count = 0;
 
-    weft_builder_reset(self->builder);
+    for (size_t i = first; i < end; i++)
+        if (weft_step_is_transfer(&self->kept->steps.items[i].step))
+            count++;
+    return count;
+}
+
+/*
+ * Add the chain whose steps begin at @p first, and whose @p transfers are in order. With
+ * @p in_one_phase, its stages run side by side, and false is returned if they cannot.
+ */
+static bool add_stages(struct compilation *self, size_t first,
+                       const struct weft_ordered_step *transfers, bool in_one_phase)
+{
+    size_t chain_end = weft_chain_end(self->kept, first);
+
+    weft_builder_clear_chain(self->builder);
+    self->scratch_end = 0;
     begin_phase(self);
-    for (size_t before = 0, first = 0, end;
-         first < self->kept->steps.count && !(merges && self->builder->phases.count > 1);
-         before = first, first = end) {
-        size_t ntransfers = 0;
+    for (size_t last_stage = first, end; first < chain_end; last_stage = first, first = end) {
         end = weft_stage_end(self->kept, first);
-        if (!merges)
+        size_t ntransfers = count_transfers(self, first, end);
+
+        if (!in_one_phase)
             begin_phase(self);
-        for (size_t i = before; i < first; i++)
-            if (self->routes[i].is_deferred)
-                add_local_step(self, i);
-        for (size_t i = first; i < end; i++) {
-            ntransfers += weft_step_is_transfer(&self->kept->steps.items[i].step);
-            if (self->routes[i].is_local && !self->routes[i].is_fused)
-                add_local_step(self, i);
-        }
+        add_steps(self, last_stage, first, WEFT_IN_NEXT_STAGE);
+        add_steps(self, first, end, WEFT_BEFORE_TRANSFERS);
         add_transfers(self, transfers, ntransfers);
         transfers += ntransfers;
+        if (in_one_phase && weft_builder_chain_phases(self->builder) > 1)
+            return false;
     }
+    return true;
 }
+
+static uint32_t waves_for(const struct compilation *self, size_t count)
+{
+    size_t slices = count ? (count - 1) / self->kept->slice + 1 : 1;
+
+    return (uint32_t)howmany(slices,
+                             (size_t)self->slicing->blocks * self->slicing->slices_per_wave);
+}
+
+static void add_chain(struct compilation *self, size_t first,
+                      const struct weft_ordered_step *transfers)
+{
+    struct weft_builder *builder = self->builder;
+    bool is_barrier =
+        self->task->call.collective == WEFT_BARRIER; /* its order is all that it has */
+
+    if (is_barrier || !add_stages(self, first, transfers, true))
+        add_stages(self, first, transfers, false);
+    if (self->scratch_end > WEFT_PROGRAM_SHARED_SCRATCH_BYTES ||
+        (self->scratch_end &&
+         (self->kept->longest - 1) / self->kept->slice >= self->slicing->blocks)) {
+        builder->program.scratch_bytes = (uint32_t)self->slicing->scratch_bytes;
+        builder->program.scratch_slices = (uint8_t)self->slicing->slices_per_wave;
+    }
+
+    /* With nothing to wait for between waves, one long wave keeps the FIFOs full. */
+    if (!self->scratch_end && weft_builder_chain_can_stream(builder))
+        weft_builder_end_chain(builder, 1, WEFT_ALL_SLICES);
+    else
+        weft_builder_end_chain(builder, waves_for(self, self->kept->longest),
+                               self->slicing->slices_per_wave);
+}
+
+/* The proxy's part */
 
 static void add_net_operands(const struct compilation *self, bool sends)
 {
-    const struct weft_fusion *fusion = &self->compiler->fusion;
+    const struct weft_routed_pass *pass = &self->compiler->pass;
+    struct weft_ordered_step *order = self->compiler->order.items;
+    size_t count = 0;
 
-    for (size_t i = 0; i < fusion->transfers.count; i++) {
-        size_t index = fusion->transfers.items[i].index;
+    for (size_t i = 0; i < pass->transfers.count; i++) {
+        size_t index = pass->transfers.items[i].index;
         const struct weft_step *step = &self->kept->steps.items[index].step;
-        const struct weft_step_route *route = &self->routes[index];
-        if (route->is_net && sends == (step->kind == WEFT_STEP_SEND))
-            weft_builder_add_net(
-                self->builder,
-                (struct weft_net_operand){
-                    instruction_of(self, index), step->peer, sends, route->fifo, sends,
-                    route->in_place ? (enum weft_operand_place)step->to.buffer : WEFT_IN_SLOT,
-                    step->to.offset });
+        if (self->routes[index].is_net && sends == (step->kind == WEFT_STEP_SEND))
+            order[count++] = (struct weft_ordered_step){
+                .index = self->kept->steps.items[index].number << 32 | index,
+                .key = (uint64_t)((int64_t)step->stage - INT_MIN) << 32 |
+                       (uint32_t)pass->transfers.items[i].key
+            };
+    }
+    weft_sort_steps(order, count);
+    for (size_t i = 0; i < count; i++) {
+        size_t index = (uint32_t)order[i].index;
+        const struct weft_step *step = &self->kept->steps.items[index].step;
+        struct weft_program_fifo fifo = self->routes[index].fifo;
+        weft_builder_add_net(self->builder,
+                             (struct weft_net_operand){
+                                 .instruction = instruction_of(self, index),
+                                 .peer = step->peer,
+                                 .sends = sends,
+                                 .fifo = (uint32_t)fifo.index - fifo.first_block,
+                                 .stream = sends,
+                                 .place = self->fused[index].in_place
+                                              ? (enum weft_operand_place)step->to.buffer
+                                              : WEFT_IN_SLOT,
+                                 .offset = step->to.offset,
+                             });
     }
 }
 
 weft_status weft_compile_plan(struct weft_plan_compiler *compiler, const struct weft_task *task,
                               const struct weft_fifos *fifos,
-                              const struct weft_exposure exposures[2], struct weft_builder *builder)
+                              const struct weft_exposure exposures[2], size_t number,
+                              struct weft_builder *builder)
 {
-    struct weft_fusion *fusion = &compiler->fusion;
+    struct weft_routed_pass *pass = &compiler->pass;
 
-    weft_status status = write_plan(fusion, task, fifos);
+    weft_status status = weft_route_pass(pass, task, fifos, number);
     if (status == WEFT_OK)
-        status = weft_fuse(fusion, task, fifos, exposures);
-    if (status == WEFT_OK && !WEFT_RESERVE(compiler->order, fusion->transfers.count + 1))
+        status = weft_fuse(&compiler->fusion, pass, task, fifos, exposures);
+    if (status == WEFT_OK && !WEFT_RESERVE(compiler->order, pass->transfers.count + 1))
         status = weft_fail_memory();
     if (status != WEFT_OK)
         return status;
 
-    struct compilation self = { compiler, &fusion->kept, fusion->routes.items,
-                                task,     builder,       .scratch_end = 0 };
-    size_t slices = (fusion->kept.longest - 1) / fusion->kept.plan.slice + 1;
-    /* Stages that share no memory and no FIFO can run side by side. A barrier's order is all it
-     * has. */
-    bool merges = task->comm->layout.nhosts == 1 && task->call.collective != WEFT_BARRIER;
-    add_stages(&self, merges);
-    if (merges && builder->phases.count > 1)
-        add_stages(&self, false);
+    struct compilation self = { .compiler = compiler,
+                                .kept = &pass->kept,
+                                .slicing = &pass->slicing,
+                                .routes = pass->routes.items,
+                                .fused = compiler->fusion.steps.items,
+                                .task = task,
+                                .fifos = fifos,
+                                .builder = builder };
+    const struct weft_ordered_step *transfers = pass->transfers.items;
+
+    weft_builder_reset(builder, pass->slicing.blocks, pass->slicing.width);
+    for (size_t first = 0, end; first < pass->kept.steps.count; first = end) {
+        end = weft_chain_end(&pass->kept, first);
+        while (builder->program.nchains < pass->kept.steps.items[first].step.chain)
+            weft_builder_end_chain(builder, 0, 0); /* this rank has no part in it */
+        add_chain(&self, first, transfers);
+        transfers += count_transfers(&self, first, end);
+    }
+    builder->net_order =
+        (struct weft_net_order){ .waves = waves_for(&self, pass->kept.longest),
+                                 .slices_per_wave = pass->slicing.slices_per_wave };
     add_net_operands(&self, false);
     add_net_operands(&self, true);
-    builder->program.slices_per_wave = WEFT_SLICES_PER_WAVE;
-    builder->program.waves =
-        (uint32_t)howmany(slices, (size_t)fusion->blocks * WEFT_SLICES_PER_WAVE);
-    if (slices > (size_t)fusion->blocks || self.scratch_end > WEFT_PROGRAM_SHARED_SCRATCH_BYTES)
-        builder->program.scratch_bytes = (uint32_t)fifos->scratch_bytes;
-    /* With nothing to wait for between waves, one long wave keeps the FIFOs full. */
-    if (builder->phases.count == 1 && !self.scratch_end && !builder->net.count &&
-        builder->instructions.count == builder->queues.count) {
-        builder->program.slices_per_wave = UINT32_MAX;
-        builder->program.waves = 1;
-        builder->program.scratch_bytes = 0;
-    }
     return weft_builder_finish(builder);
 }
 
 void weft_plan_compiler_free(struct weft_plan_compiler *compiler)
 {
+    weft_routed_pass_free(&compiler->pass);
     weft_fusion_free(&compiler->fusion);
     free(compiler->accesses.items);
     free(compiler->order.items);

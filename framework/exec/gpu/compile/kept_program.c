@@ -14,6 +14,7 @@ weft_status weft_program_keep(const struct weft_builder *builder, struct weft_pi
                                         .pool = pool,
                                         .program = builder->program,
                                         .blocks = builder->blocks,
+                                        .net_order = builder->net_order,
                                         .net_count = builder->net.count };
     weft_status status =
         is_pinned ? weft_pinned_take(pool, bytes, (void **)&made->pinned_code) : WEFT_OK;
@@ -31,8 +32,10 @@ weft_status weft_program_keep(const struct weft_builder *builder, struct weft_pi
 
 void weft_program_release(struct weft_kept_program *kept)
 {
-    if (!kept || --kept->references)
-        return;
-    weft_pinned_give(kept->pool, kept->pinned_code, kept->program.bytes);
-    free(kept);
+    while (kept && --kept->references == 0) {
+        struct weft_kept_program *next_pass = kept->next_pass;
+        weft_pinned_give(kept->pool, kept->pinned_code, kept->program.bytes);
+        free(kept);
+        kept = next_pass;
+    }
 }

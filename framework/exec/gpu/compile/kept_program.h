@@ -11,7 +11,9 @@ struct weft_kept_program {
     struct weft_program program;
     int blocks;
     uint32_t *code;
-    uint32_t *pinned_code; /* the same, if that is pinned; else NULL */
+    uint32_t *pinned_code;               /* the same, if that is pinned; else NULL */
+    struct weft_kept_program *next_pass; /* of the same call, or NULL; it holds a reference */
+    struct weft_net_order net_order;
     size_t net_count;
     struct weft_net_operand net[];
 };

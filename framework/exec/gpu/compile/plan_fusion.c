@@ -2,403 +2,381 @@
 
 #include <sys/param.h>
 
-#include "transfer/transfer.h"
+#define MAX_FUSED_SENDS 30 /* with 32 sources and a destination, they fit an instruction */
 
-#define MOST_FUSED_SENDS 31
+/** Steps from `first` up to `end`. */
+struct span {
+    size_t first, end;
+};
 
+/** Of one chain, which shares no memory with the others. */
 struct analysis {
-    struct weft_fusion *fusion;
     const struct weft_kept_plan *kept;
-    const struct weft_kept_step *steps;
-    struct weft_step_route *routes;
-    size_t count;
+    const struct weft_route *routes;
+    struct weft_fused_step *fused;
+    size_t *fed_by;
     const struct weft_task *task;
     const struct weft_fifos *fifos;
+    struct span chain;
 };
+
+/* What the steps touch */
 
 struct weft_range weft_range_of(const struct weft_kept_plan *kept, const struct weft_call *call,
                                 const struct weft_place *place, size_t count)
 {
-    if (place->buffer == WEFT_BUFFER_SCRATCH)
-        return (struct weft_range){ place->offset,
-                                    place->offset + weft_slice_bytes(kept, place, count), true };
-    uintptr_t begin =
-        (uintptr_t)(place->buffer == WEFT_BUFFER_SEND ? call->send : call->recv) + place->offset;
-    return (struct weft_range){ begin, begin + count * weft_type_size(call->type), false };
+    struct weft_range range = { .buffer = place->buffer, .begin = place->offset };
+
+    if (place->buffer == WEFT_BUFFER_SCRATCH) {
+        range.end = range.begin + weft_slice_bytes(kept, place, count);
+        return range;
+    }
+    if (place->buffer != WEFT_BUFFER_WORKSPACE) {
+        range.buffer = WEFT_BUFFER_SEND;
+        range.begin += (uintptr_t)(place->buffer == WEFT_BUFFER_SEND ? call->send : call->recv);
+    }
+    range.end = range.begin + count * weft_type_size(call->type);
+    return range;
 }
 
-size_t weft_stage_end(const struct weft_kept_plan *kept, size_t first)
+static const struct weft_step *step_at(const struct analysis *self, size_t index)
 {
-    size_t end = first;
-
-    while (end < kept->steps.count &&
-           kept->steps.items[end].step.stage == kept->steps.items[first].step.stage)
-        end++;
-    return end;
+    return &self->kept->steps.items[index].step;
 }
 
-int weft_by_key(const void *left, const void *right)
+static const struct weft_place *sources_of(const struct analysis *self, size_t index)
 {
-    const struct weft_ordered_step *a = left;
-    const struct weft_ordered_step *b = right;
-
-    return a->key != b->key ? (a->key < b->key ? -1 : 1) : a->index < b->index ? -1 : 1;
+    return weft_step_sources(self->kept, &self->kept->steps.items[index]);
 }
 
-static struct weft_range range_at(const struct analysis *self, size_t step,
+static struct weft_range range_at(const struct analysis *self, size_t index,
                                   const struct weft_place *place)
 {
-    return weft_range_of(self->kept, &self->task->call, place, self->steps[step].step.count);
+    return weft_range_of(self->kept, &self->task->call, place, step_at(self, index)->count);
 }
 
-static const struct weft_place *place_of(const struct analysis *self, size_t transfer)
-{
-    return weft_transfer_place(self->kept, &self->steps[transfer]);
-}
-
-/* Whether two steps mean the very same elements. */
+/* Whether step @p a at its place and step @p b at its own mean the very same elements. */
 static bool are_same(const struct analysis *self, size_t a, const struct weft_place *at_a, size_t b,
                      const struct weft_place *at_b)
 {
     struct weft_range left = range_at(self, a, at_a);
     struct weft_range right = range_at(self, b, at_b);
 
-    return self->steps[a].step.count == self->steps[b].step.count &&
-           left.is_scratch == right.is_scratch && left.begin == right.begin &&
-           left.end == right.end;
+    return step_at(self, a)->count == step_at(self, b)->count && left.buffer == right.buffer &&
+           left.begin == right.begin && left.end == right.end;
 }
 
-static bool is_idle(const struct analysis *self, size_t index)
+static bool does_nothing(const struct analysis *self, size_t index)
 {
-    const struct weft_step *step = &self->steps[index].step;
+    const struct weft_step *step = step_at(self, index);
 
-    return !weft_step_is_transfer(step) &&
-           (!step->count || (step->kind == WEFT_STEP_COPY &&
-                             are_same(self, index, &step->to, index,
-                                      weft_step_sources(self->kept, &self->steps[index]))));
+    if (weft_step_is_transfer(step))
+        return false;
+    return !step->count || (step->kind == WEFT_STEP_COPY &&
+                            are_same(self, index, &step->to, index, sources_of(self, index)));
 }
 
 static bool writes(const struct analysis *self, size_t index, struct weft_range range)
 {
-    const struct weft_step *step = &self->steps[index].step;
+    const struct weft_step *step = step_at(self, index);
 
     return step->kind != WEFT_STEP_SEND &&
-           weft_ranges_overlap(range_at(self, index, &step->to), range) && !is_idle(self, index);
+           weft_ranges_overlap(range_at(self, index, &step->to), range) &&
+           !does_nothing(self, index);
 }
 
-/* How many of the step's sources overlap @p range; *last gets one of them. */
+/* How many of the step's sources overlap @p range. *source gets one of them. */
 static int reads(const struct analysis *self, size_t index, struct weft_range range,
-                 const struct weft_place **last)
+                 const struct weft_place **source)
 {
-    const struct weft_place *sources = weft_step_sources(self->kept, &self->steps[index]);
-    int nfrom = self->steps[index].step.kind == WEFT_STEP_RECV ? 0 : self->steps[index].step.nfrom;
+    const struct weft_step *step = step_at(self, index);
+    const struct weft_place *sources = sources_of(self, index);
     int count = 0;
 
-    for (int i = 0; i < nfrom; i++) {
+    for (int i = 0; step->kind != WEFT_STEP_RECV && i < step->nfrom; i++) {
         if (weft_ranges_overlap(range_at(self, index, &sources[i]), range)) {
-            *last = &sources[i];
+            *source = &sources[i];
             count++;
         }
     }
-    return count && is_idle(self, index) ? 0 : count;
+    return count && does_nothing(self, index) ? 0 : count;
 }
 
-static bool any_writes(const struct analysis *self, size_t first, size_t end,
-                       struct weft_range range)
+static bool any_writes(const struct analysis *self, struct span steps, struct weft_range range)
 {
-    while (first < end && !writes(self, first, range))
-        first++;
-    return first < end;
+    for (size_t i = steps.first; i < steps.end; i++)
+        if (writes(self, i, range))
+            return true;
+    return false;
 }
 
-static bool any_reads(const struct analysis *self, size_t first, size_t end,
-                      struct weft_range range)
+static bool any_reads(const struct analysis *self, struct span steps, struct weft_range range)
 {
-    const struct weft_place *place;
+    const struct weft_place *source;
 
-    while (first < end && !reads(self, first, range, &place))
-        first++;
-    return first < end;
+    for (size_t i = steps.first; i < steps.end; i++)
+        if (reads(self, i, range, &source))
+            return true;
+    return false;
 }
 
 static bool is_sent_by(const struct analysis *self, size_t send, size_t producer)
 {
-    size_t each = self->routes[producer].next_send;
+    size_t each = self->fused[producer].next_send;
 
     while (each != WEFT_NO_STEP && each != send)
-        each = self->routes[each].next_send;
+        each = self->fused[each].next_send;
     return each == send;
 }
 
-/*
- * Whether anything needs the scratch that step @p producer wrote, once step @p after has read its
- * own.
- */
-static bool is_needed(const struct analysis *self, size_t producer, size_t after)
+/* Whether @p reader, at its @p source, gets only what @p writer has put there. */
+static bool reads_only_from(const struct weft_step *reader, const struct weft_place *source,
+                            const struct weft_step *writer)
 {
-    const struct weft_step *made = &self->steps[producer].step;
-    struct weft_range range = range_at(self, producer, &made->to);
-    const struct weft_step *cover = NULL; /* the latest step to write over its start */
+    return writer && source->offset == writer->to.offset && source->partial == writer->to.partial &&
+           reader->count <= writer->count;
+}
 
-    for (size_t i = after; i < self->count; i++) {
-        const struct weft_step *step = &self->steps[i].step;
-        const struct weft_place *read = NULL;
-        int count = i == after || is_sent_by(self, i, producer) ? 0 : reads(self, i, range, &read);
-        if (count && (count > 1 || !cover || read->offset != cover->to.offset ||
-                      read->partial != cover->to.partial || step->count > cover->count))
+/* Whether a step after @p last_reader needs what @p producer has written to the scratch. */
+static bool is_needed(const struct analysis *self, size_t producer, size_t last_reader)
+{
+    const struct weft_step *produced = step_at(self, producer);
+    struct weft_range range = range_at(self, producer, &produced->to);
+    const struct weft_step *overwriter = NULL; /* the latest step to write over the range's start */
+
+    for (size_t i = last_reader; i < self->chain.end; i++) {
+        const struct weft_step *step = step_at(self, i);
+        const struct weft_place *source = NULL;
+        bool is_served = i == last_reader || is_sent_by(self, i, producer);
+        int count = is_served ? 0 : reads(self, i, range, &source);
+
+        if (count > 1 || (count == 1 && !reads_only_from(step, source, overwriter)))
             return true;
-        if (i == producer || !writes(self, i, range) || step->to.offset != made->to.offset)
+        if (i == producer || !writes(self, i, range) || step->to.offset != produced->to.offset)
             continue;
-        if (step->count >= made->count && range_at(self, i, &step->to).end >= range.end)
+        if (step->count >= produced->count && range_at(self, i, &step->to).end >= range.end)
             return false;
-        cover = step;
+        overwriter = step;
     }
     return false;
 }
 
+/* Transfers that use the caller's buffers in place */
+
 /*
- * Long lines pay only where they go straight to the result, in a block that has one peer or one
- * direction to see to. The lines of several sources are reduced by way of scratch.
+ * The other end may write a receive's buffer at any time from the kernel's start, and may read a
+ * send's up to the kernel's end. So the other steps must keep clear of it for that long.
  */
-static uint32_t max_ll_bytes(const struct weft_task *task)
-{
-    enum weft_collective collective = task->call.collective;
-    bool has_root = weft_collective_has_root(collective);
-    bool go_straight =
-        weft_collective_reduces(collective) ? task->comm->layout.nranks == 2 : has_root;
-
-    return go_straight ? 16 << 10 : 8 << 10;
-}
-
-/* The net's FIFOs go to the stage's peers in turn, nearest first. */
-static void route_stage(const struct analysis *self, struct weft_ordered_step *order, size_t count)
-{
-    const struct weft_fifos *fifos = self->fifos;
-    uint32_t blocks = (uint32_t)self->fusion->blocks;
-    uint32_t net_fifos = weft_net_fifos_for(fifos, WEFT_TRAFFIC_COLLECTIVE, (int)blocks);
-    uint32_t net_peers[2] = { 0, 0 };
-
-    qsort(order, count, sizeof(*order), weft_by_key);
-    for (size_t i = 0; i < count; i++) {
-        const struct weft_step *step = &self->steps[order[i].index].step;
-        struct weft_step_route *route = &self->routes[order[i].index];
-        const struct weft_place *place = place_of(self, order[i].index);
-        size_t bytes = weft_slice_bytes(self->kept, place, step->count);
-        bool sends = step->kind == WEFT_STEP_SEND;
-
-        route->is_net = fifos->peers[step->peer].path == WEFT_PATH_NET;
-        struct weft_fifo_shape shape = route->is_net ? *fifos->net : *fifos->local;
-        net_peers[sends] += route->is_net && (!i || order[i].key != order[i - 1].key);
-        route->fifo = route->is_net
-                          ? fifos->pools[WEFT_TRAFFIC_COLLECTIVE][sends].first +
-                                (net_peers[sends] - 1) % net_fifos * blocks
-                          : weft_local_fifo(fifos, step->peer, WEFT_TRAFFIC_COLLECTIVE, sends);
-        route->piece = shape.data_bytes / (uint32_t)weft_element_size(self->kept, place);
-        route->is_ll = !route->is_net && bytes <= MIN(shape.ll_bytes / 2, max_ll_bytes(self->task));
-        route->can_fuse = step->count && bytes <= shape.data_bytes;
-    }
-    for (size_t i = 0; i < count; i++) {
-        struct weft_step_route *route = &self->routes[order[i].index];
-        for (size_t other = 0; other < count && route->can_fuse; other++)
-            route->can_fuse = other == i || self->routes[order[other].index].fifo != route->fifo;
-        route->can_sum = route->can_fuse && route->is_ll;
-        route->can_fuse &= !route->is_ll;
-    }
-}
-
-static void route_transfers(const struct analysis *self)
-{
-    struct weft_ordered_step *order = self->fusion->transfers.items;
-
-    for (size_t first = 0, end; first < self->count; first = end) {
-        size_t count = 0;
-        end = weft_stage_end(self->kept, first);
-        for (size_t i = first; i < end; i++) {
-            const struct weft_step *step = &self->steps[i].step;
-            bool sends = step->kind == WEFT_STEP_SEND;
-            if (weft_step_is_transfer(step))
-                order[count++] = (struct weft_ordered_step){
-                    i, 2 * (uint64_t)weft_distance(&self->task->comm->layout, step->peer, sends) +
-                           sends
-                };
-        }
-        route_stage(self, order, count);
-        order += count;
-        self->fusion->transfers.count += count;
-    }
-}
-
-/* The other end may use the buffer at any time from the kernel's start, or up to its end. */
 static void leave_in_place(const struct analysis *self, size_t index,
                            const struct weft_exposure exposures[2])
 {
-    const struct weft_step *step = &self->steps[index].step;
-    const struct weft_place *place = place_of(self, index);
+    const struct weft_step *step = step_at(self, index);
+    const struct weft_place *place =
+        weft_transfer_place(self->kept, &self->kept->steps.items[index]);
     struct weft_range range = range_at(self, index, place);
-    struct weft_step_route *route = &self->routes[index];
+    struct weft_fused_step *fused = &self->fused[index];
+    struct span earlier = { self->chain.first, index };
+    struct span later = { index, self->chain.end };
     bool is_coherent = self->task->comm->accel.properties.is_coherent;
     bool sends = step->kind == WEFT_STEP_SEND;
 
-    if (range.is_scratch || route->is_ll || !step->count ||
+    if (range.buffer != WEFT_BUFFER_SEND || self->routes[index].is_ll || !step->count ||
         !weft_is_exposed(self->task->comm, self->fifos, &exposures[place->buffer], step->peer,
-                         sends, &route->shift))
+                         sends, &fused->shift))
         return;
-    bool is_fresh = !any_writes(self, 0, index, range);
-    if (sends)
-        route->in_place = (is_fresh || is_coherent) && !any_writes(self, index, self->count, range);
-    else
-        route->in_place = is_fresh && !any_reads(self, 0, index, range) &&
-                          (is_coherent || !any_reads(self, index, self->count, range));
-    route->header_goes_first = sends && route->in_place && is_fresh;
+    bool is_unwritten = !any_writes(self, earlier, range);
+    if (sends) {
+        fused->in_place = (is_unwritten || is_coherent) && !any_writes(self, later, range);
+        fused->header_goes_first = fused->in_place && is_unwritten;
+    } else {
+        fused->in_place = is_unwritten && !any_reads(self, earlier, range) &&
+                          (is_coherent || !any_reads(self, later, range));
+    }
 }
 
+/* Fusing */
+
+static bool can_fuse(const struct analysis *self, size_t transfer)
+{
+    return self->routes[transfer].fills_one_slot && !self->routes[transfer].is_ll;
+}
+
+/* Let the instruction of @p producer write @p send too. False if it has no room. */
 static bool attach(const struct analysis *self, size_t send, size_t producer)
 {
-    size_t *link = &self->routes[producer].next_send;
+    size_t *last = &self->fused[producer].next_send;
 
-    for (int count = 0; *link != WEFT_NO_STEP; link = &self->routes[*link].next_send)
-        if (++count == MOST_FUSED_SENDS - 1)
+    for (int count = 1; *last != WEFT_NO_STEP; count++) {
+        if (count == MAX_FUSED_SENDS)
             return false;
-    *link = send;
-    self->routes[send].is_fused = true;
-    self->routes[producer].is_local = !self->routes[producer].is_deferred;
+        last = &self->fused[*last].next_send;
+    }
+    *last = send;
+    self->fused[send].timing = WEFT_NOWHERE;
+    if (self->fused[producer].timing == WEFT_WITH_TRANSFERS)
+        self->fused[producer].timing = WEFT_BEFORE_TRANSFERS;
     return true;
 }
 
-/* Whether the kernel can do the step as the lines of one source come in. */
+/* Whether the kernel can do the step as the LL lines of one source come in. */
 static bool is_plain_sum(const struct analysis *self, size_t index)
 {
-    const struct weft_kept_step *kept = &self->steps[index];
-    const struct weft_place *sources = weft_step_sources(self->kept, kept);
-    const size_t *fed_by = self->fusion->fed_by.items + kept->first_from;
+    const struct weft_step *step = step_at(self, index);
+    const struct weft_place *sources = sources_of(self, index);
+    const size_t *fed_by = self->fed_by + self->kept->steps.items[index].first_from;
     weft_datatype type = self->task->call.type;
 
-    if (kept->step.kind != WEFT_STEP_REDUCE || kept->step.nfrom != 2 ||
-        self->task->call.op != WEFT_SUM || self->routes[index].next_send != WEFT_NO_STEP ||
-        fed_by[0] != WEFT_NO_STEP || fed_by[1] != WEFT_NO_STEP)
+    if (step->kind != WEFT_STEP_REDUCE || step->nfrom != 2 || self->task->call.op != WEFT_SUM ||
+        self->fused[index].next_send != WEFT_NO_STEP || fed_by[0] != WEFT_NO_STEP ||
+        fed_by[1] != WEFT_NO_STEP)
         return false;
-    return type == WEFT_FLOAT32 ||
-           ((type == WEFT_FLOAT16 || type == WEFT_BFLOAT16) && !kept->step.to.partial &&
-            !sources[0].partial && !sources[1].partial);
+    if (type == WEFT_FLOAT16 || type == WEFT_BFLOAT16)
+        return !step->to.partial && !sources[0].partial && !sources[1].partial;
+    return type == WEFT_FLOAT32;
 }
 
-/* @p first and @p end bound the next stage. */
-static void defer_receive(const struct analysis *self, size_t index, size_t first, size_t end)
+/* Whether the FIFO of @p receive has room for the messages of @p next_stage beside its own. */
+static bool has_room_for(const struct analysis *self, size_t receive, struct span next_stage)
 {
-    const struct weft_place *to = &self->steps[index].step.to;
-    struct weft_range range = range_at(self, index, to);
-    struct weft_step_route *route = &self->routes[index];
-    const struct weft_place *read = NULL;
-    size_t user = first;
+    for (size_t i = next_stage.first; i < next_stage.end; i++)
+        if (step_at(self, i)->kind == WEFT_STEP_RECV && !can_fuse(self, i) &&
+            self->routes[i].fifo.index == self->routes[receive].fifo.index)
+            return false;
+    return true;
+}
 
-    for (size_t i = first; i < end; i++)
-        if (self->steps[i].step.kind == WEFT_STEP_RECV && self->routes[i].fifo == route->fifo &&
-            !self->routes[i].can_fuse)
-            return; /* the FIFO may not hold both stages */
-    while (user < end && !reads(self, user, range, &read) && !writes(self, user, range))
+/* Leave the data in its slot, if the first step to touch it in @p next_stage can take it there. */
+static void defer_receive(const struct analysis *self, size_t index, struct span next_stage)
+{
+    const struct weft_place *to = &step_at(self, index)->to;
+    struct weft_range range = range_at(self, index, to);
+    bool is_ll = self->routes[index].is_ll;
+    const struct weft_place *source = NULL;
+    size_t user = next_stage.first;
+
+    while (user < next_stage.end && !reads(self, user, range, &source) &&
+           !writes(self, user, range))
         user++;
-    if (user == end || reads(self, user, range, &read) != 1 ||
-        !are_same(self, index, to, user, read))
+    if (user == next_stage.end || reads(self, user, range, &source) != 1 ||
+        !are_same(self, index, to, user, source) || !has_room_for(self, index, next_stage) ||
+        (is_ll && !is_plain_sum(self, user)))
         return;
-    if (route->is_ll && !is_plain_sum(self, user))
-        return;
-    if (self->steps[user].step.kind == WEFT_STEP_SEND) {
-        route->is_deferred = self->routes[user].can_fuse;
-    } else if (range.is_scratch && !is_needed(self, index, user)) {
-        self->fusion->fed_by.items[read - self->kept->places.items] = index;
-        route->is_fused = true;
-        self->routes[user].sums_ll = route->is_ll;
+    if (step_at(self, user)->kind == WEFT_STEP_SEND) {
+        if (can_fuse(self, user))
+            self->fused[index].timing = WEFT_IN_NEXT_STAGE;
+    } else if (range.buffer == WEFT_BUFFER_SCRATCH && !is_needed(self, index, user)) {
+        self->fed_by[source - self->kept->places.items] = index;
+        self->fused[index].timing = WEFT_NOWHERE;
+        self->fused[user].sums_ll = is_ll;
     }
 }
 
-/* @p before, @p first and @p end bound the last stage and the send's own. */
-static void fuse_send(const struct analysis *self, size_t index, size_t before, size_t first,
-                      size_t end)
+/* Whether the step copies its source, and could as well write a send of @p stage with the same. */
+static bool can_copy_for(const struct analysis *self, size_t index, size_t send)
 {
-    const struct weft_place *from = place_of(self, index);
-    struct weft_range range = range_at(self, index, from);
+    enum weft_step_kind kind = step_at(self, index)->kind;
 
-    for (size_t producer = index; producer-- > before;) {
+    if (kind == WEFT_STEP_COPY)
+        return !does_nothing(self, index);
+    return kind == WEFT_STEP_SEND && index < send && can_fuse(self, index) &&
+           self->fused[index].timing != WEFT_NOWHERE && !self->fused[index].in_place;
+}
+
+/* Have a send of @p stage written by the step that produces its data, or by one that reads it. */
+static void fuse_send(const struct analysis *self, size_t send, struct span last_stage,
+                      struct span stage)
+{
+    const struct weft_place *from = sources_of(self, send);
+    struct weft_range range = range_at(self, send, from);
+
+    for (size_t producer = send; producer-- > last_stage.first;) {
         if (!writes(self, producer, range))
             continue;
-        bool is_here = producer < first ? self->routes[producer].is_deferred
-                                        : self->steps[producer].step.kind != WEFT_STEP_RECV;
-        if (is_here && are_same(self, index, from, producer, &self->steps[producer].step.to))
-            attach(self, index, producer);
-        if (is_here || producer >= first)
-            return;
-        break;
+        if (producer < stage.first && self->fused[producer].timing != WEFT_IN_NEXT_STAGE)
+            break; /* the data is in memory when the stage begins */
+        bool is_still_arriving =
+            producer >= stage.first && step_at(self, producer)->kind == WEFT_STEP_RECV;
+        if (!is_still_arriving &&
+            are_same(self, send, from, producer, &step_at(self, producer)->to))
+            attach(self, send, producer);
+        return;
     }
-    /* Or one that reads the same anyway. */
-    for (size_t other = first; other < end && !self->routes[index].in_place; other++) {
-        const struct weft_step_route *route = &self->routes[other];
-        enum weft_step_kind kind = self->steps[other].step.kind;
-        bool copies = kind == WEFT_STEP_COPY
-                          ? !is_idle(self, other)
-                          : kind == WEFT_STEP_SEND && other < index && route->can_fuse &&
-                                !route->is_fused && !route->in_place;
-        if (copies &&
-            are_same(self, index, from, other,
-                     weft_step_sources(self->kept, &self->steps[other])) &&
-            attach(self, index, other))
+    for (size_t other = stage.first; other < stage.end && !self->fused[send].in_place; other++)
+        if (can_copy_for(self, other, send) &&
+            are_same(self, send, from, other, sources_of(self, other)) && attach(self, send, other))
             return;
+}
+
+/* LL lines come last, since a reduction can take them only if it writes no send. */
+static void fuse_stage(const struct analysis *self, struct span last_stage, struct span stage)
+{
+    for (size_t i = last_stage.first; i < last_stage.end; i++)
+        if (step_at(self, i)->kind == WEFT_STEP_RECV && can_fuse(self, i))
+            defer_receive(self, i, stage);
+    for (size_t i = stage.first; i < stage.end; i++)
+        if (step_at(self, i)->kind == WEFT_STEP_SEND && can_fuse(self, i))
+            fuse_send(self, i, last_stage, stage);
+    for (size_t i = last_stage.first; i < last_stage.end; i++)
+        if (step_at(self, i)->kind == WEFT_STEP_RECV && self->routes[i].is_ll &&
+            self->routes[i].fills_one_slot)
+            defer_receive(self, i, stage);
+}
+
+static void fuse_chain(const struct analysis *self, const struct weft_exposure exposures[2])
+{
+    struct span stage = { self->chain.first, self->chain.first };
+
+    for (size_t i = self->chain.first; i < self->chain.end; i++) {
+        bool is_transfer = weft_step_is_transfer(step_at(self, i));
+        self->fused[i] = (struct weft_fused_step){
+            .timing = is_transfer ? WEFT_WITH_TRANSFERS : WEFT_BEFORE_TRANSFERS,
+            .next_send = WEFT_NO_STEP,
+        };
+        if (does_nothing(self, i))
+            self->fused[i].timing = WEFT_NOWHERE;
+        else if (is_transfer)
+            leave_in_place(self, i, exposures);
+    }
+    while (stage.end < self->chain.end) {
+        struct span last_stage = stage;
+        stage = (struct span){ stage.end, weft_stage_end(self->kept, stage.end) };
+        fuse_stage(self, last_stage, stage);
+    }
+    for (size_t i = self->chain.first; i < self->chain.end; i++) {
+        const struct weft_step *step = step_at(self, i);
+        self->fused[i].skips_store =
+            self->fused[i].next_send != WEFT_NO_STEP && step->kind != WEFT_STEP_SEND &&
+            step->to.buffer == WEFT_BUFFER_SCRATCH && !is_needed(self, i, i);
     }
 }
 
-static void fuse_stages(const struct analysis *self)
+weft_status weft_fuse(struct weft_fusion *fusion, const struct weft_routed_pass *pass,
+                      const struct weft_task *task, const struct weft_fifos *fifos,
+                      const struct weft_exposure exposures[2])
 {
-    for (size_t before = 0, first = 0, end; first < self->count; before = first, first = end) {
-        end = weft_stage_end(self->kept, first);
-        for (size_t i = before; i < first; i++)
-            if (self->steps[i].step.kind == WEFT_STEP_RECV && self->routes[i].can_fuse)
-                defer_receive(self, i, first, end);
-        for (size_t i = first; i < end; i++)
-            if (self->steps[i].step.kind == WEFT_STEP_SEND && self->routes[i].can_fuse)
-                fuse_send(self, i, before, first, end);
-        for (size_t i = before; i < first; i++)
-            if (self->steps[i].step.kind == WEFT_STEP_RECV && self->routes[i].can_sum)
-                defer_receive(self, i, first, end);
-    }
-    for (size_t i = 0; i < self->count; i++)
-        self->routes[i].skips_store = self->routes[i].next_send != WEFT_NO_STEP &&
-                                      self->steps[i].step.kind != WEFT_STEP_SEND &&
-                                      self->steps[i].step.to.buffer == WEFT_BUFFER_SCRATCH &&
-                                      !is_needed(self, i, i);
-}
+    const struct weft_kept_plan *kept = &pass->kept;
 
-weft_status weft_fuse(struct weft_fusion *fusion, const struct weft_task *task,
-                      const struct weft_fifos *fifos, const struct weft_exposure exposures[2])
-{
-    const struct weft_kept_plan *kept = &fusion->kept;
-
-    fusion->transfers.count = 0;
-    if (!WEFT_RESERVE(fusion->routes, kept->steps.count) ||
-        !WEFT_RESERVE(fusion->fed_by, kept->places.count) ||
-        !WEFT_RESERVE(fusion->transfers, kept->steps.count))
+    if (!WEFT_RESERVE(fusion->steps, kept->steps.count) ||
+        !WEFT_RESERVE(fusion->fed_by, kept->places.count))
         return weft_fail_memory();
-    struct analysis self = {
-        fusion, kept, kept->steps.items, fusion->routes.items, kept->steps.count, task, fifos
-    };
+    struct analysis self = { .kept = kept,
+                             .routes = pass->routes.items,
+                             .fused = fusion->steps.items,
+                             .fed_by = fusion->fed_by.items,
+                             .task = task,
+                             .fifos = fifos };
 
     for (size_t i = 0; i < kept->places.count; i++)
-        fusion->fed_by.items[i] = WEFT_NO_STEP;
-    for (size_t i = 0; i < self.count; i++)
-        self.routes[i] =
-            (struct weft_step_route){ .is_fused = is_idle(&self, i),
-                                      .is_local = !weft_step_is_transfer(&self.steps[i].step),
-                                      .next_send = WEFT_NO_STEP };
-    route_transfers(&self);
-    for (size_t i = 0; i < self.count; i++)
-        if (weft_step_is_transfer(&self.steps[i].step))
-            leave_in_place(&self, i, exposures);
-    fuse_stages(&self);
+        self.fed_by[i] = WEFT_NO_STEP;
+    while (self.chain.end < kept->steps.count) {
+        self.chain = (struct span){ self.chain.end, weft_chain_end(kept, self.chain.end) };
+        fuse_chain(&self, exposures);
+    }
     return WEFT_OK;
 }
 
 void weft_fusion_free(struct weft_fusion *fusion)
 {
-    weft_plan_free(&fusion->kept);
-    free(fusion->routes.items);
+    free(fusion->steps.items);
     free(fusion->fed_by.items);
-    free(fusion->transfers.items);
 }

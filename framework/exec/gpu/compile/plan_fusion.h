@@ -1,56 +1,50 @@
 /*
- * Decides how each step of a plan is carried out on a GPU: over which FIFO, and whether by itself.
+ * Finds the steps of a plan that one instruction can do together, so that data passes through the
+ * GPU's registers once.
  *
- * A receive may be put off until the next stage, where the step that needs its data reads it from
- * the slot. A send may be written by the step that makes its data. Both only wait for messages of
- * earlier stages, and a FIFO holds two stages' worth, so a plan that is free of deadlock stays so.
+ * A receive can be deferred to the next stage, where the step that needs its data reads it from the
+ * FIFO's slot. A send can be written by the step that produces its data. Both only wait for
+ * messages of earlier stages, and a FIFO holds two stages' worth, so a plan that is free of
+ * deadlock stays so.
  */
 #ifndef WEFT_EXEC_GPU_PLAN_FUSION_H
 #define WEFT_EXEC_GPU_PLAN_FUSION_H
 
 #include "exec/gpu/compile/buffers.h"
-#include "exec/gpu/compile/builder.h"
-#include "exec/plan.h"
+#include "exec/gpu/compile/routes.h"
 
 #define WEFT_NO_STEP SIZE_MAX
 
-struct weft_step_route {
-    /* Of a transfer. */
-    uint32_t fifo;  /* block 0's, in the table */
-    uint32_t piece; /* elements */
-    bool is_net, is_ll;
-    bool can_fuse;          /* it is one message, and the only one on its FIFO in the stage */
-    bool can_sum;           /* likewise, but in lines */
-    bool in_place;          /* the other end uses the caller's buffer */
-    bool header_goes_first; /* no step has written what is sent */
-    uint64_t shift;
-
-    bool is_fused;    /* into another step's instruction, or left out */
-    bool is_local;    /* its instruction comes before the transfers of its stage */
-    bool is_deferred; /* a receive that is the first instruction of the next stage */
-    bool sums_ll;     /* a reduction that takes one of its two sources from lines */
-    bool skips_store; /* only its sends need the result */
-    size_t next_send; /* that the same instruction writes */
+/** Where a step's instruction goes. */
+enum weft_step_timing {
+    WEFT_WITH_TRANSFERS,   /* of its stage */
+    WEFT_BEFORE_TRANSFERS, /* as all copies and reductions do */
+    WEFT_IN_NEXT_STAGE,    /* a deferred receive that passes its data on; it comes first there */
+    WEFT_NOWHERE,          /* another step's instruction does it, or there is nothing to do */
 };
 
-struct weft_ordered_step {
-    size_t index;
-    uint64_t key;
+struct weft_fused_step {
+    enum weft_step_timing timing;
+    size_t next_send; /* that the same instruction writes, or WEFT_NO_STEP */
+    bool skips_store; /* only its sends need the result */
+    bool sums_ll;     /* a reduction that takes one of its two sources from LL lines */
+
+    /* Of a transfer. */
+    bool in_place;          /* the other end uses the caller's buffer, and no slot */
+    bool header_goes_first; /* no step writes what is sent in place, so it is ready at once */
+    uint64_t shift;         /* from an address of this rank's to the one that the peer uses */
 };
 
 /** All zero is ready for use. */
 struct weft_fusion {
-    struct weft_kept_plan kept;
-    WEFT_ARRAY(struct weft_step_route) routes; /* by step */
+    WEFT_ARRAY(struct weft_fused_step) steps;
     WEFT_ARRAY(size_t) fed_by; /* by place: the receive whose slot it is read from */
-    WEFT_ARRAY(struct weft_ordered_step) transfers; /* by stage, in the order that all ranks keep */
-    int blocks;
 };
 
-/** What one slice of a step touches; or for the caller's buffers, all slices. */
+/** The memory that a step touches at a place: in the scratch for one slice, elsewhere for all. */
 struct weft_range {
+    enum weft_buffer buffer; /* both of the caller's count as the first, since they may overlap */
     uintptr_t begin, end;
-    bool is_scratch;
 };
 
 struct weft_range weft_range_of(const struct weft_kept_plan *kept, const struct weft_call *call,
@@ -58,18 +52,14 @@ struct weft_range weft_range_of(const struct weft_kept_plan *kept, const struct 
 
 static inline bool weft_ranges_overlap(struct weft_range a, struct weft_range b)
 {
-    return a.is_scratch == b.is_scratch && a.begin < b.end && b.begin < a.end && a.begin < a.end &&
+    return a.buffer == b.buffer && a.begin < b.end && b.begin < a.end && a.begin < a.end &&
            b.begin < b.end;
 }
 
-/** One past the last step of the stage that step @p first is in. */
-size_t weft_stage_end(const struct weft_kept_plan *kept, size_t first);
-
-int weft_by_key(const void *left, const void *right);
-
-/** Fill in the rest of @p fusion from its plan. @p exposures are the input's and the output's. */
-weft_status weft_fuse(struct weft_fusion *fusion, const struct weft_task *task,
-                      const struct weft_fifos *fifos, const struct weft_exposure exposures[2]);
+/** @p exposures are the input's and the output's. */
+weft_status weft_fuse(struct weft_fusion *fusion, const struct weft_routed_pass *pass,
+                      const struct weft_task *task, const struct weft_fifos *fifos,
+                      const struct weft_exposure exposures[2]);
 
 void weft_fusion_free(struct weft_fusion *fusion);
 

@@ -41,6 +41,29 @@ static struct weft_program_key key_of(const struct weft_task *task,
     } };
 }
 
+static weft_status compile_passes(struct weft_plan_compiler *compiler, const struct weft_task *task,
+                                  const struct weft_fifos *fifos,
+                                  const struct weft_exposure exposures[2],
+                                  struct weft_builder *builder, struct weft_pinned_pool *pool,
+                                  struct weft_kept_program **first)
+{
+    struct weft_kept_program **next = first;
+
+    *first = NULL;
+    for (size_t number = 0;; number++) {
+        weft_status status = weft_compile_plan(compiler, task, fifos, exposures, number, builder);
+        if (status == WEFT_OK)
+            status = weft_program_keep(builder, pool, next);
+        if (status != WEFT_OK) {
+            weft_program_release(*first);
+            return status;
+        }
+        if (!weft_plan_has_next_pass(&compiler->pass.kept))
+            return WEFT_OK;
+        next = &(*next)->next_pass;
+    }
+}
+
 weft_status weft_program_for(struct weft_program_cache *cache, const struct weft_task *task,
                              const struct weft_fifos *fifos, struct weft_builder *builder,
                              struct weft_pinned_pool *pool, struct weft_kept_program **program)
@@ -58,9 +81,8 @@ weft_status weft_program_for(struct weft_program_cache *cache, const struct weft
         entry->program->references++;
         return WEFT_OK;
     }
-    weft_status status = weft_compile_plan(&cache->compiler, task, fifos, exposures, builder);
-    if (status == WEFT_OK)
-        status = weft_program_keep(builder, pool, program);
+    weft_status status =
+        compile_passes(&cache->compiler, task, fifos, exposures, builder, pool, program);
     if (status != WEFT_OK ||
         weft_collective_is_uneven(task->call.collective)) /* its counts seldom recur */
         return status;

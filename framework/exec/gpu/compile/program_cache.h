@@ -20,7 +20,7 @@ struct weft_program_cache {
     } entries[WEFT_CACHED_PROGRAMS];
 };
 
-/** The program of an examined collective, with a reference for the caller. */
+/** The program of an examined collective's first pass, with a reference for the caller. */
 weft_status weft_program_for(struct weft_program_cache *cache, const struct weft_task *task,
                              const struct weft_fifos *fifos, struct weft_builder *builder,
                              struct weft_pinned_pool *pool, struct weft_kept_program **program);

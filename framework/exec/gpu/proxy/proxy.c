@@ -51,23 +51,23 @@ struct weft_proxy *weft_proxy_new(struct weft_comm *comm, struct weft_fifos *fif
     return proxy;
 }
 
-static uint64_t wave_slices(const struct weft_program *program,
+static uint64_t wave_slices(const struct weft_net_order *order,
                             const struct weft_net_operand *operand)
 {
-    return (uint64_t)program->slices_per_wave * operand->instruction.blocks;
+    return (uint64_t)order->slices_per_wave * operand->instruction.blocks;
 }
 
 /* Move on to the first slice from here that exists. */
-static void seek(const struct weft_program *program, struct stream *stream)
+static void seek(const struct weft_net_order *order, struct stream *stream)
 {
     while (stream->slice >= MIN(weft_slices_of(&stream->at->instruction),
-                                (stream->wave + 1) * wave_slices(program, stream->at))) {
+                                (stream->wave + 1) * wave_slices(order, stream->at))) {
         if (++stream->at == stream->end) {
-            stream->at = ++stream->wave < program->waves ? stream->first : NULL;
+            stream->at = ++stream->wave < order->waves ? stream->first : NULL;
             if (!stream->at)
                 return;
         }
-        stream->slice = stream->wave * wave_slices(program, stream->at);
+        stream->slice = stream->wave * wave_slices(order, stream->at);
     }
 }
 
@@ -158,7 +158,7 @@ static weft_status take_next(struct weft_proxy *proxy, const struct weft_gpu_job
 
     stream->done = stream->done + count < in_slice ? stream->done + count : 0;
     stream->slice += !stream->done;
-    seek(&job->program->program, stream);
+    seek(&job->program->net_order, stream);
     return WEFT_OK;
 }
 
