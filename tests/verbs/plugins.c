@@ -163,6 +163,29 @@ static void send_nothing(struct rank *self)
     job_try(self, (struct guarded_trial){ .trial = { .type = WEFT_INT32, .count = 1 } });
 }
 
+static void reduce_by_different_operators(struct rank *self)
+{
+    weft_status status = WEFT_OK;
+    int value = 1;
+
+    REQUIRE_OK(weft_all_reduce(&value, &value, 1, WEFT_INT32, self->rank ? WEFT_SUM : WEFT_MAX,
+                               self->comm, NULL));
+    AWAIT(weft_comm_get_async_error(self->comm, &status) == WEFT_OK && status != WEFT_OK);
+    CHECK(status == WEFT_INVALID_USAGE);
+    CHECK_HAS(weft_get_last_error(self->comm), "max");
+    weft_comm_abort(self->comm);
+    self->comm = NULL;
+}
+
+TEST(verbs_plugins, calls_that_differ_fail_the_communicator_though_the_plugin_ignores_tags)
+{
+    use_vendor_plugin("ignores_tags");
+    job_run((struct job){ .nranks = 2,
+                          .as_threads = true,
+                          .settings = "{'coll': {'select': 'plan'}, 'net': {'select': 'nccl'}}",
+                          .run = reduce_by_different_operators });
+}
+
 TEST(verbs_plugins, an_empty_message_comes_with_a_region)
 {
     struct verbs_double *mock = use_vendor_plugin("");
