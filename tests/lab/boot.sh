@@ -57,7 +57,7 @@ start_guest() {
     done
     qemu-system-x86_64 -accel tcg -cpu max -m 1536 -nodefaults -display none -no-reboot \
         -kernel "$lab/kernel" -initrd "$run/initrd" -serial "file:$run/console$self" \
-        -append "console=ttyS0 quiet panic=-1 mitigations=off guest=$self" "${wires[@]}" \
+        -append "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check guest=$self" "${wires[@]}" \
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
         -virtfs "local,path=$run,mount_tag=run,security_model=none" 2>"$run/console$self.errors" &
     guests+=($!)
