@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <weft/c_locale.h>
 
 #include "topo/nics.h"
 #include "topo/standby.h"
@@ -42,7 +41,6 @@ static weft_status read_template(struct topo *topo)
 static weft_status topo_open(const struct weft_services *services, const void *config,
                              void **context)
 {
-    WEFT_USE_C_LOCALE();
     struct topo *topo = calloc(1, sizeof(*topo));
     char policy[POLICY_NAME_BYTES];
 

@@ -4,10 +4,21 @@
 
 #include "base/system.h"
 
-void weft_async_job_begin(struct weft_async_job *job)
+struct weft_async_job *weft_async_job_new(const struct weft_async_job *wanted,
+                                          const weft_config *config)
 {
-    struct weft_comm *both[] = { job->comm, job->made };
+    struct weft_async_job *job = malloc(sizeof(*job));
+    struct weft_comm *made = job && config ? weft_handle_new(config) : NULL;
+    struct weft_comm *both[] = { wanted->comm, made };
 
+    if (!job || (config && !made)) {
+        free(wanted->excluded);
+        free(job);
+        return NULL;
+    }
+    *job = *wanted;
+    job->made = made;
+    job->blocking = job->comm ? job->comm->handle->config.blocking : config && config->blocking;
     for (size_t i = 0; i < WEFT_LENGTH(both); i++) {
         if (!both[i])
             continue;
@@ -16,6 +27,7 @@ void weft_async_job_begin(struct weft_async_job *job)
     }
     if (job->result)
         *job->result = job->made;
+    return job;
 }
 
 /* In the background, an error can only be left on the communicator for the application to find. */
@@ -49,6 +61,7 @@ static void end(struct weft_async_job *job, bool keeps_handle)
         *job->result = NULL;
         weft_comm_release(job->made);
     }
+    free(job->excluded);
     free(job);
 }
 
@@ -127,8 +140,7 @@ static void start(struct weft_async_job *job)
 
 weft_status weft_async_jobs_run(struct weft_async_job *jobs)
 {
-    struct weft_async_job *lists[2] = { NULL,
-                                        NULL }; /* the heads in the background; all that block */
+    struct weft_async_job *lists[2] = { NULL }; /* the heads in the background; all that block */
     struct weft_async_job **ends[2] = { &lists[0], &lists[1] };
     weft_status status = WEFT_OK;
 

@@ -15,6 +15,7 @@ struct weft_async_job {
     struct weft_comm *made; /* that it creates, or NULL */
     struct weft_comm **result;
     const char *call; /* the public one, if it waits for other ranks of `comm` */
+    bool *excluded;   /* a shrink's, by rank; it is freed with the job */
     bool blocking;
     enum {
         WEFT_LEAVES_AS_IS,
@@ -46,11 +47,14 @@ struct weft_async_job {
     bool has_thread;
     weft_status status;
     char error[WEFT_MESSAGE_BYTES];
-    bool excluded[]; /* a shrink's, by rank */
 };
 
-/** Count a new job on its communicators. It must then be run or dropped. */
-void weft_async_job_begin(struct weft_async_job *job);
+/**
+ * A job like @p wanted, counted on its communicators, which must then be run or dropped. It makes
+ * a communicator with @p config unless that is NULL. NULL if memory is short.
+ */
+struct weft_async_job *weft_async_job_new(const struct weft_async_job *wanted,
+                                          const weft_config *config);
 
 /** Run and free a list. The first error, or WEFT_IN_PROGRESS if some go on in the background. */
 weft_status weft_async_jobs_run(struct weft_async_job *jobs);

@@ -36,14 +36,10 @@ weft_status weft_comm_finalize(weft_comm *comm)
     weft_status status = comm->health.revoked || weft_comm_will_be_suspended(comm)
                              ? WEFT_OK
                              : weft_comm_check_ready(comm);
-    struct weft_async_job *job = status == WEFT_OK ? malloc(sizeof(*job)) : NULL;
-    if (!job)
-        return weft_refuse(status == WEFT_OK ? weft_fail_memory() : status);
+    if (status != WEFT_OK)
+        return weft_refuse(status);
     comm->handle->is_finalized = true;
-    *job = (struct weft_async_job){ .run = run_finalize,
-                                    .comm = comm,
-                                    .blocking = comm->handle->config.blocking };
-    return weft_submit_job(job);
+    return weft_submit_job(&(struct weft_async_job){ .run = run_finalize, .comm = comm }, NULL);
 }
 
 weft_status weft_comm_revoke(weft_comm *comm)
@@ -174,10 +170,8 @@ weft_status weft_comm_set_timeout(weft_comm *comm, double seconds)
 {
     if (!comm)
         return weft_report_null(__func__, "comm");
-    if (!(seconds >= 0))
-        return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
-                                     "%s: %g is no time; give seconds, or 0 to wait for ever",
-                                     __func__, seconds));
+    if (weft_check_timeout(__func__, seconds) != WEFT_OK)
+        return weft_report(WEFT_INVALID_ARGUMENT);
     weft_status status = weft_comm_check_made(comm);
     if (status == WEFT_OK)
         comm->wireup.call_timeout = seconds;

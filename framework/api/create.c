@@ -6,27 +6,16 @@
 #include "api/group.h"
 #include "wireup/id.h"
 
-#define INVALID(...) weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__))
-
 weft_status weft_read_config(const weft_config *given, weft_config *config)
 {
     if (given && given->size < offsetof(weft_config, settings) + sizeof(given->settings))
-        return INVALID("config has no size; start from WEFT_CONFIG_INITIALIZER");
+        return WEFT_REFUSE_ARGUMENT("config has no size; start from WEFT_CONFIG_INITIALIZER");
     if (given)
         memcpy(config, given, MIN(given->size, sizeof(*config)));
     if (config->device < WEFT_DEVICE_DEFAULT)
-        return INVALID("device %d is neither an ordinal nor a WEFT_DEVICE_*", config->device);
+        return WEFT_REFUSE_ARGUMENT("device %d is neither an ordinal nor a WEFT_DEVICE_*",
+                                    config->device);
     return WEFT_OK;
-}
-
-weft_status weft_submit_creation(struct weft_async_job *job, const weft_config *config)
-{
-    if (job && config)
-        job->made = weft_handle_new(config);
-    if (job && (job->made || !config))
-        return weft_submit_job(job);
-    free(job);
-    return weft_refuse(weft_fail_memory());
 }
 
 static weft_status run_init(struct weft_async_job *job)
@@ -37,23 +26,21 @@ static weft_status run_init(struct weft_async_job *job)
 weft_status weft_comm_init_rank_config(weft_comm **comm, int nranks, weft_unique_id id, int rank,
                                        const weft_config *config)
 {
-    weft_config settled = WEFT_CONFIG_INITIALIZER;
+    weft_config in_effect = WEFT_CONFIG_INITIALIZER;
 
     if (!comm)
         return weft_refuse(weft_report_null("weft_comm_init_rank", "comm"));
     *comm = NULL;
     if (nranks < 1 || nranks > WEFT_MAX_RANKS || rank < 0 || rank >= nranks)
-        return INVALID("there is no rank %d of %d: ranks count from 0, and there can be 1 to %d",
-                       rank, nranks, WEFT_MAX_RANKS);
-    if (weft_read_config(config, &settled) != WEFT_OK)
+        return WEFT_REFUSE_ARGUMENT(
+            "there is no rank %d of %d: ranks count from 0, and there can be 1 to %d", rank, nranks,
+            WEFT_MAX_RANKS);
+    if (weft_read_config(config, &in_effect) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
-    struct weft_async_job *job = malloc(sizeof(*job));
-    if (job)
-        *job = (struct weft_async_job){ .run = run_init,
-                                        .result = comm,
-                                        .blocking = settled.blocking,
-                                        .init = { id, rank, nranks, true } };
-    return weft_submit_creation(job, &settled);
+    struct weft_async_job job = { .run = run_init,
+                                  .result = comm,
+                                  .init = { id, rank, nranks, true } };
+    return weft_submit_job(&job, &in_effect);
 }
 
 weft_status weft_comm_init_rank(weft_comm **comm, int nranks, weft_unique_id id, int rank)
@@ -65,7 +52,7 @@ weft_status weft_comm_init_rank_scalable(weft_comm **comm, int nranks, int rank,
                                          const weft_unique_id ids[], const weft_config *config)
 {
     if (!ids || nids < 1)
-        return INVALID("%s needs at least one id", __func__);
+        return WEFT_REFUSE_ARGUMENT("%s needs at least one id", __func__);
     for (int64_t spare = (int64_t)rank + 1; rank >= 0 && nranks > 0 && spare < nids;
          spare += nranks)
         if (memcmp(&ids[spare], &ids[0], sizeof(*ids)) != 0)
@@ -79,7 +66,8 @@ weft_status weft_comm_init_all(weft_comm *comms[], int nranks, const int devices
     weft_unique_id id;
 
     if (!comms || nranks < 1 || nranks > WEFT_MAX_RANKS)
-        return INVALID("%s needs an array for 1 to %d communicators", __func__, WEFT_MAX_RANKS);
+        return WEFT_REFUSE_ARGUMENT("%s needs an array for 1 to %d communicators", __func__,
+                                    WEFT_MAX_RANKS);
     memset((void *)comms, 0, (size_t)nranks * sizeof(void *));
     weft_status status = weft_get_unique_id(&id);
     if (status != WEFT_OK)
@@ -126,12 +114,12 @@ weft_status weft_inherit_config(const weft_comm *comm, weft_comm **child, const 
                                 weft_config *config)
 {
     if (!comm || !child)
-        return INVALID("the communicator, or the place for the new one, is NULL");
+        return WEFT_REFUSE_ARGUMENT("the communicator, or the place for the new one, is NULL");
     *child = NULL;
     if (weft_comm_check_live(comm) != WEFT_OK)
         return weft_refuse(WEFT_INVALID_ARGUMENT);
     if (!comm->handle->is_made)
-        return INVALID("the communicator is not ready, or its creation has failed");
+        return WEFT_REFUSE_ARGUMENT("the communicator is not ready, or its creation has failed");
     *config = comm->handle->config;
     weft_status status = weft_read_config(given, config);
     config->device = comm->handle->config.device;
@@ -141,49 +129,44 @@ weft_status weft_inherit_config(const weft_comm *comm, weft_comm **child, const 
 weft_status weft_comm_split(weft_comm *comm, int color, int key, weft_comm **part,
                             const weft_config *config)
 {
-    weft_config settled;
+    weft_config in_effect;
 
-    if (weft_inherit_config(comm, part, config, &settled) != WEFT_OK)
+    if (weft_inherit_config(comm, part, config, &in_effect) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     if (color < WEFT_SPLIT_NOCOLOR)
-        return INVALID("color %d is neither WEFT_SPLIT_NOCOLOR nor 0 or above", color);
-    struct weft_async_job *job = malloc(sizeof(*job));
-    if (job)
-        *job = (struct weft_async_job){ .run = run_split,
-                                        .call = __func__,
-                                        .comm = comm,
-                                        .result = part,
-                                        .blocking = comm->handle->config.blocking,
-                                        .split = { color, key } };
-    return weft_submit_creation(job, color == WEFT_SPLIT_NOCOLOR ? NULL : &settled);
+        return WEFT_REFUSE_ARGUMENT("color %d is neither WEFT_SPLIT_NOCOLOR nor 0 or above", color);
+    struct weft_async_job job = {
+        .run = run_split, .call = __func__, .comm = comm, .result = part, .split = { color, key }
+    };
+    return weft_submit_job(&job, color == WEFT_SPLIT_NOCOLOR ? NULL : &in_effect);
 }
 
 weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count, weft_comm **rest,
                              const weft_config *config, int flags)
 {
-    weft_config settled;
+    weft_config in_effect;
 
-    if (weft_inherit_config(comm, rest, config, &settled) != WEFT_OK)
+    if (weft_inherit_config(comm, rest, config, &in_effect) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     if (!excluded || count < 1 || flags & ~WEFT_SHRINK_ABORT)
-        return INVALID(
+        return WEFT_REFUSE_ARGUMENT(
             "a shrink takes at least one rank to exclude, and no flag but WEFT_SHRINK_ABORT");
     for (int i = 0; i < count; i++)
         if (excluded[i] < 0 || excluded[i] >= comm->layout.nranks ||
             excluded[i] == comm->layout.rank)
-            return INVALID("rank %d cannot exclude rank %d of %d; only the ranks that stay call",
-                           comm->layout.rank, excluded[i], comm->layout.nranks);
-    struct weft_async_job *job = calloc(1, sizeof(*job) + (size_t)comm->layout.nranks);
-    if (job) {
-        job->run = run_shrink;
-        job->call = __func__;
-        job->comm = comm;
-        job->result = rest;
-        job->blocking = comm->handle->config.blocking;
-        for (int i = 0; i < count; i++)
-            job->excluded[excluded[i]] = true;
-    }
+            return WEFT_REFUSE_ARGUMENT(
+                "rank %d cannot exclude rank %d of %d; only the ranks that stay call",
+                comm->layout.rank, excluded[i], comm->layout.nranks);
+    struct weft_async_job job = { .run = run_shrink,
+                                  .call = __func__,
+                                  .comm = comm,
+                                  .result = rest,
+                                  .excluded = calloc((size_t)comm->layout.nranks, sizeof(bool)) };
+    if (!job.excluded)
+        return weft_refuse(weft_fail_memory());
+    for (int i = 0; i < count; i++)
+        job.excluded[excluded[i]] = true;
     if (flags & WEFT_SHRINK_ABORT)
         weft_comm_revoke(comm);
-    return weft_submit_creation(job, &settled);
+    return weft_submit_job(&job, &in_effect);
 }

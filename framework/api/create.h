@@ -11,7 +11,4 @@ weft_status weft_read_config(const weft_config *given, weft_config *config);
 weft_status weft_inherit_config(const weft_comm *comm, weft_comm **child, const weft_config *given,
                                 weft_config *config);
 
-/** Takes @p job, which may be NULL, and gives it a new communicator unless @p config is NULL. */
-weft_status weft_submit_creation(struct weft_async_job *job, const weft_config *config);
-
 #endif

@@ -8,7 +8,6 @@
 #include "wireup/consensus.h"
 #include "wireup/id.h"
 
-#define INVALID(...) weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__))
 #define ATTEMPTS 3 /* with the same survivors */
 
 weft_status weft_comm_get_failed_ranks(weft_comm *comm, int ranks[], int capacity, int *count)
@@ -79,25 +78,20 @@ static weft_status run_shrink(struct weft_async_job *job)
 weft_status weft_comm_shrink_to_survivors(weft_comm *comm, weft_comm **rest, int old_ranks[],
                                           const weft_config *config)
 {
-    weft_config settled;
+    weft_config in_effect;
 
-    if (weft_inherit_config(comm, rest, config, &settled) != WEFT_OK)
+    if (weft_inherit_config(comm, rest, config, &in_effect) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     if (comm->handle->is_shrunk)
-        return INVALID("%s: the communicator has been given to it before; use the one that it made",
-                       __func__);
-    struct weft_async_job *job = malloc(sizeof(*job));
-    if (job) {
-        *job = (struct weft_async_job){ .run = run_shrink,
-                                        .call = __func__,
-                                        .comm = comm,
-                                        .result = rest,
-                                        .blocking = comm->handle->config.blocking };
-        job->old_ranks = old_ranks;
-        comm->handle->is_shrunk = true;
-        weft_comm_revoke(comm);
-    }
-    return weft_submit_creation(job, &settled);
+        return WEFT_REFUSE_ARGUMENT(
+            "%s: the communicator has been given to it before; use the one that it made", __func__);
+    struct weft_async_job job = {
+        .run = run_shrink, .call = __func__, .comm = comm, .result = rest
+    };
+    job.old_ranks = old_ranks;
+    comm->handle->is_shrunk = true;
+    weft_comm_revoke(comm);
+    return weft_submit_job(&job, &in_effect);
 }
 
 weft_status weft_comm_get_unique_id(weft_comm *comm, weft_unique_id *id)
@@ -187,12 +181,14 @@ static weft_status check_growth(const weft_comm *comm, int nranks, const weft_un
                                 int rank)
 {
     if (nranks > WEFT_MAX_RANKS || (comm && nranks <= comm->layout.nranks))
-        return INVALID("weft_comm_grow: nranks is %d; it counts members and newcomers, up to %d",
-                       nranks, WEFT_MAX_RANKS);
+        return WEFT_REFUSE_ARGUMENT(
+            "weft_comm_grow: nranks is %d; it counts members and newcomers, up to %d", nranks,
+            WEFT_MAX_RANKS);
     if (comm && rank != -1)
-        return INVALID("weft_comm_grow: a member keeps its rank, and so passes -1, not %d", rank);
+        return WEFT_REFUSE_ARGUMENT(
+            "weft_comm_grow: a member keeps its rank, and so passes -1, not %d", rank);
     if (!comm && (!id || rank < 1 || rank >= nranks))
-        return INVALID(
+        return WEFT_REFUSE_ARGUMENT(
             "weft_comm_grow: a newcomer passes the id, and a rank after the members' and "
             "below %d",
             nranks);
@@ -202,25 +198,22 @@ static weft_status check_growth(const weft_comm *comm, int nranks, const weft_un
 weft_status weft_comm_grow(weft_comm *comm, int nranks, const weft_unique_id *id, int rank,
                            weft_comm **grown, const weft_config *config)
 {
-    weft_config settled = WEFT_CONFIG_INITIALIZER;
+    weft_config in_effect = WEFT_CONFIG_INITIALIZER;
 
     if (!grown)
         return weft_refuse(weft_report_null(__func__, "grown"));
     *grown = NULL;
-    if ((comm ? weft_inherit_config(comm, grown, config, &settled)
-              : weft_read_config(config, &settled)) != WEFT_OK ||
+    if ((comm ? weft_inherit_config(comm, grown, config, &in_effect)
+              : weft_read_config(config, &in_effect)) != WEFT_OK ||
         check_growth(comm, nranks, id, rank) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
-    struct weft_async_job *job = malloc(sizeof(*job));
-    if (job)
-        *job = (struct weft_async_job){
-            .run = run_grow,
-            .call = __func__,
-            .comm = comm,
-            .result = grown,
-            .blocking = comm ? comm->handle->config.blocking : settled.blocking,
-            .init = { id ? *id : (weft_unique_id){ "" }, comm ? comm->layout.rank : rank, nranks,
-                      id != NULL },
-        };
-    return weft_submit_creation(job, &settled);
+    struct weft_async_job job = {
+        .run = run_grow,
+        .call = __func__,
+        .comm = comm,
+        .result = grown,
+        .init = { id ? *id : (weft_unique_id){ "" }, comm ? comm->layout.rank : rank, nranks,
+                  id != NULL },
+    };
+    return weft_submit_job(&job, &in_effect);
 }

@@ -157,9 +157,12 @@ weft_status weft_submit_task(struct weft_task *task)
     return status == WEFT_OK || status == WEFT_IN_PROGRESS ? status : weft_refuse(status);
 }
 
-weft_status weft_submit_job(struct weft_async_job *job)
+weft_status weft_submit_job(const struct weft_async_job *wanted, const weft_config *config)
 {
-    weft_async_job_begin(job);
+    struct weft_async_job *job = weft_async_job_new(wanted, config);
+
+    if (!job)
+        return weft_refuse(weft_fail_memory());
     if (!depth)
         return weft_report(weft_async_jobs_run(job));
     job->calls_before[false] = group.on_gpus.tasks.count;
@@ -199,10 +202,8 @@ weft_status weft_group_set_timeout(double seconds)
     if (!depth)
         return weft_report(
             weft_fail(WEFT_INVALID_USAGE, 0, "%s: this thread has no group open", __func__));
-    if (!(seconds >= 0))
-        return weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0,
-                                     "%s: %g is no time; give seconds, or 0 to wait for ever",
-                                     __func__, seconds));
+    if (weft_check_timeout(__func__, seconds) != WEFT_OK)
+        return weft_refuse(WEFT_INVALID_ARGUMENT);
     group.on_host.completion.has_timeout = true;
     group.on_host.completion.timeout = seconds;
     return WEFT_OK;

@@ -16,10 +16,12 @@ weft_status weft_check_task(struct weft_task *task);
 
 /* These report an error, and an open group remembers it. */
 weft_status weft_submit_task(struct weft_task *task);
-weft_status weft_submit_job(struct weft_async_job *job);
+weft_status weft_submit_job(const struct weft_async_job *wanted, const weft_config *config);
 weft_status weft_refuse(weft_status status);
 
 /** @p comm is about to go. If this thread's group has a job on it, the group fails. */
 void weft_group_forget(const struct weft_comm *comm);
+
+#define WEFT_REFUSE_ARGUMENT(...) weft_refuse(weft_fail(WEFT_INVALID_ARGUMENT, 0, __VA_ARGS__))
 
 #endif

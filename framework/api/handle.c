@@ -282,3 +282,16 @@ weft_status weft_comm_check_made(struct weft_comm *comm)
     weft_status status = weft_comm_check_live(comm);
     return status == WEFT_OK && !comm->handle->is_made ? weft_comm_check_usable(comm) : status;
 }
+
+weft_status weft_report_unless_live(const char *call, const struct weft_comm *comm)
+{
+    return comm ? weft_report(weft_comm_check_live(comm)) : weft_report_null(call, "comm");
+}
+
+weft_status weft_check_timeout(const char *call, double seconds)
+{
+    if (seconds >= 0)
+        return WEFT_OK;
+    return weft_fail(WEFT_INVALID_ARGUMENT, 0,
+                     "%s: %g is no time; give seconds, or 0 to wait for ever", call, seconds);
+}

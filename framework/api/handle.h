@@ -41,6 +41,12 @@ weft_status weft_comm_check_state(struct weft_comm *comm, bool is_suspended);
 /** Likewise if its creation has succeeded, whatever has happened to it since. */
 weft_status weft_comm_check_made(struct weft_comm *comm);
 
+/** For a public call: an error, already reported, if @p comm is NULL or has been destroyed. */
+weft_status weft_report_unless_live(const char *call, const struct weft_comm *comm);
+
+/** An error, for the public @p call, unless @p seconds is a timeout. */
+weft_status weft_check_timeout(const char *call, double seconds);
+
 /** A communicator with no ranks yet, bound to its device. NULL if memory is short. */
 struct weft_comm *weft_handle_new(const weft_config *config);
 

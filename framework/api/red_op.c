@@ -42,10 +42,8 @@ weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar, weft_d
 
 weft_status weft_red_op_destroy(weft_red_op op, weft_comm *comm)
 {
-    if (!comm)
-        return weft_report_null(__func__, "comm");
-    if (weft_comm_check_live(comm) != WEFT_OK)
-        return weft_report(WEFT_INVALID_ARGUMENT);
+    if (weft_report_unless_live(__func__, comm) != WEFT_OK)
+        return WEFT_INVALID_ARGUMENT;
     struct weft_user_op *user = find(comm, op);
     if (!user)
         return weft_report(WEFT_INVALID_ARGUMENT);

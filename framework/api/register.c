@@ -17,10 +17,8 @@ weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void
 
 weft_status weft_comm_deregister(weft_comm *comm, void *handle)
 {
-    if (!comm)
-        return weft_report_null(__func__, "comm");
-    if (weft_comm_check_live(comm) != WEFT_OK)
-        return weft_report(WEFT_INVALID_ARGUMENT);
+    if (weft_report_unless_live(__func__, comm) != WEFT_OK)
+        return WEFT_INVALID_ARGUMENT;
     if (!handle || weft_mr_cache_remove(&comm->memory->mr_cache, handle))
         return WEFT_OK;
     return weft_report(weft_fail(
@@ -51,32 +49,25 @@ weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t byte
     if (weft_comm_check_live(comm) != WEFT_OK)
         return weft_refuse(WEFT_INVALID_ARGUMENT);
     if (!bytes || flags & ~WEFT_WINDOW_SYMMETRIC)
-        return weft_refuse(weft_fail(
-            WEFT_INVALID_ARGUMENT, 0,
-            "%s takes at least one byte, and no flag but WEFT_WINDOW_SYMMETRIC", __func__));
+        return WEFT_REFUSE_ARGUMENT(
+            "%s takes at least one byte, and no flag but WEFT_WINDOW_SYMMETRIC", __func__);
     if (!comm->handle->is_made)
         return weft_refuse(weft_comm_check_usable(comm));
     if (comm->memory->windows.count + (size_t)comm->handle->jobs >= WEFT_MOST_WINDOWS)
         return weft_refuse(weft_fail(WEFT_INVALID_USAGE, 0,
                                      "a communicator can have %d windows; deregister some first",
                                      WEFT_MOST_WINDOWS));
-    struct weft_async_job *job = malloc(sizeof(*job));
-    if (!job)
-        return weft_refuse(weft_fail_memory());
-    *job = (struct weft_async_job){ .run = run_window,
-                                    .call = "weft_comm_window_register",
-                                    .comm = comm,
-                                    .blocking = comm->handle->config.blocking,
-                                    .window = { buffer, bytes, window } };
-    return weft_submit_job(job);
+    struct weft_async_job job = { .run = run_window,
+                                  .call = "weft_comm_window_register",
+                                  .comm = comm,
+                                  .window = { buffer, bytes, window } };
+    return weft_submit_job(&job, NULL);
 }
 
 weft_status weft_comm_window_deregister(weft_comm *comm, weft_window *window)
 {
-    if (!comm)
-        return weft_report_null(__func__, "comm");
-    if (weft_comm_check_live(comm) != WEFT_OK)
-        return weft_report(WEFT_INVALID_ARGUMENT);
+    if (weft_report_unless_live(__func__, comm) != WEFT_OK)
+        return WEFT_INVALID_ARGUMENT;
     if (!window)
         return WEFT_OK;
     if (weft_window_owner(window) != comm)

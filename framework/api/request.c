@@ -87,10 +87,8 @@ weft_status weft_request_wait(weft_request **request)
 
 weft_status weft_request_set_timeout(weft_request *request, double seconds)
 {
-    if (!(seconds >= 0))
-        return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
-                                     "%s: %g is no time; give seconds, or 0 to wait for ever",
-                                     __func__, seconds));
+    if (weft_check_timeout(__func__, seconds) != WEFT_OK)
+        return weft_report(WEFT_INVALID_ARGUMENT);
     if (request)
         weft_batch_set_timeout(&request->batch, seconds);
     return WEFT_OK;

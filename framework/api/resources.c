@@ -125,18 +125,13 @@ static weft_status run_resume(struct weft_async_job *job)
 
 static weft_status submit(weft_comm *comm, weft_status (*run)(struct weft_async_job *job))
 {
-    struct weft_async_job *job = malloc(sizeof(*job));
-
-    if (!job)
-        return weft_refuse(weft_fail_memory());
-    *job = (struct weft_async_job){
+    struct weft_async_job job = {
         .run = run,
         .comm = comm,
         .call = run == run_suspend ? "weft_comm_suspend" : "weft_comm_resume",
-        .leaves = run == run_suspend ? WEFT_LEAVES_SUSPENDED : WEFT_LEAVES_RESUMED,
-        .blocking = comm->handle->config.blocking
+        .leaves = run == run_suspend ? WEFT_LEAVES_SUSPENDED : WEFT_LEAVES_RESUMED
     };
-    return weft_submit_job(job);
+    return weft_submit_job(&job, NULL);
 }
 
 weft_status weft_comm_suspend(weft_comm *comm)

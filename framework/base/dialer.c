@@ -13,8 +13,7 @@
 #include "base/system.h"
 
 #define HEAD_START_SECONDS 0.25 /* that an address has on the next */
-#define CONNECT_SECONDS                                                                            \
-    2.5 /* a new attempt notices a link's return sooner than TCP's backoff does */
+#define CONNECT_SECONDS 2.5     /* a new attempt sees a link's return before TCP's backoff does */
 #define REDIALS 3
 
 /* Each goes on by itself, so that a stranger on one address cannot keep a dialer from the others.

@@ -60,3 +60,9 @@ void weft_record_text(const struct weft_record *record, char text[WEFT_CALL_TEXT
         weft_append(text, WEFT_CALL_TEXT_BYTES, ", root %d", record->root);
     weft_append(text, WEFT_CALL_TEXT_BYTES, ")");
 }
+
+void weft_numbered_record_text(const struct weft_record *record, char text[WEFT_CALL_TEXT_BYTES])
+{
+    weft_record_text(record, text);
+    weft_append(text, WEFT_CALL_TEXT_BYTES, ", collective number %" PRIu64, record->sequence);
+}

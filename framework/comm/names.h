@@ -15,4 +15,7 @@ const char *weft_op_name(unsigned op);
 /** As "reduce(count 8, int8, sum, root 0)". */
 void weft_record_text(const struct weft_record *record, char text[WEFT_CALL_TEXT_BYTES]);
 
+/** The same, and then ", collective number 7". */
+void weft_numbered_record_text(const struct weft_record *record, char text[WEFT_CALL_TEXT_BYTES]);
+
 #endif

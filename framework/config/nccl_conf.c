@@ -150,7 +150,7 @@ static weft_status read_file(weft_nccl_variables *variables, const char *path, b
     return status;
 }
 
-/* The first file to give a variable wins. A machine with GPUs of one make reads only its files. */
+/* The first file to give a variable wins. A machine with one vendor's GPUs reads only its files. */
 static weft_status read_files(weft_nccl_variables *variables)
 {
     const char *named = getenv("NCCL_CONF_FILE");

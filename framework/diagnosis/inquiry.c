@@ -19,12 +19,10 @@
 
 void weft_task_text(const struct weft_task *task, char text[WEFT_CALL_TEXT_BYTES])
 {
-    if (!weft_call_is_collective(&task->call) || !task->record.sequence) {
+    if (weft_call_is_collective(&task->call) && task->record.sequence)
+        weft_numbered_record_text(&task->record, text);
+    else
         weft_call_text(&task->call, text);
-        return;
-    }
-    weft_record_text(&task->record, text);
-    weft_append(text, WEFT_CALL_TEXT_BYTES, ", collective number %" PRIu64, task->record.sequence);
 }
 
 static bool is_nearby(const struct weft_comm *comm, int peer)
@@ -338,12 +336,12 @@ weft_status weft_explain_broken_link(const struct weft_task *task, int peer, wef
     weft_ask_for_summary(comm, peer, WEFT_TAG_RECORD, UINT64_MAX);
     for (double until = weft_now() + NEWS_SECONDS; weft_now() < until;) {
         uint64_t seen = weft_control_events(comm->control);
-        bool is_settled = weft_control_presence(comm->control, peer) == WEFT_LEFT;
-        while (!is_settled && weft_take_summary(comm, peer, WEFT_TAG_RECORD, 0, &answer))
-            is_settled = answer.asked == UINT64_MAX;
+        bool has_heard_all = weft_control_presence(comm->control, peer) == WEFT_LEFT;
+        while (!has_heard_all && weft_take_summary(comm, peer, WEFT_TAG_RECORD, 0, &answer))
+            has_heard_all = answer.asked == UINT64_MAX;
         if (weft_error_status(&comm->health.loss) != WEFT_OK)
             return weft_fail(WEFT_REMOTE_ERROR, 0, "%s", comm->health.loss.text);
-        if (is_settled || weft_error_status(&comm->health.failure) != WEFT_OK)
+        if (has_heard_all || weft_error_status(&comm->health.failure) != WEFT_OK)
             break;
         weft_control_wait(comm->control, seen, until - weft_now());
     }

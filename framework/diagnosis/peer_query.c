@@ -20,14 +20,14 @@ bool weft_take_answer(const struct weft_task *task, int peer, double seconds,
     return false;
 }
 
-enum standing {
+enum comparison {
     SILENT,
     BEHIND,
     ALIKE,
     UNLIKE,
 };
 
-static char standing_of(const struct weft_record *ours, const struct weft_summary *answer)
+static char compare_with(const struct weft_record *ours, const struct weft_summary *answer)
 {
     if (answer->latest < ours->sequence)
         return BEHIND;
@@ -44,7 +44,7 @@ void weft_query_all_peers(const struct weft_task *task, char text[WEFT_MESSAGE_B
     const struct weft_layout *layout = &task->comm->layout;
     double until = weft_now() + QUERY_SECONDS;
     struct weft_summary answer;
-    char standings[MOST_RANKS] = { SILENT };
+    char comparisons[MOST_RANKS] = { SILENT };
 
     if (!weft_call_is_collective(&task->call) || layout->nranks < 3 || layout->nranks > MOST_RANKS)
         return;
@@ -53,12 +53,12 @@ void weft_query_all_peers(const struct weft_task *task, char text[WEFT_MESSAGE_B
             weft_query_peer(task, rank);
     for (int rank = 0; rank < layout->nranks; rank++)
         if (rank != layout->rank && weft_take_answer(task, rank, until - weft_now(), &answer))
-            standings[rank] = standing_of(&task->record, &answer);
-    standings[layout->rank] = ALIKE;
-    for (int standing = UNLIKE; standing >= SILENT; standing--) {
+            comparisons[rank] = compare_with(&task->record, &answer);
+    comparisons[layout->rank] = ALIKE;
+    for (int comparison = UNLIKE; comparison >= SILENT; comparison--) {
         char ranks[96] = "";
-        weft_append_ranges(ranks, sizeof(ranks), standings, layout->nranks, (char)standing);
+        weft_append_ranges(ranks, sizeof(ranks), comparisons, layout->nranks, (char)comparison);
         if (*ranks)
-            weft_append(text, WEFT_MESSAGE_BYTES, "; ranks %s: %s", labels[standing], ranks);
+            weft_append(text, WEFT_MESSAGE_BYTES, "; ranks %s: %s", labels[comparison], ranks);
     }
 }

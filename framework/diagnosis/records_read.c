@@ -2,7 +2,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -181,12 +180,6 @@ static bool find_call_past_record(const struct job *job, const struct weft_statu
     return known > own->history.latest;
 }
 
-static void describe_call(const struct weft_record *record, char call[WEFT_CALL_TEXT_BYTES])
-{
-    weft_record_text(record, call);
-    weft_append(call, WEFT_CALL_TEXT_BYTES, ", collective number %" PRIu64, record->sequence);
-}
-
 static void put_place(json_object *json, const struct job *job, int rank)
 {
     const struct weft_status_page *page = page_of(job, rank);
@@ -201,11 +194,11 @@ static void put_place(json_object *json, const struct job *job, int rank)
         where = "in or before";
     } else if (find_call_past_record(job, page, &record)) {
         where = "in or after";
-        describe_call(&record, call);
+        weft_numbered_record_text(&record, call);
     } else if (!weft_page_unfinished_call(page, call, &since) &&
                weft_history_find(&page->history, page->history.latest, &record)) {
         where = page->header.on_gpu ? "after enqueuing" : "after";
-        describe_call(&record, call);
+        weft_numbered_record_text(&record, call);
     }
     weft_json_put_text(json, "where", *call ? where : NULL);
     weft_json_put_text(json, "call", *call ? call : NULL);

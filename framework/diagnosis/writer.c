@@ -19,9 +19,8 @@ static struct writer {
 /* With the lock. False once @p deadline has passed. */
 static bool wait_until(double deadline)
 {
-    struct timespec time = { .tv_sec = (time_t)deadline };
+    struct timespec time = weft_timespec(deadline);
 
-    time.tv_nsec = (long)((deadline - (double)time.tv_sec) * 1e9);
     return pthread_cond_clockwait(&writer.changed, &writer.lock, CLOCK_MONOTONIC, &time) == 0;
 }
 

@@ -39,14 +39,9 @@ static weft_status open_named(struct weft_runtime *runtime, enum weft_kind kind,
         return weft_fail(WEFT_INVALID_USAGE, 0, "%s cannot be used: %s", module->path,
                          weft_module_reason(module));
 
-    weft_fail(WEFT_INTERNAL_ERROR, 0, "it gave no reason");
-    weft_status status =
-        module->component.open(&runtime->services, module->config, &module->context);
-    if (status != WEFT_OK)
-        return weft_while(status, "%s declined to open", module->path);
-    module->state = WEFT_MODULE_READY;
     *named = module;
-    return WEFT_OK;
+    weft_status status = weft_module_open(module, &runtime->services);
+    return status == WEFT_OK ? WEFT_OK : weft_while(status, "%s declined to open", module->path);
 }
 
 weft_status weft_instance_open(const char *kind, const char *name, const char *settings,

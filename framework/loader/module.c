@@ -7,9 +7,11 @@
 #include <ltdl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <strings.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <weft/c_locale.h>
 
 #include "base/array.h"
 #include "base/log.h"
@@ -199,6 +201,17 @@ weft_status weft_module_load(struct weft_module *module)
                        &module->params);
 }
 
+weft_status weft_module_open(struct weft_module *module, const struct weft_services *services)
+{
+    WEFT_USE_C_LOCALE();
+
+    weft_fail(WEFT_INTERNAL_ERROR, 0, "it declined to open, and gave no reason");
+    weft_status status = module->component.open(services, module->config, &module->context);
+    if (status == WEFT_OK)
+        module->state = WEFT_MODULE_READY;
+    return status;
+}
+
 void weft_module_set_aside(struct weft_module *module, enum weft_module_state state)
 {
     if (module->state == WEFT_MODULE_READY && module->component.close)
@@ -217,6 +230,13 @@ const char *weft_module_architectures(const struct weft_module *module)
     bool tells =
         module->kind == WEFT_KIND_ACCEL && module->config && module->ops.accel.architectures;
     return tells ? module->ops.accel.architectures() : "";
+}
+
+bool weft_module_is_called(const struct weft_module *module, const char *name)
+{
+    WEFT_USE_C_LOCALE();
+    const char *alias = module->state == WEFT_MODULE_BROKEN ? NULL : module->component.alias;
+    return strcasecmp(module->name, name) == 0 || (alias && strcasecmp(alias, name) == 0);
 }
 
 void weft_module_free(struct weft_module *module)

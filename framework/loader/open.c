@@ -15,12 +15,6 @@ static const struct weft_setting *selection_of(const struct weft_runtime *runtim
     return weft_settings_find(&runtime->settings, key);
 }
 
-bool weft_module_is_called(const struct weft_module *module, const char *name)
-{
-    const char *alias = module->state == WEFT_MODULE_BROKEN ? NULL : module->component.alias;
-    return strcasecmp(module->name, name) == 0 || (alias && strcasecmp(alias, name) == 0);
-}
-
 static bool takes_any_alias(const struct weft_setting *selection, const struct weft_module *module)
 {
     return selection->origin == WEFT_ORIGIN_ALIAS && weft_module_is_called(module, WEFT_ANY_ALIAS);
@@ -64,13 +58,9 @@ static void open_module(struct weft_runtime *runtime, struct weft_module *module
         weft_module_set_aside(module, WEFT_MODULE_EXCLUDED);
         return;
     }
-    weft_fail(WEFT_INTERNAL_ERROR, 0, "it declined to open, and gave no reason");
-    weft_status status =
-        module->component.open(&runtime->services, module->config, &module->context);
-    if (status == WEFT_OK) {
-        module->state = WEFT_MODULE_READY;
+    weft_status status = weft_module_open(module, &runtime->services);
+    if (status == WEFT_OK)
         return;
-    }
     weft_module_set_aside(module, WEFT_MODULE_UNAVAILABLE);
     module->has_bad_settings = status == WEFT_INVALID_ARGUMENT;
     /* Where its kind is optional, the job fails with this reason anyway. */
