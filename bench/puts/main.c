@@ -41,8 +41,9 @@ static struct {
     int trials;
     double trial_us;
     bool is_unregistered;
-} options = { .shapes = "ogr", .least = 4096, .most = 64 << 20, .factor = 4, .trials = 7,
-              .trial_us = 60000 };
+} options = {
+    .shapes = "ogr", .least = 4096, .most = 64 << 20, .factor = 4, .trials = 7, .trial_us = 60000
+};
 
 /* The window has the inbox, then the outbox, then a mark that says which trial has ended. */
 static weft_comm *comm;
@@ -162,7 +163,8 @@ static double time_trial(const struct cell *cell, enum kind kind)
     took = now_us() - start;
     if (rank == (cell->shape != ROUND_TRIP)) {
         copy(mirror, inbox, span);
-        need(*mirror == stamp && memcmp(mirror, mirror + 1, span - 1) == 0, "the check of the data");
+        need(*mirror == stamp && memcmp(mirror, mirror + 1, span - 1) == 0,
+             "the check of the data");
     }
     memcpy(mirror, &took, sizeof(took));
     copy(outbox, mirror, sizeof(took));

@@ -161,6 +161,38 @@ TEST(strangers, a_whole_handshake_that_was_overheard_is_no_use_again)
     weft_listener_close(listener);
 }
 
+/* Of a crowd of slow dialers, a listener has to push out some that it has answered. */
+TEST(strangers, a_peer_that_a_crowd_pushes_out_dials_again)
+{
+    struct weft_address address = { .count = 1, .ips = { { [10] = 0xff, 0xff, 127, 0, 0, 1 } } };
+    struct weft_dialer *dialers[WEFT_LISTENER_FDS + 8];
+    struct weft_listener *listener;
+    size_t dialed = 0;
+    size_t accepted = 0;
+    int fd;
+
+    REQUIRE_OK(weft_listener_open(&address, &listener));
+    for (size_t i = 0; i < LENGTH(dialers); i++) {
+        REQUIRE_OK(weft_dialer_open(&address, &dialers[i]));
+        REQUIRE(weft_dialer_test(dialers[i], &fd) == WEFT_IN_PROGRESS);
+    }
+    for (double until = weft_now() + 2.5; weft_now() < until; weft_sleep(0.01))
+        REQUIRE(weft_listener_accept(listener, &fd) == WEFT_IN_PROGRESS);
+    for (double until = weft_now() + 10; dialed + accepted < 2 * LENGTH(dialers);) {
+        REQUIRE(weft_now() < until);
+        for (size_t i = 0; i < LENGTH(dialers); i++) {
+            if (!dialers[i] || weft_dialer_test(dialers[i], &fd) != WEFT_OK)
+                continue;
+            weft_dialer_close(dialers[i]);
+            dialers[i] = NULL;
+            dialed++;
+        }
+        while (weft_listener_accept(listener, &fd) == WEFT_OK)
+            accepted++;
+    }
+    weft_listener_close(listener);
+}
+
 struct lurker {
     bool talks_back;
     _Atomic int caught;
