@@ -177,6 +177,12 @@ static weft_status send_opening(const struct weft_dialer *dialer, struct attempt
     return WEFT_OK;
 }
 
+/* The first send after the other end has closed still succeeds, so that cannot tell. */
+static bool has_hung_up(int fd)
+{
+    return poll(&(struct pollfd){ .fd = fd, .events = POLLRDHUP }, 1, 0) > 0;
+}
+
 /* Returns whether the listener has shown the secret, and has been sent the proof. */
 static bool take_answer(struct weft_dialer *dialer, int index)
 {
@@ -193,6 +199,8 @@ static bool take_answer(struct weft_dialer *dialer, int index)
         give_up(attempt, EPROTO);
         return false;
     }
+    if (got > 0 && has_hung_up(attempt->fd))
+        got = 0;
     if (got > 0 && send(attempt->fd, handshake->proof, sizeof(handshake->proof), MSG_NOSIGNAL) ==
                        sizeof(handshake->proof))
         return true;

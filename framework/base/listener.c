@@ -138,8 +138,8 @@ static bool find_peer_from(struct weft_listener *listener, int first, int *fd)
 }
 
 /*
- * Silent connections must not keep peers out. A peer that is pushed out before its answer dials
- * again, but one that has been answered takes the connection for made.
+ * Silent connections must not keep peers out. A peer that is pushed out dials again, unless its
+ * proof is already on the way; so one that has been answered is given time.
  */
 static int first_to_push_out(const struct weft_listener *listener)
 {
