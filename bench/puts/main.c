@@ -178,8 +178,10 @@ static void choose_rounds(struct cell *cell)
 {
     double took = time_trial(cell, SENDS);
 
-    for (; took < options.trial_us / 4; took = time_trial(cell, SENDS))
+    while (took < options.trial_us / 4) {
         cell->rounds *= 4;
+        took = time_trial(cell, SENDS);
+    }
     cell->rounds = MAX(1, (size_t)((double)cell->rounds * options.trial_us / took));
 }
 
