@@ -7,7 +7,7 @@ FILL = sed 's/@VERSION@/$(VERSION)/'
 CALL_HEADERS := include/weft/weft.h include/weft/mpi.h \
 	$(filter-out %/weft.h,$(shell grep -l ^WEFT_EXPORT include/weft/*.h))
 
-EXAMPLE_FILES := $(wildcard examples/*.xml examples/*/Makefile examples/*/*.[ch])
+EXAMPLE_FILES := $(wildcard examples/*.xml examples/*/Makefile examples/*/*.[ch] examples/*/*.py)
 
 # All that building a component needs.
 install_headers = install -D -m 644 -t "$(1)/include/weft" include/weft/*.h && \

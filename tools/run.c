@@ -1,4 +1,4 @@
-/* weft run: starts a program of NCCL or RCCL on the drop-in libraries, or one of MPI. */
+/* weft run: starts a program of NCCL or RCCL on the drop-in libraries, or one of MPI or Gloo. */
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
@@ -15,11 +15,17 @@
 #define EXIT_NOT_FOUND 127
 
 static const char usage[] =
-    "usage: weft run [--config FILE] [--mpi] -- COMMAND [ARGUMENT...]\n\n"
+    "usage: weft run [--config FILE] [--mpi] [--gloo] -- COMMAND [ARGUMENT...]\n\n"
     "Runs COMMAND, and whatever it starts, with Weft in place of libnccl.so.2 and librccl.so.1.\n"
     "Put it inside a launcher that starts ranks on other hosts: mpirun weft run -- COMMAND.\n\n"
     "  -c, --config FILE   check the file, and pass it on as WEFT_CONFIG\n"
-    "      --mpi           serve Open MPI's collectives instead: weft run --mpi -- mpirun ...";
+    "      --mpi           serve Open MPI's collectives instead: weft run --mpi -- mpirun ...\n"
+    "      --gloo          serve PyTorch's Gloo groups instead: weft run --gloo -- torchrun ...";
+
+/* With neither, it serves NCCL and RCCL. */
+struct served {
+    bool mpi, gloo;
+};
 
 static int prepend(const char *variable, const char *first)
 {
@@ -81,12 +87,39 @@ static int use_ompi_component(const char *prefix)
     return 0;
 }
 
-static int read_option(int option, void *for_mpi)
+/* PyTorch loads weft-torch by itself. The directory has it refuse to start without that package. */
+static int replace_gloo(const char *prefix)
 {
+    const char *autoload = getenv("TORCH_DEVICE_BACKEND_AUTOLOAD");
+    char directory[PATH_MAX + 32];
+
+    if (autoload && strcmp(autoload, "1") != 0)
+        return usage_error(
+            "TORCH_DEVICE_BACKEND_AUTOLOAD keeps PyTorch from loading Weft; unset it");
+    snprintf(directory, sizeof(directory), "%s/lib/weft-gloo", prefix);
+    if (access(directory, R_OK) != 0)
+        return usage_error("cannot read %s: %m; install Weft whole", directory);
+    if (strchr(directory, ':'))
+        return usage_error("Python cannot search %s, which has a colon; move Weft", directory);
+    if (prepend("PYTHONPATH", directory) || setenv("WEFT_AS_GLOO", "1", 1))
+        return usage_error("cannot set the environment: %m");
+    return 0;
+}
+
+static int prepare_environment(const char *prefix, struct served served)
+{
+    if (!served.mpi && !served.gloo)
+        return use_drop_ins(prefix);
+    return (served.mpi && use_ompi_component(prefix)) || (served.gloo && replace_gloo(prefix));
+}
+
+static int read_option(int option, void *argument)
+{
+    struct served *served = argument;
     char path[PATH_MAX];
 
-    if (option == 'm') {
-        *(bool *)for_mpi = true;
+    if (option == 'm' || option == 'g') {
+        *(option == 'm' ? &served->mpi : &served->gloo) = true;
         return 0;
     }
     if (weft_check_config(optarg) != WEFT_OK)
@@ -101,19 +134,20 @@ static int command_run(int argc, char **argv)
 {
     static const struct option options[] = { { "config", required_argument, NULL, 'c' },
                                              { "mpi", no_argument, NULL, 'm' },
+                                             { "gloo", no_argument, NULL, 'g' },
                                              { 0 } };
     char program[PATH_MAX];
-    bool for_mpi = false;
+    struct served served = { 0 };
 
     if (asks_for_help(argc < 2 ? argc : 2, argv))
         return puts(usage) < 0;
-    if (read_options(argc, argv, "+c:", options, read_option, &for_mpi))
+    if (read_options(argc, argv, "+c:", options, read_option, &served))
         return EXIT_USAGE;
     if (optind == argc)
         return usage_error("run needs a command; see `weft run --help`");
     if (!realpath("/proc/self/exe", program))
         return usage_error("cannot find this program's own directory: %m");
-    if ((for_mpi ? use_ompi_component : use_drop_ins)(dirname(dirname(program))))
+    if (prepare_environment(dirname(dirname(program)), served))
         return EXIT_USAGE;
     execvp(argv[optind], argv + optind);
     int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
@@ -121,4 +155,4 @@ static int command_run(int argc, char **argv)
     return status;
 }
 
-COMMAND("run", command_run, "run an NCCL, RCCL or MPI program on Weft");
+COMMAND("run", command_run, "run an NCCL, RCCL, MPI or Gloo program on Weft");

@@ -38,12 +38,26 @@ def build_weft() -> None:
         raise SystemExit("cannot build Weft; `./bootstrap build` installs what that needs")
 
 
+def compilation_units() -> list[str]:
+    """PyTorch's headers take most of the time, so the sources are compiled as two units, side by side."""
+    joined = Path("build/all_but_module.cpp")
+    sources = sorted(path.name for path in Path("src").glob("*.cpp") if path.name != "module.cpp")
+    text = "".join(f'#include "../src/{name}"\n' for name in sources)
+    if not joined.exists() or joined.read_text() != text:
+        joined.parent.mkdir(exist_ok=True)
+        joined.write_text(text)
+    return [str(joined), "src/module.cpp"]
+
+
 class BuildWithWeft(BuildExtension):  # type: ignore[misc]
     def run(self) -> None:
         build_weft()
         package = Path(self.get_ext_fullpath("weft_torch._backend")).parent
-        shutil.copytree(ROOT / BUILD / "lib/weft", package / "lib/weft", dirs_exist_ok=True)
-        shutil.copy(ROOT / BUILD / "lib/libweft.so.0", package / "lib")
+        for directory in "lib/weft", "lib/weft-gloo":
+            shutil.copytree(ROOT / BUILD / directory, package / directory, dirs_exist_ok=True)
+        for file in "lib/libweft.so.0", "bin/weft":
+            (package / file).parent.mkdir(exist_ok=True)
+            shutil.copy(ROOT / BUILD / file, package / file)
         (package / "torch_version.txt").write_text(torch.__version__)
         super().run()
 
@@ -53,12 +67,12 @@ setup(
     ext_modules=[
         CppExtension(
             "weft_torch._backend",
-            ["src/backend.cpp", "src/module.cpp"],
-            depends=[str(path) for path in Path("src").glob("*.h")],
+            compilation_units(),
+            depends=[str(path) for path in Path("src").iterdir()],
             include_dirs=[str(ROOT / "include")],
             library_dirs=[str(ROOT / BUILD / "lib")],
             libraries=["weft"],
-            extra_compile_args=["-g0", "-O2"],
+            extra_compile_args=["-g0", "-O2", "-fvisibility=hidden"],
             extra_link_args=["-Wl,-rpath,$ORIGIN/lib"],
         )
     ],

@@ -35,7 +35,7 @@ def same(got, wanted):
 def fails(words, call):
     try:
         call()
-    except (RuntimeError, ValueError, TypeError) as error:
+    except RuntimeError as error:
         assert words in str(error), error
     else:
         raise AssertionError(f"no error with {words}")
@@ -150,7 +150,7 @@ def futures(rank, size):
 
 
 def errors(rank, size):
-    fails("dense CPU tensors", lambda: dist.all_reduce(torch.ones(2).to_sparse()))
+    fails("take only SUM", lambda: dist.all_reduce(torch.ones(2).to_sparse(), ReduceOp.MAX))
     fails("where 6 are needed", lambda: dist.all_gather_into_tensor(torch.ones(5), torch.ones(2)))
     pair = dist.new_group([0, 2])
     if rank != 1:
