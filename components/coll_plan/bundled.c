@@ -1,6 +1,6 @@
 /*
- * A small all-to-all with one message from each host to each other. On every host, local rank
- * h modulo the host's size is the agent for host h, in both directions.
+ * A small all-to-all with one message from each host to each other. Each host has an agent for each
+ * other, in both directions. Two hosts' agents for each other are on one rail.
  */
 #include "coll_plan/planner.h"
 
@@ -13,7 +13,15 @@ struct bundler {
 
 static int agent_for(const struct planner *p, int on_host, int host)
 {
-    return member(p, on_host, host % host_size(p, on_host));
+    return member(p, on_host, (on_host + host) % p->hosts->fewest);
+}
+
+/* The first host that @p local_rank is the agent for. Every hosts->fewest'th follows. */
+static int first_client(const struct bundler *b, int local_rank)
+{
+    int rails = b->p->hosts->fewest;
+
+    return local_rank < rails ? (local_rank + rails - b->host % rails) % rails : b->p->hosts->count;
 }
 
 /* The ranks of all the hosts that @p local_rank is the agent for. */
@@ -21,7 +29,8 @@ static int clients_of(const struct bundler *b, int local_rank)
 {
     int clients = 0;
 
-    for (int host = local_rank; host < b->p->hosts->count; host += b->size)
+    for (int host = first_client(b, local_rank); host < b->p->hosts->count;
+         host += b->p->hosts->fewest)
         clients += host_size(b->p, host);
     return clients;
 }
@@ -48,7 +57,7 @@ static void sort_blocks(const struct bundler *b, bool leaving)
     size_t at = 0;
 
     for (int agent = 0; agent < b->size; agent++)
-        for (int host = agent; host < p->hosts->count; host += b->size)
+        for (int host = first_client(b, agent); host < p->hosts->count; host += p->hosts->fewest)
             for (int local_rank = 0; local_rank < host_size(p, host);
                  local_rank++, at += p->count) {
                 size_t block = blocks(p, member(p, host, local_rank));
@@ -82,16 +91,16 @@ static void meet_hosts(const struct bundler *b)
     int clients = clients_of(b, b->local_rank);
     int column = 0;
 
-    for (int host = b->local_rank; host < p->hosts->count;
-         column += host_size(p, host), host += b->size)
+    for (int host = first_client(b, b->local_rank); host < p->hosts->count;
+         column += host_size(p, host), host += p->hosts->fewest)
         for (int source = 0; source < b->size; source++)
             copy(p,
                  scratch(p, b->packed + blocks(p, column * b->size + source * host_size(p, host))),
                  scratch(p, b->arrived + blocks(p, source * clients + column)),
                  blocks(p, host_size(p, host)));
     column = 0;
-    for (int host = b->local_rank; host < p->hosts->count;
-         column += host_size(p, host), host += b->size) {
+    for (int host = first_client(b, b->local_rank); host < p->hosts->count;
+         column += host_size(p, host), host += p->hosts->fewest) {
         size_t message = blocks(p, column * b->size);
         exchange(b, agent_for(p, host, b->host), message, b->size * host_size(p, host), message,
                  b->size * host_size(p, host));
@@ -105,7 +114,7 @@ static void meet_hosts(const struct bundler *b)
 
 void plan_all_to_all_bundled(struct planner *p)
 {
-    struct bundler b = { .p = p, .host = p->hosts->of[p->rank], .local_rank = own_local_rank(p) };
+    struct bundler b = { .p = p, .host = p->host, .local_rank = p->local_rank };
 
     b.size = host_size(p, b.host);
     b.arrived = blocks(p, MAX(p->nranks, b.size * clients_of(&b, b.local_rank)));

@@ -3,12 +3,15 @@
 #include <stdlib.h>
 
 #include "coll_plan/cost.h"
+#include "coll_plan/levels.h"
 
 #define GPU_GRAIN_BYTES 128
+#define MAX_RAIL_HOST_RANKS 256 /* every rank of a host exchanges with every other */
+#define HOSTS_PER_SWEEP 32
 
 struct plan_config {
     uint64_t latency_max;
-    int64_t direct_max_ranks;
+    int64_t direct_max_ranks, radix;
     struct speeds speeds;
 };
 
@@ -39,11 +42,11 @@ static const struct algorithm algorithms[] = {
     { WEFT_ALL_REDUCE, PATTERN_RING, "ring", plan_all_reduce_ring, 0 },
     { WEFT_ALL_REDUCE, PATTERN_ORDERED, "ordered", plan_all_reduce_ordered, 0 },
     { WEFT_ALL_GATHER, PATTERN_BRUCK, "bruck", plan_all_gather_bruck, 1 },
-    { WEFT_ALL_GATHER, PATTERN_RAILS, "rails", plan_all_gather_rails, 0 },
+    { WEFT_ALL_GATHER, PATTERN_RAILS_OF_BLOCKS, "rails", plan_all_gather_rails, 0 },
     { WEFT_ALL_GATHER, PATTERN_RING, "ring", plan_all_gather_ring, 0 },
     { WEFT_REDUCE_SCATTER, PATTERN_BRUCK, "halving", plan_reduce_scatter_halving, 6 },
     { WEFT_REDUCE_SCATTER, PATTERN_DIRECT, "direct", plan_reduce_scatter_direct, 0 },
-    { WEFT_REDUCE_SCATTER, PATTERN_RAILS, "rails", plan_reduce_scatter_rails, 0 },
+    { WEFT_REDUCE_SCATTER, PATTERN_RAILS_OF_BLOCKS, "rails", plan_reduce_scatter_rails, 0 },
     { WEFT_REDUCE_SCATTER, PATTERN_RING, "ring", plan_reduce_scatter_ring, 0 },
     { WEFT_REDUCE_SCATTER, PATTERN_ORDERED, "ordered", plan_reduce_scatter_ordered, 0 },
     { WEFT_ALL_TO_ALL, PATTERN_BRUCK, "bruck", plan_all_to_all_bruck, 2 },
@@ -66,6 +69,18 @@ static const struct algorithm algorithms[] = {
     { WEFT_REDUCE_SCATTERV, PATTERN_ORDERED, "ordered", plan_reduce_scatter_ordered, 0 },
     { WEFT_GATHERV, PATTERN_LINEAR, "linear", plan_gather_linear, 0 },
     { WEFT_SCATTERV, PATTERN_LINEAR, "linear", plan_scatter_linear, 0 },
+    { WEFT_ALL_REDUCE, PATTERN_RAILS_MEDIUM, "rails_medium", plan_all_reduce_rails_medium, 0 },
+    { WEFT_ALL_REDUCE, PATTERN_RAILS_SHORT, "rails_short", plan_all_reduce_rails_short, 0 },
+    { WEFT_BARRIER, PATTERN_RAILS_SHORT, "rails_short", plan_all_reduce_rails_short, 0 },
+    { WEFT_ALL_GATHER, PATTERN_LEVELS, "levels", plan_all_gather_levels, 0 },
+    { WEFT_REDUCE_SCATTER, PATTERN_LEVELS, "levels", plan_reduce_scatter_levels, 0 },
+    { WEFT_BROADCAST, PATTERN_TREES, "rails", plan_broadcast_rails, 0 },
+    { WEFT_BROADCAST, PATTERN_WIDE_TREE, "rails_short", plan_broadcast_rails_short, 0 },
+    { WEFT_REDUCE, PATTERN_TREES, "rails", plan_reduce_rails, 0 },
+    { WEFT_REDUCE, PATTERN_WIDE_TREE, "rails_short", plan_reduce_rails_short, 0 },
+    { WEFT_ALL_TO_ALL, PATTERN_RELAY, "rails", plan_all_to_all_rails, 0 },
+    { WEFT_GATHER, PATTERN_RELAY, "rails", plan_gather_rails, 0 },
+    { WEFT_SCATTER, PATTERN_RELAY, "rails", plan_scatter_rails, 0 },
 };
 
 #define ALGORITHM_COUNT ((int)(sizeof(algorithms) / sizeof(algorithms[0])))
@@ -83,75 +98,78 @@ static weft_status plan_open(const struct weft_services *services, const void *c
 
 static void plan_close(void *context)
 {
-    free(((struct plans *)context)->hosts.first);
+    hosts_free(&((struct plans *)context)->hosts);
     free(context);
 }
 
-static bool list_hosts(const struct weft_layout *layout, struct hosts *hosts)
+/* Across hosts, only those that take one hop. */
+static bool suits_few_gpus(const struct algorithm *algorithm, const struct weft_layout *layout)
 {
-    int count = layout->nhosts;
-
-    free(hosts->first);
-    *hosts = (struct hosts){ .count = count,
-                             .fewest = layout->nranks,
-                             .of = layout->host_of,
-                             .first = calloc(2 * (size_t)count + 1 + (size_t)layout->nranks,
-                                             sizeof(int)) };
-    if (!hosts->first)
-        return false;
-    hosts->members = hosts->first + count + 1;
-    int *exits = hosts->members + layout->nranks;
-    for (int rank = 0; rank < layout->nranks; rank++) {
-        hosts->first[hosts->of[rank]]++;
-        exits[hosts->of[rank]] += hosts->of[rank] != hosts->of[(rank + 1) % layout->nranks];
-    }
-    for (int host = 0, end = 0; host < count; host++) {
-        hosts->fewest = MIN(hosts->fewest, hosts->first[host]);
-        hosts->most = MAX(hosts->most, hosts->first[host]);
-        hosts->most_exits = MAX(hosts->most_exits, exits[host]);
-        hosts->first[host] = end += hosts->first[host];
-    }
-    hosts->first[count] = layout->nranks;
-    for (int rank = layout->nranks; rank-- > 0;)
-        hosts->members[--hosts->first[hosts->of[rank]]] = rank;
-    return true;
+    if (algorithm->pattern == PATTERN_ONE_SHOT || !weft_collective_has_root(algorithm->collective))
+        return true;
+    return layout->nhosts == 1 && layout->nranks > 2;
 }
 
 static bool suits(const struct plans *plans, const struct algorithm *algorithm,
                   const struct weft_layout *layout)
 {
     const struct hosts *hosts = &plans->hosts;
-    int nranks = layout->nranks;
-    bool has_two_levels =
-        hosts->count > 1 && hosts->most > 1 && hosts->most < PLAN_MAX_DIRECT_RANKS;
+    bool are_few = layout->nranks <= plans->config->direct_max_ranks;
+    bool has_rails = hosts->count > 1 && hosts->most <= MAX_RAIL_HOST_RANKS;
+    bool has_levels = hosts->count > plans->config->radix;
 
-    if (algorithm->pattern == PATTERN_ONE_SHOT || algorithm->pattern == PATTERN_MESH)
-        return !layout->host_memory && hosts->count == 1 &&
-               nranks <= plans->config->direct_max_ranks &&
-               (nranks > 2 || algorithm->pattern == PATTERN_ONE_SHOT ||
-                !weft_collective_has_root(algorithm->collective));
-    if (algorithm->pattern == PATTERN_BUNDLED)
-        return has_two_levels && hosts->count <= hosts->fewest * PLAN_MAX_DIRECT_RANKS;
-    if (algorithm->pattern == PATTERN_RAILS)
-        return has_two_levels &&
-               (algorithm->collective == WEFT_ALL_REDUCE || hosts->fewest == hosts->most);
-    return algorithm->pattern != PATTERN_DIRECT ||
-           !weft_collective_reduces(algorithm->collective) ||
-           nranks <= plans->config->direct_max_ranks;
+    switch (algorithm->pattern) {
+    case PATTERN_ONE_SHOT:
+    case PATTERN_MESH:
+        return !layout->host_memory && are_few && suits_few_gpus(algorithm, layout);
+    case PATTERN_DIRECT:
+        return are_few || !weft_collective_reduces(algorithm->collective);
+    case PATTERN_BUNDLED:
+        return hosts->count > 1 && hosts->most > 1 && hosts->most < PLAN_MAX_DIRECT_RANKS &&
+               hosts->count <= hosts->fewest * PLAN_MAX_DIRECT_RANKS;
+    case PATTERN_RELAY:
+        return has_rails && hosts->most > 1 &&
+               (algorithm->collective != WEFT_ALL_TO_ALL || hosts->fewest == hosts->most);
+    case PATTERN_RAILS_MEDIUM:
+        return has_rails && has_levels;
+    case PATTERN_LEVELS:
+        return has_rails && (has_levels || hosts->fewest < hosts->most);
+    case PATTERN_RAILS:
+    case PATTERN_RAILS_SHORT:
+    case PATTERN_RAILS_OF_BLOCKS:
+    case PATTERN_TREES:
+    case PATTERN_WIDE_TREE:
+        return has_rails;
+    default:
+        return true;
+    }
 }
 
 static uint64_t largest_call(const struct plans *plans, const struct algorithm *algorithm,
                              int nranks, size_t scratch_bytes)
 {
-    uint64_t most = (uint64_t)plans->hosts.most;
+    const struct hosts *hosts = &plans->hosts;
     uint64_t blocks = (uint64_t)MAX(nranks, 1);
 
+    /* Each sweep through the workspace ends with a whole block's time on a few NICs. */
+    if (algorithm->pattern == PATTERN_LEVELS && algorithm->collective == WEFT_REDUCE_SCATTER) {
+        int groups = levels_for_pieces(hosts, (int)plans->config->radix).at[0].radix;
+        int sweeps = howmany(hosts->count, HOSTS_PER_SWEEP);
+        return WEFT_PLAN_WORKSPACE_BYTES * (uint64_t)hosts->fewest * (uint64_t)(groups * sweeps);
+    }
     if (!algorithm->scratch)
         return WEFT_SIZE_UNLIMITED;
     /* An agent holds its whole host's blocks for its clients. */
     if (algorithm->pattern == PATTERN_BUNDLED)
-        blocks = MAX(blocks, ((uint64_t)plans->hosts.count + most - 1) * most);
+        blocks = MAX(blocks, (uint64_t)(howmany(hosts->count, hosts->fewest) * hosts->most) *
+                                 (uint64_t)hosts->most);
     return scratch_bytes / algorithm->scratch / blocks * (uint64_t)nranks;
+}
+
+static bool reduces_in_rank_order(enum pattern pattern)
+{
+    return pattern == PATTERN_DIRECT || pattern == PATTERN_ORDERED || pattern == PATTERN_ONE_SHOT ||
+           pattern == PATTERN_MESH;
 }
 
 static const char *nccl_name_of(const struct algorithm *algorithm)
@@ -168,8 +186,13 @@ static weft_status plan_offer(void *context, const struct weft_layout *layout,
     struct plans *plans = context;
     const struct plan_config *config = plans->config;
 
-    if (!list_hosts(layout, &plans->hosts))
+    if (!hosts_list(&plans->hosts, layout))
         return plans->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot list the hosts");
+    struct machine machine = { .layout = layout,
+                               .hosts = &plans->hosts,
+                               .speeds = &config->speeds,
+                               .rates = plan_rates(&config->speeds, layout, &plans->hosts),
+                               .radix = (int)config->radix };
     for (int i = 0; i < ALGORITHM_COUNT; i++) {
         const struct algorithm *algorithm = &algorithms[i];
         struct weft_offer offer = {
@@ -178,18 +201,17 @@ static weft_status plan_offer(void *context, const struct weft_layout *layout,
             .name = algorithm->name,
             .nccl_name = nccl_name_of(algorithm),
             .max_bytes = largest_call(plans, algorithm, layout->nranks, offers->scratch_bytes),
-            .in_rank_order = algorithm->pattern == PATTERN_DIRECT ||
-                             algorithm->pattern == PATTERN_ORDERED ||
-                             algorithm->pattern >= PATTERN_ONE_SHOT,
+            .in_rank_order = reduces_in_rank_order(algorithm->pattern),
         };
-        if (config->latency_max != WEFT_SIZE_AUTO && algorithm->pattern <= PATTERN_TREE &&
+        if (config->latency_max != WEFT_SIZE_AUTO && pattern_is_logarithmic(algorithm->pattern) &&
             offer.collective != WEFT_BARRIER) {
             offer.score = 1;
             offer.max_bytes = MIN(offer.max_bytes, config->latency_max);
         }
-        plan_predict(&config->speeds, layout, &plans->hosts, algorithm->pattern, &offer);
-        if (offer.max_bytes && suits(plans, algorithm, layout))
-            offers->add(offers, &offer);
+        if (!offer.max_bytes || !suits(plans, algorithm, layout))
+            continue;
+        plan_predict(&machine, algorithm->pattern, &offer);
+        offers->add(offers, &offer);
     }
     return WEFT_OK;
 }
@@ -206,8 +228,11 @@ static void plan_alone(struct planner *p)
 static void plan_write(void *context, const struct weft_layout *layout, int algorithm,
                        const struct weft_call *call, struct weft_plan *plan)
 {
+    const struct plans *plans = context;
     struct planner p = {
-        .hosts = &((struct plans *)context)->hosts,
+        .hosts = &plans->hosts,
+        .host = layout->host_of[layout->rank],
+        .radix = (int)plans->config->radix,
         .plan = plan,
         .call = call,
         .rank = layout->rank,
@@ -220,6 +245,7 @@ static void plan_write(void *context, const struct weft_layout *layout, int algo
         .grain = layout->host_memory ? 1 : GPU_GRAIN_BYTES / MAX(weft_type_size(call->type), 1)
     };
 
+    p.local_rank = layout->nhosts > 1 ? local_rank_of(&p, p.rank) : p.rank;
     if (p.nranks == 1)
         plan_alone(&p);
     else
@@ -232,12 +258,12 @@ static const struct weft_coll_ops plan_ops = {
     .plan = plan_write,
 };
 
-#define SPEED(member, fallback, least, what)                                                       \
+#define SPEED(member, fallback, what)                                                              \
     {                                                                                              \
         .name = #member, .type = WEFT_PARAM_REAL,                                                  \
         .offset = offsetof(struct plan_config, speeds.member),                                     \
-        .flags = WEFT_PARAM_SAME_ON_ALL_RANKS, .default_text = (fallback), .min = (least),         \
-        .max = 1000000, .help = "For predictions: " what "."                                       \
+        .flags = WEFT_PARAM_SAME_ON_ALL_RANKS, .default_text = (fallback), .max = 1000000,         \
+        .help = "For predictions: " what "."                                                       \
     }
 
 static const struct weft_param plan_params[] = {
@@ -255,10 +281,18 @@ static const struct weft_param plan_params[] = {
       .default_text = "8",
       .max = PLAN_MAX_DIRECT_RANKS,
       .help = "The most ranks that reduce over links between all pairs." },
-    SPEED(host_us, "0.7", 0, "microseconds for a small message within a host"),
-    SPEED(host_gbits, "40", 1, "Gbit/s that a rank exchanges within its host"),
-    SPEED(network_us, "10", 0, "microseconds for a small message between hosts"),
-    SPEED(network_gbits, "25", 1, "Gbit/s out of a host, over all its NICs"),
+    { .name = "radix",
+      .type = WEFT_PARAM_INT,
+      .offset = offsetof(struct plan_config, radix),
+      .flags = WEFT_PARAM_SAME_ON_ALL_RANKS,
+      .default_text = "16",
+      .min = 2,
+      .max = MAX_RADIX,
+      .help = "The most hosts that exchange directly; more hosts do so in levels." },
+    SPEED(host_us, "0.7", "microseconds for a small message within a host"),
+    SPEED(host_gbits, "0", "Gbit/s that a rank exchanges within its host; 0 goes by the machine"),
+    SPEED(network_us, "10", "microseconds for a small message between hosts"),
+    SPEED(network_gbits, "0", "Gbit/s out of a host, over all its NICs; 0 asks the NICs"),
     { 0 },
 };
 

@@ -1,25 +1,43 @@
 #include "coll_plan/cost.h"
 
+#include <string.h>
+
+#include "coll_plan/levels.h"
+
 #define EXTRA_MESSAGE 0.3 /* of a hop, for each message of a stage after the first */
 #define REDUCING 0.5      /* of moving a byte, for reducing or repacking it */
 #define COPY_STEP 0.03    /* of a hop within a host, for each small copy */
 #define GPU_HOP_US 4.3    /* for a kernel to see a flag, act on it and set its own */
 #define GPU_COPY_US 0.75
-#define GPU_SPEED_UP 60.0
+#define GPU_MESSAGE_US 0.6 /* of the proxy's time, to send one and to receive one */
+#define GPU_PASS_US 4.0    /* from one kernel to the next */
 
+/* For a machine that does not say. */
+#define CPU_GBITS 40.0
+#define NIC_GBITS 25.0
+#define GPU_SPEED_UP 60.0 /* over CPUs, within a host */
+
+/** Local is within a host, and net between hosts. */
 struct cost {
-    double near_hops, far_hops;   /* one after another */
-    double near_bytes, far_bytes; /* per byte of the call: by one rank, and out of one host */
-    double copies;
-    bool overlaps; /* the two kinds of bytes move at once */
+    double local_hops, net_hops; /* one after another */
+    double net_messages;         /* beyond one for each hop */
+    double copies, passes;       /* likewise, beyond the first pass */
+
+    /* For each byte of the call: by one rank, and through the busiest NIC. */
+    double local_bytes, net_bytes;
+    bool overlaps;     /* those two move at once */
+    double tail_bytes; /* through that NIC, while nothing else moves */
 };
 
 struct shape {
     enum weft_collective collective;
+    const struct hosts *of;
+    int radix;
     double ranks, hosts, local, rails, exits;
-    double depth, far_depth;
-    double phases; /* an all-reduce is a reduce-scatter and an all-gather */
-    double extra;  /* for reducing */
+    double nics;              /* of a host */
+    double depth, host_depth; /* logarithms of the ranks and of the hosts */
+    double phases;            /* an all-reduce is a reduce-scatter and an all-gather */
+    double extra;             /* for reducing */
     bool on_gpu;
 };
 
@@ -28,16 +46,15 @@ static double depth_of(int count)
     return count > 1 ? 32 - __builtin_clz((unsigned)count - 1) : 0;
 }
 
-static double fan(double messages)
+/* The hops' worth of time in which a rank exchanges with all of its host. A GPU does so at once. */
+static double local_exchange(struct shape s)
 {
-    return messages < 1 ? 0 : 1 + EXTRA_MESSAGE * (messages - 1);
+    if (s.local < 2)
+        return 0;
+    return s.on_gpu ? 1 : 1 + EXTRA_MESSAGE * (s.local - 2);
 }
 
-/* A GPU's warps see to a stage's messages all at once. */
-static double near_fan(struct shape s)
-{
-    return s.on_gpu ? s.local > 1 : fan(s.local - 1);
-}
+/* Algorithms that take no notice of the hosts */
 
 static struct cost logarithmic(struct shape s, enum pattern pattern)
 {
@@ -45,87 +62,297 @@ static struct cost logarithmic(struct shape s, enum pattern pattern)
                  s.collective == WEFT_REDUCE;
     bool folds = pattern == PATTERN_DOUBLING && ((int)s.ranks & ((int)s.ranks - 1));
     double bytes = whole ? s.depth + folds : s.collective == WEFT_ALL_TO_ALL ? s.depth / 2 : 1;
-    double far = pattern == PATTERN_BRUCK && s.hosts > 1
-                     ? s.depth
-                     : MIN(s.depth, s.far_depth + folds * (s.hosts > 1));
+    double net_hops = pattern == PATTERN_BRUCK && s.hosts > 1
+                          ? s.depth
+                          : MIN(s.depth, s.host_depth + folds * (s.hosts > 1));
+    double senders = pattern == PATTERN_TREE ? 1 : s.local / s.nics;
 
     return (struct cost){
-        .near_hops = s.depth + folds - far,
-        .far_hops = far,
-        .near_bytes = bytes * (1 + s.extra) + (whole ? 0 : 2 * REDUCING),
-        .far_bytes =
-            (pattern == PATTERN_TREE ? 1 : s.local) * bytes * s.far_depth / MAX(s.depth, 1),
+        .local_hops = s.depth + folds - net_hops,
+        .net_hops = net_hops,
+        .local_bytes = bytes * (1 + s.extra) + (whole ? 0 : 2 * REDUCING),
+        .net_bytes = senders * bytes * (whole ? s.host_depth / MAX(s.depth, 1) : s.hosts > 1),
         .copies = s.collective == WEFT_ALL_TO_ALL ? 3 * s.ranks : 2,
     };
 }
 
-static struct cost pipelined(struct shape s, enum pattern pattern)
+/* Each of @p senders ranks of a host sends @p share of the call to every other rank. */
+static struct cost with_all(struct shape s, double share, double senders)
 {
-    double others = (s.ranks - 1) / s.ranks;
-    double remote = (s.ranks - s.local) / s.ranks;
-    double crossing = s.hosts > 1 ? MIN(1, s.hosts * s.exits / s.ranks) : 0;
-    double hops = s.phases * (s.ranks - 1);
-    double bytes = s.phases * others;
+    double remote = s.ranks - s.rails;
 
-    if (pattern == PATTERN_DIRECT || pattern == PATTERN_LINEAR)
-        return (struct cost){ s.phases * near_fan(s), s.phases * fan(s.ranks - s.local),
-                              bytes + s.extra,
-                              s.phases * remote * (pattern == PATTERN_DIRECT ? s.local : 1),
-                              .overlaps = true };
-    if (pattern == PATTERN_RAILS)
-        return (struct cost){ s.phases * s.hosts * near_fan(s), s.phases * (s.hosts - 1),
-                              s.phases * (s.local - 1 / s.hosts) / s.rails + s.extra,
-                              s.phases * (s.hosts - 1) / s.hosts, .overlaps = true };
-    if (pattern != PATTERN_RING) {
-        hops += pattern == PATTERN_ORDERED ? s.ranks : 0;
-        bytes = s.phases * (pattern == PATTERN_ORDERED ? 2 : 1);
+    return (struct cost){ .local_hops = s.hosts > 1 && s.on_gpu ? 0 : s.phases * local_exchange(s),
+                          .net_hops = s.hosts > 1 ? s.phases : 0,
+                          .net_messages = s.phases * MAX(remote - 1, 0),
+                          .local_bytes = s.phases * share * (s.ranks - 1),
+                          .net_bytes = s.phases * share * remote * MAX(senders / s.nics, 1),
+                          .overlaps = true };
+}
+
+static struct cost through_neighbours(struct shape s, enum pattern pattern)
+{
+    double crossing = s.hosts > 1 ? MIN(1, s.hosts * s.exits / s.ranks) : 0;
+    double hops = s.phases * (s.ranks - 1) + (pattern == PATTERN_ORDERED ? s.ranks : 0);
+    double bytes = s.phases * (pattern == PATTERN_RING      ? (s.ranks - 1) / s.ranks
+                               : pattern == PATTERN_ORDERED ? 2
+                                                            : 1);
+
+    return (struct cost){ .local_hops = hops * (1 - crossing),
+                          .net_hops = hops * crossing,
+                          .local_bytes = bytes + s.extra,
+                          .net_bytes = s.hosts > 1 ? bytes * MAX(s.exits / s.nics, 1) : 0,
+                          .overlaps = true };
+}
+
+static struct cost for_few_gpus(struct shape s, enum pattern pattern)
+{
+    bool has_root = weft_collective_has_root(s.collective);
+    struct cost cost;
+
+    s.phases = 1;
+    if (pattern == PATTERN_ONE_SHOT) {
+        cost = with_all(s, 1, has_root ? 1 : s.local);
+        cost.local_bytes *= 1 + s.extra;
+        return cost;
     }
-    return (struct cost){ hops * (1 - crossing), hops * crossing, bytes + s.extra,
-                          s.hosts > 1 ? bytes * s.exits : 0, .overlaps = true };
+    if (has_root)
+        return (struct cost){ .local_hops = 2, .local_bytes = 1 + s.extra };
+    return with_all(s, 1 / s.ranks, s.local);
+}
+
+/* Algorithms that go within each host and along each rail */
+
+/* The share of the call that passes through one NIC, if all the leaders have a part. */
+static double nic_share(struct shape s)
+{
+    return 1 / MIN(s.rails, s.nics);
+}
+
+/* What a leader collects or spreads, of a call whose data the rails share. */
+static double leader_bytes(struct shape s)
+{
+    return (s.local - 1) / s.rails + (s.on_gpu ? 0 : s.extra / s.phases);
+}
+
+/* The first @p scattered levels cut the pieces, and the rest send them whole. */
+static struct cost through_levels(struct shape s, const struct levels *levels, int scattered)
+{
+    struct cost cost = { .local_hops = s.phases * local_exchange(s),
+                         .local_bytes = s.phases * leader_bytes(s),
+                         .passes = scattered ? s.phases * scattered - 1 : 0,
+                         .overlaps = scattered > 0 };
+    double share = nic_share(s);
+
+    for (int depth = 0; depth < levels->count; depth++) {
+        double partners = levels->at[depth].most_partners;
+        double trips = depth < scattered ? s.phases : 1;
+
+        share /= depth < scattered ? levels->at[depth].fewest_parts : 1;
+        cost.net_hops += trips;
+        cost.net_messages += trips * (partners - 1);
+        *(depth ? &cost.tail_bytes : &cost.net_bytes) += trips * share * partners;
+    }
+    return cost;
+}
+
+static struct cost on_rails(struct shape s, enum pattern pattern)
+{
+    struct levels levels = pattern == PATTERN_RAILS_SHORT
+                               ? levels_for(s.of->count, s.radix, s.radix)
+                               : levels_for_pieces(s.of, s.radix);
+    struct cost cost;
+
+    if (pattern == PATTERN_RAILS_SHORT) {
+        s.phases = 2; /* a barrier's too */
+        return through_levels(s, &levels, 0);
+    }
+    cost = through_levels(s, &levels, levels.count - (pattern == PATTERN_RAILS_MEDIUM));
+    if (pattern == PATTERN_RAILS)
+        cost.passes--; /* a short call's last level takes one */
+    if (pattern == PATTERN_RAILS_MEDIUM)
+        cost.passes++;
+    if (pattern == PATTERN_LEVELS) {
+        cost.passes++;
+        cost.net_hops++;
+        cost.tail_bytes += nic_share(s) / s.hosts;
+    }
+    return cost;
+}
+
+static struct cost rails_of_blocks(struct shape s)
+{
+    double passes = 1 + s.local - s.rails;
+
+    return (struct cost){ .local_hops = (2 * passes - 1) * local_exchange(s),
+                          .net_hops = passes,
+                          .net_messages = passes * (s.hosts - 2),
+                          .passes = passes - 1,
+                          .local_bytes = leader_bytes(s),
+                          .net_bytes = nic_share(s) * (s.hosts - 1) * s.local / s.ranks,
+                          .overlaps = true };
+}
+
+static struct cost in_trees(struct shape s, enum pattern pattern)
+{
+    int hosts = s.of->count;
+
+    if (pattern == PATTERN_WIDE_TREE) {
+        double fan = wide_tree_fan(hosts, s.radix);
+        double depth = tree_depth(hosts, (int)fan);
+        return (struct cost){ .local_hops = local_exchange(s),
+                              .net_hops = depth,
+                              .net_messages = depth * (fan - 1),
+                              .local_bytes = s.local - 1,
+                              .net_bytes = fan * depth };
+    }
+    int trees =
+        MIN(MIN(hosts - 1, s.radix), s.collective == WEFT_REDUCE ? REDUCE_TREES : BROADCAST_TREES);
+    double depth = 1 + tree_depth(hosts - 1, MAX(trees, 2));
+    return (struct cost){ .local_hops = 2 * local_exchange(s),
+                          .net_hops = depth,
+                          .net_messages = depth * (trees - 1),
+                          .local_bytes = leader_bytes(s),
+                          .net_bytes = nic_share(s),
+                          .overlaps = true };
+}
+
+static struct cost relayed(struct shape s)
+{
+    bool has_root = weft_collective_has_root(s.collective);
+    double remote = s.ranks - s.local;
+
+    return (struct cost){ .local_hops = local_exchange(s),
+                          .net_hops = 1,
+                          .net_messages = (has_root ? remote / s.local : remote) - 1,
+                          .local_bytes = (s.local - 1) / s.local,
+                          .net_bytes = remote / s.ranks * (has_root ? 1 : s.local) / s.nics,
+                          .overlaps = true };
+}
+
+static struct cost bundled(struct shape s)
+{
+    return (struct cost){ .local_hops = 2 * local_exchange(s),
+                          .net_hops = 1,
+                          .net_messages = MAX(s.hosts / s.rails - 1, 0),
+                          .local_bytes = 3 + 4 * REDUCING,
+                          .net_bytes = s.local * (s.ranks - s.local) / s.ranks * nic_share(s),
+                          .copies = 3 * s.ranks };
 }
 
 static struct cost cost_of(struct shape s, enum pattern pattern)
 {
-    bool has_root = weft_collective_has_root(s.collective);
+    struct cost cost;
 
-    if (pattern == PATTERN_ONE_SHOT)
-        return (struct cost){ .near_hops = 1, .near_bytes = (s.ranks - 1) * (1 + s.extra) };
-    if (pattern == PATTERN_MESH)
-        return (struct cost){ .near_hops = 1 + has_root,
-                              .near_bytes = has_root ? 1 + s.extra : (s.ranks - 1) / s.ranks };
-    if (pattern == PATTERN_BUNDLED)
-        return (struct cost){ 2 * near_fan(s), fan(MAX(1, s.hosts / s.rails)), 3 + 4 * REDUCING,
-                              s.local * (s.ranks - s.local) / s.ranks, .copies = 3 * s.ranks };
-    return pattern <= PATTERN_TREE ? logarithmic(s, pattern) : pipelined(s, pattern);
+    switch (pattern) {
+    case PATTERN_DOUBLING:
+    case PATTERN_BRUCK:
+    case PATTERN_TREE:
+        cost = logarithmic(s, pattern);
+        break;
+    case PATTERN_RING:
+    case PATTERN_CHAIN:
+    case PATTERN_ORDERED:
+        cost = through_neighbours(s, pattern);
+        break;
+    case PATTERN_DIRECT:
+    case PATTERN_LINEAR:
+        cost = with_all(s, 1 / s.ranks, pattern == PATTERN_DIRECT ? s.local : 1);
+        cost.local_bytes += s.extra;
+        return cost;
+    case PATTERN_ONE_SHOT:
+    case PATTERN_MESH:
+        return for_few_gpus(s, pattern);
+    case PATTERN_BUNDLED:
+        return bundled(s);
+    case PATTERN_RAILS_OF_BLOCKS:
+        return rails_of_blocks(s);
+    case PATTERN_TREES:
+    case PATTERN_WIDE_TREE:
+        return in_trees(s, pattern);
+    case PATTERN_RELAY:
+        return relayed(s);
+    default:
+        return on_rails(s, pattern);
+    }
+    /* Where GPUs have a link to each other, talking to one at a time leaves the rest idle. */
+    if (s.on_gpu)
+        cost.local_bytes *= MAX(s.local - 1, 1);
+    return cost;
 }
 
-void plan_predict(const struct speeds *speeds, const struct weft_layout *layout,
-                  const struct hosts *hosts, enum pattern pattern, struct weft_offer *offer)
-{
-    struct shape shape = { offer->collective,
-                           layout->nranks,
-                           hosts->count,
-                           hosts->most,
-                           hosts->fewest,
-                           hosts->most_exits,
-                           depth_of(layout->nranks),
-                           depth_of(hosts->count),
-                           offer->collective == WEFT_ALL_REDUCE ? 2 : 1,
-                           weft_collective_reduces(offer->collective) ? REDUCING : 0,
-                           !layout->host_memory };
-    struct cost cost = cost_of(shape, pattern);
-    double gpu_us = layout->host_memory ? 0 : GPU_HOP_US;
-    double near = cost.near_bytes / speeds->host_gbits / (layout->host_memory ? 1 : GPU_SPEED_UP);
-    /* Where GPUs have a link to each other, talking to one at a time leaves the rest idle. */
-    if (shape.on_gpu &&
-        (pattern <= PATTERN_TREE || (pattern >= PATTERN_RING && pattern <= PATTERN_ORDERED)))
-        near *= MAX(shape.local - 1, 1);
-    double far = cost.far_bytes / speeds->network_gbits;
-    double start_us =
-        cost.near_hops * (speeds->host_us + gpu_us) +
-        cost.far_hops * (speeds->network_us + gpu_us) +
-        cost.copies * (COPY_STEP * speeds->host_us + (shape.on_gpu ? GPU_COPY_US : 0));
+/* Rates */
 
-    offer->start_ns = 1 + (uint64_t)(start_us * 1e3);
-    offer->ns_per_mib = (uint64_t)((cost.overlaps ? MAX(near, far) : near + far) * (8 << 20));
+static int least_known(int least, int value)
+{
+    return value > 0 && (!least || value < least) ? value : least;
+}
+
+static struct weft_location slowest_of(const struct weft_layout *layout)
+{
+    struct weft_location slowest = { 0 };
+
+    for (int rank = 0; layout->location_of && rank < layout->nranks; rank++) {
+        slowest.nic_mbits = least_known(slowest.nic_mbits, layout->location_of[rank].nic_mbits);
+        slowest.peer_mbits = least_known(slowest.peer_mbits, layout->location_of[rank].peer_mbits);
+    }
+    return slowest;
+}
+
+struct rates plan_rates(const struct speeds *speeds, const struct weft_layout *layout,
+                        const struct hosts *hosts)
+{
+    struct weft_location slowest = slowest_of(layout);
+    /* AMD's GPUs have a link to each peer. Others reach all their peers through one port. */
+    int links = strncmp(layout->arch, "gfx", 3) == 0 ? MAX(hosts->most - 1, 1) : 1;
+    struct rates rates = { .local_gbits = speeds->host_gbits > 0 ? speeds->host_gbits : CPU_GBITS,
+                           .nic_gbits = NIC_GBITS };
+
+    if (!layout->host_memory)
+        rates.local_gbits *= GPU_SPEED_UP;
+    if (!layout->host_memory && speeds->host_gbits <= 0 && slowest.peer_mbits)
+        rates.local_gbits = slowest.peer_mbits / 1e3 * links;
+    if (speeds->network_gbits > 0)
+        rates.nic_gbits = speeds->network_gbits / hosts->fewest_nics;
+    else if (slowest.nic_mbits)
+        rates.nic_gbits = slowest.nic_mbits / 1e3;
+    return rates;
+}
+
+static double start_us_of(const struct speeds *speeds, struct cost cost, bool on_gpu)
+{
+    double hop_us = on_gpu ? GPU_HOP_US : 0;
+
+    return cost.local_hops * (speeds->host_us + hop_us) +
+           cost.net_hops * (speeds->network_us + hop_us) +
+           cost.net_messages * (on_gpu ? GPU_MESSAGE_US : EXTRA_MESSAGE * speeds->network_us) +
+           cost.copies * (COPY_STEP * speeds->host_us + (on_gpu ? GPU_COPY_US : 0)) +
+           cost.passes * (on_gpu ? GPU_PASS_US : speeds->host_us);
+}
+
+void plan_predict(const struct machine *machine, enum pattern pattern, struct weft_offer *offer)
+{
+    const struct weft_layout *layout = machine->layout;
+    const struct hosts *hosts = machine->hosts;
+    struct shape shape = { .collective = offer->collective,
+                           .of = hosts,
+                           .radix = machine->radix,
+                           .ranks = layout->nranks,
+                           .hosts = hosts->count,
+                           .local = hosts->most,
+                           .rails = hosts->fewest,
+                           .exits = hosts->most_exits,
+                           .nics = hosts->fewest_nics,
+                           .depth = depth_of(layout->nranks),
+                           .host_depth = depth_of(hosts->count),
+                           .phases = offer->collective == WEFT_ALL_REDUCE ? 2 : 1,
+                           .extra = weft_collective_reduces(offer->collective) ? REDUCING : 0,
+                           .on_gpu = !layout->host_memory };
+    struct cost cost = cost_of(shape, pattern);
+    double local = cost.local_bytes / machine->rates.local_gbits;
+    double net = cost.net_bytes / machine->rates.nic_gbits;
+    double ns_per_bit = (cost.overlaps ? MAX(local, net) : local + net) +
+                        cost.tail_bytes / machine->rates.nic_gbits;
+
+    offer->start_ns = 1 + (uint64_t)(start_us_of(machine->speeds, cost, shape.on_gpu) * 1e3);
+    offer->ns_per_mib = (uint64_t)(ns_per_bit * (8 << 20));
 }

@@ -7,7 +7,8 @@ void plan_reduce_scatter_direct(struct planner *p)
     struct weft_place operands[PLAN_MAX_DIRECT_RANKS];
     struct share own = share_of(p, p->rank);
 
-    pipeline(p, inputs_travel_as_partials(p) ? 2 * p->nranks : p->nranks);
+    pipeline_with_all(p, inputs_travel_as_partials(p) ? 2 * p->nranks : p->nranks,
+                      p->count ? share_of(p, 0).count : 0);
     operands[p->rank] = input(p, own.offset);
     for (int distance = 1; distance < p->nranks; distance++) {
         int reader = wrap(p, p->rank + distance);
@@ -38,31 +39,62 @@ static struct share block_of(const struct planner *p, const size_t *counts, cons
     return counts ? uneven_block(counts, displs, rank) : share_of(p, rank);
 }
 
+/* Across hosts, each pair that meets at one time has a chain, so that none waits for another. */
+static int begin_pairwise(struct planner *p)
+{
+    int chains = MIN(p->nranks, p->plan->max_chains);
+
+    if (p->hosts->count == 1) {
+        pipeline(p, PLAN_FAN);
+        return 1;
+    }
+    begin_pass(p, (struct weft_pass){ .count = p->count,
+                                      .chains = chains,
+                                      .peers = chains,
+                                      .element_bytes = p->size,
+                                      .scratch_bytes = p->size });
+    return chains;
+}
+
+static void keep_own_block(struct planner *p)
+{
+    const struct weft_call *call = p->call;
+    struct share own = block_of(p, call->send_counts, call->send_displs, p->rank);
+
+    copy(p, output(p, block_of(p, call->recv_counts, call->recv_displs, p->rank).offset),
+         input(p, own.offset), own.count);
+}
+
 /* Ranks meet in pairs, so that in place a block is replaced only as it leaves. */
 void plan_all_to_all_pairwise(struct planner *p)
 {
     const struct weft_call *call = p->call;
+    int chains = begin_pairwise(p);
+    int at_once = p->hosts->count > 1 ? chains : PLAN_FAN;
 
-    pipeline(p, PLAN_FAN);
     for (int turn = 0; turn < p->nranks; turn++) {
         int peer = wrap(p, turn - p->rank);
         struct share out = block_of(p, call->send_counts, call->send_displs, peer);
         struct share in = block_of(p, call->recv_counts, call->recv_displs, peer);
         struct weft_place from = input(p, out.offset);
 
-        p->stage = turn / PLAN_FAN;
-        if (peer == p->rank)
+        p->stage = turn / at_once;
+        p->chain = turn % chains;
+        if (peer == p->rank) {
+            if (p->hosts->count > 1)
+                keep_own_block(p);
             continue;
+        }
         if (call->send == call->recv && call->collective != WEFT_ALL_GATHERV) {
-            copy(p, slot(p, turn % PLAN_FAN, false), from, out.count);
-            from = slot(p, turn % PLAN_FAN, false);
+            struct weft_place kept = slot(p, turn % at_once / chains, false);
+            copy(p, kept, from, out.count);
+            from = kept;
         }
         send_to(p, peer, from, out.count);
         recv_from(p, peer, output(p, in.offset), in.count);
     }
-    struct share own = block_of(p, call->send_counts, call->send_displs, p->rank);
-    copy(p, output(p, block_of(p, call->recv_counts, call->recv_displs, p->rank).offset),
-         input(p, own.offset), own.count);
+    if (p->hosts->count == 1)
+        keep_own_block(p); /* last, so that it overlaps the messages */
 }
 
 static void plan_linear(struct planner *p, bool gathers)

@@ -1,4 +1,4 @@
-/* Algorithms for GPUs that each have a link to every other: they use all the links at once. */
+/* Algorithms for a few GPUs, which talk to all the others at once at no cost in time. */
 #include "coll_plan/planner.h"
 
 /* Every input goes whole to each rank that needs the result. */
@@ -8,7 +8,7 @@ static void reduce_in_one_shot(struct planner *p, bool only_root)
     bool scales = inputs_travel_as_partials(p);
     bool receives = !only_root || p->rank == p->call->root;
 
-    pipeline(p, p->nranks);
+    pipeline_with_all(p, p->nranks, p->count);
     operands[p->rank] = scales ? slot(p, p->rank, true) : input(p, 0);
     if (scales)
         reduce_one(p, operands[p->rank], input(p, 0), p->count);
@@ -38,7 +38,7 @@ void plan_reduce_linear(struct planner *p)
 
 void plan_all_gather_direct(struct planner *p)
 {
-    pipeline(p, 0);
+    pipeline_with_all(p, 0, p->count);
     copy(p, output(p, blocks(p, p->rank)), input(p, 0), p->count);
     for (int distance = 1; distance < p->nranks; distance++) {
         int source = wrap(p, p->rank - distance);
@@ -49,7 +49,7 @@ void plan_all_gather_direct(struct planner *p)
 
 void plan_broadcast_linear(struct planner *p)
 {
-    pipeline(p, 0);
+    pipeline_with_all(p, 0, p->count);
     if (p->rank != p->call->root) {
         recv_from(p, p->call->root, output(p, 0), p->count);
         return;
@@ -62,7 +62,7 @@ void plan_broadcast_linear(struct planner *p)
 /* The root's links are the busiest, so only the others have shares. They count from 1. */
 static struct share share_at(const struct planner *p, int position)
 {
-    return part_of(p, (size_t)position - 1, (size_t)p->nranks - 1);
+    return part_of(p, position - 1, p->nranks - 1);
 }
 
 /* The root scatters, and the others gather among themselves. */

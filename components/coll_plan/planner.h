@@ -5,27 +5,21 @@
 #include <sys/param.h>
 #include <weft/coll.h>
 
+#include "coll_plan/hosts.h"
+
 /* Peers that a rank exchanges with at a time, where it must reach them all. */
 #define PLAN_FAN 8
 
 /* The most ranks whose inputs one step reduces. */
 #define PLAN_MAX_DIRECT_RANKS 32
 
-/** The ranks, by host. */
-struct hosts {
-    int count;
-    int fewest, most; /* ranks on one */
-    int most_exits;   /* ranks of one whose next rank is on another */
-    const int *of;
-    int *first;   /* per host, and one more: an index in members */
-    int *members; /* in rising order within each host */
-};
-
 struct planner {
     const struct hosts *hosts;
     struct weft_plan *plan;
     const struct weft_call *call;
     int rank, nranks;
+    int host, local_rank;
+    int radix;        /* the most hosts that exchange directly */
     size_t count;     /* the call's */
     size_t size;      /* of an element */
     size_t slot_size; /* of an element in the scratch, where reductions widen it */
@@ -46,16 +40,19 @@ plan_algorithm plan_all_reduce_ring, plan_all_gather_ring, plan_reduce_scatter_r
     plan_all_reduce_direct, plan_reduce_scatter_direct, plan_all_to_all_pairwise,
     plan_broadcast_chain, plan_reduce_chain, plan_gather_linear, plan_scatter_linear;
 
-/* For the GPUs of one host, which have a link to each other. */
+/* For a few GPUs, which talk to all the others at once. */
 plan_algorithm plan_all_reduce_one_shot, plan_all_gather_direct, plan_broadcast_linear,
     plan_broadcast_direct, plan_reduce_linear, plan_reduce_direct;
 
 /* Reducing from rank 0 on, for any number of ranks. */
 plan_algorithm plan_all_reduce_ordered, plan_reduce_scatter_ordered, plan_reduce_ordered;
 
-/* Crossing between hosts as little as can be. */
-plan_algorithm plan_all_reduce_rails, plan_all_gather_rails, plan_reduce_scatter_rails,
-    plan_all_to_all_bundled;
+/* Within each host and along each rail, in few hops. */
+plan_algorithm plan_all_reduce_rails, plan_all_reduce_rails_medium, plan_all_reduce_rails_short,
+    plan_reduce_scatter_rails, plan_reduce_scatter_levels, plan_all_gather_rails,
+    plan_all_gather_levels, plan_broadcast_rails, plan_broadcast_rails_short, plan_reduce_rails,
+    plan_reduce_rails_short, plan_all_to_all_rails, plan_all_to_all_bundled, plan_gather_rails,
+    plan_scatter_rails;
 
 /* Ranks */
 
@@ -69,10 +66,10 @@ static inline int member(const struct planner *p, int host, int local_rank)
     return p->hosts->members[p->hosts->first[host] + local_rank];
 }
 
-static inline int own_local_rank(const struct planner *p)
+static inline int local_rank_of(const struct planner *p, int rank)
 {
     int local_rank = 0;
-    while (member(p, p->hosts->of[p->rank], local_rank) != p->rank)
+    while (member(p, p->hosts->of[rank], local_rank) != rank)
         local_rank++;
     return local_rank;
 }
@@ -128,6 +125,13 @@ static inline size_t blocks(const struct planner *p, int count)
     return (size_t)count * p->count;
 }
 
+/** False if the pass's steps are not wanted. */
+static inline bool begin_pass(struct planner *p, struct weft_pass pass)
+{
+    p->stage = p->chain = 0;
+    return p->plan->begin_pass(p->plan, &pass);
+}
+
 /** Cut the plan into slices, and the scratch into @p slots of one slice each. */
 static inline void pipeline(struct planner *p, int slots)
 {
@@ -135,6 +139,26 @@ static inline void pipeline(struct planner *p, int slots)
 
     bytes -= bytes > 64 ? bytes % 64 : 0;
     p->plan->slice = bytes / MAX(p->slot_size, 1);
+}
+
+/**
+ * The same, for steps of up to @p count elements with all other ranks at once. Across hosts, the
+ * core can then make long messages of the slices.
+ */
+static inline void pipeline_with_all(struct planner *p, int slots, size_t count)
+{
+    bool sends_partials = p->call->op == WEFT_PRE_MUL_SUM;
+
+    if (p->hosts->count == 1) {
+        pipeline(p, slots);
+        return;
+    }
+    p->slot_size = sends_partials ? p->slot_size : p->size;
+    begin_pass(p, (struct weft_pass){ .count = count,
+                                      .chains = 1,
+                                      .peers = p->nranks - p->hosts->fewest,
+                                      .element_bytes = p->slot_size,
+                                      .scratch_bytes = (size_t)slots * p->slot_size });
 }
 
 /*
@@ -250,13 +274,22 @@ struct share {
     size_t offset, count;
 };
 
-static inline struct share part_of(const struct planner *p, size_t index, size_t parts)
+/** Part @p index of @p whole. The first parts are the longer ones. */
+static inline struct share split(const struct planner *p, struct share whole, int index, int parts)
 {
-    size_t grains = howmany(p->count, p->grain);
-    size_t each = grains / parts;
-    size_t longer = grains % parts;
-    size_t offset = MIN((index * each + MIN(index, longer)) * p->grain, p->count);
-    return (struct share){ offset, MIN((each + (index < longer)) * p->grain, p->count - offset) };
+    size_t grains = howmany(whole.count, p->grain);
+    size_t each = grains / (size_t)parts;
+    size_t longer = grains % (size_t)parts;
+    size_t before = (size_t)index * each + MIN((size_t)index, longer);
+    size_t offset = MIN(before * p->grain, whole.count);
+
+    return (struct share){ whole.offset + offset, MIN((each + ((size_t)index < longer)) * p->grain,
+                                                      whole.count - offset) };
+}
+
+static inline struct share part_of(const struct planner *p, int index, int parts)
+{
+    return split(p, (struct share){ .count = p->count }, index, parts);
 }
 
 /** Of an uneven call's input or output. */
@@ -273,7 +306,7 @@ static inline struct share share_of(const struct planner *p, int rank)
         return uneven_block(p->call->send_counts, p->call->send_displs, (int)index);
     if (p->call->collective != WEFT_ALL_REDUCE)
         return (struct share){ index * p->count, p->count };
-    return part_of(p, index, (size_t)p->nranks);
+    return part_of(p, (int)index, p->nranks);
 }
 
 static inline struct weft_place own_result(const struct planner *p)

@@ -26,4 +26,4 @@ endif
 GPU ?= $(if $(wildcard /dev/kfd),hip,cuda)
 .PHONY: test-gpu
 test-gpu: test-programs
-	TEST_GPU=$(GPU) $(TESTS)/weft-tests $(or $(ONLY),gpu_testbed gpu_stress gpu_faults gpu_programs gpu_example)
+	TEST_GPU=$(GPU) $(TESTS)/weft-tests $(or $(ONLY),gpu_testbed gpu_stress gpu_faults gpu_programs gpu_example gpu_across)

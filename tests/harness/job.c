@@ -10,6 +10,7 @@
 #include <weft/inspect.h>
 
 #include "base/clock.h"
+#include "comm/comm.h"
 #include "json_text.h"
 
 #define MAX_RANKS 128
@@ -145,6 +146,7 @@ void guarded_begin(struct guarded_trial *guarded, const struct rank *self)
     trial->comm = self->comm;
     trial->rank = self->rank;
     trial->nranks = self->nranks;
+    trial->nhosts = self->comm ? self->comm->layout.nhosts : 1;
     trial->in_place &= trial_shapes[trial->kind].works_in_place;
     guarded->sizes[0] = trial->in_place ? 0 : trial_send_bytes(trial);
     guarded->sizes[1] = MAX(trial_recv_bytes(trial), trial->in_place ? trial_send_bytes(trial) : 0);

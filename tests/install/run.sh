@@ -63,7 +63,7 @@ unset CFLAGS GPU_CC PAGE_EXPORTS
 cd "$2"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_oob_tcp_if_include=lo \
     OMPI_MCA_btl=self,vader OMPI_MCA_rmaps_base_oversubscribe=1
-for page in README.md docs/{cluster,first-component,api,configuration,topology,nccl,one-sided}.md; do
+for page in README.md docs/{cluster,across-hosts,first-component,api,configuration,topology,nccl,one-sided}.md; do
     (cd "$(mktemp -d -p .)" && "$2/page.sh" "$2/$page")
 done
-echo "11 passed, 0 failed, 0 skipped"
+echo "12 passed, 0 failed, 0 skipped"

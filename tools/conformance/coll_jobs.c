@@ -179,6 +179,12 @@ static void sweep(struct member *self)
             sweep_offer(self, offer);
 }
 
+int coll_sweep_algorithms(const struct subject *subject, struct trial_job job, uint64_t bytes)
+{
+    job.run = sweep;
+    return for_each_algorithm(subject, job, bytes, subject->thorough);
+}
+
 static struct weft_coll_ops ops_of(const struct subject *subject)
 {
     struct weft_instance *instance;

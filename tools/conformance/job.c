@@ -187,13 +187,13 @@ static weft_status call(const struct member *self, struct trial *trial, const si
     return status;
 }
 
-/* Replicas of a model drift apart if they do not. The reference shows it of exact results. */
+/* Replicas of a model drift apart if they do not. On one host, the reference shows it. */
 static bool ranks_have_same_bits(struct member *self, const struct trial *trial)
 {
     struct meeting *meeting = ((struct seat *)self)->meeting;
     uint64_t digest = 0;
 
-    if (!trial_is_lossy(trial) ||
+    if (!(trial_is_lossy(trial) || trial->nhosts > 1) ||
         (trial->kind != TRIAL_ALL_REDUCE && trial->kind != TRIAL_ALL_GATHER &&
          trial->kind != TRIAL_BROADCAST))
         return true;
@@ -224,6 +224,7 @@ void member_try(struct member *self, struct trial trial, size_t skew)
     trial.comm = self->comm;
     trial.rank = self->rank;
     trial.nranks = self->job->nranks;
+    trial.nhosts = self->job->hosts;
     trial.seed = ++self->turn;
     trial.root = shape->has_root ? (int)(self->turn / 2 % (unsigned)trial.nranks) : 0;
     trial.in_place = shape->works_in_place && self->turn % 5 < 2;

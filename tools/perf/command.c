@@ -101,14 +101,14 @@ static weft_status fill(const struct sweep *sweep)
     return buffers_mirror(&sweep->buffers, &sweep->trial, true);
 }
 
-/* Of the offer that has just served the trial. Only a collective can be lossy. */
-static double last_max_error(const struct trial *trial)
+/* How exact a result must be depends on the hosts, and on the offer that has just served. */
+static void learn_exactness(struct trial *trial)
 {
     json_object *facts = trial->kind == TRIAL_SEND_RECV ? NULL : facts_of(trial->comm);
-    double max_error = real_of(json_object_object_get(facts, "last_used"), "max_error");
 
+    trial->max_error = real_of(json_object_object_get(facts, "last_used"), "max_error");
+    trial->nhosts = (int)number_of(facts, "hosts");
     json_object_put(facts);
-    return max_error;
 }
 
 static weft_status measure(struct sweep *sweep, struct perf_timing *timing)
@@ -123,7 +123,7 @@ static weft_status measure(struct sweep *sweep, struct perf_timing *timing)
         status = time_calls(sweep, &timing->microseconds);
     timing->ran = true;
     if (status == WEFT_OK && options->checks)
-        trial->max_error = last_max_error(trial);
+        learn_exactness(trial);
 
     for (long check = 0; check < options->checks && status == WEFT_OK; check++) {
         trial->seed += 4; /* other data, but the same shape of all-to-allv */

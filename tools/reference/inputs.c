@@ -169,9 +169,20 @@ uint64_t trial_scalar(const struct trial *trial, int rank)
     return random >> (64 - 8 * weft_type_size(trial->type)) | 1;
 }
 
+/* How often narrow floats may be rounded to their own type on the way, before the result is. */
+static int narrow_roundings(const struct trial *trial)
+{
+    bool is_narrow = number_is_float(trial->type) && weft_type_size(trial->type) < sizeof(float);
+    bool picks_one = trial->op == WEFT_MAX || trial->op == WEFT_MIN;
+
+    return is_narrow && !picks_one && trial->nhosts > 1 ? 2 + carry_bits(trial->nhosts) : 0;
+}
+
 /* Scaling by a power of two rounds nothing. */
 bool trial_depends_on_order(const struct trial *trial)
 {
+    if (narrow_roundings(trial))
+        return true;
     return number_is_float(trial->type) && (trial->op == WEFT_PROD || trial->op == NUMBER_MUL_SUM ||
                                             (trial->op == WEFT_AVG && !powerof2(trial->nranks)));
 }
@@ -193,14 +204,21 @@ struct trial_bounds trial_bounds(const struct trial *trial, size_t index)
 
     for (int rank = 0; rank < trial->nranks; rank++) {
         long double term = number_decode(type, trial_input(trial, rank, index));
-        if (!multiplies)
-            term *= trial->op == WEFT_AVG ? number_reciprocal(type, trial->nranks)
-                                          : number_decode(type, trial_scalar(trial, rank));
+        if (trial->op == WEFT_AVG)
+            term *= number_reciprocal(type, trial->nranks);
+        else if (trial->op == NUMBER_MUL_SUM)
+            term *= number_decode(type, trial_scalar(trial, rank));
         exact = multiplies ? exact * term : exact + term;
         magnitude = multiplies ? fabsl(exact) : magnitude + fabsl(term);
     }
     /* The hundredth covers the terms of higher order, and this function's own roundings. */
     long double error = ldexpl(1.01L * roundings * magnitude, -working_precision(type));
+    /* A sum is rounded once at each level on any path, but a product's roundings all add up. */
+    int narrow = multiplies && narrow_roundings(trial) ? roundings : narrow_roundings(trial);
+    long double growth = 1;
+    while (narrow-- > 0)
+        growth *= 1 + ldexpl(1, -number_precision(type));
+    error += (growth - 1) * magnitude;
     return (struct trial_bounds){
         .low = number_decode(type, number_encode(type, (double)(exact - error))),
         .high = number_decode(type, number_encode(type, (double)(exact + error))),

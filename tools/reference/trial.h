@@ -43,6 +43,7 @@ struct trial {
 
     weft_comm *comm;
     int rank, nranks;
+    int nhosts;        /* with more than one, narrow floats may be rounded between levels */
     char *send, *recv; /* set by trial_place() */
 
     uintptr_t send_shift, recv_shift; /* from those to the copies that the call gets, on a GPU */

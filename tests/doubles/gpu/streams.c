@@ -211,10 +211,11 @@ CALL(cuStreamCreateWithPriority, hipStreamCreateWithPriority,
 
 CALL(cuStreamDestroy_v2, hipStreamDestroy, (struct stream * stream))
 {
-    stream = double_enter(stream);
-    stream->is_spare = stream->done == stream->given;
-    if (stream->queue)
-        stream->queue->streams--;
+    for (stream = double_enter(stream); stream; stream = stream->branch) {
+        stream->is_spare = stream->done == stream->given;
+        if (stream->queue)
+            stream->queue->streams--;
+    }
     return double_leave(0);
 }
 
