@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "gpu/client.h"
+#include "lists.h"
 #include "patterns.h"
 #include "timing.h"
 
@@ -171,16 +172,6 @@ static void sweep(enum pattern pattern, int nranks)
         printf("}");
         fflush(stdout);
     }
-}
-
-static bool is_listed(const char *list, const char *item)
-{
-    size_t length = strlen(item);
-
-    for (const char *at = list; at && (at = strstr(at, item)); at += length)
-        if ((at == list || at[-1] == ',') && (!at[length] || at[length] == ','))
-            return true;
-    return !list;
 }
 
 static bool read_options(int argc, char **argv)

@@ -1,8 +1,9 @@
 /* What a job would choose, found by creation's own code, on a communicator with no ranks. */
+#include "api/explain.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
-#include <weft/inspect.h>
 
 #include "api/connect.h"
 #include "base/text.h"
@@ -14,14 +15,7 @@
 
 #define REASON_BYTES 512
 
-struct simulated_job {
-    struct weft_question question;
-    struct weft_comm comm;
-    struct weft_topo_seat *seats;
-    char arch[64];
-};
-
-static weft_status lay_out(struct simulated_job *self)
+static weft_status lay_out(struct weft_simulated_job *self)
 {
     struct weft_comm *comm = &self->comm;
     int nranks = self->question.nranks;
@@ -62,7 +56,7 @@ static weft_status lay_out(struct simulated_job *self)
 }
 
 /* A job learns this as its ranks meet. */
-static void foresee_blocks(struct simulated_job *self)
+static void foresee_blocks(struct weft_simulated_job *self)
 {
     struct weft_comm *comm = &self->comm;
     const struct weft_module *accel = self->question.topology_file
@@ -77,7 +71,7 @@ static void foresee_blocks(struct simulated_job *self)
 }
 
 /* The ranks of each host take its GPUs in turn. */
-static weft_status place_on_gpus(struct simulated_job *self)
+static weft_status place_on_gpus(struct weft_simulated_job *self)
 {
     const struct weft_module *topo = weft_topo_of(self->comm.runtime);
     const char *file = self->question.topology_file;
@@ -125,7 +119,7 @@ static void put_modules_out_of_use(json_object *list, const struct weft_runtime 
     }
 }
 
-static void put_algorithms(json_object *root, const struct simulated_job *self)
+static void put_algorithms(json_object *root, const struct weft_simulated_job *self)
 {
     const struct weft_question *question = &self->question;
     struct weft_call call = { .collective = (enum weft_collective)question->collective,
@@ -191,7 +185,7 @@ static json_object *describe_transport(const struct weft_comm *comm, bool same_h
     return json;
 }
 
-static json_object *describe(const struct simulated_job *self)
+static json_object *describe(const struct weft_simulated_job *self)
 {
     const struct weft_layout *layout = &self->comm.layout;
     json_object *root = json_object_new_object();
@@ -237,14 +231,11 @@ static weft_status check_question(const struct weft_question *question)
     return WEFT_OK;
 }
 
-weft_status weft_inspect_choice(const struct weft_question *question, char **json)
+weft_status weft_simulated_job_open(struct weft_simulated_job *self,
+                                    const struct weft_question *question)
 {
-    if (!question || !json)
-        return weft_report_null(__func__, "question or json");
-    struct simulated_job *self = calloc(1, sizeof(*self));
-    if (!self)
-        return weft_report(weft_fail_memory());
     struct weft_comm *comm = &self->comm;
+
     memcpy(&self->question, question, MIN(question->size, sizeof(*question)));
     if (self->question.collective == WEFT_QUESTION_SEND_RECV)
         self->question.collective = WEFT_SEND_RECV;
@@ -266,9 +257,20 @@ weft_status weft_inspect_choice(const struct weft_question *question, char **jso
         weft_placement_conclude(comm);
         status = weft_table_build(comm);
     }
+    return status;
+}
+
+weft_status weft_inspect_choice(const struct weft_question *question, char **json)
+{
+    if (!question || !json)
+        return weft_report_null(__func__, "question or json");
+    struct weft_simulated_job *self = calloc(1, sizeof(*self));
+    if (!self)
+        return weft_report(weft_fail_memory());
+    weft_status status = weft_simulated_job_open(self, question);
     if (status == WEFT_OK)
         status = weft_json_finish(describe(self), json);
-    weft_comm_clear(comm);
+    weft_comm_clear(&self->comm);
     free(self->seats);
     free(self);
     return weft_report(status);

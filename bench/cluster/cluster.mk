@@ -1,0 +1,1 @@
+$(BUILD)/obj/bench/cluster/%.o: INCLUDES = -Ibench -Itools -Icompat -Icomponents

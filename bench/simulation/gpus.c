@@ -1,0 +1,355 @@
+/*
+ * Each pass is a kernel. A group of blocks goes through its chain wave by wave and stage by stage.
+ * For each of its slices it waits for the last stage's messages and for room in its FIFOs, reads
+ * what the stage has to read, and sends. Groups share the GPU's fabric, its proxy and its NIC.
+ */
+#include "simulation/gpus.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "gpu/timing.h"
+#include "simulation/network.h"
+
+struct group {
+    struct gpu *gpu;
+    uint32_t chain, index;
+    size_t wave;
+    uint32_t slice;               /* of the wave */
+    struct step *last, *at, *end; /* the last stage is from `last` to `at`, and this one follows */
+    bool is_waiting;
+};
+
+struct message {
+    struct message *next;
+    struct step *send, *receive; /* NULL at an end that is not simulated */
+    uint32_t group;
+    size_t bytes;
+    size_t kernel;
+};
+
+struct gpu {
+    const struct plan *plan;
+    const struct pass *pass;
+    size_t started;    /* kernels */
+    size_t unfinished; /* groups of the kernel, and its sends to other hosts */
+    struct group groups[WEFT_MAX_PROGRAM_BLOCKS];
+    struct message *early, **early_end; /* for a kernel that has not started */
+    double proxy_free, fabric_free;
+    double first_call_end, last_call_end;
+};
+
+static const struct folded_job *job;
+static const struct run *run;
+static struct gpu *gpus;
+
+static void try_slice(void *subject);
+static void start_kernel(void *subject);
+
+static int nic_of(const struct step *step)
+{
+    return step ? (int)(step->rank - job->ranks.items) : NIC_ELSEWHERE;
+}
+
+static struct gpu *gpu_of(const struct step *step)
+{
+    return &gpus[nic_of(step)];
+}
+
+/* Of a step in the group's @p turn; -1 if it has no message then. An empty step has one. */
+static ptrdiff_t elements_in(const struct pass *pass, const struct step *step, uint32_t group,
+                             size_t turn)
+{
+    size_t most = pass->slice * pass->width;
+    size_t begin = (turn * pass->groups + group) * most;
+
+    if (begin && begin >= step->count)
+        return -1;
+    return (ptrdiff_t)MIN(most, step->count - begin);
+}
+
+static ptrdiff_t elements_now(const struct group *group, const struct step *step)
+{
+    const struct pass *pass = group->gpu->pass;
+
+    return elements_in(pass, step, group->index,
+                       group->wave * pass->slices_per_wave + group->slice);
+}
+
+/* The group may be busy with another pass, and then finds that nothing has changed. */
+static void wake(const struct step *step, uint32_t index)
+{
+    struct gpu *gpu = gpu_of(step);
+    size_t number = step->chain * gpu->pass->groups + index;
+
+    if (number < WEFT_LENGTH(gpu->groups) && gpu->groups[number].is_waiting) {
+        gpu->groups[number].is_waiting = false;
+        network_schedule(network_now(), try_slice, &gpu->groups[number]);
+    }
+}
+
+static void finish_one(struct gpu *gpu)
+{
+    size_t passes = gpu->plan->passes.count;
+
+    if (--gpu->unfinished)
+        return;
+    if (gpu->started == passes)
+        gpu->first_call_end = network_now();
+    if (gpu->started == passes * (size_t)run->calls)
+        gpu->last_call_end = network_now();
+    else
+        network_schedule(network_now() + run->costs.launch, start_kernel, gpu);
+}
+
+/* A message's way, from its end to its beginning */
+
+static void arrive(void *subject)
+{
+    struct message *message = subject;
+
+    if (message->receive) {
+        message->receive->messages[message->group]++;
+        wake(message->receive, message->group);
+    }
+    if (message->send && message->send->is_net)
+        finish_one(gpu_of(message->send));
+    free(message);
+}
+
+/* Returns when the proxy is done with it. A slice that outgrows a slot is several messages. */
+static double occupy_proxy(struct gpu *gpu, const struct message *message)
+{
+    size_t pieces = MAX(1, howmany(message->bytes, (size_t)run->fifos->net->data_bytes));
+
+    gpu->proxy_free = fmax(gpu->proxy_free, network_now()) + (double)pieces * run->costs.message;
+    return gpu->proxy_free;
+}
+
+static void leave_network(void *subject)
+{
+    struct message *message = subject;
+    double seen =
+        message->receive ? occupy_proxy(gpu_of(message->receive), message) : network_now();
+
+    network_schedule(seen + run->costs.hop, arrive, message);
+}
+
+static void enter_network(void *subject)
+{
+    struct message *message = subject;
+    struct gpu *receiver = message->receive ? gpu_of(message->receive) : NULL;
+
+    if (receiver && receiver->started < message->kernel) {
+        message->next = NULL;
+        *receiver->early_end = message;
+        receiver->early_end = &message->next;
+        return;
+    }
+    network_send(nic_of(message->send), nic_of(message->receive), message->bytes, leave_network,
+                 message);
+}
+
+static struct message *new_message(struct step *step, uint32_t group, ptrdiff_t elements)
+{
+    struct message *message = malloc(sizeof(*message));
+    bool sends = step->kind == WEFT_STEP_SEND;
+
+    need(message, "an allocation");
+    *message = (struct message){ .send = sends ? step : step->partner,
+                                 .receive = sends ? step->partner : step,
+                                 .group = group,
+                                 .bytes = (size_t)elements * step->size,
+                                 .kernel = gpu_of(step)->started };
+    return message;
+}
+
+static void send_slice(struct group *group, struct step *step, ptrdiff_t elements)
+{
+    struct message *message = new_message(step, group->index, elements);
+
+    step->messages[group->index]++;
+    if (step->is_net) {
+        group->gpu->unfinished++;
+        network_schedule(occupy_proxy(group->gpu, message), enter_network, message);
+    } else {
+        network_schedule(network_now() + run->costs.local_hop, arrive, message);
+    }
+}
+
+/* Groups */
+
+static struct step *chain_start(const struct group *group, uint32_t offset)
+{
+    return group->gpu->pass->steps + group->gpu->pass->chain_starts[group->chain + offset];
+}
+
+/* After the chain's last stage comes an empty one, in which its messages are taken. */
+static void enter_stage(struct group *group, struct step *last, struct step *at)
+{
+    group->last = last;
+    group->at = group->end = at;
+    group->slice = 0;
+    while (group->end < chain_start(group, 1) && group->end->stage == at->stage)
+        group->end++;
+}
+
+/* False if the group has finished. */
+static bool move_on(struct group *group)
+{
+    if (++group->slice < group->gpu->pass->slices_per_wave)
+        return true;
+    if (group->at < group->end) {
+        enter_stage(group, group->at, group->end);
+        return true;
+    }
+    enter_stage(group, chain_start(group, 0), chain_start(group, 0));
+    return ++group->wave < pass_waves(group->gpu->pass);
+}
+
+static bool is_ready(const struct group *group)
+{
+    uint32_t index = group->index;
+
+    for (const struct step *step = group->last; step < group->at; step++)
+        if (step->kind == WEFT_STEP_RECV && step->messages[index] == step->taken[index] &&
+            elements_now(group, step) >= 0)
+            return false;
+    for (const struct step *step = group->at; step < group->end; step++)
+        if (step->kind == WEFT_STEP_SEND && step->partner && elements_now(group, step) >= 0 &&
+            step->messages[index] - step->partner->taken[index] == run->fifos->net->nslots)
+            return false;
+    return true;
+}
+
+static void end_slice(void *subject)
+{
+    struct group *group = subject;
+
+    for (struct step *step = group->last; step < group->end; step++) {
+        ptrdiff_t elements = elements_now(group, step);
+        if (elements < 0)
+            continue;
+        if (step >= group->at && step->kind == WEFT_STEP_SEND)
+            send_slice(group, step, elements);
+        if (step < group->at && step->kind == WEFT_STEP_RECV) {
+            step->taken[group->index]++;
+            if (step->partner)
+                wake(step->partner, group->index);
+        }
+    }
+    if (move_on(group))
+        network_schedule(network_now(), try_slice, group);
+    else
+        finish_one(group->gpu);
+}
+
+static void try_slice(void *subject)
+{
+    struct group *group = subject;
+    struct gpu *gpu = group->gpu;
+    size_t read_bytes = 0;
+    size_t fabric_bytes = 0;
+    bool has_work = false;
+
+    group->is_waiting = !is_ready(group);
+    if (group->is_waiting)
+        return;
+    for (const struct step *step = group->last; step < group->end; step++) {
+        ptrdiff_t elements = elements_now(group, step);
+        if (elements < 0 || (step < group->at) != (step->kind == WEFT_STEP_RECV))
+            continue;
+        has_work = true;
+        read_bytes += MIN((size_t)elements, gpu->pass->slice) * step->read_bytes;
+        if (step->kind == WEFT_STEP_SEND && !step->is_net)
+            fabric_bytes += (size_t)elements * step->size;
+    }
+    double start = network_now() + (has_work ? run->costs.stage : 0);
+    double end = start + (double)read_bytes / run->costs.block_rate;
+    if (fabric_bytes) {
+        gpu->fabric_free =
+            fmax(gpu->fabric_free, start) + (double)fabric_bytes / run->costs.fabric_rate;
+        end = fmax(end, gpu->fabric_free);
+    }
+    network_schedule(end, end_slice, group);
+}
+
+/* Kernels */
+
+/* Ranks that are not simulated send as fast as this one's NIC takes it. */
+static void receive_from_elsewhere(const struct pass *pass, struct step *step, size_t turn)
+{
+    for (uint32_t group = 0; group < pass->groups; group++) {
+        ptrdiff_t elements = elements_in(pass, step, group, turn);
+        if (elements >= 0)
+            enter_network(new_message(step, group, elements));
+    }
+}
+
+static void start_kernel(void *subject)
+{
+    struct gpu *gpu = subject;
+    const struct pass *pass = &gpu->plan->passes.items[gpu->started++ % gpu->plan->passes.count];
+    struct message *early = gpu->early;
+
+    gpu->pass = pass;
+    gpu->unfinished = pass->chains * pass->groups;
+    for (uint32_t i = 0; i < gpu->unfinished; i++) {
+        struct group *group = &gpu->groups[i];
+        *group = (struct group){ .gpu = gpu, .chain = i / pass->groups, .index = i % pass->groups };
+        enter_stage(group, chain_start(group, 0), chain_start(group, 0));
+        network_schedule(network_now(), try_slice, group);
+    }
+    gpu->early = NULL;
+    gpu->early_end = &gpu->early;
+    for (struct message *next; early; early = next) {
+        next = early->next;
+        enter_network(early);
+    }
+    for (size_t turn = 0; turn < pass_waves(pass) * pass->slices_per_wave; turn++)
+        for (struct step *step = pass->steps; step < pass->steps + pass_steps(pass); step++)
+            if (step->kind == WEFT_STEP_RECV && !step->partner)
+                receive_from_elsewhere(pass, step, turn);
+}
+
+static void add_counters(struct pass *pass)
+{
+    pass->counters = calloc(2 * pass_steps(pass) * pass->groups + 1, sizeof(uint32_t));
+    need(pass->counters, "an allocation");
+    for (size_t i = 0; i < pass_steps(pass); i++) {
+        pass->steps[i].messages = pass->counters + 2 * i * pass->groups;
+        pass->steps[i].taken = pass->steps[i].messages + pass->groups;
+    }
+}
+
+static void start_job(void *unused)
+{
+    (void)unused;
+    for (size_t i = 0; i < job->ranks.count; i++) {
+        struct gpu *gpu = &gpus[i];
+        gpu->plan = &job->ranks.items[i].plan;
+        gpu->pass = gpu->plan->passes.items;
+        gpu->early_end = &gpu->early;
+        for (size_t number = 0; number < gpu->plan->passes.count; number++)
+            add_counters(&gpu->plan->passes.items[number]);
+        network_schedule(run->costs.launch, start_kernel, gpu);
+    }
+}
+
+double gpus_run(const struct folded_job *given_job, const struct run *given_run)
+{
+    double slowest = 0;
+
+    job = given_job;
+    run = given_run;
+    gpus = calloc(job->ranks.count, sizeof(*gpus));
+    need(gpus, "an allocation");
+    network_run((int)job->ranks.count, run->costs.nic_rate, start_job, NULL);
+    for (const struct gpu *gpu = gpus; gpu < gpus + job->ranks.count; gpu++) {
+        need(gpu->last_call_end > 0, "a rank waits for ever, so the simulation");
+        slowest = fmax(slowest, run->calls == 1 ? gpu->last_call_end
+                                                : (gpu->last_call_end - gpu->first_call_end) /
+                                                      (run->calls - 1));
+    }
+    return slowest;
+}

@@ -1,0 +1,151 @@
+#include "simulation/plans.h"
+
+#include <sys/param.h>
+
+#include "exec/gpu/compile/slicing.h"
+#include "exec/gpu/fifo_sizes.h"
+#include "gpu/timing.h"
+#include "transfer/transfer.h"
+
+static void need_ok(weft_status status)
+{
+    if (weft_report(status) != WEFT_OK)
+        need(false, weft_get_last_error(NULL));
+}
+
+void job_open(struct job *job, struct layout layout, const char *machine)
+{
+    const struct weft_comm *comm = &job->simulated.comm;
+    struct weft_question question = { .size = sizeof(question),
+                                      .type = WEFT_FLOAT32,
+                                      .nranks = layout.nranks,
+                                      .nhosts = layout.nhosts,
+                                      .topology_file = machine };
+
+    need_ok(weft_simulated_job_open(&job->simulated, &question));
+    need(!comm->layout.host_memory && comm->accel.properties.max_blocks,
+         "finding GPUs in the machine's file, and an accel component for them,");
+    job->layout = layout;
+    job->fifos = calloc(1, sizeof(*job->fifos));
+    need(job->fifos, "an allocation");
+    job->fifos->local_ranks = ranks_on_host(layout, 0);
+    weft_fifos_size(job->fifos, &comm->runtime->core, comm->accel.properties.max_blocks,
+                    layout.nranks - job->fifos->local_ranks);
+}
+
+struct weft_task job_task(struct job *job, enum weft_collective collective, weft_datatype type,
+                          size_t bytes)
+{
+    struct weft_task task = { .comm = &job->simulated.comm,
+                              .call = { .collective = collective, .type = type, .count = 1 } };
+
+    /* Out of place. Nothing is ever read or written there. */
+    task.call.send = (void *)(1ULL << 44); /* NOLINT(performance-no-int-to-ptr) */
+    task.call.recv = (void *)(2ULL << 44); /* NOLINT(performance-no-int-to-ptr) */
+    task.call.count = bytes / MAX(weft_call_bytes(&task.call, job->layout.nranks), 1);
+    struct weft_query query = { .call = &task.call,
+                                .bytes = weft_call_bytes(&task.call, job->layout.nranks) };
+    task.choice = weft_table_find(task.comm->table, &query);
+    need(!task.call.count || (task.choice && task.choice->module->ops.coll.plan),
+         "finding a plan for the call");
+    return task;
+}
+
+/*
+ * The compiler fuses a transfer with the step that fills or empties its scratch, and a send with
+ * the step that has just written its data. Such a transfer reads nothing of its own.
+ */
+static size_t read_bytes(const struct weft_kept_plan *kept, const struct weft_kept_step *step)
+{
+    const struct weft_place *sources = weft_step_sources(kept, step);
+    size_t bytes = 0;
+
+    if (weft_step_is_transfer(&step->step)) {
+        const struct weft_place *place = weft_transfer_place(kept, step);
+        bool is_fused = place->buffer == WEFT_BUFFER_SCRATCH ||
+                        (step->step.kind == WEFT_STEP_SEND && place->buffer == WEFT_BUFFER_RECV);
+        return is_fused ? 0 : weft_element_size(kept, place);
+    }
+    for (int i = 0; i < step->step.nfrom; i++)
+        bytes += weft_element_size(kept, &sources[i]);
+    return bytes;
+}
+
+static struct step step_of(const struct weft_layout *layout, const struct weft_kept_plan *kept,
+                           const struct weft_kept_step *kept_step)
+{
+    const struct weft_step *step = &kept_step->step;
+    struct step made = { .count = step->count,
+                         .stage = step->stage,
+                         .number = (uint32_t)kept_step->number,
+                         .read_bytes = (uint16_t)read_bytes(kept, kept_step),
+                         .kind = (uint8_t)step->kind,
+                         .chain = (uint8_t)step->chain };
+
+    if (weft_step_is_transfer(step)) {
+        made.peer = step->peer;
+        made.distance = weft_distance(layout, step->peer, step->kind == WEFT_STEP_SEND);
+        made.size = (uint8_t)weft_element_size(kept, weft_transfer_place(kept, kept_step));
+        made.is_net = layout->host_of[step->peer] != layout->host_of[layout->rank];
+    }
+    return made;
+}
+
+static int in_order(const void *left, const void *right)
+{
+    const struct step *a = left;
+    const struct step *b = right;
+
+    if (a->chain != b->chain)
+        return a->chain - b->chain;
+    if (a->stage != b->stage)
+        return a->stage < b->stage ? -1 : 1;
+    if (a->distance != b->distance)
+        return a->distance - b->distance;
+    return a->number < b->number ? -1 : 1;
+}
+
+static struct pass pass_of(const struct weft_layout *layout, const struct weft_kept_plan *kept,
+                           struct weft_slicing slicing)
+{
+    struct pass pass = { .steps = calloc(kept->steps.count + 1, sizeof(struct step)),
+                         .slice = kept->passes ? kept->slice : MIN(kept->slice, kept->longest),
+                         .longest = kept->longest,
+                         .chains = (uint32_t)kept->pass.chains,
+                         .groups = slicing.blocks / slicing.width,
+                         .width = slicing.width,
+                         .slices_per_wave = slicing.slices_per_wave };
+
+    need(pass.steps, "an allocation");
+    for (size_t i = 0; i < kept->steps.count; i++) {
+        pass.steps[i] = step_of(layout, kept, &kept->steps.items[i]);
+        pass.chain_starts[pass.steps[i].chain + 1]++;
+    }
+    qsort(pass.steps, kept->steps.count, sizeof(struct step), in_order);
+    for (uint32_t chain = 0; chain < pass.chains; chain++)
+        pass.chain_starts[chain + 1] += pass.chain_starts[chain];
+    return pass;
+}
+
+struct plan plan_write(struct job *job, const struct weft_task *task, int rank)
+{
+    static struct weft_kept_plan kept;
+    struct weft_layout *layout = &job->simulated.comm.layout;
+    struct plan plan = { 0 };
+
+    layout->rank = rank;
+    do {
+        struct weft_slicing slicing;
+        need_ok(weft_slice_pass(&kept, task, job->fifos, plan.passes.count, &slicing));
+        need(WEFT_RESERVE(plan.passes, 1), "an allocation");
+        plan.passes.items[plan.passes.count++] = pass_of(layout, &kept, slicing);
+    } while (weft_plan_has_next_pass(&kept));
+    return plan;
+}
+
+void plan_free(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->passes.count; i++)
+        free(plan->passes.items[i].steps);
+    free(plan->passes.items);
+}
