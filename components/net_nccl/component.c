@@ -184,6 +184,9 @@ static weft_status nccl_properties(void *context, int device, struct weft_net_pr
         .max_links = theirs.max_links < MANY_LINKS ? theirs.max_links : 0,
         .shares_regions = theirs.shares_regions,
         .force_flush = theirs.force_flush,
+        .has_rail = theirs.rail != NCCL_NET_UNSET || theirs.plane != NCCL_NET_UNSET,
+        .rail = theirs.rail,
+        .plane = theirs.plane,
         .member_count =
             theirs.members.count > 1 ? MIN(theirs.members.count, WEFT_NET_MAX_MEMBERS) : 0,
     };
