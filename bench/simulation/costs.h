@@ -6,6 +6,7 @@ struct costs {
     double launch;      /* from the end of a kernel to the first step of the next */
     double stage;       /* for a block to start on a slice of a stage */
     double block_rate;  /* at which a block reads */
+    double memory_rate; /* at which all blocks of a GPU read */
     double local_hop;   /* from a block's last store to a peer GPU seeing its flag */
     double fabric_rate; /* from a GPU to all others of its host */
     double hop;         /* the same between hosts, without the two below */

@@ -122,7 +122,7 @@ static struct transfer *list_transfers(const struct folding *self, struct folded
     for (size_t i = 0; i < folded->ranks.count; i++) {
         struct rank *rank = &folded->ranks.items[i];
         const struct pass *pass = &rank->plan.passes.items[number];
-        need(WEFT_RESERVE(list, pass_steps(pass) + 1), "an allocation");
+        need(WEFT_RESERVE(list, pass_steps(pass) + 1) && list.items, "an allocation");
         for (struct step *step = pass->steps; step < pass->steps + pass_steps(pass); step++) {
             if (step->kind != kind)
                 continue;

@@ -1,7 +1,7 @@
 /*
  * Each pass is a kernel. A group of blocks goes through its chain wave by wave and stage by stage.
  * For each of its slices it waits for the last stage's messages and for room in its FIFOs, reads
- * what the stage has to read, and sends. Groups share the GPU's fabric, its proxy and its NIC.
+ * what the stage has to read, and sends. Groups share the GPU's memory, fabric, proxy and NIC.
  */
 #include "simulation/gpus.h"
 
@@ -35,7 +35,7 @@ struct gpu {
     size_t unfinished; /* groups of the kernel, and its sends to other hosts */
     struct group groups[WEFT_MAX_PROGRAM_BLOCKS];
     struct message *early, **early_end; /* for a kernel that has not started */
-    double proxy_free, fabric_free;
+    double proxy_free, fabric_free, memory_free;
     double first_call_end, last_call_end;
 };
 
@@ -244,10 +244,20 @@ static void end_slice(void *subject)
         finish_one(group->gpu);
 }
 
+/* Returns when a resource that serves one after another is done with @p bytes. */
+static double occupy(double *free_at, double start, size_t bytes, double rate)
+{
+    if (!bytes)
+        return start;
+    *free_at = fmax(*free_at, start) + (double)bytes / rate;
+    return *free_at;
+}
+
 static void try_slice(void *subject)
 {
     struct group *group = subject;
     struct gpu *gpu = group->gpu;
+    size_t block_bytes = 0;
     size_t read_bytes = 0;
     size_t fabric_bytes = 0;
     bool has_work = false;
@@ -260,17 +270,15 @@ static void try_slice(void *subject)
         if (elements < 0 || (step < group->at) != (step->kind == WEFT_STEP_RECV))
             continue;
         has_work = true;
-        read_bytes += MIN((size_t)elements, gpu->pass->slice) * step->read_bytes;
+        read_bytes += (size_t)elements * step->read_bytes;
+        block_bytes += MIN((size_t)elements, gpu->pass->slice) * step->read_bytes;
         if (step->kind == WEFT_STEP_SEND && !step->is_net)
             fabric_bytes += (size_t)elements * step->size;
     }
     double start = network_now() + (has_work ? run->costs.stage : 0);
-    double end = start + (double)read_bytes / run->costs.block_rate;
-    if (fabric_bytes) {
-        gpu->fabric_free =
-            fmax(gpu->fabric_free, start) + (double)fabric_bytes / run->costs.fabric_rate;
-        end = fmax(end, gpu->fabric_free);
-    }
+    double end = start + (double)block_bytes / run->costs.block_rate;
+    end = fmax(end, occupy(&gpu->memory_free, start, read_bytes, run->costs.memory_rate));
+    end = fmax(end, occupy(&gpu->fabric_free, start, fabric_bytes, run->costs.fabric_rate));
     network_schedule(end, end_slice, group);
 }
 

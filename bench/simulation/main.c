@@ -40,6 +40,7 @@ static struct {
     .run = { .costs = { .launch = 4,
                         .stage = 1.5,
                         .block_rate = 45000,
+                        .memory_rate = 1500000,
                         .local_hop = 2,
                         .hop = 14,
                         .message = 0.5 },
@@ -195,8 +196,8 @@ static void read_cost(const char *text)
     static const struct {
         const char *prefix;
         size_t offset;
-    } costs[] = { COST(launch), COST(stage),   COST(block_rate),  COST(local_hop),
-                  COST(hop),    COST(message), COST(fabric_rate), COST(nic_rate) };
+    } costs[] = { COST(launch),  COST(stage),       COST(block_rate), COST(local_hop),  COST(hop),
+                  COST(message), COST(fabric_rate), COST(nic_rate),   COST(memory_rate) };
 
     for (size_t i = 0; i < WEFT_LENGTH(costs); i++) {
         size_t length = strlen(costs[i].prefix);
