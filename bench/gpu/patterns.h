@@ -1,4 +1,4 @@
-/* The calls that versus-nccl times, with their inputs and the results that they must give. */
+/* The calls that the GPU benchmarks time, with their inputs and the results that they must give. */
 #ifndef WEFT_BENCH_GPU_PATTERNS_H
 #define WEFT_BENCH_GPU_PATTERNS_H
 
@@ -6,13 +6,12 @@
 
 #include "nccl/nccl.h"
 
-#define MAX_RANKS 8
-#define MAX_BYTES ((size_t)128 << 20)
+#define MAX_RANKS 16
 
 /* clang-format off */
 #define NCCL_CALLS(X) \
-    X(CommInitAll) X(CommDestroy) X(GroupStart) X(GroupEnd) X(AllReduce) X(AlltoAll) \
-    X(AllGather) X(ReduceScatter) X(Broadcast) X(Reduce) X(Send) X(Recv)
+    X(GetUniqueId) X(CommInitRank) X(CommInitAll) X(CommDestroy) X(GroupStart) X(GroupEnd) \
+    X(AllReduce) X(AlltoAll) X(AllGather) X(ReduceScatter) X(Broadcast) X(Reduce) X(Send) X(Recv)
 /* clang-format on */
 #define NCCL_MEMBER(name) __typeof__(nccl##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 
@@ -37,12 +36,16 @@ extern const char *const pattern_names[PATTERNS];
 
 struct workload {
     enum pattern pattern;
+    ncclDataType_t type; /* fp32 or bf16 */
     int nranks;
+    int distance; /* to the next rank */
     size_t bytes; /* of a rank's larger buffer */
 };
 
-/** Allocate every rank's stream and buffers on the current GPU. @p type is fp32 or bf16. */
-void patterns_open(ncclDataType_t type);
+void library_open(struct library *library, const char *path);
+
+/** Allocate every rank's stream and buffers on the current GPU. */
+void patterns_open(int nranks, size_t most_bytes);
 
 void *stream_of(int rank);
 void synchronize_ranks(int nranks);
@@ -50,10 +53,16 @@ void synchronize_ranks(int nranks);
 /** One group that holds every rank's part. */
 void pattern_call(const struct library *library, struct workload workload);
 
+/** One rank's part, for a group of the caller's. */
+void pattern_call_rank(const struct library *library, struct workload workload, int rank);
+
 /** Give every rank inputs that differ from the last ones. */
 void pattern_fill(struct workload workload);
 
 /** Whether every result is that of the last inputs. */
 bool pattern_is_right(struct workload workload);
+
+/** The same of one rank. Several threads may each ask about their own. */
+bool pattern_is_right_on(struct workload workload, int rank);
 
 #endif

@@ -3,7 +3,6 @@
  * each. Inputs are rewritten before each trial and results are checked after the last; a figure is
  * the median of the trials. JSON goes to stdout, and a table to stderr.
  */
-#include <dlfcn.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -17,6 +16,8 @@
 #define QUIET_TRIALS 9
 #define REPLAYS 3
 #define LEAST_BYTES 1024
+#define MAX_BYTES ((size_t)128 << 20)
+#define MOST_RANKS 8
 
 #define USAGE                                                                                      \
     "usage: versus-nccl [-n RANKS,...] [-p PATTERN,...] [-f FACTOR] [-b] [-r] cuda|hip "           \
@@ -25,7 +26,7 @@
 static struct contender {
     const char *name, *colls, *stages;
     struct library library;
-    void *graphs[MAX_RANKS];
+    void *graphs[MOST_RANKS];
     double replayed[TRIALS], eager[TRIALS], host[TRIALS], quiet[QUIET_TRIALS];
 } contenders[] = {
     { .name = "default", .colls = "", .stages = "false" },
@@ -46,15 +47,11 @@ static struct {
 
 static size_t wrong;
 
-#define FIND(name) need((self->library.name = dlsym(handle, "nccl" #name)) != NULL, "nccl" #name);
-
 static void create(struct contender *self, const char *path, int nranks)
 {
-    static const int devices[MAX_RANKS];
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    static const int devices[MOST_RANKS];
 
-    need(handle != NULL, path);
-    NCCL_CALLS(FIND)
+    library_open(&self->library, path);
     setenv("WEFT_COLL", self->colls, 1);
     setenv("WEFT_COLL_DDA_ALWAYS_STAGE", self->stages, 1);
     setenv("WEFT_GPU_ALWAYS_STAGE", self->stages, 1);
@@ -162,7 +159,11 @@ static void sweep(enum pattern pattern, int nranks)
     static const char *separator = "[";
 
     for (size_t bytes = LEAST_BYTES; bytes < MAX_BYTES * options.factor; bytes *= options.factor) {
-        struct workload workload = { pattern, nranks, MIN(bytes, MAX_BYTES) };
+        struct workload workload = { .pattern = pattern,
+                                     .type = options.bf16 ? ncclBfloat16 : ncclFloat,
+                                     .nranks = nranks,
+                                     .distance = 1,
+                                     .bytes = MIN(bytes, MAX_BYTES) };
         printf("%s{\"collective\": \"%s\", \"ranks\": %d, \"bytes\": %zu", separator,
                pattern_names[pattern], nranks, workload.bytes);
         separator = ",\n";
@@ -200,9 +201,9 @@ int main(int argc, char **argv)
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
     setenv("NCCL_SOCKET_IFNAME", "lo", 0);
     need(client_open(argv[optind], &devices) && client_bind(0), "the GPU");
-    patterns_open(options.bf16 ? ncclBfloat16 : ncclFloat);
+    patterns_open(MOST_RANKS, MAX_BYTES);
 
-    for (int nranks = 2; nranks <= MAX_RANKS; nranks *= 2) {
+    for (int nranks = 2; nranks <= MOST_RANKS; nranks *= 2) {
         if (!is_listed(options.ranks, (char[]){ (char)('0' + nranks), 0 }))
             continue;
         for (struct contender *self = contenders; self <= PEER; self++)

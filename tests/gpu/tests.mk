@@ -27,3 +27,8 @@ GPU ?= $(if $(wildcard /dev/kfd),hip,cuda)
 .PHONY: test-gpu
 test-gpu: test-programs
 	TEST_GPU=$(GPU) $(TESTS)/weft-tests $(or $(ONLY),gpu_testbed gpu_stress gpu_faults gpu_programs gpu_example gpu_across)
+
+# bench/cluster, with its NICs' kernel built for the double.
+TEST_NEEDS += $(BUILD)/bin/cluster-bench $(TESTS)/doubles/libnics.so
+$(TESTS)/doubles/libnics.so: $(call objects,bench/cluster/kernels/nic.c) $(TESTS)/doubles/libgpu.so
+	$(call QUIET,LD) $(LINK) $(SHARED) $< -L$(@D) -lgpu -Wl,-rpath,'$$ORIGIN' -o $@

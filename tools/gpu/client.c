@@ -29,6 +29,11 @@
     X(replay, cuGraphLaunch, hipGraphLaunch, (void *, void *))                                     \
     X(destroy_instance, cuGraphExecDestroy, hipGraphExecDestroy, (void *))                         \
     X(swap_mode, cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode, (int *))   \
+    X(load_module, cuModuleLoadData, hipModuleLoadData, (void **, const void *))                   \
+    X(find_kernel, cuModuleGetFunction, hipModuleGetFunction, (void **, void *, const char *))     \
+    X(launch, cuLaunchKernel, hipModuleLaunchKernel,                                               \
+      (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,       \
+       void **, void **))                                                                          \
     X(copy, cuMemcpyAsync, hipMemcpyAsync, ())                                                     \
     X(bind, cuCtxSetCurrent, hipSetDevice, ())                                                     \
     X(retain, cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, (void **, int))
@@ -139,6 +144,20 @@ bool client_order(void *first, void *second)
            check(calls.record(event, first), "record an event") &&
            check(calls.wait(second, event, 0), "wait for an event") &&
            check(calls.destroy_event(event), "destroy an event");
+}
+
+bool client_load_kernel(const void *image, const char *name, void **kernel)
+{
+    void *module;
+
+    return check(calls.load_module(&module, image), "load a kernel") &&
+           check(calls.find_kernel(kernel, module, name), "find a kernel");
+}
+
+bool client_launch(void *kernel, unsigned blocks, unsigned threads, void *argument, void *stream)
+{
+    return check(calls.launch(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, &argument, NULL),
+                 "launch a kernel");
 }
 
 bool client_begin_capture(void *stream)

@@ -32,6 +32,10 @@ bool client_synchronize(void *stream);
 /** What is put on @p second from now on waits for what is on @p first. */
 bool client_order(void *first, void *second);
 
+/** The kernel stays loaded for good. It takes one argument, to which @p argument points. */
+bool client_load_kernel(const void *image, const char *name, void **kernel);
+bool client_launch(void *kernel, unsigned blocks, unsigned threads, void *argument, void *stream);
+
 bool client_begin_capture(void *stream);
 bool client_end_capture(void *stream, void **graph);
 bool client_replay(void *graph, void *stream);
