@@ -59,21 +59,20 @@ bool hosts_list(struct hosts *hosts, const struct weft_layout *layout)
 {
     size_t nranks = (size_t)layout->nranks;
     struct seat *seats = calloc(nranks, sizeof(*seats));
-    int *first = calloc((size_t)layout->nhosts + 1, sizeof(int));
-    int *members = calloc(nranks, sizeof(int));
+    struct hosts made = { .count = layout->nhosts,
+                          .fewest = layout->nranks,
+                          .fewest_nics = layout->nranks,
+                          .of = layout->host_of,
+                          .first = calloc((size_t)layout->nhosts + 1, sizeof(int)),
+                          .members = calloc(nranks, sizeof(int)) };
+    bool has_room = seats && made.first && made.members;
 
-    hosts_free(hosts);
-    *hosts = (struct hosts){ .count = layout->nhosts,
-                             .fewest = layout->nranks,
-                             .fewest_nics = layout->nranks,
-                             .of = layout->host_of,
-                             .first = first,
-                             .members = members };
-    bool has_room = seats && first && members;
     if (has_room) {
-        sort_seats(layout, seats, members);
-        fill_in(hosts, seats, layout->nranks);
+        sort_seats(layout, seats, made.members);
+        fill_in(&made, seats, layout->nranks);
     }
+    hosts_free(hosts);
+    *hosts = made;
     free(seats);
     return has_room;
 }
