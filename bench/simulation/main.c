@@ -37,13 +37,13 @@ static struct {
     .layouts = "16x8,128x8,2048x8",
     .sizes = "1K,16K,256K,4M,25M,256M,1G",
     /* The two rates that are left out come from the machine's file. */
-    .run = { .costs = { .launch = 4,
-                        .stage = 1.5,
+    .run = { .costs = { .launch = 10,
+                        .stage = 2,
                         .block_rate = 45000,
                         .memory_rate = 1500000,
-                        .local_hop = 2,
-                        .hop = 14,
-                        .message = 0.5 },
+                        .local_hop = 4,
+                        .hop = 20,
+                        .message = 0.33 },
              .calls = 1 },
 };
 

@@ -30,20 +30,27 @@ struct event {
 };
 
 struct flow {
-    struct flow *next;
-    sg_host_t to;
+    sg_host_t from, to;
     size_t bytes;
     event_handler *handler;
     void *subject;
 };
 
+/** An actor that carries one flow after another: SimGrid's C interface has only a blocking call. */
+struct carrier {
+    struct carrier *next_idle;
+    sg_sem_t has_flow;
+    struct flow *flow;
+};
+
 struct node {
     sg_host_t host;
-    sg_sem_t queued; /* NULL until it has something to send */
-    struct flow *oldest, *newest;
+    double output_free;
 };
 
 static struct node *nodes;
+static double nic_rate;
+static struct carrier *idle_carriers;
 static WEFT_ARRAY(struct event) events; /* a heap */
 static size_t scheduled, flows;
 static sg_sem_t has_news;
@@ -102,24 +109,45 @@ static void run_events(int argc, char **argv)
     }
 }
 
-static void run_sender(int argc, char **argv)
+static void run_carrier(int argc, char **argv)
 {
-    struct node *node = sg_host_get_data(sg_host_self());
+    struct carrier *self = sg_actor_self_get_data();
 
     (void)argc, (void)argv;
     sg_actor_daemonize(sg_actor_self());
     for (;;) {
-        while (!node->oldest)
-            sg_sem_acquire(node->queued);
-        struct flow *flow = node->oldest;
-        sg_host_sendto(node->host, flow->to, (double)MAX(flow->bytes, 1));
-        node->oldest = flow->next;
+        struct flow *flow = self->flow;
+        self->flow = NULL;
+        sg_host_sendto(flow->from, flow->to, (double)MAX(flow->bytes, 1));
         network_schedule(network_now(), flow->handler, flow->subject);
         free(flow);
         flows--;
         if (!sg_sem_get_capacity(has_news))
             sg_sem_release(has_news);
+        self->next_idle = idle_carriers;
+        idle_carriers = self;
+        while (!self->flow)
+            sg_sem_acquire(self->has_flow);
     }
+}
+
+static void start_flow(void *flow)
+{
+    struct carrier *carrier = idle_carriers;
+
+    flows++;
+    if (carrier) {
+        idle_carriers = carrier->next_idle;
+        carrier->flow = flow;
+        sg_sem_release(carrier->has_flow);
+        return;
+    }
+    carrier = malloc(sizeof(*carrier));
+    need(carrier, "an allocation");
+    *carrier = (struct carrier){ .has_flow = sg_sem_init(0), .flow = flow };
+    sg_actor_t actor = sg_actor_init("carrier", nodes->host);
+    sg_actor_set_data(actor, carrier);
+    sg_actor_start(actor, run_carrier, 0, NULL);
 }
 
 void network_send(int from, int to, size_t bytes, event_handler *handler, void *subject)
@@ -129,20 +157,16 @@ void network_send(int from, int to, size_t bytes, event_handler *handler, void *
     const struct node *target =
         &nodes[to == NIC_ELSEWHERE ? from * NODES_PER_NIC + ELSEWHERE : to * NODES_PER_NIC + INPUT];
     struct flow *flow = malloc(sizeof(*flow));
-    bool was_idle = !source->oldest;
+    double start = MAX(source->output_free, network_now());
 
     need(flow, "an allocation");
-    *flow =
-        (struct flow){ .to = target->host, .bytes = bytes, .handler = handler, .subject = subject };
-    *(was_idle ? &source->oldest : &source->newest->next) = flow;
-    source->newest = flow;
-    flows++;
-    if (!source->queued) {
-        source->queued = sg_sem_init(0);
-        sg_actor_create("sender", source->host, run_sender, 0, NULL);
-    } else if (was_idle) {
-        sg_sem_release(source->queued);
-    }
+    *flow = (struct flow){ .from = source->host,
+                           .to = target->host,
+                           .bytes = bytes,
+                           .handler = handler,
+                           .subject = subject };
+    source->output_free = start + (double)bytes / nic_rate;
+    network_schedule(start, start_flow, flow);
 }
 
 /* The parser knows the DTD by its address, and fetches nothing. */
@@ -167,7 +191,6 @@ static void load_platform(int count, double rate)
     for (int i = 0; i < count; i++) {
         snprintf(name, sizeof(name), "node%d", i);
         nodes[i].host = sg_host_by_name(name);
-        sg_host_set_data(nodes[i].host, &nodes[i]);
     }
 }
 
@@ -185,6 +208,7 @@ void network_run(int nics, double rate, event_handler *first, void *subject)
 
     simgrid_init(&count, arguments);
     load_platform(nics * NODES_PER_NIC, rate);
+    nic_rate = rate;
     has_news = sg_sem_init(0);
     network_schedule(0, first, subject);
     sg_actor_create("events", nodes->host, run_events, 0, NULL);

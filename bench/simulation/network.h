@@ -1,6 +1,7 @@
 /*
  * The clock and the NICs, on SimGrid. Each rank has a NIC on a switch that never blocks. A NIC
- * sends one message after another, and messages that meet at a receiver share its rate.
+ * starts one message after another at its own rate. Those that meet at a receiver share that one's
+ * rate, and do not hold up their senders' next ones, as on NICs with a queue pair for each peer.
  */
 #ifndef WEFT_BENCH_SIMULATION_NETWORK_H
 #define WEFT_BENCH_SIMULATION_NETWORK_H
