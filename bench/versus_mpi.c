@@ -31,7 +31,7 @@ struct arrival {
 };
 
 struct bench {
-    size_t min_bytes, max_bytes, factor;
+    size_t min_bytes, max_bytes, factor, max_calls;
     const char *only;
     bool yields; /* ranks share cores */
     FILE *json;
@@ -97,7 +97,7 @@ static int ascending(const void *a, const void *b)
 static void measure(struct bench *bench, const struct workload *workload, size_t bytes,
                     double medians[CONTENDERS])
 {
-    size_t calls = MAX(MIN_CALLS, MIN(MAX_CALLS, BYTES_PER_TRIAL / bytes));
+    size_t calls = MAX(MIN_CALLS, MIN(bench->max_calls, BYTES_PER_TRIAL / bytes));
     double times[CONTENDERS][TRIALS];
 
     for (int trial = 0; trial < TRIALS; trial++) {
@@ -152,13 +152,10 @@ static void sweep(struct bench *bench, const struct workload *workload)
 static bool parse(int argc, char **argv, struct bench *bench)
 {
     static const struct option options[] = {
-        { "min", required_argument, NULL, 'b' },
-        { "max", required_argument, NULL, 'e' },
-        { "factor", required_argument, NULL, 'f' },
-        { "only", required_argument, NULL, 'o' },
-        { "json", required_argument, NULL, 'j' },
-        { "yield", no_argument, NULL, 'y' },
-        { 0 },
+        { "min", required_argument, NULL, 'b' },    { "max", required_argument, NULL, 'e' },
+        { "factor", required_argument, NULL, 'f' }, { "calls", required_argument, NULL, 'c' },
+        { "only", required_argument, NULL, 'o' },   { "json", required_argument, NULL, 'j' },
+        { "yield", no_argument, NULL, 'y' },        { 0 },
     };
 
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -173,6 +170,7 @@ static bool parse(int argc, char **argv, struct bench *bench)
         else if (option != 'j')
             *(option == 'b'   ? &bench->min_bytes
               : option == 'e' ? &bench->max_bytes
+              : option == 'c' ? &bench->max_calls
                               : &bench->factor) = strtoul(optarg, NULL, 10);
     }
     return bench->factor > 1 && bench->min_bytes >= sizeof(float) &&
@@ -208,7 +206,9 @@ static void allocate(struct bench *bench, MPI_Win *window)
 
 int main(int argc, char **argv)
 {
-    struct bench bench = { .min_bytes = 64, .max_bytes = 64U << 20, .factor = 2 };
+    struct bench bench = {
+        .min_bytes = 64, .max_bytes = 64U << 20, .factor = 2, .max_calls = MAX_CALLS
+    };
     struct job *jobs = bench.jobs;
     MPI_Win window;
 
@@ -217,7 +217,7 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &jobs->nranks);
     if (!parse(argc, argv, &bench)) {
         fprintf(stderr, "usage: versus-mpi [--min BYTES] [--max BYTES, to 1 GiB] [--factor N] "
-                        "[--only COLLECTIVE,...] [--json FILE] [--yield]\n");
+                        "[--calls MOST] [--only COLLECTIVE,...] [--json FILE] [--yield]\n");
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
     allocate(&bench, &window);

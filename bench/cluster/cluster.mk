@@ -22,3 +22,12 @@ $(BUILD)/bin/cluster-bench: $(call objects,$(call sources_in,bench/cluster) benc
 bench-cluster: all $(BUILD)/bin/cluster-bench
 	bench/cluster/run.sh $(BUILD) $(NCCL) $(BENCH_FLAGS) >$(BUILD)/bench/cluster.txt
 	awk -f bench/cluster/report.awk $(BUILD)/bench/cluster.txt
+
+# `make bench-namespaces` times an all-reduce on CPUs beside Open MPI, on 16 hosts with added delay.
+$(BUILD)/bin/delay-switch: $(call objects,bench/cluster/namespaces/switch.c)
+	@mkdir -p $(@D)
+	$(call QUIET,LD) $(LINK) $^ -o $@
+
+.PHONY: bench-namespaces
+bench-namespaces: all $(BUILD)/bin/delay-switch $(BUILD)/bin/versus-mpi
+	unshare --map-root-user --net bench/cluster/namespaces/run.sh $(BUILD) $(DELAYS)
