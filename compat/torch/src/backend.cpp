@@ -105,7 +105,7 @@ void Backend::record(Call &call, const Description &description, uint64_t sequen
         call.on_trouble = [number] { recorder::add_traceback(number); };
 }
 
-WorkPtr Backend::track(std::shared_ptr<Call> call, const Description &description)
+WorkPtr Backend::track(const std::shared_ptr<Call> &call, const Description &description)
 {
     const Operation &operation = description.operation;
     bool is_collective = !c10d::isP2POp(operation.type);

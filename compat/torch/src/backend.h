@@ -160,13 +160,13 @@ class Backend final : public c10d::Backend
     }
 
     template <typename Issue>
-    WorkPtr submit(std::shared_ptr<Call> call, const Description &description, Issue issue)
+    WorkPtr submit(const std::shared_ptr<Call> &call, const Description &description, Issue issue)
     {
         call->submit(description.options.timeout, issue);
-        return track(std::move(call), description);
+        return track(call, description);
     }
 
-    WorkPtr track(std::shared_ptr<Call> call, const Description &description);
+    WorkPtr track(const std::shared_ptr<Call> &call, const Description &description);
     void record(Call &call, const Description &description, uint64_t sequence);
     void remember_for_barrier(const std::shared_ptr<Call> &call);
 

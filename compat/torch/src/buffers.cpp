@@ -105,7 +105,7 @@ size_t Buffers::count_overlaps(const at::Tensor &tensor) const
     });
 }
 
-at::Tensor Buffers::keep(at::Tensor tensor)
+const at::Tensor &Buffers::keep(at::Tensor tensor)
 {
     kept_.push_back(std::move(tensor));
     return kept_.back();

@@ -20,7 +20,7 @@ inline char *data_of(const at::Tensor &tensor)
 /** One block per rank, as Weft's uneven calls take them. */
 struct Blocks {
     char *base = nullptr;
-    std::vector<size_t> counts, displs;
+    c10::SmallVector<size_t, 16> counts, displs;
 
     Blocks() = default;
 
@@ -68,6 +68,13 @@ class Buffers
 
     void deliver() const;
 
+    /** Let go of the tensors. */
+    void release()
+    {
+        kept_.clear();
+        copies_.clear();
+    }
+
   private:
     struct Extent {
         const char *start, *end;
@@ -80,7 +87,7 @@ class Buffers
     static Extent extent_of(const at::Tensor &tensor);
     size_t count_overlaps(const at::Tensor &tensor) const;
     at::Tensor write(const at::Tensor &tensor, at::ScalarType type, bool is_read);
-    at::Tensor keep(at::Tensor tensor);
+    const at::Tensor &keep(at::Tensor tensor);
 
     c10::SmallVector<at::Tensor, 2> kept_;
     c10::SmallVector<Extent, 2> written_;

@@ -15,13 +15,17 @@ struct Ring {
 
 Ring &ring = *new Ring; // its tracebacks cannot be freed once Python has gone
 
-std::optional<Shape> shape_of(TensorList tensors)
+void describe(TensorList tensors, std::optional<Shape> &described)
 {
-    if (tensors.empty())
-        return std::nullopt;
-    Shape shape = { tensors[0].scalar_type(), at::DimVector(tensors[0].sizes()) };
+    if (tensors.empty()) {
+        described.reset();
+        return;
+    }
+    Shape &shape = described ? *described : described.emplace();
+    shape.type = tensors[0].scalar_type();
+    shape.sizes.assign(tensors[0].sizes().begin(), tensors[0].sizes().end());
     if (tensors.size() == 1)
-        return shape;
+        return;
 
     int64_t total = 0;
     bool are_alike = true;
@@ -33,7 +37,6 @@ std::optional<Shape> shape_of(TensorList tensors)
         shape.sizes.insert(shape.sizes.begin(), static_cast<int64_t>(tensors.size()));
     else
         shape.sizes = { total };
-    return shape;
 }
 
 std::shared_ptr<torch::CapturedTraceback> python_stack()
@@ -77,17 +80,7 @@ void set_ranks(size_t group, const std::vector<int64_t> &ranks)
 size_t record(const Start &call)
 {
     auto now = std::chrono::system_clock::now().time_since_epoch();
-    Entry entry = { .group = call.group,
-                    .title = call.title,
-                    .collective = call.collective,
-                    .sequence = call.sequence,
-                    .created_ns = std::chrono::nanoseconds(now).count(),
-                    .timeout_ms = call.timeout_ms,
-                    .input = shape_of(call.inputs),
-                    .output = shape_of(call.outputs),
-                    .thread = pthread_self(),
-                    .traceback = ring.traces_all || !call.is_blocking ? python_stack() : nullptr,
-                    .outcome = Outcome::kOpen };
+    auto traceback = ring.traces_all || !call.is_blocking ? python_stack() : nullptr;
     std::lock_guard lock(ring.mutex);
     Group &group = ring.groups[call.group];
 
@@ -97,9 +90,21 @@ size_t record(const Start &call)
     }
     group.last_enqueued = call.sequence;
     if (ring.entries.size() < ring.capacity)
-        ring.entries.push_back(std::move(entry));
-    else
-        std::swap(ring.entries[ring.recorded % ring.capacity], entry);
+        ring.entries.emplace_back();
+
+    // Written in place, since a short call would notice the copies.
+    Entry &entry = ring.entries[ring.recorded % ring.capacity];
+    entry.group = call.group;
+    entry.title = call.title;
+    entry.collective = call.collective;
+    entry.sequence = call.sequence;
+    entry.created_ns = std::chrono::nanoseconds(now).count();
+    entry.timeout_ms = call.timeout_ms;
+    describe(call.inputs, entry.input);
+    describe(call.outputs, entry.output);
+    entry.thread = pthread_self();
+    entry.traceback.swap(traceback);
+    entry.outcome = Outcome::kOpen;
     return ring.recorded++;
 }
 
