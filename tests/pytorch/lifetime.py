@@ -174,7 +174,7 @@ def collectives_that_callbacks_start_keep_their_order(self):
         def callback(_future):
             total = torch.full([number + 1], 1.0)
             for _ in range(2):
-                busy_until = time.monotonic() + 0.15 * (self.rank == number)
+                busy_until = time.monotonic() + 0.4 * (self.rank == number)
                 while time.monotonic() < busy_until:
                     pass
                 dist.all_reduce(total, async_op=True).get_future().wait()
@@ -190,3 +190,22 @@ def collectives_that_callbacks_start_keep_their_order(self):
     for work in [dist.isend(torch.ones(1), peer) for _ in futures]:
         work.wait()
     same([each.wait() for each in futures], [torch.full([1], 4.0), torch.full([2], 4.0)])
+
+
+@job(size=2, backends=LIKE_GLOO)
+def a_callback_may_start_a_collective_and_leave_it_open(self):
+    self.init()
+    other, total = dist.new_group(), torch.ones(1)
+    if self.rank == 0:
+        first = dist.all_reduce(torch.ones(1), async_op=True).get_future()
+        chained = first.then(lambda _: [dist.all_reduce(total, group=other, async_op=True).get_future()])
+        self.mark("attached")
+        (inner,) = chained.wait()
+        self.mark("returned")
+        inner.wait()
+    else:
+        self.await_mark("attached")
+        dist.all_reduce(torch.ones(1))
+        self.await_mark("returned")
+        dist.all_reduce(total, group=other)
+    assert total == 2

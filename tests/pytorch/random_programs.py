@@ -131,7 +131,6 @@ def end(self, way):
     elif way == "receive":
         sys.open_receive = dist.irecv(torch.empty(1), tag=1)
     elif way == "abrupt":
-        self.meet("done")
         os._exit(0)
 
 

@@ -211,9 +211,8 @@ FuturePtr Call::future()
     if (state_ == State::kEnded) {
         complete_future();
     } else if (state_ == State::kIdle && Callbacks::is_in_job() && !is_message()) {
-        // A callback mostly waits for the collective that it starts, whose turn would come after
-        // it.
-        without_gil([&] { poll(lock, INFINITY); });
+        // A callback mostly waits for the collective that it starts, so this saves two hand-overs.
+        without_gil([&] { poll(lock, kPromptSeconds); });
     } else if (state_ == State::kIdle) {
         poll(lock, 0); // which hands it over, unless it ends at once
     }
@@ -235,6 +234,7 @@ void Call::hand_over()
     Communicator::Owner owner = std::move(owner_);
     if (future_)
         start_deadline();
+    Callbacks::TurnHold turn = future_ && !is_message() ? Callbacks::hold_turn() : nullptr;
     lock.unlock();
 
     if (second_step)
@@ -242,7 +242,8 @@ void Call::hand_over()
     // Python's exit waits for collectives, but not for a message that nobody may ever answer.
     notify_at_end(new Handed{ .guard = is_message() ? nullptr : guard,
                               .call = shared_from_this(),
-                              .has_two_steps = second_step != nullptr });
+                              .has_two_steps = second_step != nullptr,
+                              .turn = std::move(turn) });
 }
 
 void Call::notify_at_end(Handed *handed)
@@ -270,7 +271,14 @@ void Call::on_request_end(Handed *handed, weft_status status)
         return; // Python is exiting, so its tensors cannot be freed from here
     // The job may free this call at once.
     std::shared_ptr<Callbacks> callbacks = communicator_->callbacks;
-    callbacks->post([handed, error] { std::unique_ptr<Handed>(handed)->call->end(error); });
+    auto job = [handed, error] {
+        handed->turn = nullptr;
+        std::unique_ptr<Handed>(handed)->call->end(error);
+    };
+    if (handed->turn)
+        callbacks->post_out_of_turn(job);
+    else
+        callbacks->post(job);
 }
 
 void Call::end(std::exception_ptr error)
@@ -279,7 +287,7 @@ void Call::end(std::exception_ptr error)
         without_gil([&] { error = error_of([&] { conclude(*this); }); });
     if (!error)
         error = error_of([&] { buffers.deliver(); });
-    buffers = {};
+    buffers.release();
     conclude = nullptr;
     for (const auto &observe : observers)
         observe(!error);

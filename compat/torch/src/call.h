@@ -93,6 +93,7 @@ class Call : public std::enable_shared_from_this<Call>
         ExitGuard guard; // first, so that it outlasts the call's tensors
         std::shared_ptr<Call> call;
         bool has_two_steps;
+        Callbacks::TurnHold turn; // of the callback that has asked for the future, if one has
     };
 
     bool is_message() const
