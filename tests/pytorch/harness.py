@@ -28,13 +28,21 @@ class Test:
     exit_codes: dict
     backends: tuple
     needs: object
+    needs_gpu: bool
+
+    def lack(self):
+        """What this machine lacks for it. The GPUs are counted without starting CUDA, which forks cannot use."""
+        if torch.__version__ < self.needs:
+            return f"PyTorch {self.needs[0]}.{self.needs[1]}"
+        return "a GPU" if self.needs_gpu and not torch.cuda.device_count() else None
 
 
-def job(size=3, exit_codes=None, backends=("weft",), needs=(2, 5), name=None):
+def job(size=3, exit_codes=None, backends=("weft",), needs=(2, 5), needs_gpu=False, name=None):
     """`exit_codes` has the ranks that end with other than 0. `needs` is a release of PyTorch."""
 
     def add(body):
-        TESTS.append(Test(f"{body.__module__}.{name or body.__name__}", body, size, exit_codes or {}, backends, needs))
+        full_name = f"{body.__module__}.{name or body.__name__}"
+        TESTS.append(Test(full_name, body, size, exit_codes or {}, backends, needs, needs_gpu))
         return body
 
     return add

@@ -14,19 +14,18 @@ import warnings
 from pathlib import Path
 
 import harness
-import torch
-import torch._dynamo  # DistributedDataParallel would import it in each rank
 
-for module in "timeouts", "lifetime", "elastic", "stores", "tensors", "groups", "stand_in", "package", "random_programs":
+importlib.import_module("torch._dynamo")  # DistributedDataParallel would import it in each rank
+for module in "timeouts lifetime elastic stores tensors gpu groups stand_in package random_programs".split():
     importlib.import_module(module)
 
 warnings.simplefilter("ignore", FutureWarning)  # for names that older releases lack
 backend, words = sys.argv[1], sys.argv[2:] or [""]
 chosen = [each for each in harness.TESTS if backend in each.backends and any(word in each.name for word in words)]
-tests = [each for each in chosen if torch.__version__ >= each.needs]
+tests = [each for each in chosen if not each.lack()]
 for each in chosen:
     if each not in tests:
-        print(f"skip {each.name}: it needs PyTorch {each.needs[0]}.{each.needs[1]}", flush=True)
+        print(f"skip {each.name}: it needs {each.lack()}", flush=True)
 
 gc.freeze()  # which halves the time that a rank takes to exit
 scratch = Path(tempfile.mkdtemp())
