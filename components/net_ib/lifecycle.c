@@ -122,6 +122,17 @@ static weft_status make_qp(struct verbs_link *link, int index, struct verbs_rail
     return qp->qp ? WEFT_OK : fail_to_make(link, qp->member, "a queue pair");
 }
 
+/* Where one end has fewer ports, some of them serve several rails. */
+static int rails_on_ports_of(const struct verbs_link *link, int index)
+{
+    const struct verbs_qp *qp = &link->qps[index];
+    int count = 0;
+
+    for (const struct verbs_qp *rail = link->qps; rail < link->qps + link->rail_count; rail++)
+        count += rail->member == qp->member || rail->peer_member == qp->peer_member;
+    return count;
+}
+
 static weft_status prepare_to_send(struct verbs_link *link)
 {
     const struct verbs_scheduler *scheduler = link->transport->scheduler;
@@ -132,7 +143,7 @@ static weft_status prepare_to_send(struct verbs_link *link)
     for (int i = 0; i < link->qp_count; i++) {
         const struct verbs_port *port = link->members[link->qps[i].member].port;
         const struct verbs_endpoint *peer = &link->peer.members[link->qps[i].peer_member];
-        speeds[i] = port->speed;
+        speeds[i] = port->speed / (i < link->own_qp_count ? rails_on_ports_of(link, i) : 1);
         link->max_write = MIN(link->max_write, MIN(port->attr.max_msg_sz, peer->max_write));
         if (link->config->adaptive_routing < 0 && peer->is_ethernet)
             link->adaptive = false;

@@ -211,11 +211,11 @@ static void broadcast_from_two_nics_to_three(struct rank *self)
 TEST(verbs_jobs, a_nic_that_serves_two_rails_carries_no_more_than_another)
 {
     mock = use_verbs_double();
-    mock->devices[0].mbit = mock->devices[1].mbit = 100;
+    mock->devices[0].mbit = mock->devices[1].mbit = 40; /* far below what a busy CPU moves */
     job_run((struct job){ .nranks = 2,
                           .as_threads = true,
                           .creates_itself = true,
                           .run = broadcast_from_two_nics_to_three });
     double ratio = (double)mock->bytes_written[0] / (double)mock->bytes_written[1];
-    CHECKF(ratio > 0.8 && ratio < 1.25, "one NIC carried %g times as much as the other", ratio);
+    CHECKF(ratio > 0.9 && ratio < 1.1, "one NIC carried %g times as much as the other", ratio);
 }

@@ -28,7 +28,9 @@ int double_device_of(const struct ibv_context *context);
 uint32_t double_enter(void **table, void *object, int *count);
 int double_leave(void **table, uint32_t number, void *object, int *count);
 
-/* These three are called under the lock. */
+/* These five are called under the lock. */
+double double_wire_send(int device, uint32_t qp, size_t bytes); /* returns a mark */
+bool double_wire_has_passed(int device, double mark);
 bool double_may_access(const struct ibv_pd *pd, uint32_t key, uint64_t address, size_t bytes,
                        unsigned access);
 void double_dma_write(uint32_t key, char *to, const char *from, size_t bytes);

@@ -3,14 +3,14 @@
  * of limited speed, its completions show only once it would have got through.
  */
 #include <sys/param.h>
-#include <time.h>
 
 #include "doubles/verbs/internal.h"
 
 struct cqe {
     struct ibv_wc wc;
     unsigned sends; /* whose places in the send queue are free once this is polled */
-    uint64_t due;   /* in nanoseconds; 0 is at once */
+    int device;     /* on whose wire it waits for the mark */
+    double mark;    /* 0 is at once */
 };
 
 struct cq {
@@ -28,35 +28,12 @@ struct qp {
     uint32_t peer, send_psn, recv_psn;
     uint32_t ece, next_ece;
     unsigned sends, unsignaled; /* in the send queue, and of those the ones since a completion */
+    double mark;                /* of the last that it sent */
     uint64_t *receives;
     unsigned head, tail;
 };
 
 static void *qps[DOUBLE_OBJECTS];
-static uint64_t wire_is_free_at[DOUBLE_DEVICES];
-
-static uint64_t now(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
-}
-
-/* When the last of the data that the queue pair's device has sent arrives. */
-static uint64_t arrival(const struct qp *qp)
-{
-    return wire_is_free_at[double_device_of(qp->qp.context)];
-}
-
-static void occupy_wire(const struct qp *qp, size_t bytes)
-{
-    int device = double_device_of(qp->qp.context);
-    int mbit = verbs_double.devices[device].mbit;
-
-    if (mbit)
-        wire_is_free_at[device] = MAX(wire_is_free_at[device], now()) + bytes * 8000 / mbit;
-}
 
 VERB(ibv_create_cq, struct ibv_cq *, (struct ibv_context * context, int entries, void *owner))
 {
@@ -111,13 +88,16 @@ VERB(ibv_destroy_qp, int, (struct ibv_qp * qp))
     return double_leave(qps, qp->qp_num, qp, &verbs_double.qps);
 }
 
-static void complete(struct ibv_cq *queue, struct ibv_wc completion, unsigned sends, uint64_t due)
+static void complete(struct ibv_cq *queue, struct ibv_wc completion, unsigned sends,
+                     const struct qp *sender)
 {
     struct cq *cq = (struct cq *)queue;
 
     if (cq->tail - cq->head == (unsigned)queue->cqe)
         abort(); /* an overrun, which a real device reports as a fatal event */
-    cq->entries[cq->tail++ % queue->cqe] = (struct cqe){ completion, sends, due };
+    cq->entries[cq->tail++ % queue->cqe] =
+        (struct cqe){ completion, sends, sender ? double_device_of(sender->qp.context) : 0,
+                      sender ? sender->mark : 0 };
 }
 
 static void stop(struct qp *qp)
@@ -127,7 +107,7 @@ static void stop(struct qp *qp)
         complete(qp->qp.recv_cq,
                  (struct ibv_wc){ .wr_id = qp->receives[qp->head++ % qp->cap.max_recv_wr],
                                   .status = IBV_WC_WR_FLUSH_ERR },
-                 0, 0);
+                 0, NULL);
 }
 
 /* The steps of a reliable connection, and what each needs, from ibv_modify_qp(3). */
@@ -253,7 +233,7 @@ static enum ibv_wc_status execute(struct qp *qp, const struct ibv_send_wr *wr)
         double_dma_read(wr->wr.rdma.rkey);
     if (sge.length)
         double_dma_write(reads ? sge.lkey : wr->wr.rdma.rkey, to, from, sge.length);
-    occupy_wire(qp, sge.length);
+    qp->mark = double_wire_send(double_device_of(qp->qp.context), qp->qp.qp_num, sge.length);
     verbs_double.reads += reads;
     verbs_double.inline_writes += !!(wr->send_flags & IBV_SEND_INLINE);
     verbs_double.bytes_written[double_device_of(qp->qp.context)] += reads ? 0 : sge.length;
@@ -262,7 +242,7 @@ static enum ibv_wc_status execute(struct qp *qp, const struct ibv_send_wr *wr)
                  (struct ibv_wc){ .wr_id = peer->receives[peer->head++ % peer->cap.max_recv_wr],
                                   .byte_len = sge.length,
                                   .imm_data = wr->imm_data },
-                 0, arrival(qp));
+                 0, qp);
     return IBV_WC_SUCCESS;
 }
 
@@ -280,7 +260,7 @@ static int post_one(struct qp *qp, const struct ibv_send_wr *wr)
     if (status != IBV_WC_SUCCESS || wr->send_flags & IBV_SEND_SIGNALED) {
         complete(qp->qp.send_cq,
                  (struct ibv_wc){ .wr_id = wr->wr_id, .status = status, .qp_num = qp->qp.qp_num },
-                 qp->unsignaled, arrival(qp));
+                 qp->unsignaled, qp);
         qp->unsignaled = 0;
     }
     if (status != IBV_WC_SUCCESS)
@@ -331,7 +311,7 @@ int double_poll_cq(struct ibv_cq *queue, int most, struct ibv_wc *completions)
     pthread_mutex_lock(&double_lock);
     while (count < most && cq->head != cq->tail) {
         const struct cqe *entry = &cq->entries[cq->head % queue->cqe];
-        if (entry->due && now() < entry->due)
+        if (!double_wire_has_passed(entry->device, entry->mark))
             break;
         cq->head++;
         struct qp *qp = qps[entry->wc.qp_num];
