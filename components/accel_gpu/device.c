@@ -131,6 +131,7 @@ void gpu_properties(void *context, struct weft_accel_properties *properties)
         .is_coherent = gpu_vendor.is_coherent,
         .reserved_bytes = gpu->reserved_bytes,
         .orders_net_writes = gpu->device->orders_net_writes,
+        .flushes_relaxed_writes = gpu->device->flushes_relaxed_writes,
         .query_ends_capture = gpu_vendor.query_ends_capture,
     };
     memcpy(properties, &all, MIN(properties->size, sizeof(all)));

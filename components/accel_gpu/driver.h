@@ -123,7 +123,7 @@ struct gpu_device {
     struct gpu_module *modules;
     char arch[64], bus_id[32], detail[192];
     int units;
-    bool reaches_pageable, orders_net_writes;
+    bool reaches_pageable, orders_net_writes, flushes_relaxed_writes;
 };
 
 /** A kernel's launch. Its argument is given by one of the last two, as the driver takes them. */

@@ -18,7 +18,8 @@ void rma_start(void *context, int algorithm, const struct weft_call *call)
     struct rma *rma = context;
 
     (void)algorithm, (void)call;
-    rma->ticket = rma->seen = 0;
+    rma->seen = 0;
+    rma->has_done_own_part = false;
 }
 
 /*
@@ -44,28 +45,17 @@ static weft_status copy_if_mapped(const struct rma *rma, const struct weft_call 
     return WEFT_OK;
 }
 
-/* It ends once the net has all of it, so that the process may then exit. */
-static weft_status put(struct rma *rma, const struct weft_call *call,
-                       struct weft_progress *progress)
+static weft_status put(struct rma *rma, const struct weft_call *call)
 {
-    struct weft_channel *channel = rma->channel;
-    weft_status status = WEFT_OK;
+    struct weft_descriptor descriptor = rma_descriptor_of(call);
 
-    if (!rma->ticket) {
-        struct weft_descriptor descriptor = rma_descriptor_of(call);
-        if (descriptor.bytes && (status = copy_if_mapped(rma, call, &descriptor)) != WEFT_OK)
-            return status;
-        if (call->peer == rma->layout->rank) {
-            rma->to_self[descriptor.signal]++;
-            return WEFT_OK;
-        }
-        status = channel->post(channel, &descriptor, &rma->ticket);
-    }
-    if (status == WEFT_OK)
-        status = channel->poll(channel, progress);
+    weft_status status = descriptor.bytes ? copy_if_mapped(rma, call, &descriptor) : WEFT_OK;
     if (status != WEFT_OK)
         return status;
-    return weft_channel_is_done(channel, rma->ticket) ? WEFT_OK : WEFT_IN_PROGRESS;
+    if (call->peer != rma->layout->rank)
+        return rma->channel->post(rma->channel, &descriptor, &rma->posted);
+    rma->to_self[descriptor.signal]++;
+    return WEFT_OK;
 }
 
 static uint64_t signals_left(const struct rma *rma, const struct weft_call *call)
@@ -99,9 +89,34 @@ static weft_status take_signals(struct rma *rma, const struct weft_call *call,
     return WEFT_IN_PROGRESS;
 }
 
+static bool have_puts_ended(struct rma *rma)
+{
+    while (rma->ended < rma->posted && weft_channel_is_done(rma->channel, rma->ended + 1))
+        rma->ended++;
+    return rma->ended == rma->posted;
+}
+
+/* The last call of a group ends once the net has all its puts, so that the process may then exit.
+ */
 weft_status rma_progress(void *context, const struct weft_call *call,
                          struct weft_progress *progress)
 {
-    return call->op_class == WEFT_CLASS_WAIT_SIGNAL ? take_signals(context, call, progress)
-                                                    : put(context, call, progress);
+    struct rma *rma = context;
+    weft_status status = WEFT_OK;
+
+    if (!rma->has_done_own_part)
+        status = call->op_class == WEFT_CLASS_WAIT_SIGNAL ? take_signals(rma, call, progress)
+                                                          : put(rma, call);
+    if (status != WEFT_OK && status != WEFT_IN_PROGRESS)
+        return status;
+    rma->has_done_own_part = status == WEFT_OK;
+    if (rma->has_done_own_part && (call->one_sided.is_followed || have_puts_ended(rma)))
+        return WEFT_OK;
+    if (rma->has_done_own_part)
+        progress->peer = -1; /* the channel knows whose put it is */
+    if (rma->ended != rma->posted)
+        status = rma->channel->poll(rma->channel, progress);
+    if (status != WEFT_OK && status != WEFT_IN_PROGRESS)
+        return status;
+    return have_puts_ended(rma) && rma->has_done_own_part ? WEFT_OK : WEFT_IN_PROGRESS;
 }

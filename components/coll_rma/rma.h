@@ -14,10 +14,11 @@ struct rma {
     struct weft_channel *channel;
 
     /* On the host. */
-    uint64_t *taken;   /* by waits, at [peer * WEFT_SIGNALS + signal] */
-    uint64_t *to_self; /* by signal */
-    uint64_t ticket;   /* of the running put; 0 until it is posted */
-    uint64_t seen;     /* the signals that the running wait has found so far */
+    uint64_t *taken;        /* by waits, at [peer * WEFT_SIGNALS + signal] */
+    uint64_t *to_self;      /* by signal */
+    uint64_t posted, ended; /* the latest ticket, and the one up to which all are done */
+    uint64_t seen;          /* the signals that the running wait has found so far */
+    bool has_done_own_part; /* the running call has posted its put, or taken its signals */
 
     /* On a GPU. */
     const struct weft_accel *accel;

@@ -51,6 +51,10 @@ struct verbs_request {
     unsigned flushing; /* a bit per member whose read is out */
     bool awaits_rail;  /* of a flush */
     struct verbs_part parts[WEFT_NET_MAX_RECVS];
+
+    /* Of a put, whose second part is its note. */
+    bool is_put;
+    struct verbs_key target; /* just the bytes that it writes */
 };
 
 /** A message under way: the sends of a group, or one receive. */
@@ -67,7 +71,7 @@ struct verbs_slot {
 struct verbs_chunk {
     struct verbs_chunk *next;
     int slot;
-    bool carries_sizes;
+    bool is_first; /* so it carries the sizes, or a put's note */
     size_t bytes;
     uint64_t queued_at;
     struct {
@@ -151,7 +155,8 @@ struct verbs_link {
 
     uint64_t sequence; /* messages sent, or receives cleared */
     struct verbs_slot slots[VERBS_SLOTS];
-    unsigned matched; /* a bit per buffer of the oldest open receive */
+    unsigned matched;    /* a bit per buffer of the oldest open receive */
+    uint64_t oldest_put; /* no put of a lower sequence is under way */
     bool tag_refused;
     bool has_backlog; /* something waits for room, a slot or a QP */
     struct verbs_request *first_waiting, *last_waiting;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "net_ib/error.h"
 #include "net_ib/progress.h"
@@ -91,6 +92,52 @@ weft_status verbs_send(void *link, const void *data, size_t bytes, int tag, void
     return after_try(self, status);
 }
 
+/* The sender cannot be given the standby's key when a rail fails, so it gets that now. */
+weft_status verbs_expose(void *link, void *data, size_t bytes, void *region,
+                         struct weft_net_key *key)
+{
+    const struct verbs_link *self = link;
+    struct verbs_region *exposed = region;
+    struct verbs_key made = { .address = (uintptr_t)data, .bytes = bytes };
+
+    if (!exposed || !verbs_region_holds(exposed, data, bytes))
+        return self->services->fail(
+            WEFT_INVALID_ARGUMENT, 0,
+            "the %zu bytes at %p are not in the region that is to be exposed", bytes, data);
+    for (int i = 0; i < self->member_count; i++) {
+        int error = i < exposed->count ? 0 : verbs_region_extend(exposed, self->members[i].nic);
+        if (error)
+            return self->services->fail(
+                WEFT_SYSTEM_ERROR, error,
+                "the standby %s cannot register a window; check `ulimit -l`",
+                self->members[i].nic->name);
+        made.keys[i] = exposed->members[i]->mr->rkey;
+    }
+    *key = (struct weft_net_key){ 0 };
+    memcpy(key, &made, sizeof(made));
+    return WEFT_OK;
+}
+
+weft_status verbs_put(void *link, const void *data, size_t bytes, int tag, void *region,
+                      const struct weft_net_put *put, void **request)
+{
+    struct verbs_link *self = link;
+    struct verbs_key target;
+
+    *request = NULL;
+    memcpy(&target, &put->key, sizeof(target));
+    if (put->offset > target.bytes || bytes > target.bytes - put->offset)
+        return self->services->fail(WEFT_INVALID_ARGUMENT, 0,
+                                    "a put runs past the end of the range that %s has exposed",
+                                    self->peer.host);
+    target.address += put->offset;
+    target.bytes = bytes;
+    weft_status status = verbs_link_status(self);
+    if (status == WEFT_OK)
+        status = verbs_try_put(self, data, tag, region, &target, put, request);
+    return after_try(self, status);
+}
+
 bool verbs_tag_was_refused(void *link)
 {
     return ((struct verbs_link *)link)->tag_refused;
@@ -121,7 +168,7 @@ weft_status verbs_test(void *request, bool *done, size_t bytes[])
     *done = self->done;
     if (!self->done)
         return verbs_link_status(self->link);
-    for (int i = 0; bytes && i < self->count; i++)
+    for (int i = 0; bytes && i < (self->is_put ? 1 : self->count); i++)
         bytes[i] = self->parts[i].bytes;
     verbs_request_release(self);
     return WEFT_OK;

@@ -15,6 +15,10 @@ void verbs_relax_writes(void *link);
 
 weft_status verbs_send(void *link, const void *data, size_t bytes, int tag, void *region,
                        void **request);
+weft_status verbs_expose(void *link, void *data, size_t bytes, void *region,
+                         struct weft_net_key *key);
+weft_status verbs_put(void *link, const void *data, size_t bytes, int tag, void *region,
+                      const struct weft_net_put *put, void **request);
 bool verbs_tag_was_refused(void *link);
 weft_status verbs_recv(void *link, int count, void *const data[], const size_t bytes[],
                        const int tags[], void *const regions[], void **request);
@@ -30,7 +34,8 @@ weft_status verbs_test(void *request, bool *done, size_t bytes[]);
     .close_listen = verbs_close_listen, .fuse = verbs_fuse,                                        \
     .unregistered_bytes = VERBS_STAGING_BYTES, .tag_was_refused = verbs_tag_was_refused,           \
     .connect_in_class = verbs_connect_in_class, .register_dmabuf = verbs_register_dmabuf,          \
-    .flush = verbs_flush, .path = verbs_path, .bond = verbs_bond, .relax_writes = verbs_relax_writes
+    .flush = verbs_flush, .path = verbs_path, .bond = verbs_bond,                                  \
+    .relax_writes = verbs_relax_writes, .expose = verbs_expose, .put = verbs_put
 /* clang-format on */
 
 #endif

@@ -113,7 +113,11 @@ void verbs_rail_failed(struct verbs_link *link, int qp, const char *cause)
             name, cause);
         return;
     }
-    link->services->log(WEFT_LOG_WARN, "the rail from %s has failed, %s", name,
+    if (link->ticked_at)
+        verbs_hear_status(link);
+    /* A receive that is posted ahead may find the sender gone in good order. */
+    link->services->log(link->peer_closed ? WEFT_LOG_INFO : WEFT_LOG_WARN,
+                        "the rail from %s has failed, %s", name,
                         has_other ? "so the others take over" : "and is waited for");
     link->services->log(WEFT_LOG_INFO, "from %s: %s", name, cause);
     for (int i = 0; i < link->qp_count; i++)

@@ -25,6 +25,7 @@ weft_status verbs_request_take(struct verbs_link *link, struct verbs_request **r
     taken->done = false;
     taken->count = 0;
     taken->awaits_rail = false;
+    taken->is_put = false;
     return WEFT_OK;
 }
 

@@ -11,16 +11,33 @@
 
 #define WRS_PER_POST 16
 
-/* The CTS stays in its slot for as long as any of the message has yet to arrive. */
-static void address_buffer(const struct verbs_qp *qp, const struct verbs_part *part,
-                           const struct verbs_cts *cts, size_t offset, size_t bytes,
-                           struct ibv_send_wr *wr)
+static void address_part(const struct verbs_qp *qp, const struct verbs_part *part, uint64_t address,
+                         const uint32_t keys[], size_t offset, size_t bytes, struct ibv_send_wr *wr)
 {
     *wr->sg_list = (struct ibv_sge){ (uintptr_t)part->data + offset, (uint32_t)bytes,
                                      part->region->members[qp->member]->mr->lkey };
     wr->num_sge = 1;
-    wr->wr.rdma.remote_addr = cts->address + offset;
-    wr->wr.rdma.rkey = cts->keys[qp->peer_member];
+    wr->wr.rdma.remote_addr = address + offset;
+    wr->wr.rdma.rkey = keys[qp->peer_member];
+}
+
+/* What ends a chunk whose data has gone in writes of their own. */
+static void address_ending(struct verbs_link *link, int index, struct ibv_send_wr *wr)
+{
+    const struct verbs_qp *qp = &link->qps[index];
+    const struct verbs_chunk *chunk = qp->unposted;
+    const struct verbs_slot *slot = &link->slots[chunk->slot];
+    const struct verbs_cts *cts = link->control->cts_fifo[chunk->slot];
+    const struct verbs_part *note = &slot->requests[0]->parts[1];
+    const uint64_t *sizes = link->control->sizes[chunk->slot];
+    bool is_put = slot->requests[0]->is_put;
+
+    if (is_put && chunk->is_first && note->bytes)
+        address_part(qp, note, cts->address, cts->keys, 0, note->bytes, wr);
+    else
+        verbs_qp_address_control(
+            link, index, sizes, sizes,
+            chunk->is_first && !is_put ? (size_t)slot->count * sizeof(*sizes) : 0, wr);
 }
 
 /* Fill in the next write of the QP's unposted chunk. Returns whether that ends the chunk. */
@@ -35,18 +52,21 @@ static bool next_write(struct verbs_link *link, int index, struct ibv_send_wr *w
         qp->next_offset = 0;
     }
     if (qp->next_share < slot->count) {
+        const struct verbs_request *request = slot->requests[qp->next_share];
+        /* The CTS stays in its slot for as long as any of the message has yet to arrive. */
+        const struct verbs_cts *cts = &link->control->cts_fifo[chunk->slot][qp->next_share];
+        size_t offset = chunk->shares[qp->next_share].offset + qp->next_offset;
         size_t bytes = MIN(chunk->shares[qp->next_share].bytes - qp->next_offset, link->max_write);
-        address_buffer(qp, slot->requests[qp->next_share]->parts,
-                       &link->control->cts_fifo[chunk->slot][qp->next_share],
-                       chunk->shares[qp->next_share].offset + qp->next_offset, bytes, wr);
+        if (request->is_put)
+            address_part(qp, request->parts, request->target.address, request->target.keys, offset,
+                         bytes, wr);
+        else
+            address_part(qp, request->parts, cts->address, cts->keys, offset, bytes, wr);
         qp->next_offset += bytes;
-        if (slot->immediate & VERBS_SIZES_WRITTEN)
+        if (request->is_put || slot->immediate & VERBS_SIZES_WRITTEN)
             return false;
     } else {
-        const uint64_t *sizes = link->control->sizes[chunk->slot];
-        verbs_qp_address_control(link, index, sizes, sizes,
-                                 chunk->carries_sizes ? (size_t)slot->count * sizeof(*sizes) : 0,
-                                 wr);
+        address_ending(link, index, wr);
     }
     wr->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
     wr->imm_data = htonl(slot->immediate);
@@ -96,7 +116,8 @@ static bool has_keys(struct verbs_link *link, int index)
              !atomic_load_explicit(&cts[i].has_standby_key, memory_order_acquire)) ||
             !verbs_standby_register(link, qp->member, slot->requests[i]->parts))
             return false;
-    return true;
+    return !slot->requests[0]->is_put ||
+           verbs_standby_register(link, qp->member, &slot->requests[0]->parts[1]);
 }
 
 static void post_qp(struct verbs_link *link, int index)
@@ -161,7 +182,7 @@ static int cut(struct verbs_link *link, int slot_index, struct route *route, uin
         else
             link->chunks_used++;
         chunk->slot = slot_index;
-        chunk->carries_sizes = chunks == 0;
+        chunk->is_first = chunks == 0;
         queue_chunk(link, route->qps[i], chunk, now);
         route->qps[chunks++] = route->qps[i];
     }
@@ -199,10 +220,11 @@ static bool launch(struct verbs_link *link, int index)
     /* The fabric may reorder plain writes, but not one with an immediate past them. */
     bool ends_apart = slot->count > 1 || total > link->max_write ||
                       (link->adaptive && total > link->config->adaptive_threshold);
+    bool writes_sizes = (ends_apart || !total) && !slot->requests[0]->is_put;
     slot->chunks_left = cut(link, index, &route, now);
     slot->immediate = (uint32_t)index << VERBS_SLOT_SHIFT |
                       (uint32_t)slot->chunks_left << VERBS_CHUNKS_SHIFT |
-                      (ends_apart || !total ? VERBS_SIZES_WRITTEN : 0);
+                      (writes_sizes ? VERBS_SIZES_WRITTEN : 0);
     link->sequence++;
     link->matched = 0;
     for (int i = 0; i < slot->chunks_left; i++)
@@ -264,6 +286,58 @@ weft_status verbs_try_send(struct verbs_link *link, const void *data, size_t byt
         else if (!launch(link, index))
             status = WEFT_IN_PROGRESS;
     }
+    if (status == WEFT_OK)
+        *request = made;
+    else
+        verbs_request_release(made);
+    return status;
+}
+
+/* Chunks on different QPs may pass each other, so such a put has to wait. */
+static bool overlaps_earlier_put(struct verbs_link *link, const struct verbs_key *target)
+{
+    bool are_all_over = true;
+
+    link->oldest_put = MAX(link->oldest_put, link->sequence - MIN(link->sequence, VERBS_SLOTS));
+    for (uint64_t sequence = link->oldest_put; sequence < link->sequence; sequence++) {
+        const struct verbs_slot *slot = &link->slots[sequence % VERBS_SLOTS];
+        bool is_under_way = slot->chunks_left && slot->requests[0]->is_put;
+        const struct verbs_key *earlier = is_under_way ? &slot->requests[0]->target : NULL;
+
+        if (earlier && earlier->address < target->address + target->bytes &&
+            target->address < earlier->address + earlier->bytes)
+            return true;
+        are_all_over = are_all_over && !is_under_way;
+        if (are_all_over)
+            link->oldest_put = sequence + 1;
+    }
+    return false;
+}
+
+weft_status verbs_try_put(struct verbs_link *link, const void *data, int tag, void *region,
+                          const struct verbs_key *target, const struct weft_net_put *put,
+                          void **request)
+{
+    int index = (int)(link->sequence % VERBS_SLOTS);
+    const struct verbs_cts *cts = link->control->cts_fifo[index];
+    struct verbs_request *made;
+
+    if (match(link, index, tag) < 0 || overlaps_earlier_put(link, target))
+        return WEFT_IN_PROGRESS;
+    if (link->slots[index].count != 1)
+        return link->services->fail(WEFT_INVALID_USAGE, 0, "a put has met a receive of %d buffers",
+                                    link->slots[index].count);
+    weft_status status = verbs_request_take(link, &made);
+    if (!made)
+        return status;
+    made->is_put = true;
+    made->target = *target;
+    link->slots[index].requests[0] = made;
+    status = verbs_request_add(made, data, target->bytes, tag, region);
+    if (status == WEFT_OK)
+        status = verbs_request_add(made, put->note, MIN(put->note_bytes, cts->bytes), tag, NULL);
+    if (status == WEFT_OK && !launch(link, index))
+        status = WEFT_IN_PROGRESS;
     if (status == WEFT_OK)
         *request = made;
     else

@@ -5,6 +5,9 @@
  * the sender's CTS FIFO. The sender cuts the message into chunks, at most one per QP, and writes
  * them straight into those buffers. Each chunk ends with an immediate that names the slot and the
  * number of chunks.
+ *
+ * A put's chunks go to the range of a key instead, and the write that has the first chunk's
+ * immediate carries the note to the receive's buffer.
  */
 #ifndef WEFT_VERBS_WIRE_H
 #define WEFT_VERBS_WIRE_H
@@ -35,6 +38,14 @@ struct verbs_cts {
 };
 
 _Static_assert(sizeof(struct verbs_cts) == 64, "a CTS entry is one cache line");
+
+/** The contents of a struct weft_net_key. */
+struct verbs_key {
+    uint64_t address, bytes;
+    uint32_t keys[WEFT_NET_MAX_MEMBERS];
+};
+
+_Static_assert(sizeof(struct verbs_key) <= sizeof(struct weft_net_key), "a key fits");
 
 /** Where a port is reached. It may change while a link is open. */
 struct verbs_address {

@@ -50,6 +50,7 @@ static const struct weft_net_ops tcp_ops = {
     .cancel_connect = tcp_cancel_connect,
     .accept = tcp_accept,
     .send = framed_send,
+    .send_more = framed_send_more,
     .recv = framed_recv,
     .test = framed_test,
     .close_send = tcp_link_close,

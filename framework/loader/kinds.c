@@ -78,6 +78,8 @@ static const char *net_missing_op(const union weft_ops *ops)
     REQUIRE(ops->net, close_send);
     REQUIRE(ops->net, close_recv);
     REQUIRE(ops->net, close_listen);
+    if (ops->net.put)
+        REQUIRE(ops->net, expose);
     return ops->net.register_memory && !ops->net.deregister_memory ? "deregister_memory" : NULL;
 }
 

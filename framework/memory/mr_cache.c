@@ -213,6 +213,18 @@ static bool find(struct weft_registration *list, const struct weft_extent *exten
     return false;
 }
 
+void *weft_mr_lasting(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
+                      void *connection, const void *data, size_t bytes)
+{
+    struct link_region wanted = { .ops = ops, .connection = connection };
+    struct weft_extent extent = { .data = data, .bytes = bytes };
+
+    pthread_mutex_lock(&mr_cache->lock);
+    bool is_found = find(lasting_for(mr_cache, data, bytes), &extent, &wanted);
+    pthread_mutex_unlock(&mr_cache->lock);
+    return is_found ? wanted.region : NULL;
+}
+
 /* With the lock. */
 static bool bounce(struct weft_mr_cache *mr_cache, size_t bytes, struct link_region *wanted,
                    struct weft_mr *mr)

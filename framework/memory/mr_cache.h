@@ -57,6 +57,10 @@ void weft_regions_add(struct weft_registration **regions, const void *data, size
 /** Leaves the list empty. Call it before the links close. */
 void weft_regions_release(struct weft_registration **regions);
 
+/** The link's region of the lasting registration that covers the range. NULL if there is none. */
+void *weft_mr_lasting(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
+                      void *connection, const void *data, size_t bytes);
+
 /** Fill @p mr for a transfer, unless that has been done. */
 weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
                             void *connection, struct weft_extent extent,

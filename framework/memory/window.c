@@ -19,6 +19,7 @@ struct window {
     struct weft_registration *registration;
     struct weft_mappings mappings;
     _Atomic size_t holds;
+    struct weft_window_key *keys; /* by peer; NULL until one has answered */
 
     struct weft_list_node among_all;
     struct weft_hash_node by_number, by_address;
@@ -281,6 +282,7 @@ void weft_window_close(struct weft_window *shown)
         accel->memory->release(accel->context, WEFT_SPACE_EXCHANGE, shown->buffer);
     else if (window->owner && shown->buffer)
         accel->memory->free(accel->context, shown->buffer);
+    free(window->keys);
     free(window);
 }
 
@@ -321,16 +323,53 @@ const struct weft_window *weft_window_at(const struct weft_comm *comm, const voi
     return range ? &WEFT_CONTAINER(range, struct window, range)->shown : NULL;
 }
 
+/* With the lock. */
+static struct window *numbered(struct weft_windows *windows, uint32_t number)
+{
+    struct weft_hash_node *node =
+        weft_hash_find(&windows->table, (struct weft_key){ number, BY_NUMBER });
+
+    return node ? WEFT_CONTAINER(node, struct window, by_number) : NULL;
+}
+
+struct weft_window_key weft_window_key(struct weft_comm *comm, uint32_t number, int peer)
+{
+    struct weft_windows *windows = &comm->memory->windows;
+
+    pthread_mutex_lock(&windows->lock);
+    const struct window *window = numbered(windows, number);
+    struct weft_window_key key = { .is_answered = !window };
+    if (window && window->keys)
+        key = window->keys[peer];
+    pthread_mutex_unlock(&windows->lock);
+    return key;
+}
+
+weft_status weft_window_keep_key(struct weft_comm *comm, uint32_t number, int peer,
+                                 const struct weft_window_key *key)
+{
+    struct weft_windows *windows = &comm->memory->windows;
+
+    pthread_mutex_lock(&windows->lock);
+    struct window *window = numbered(windows, number);
+    if (window && !window->keys)
+        window->keys = calloc((size_t)comm->layout.nranks, sizeof(*key));
+    bool lacks_memory = window && !window->keys;
+    if (window && window->keys)
+        window->keys[peer] = *key;
+    pthread_mutex_unlock(&windows->lock);
+    return lacks_memory ? weft_fail_memory() : WEFT_OK;
+}
+
 weft_status weft_window_find_and_hold(struct weft_comm *comm, uint32_t number,
                                       struct weft_window **window)
 {
     struct weft_windows *windows = &comm->memory->windows;
 
     pthread_mutex_lock(&windows->lock);
-    struct weft_hash_node *node =
-        weft_hash_find(&windows->table, (struct weft_key){ number, BY_NUMBER });
-    *window = node ? &WEFT_CONTAINER(node, struct window, by_number)->shown : NULL;
-    if (node)
+    struct window *found = numbered(windows, number);
+    *window = found ? &found->shown : NULL;
+    if (found)
         weft_window_hold(*window);
     bool is_to_come = number >= windows->next_number;
     pthread_mutex_unlock(&windows->lock);

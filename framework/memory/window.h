@@ -69,6 +69,20 @@ bool weft_has_window(struct weft_comm *comm, const struct weft_window *window);
 /** A window that holds @p data and that every peer has mapped, or NULL. */
 const struct weft_window *weft_window_at(const struct weft_comm *comm, const void *data);
 
+/* For puts that go. */
+
+/** What a peer has said when asked for the key by which the net can put into its side of a window.
+ */
+struct weft_window_key {
+    bool is_answered, exists;
+    struct weft_net_key key;
+};
+
+/** A window that this rank has closed has no key. */
+struct weft_window_key weft_window_key(struct weft_comm *comm, uint32_t number, int peer);
+weft_status weft_window_keep_key(struct weft_comm *comm, uint32_t number, int peer,
+                                 const struct weft_window_key *key);
+
 /* For puts that come. */
 
 /** Keep it from closing. WEFT_IN_PROGRESS if it is still to come; *window is NULL if it is gone. */

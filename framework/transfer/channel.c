@@ -106,7 +106,7 @@ static weft_status drive(struct weft_channels *self, double now, bool *own_moved
             status = drive_descriptors(self->all[i], now, own_moved, fault);
     if (status != WEFT_OK)
         return status;
-    status = weft_flows_progress(&self->puts.outgoing, now, own_moved, &in_flow);
+    status = weft_puts_send(&self->puts, now, own_moved, &in_flow);
     if (status == WEFT_OK && in_flow.progress.peer >= 0)
         fault->progress.peer = in_flow.progress.peer;
     if (status == WEFT_OK)
@@ -164,14 +164,25 @@ static weft_status poll_channels(struct weft_channel *channel, struct weft_progr
 
 /* Opening and closing */
 
+static weft_status open_puts(struct weft_puts *puts, struct weft_comm *comm)
+{
+    puts->comm = comm;
+    for (size_t i = 0; i < WEFT_PUT_FLOWS; i++) {
+        bool is_data = i == WEFT_PUT_DATA_OUT || i == WEFT_PUT_DATA_IN;
+        puts->flows[i] = weft_flows_of(comm, is_data ? WEFT_TRAFFIC_PUT_DATA : WEFT_TRAFFIC_PUT);
+        if (!comm->layout.host_memory)
+            puts->flows[i].piece_bytes = WEFT_LANDING_BYTES;
+    }
+    puts->peers = calloc((size_t)comm->layout.nranks, sizeof(*puts->peers));
+    return puts->peers ? WEFT_OK : weft_fail_memory();
+}
+
 static weft_status open_all(struct weft_comm *comm)
 {
     const struct weft_accel *accel = &comm->accel;
     struct weft_channels *self = calloc(1, sizeof(*self));
+    weft_status status = self ? open_puts(&self->puts, comm) : weft_fail_memory();
 
-    if (!self)
-        return weft_fail_memory();
-    weft_status status = weft_puts_open(&self->puts, comm);
     if (status != WEFT_OK) {
         free(self);
         return status;
@@ -278,10 +289,11 @@ void weft_transfers_close(struct weft_comm *comm)
     for (size_t i = 0; i < WEFT_MAX_CHANNELS; i++)
         if (self->all[i])
             weft_flows_cancel(&self->all[i]->flows);
-    weft_flows_cancel(&self->puts.outgoing);
-    weft_flows_cancel(&self->puts.incoming);
+    for (size_t i = 0; i < WEFT_PUT_FLOWS; i++)
+        weft_flows_cancel(&self->puts.flows[i]);
     weft_links_free(comm);
-    weft_puts_drop(&self->puts);
+    weft_puts_drop_outboxes(&self->puts);
+    weft_puts_drop_inboxes(&self->puts);
 }
 
 void weft_channels_stop(struct weft_comm *comm)
@@ -299,7 +311,10 @@ void weft_channels_free(struct weft_comm *comm)
     for (size_t i = 0; i < WEFT_MAX_CHANNELS; i++)
         if (self->all[i])
             free_channel(self->all[i]);
-    weft_puts_free(&self->puts);
+    for (size_t i = 0; i < WEFT_PUT_FLOWS; i++)
+        weft_flows_free(&self->puts.flows[i]);
+    weft_lander_free(&self->puts.lander);
+    free(self->puts.peers);
     if (comm->accel.gpu)
         comm->accel.memory->release(comm->accel.context, WEFT_SPACE_EXCHANGE, self->gpu_words);
     free(self);

@@ -64,8 +64,15 @@ static struct weft_piece *start_piece(const struct weft_flows *flows, struct wef
         .tag = work->tag,
         .on_device = work->on_device,
         .may_be_shorter = work->may_be_shorter,
+        .is_followed = work->is_followed,
         .regions = work->regions,
+        .put = work->put ? &piece->put : NULL,
     };
+    if (work->put) {
+        piece->put = *work->put;
+        piece->put.offset += offset;
+        piece->put.note_bytes = piece->is_last ? work->put->note_bytes : 0;
+    }
     flow->count++;
     flow->bytes += work->may_be_shorter ? 0 : bytes;
     flow->started_bytes = piece->is_last ? 0 : offset + bytes;
@@ -134,6 +141,9 @@ static weft_status drive_flow(const struct weft_flows *flows, struct weft_flow *
     for (int i = 0; i < PIECES_PER_CALL && status == WEFT_OK && can_start(flows, flow); i++) {
         fault->progress.moved = true;
         status = drive_piece(flows, start_piece(flows, flow), fault);
+        /* The oldest may have waited for this one, and gone out with it. */
+        if (status == WEFT_OK && flow->count == 2 && piece_at(flow, 0)->transfer.is_followed)
+            status = drive_piece(flows, piece_at(flow, 0), fault);
         if (status == WEFT_OK)
             status = retire_pieces(flow);
     }

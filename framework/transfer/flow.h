@@ -16,10 +16,11 @@ struct weft_work {
     void *data;
     size_t bytes;
     int tag;
-    bool on_device;      /* as in struct weft_transfer */
-    bool may_be_shorter; /* set at both ends: it is one piece, and a receive's `bytes` gets its
-                            length */
-    const _Atomic bool *is_held;       /* unless NULL, it does not start while that is true */
+    bool on_device;                 /* as in struct weft_transfer */
+    bool may_be_shorter;            /* at both ends: it is one piece, and `bytes` gets its length */
+    bool is_followed;               /* as in struct weft_transfer */
+    const struct weft_net_put *put; /* likewise; only its last piece has the note */
+    const _Atomic bool *is_held;    /* unless NULL, it does not start while that is true */
     struct weft_registration *regions; /* of its call, or NULL */
 
     /** May post more work, and may free this. An error is the flow's. May be NULL. */
@@ -49,6 +50,7 @@ struct weft_flow {
         struct weft_work *work;
         bool is_last;
         struct weft_transfer transfer;
+        struct weft_net_put put;
     } pieces[WEFT_FLOW_PIECES];
 };
 

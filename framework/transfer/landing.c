@@ -5,9 +5,8 @@
 #include "memory/memory.h"
 
 #define MOST_PARKED_BYTES ((size_t)1 << 30)
-#define KEPT_FOR_PARKED                                                                            \
-    2 /* buffers that no receive takes, so that stalled senders block nobody                       \
-       */
+/* Buffers that no receive takes, so that stalled senders block nobody. */
+#define KEPT_FOR_PARKED 2
 #define HEAD_START_SECONDS 1e-4 /* for a kernel that is waiting anyway */
 
 #define PIECE_AT(node) WEFT_CONTAINER(node, struct weft_landing_work, in_list)

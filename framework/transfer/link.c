@@ -46,12 +46,6 @@ static bool needs_flushes(const struct weft_comm *comm, const struct weft_link *
     return is_needed;
 }
 
-/* NCCL relaxes on all of NVIDIA's GPUs. On AMD's, a flush can pass a relaxed write. */
-static bool takes_relaxed_writes(const struct weft_comm *comm, const struct weft_link *link)
-{
-    return !link->flushes || strncmp(comm->layout.arch, "sm_", 3) == 0;
-}
-
 /* There are as many rails as the wider end has NICs, so each end uses all its own and no others. */
 static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum weft_traffic traffic,
                                   bool sends)
@@ -240,7 +234,8 @@ weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link)
 {
     const struct weft_rail *rail = &link->rails[link->connected];
     /* A socket that closes with a peer's puts unread would take its own last ones along. */
-    bool shares_connection = link->net->ops.net.reverse && link->traffic != WEFT_TRAFFIC_PUT;
+    bool is_for_puts = link->traffic == WEFT_TRAFFIC_PUT || link->traffic == WEFT_TRAFFIC_PUT_DATA;
+    bool shares_connection = link->net->ops.net.reverse && !is_for_puts;
     weft_status status = WEFT_OK;
 
     if (!rail->connection)
@@ -248,7 +243,8 @@ weft_status weft_link_connect(struct weft_comm *comm, struct weft_link *link)
                                    : connect_rail(comm, link, NULL, link->connected);
     if (status != WEFT_OK)
         return status;
-    if (!link->sends && link->net->ops.net.relax_writes && takes_relaxed_writes(comm, link))
+    bool may_relax = !link->flushes || comm->accel.properties.flushes_relaxed_writes;
+    if (!link->sends && link->net->ops.net.relax_writes && may_relax)
         link->net->ops.net.relax_writes(rail->connection);
     link->connected++;
     weft_log(WEFT_LOG_INFO, "rank %d %s rank %d over %s, device %s", comm->layout.rank,

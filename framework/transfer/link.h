@@ -15,6 +15,7 @@ enum weft_traffic {
     WEFT_TRAFFIC_TAGGED,
     WEFT_TRAFFIC_TAGGED_REPLY,
     WEFT_TRAFFIC_PUT,
+    WEFT_TRAFFIC_PUT_DATA,
     WEFT_TRAFFIC_CHANNEL, /* plus its number: a component's sends and receives */
     WEFT_TRAFFIC_KINDS = WEFT_TRAFFIC_CHANNEL + WEFT_MAX_CHANNELS
 };

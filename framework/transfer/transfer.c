@@ -33,8 +33,7 @@ static weft_status acquire(struct weft_transfer *transfer)
                            extent, transfer->regions, &transfer->mr);
 }
 
-/* The kernel pins no page of some mappings, such as secret memory, a device's or a file's on DAX.
- */
+/* The kernel cannot pin some mappings, such as secret memory, a device's or a file's on DAX. */
 static weft_status take_region(struct weft_transfer *transfer)
 {
     weft_status status = acquire(transfer);
@@ -77,9 +76,14 @@ HOT weft_status post(struct weft_comm *comm, struct weft_transfer *transfer)
 
     void *connection = rail_of(transfer)->connection;
     void *buffer = buffer_of(transfer);
-    if (link->sends)
-        status = ops->send(connection, buffer, transfer->bytes, transfer->tag, transfer->mr.region,
-                           &transfer->request);
+    bool waits_for_next = transfer->is_followed && ops->send_more;
+    if (transfer->put)
+        status = ops->put(connection, buffer, transfer->bytes, transfer->tag, transfer->mr.region,
+                          transfer->put, &transfer->request);
+    else if (link->sends)
+        status = (waits_for_next ? ops->send_more : ops->send)(connection, buffer, transfer->bytes,
+                                                               transfer->tag, transfer->mr.region,
+                                                               &transfer->request);
     else
         status = ops->recv(connection, 1, &buffer, &transfer->bytes, &transfer->tag,
                            &transfer->mr.region, &transfer->request);
@@ -90,7 +94,7 @@ HOT weft_status post(struct weft_comm *comm, struct weft_transfer *transfer)
         return status == WEFT_OK ? WEFT_IN_PROGRESS : status;
     link->turn++;
     link->in_flight++;
-    return WEFT_OK;
+    return waits_for_next ? WEFT_IN_PROGRESS : WEFT_OK;
 }
 
 /* WEFT_IN_PROGRESS until the message is done. */

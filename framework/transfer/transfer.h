@@ -15,9 +15,10 @@ struct weft_transfer {
     size_t bytes;
     int tag;
     bool on_device;      /* the data is in GPU memory, which the link's NICs must reach */
-    bool may_be_shorter; /* a receive then takes any message that fits, and `bytes` gets its length
-                          */
+    bool may_be_shorter; /* a receive then takes any that fits, and `bytes` gets its length */
+    bool is_followed;    /* at once, by another send */
     struct weft_registration *regions; /* of its call, or NULL */
+    const struct weft_net_put *put;    /* makes a send one-sided; or NULL */
 
     bool flushing;
     void *request; /* NULL until it is posted */

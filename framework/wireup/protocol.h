@@ -83,6 +83,7 @@ enum weft_tag {
     WEFT_TAG_VOTE,       /* to the leader of an agreement on whether a creation succeeded */
     WEFT_TAG_VOTE_AGAIN, /* from it */
     WEFT_TAG_PUTS,       /* asks for a link that puts can take */
+    WEFT_TAG_WINDOW_KEY, /* by which the net can put into a window; empty if it cannot */
     WEFT_TAG_LINK = 16   /* plus the link's number: a net component's handle */
 };
 

@@ -74,6 +74,7 @@ struct weft_accel_properties {
 
     bool orders_net_writes;  /* a kernel sees what a NIC has written with no flush */
     bool query_ends_capture; /* of the stream of the last launch, so query() is only for the end */
+    bool flushes_relaxed_writes; /* a flush also covers writes with relaxed PCI ordering */
 };
 
 static inline bool weft_accel_is_aborted(const struct weft_accel_properties *properties)

@@ -4,8 +4,8 @@
  * below, or from a kernel with those of weft/device/channel.h.
  *
  * Sends and receives of one peer match in order, and must agree on length and signature. A put
- * needs no call from its target. A rank's puts to one peer arrive in order, and a put's signal is
- * counted once its data is in the window.
+ * needs no call from its target. Of a rank's puts to one place the last stays, and a put's signal
+ * is counted once its data and that of all earlier ones is in the window.
  */
 #ifndef WEFT_CHANNEL_H
 #define WEFT_CHANNEL_H
@@ -16,9 +16,8 @@
 extern "C" {
 #endif
 
-#define WEFT_CHANNEL_DEPTH                                                                         \
-    64 /* a descriptor cannot be posted until the one so far back is done                          \
-        */
+/* A descriptor cannot be posted until the one so far back is done. */
+#define WEFT_CHANNEL_DEPTH 64
 #define WEFT_LANDING_DEPTH 16
 #define WEFT_NO_SIGNAL (-1)
 

@@ -19,6 +19,7 @@ extern "C" {
 #define WEFT_NET_MAX_RECVS 8      /* the most buffers in one receive */
 #define WEFT_NET_MAX_REQUESTS 256 /* what a link must hold at once */
 #define WEFT_NET_MAX_MEMBERS 8    /* of a fused device */
+#define WEFT_NET_NOTE_BYTES 64    /* the most that goes with a put */
 
 enum {
     WEFT_MEMORY_HOST = 1 << 0,
@@ -57,6 +58,19 @@ struct weft_net_path {
     uint64_t bytes;       /* of this link */
     uint64_t retransmits; /* TCP segments, or on verbs the chunks that another path sent again */
     uint64_t failovers;   /* how often it was taken out of use */
+};
+
+/** What a sender needs to put into a range of the receiver's memory. It may be copied anywhere. */
+struct weft_net_key {
+    uint64_t opaque[8];
+};
+
+/** Where a put's data goes, and what the receiver is told. */
+struct weft_net_put {
+    struct weft_net_key key;
+    uint64_t offset;  /* into the key's range */
+    const void *note; /* host memory that needs no region; borrowed until the put is done */
+    size_t note_bytes;
 };
 
 struct weft_net_ops {
@@ -171,6 +185,27 @@ struct weft_net_ops {
      * have relaxed PCI ordering: no flush follows them, or this GPU's flushes cover them too.
      */
     void (*relax_writes)(void *link);
+
+    /** As send, but the next send is likely to follow at once, so this may wait for it or a test.
+     */
+    weft_status (*send_more)(void *link, const void *data, size_t bytes, int tag, void *region,
+                             void **request);
+
+    /**
+     * On a receiving link, let the sender put into a range of @p region, until that is
+     * deregistered. After an error the link still works, and the data must be sent.
+     */
+    weft_status (*expose)(void *link, void *data, size_t bytes, void *region,
+                          struct weft_net_key *key);
+
+    /**
+     * A one-sided send, which needs expose. It takes its turn among the sends, and matches a
+     * receive of one buffer. That buffer gets only the note, and the receive is done once the data
+     * is in the exposed range. Of puts that overlap, the later one's data stays. One that does not
+     * fit the range gives WEFT_INVALID_ARGUMENT.
+     */
+    weft_status (*put)(void *link, const void *data, size_t bytes, int tag, void *region,
+                       const struct weft_net_put *put, void **request);
 };
 
 #ifdef __cplusplus

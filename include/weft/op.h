@@ -123,6 +123,9 @@ struct weft_one_sided_arguments {
     const struct weft_window *window; /* of a put */
     size_t offset;                    /* likewise, in bytes */
     size_t signals;                   /* that a wait takes */
+
+    /* On the host: its group's next call is one too, and may end this one's work with its own. */
+    bool is_followed;
 };
 
 struct weft_call {

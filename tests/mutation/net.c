@@ -101,3 +101,28 @@ TEST(mutation, verify_finds_each_bug_in_a_net)
 {
     mutants_are_found("examples/net_simple/net_simple.c", mutants, LENGTH(mutants));
 }
+
+TEST(mutation, verify_finds_each_bug_in_a_nets_puts)
+{
+    static const struct mutant of_puts[] = {
+        { "ignores the offset", "range + put->offset,", "range,", "offsets",
+          "of the exposed range is wrong" },
+        { "writes a byte too many", "data, bytes);\n    return",
+          "data, bytes); if (bytes == 4099) range[put->offset + bytes] = 0; return", "offsets",
+          "byte 8196 of the exposed range is wrong" },
+        { "cuts the note", "put->note_bytes, tag", "put->note_bytes / 2, tag", "offsets",
+          "did not get its note" },
+        { "lets an earlier put land after a later one", "memcpy(range + put->offset, data, bytes);",
+          "memcpy(range + put->offset, data, bytes); static const void *last; static size_t at;"
+          "if (bytes > 500) last = data, at = put->offset; else memcpy(range + at, last, 1 << 20);",
+          "overlapping", "of the exposed range is wrong" },
+        { "checks only where a put starts", "put->offset + bytes >", "put->offset >", "past_the",
+          "did not give WEFT_INVALID_ARGUMENT" },
+        { "loses the end of a short send that announces more",
+          "return simple_send(link, data, bytes,",
+          "return simple_send(link, data, bytes == 65 ? 64 : bytes,", "announce",
+          "gave the size 64" },
+    };
+
+    mutants_are_found("tests/fixtures/net_puts.c", of_puts, LENGTH(of_puts));
+}

@@ -16,12 +16,13 @@ static const struct candidate {
     const char *plugin, *plugin_abi;
 } candidates[] = {
     { "net_shm", "shm", 0, NULL, NULL },
-    { "net_tcp", "tcp", NET_CANCELS | NET_GPU | NET_PATHS | NET_REVERSES | NET_PROCESSES, NULL,
+    { "net_tcp", "tcp",
+      NET_CANCELS | NET_GPU | NET_PATHS | NET_REVERSES | NET_PROCESSES | NET_SENDS_MORE, NULL,
       NULL },
     { "net_nccl", "nccl", PLUGIN | NET_PROCESSES, "libnccl-net-weft-tcp.so", "12" },
 #ifdef HAVE_VERBS
-    { "net_ib_double", "ib", VERBS, NULL, NULL },
-    { "net_ibcast_double", "ibcast", VERBS | NET_CAST | NET_FAULTS, NULL, NULL },
+    { "net_ib_double", "ib", VERBS | NET_PUTS, NULL, NULL },
+    { "net_ibcast_double", "ibcast", VERBS | NET_PUTS | NET_CAST | NET_FAULTS, NULL, NULL },
     { "net_ib_double_for_nccl", "nccl", PLUGIN | NET_GPU, "libnccl-net-weft-ib.so", "8" },
     { "net_ib_double_for_rccl", "nccl", PLUGIN | NET_GPU | NET_FUSES, "librccl-net-weft-ib.so",
       "10" },

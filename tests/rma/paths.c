@@ -1,4 +1,5 @@
 /* Puts keep their order and arrive, whichever way they take and whatever their target is doing. */
+#include "memory/window.h"
 #include "rma/rank.h"
 #ifdef HAVE_VERBS
 #include "topo/machines.h"
@@ -154,6 +155,16 @@ static void put_over_two_ports_and_then_one(struct rma_rank *self)
         put_and_check(self, round);
 }
 
+static void put_until_the_standby_takes_over(struct rma_rank *self)
+{
+    put_and_check(self, 1);
+    if (self->rank == 0)
+        mock->devices[mock->bytes_written[1] > mock->bytes_written[0]].port.state = IBV_PORT_DOWN;
+    for (char round = 2; round < 5; round++)
+        put_and_check(self, round);
+    CHECK(mock->bytes_written[0] >= 2 * MIB && mock->bytes_written[1] >= 2 * MIB);
+}
+
 TEST(one_sided, puts_between_hosts_are_striped_and_fail_over)
 {
     mock = use_verbs_double();
@@ -162,6 +173,74 @@ TEST(one_sided, puts_between_hosts_are_striped_and_fail_over)
     rma_run(&(struct rma_layout){ "", 2, 2, .as_threads = true,
                                   .settings = "{'net': {'select': 'ib'}}" },
             4 * MIB, put_over_two_ports_and_then_one);
+}
+
+TEST(one_sided, puts_fail_over_to_a_nic_outside_the_policy)
+{
+    mock = use_verbs_double();
+    mock->device_count = 2;
+    setenv("NCCL_NETDEVS_POLICY", "MAX:1", 1);
+    rma_run(&(struct rma_layout){ "", 2, 2, .as_threads = true,
+                                  .settings = "{'net': {'select': 'ib'}}" },
+            4 * MIB, put_until_the_standby_takes_over);
+}
+
+/* Each covers the start of the one before, and a short one would be quicker than a long one. */
+static void put_over_each_other_in_a_group(struct rma_rank *self)
+{
+    static const size_t sizes[] = { MIB, 70000, 500, MIB, 8, 20000, 1, 300000, 992, 993, 64 };
+    size_t half = self->bytes / 2;
+    char *expected = calloc(1, half);
+
+    for (size_t i = 0; i < half; i++)
+        self->mirror[i] = (char)(i * 7 + i / 251);
+    rma_copy(self, self->inbox, self->mirror, half);
+    REQUIRE_OK(rma_finish(self));
+    weft_group_start();
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+        memcpy(expected, self->mirror + i, sizes[i]);
+        if (self->rank == 0)
+            REQUIRE_OK(weft_put_signal(self->inbox + i, sizes[i], WEFT_INT8, 1, self->window, half,
+                                       0, self->comm, self->stream));
+    }
+    if (self->rank == 1)
+        REQUIRE_OK(weft_wait_signal(0, 0, LENGTH(sizes), self->comm, self->stream));
+    REQUIRE_OK(weft_group_end());
+    REQUIRE_OK(rma_finish(self));
+    rma_copy(self, self->mirror, self->inbox + half, MIB);
+    CHECK(self->rank == 0 || memcmp(self->mirror, expected, MIB) == 0);
+    free(expected);
+}
+
+static void put_over_a_slow_and_a_fast_rail(const char *gpu, size_t max_mr_bytes)
+{
+    mock = use_verbs_double();
+    mock->device_count = 2;
+    mock->devices[0].mbit = 1000;
+    mock->max_mr_bytes = max_mr_bytes;
+    setenv("NCCL_NETDEVS_POLICY", "ALL", 1);
+    setenv("NCCL_NET_GDR_LEVEL", "LOC", 1);
+    rma_run(&(struct rma_layout){ "", 2, 2, .gpu = gpu, .as_threads = true,
+                                  .settings = "{'net': {'select': 'ib'}}" },
+            4 * MIB, put_over_each_other_in_a_group);
+    CHECK(!strstr(test_log(), "has failed"));
+}
+
+TEST(one_sided, the_last_put_to_a_place_stays_when_the_net_writes_them)
+{
+    put_over_a_slow_and_a_fast_rail(NULL, 0);
+}
+
+TEST(one_sided, the_last_put_to_a_place_stays_when_the_window_cannot_be_registered_whole)
+{
+    put_over_a_slow_and_a_fast_rail(NULL, 2 * MIB);
+}
+
+TEST(double_gpu, the_last_put_to_a_place_stays_when_no_nic_reaches_the_gpu)
+{
+    if (real_gpu())
+        test_skip("the double of a NIC cannot reach a real GPU");
+    put_over_a_slow_and_a_fast_rail("hip", 0);
 }
 
 static void put_from_gpu_to_gpu(struct rma_rank *self)
@@ -175,6 +254,7 @@ static void put_from_gpu_to_gpu(struct rma_rank *self)
         CHECK(ring->entries[1].descriptor.on_device &&
               ring->entries[1].descriptor.data == self->inbox);
     CHECK(channels->puts.lander.for_kernels.ring->filled == 0);
+    CHECK(self->rank == 1 || weft_window_key(self->comm, self->window->number, 1).exists);
 }
 
 TEST(double_gpu, a_put_between_windows_takes_gpudirect_at_both_ends)
@@ -185,6 +265,7 @@ TEST(double_gpu, a_put_between_windows_takes_gpudirect_at_both_ends)
     if (real_gpu())
         test_skip("the double of a NIC cannot reach a real GPU");
     mock = use_verbs_double();
+    mock->every_dmabuf_is_gpu_memory = true; /* so a put that is not flushed does not land */
     setenv("NCCL_TOPO_FILE", test_write("machine.xml", machine), 1);
     setenv("NCCL_NET_GDR_LEVEL", "SYS", 1);
     setenv("NCCL_NET_GDR_READ", "1", 1);

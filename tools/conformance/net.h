@@ -29,6 +29,8 @@ enum {
     NET_PATHS = 1 << 11,
     NET_REVERSES = 1 << 12,
     NET_PROCESSES = 1 << 13, /* reaches another process, as all but a test double do */
+    NET_PUTS = 1 << 14,
+    NET_SENDS_MORE = 1 << 15,
 };
 
 #define NET_CASE(function, features)                                                               \
@@ -42,7 +44,7 @@ enum {
 
 extern const struct conformance_case net_general_cases[], net_stress_cases[], net_fusion_cases[],
     net_cast_cases[], net_fault_cases[], net_gpu_cases[], net_buffer_cases[], net_lifetime_cases[],
-    net_optional_cases[];
+    net_optional_cases[], net_put_cases[];
 
 struct net {
     const struct subject *subject;
@@ -65,9 +67,11 @@ struct link_pair {
 struct message {
     const struct link_pair *pair;
     bool sends;
-    size_t skew;        /* of its buffers, in bytes off alignment */
-    bool reuses;        /* overwrites a send's buffer as soon as it is done */
-    bool ignores_sizes; /* passes NULL to test */
+    size_t skew;                    /* of its buffers, in bytes off alignment */
+    bool reuses;                    /* overwrites a send's buffer as soon as it is done */
+    bool ignores_sizes;             /* passes NULL to test */
+    bool is_followed;               /* goes by send_more */
+    const struct weft_net_put *put; /* goes by put, unless NULL */
     int count;
     void *data[WEFT_NET_MAX_RECVS];
     size_t bytes[WEFT_NET_MAX_RECVS];

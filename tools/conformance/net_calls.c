@@ -74,6 +74,9 @@ WATCHED(connect, (void *context, int device, void *handle, void **link),
 WATCHED(accept, (void *listener, void **link), (listener, link))
 WATCHED(send, (void *link, const void *data, size_t bytes, int tag, void *region, void **request),
         (link, data, bytes, tag, region, request))
+WATCHED(put, (void *link, const void *data, size_t bytes, int tag, void *region,
+              const struct weft_net_put *put, void **request),
+        (link, data, bytes, tag, region, put, request))
 WATCHED(recv, (void *link, int count, void *const data[], const size_t bytes[], const int tags[],
                void *const regions[], void **request),
         (link, count, data, bytes, tags, regions, request))
@@ -95,6 +98,7 @@ const struct weft_net_ops *net_calls_watch(const struct weft_net_ops *ops)
     watched.connect = watched_connect;
     watched.accept = watched_accept;
     watched.send = watched_send;
+    watched.put = ops->put ? watched_put : NULL;
     watched.recv = watched_recv;
     watched.flush = ops->flush ? watched_flush : NULL;
     watched.test = watched_test;

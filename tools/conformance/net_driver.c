@@ -190,9 +190,12 @@ weft_status message_step(struct message *m)
 
     if (m->posted)
         return m->done ? WEFT_OK : test_message(m);
-    if (m->sends)
-        status =
-            ops->send(link_of(m), m->data[0], m->bytes[0], m->tags[0], m->regions[0], &m->request);
+    if (m->put)
+        status = ops->put(link_of(m), m->data[0], m->bytes[0], m->tags[0], m->regions[0], m->put,
+                          &m->request);
+    else if (m->sends)
+        status = (m->is_followed ? ops->send_more : ops->send)(
+            link_of(m), m->data[0], m->bytes[0], m->tags[0], m->regions[0], &m->request);
     else
         status =
             ops->recv(link_of(m), m->count, m->data, m->bytes, m->tags, m->regions, &m->request);

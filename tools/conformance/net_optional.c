@@ -136,11 +136,31 @@ static void the_reverse_link_works_and_outlives_the_first(const struct net *net)
     pair_close(&pairs[1]);
 }
 
+/* The last has nothing behind it. */
+static void delivers_sends_that_announce_more(const struct net *net)
+{
+    static const size_t sizes[] = { 32, 70000, 0, 1, 64, 65, 32, 3 << 20, 32 };
+    struct link_pair pair = pair_connect(net);
+    struct message messages[2 * LENGTH(sizes)];
+
+    for (unsigned i = 0; i < LENGTH(messages); i++) {
+        messages[i] = (struct message){ .pair = &pair, .sends = i % 2, .is_followed = true };
+        message_add(&messages[i], sizes[i / 2], (int)i / 2, i / 2);
+    }
+    messages_finish(messages, LENGTH(messages));
+    for (unsigned i = 0; i < LENGTH(messages); i++) {
+        message_expect(&messages[i], 0, sizes[i / 2], i / 2);
+        message_free(&messages[i]);
+    }
+    pair_close(&pair);
+}
+
 const struct conformance_case net_optional_cases[] = {
     NET_CASE(offers_the_calls_that_its_devices_need, 0),
     NET_CASE(tells_a_refused_tag_from_a_late_receiver, NET_REFUSES),
     NET_CASE(connects_in_a_traffic_class, NET_CLASSES),
     NET_CASE(describes_its_paths_to_any_thread, NET_PATHS),
     NET_CASE(the_reverse_link_works_and_outlives_the_first, NET_REVERSES),
+    NET_CASE(delivers_sends_that_announce_more, NET_SENDS_MORE),
     { 0 },
 };

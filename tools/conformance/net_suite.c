@@ -6,10 +6,17 @@
 #include "conformance/net.h"
 #include "conformance/resources.h"
 
-const struct conformance_case *const net_suite[] = {
-    net_general_cases, net_buffer_cases, net_lifetime_cases, net_optional_cases, net_stress_cases,
-    net_fusion_cases,  net_cast_cases,   net_fault_cases,    net_gpu_cases,      NULL
-};
+const struct conformance_case *const net_suite[] = { net_general_cases,
+                                                     net_buffer_cases,
+                                                     net_lifetime_cases,
+                                                     net_optional_cases,
+                                                     net_stress_cases,
+                                                     net_fusion_cases,
+                                                     net_cast_cases,
+                                                     net_fault_cases,
+                                                     net_gpu_cases,
+                                                     net_put_cases,
+                                                     NULL };
 
 static bool has_parameter(const struct weft_component *component, const char *name)
 {
@@ -34,7 +41,8 @@ static unsigned features_of(const struct net *net, const struct weft_instance *i
            (net->ops->tag_was_refused ? NET_REFUSES : 0U) |
            (net->ops->connect_in_class ? NET_CLASSES : 0U) | (net->ops->path ? NET_PATHS : 0U) |
            (net->ops->reverse ? NET_REVERSES : 0U) | (net->cast ? NET_CAST : 0U) |
-           (net->faults ? NET_FAULTS : 0U);
+           (net->faults ? NET_FAULTS : 0U) | (net->ops->put ? NET_PUTS : 0U) |
+           (net->ops->send_more ? NET_SENDS_MORE : 0U);
 }
 
 /* The processes talk over a communicator that has no part in what is tested. */

@@ -57,6 +57,7 @@ static int read_arch(struct gpu_device *device)
                   : gpu_driver.attribute(&is_on_c2c, ATTRIBUTE_HOST_PAGE_TABLES, device->ordinal);
     /* Beside a Grace CPU, the flag comes by another way than the data and can overtake it. */
     device->orders_net_writes = major >= 9 && !is_on_c2c;
+    device->flushes_relaxed_writes = true; /* as NCCL assumes of all of NVIDIA's GPUs */
     snprintf(device->arch, sizeof(device->arch), "sm_%d%d", major, minor);
     return error;
 }

@@ -5,6 +5,7 @@
 
 #define FRAME_MAGIC 0x31667277U
 #define HEADER_BYTES sizeof(struct frame_header)
+#define SHORT_BYTES 64
 #define MAX_MESSAGE_BYTES ((size_t)1 << 40)
 
 void framed_link_init(struct framed_link *link, const struct weft_services *services,
@@ -55,22 +56,48 @@ static void finish_message(struct framed_link *link, int buffer)
         link->first = link->first->next;
 }
 
+/*
+ * A short message that has another behind it goes in one write with that one, as if it were part of
+ * its header. Returns how many bytes it takes in @p prefix.
+ */
+static size_t take_along_first(const struct framed_link *link, char *prefix)
+{
+    const struct framed_buffer *buffer = &link->first->buffers[0];
+    struct frame_header header = { buffer->bytes, buffer->tag, FRAME_MAGIC };
+
+    if (!link->first->next || buffer->bytes > SHORT_BYTES)
+        return 0;
+    memcpy(prefix, &header, HEADER_BYTES);
+    if (buffer->bytes)
+        memcpy(prefix + HEADER_BYTES, buffer->data, buffer->bytes);
+    return HEADER_BYTES + buffer->bytes;
+}
+
 static weft_status push(struct framed_link *link)
 {
     while (link->first) {
-        const struct framed_buffer *buffer = &link->first->buffers[0];
-        size_t in_header = MIN(link->position, HEADER_BYTES);
-        size_t in_data = link->position - in_header;
+        char prefix[2 * HEADER_BYTES + SHORT_BYTES];
+        size_t along = take_along_first(link, prefix);
+        const struct framed_buffer *buffer = &(along ? link->first->next : link->first)->buffers[0];
         struct frame_header header = { buffer->bytes, buffer->tag, FRAME_MAGIC };
+        size_t in_prefix = MIN(link->position, along + HEADER_BYTES);
+        size_t in_data = link->position - in_prefix;
         struct iovec parts[2] = {
-            { (char *)&header + in_header, HEADER_BYTES - in_header },
+            { prefix + in_prefix, along + HEADER_BYTES - in_prefix },
             { in_data ? buffer->data + in_data : buffer->data, buffer->bytes - in_data },
         };
         size_t moved = 0;
 
+        memcpy(prefix + along, &header, HEADER_BYTES);
         weft_status status = link->pipe->write(link, parts, &moved);
-        link->position += moved;
-        if (status != WEFT_OK || link->position < HEADER_BYTES + buffer->bytes)
+        size_t position = link->position + moved;
+        if (along && position >= along) {
+            finish_message(link, 0);
+            position -= along;
+            along = 0;
+        }
+        link->position = position;
+        if (status != WEFT_OK || along || position < HEADER_BYTES + buffer->bytes)
             return status;
         finish_message(link, 0);
     }
@@ -125,18 +152,24 @@ static weft_status pull_once(struct framed_link *link, size_t *moved)
     return status;
 }
 
-weft_status framed_send(void *link, const void *data, size_t bytes, int tag, void *region,
-                        void **request)
+weft_status framed_send_more(void *link, const void *data, size_t bytes, int tag, void *region,
+                             void **request)
 {
     struct framed_request *made;
     (void)region;
 
     weft_status status = enqueue(link, 1, &made);
     *request = made;
-    if (!made)
-        return status;
-    made->buffers[0] = (struct framed_buffer){ (char *)data, bytes, tag };
-    return push(link);
+    if (made)
+        made->buffers[0] = (struct framed_buffer){ (char *)data, bytes, tag };
+    return status;
+}
+
+weft_status framed_send(void *link, const void *data, size_t bytes, int tag, void *region,
+                        void **request)
+{
+    weft_status status = framed_send_more(link, data, bytes, tag, region, request);
+    return status == WEFT_OK ? push(link) : status;
 }
 
 weft_status framed_recv(void *link, int count, void *const data[], const size_t bytes[],

@@ -54,6 +54,8 @@ void framed_link_init(struct framed_link *link, const struct weft_services *serv
 
 weft_status framed_send(void *link, const void *data, size_t bytes, int tag, void *region,
                         void **request);
+weft_status framed_send_more(void *link, const void *data, size_t bytes, int tag, void *region,
+                             void **request);
 weft_status framed_recv(void *link, int count, void *const data[], const size_t bytes[],
                         const int tags[], void *const regions[], void **request);
 weft_status framed_test(void *request, bool *done, size_t bytes[]);

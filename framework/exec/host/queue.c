@@ -21,6 +21,15 @@ static void prepare_collective(struct weft_call_queue *queue, struct weft_task *
     queue->timed_since = weft_task_note_start(task);
 }
 
+static bool is_followed_alike(const struct weft_open_call *call)
+{
+    const struct weft_list_node *node = call->in_queue.next;
+    const struct weft_open_call *next =
+        node ? WEFT_CONTAINER(node, struct weft_open_call, in_queue) : NULL;
+
+    return next && next->completion == call->completion && next->task->choice == call->task->choice;
+}
+
 static weft_status start(struct weft_call_queue *queue, struct weft_open_call *call)
 {
     struct weft_task *task = call->task;
@@ -33,6 +42,8 @@ static weft_status start(struct weft_call_queue *queue, struct weft_open_call *c
         queue->timed_since = weft_now();
     if (!choice)
         return WEFT_OK;
+    if (weft_module_is_one_sided(choice->module))
+        task->call.one_sided.is_followed = is_followed_alike(call);
     queue->is_running = true;
     call->is_queued = false;
     call->motion = &queue->motion;
