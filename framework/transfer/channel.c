@@ -181,8 +181,10 @@ static weft_status open_all(struct weft_comm *comm)
 {
     const struct weft_accel *accel = &comm->accel;
     struct weft_channels *self = calloc(1, sizeof(*self));
-    weft_status status = self ? open_puts(&self->puts, comm) : weft_fail_memory();
 
+    if (!self)
+        return weft_fail_memory();
+    weft_status status = open_puts(&self->puts, comm);
     if (status != WEFT_OK) {
         free(self);
         return status;

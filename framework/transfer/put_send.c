@@ -93,11 +93,12 @@ static weft_status end_question(struct weft_work *work)
     return WEFT_OK;
 }
 
-static weft_status ask_for_key(struct weft_puts *self, struct weft_put_outbox *outbox)
+static weft_status ask_for_key(struct weft_puts *self, struct weft_put_outbox *outbox,
+                               const struct weft_put *put)
 {
     outbox->is_question_sent = false;
     outbox->question_work = (struct weft_work){ .on_end = end_question };
-    memcpy(&outbox->question, &FIRST_WAITING(outbox)->header, HEADER_BYTES);
+    memcpy(&outbox->question, &put->header, HEADER_BYTES);
     outbox->question.way = WEFT_PUT_ASKS_FOR_KEY;
     return post_header(self, outbox->peer, &outbox->question_work, &outbox->question, 0);
 }
@@ -130,7 +131,7 @@ weft_status weft_put_start(struct weft_puts *self, struct weft_put *put,
         return WEFT_OK;
     (*outbox)->peer = peer;
     weft_list_append(&self->asking, &(*outbox)->among_asking);
-    return ask_for_key(self, *outbox);
+    return ask_for_key(self, *outbox, put);
 }
 
 static weft_status take_answer(struct weft_puts *self, struct weft_put_outbox *outbox, bool *moved)
@@ -150,14 +151,16 @@ static weft_status take_answer(struct weft_puts *self, struct weft_put_outbox *o
     free(mail);
     weft_status status =
         weft_window_keep_key(self->comm, outbox->question.window, outbox->peer, &answer);
-    while (status == WEFT_OK && outbox->waiting.first) {
-        status = post(self, FIRST_WAITING(outbox), outbox->peer);
+    for (struct weft_put *put; status == WEFT_OK && (put = FIRST_WAITING(outbox));) {
+        status = post(self, put, outbox->peer);
+        if (status == WEFT_IN_PROGRESS)
+            return ask_for_key(self, outbox, put);
         if (status == WEFT_OK)
             weft_list_remove(&outbox->waiting, outbox->waiting.first);
     }
     if (status == WEFT_OK)
         weft_list_remove(&self->asking, &outbox->among_asking);
-    return status == WEFT_IN_PROGRESS ? ask_for_key(self, outbox) : status;
+    return status;
 }
 
 weft_status weft_puts_send(struct weft_puts *self, double now, bool *moved,
