@@ -23,6 +23,10 @@ USE_LIBWEFT = -L$(BUILD)/lib -lweft -Wl,-rpath,'$$ORIGIN/../lib'
 INLINE_ACROSS_FILES := $(if $(SANITIZE),,$(shell flags='-flto -ffat-lto-objects'; \
 	$(CC) -Werror $$flags -S -xc /dev/null -o /dev/null 2>/dev/null && echo $$flags))
 
+# GCC clears a call's structures with `rep stos`, which takes longer to start than stores take in all.
+INLINE_ACROSS_FILES += $(shell flag=-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign; \
+	$(CC) -Werror $$flag -S -xc /dev/null -o /dev/null 2>/dev/null && echo $$flag)
+
 JSON_CFLAGS := $(shell $(PKG_CONFIG) --cflags json-c 2>/dev/null)
 JSON_LIBS := $(shell $(PKG_CONFIG) --libs json-c 2>/dev/null || echo -ljson-c)
 

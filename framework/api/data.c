@@ -107,8 +107,8 @@ struct blocks {
 };
 
 /* Say what goes to and comes from each rank, in four arrays at @p arrays, as all-to-allv does. */
-static void spell_out(struct weft_call *call, const struct weft_layout *layout, struct blocks given,
-                      size_t *arrays)
+static void spell_out(struct weft_call *call, const struct weft_layout *layout,
+                      const struct blocks *given, size_t *arrays)
 {
     size_t nranks = (size_t)layout->nranks;
     bool has_root = weft_collective_has_root(call->collective);
@@ -122,26 +122,25 @@ static void spell_out(struct weft_call *call, const struct weft_layout *layout, 
     call->send_displs = arrays + nranks;
     call->recv_counts = arrays + 2 * nranks;
     call->recv_displs = arrays + 3 * nranks;
-    if (has_blocks && !given.counts) {
+    if (has_blocks && !given->counts) {
         *(gathers ? &call->recv_counts : &call->send_counts) = NULL; /* for the check to name */
         return;
     }
     for (size_t rank = 0, end = 0; rank < nranks; end += blocks[rank++]) {
         if (has_blocks) {
-            blocks[rank] = given.counts[rank];
-            blocks[nranks + rank] = given.displs ? given.displs[rank] : end;
+            blocks[rank] = given->counts[rank];
+            blocks[nranks + rank] = given->displs ? given->displs[rank] : end;
         }
         if (!has_root)
-            own[rank] = given.counts[layout->rank];
+            own[rank] = given->counts[layout->rank];
         else if ((int)rank == call->root)
-            own[rank] = given.count;
+            own[rank] = given->count;
     }
 }
 
-static weft_status uneven(struct weft_call call, struct blocks given, weft_comm *comm,
-                          weft_stream stream)
+static weft_status uneven(struct weft_task *task, const struct blocks *given, weft_stream stream)
 {
-    struct weft_task task = { .comm = comm, .call = call };
+    weft_comm *comm = task->comm;
     size_t few[4 * RANKS_ON_THE_STACK];
     size_t *many = NULL;
 
@@ -149,9 +148,9 @@ static weft_status uneven(struct weft_call call, struct blocks given, weft_comm 
         size_t nranks = (size_t)comm->layout.nranks;
         if (nranks > RANKS_ON_THE_STACK && !(many = malloc(4 * nranks * sizeof(size_t))))
             return weft_refuse(weft_fail_memory());
-        spell_out(&task.call, &comm->layout, given, many ? many : few);
+        spell_out(&task->call, &comm->layout, given, many ? many : few);
     }
-    weft_status status = submit(&task, stream);
+    weft_status status = submit(task, stream);
     free(many);
     return status;
 }
@@ -160,42 +159,50 @@ weft_status weft_all_gatherv(const void *send, void *recv, const size_t counts[]
                              const size_t displs[], weft_datatype type, weft_comm *comm,
                              weft_stream stream)
 {
-    return uneven(
-        (struct weft_call){
-            .collective = WEFT_ALL_GATHERV, .type = type, .send = send, .recv = recv },
-        (struct blocks){ counts, displs, 0 }, comm, stream);
+    struct weft_task task = {
+        .comm = comm,
+        .call = { .collective = WEFT_ALL_GATHERV, .type = type, .send = send, .recv = recv }
+    };
+    return uneven(&task, &(struct blocks){ counts, displs, 0 }, stream);
 }
 
 weft_status weft_reduce_scatterv(const void *send, const size_t counts[], const size_t displs[],
                                  void *recv, weft_datatype type, weft_red_op op, weft_comm *comm,
                                  weft_stream stream)
 {
-    return uneven((struct weft_call){ .collective = WEFT_REDUCE_SCATTERV,
-                                      .type = type,
-                                      .op = op,
-                                      .send = send,
-                                      .recv = recv },
-                  (struct blocks){ counts, displs, 0 }, comm, stream);
+    struct weft_task task = { .comm = comm,
+                              .call = { .collective = WEFT_REDUCE_SCATTERV,
+                                        .type = type,
+                                        .op = op,
+                                        .send = send,
+                                        .recv = recv } };
+    return uneven(&task, &(struct blocks){ counts, displs, 0 }, stream);
 }
 
 weft_status weft_gatherv(const void *send, size_t count, void *recv, const size_t counts[],
                          const size_t displs[], weft_datatype type, int root, weft_comm *comm,
                          weft_stream stream)
 {
-    return uneven(
-        (struct weft_call){
-            .collective = WEFT_GATHERV, .type = type, .root = root, .send = send, .recv = recv },
-        (struct blocks){ counts, displs, count }, comm, stream);
+    struct weft_task task = { .comm = comm,
+                              .call = { .collective = WEFT_GATHERV,
+                                        .type = type,
+                                        .root = root,
+                                        .send = send,
+                                        .recv = recv } };
+    return uneven(&task, &(struct blocks){ counts, displs, count }, stream);
 }
 
 weft_status weft_scatterv(const void *send, const size_t counts[], const size_t displs[],
                           void *recv, size_t count, weft_datatype type, int root, weft_comm *comm,
                           weft_stream stream)
 {
-    return uneven(
-        (struct weft_call){
-            .collective = WEFT_SCATTERV, .type = type, .root = root, .send = send, .recv = recv },
-        (struct blocks){ counts, displs, count }, comm, stream);
+    struct weft_task task = { .comm = comm,
+                              .call = { .collective = WEFT_SCATTERV,
+                                        .type = type,
+                                        .root = root,
+                                        .send = send,
+                                        .recv = recv } };
+    return uneven(&task, &(struct blocks){ counts, displs, count }, stream);
 }
 
 static inline struct weft_task p2p(bool sends, const void *data, size_t count, weft_datatype type,

@@ -9,7 +9,7 @@
  * Reading the clock twice would slow a short call by a tenth, so only a sample of those is timed.
  */
 #define WEFT_ALWAYS_TIMED_COUNT 4096
-#define WEFT_ALWAYS_TIMED_CALLS 1024
+#define WEFT_ALWAYS_TIMED_CALLS 128
 #define WEFT_SAMPLE_EVERY 128
 
 /** Number a collective and keep its record, even if it is empty, so that ranks stay in step. */

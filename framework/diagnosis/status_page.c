@@ -79,6 +79,8 @@ weft_status weft_status_page_open(struct weft_comm *comm)
             close(fd);
         return WEFT_SYSTEM_ERROR;
     }
+    /* Each page of it would otherwise cost one of the first calls several times its own time. */
+    memset(&page->history, 0, sizeof(page->history));
     page->first_failed = page->awaited = -1;
     page->alive_at = weft_time_of_day();
     page->stamp_from = is_recorded || *config->timeline ? 0 : UINT64_MAX;
