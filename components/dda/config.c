@@ -73,7 +73,8 @@ const struct weft_param dda_params[] = {
       .default_text = "auto",
       .help = "The largest reduction that is done whole; above it each rank reduces a share." },
     { FIELD(mapped_min), .type = WEFT_PARAM_SIZE, .default_text = "2K",
-      .help = "The smallest block that peers read in place from weft_mem_alloc memory." },
+      .help = "The smallest block that peers read in place from weft_mem_alloc memory; up to 480 "
+              "bytes always go beside the flag." },
     { FIELD(single_copy_min), .type = WEFT_PARAM_SIZE, .default_text = "16K",
       .help = "The smallest block that peers may read from other memory with process_vm_readv." },
     { FIELD(streaming_min), .type = WEFT_PARAM_SIZE, .default_text = "4M",

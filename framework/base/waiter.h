@@ -8,6 +8,7 @@
 
 #include <sched.h>
 #include <sys/param.h>
+#include <weft/cpu.h>
 
 #include "base/clock.h"
 
@@ -22,15 +23,6 @@ struct weft_waiter {
     double since, seconds;
     bool stays_awake; /* the thread has other work between its polls */
 };
-
-static inline void weft_cpu_relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
 
 static inline void weft_waiter_rest(struct weft_waiter *waiter)
 {

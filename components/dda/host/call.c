@@ -8,6 +8,7 @@
 #include "dda/host/publish.h"
 #include "dda/host/read.h"
 #include "dda/host/round.h"
+#include "dda/host/short_call.h"
 #include "dda/host/spans.h"
 #include "dda/host/tuning.h"
 
@@ -89,12 +90,41 @@ static void copy_share(const struct dda_host *host, int rank)
         write_output(host, to, dda_slot_data(slot_of(host, rank, rank_count(host)), to.bytes));
 }
 
-static inline void publish_call(struct dda_host *host)
+static void cut_into_chunks(struct dda_host *host)
+{
+    const struct weft_call *call = host->call;
+    size_t type_size = weft_type_size(call->type);
+    size_t bytes = call->count * type_size;
+    size_t nranks = (size_t)rank_count(host);
+
+    host->type_size = type_size;
+    host->shape = host->shapes[call->collective];
+    host->shape.per_reader |= host->two_shot;
+    host->any_staged = host->any_direct = false;
+    host->block_bytes = host->two_shot ? howmany(bytes, 64 * nranks) * 64 : bytes;
+    host->offset = host->own_copied = 0;
+    host->chunk = host->peers.chunk_bytes;
+    /* The readers are idle until the first piece is staged, if they have cores of their own. */
+    bool goes_one_way =
+        host->shape.only_root_sends || (host->shape.only_root_receives && nranks == 2);
+    if (goes_one_way && bytes && !host->two_shot && !host->peers.layout->crowded)
+        host->chunk = MIN(host->chunk, MAX(SHORTEST_PIECE, bytes / 1024 * 256));
+
+    uint64_t total = bytes * host->shape.most_blocks;
+    for (int rank = 0; call->send_counts && rank < rank_count(host); rank++) {
+        host->block_bytes = MAX(host->block_bytes, input_for(host, rank).bytes);
+        total += output_from(host, rank).bytes;
+    }
+    host->streaming = total >= host->config->streaming_min;
+}
+
+static void publish_long_call(struct dda_host *host)
 {
     const struct weft_call *call = host->call;
 
-    host->imbalance = call->proposal && call->send_counts ? dda_imbalance(host) : 0;
-    host->discord = 0;
+    cut_into_chunks(host);
+    if (call->proposal && call->send_counts)
+        host->imbalance = dda_imbalance(host);
     choose_next_modes(host);
     dda_publish_first_chunk(host);
     if (host->bucket) {
@@ -108,32 +138,23 @@ static inline void publish_call(struct dda_host *host)
     host->phase = call->proposal ? DDA_AGREE : DDA_READ_HEADERS;
 }
 
+static inline void publish_call(struct dda_host *host)
+{
+    host->imbalance = host->discord = 0;
+    if (dda_is_short(host)) {
+        host->phase = DDA_SHORT;
+        dda_short_publish(host);
+    } else {
+        publish_long_call(host);
+    }
+}
+
 void dda_host_start(void *context, int algorithm, const struct weft_call *call)
 {
     struct dda_host *host = context;
-    size_t type_size = weft_type_size(call->type);
-    size_t bytes = call->count * type_size;
-    size_t nranks = (size_t)rank_count(host);
 
     host->call = call;
-    host->type_size = type_size;
     host->two_shot = algorithm == DDA_TWO_SHOT;
-    host->shape = host->shapes[call->collective];
-    host->shape.per_reader |= host->two_shot;
-    host->any_staged = host->any_direct = false;
-    host->block_bytes = host->two_shot ? howmany(bytes, 64 * nranks) * 64 : bytes;
-    host->offset = host->own_copied = 0;
-    host->chunk = host->peers.chunk_bytes;
-    /* The readers are idle until the first piece is staged, if they have cores of their own. */
-    if (host->shape.only_root_sends && bytes && !host->peers.layout->crowded)
-        host->chunk = MIN(host->chunk, MAX(SHORTEST_PIECE, bytes / 1024 * 256));
-
-    uint64_t total = bytes * host->shape.most_blocks;
-    for (int rank = 0; call->send_counts && rank < rank_count(host); rank++) {
-        host->block_bytes = MAX(host->block_bytes, input_for(host, rank).bytes);
-        total += output_from(host, rank).bytes;
-    }
-    host->streaming = total >= host->config->streaming_min;
     if (host->is_ahead)
         host->phase = DDA_CATCH_UP;
     else
@@ -183,14 +204,10 @@ static weft_status catch_up(struct dda_host *host, struct weft_progress *progres
     return WEFT_OK;
 }
 
-weft_status dda_host_progress(void *context, const struct weft_call *call,
-                              struct weft_progress *progress)
+/* Not inlined, so that a short call saves none of the registers that this needs. */
+static __attribute__((noinline)) weft_status progress_long_call(struct dda_host *host,
+                                                                struct weft_progress *progress)
 {
-    struct dda_host *host = context;
-
-    (void)call;
-    if (host->phase == DDA_CATCH_UP)
-        return catch_up(host, progress);
     if (host->phase == DDA_AGREE) {
         if (!dda_await_outcome(host, progress))
             return WEFT_IN_PROGRESS;
@@ -229,6 +246,19 @@ weft_status dda_host_progress(void *context, const struct weft_call *call,
     copy_share(host, own_rank(host));
     host->phase = DDA_READ_SHARES;
     return WEFT_IN_PROGRESS;
+}
+
+weft_status dda_host_progress(void *context, const struct weft_call *call,
+                              struct weft_progress *progress)
+{
+    struct dda_host *host = context;
+
+    (void)call;
+    if (host->phase == DDA_SHORT)
+        return dda_short_progress(host, progress);
+    if (host->phase == DDA_CATCH_UP)
+        return catch_up(host, progress);
+    return progress_long_call(host, progress);
 }
 
 void dda_host_cancel(void *context, const struct weft_call *call)

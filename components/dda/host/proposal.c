@@ -81,16 +81,16 @@ void dda_skip_round(struct dda_host *host)
 }
 
 /* A peer that makes another kind of call has its flag for this reader in the other slot. */
-static const struct dda_slot *find_flag(const struct dda_host *host, int peer, int reader)
+static inline const struct dda_slot *find_flag(const struct dda_host *host, int peer, int reader)
 {
-    const struct dda_slot *own = slot_of(host, peer, reader);
-    const struct dda_slot *common = slot_of(host, peer, rank_count(host));
-    const struct dda_slot *expected = host->shape.per_reader ? own : common;
-    const struct dda_slot *other = host->shape.per_reader ? common : own;
+    int common = rank_count(host);
+    bool expects_common = host->slot_number == common;
+    const struct dda_slot *slot = slot_of(host, peer, expects_common ? common : reader);
 
-    if (atomic_load_explicit(&expected->round, memory_order_acquire) == host->round)
-        return expected;
-    return atomic_load_explicit(&other->round, memory_order_acquire) == host->round ? other : NULL;
+    if (atomic_load_explicit(&slot->round, memory_order_acquire) == host->round)
+        return slot;
+    slot = slot_of(host, peer, expects_common ? reader : common);
+    return atomic_load_explicit(&slot->round, memory_order_acquire) == host->round ? slot : NULL;
 }
 
 /* A peer writes first for the rank before it, so if that flag is missing nobody has seen one. */
@@ -151,7 +151,7 @@ bool dda_await_outcome(struct dda_host *host, struct weft_progress *progress)
             atomic_load_explicit(&slot->signature, memory_order_relaxed) - call->signature;
         host->discord = call->send_counts ? host->discord + difference : host->discord | difference;
         DDA_TSAN_ANNOTATE(acquire, &host->peers.of[peer], &slot->round);
-        __builtin_prefetch((const char *)slot + 64);
+        prefetch_data(host, slot);
     }
     return conclude(host, progress);
 }

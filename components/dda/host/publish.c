@@ -64,7 +64,7 @@ static void publish_input(struct dda_host *host, const struct weft_shared *share
     begin_round(host, host->shape.per_reader);
     for (int distance = last; distance > 0; distance--) {
         int reader = host->shape.per_reader ? peer_at(host, distance) : rank_count(host);
-        struct dda_slot *slot = slot_of(host, own_rank(host), reader);
+        struct dda_slot *slot = slot_for(host, reader);
         struct span block = input_for(host, reader);
         struct span chunk = this_chunk_of(host, block);
 

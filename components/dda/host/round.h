@@ -9,11 +9,20 @@ static inline struct dda_slot *slot_of(const struct dda_host *host, int rank, in
     return dda_slot_at(host->peers.of[rank].segment, host->peers.chunk_bytes, host->round, number);
 }
 
+/* With one reader, all calls take the same two slots, which then stay in the cache. */
 static inline void begin_round(struct dda_host *host, bool per_reader)
 {
     host->round++;
-    host->slot_number = per_reader ? own_rank(host) : rank_count(host);
+    host->slot_number = per_reader && rank_count(host) != 2 ? own_rank(host) : rank_count(host);
     host->awaited = rank_count(host) - 1;
+}
+
+/* Where this rank writes for @p reader in the current round. */
+static inline struct dda_slot *slot_for(const struct dda_host *host, int reader)
+{
+    bool is_common = host->slot_number == rank_count(host);
+
+    return slot_of(host, own_rank(host), is_common ? rank_count(host) : reader);
 }
 
 static inline void publish(const struct dda_host *host, struct dda_slot *slot)
@@ -30,6 +39,14 @@ static inline void publish_flag(struct dda_host *host)
     publish(host, slot_of(host, own_rank(host), rank_count(host)));
 }
 
+/* A line that nobody needs would still be taken from its writer. */
+static inline __attribute__((always_inline)) void prefetch_data(const struct dda_host *host,
+                                                                const struct dda_slot *slot)
+{
+    if (host->block_bytes > DDA_WITH_FLAG_BYTES)
+        __builtin_prefetch((const char *)slot + 64);
+}
+
 static inline weft_status await_round(struct dda_host *host, struct weft_progress *progress)
 {
     for (; host->awaited; host->awaited--) {
@@ -43,7 +60,7 @@ static inline weft_status await_round(struct dda_host *host, struct weft_progres
             return WEFT_INVALID_USAGE;
         }
         DDA_TSAN_ANNOTATE(acquire, &host->peers.of[peer], &slot->round);
-        __builtin_prefetch((const char *)slot + 64);
+        prefetch_data(host, slot);
     }
     return WEFT_OK;
 }
@@ -55,9 +72,8 @@ static inline weft_status await_round(struct dda_host *host, struct weft_progres
  */
 static inline __attribute__((always_inline)) void claim_next_slot(const struct dda_host *host)
 {
-    int reader = host->shape.per_reader ? peer_at(host, 1) : rank_count(host);
     struct dda_slot *slot = dda_slot_at(host->peers.of[own_rank(host)].segment,
-                                        host->peers.chunk_bytes, host->round + 1, reader);
+                                        host->peers.chunk_bytes, host->round + 1, rank_count(host));
 
     for (size_t at = 0; at < host->block_bytes; at += 64)
         __builtin_prefetch(dda_slot_data(slot, host->block_bytes) + at, 1);

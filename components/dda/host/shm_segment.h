@@ -40,6 +40,8 @@ struct dda_slot {
     char contents[]; /* the first 32 bytes arrive in the same cache line as the round */
 };
 
+#define DDA_WITH_FLAG_BYTES (64 - offsetof(struct dda_slot, contents))
+
 #define DDA_REPLY_BYTES (32U << 10)
 
 /** For bytes that the kernel has stopped letting this rank read. fallback.h has the protocol. */
@@ -82,10 +84,12 @@ static inline size_t dda_shm_segment_bytes(size_t chunk_bytes, int nranks)
            2 * ((size_t)nranks + 1) * (chunk_bytes + DDA_SLOT_OVERHEAD);
 }
 
+#define DDA_BESIDE_FLAG_BYTES 480
+
 /** Short data starts beside the round; longer data is worth aligning. */
 static inline char *dda_slot_data(struct dda_slot *slot, size_t bytes)
 {
-    return bytes <= 480 ? slot->contents : (char *)slot + 64;
+    return bytes <= DDA_BESIDE_FLAG_BYTES ? slot->contents : (char *)slot + 64;
 }
 
 #endif

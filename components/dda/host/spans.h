@@ -75,4 +75,18 @@ static inline void write_output(const struct dda_host *host, struct span to, con
                                      to.bytes, host->streaming);
 }
 
+static inline void reduce_operands(const struct dda_host *host, size_t count, void *to)
+{
+    struct weft_reduction reduction = {
+        .type = host->call->type,
+        .op = host->call->op,
+        .nranks = rank_count(host),
+        .noperands = rank_count(host),
+        .operands = host->operands,
+        .count = count,
+        .to = to,
+    };
+    host->peers.accel->cpu->reduce(host->peers.accel->context, &reduction);
+}
+
 #endif

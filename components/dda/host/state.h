@@ -9,6 +9,7 @@
 
 enum dda_phase {
     DDA_CATCH_UP, /* the peers are still before a round that this rank has left */
+    DDA_SHORT,
     DDA_AGREE,
     DDA_READ_HEADERS,
     DDA_READ_INPUTS,
