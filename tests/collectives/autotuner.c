@@ -63,6 +63,26 @@ TEST(autotuner, settles_on_the_fastest_open_mode)
     }
 }
 
+TEST(autotuner, puts_off_trying_to_stage_what_is_longer_than_a_size_at_which_that_lost)
+{
+    for (int staging_wins = 0; staging_wins < 2; staging_wins++) {
+        struct dda_autotuner tuner = { 0 };
+        struct dda_size_bucket *shorter = dda_autotuner_bucket(&tuner, WEFT_ALL_GATHER, 2, 1 << 18);
+        struct dda_size_bucket *longer = dda_autotuner_bucket(&tuner, WEFT_ALL_GATHER, 2, 1 << 20);
+        struct machine machine = { .cost = { 2, staging_wins ? 1 : 3 }, DDA_COPY_STAGED };
+
+        run_calls(&machine, 10);
+        shorter->timings[false] = machine.timings;
+        dda_autotuner_learn_from_smaller(longer, 1 << 20, DDA_COPY_STAGED);
+        machine = (struct machine){ .cost = { 2, 1 }, DDA_COPY_STAGED };
+        machine.timings = longer->timings[false];
+        run_calls(&machine, 30);
+        CHECK((machine.calls_in[DDA_COPY_STAGED] > 0) == staging_wins);
+        run_calls(&machine, 10);
+        CHECK(machine.mode == DDA_COPY_STAGED);
+    }
+}
+
 TEST(autotuner, follows_a_machine_that_changes)
 {
     struct machine machine = { .cost = { 1, 2, 2, 2 }, BOTH };
@@ -93,7 +113,8 @@ TEST(autotuner, keeps_collectives_and_powers_of_two_apart)
           &tuner.buckets[WEFT_ALL_TO_ALL][DDA_SIZE_BUCKETS - 1]);
     CHECK(!dda_autotuner_bucket(&tuner, WEFT_BROADCAST, 3, 65536));
     CHECK(dda_autotuner_bucket(&tuner, WEFT_BROADCAST, 2, 65536));
-    CHECK(!dda_autotuner_bucket(&tuner, WEFT_REDUCE, 2, 65536));
+    CHECK(!dda_autotuner_bucket(&tuner, WEFT_REDUCE, 3, 65536));
+    CHECK(dda_autotuner_bucket(&tuner, WEFT_REDUCE, 2, 65536));
     CHECK(!dda_autotuner_bucket(&tuner, WEFT_ALL_TO_ALLV, 3, 65536));
 }
 

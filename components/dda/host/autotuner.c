@@ -7,18 +7,42 @@
 #define LONGEST_REPEAT 2048
 #define AGEING 1.1F /* lets a mode lose the lead that it won on a quieter machine */
 
+static int bucket_number(size_t block_bytes)
+{
+    return MIN(63 - __builtin_clzl(block_bytes | 1), DDA_SIZE_BUCKETS - 1);
+}
+
 struct dda_size_bucket *dda_autotuner_bucket(struct dda_autotuner *autotuner,
                                              enum weft_collective collective, int nranks,
                                              size_t block_bytes)
 {
-    if (collective > WEFT_ALL_TO_ALL && (collective != WEFT_BROADCAST || nranks != 2))
+    if (weft_collective_is_uneven(collective) ||
+        (weft_collective_has_root(collective) && nranks != 2))
         return NULL;
-    int bucket = 63 - __builtin_clzl(block_bytes | 1);
-    return &autotuner->buckets[collective][MIN(bucket, DDA_SIZE_BUCKETS - 1)];
+    return &autotuner->buckets[collective][bucket_number(block_bytes)];
+}
+
+void dda_autotuner_learn_from_smaller(struct dda_size_bucket *bucket, size_t block_bytes,
+                                      unsigned open)
+{
+    const struct dda_size_bucket *smallest = bucket - bucket_number(block_bytes);
+
+    for (const struct dda_size_bucket *above = bucket; above > smallest; above--) {
+        const struct dda_timings *timings = &above[-1].timings[false];
+        const float *costs = timings->ns_per_byte;
+        if (!timings->calls)
+            continue;
+        bool is_untried = timings->puts_off_trials && !costs[DDA_COPY_STAGED];
+        bucket->timings[false].puts_off_trials =
+            open == DDA_COPY_STAGED && (is_untried || costs[0] < costs[DDA_COPY_STAGED]);
+        return;
+    }
 }
 
 uint8_t dda_autotuner_choose(const struct dda_timings *timings, unsigned open)
 {
+    if (timings->puts_off_trials && !timings->probing_since)
+        return 0;
     uint32_t probe = (timings->calls - timings->probing_since + 1) / CALLS_PER_PROBE;
     uint8_t best = 0;
 

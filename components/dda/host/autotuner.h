@@ -21,6 +21,7 @@ enum {
 
 struct dda_timings {
     uint32_t calls, probing_since;
+    bool puts_off_trials;              /* until the first repeat */
     float ns_per_byte[DDA_COPY_MODES]; /* the least seen lately; 0 if untried */
 };
 
@@ -31,16 +32,24 @@ struct dda_size_bucket {
 };
 
 struct dda_autotuner {
-    struct dda_size_bucket buckets[WEFT_BROADCAST + 1][DDA_SIZE_BUCKETS];
+    struct dda_size_bucket buckets[WEFT_NUM_COLLECTIVES][DDA_SIZE_BUCKETS];
 };
 
 /**
- * NULL for a call in which no rank's time stands for all: one with uneven blocks, or with a root,
- * except a broadcast to a single reader.
+ * NULL for a call in which no rank's time stands for all: one with uneven blocks, or with a root
+ * and more than one other rank.
  */
 struct dda_size_bucket *dda_autotuner_bucket(struct dda_autotuner *autotuner,
                                              enum weft_collective collective, int nranks,
                                              size_t block_bytes);
+
+/**
+ * Before a bucket's first call that is not mapped. Trials would take most of a few long calls, so
+ * they are put off if staging is the only other mode, and has already lost at the next smaller
+ * size. It only loses more as blocks grow.
+ */
+void dda_autotuner_learn_from_smaller(struct dda_size_bucket *bucket, size_t block_bytes,
+                                      unsigned open);
 
 /** The mode for the next call, of those that differ only in the bits @p open. */
 uint8_t dda_autotuner_choose(const struct dda_timings *timings, unsigned open);

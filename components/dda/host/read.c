@@ -7,6 +7,21 @@
 #include "dda/host/spans.h"
 #include "dda/host/tuning.h"
 
+/* A lone peer's input needs no bounce buffer, unless the output holds this rank's own. */
+static bool lands_in_output(const struct dda_host *host)
+{
+    return rank_count(host) == 2 && !host->two_shot &&
+           host->call->recv != input_at(host, input_for(host, own_rank(host)));
+}
+
+/* Once no rank stages, the ranks no longer take chunks in step, except for two shots. */
+static size_t direct_chunk_bytes(const struct dda_host *host)
+{
+    if (!host->shape.reduces)
+        return DDA_DIRECT_CHUNK_BYTES;
+    return lands_in_output(host) ? DDA_DIRECT_CHUNK_BYTES / 2 : host->peers.chunk_bytes;
+}
+
 static weft_status read_headers(struct dda_host *host, struct weft_progress *progress)
 {
     size_t longest = host->block_bytes;
@@ -36,8 +51,8 @@ static weft_status read_headers(struct dda_host *host, struct weft_progress *pro
     host->block_bytes = longest;
     if (times_call(host))
         host->busy_ns -= now_ns();
-    if (host->any_direct && !host->any_staged && !host->shape.reduces)
-        host->chunk = DDA_DIRECT_CHUNK_BYTES;
+    if (host->any_direct && !host->any_staged)
+        host->chunk = direct_chunk_bytes(host);
     return WEFT_OK;
 }
 
@@ -89,25 +104,20 @@ static weft_status reduce_inputs(struct dda_host *host, struct weft_progress *pr
     host->operands[own_rank(host)] = (struct weft_operand){ input_at(host, own), call->scalar, 0 };
     for (; host->peers_read < rank_count(host) - 1; host->peers_read++) {
         int peer = progress->peer = peer_at(host, host->peers_read + 1);
+        char *landing = lands_in_output(host)
+                            ? (char *)call->recv + host->offset
+                            : host->bounce + (size_t)peer * host->peers.chunk_bytes;
         weft_status status =
-            fetch(host, peer, own.bytes, host->bounce + (size_t)peer * host->peers.chunk_bytes,
-                  &host->operands[peer].data, progress);
+            fetch(host, peer, own.bytes, landing, &host->operands[peer].data, progress);
         if (status != WEFT_OK)
             return status;
     }
 
     struct dda_slot *next = dda_slot_at(host->peers.of[own_rank(host)].segment,
                                         host->peers.chunk_bytes, host->round + 1, rank_count(host));
-    struct weft_reduction reduction = {
-        .type = call->type,
-        .op = call->op,
-        .nranks = rank_count(host),
-        .noperands = rank_count(host),
-        .operands = host->operands,
-        .count = own.bytes >> __builtin_ctzl(host->type_size),
-        .to = host->two_shot ? dda_slot_data(next, own.bytes) : (char *)call->recv + host->offset,
-    };
-    host->peers.accel->cpu->reduce(host->peers.accel->context, &reduction);
+    reduce_operands(host, own.bytes >> __builtin_ctzl(host->type_size),
+                    host->two_shot ? dda_slot_data(next, own.bytes)
+                                   : (char *)call->recv + host->offset);
     return WEFT_OK;
 }
 

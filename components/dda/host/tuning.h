@@ -57,8 +57,10 @@ static inline void choose_next_modes(struct dda_host *host)
                        ? dda_autotuner_bucket(host->autotuner, tuned_as(host), rank_count(host),
                                               host->block_bytes)
                        : NULL;
-    if (!times_call(host))
+    if (!host->bucket || !times_call(host))
         return;
+    if (!host->bucket->timings[false].calls)
+        dda_autotuner_learn_from_smaller(host->bucket, host->block_bytes, host->mode_bits);
     host->busy_ns = -now_ns();
     host->next_mode[false] = dda_autotuner_choose(&host->bucket->timings[false], host->mode_bits);
     host->next_mode[true] =
