@@ -9,26 +9,34 @@ static ptrdiff_t extent_of(const struct buffer *buffer)
     return buffer->type->super.ub - buffer->type->super.lb;
 }
 
-/* Returns false if the bytes of some block do not lie end to end. */
-static bool locate(struct buffer *buffer)
+static void locate_blocks(struct buffer *buffer)
 {
-    const opal_datatype_t *type = &buffer->type->super;
-    bool has_no_gaps =
-        type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS && extent_of(buffer) == (ptrdiff_t)type->size;
+    const struct blocks *blocks = buffer->blocks;
+    size_t size = buffer->type->super.size;
     ptrdiff_t first = 0;
 
-    buffer->bytes = buffer->count * type->size;
-    for (int i = 0; i < buffer->nblocks; i++)
-        first = buffer->counts[i] ? MIN(first, buffer->displs[i]) : first;
-    for (int i = 0; i < buffer->nblocks; i++) {
-        buffer->sizes[i] = (size_t)buffer->counts[i] * type->size;
-        buffer->offsets[i] =
-            buffer->counts[i] ? (size_t)(buffer->displs[i] - first) * type->size : 0;
-        buffer->bytes = MAX(buffer->bytes, buffer->offsets[i] + buffer->sizes[i]);
+    for (int i = 0; i < blocks->count; i++)
+        first = blocks->counts[i] ? MIN(first, blocks->displs[i]) : first;
+    for (int i = 0; i < blocks->count; i++) {
+        blocks->sizes[i] = (size_t)blocks->counts[i] * size;
+        blocks->offsets[i] = blocks->counts[i] ? (size_t)(blocks->displs[i] - first) * size : 0;
+        buffer->bytes = MAX(buffer->bytes, blocks->offsets[i] + blocks->sizes[i]);
     }
-    buffer->data = (char *)buffer->user + type->true_lb + first * extent_of(buffer);
-    return has_no_gaps || !buffer->bytes ||
-           (type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS && buffer->count == 1);
+    buffer->data += first * extent_of(buffer);
+}
+
+/* Returns false if the bytes of some block do not lie end to end. */
+static inline bool locate(struct buffer *buffer)
+{
+    const opal_datatype_t *type = &buffer->type->super;
+
+    buffer->data = (char *)buffer->user + type->true_lb;
+    buffer->bytes = buffer->count * type->size;
+    if (buffer->blocks)
+        locate_blocks(buffer);
+    if (!(type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS))
+        return !buffer->bytes;
+    return extent_of(buffer) == (ptrdiff_t)type->size || buffer->count == 1 || !buffer->bytes;
 }
 
 static bool convert(const struct buffer *buffer, ptrdiff_t displ, size_t count, size_t offset,
@@ -53,20 +61,23 @@ static bool convert(const struct buffer *buffer, ptrdiff_t displ, size_t count, 
 
 static bool convert_all(const struct buffer *buffer, bool packs)
 {
+    const struct blocks *blocks = buffer->blocks;
     bool is_whole = convert(buffer, 0, buffer->count, 0, packs);
 
-    for (int i = 0; i < buffer->nblocks; i++)
-        is_whole &= convert(buffer, buffer->displs[i], (size_t)buffer->counts[i],
-                            buffer->offsets[i], packs);
+    for (int i = 0; blocks && i < blocks->count; i++)
+        is_whole &= convert(buffer, blocks->displs[i], (size_t)blocks->counts[i],
+                            blocks->offsets[i], packs);
     return is_whole;
 }
 
 static bool use_copy(struct buffer *buffer, bool packs)
 {
+    const struct blocks *blocks = buffer->blocks;
+
     buffer->bytes = bytes_in(buffer->count, buffer->type);
-    for (int i = 0; i < buffer->nblocks; i++) {
-        buffer->offsets[i] = buffer->bytes;
-        buffer->bytes += buffer->sizes[i];
+    for (int i = 0; blocks && i < blocks->count; i++) {
+        blocks->offsets[i] = buffer->bytes;
+        buffer->bytes += blocks->sizes[i];
     }
     buffer->data = malloc(MAX(buffer->bytes, 1));
     buffer->is_copy = true;
@@ -99,8 +110,9 @@ bool buffers_open(struct buffer *in, struct buffer *out, bool in_place)
 
 bool buffers_close(struct buffer *in, struct buffer *out, bool delivers)
 {
+    if (!in->is_copy && !out->is_copy)
+        return delivers;
     bool is_delivered = delivers && (!out->is_copy || convert_all(out, false));
-
     if (in->is_copy)
         free(in->data);
     if (out->is_copy)

@@ -7,16 +7,19 @@
 
 #include "open_mpi.h"
 
+/** Those of a v-collective. */
+struct blocks {
+    int count;
+    const int *counts, *displs;
+    size_t *sizes, *offsets; /* room for the same in bytes */
+};
+
 /** With no type, it stands for a buffer that this rank does not have. */
 struct buffer {
     const void *user;
     ompi_datatype_t *type;
-    size_t count; /* in all, if there are no blocks */
-
-    /* The blocks of a v-collective, and room for two arrays that give them in bytes. */
-    int nblocks;
-    const int *counts, *displs;
-    size_t *sizes, *offsets;
+    size_t count;          /* in all, if there are no blocks */
+    struct blocks *blocks; /* or NULL */
 
     char *data;
     size_t bytes; /* from there to the end of the last block */

@@ -143,18 +143,24 @@ static enum step begin_without_proposal(struct call *call)
     return fail(call);
 }
 
-static enum step begin_in_weft(struct call *call)
+static void give_room(struct blocks *blocks, size_t *two_arrays)
+{
+    if (!blocks)
+        return;
+    blocks->sizes = two_arrays;
+    blocks->offsets = two_arrays + blocks->count;
+}
+
+static inline enum step begin_in_weft(struct call *call)
 {
     if (!enter(call))
         return HAND_ON;
     struct pooled *pooled = call->module->lease.pooled;
-    size_t nranks = (size_t)call->module->nranks;
 
     call->comm = pooled->comm;
-    call->in.sizes = pooled->layouts;
-    call->in.offsets = pooled->layouts + nranks;
-    call->out.sizes = pooled->layouts + 2 * nranks;
-    call->out.offsets = pooled->layouts + 3 * nranks;
+    pooled->polls = 0;
+    give_room(call->in.blocks, pooled->layouts);
+    give_room(call->out.blocks, pooled->layouts + 2 * (size_t)pooled->nranks);
     call->declines = call->declines || !buffers_open(&call->in, &call->out, call->in_place);
     return pooled->takes_proposals ? propose(call) : begin_without_proposal(call);
 }
@@ -168,6 +174,12 @@ static bool continues_streak(const struct call *call)
 
     call->module->streak = has_root && call->bytes < EAGER_BYTES ? collective_and_root(call) : 0;
     return before && call->module->streak == before;
+}
+
+/* On one host, laying out the blocks takes longer than Weft then saves on a single message. */
+static bool is_faster_in_open_mpi(const struct call *call)
+{
+    return call->is_short_pair && call->module->lease.pooled->takes_proposals;
 }
 
 enum step call_begin(struct call *call)
@@ -185,7 +197,8 @@ enum step call_begin(struct call *call)
     }
     if (call->all_meet)
         self->resumes_at = 0;
-    if (continues_streak(call) || !is_in_range || self->calls < self->resumes_at)
+    if (continues_streak(call) || is_faster_in_open_mpi(call) || !is_in_range ||
+        self->calls < self->resumes_at)
         return HAND_ON;
     return begin_in_weft(call);
 }

@@ -25,11 +25,12 @@ struct call {
     struct module *module;
     enum collective collective;
     int root;
-    size_t bytes;  /* per rank, as the parameters count them */
-    bool all_meet; /* in Open MPI too, so no rank may withdraw; the same on all ranks */
-    bool reduces;  /* as module->last_reduction says */
-    bool in_place; /* the input is in `out` */
-    bool declines; /* this rank cannot give it to Weft, and proposes a barrier instead */
+    size_t bytes;       /* per rank, as the parameters count them */
+    bool all_meet;      /* in Open MPI too, so no rank may withdraw; the same on all ranks */
+    bool reduces;       /* as module->last_reduction says */
+    bool in_place;      /* the input is in `out` */
+    bool declines;      /* this rank cannot give it to Weft, and proposes a barrier instead */
+    bool is_short_pair; /* a `v` call on two ranks that Open MPI makes with eager messages */
     struct buffer in, out;
 
     weft_comm *comm; /* while the step is TRY_WEFT */

@@ -34,22 +34,25 @@ static int come_back(struct module *self, int status)
         return step == SERVED ? OMPI_SUCCESS : OMPI_ERROR;                                         \
     } while (0)
 
-static struct buffer whole(bool exists, const void *user, size_t count, ompi_datatype_t *type)
+static ompi_datatype_t *type_if(bool exists, const void *user, ompi_datatype_t *type)
 {
-    return (struct buffer){ .user = user,
-                            .type = exists && user != MPI_IN_PLACE ? type : NULL,
-                            .count = count };
+    return exists && user != MPI_IN_PLACE ? type : NULL;
 }
 
-static struct buffer blocks(const struct module *self, bool exists, const void *user,
-                            const int *counts, const int *displs, ompi_datatype_t *type)
+static struct buffer whole(bool exists, const void *user, size_t count, ompi_datatype_t *type)
 {
-    struct buffer buffer = whole(exists, user, 0, type);
+    return (struct buffer){ .user = user, .type = type_if(exists, user, type), .count = count };
+}
 
-    buffer.nblocks = self->nranks;
-    buffer.counts = counts;
-    buffer.displs = displs;
-    return buffer;
+static struct blocks blocks_of(const struct module *self, const int *counts, const int *displs)
+{
+    return (struct blocks){ .count = self->nranks, .counts = counts, .displs = displs };
+}
+
+static struct buffer in_blocks(bool exists, const void *user, struct blocks *blocks,
+                               ompi_datatype_t *type)
+{
+    return (struct buffer){ .user = user, .type = type_if(exists, user, type), .blocks = blocks };
 }
 
 static size_t for_all(const struct module *self, int count)
@@ -68,6 +71,15 @@ static bool lengths_differ(const struct call *call, int sent, int received)
 {
     return call->in.type && call->out.type &&
            bytes_in((size_t)sent, call->in.type) != bytes_in((size_t)received, call->out.type);
+}
+
+/* Whether there is one other rank, and the block that @p buffer has for it or from it is short. */
+static bool has_short_pair(const struct module *self, const struct buffer *buffer)
+{
+    if (self->nranks != 2 || !buffer->type)
+        return false;
+    size_t count = buffer->blocks ? (size_t)buffer->blocks->counts[!self->rank] : buffer->count;
+    return bytes_in(count, buffer->type) < EAGER_BYTES;
 }
 
 static size_t sum_of(const struct module *self, const int *counts)
@@ -147,22 +159,23 @@ static int allgatherv(const void *send, int send_count, ompi_datatype_t *send_ty
 {
     struct module *self = (struct module *)module;
     size_t total = bytes_in(sum_of(self, counts), recv_type);
+    struct blocks blocks = blocks_of(self, counts, displs);
     struct call call = { .module = self,
                          .collective = COLL_allgatherv,
                          .bytes = total / (size_t)self->nranks,
-                         .all_meet = has_no_zero(self, counts),
+                         .is_short_pair = self->nranks == 2 && total / 2 < EAGER_BYTES,
+                         .all_meet = self->nranks > 2 && has_no_zero(self, counts),
                          .in_place = send == MPI_IN_PLACE,
                          .in = whole(true, send, (size_t)send_count, send_type),
-                         .out = blocks(self, true, recv, counts, displs, recv_type) };
+                         .out = in_blocks(true, recv, &blocks, recv_type) };
 
     if (!total)
         return OMPI_SUCCESS;
     call.declines = lengths_differ(&call, send_count, counts[self->rank]);
     RETURN_SERVED(
         call,
-        weft_all_gatherv(own_block(&call.in, &call.out, call.out.offsets[self->rank]),
-                         call.out.data, call.out.sizes, call.out.offsets, WEFT_UINT8, call.comm,
-                         NULL),
+        weft_all_gatherv(own_block(&call.in, &call.out, blocks.offsets[self->rank]), call.out.data,
+                         blocks.sizes, blocks.offsets, WEFT_UINT8, call.comm, NULL),
         BY_OPEN_MPI(allgatherv, send, send_count, send_type, recv, counts, displs, recv_type, mpi));
 }
 
@@ -246,17 +259,22 @@ static int alltoallv(const void *send, const int *send_counts, const int *send_d
                      mca_coll_base_module_t *module)
 {
     struct module *self = (struct module *)module;
+    struct blocks sent = blocks_of(self, send_counts, send_displs);
+    struct blocks received = blocks_of(self, recv_counts, recv_displs);
     struct call call = { .module = self,
                          .collective = COLL_alltoallv,
                          .in_place = send == MPI_IN_PLACE,
-                         .in = blocks(self, true, send, send_counts, send_displs, send_type),
-                         .out = blocks(self, true, recv, recv_counts, recv_displs, recv_type) };
+                         .in = in_blocks(true, send, &sent, send_type),
+                         .out = in_blocks(true, recv, &received, recv_type) };
     const struct buffer *from = call.in_place ? &call.out : &call.in;
 
-    call.declines = lengths_differ(&call, from->counts[self->rank], recv_counts[self->rank]);
+    call.is_short_pair = has_short_pair(self, from) && has_short_pair(self, &call.out);
+    call.declines =
+        lengths_differ(&call, from->blocks->counts[self->rank], recv_counts[self->rank]);
     RETURN_SERVED(call,
-                  weft_all_to_allv(from->data, from->sizes, from->offsets, call.out.data,
-                                   call.out.sizes, call.out.offsets, WEFT_UINT8, call.comm, NULL),
+                  weft_all_to_allv(from->data, from->blocks->sizes, from->blocks->offsets,
+                                   call.out.data, received.sizes, received.offsets, WEFT_UINT8,
+                                   call.comm, NULL),
                   BY_OPEN_MPI(alltoallv, send, send_counts, send_displs, send_type, recv,
                               recv_counts, recv_displs, recv_type, mpi));
 }
@@ -267,18 +285,20 @@ static int gatherv(const void *send, int send_count, ompi_datatype_t *send_type,
 {
     struct module *self = (struct module *)module;
     bool is_root = self->rank == root;
+    struct blocks blocks = blocks_of(self, counts, displs);
     struct call call = { .module = self,
                          .collective = COLL_gatherv,
                          .root = root,
                          .in_place = send == MPI_IN_PLACE,
                          .in = whole(true, send, (size_t)send_count, send_type),
-                         .out = blocks(self, is_root, recv, counts, displs, recv_type) };
+                         .out = in_blocks(is_root, recv, &blocks, recv_type) };
 
+    call.is_short_pair = has_short_pair(self, is_root ? &call.out : &call.in);
     call.declines = is_root && lengths_differ(&call, send_count, counts[root]);
     RETURN_SERVED(call,
-                  weft_gatherv(own_block(&call.in, &call.out, call.out.offsets[root]),
-                               call.in_place ? call.out.sizes[root] : call.in.bytes, call.out.data,
-                               call.out.sizes, call.out.offsets, WEFT_UINT8, root, call.comm, NULL),
+                  weft_gatherv(own_block(&call.in, &call.out, blocks.offsets[root]),
+                               call.in_place ? blocks.sizes[root] : call.in.bytes, call.out.data,
+                               blocks.sizes, blocks.offsets, WEFT_UINT8, root, call.comm, NULL),
                   BY_OPEN_MPI(gatherv, send, send_count, send_type, recv, counts, displs, recv_type,
                               root, mpi));
 }
@@ -290,17 +310,19 @@ static int scatterv(const void *send, const int *counts, const int *displs,
 {
     struct module *self = (struct module *)module;
     bool is_root = self->rank == root;
+    struct blocks blocks = blocks_of(self, counts, displs);
     struct call call = { .module = self,
                          .collective = COLL_scatterv,
                          .root = root,
-                         .in = blocks(self, is_root, send, counts, displs, send_type),
+                         .in = in_blocks(is_root, send, &blocks, send_type),
                          .out = whole(true, recv, (size_t)recv_count, recv_type) };
 
+    call.is_short_pair = has_short_pair(self, is_root ? &call.in : &call.out);
     call.declines = is_root && lengths_differ(&call, counts[root], recv_count);
     RETURN_SERVED(call,
-                  weft_scatterv(call.in.data, call.in.sizes, call.in.offsets,
-                                own_block(&call.out, &call.in, call.in.offsets[root]),
-                                call.out.type ? call.out.bytes : call.in.sizes[root], WEFT_UINT8,
+                  weft_scatterv(call.in.data, blocks.sizes, blocks.offsets,
+                                own_block(&call.out, &call.in, blocks.offsets[root]),
+                                call.out.type ? call.out.bytes : blocks.sizes[root], WEFT_UINT8,
                                 root, call.comm, NULL),
                   BY_OPEN_MPI(scatterv, send, counts, displs, send_type, recv, recv_count,
                               recv_type, root, mpi));
@@ -401,14 +423,20 @@ static int reduce_scatter_block(const void *send, void *recv, int count, ompi_da
 static weft_status reduce_to_shares(const struct call *call, const int *counts,
                                     const struct reduction *as)
 {
-    size_t *widened = call->in.sizes;
+    size_t *widened = call->module->lease.pooled->layouts;
     bool is_even = true;
+    int root = -1; /* that has the only share */
 
     for (int rank = 0; rank < call->module->nranks; rank++) {
         widened[rank] = (size_t)counts[rank] * as->width;
         is_even &= counts[rank] == counts[0];
+        if ((size_t)counts[rank] == call->in.count)
+            root = rank;
     }
-    /* Equal shares have more algorithms, which are chosen by size. */
+    /* The even collectives have more algorithms, which are chosen by size. */
+    if (root >= 0)
+        return weft_reduce(call->in.data, call->out.data, widened[root], as->type, as->op, root,
+                           call->comm, NULL);
     if (is_even)
         return weft_reduce_scatter(call->in.data, call->out.data, widened[0], as->type, as->op,
                                    call->comm, NULL);
@@ -423,17 +451,15 @@ static int reduce_scatter(const void *send, void *recv, const int *counts, ompi_
     struct module *self = (struct module *)module;
     const struct reduction *as = reduction_for(self, type, op);
     size_t total = sum_of(self, counts);
-    bool all_meet = has_no_zero(self, counts);
     struct call call = { .module = self,
                          .collective = COLL_reduce_scatter,
                          .bytes = bytes_in(total, type) / (size_t)self->nranks,
-                         .all_meet = all_meet,
+                         .all_meet = true,
                          .reduces = true,
                          .in = shares(send, recv, total, type),
                          .out = whole(true, recv, (size_t)counts[self->rank], type) };
 
-    /* As in reduce(), timing must not decide who rounds. */
-    if (!as || !total || (!all_meet && reduction_rounds(as, self->nranks)))
+    if (!as || !total)
         return BY_OPEN_MPI(reduce_scatter, send, recv, counts, type, op, mpi);
     RETURN_SERVED(call, reduce_to_shares(&call, counts, as),
                   BY_OPEN_MPI(reduce_scatter, send, recv, counts, type, op, mpi));

@@ -25,6 +25,7 @@ struct pooled {
     pthread_mutex_t lock;
     struct weft_proposal proposal;
     double patience, waiting_since;
+    uint64_t polls;
     size_t *layouts; /* room for four arrays with an entry per rank */
 
     /* The pool's own. */

@@ -17,6 +17,9 @@
 #define DESCRIPTORS_LEFT_TO_THE_PROGRAM 64
 #define MOST_PEERS_ON_A_HOST 256 /* while it starts, Weft holds a descriptor of each */
 
+#define POLLS_OF_A_LONG_WAIT 1000
+#define OPEN_MPI_POLLS_IN_A_LONG_WAIT 16
+
 enum obstacle {
     FAILED_BEFORE = 1 << 0,
     OVER_BUDGET = 1 << 1,
@@ -77,8 +80,11 @@ static void report(ompi_communicator_t *mpi, unsigned obstacles)
 static int move_open_mpi(void *argument)
 {
     struct pooled *pooled = argument;
+    /* Once Weft has waited a while, Open MPI's messages are the likelier to come. */
+    bool is_long = ++pooled->polls > POLLS_OF_A_LONG_WAIT && !opal_progress_yield_when_idle;
 
-    opal_progress();
+    for (int polls = is_long ? OPEN_MPI_POLLS_IN_A_LONG_WAIT : 1; polls > 0; polls--)
+        opal_progress();
     if (pooled->proposal.may_withdraw) {
         double now = PMPI_Wtime();
         if (!pooled->waiting_since)
