@@ -120,7 +120,8 @@ static void arrive(void *subject)
 /* Returns when the proxy is done with it. A slice that outgrows a slot is several messages. */
 static double occupy_proxy(struct gpu *gpu, const struct message *message)
 {
-    size_t pieces = MAX(1, howmany(message->bytes, (size_t)run->fifos->net->data_bytes));
+    const struct step *step = message->send ? message->send : message->receive;
+    size_t pieces = MAX(1, howmany(message->bytes, step->most_message_bytes));
 
     gpu->proxy_free = fmax(gpu->proxy_free, network_now()) + (double)pieces * run->costs.message;
     return gpu->proxy_free;
@@ -217,7 +218,7 @@ static bool is_ready(const struct group *group)
             return false;
     for (const struct step *step = group->at; step < group->end; step++)
         if (step->kind == WEFT_STEP_SEND && step->partner && elements_now(group, step) >= 0 &&
-            step->messages[index] - step->partner->taken[index] == run->fifos->net->nslots)
+            step->messages[index] - step->partner->taken[index] == WEFT_FIFO_MAX_SLOTS)
             return false;
     return true;
 }

@@ -119,6 +119,7 @@ static struct pass pass_of(const struct weft_layout *layout, const struct weft_k
     need(pass.steps, "an allocation");
     for (size_t i = 0; i < kept->steps.count; i++) {
         pass.steps[i] = step_of(layout, kept, &kept->steps.items[i]);
+        pass.steps[i].most_message_bytes = slicing.width * slicing.net_piece_bytes;
         pass.chain_starts[pass.steps[i].chain + 1]++;
     }
     qsort(pass.steps, kept->steps.count, sizeof(struct step), in_order);

@@ -15,6 +15,7 @@ struct job {
 
 struct step {
     size_t count;
+    size_t most_message_bytes;
     struct step *partner; /* of a transfer; NULL if that step is not simulated */
     struct rank *rank;
     uint32_t *messages; /* for each group: those sent, or those that have arrived */

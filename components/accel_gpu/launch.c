@@ -128,8 +128,7 @@ weft_status gpu_run_program(void *context, struct weft_program_launch *launch, i
     launch->watchdog = (struct weft_watchdog){ gpu->abort_flag, gpu_spin_limit(gpu) };
     if (!gpu_vendor.takes_short_argument)
         return gpu_launch_kernel(context, gpu->interpreter, blocks, launch, stream);
-    size_t bytes = offsetof(struct weft_program_launch, code) +
-                   (launch->pinned_code ? 0 : launch->program.bytes);
+    size_t bytes = offsetof(struct weft_program_launch, code) + WEFT_LAUNCH_CODE_BYTES(launch);
     void *extra[] = { GPU_ARGUMENT_BUFFER, launch, GPU_ARGUMENT_BYTES, &bytes, NULL };
     return launch_with(context, gpu->interpreter, blocks, NULL, extra, stream);
 }

@@ -2,10 +2,10 @@
  * A program is what the core makes of a plan, or of a group's sends and receives, for a GPU to run
  * by itself. Only an accel component needs this header.
  *
- * A program has one or more chains, each with blocks of its own. Every block runs the whole of its
- * chain on slices of its own. It goes through the phases in order, once per wave. The queues of a
- * phase move on independently of each other, and the instructions of a queue in order. In a phase,
- * a FIFO belongs to one queue, all of whose instructions use it.
+ * A program has one or more chains, each with code and blocks of its own. Every block runs the
+ * whole of its chain on slices of its own. It goes through the phases in order, once per wave. The
+ * queues of a phase move on independently of each other, and the instructions of a queue in order.
+ * In a phase, a FIFO belongs to one queue, all of whose instructions use it.
  *
  * Short messages go as LL lines, which is NCCL's name for data with a flag beside it. All is plain
  * data, the same on the CPU and the GPU.
@@ -15,30 +15,41 @@
 
 #include <weft/kernel.h>
 
-#define WEFT_PROGRAM_MAX_FIFOS 128
-#define WEFT_PROGRAM_MAX_QUEUES 130  /* of a phase */
+#define WEFT_PROGRAM_MAX_FIFOS 176   /* of a chain */
+#define WEFT_PROGRAM_MAX_QUEUES 178  /* of a phase */
 #define WEFT_PROGRAM_MAX_OPERANDS 64 /* of an instruction */
 #define WEFT_PROGRAM_INLINE_BYTES 3584
-#define WEFT_PROGRAM_SHARED_SCRATCH_BYTES 16384
 #define WEFT_FIFO_MAX_SLOTS 4
 
+/* A block's shared memory has room for a small scratch, if its chain has no more FIFOs than this.
+ */
+#define WEFT_PROGRAM_SHARED_SCRATCH_BYTES 16384
+#define WEFT_PROGRAM_FIFOS_BESIDE_SCRATCH 128
+
 /**
- * One block's end of a one-way FIFO, in GPU memory. Message n uses slot n % nslots. The sender
- * fills the slot and then its header. The receiver reads both, and then sets the head to n + 1.
+ * One block's end of a one-way FIFO, in GPU memory. Message n has header n % WEFT_FIFO_MAX_SLOTS.
+ * The sender fills the next slot and then that header. The receiver reads both, and then sets the
+ * head to n + 1.
  */
 struct weft_fifo {
     _Alignas(16) uint64_t step; /* messages so far; it stays on the GPU, so that graphs replay */
     uint64_t cached_head;       /* the kernel's own: the head, as a sender has last seen it */
-    uint64_t *headers;          /* two words per slot */
+    uint64_t *headers;          /* two words each */
     uint64_t *head;
     char *slots;
     uint64_t awaited_head; /* the kernel's own: the head that it must see before it ends */
     uint32_t stride;
-    uint32_t data_bytes; /* of a slot; its lines, for short messages, come after these */
+    uint32_t data_bytes; /* of a slot; its LL lines come after these */
     uint32_t nslots;     /* a power of two */
+    uint8_t slot_shift;  /* the kernel's own: message n is in slot (n + slot_shift) % nslots */
     bool sends;
-    bool drains;    /* a kernel ends only once all that it has sent has been taken */
     bool is_pinned; /* what this end polls is in host memory */
+
+    /*
+     * The other end is the proxy. Each program then brings its own slots, so a kernel ends only
+     * once all that it has sent has left. Every header has the address of its data.
+     */
+    bool is_net;
 };
 
 /*
@@ -55,12 +66,16 @@ struct weft_fifo {
      ((address_word)&WEFT_HEADER_FLAG_MASK) == WEFT_HEADER_ADDRESS_WORD(step, 0))
 
 /**
- * A FIFO as a program names it. Block first_block + b has the end at index + b / width of the
- * table. Blocks that share an end each have a part of every slot, in their order.
+ * A FIFO as a chain names it. The chain's block b has the end at index + b of the table.
+ *
+ * Only a FIFO to the proxy has the other members. Each run of `width` blocks shares @c nslots
+ * slots, which follow those of the run before it. A block fills its own part of a slot, so that the
+ * run's neighbouring slices leave as one message.
  */
 struct weft_program_fifo {
-    uint16_t index;
-    uint8_t first_block, width;
+    uint64_t slots; /* an address */
+    uint32_t stride;
+    uint16_t index, nslots;
 };
 
 enum weft_operand_place {
@@ -78,7 +93,7 @@ struct weft_program_operand {
     uint64_t offset; /* bytes; in a slot, the length of each block's part */
     int32_t peer;
     uint8_t place;
-    uint8_t fifo;           /* in the program's list */
+    uint8_t fifo;           /* in the chain's list */
     bool header_goes_first; /* what it sends is ready before the instruction runs */
 };
 
@@ -128,17 +143,18 @@ struct weft_program_phase {
 
 #define WEFT_ALL_SLICES UINT32_MAX
 
+/** A chain's code begins with its FIFOs. The other arrays follow, at these offsets into it. */
 struct weft_program_chain {
-    uint32_t first_phase, end_phase;
+    uint32_t code_at, code_bytes; /* in the program's code; both are multiples of 16 */
+    uint32_t phases_at, queues_at, instructions_at, operands_at;
+    uint32_t nfifos, nphases;
     uint32_t waves;           /* 0 if it has no phase */
     uint32_t slices_per_wave; /* that a block has of each instruction, or WEFT_ALL_SLICES */
 };
 
-/** The code begins with the program's FIFOs. The other arrays follow, at these offsets. */
+/** The code begins with a struct weft_program_chain for each chain. */
 struct weft_program {
-    uint32_t bytes; /* 0 if there is nothing to run */
-    uint32_t chains_at, phases_at, queues_at, instructions_at, operands_at;
-    uint32_t nfifos;
+    uint32_t bytes;                /* of the code; 0 if there is nothing to run */
     uint8_t nchains, chain_blocks; /* block b runs chain b / chain_blocks */
 
     /* An instruction gets empty slices up to a multiple of this, so that blocks stay in step. */
@@ -157,7 +173,15 @@ enum {
 
 struct weft_program_launch {
     struct weft_program program;
-    const uint32_t *pinned_code; /* pinned, if the code is too long to come along */
+
+    /*
+     * Code that is too long to come along is pinned, and only its list of chains comes. A block
+     * copies its chain into shared memory, or else into its own code_room bytes of the GPU's.
+     */
+    uint32_t code_room;
+    const uint32_t *pinned_code;
+    char *code_rooms;
+
     struct weft_fifo *fifos;
     uint32_t *failed; /* on the GPU; once a block has given up, later launches do nothing */
     const char *send;
@@ -183,5 +207,10 @@ struct weft_program_launch {
 
     uint32_t code[WEFT_PROGRAM_INLINE_BYTES / 4]; /* a launch takes only what is used */
 };
+
+/** How much of its `code` a launch uses. */
+#define WEFT_LAUNCH_CODE_BYTES(launch)                                                             \
+    ((launch)->pinned_code ? (launch)->program.nchains * sizeof(struct weft_program_chain)         \
+                           : (launch)->program.bytes)
 
 #endif

@@ -27,6 +27,9 @@ static void sweep_layout(const void *argument)
                              .settings = layout->settings };
 
     if (layout->gpu) {
+        /* Pretended hosts do not know that they share a GPU, on which all their blocks must fit. */
+        if (real_gpu())
+            setenv("NCCL_MAX_CTAS", "16", 1);
         gpu_choose(layout->gpu);
         job.gpu = gpu_for_jobs();
     }

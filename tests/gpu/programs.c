@@ -198,15 +198,14 @@ TEST(gpu_memory, a_rank_of_1024_holds_at_most_128_mib_whatever_the_hosts)
     struct weft_runtime *runtime;
 
     REQUIRE_OK(weft_runtime_load(NULL, &runtime));
-    for (int local_ranks = 1; local_ranks <= 64; local_ranks++) {
+    for (int local_ranks = 1; local_ranks <= 72; local_ranks++) {
         for (int blocks = 1; blocks <= 32; blocks++) {
             struct weft_fifos fifos = { .local_ranks = local_ranks };
             weft_fifos_size(&fifos, &runtime->core, blocks, 1024 - local_ranks);
             size_t bytes = roundup(fifos.local_bytes, grain) +
-                           2 * roundup(weft_fifos_net_bytes(&fifos), grain) +
-                           roundup(weft_fifos_scratch_total(&fifos) +
-                                       fifos.count * sizeof(struct weft_fifo) + 4,
-                                   grain);
+                           roundup(weft_fifos_net_bytes(&fifos, false), grain) +
+                           roundup(weft_fifos_net_bytes(&fifos, true), grain) +
+                           roundup(weft_fifos_private_bytes(&fifos), grain);
             CHECKF(bytes <= 128 << 20, "%d ranks a host and %d blocks take %zu bytes", local_ranks,
                    blocks, bytes);
         }

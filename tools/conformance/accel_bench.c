@@ -73,36 +73,45 @@ void bench_end(const struct bench *self)
 static void run_instruction(const struct bench *self, struct weft_program_launch *launch,
                             struct weft_instruction instruction, const void *const *pointers)
 {
-    struct code {
-        struct weft_program_chain chain;
+    struct chain_code {
         struct weft_program_phase phase;
         struct weft_program_queue queue;
         _Alignas(16) struct weft_instruction instruction;
         struct weft_program_operand operands[3];
-    } code = { .chain = { .end_phase = 1, .waves = 1, .slices_per_wave = WEFT_ALL_SLICES },
-               .phase = { .nqueues = 1 },
-               .queue = { .end = 1, .end_share = WEFT_ALL_SHARES, .threads = WEFT_BLOCK_THREADS },
-               .instruction = instruction };
+    };
+    struct code {
+        struct weft_program_chain chain;
+        struct chain_code of_chain;
+    } all = {
+        .chain = { .code_at = offsetof(struct code, of_chain),
+                   .code_bytes = sizeof(struct chain_code),
+                   .queues_at = offsetof(struct chain_code, queue),
+                   .instructions_at = offsetof(struct chain_code, instruction),
+                   .operands_at = offsetof(struct chain_code, operands),
+                   .nphases = 1,
+                   .waves = 1,
+                   .slices_per_wave = WEFT_ALL_SLICES },
+        .of_chain = { .phase = { .nqueues = 1 },
+                      .queue = { .end = 1,
+                                 .end_share = WEFT_ALL_SHARES,
+                                 .threads = WEFT_BLOCK_THREADS },
+                      .instruction = instruction },
+    };
+    struct chain_code *code = &all.of_chain;
 
     /* A partial result may be wider than the type, so it cannot move with the slices. */
-    code.instruction.piece = instruction.opcode == WEFT_OPCODE_COPY ? 2560 : BENCH_PROGRAM_COUNT;
-    code.instruction.slice = code.instruction.piece;
-    code.instruction.blocks = 2;
+    code->instruction.piece = instruction.opcode == WEFT_OPCODE_COPY ? 2560 : BENCH_PROGRAM_COUNT;
+    code->instruction.slice = code->instruction.piece;
+    code->instruction.blocks = 2;
     for (size_t i = 0; i < instruction.noperands; i++)
-        code.operands[i] = (struct weft_program_operand){ .offset = (uintptr_t)pointers[i],
-                                                          .place = WEFT_AT_ADDRESS,
-                                                          .fifo = WEFT_NO_FIFO };
-    launch->program = (struct weft_program){ .bytes = sizeof(code),
-                                             .phases_at = offsetof(struct code, phase),
-                                             .queues_at = offsetof(struct code, queue),
-                                             .instructions_at = offsetof(struct code, instruction),
-                                             .operands_at = offsetof(struct code, operands),
-                                             .nchains = 1,
-                                             .chain_blocks = 2,
-                                             .width = 1 };
+        code->operands[i] = (struct weft_program_operand){ .offset = (uintptr_t)pointers[i],
+                                                           .place = WEFT_AT_ADDRESS,
+                                                           .fifo = WEFT_NO_FIFO };
+    launch->program =
+        (struct weft_program){ .bytes = sizeof(all), .nchains = 1, .chain_blocks = 2, .width = 1 };
     launch->failed = self->reports;
     launch->reports = (struct weft_kernel_report *)(launch->failed + 4);
-    memcpy(launch->code, &code, sizeof(code));
+    memcpy(launch->code, &all, sizeof(all));
     REQUIRE_OK(self->ops->gpu->begin(self->context, NULL));
     REQUIRE_OK(self->ops->gpu->run_program(self->context, launch, 2, NULL));
     REQUIRE_OK(self->ops->gpu->end(self->context, NULL));

@@ -9,18 +9,22 @@
 #include <weft/op.h>
 #include <weft/program.h>
 
-#define SHARED_CODE_BYTES 4096
+#define SHARED_CODE_BYTES WEFT_PROGRAM_INLINE_BYTES
+#define MAX_SHARED_BYTES (48 << 10) /* that a kernel may declare on NVIDIA's GPUs */
 
 typedef const struct weft_program_launch launch_arguments;
 
+/** A block's copy of its end of a FIFO, with what its warps tell each other about it. */
 struct fifo_end {
     struct weft_fifo fifo; /* its step is that of the phase's start */
-    uint64_t
-        seen[WEFT_FIFO_MAX_SLOTS]; /* the address word of a header that has been checked, or 0 */
-    uint32_t taken;                /* messages since then */
-    uint32_t arrived;              /* a byte per slot: the warps that have done their part of it */
-    uint32_t polled;               /* a bit per slot, while a warp looks at the other end for it */
-    uint32_t is_used;
+
+    /* By header: its address word once a warp has found the message there, or 0. */
+    uint64_t seen[WEFT_FIFO_MAX_SLOTS];
+
+    uint32_t taken;   /* messages since the phase's start */
+    uint32_t arrived; /* a byte per header: the warps that have done their part of its message */
+    uint32_t polled;  /* a bit per header, while a warp looks at the other end for it */
+    uint32_t is_used; /* in any phase so far */
 };
 
 /** Where one warp has got to in a queue. */
@@ -59,9 +63,14 @@ enum {
 };
 
 struct block_state {
-    _Alignas(16) char scratch[WEFT_PROGRAM_SHARED_SCRATCH_BYTES];
-    _Alignas(16) uint32_t code[SHARED_CODE_BYTES / 4];
-    struct fifo_end ends[WEFT_PROGRAM_MAX_FIFOS];
+    union {
+        struct fifo_end ends[WEFT_PROGRAM_MAX_FIFOS];
+        struct {
+            struct fifo_end ends_beside_scratch[WEFT_PROGRAM_FIFOS_BESIDE_SCRATCH];
+            char scratch[WEFT_PROGRAM_SHARED_SCRATCH_BYTES];
+        };
+    };
+    weft_line short_code[SHARED_CODE_BYTES / sizeof(weft_line)];
     struct warp warps[WEFT_WARPS];
     struct obstacle obstacles[WEFT_WARPS]; /* of one that has more, and has moved nothing */
     char *pointers[WEFT_WARPS][WEFT_PROGRAM_MAX_OPERANDS];
@@ -70,25 +79,26 @@ struct block_state {
     struct cursor cursors[WEFT_WARPS + WEFT_PROGRAM_MAX_QUEUES];
     char *bases[WEFT_IN_SLOT];
     struct weft_program_chain chain;
+    uint32_t position, position_in_run; /* of the block in its chain, and in its run of `width` */
+
+    /* The chain's code, wherever the block has put it. */
+    const struct weft_program_fifo *fifos;
+    const struct weft_program_phase *phases;
+    const struct weft_program_queue *queues;
+    const struct weft_instruction *instructions;
+    const struct weft_program_operand *operands;
+
     struct weft_reducer reducers[2]; /* the second only adds */
     uint64_t scalar;
     uint32_t failed;
     uint32_t reporter; /* one more than the thread that has the block's report of a wait, or 0 */
 };
 
+_Static_assert(sizeof(struct block_state) <= MAX_SHARED_BYTES, "the state must fit");
+
 static WEFT_SHARED struct block_state shared_state;
 
 #define STATE ((struct block_state *)&shared_state)
-
-WEFT_INLINE const char *code_of(launch_arguments *launch)
-{
-    return launch->program.bytes <= SHARED_CODE_BYTES ? (const char *)STATE->code
-                                                      : (const char *)launch->pinned_code;
-}
-
-#define CODE_ARRAY(launch, type, at) ((const type *)(code_of(launch) + (launch)->program.at))
-#define INSTRUCTIONS(launch) CODE_ARRAY(launch, struct weft_instruction, instructions_at)
-#define OPERANDS(launch) CODE_ARRAY(launch, struct weft_program_operand, operands_at)
 
 WEFT_INLINE bool has_failed(void)
 {
@@ -110,12 +120,12 @@ WEFT_INLINE struct weft_kernel_report *report_of(launch_arguments *launch, uint3
 WEFT_INLINE void report(launch_arguments *launch, struct obstacle obstacle, uint32_t what)
 {
     struct weft_kernel_report *to = report_of(launch, what);
-    const struct weft_program_operand *operand = OPERANDS(launch) + obstacle.operand;
+    const struct weft_program_operand *operand = STATE->operands + obstacle.operand;
     const struct weft_fifo *fifo = &STATE->ends[operand->fifo].fifo;
 
-    to->count = INSTRUCTIONS(launch)[obstacle.instruction].count;
+    to->count = STATE->instructions[obstacle.instruction].count;
     to->peer = operand->peer;
-    to->type = INSTRUCTIONS(launch)[obstacle.instruction].type;
+    to->type = STATE->instructions[obstacle.instruction].type;
     if (!launch->is_collective)
         to->op_class = fifo->sends ? WEFT_CLASS_SEND : WEFT_CLASS_RECV;
     weft_fence_release();
@@ -140,7 +150,7 @@ WEFT_INLINE void report_mismatch(launch_arguments *launch, struct obstacle obsta
 WEFT_INLINE void report_wait(launch_arguments *launch, struct obstacle obstacle,
                              struct weft_spin *spin, bool speaks)
 {
-    bool sends = STATE->ends[OPERANDS(launch)[obstacle.operand].fifo].fifo.sends;
+    bool sends = STATE->ends[STATE->operands[obstacle.operand].fifo].fifo.sends;
     uint32_t holder = 0;
 
     if (speaks && (!sends || spin->since) &&

@@ -15,14 +15,14 @@ enum readiness {
 
 #define HEADER_SEEN (1ULL << 63)
 
-WEFT_INLINE uint32_t slot_index(const struct weft_fifo *fifo, uint64_t step)
+WEFT_INLINE uint32_t header_index(uint64_t step)
 {
-    return (uint32_t)step & (fifo->nslots - 1);
+    return (uint32_t)step % WEFT_FIFO_MAX_SLOTS;
 }
 
 WEFT_INLINE char *slot_of(const struct weft_fifo *fifo, uint64_t step)
 {
-    return fifo->slots + slot_index(fifo, step) * fifo->stride;
+    return fifo->slots + (((uint32_t)step + fifo->slot_shift) & (fifo->nslots - 1)) * fifo->stride;
 }
 
 WEFT_INLINE weft_line *ll_lines_of(const struct weft_fifo *fifo, uint64_t step)
@@ -32,7 +32,7 @@ WEFT_INLINE weft_line *ll_lines_of(const struct weft_fifo *fifo, uint64_t step)
 
 WEFT_INLINE weft_line *header_of(const struct weft_fifo *fifo, uint64_t step)
 {
-    return (weft_line *)fifo->headers + slot_index(fifo, step);
+    return (weft_line *)fifo->headers + header_index(step);
 }
 
 WEFT_INLINE uint64_t cached_head_of(const struct fifo_end *end)
@@ -43,7 +43,7 @@ WEFT_INLINE uint64_t cached_head_of(const struct fifo_end *end)
 /* Polls that cross the bus are scarce, so there one warp at a time makes them for the crew. */
 WEFT_INLINE bool begin_poll(struct fifo_end *end, uint64_t step)
 {
-    uint32_t bit = 1U << slot_index(&end->fifo, step);
+    uint32_t bit = 1U << header_index(step);
 
     return !end->fifo.is_pinned || !(__atomic_fetch_or(&end->polled, bit, __ATOMIC_RELAXED) & bit);
 }
@@ -51,7 +51,7 @@ WEFT_INLINE bool begin_poll(struct fifo_end *end, uint64_t step)
 WEFT_INLINE void end_poll(struct fifo_end *end, uint64_t step)
 {
     if (end->fifo.is_pinned)
-        __atomic_fetch_and(&end->polled, ~(1U << slot_index(&end->fifo, step)), __ATOMIC_RELAXED);
+        __atomic_fetch_and(&end->polled, ~(1U << header_index(step)), __ATOMIC_RELAXED);
 }
 
 WEFT_INLINE bool slot_is_free(struct fifo_end *end, uint64_t step)
@@ -77,7 +77,7 @@ WEFT_INLINE enum readiness judge_header(weft_line header, uint64_t step, uint32_
 WEFT_INLINE enum readiness look_for_message(struct fifo_end *end, uint64_t step, uint32_t tag,
                                             char **data)
 {
-    volatile uint64_t *seen = &end->seen[slot_index(&end->fifo, step)];
+    volatile uint64_t *seen = &end->seen[header_index(step)];
     uint64_t word = *seen;
 
     if ((word & (HEADER_SEEN | WEFT_HEADER_FLAG_MASK)) !=
@@ -106,20 +106,23 @@ WEFT_INLINE void look_ahead(struct fifo_end *end, uint32_t messages, uint32_t ta
     look_for_message(end, end->fifo.step + messages + 1, tag, &unused);
 }
 
-/* @p address is that of the data, or NULL if it is in the slot. */
+/* With the data's @p address, the kernel must not end before the other end has read it. */
 WEFT_INLINE void post_header(struct fifo_end *end, uint64_t step, uint32_t tag, const char *address)
 {
     weft_store_line(header_of(&end->fifo, step),
                     (weft_line){ WEFT_HEADER_TAG_WORD(step, tag),
                                  WEFT_HEADER_ADDRESS_WORD(step, (uintptr_t)address) });
-    if (address || end->fifo.drains)
+    if (address)
         end->fifo.awaited_head = step + 1;
 }
 
-/* Whether this warp is the last of @p warps. No warp can come to the slot again before it posts. */
+/*
+ * Count this warp as done with a message, and say whether it is the last of @p warps. The last one
+ * clears the count, which is safe: the header is not used again before that warp has told the peer.
+ */
 WEFT_INLINE bool arrive(struct fifo_end *end, uint64_t step, uint32_t warps)
 {
-    uint32_t shift = 8 * slot_index(&end->fifo, step);
+    uint32_t shift = 8 * header_index(step);
 
     if (warps == 1)
         return true;
@@ -132,12 +135,12 @@ WEFT_INLINE bool arrive(struct fifo_end *end, uint64_t step, uint32_t warps)
     return true;
 }
 
-/* No line may outlive its flag's coming round again, so now and then they are zeroed first. */
+/* Flags of LL lines repeat after WEFT_FLAG_LIFETIME messages, so old lines are zeroed by then. */
 WEFT_INLINE void give_slot_back(struct fifo_end *end, uint64_t step)
 {
     const struct weft_fifo *fifo = &end->fifo;
 
-    *(volatile uint64_t *)&end->seen[slot_index(fifo, step)] = 0;
+    *(volatile uint64_t *)&end->seen[header_index(step)] = 0;
     if (step >= WEFT_FLAG_LIFETIME && step % WEFT_FLAG_LIFETIME < fifo->nslots) {
         WEFT_NOT_UNROLLED
         for (uint32_t i = 0; i < (fifo->stride - fifo->data_bytes) / sizeof(weft_line); i++)

@@ -8,7 +8,7 @@ WEFT_INLINE struct outcome send_ll(launch_arguments *launch, struct warp *self,
                                    const struct piece *piece)
 {
     const struct weft_program_operand *operands =
-        OPERANDS(launch) + piece->instruction.first_operand;
+        STATE->operands + piece->instruction.first_operand;
     struct fifo_end *end = &STATE->ends[operands[1].fifo];
     uint64_t step = end->fifo.step + self->cursor.messages;
     bool is_first = weft_lane_index() == 0;
@@ -86,7 +86,7 @@ WEFT_INLINE struct outcome receive_ll(launch_arguments *launch, struct warp *sel
                                       const struct piece *piece)
 {
     const struct weft_program_operand *operands =
-        OPERANDS(launch) + piece->instruction.first_operand;
+        STATE->operands + piece->instruction.first_operand;
     struct fifo_end *end = &STATE->ends[operands[0].fifo];
     uint64_t step = end->fifo.step + self->cursor.messages;
     char *to = address_of(piece, operands[1]);

@@ -4,7 +4,7 @@
 
 #include "accel_gpu/kernels/move_ll.h"
 
-/* The tiles seldom come out even, so the warps take turns at having more. */
+/* The first warps of a group get one tile more of most pieces, so the order rotates. */
 WEFT_INLINE uint32_t place_in_crew(const struct warp *self)
 {
     return self->cursor.messages ? (self->crew.index + self->cursor.messages) % self->crew.warps
@@ -20,7 +20,7 @@ WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *
 
     WEFT_EACH_IN_WARP(index, piece->instruction.noperands) {
         struct weft_program_operand operand =
-            OPERANDS(launch)[piece->instruction.first_operand + index];
+            STATE->operands[piece->instruction.first_operand + index];
         enum readiness readiness = READY;
 
         if (operand.place != WEFT_IN_SLOT)
@@ -34,12 +34,14 @@ WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *
             } else {
                 readiness = slot_is_free(end, step) ? READY : NOT_YET;
                 if (operand.place == WEFT_IN_SLOT)
-                    pointers[index] = slot_of(&end->fifo, step);
+                    pointers[index] =
+                        slot_of(&end->fifo, step) +
+                        (end->fifo.is_net ? STATE->position_in_run * operand.offset : 0);
             }
             if (readiness != NOT_YET || !--polls)
                 break;
         }
-        /* A poll waits behind the block's loads, so one warp spares the others the next ones. */
+        /* A poll queues behind the block's loads, so one warp looks for the next message now. */
         if (looks_ahead && readiness == READY && operand.fifo != WEFT_NO_FIFO &&
             index < piece->instruction.nfrom)
             look_ahead(&STATE->ends[operand.fifo], self->cursor.messages,
@@ -54,13 +56,16 @@ WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *
     return (struct outcome){ worst, weft_shuffle(own.operand, (uint32_t)__builtin_ctzll(lanes)) };
 }
 
-/* Before the data has moved, a header that speaks for no store can go; and after, all the rest. */
+/*
+ * Post the headers of the piece's sends, and give back the slots of its receives. Before the data
+ * has moved, only those headers go that point to data which is ready where it lies.
+ */
 WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, bool has_moved)
 {
-    const struct weft_instruction *instruction = INSTRUCTIONS(launch) + self->cursor.at;
+    const struct weft_instruction *instruction = STATE->instructions + self->cursor.at;
 
     WEFT_EACH_IN_WARP(index, instruction->noperands) {
-        struct weft_program_operand operand = OPERANDS(launch)[instruction->first_operand + index];
+        struct weft_program_operand operand = STATE->operands[instruction->first_operand + index];
         if (operand.fifo == WEFT_NO_FIFO || operand.header_goes_first == has_moved)
             continue;
         struct fifo_end *end = &STATE->ends[operand.fifo];
@@ -74,9 +79,9 @@ WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, b
         }
         if (has_moved)
             weft_fence_release();
+        bool needs_address = operand.place != WEFT_IN_SLOT || end->fifo.is_net;
         post_header(end, step, instruction->tag ^ launch->signature,
-                    operand.place == WEFT_IN_SLOT ? NULL
-                                                  : STATE->pointers[weft_warp_index()][index]);
+                    needs_address ? STATE->pointers[weft_warp_index()][index] : NULL);
     }
 }
 
@@ -113,7 +118,7 @@ WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self
         return outcome;
     if (piece->instruction.awaits_data)
         weft_acquire_polled();
-    /* The loads in flight need all the registers. */
+    /* The warp parks its state in shared memory, since moving data needs all the registers. */
     STATE->warps[weft_warp_index()] = *self;
     weft_sync_warp();
     if (piece->instruction.has_early_header && self->crew.index == 0)

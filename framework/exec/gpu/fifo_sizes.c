@@ -1,24 +1,33 @@
-/*
- * By default a rank holds 48 MiB of FIFOs for its host, 56 MiB for the net and 16 MiB of scratch.
- * None of these depends on how many hosts there are.
- */
+/* docs/gpu.md adds up the memory that these sizes come to. */
 #include "exec/gpu/fifo_sizes.h"
 
 #include <sys/param.h>
 
+#define MIB ((size_t)1 << 20)
+#define GRAIN 256U
+#define SCRATCH_BYTES (16 * MIB)
+
+/* Of a slot within the host. */
 #define MOST_DATA_BYTES (256U << 10)
-#define MOST_NET_DATA_BYTES (128U << 10)
 #define ENOUGH_DATA_BYTES (16U << 10) /* below it, fewer blocks with longer slots are faster */
 #define MAX_LL_BYTES (32U << 10)
-#define GRAIN 256U
-#define SCRATCH_BYTES ((size_t)16 << 20)
+
+#define MOST_NET_SLICE_BYTES (128U << 10)
+#define SLICES_PER_NET_MESSAGE 4 /* of the longest kind */
+
+/* Each block's. A chain of a collective may have a few instructions for every sixteenth rank. */
+#define CODE_ROOM_BYTES (60U << 10)
+#define CODE_BYTES_PER_RANK 16U
 
 static const struct {
-    uint32_t thirds; /* of gpu.fifo_bytes */
-    uint32_t net_fifos, net_slots;
+    uint32_t thirds;     /* of gpu.fifo_bytes */
+    uint32_t net_ends;   /* in each direction */
+    size_t net_bytes[2]; /* by whether they send */
 } traffics[WEFT_GPU_TRAFFICS] = {
-    [WEFT_TRAFFIC_COLLECTIVE] = { 2, WEFT_COLLECTIVE_NET_FIFOS, WEFT_FIFO_MAX_SLOTS },
-    [WEFT_TRAFFIC_P2P] = { 1, WEFT_P2P_NET_FIFOS, 2 },
+    [WEFT_TRAFFIC_COLLECTIVE] = { .thirds = 2,
+                                  .net_ends = WEFT_COLLECTIVE_NET_ENDS,
+                                  .net_bytes = { 12 * MIB, 12 * MIB } },
+    [WEFT_TRAFFIC_P2P] = { .thirds = 1, .net_ends = 32, .net_bytes = { 8 * MIB, 4 * MIB } },
 };
 
 static struct weft_fifo_shape local_shape(size_t bytes, uint32_t most)
@@ -46,6 +55,28 @@ static void size_local_fifos(struct weft_fifos *fifos, size_t budget, uint32_t m
     }
 }
 
+/* Shorter messages need less memory. Both ends of a link must come to the same sizes. */
+static void size_net_fifos(struct weft_fifos *fifos, uint32_t most, bool has_net)
+{
+    fifos->net_message_bytes = (size_t)SLICES_PER_NET_MESSAGE * most;
+    fifos->net_slice_bytes = MIN(most, MOST_NET_SLICE_BYTES);
+    fifos->count = (uint32_t)(fifos->local_ranks * 2 * WEFT_GPU_TRAFFICS * fifos->blocks);
+    for (int traffic = 0; traffic < WEFT_GPU_TRAFFICS; traffic++) {
+        for (int sends = 0; sends < 2; sends++) {
+            struct weft_net_pool *pool = &fifos->pools[traffic][sends];
+            size_t bytes =
+                traffics[traffic].net_bytes[sends] / MOST_NET_SLICE_BYTES * fifos->net_slice_bytes;
+
+            *pool = (struct weft_net_pool){ .first = fifos->count,
+                                            .count = has_net ? traffics[traffic].net_ends : 0,
+                                            .bytes = MAX(bytes, MIB) };
+            fifos->count += pool->count;
+        }
+    }
+    /* Every block loads an end of each FIFO of its chain, whether it uses that or not. */
+    fifos->count += WEFT_MAX_PROGRAM_BLOCKS;
+}
+
 void weft_fifos_size(struct weft_fifos *fifos, const struct weft_core_config *config, int blocks,
                      int net_peers)
 {
@@ -57,22 +88,25 @@ void weft_fifos_size(struct weft_fifos *fifos, const struct weft_core_config *co
             break;
     }
     fifos->message_bytes = MIN(fifos->local->data_bytes, config->message_bytes);
-    /* At least what the algorithms were told of when they made their offers. */
-    fifos->scratch_bytes = MIN(config->scratch_bytes, MAX(SCRATCH_BYTES / WEFT_SLICES_PER_WAVE /
-                                                              (size_t)fifos->blocks / GRAIN * GRAIN,
-                                                          config->message_bytes));
-    fifos->scratch_bytes = roundup(fifos->scratch_bytes, GRAIN);
 
-    fifos->count = (uint32_t)(fifos->local_ranks * 2 * WEFT_GPU_TRAFFICS * fifos->blocks);
-    for (int i = 0; i < 2 * WEFT_GPU_TRAFFICS; i++) {
-        struct weft_net_pool *pool = &fifos->pools[i / 2][i % 2];
-        fifos->net[i / 2] = (struct weft_fifo_shape){ MIN(most, MOST_NET_DATA_BYTES), 0,
-                                                      traffics[i / 2].net_slots };
-        pool->first = fifos->count;
-        pool->count =
-            (uint32_t)MIN(traffics[i / 2].net_fifos, (size_t)net_peers * (size_t)fifos->blocks);
-        fifos->count += pool->count;
-    }
-    fifos->count +=
-        WEFT_MAX_PROGRAM_BLOCKS; /* every block loads an end, whether it has one or not */
+    /* The algorithms were promised message_bytes of scratch when they made their offers. */
+    size_t share = SCRATCH_BYTES / WEFT_SLICES_PER_WAVE / (size_t)fifos->blocks / GRAIN * GRAIN;
+    fifos->scratch_bytes =
+        roundup(MIN(config->scratch_bytes, MAX(share, config->message_bytes)), GRAIN);
+
+    size_net_fifos(fifos, most, net_peers > 0);
+    fifos->code_room[WEFT_TRAFFIC_P2P] = CODE_ROOM_BYTES;
+    fifos->code_room[WEFT_TRAFFIC_COLLECTIVE] =
+        CODE_ROOM_BYTES + CODE_BYTES_PER_RANK * (uint32_t)MAX(net_peers - 1024, 0);
+}
+
+size_t weft_fifos_private_bytes(const struct weft_fifos *fifos)
+{
+    size_t code_room =
+        fifos->code_room[WEFT_TRAFFIC_COLLECTIVE] + fifos->code_room[WEFT_TRAFFIC_P2P];
+
+    return weft_fifos_scratch_bytes(fifos) +
+           (fifos->pools[0][0].count ? WEFT_PLAN_WORKSPACE_BYTES : 0) +
+           (size_t)fifos->blocks * code_room + fifos->count * sizeof(struct weft_fifo) +
+           sizeof(*fifos->failed);
 }

@@ -5,7 +5,7 @@
 #include "exec/gpu/fifo_sizes.h"
 #include "memory/window.h"
 
-#define MOST_LOCAL_RANKS (WEFT_PROGRAM_MAX_FIFOS / 2)
+#define MOST_LOCAL_RANKS 72 /* a chain names two FIFOs for each, and some for the net */
 #define HEAD_OFFSET (WEFT_FIFO_CONTROL_BYTES / 2)
 
 static weft_status reserve(struct weft_comm *comm, struct weft_fifos *fifos, enum weft_space space,
@@ -116,7 +116,7 @@ static int survey_nics(const struct weft_comm *comm, struct weft_fifos *fifos)
 
 static weft_status make_net_data(struct weft_comm *comm, struct weft_fifos *fifos, bool sends)
 {
-    struct weft_extent extent = { .bytes = weft_fifos_net_bytes(fifos),
+    struct weft_extent extent = { .bytes = weft_fifos_net_bytes(fifos, sends),
                                   .memory = WEFT_MEMORY_HOST };
     struct weft_registration **registration = &fifos->net_registrations[sends];
     unsigned memory = fifos->net_memory[sends];
@@ -165,15 +165,18 @@ static weft_status make_net_fifos(struct weft_comm *comm, struct weft_fifos *fif
                 (size_t)(fifos->count - first) * WEFT_FIFO_CONTROL_BYTES, &fifos->net_control);
     for (int sends = 0; sends < 2 && status == WEFT_OK; sends++) {
         status = make_net_data(comm, fifos, sends);
-        char *data = fifos->net_data[sends];
+        char *memory = fifos->net_data[sends];
         for (int traffic = 0; traffic < WEFT_GPU_TRAFFICS && status == WEFT_OK; traffic++) {
-            const struct weft_net_pool *pool = &fifos->pools[traffic][sends];
+            struct weft_net_pool *pool = &fifos->pools[traffic][sends];
+            pool->memory = memory;
+            memory += pool->bytes;
             for (uint32_t i = pool->first; i < pool->first + pool->count; i++) {
                 char *control = fifos->net_control + (size_t)(i - first) * WEFT_FIFO_CONTROL_BYTES;
-                fifos->ends[i] = end_of(fifos->net[traffic], control, control, data, sends);
-                fifos->ends[i].is_pinned = true;
-                fifos->ends[i].drains = sends; /* the next program may give it to another peer */
-                data += weft_fifo_bytes(fifos->net[traffic]);
+                fifos->ends[i] = (struct weft_fifo){ .headers = (uint64_t *)control,
+                                                     .head = (uint64_t *)(control + HEAD_OFFSET),
+                                                     .sends = sends,
+                                                     .is_pinned = true,
+                                                     .is_net = true };
             }
         }
     }
@@ -220,7 +223,7 @@ static void make_local_fifos(const struct weft_comm *comm, struct weft_fifos *fi
 static weft_status make_table(struct weft_comm *comm, struct weft_fifos *fifos, int net_peers)
 {
     size_t table_bytes = fifos->count * sizeof(struct weft_fifo);
-    size_t scratch_bytes = weft_fifos_scratch_total(fifos);
+    size_t bytes = weft_fifos_private_bytes(fifos);
 
     fifos->ends = calloc(1, table_bytes);
     if (!fifos->ends)
@@ -230,11 +233,16 @@ static weft_status make_table(struct weft_comm *comm, struct weft_fifos *fifos, 
             make_local_fifos(comm, fifos, peer);
     weft_status status = net_peers ? make_net_fifos(comm, fifos) : WEFT_OK;
     if (status == WEFT_OK)
-        status = reserve(comm, fifos, WEFT_SPACE_EXCHANGE,
-                         scratch_bytes + table_bytes + sizeof(uint32_t), &fifos->scratch);
+        status = reserve(comm, fifos, WEFT_SPACE_EXCHANGE, bytes, &fifos->scratch);
     if (status != WEFT_OK)
         return status;
-    fifos->table = (struct weft_fifo *)(fifos->scratch + scratch_bytes);
+
+    char *next = weft_fifos_workspace(fifos) + (net_peers ? WEFT_PLAN_WORKSPACE_BYTES : 0);
+    for (int traffic = 0; traffic < WEFT_GPU_TRAFFICS; traffic++) {
+        fifos->code_rooms[traffic] = next;
+        next += (size_t)fifos->blocks * fifos->code_room[traffic];
+    }
+    fifos->table = (struct weft_fifo *)next;
     fifos->failed = (uint32_t *)(fifos->table + fifos->count);
     return comm->accel.memory->upload(comm->accel.context, fifos->table, fifos->ends, table_bytes);
 }

@@ -2,9 +2,10 @@
  * The FIFOs of a rank's GPU, and the scratch of its programs. Each block has its own.
  *
  * Between two ranks of a host there is a FIFO for each direction, in the receiver's GPU memory if
- * their GPUs reach each other and else in pinned shared memory. All other peers share one pool of
- * FIFOs between the kernel and the proxy, which each program deals out anew. So the memory does not
- * grow with the ranks on other hosts. Sends and receives have FIFOs apart from the collectives'.
+ * their GPUs reach each other and else in pinned shared memory. All other peers share a pool of
+ * FIFOs between the kernel and the proxy. Each program deals those out anew, and cuts their memory
+ * into slots of the size that it needs. So the memory does not grow with the other hosts. Sends and
+ * receives have FIFOs apart from the collectives'.
  */
 #ifndef WEFT_EXEC_GPU_FIFOS_H
 #define WEFT_EXEC_GPU_FIFOS_H
@@ -12,10 +13,8 @@
 #include "transfer/link.h"
 
 #define WEFT_MAX_PROGRAM_BLOCKS 32
-#define WEFT_SLICES_PER_WAVE                                                                       \
-    2 /* slices in flight per block, so that one moves while one is awaited */
-#define WEFT_P2P_NET_FIFOS 32UL /* in each direction */
-#define WEFT_GPU_TRAFFICS 2     /* WEFT_TRAFFIC_COLLECTIVE and WEFT_TRAFFIC_P2P */
+#define WEFT_SLICES_PER_WAVE 2 /* of a block, so that one moves while the other is awaited */
+#define WEFT_GPU_TRAFFICS 2    /* WEFT_TRAFFIC_COLLECTIVE and WEFT_TRAFFIC_P2P */
 
 enum weft_path {
     WEFT_PATH_NET,
@@ -34,21 +33,26 @@ struct weft_gpu_peer {
 };
 
 struct weft_net_pool {
-    uint32_t first, count; /* in the table */
+    uint32_t first, count; /* its ends, in the table */
+    char *memory;          /* for slots */
+    size_t bytes;
 };
 
 /** All that is named after a traffic, or is a shape or a count of blocks, is alike on all ranks. */
 struct weft_fifos {
     int blocks;
     int local_ranks; /* the most on a host; 1 if there are too many for FIFOs between them */
-    struct weft_fifo_shape local[WEFT_GPU_TRAFFICS], net[WEFT_GPU_TRAFFICS];
+    struct weft_fifo_shape local[WEFT_GPU_TRAFFICS];
     size_t message_bytes, scratch_bytes; /* as in struct weft_plan */
+    size_t net_message_bytes;            /* the most that neighbouring slices have together */
+    size_t net_slice_bytes;              /* the most in a slice that is a message by itself */
     size_t local_bytes;                  /* of the FIFOs that a rank receives in */
 
     struct weft_net_pool pools[WEFT_GPU_TRAFFICS][2]; /* by whether they send */
     bool has_refusals; /* by the driver, of mappings that the placement had allowed */
-    unsigned
-        net_memory[2]; /* as weft_memory_of_nics() gives it, for all peers that a net reaches */
+
+    /* As weft_memory_of_nics() gives it, for all peers that a net reaches. */
+    unsigned net_memory[2];
 
     struct weft_fifo *ends; /* the host's copy of the table, whose steps are the proxy's */
     uint32_t count;
@@ -57,6 +61,8 @@ struct weft_fifos {
     struct weft_fifo *table;
     uint32_t *failed;
     char *scratch;
+    char *code_rooms[WEFT_GPU_TRAFFICS]; /* as in struct weft_program_launch */
+    uint32_t code_room[WEFT_GPU_TRAFFICS];
     size_t device_bytes; /* all that the rank holds there for these */
 
     struct weft_window *window; /* of the FIFOs that peers on this host write to; or NULL */

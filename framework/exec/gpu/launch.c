@@ -15,6 +15,8 @@ static void prepare(const struct weft_task *task, struct weft_program_launch *la
     launch->fifos = gpu->fifos->table;
     launch->failed = gpu->fifos->failed;
     launch->scratch = gpu->fifos->scratch;
+    launch->code_room = gpu->fifos->code_room[weft_traffic_of(task)];
+    launch->code_rooms = gpu->fifos->code_rooms[weft_traffic_of(task)];
     launch->reports = gpu->reports[weft_traffic_of(task)];
     launch->is_collective = weft_call_is_collective(call);
     launch->send = call->send;
@@ -45,8 +47,7 @@ static weft_status run_pass(const struct weft_task *task, struct weft_kept_progr
     prepare(task, &launch);
     launch.program = program->program;
     launch.pinned_code = program->pinned_code;
-    if (!program->pinned_code)
-        memcpy(launch.code, program->code, program->program.bytes);
+    memcpy(launch.code, program->code, WEFT_LAUNCH_CODE_BYTES(&launch));
     if (program->pinned_code || program->net_count)
         status = weft_jobs_add(&task->comm->gpu->jobs, task, program, graph, &launch);
     if (status == WEFT_OK)

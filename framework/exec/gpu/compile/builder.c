@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #define OPERAND_INDEX_MASK ((1U << 29) - 1)
+#define CODE_ALIGNMENT 16UL
 #define LONG_WORK_BYTES (512 << 10)
 #define LAST(array) ((array).items[(array).count - 1])
 #define BYTES_OF(array) ((array).count * sizeof(*(array).items))
@@ -12,37 +13,22 @@ void weft_builder_reset(struct weft_builder *builder, uint32_t chain_blocks, uin
     builder->program =
         (struct weft_program){ .chain_blocks = (uint8_t)chain_blocks, .width = (uint8_t)width };
     builder->blocks = 1;
-    builder->net.count = 0;
+    builder->code.count = builder->net.count = 0;
     builder->out_of_memory = false;
-    memset(&builder->ended, 0, sizeof(builder->ended));
     weft_builder_clear_chain(builder);
 }
 
 void weft_builder_clear_chain(struct weft_builder *builder)
 {
-    builder->phases.count = builder->ended.phases;
-    builder->queues.count = builder->ended.queues;
-    builder->instructions.count = builder->ended.instructions;
-    builder->operands.count = builder->ended.operands;
-    weft_builder_begin_phase(builder);
-}
-
-void weft_builder_end_chain(struct weft_builder *builder, uint32_t waves, uint32_t slices_per_wave)
-{
-    builder->chains[builder->program.nchains++] =
-        (struct weft_program_chain){ .first_phase = (uint32_t)builder->ended.phases,
-                                     .end_phase = (uint32_t)builder->phases.count,
-                                     .waves = weft_builder_chain_phases(builder) ? waves : 0,
-                                     .slices_per_wave = slices_per_wave };
-    builder->ended.phases = builder->phases.count;
-    builder->ended.queues = builder->queues.count;
-    builder->ended.instructions = builder->instructions.count;
-    builder->ended.operands = builder->operands.count;
+    builder->nfifos = 0;
+    builder->phases.count = builder->queues.count = 0;
+    builder->instructions.count = builder->operands.count = 0;
     weft_builder_begin_phase(builder);
 }
 
 void weft_builder_free(struct weft_builder *builder)
 {
+    free(builder->code.items);
     free(builder->phases.items);
     free(builder->queues.items);
     free(builder->instructions.items);
@@ -54,10 +40,10 @@ uint8_t weft_builder_fifo(struct weft_builder *builder, struct weft_program_fifo
 {
     uint32_t number = 0;
 
-    while (number < builder->program.nfifos && builder->fifos[number].index != fifo.index)
+    while (number < builder->nfifos && builder->fifos[number].index != fifo.index)
         number++;
-    if (number == builder->program.nfifos)
-        builder->fifos[builder->program.nfifos++] = fifo;
+    if (number == builder->nfifos)
+        builder->fifos[builder->nfifos++] = fifo;
     return (uint8_t)number;
 }
 
@@ -189,41 +175,63 @@ static void share_warps(struct weft_builder *builder, struct weft_program_phase 
     }
 }
 
+/* Returns where in the chain's code the array begins. The next will be aligned. */
+static uint32_t append(struct weft_builder *builder, const struct weft_program_chain *chain,
+                       const void *array, size_t bytes)
+{
+    size_t at = builder->code.count;
+    size_t padded = roundup(bytes, CODE_ALIGNMENT);
+
+    if (!WEFT_RESERVE(builder->code, padded)) {
+        builder->out_of_memory = true;
+    } else if (bytes) {
+        memcpy(builder->code.items + at, array, bytes);
+        memset(builder->code.items + at + bytes, 0, padded - bytes);
+        builder->code.count += padded;
+    }
+    return (uint32_t)at - chain->code_at;
+}
+
+void weft_builder_end_chain(struct weft_builder *builder, uint32_t waves, uint32_t slices_per_wave)
+{
+    struct weft_program_chain *chain = &builder->chains[builder->program.nchains++];
+
+    for (size_t i = 0; i < builder->phases.count; i++)
+        share_warps(builder, &builder->phases.items[i]);
+    *chain = (struct weft_program_chain){ .code_at = (uint32_t)builder->code.count,
+                                          .nfifos = builder->nfifos,
+                                          .nphases = (uint32_t)builder->phases.count,
+                                          .waves = builder->phases.count ? waves : 0,
+                                          .slices_per_wave = slices_per_wave };
+    append(builder, chain, builder->fifos, builder->nfifos * sizeof(*builder->fifos));
+    chain->phases_at = append(builder, chain, builder->phases.items, BYTES_OF(builder->phases));
+    chain->queues_at = append(builder, chain, builder->queues.items, BYTES_OF(builder->queues));
+    chain->instructions_at =
+        append(builder, chain, builder->instructions.items, BYTES_OF(builder->instructions));
+    chain->operands_at =
+        append(builder, chain, builder->operands.items, BYTES_OF(builder->operands));
+    chain->code_bytes = (uint32_t)builder->code.count - chain->code_at;
+    weft_builder_clear_chain(builder);
+}
+
 weft_status weft_builder_finish(struct weft_builder *builder)
 {
     struct weft_program *program = &builder->program;
-    size_t chains_at = program->nfifos * sizeof(*builder->fifos);
-    size_t phases_at = chains_at + program->nchains * sizeof(*builder->chains);
-    size_t queues_at = phases_at + BYTES_OF(builder->phases);
-    size_t instructions_at = roundup(queues_at + BYTES_OF(builder->queues), 16UL);
-    size_t operands_at = instructions_at + BYTES_OF(builder->instructions);
-    size_t bytes = operands_at + BYTES_OF(builder->operands);
+    size_t list_bytes = roundup(program->nchains * sizeof(*builder->chains), CODE_ALIGNMENT);
+    size_t bytes = list_bytes + builder->code.count;
 
     if (builder->out_of_memory || bytes > UINT32_MAX)
         return weft_fail_memory();
-    for (size_t i = 0; i < builder->phases.count; i++)
-        share_warps(builder, &builder->phases.items[i]);
-    program->chains_at = (uint32_t)chains_at;
-    program->phases_at = (uint32_t)phases_at;
-    program->queues_at = (uint32_t)queues_at;
-    program->instructions_at = (uint32_t)instructions_at;
-    program->operands_at = (uint32_t)operands_at;
-    program->bytes = builder->phases.count ? (uint32_t)bytes : 0;
+    for (size_t i = 0; i < program->nchains; i++)
+        builder->chains[i].code_at += (uint32_t)list_bytes;
+    program->bytes = builder->code.count ? (uint32_t)bytes : 0;
     return WEFT_OK;
 }
 
 void weft_builder_write(const struct weft_builder *builder, uint32_t *code)
 {
-    const struct weft_program *program = &builder->program;
-    char *bytes = (char *)code;
-
-    if (!program->bytes)
+    if (!builder->program.bytes)
         return;
-    memcpy(code, builder->fifos, program->chains_at);
-    memcpy(bytes + program->chains_at, builder->chains, program->phases_at - program->chains_at);
-    memcpy(bytes + program->phases_at, builder->phases.items, BYTES_OF(builder->phases));
-    memcpy(bytes + program->queues_at, builder->queues.items, BYTES_OF(builder->queues));
-    memcpy(bytes + program->instructions_at, builder->instructions.items,
-           BYTES_OF(builder->instructions));
-    memcpy(bytes + program->operands_at, builder->operands.items, BYTES_OF(builder->operands));
+    memcpy(code, builder->chains, builder->program.nchains * sizeof(*builder->chains));
+    memcpy((char *)code + builder->chains->code_at, builder->code.items, builder->code.count);
 }

@@ -7,9 +7,10 @@
 /** The messages that one operand of an instruction exchanges with the proxy. */
 struct weft_net_operand {
     struct weft_instruction instruction;
+    struct weft_program_fifo fifo; /* as if the instruction's first block were the chain's */
     int peer;
     bool sends;
-    uint32_t fifo;   /* block 0's, in the table */
+    bool on_device;  /* or else its slots are pinned */
     uint32_t stream; /* the proxy takes those of a stream in order, and streams side by side */
     enum weft_operand_place place; /* where a receive goes */
     uint64_t offset;
@@ -24,18 +25,18 @@ struct weft_net_order {
 struct weft_builder {
     struct weft_program program;
     int blocks; /* to launch */
-    struct weft_program_fifo fifos[WEFT_PROGRAM_MAX_FIFOS];
     struct weft_program_chain chains[WEFT_PLAN_MAX_CHAINS];
+    WEFT_ARRAY(char) code;                   /* of the chains that have been ended */
+    WEFT_ARRAY(struct weft_net_operand) net; /* by stream */
+    struct weft_net_order net_order;
+
+    /* The current chain. */
+    uint32_t nfifos;
+    struct weft_program_fifo fifos[WEFT_PROGRAM_MAX_FIFOS];
     WEFT_ARRAY(struct weft_program_phase) phases;
     WEFT_ARRAY(struct weft_program_queue) queues;
     WEFT_ARRAY(struct weft_instruction) instructions;
     WEFT_ARRAY(struct weft_program_operand) operands;
-    WEFT_ARRAY(struct weft_net_operand) net; /* by stream */
-    struct weft_net_order net_order;
-
-    struct {
-        size_t phases, queues, instructions, operands;
-    } ended; /* how many the chains have that have been ended */
     bool needs_phase, needs_queue, out_of_memory;
 };
 
@@ -43,7 +44,7 @@ struct weft_builder {
 void weft_builder_reset(struct weft_builder *builder, uint32_t chain_blocks, uint32_t width);
 void weft_builder_free(struct weft_builder *builder);
 
-/** The program's number for @p fifo. */
+/** The current chain's number for @p fifo. */
 uint8_t weft_builder_fifo(struct weft_builder *builder, struct weft_program_fifo fifo);
 
 /** The next instruction begins a phase, or a queue of the current one. */
@@ -67,17 +68,10 @@ void weft_builder_end_chain(struct weft_builder *builder, uint32_t waves, uint32
 weft_status weft_builder_finish(struct weft_builder *builder);
 void weft_builder_write(const struct weft_builder *builder, uint32_t *code);
 
-static inline size_t weft_builder_chain_phases(const struct weft_builder *builder)
-{
-    return builder->phases.count - builder->ended.phases;
-}
-
 /** Whether no instruction of the current chain comes after another. */
 static inline bool weft_builder_chain_can_stream(const struct weft_builder *builder)
 {
-    return weft_builder_chain_phases(builder) == 1 &&
-           builder->instructions.count - builder->ended.instructions ==
-               builder->queues.count - builder->ended.queues;
+    return builder->phases.count == 1 && builder->instructions.count == builder->queues.count;
 }
 
 /** An instruction with no elements still has one, which is empty. */

@@ -48,8 +48,7 @@ static struct weft_instruction local_instruction(const struct weft_fifos *fifos,
 static struct weft_instruction net_instruction(const struct weft_fifos *fifos,
                                                const struct weft_call *call)
 {
-    return instruction_for(call, MAX_NET_BLOCKS, WEFT_MIN_MESSAGE_BYTES,
-                           fifos->net[WEFT_TRAFFIC_P2P].data_bytes);
+    return instruction_for(call, MAX_NET_BLOCKS, WEFT_MIN_MESSAGE_BYTES, fifos->net_slice_bytes);
 }
 
 static struct weft_program_operand at_address(const void *address)
@@ -120,48 +119,82 @@ static int in_order(const void *left, const void *right)
     return a->distance != b->distance ? a->distance - b->distance : a->task < b->task ? -1 : 1;
 }
 
-/*
- * The flows of one direction share a pool. With few peers each has a FIFO in every block; with
- * more, in fewer blocks; and only peers beyond the whole pool wait for a turn.
+/**
+ * How the flows of one direction share a pool. A FIFO has an end in each block, and each peer has a
+ * stream, which is some blocks of one FIFO. Few peers have a whole FIFO each. More have fewer
+ * blocks each, and only peers beyond the whole pool wait for a turn.
  */
-static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *flows, size_t count)
+struct net_layout {
+    uint32_t blocks, fifos, nslots;
+    uint32_t streams_per_fifo;
+};
+
+/* Numbers the flows' streams by peer. */
+static struct net_layout lay_out(const struct compilation *self, const struct weft_net_pool *pool,
+                                 struct weft_gpu_flow *flows, size_t count)
 {
-    const struct weft_net_pool *pool = &self->fifos->pools[WEFT_TRAFFIC_P2P][flows->sends];
+    uint32_t slots = (uint32_t)(pool->bytes / self->fifos->net_slice_bytes);
+    uint32_t ends = MIN(pool->count, slots);
     uint64_t slices = 0;
     uint32_t peers = 0;
+    struct net_layout layout;
 
     for (size_t i = 0; i < count; i++) {
         struct weft_instruction instruction = net_instruction(self->fifos, &flows[i].task->call);
         slices += weft_slices_of(&instruction);
-        peers += !i || flows[i].distance != flows[i - 1].distance;
+        if (!i || flows[i].distance != flows[i - 1].distance)
+            peers++;
         flows[i].stream = peers - 1;
     }
-    uint32_t blocks =
-        (uint32_t)MAX(1, MIN(slices, (uint64_t)MIN(self->fifos->blocks, MAX_NET_BLOCKS)));
-    uint32_t fifos =
-        MAX(1, MIN(MIN(pool->count / blocks, MAX_NET_FIFOS), weft_spare_fifos(self->fifos)));
-    uint32_t streams_per_fifo = MAX(1, MIN(howmany(peers, fifos), blocks));
-    uint32_t width = blocks / streams_per_fifo;
+    /* Two slots keep an end busy, so they are given up only to let more peers go at once. */
+    ends = MIN(ends, MAX(slots / 2, peers));
+    layout.blocks =
+        (uint32_t)MIN(slices, MIN(ends, (uint32_t)MIN(self->fifos->blocks, MAX_NET_BLOCKS)));
+    layout.blocks = MAX(layout.blocks, 1);
+    layout.fifos = MIN(MIN(howmany(ends, layout.blocks), MAX_NET_FIFOS), MAX(peers, 1));
+    if (layout.fifos * layout.blocks > MIN(pool->count, slots))
+        layout.fifos--;
+    layout.fifos = MAX(layout.fifos, 1);
+    layout.streams_per_fifo = MAX(1, MIN(howmany(peers, layout.fifos), layout.blocks));
+    for (layout.nslots = WEFT_FIFO_MAX_SLOTS; layout.fifos * layout.blocks * layout.nslots > slots;)
+        layout.nslots /= 2;
+    return layout;
+}
+
+static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *flows, size_t count)
+{
+    const struct weft_net_pool *pool = &self->fifos->pools[WEFT_TRAFFIC_P2P][flows->sends];
+    struct net_layout layout = lay_out(self, pool, flows, count);
+    uint32_t blocks = layout.blocks / layout.streams_per_fifo; /* of a stream */
+    size_t end_bytes = layout.nslots * self->fifos->net_slice_bytes;
 
     for (size_t i = 0; i < count; i++)
-        flows[i].stream %= fifos * streams_per_fifo;
+        flows[i].stream %= layout.fifos * layout.streams_per_fifo;
     qsort(flows, count, sizeof(*flows), in_order);
     for (const struct weft_gpu_flow *flow = flows; flow < flows + count; flow++) {
+        uint32_t number = flow->stream / layout.streams_per_fifo;
+        uint32_t first_block = flow->stream % layout.streams_per_fifo * blocks;
         struct weft_net_operand operand = {
             .instruction = net_instruction(self->fifos, &flow->task->call),
+            .fifo = { .slots = (uintptr_t)pool->memory + number * layout.blocks * end_bytes,
+                      .stride = (uint32_t)self->fifos->net_slice_bytes,
+                      .index = (uint16_t)(pool->first + number * layout.blocks),
+                      .nslots = (uint16_t)layout.nslots },
             .peer = flow->task->call.peer,
             .sends = flow->sends,
-            .fifo = pool->first + flow->stream / streams_per_fifo * blocks,
+            .on_device = self->fifos->net_memory[flow->sends],
             .stream = 2 * flow->stream + flow->sends,
             .offset = (uintptr_t)flow->task->call.recv,
         };
-        operand.instruction.first_block = (uint8_t)(flow->stream % streams_per_fifo * width);
-        operand.instruction.blocks = (uint8_t)width;
-        if (flow == flows || flow->stream / streams_per_fifo != flow[-1].stream / streams_per_fifo)
+        operand.instruction.first_block = (uint8_t)first_block;
+        operand.instruction.blocks = (uint8_t)blocks;
+        if (flow == flows || number != flow[-1].stream / layout.streams_per_fifo)
             weft_builder_begin_queue(self->builder);
-        struct weft_program_fifo fifo = { .index = (uint16_t)operand.fifo, .width = 1 };
-        operand.place =
-            add_flow(self, flow, operand.instruction, fifo) ? WEFT_AT_ADDRESS : WEFT_IN_SLOT;
+        bool in_place = add_flow(self, flow, operand.instruction, operand.fifo);
+
+        operand.place = in_place ? WEFT_AT_ADDRESS : WEFT_IN_SLOT;
+        operand.fifo.index += (uint16_t)first_block;
+        operand.fifo.slots += first_block * end_bytes;
         weft_builder_add_net(self->builder, operand);
     }
 }
@@ -214,9 +247,10 @@ weft_status weft_compile_p2p(struct weft_p2p_compiler *compiler, struct weft_com
         }
         if (!i || flow->sends != flow[-1].sends || flow->distance != flow[-1].distance)
             weft_builder_begin_queue(builder);
-        add_flow(
-            &self, flow, local_instruction(fifos, &flow->task->call),
-            weft_local_program_fifo(fifos, flow->task->call.peer, WEFT_TRAFFIC_P2P, flow->sends));
+        uint32_t index =
+            weft_local_fifo(fifos, flow->task->call.peer, WEFT_TRAFFIC_P2P, flow->sends);
+        add_flow(&self, flow, local_instruction(fifos, &flow->task->call),
+                 (struct weft_program_fifo){ .index = (uint16_t)index });
     }
     weft_builder_end_chain(builder, 1, WEFT_ALL_SLICES);
     builder->net_order = (struct weft_net_order){ .waves = 1, .slices_per_wave = WEFT_ALL_SLICES };

@@ -283,7 +283,7 @@ static bool add_stages(struct compilation *self, size_t first,
         add_steps(self, first, end, WEFT_BEFORE_TRANSFERS);
         add_transfers(self, transfers, ntransfers);
         transfers += ntransfers;
-        if (in_one_phase && weft_builder_chain_phases(self->builder) > 1)
+        if (in_one_phase && self->builder->phases.count > 1)
             return false;
     }
     return true;
@@ -297,18 +297,23 @@ static uint32_t waves_for(const struct compilation *self, size_t count)
                              (size_t)self->slicing->blocks * self->slicing->slices_per_wave);
 }
 
+/* Shared memory has room for one short slice. */
+static bool scratch_fits_shared_memory(const struct compilation *self)
+{
+    return self->scratch_end <= WEFT_PROGRAM_SHARED_SCRATCH_BYTES &&
+           (self->kept->longest - 1) / self->kept->slice < self->slicing->blocks &&
+           self->builder->nfifos <= WEFT_PROGRAM_FIFOS_BESIDE_SCRATCH;
+}
+
 static void add_chain(struct compilation *self, size_t first,
                       const struct weft_ordered_step *transfers)
 {
     struct weft_builder *builder = self->builder;
-    bool is_barrier =
-        self->task->call.collective == WEFT_BARRIER; /* its order is all that it has */
 
-    if (is_barrier || !add_stages(self, first, transfers, true))
+    /* A barrier's stages share no data, but their order is the whole point. */
+    if (self->task->call.collective == WEFT_BARRIER || !add_stages(self, first, transfers, true))
         add_stages(self, first, transfers, false);
-    if (self->scratch_end > WEFT_PROGRAM_SHARED_SCRATCH_BYTES ||
-        (self->scratch_end &&
-         (self->kept->longest - 1) / self->kept->slice >= self->slicing->blocks)) {
+    if (self->scratch_end && !scratch_fits_shared_memory(self)) {
         builder->program.scratch_bytes = (uint32_t)self->slicing->scratch_bytes;
         builder->program.scratch_slices = (uint8_t)self->slicing->slices_per_wave;
     }
@@ -323,34 +328,46 @@ static void add_chain(struct compilation *self, size_t first,
 
 /* The proxy's part */
 
-static void add_net_operands(const struct compilation *self, bool sends)
+/* Both ends of a link order its messages by stage, and then as the plan has added them. */
+static int in_proxy_order(const void *left, const void *right, void *argument)
+{
+    const struct compilation *self = argument;
+    const struct weft_ordered_step *a = left;
+    const struct weft_ordered_step *b = right;
+    const struct weft_kept_step *of_a = &self->kept->steps.items[a->index];
+    const struct weft_kept_step *of_b = &self->kept->steps.items[b->index];
+
+    if (self->routes[a->index].stream != self->routes[b->index].stream)
+        return self->routes[a->index].stream < self->routes[b->index].stream ? -1 : 1;
+    if (of_a->step.stage != of_b->step.stage)
+        return of_a->step.stage < of_b->step.stage ? -1 : 1;
+    if (a->key != b->key)
+        return a->key < b->key ? -1 : 1;
+    return of_a->number < of_b->number ? -1 : 1;
+}
+
+static void add_net_operands(struct compilation *self)
 {
     const struct weft_routed_pass *pass = &self->compiler->pass;
     struct weft_ordered_step *order = self->compiler->order.items;
     size_t count = 0;
 
-    for (size_t i = 0; i < pass->transfers.count; i++) {
-        size_t index = pass->transfers.items[i].index;
-        const struct weft_step *step = &self->kept->steps.items[index].step;
-        if (self->routes[index].is_net && sends == (step->kind == WEFT_STEP_SEND))
-            order[count++] = (struct weft_ordered_step){
-                .index = self->kept->steps.items[index].number << 32 | index,
-                .key = (uint64_t)((int64_t)step->stage - INT_MIN) << 32 |
-                       (uint32_t)pass->transfers.items[i].key
-            };
-    }
-    weft_sort_steps(order, count);
+    for (size_t i = 0; i < pass->transfers.count; i++)
+        if (self->routes[pass->transfers.items[i].index].is_net)
+            order[count++] = pass->transfers.items[i];
+    qsort_r(order, count, sizeof(*order), in_proxy_order, self);
     for (size_t i = 0; i < count; i++) {
-        size_t index = (uint32_t)order[i].index;
+        size_t index = order[i].index;
         const struct weft_step *step = &self->kept->steps.items[index].step;
-        struct weft_program_fifo fifo = self->routes[index].fifo;
+        bool sends = step->kind == WEFT_STEP_SEND;
         weft_builder_add_net(self->builder,
                              (struct weft_net_operand){
                                  .instruction = instruction_of(self, index),
+                                 .fifo = self->routes[index].fifo,
                                  .peer = step->peer,
                                  .sends = sends,
-                                 .fifo = (uint32_t)fifo.index - fifo.first_block,
-                                 .stream = sends,
+                                 .on_device = self->fifos->net_memory[sends],
+                                 .stream = self->routes[index].stream,
                                  .place = self->fused[index].in_place
                                               ? (enum weft_operand_place)step->to.buffer
                                               : WEFT_IN_SLOT,
@@ -395,8 +412,7 @@ weft_status weft_compile_plan(struct weft_plan_compiler *compiler, const struct 
     builder->net_order =
         (struct weft_net_order){ .waves = waves_for(&self, pass->kept.longest),
                                  .slices_per_wave = pass->slicing.slices_per_wave };
-    add_net_operands(&self, false);
-    add_net_operands(&self, true);
+    add_net_operands(&self);
     return weft_builder_finish(builder);
 }
 

@@ -5,18 +5,27 @@
 #include "exec/gpu/fifo_sizes.h"
 #include "transfer/transfer.h"
 
+#define SLOT_ALIGNMENT 256UL
+
 /** The net FIFOs that a chain has for one direction. Its peers take them in turn. */
 struct net_share {
-    uint32_t wanted; /* one for each peer of each stage */
-    uint32_t first, count;
+    uint32_t wanted;       /* one for each peer of each stage */
+    uint32_t first, count; /* among the pass's FIFOs of that direction */
     uint32_t taken;
+};
+
+/** How the pass cuts up the pool of one direction. */
+struct net_side {
+    struct net_share shares[WEFT_PLAN_MAX_CHAINS];
+    size_t stride; /* of a slot */
+    uint32_t nslots;
 };
 
 struct router {
     struct weft_routed_pass *pass;
     const struct weft_task *task;
     const struct weft_fifos *fifos;
-    struct net_share shares[2][WEFT_PLAN_MAX_CHAINS]; /* by whether they send */
+    struct net_side sides[2]; /* by whether they send */
 };
 
 size_t weft_chain_end(const struct weft_kept_plan *kept, size_t first)
@@ -87,8 +96,7 @@ static void order_transfers(const struct router *self)
     }
 }
 
-/* Whether the transfer goes by the net, and is its stage's first in that direction with its peer.
- */
+/* Whether the transfer goes by the net, and is its stage's first that way with its peer. */
 static bool needs_net_fifo(const struct router *self, size_t position)
 {
     const struct weft_step *step = transfer_at(self, position);
@@ -100,31 +108,77 @@ static bool needs_net_fifo(const struct router *self, size_t position)
            previous->peer != step->peer;
 }
 
-/* Each chain that wants FIFOs gets one, and the rest go by how many more they want. */
-static void share_out_pool(struct router *self, bool sends)
+static size_t slice_bytes_at(const struct router *self, size_t position)
+{
+    const struct weft_kept_plan *kept = &self->pass->kept;
+    const struct weft_kept_step *step =
+        &kept->steps.items[self->pass->transfers.items[position].index];
+
+    return weft_slice_bytes(kept, weft_transfer_place(kept, step), step->step.count);
+}
+
+static void count_wants(struct router *self)
+{
+    const struct weft_slicing *slicing = &self->pass->slicing;
+
+    for (size_t i = 0; i < self->pass->transfers.count; i++) {
+        const struct weft_step *step = transfer_at(self, i);
+        struct net_side *side = &self->sides[step->kind == WEFT_STEP_SEND];
+        if (self->fifos->peers[step->peer].path != WEFT_PATH_NET)
+            continue;
+        size_t part = MAX(MIN(slice_bytes_at(self, i), slicing->net_piece_bytes), 1);
+        side->stride = MAX(side->stride, roundup(part * slicing->width, SLOT_ALIGNMENT));
+        if (needs_net_fifo(self, i))
+            side->shares[step->chain].wanted++;
+    }
+}
+
+/* The slots of one FIFO, for all the blocks of its chain. */
+static size_t fifo_bytes(const struct router *self, const struct net_side *side)
+{
+    return self->pass->slicing.blocks / self->pass->slicing.width * side->nslots * side->stride;
+}
+
+static uint32_t fifos_that_fit(const struct router *self, bool sends)
 {
     const struct weft_net_pool *pool = &self->fifos->pools[WEFT_TRAFFIC_COLLECTIVE][sends];
-    uint32_t ends = self->pass->slicing.blocks / self->pass->slicing.width; /* of each FIFO */
-    uint32_t left = MIN(pool->count / ends, weft_spare_fifos(self->fifos));
-    struct net_share *shares = self->shares[sends];
-    uint32_t wanted_more = 0;
-    uint32_t next = pool->first;
 
-    for (int chain = 0; chain < self->pass->kept.pass.chains; chain++) {
-        if (!shares[chain].wanted)
-            continue;
-        left--;
-        wanted_more += shares[chain].wanted - 1;
+    return (uint32_t)MIN(pool->count / self->pass->slicing.blocks,
+                         pool->bytes / fifo_bytes(self, &self->sides[sends]));
+}
+
+/*
+ * With a FIFO for every peer of every stage, a chain can run all its stages side by side. That is
+ * worth half the slots. Otherwise each chain that wants FIFOs gets one, and the rest go by how many
+ * more they want.
+ */
+static void share_out_pool(struct router *self, bool sends)
+{
+    struct net_side *side = &self->sides[sends];
+    struct net_share *end = side->shares + self->pass->kept.pass.chains;
+    uint32_t wanted = 0;
+    uint32_t chains = 0;
+
+    for (const struct net_share *share = side->shares; share < end; share++) {
+        wanted += share->wanted;
+        chains += share->wanted > 0;
     }
-    for (int chain = 0; chain < self->pass->kept.pass.chains; chain++) {
-        struct net_share *share = &shares[chain];
-        if (!share->wanted)
-            continue;
+    if (!wanted)
+        return;
+    side->nslots = WEFT_FIFO_MAX_SLOTS;
+    uint32_t with_all_slots = fifos_that_fit(self, sends);
+    if (with_all_slots < chains || (with_all_slots < wanted && wanted <= 2 * with_all_slots))
+        side->nslots /= 2;
+
+    uint32_t spare = fifos_that_fit(self, sends) - chains;
+    uint32_t next = 0;
+    for (struct net_share *share = side->shares; share < end; share++) {
         share->first = next;
         share->count = share->wanted;
-        if (wanted_more > left)
-            share->count = 1 + (share->wanted - 1) * left / wanted_more;
-        next += share->count * ends;
+        if (share->wanted && wanted - chains > spare)
+            share->count = 1 + (share->wanted - 1) * spare / (wanted - chains);
+        share->count = MIN(share->count, weft_spare_fifos(self->fifos));
+        next += share->count;
     }
 }
 
@@ -141,19 +195,23 @@ static uint32_t max_ll_bytes(const struct weft_task *task)
     return go_straight ? 16 << 10 : 8 << 10;
 }
 
-static struct weft_program_fifo take_net_fifo(struct router *self, size_t position)
+static void take_net_fifo(struct router *self, size_t position, struct weft_route *route)
 {
-    const struct weft_slicing *slicing = &self->pass->slicing;
     const struct weft_step *step = transfer_at(self, position);
-    struct net_share *share = &self->shares[step->kind == WEFT_STEP_SEND][step->chain];
+    bool sends = step->kind == WEFT_STEP_SEND;
+    const struct weft_net_pool *pool = &self->fifos->pools[WEFT_TRAFFIC_COLLECTIVE][sends];
+    struct net_side *side = &self->sides[sends];
+    struct net_share *share = &side->shares[step->chain];
 
     if (needs_net_fifo(self, position))
         share->taken++;
-    uint32_t turn = (share->taken - 1) % share->count;
-    return (struct weft_program_fifo){
-        .index = (uint16_t)(share->first + turn * (slicing->blocks / slicing->width)),
-        .first_block = (uint8_t)((uint32_t)step->chain * slicing->blocks),
-        .width = (uint8_t)slicing->width,
+    uint32_t number = share->first + (share->taken - 1) % share->count;
+    route->stream = 2 * number + sends;
+    route->fifo = (struct weft_program_fifo){
+        .slots = (uintptr_t)pool->memory + number * fifo_bytes(self, side),
+        .stride = (uint32_t)side->stride,
+        .index = (uint16_t)(pool->first + number * self->pass->slicing.blocks),
+        .nslots = (uint16_t)side->nslots,
     };
 }
 
@@ -163,17 +221,19 @@ static void route_transfer(struct router *self, size_t position)
     size_t index = self->pass->transfers.items[position].index;
     const struct weft_step *step = &kept->steps.items[index].step;
     const struct weft_place *place = weft_transfer_place(kept, &kept->steps.items[index]);
-    size_t bytes = weft_slice_bytes(kept, place, step->count);
+    size_t bytes = slice_bytes_at(self, position);
     struct weft_route *route = &self->pass->routes.items[index];
     uint32_t slot_bytes;
 
     *route = (struct weft_route){ .is_net = self->fifos->peers[step->peer].path == WEFT_PATH_NET };
     if (route->is_net) {
-        route->fifo = take_net_fifo(self, position);
-        slot_bytes = self->fifos->net->data_bytes / self->pass->slicing.width;
+        take_net_fifo(self, position, route);
+        slot_bytes = (uint32_t)self->pass->slicing.net_piece_bytes;
     } else {
-        route->fifo = weft_local_program_fifo(self->fifos, step->peer, WEFT_TRAFFIC_COLLECTIVE,
-                                              step->kind == WEFT_STEP_SEND);
+        uint32_t first_block = (uint32_t)step->chain * self->pass->slicing.blocks;
+        route->fifo.index = (uint16_t)(first_block + weft_local_fifo(self->fifos, step->peer,
+                                                                     WEFT_TRAFFIC_COLLECTIVE,
+                                                                     step->kind == WEFT_STEP_SEND));
         route->is_ll = bytes <= MIN(self->fifos->local->ll_bytes / 2, max_ll_bytes(self->task));
         slot_bytes = self->fifos->local->data_bytes;
     }
@@ -188,6 +248,45 @@ static void route_transfer(struct router *self, size_t position)
             break;
         }
     }
+}
+
+static uint32_t leader_of(const uint16_t *joined, uint32_t stream)
+{
+    while (joined[stream] != stream)
+        stream = joined[stream];
+    return stream;
+}
+
+/*
+ * The messages of a link must keep their order, and so must those of a FIFO. So each FIFO starts as
+ * a stream of its own, and those that carry the same link are joined.
+ */
+static weft_status join_streams(const struct router *self)
+{
+    struct weft_routed_pass *pass = self->pass;
+    size_t links = 2 * (size_t)self->task->comm->layout.nranks;
+    uint16_t joined[2 * WEFT_COLLECTIVE_NET_ENDS];
+
+    if (!WEFT_RESERVE(pass->link_streams, links))
+        return weft_fail_memory();
+    memset(pass->link_streams.items, 0xff, links * sizeof(*pass->link_streams.items));
+    for (size_t i = 0; i < WEFT_LENGTH(joined); i++)
+        joined[i] = (uint16_t)i;
+    for (size_t i = 0; i < pass->transfers.count; i++) {
+        const struct weft_step *step = transfer_at(self, i);
+        const struct weft_route *route = &pass->routes.items[pass->transfers.items[i].index];
+        uint16_t *known =
+            &pass->link_streams.items[2 * step->peer + (step->kind == WEFT_STEP_SEND)];
+        if (route->is_net && *known == UINT16_MAX)
+            *known = (uint16_t)route->stream;
+        else if (route->is_net)
+            joined[leader_of(joined, route->stream)] = (uint16_t)leader_of(joined, *known);
+    }
+    for (size_t i = 0; i < pass->transfers.count; i++) {
+        struct weft_route *route = &pass->routes.items[pass->transfers.items[i].index];
+        route->stream = leader_of(joined, route->stream);
+    }
+    return WEFT_OK;
 }
 
 weft_status weft_route_pass(struct weft_routed_pass *pass, const struct weft_task *task,
@@ -208,16 +307,12 @@ weft_status weft_route_pass(struct weft_routed_pass *pass, const struct weft_tas
         return weft_fail_memory();
 
     order_transfers(&self);
-    for (size_t i = 0; i < pass->transfers.count; i++) {
-        const struct weft_step *step = transfer_at(&self, i);
-        if (needs_net_fifo(&self, i))
-            self.shares[step->kind == WEFT_STEP_SEND][step->chain].wanted++;
-    }
+    count_wants(&self);
     share_out_pool(&self, false);
     share_out_pool(&self, true);
     for (size_t i = 0; i < pass->transfers.count; i++)
         route_transfer(&self, i);
-    return WEFT_OK;
+    return fifos->pools[0][0].count ? join_streams(&self) : WEFT_OK;
 }
 
 void weft_routed_pass_free(struct weft_routed_pass *pass)
@@ -225,4 +320,5 @@ void weft_routed_pass_free(struct weft_routed_pass *pass)
     weft_plan_free(&pass->kept);
     free(pass->routes.items);
     free(pass->transfers.items);
+    free(pass->link_streams.items);
 }

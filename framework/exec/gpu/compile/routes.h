@@ -6,7 +6,8 @@
 
 struct weft_route {
     struct weft_program_fifo fifo;
-    uint32_t piece; /* the elements that one slot holds */
+    uint32_t piece;  /* the elements that one slot holds */
+    uint32_t stream; /* of one by the net, as in struct weft_net_operand */
     bool is_net;
     bool is_ll;
     bool fills_one_slot; /* a slice of it does, and it has its FIFO to itself in its stage */
@@ -28,6 +29,8 @@ struct weft_routed_pass {
      * that order, so transfers that must take turns on a FIFO always have partners.
      */
     WEFT_ARRAY(struct weft_ordered_step) transfers;
+
+    WEFT_ARRAY(uint16_t) link_streams; /* by peer and direction, while routing */
 };
 
 /** Write the task's pass with this @p number into @p pass, and route it. */

@@ -4,9 +4,12 @@
 
 #include "exec/gpu/fifo_sizes.h"
 
-/* Where neighbouring slices share a message, short ones cost the net nothing. */
-#define MIN_SHARING_SLICE_BYTES 4096
-#define AMPLE_SHARING_SLICE_BYTES 8192
+/* Each block's part of a message costs the proxy a header, so shorter ones do not pay. */
+#define MIN_PART_BYTES (8UL << 10)
+#define AMPLE_PART_BYTES (32UL << 10)
+
+#define NIC_BLOCKS 8U /* so many keep up with a NIC, if they have nothing else to do */
+#define SCRATCH_GRAIN 256U
 #define SLICE_GRAIN 64U /* elements; keeps the places in the scratch aligned */
 
 struct slicer {
@@ -23,13 +26,51 @@ size_t weft_even_slice(size_t bytes, uint32_t blocks, size_t least, size_t ample
     return MIN(most, roundup(slice, slice > 16384 ? 4096UL : 256UL));
 }
 
-/* The narrowest messages with which @p blocks need no more than so many @p fifos for one peer. */
-static uint32_t least_width(uint32_t blocks, uint32_t fifos)
+/* The bytes that a message may have, if so many @p peers are each to have all the slots. */
+static size_t room_for_message(const struct weft_fifos *fifos, size_t peers)
 {
-    uint32_t width = howmany(blocks, fifos);
+    return fifos->pools[WEFT_TRAFFIC_COLLECTIVE][false].bytes / (peers * WEFT_FIFO_MAX_SLOTS);
+}
 
-    while (blocks % width)
-        width++;
+/* Many peers leave little room for each, which fewer blocks then cut into longer parts. */
+static uint32_t blocks_of_chain(const struct weft_fifos *fifos, const struct weft_pass *pass,
+                                size_t room)
+{
+    uint32_t chains = (uint32_t)pass->chains;
+    size_t blocks = (uint32_t)fifos->blocks / chains;
+
+    blocks = MIN(blocks, MAX(room / AMPLE_PART_BYTES, howmany(NIC_BLOCKS, chains)));
+    if (pass->count)
+        blocks = MIN(blocks, howmany(pass->count * pass->element_bytes, MIN_PART_BYTES));
+    return (uint32_t)blocks;
+}
+
+/*
+ * The longest slice of at most @p most elements that spreads the pass evenly over its blocks. If
+ * there is enough for it, each gets two, so that one is moved while the other is on its way.
+ */
+static size_t spread(const struct weft_pass *pass, uint32_t blocks, size_t most)
+{
+    size_t per_block = howmany(pass->count, (size_t)blocks);
+
+    if (most > SLICE_GRAIN)
+        most -= most % SLICE_GRAIN;
+    if (!per_block || !most)
+        return most;
+    size_t slices = howmany(per_block, most);
+    if (per_block * pass->element_bytes >= 2 * MIN_PART_BYTES)
+        slices = MAX(slices, WEFT_SLICES_PER_WAVE);
+    return MIN(most, roundup(howmany(per_block, slices), SLICE_GRAIN));
+}
+
+/* The most neighbouring slices that fit a message, and that cut a chain's blocks into equal runs.
+ */
+static uint32_t width_for(uint32_t blocks, size_t slice_bytes, size_t message_bytes)
+{
+    uint32_t width = blocks;
+
+    while (width > 1 && (blocks % width || width * slice_bytes > message_bytes))
+        width--;
     return width;
 }
 
@@ -37,26 +78,31 @@ static size_t choose_slice(void *executor, const struct weft_pass *pass)
 {
     const struct weft_fifos *fifos = ((struct slicer *)executor)->fifos;
     struct weft_slicing *slicing = ((struct slicer *)executor)->slicing;
-    uint32_t chains = (uint32_t)pass->chains;
-    size_t bytes = pass->count * pass->element_bytes;
-    size_t message =
-        MIN(fifos->net->data_bytes, pass->message_bytes ? pass->message_bytes : SIZE_MAX);
+    size_t room = room_for_message(fifos, (size_t)MAX(pass->peers, pass->chains));
+    size_t message_bytes =
+        MIN(fifos->net_message_bytes, pass->message_bytes ? pass->message_bytes : SIZE_MAX);
+    uint32_t blocks = blocks_of_chain(fifos, pass, room);
 
-    /* Chains overlap each other, so a block of theirs needs no second slice under way. */
-    slicing->slices_per_wave = chains > 1 ? 1 : WEFT_SLICES_PER_WAVE;
-    slicing->scratch_bytes = fifos->scratch_bytes * WEFT_SLICES_PER_WAVE / slicing->slices_per_wave;
-    slicing->blocks = (uint32_t)fifos->blocks / chains;
-    if (pass->count)
-        slicing->blocks = (uint32_t)MIN(slicing->blocks, howmany(bytes, MIN_SHARING_SLICE_BYTES));
-    slicing->width = least_width(slicing->blocks, MAX(1, WEFT_COLLECTIVE_NET_FIFOS / chains));
+    size_t most_bytes = MIN(MIN(fifos->message_bytes, room / blocks),
+                            MAX(message_bytes / blocks, MIN(message_bytes, AMPLE_PART_BYTES)));
+    size_t slice = spread(pass, blocks, most_bytes / pass->element_bytes);
+    size_t scratch_bytes = weft_fifos_scratch_bytes(fifos) / ((size_t)pass->chains * blocks);
 
-    size_t most = MIN(fifos->message_bytes, message / slicing->width);
-    if (pass->scratch_bytes)
-        most = MIN(most, slicing->scratch_bytes / pass->scratch_bytes * pass->element_bytes);
-    if (pass->count && most)
-        most = weft_even_slice(bytes, slicing->blocks, 1, AMPLE_SHARING_SLICE_BYTES, most);
-    size_t slice = most / pass->element_bytes;
-    return slice > SLICE_GRAIN ? slice - slice % SLICE_GRAIN : slice;
+    /* Chains overlap each other, so theirs is the second slice to go if the scratch is short. */
+    bool is_short = slice * pass->scratch_bytes * WEFT_SLICES_PER_WAVE > scratch_bytes;
+    uint32_t slices_per_wave = is_short && pass->chains > 1 ? 1 : WEFT_SLICES_PER_WAVE;
+    scratch_bytes = scratch_bytes / slices_per_wave / SCRATCH_GRAIN * SCRATCH_GRAIN;
+    if (slice * pass->scratch_bytes > scratch_bytes)
+        slice = spread(pass, blocks, scratch_bytes / pass->scratch_bytes);
+
+    *slicing = (struct weft_slicing){
+        .blocks = blocks,
+        .slices_per_wave = slices_per_wave,
+        .width = width_for(blocks, slice * pass->element_bytes, message_bytes),
+        .scratch_bytes = scratch_bytes,
+        .net_piece_bytes = slice * pass->element_bytes,
+    };
+    return slice;
 }
 
 /*
@@ -85,11 +131,13 @@ weft_status weft_slice_pass(struct weft_kept_plan *kept, const struct weft_task 
 {
     const struct weft_layout *layout = &task->comm->layout;
     struct slicer slicer = { fifos, slicing };
+    size_t net_piece_bytes =
+        MIN(fifos->net_slice_bytes,
+            room_for_message(fifos, 1) / (size_t)fifos->blocks / SCRATCH_GRAIN * SCRATCH_GRAIN);
     struct weft_plan_limits limits = {
         .scratch_bytes = fifos->scratch_bytes,
-        .message_bytes =
-            MIN(fifos->message_bytes, layout->nhosts > 1 ? fifos->net->data_bytes : SIZE_MAX),
-        .max_chains = MIN(MIN(WEFT_PLAN_MAX_CHAINS, fifos->blocks), (int)weft_spare_fifos(fifos)),
+        .message_bytes = MIN(fifos->message_bytes, layout->nhosts > 1 ? net_piece_bytes : SIZE_MAX),
+        .max_chains = MIN(WEFT_PLAN_MAX_CHAINS, fifos->blocks),
         .choose_slice = choose_slice,
         .executor = &slicer,
     };
@@ -113,6 +161,7 @@ weft_status weft_slice_pass(struct weft_kept_plan *kept, const struct weft_task 
         .slices_per_wave = WEFT_SLICES_PER_WAVE,
         .width = 1,
         .scratch_bytes = fifos->scratch_bytes,
+        .net_piece_bytes = net_piece_bytes,
     };
     return WEFT_OK;
 }

@@ -15,6 +15,7 @@ struct weft_slicing {
     uint32_t slices_per_wave; /* of each block */
     uint32_t width;           /* so many neighbouring slices cross the net as one message */
     size_t scratch_bytes;     /* of each slice */
+    size_t net_piece_bytes;   /* a longer slice crosses the net in pieces */
 };
 
 /** Have the pass with this @p number written into @p kept, with slices that suit the GPU. */
