@@ -7,7 +7,7 @@
 
 typedef const struct push_arguments arguments;
 
-static const struct weft_crew one_warp = { 0, 1 };
+static const struct weft_warp_group one_warp = { 0, 1 };
 
 /* False if the peer has made another call, or the wait has had to be given up. */
 WEFT_INLINE bool check_signature(arguments *call, uint32_t peer, const weft_line *from,

@@ -44,7 +44,7 @@ struct obstacle {
 /** All that a warp must remember while it moves data. */
 struct warp {
     _Alignas(16) struct cursor cursor;
-    struct weft_crew crew;
+    struct weft_warp_group group;
     uint32_t queue, end;  /* in the phase, and one past its instructions */
     uint64_t next_queues; /* a bit for each of its own that is left, among the last searched */
     uint32_t searched;
@@ -75,7 +75,7 @@ struct block_state {
     struct obstacle obstacles[WEFT_WARPS]; /* of one that has more, and has moved nothing */
     char *pointers[WEFT_WARPS][WEFT_PROGRAM_MAX_OPERANDS];
 
-    /* Crews of several warps never overlap, so those have one by warp, and the rest by queue. */
+    /* Groups of several warps never overlap, so those have one by warp, and the rest by queue. */
     struct cursor cursors[WEFT_WARPS + WEFT_PROGRAM_MAX_QUEUES];
     char *bases[WEFT_IN_SLOT];
     struct weft_program_chain chain;

@@ -1,5 +1,5 @@
 /*
- * A warp's dealings with one end of a FIFO. The warps of a crew do not wait for each other: each
+ * A warp's dealings with one end of a FIFO. The warps of a group do not wait for each other: each
  * finds out for itself that a slot is ready, and the last to finish with it tells the other end.
  */
 #ifndef WEFT_GPU_KERNELS_FIFO_END_H
@@ -40,7 +40,8 @@ WEFT_INLINE uint64_t cached_head_of(const struct fifo_end *end)
     return *(const volatile uint64_t *)&end->fifo.cached_head;
 }
 
-/* Polls that cross the bus are scarce, so there one warp at a time makes them for the crew. */
+/* Polls that cross the bus are scarce, so there one warp at a time makes them for the warp group.
+ */
 WEFT_INLINE bool begin_poll(struct fifo_end *end, uint64_t step)
 {
     uint32_t bit = 1U << header_index(step);

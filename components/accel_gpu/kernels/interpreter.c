@@ -11,8 +11,8 @@
  * whose share rounds to no warp borrows a neighbour's. Those that move no data borrow the last
  * ones.
  */
-WEFT_INLINE struct weft_crew crew_of(struct weft_program_queue queue, uint32_t index,
-                                     struct weft_program_phase phase)
+WEFT_INLINE struct weft_warp_group warp_group_of(struct weft_program_queue queue, uint32_t index,
+                                                 struct weft_program_phase phase)
 {
     uint32_t movers = WEFT_WARPS - phase.spares_warp;
     uint32_t first = (queue.first_share * movers + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
@@ -21,7 +21,7 @@ WEFT_INLINE struct weft_crew crew_of(struct weft_program_queue queue, uint32_t i
 
     first = queue.threads ? (uint32_t)weft_min(first, movers - 1)
                           : WEFT_WARPS - 1 - (phase.spares_warp ? 0 : index % WEFT_WARPS);
-    return (struct weft_crew){ weft_warp_index() - first, warps ? warps : 1 };
+    return (struct weft_warp_group){ weft_warp_index() - first, warps ? warps : 1 };
 }
 
 /*
@@ -100,7 +100,7 @@ WEFT_INLINE struct weft_program_queue queue_at(struct weft_program_phase phase, 
 
 WEFT_INLINE struct cursor *kept_cursor(const struct warp *self)
 {
-    return &STATE->cursors[self->crew.warps > 1 ? weft_warp_index() : WEFT_WARPS + self->queue];
+    return &STATE->cursors[self->group.warps > 1 ? weft_warp_index() : WEFT_WARPS + self->queue];
 }
 
 /* Take up the next queue that the warp has a part in. Each lane looks at another queue. */
@@ -112,8 +112,9 @@ WEFT_INLINE bool next_queue(struct warp *self)
         if (self->searched >= phase.nqueues)
             return false;
         uint32_t own = self->searched + weft_lane_index();
-        struct weft_crew crew = crew_of(queue_at(phase, own < phase.nqueues ? own : 0), own, phase);
-        self->next_queues = weft_ballot(own < phase.nqueues && crew.index < crew.warps);
+        struct weft_warp_group group =
+            warp_group_of(queue_at(phase, own < phase.nqueues ? own : 0), own, phase);
+        self->next_queues = weft_ballot(own < phase.nqueues && group.index < group.warps);
         if (self->next_queues & (self->next_queues - 1) || phase.nqueues > WEFT_WARP)
             self->flags |= HAS_SEVERAL;
     }
@@ -121,7 +122,7 @@ WEFT_INLINE bool next_queue(struct warp *self)
     self->next_queues &= self->next_queues - 1;
 
     struct weft_program_queue queue = queue_at(phase, self->queue);
-    self->crew = crew_of(queue, self->queue, phase);
+    self->group = warp_group_of(queue, self->queue, phase);
     self->end = queue.end;
     self->flags &= ~(uint32_t)TAKES_TURNS;
     self->flags |= self->flags & HAS_SEVERAL && queue.threads ? TAKES_TURNS : 0;

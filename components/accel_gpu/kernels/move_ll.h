@@ -15,12 +15,12 @@ WEFT_INLINE struct outcome send_ll(launch_arguments *launch, struct warp *self,
 
     if (!weft_ballot(is_first && slot_is_free(end, step)))
         return (struct outcome){ NOT_YET, 1 };
-    if (is_first && self->crew.index == 0) {
+    if (is_first && self->group.index == 0) {
         post_header(end, step, piece->instruction.tag ^ launch->signature, NULL);
         end->taken = self->cursor.messages + 1;
     }
     weft_send_lines(ll_lines_of(&end->fifo, step), address_of(piece, operands[0]),
-                    piece->count * piece->instruction.size, weft_flag_of(step + 1), self->crew);
+                    piece->count * piece->instruction.size, weft_flag_of(step + 1), self->group);
     return (struct outcome){ READY, 0 };
 }
 
@@ -38,16 +38,17 @@ WEFT_INLINE void add_lines(enum weft_family family, uint64_t sums[WEFT_LINES_AT_
 }
 
 /*
- * The sum may replace @p addend, so it is made only once, when all of the warp's lines have come.
+ * The sum may replace @p addend, so it is made only once, when all of the warp's LL lines have
+ * come.
  */
 WEFT_INLINE bool try_sum(const struct piece *piece, const struct weft_program_operand *operands,
-                         const weft_line *from, uint64_t step, struct weft_crew crew,
+                         const weft_line *from, uint64_t step, struct weft_warp_group group,
                          weft_line header, uint32_t tag)
 {
     uint32_t flag = weft_flag_of(step + 1);
     uint32_t bytes = piece->count * piece->instruction.size;
-    uint32_t own = crew.index * WEFT_LINE_TILE_BYTES;
-    uint32_t stride = crew.warps * WEFT_LINE_TILE_BYTES;
+    uint32_t own = group.index * WEFT_LINE_TILE_BYTES;
+    uint32_t stride = group.warps * WEFT_LINE_TILE_BYTES;
     const char *addend = address_of(piece, operands[1]);
     char *to = address_of(piece, operands[2]);
     bool is_whole = true;
@@ -81,7 +82,7 @@ WEFT_INLINE bool try_sum(const struct piece *piece, const struct weft_program_op
     return true;
 }
 
-/* The header is loaded beside the lines, so that it adds nothing to the wait. */
+/* The header is loaded beside the LL lines, so that it adds nothing to the wait. */
 WEFT_INLINE struct outcome receive_ll(launch_arguments *launch, struct warp *self,
                                       const struct piece *piece)
 {
@@ -96,16 +97,16 @@ WEFT_INLINE struct outcome receive_ll(launch_arguments *launch, struct warp *sel
         const weft_line *lines = ll_lines_of(&end->fifo, step);
         uint32_t tag = piece->instruction.tag ^ launch->signature;
         bool is_whole = piece->instruction.opcode == WEFT_OPCODE_SUM_LL
-                            ? try_sum(piece, operands, lines, step, self->crew, header, tag)
+                            ? try_sum(piece, operands, lines, step, self->group, header, tag)
                             : weft_try_lines(to, lines, piece->count * piece->instruction.size,
-                                             weft_flag_of(step + 1), self->crew, 1);
+                                             weft_flag_of(step + 1), self->group, 1);
         enum readiness readiness = judge_header(header, step, tag);
         if (!weft_ballot(!is_whole || readiness != READY))
             break;
         if (!--polls)
             return (struct outcome){ weft_ballot(readiness == OTHER_TAG) ? OTHER_TAG : NOT_YET, 0 };
     }
-    if (weft_lane_index() == 0 && arrive(end, step, self->crew.warps)) {
+    if (weft_lane_index() == 0 && arrive(end, step, self->group.warps)) {
         end->taken = self->cursor.messages + 1;
         give_slot_back(end, step);
     }

@@ -5,10 +5,10 @@
 #include "accel_gpu/kernels/move_ll.h"
 
 /* The first warps of a group get one tile more of most pieces, so the order rotates. */
-WEFT_INLINE uint32_t place_in_crew(const struct warp *self)
+WEFT_INLINE uint32_t place_in_group(const struct warp *self)
 {
-    return self->cursor.messages ? (self->crew.index + self->cursor.messages) % self->crew.warps
-                                 : self->crew.index;
+    return self->cursor.messages ? (self->group.index + self->cursor.messages) % self->group.warps
+                                 : self->group.index;
 }
 
 /* The lanes find out where the operands are, each for one. */
@@ -16,7 +16,7 @@ WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *
                                          const struct piece *piece, char **pointers)
 {
     struct outcome own = { READY, 0 };
-    bool looks_ahead = piece->has_next && place_in_crew(self) == self->crew.warps - 1;
+    bool looks_ahead = piece->has_next && place_in_group(self) == self->group.warps - 1;
 
     WEFT_EACH_IN_WARP(index, piece->instruction.noperands) {
         struct weft_program_operand operand =
@@ -70,7 +70,7 @@ WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, b
             continue;
         struct fifo_end *end = &STATE->ends[operand.fifo];
         uint64_t step = end->fifo.step + self->cursor.messages;
-        if (has_moved && !arrive(end, step, self->crew.warps))
+        if (has_moved && !arrive(end, step, self->group.warps))
             continue;
         end->taken = self->cursor.messages + 1;
         if (!end->fifo.sends) {
@@ -85,7 +85,8 @@ WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, b
     }
 }
 
-WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers, struct weft_crew crew)
+WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers,
+                           struct weft_warp_group group)
 {
     const struct weft_instruction *instruction = &piece->instruction;
 
@@ -95,13 +96,13 @@ WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers, str
             (struct weft_operands){ pointers, piece->count, instruction->partials,
                                     instruction->nfrom, instruction->nto,
                                     instruction->opcode == WEFT_OPCODE_REDUCE_TO_PARTIAL },
-            crew);
+            group);
         return;
     }
     uint32_t is_there = pointers[0] == pointers[1]; /* the net has put it in its place */
     if (instruction->nto > is_there)
         weft_copy(pointers + is_there, instruction->nto - is_there,
-                  piece->count * instruction->size, crew);
+                  piece->count * instruction->size, group);
 }
 
 WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self,
@@ -121,9 +122,9 @@ WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self
     /* The warp parks its state in shared memory, since moving data needs all the registers. */
     STATE->warps[weft_warp_index()] = *self;
     weft_sync_warp();
-    if (piece->instruction.has_early_header && self->crew.index == 0)
+    if (piece->instruction.has_early_header && self->group.index == 0)
         tell_peers(launch, self, false);
-    move_data(piece, pointers, (struct weft_crew){ place_in_crew(self), self->crew.warps });
+    move_data(piece, pointers, (struct weft_warp_group){ place_in_group(self), self->group.warps });
     weft_sync_warp();
     *self = STATE->warps[weft_warp_index()];
     tell_peers(launch, self, true);

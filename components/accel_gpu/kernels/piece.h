@@ -14,7 +14,7 @@ struct piece {
     bool has_next; /* of the same instruction, in this wave */
 };
 
-/* A warp that has other queues must not keep their crews waiting. */
+/* A warp that has other queues must not keep their warp groups waiting. */
 WEFT_INLINE uint32_t polls_of(const struct warp *self)
 {
     return self->flags & HAS_SEVERAL ? 1 : POLLS_PER_TRY;

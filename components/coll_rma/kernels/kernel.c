@@ -36,13 +36,13 @@ WEFT_INLINE void post_and_await(arguments *launch, struct weft_descriptor descri
 
 WEFT_INLINE void copy(arguments *launch)
 {
-    struct weft_crew crew = { weft_block_index() * WEFT_WARPS + weft_warp_index(),
-                              launch->blocks * WEFT_WARPS };
+    struct weft_warp_group group = { weft_block_index() * WEFT_WARPS + weft_warp_index(),
+                                     launch->blocks * WEFT_WARPS };
 
     for (uint64_t done = 0; done < launch->put.bytes; done += MOST_BYTES_AT_ONCE) {
         char *pointers[2] = { (char *)launch->put.data + done, launch->to + done };
         weft_copy(pointers, 1, (uint32_t)weft_min(launch->put.bytes - done, MOST_BYTES_AT_ONCE),
-                  crew);
+                  group);
     }
 }
 
@@ -94,7 +94,7 @@ WEFT_INLINE void stage_and_put(arguments *launch, struct order *order)
         if (!order->goes_on)
             return;
         weft_copy(order->piece.pointers, 1, (uint32_t)part.bytes,
-                  (struct weft_crew){ weft_warp_index(), WEFT_WARPS });
+                  (struct weft_warp_group){ weft_warp_index(), WEFT_WARPS });
         weft_rejoin_block();
         if (is_first)
             ticket = weft_channel_post(&launch->channel, part, wait);

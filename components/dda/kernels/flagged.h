@@ -1,5 +1,5 @@
 /*
- * Short calls, with no barrier: each rank writes its data into the peers' scratch, in lines that
+ * Short calls, with no barrier: each rank writes its data into the peers' scratch, in LL lines that
  * carry the round's flag, and the peers poll the very lines that bring it.
  */
 #ifndef WEFT_DDA_FLAGGED_H
@@ -46,11 +46,11 @@ WEFT_INLINE char *place_for(call *c, struct part part, struct operands *operands
                                   : output_from(c, part, source);
 }
 
-/* The rank's own input takes the same way as the others, but for the lines. */
-WEFT_INLINE void keep_own(char *to, const char *from, uint32_t bytes, struct weft_crew crew)
+/* The rank's own input takes the same way as the others, but for the LL lines. */
+WEFT_INLINE void keep_own(char *to, const char *from, uint32_t bytes, struct weft_warp_group group)
 {
-    for (uint32_t first = crew.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index();
-         to != from && first < bytes; first += crew.warps * WEFT_LINE_TILE_BYTES) {
+    for (uint32_t first = group.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index();
+         to != from && first < bytes; first += group.warps * WEFT_LINE_TILE_BYTES) {
         uint64_t data[WEFT_LINES_AT_ONCE] = { 0 };
 
         weft_load_pairs(data, from, first, bytes);
@@ -62,43 +62,45 @@ WEFT_INLINE void keep_own(char *to, const char *from, uint32_t bytes, struct wef
 /*
  * Each peer has the same number of warps. Returns the distance of this warp's first, if it has any.
  */
-WEFT_INLINE uint32_t join_crew(call *c, struct weft_crew *crew)
+WEFT_INLINE uint32_t join_warp_group(call *c, struct weft_warp_group *group)
 {
     uint32_t shift = c->nranks > 1 ? 32 - (uint32_t)__builtin_clz(c->nranks - 1U) : 0;
 
-    *crew = (struct weft_crew){ weft_warp_index() >> shift,
-                                WEFT_WARPS >> shift ? WEFT_WARPS >> shift : 1 };
-    return crew->index < crew->warps ? weft_warp_index() & ((1U << shift) - 1) : c->nranks;
+    *group = (struct weft_warp_group){ weft_warp_index() >> shift,
+                                       WEFT_WARPS >> shift ? WEFT_WARPS >> shift : 1 };
+    return group->index < group->warps ? weft_warp_index() & ((1U << shift) - 1) : c->nranks;
 }
 
 WEFT_INLINE void send_all(call *c, struct part part, struct operands *operands)
 {
-    struct weft_crew crew;
+    struct weft_warp_group group;
 
-    for (uint32_t distance = join_crew(c, &crew); distance < c->nranks; distance += WEFT_WARPS) {
+    for (uint32_t distance = join_warp_group(c, &group); distance < c->nranks;
+         distance += WEFT_WARPS) {
         uint32_t peer = peer_at(c, distance);
         if (!sends(c, c->rank) || !receives(c, peer))
             continue;
         if (distance)
             weft_send_lines(lines_at(c, part, peer, c->rank), input_for(c, part, peer), part.bytes,
-                            weft_flag_of(part.round), crew);
+                            weft_flag_of(part.round), group);
         else
             keep_own(place_for(c, part, operands, peer), input_for(c, part, peer), part.bytes,
-                     crew);
+                     group);
     }
 }
 
 /* False if this lane had to give up. */
 WEFT_INLINE bool receive_all(call *c, struct part part, struct operands *operands)
 {
-    struct weft_crew crew;
+    struct weft_warp_group group;
 
-    for (uint32_t distance = join_crew(c, &crew); distance < c->nranks; distance += WEFT_WARPS) {
+    for (uint32_t distance = join_warp_group(c, &group); distance < c->nranks;
+         distance += WEFT_WARPS) {
         uint32_t peer = peer_at(c, distance);
         if (distance && receives(c, c->rank) && sends(c, peer) &&
             !weft_receive_lines(place_for(c, part, operands, peer),
                                 lines_at(c, part, c->rank, peer), part.bytes,
-                                weft_flag_of(part.round), crew, c->watchdog))
+                                weft_flag_of(part.round), group, c->watchdog))
             return false;
     }
     return true;
@@ -132,7 +134,7 @@ WEFT_EARLY_KERNEL(weft_dda_flagged, struct dda_arguments, c)
                                                      .count = part.bytes >> __builtin_ctz(c->size),
                                                      .nfrom = c->nranks,
                                                      .nto = 1 },
-                             (struct weft_crew){ weft_warp_index(), WEFT_WARPS });
+                             (struct weft_warp_group){ weft_warp_index(), WEFT_WARPS });
 }
 
 #endif

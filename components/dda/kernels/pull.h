@@ -201,11 +201,11 @@ WEFT_INLINE void plan_own_part(call *c, const struct pipeline *pipeline, struct 
 }
 
 /* The copies are about equally long. Each starts at the warp after the last one's last tile. */
-WEFT_INLINE struct weft_crew crew_for(const struct moves *moves, uint32_t index)
+WEFT_INLINE struct weft_warp_group warp_group_for(const struct moves *moves, uint32_t index)
 {
     uint32_t tiles = (moves->bytes[index] + WEFT_TILE_BYTES - 1) / WEFT_TILE_BYTES;
 
-    return (struct weft_crew){
+    return (struct weft_warp_group){
         (weft_warp_index() + (WEFT_WARPS - 1) * index * (tiles % WEFT_WARPS)) % WEFT_WARPS,
         (uint32_t)weft_min(tiles, WEFT_WARPS)
     };
@@ -218,12 +218,12 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t nranks)
 
     for (uint32_t first = 0; first < count; first += WEFT_WARP) {
         uint32_t own = first + weft_lane_index();
-        struct weft_crew crew = crew_for(moves, own < count ? own : 0);
-        for (uint64_t mine = weft_ballot(own < count && crew.index < crew.warps); mine;
+        struct weft_warp_group group = warp_group_for(moves, own < count ? own : 0);
+        for (uint64_t mine = weft_ballot(own < count && group.index < group.warps); mine;
              mine &= mine - 1) {
             uint32_t index = first + (uint32_t)__builtin_ctzll(mine);
             weft_copy_with_hint(moves->copies[index], moves->copies[index][2] ? 2 : 1,
-                                moves->bytes[index], crew_for(moves, index), index >= nranks);
+                                moves->bytes[index], warp_group_for(moves, index), index >= nranks);
         }
     }
 }
@@ -235,7 +235,7 @@ WEFT_INLINE void copy_all(const struct moves *moves, uint32_t nranks)
 WEFT_INLINE void take_turn(call *c, const struct pipeline *pipeline, struct moves *moves,
                            int32_t chunk)
 {
-    struct weft_crew crew = { weft_warp_index(), WEFT_WARPS };
+    struct weft_warp_group group = { weft_warp_index(), WEFT_WARPS };
 
     WEFT_EACH_IN_WARP(distance, weft_warp_index() < 3 ? c->nranks : 0) {
         if (weft_warp_index() == 0)
@@ -253,9 +253,9 @@ WEFT_INLINE void take_turn(call *c, const struct pipeline *pipeline, struct move
                                     .count = moves->count >> __builtin_ctz(c->size),
                                     .nfrom = (uint8_t)moves->nfrom,
                                     .nto = (uint8_t)moves->nto },
-            crew);
+            group);
     else if (moves->count)
-        weft_copy(moves->pointers, moves->nto, moves->count, crew);
+        weft_copy(moves->pointers, moves->nto, moves->count, group);
     copy_all(moves, c->nranks);
 }
 

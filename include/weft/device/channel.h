@@ -103,7 +103,7 @@ WEFT_INLINE void weft_land(const struct weft_landing *landing, struct weft_landi
         goes_on = piece->bytes != 0;
         if (goes_on)
             weft_copy(piece->pointers, 1, (uint32_t)piece->bytes,
-                      (struct weft_crew){ weft_warp_index(), WEFT_WARPS });
+                      (struct weft_warp_group){ weft_warp_index(), WEFT_WARPS });
         weft_rejoin_block();
         if (has_lock && goes_on) {
             weft_fence_release();

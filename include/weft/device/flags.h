@@ -41,8 +41,8 @@ WEFT_INLINE bool weft_spin_must_end(struct weft_spin *spin, struct weft_watchdog
 }
 
 /*
- * A line holds 8 bytes of data and two copies of a flag, so whoever sees the flag has the data and
- * needs no fence. Flags repeat, so lines must be zeroed once in WEFT_FLAG_LIFETIME uses.
+ * An LL line holds 8 bytes of data and two copies of a flag, so whoever sees the flag has the data
+ * and needs no fence. Flags repeat, so lines must be zeroed once in WEFT_FLAG_LIFETIME uses.
  */
 #define WEFT_FLAG_LIFETIME (1U << 30)
 #define WEFT_LINES_AT_ONCE 4
@@ -102,10 +102,10 @@ WEFT_INLINE void weft_load_pairs(uint64_t pairs[WEFT_LINES_AT_ONCE], const char 
 }
 
 WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes, uint32_t flag,
-                                 struct weft_crew crew)
+                                 struct weft_warp_group group)
 {
-    for (uint32_t first = crew.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index(); first < bytes;
-         first += crew.warps * WEFT_LINE_TILE_BYTES) {
+    for (uint32_t first = group.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index(); first < bytes;
+         first += group.warps * WEFT_LINE_TILE_BYTES) {
         uint64_t data[WEFT_LINES_AT_ONCE] = { 0 };
 
         weft_load_pairs(data, from, first, bytes);
@@ -114,12 +114,13 @@ WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes
     }
 }
 
-/** False if one of this lane's lines has not come in @p polls looks. It may then be tried again. */
+/** False if one of this lane's LL lines has not come in @p polls looks. It may then be tried again.
+ */
 WEFT_INLINE bool weft_try_lines(char *to, const weft_line *from, uint32_t bytes, uint32_t flag,
-                                struct weft_crew crew, uint32_t polls)
+                                struct weft_warp_group group, uint32_t polls)
 {
-    for (uint32_t first = crew.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index(); first < bytes;
-         first += crew.warps * WEFT_LINE_TILE_BYTES) {
+    for (uint32_t first = group.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index(); first < bytes;
+         first += group.warps * WEFT_LINE_TILE_BYTES) {
         weft_line lines[WEFT_LINES_AT_ONCE] = { { 0 } };
 
         for (;; weft_relax()) {
@@ -141,11 +142,11 @@ WEFT_INLINE bool weft_try_lines(char *to, const weft_line *from, uint32_t bytes,
 
 /** False if this lane had to give up. */
 WEFT_INLINE bool weft_receive_lines(char *to, const weft_line *from, uint32_t bytes, uint32_t flag,
-                                    struct weft_crew crew, struct weft_watchdog watchdog)
+                                    struct weft_warp_group group, struct weft_watchdog watchdog)
 {
     struct weft_spin spin = { 0, 0 };
 
-    while (!weft_try_lines(to, from, bytes, flag, crew, WEFT_SPINS_PER_CHECK))
+    while (!weft_try_lines(to, from, bytes, flag, group, WEFT_SPINS_PER_CHECK))
         if (weft_spin_must_end(&spin, watchdog))
             return false;
     return true;

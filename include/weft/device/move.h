@@ -11,7 +11,7 @@ typedef uint32_t weft_word __attribute__((may_alias));
 typedef uint16_t weft_half_word __attribute__((may_alias));
 
 /** The warps that share a move, tile by tile, and which of them the caller's is. */
-struct weft_crew {
+struct weft_warp_group {
     uint32_t index, warps;
 };
 
@@ -63,9 +63,9 @@ WEFT_INLINE void weft_store(char *to, weft_vector value, uint32_t bytes)
 }
 
 /* All of a tile's loads are issued before its first store. */
-#define WEFT_COPY_UNITS(type, ways, load, pointers, nto, units, crew)                              \
-    for (uint32_t at = (crew).index * WEFT_WARP * (ways) + weft_lane_index(); at < (units);        \
-         at += (crew).warps * WEFT_WARP * (ways)) {                                                \
+#define WEFT_COPY_UNITS(type, ways, load, pointers, nto, units, group)                             \
+    for (uint32_t at = (group).index * WEFT_WARP * (ways) + weft_lane_index(); at < (units);       \
+         at += (group).warps * WEFT_WARP * (ways)) {                                               \
         const __typeof__(type) *from = (const __typeof__(type) *)(pointers)[0] + at;               \
         type values[ways] = { (type){ 0 } };                                                       \
         WEFT_UNROLLED                                                                              \
@@ -94,35 +94,35 @@ WEFT_INLINE uint32_t weft_misalignment(char *const *pointers, uint32_t count)
 
 /* Returns how many bytes that leaves done. */
 WEFT_NOINLINE uint32_t weft_copy_unaligned(char *const *pointers, uint32_t nto, uint32_t bytes,
-                                           struct weft_crew crew)
+                                           struct weft_warp_group group)
 {
     uint32_t misalignment = weft_misalignment(pointers, 1 + nto);
 
     if (misalignment % 4 == 0) {
-        WEFT_COPY_UNITS(weft_word, 16, *, pointers, nto, bytes / 4, crew)
+        WEFT_COPY_UNITS(weft_word, 16, *, pointers, nto, bytes / 4, group)
         return bytes / 4 * 4;
     }
     if (misalignment % 2 == 0) {
-        WEFT_COPY_UNITS(weft_half_word, 16, *, pointers, nto, bytes / 2, crew)
+        WEFT_COPY_UNITS(weft_half_word, 16, *, pointers, nto, bytes / 2, group)
         return bytes / 2 * 2;
     }
-    WEFT_COPY_UNITS(char, 16, *, pointers, nto, bytes, crew)
+    WEFT_COPY_UNITS(char, 16, *, pointers, nto, bytes, group)
     return bytes;
 }
 
 /** Like weft_copy(). With @p is_read_once, the source leaves the cache before anything else. */
 WEFT_INLINE void weft_copy_with_hint(char *const *pointers, uint32_t nto, uint32_t bytes,
-                                     struct weft_crew crew, bool is_read_once)
+                                     struct weft_warp_group group, bool is_read_once)
 {
     uint32_t done = bytes / 16 * 16;
 
     if (weft_misalignment(pointers, 1 + nto))
-        done = weft_copy_unaligned(pointers, nto, bytes, crew);
+        done = weft_copy_unaligned(pointers, nto, bytes, group);
     else if (is_read_once)
-        WEFT_COPY_UNITS(weft_vector, WEFT_WAYS, weft_load_once, pointers, nto, bytes / 16, crew)
+        WEFT_COPY_UNITS(weft_vector, WEFT_WAYS, weft_load_once, pointers, nto, bytes / 16, group)
     else
-        WEFT_COPY_UNITS(weft_vector, WEFT_WAYS, *, pointers, nto, bytes / 16, crew)
-    if (done == bytes || crew.index)
+        WEFT_COPY_UNITS(weft_vector, WEFT_WAYS, *, pointers, nto, bytes / 16, group)
+    if (done == bytes || group.index)
         return;
     WEFT_EACH_IN_WARP(i, bytes - done) {
         char value = pointers[0][done + i];
@@ -131,11 +131,11 @@ WEFT_INLINE void weft_copy_with_hint(char *const *pointers, uint32_t nto, uint32
     }
 }
 
-/** Copy pointers[0] to each of the @p nto that follow it. Every lane of the crew calls it. */
+/** Copy pointers[0] to each of the @p nto that follow it. Every lane of the warp group calls it. */
 WEFT_INLINE void weft_copy(char *const *pointers, uint32_t nto, uint32_t bytes,
-                           struct weft_crew crew)
+                           struct weft_warp_group group)
 {
-    weft_copy_with_hint(pointers, nto, bytes, crew, false);
+    weft_copy_with_hint(pointers, nto, bytes, group, false);
 }
 
 #endif

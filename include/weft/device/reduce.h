@@ -56,7 +56,7 @@ WEFT_INLINE void weft_store_results(struct weft_arithmetic math, struct weft_ope
 }
 
 WEFT_INLINE void weft_reduce_family(enum weft_family family, const struct weft_reducer *reducer,
-                                    struct weft_operands operands, struct weft_crew crew,
+                                    struct weft_operands operands, struct weft_warp_group group,
                                     bool aligned)
 {
     uint32_t size = weft_size_of(family);
@@ -72,11 +72,11 @@ WEFT_INLINE void weft_reduce_family(enum weft_family family, const struct weft_r
 
     if ((family == WEFT_FAMILY_FLOAT_32 || size == 2) && aligned &&
         (math.op == WEFT_SUM || math.op >= WEFT_AVG)) {
-        weft_sum(family, reducer, operands, crew);
+        weft_sum(family, reducer, operands, group);
         done = bytes / 16 * 16;
     }
-    for (uint32_t at = done + unit * (crew.index * WEFT_WARP + weft_lane_index()); at < bytes;
-         at += unit * WEFT_WARP * crew.warps) {
+    for (uint32_t at = done + unit * (group.index * WEFT_WARP + weft_lane_index()); at < bytes;
+         at += unit * WEFT_WARP * group.warps) {
         uint32_t left = (uint32_t)weft_min(bytes - at, unit);
         uint64_t sums[8] = { 0 };
         uint64_t values[8];
@@ -109,29 +109,29 @@ WEFT_INLINE void weft_reduce_family(enum weft_family family, const struct weft_r
 /** A tile of a reduction is at least this long, so more warps than it has such would be idle. */
 #define WEFT_REDUCE_TILE_BYTES (WEFT_WARP * 8)
 
-/** Every lane of the crew calls it. It is large, so a kernel should call it in one place. */
+/** Every lane of the warp group calls it. It is large, so a kernel should call it in one place. */
 WEFT_INLINE void weft_reduce_operands(const struct weft_reducer *reducer,
-                                      struct weft_operands operands, struct weft_crew crew)
+                                      struct weft_operands operands, struct weft_warp_group group)
 {
     bool aligned = !weft_misalignment(operands.pointers, (uint32_t)operands.nfrom + operands.nto);
     uint32_t type = reducer->type;
 
     if (type == WEFT_FLOAT32)
-        weft_reduce_family(WEFT_FAMILY_FLOAT_32, reducer, operands, crew, aligned);
+        weft_reduce_family(WEFT_FAMILY_FLOAT_32, reducer, operands, group, aligned);
     else if (type == WEFT_BFLOAT16)
-        weft_reduce_family(WEFT_FAMILY_BFLOAT, reducer, operands, crew, aligned);
+        weft_reduce_family(WEFT_FAMILY_BFLOAT, reducer, operands, group, aligned);
     else if (type == WEFT_FLOAT16)
-        weft_reduce_family(WEFT_FAMILY_HALF, reducer, operands, crew, aligned);
+        weft_reduce_family(WEFT_FAMILY_HALF, reducer, operands, group, aligned);
     else if (type == WEFT_FLOAT64)
-        weft_reduce_family(WEFT_FAMILY_FLOAT_64, reducer, operands, crew, aligned);
+        weft_reduce_family(WEFT_FAMILY_FLOAT_64, reducer, operands, group, aligned);
     else if (type <= WEFT_UINT8)
-        weft_reduce_family(WEFT_FAMILY_INT_8, reducer, operands, crew, aligned);
+        weft_reduce_family(WEFT_FAMILY_INT_8, reducer, operands, group, aligned);
     else if (type <= WEFT_UINT32)
-        weft_reduce_family(WEFT_FAMILY_INT_32, reducer, operands, crew, aligned);
+        weft_reduce_family(WEFT_FAMILY_INT_32, reducer, operands, group, aligned);
     else if (type <= WEFT_UINT64)
-        weft_reduce_family(WEFT_FAMILY_INT_64, reducer, operands, crew, aligned);
+        weft_reduce_family(WEFT_FAMILY_INT_64, reducer, operands, group, aligned);
     else
-        weft_reduce_family(WEFT_FAMILY_FLOAT_8, reducer, operands, crew, aligned);
+        weft_reduce_family(WEFT_FAMILY_FLOAT_8, reducer, operands, group, aligned);
 }
 
 #endif

@@ -81,7 +81,7 @@ WEFT_INLINE weft_vector weft_minus_zeros(enum weft_family family)
 /* For at most @p width sources, none of them wider than the type. */
 WEFT_INLINE void weft_sum_deep(enum weft_family family, uint32_t width,
                                const struct weft_reducer *reducer, struct weft_operands operands,
-                               struct weft_crew crew)
+                               struct weft_warp_group group)
 {
     uint32_t depth = WEFT_SUM_WAYS / width;
     uint32_t vectors = operands.count * weft_size_of(family) / 16;
@@ -89,8 +89,8 @@ WEFT_INLINE void weft_sum_deep(enum weft_family family, uint32_t width,
 
     WEFT_FOR(source, width)
         factors[source] = weft_factor(family, reducer, operands, source);
-    for (uint32_t at = crew.index * WEFT_WARP * depth + weft_lane_index(); at < vectors;
-         at += crew.warps * WEFT_WARP * depth) {
+    for (uint32_t at = group.index * WEFT_WARP * depth + weft_lane_index(); at < vectors;
+         at += group.warps * WEFT_WARP * depth) {
         weft_vector raw[WEFT_SUM_WAYS];
 
         WEFT_FOR(source, width) {
@@ -148,14 +148,14 @@ WEFT_INLINE void weft_store_four(enum weft_family family, char *to, uint32_t ind
  */
 WEFT_INLINE void weft_sum_any(enum weft_family family, uint32_t width,
                               const struct weft_reducer *reducer, struct weft_operands operands,
-                              struct weft_crew crew)
+                              struct weft_warp_group group)
 {
     uint32_t depth = 8 / width;
     uint32_t fours = operands.count * weft_size_of(family) / 16 * 4 / weft_size_of(family);
     uint32_t wide = family == WEFT_FAMILY_FLOAT_32 ? ~0U : operands.partials;
 
-    for (uint32_t at = crew.index * WEFT_WARP * depth + weft_lane_index(); at < fours;
-         at += crew.warps * WEFT_WARP * depth) {
+    for (uint32_t at = group.index * WEFT_WARP * depth + weft_lane_index(); at < fours;
+         at += group.warps * WEFT_WARP * depth) {
         float sums[4][4];
 
         WEFT_FOR(i, 4 * depth)
@@ -193,21 +193,21 @@ WEFT_INLINE void weft_sum_any(enum weft_family family, uint32_t width,
 
 /** Does the elements that fill whole vectors of 16 bytes. */
 WEFT_INLINE void weft_sum(enum weft_family family, const struct weft_reducer *reducer,
-                          struct weft_operands operands, struct weft_crew crew)
+                          struct weft_operands operands, struct weft_warp_group group)
 {
-    bool is_short = operands.count <= crew.warps * WEFT_WARP * 4;
+    bool is_short = operands.count <= group.warps * WEFT_WARP * 4;
     bool is_mixed = family != WEFT_FAMILY_FLOAT_32 && (operands.partials || operands.to_partial);
 
     if (is_short || operands.nfrom > (is_mixed ? 2 : 8))
-        weft_sum_any(family, 8, reducer, operands, crew);
+        weft_sum_any(family, 8, reducer, operands, group);
     else if (is_mixed)
-        weft_sum_any(family, 2, reducer, operands, crew);
+        weft_sum_any(family, 2, reducer, operands, group);
     else if (operands.nfrom <= 2)
-        weft_sum_deep(family, 2, reducer, operands, crew);
+        weft_sum_deep(family, 2, reducer, operands, group);
     else if (operands.nfrom <= 4)
-        weft_sum_deep(family, 4, reducer, operands, crew);
+        weft_sum_deep(family, 4, reducer, operands, group);
     else
-        weft_sum_deep(family, 8, reducer, operands, crew);
+        weft_sum_deep(family, 8, reducer, operands, group);
 }
 
 #endif
