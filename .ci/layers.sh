@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: layers.sh OBJECT_DIRECTORY
-# Run at the top of a built tree. Refuses an include that goes against the layering, and files of a
-# folder that include or call each other in a circle.
+# Run at the top of a built tree. Refuses an include that goes against the layering, files of a
+# folder that include or call each other in a circle, and a core that names what components bring.
 set -euo pipefail
 objects=$1
 export LC_ALL=C
@@ -76,9 +76,31 @@ circles() {
         }'
 }
 
+# Prints "KIND NAME" for each component's name and alias, and "algorithm NAME" for each row of a coll's table.
+names_of_components() {
+    find components -name component.c -exec awk -F'"' '
+        FNR == 1 { kind = "" }
+        /struct weft_component weft_component_/ { kind = $0; sub(/.*weft_component_/, "", kind); sub(/_.*/, "", kind) }
+        /_COMPONENT\("/ { print "accel", $2 }
+        kind && /^ *\.(name|alias) = "/ { print kind, $2 }
+        FILENAME ~ /\/(dda|coll_[a-z]*)\// && /^ *(\{ WEFT_|\[[A-Z_]*\] = )/ && $2 ~ /^[a-z_]+$/ { print "algorithm", $2 }' {} +
+}
+
+# "host" and "topo" are also the core's own words. nccl_conf.c reads NCCL's files, and so has NCCL's.
+names_in_the_core() {
+    local patterns
+    patterns=$(names_of_components | awk '
+        BEGIN { print "gfx[0-9]|\\bsm_?[0-9]|\"sm_\"" }
+        $2 != "host" && $2 != "topo" { print "\"" $2 "[\"/]" }
+        $1 != "algorithm" { print "\\b" $1 "_" $2 "\\b|\"[^\"]*\\b" $1 "\\." $2 "\\b" }')
+    grep -rnoE --exclude=nccl_conf.c -e "$patterns" framework |
+        sed 's/$/ names a component, an algorithm or a GPU architecture; let the component say it/' || true
+}
+
 violations() {
     local folder
     includes | against_the_layering
+    names_in_the_core
     includes | awk '$1 ~ /\.h$/ { print $1, $3 }' | circles includes
     for folder in framework/*/ components/*/; do
         calls_within "${folder%/}" | circles uses

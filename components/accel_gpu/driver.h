@@ -152,6 +152,7 @@ struct gpu_vendor {
     void (*forget_error)(void); /* that was expected, before the application finds it as its own */
     int (*current_device)(int *device);
     const char *architectures;
+    bool is_symmetric_by_default;
     int (*read_arch)(struct gpu_device *device);
 
     /** Make @p device the thread's, until leave() gets what this left in *before. */

@@ -41,12 +41,18 @@ static const char *architectures(void)
     return gpu_vendor.architectures;
 }
 
+static bool is_symmetric_by_default(void)
+{
+    return gpu_vendor.is_symmetric_by_default;
+}
+
 const struct weft_accel_ops gpu_ops = {
     .size = sizeof(gpu_ops),
     .properties = gpu_properties,
     .memory = &memory_ops,
     .gpu = &kernel_ops,
     .architectures = architectures,
+    .is_symmetric_by_default = is_symmetric_by_default,
 };
 
 #define FIELD(member) .name = #member, .offset = offsetof(struct gpu_config, member)

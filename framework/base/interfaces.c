@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
@@ -90,7 +91,7 @@ static enum preference preference_of(const struct ifaddrs *entry)
         return LOOPBACK;
     if (filter_allows("docker,virbr,br-,cni,flannel,podman,lxc,tun", entry->ifa_name))
         return VIRTUAL;
-    return filter_allows("ib", entry->ifa_name) ? INFINIBAND : ORDINARY;
+    return fnmatch("ib*", entry->ifa_name, 0) == 0 ? INFINIBAND : ORDINARY;
 }
 
 static bool has_address(const struct ifaddrs *entry, int family)

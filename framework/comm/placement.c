@@ -532,6 +532,15 @@ static void number_locations(struct weft_comm *comm)
     comm->layout.location_of = placement->locations;
 }
 
+/* By the architecture, since `weft explain` also asks about machines other than this one. */
+static bool is_symmetric_by_default(const struct weft_comm *comm)
+{
+    const struct weft_module *accel = weft_runtime_accel_for(comm->runtime, comm->layout.arch);
+
+    return accel && accel->ops.accel.is_symmetric_by_default &&
+           accel->ops.accel.is_symmetric_by_default();
+}
+
 void weft_placement_conclude(struct weft_comm *comm)
 {
     struct weft_placement *placement = comm->placement;
@@ -539,10 +548,9 @@ void weft_placement_conclude(struct weft_comm *comm)
 
     number_locations(comm);
 
-    /* As upstream: NCCL has its virtual memory on unless told otherwise, and RCCL has it off. */
     const struct weft_core_config *core = &comm->runtime->core;
     layout->symmetric = !layout->host_memory && layout->nhosts == 1 && core->windows &&
-                        (core->cumem < 0 ? strncmp(layout->arch, "sm_", 3) == 0 : core->cumem > 0);
+                        (core->cumem < 0 ? is_symmetric_by_default(comm) : core->cumem > 0);
     if (layout->host_memory && core->shm_disable)
         layout->p2p_too_far = "shm_disable (NCCL_SHM_DISABLE) is set";
     for (int rank = 0; rank < layout->nranks; rank++) {

@@ -50,7 +50,7 @@ const struct weft_setting *weft_settings_find(const struct weft_settings *settin
 /** Where the value was given, for a message. */
 const char *weft_setting_place(const struct weft_setting *setting);
 
-/** "net.tcp.priority" gives WEFT_NET_TCP_PRIORITY. */
+/** "wait.init_timeout" gives WEFT_WAIT_INIT_TIMEOUT. */
 void weft_variable_of(const char *key, char variable[WEFT_MAX_KEY_BYTES + 8]);
 
 /** The variable that a setting is documented under. */

@@ -24,7 +24,7 @@ static const struct {
     { "*NCHANNELS*,*CTA*,NTHREADS,M??_NRINGS,CGA_*",
       "NCCL_MAX_CTAS limits the blocks of a kernel" },
     { "SOCKET_NTHREADS,NSOCKS_PERTHREAD,SOCKET_*BUF",
-      "a TCP link is one socket; see the net.tcp settings and NCCL_NETDEVS_POLICY" },
+      "a TCP link is one socket; see NCCL_NETDEVS_POLICY, and the net settings in `weft info`" },
     { "SOCKET_RETRY_*,SOCKET_POLL_*", "wait.init_timeout bounds creation" },
     { "ASYNC_ERROR_HANDLING,BLOCKING_WAIT,DESYNC_DEBUG,ENABLE_TIMING,TIMEOUT",
       "it is a framework's, not NCCL's; wait.timeout bounds a call in Weft" },

@@ -225,6 +225,9 @@ struct weft_accel_ops {
 
     /** Typical ones, joined by commas, for questions about other machines. May be NULL. */
     const char *(*architectures)(void);
+
+    /** Whether windows are symmetric unless the user says. Needs no device. May be NULL for no. */
+    bool (*is_symmetric_by_default)(void);
 };
 
 /** A communicator's accelerator, once it is open. */

@@ -13,6 +13,8 @@ static struct command_result check_after(const char *plant)
         "use framework/comm/comm.h '\"base/log.h\"' && use framework/base/log.h '<weft/weft.h>' && "
         "use components/dda/gate.h '\"common/shm/segment.h\"' && "
         "use components/net_ibcast/cast.h '\"net_ib/qp.h\"' && "
+        "put components/coll_x/component.c '#if 0\n { WEFT_REDUCE, \"ring\" },\n"
+        "struct weft_component weft_component_coll_x = {\n .name = \"x\",\n#endif' && "
         "put framework/base/a.c 'void b(void); void a(void) { b(); }' && "
         "put framework/base/b.c 'void b(void) {}' && %s && "
         "for file in $(find framework components -name '*.c'); do cc -c $file -o obj/${file%%c}o; "
@@ -45,6 +47,12 @@ TEST(layers, the_check_refuses_each_planted_violation)
         { "put components/dda/a.c 'void b(void); void a(void) { b(); }' && "
           "put components/dda/host/b.c 'void a(void); void b(void) { a(); }'",
           "dda/a.c: uses b of components/dda/host/b.c in a circle" },
+        { "put framework/api/x.h 'is(\"x\")'", "api/x.h:1:\"x\" names a component" },
+        { "put framework/api/x.h 'find(\"coll.x.limit\")'", "names a component" },
+        { "put framework/api/x.h '/* for coll_x */'", "coll_x names a component" },
+        { "put framework/api/x.h 'is(\"ring\")'", "\"ring\" names a component, an algorithm" },
+        { "put framework/api/x.h 'is(\"gfx942\")'", "or a GPU architecture" },
+        { "put framework/api/x.h 'starts_with(\"sm_\")'", "or a GPU architecture" },
     };
     struct command_result result = check_after("true");
 

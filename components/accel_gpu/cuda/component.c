@@ -165,6 +165,7 @@ const struct gpu_vendor gpu_vendor = {
     .forget_error = forget_error,
     .current_device = current_device,
     .architectures = "sm_80,sm_90",
+    .is_symmetric_by_default = true, /* NCCL has its virtual memory on, and RCCL has it off */
     .read_arch = read_arch,
     .enter = enter,
     .leave = leave,
