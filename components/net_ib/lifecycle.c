@@ -130,7 +130,7 @@ static int rails_on_ports_of(const struct verbs_link *link, int index)
 
     for (const struct verbs_qp *rail = link->qps; rail < link->qps + link->rail_count; rail++)
         count += rail->member == qp->member || rail->peer_member == qp->peer_member;
-    return count;
+    return MAX(count, 1);
 }
 
 static weft_status prepare_to_send(struct verbs_link *link)

@@ -19,6 +19,7 @@ struct ring {
     const struct weft_services *services;
     int rank, nranks;
     struct weft_channel *channel;
+    struct weft_counter *saved_bytes;
 
     size_t done;                       /* elements of the call, before the current piece */
     int step;                          /* of that piece */
@@ -38,6 +39,7 @@ static weft_status ring_open(const struct weft_services *services, const void *c
     if (!self)
         return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
     self->services = services;
+    self->saved_bytes = services->add_counter(services, "saved_bytes");
     return WEFT_OK;
 }
 
@@ -160,6 +162,7 @@ static weft_status post_step(struct ring *self, const struct weft_call *call)
                                              sizeof(uint16_t),
                                     .signature = send.signature };
 
+    weft_counter_add(self->saved_bytes, send.bytes); /* fp32 would take twice as many */
     weft_status status = self->channel->post(self->channel, &recv, &self->recv_ticket);
     return status == WEFT_OK ? self->channel->post(self->channel, &send, &self->send_ticket)
                              : status;

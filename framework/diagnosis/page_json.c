@@ -166,6 +166,18 @@ static void put_links(json_object *list, const struct weft_status_page *page)
     }
 }
 
+static void put_component_counters(json_object *list, const struct weft_status_page *page)
+{
+    const struct weft_named_counter *counters = weft_page_counters(page);
+
+    for (size_t i = 0; i < WEFT_MAX_COUNTERS && *counters[i].name; i++) {
+        json_object *json = weft_json_push(list, json_object_new_object());
+        PUT_ARRAY(json, "component", counters[i].component);
+        PUT_ARRAY(json, "counter", counters[i].name);
+        weft_json_put_int(json, "value", (int64_t)counters[i].counter.value);
+    }
+}
+
 json_object *weft_page_json(const struct weft_status_page *page, bool all_peers)
 {
     static const char *const states[] = { "joining", "ready", "destroyed", "aborted" };
@@ -192,6 +204,8 @@ json_object *weft_page_json(const struct weft_status_page *page, bool all_peers)
     put_counters(weft_json_put(json, "counters", json_object_new_array()), page);
     put_peers(weft_json_put(json, "peers", json_object_new_array()), page, all_peers);
     put_links(weft_json_put(json, "links", json_object_new_array()), page);
+    put_component_counters(weft_json_put(json, "component_counters", json_object_new_array()),
+                           page);
     return json;
 }
 
@@ -202,14 +216,16 @@ static weft_status check_header(const struct weft_page_header *header, ssize_t g
                          got ? "it is no record of Weft's" : "it is empty");
     if (got < (ssize_t)sizeof(*header))
         return weft_fail(WEFT_INVALID_ARGUMENT, 0, "it is cut short, at %zd bytes", got);
-    if (header->version != WEFT_STATUS_PAGE_VERSION)
-        return weft_fail(WEFT_INVALID_ARGUMENT, 0,
-                         "it has version %u, and this Weft reads %d; use the release that wrote it",
-                         header->version, WEFT_STATUS_PAGE_VERSION);
+    if (header->version < 1 || header->version > WEFT_STATUS_PAGE_VERSION)
+        return weft_fail(
+            WEFT_INVALID_ARGUMENT, 0,
+            "it has version %u, and this Weft reads up to %d; use the release that wrote it",
+            header->version, WEFT_STATUS_PAGE_VERSION);
     if (header->checksum != weft_page_checksum(header) || header->nranks < 1 ||
         header->nranks > WEFT_MAX_RANKS || header->rank < 0 || header->rank >= header->nranks)
         return weft_fail(WEFT_INVALID_ARGUMENT, 0, "its header is garbled");
-    size_t wanted = weft_status_page_bytes(header->nranks);
+    size_t wanted = header->version == 1 ? weft_page_counters_offset(header->nranks)
+                                         : weft_status_page_bytes(header->nranks);
     if (bytes != wanted)
         return weft_fail(WEFT_INVALID_ARGUMENT, 0, "it is %s: %zu bytes in place of %zu",
                          bytes < wanted ? "cut short" : "too long", bytes, wanted);
@@ -228,9 +244,11 @@ weft_status weft_page_read(int fd, struct weft_status_page **page)
     weft_status status = check_header(&header, pread(fd, &header, sizeof(header), 0), bytes);
     if (status != WEFT_OK)
         return status;
-    struct weft_status_page *copy = aligned_alloc(64, (bytes / 64 + 2) * 64);
+    size_t whole = weft_status_page_bytes(header.nranks);
+    struct weft_status_page *copy = aligned_alloc(64, roundup(whole, (size_t)64));
     if (!copy)
         return weft_fail_memory();
+    memset((char *)copy + bytes, 0, whole - bytes); /* what an earlier version lacks */
     errno = 0;
     if (pread(fd, copy, bytes, 0) != (ssize_t)bytes)
         status = weft_fail(WEFT_INVALID_ARGUMENT, errno, "it cannot be read to its end");

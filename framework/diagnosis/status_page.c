@@ -184,6 +184,16 @@ static void refresh_paths(const struct weft_comm *comm, struct weft_status_page 
     free(sums);
 }
 
+static void refresh_counters(const struct weft_runtime *runtime, struct weft_status_page *page)
+{
+    for (size_t i = 0; i < runtime->counter_count; i++) {
+        const struct weft_named_counter *own = &runtime->counters[i];
+        struct weft_named_counter *shown = &weft_page_counters(page)[i];
+        memcpy(shown, own, offsetof(struct weft_named_counter, counter));
+        shown->counter.value = __atomic_load_n(&own->counter.value, __ATOMIC_RELAXED);
+    }
+}
+
 void weft_status_page_refresh(const struct weft_comm *comm)
 {
     struct weft_status_page *page = comm->status_page;
@@ -196,6 +206,7 @@ void weft_status_page_refresh(const struct weft_comm *comm)
         page->peers[rank].presence = weft_control_presence(comm->wireup.control, rank);
     page->first_failed = first_failed;
     refresh_paths(comm, page);
+    refresh_counters(comm->runtime, page);
 }
 
 bool weft_page_unfinished_call(const struct weft_status_page *page, char text[WEFT_CALL_TEXT_BYTES],
@@ -227,6 +238,7 @@ void weft_status_page_close(struct weft_comm *comm)
         return;
     if (weft_error_status(failure) != WEFT_OK)
         memcpy(page->failure, failure->text, sizeof(page->failure));
+    refresh_counters(comm->runtime, page);
     page->alive_at = weft_time_of_day();
     page->state = comm->health.cancelled ? WEFT_PAGE_ABORTED : WEFT_PAGE_DESTROYED;
     if (comm->table_fd >= 0)

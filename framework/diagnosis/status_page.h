@@ -15,7 +15,7 @@
 #define WEFT_TABLE_FILE_NAME "weft-ranks" /* a job's number, and then its table of members */
 #define WEFT_RECORD_SUFFIX ".weftrec"
 #define WEFT_STATUS_PAGE_MAGIC 0x6365722d74666577U /* "weft-rec" */
-#define WEFT_STATUS_PAGE_VERSION 1                 /* any change of the layout raises it */
+#define WEFT_STATUS_PAGE_VERSION 2                 /* any change of the layout raises it */
 
 #define WEFT_CALL_KINDS 32 /* the collectives, and last these two */
 #define WEFT_KIND_RECV 30
@@ -93,7 +93,7 @@ struct weft_status_page {
     uint32_t path_count;
     struct weft_path_counters paths[WEFT_MAX_PATHS];
     uint64_t end_magic;
-    struct weft_peer_counters peers[];
+    struct weft_peer_counters peers[]; /* and after them, the components' counters */
 };
 
 /** Needs the communicator's name, rank and count. */
@@ -102,7 +102,7 @@ weft_status weft_status_page_open(struct weft_comm *comm);
 /** Show the peers, once creation has ended. */
 void weft_status_page_ready(struct weft_comm *comm);
 
-/** Bring in what other parts keep: failures and the health of links. One caller at a time. */
+/** Bring in what other parts keep: failures, links and counters. One caller at a time. */
 void weft_status_page_refresh(const struct weft_comm *comm);
 
 void weft_status_page_close(struct weft_comm *comm);
@@ -125,10 +125,23 @@ static inline void weft_page_set_waiting(struct weft_status_page *page, const ch
     __atomic_store_n(page->waiting, *text, __ATOMIC_RELAXED);
 }
 
-static inline size_t weft_status_page_bytes(int nranks)
+/** Version 1 of the page ends here. */
+static inline size_t weft_page_counters_offset(int nranks)
 {
     return offsetof(struct weft_status_page, peers) +
            (size_t)nranks * sizeof(struct weft_peer_counters);
+}
+
+static inline size_t weft_status_page_bytes(int nranks)
+{
+    return weft_page_counters_offset(nranks) +
+           WEFT_MAX_COUNTERS * sizeof(struct weft_named_counter);
+}
+
+/** WEFT_MAX_COUNTERS of them; those not in use have no name. */
+static inline struct weft_named_counter *weft_page_counters(const struct weft_status_page *page)
+{
+    return (struct weft_named_counter *)(page->peers + page->header.nranks);
 }
 
 /** To within a few milliseconds, and cheaply. */

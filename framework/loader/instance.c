@@ -40,7 +40,7 @@ static weft_status open_named(struct weft_runtime *runtime, enum weft_kind kind,
                          weft_module_reason(module));
 
     *named = module;
-    weft_status status = weft_module_open(module, &runtime->services);
+    weft_status status = weft_runtime_open_module(runtime, module);
     return status == WEFT_OK ? WEFT_OK : weft_while(status, "%s declined to open", module->path);
 }
 

@@ -201,17 +201,6 @@ weft_status weft_module_load(struct weft_module *module)
                        &module->params);
 }
 
-weft_status weft_module_open(struct weft_module *module, const struct weft_services *services)
-{
-    WEFT_USE_C_LOCALE();
-
-    weft_fail(WEFT_INTERNAL_ERROR, 0, "it declined to open, and gave no reason");
-    weft_status status = module->component.open(services, module->config, &module->context);
-    if (status == WEFT_OK)
-        module->state = WEFT_MODULE_READY;
-    return status;
-}
-
 void weft_module_set_aside(struct weft_module *module, enum weft_module_state state)
 {
     if (module->state == WEFT_MODULE_READY && module->component.close)

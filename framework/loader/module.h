@@ -22,6 +22,7 @@ struct weft_module {
     enum weft_module_state state;
     char *reason;          /* why it is not in use */
     bool has_bad_settings; /* that reason would hold on any machine */
+    bool has_bad_counter;
 
     /* Copies in this core's layout; what the component's build lacks is zero. */
     struct weft_component component;
@@ -42,9 +43,6 @@ static inline bool weft_module_is_one_sided(const struct weft_module *module)
 
 /** Load and check module->path. An error says why the file cannot be used. */
 weft_status weft_module_load(struct weft_module *module);
-
-/** It is then ready. An error says why not, and leaves its state alone. */
-weft_status weft_module_open(struct weft_module *module, const struct weft_services *services);
 
 /** Take @p module out of use, with this thread's last error as the reason. */
 void weft_module_set_aside(struct weft_module *module, enum weft_module_state state);

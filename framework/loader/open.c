@@ -58,7 +58,7 @@ static void open_module(struct weft_runtime *runtime, struct weft_module *module
         weft_module_set_aside(module, WEFT_MODULE_EXCLUDED);
         return;
     }
-    weft_status status = weft_module_open(module, &runtime->services);
+    weft_status status = weft_runtime_open_module(runtime, module);
     if (status == WEFT_OK)
         return;
     weft_module_set_aside(module, WEFT_MODULE_UNAVAILABLE);

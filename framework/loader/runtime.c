@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <weft/c_locale.h>
 
+#include "base/list.h"
 #include "base/log.h"
 #include "base/socket.h"
 #include "base/text.h"
@@ -18,11 +19,14 @@ static weft_status service_listen(const struct weft_services *self, int preferre
     return status == WEFT_OK ? weft_listener_open(address, listener) : status;
 }
 
+static struct weft_runtime *runtime_of(const struct weft_services *self)
+{
+    return WEFT_CONTAINER(self, struct weft_runtime, services);
+}
+
 static const struct weft_setting *setting_of(const struct weft_services *self, const char *key)
 {
-    const struct weft_runtime *runtime =
-        (const void *)((const char *)self - offsetof(struct weft_runtime, services));
-    return weft_settings_find(&runtime->settings, key);
+    return weft_settings_find(&runtime_of(self)->settings, key);
 }
 
 static const char *service_origin(const struct weft_services *self, const char *key, bool *alias)
@@ -37,6 +41,57 @@ static bool service_is_set(const struct weft_services *self, const char *key)
 {
     const struct weft_setting *setting = setting_of(self, key);
     return setting && setting->origin != WEFT_ORIGIN_DEFAULT;
+}
+
+static struct weft_counter *service_add_counter(const struct weft_services *self, const char *name)
+{
+    struct weft_runtime *runtime = runtime_of(self);
+    struct weft_module *module = runtime->opening;
+    struct weft_named_counter added = { 0 };
+
+    if (!module || runtime->counter_count == WEFT_MAX_COUNTERS) {
+        weft_log(WEFT_LOG_WARN,
+                 "the counter \"%s\" is not shown; components may add %d in all, in open()", name,
+                 WEFT_MAX_COUNTERS);
+        return NULL;
+    }
+    if (!*name || strlen(name) >= sizeof(added.name)) {
+        module->has_bad_counter = true;
+        return NULL;
+    }
+    snprintf(added.component, sizeof(added.component), "%s.%s", weft_kinds[module->kind].name,
+             module->name);
+    snprintf(added.name, sizeof(added.name), "%s", name);
+    struct weft_named_counter *kept = runtime->counters;
+    while (*kept->name && memcmp(kept, &added, offsetof(struct weft_named_counter, counter)) != 0)
+        kept++;
+    if (!*kept->name) {
+        *kept = added;
+        runtime->counter_count++;
+    }
+    return &kept->counter;
+}
+
+weft_status weft_runtime_open_module(struct weft_runtime *runtime, struct weft_module *module)
+{
+    WEFT_USE_C_LOCALE();
+
+    weft_fail(WEFT_INTERNAL_ERROR, 0, "it declined to open, and gave no reason");
+    runtime->opening = module;
+    weft_status status =
+        module->component.open(&runtime->services, module->config, &module->context);
+    runtime->opening = NULL;
+    if (status != WEFT_OK)
+        return status;
+    if (module->has_bad_counter) {
+        if (module->component.close)
+            module->component.close(module->context);
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "give each of its counters a name of 1 to %zu bytes",
+                         sizeof(runtime->counters->name) - 1);
+    }
+    module->state = WEFT_MODULE_READY;
+    return WEFT_OK;
 }
 
 weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime)
@@ -70,6 +125,7 @@ static struct weft_runtime *new_runtime(void)
             .listen_on = weft_listener_open_on,
             .dial_on = weft_dialer_open_on,
             .is_set = service_is_set,
+            .add_counter = service_add_counter,
         };
     return runtime;
 }

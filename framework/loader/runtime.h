@@ -10,6 +10,15 @@
 #include "loader/core_params.h"
 #include "loader/discover.h"
 
+#define WEFT_MAX_COUNTERS 64
+
+/** It is copied to the status page as it is. */
+struct weft_named_counter {
+    char component[40]; /* its kind, a dot, and its name */
+    char name[32];
+    struct weft_counter counter;
+};
+
 struct weft_runtime {
     struct weft_settings settings;
     struct weft_core_config core;
@@ -17,6 +26,9 @@ struct weft_runtime {
     weft_modules modules; /* by kind, then by falling priority */
     struct weft_interface interfaces[WEFT_MAX_INTERFACES];
     struct weft_services services;
+    struct weft_module *opening; /* or NULL */
+    struct weft_named_counter counters[WEFT_MAX_COUNTERS];
+    size_t counter_count;
 };
 
 /** Read the settings from every origin and load the components. @p api_json may be NULL. */
@@ -27,6 +39,9 @@ weft_status weft_runtime_load_alone(const char *path, struct weft_runtime **runt
 
 /** Find the interfaces that the settings allow, for runtime->services. */
 weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime);
+
+/** @p module is then ready. An error says why not, and leaves its state alone. */
+weft_status weft_runtime_open_module(struct weft_runtime *runtime, struct weft_module *module);
 
 /** Open the selected components of @p kind; each one that fails keeps its reason. */
 void weft_runtime_open(struct weft_runtime *runtime, enum weft_kind kind);

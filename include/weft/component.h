@@ -91,6 +91,8 @@ struct weft_listener;
 struct weft_dialer;
 
 /** A component calls the core only through this table. It stays valid until close(). */
+struct weft_counter;
+
 struct weft_services {
     size_t size;
 
@@ -150,7 +152,25 @@ struct weft_services {
 
     /** A net sends a message of less than twice this by one NIC: engine.stripe_bytes. */
     uint64_t stripe_bytes;
+
+    /**
+     * Only from open(). A counter that `weft status`, its metrics and the flight recorder show
+     * under the component's name and @p name, of up to 31 bytes. It lasts until close(). A
+     * communicator has up to 64; any more are NULL, after a warning.
+     */
+    struct weft_counter *(*add_counter)(const struct weft_services *self, const char *name);
 };
+
+struct weft_counter {
+    uint64_t value;
+};
+
+/** From any thread. @p counter may be NULL. */
+static inline void weft_counter_add(struct weft_counter *counter, uint64_t more)
+{
+    if (counter)
+        __atomic_fetch_add(&counter->value, more, __ATOMIC_RELAXED);
+}
 
 /* Ranks */
 

@@ -277,3 +277,35 @@ TEST(monitoring, a_process_keeps_a_bounded_number_of_records)
     CHECK(test_count(test_run("ls $WEFT_LOG_RECORDER").out, "\n") == 16);
     CHECK_HAS(test_run("$weft report $WEFT_LOG_RECORDER").out, "has aborted its communicator");
 }
+
+/* Each of two ranks sends half of the elements twice, and saves 2 bytes on each. */
+static void sum_as_bf16(struct rank *self)
+{
+    static float data[1000];
+    const char *shown = "";
+
+    REQUIRE_OK(weft_all_reduce(data, data, LENGTH(data), WEFT_FLOAT32, WEFT_SUM, self->comm, NULL));
+    if (self->rank == 0) {
+        shown = test_run("$weft status %d --job --prometheus", getpid()).out;
+        CHECK_HAS(shown, "# TYPE weft_component_total counter");
+        while (!strstr(shown, "rank=\"0\",component=\"coll.bf16\",counter=\"saved_bytes\"} 2000\n"))
+            shown = test_run("$weft status %d --prometheus", getpid()).out;
+        CHECK_HAS(test_run("$weft status %d", getpid()).out, "0  coll.bf16        saved_bytes");
+    }
+    REQUIRE_OK(weft_all_reduce(data, data, 500, WEFT_FLOAT32, WEFT_SUM, self->comm, NULL));
+}
+
+TEST(monitoring, a_components_counter_shows_in_status_metrics_and_records)
+{
+    const char *directory = test_scratch_dir();
+
+    setenv("WEFT_COMPONENT_PATH", test_format("%s/tests/fixtures/bf16", test_build_dir()), 1);
+    setenv("WEFT_LOG_RECORDER", directory, 1);
+    job_run(
+        (struct job){ .nranks = 2, .settings = "{'algorithms': 'bf16/ring'}", .run = sum_as_bf16 });
+
+    json_object *job = first_communicator(test_run("$weft report %s --json", directory));
+    json_object *counter = item_of(item_of(job, "members", 1), "component_counters", 0);
+    CHECK(number_of(counter, "value") == 3000);
+    CHECK_HAS(test_run("$weft report %s", directory).out, "1  coll.bf16        saved_bytes");
+}

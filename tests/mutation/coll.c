@@ -164,6 +164,8 @@ TEST(mutation, verify_finds_each_bug_in_a_coll_on_a_channel)
           "jobs_on_the_host", "make the two agree" },
         { "posts to itself", "(self->rank + 1) % self->nranks", "self->rank", "jobs_on_the_host",
           "has posted a descriptor" },
+        { "has a counter with no name", "\"saved_bytes\"", "\"\"", "descriptor",
+          "its counters a name" },
     };
 
     mutants_are_found("examples/coll_bf16/coll_bf16.c", mutants, LENGTH(mutants));

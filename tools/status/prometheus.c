@@ -34,6 +34,8 @@ static const struct metric metrics[] = {
       "retransmits", 1 },
     { "weft_link_failovers_total", "counter", "Times the link was taken out of use.", "links",
       "failovers", 1 },
+    { "weft_component_total", "counter", "A counter that a component has added.",
+      "component_counters", "value", 1 },
 };
 
 /* The library's JSON is UTF-8, as a label must be. */
@@ -52,6 +54,8 @@ static void print_label(const char *start, const char *name, const char *value)
 static void print_series(const struct metric *metric, const char *suffix, json_object *rank,
                          json_object *item)
 {
+    static const char *const item_labels[] = { "device", "component", "counter" };
+
     printf("%s%s", metric->name, suffix);
     print_label("{", "communicator", text_of(rank, "id"));
     if (*text_of(rank, "name"))
@@ -59,10 +63,11 @@ static void print_series(const struct metric *metric, const char *suffix, json_o
     print_label(",", "rank", text_of(rank, "rank"));
     if (*text_of(item, "call"))
         print_label(",", "call", text_of(item, "call"));
-    else if (item)
+    else if (item && !*text_of(item, "component"))
         print_label(",", "peer", text_of(item, *text_of(item, "peer") ? "peer" : "rank"));
-    if (*text_of(item, "device"))
-        print_label(",", "device", text_of(item, "device"));
+    for (size_t i = 0; i < sizeof(item_labels) / sizeof(*item_labels); i++)
+        if (*text_of(item, item_labels[i]))
+            print_label(",", item_labels[i], text_of(item, item_labels[i]));
 }
 
 static void print_histogram(const struct metric *metric, json_object *rank, json_object *item)

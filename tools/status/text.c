@@ -61,6 +61,22 @@ static void print_links(json_object *comm, bool *has_heading)
     }
 }
 
+static void print_component_counters(json_object *comm, bool *has_heading)
+{
+    json_object *counter;
+
+    for (size_t i = 0; (counter = item_of(comm, "component_counters", i)); i++) {
+        if (!*has_heading)
+            printf("\n  %6s  %-16s %-31s %20s\n", "RANK", "COMPONENT", "COUNTER", "VALUE");
+        *has_heading = true;
+        printf("  %6ld  ", number_of(comm, "rank"));
+        print_text(text_of(counter, "component"), 16);
+        putchar(' ');
+        print_text(text_of(counter, "counter"), 31);
+        printf(" %20ld\n", number_of(counter, "value"));
+    }
+}
+
 void print_process(json_object *process)
 {
     json_object *comm;
@@ -89,6 +105,7 @@ void print_process(json_object *process)
                    number_of(peer, "p2p_bytes_received"));
         }
         print_links(comm, &(bool){ false });
+        print_component_counters(comm, &(bool){ false });
     }
 }
 
@@ -201,6 +218,9 @@ static void print_members(json_object *job, bool are_records)
     }
     for (size_t i = 0; (member = item_of(job, "members", i)); i++)
         print_links(member, &has_heading);
+    has_heading = false;
+    for (size_t i = 0; (member = item_of(job, "members", i)); i++)
+        print_component_counters(member, &has_heading);
 }
 
 void print_jobs(json_object *jobs)

@@ -178,8 +178,7 @@ static void open_once(const void *argument)
     const struct request *request = argument;
     struct weft_instance *instance = NULL;
 
-    if (weft_instance_open(request->suite->kind, request->name, NULL, &instance) != WEFT_OK)
-        exit(EXIT_FAILURE);
+    REQUIRE_OK(weft_instance_open(request->suite->kind, request->name, NULL, &instance));
     weft_instance_close(instance);
 }
 
