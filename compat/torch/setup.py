@@ -77,4 +77,6 @@ setup(
         )
     ],
     cmdclass={"build_ext": BuildWithWeft},
+    # Or an extension that was built here for another PyTorch would pass as up to date.
+    options={"build": {"build_base": f"build/torch-{torch.__version__}"}},
 )
