@@ -84,10 +84,10 @@ class Rank:
             self.await_mark(f"{event}.{rank}")
 
 
-def eventually(condition, seconds=10):
+def eventually(condition, seconds=10, explain=lambda: "it has not come to pass"):
     deadline = time.monotonic() + seconds
     while not condition():
-        assert time.monotonic() < deadline, "it has not come to pass"
+        assert time.monotonic() < deadline, explain()
         time.sleep(0.005)
 
 

@@ -1,5 +1,7 @@
 """Groups that are destroyed, and programs that end, with work still open."""
 
+import collections
+import contextlib
 import ctypes
 import gc
 import os
@@ -7,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -17,14 +20,22 @@ KEPT = []  # until Python itself clears it
 
 
 def resources():
+    """The kind of each descriptor, and the name of each thread."""
     gc.collect()
-    return [len(os.listdir(f"/proc/self/{each}")) for each in ("fd", "task")]
+    held = collections.Counter()
+    for path in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):  # it has just been closed
+            held[os.readlink(path).rstrip("[0123456789]")] += 1
+    for path in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):
+            held[f"thread {(path / 'comm').read_text().strip()}"] += 1
+    return held
 
 
 @job(size=2)
 def a_destroyed_group_leaves_nothing_whatever_was_open(self):
     self.init(3600)
-    check_sum()
+    dist.barrier()  # where there is a GPU, PyTorch starts its driver for the first one
     time.sleep(0.2)
     before = resources()
     peer = 1 - self.rank
@@ -38,7 +49,7 @@ def a_destroyed_group_leaves_nothing_whatever_was_open(self):
         leave_open(group)
         dist.destroy_process_group(group)
         del group
-        eventually(lambda: all(now <= then for now, then in zip(resources(), before)))
+        eventually(lambda: not resources() - before, explain=lambda: f"it has left {resources() - before}")
         dist.barrier()
 
 

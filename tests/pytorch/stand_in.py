@@ -16,7 +16,8 @@ def calls_on_weft():
 
 @job(size=2, backends=("gloo",))
 def every_way_of_asking_for_gloo_gets_weft(self):
-    for number, spelling in enumerate(["gloo", "GLOO", "cpu:gloo", None]):
+    unnamed = [None] if torch._C._get_accelerator().type == "cpu" else []  # on a GPU, that means NCCL
+    for number, spelling in enumerate(["gloo", "GLOO", "cpu:gloo", *unnamed]):
         self.init(backend=spelling, store=self.store(f"store{number}"))
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1, bias=False))
         model(torch.full([2], 2.0 * self.rank)).backward()
