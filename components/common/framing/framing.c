@@ -3,10 +3,23 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define FRAME_MAGIC 0x31667277U
+#define FRAME_MAGIC 0x32667277U
 #define HEADER_BYTES sizeof(struct frame_header)
 #define SHORT_BYTES 64
 #define MAX_MESSAGE_BYTES ((size_t)1 << 40)
+
+/*
+ * AMD's Zen 3 copies over ten times slower if, within their pages, the destination lies 1 to 31
+ * bytes after the source. The kernel often starts a socket's data on a new page, and a bare header
+ * would put a long buffer's bytes just there. So the header of a long message is padded.
+ */
+#define PADDED_HEADER_BYTES 64
+#define LEAST_PADDED_BYTES 4096
+
+static size_t start_of_data(size_t bytes)
+{
+    return bytes < LEAST_PADDED_BYTES ? HEADER_BYTES : PADDED_HEADER_BYTES;
+}
 
 void framed_link_init(struct framed_link *link, const struct weft_services *services,
                       const struct pipe_ops *pipe, bool sends)
@@ -76,18 +89,20 @@ static size_t take_along_first(const struct framed_link *link, char *prefix)
 static weft_status push(struct framed_link *link)
 {
     while (link->first) {
-        char prefix[2 * HEADER_BYTES + SHORT_BYTES];
+        char prefix[HEADER_BYTES + SHORT_BYTES + PADDED_HEADER_BYTES];
         size_t along = take_along_first(link, prefix);
         const struct framed_buffer *buffer = &(along ? link->first->next : link->first)->buffers[0];
         struct frame_header header = { buffer->bytes, buffer->tag, FRAME_MAGIC };
-        size_t in_prefix = MIN(link->position, along + HEADER_BYTES);
+        size_t start = start_of_data(buffer->bytes);
+        size_t in_prefix = MIN(link->position, along + start);
         size_t in_data = link->position - in_prefix;
         struct iovec parts[2] = {
-            { prefix + in_prefix, along + HEADER_BYTES - in_prefix },
+            { prefix + in_prefix, along + start - in_prefix },
             { in_data ? buffer->data + in_data : buffer->data, buffer->bytes - in_data },
         };
         size_t moved = 0;
 
+        memset(prefix + along, 0, PADDED_HEADER_BYTES);
         memcpy(prefix + along, &header, HEADER_BYTES);
         weft_status status = link->pipe->write(link, parts, &moved);
         size_t position = link->position + moved;
@@ -97,7 +112,7 @@ static weft_status push(struct framed_link *link)
             along = 0;
         }
         link->position = position;
-        if (status != WEFT_OK || along || position < HEADER_BYTES + buffer->bytes)
+        if (status != WEFT_OK || along || position < start + buffer->bytes)
             return status;
         finish_message(link, 0);
     }
@@ -112,6 +127,17 @@ static int buffer_for(const struct framed_request *request, int tag)
     return -1;
 }
 
+/* Reads what has come of the message, from the link's position up to @p end. */
+static weft_status read_up_to(struct framed_link *link, size_t end, void *to, size_t *moved)
+{
+    size_t got = 0;
+    weft_status status = link->pipe->read(link, to, end - link->position, &got);
+
+    link->position += got;
+    *moved += got;
+    return status;
+}
+
 /* Reads into the oldest receive. *moved is 0 when the pipe has run dry. */
 static weft_status pull_once(struct framed_link *link, size_t *moved)
 {
@@ -120,9 +146,7 @@ static weft_status pull_once(struct framed_link *link, size_t *moved)
 
     *moved = 0;
     if (link->position < HEADER_BYTES) {
-        status = link->pipe->read(link, (char *)&link->header + link->position,
-                                  HEADER_BYTES - link->position, moved);
-        link->position += *moved;
+        status = read_up_to(link, HEADER_BYTES, (char *)&link->header + link->position, moved);
         if (status != WEFT_OK || link->position < HEADER_BYTES)
             return status;
     }
@@ -136,16 +160,15 @@ static weft_status pull_once(struct framed_link *link, size_t *moved)
 
     struct framed_buffer *buffer = &link->first->buffers[index];
     size_t kept = MIN(buffer->bytes, link->header.bytes);
-    size_t at = link->position - HEADER_BYTES;
-    size_t got = 0;
-    if (at < kept)
-        status = link->pipe->read(link, buffer->data + at, kept - at, &got);
-    else if (at < link->header.bytes)
-        status =
-            link->pipe->read(link, surplus, MIN(sizeof(surplus), link->header.bytes - at), &got);
-    link->position += got;
-    *moved += got;
-    if (at + got == link->header.bytes) {
+    size_t start = start_of_data(link->header.bytes);
+    size_t end = start + link->header.bytes;
+    if (link->position < start)
+        status = read_up_to(link, start, surplus, moved);
+    else if (link->position < start + kept)
+        status = read_up_to(link, start + kept, buffer->data + (link->position - start), moved);
+    else if (link->position < end)
+        status = read_up_to(link, MIN(end, link->position + sizeof(surplus)), surplus, moved);
+    if (link->position == end) {
         buffer->bytes = kept;
         finish_message(link, index);
     }
