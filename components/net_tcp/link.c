@@ -55,9 +55,10 @@ static weft_status write_socket(struct framed_link *link, const struct iovec par
 {
     struct tcp_connection *connection = connection_of(link);
     struct msghdr message = { .msg_iov = (struct iovec *)parts, .msg_iovlen = 2 };
+    /* A message's last few bytes would otherwise cost as much as a full segment of 64 KiB. */
+    int flags = MSG_NOSIGNAL | (link->has_more ? MSG_MORE : 0);
 
-    return account(connection, sendmsg(connection->paths->socket.fd, &message, MSG_NOSIGNAL),
-                   moved);
+    return account(connection, sendmsg(connection->paths->socket.fd, &message, flags), moved);
 }
 
 static weft_status read_socket(struct framed_link *link, void *to, size_t bytes, size_t *moved)

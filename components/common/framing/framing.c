@@ -91,7 +91,8 @@ static weft_status push(struct framed_link *link)
     while (link->first) {
         char prefix[HEADER_BYTES + SHORT_BYTES + PADDED_HEADER_BYTES];
         size_t along = take_along_first(link, prefix);
-        const struct framed_buffer *buffer = &(along ? link->first->next : link->first)->buffers[0];
+        const struct framed_request *request = along ? link->first->next : link->first;
+        const struct framed_buffer *buffer = &request->buffers[0];
         struct frame_header header = { buffer->bytes, buffer->tag, FRAME_MAGIC };
         size_t start = start_of_data(buffer->bytes);
         size_t in_prefix = MIN(link->position, along + start);
@@ -104,6 +105,7 @@ static weft_status push(struct framed_link *link)
 
         memset(prefix + along, 0, PADDED_HEADER_BYTES);
         memcpy(prefix + along, &header, HEADER_BYTES);
+        link->has_more = request->next != NULL;
         weft_status status = link->pipe->write(link, parts, &moved);
         size_t position = link->position + moved;
         if (along && position >= along) {

@@ -43,6 +43,7 @@ struct framed_link {
     struct framed_request *first, *last; /* unfinished, oldest first */
     struct frame_header header;          /* of the message under way */
     size_t position;                     /* in that message, counting its header */
+    bool has_more;                       /* another write follows the present one at once */
 
     struct framed_request *free;
     size_t used; /* of the pool, whose rest has never been touched */

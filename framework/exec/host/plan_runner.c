@@ -170,6 +170,14 @@ static struct weft_transfer *transfers_of(const struct weft_plan_runner *runner,
     return runner->transfers.items + track->first_transfer + lane * track->width;
 }
 
+/* Whether the step's next slice is issued straight after this one. */
+static bool is_followed(const struct weft_plan_runner *runner, const struct weft_track *track,
+                        const struct part *part)
+{
+    return part->begin + part->count < part->kept->step.count && part->lane + 1 < runner->lanes &&
+           !track->pending[part->lane + 1];
+}
+
 static weft_status start_transfer(struct weft_plan_runner *runner, struct weft_track *track,
                                   const struct part *part, struct weft_progress *progress)
 {
@@ -190,6 +198,7 @@ static weft_status start_transfer(struct weft_plan_runner *runner, struct weft_t
                                 .data = locate(runner, part, place),
                                 .bytes = part->count * weft_element_size(&runner->kept, place),
                                 .tag = weft_step_tag(call, step, call->signature),
+                                .is_followed = link->sends && is_followed(runner, track, part),
                                 .regions = runner->regions };
     weft_status status = weft_transfer_drive(comm, transfer, progress);
     if (transfer->link)
