@@ -72,7 +72,7 @@ static int dispatch(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     if (strcmp(argv[1], "--version") == 0) {
-        printf("weft %d.%d.%d\n", WEFT_MAJOR, WEFT_MINOR, WEFT_PATCH);
+        puts("weft " WEFT_VERSION);
         return EXIT_SUCCESS;
     }
     for (const struct command **each = commands; each < commands_end; each++)

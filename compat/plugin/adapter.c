@@ -55,8 +55,8 @@ weft_status adapter_init(const struct adapter_identity *identity, int version, n
     pthread_mutex_unlock(&lock);
     if (net && logger)
         logger(NCCL_LEVEL_INFO + level_shift, NCCL_TOPIC_INIT | NCCL_TOPIC_NET, __FILE__, __LINE__,
-               "NET/%s: Weft %d.%d.%d through ABI v%d, on %s", plugin_name, WEFT_MAJOR, WEFT_MINOR,
-               WEFT_PATCH, version, net->component->detail(net->context));
+               "NET/%s: Weft " WEFT_VERSION " through ABI v%d, on %s", plugin_name, version,
+               net->component->detail(net->context));
     return report(status);
 }
 

@@ -13,6 +13,7 @@
 #include "select/table.h"
 #include "transfer/link.h"
 #include "wireup/id.h"
+#include "wireup/release.h"
 #include "wireup/rendezvous.h"
 
 #define PAUSE_SECONDS 50e-6
@@ -88,10 +89,13 @@ weft_status weft_comm_take_id(struct weft_comm *comm, const weft_unique_id *id)
 
     weft_status status = weft_id_read(id, &read);
     if (status == WEFT_OK && read.opened_by_rank_0 && comm->layout.rank == 0)
-        status = weft_rendezvous_open(&read.rendezvous);
-    if (status == WEFT_OK)
-        comm->wireup.id = read;
-    return status;
+        status = weft_rendezvous_open(&read.rendezvous, read.first_release_mark);
+    if (status != WEFT_OK)
+        return status;
+    comm->wireup.id = read; /* even that of another release, whose rendezvous must hear of it */
+    return read.release == WEFT_VERSION_CODE
+               ? WEFT_OK
+               : weft_fail_mixed("the process that made the id", read.release);
 }
 
 weft_status weft_comm_prepare(struct weft_comm *comm)

@@ -218,9 +218,9 @@ static weft_status finish(struct weft_comm *comm, weft_status status)
     if (comm->health.cancelled)
         weft_handle_stop(comm, WEFT_ABORTED);
     weft_log(rank ? WEFT_LOG_INFO : WEFT_LOG_VERSION,
-             "Weft %d.%d.%d: rank %d of %d is ready, on %d host%s with accelerator %s", WEFT_MAJOR,
-             WEFT_MINOR, WEFT_PATCH, rank, nranks, comm->layout.nhosts,
-             comm->layout.nhosts == 1 ? "" : "s", comm->accel.name);
+             "Weft " WEFT_VERSION ": rank %d of %d is ready, on %d host%s with accelerator %s",
+             rank, nranks, comm->layout.nhosts, comm->layout.nhosts == 1 ? "" : "s",
+             comm->accel.name);
     return WEFT_OK;
 }
 

@@ -80,10 +80,8 @@ static json_object *describe_unused(const struct weft_settings *settings)
 static json_object *describe_runtime(struct weft_runtime *runtime)
 {
     json_object *root = json_object_new_object();
-    char version[32] = "";
 
-    weft_append(version, sizeof(version), "%d.%d.%d", WEFT_MAJOR, WEFT_MINOR, WEFT_PATCH);
-    weft_json_put_text(root, "version", version);
+    weft_json_put_text(root, "version", WEFT_VERSION);
     json_object *problems = weft_json_put(root, "problems", json_object_new_array());
     for (enum weft_kind kind = 0; kind < WEFT_KINDS; kind++) {
         weft_runtime_open(runtime, kind);

@@ -317,6 +317,14 @@ bool weft_dialer_met_outage(const struct weft_dialer *dialer)
     return false;
 }
 
+bool weft_dialer_was_dropped(const struct weft_dialer *dialer)
+{
+    for (int i = 0; i < dialer->started; i++)
+        if (dialer->attempts[i].redials > REDIALS)
+            return true;
+    return false;
+}
+
 bool weft_dialer_is_local(const struct weft_dialer *dialer)
 {
     return dialer->is_local;

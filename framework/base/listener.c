@@ -175,6 +175,15 @@ weft_status weft_listener_accept(struct weft_listener *listener, int *fd)
     return WEFT_IN_PROGRESS;
 }
 
+int weft_listener_take_marked(struct weft_listener *listener, uint64_t mark)
+{
+    for (int i = 0; i < listener->npending; i++)
+        if (listener->pending[i].received == WEFT_SECRET_BYTES &&
+            memcmp(&listener->pending[i].handshake, &mark, sizeof(mark)) == 0)
+            return take_pending(listener, i);
+    return -1;
+}
+
 int weft_listener_watch(const struct weft_listener *listener, struct pollfd *fds)
 {
     fds[0] =

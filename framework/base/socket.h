@@ -27,6 +27,10 @@ weft_status weft_listener_open_on(const struct weft_interface *interface,
 
 /** WEFT_IN_PROGRESS until a dialer has shown the secret. */
 weft_status weft_listener_accept(struct weft_listener *listener, int *fd);
+
+/** Take out a connection that has sent only a secret's length, starting with @p mark; or -1. */
+int weft_listener_take_marked(struct weft_listener *listener, uint64_t mark);
+
 int weft_listener_watch(const struct weft_listener *listener, struct pollfd *fds);
 void weft_listener_close(struct weft_listener *listener);
 
@@ -60,6 +64,9 @@ bool weft_dialer_is_local(const struct weft_dialer *dialer);
 
 /** Whether the peer's host, or a firewall, has answered that it has no such listener. */
 bool weft_dialer_was_refused(const struct weft_dialer *dialer);
+
+/** Whether it has reached a listener, which has hung up without an answer. */
+bool weft_dialer_was_dropped(const struct weft_dialer *dialer);
 
 /** Whether it has failed as it would with a link down, so that another dial may yet succeed. */
 bool weft_dialer_met_outage(const struct weft_dialer *dialer);

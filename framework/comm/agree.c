@@ -11,7 +11,6 @@
 
 /* What each rank tells all the others. */
 struct rank_info {
-    uint32_t version;
     uint32_t colls[WEFT_MAX_LISTED];
     struct weft_nets nets;
     uint64_t kernel, host, process;
@@ -32,7 +31,6 @@ static void write_rank_info(const struct weft_comm *comm, struct rank_info *info
     size_t cursor = 0;
 
     memset(info, 0, sizeof(*info));
-    info->version = WEFT_VERSION_CODE;
     info->kernel = weft_kernel_key();
     info->host = weft_host_key(runtime->core.host_id);
     info->process = weft_hash_mix(info->host, weft_process_key());
@@ -146,12 +144,6 @@ static weft_status check_rank_infos(const struct weft_comm *comm, const struct r
     int own = comm->layout.rank;
 
     for (int rank = 0; rank < comm->layout.nranks; rank++) {
-        if (infos[rank].version != infos[own].version)
-            return weft_fail(WEFT_INVALID_USAGE, 0,
-                             "rank %d has Weft version %u and rank %d has %u; install the same "
-                             "release everywhere",
-                             name_of(comm, rank), infos[rank].version, name_of(comm, own),
-                             infos[own].version);
         if (rank != own && !weft_net_between(comm, rank))
             return weft_fail(WEFT_INVALID_USAGE, 0,
                              "ranks %d and %d, on %s, have no net component in common that joins "

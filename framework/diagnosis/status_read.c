@@ -45,14 +45,25 @@ static int open_next(DIR *directory, const char *name)
     return -1;
 }
 
-/* One that is just being made or closed is passed over. */
-static struct weft_status_page *next_page(DIR *directory)
+static bool is_of_unknown_format(int fd)
+{
+    struct weft_page_header header;
+
+    return pread(fd, &header, sizeof(header), 0) == sizeof(header) && header.magic &&
+           (header.magic != WEFT_STATUS_PAGE_MAGIC || header.version > WEFT_STATUS_PAGE_VERSION);
+}
+
+/* One that is just being made or closed is passed over. One of another release is noted. */
+static struct weft_status_page *next_page(DIR *directory, json_object *process)
 {
     struct weft_status_page *page = NULL;
 
     for (int fd; !page && (fd = open_next(directory, "/memfd:" WEFT_STATUS_PAGE_NAME " ")) >= 0;
          close(fd))
-        weft_page_read(fd, &page);
+        if (weft_page_read(fd, &page) != WEFT_OK && is_of_unknown_format(fd))
+            weft_json_put_text(process, "unreadable",
+                               "it runs another release of Weft than this " WEFT_VERSION
+                               "; ask with that release's `weft`");
     return page;
 }
 
@@ -62,7 +73,7 @@ static json_object *describe_process(int pid, DIR *directory)
 
     weft_json_put_int(root, "pid", pid);
     json_object *list = weft_json_put(root, "communicators", json_object_new_array());
-    for (struct weft_status_page *page; (page = next_page(directory)); free(page))
+    for (struct weft_status_page *page; (page = next_page(directory, root)); free(page))
         weft_json_push(list, weft_page_json(page, true));
     closedir(directory);
     return root;
@@ -100,7 +111,8 @@ weft_status weft_inspect_node(char **json)
         DIR *directory = is_own_process(all, entry->d_name) ? open_descriptors(pid) : NULL;
         json_object *process = directory ? describe_process(pid, directory) : NULL;
         json_object *found = json_object_object_get(process, "communicators");
-        if (found && json_object_array_length(found))
+        if ((found && json_object_array_length(found)) ||
+            json_object_object_get(process, "unreadable"))
             weft_json_push(list, process);
         else
             json_object_put(process);
@@ -152,13 +164,18 @@ weft_status weft_inspect_job(int pid, char **json)
     json_object *root = json_object_new_object();
     weft_json_put_int(root, "pid", pid);
     json_object *list = weft_json_put(root, "communicators", json_object_new_array());
-    for (struct weft_status_page *page; (page = next_page(directory)); free(page)) {
+    for (struct weft_status_page *page; (page = next_page(directory, root)); free(page)) {
         json_object *own = weft_page_json(page, false);
         if (is_listed(list, own)) {
             json_object_put(own);
             continue;
         }
-        struct weft_member *table = read_table(pid, page);
+        bool is_ours = page->header.version == WEFT_STATUS_PAGE_VERSION;
+        struct weft_member *table = is_ours ? read_table(pid, page) : NULL;
+        if (!is_ours)
+            weft_json_put_text(root, "unreadable",
+                               "it runs an earlier release of Weft than this " WEFT_VERSION
+                               "; only that release's `weft` can ask the job's other ranks");
         weft_json_push(list, weft_survey_job(page, own, table));
         free(table);
     }

@@ -6,16 +6,21 @@
 #include "base/log.h"
 #include "base/socket.h"
 #include "loader/runtime.h"
+#include "wireup/release.h"
 #include "wireup/rendezvous.h"
 #include "wireup/wireup.h"
 
 _Static_assert(sizeof(struct weft_id) <= WEFT_UNIQUE_ID_BYTES, "an id must fit");
 
-static void pack(const struct weft_address *address, bool opened_by_rank_0, weft_unique_id *packed)
+/* @p shared_text is what ranks derive the id from, or NULL. */
+static void pack(const struct weft_address *address, const char *shared_text,
+                 weft_unique_id *packed)
 {
     struct weft_id id = { .magic = WEFT_ID_MAGIC,
-                          .version = WEFT_WIRE_VERSION,
-                          .opened_by_rank_0 = opened_by_rank_0 };
+                          .release = WEFT_VERSION_CODE,
+                          .opened_by_rank_0 = shared_text != NULL,
+                          .first_release_mark =
+                              shared_text ? weft_first_release_mark(shared_text) : 0 };
 
     memcpy(&id.rendezvous, address, sizeof(*address));
     memset(packed, 0, sizeof(*packed));
@@ -31,11 +36,6 @@ weft_status weft_id_read(const weft_unique_id *packed, struct weft_id *id)
                          "the id is not from weft_get_unique_id; pass all of its %d bytes to every "
                          "rank",
                          WEFT_UNIQUE_ID_BYTES);
-    if (id->version != WEFT_WIRE_VERSION)
-        return weft_fail(WEFT_INVALID_USAGE, 0,
-                         "the id is from a Weft with wire version %d, and this one has %d; install "
-                         "the same release everywhere",
-                         id->version, WEFT_WIRE_VERSION);
     return WEFT_OK;
 }
 
@@ -46,9 +46,9 @@ weft_status weft_id_open(const struct weft_runtime *runtime, weft_unique_id *id)
     weft_status status =
         weft_address_make(runtime->interfaces, runtime->services.interface_count, 0, &address);
     if (status == WEFT_OK)
-        status = weft_rendezvous_open(&address);
+        status = weft_rendezvous_open(&address, 0);
     if (status == WEFT_OK)
-        pack(&address, false, id);
+        pack(&address, NULL, id);
     return status;
 }
 
@@ -119,6 +119,6 @@ weft_status weft_get_unique_id_at(weft_unique_id *id, const char *host, int port
 
     weft_status status = weft_derive_secret(&address, secret);
     if (status == WEFT_OK)
-        pack(&address, true, id);
+        pack(&address, secret, id);
     return weft_report(status);
 }

@@ -7,6 +7,7 @@
 #include "base/interfaces.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "wireup/release.h"
 #include "wireup/session.h"
 #include "wireup/tree.h"
 
@@ -23,6 +24,17 @@ static weft_status start_request(const struct weft_wireup *wireup, struct weft_w
     header.from = wireup->setup.rank;
     weft_status status = weft_wire_dial(wire, &wireup->id.rendezvous);
     return status == WEFT_OK ? weft_wire_queue(wire, header, data) : status;
+}
+
+static struct weft_join join_of(const struct weft_wireup *wireup)
+{
+    struct weft_join join = { .release = WEFT_VERSION_CODE,
+                              .nranks = wireup->setup.nranks,
+                              .host_timeout = (float)wireup->setup.host_timeout,
+                              .member = wireup->own };
+
+    snprintf(join.host, sizeof(join.host), "%s", weft_host_name());
+    return join;
 }
 
 static void await_wire(const struct weft_wire *wire, int milliseconds)
@@ -121,6 +133,7 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
 
     const struct weft_dialer *dialer = state->wire.dialer;
     bool was_refused = dialer && weft_dialer_was_refused(dialer);
+    bool was_dropped = dialer && weft_dialer_was_dropped(dialer);
     bool met_outage = !dialer || weft_dialer_met_outage(dialer);
     weft_wire_close(&state->wire);
     state->ask_at = weft_now() + (reply ? weft_join_interval(wireup->setup.nranks) : TICK_SECONDS);
@@ -129,6 +142,9 @@ static weft_status keep_asking(const struct weft_wireup *wireup, struct join_sta
         free(reply);
         return status;
     }
+    if (was_dropped && !state->registered && wireup->id.opened_by_rank_0 &&
+        weft_first_release_listens_at(&wireup->id.rendezvous))
+        return weft_fail_mixed("rank 0", 0);
     weft_while(status, UNREACHABLE);
     if (!state->registered)
         snprintf(state->waiting_for, sizeof(state->waiting_for), "%s", weft_error_text());
@@ -223,9 +239,7 @@ weft_status weft_wireup_adopt(struct weft_wireup *wireup, const struct weft_memb
 
 weft_status weft_wireup_join(struct weft_wireup *wireup)
 {
-    struct join_state state = { .join = { .nranks = wireup->setup.nranks,
-                                          .host_timeout = (float)wireup->setup.host_timeout,
-                                          .member = wireup->own },
+    struct join_state state = { .join = join_of(wireup),
                                 .wire.fd = -1,
                                 .answered_at = weft_now(),
                                 .waiting_for = "the rendezvous does not answer" };
@@ -250,8 +264,12 @@ static void report_to_rendezvous(const struct weft_wireup *wireup, weft_status s
                                  const char *cause)
 {
     char report[WEFT_MESSAGE_BYTES] = "";
-    struct weft_join join = { .nranks = wireup->setup.nranks };
+    struct weft_join join = join_of(wireup);
 
+    if (weft_is_first_release(wireup->id.release)) {
+        weft_tell_first_release_rendezvous(&wireup->id);
+        return;
+    }
     if (status != WEFT_REMOTE_ERROR)
         weft_append(report, sizeof(report), "rank %d on %s reports: ", wireup->setup.rank,
                     weft_host_name());

@@ -4,7 +4,6 @@
 
 #include <weft/component.h>
 
-#define WEFT_WIRE_VERSION 3
 #define WEFT_MAX_RANKS (1 << 20)
 
 /* Kinds that a receiver does not know are passed over. */
@@ -90,9 +89,10 @@ enum weft_tag {
 /* The contents of a weft_unique_id. */
 struct weft_id {
     uint32_t magic;
-    uint16_t version;
+    uint16_t release; /* WEFT_VERSION_CODE */
     uint16_t opened_by_rank_0;
     struct weft_address rendezvous; /* its secret is the whole job's */
+    uint64_t first_release_mark;    /* of an id that ranks derive; see release.h */
 };
 
 #define WEFT_ID_MAGIC 0x74666557U
@@ -109,6 +109,8 @@ struct weft_member {
 };
 
 struct weft_join {
+    uint32_t release;
+    char host[WEFT_HOST_BYTES];
     int32_t nranks;
     float host_timeout;
     struct weft_member member;

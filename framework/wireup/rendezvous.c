@@ -4,9 +4,11 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/interfaces.h"
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "wireup/release.h"
 #include "wireup/session.h"
 
 #define MAX_CLIENTS 64
@@ -23,6 +25,7 @@ struct client {
 
 struct rendezvous {
     struct weft_listener *listener;
+    uint64_t first_release_mark;
     struct client clients[MAX_CLIENTS];
     int nclients;
 
@@ -90,15 +93,19 @@ static weft_status register_rank(struct rendezvous *self, int rank, const struct
 static void handle_request(struct rendezvous *self, struct client *client,
                            const struct weft_frame *frame)
 {
-    struct weft_join join;
+    struct weft_join join = { .release = 0 };
+    char who[2 * WEFT_HOST_BYTES];
 
     client->rank = frame->header.from;
     self->dismissed |= frame->header.kind == WEFT_FRAME_DISMISS;
     if (frame->header.kind == WEFT_FRAME_FAILED) {
         fail(self, weft_fail((weft_status)frame->header.tag, 0, "%s", frame->data));
-    } else if (frame->header.kind == WEFT_FRAME_JOIN && frame->header.bytes == sizeof(join)) {
-        memcpy(&join, frame->data, sizeof(join));
-        weft_status status = register_rank(self, client->rank, &join);
+    } else if (frame->header.kind == WEFT_FRAME_JOIN) {
+        memcpy(&join, frame->data, MIN(frame->header.bytes, sizeof(join)));
+        snprintf(who, sizeof(who), "rank %d on %.*s", client->rank, WEFT_HOST_BYTES, join.host);
+        weft_status status = join.release == WEFT_VERSION_CODE
+                                 ? register_rank(self, client->rank, &join)
+                                 : weft_fail_mixed(who, join.release);
         if (status != WEFT_OK)
             fail(self, status);
     }
@@ -241,6 +248,20 @@ static void probe_quiet_ranks(struct rendezvous *self)
     }
 }
 
+static void turn_first_release_away(struct rendezvous *self)
+{
+    char who[2 * INET6_ADDRSTRLEN];
+    char text[INET6_ADDRSTRLEN];
+    uint8_t ip[16] = { 0 };
+
+    for (int fd; (fd = weft_listener_take_marked(self->listener, self->first_release_mark)) >= 0;) {
+        weft_ips_of_socket(fd, (uint8_t[16]){ 0 }, ip);
+        snprintf(who, sizeof(who), "a rank at %s", weft_ip_text(ip, text));
+        fail(self, weft_fail_mixed(who, 0));
+        weft_tell_first_release_rank(fd);
+    }
+}
+
 static void step(struct rendezvous *self)
 {
     int fd;
@@ -258,6 +279,8 @@ static void step(struct rendezvous *self)
             self->clients[i] = self->clients[--self->nclients];
         }
     }
+    if (self->first_release_mark)
+        turn_first_release_away(self);
     serve_root(self);
     probe_quiet_ranks(self);
 }
@@ -302,13 +325,14 @@ static void *run(void *argument)
     return NULL;
 }
 
-weft_status weft_rendezvous_open(struct weft_address *address)
+weft_status weft_rendezvous_open(struct weft_address *address, uint64_t first_release_mark)
 {
     pthread_t thread;
     struct rendezvous *self = calloc(1, sizeof(*self));
     if (!self)
         return weft_fail_memory();
     self->root.fd = self->probe.fd = -1;
+    self->first_release_mark = first_release_mark;
 
     weft_status status = weft_listener_open(address, &self->listener);
     if (status == WEFT_OK)

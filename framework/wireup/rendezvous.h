@@ -7,7 +7,10 @@
 
 #include "wireup/protocol.h"
 
-/** Serve at @p address, on a thread that ends by itself. A port of 0 is filled in. */
-weft_status weft_rendezvous_open(struct weft_address *address);
+/**
+ * Serve at @p address, on a thread that ends by itself. A port of 0 is filled in. @p
+ * first_release_mark is the id's.
+ */
+weft_status weft_rendezvous_open(struct weft_address *address, uint64_t first_release_mark);
 
 #endif

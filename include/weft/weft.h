@@ -16,9 +16,12 @@ extern "C" {
 #endif
 
 #define WEFT_MAJOR 0
-#define WEFT_MINOR 1
+#define WEFT_MINOR 2
 #define WEFT_PATCH 0
 #define WEFT_VERSION_CODE (WEFT_MAJOR * 10000 + WEFT_MINOR * 100 + WEFT_PATCH)
+#define WEFT_QUOTE(text) #text
+#define WEFT_DOTTED(x, y, z) WEFT_QUOTE(x) "." WEFT_QUOTE(y) "." WEFT_QUOTE(z)
+#define WEFT_VERSION WEFT_DOTTED(WEFT_MAJOR, WEFT_MINOR, WEFT_PATCH)
 
 #define WEFT_EXPORT __attribute__((visibility("default")))
 

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -97,6 +98,31 @@ def a_rank_that_never_comes_is_named(self):
     self.size = 1
     self.init()
     check_sum()
+
+
+@job(size=2)
+def a_rank_of_the_first_release_is_named(self):
+    """That release's rank 0 sets an id for each peer, which takes it. Bytes 4 and 5 are the release."""
+    store = self.store()
+    if self.rank == 0:
+        from weft_torch._extension import extension
+
+        old_id = bytearray(extension.idle_id())
+        old_id[4:8] = 2, 0, 0, 0
+        store.set("weft/id/1", old_id.hex())
+        with fails("runs Weft 0.1.0, but"):
+            create_directly(store, 1)
+        with fails("has not come"):
+            create_directly(dist.PrefixStore("other", store), 0)
+    else:
+        given = bytes.fromhex(store.get("other/weft/id/1").decode())
+        assert given[:4] == b"Weft" and int.from_bytes(given[4:6], "little") >= 200
+
+
+def create_directly(store, rank):
+    from weft_torch import _groups
+
+    _groups.create("weft", store, rank, 2, timedelta(seconds=60), {"wait": {"init_timeout": 1}})
 
 
 @job(size=2)

@@ -77,12 +77,22 @@ static void print_component_counters(json_object *comm, bool *has_heading)
     }
 }
 
+/* Returns whether there was anything to say. */
+static bool print_unreadable(json_object *process)
+{
+    const char *reason = text_of(process, "unreadable");
+
+    if (*reason)
+        printf("process %ld: %s\n", number_of(process, "pid"), reason);
+    return *reason;
+}
+
 void print_process(json_object *process)
 {
     json_object *comm;
     json_object *peer;
 
-    if (!length_of(process, "communicators"))
+    if (!print_unreadable(process) && !length_of(process, "communicators"))
         printf("process %ld has no communicator of Weft\n", number_of(process, "pid"));
     for (size_t i = 0; (comm = item_of(process, "communicators", i)); i++) {
         printf("%srank %ld of %ld, %s, after %ld collective calls\n", i ? "\n" : "",
@@ -149,6 +159,7 @@ void print_node(json_object *node)
             printf(" %-8s %12ld  ", text_of(comm, "state"), number_of(comm, "collectives"));
             print_activity(comm);
         }
+        print_unreadable(process);
     }
 }
 
@@ -227,7 +238,7 @@ void print_jobs(json_object *jobs)
 {
     json_object *job;
 
-    if (!length_of(jobs, "communicators"))
+    if (!print_unreadable(jobs) && !length_of(jobs, "communicators"))
         printf("process %ld has no communicator of Weft\n", number_of(jobs, "pid"));
     for (size_t i = 0; (job = item_of(jobs, "communicators", i)); i++) {
         print_heading(job, i);

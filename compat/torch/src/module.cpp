@@ -82,6 +82,14 @@ py::bytes unique_id(const std::string &settings)
     return { id.internal, sizeof(id.internal) };
 }
 
+py::bytes idle_id()
+{
+    weft_unique_id id;
+
+    check(weft_get_unique_id_at(&id, "127.0.0.1", 1, ""));
+    return { id.internal, sizeof(id.internal) };
+}
+
 c10::intrusive_ptr<Backend> create(const py::object &given, const std::string &id, int rank,
                                    int size)
 {
@@ -230,6 +238,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, module)
         .def("_set_default_timeout", &Backend::setTimeout);
 
     module.def("unique_id", wrap_pybind_function(unique_id));
+    module.def("idle_id", wrap_pybind_function(idle_id));
     module.def("create", wrap_pybind_function(create));
     module.def("grow", wrap_pybind_function(grow));
     module.def("shrink", wrap_pybind_function(shrink));

@@ -4,11 +4,15 @@ A store may still hold the keys of an earlier group of the same name, or of an a
 has restarted. So each rank asks under a random token, and takes only the answer to that. Rank 0
 cannot tell an old question from a new one, so it answers each that it sees until the rank confirms.
 Only set, get and wait are needed of the store, as with Gloo.
+
+Release 0.1.0 passed the id under "weft/id/RANK". Rank 0 puts one there that leads nowhere, so that
+in a mixed job a rank gets the other release's id, which Weft refuses by name.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import secrets
 import time
 from collections.abc import Callable
@@ -16,7 +20,10 @@ from datetime import timedelta
 
 from torch.distributed import DistStoreError, Store
 
+from ._extension import extension
+
 LONGEST_PAUSE_SECONDS = 0.05
+IDLE = " "  # in front of the id that leads nowhere; 0.1.0 passes over it
 
 
 def read(store: Store, key: str, timeout: timedelta) -> str:
@@ -30,10 +37,18 @@ def forget(store: Store, key: str) -> None:
         store.delete_key(key)
 
 
+@functools.cache
+def _idle_id() -> str:
+    return IDLE + extension.idle_id().hex()
+
+
 def _ask(store: Store, rank: int, timeout: timedelta) -> bytes:
     token = secrets.token_hex(8)
     store.set(f"weft/ask/{rank}", token)
     try:
+        first = read(store, f"weft/id/{rank}", timeout)
+        if not first.startswith(IDLE):
+            return bytes.fromhex(first)
         confirmation, unique_id = read(store, f"weft/id/{token}", timeout).split()
     except RuntimeError as error:
         raise DistStoreError(
@@ -57,6 +72,8 @@ def _answer(store: Store, size: int, timeout: timedelta, make_id: Callable[[], b
         except RuntimeError as error:
             raise DistStoreError(f"weft: rank {rank} of {size} has not come to the group; see its log") from error
 
+    for rank in answered:
+        store.set(f"weft/id/{rank}", _idle_id())
     # An id opens a port, which nothing would close if a rank never came.
     for rank in answered:
         question_of(rank)
