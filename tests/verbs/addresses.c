@@ -59,8 +59,11 @@ static void change_address(const struct link_pair *pair, int port, enum change c
         remove_gid(device);
     }
     /* Real queue pairs go on trying for much longer than this; the double's fail at once. */
-    for (double until = seconds_now() + 0.05; seconds_now() < until;)
+    for (int polls = 0; polls < 50;
+         polls++) { /* counted, since a busy CPU may give 50 ms only one */
         REQUIRE_OK(message_step(&both[0]));
+        weft_sleep(0.001);
+    }
     weft_sleep(0.02);
     for (double until = seconds_now() + 0.3; seconds_now() < until;)
         for (int i = 0; i < 2; i++)
