@@ -1,7 +1,8 @@
 /*
  * usage: bench-growth DOUBLES [WORD]
  * Times calls with 500 and with 5,000 things open, in turn. DOUBLES is the directory of the tests'
- * doubles. Only the rows whose name holds WORD are run, each in a process of its own.
+ * doubles. Only the rows whose name holds WORD, or whose place it is, are run, each in a process of
+ * its own.
  */
 #include <limits.h>
 #include <string.h>
@@ -213,7 +214,7 @@ int main(int argc, char **argv)
     putchar('\n');
     for (const struct row *row = rows; row < rows + sizeof(rows) / sizeof(*rows); row++) {
         int status = -1;
-        if (argv[2] && !strstr(row->name, argv[2]))
+        if (argv[2] && !strstr(row->name, argv[2]) && strcmp(places[row->place].name, argv[2]) != 0)
             continue;
         fflush(stdout);
         if (fork() == 0) {

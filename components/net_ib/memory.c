@@ -23,71 +23,63 @@ const char *verbs_locked_memory_advice(char *text, size_t size)
     return text;
 }
 
-/* The number of registrations that start at or before @p start. */
-static size_t count_up_to(const struct verbs_nic *nic, uintptr_t start)
+static struct weft_range_node **cache_for(struct verbs_nic *nic, unsigned access)
 {
-    size_t low = 0;
+    return &nic->cache[(access & WRITABLE) != 0][(access & IBV_ACCESS_RELAXED_ORDERING) != 0];
+}
 
-    for (size_t high = nic->cached; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (nic->cache[middle]->start <= start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+static void *first_page(const struct verbs_registration *wanted, const struct verbs_buffer *buffer)
+{
+    return (char *)buffer->data - ((uintptr_t)buffer->data - wanted->range.start);
+}
+
+static size_t bytes_of(const struct verbs_registration *registration)
+{
+    return registration->range.end - registration->range.start;
 }
 
 static struct verbs_registration *find(const struct verbs_registration *wanted,
                                        const struct verbs_buffer *buffer)
 {
-    unsigned needed = wanted->access & ~(buffer->may_be_read_only ? (unsigned)WRITABLE : 0);
+    const void *page = first_page(wanted, buffer);
+    size_t bytes = bytes_of(wanted);
 
-    for (size_t i = count_up_to(wanted->nic, wanted->start); i-- > 0;) {
-        struct verbs_registration *each = wanted->nic->cache[i];
-        if (each->end >= wanted->end && (each->access & needed) == needed &&
-            !((each->access ^ needed) & IBV_ACCESS_RELAXED_ORDERING))
-            return each;
-    }
-    return NULL;
+    struct weft_range_node *found =
+        weft_range_covering(*cache_for(wanted->nic, wanted->access), page, bytes);
+    if (!found && buffer->may_be_read_only)
+        found = weft_range_covering(*cache_for(wanted->nic, wanted->access & ~(unsigned)WRITABLE),
+                                    page, bytes);
+    return (struct verbs_registration *)found;
 }
 
 static struct ibv_mr *pin(struct verbs_registration *wanted, const struct verbs_buffer *buffer)
 {
     const struct verbs_nic *nic = wanted->nic;
-    size_t into_page = (uintptr_t)buffer->data - wanted->start;
-    void *page = (char *)buffer->data - into_page;
-    size_t bytes = wanted->end - wanted->start;
+    void *page = first_page(wanted, buffer);
+    size_t bytes = bytes_of(wanted);
 
     if (buffer->memory == WEFT_MEMORY_DMABUF) {
         /* NCCL gives the offset of the buffer's page, other callers that of the buffer. */
         uint64_t offset = buffer->dmabuf_offset & ~((uint64_t)getpagesize() - 1);
         errno = EOPNOTSUPP;
-        return nic->has_dmabuf ? nic->verbs.reg_dmabuf_mr(nic->pd, offset, bytes, wanted->start,
-                                                          buffer->dmabuf, (int)wanted->access)
-                               : NULL;
+        return nic->has_dmabuf
+                   ? nic->verbs.reg_dmabuf_mr(nic->pd, offset, bytes, wanted->range.start,
+                                              buffer->dmabuf, (int)wanted->access)
+                   : NULL;
     }
-    struct ibv_mr *mr = nic->verbs.reg_mr(nic->pd, page, bytes, wanted->start, wanted->access);
+    struct ibv_mr *mr =
+        nic->verbs.reg_mr(nic->pd, page, bytes, wanted->range.start, wanted->access);
     if (mr || errno != EFAULT || !buffer->may_be_read_only)
         return mr;
     wanted->access &= ~(unsigned)WRITABLE;
-    return nic->verbs.reg_mr(nic->pd, page, bytes, wanted->start, wanted->access);
+    return nic->verbs.reg_mr(nic->pd, page, bytes, wanted->range.start, wanted->access);
 }
 
 static struct verbs_registration *insert(const struct verbs_registration *wanted,
                                          const struct verbs_buffer *buffer)
 {
-    struct verbs_nic *nic = wanted->nic;
-
-    if (nic->cached == nic->cache_room) {
-        size_t room = MAX(32, 2 * nic->cache_room);
-        void *larger = reallocarray(nic->cache, room, sizeof(void *));
-        if (!larger)
-            return NULL;
-        nic->cache = larger;
-        nic->cache_room = room;
-    }
     struct verbs_registration *made = malloc(sizeof(*made));
+
     if (!made)
         return NULL;
     *made = *wanted;
@@ -96,9 +88,8 @@ static struct verbs_registration *insert(const struct verbs_registration *wanted
         free(made);
         return NULL;
     }
-    size_t at = count_up_to(nic, made->start);
-    memmove(&nic->cache[at + 1], &nic->cache[at], (nic->cached++ - at) * sizeof(void *));
-    nic->cache[at] = made;
+    weft_range_add(cache_for(made->nic, made->access), &made->range, first_page(made, buffer),
+                   bytes_of(made));
     return made;
 }
 
@@ -122,8 +113,8 @@ int verbs_region_extend(struct verbs_region *region, struct verbs_nic *nic)
     uintptr_t address = (uintptr_t)buffer->data;
     const struct verbs_registration wanted = {
         .nic = nic,
-        .start = address - address % page,
-        .end = roundup(address + MAX(buffer->bytes, 1), page),
+        .range.start = address - address % page,
+        .range.end = roundup(address + MAX(buffer->bytes, 1), page),
         .access = WRITABLE | (buffer->relaxed_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0),
     };
 
@@ -167,12 +158,8 @@ static void release(struct verbs_registration *registration)
 
     pthread_mutex_lock(&nic->cache_lock);
     bool is_last = --registration->users == 0;
-    if (is_last) {
-        size_t at = count_up_to(nic, registration->start) - 1;
-        while (nic->cache[at] != registration)
-            at--;
-        memmove(&nic->cache[at], &nic->cache[at + 1], (--nic->cached - at) * sizeof(void *));
-    }
+    if (is_last)
+        weft_range_remove(cache_for(nic, registration->access), &registration->range);
     pthread_mutex_unlock(&nic->cache_lock);
     if (is_last) {
         nic->verbs.dereg_mr(registration->mr);
@@ -191,5 +178,6 @@ bool verbs_region_holds(const struct verbs_region *region, const void *data, siz
     const struct verbs_registration *first = region->members[0];
     uintptr_t address = (uintptr_t)data;
 
-    return address >= first->start && address <= first->end && bytes <= first->end - address;
+    return address >= first->range.start && address <= first->range.end &&
+           bytes <= first->range.end - address;
 }

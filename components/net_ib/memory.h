@@ -6,13 +6,14 @@
 #define WEFT_VERBS_MEMORY_H
 
 #include <weft/net.h>
+#include <weft/range_tree.h>
 
 #include "net_ib/nic.h"
 
 struct verbs_registration {
+    struct weft_range_node range; /* whole pages; first, so that the cache's node is the whole */
     struct verbs_nic *nic;
     struct ibv_mr *mr;
-    uintptr_t start, end; /* whole pages */
     unsigned access;
     size_t users;
 };

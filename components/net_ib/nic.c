@@ -30,7 +30,6 @@ static void close_nic(struct verbs_nic *nic)
     if (nic->context)
         nic->verbs.close_device(nic->context);
     pthread_mutex_destroy(&nic->cache_lock);
-    free(nic->cache);
     free(nic);
 }
 

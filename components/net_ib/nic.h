@@ -20,8 +20,7 @@ struct verbs_nic {
     bool has_dmabuf;
 
     pthread_mutex_t cache_lock;
-    struct verbs_registration **cache; /* sorted by address */
-    size_t cached, cache_room;
+    struct weft_range_node *cache[2][2]; /* by whether they are writable, and relaxed in order */
 
     _Atomic uint64_t events_read_at;
     _Atomic unsigned port_events;

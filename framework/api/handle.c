@@ -96,7 +96,7 @@ static void *demolish(void *argument)
     struct weft_handle *handle = comm->handle;
 
     close_parts(comm);
-    free(handle->user_ops.items);
+    weft_hash_free_all(&handle->user_ops);
     free((char *)handle->config.name);
     free((char *)handle->config.settings);
     quarantine((struct block *)comm);

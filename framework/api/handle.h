@@ -2,16 +2,10 @@
 #ifndef WEFT_API_HANDLE_H
 #define WEFT_API_HANDLE_H
 
+#include "base/hash_table.h"
 #include "comm/subset.h"
 #include "diagnosis/failure.h"
 #include "exec/executor.h"
-
-struct weft_user_op {
-    weft_red_op op;
-    weft_datatype type;
-    uint64_t scalar;
-    const void *late_scalar;
-};
 
 struct weft_handle {
     struct weft_host_executor host;
@@ -29,7 +23,7 @@ struct weft_handle {
     weft_config config;        /* its strings are copies */
     char early_error[WEFT_MESSAGE_BYTES];
 
-    WEFT_ARRAY(struct weft_user_op) user_ops;
+    struct weft_hash_table user_ops;
 };
 
 /** WEFT_OK if the application may give @p comm more work; else this thread's error says why not. */

@@ -4,11 +4,24 @@
 
 #define FIRST_USER_OP 32 /* past those that an offer has a bit for */
 
+struct weft_user_op {
+    struct weft_hash_node by_number; /* first, so that the table's node is the whole */
+    weft_datatype type;
+    uint64_t scalar;
+    const void *late_scalar;
+};
+
+static struct weft_hash_node *look_up(const struct weft_comm *comm, weft_red_op op)
+{
+    return weft_hash_find(&comm->handle->user_ops, (struct weft_key){ .low = op });
+}
+
 static struct weft_user_op *find(const struct weft_comm *comm, weft_red_op op)
 {
-    for (size_t i = 0; i < comm->handle->user_ops.count; i++)
-        if (comm->handle->user_ops.items[i].op == op)
-            return &comm->handle->user_ops.items[i];
+    struct weft_hash_node *found = look_up(comm, op);
+
+    if (found)
+        return (struct weft_user_op *)found;
     weft_fail(WEFT_INVALID_ARGUMENT, 0,
               "operator %d was not made for this communicator, or has been destroyed", (int)op);
     return NULL;
@@ -18,7 +31,6 @@ weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar, weft_d
                                            weft_scalar_residence residence, weft_comm *comm)
 {
     static _Atomic unsigned made; /* across communicators, so that a mix-up is caught */
-    struct weft_user_op user = { .type = type };
 
     if (!op || !scalar || !comm)
         return weft_report_null(__func__, "op, scalar or comm");
@@ -28,15 +40,20 @@ weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar, weft_d
         return weft_report(weft_fail(WEFT_INVALID_ARGUMENT, 0,
                                      "%s: type %d or residence %d does not exist", __func__,
                                      (int)type, (int)residence));
-    if (!WEFT_RESERVE(comm->handle->user_ops, 1))
+    do
+        *op = (weft_red_op)(FIRST_USER_OP + made++ % (WEFT_MAX_RED_OP - FIRST_USER_OP));
+    while (look_up(comm, *op));
+    struct weft_user_op *user = calloc(1, sizeof(*user));
+    if (!user || !weft_hash_add(&comm->handle->user_ops, &user->by_number,
+                                (struct weft_key){ .low = *op })) {
+        free(user);
         return weft_report(weft_fail_memory());
-
+    }
+    user->type = type;
     if (residence == WEFT_SCALAR_DEVICE)
-        user.late_scalar = scalar;
+        user->late_scalar = scalar;
     else
-        memcpy(&user.scalar, scalar, weft_type_size(type));
-    *op = user.op = (weft_red_op)(FIRST_USER_OP + made++ % (WEFT_MAX_RED_OP - FIRST_USER_OP));
-    comm->handle->user_ops.items[comm->handle->user_ops.count++] = user;
+        memcpy(&user->scalar, scalar, weft_type_size(type));
     return WEFT_OK;
 }
 
@@ -47,7 +64,8 @@ weft_status weft_red_op_destroy(weft_red_op op, weft_comm *comm)
     struct weft_user_op *user = find(comm, op);
     if (!user)
         return weft_report(WEFT_INVALID_ARGUMENT);
-    *user = comm->handle->user_ops.items[--comm->handle->user_ops.count];
+    weft_hash_remove(&comm->handle->user_ops, &user->by_number);
+    free(user);
     return WEFT_OK;
 }
 

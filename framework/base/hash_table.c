@@ -78,3 +78,14 @@ void weft_hash_remove(struct weft_hash_table *table, struct weft_hash_node *node
         *link = node->younger;
     }
 }
+
+void weft_hash_free_all(struct weft_hash_table *table)
+{
+    for (size_t i = 0; i < table->nbuckets; i++) {
+        for (struct weft_hash_node *node = table->buckets[i], *next; node; node = next) {
+            next = node->in_bucket;
+            free(node);
+        }
+    }
+    free((void *)table->buckets);
+}

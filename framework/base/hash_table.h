@@ -33,4 +33,7 @@ struct weft_hash_node *weft_hash_find(const struct weft_hash_table *table, struc
 
 void weft_hash_remove(struct weft_hash_table *table, struct weft_hash_node *node);
 
+/** Frees the table and its items, which must begin with their nodes and differ in their keys. */
+void weft_hash_free_all(struct weft_hash_table *table);
+
 #endif

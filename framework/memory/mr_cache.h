@@ -11,7 +11,7 @@
 #include <weft/net.h>
 
 #include "base/hash_table.h"
-#include "base/range_tree.h"
+#include <weft/range_tree.h>
 
 #define WEFT_MOST_REGISTRATIONS 1048576
 

@@ -4,9 +4,9 @@
 
 #include "base/hash_table.h"
 #include "base/list.h"
-#include "base/range_tree.h"
 #include "memory/mapping.h"
 #include "memory/mr_cache.h"
+#include <weft/range_tree.h>
 
 #define WEFT_MOST_WINDOWS 65536
 

@@ -1,4 +1,4 @@
-#include "base/range_tree.h"
+#include <weft/range_tree.h>
 
 #include "harness/harness.h"
 
