@@ -18,7 +18,9 @@ extern "C" {
 /** Bytes per element of a partial result: floats narrower than fp32 accumulate in fp32. */
 static inline size_t weft_partial_size(weft_datatype type)
 {
-    return weft_type_is_float(type) && weft_type_size(type) < 4 ? 4 : weft_type_size(type);
+    size_t least = weft_type_is_float(type) ? 4 : 1;
+
+    return weft_type_size(type) < least ? least : weft_type_size(type);
 }
 
 struct weft_operand {
