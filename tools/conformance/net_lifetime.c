@@ -19,6 +19,7 @@
 #define CYCLES 8
 #define MOST_BATCHES 12
 #define LEAST_BLOCK_BYTES 32 /* of malloc */
+#define PAUSE_STEP_US 10000
 
 static void send_until_it_fails(const struct link_pair *pair)
 {
@@ -220,7 +221,10 @@ static void *run_batch(void *argument)
     return NULL;
 }
 
-/* Caches and pools stop growing; a leak grows in every batch. */
+/*
+ * Caches and pools stop growing; a leak grows in every batch. A net's own thread may free some time
+ * after a close, and all batches together can be quicker than that, so each has a longer pause.
+ */
 static void expect_no_growth(const struct net *net, void (*cycle)(const struct net *),
                              const char *what)
 {
@@ -233,6 +237,7 @@ static void expect_no_growth(const struct net *net, void (*cycle)(const struct n
         pthread_t thread;
         REQUIRE(pthread_create(&thread, NULL, run_batch, &(struct batch){ net, cycle }) == 0 &&
                 pthread_join(thread, NULL) == 0);
+        usleep((useconds_t)batch * PAUSE_STEP_US);
         least[0] = MIN(least[0], (long)(heap_bytes() - before[0]) / CYCLES);
         least[1] = MIN(least[1], (long)(mapped_bytes() - before[1]) / CYCLES);
     }
