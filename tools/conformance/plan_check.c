@@ -140,10 +140,10 @@ static void add(struct weft_plan *plan, const struct weft_step *step)
         if (self->passes && step->kind <= WEFT_STEP_RECV &&
             run.size * (place->partial ? run.partial_width : 1) > self->pass.element_bytes)
             fault(rank, &kept, "sends wider elements than its pass says");
-        self->places[self->nplaces++] =
-            (struct place){ .buffer = place->buffer & 3,
-                            .partial = place->partial,
-                            .cell = MIN(place->offset / run.size, MOST_CELL) & MOST_CELL };
+        uint64_t cell = MIN(place->offset / run.size, MOST_CELL);
+        self->places[self->nplaces++] = (struct place){ .buffer = place->buffer & 3,
+                                                        .partial = place->partial,
+                                                        .cell = cell & MOST_CELL };
     }
 }
 
