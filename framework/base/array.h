@@ -22,13 +22,15 @@
 
 static inline bool weft_array_grow(void *items_at, size_t *capacity, size_t count, size_t item_size)
 {
+    size_t grown = count > 2 * *capacity ? count : 2 * *capacity;
     void *items;
+
     memcpy(&items, items_at, sizeof(items));
-    items = reallocarray(items, 2 * count, item_size);
+    items = reallocarray(items, grown, item_size);
     if (!items)
         return false;
     memcpy(items_at, &items, sizeof(items));
-    *capacity = 2 * count;
+    *capacity = grown;
     return true;
 }
 
