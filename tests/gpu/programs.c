@@ -212,3 +212,32 @@ TEST(gpu_memory, a_rank_of_1024_holds_at_most_128_mib_whatever_the_hosts)
     }
     weft_runtime_free(runtime);
 }
+
+/* The first warp may have sent the short one before the last is done with the long one. */
+static void end_groups_with_a_short_message(struct rank *self)
+{
+    weft_status (*move)(const struct rank *, int, size_t, size_t) =
+        self->rank ? receive_from : send_to;
+    size_t at = 0;
+
+    fill(self);
+    for (size_t round = 0; round < 40; round++) {
+        size_t long_bytes = 20000 + 4001 * round;
+        REQUIRE_OK(weft_group_start());
+        REQUIRE_OK(move(self, !self->rank, at, long_bytes));
+        REQUIRE_OK(move(self, !self->rank, at + long_bytes, 1));
+        REQUIRE_OK(weft_group_end());
+        at += long_bytes + 1;
+    }
+    check_received(self, 0, self->rank ? at : 0);
+}
+
+TEST(gpu_programs, a_short_message_that_follows_a_long_one_is_not_lost)
+{
+    equip("cuda");
+    setenv("WEFT_WAIT_TIMEOUT", "10", 1);
+    for (int stages = 0; stages < 2; stages++) {
+        setenv("WEFT_GPU_ALWAYS_STAGE", stages ? "1" : "0", 1);
+        run_on_each_path((struct job){ .nranks = 2, .run = end_groups_with_a_short_message });
+    }
+}

@@ -107,14 +107,24 @@ WEFT_INLINE void look_ahead(struct fifo_end *end, uint32_t messages, uint32_t ta
     look_for_message(end, end->fifo.step + messages + 1, tag, &unused);
 }
 
-/* With the data's @p address, the kernel must not end before the other end has read it. */
 WEFT_INLINE void post_header(struct fifo_end *end, uint64_t step, uint32_t tag, const char *address)
 {
     weft_store_line(header_of(&end->fifo, step),
                     (weft_line){ WEFT_HEADER_TAG_WORD(step, tag),
                                  WEFT_HEADER_ADDRESS_WORD(step, (uintptr_t)address) });
-    if (address)
-        end->fifo.awaited_head = step + 1;
+}
+
+/*
+ * Only a group's first warp counts, since it may be done with a short message before the others are
+ * with the one before. The kernel must not end until what it has sent by address has been read.
+ */
+WEFT_INLINE void count_message(struct fifo_end *end, const struct warp *self, bool is_awaited)
+{
+    if (self->group.index != 0)
+        return;
+    end->taken = self->cursor.messages + 1;
+    if (is_awaited)
+        end->fifo.awaited_head = end->fifo.step + self->cursor.messages + 1;
 }
 
 /*

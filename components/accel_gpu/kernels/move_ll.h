@@ -17,7 +17,7 @@ WEFT_INLINE struct outcome send_ll(launch_arguments *launch, struct warp *self,
         return (struct outcome){ NOT_YET, 1 };
     if (is_first && self->group.index == 0) {
         post_header(end, step, piece->instruction.tag ^ launch->signature, NULL);
-        end->taken = self->cursor.messages + 1;
+        count_message(end, self, false);
     }
     weft_send_lines(ll_lines_of(&end->fifo, step), address_of(piece, operands[0]),
                     piece->count * piece->instruction.size, weft_flag_of(step + 1), self->group);
@@ -106,9 +106,10 @@ WEFT_INLINE struct outcome receive_ll(launch_arguments *launch, struct warp *sel
         if (!--polls)
             return (struct outcome){ weft_ballot(readiness == OTHER_TAG) ? OTHER_TAG : NOT_YET, 0 };
     }
-    if (weft_lane_index() == 0 && arrive(end, step, self->group.warps)) {
-        end->taken = self->cursor.messages + 1;
-        give_slot_back(end, step);
+    if (weft_lane_index() == 0) {
+        if (arrive(end, step, self->group.warps))
+            give_slot_back(end, step);
+        count_message(end, self, false);
     }
     return (struct outcome){ READY, 0 };
 }

@@ -70,16 +70,16 @@ WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, b
             continue;
         struct fifo_end *end = &STATE->ends[operand.fifo];
         uint64_t step = end->fifo.step + self->cursor.messages;
+        bool needs_address = end->fifo.sends && (operand.place != WEFT_IN_SLOT || end->fifo.is_net);
+        count_message(end, self, needs_address);
         if (has_moved && !arrive(end, step, self->group.warps))
             continue;
-        end->taken = self->cursor.messages + 1;
         if (!end->fifo.sends) {
             give_slot_back(end, step);
             continue;
         }
         if (has_moved)
             weft_fence_release();
-        bool needs_address = operand.place != WEFT_IN_SLOT || end->fifo.is_net;
         post_header(end, step, instruction->tag ^ launch->signature,
                     needs_address ? STATE->pointers[weft_warp_index()][index] : NULL);
     }
