@@ -1,6 +1,7 @@
 /* The public calls that register buffers. */
 #include "api/attach.h"
 #include "api/group.h"
+#include "diagnosis/failure.h"
 
 weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void **handle)
 {
@@ -30,6 +31,8 @@ static weft_status run_window(struct weft_async_job *job)
 {
     struct weft_comm *comm = job->comm;
 
+    if (weft_comm_has_failed(comm))
+        return weft_comm_raise(comm);
     if (!weft_windows_need_no_exchange(comm))
         weft_wireup_resume(&comm->wireup, false);
     weft_status status = weft_attach_one_sided(comm);

@@ -5,6 +5,7 @@
 #include "api/attach.h"
 #include "api/connect.h"
 #include "api/group.h"
+#include "diagnosis/failure.h"
 #include "select/table.h"
 
 static weft_status check_query(const char *call, weft_comm *comm, const size_t *size)
@@ -99,10 +100,13 @@ static weft_status restore_buffers(struct weft_comm *comm)
     return status == WEFT_OK ? weft_comm_meet(comm) : status;
 }
 
+/* An earlier job of the group may have failed, and left the buffers half made. */
 static weft_status run_suspend(struct weft_async_job *job)
 {
     struct weft_comm *comm = job->comm;
 
+    if (weft_comm_has_failed(comm))
+        return weft_comm_raise(comm);
     comm->executor->drain(comm);
     comm->handle->suspended_bytes = 0;
     weft_status status = comm->executor->suspend ? free_buffers(comm) : WEFT_OK;
@@ -116,6 +120,8 @@ static weft_status run_resume(struct weft_async_job *job)
 {
     struct weft_comm *comm = job->comm;
 
+    if (weft_comm_has_failed(comm))
+        return weft_comm_raise(comm);
     weft_status status = comm->handle->has_freed_buffers ? restore_buffers(comm) : WEFT_OK;
     comm->handle->is_suspended = comm->handle->has_freed_buffers = false;
     if (status != WEFT_OK)

@@ -208,6 +208,18 @@ weft_status weft_window_open(struct weft_comm *comm, void *buffer, size_t bytes,
     return WEFT_OK;
 }
 
+/* A rank that has declined instead has taken no number, and the ranks must go on alike. */
+static void take_number_back(struct window *window, uint32_t number)
+{
+    struct weft_windows *windows = &window->comm->memory->windows;
+
+    pthread_mutex_lock(&windows->lock);
+    unlist(&windows->table, &window->by_number);
+    window->by_number = (struct weft_hash_node){ 0 };
+    windows->next_number = number;
+    pthread_mutex_unlock(&windows->lock);
+}
+
 weft_status weft_window_reserve(struct weft_comm *comm, struct weft_reservation reservation,
                                 struct weft_window **reserved)
 {
@@ -232,9 +244,9 @@ weft_status weft_window_reserve(struct weft_comm *comm, struct weft_reservation 
         *reserved = &window->shown;
         return WEFT_OK;
     }
-    weft_window_close(&window->shown);
-    /* A rank that has declined instead has taken no number, and the ranks must go on alike. */
-    comm->memory->windows.next_number = number;
+    /* Freeing waits for every kernel on the GPU, so the memory goes with its owner's other windows.
+     */
+    take_number_back(window, number);
     return status;
 }
 
