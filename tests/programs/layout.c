@@ -49,6 +49,7 @@ static void choose_nets(struct program *program, struct dice *dice)
         add_setting(program, "\"net\": {\"select\": \"tcp\"}");
     else
         add_setting(program, "\"net\": {\"select\": [\"shm\", \"tcp\"]}");
+    program->has_shm = strstr(program->settings, "shm");
 }
 
 static void choose_settings(struct program *program, struct dice *dice)
@@ -61,9 +62,11 @@ static void choose_settings(struct program *program, struct dice *dice)
         add_setting(program, "\"engine\": {\"message_bytes\": \"16K\"}");
     if (!program->gpu)
         return;
-    if (chance(dice, 25))
-        add_setting(program, chance(dice, 50) ? "\"gpu\": {\"pinned_fifos\": true}"
-                                              : "\"gpu\": {\"always_stage\": true}");
+    if (chance(dice, 25)) {
+        program->pins_fifos = chance(dice, 50);
+        add_setting(program, program->pins_fifos ? "\"gpu\": {\"pinned_fifos\": true}"
+                                                 : "\"gpu\": {\"always_stage\": true}");
+    }
     /* Each block of the double is a thread that spins. */
     snprintf(blocks, sizeof(blocks), "\"accel\": {\"%s\": {\"max_blocks\": %d}}", program->gpu,
              1 + pick(dice, program->shares_gpu ? 2 : 3));

@@ -180,8 +180,9 @@ struct program {
     struct place places[MOST_RANKS];
     const char *gpu; /* the vendor, or NULL */
     bool shares_gpu, uses_verbs, is_blocking;
-    bool has_signals;   /* whose handler holds the drivers up at random points */
-    char settings[512]; /* members of a JSON object */
+    bool has_shm, pins_fifos; /* pinned FIFOs are shared only where the net is shm */
+    bool has_signals;         /* whose handler holds the drivers up at random points */
+    char settings[512];       /* members of a JSON object */
 
     int ncomms, nwindows, nvolleys, ncalls;
     struct communicator comms[MOST_COMMS];

@@ -107,7 +107,7 @@ void add_exchange(struct generator *self, int comm)
     }
 }
 
-/* Within a host, a few bytes fit a FIFO without their receive. */
+/* Within a host, a few bytes fit a FIFO without their receive. Over a net, a send waits for it. */
 void add_unreceived_message(struct generator *self, int comm)
 {
     const struct communicator *members = comm_of(self, comm);
@@ -115,8 +115,9 @@ void add_unreceived_message(struct generator *self, int comm)
     int from = pick(&self->dice, members->size);
     int to = pick(&self->dice, members->size);
 
-    if (!members->on_gpu || from == to ||
-        places[members->ranks[from]].host != places[members->ranks[to]].host)
+    bool uses_net = places[members->ranks[from]].host != places[members->ranks[to]].host ||
+                    (self->program->pins_fifos && !self->program->has_shm);
+    if (!members->on_gpu || from == to || uses_net)
         return;
     self->event++;
     struct call *send = add_call(self, CALL_SEND, comm, from);
