@@ -32,7 +32,7 @@ const struct weft_param topo_params[] = {
       .aliases = "NCCL_NET_GDR_C2C", .help = "Whether the default gdr_level includes P2C." },
     { FIELD(pxn_disable), .type = WEFT_PARAM_BOOL, .default_text = "true",
       .aliases = "NCCL_PXN_DISABLE",
-      .help = "If false, `weft topo` shows paths through a relay GPU. Jobs never relay." },
+      .help = "If false, `weft topo` shows paths through a relay GPU. Sends never relay." },
     { FIELD(pxn_c2c), .type = WEFT_PARAM_BOOL, .default_text = "false", .aliases = "NCCL_PXN_C2C",
       .help = "Whether a relay may reach its NIC at P2C." },
     { FIELD(channel_bandwidth), .type = WEFT_PARAM_INT, .default_text = "14", .min = 1,

@@ -206,7 +206,7 @@ static json_object *describe(const struct weft_simulated_job *self)
     json_object *notes = weft_json_put(root, "notes", json_object_new_array());
     if (layout->nhosts > 1 && !layout->host_memory)
         weft_json_push(notes, json_object_new_string(
-                                  "PXN is off: a rank never relays through another rank's GPU."));
+                                  "PXN is off: a send never relays through another rank's GPU."));
     if (layout->nhosts > 1 && self->question.topology_file)
         weft_json_push(notes,
                        json_object_new_string("The NICs are the file's, before any fusing; the "
