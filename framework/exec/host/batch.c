@@ -14,6 +14,14 @@ static void count_waiter(const struct weft_comm_queue *queues, size_t count, int
         queues[i].comm->host->waiters += change;
 }
 
+/* The count is only a hint, so it can do without a locked instruction. */
+static void count_visit(struct weft_host_executor *host)
+{
+    unsigned visits = atomic_load_explicit(&host->visits, memory_order_relaxed);
+
+    atomic_store_explicit(&host->visits, visits + 1, memory_order_relaxed);
+}
+
 /* A hook is the application's code and may take any time, so the progress thread may step in. */
 static bool call_hooks(const struct weft_comm_queue *queues, size_t count)
 {
@@ -254,16 +262,21 @@ void weft_batch_issue(struct weft_batch *batch)
                                    &batch->completion);
         if (!batch->completion.is_held)
             weft_executor_progress(comm, comm->host->open_calls > queue->count);
-        if (batch->completion.is_request)
+        if (batch->completion.is_request) {
+            count_visit(comm->host);
             weft_progress_thread_unpark(comm->host);
+        }
         weft_executor_unlock(comm->host);
     }
 }
 
 bool weft_batch_test(struct weft_batch *batch)
 {
-    if (!weft_completion_has_ended(&batch->completion))
-        poll_all(batch->queues.items, batch->queues.count);
+    if (weft_completion_has_ended(&batch->completion))
+        return true;
+    for (size_t i = 0; i < batch->queues.count; i++)
+        count_visit(batch->queues.items[i].comm->host);
+    poll_all(batch->queues.items, batch->queues.count);
     return weft_completion_has_ended(&batch->completion);
 }
 

@@ -23,8 +23,9 @@ struct weft_progress_thread {
 struct weft_host_executor {
     _Atomic bool is_locked;
     _Atomic size_t open_calls, request_calls;
-    _Atomic int posters; /* threads that wait for the lock, and get it first */
-    _Atomic int waiters; /* threads in a wait, to whom the progress thread leaves it */
+    _Atomic int posters;     /* threads that wait for the lock, and get it first */
+    _Atomic int waiters;     /* threads in a wait, to whom the progress thread leaves it */
+    _Atomic unsigned visits; /* by the application, to start or test a request */
 
     struct weft_watch watch;
     struct weft_call_queue ordered;

@@ -7,6 +7,8 @@
 #define NAP_SECONDS 1e-3
 #define STAND_IN_NAP_SECONDS 4e-3
 #define NAPS_BEFORE_PARKING 100
+#define BUSY_CALLER_NAP_SECONDS 20e-6
+#define VISITS_OF_A_BUSY_CALLER 2 /* between two turns */
 
 static _Thread_local bool has_freed_its_comm;
 
@@ -65,7 +67,19 @@ static void rest(struct weft_progress_thread *thread, struct weft_waiter *waiter
 struct turns {
     struct weft_waiter waiter;
     int naps;
+    unsigned visits;
 };
+
+/* Such a caller moves the calls itself, and would only lose its lock and cache lines to a helper.
+ */
+static bool has_busy_caller(const struct weft_host_executor *host, struct turns *turns)
+{
+    unsigned visits = atomic_load_explicit(&host->visits, memory_order_relaxed);
+    bool is_busy = visits - turns->visits >= VISITS_OF_A_BUSY_CALLER;
+
+    turns->visits = visits;
+    return is_busy;
+}
 
 static void take_turn(struct weft_comm *comm, struct weft_progress_thread *thread,
                       struct turns *turns)
@@ -76,7 +90,9 @@ static void take_turn(struct weft_comm *comm, struct weft_progress_thread *threa
 
     if (has_work(comm) && !host->waiters && (!stands_in || host->is_in_callback)) {
         turns->naps = 0;
-        if (weft_executor_poll(comm))
+        if (has_busy_caller(host, turns))
+            nap(thread, BUSY_CALLER_NAP_SECONDS);
+        else if (weft_executor_poll(comm))
             turns->waiter = fresh;
         else
             rest(thread, &turns->waiter);
