@@ -62,7 +62,8 @@ static void fail_a_registration_beside_a_kernel(struct rank *self)
     weft_comm_abort(failing);
 }
 
-TEST(gpu_faults, a_registration_that_fails_waits_for_no_kernel_of_another_communicator)
+/* On a real GPU that kernel also holds up the start of the registration, before it can fail. */
+TEST(double_gpu, a_registration_that_fails_waits_for_no_kernel_of_another_communicator)
 {
     run_on_two_threads(fail_a_registration_beside_a_kernel);
 }
