@@ -7,6 +7,8 @@
 #include "programs/buffers.h"
 #include "programs/graphs.h"
 
+#define LAST_CALLS_SECONDS 20 /* ample on a loaded machine, and less than a run's patience */
+
 static bool is_driven_by(const struct program *program, int rank, int driver)
 {
     return program->places[rank].driver == driver;
@@ -125,6 +127,11 @@ static void destroy(struct run *run, const struct call *call)
     pthread_mutex_lock(&run->ranks[call->rank].lock);
     handle->is_destroyed = true;
     pthread_mutex_unlock(&run->ranks[call->rank].lock);
+    /* A stop may come while it waits for its last calls, when it can be given no timeout any more.
+     */
+    if (run->fault.kind == FAULT_STOP && !handle->is_stopped)
+        weft_comm_set_timeout(handle->comm,
+                              run->board->has_struck ? STOP_TIMEOUT_SECONDS : LAST_CALLS_SECONDS);
     succeeded(run, call, weft_comm_destroy(handle->comm));
     for (int window = 0; window < program->nwindows; window++)
         if (program->windows[window].comm == call->comm)
