@@ -29,6 +29,7 @@ static weft_status run_finalize(struct weft_async_job *job)
 
 weft_status weft_comm_finalize(weft_comm *comm)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm)
         return WEFT_OK;
     if (weft_comm_check_live(comm) != WEFT_OK)
@@ -44,6 +45,7 @@ weft_status weft_comm_finalize(weft_comm *comm)
 
 weft_status weft_comm_revoke(weft_comm *comm)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm)
         return WEFT_OK;
     weft_status status = weft_comm_check_made(comm);
@@ -93,21 +95,11 @@ weft_status weft_comm_destroy(weft_comm *comm)
     return status;
 }
 
-static bool hold_unless_freed(weft_comm *comm)
-{
-    size_t references = comm->references;
-
-    while (references &&
-           !atomic_compare_exchange_weak(&comm->references, &references, references + 1))
-        continue;
-    return references != 0;
-}
-
 weft_status weft_comm_abort(weft_comm *comm)
 {
     if (!comm || is_inherited(comm))
         return WEFT_OK;
-    if (!comm->generation || !hold_unless_freed(comm))
+    if (!comm->generation || !weft_comm_hold_unless_freed(comm))
         return weft_report(
             weft_fail(WEFT_INVALID_ARGUMENT, 0, "the communicator has been destroyed already"));
     weft_group_forget(comm);
@@ -149,6 +141,7 @@ weft_status weft_comm_device(const weft_comm *comm, int *device)
 
 weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm || !error)
         return weft_report_null(__func__, "comm or error");
     if (weft_comm_check_live(comm) != WEFT_OK)
@@ -168,6 +161,7 @@ weft_status weft_comm_get_async_error(weft_comm *comm, weft_status *error)
 
 weft_status weft_comm_set_timeout(weft_comm *comm, double seconds)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm)
         return weft_report_null(__func__, "comm");
     if (weft_check_timeout(__func__, seconds) != WEFT_OK)

@@ -46,6 +46,7 @@ weft_status weft_collective_with(enum weft_collective collective, const void *se
                                  weft_comm *comm, weft_stream stream,
                                  const struct weft_call_config *config)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     struct weft_call_config known = { 0 };
     bool has_data = collective != WEFT_BARRIER;
 

@@ -129,6 +129,7 @@ weft_status weft_inherit_config(const weft_comm *comm, weft_comm **child, const 
 weft_status weft_comm_split(weft_comm *comm, int color, int key, weft_comm **part,
                             const weft_config *config)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     weft_config in_effect;
 
     if (weft_inherit_config(comm, part, config, &in_effect) != WEFT_OK)
@@ -144,6 +145,7 @@ weft_status weft_comm_split(weft_comm *comm, int color, int key, weft_comm **par
 weft_status weft_comm_shrink(weft_comm *comm, const int excluded[], int count, weft_comm **rest,
                              const weft_config *config, int flags)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     weft_config in_effect;
 
     if (weft_inherit_config(comm, rest, config, &in_effect) != WEFT_OK)

@@ -6,6 +6,7 @@
 
 static weft_status submit(struct weft_task *task, weft_stream stream)
 {
+    WEFT_HOLD_UNTIL_RETURN(task->comm);
     task->stream = stream;
     weft_status status = weft_check_task(task);
     return status == WEFT_OK ? weft_submit_task(task) : weft_refuse(status);
@@ -140,6 +141,7 @@ static void spell_out(struct weft_call *call, const struct weft_layout *layout,
 
 static weft_status uneven(struct weft_task *task, const struct blocks *given, weft_stream stream)
 {
+    WEFT_HOLD_UNTIL_RETURN(task->comm);
     weft_comm *comm = task->comm;
     size_t few[4 * RANKS_ON_THE_STACK];
     size_t *many = NULL;

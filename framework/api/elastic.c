@@ -12,6 +12,7 @@
 
 weft_status weft_comm_get_failed_ranks(weft_comm *comm, int ranks[], int capacity, int *count)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm || !count || (!ranks && capacity > 0))
         return weft_report_null(__func__, "comm, ranks or count");
     weft_status status = weft_comm_check_made(comm);
@@ -78,6 +79,7 @@ static weft_status run_shrink(struct weft_async_job *job)
 weft_status weft_comm_shrink_to_survivors(weft_comm *comm, weft_comm **rest, int old_ranks[],
                                           const weft_config *config)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     weft_config in_effect;
 
     if (weft_inherit_config(comm, rest, config, &in_effect) != WEFT_OK)
@@ -96,6 +98,7 @@ weft_status weft_comm_shrink_to_survivors(weft_comm *comm, weft_comm **rest, int
 
 weft_status weft_comm_get_unique_id(weft_comm *comm, weft_unique_id *id)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm || !id)
         return weft_report_null(__func__, "comm or id");
     weft_status status = weft_comm_check_made(comm);
@@ -198,6 +201,7 @@ static weft_status check_growth(const weft_comm *comm, int nranks, const weft_un
 weft_status weft_comm_grow(weft_comm *comm, int nranks, const weft_unique_id *id, int rank,
                            weft_comm **grown, const weft_config *config)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     weft_config in_effect = WEFT_CONFIG_INITIALIZER;
 
     if (!grown)

@@ -60,4 +60,26 @@ void weft_handle_stop(struct weft_comm *comm, enum weft_presence how);
 /** Fill in the operator and scalar of @p task from what the application passed. */
 weft_status weft_resolve_op(struct weft_task *task);
 
+/** Returns @p comm, or NULL if it is NULL or has been freed. */
+static inline struct weft_comm *weft_comm_hold_unless_freed(struct weft_comm *comm)
+{
+    size_t references = comm ? comm->references : 0;
+
+    while (references &&
+           !atomic_compare_exchange_weak(&comm->references, &references, references + 1))
+        continue;
+    return references ? comm : NULL;
+}
+
+static inline void weft_comm_release_held(struct weft_comm *const *held)
+{
+    if (*held)
+        weft_comm_release(*held);
+}
+
+/** First in a public call: an abort on another thread then frees @p comm only after its return. */
+#define WEFT_HOLD_UNTIL_RETURN(comm)                                                               \
+    struct weft_comm *held_comm __attribute__((cleanup(weft_comm_release_held), unused)) =         \
+        weft_comm_hold_unless_freed((struct weft_comm *)(comm))
+
 #endif

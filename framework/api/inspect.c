@@ -50,6 +50,7 @@ static json_object *describe_accel(const struct weft_module *accel)
 
 weft_status weft_inspect_comm(weft_comm *comm, char **json)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm || !json)
         return weft_report_null(__func__, "comm or json");
     if (weft_comm_check_live(comm) != WEFT_OK)

@@ -54,6 +54,7 @@ static weft_status check_target(struct weft_comm *comm, const struct weft_call *
 
 static weft_status submit(struct weft_call call, struct weft_comm *comm, weft_stream stream)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     struct weft_task task = { .comm = comm, .call = call, .stream = stream };
 
     weft_status status = weft_check_task(&task);

@@ -38,6 +38,7 @@ static bool takes_proposals(const struct weft_table *table)
 weft_status weft_comm_set_proposal(weft_comm *comm, struct weft_proposal *proposal,
                                    bool *is_possible)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm || !is_possible)
         return weft_report_null(__func__, "comm or is_possible");
     weft_status status = weft_comm_check_made(comm);

@@ -30,6 +30,7 @@ static struct weft_user_op *find(const struct weft_comm *comm, weft_red_op op)
 weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar, weft_datatype type,
                                            weft_scalar_residence residence, weft_comm *comm)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     static _Atomic unsigned made; /* across communicators, so that a mix-up is caught */
 
     if (!op || !scalar || !comm)
@@ -59,6 +60,7 @@ weft_status weft_red_op_create_pre_mul_sum(weft_red_op *op, void *scalar, weft_d
 
 weft_status weft_red_op_destroy(weft_red_op op, weft_comm *comm)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (weft_report_unless_live(__func__, comm) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     struct weft_user_op *user = find(comm, op);

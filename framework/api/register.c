@@ -5,6 +5,7 @@
 
 weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void **handle)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     struct weft_registration *registration = NULL;
 
     if (!comm || !handle)
@@ -18,6 +19,7 @@ weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void
 
 weft_status weft_comm_deregister(weft_comm *comm, void *handle)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (weft_report_unless_live(__func__, comm) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     if (!handle || weft_mr_cache_remove(&comm->memory->mr_cache, handle))
@@ -46,6 +48,7 @@ static weft_status run_window(struct weft_async_job *job)
 weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t bytes,
                                       weft_window **window, int flags)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm || !buffer || !window)
         return weft_refuse(weft_report_null(__func__, "comm, buffer or window"));
     *window = NULL;
@@ -69,6 +72,7 @@ weft_status weft_comm_window_register(weft_comm *comm, void *buffer, size_t byte
 
 weft_status weft_comm_window_deregister(weft_comm *comm, weft_window *window)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (weft_report_unless_live(__func__, comm) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
     if (!window)

@@ -205,6 +205,7 @@ weft_status weft_run_without_blocking(struct weft_batch *batch)
 
 weft_status weft_comm_set_wait_hook(weft_comm *comm, weft_wait_hook *hook, void *argument)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm)
         return weft_report_null(__func__, "comm");
     weft_status status = weft_comm_check_usable(comm);

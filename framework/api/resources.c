@@ -37,6 +37,7 @@ static int team_size_of(const struct weft_comm *comm)
 
 weft_status weft_comm_get_properties(weft_comm *comm, struct weft_comm_properties *properties)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     weft_status status = check_query(__func__, comm, (const size_t *)properties);
     if (status != WEFT_OK)
         return status;
@@ -60,6 +61,7 @@ weft_status weft_comm_get_properties(weft_comm *comm, struct weft_comm_propertie
 
 weft_status weft_comm_memory_stats(weft_comm *comm, struct weft_memory_stats *stats)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     weft_status status = check_query(__func__, comm, (const size_t *)stats);
     if (status == WEFT_OK && comm->handle->jobs)
         status = weft_report(weft_comm_check_usable(comm));
@@ -142,6 +144,7 @@ static weft_status submit(weft_comm *comm, weft_status (*run)(struct weft_async_
 
 weft_status weft_comm_suspend(weft_comm *comm)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm)
         return weft_refuse(weft_report_null(__func__, "comm"));
     weft_status status = weft_comm_check_ready(comm);
@@ -150,6 +153,7 @@ weft_status weft_comm_suspend(weft_comm *comm)
 
 weft_status weft_comm_resume(weft_comm *comm)
 {
+    WEFT_HOLD_UNTIL_RETURN(comm);
     if (!comm)
         return weft_refuse(weft_report_null(__func__, "comm"));
     if (weft_comm_check_live(comm) != WEFT_OK)

@@ -1,4 +1,5 @@
 /* Communicators made from others, and ended in every way. */
+#include <pthread.h>
 #include <signal.h>
 #include <weft/inspect.h>
 #include <weft/resources.h>
@@ -156,4 +157,35 @@ TEST(lifecycle, spare_ids_are_closed_and_finalizing_twice_is_refused)
     struct resources before = resources_held();
     use_one_of_three_ids();
     job_expect_resources(before, 10);
+}
+
+static void *call_until_refused(void *comm)
+{
+    int value = 1;
+    weft_status status = WEFT_OK;
+
+    while (status != WEFT_INVALID_ARGUMENT) {
+        weft_group_start();
+        weft_all_reduce(&value, &value, 1, WEFT_INT32, WEFT_MAX, comm, NULL);
+        status = weft_group_end();
+    }
+    CHECK_HAS(weft_get_last_error(NULL), "has been destroyed");
+    return NULL;
+}
+
+/* With more threads than cores, the abort finds some of them just inside a call. */
+TEST(lifecycle, an_abort_may_come_at_any_instant_of_another_threads_call)
+{
+    pthread_t callers[8];
+    weft_comm *comm;
+
+    for (int round = 0; round < 400; round++) {
+        REQUIRE_OK(weft_comm_init_all(&comm, 1, (int[]){ WEFT_DEVICE_HOST }));
+        for (size_t i = 0; i < LENGTH(callers); i++)
+            REQUIRE(pthread_create(&callers[i], NULL, call_until_refused, comm) == 0);
+        usleep(1000);
+        REQUIRE_OK(weft_comm_abort(comm));
+        for (size_t i = 0; i < LENGTH(callers); i++)
+            pthread_join(callers[i], NULL);
+    }
 }

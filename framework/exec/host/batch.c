@@ -133,16 +133,13 @@ weft_status weft_run_alone(struct weft_task *task)
 
     if (weft_call_is_p2p(&task->call) && check_sends_to_self(comm, task, 1) != WEFT_OK)
         return WEFT_INVALID_USAGE;
-    weft_comm_hold(comm);
     weft_executor_lock(comm->host);
     weft_executor_post(&call, task, &completion);
     poll_briefly(comm, &completion);
     weft_executor_unlock(comm->host);
     if (!weft_completion_has_ended(&completion))
         wait_for(&completion, &(struct weft_comm_queue){ .comm = comm }, 1, INFINITY, true);
-    weft_status status = result_of(&completion);
-    weft_comm_release(comm);
-    return status;
+    return result_of(&completion);
 }
 
 static weft_status keep_layout(struct weft_task *task)

@@ -26,7 +26,7 @@ static inline bool weft_are_peers(const struct weft_comm *a, const struct weft_c
     return memcmp(&a->wireup.id, &b->wireup.id, sizeof(struct weft_id)) == 0;
 }
 
-/** Run @p task on this thread, allocating nothing. */
+/** Run @p task on this thread, allocating nothing. The caller holds its communicator. */
 weft_status weft_run_alone(struct weft_task *task);
 
 weft_status weft_batch_add(struct weft_batch *batch, const struct weft_task *task);
