@@ -39,12 +39,17 @@ static inline void publish_flag(struct dda_host *host)
     publish(host, slot_of(host, own_rank(host), rank_count(host)));
 }
 
-/* A line that nobody needs would still be taken from its writer. */
+/*
+ * A short block's lines come side by side, and a longer one's first starts the CPU's own prefetch.
+ * A line that nobody needs would still be taken from its writer.
+ */
 static inline __attribute__((always_inline)) void prefetch_data(const struct dda_host *host,
                                                                 const struct dda_slot *slot)
 {
-    if (host->block_bytes > DDA_WITH_FLAG_BYTES)
-        __builtin_prefetch((const char *)slot + 64);
+    size_t end = host->block_bytes <= DDA_BESIDE_FLAG_BYTES ? host->block_bytes : 64;
+
+    for (size_t at = DDA_WITH_FLAG_BYTES; at < end; at += 64)
+        __builtin_prefetch(slot->contents + at);
 }
 
 static inline weft_status await_round(struct dda_host *host, struct weft_progress *progress)
@@ -74,9 +79,10 @@ static inline __attribute__((always_inline)) void claim_next_slot(const struct d
 {
     struct dda_slot *slot = dda_slot_at(host->peers.of[own_rank(host)].segment,
                                         host->peers.chunk_bytes, host->round + 1, rank_count(host));
+    const char *end = dda_slot_data(slot, host->block_bytes) + host->block_bytes;
 
-    for (size_t at = 0; at < host->block_bytes; at += 64)
-        __builtin_prefetch(dda_slot_data(slot, host->block_bytes) + at, 1);
+    for (const char *line = (const char *)slot + 64; line < end; line += 64)
+        __builtin_prefetch(line, 1);
 }
 
 #endif

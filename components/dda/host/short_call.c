@@ -53,6 +53,7 @@ static void linger(const struct dda_host *host)
                 return;
             weft_cpu_relax();
         }
+        prefetch_data(host, slot);
     }
 }
 
@@ -121,5 +122,7 @@ weft_status dda_short_progress(struct dda_host *host, struct weft_progress *prog
         reduce_blocks(host);
     else
         copy_blocks(host);
+    if (rank_count(host) == 2)
+        claim_next_slot(host);
     return WEFT_OK;
 }
