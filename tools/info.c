@@ -32,7 +32,7 @@ static void print_components(json_object *runtime)
 static const char *value_of(json_object *parameter, char buffer[32])
 {
     json_object *value = json_object_object_get(parameter, "value");
-    uint64_t size = json_object_get_uint64(value);
+    uint64_t size = (uint64_t)json_object_get_int64(value);
     const char *suffix = " KMGT";
 
     if (!json_object_is_type(value, json_type_int) || !strstr(text_of(parameter, "takes"), "bytes"))

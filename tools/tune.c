@@ -202,10 +202,11 @@ static weft_status tune_collective(struct tuner *self, const struct perf_options
                      number_of(self->facts, "hosts"), bytes);
             rule = add_rule(self, self->rules, key, self->candidates[winner].name);
             json_object_object_add(rule, "collective", json_object_new_string(collective));
-            json_object_object_add(rule, "min_bytes", json_object_new_uint64(bytes / 2));
+            json_object_object_add(rule, "min_bytes", json_object_new_int64((int64_t)(bytes / 2)));
         }
         if (winner)
-            json_object_object_add(rule, "max_bytes", json_object_new_uint64(2 * bytes - 1));
+            json_object_object_add(rule, "max_bytes",
+                                   json_object_new_int64((int64_t)(2 * bytes - 1)));
         previous = winner;
     }
     return status;

@@ -160,7 +160,7 @@ static weft_status parse(const char *text, const char *name, json_object **root)
     size_t length = strlen(text);
     *root = json_tokener_parse_ex(tokener, text, (int)length + 1);
     enum json_tokener_error error = json_tokener_get_error(tokener);
-    size_t stop = json_tokener_get_parse_end(tokener);
+    size_t stop = (size_t)tokener->char_offset;
     json_tokener_free(tokener);
 
     int line = 1 + count_lines(text, text + (stop < length ? stop : length));

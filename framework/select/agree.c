@@ -42,7 +42,7 @@ static void write_digests(const struct weft_comm *comm, FILE *terms)
             if (table->choices.items[i].module == module)
                 digest = digest_of(&table->choices.items[i], digest);
         snprintf(key, sizeof(key), "the digest of the offers of %s", module->name);
-        weft_write_term(terms, key, json_object_new_uint64(digest));
+        weft_write_term(terms, key, json_object_new_int64((int64_t)digest));
     }
 }
 

@@ -21,7 +21,8 @@ json_object *weft_choice_json(const struct weft_choice *choice)
     weft_json_put_text(json, "rule", choice->picked_by ? choice->picked_by->origin : NULL);
     weft_json_put_int(json, "min_bytes", (int64_t)offer->min_bytes);
     weft_json_put(json, "max_bytes",
-                  offer->max_bytes > INT64_MAX ? NULL : json_object_new_uint64(offer->max_bytes));
+                  offer->max_bytes > INT64_MAX ? NULL
+                                               : json_object_new_int64((int64_t)offer->max_bytes));
     if (weft_offer_is_lossy(offer))
         weft_json_put(json, "max_error", weft_json_real(offer->max_error, "%.17g"));
     return json;

@@ -42,7 +42,8 @@ static json_object *add_event(json_object *trace, const char *phase, const char 
     json_object_object_add(event, "name", json_object_new_string(name));
     json_object_object_add(event, "ph", json_object_new_string(phase));
     json_object_object_add(event, "pid", json_object_new_int64(rank + 1));
-    json_object_object_add(event, "tid", json_object_new_uint64(((job + 1) << 21) + (size_t)rank));
+    json_object_object_add(event, "tid",
+                           json_object_new_int64((int64_t)(((job + 1) << 21) + (size_t)rank)));
     json_object_array_add(trace, event);
     return event;
 }
