@@ -133,7 +133,7 @@ static bool give_up(struct weft_batch *batch, void (*call)(struct weft_completio
     /* The communicators are certain to be there only before the batch is let go. */
     for (size_t i = 0; i < batch->queues.count && !weft_completion_has_ended(&batch->completion);
          i++)
-        sem_post(&batch->queues.items[i].comm->host->thread.wake);
+        weft_semaphore_post(&batch->queues.items[i].comm->host->thread.wake);
     return atomic_fetch_sub_explicit(&batch->completion.pending, 1, memory_order_acq_rel) == 1;
 }
 

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/hash.h"
@@ -50,7 +51,8 @@ static int own_numa_node(void)
     cpu_set_t cpus;
     char path[64];
 
-    if (getcpu(NULL, &node) != 0 || sched_getaffinity(0, sizeof(cpus), &cpus) != 0)
+    if (syscall(SYS_getcpu, NULL, &node, NULL) != 0 ||
+        sched_getaffinity(0, sizeof(cpus), &cpus) != 0)
         return -1;
     for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, &cpus))

@@ -14,14 +14,12 @@ static struct writer {
     bool is_running, is_awaited;
     uint64_t begun, ended; /* rounds */
     double begun_at;
-} writer = { .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
+} writer;
 
 /* With the lock. False once @p deadline has passed. */
 static bool wait_until(double deadline)
 {
-    struct timespec time = weft_timespec(deadline);
-
-    return pthread_cond_clockwait(&writer.changed, &writer.lock, CLOCK_MONOTONIC, &time) == 0;
+    return weft_cond_wait_until(&writer.changed, &writer.lock, deadline);
 }
 
 /* Where the list points to @p wanted, or else to its end. */
@@ -144,14 +142,15 @@ __attribute__((destructor)) static void finish_at_exit(void)
     sync_within(PATIENCE_AT_EXIT_SECONDS);
 }
 
-/* A forked child has neither the thread nor the files. */
-static void forget_in_child(void)
+/* Also for a forked child, which has neither the thread nor the files. */
+static void start_afresh(void)
 {
-    writer =
-        (struct writer){ .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
+    writer = (struct writer){ .lock = PTHREAD_MUTEX_INITIALIZER };
+    weft_cond_init(&writer.changed);
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+__attribute__((constructor)) static void initialize(void)
 {
-    pthread_atfork(NULL, NULL, forget_in_child);
+    start_afresh();
+    pthread_atfork(NULL, NULL, start_afresh);
 }

@@ -86,11 +86,11 @@ static struct weft_control *new_control(const struct weft_control_setup *setup,
     *made = (struct weft_control){ .setup = *setup,
                                    .hub = mailbox->hub,
                                    .mailbox = mailbox,
-                                   .changed = PTHREAD_COND_INITIALIZER,
                                    .names = names ? calloc(nranks, sizeof(int)) : NULL,
                                    .peers = calloc(nranks, sizeof(*made->peers)),
                                    .mail_end = &made->mail,
                                    .first_failed = -1 };
+    weft_cond_init(&made->changed);
     if (!made->peers || (names && !made->names)) {
         free_control(made);
         return NULL;
@@ -209,15 +209,14 @@ bool weft_control_peek(struct weft_control *control, int peer, uint32_t tag, voi
 struct weft_frame *weft_control_receive(struct weft_control *control, int peer, uint32_t tag,
                                         double seconds)
 {
-    struct timespec until = weft_timespec(seconds > 0 ? weft_now() + seconds : 0);
+    double deadline = seconds > 0 ? weft_now() + seconds : 0;
     struct weft_frame *frame;
 
     weft_control_lock(control);
     while (!(frame = take_mail(control, peer, tag)) && seconds > 0 &&
            (peer < 0 || !weft_is_gone(control->peers[peer].presence)) &&
            weft_error_status(&control->setup.health->failure) == WEFT_OK &&
-           pthread_cond_clockwait(&control->changed, &control->hub->lock, CLOCK_MONOTONIC,
-                                  &until) == 0)
+           weft_cond_wait_until(&control->changed, &control->hub->lock, deadline))
         continue;
     weft_control_unlock(control);
     return frame;
@@ -230,11 +229,11 @@ uint64_t weft_control_events(struct weft_control *control)
 
 void weft_control_wait(struct weft_control *control, uint64_t seen, double seconds)
 {
-    struct timespec until = weft_timespec(weft_now() + MAX(seconds, 0));
+    double deadline = weft_now() + MAX(seconds, 0);
 
     weft_control_lock(control);
-    while (control->events == seen && pthread_cond_clockwait(&control->changed, &control->hub->lock,
-                                                             CLOCK_MONOTONIC, &until) == 0)
+    while (control->events == seen &&
+           weft_cond_wait_until(&control->changed, &control->hub->lock, deadline))
         continue;
     weft_control_unlock(control);
 }
@@ -312,7 +311,7 @@ static bool has_said_goodbye(const struct weft_control *control)
 
 void weft_control_close(struct weft_control *control)
 {
-    struct timespec until = weft_timespec(weft_now() + FLUSH_SECONDS);
+    double deadline = weft_now() + FLUSH_SECONDS;
 
     if (!control)
         return;
@@ -320,8 +319,7 @@ void weft_control_close(struct weft_control *control)
     weft_control_lock(control);
     control->is_closing = true;
     weft_contacts_notify(control, WEFT_FRAME_GOODBYE, 0, NULL, 0);
-    while (!has_said_goodbye(control) &&
-           pthread_cond_clockwait(&hub->turned, &hub->lock, CLOCK_MONOTONIC, &until) == 0)
+    while (!has_said_goodbye(control) && weft_cond_wait_until(&hub->turned, &hub->lock, deadline))
         continue;
     while (control->running_handlers)
         pthread_cond_wait(&hub->turned, &hub->lock);

@@ -84,8 +84,8 @@ static weft_status find_or_start_hub(const struct weft_address *address, struct 
                               .address = *address,
                               .beacon = -1,
                               .doorbell = -1,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .turned = PTHREAD_COND_INITIALIZER };
+                              .lock = PTHREAD_MUTEX_INITIALIZER };
+    weft_cond_init(&hub->turned);
     weft_status status = start_hub(hub);
     if (status == WEFT_OK)
         hubs = *found = hub;
@@ -174,11 +174,11 @@ static bool is_hanging_up(const struct weft_hub *hub)
 /* A caller may count on having the descriptors back, unless a peer is slow to answer. */
 static void await_hang_ups(struct weft_hub *hub)
 {
-    struct timespec until = weft_timespec(weft_now() + HANG_UP_SECONDS);
+    double deadline = weft_now() + HANG_UP_SECONDS;
 
     pthread_mutex_lock(&hub->lock);
     while (hub->users > 1 && is_hanging_up(hub) &&
-           pthread_cond_clockwait(&hub->turned, &hub->lock, CLOCK_MONOTONIC, &until) == 0)
+           weft_cond_wait_until(&hub->turned, &hub->lock, deadline))
         continue;
     pthread_mutex_unlock(&hub->lock);
 }

@@ -1,6 +1,5 @@
 /* Tagged messages are all accounted for, and what is kept of them has a bound. */
-#include <malloc.h>
-
+#include "conformance/resources.h"
 #include "engine/requests.h"
 
 #define MIB ((size_t)1 << 20)
@@ -26,13 +25,6 @@ TEST(tags, a_send_that_is_never_received_fails_a_destroy)
     CHECK_HAS(test_log(), "rank 1 has made 2 tagged sends to rank 0, which ends after 1 receives");
 }
 
-static size_t heap_bytes(void)
-{
-    struct mallinfo2 heap = mallinfo2();
-
-    return heap.uordblks + heap.hblkhd;
-}
-
 /* The open receive keeps rank 0 reading, though it takes no message for a while. */
 static void consume_slowly(struct rank *self)
 {
@@ -52,12 +44,12 @@ static void consume_slowly(struct rank *self)
         REQUIRE_OK(weft_send_tagged(&last, 1, WEFT_INT8, 0, 2, self->comm));
         return;
     }
-    size_t before = heap_bytes();
+    size_t before = heap_held().in_use;
     START(&other_tag, weft_recv_tagged(&last, 1, WEFT_INT8, 1, 2, NULL, self->comm));
     AWAIT(*sent >= 64);
     weft_sleep(0.5);
-    CHECKF(*sent == 64 && heap_bytes() < before + 70 * MIB, "%d were sent, and %zu MiB are held",
-           *sent, heap_bytes() / MIB);
+    CHECKF(*sent == 64 && heap_held().in_use < before + 70 * MIB,
+           "%d were sent, and %zu MiB are held", *sent, heap_held().in_use / MIB);
     for (int i = 0; i < MESSAGES; i++) {
         REQUIRE_OK(weft_recv_tagged(data, MIB, WEFT_INT8, 1, 1, NULL, self->comm));
         REQUIRE(data[0] == i && data[MIB / sizeof(int) - 1] == i);

@@ -68,7 +68,7 @@ static const struct mutant mutants[] = {
 
     { "dies of SIGPIPE", "MSG_NOSIGNAL", "0", "closed_link", "killed by SIGPIPE" },
     { "ignores SIGPIPE for the whole process", OPENS, OPENS "signal(SIGPIPE, SIG_IGN);", "devices",
-      "how its process takes SIGPIPE" },
+      "how its process takes signal 13 (Broken pipe)" },
     { "exits when its peer goes", CLOSED, "exit(0);", "closed_link", "it exited with status 0" },
     { "gives no cause", CLOSED, "return WEFT_REMOTE_ERROR;", "closed_link",
       "test() fails with no reason" },

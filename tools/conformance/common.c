@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -106,7 +105,7 @@ enum holding {
 static void measure(long amounts[HOLDINGS])
 {
     struct resources held = resources_held();
-    struct mallinfo2 heap = mallinfo2();
+    struct heap heap = heap_held();
     FILE *statm = fopen("/proc/self/statm", "re");
     char line[128] = "";
 
@@ -115,8 +114,8 @@ static void measure(long amounts[HOLDINGS])
     amounts[DESCRIPTORS] = held.descriptors;
     amounts[RUNNING_THREADS] = held.threads;
     amounts[SEGMENTS] = held.segments;
-    amounts[HEAP] = (long)(heap.uordblks + heap.hblkhd);
-    amounts[PAGES] = strtol(line, NULL, 10) - (long)(heap.arena + heap.hblkhd) / getpagesize();
+    amounts[HEAP] = (long)heap.in_use;
+    amounts[PAGES] = strtol(line, NULL, 10) - (long)heap.mapped / getpagesize();
 }
 
 /* On a thread that then ends, which gives the allocator's caches back. */

@@ -191,12 +191,6 @@ static void outlives_a_peer_process_that_is_killed(const struct subject *subject
     weft_instance_close(instance);
 }
 
-static size_t heap_bytes(void)
-{
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
-}
-
 static size_t mapped_bytes(void)
 {
     FILE *file = fopen("/proc/self/statm", "re");
@@ -233,17 +227,17 @@ static void expect_no_growth(const struct net *net, void (*cycle)(const struct n
     for (int batch = 0; batch < MOST_BATCHES &&
                         !net_holds_everywhere(net, least[0] < LEAST_BLOCK_BYTES && least[1] <= 0);
          batch++) {
-        size_t before[2] = { heap_bytes(), mapped_bytes() };
+        size_t before[2] = { heap_held().in_use, mapped_bytes() };
         pthread_t thread;
         REQUIRE(pthread_create(&thread, NULL, run_batch, &(struct batch){ net, cycle }) == 0 &&
                 pthread_join(thread, NULL) == 0);
         usleep((useconds_t)batch * PAUSE_STEP_US);
-        least[0] = MIN(least[0], (long)(heap_bytes() - before[0]) / CYCLES);
+        least[0] = MIN(least[0], (long)(heap_held().in_use - before[0]) / CYCLES);
         least[1] = MIN(least[1], (long)(mapped_bytes() - before[1]) / CYCLES);
     }
     CHECKF(least[0] < LEAST_BLOCK_BYTES, "%s leaks %ld bytes of the heap", what, least[0]);
     /* A sanitizer has a heap of its own, and holds on to what is freed. */
-    CHECKF(least[1] <= 0 || least[0] >= LEAST_BLOCK_BYTES || !heap_bytes(),
+    CHECKF(least[1] <= 0 || least[0] >= LEAST_BLOCK_BYTES || !heap_held().in_use,
            "%s leaks %ld mapped bytes", what, least[1]);
 }
 

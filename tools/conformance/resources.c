@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <linux/netlink.h>
+#include <malloc.h>
 #include <rdma/rdma_netlink.h>
 #include <stdio.h>
 #include <string.h>
@@ -128,4 +129,16 @@ struct resources resources_held(void)
 
     count_rdma(held.rdma, sizeof(held.rdma));
     return held;
+}
+
+struct heap heap_held(void)
+{
+#if __GLIBC_PREREQ(2, 33)
+    struct mallinfo2 info = mallinfo2();
+#else
+    struct mallinfo info = mallinfo(); /* right up to 2 GiB */
+#endif
+
+    return (struct heap){ .in_use = (size_t)info.uordblks + (size_t)info.hblkhd,
+                          .mapped = (size_t)info.arena + (size_t)info.hblkhd };
 }

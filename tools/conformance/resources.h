@@ -2,6 +2,8 @@
 #ifndef WEFT_CONFORMANCE_RESOURCES_H
 #define WEFT_CONFORMANCE_RESOURCES_H
 
+#include <stddef.h>
+
 struct resources {
     int descriptors, threads;
     int segments;  /* mappings of shared memory */
@@ -9,5 +11,12 @@ struct resources {
 };
 
 struct resources resources_held(void);
+
+/** What malloc holds, in bytes. */
+struct heap {
+    size_t in_use, mapped;
+};
+
+struct heap heap_held(void);
 
 #endif

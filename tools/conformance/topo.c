@@ -257,9 +257,10 @@ JOB_CHECK(check_description)
         bool is_there = false;
         for (size_t i = 0; i < nports; i++)
             is_there |=
-                strcmp(text_of(item_of(machine, "nodes",
-                                       json_object_get_uint64(item_of(machine, "nic_nodes", i))),
-                               "name"),
+                strcmp(text_of(
+                           item_of(machine, "nodes",
+                                   (size_t)json_object_get_int64(item_of(machine, "nic_nodes", i))),
+                           "name"),
                        self->names[port]) == 0;
         EXPECT(is_there, "describe() has no port named %s", self->names[port]);
     }

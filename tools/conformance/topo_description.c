@@ -33,8 +33,8 @@ static bool has(json_object *object, const char *place, const char *key, json_ty
 
 static bool is_index(json_object *number, size_t count)
 {
-    return json_object_is_type(number, json_type_int) && json_object_get_uint64(number) < count &&
-           json_object_get_int64(number) >= 0;
+    return json_object_is_type(number, json_type_int) &&
+           (size_t)json_object_get_int64(number) < count && json_object_get_int64(number) >= 0;
 }
 
 static bool names_node(json_object *machine, json_object *number, const char *place,
@@ -43,7 +43,8 @@ static bool names_node(json_object *machine, json_object *number, const char *pl
     if (!expect(is_index(number, length_of(machine, "nodes")), "%s is no index into \"nodes\"",
                 place))
         return false;
-    const char *found = text_of(item_of(machine, "nodes", json_object_get_uint64(number)), "kind");
+    const char *found =
+        text_of(item_of(machine, "nodes", (size_t)json_object_get_int64(number)), "kind");
     return expect(!kind || strcmp(found, kind) == 0, "%s names a node of kind \"%s\", not \"%s\"",
                   place, found, kind);
 }

@@ -93,7 +93,8 @@ static void run_and_compare(void (*run)(const void *), const void *argument)
     for (int number = 1; number <= SIGSYS; number++)
         test_check(before.handlers[number] == after.handlers[number] &&
                        sigismember(&before.blocked, number) == sigismember(&after.blocked, number),
-                   NULL, 0, "it changed how its process takes SIG%s", sigabbrev_np(number));
+                   NULL, 0, "it changed how its process takes signal %d (%s)", number,
+                   strsignal(number));
     test_check(strcmp(before.directory, after.directory) == 0, NULL, 0,
                "it changed the working directory");
     fflush(stdout);

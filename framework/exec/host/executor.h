@@ -2,8 +2,7 @@
 #ifndef WEFT_EXEC_HOST_EXECUTOR_H
 #define WEFT_EXEC_HOST_EXECUTOR_H
 
-#include <semaphore.h>
-
+#include "base/semaphore.h"
 #include "exec/host/p2p.h"
 #include "exec/host/plan_runner.h"
 #include "exec/host/tagged.h"
@@ -14,7 +13,7 @@
 
 struct weft_progress_thread {
     pthread_t id;
-    sem_t wake;
+    struct weft_semaphore wake;
     _Atomic bool exists, must_stop;
     bool is_parked; /* under the executor's lock: it sleeps until it is woken */
 };

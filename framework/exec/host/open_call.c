@@ -71,7 +71,7 @@ static void hand_to_progress_thread(struct weft_host_executor *host,
     completion->next = host->to_notify;
     while (!atomic_compare_exchange_weak(&host->to_notify, &completion->next, completion))
         continue;
-    sem_post(&host->thread.wake);
+    weft_semaphore_post(&host->thread.wake);
 }
 
 void weft_call_end(struct weft_open_call *call, bool has_failed)

@@ -15,12 +15,9 @@ static _Thread_local bool has_freed_its_comm;
 /* Returns whether it was woken. */
 static bool nap(struct weft_progress_thread *thread, double seconds)
 {
-    struct timespec until = weft_timespec(weft_now() + seconds);
-    bool woken = sem_clockwait(&thread->wake, CLOCK_MONOTONIC, &until) == 0;
+    struct timespec limit = weft_timespec(seconds);
 
-    while (woken && sem_trywait(&thread->wake) == 0)
-        continue;
-    return woken;
+    return weft_semaphore_wait(&thread->wake, &limit);
 }
 
 static bool has_work(const struct weft_comm *comm)
@@ -36,13 +33,13 @@ static void park(struct weft_comm *comm, struct weft_progress_thread *thread)
     bool parks = thread->is_parked = !has_work(comm);
     weft_executor_unlock(host);
     if (parks)
-        sem_wait(&thread->wake);
+        weft_semaphore_wait(&thread->wake, NULL);
 }
 
 static void unpark(struct weft_progress_thread *thread)
 {
     if (thread->is_parked)
-        sem_post(&thread->wake);
+        weft_semaphore_post(&thread->wake);
     thread->is_parked = false;
 }
 
@@ -123,7 +120,6 @@ static weft_status start(struct weft_comm *comm, struct weft_progress_thread *th
         return WEFT_OK;
     weft_executor_lock(comm->host);
     if (!thread->exists) {
-        sem_init(&thread->wake, 0, 0);
         status = weft_thread_start(&thread->id, name, run, comm);
         thread->exists = status == WEFT_OK;
     }
@@ -185,7 +181,7 @@ static void stop(struct weft_progress_thread *thread)
         return;
     }
     thread->must_stop = true;
-    sem_post(&thread->wake);
+    weft_semaphore_post(&thread->wake);
     pthread_join(thread->id, NULL);
 }
 
