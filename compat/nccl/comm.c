@@ -75,6 +75,11 @@ static weft_status write_settings(const ncclConfig_t *config, struct translation
     return status;
 }
 
+static bool is_count_or_undefined(int value)
+{
+    return value > 0 || value == NCCL_CONFIG_UNDEF_INT;
+}
+
 static weft_status translate(const ncclConfig_t *given, struct translation *to)
 {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
@@ -91,6 +96,11 @@ static weft_status translate(const ncclConfig_t *given, struct translation *to)
     if (config.blocking != NCCL_CONFIG_UNDEF_INT && config.blocking != 0 && config.blocking != 1)
         return weft_refuse_call(WEFT_INVALID_ARGUMENT,
                                 "blocking in the ncclConfig_t is neither 0 nor 1");
+    if (!is_count_or_undefined(config.minCTAs) || !is_count_or_undefined(config.maxCTAs))
+        return weft_refuse_call(WEFT_INVALID_ARGUMENT,
+                                "minCTAs or maxCTAs in the ncclConfig_t is below 1");
+    to->config.min_blocks = MAX(config.minCTAs, 0);
+    to->config.max_blocks = MAX(config.maxCTAs, 0);
     weft_status status = check_plain_text();
     if (status == WEFT_OK)
         status = weft_get_nccl_variable("NCCL_COMM_BLOCKING", blocking, sizeof(blocking));

@@ -23,7 +23,10 @@ static ncclResult_t call(enum weft_collective collective, const void *send, void
         return refuse(WEFT_INVALID_USAGE,
                       "Weft does not record a launchCompletionEvent; record the event on the "
                       "stream before the call, as NCCL does before CUDA 12.3");
-    struct weft_call_config ours = { sizeof(ours), config.algSelection, config.forceAlgSelection };
+    struct weft_call_config ours = { .size = sizeof(ours),
+                                     .algorithms = config.algSelection,
+                                     .is_required = config.forceAlgSelection,
+                                     .max_blocks = config.maxCTAs };
     return result_of(
         weft_collective_with(collective, send, recv, count, TYPE, OP, root, COMM, stream, &ours));
 }

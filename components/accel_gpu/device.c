@@ -152,7 +152,7 @@ bool gpu_can_reach(void *context, const char *bus_id)
 #define USUAL_UNITS 132 /* an H100's, for a GPU that is not here to ask */
 
 struct rank_device {
-    int32_t ordinal, units, max_blocks, program_blocks;
+    int32_t ordinal, units, max_blocks, min_blocks, program_blocks;
 };
 
 static int sharers_of(const struct weft_layout *layout, const struct rank_device *all, int rank)
@@ -172,9 +172,10 @@ static int sharers_of(const struct weft_layout *layout, const struct rank_device
  */
 static int blocks_of(const struct rank_device *rank, int sharers)
 {
-    if (rank->max_blocks)
-        return MIN(rank->max_blocks, rank->units / MAX(sharers, 2));
-    return MIN(USUAL_BLOCKS, rank->units / (2 * sharers));
+    int usual = MIN(USUAL_BLOCKS, rank->units / (2 * sharers));
+    int wanted = rank->max_blocks ? rank->max_blocks : MAX(usual, rank->min_blocks);
+
+    return MIN(wanted, rank->units / MAX(sharers, 2));
 }
 
 int gpu_foresee_blocks(const void *config, void *context, int sharers)
@@ -183,6 +184,7 @@ int gpu_foresee_blocks(const void *config, void *context, int sharers)
     struct rank_device rank = {
         .units = gpu ? gpu->device->units : USUAL_UNITS,
         .max_blocks = (int32_t)((const struct gpu_config *)config)->max_blocks,
+        .min_blocks = (int32_t)((const struct gpu_config *)config)->min_blocks,
     };
 
     return MAX(1, blocks_of(&rank, sharers));
@@ -255,7 +257,7 @@ static weft_status prepare_driver(struct gpu *gpu, const struct rank_device *all
     error = error ? error : gpu_driver.create_event(&gpu->tie_event, GPU_EVENT_NO_TIMING);
     if (!error && 2 * sharers * gpu->max_blocks <= gpu->device->units)
         error = gpu_driver.create_stream(&gpu->side_stream, GPU_STREAM_NON_BLOCKING);
-    else if (!error && gpu->config->max_blocks && gpu->layout->rank == 0)
+    else if (!error && (all->max_blocks || all->min_blocks) && gpu->layout->rank == 0)
         gpu->services->log(WEFT_LOG_WARN,
                            "%d ranks of %d blocks fill their GPU, so a group's sends and receives "
                            "wait for its collectives; lower max_blocks (NCCL_MAX_CTAS) to %d",
@@ -267,12 +269,22 @@ static weft_status prepare_driver(struct gpu *gpu, const struct rank_device *all
     return status;
 }
 
+/* As in NCCL, a variable wins over the communicator's configuration. */
+static int32_t given(int64_t by_setting, int by_application)
+{
+    return by_setting ? (int32_t)by_setting : MIN(by_application, GPU_MOST_BLOCKS);
+}
+
 weft_status gpu_meet_peers(void *context, struct weft_team *team)
 {
     struct gpu *gpu = context;
-    struct rank_device own = { gpu->device->ordinal, gpu->device->units,
-                               (int32_t)gpu->config->max_blocks,
-                               (int32_t)gpu->config->worker_blocks };
+    struct rank_device own = { .ordinal = gpu->device->ordinal,
+                               .units = gpu->device->units,
+                               .max_blocks =
+                                   given(gpu->config->max_blocks, gpu->services->max_blocks),
+                               .min_blocks =
+                                   given(gpu->config->min_blocks, gpu->services->min_blocks),
+                               .program_blocks = (int32_t)gpu->config->worker_blocks };
 
     if (gpu->layout)
         return WEFT_OK; /* another component has asked already */

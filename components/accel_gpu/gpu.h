@@ -6,9 +6,11 @@
 
 #include "accel_gpu/driver.h"
 
+#define GPU_MOST_BLOCKS 256
+
 struct gpu_config {
     const char *library;
-    int64_t max_blocks, worker_blocks;
+    int64_t max_blocks, min_blocks, worker_blocks;
     double kernel_timeout;
     bool graph_mixing, early_launch;
 };
@@ -110,6 +112,8 @@ weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *image
                             void **kernel);
 weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *argument,
                               weft_stream stream);
+weft_status gpu_launch_kernel_with(void *context, void *kernel, int blocks, void *argument,
+                                   size_t bytes, weft_stream stream);
 weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
                             weft_stream stream);
 weft_status gpu_land(void *context, const struct weft_landing *landing);

@@ -114,6 +114,16 @@ weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *arg
     return launch_with(context, kernel, blocks, &argument, NULL, stream);
 }
 
+weft_status gpu_launch_kernel_with(void *context, void *kernel, int blocks, void *argument,
+                                   size_t bytes, weft_stream stream)
+{
+    void *extra[] = { GPU_ARGUMENT_BUFFER, argument, GPU_ARGUMENT_BYTES, &bytes, NULL };
+
+    if (!gpu_vendor.takes_short_argument)
+        return gpu_launch_kernel(context, kernel, blocks, argument, stream);
+    return launch_with(context, kernel, blocks, NULL, extra, stream);
+}
+
 weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
                             weft_stream stream)
 {
@@ -126,11 +136,8 @@ weft_status gpu_run_program(void *context, struct weft_program_launch *launch, i
             ? average_reciprocal(launch->type, (int)launch->nranks, launch->fp8_is_fnuz)
             : 0;
     launch->watchdog = (struct weft_watchdog){ gpu->abort_flag, gpu_spin_limit(gpu) };
-    if (!gpu_vendor.takes_short_argument)
-        return gpu_launch_kernel(context, gpu->interpreter, blocks, launch, stream);
     size_t bytes = offsetof(struct weft_program_launch, code) + WEFT_LAUNCH_CODE_BYTES(launch);
-    void *extra[] = { GPU_ARGUMENT_BUFFER, launch, GPU_ARGUMENT_BYTES, &bytes, NULL };
-    return launch_with(context, gpu->interpreter, blocks, NULL, extra, stream);
+    return gpu_launch_kernel_with(context, gpu->interpreter, blocks, launch, bytes, stream);
 }
 
 /* A stream of high priority does not wait behind the application's usual ones. */

@@ -33,6 +33,7 @@ static const struct weft_gpu_ops kernel_ops = {
     .on_graph_end = gpu_on_graph_end,
     .load_kernel = gpu_load_kernel,
     .launch_kernel = gpu_launch_kernel,
+    .launch_kernel_with = gpu_launch_kernel_with,
     .land = gpu_land,
 };
 
@@ -60,9 +61,12 @@ const struct weft_accel_ops gpu_ops = {
 const struct weft_param gpu_params[] = {
     { FIELD(library), .type = WEFT_PARAM_TEXT,
       .help = "The driver or runtime to load; empty finds it." },
-    { FIELD(max_blocks), .type = WEFT_PARAM_INT, .default_text = "0", .max = 256,
+    { FIELD(max_blocks), .type = WEFT_PARAM_INT, .default_text = "0", .max = GPU_MOST_BLOCKS,
       .aliases = "NCCL_MAX_CTAS",
       .help = "The most blocks in a kernel. 0 is 32, or fewer where ranks share a GPU." },
+    { FIELD(min_blocks), .type = WEFT_PARAM_INT, .default_text = "0", .max = GPU_MOST_BLOCKS,
+      .aliases = "NCCL_MIN_CTAS",
+      .help = "What a long call may take at least, if max_blocks is 0. Short ones take fewer." },
     { FIELD(worker_blocks), .type = WEFT_PARAM_INT, .default_text = "32", .min = 1, .max = 32,
       .help = "A further limit on them, for the kernel that runs plans, sends and receives." },
     { FIELD(kernel_timeout), .type = WEFT_PARAM_REAL, .default_text = "0", .max = 1000000,

@@ -191,9 +191,8 @@ static weft_status dda_attach(void *context, struct weft_comm_services *comm)
 static weft_status dda_enqueue(void *context, int algorithm, const struct weft_call *const *calls,
                                size_t count, weft_stream stream)
 {
-    (void)count; /* only sends and receives come several at a time */
-    return dda_gpu_enqueue(&((struct dda *)context)->gpu, (enum dda_algorithm)algorithm, calls[0],
-                           stream);
+    (void)algorithm; /* each call has its own */
+    return dda_gpu_enqueue(&((struct dda *)context)->gpu, calls, count, stream);
 }
 
 static const struct weft_coll_ops dda_ops = {
@@ -204,6 +203,7 @@ static const struct weft_coll_ops dda_ops = {
     .progress = dda_host_progress,
     .cancel = dda_host_cancel,
     .enqueue = dda_enqueue,
+    .merges_collectives = true,
 };
 
 WEFT_EXPORT const struct weft_component weft_component_coll_dda = {

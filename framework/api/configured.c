@@ -8,6 +8,8 @@
 #include "select/algorithm_list.h"
 #include "select/table.h"
 
+#define MOST_BLOCKS 256
+
 static bool setting_asks_for_some(const struct weft_comm *comm, enum weft_collective collective)
 {
     return weft_rule_of_list(comm->runtime->core.algorithms, collective).effect ==
@@ -67,6 +69,7 @@ weft_status weft_collective_with(enum weft_collective collective, const void *se
     };
     if (config)
         memcpy(&known, config, MIN(config->size, sizeof(known)));
+    task.call.max_blocks = (uint16_t)MAX(MIN(known.max_blocks, MOST_BLOCKS), 0);
     weft_status status = weft_check_task(&task);
     if (status != WEFT_OK)
         return weft_refuse(status);

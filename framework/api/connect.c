@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "api/attach.h"
+#include "api/handle.h"
 #include "base/clock.h"
 #include "comm/agree.h"
 #include "diagnosis/peer_state.h"
@@ -38,8 +39,11 @@ static weft_status team_pause(struct weft_team *team)
 weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device)
 {
     weft_status status = weft_runtime_load(settings, &comm->runtime);
-    if (status == WEFT_OK)
-        status = weft_runtime_find_interfaces(comm->runtime);
+    if (status != WEFT_OK)
+        return status;
+    comm->runtime->services.min_blocks = comm->handle ? comm->handle->config.min_blocks : 0;
+    comm->runtime->services.max_blocks = comm->handle ? comm->handle->config.max_blocks : 0;
+    status = weft_runtime_find_interfaces(comm->runtime);
     if (status == WEFT_OK)
         status = weft_runtime_open_accel(comm->runtime, device, &comm->accel_module);
     for (enum weft_kind kind = WEFT_KIND_ACCEL + 1; kind < WEFT_KINDS && status == WEFT_OK;

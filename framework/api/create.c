@@ -15,6 +15,8 @@ weft_status weft_read_config(const weft_config *given, weft_config *config)
     if (config->device < WEFT_DEVICE_DEFAULT)
         return WEFT_REFUSE_ARGUMENT("device %d is neither an ordinal nor a WEFT_DEVICE_*",
                                     config->device);
+    if (config->min_blocks < 0 || config->max_blocks < 0)
+        return WEFT_REFUSE_ARGUMENT("min_blocks or max_blocks is negative; 0 leaves it unset");
     return WEFT_OK;
 }
 

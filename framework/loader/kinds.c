@@ -35,6 +35,7 @@ static const char *gpu_missing_op(const struct weft_accel_ops *ops)
     REQUIRE(*ops->gpu, on_graph_end);
     REQUIRE(*ops->gpu, load_kernel);
     REQUIRE(*ops->gpu, launch_kernel);
+    REQUIRE(*ops->gpu, launch_kernel_with);
     REQUIRE(*ops->gpu, land);
     return NULL;
 }

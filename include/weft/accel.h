@@ -201,6 +201,10 @@ struct weft_gpu_ops {
     weft_status (*launch_kernel)(void *context, void *kernel, int blocks, void *argument,
                                  weft_stream stream);
 
+    /** Likewise for a kernel that reads only the first @p bytes of its argument. */
+    weft_status (*launch_kernel_with)(void *context, void *kernel, int blocks, void *argument,
+                                      size_t bytes, weft_stream stream);
+
     /**
      * Run weft_land() of weft/device/channel.h in one block, ahead of the application's streams,
      * and wait for it. It is called on a thread of its own.

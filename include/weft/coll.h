@@ -175,8 +175,8 @@ struct weft_coll_ops {
 
     /**
      * On a GPU: launch the kernels of @p calls, which may be captured and then run any number of
-     * times. There are several only if they are a group's sends and receives, which must run side
-     * by side. So an offer of sends counts on a GPU only if it takes every size and type.
+     * times. A group's sends and receives come together, and must run side by side. So an offer of
+     * sends counts on a GPU only if it takes every size and type.
      */
     weft_status (*enqueue)(void *context, int algorithm, const struct weft_call *const *calls,
                            size_t count, weft_stream stream);
@@ -186,6 +186,12 @@ struct weft_coll_ops {
      * it is attached with the first window, for good. On the host, the ranks may then not meet.
      */
     bool is_one_sided;
+
+    /**
+     * enqueue() takes a group's collectives together, as far as none touches what another writes.
+     * Each has its own algorithm. Other ranks may get the same calls in other lots.
+     */
+    bool merges_collectives;
 };
 
 #ifdef __cplusplus

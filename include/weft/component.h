@@ -159,6 +159,9 @@ struct weft_services {
      * communicator has up to 64; any more are NULL, after a warning.
      */
     struct weft_counter *(*add_counter)(const struct weft_services *self, const char *name);
+
+    /** For an accelerator, as in the communicator's weft_config. */
+    int min_blocks, max_blocks;
 };
 
 struct weft_counter {

@@ -14,6 +14,8 @@ struct weft_call_config {
     /* As in the setting `algorithms`, which wins where it asks for any. NULL leaves the choice. */
     const char *algorithms;
     bool is_required; /* if none of them takes the call, that is an error */
+
+    int max_blocks; /* of the call's kernel on a GPU; 0 leaves the communicator's limit */
 };
 
 /**

@@ -144,8 +144,10 @@ struct weft_call {
     uint32_t signature;
 
     /* On a GPU. */
-    uint32_t sequence;               /* the low bits of a collective's number */
-    unsigned send_reach, recv_reach; /* WEFT_BUFFER_* */
+    uint32_t sequence;              /* the low bits of a collective's number */
+    uint8_t send_reach, recv_reach; /* WEFT_BUFFER_* */
+    uint16_t max_blocks;            /* the call's own limit, the same on all ranks; or 0 */
+    int algorithm;                  /* as in its offer */
     const struct weft_window *window,
         *recv_window; /* that all ranks have mapped and that hold the buffers' starts, or NULL */
 
@@ -168,6 +170,12 @@ struct weft_call {
         struct weft_one_sided_arguments one_sided;
     };
 };
+
+/** The blocks that a call may take, of the @p blocks that a kernel could have. */
+static inline int weft_call_max_blocks(const struct weft_call *call, int blocks)
+{
+    return call->max_blocks && call->max_blocks < blocks ? call->max_blocks : blocks;
+}
 
 /** The size that selection goes by: a rank's larger buffer. 0 for an uneven call or a barrier. */
 static inline uint64_t weft_call_bytes(const struct weft_call *call, int nranks)

@@ -116,11 +116,14 @@ typedef struct {
     const char *settings; /* JSON as in a configuration file; wins over all else; may be NULL */
     int device;           /* a GPU's ordinal, or WEFT_DEVICE_* */
     int blocking;         /* 0: calls may return WEFT_IN_PROGRESS; poll the asynchronous error */
+
+    /* On a GPU, they stand in for the accelerator's settings of these names where those are 0. */
+    int min_blocks, max_blocks;
 } weft_config;
 
 #define WEFT_CONFIG_INITIALIZER                                                                    \
     {                                                                                              \
-        sizeof(weft_config), NULL, NULL, WEFT_DEVICE_CURRENT, 1                                    \
+        sizeof(weft_config), NULL, NULL, WEFT_DEVICE_CURRENT, 1, 0, 0                              \
     }
 
 /* Versions and errors */

@@ -44,14 +44,14 @@ static _Thread_local const char *launched;
 
 static void note_launch(const void *kernel, const void *argument)
 {
-    const struct dda_arguments *dda = argument;
+    const struct dda_call *dda = ((const struct dda_arguments *)argument)->calls;
     Dl_info symbol;
 
     REQUIRE(dladdr(kernel, &symbol) && symbol.dli_sname);
-    if (strstr(symbol.dli_sname, "weft_dda_flagged"))
-        launched = "dda/flagged";
-    else if (!strstr(symbol.dli_sname, "weft_dda_pull"))
+    if (strcmp(symbol.dli_sname, "weft_dda") != 0)
         launched = "plan";
+    else if (dda->shape & DDA_IN_LINES)
+        launched = "dda/flagged";
     else if (dda->shape & DDA_SHARES_IF_DIRECT)
         launched = "dda/two_shot_if_direct";
     else

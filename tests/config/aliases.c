@@ -62,6 +62,7 @@ static const struct {
     { "NCCL_GRAPH_MIXING_SUPPORT,NCCL_RMA_EAGER_INIT",
       { { "1", "1" }, { "0", "0" }, { "2", DEFAULT }, { "-1", DEFAULT } } },
     { "NCCL_CUMEM_ENABLE", { { "0", "0" }, { "2", "1" }, { "-2", DEFAULT }, { "-1", "0" } } },
+    { "NCCL_MIN_CTAS", { { "8", "8" }, { "0", DEFAULT }, { "1000", "256" } } },
     { "NCCL_MAX_CTAS", { { "8", "8" }, { "0", DEFAULT }, { "1000", "256" } } },
     { "NCCL_NCHANNELS_PER_NET_PEER", { { "8", "8" }, { "-1", DEFAULT } } },
     { "NCCL_NET_GDR_READ", { { "0", "0" }, { "2", "1" }, { "-2", "-1" } } },

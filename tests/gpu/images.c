@@ -20,9 +20,8 @@ static const char *inspect(const char *command)
 
 TEST(amd, the_gfx942_barrier_writes_back_and_invalidates_at_system_scope)
 {
-    const char *used =
-        inspect("$llvm-objdump --disassemble-symbols=weft_dda_pull dda_kernels.gfx942 | "
-                "grep -o 'buffer_.* sc1\\|s_barrier' | sort -u");
+    const char *used = inspect("$llvm-objdump --disassemble-symbols=weft_dda dda_kernels.gfx942 | "
+                               "grep -o 'buffer_.* sc1\\|s_barrier' | sort -u");
 
     CHECK_HAS(used, "buffer_wbl2 sc0 sc1");
     CHECK_HAS(used, "buffer_inv sc0 sc1");
@@ -45,7 +44,7 @@ TEST(amd, every_image_is_one_that_rocm_6_2_loads_and_spills_nothing_to_memory)
     CHECK(test_count(inspect("$llvm-readelf -h " IMAGES " | grep 'ABI Version: *3$'"), "\n") == 6);
     CHECK(test_count(inspect("$llvm-readelf --notes " IMAGES " | "
                              "grep -E '(private_segment_fixed_size|vgpr_spill_count): *0$'"),
-                     "\n") == 24);
+                     "\n") == 18);
 }
 
 /* The one load is that of a long program, which the host has written before the launch. */
@@ -57,7 +56,7 @@ TEST(nvidia, a_kernel_that_starts_early_touches_no_memory_before_it_awaits_the_s
                       "{ before = before FILENAME \":\" $1 } "
                       "END { print kernels, \"kernels,\", waits, \"wait,\", before \".\" }' "
                       "*.sm_90 | sed 's/volatile[.a-z0-9]*[.]$/volatile./'"),
-              "5 kernels, 5 wait, cuda_interpreter.sm_90:ld.volatile.\n");
+              "4 kernels, 4 wait, cuda_interpreter.sm_90:ld.volatile.\n");
 }
 
 TEST(amd, the_constants_are_those_of_hips_header)

@@ -1,10 +1,13 @@
 /*
- * What the host hands to dda's kernels. It is compiled for both, so it has only plain types.
+ * What the host hands to dda's kernel. It is compiled for both, so it has only plain types.
  *
  * Block b of a rank only ever meets block b of the others, so each has a scratch of its own in its
  * rank's exchange memory: a count of rounds, and two banks that alternate by round. A block that
  * starts round n + 2 has heard n + 1 from all its peers, so all have finished with n. The count
  * lives on the GPU, which is what lets a graph be replayed.
+ *
+ * A launch may have several calls. Which blocks a call takes depends on that call alone, so ranks
+ * need not put the same calls together.
  */
 #ifndef WEFT_DDA_ARGUMENTS_H
 #define WEFT_DDA_ARGUMENTS_H
@@ -12,50 +15,75 @@
 #include <weft/kernel.h>
 
 #define DDA_GPU_MAX_RANKS 32
-#define DDA_FLAGGED_BYTES 32768 /* of data per block, from all ranks together */
+#define DDA_MAX_CALLS 56        /* of a launch, whose arguments may have 4 KiB */
+#define DDA_HEADERS 256         /* of a round: one for each call and rank */
+#define DDA_FLAGGED_BYTES 32768 /* of data in a block's round, from all ranks together */
+#define DDA_TURN_GRAIN 32768    /* in multiples of it, all warps have equal work */
 
 /** Every word has the round's flag in its high half, so whoever sees a word knows it is new. */
 struct dda_bank {
-    uint64_t headers[DDA_GPU_MAX_RANKS][8];
+    uint64_t headers[DDA_HEADERS][8];
     uint64_t lines[DDA_FLAGGED_BYTES / 4];
 };
 
-/** Followed by two banks of nranks + 1 tiles. */
+/** After those of all blocks, each block has two banks of nranks + 1 tiles. */
 struct dda_ipc_scratch {
     _Alignas(256) uint64_t round;
     _Alignas(256) struct dda_bank banks[2];
 };
 
-enum {
+enum dda_shape_flag {
     DDA_PERSONAL = 1 << 0, /* each reader has a block of its own */
     DDA_REDUCES = 1 << 1,
     DDA_SHARES = 1 << 2, /* two shots: each rank sees to a share of the result */
     DDA_ONLY_ROOT_SENDS = 1 << 3,
     DDA_ONLY_ROOT_RECEIVES = 1 << 4,
     DDA_SHARES_IF_DIRECT = 1 << 5, /* it is one shot after all, if anything must be staged */
+    DDA_PUSHES_IF_DIRECT = 1 << 6, /* senders write the outputs, if nothing must be staged */
+    DDA_IN_LINES = 1 << 7,         /* the flagged algorithm */
+    DDA_SCALAR_IS_ADDRESS = 1 << 8,
 };
 
-/** The members that a short call needs come first, since each cache line of them costs a miss. */
-struct dda_arguments {
+/* How the peers reach a buffer. Any other value says where its shifts begin, after the calls. */
+#define DDA_NOT_EXPOSED 0xff
+#define DDA_AT_SAME_ADDRESS 0xfe
+
+struct dda_call {
     const char *send;
     char *recv;
-    uint64_t block_bytes; /* of what goes from one rank to one other */
-    uint64_t span;        /* of that, for each block of the grid */
-    uint32_t scratch_stride, signature;
-    uint8_t rank, nranks, root, shape, type, op, size, fnuz;
-    uint64_t reciprocal;
-    char *scratches[DDA_GPU_MAX_RANKS];
+    uint64_t bytes;        /* count times the element's size */
+    uint64_t block_bytes;  /* from one rank's part of a buffer to the next's */
+    uint64_t scalar;       /* of PreMulSum, or an average's reciprocal */
+    uint32_t span_vectors; /* of 16 bytes, that each block has of a rank's part */
+    uint32_t signature, sequence;
+    uint16_t shape;
+    uint16_t blocks; /* from the first on, round the end */
+    uint8_t first_block;
+    uint8_t root, type, op, log_size;
+    uint8_t turn_grains; /* that a block stages for a reader in one turn; 0 is a whole tile */
+    uint8_t send_exposure, recv_exposure;
+};
 
-    uint64_t bytes; /* count times the element's size */
-    uint64_t scalar;
-    const char *scalar_at;
+#define DDA_SHIFTS_PER_CALL (sizeof(struct dda_call) / sizeof(uint64_t))
+
+/** A launch takes only as much as it uses. */
+struct dda_arguments {
+    uint8_t rank, nranks;
+    uint8_t log_ranks; /* rounded up */
+    uint8_t ncalls;
+    uint16_t max_blocks;
+    uint16_t bytes; /* that are in use */
+    bool fp8_is_fnuz;
+    uint32_t tile_bytes;
     struct weft_kernel_report *reports; /* by peer */
     struct weft_watchdog watchdog;
-    uint32_t tile_bytes, sequence;
-    uint32_t chunk_bytes; /* of a tile, for each turn */
+    char *scratches[DDA_GPU_MAX_RANKS];
+    union {
+        struct dda_call calls[DDA_MAX_CALLS];
 
-    /* The buffers' addresses for each rank; all 0 for one that the peers are not to touch. */
-    uint64_t send_at[DDA_GPU_MAX_RANKS], recv_at[DDA_GPU_MAX_RANKS];
+        /* Each takes an address in a window to the one at which a rank has it. */
+        uint64_t shifts[DDA_MAX_CALLS * DDA_SHIFTS_PER_CALL];
+    };
 };
 
 #endif

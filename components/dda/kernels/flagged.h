@@ -7,43 +7,37 @@
 
 #include "dda/kernels/barrier.h"
 
-struct operands {
+/** In shared memory. What is to be reduced lies here as it does in the bank. */
+struct arrivals {
     _Alignas(16) char inputs[DDA_FLAGGED_BYTES];
-    char *pointers[DDA_GPU_MAX_RANKS + 1];
+    char *pointers[WEFT_WARPS][DDA_GPU_MAX_RANKS + 1];
 };
 
-static WEFT_SHARED struct operands shared_operands;
-
-/** This block's part of a call. */
-struct part {
-    uint64_t round, start;
-    uint32_t bytes;
-    uint32_t room; /* bytes of data for each peer in a bank; a root that alone sends has it all */
-};
-
-WEFT_INLINE weft_line *lines_at(call *c, struct part part, uint32_t owner, uint32_t source)
+WEFT_INLINE uint32_t place_of(const struct part *part, uint32_t source)
 {
-    return (weft_line *)scratch_of(c, owner)->banks[part.round % 2].lines +
-           (c->shape & DDA_ONLY_ROOT_SENDS ? 0 : source * part.room / 8);
+    return part->place + (part->shape & DDA_ONLY_ROOT_SENDS ? 0 : source * line_room(part));
 }
 
-WEFT_INLINE const char *input_for(call *c, struct part part, uint32_t reader)
+WEFT_INLINE weft_line *lines_at(const struct part *part, uint64_t round, uint32_t owner,
+                                uint32_t source)
 {
-    return c->send + (c->shape & DDA_PERSONAL ? reader * c->block_bytes : 0) + part.start;
+    return (weft_line *)scratch_of(owner)->banks[round % 2].lines + place_of(part, source) / 8;
 }
 
-WEFT_INLINE char *output_from(call *c, struct part part, uint32_t source)
+WEFT_INLINE const char *input_for(const struct part *part, uint32_t reader)
 {
-    return c->recv +
-           (c->shape & (DDA_REDUCES | DDA_ONLY_ROOT_SENDS) ? 0 : source * c->block_bytes) +
-           part.start;
+    uint64_t block = part->shape & DDA_PERSONAL ? reader * CALL_OF(part).block_bytes : 0;
+
+    return CALL_OF(part).send + block + part->begin;
 }
 
 /* Where the data of @p source goes when it comes. */
-WEFT_INLINE char *place_for(call *c, struct part part, struct operands *operands, uint32_t source)
+WEFT_INLINE char *arrival_of(const struct part *part, struct arrivals *arrivals, uint32_t source)
 {
-    return c->shape & DDA_REDUCES ? operands->inputs + source * part.room
-                                  : output_from(c, part, source);
+    if (part->shape & DDA_REDUCES)
+        return arrivals->inputs + place_of(part, source);
+    uint64_t block = part->shape & DDA_ONLY_ROOT_SENDS ? 0 : source * CALL_OF(part).block_bytes;
+    return CALL_OF(part).recv + block + part->begin;
 }
 
 /* The rank's own input takes the same way as the others, but for the LL lines. */
@@ -59,82 +53,103 @@ WEFT_INLINE void keep_own(char *to, const char *from, uint32_t bytes, struct wef
     }
 }
 
-/*
- * Each peer has the same number of warps. Returns the distance of this warp's first, if it has any.
- */
-WEFT_INLINE uint32_t join_warp_group(call *c, struct weft_warp_group *group)
-{
-    uint32_t shift = c->nranks > 1 ? 32 - (uint32_t)__builtin_clz(c->nranks - 1U) : 0;
+/** The ranks that a warp sees to, by their distance from its own, and with which other warps. */
+struct duty {
+    uint32_t distance, step;
+    struct weft_warp_group group;
+};
 
-    *group = (struct weft_warp_group){ weft_warp_index() >> shift,
-                                       WEFT_WARPS >> shift ? WEFT_WARPS >> shift : 1 };
-    return group->index < group->warps ? weft_warp_index() & ((1U << shift) - 1) : c->nranks;
+/* Each rank gets the same number of a part's warps. */
+WEFT_INLINE struct duty duty_in(const struct part *part)
+{
+    struct weft_warp_group all = warps_of(part);
+    struct weft_warp_group group = { all.index >> LAUNCH->log_ranks,
+                                     all.warps >> LAUNCH->log_ranks };
+
+    if (!group.warps)
+        return (struct duty){ all.index, all.warps, { 0, 1 } };
+    if (group.index >= group.warps)
+        return (struct duty){ .distance = LAUNCH->nranks };
+    return (struct duty){ all.index & ((1U << LAUNCH->log_ranks) - 1), LAUNCH->nranks, group };
 }
 
-WEFT_INLINE void send_all(call *c, struct part part, struct operands *operands)
+WEFT_INLINE void send_part(const struct part *part, uint64_t round, struct arrivals *arrivals)
 {
-    struct weft_warp_group group;
+    uint32_t bytes = (uint32_t)(part->end - part->begin);
 
-    for (uint32_t distance = join_warp_group(c, &group); distance < c->nranks;
-         distance += WEFT_WARPS) {
-        uint32_t peer = peer_at(c, distance);
-        if (!sends(c, c->rank) || !receives(c, peer))
+    if (!sends(part, LAUNCH->rank))
+        return;
+    for (struct duty duty = duty_in(part); duty.distance < LAUNCH->nranks;
+         duty.distance += duty.step) {
+        uint32_t peer = wrap(LAUNCH->rank + duty.distance, LAUNCH->nranks);
+        if (!receives(part, peer))
             continue;
-        if (distance)
-            weft_send_lines(lines_at(c, part, peer, c->rank), input_for(c, part, peer), part.bytes,
-                            weft_flag_of(part.round), group);
+        if (duty.distance)
+            weft_send_lines(lines_at(part, round, peer, LAUNCH->rank), input_for(part, peer), bytes,
+                            weft_flag_of(round), duty.group);
         else
-            keep_own(place_for(c, part, operands, peer), input_for(c, part, peer), part.bytes,
-                     group);
+            keep_own(arrival_of(part, arrivals, peer), input_for(part, peer), bytes, duty.group);
     }
 }
 
 /* False if this lane had to give up. */
-WEFT_INLINE bool receive_all(call *c, struct part part, struct operands *operands)
+WEFT_INLINE bool receive_part(const struct part *part, uint64_t round, struct arrivals *arrivals)
 {
-    struct weft_warp_group group;
-
-    for (uint32_t distance = join_warp_group(c, &group); distance < c->nranks;
-         distance += WEFT_WARPS) {
-        uint32_t peer = peer_at(c, distance);
-        if (distance && receives(c, c->rank) && sends(c, peer) &&
-            !weft_receive_lines(place_for(c, part, operands, peer),
-                                lines_at(c, part, c->rank, peer), part.bytes,
-                                weft_flag_of(part.round), group, c->watchdog))
+    if (!receives(part, LAUNCH->rank))
+        return true;
+    for (struct duty duty = duty_in(part); duty.distance < LAUNCH->nranks;
+         duty.distance += duty.step) {
+        uint32_t peer = wrap(LAUNCH->rank + duty.distance, LAUNCH->nranks);
+        if (duty.distance && sends(part, peer) &&
+            !weft_receive_lines(arrival_of(part, arrivals, peer),
+                                lines_at(part, round, LAUNCH->rank, peer),
+                                (uint32_t)(part->end - part->begin), weft_flag_of(round),
+                                duty.group, LAUNCH->watchdog))
             return false;
     }
     return true;
 }
 
-WEFT_EARLY_KERNEL(weft_dda_flagged, struct dda_arguments, c)
+WEFT_INLINE void reduce_arrivals(const struct part *part, struct arrivals *arrivals)
 {
-    struct peers *peers = (struct peers *)&shared_peers;
-    struct operands *operands = (struct operands *)&shared_operands;
-    struct part part = { .round = begin_call(c, peers) + 1,
-                         .start = weft_block_index() * c->span,
-                         .room = DDA_FLAGGED_BYTES / 16 / c->nranks * 16U };
-    uint32_t words = c->op == WEFT_DEVICE_PRE_MUL_SUM ? HEADER_SEND : HEADER_SCALAR;
+    char **pointers = arrivals->pointers[weft_warp_index()];
+    uint32_t bytes = (uint32_t)(part->end - part->begin);
+    char *output = CALL_OF(part).recv + part->begin;
 
-    part.bytes = (uint32_t)weft_min(c->span, c->block_bytes - part.start);
-    send_headers(c, part.round, words, clean_if_due(c, part.round));
-    send_all(c, part, operands);
-    WEFT_EACH_IN_WARP(peer, weft_warp_index() == HEADER_WARP ? c->nranks + 1U : 0)
-        operands->pointers[peer] =
-            peer < c->nranks ? operands->inputs + peer * part.room : output_from(c, part, 0);
+    if (!(part->shape & DDA_REDUCES) || !receives(part, LAUNCH->rank) ||
+        warps_of(part).index * WEFT_REDUCE_TILE_BYTES >= bytes + weft_phase_of(output))
+        return;
+    weft_sync_warp();
+    WEFT_EACH_IN_WARP(rank, LAUNCH->nranks + 1U)
+        pointers[rank] = rank < LAUNCH->nranks ? arrivals->inputs + place_of(part, rank) : output;
+    weft_sync_warp();
+    reduce_part(part, pointers, 1, bytes);
+}
+
+/* Takes one round. Returns how many parts it has run, or 0 if it has failed. */
+WEFT_INLINE uint32_t run_in_lines(uint64_t round, struct arrivals *arrivals)
+{
+    const struct part *part;
+
+    send_headers((struct headers){ .round = round, .end_part = BATCH->proposed, .is_first = true },
+                 false);
+    EACH_OWN_PART(part, BATCH->proposed)
+        send_part(part, round, arrivals);
+    weft_sync_block(); /* in place, an arrival overwrites what another warp has sent */
+
+    uint32_t agreed = agree_on_batch(round);
+    EACH_OWN_PART(part, agreed)
+        if (!receive_part(part, round, arrivals))
+            BATCH->failed = true;
+    weft_sync_warp();
     weft_sync_block();
-    if (!await_headers(c, peers, part.round, words) || !receive_all(c, part, operands))
-        peers->failed = true;
-    weft_sync_block();
-    if (weft_thread_index() == HEADER_WARP * WEFT_WARP)
-        scratch_of(c, c->rank)->round = part.round;
-    if (c->shape & DDA_REDUCES && receives(c, c->rank) && !peers->failed &&
-        weft_warp_index() * WEFT_REDUCE_TILE_BYTES < part.bytes)
-        weft_reduce_operands(&peers->reducer,
-                             (struct weft_operands){ .pointers = operands->pointers,
-                                                     .count = part.bytes >> __builtin_ctz(c->size),
-                                                     .nfrom = c->nranks,
-                                                     .nto = 1 },
-                             (struct weft_warp_group){ weft_warp_index(), WEFT_WARPS });
+    if (BATCH->failed)
+        return 0;
+    release_stream_if_last(agreed);
+    if (BATCH->shapes & DDA_REDUCES)
+        EACH_OWN_PART(part, agreed)
+            reduce_arrivals(part, arrivals);
+    return agreed;
 }
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "diagnosis/failure.h"
 #include "diagnosis/sign.h"
+#include "exec/gpu/enqueue_merge.h"
 #include "exec/gpu/executor.h"
 #include "exec/gpu/launch.h"
 
@@ -57,12 +58,13 @@ static weft_status find_graph(const struct weft_task *task, struct weft_graph **
     return weft_graph_of(&task->comm->memory->graphs, &task->comm->accel, task->stream, graph);
 }
 
-static weft_status sign_and_launch(struct weft_task *task, weft_stream stream,
+static weft_status sign_and_launch(struct weft_task *const *tasks, size_t count, weft_stream stream,
                                    struct weft_graph *graph)
 {
-    if (weft_call_is_collective(&task->call))
-        weft_task_sign(task);
-    return task->choice ? weft_launch_call(task, stream, graph) : WEFT_OK;
+    for (size_t i = 0; i < count; i++)
+        if (weft_call_is_collective(&tasks[i]->call))
+            weft_task_sign(tasks[i]);
+    return tasks[0]->choice ? weft_launch_calls(tasks, count, stream, graph) : WEFT_OK;
 }
 
 weft_status weft_enqueue_task(struct weft_task *task)
@@ -79,7 +81,7 @@ weft_status weft_enqueue_task(struct weft_task *task)
         return status;
     status = accel->gpu->begin(accel->context, task->stream);
     if (status == WEFT_OK)
-        status = sign_and_launch(task, task->stream, graph);
+        status = sign_and_launch(&task, 1, task->stream, graph);
     if (status == WEFT_OK)
         status = accel->gpu->end(accel->context, task->stream);
     return fail_if(task->comm, status);
@@ -254,26 +256,42 @@ static void for_each_member(struct group_launch *self, const struct sequence *se
     }
 }
 
-/* Returns false if the sequence has no ordered call left. */
-static bool launch_next_call(struct group_launch *self, struct sequence *sequence)
+/* Move on to the sequence's next ordered call, and return it. NULL if it has none left. */
+static struct weft_task *seek_call(const struct group_launch *self, struct sequence *sequence)
 {
     const struct weft_task *end = self->batch->tasks.items + self->batch->tasks.count;
 
-    while (sequence->next < end) {
-        struct weft_task *task = sequence->next++;
-        struct member *member = &self->members[task->queue];
-        if (member->sequence != sequence || member->has_ended || weft_call_is_p2p(&task->call))
-            continue;
-        weft_status status = begin_member(member);
-        if (status == WEFT_OK)
-            status = sign_and_launch(task, member->stream, member->graph);
-        if (status != WEFT_OK)
-            retire(self, member, status);
-        else if (!--member->ordered_left && !member->has_p2p)
-            end_member(self, member);
-        return true;
+    for (; sequence->next < end; sequence->next++) {
+        const struct member *member = &self->members[sequence->next->queue];
+        if (member->sequence == sequence && !member->has_ended &&
+            !weft_call_is_p2p(&sequence->next->call))
+            return sequence->next;
     }
-    return false;
+    return NULL;
+}
+
+/* Returns false if the sequence has no ordered call left. */
+static bool launch_next_calls(struct group_launch *self, struct sequence *sequence)
+{
+    struct weft_merger merger;
+    struct weft_task *task;
+
+    merger.count = 0;
+    while ((task = seek_call(self, sequence)) && weft_merger_add(&merger, task))
+        sequence->next++;
+    if (!merger.count)
+        return false;
+
+    struct member *member = &self->members[merger.tasks[0]->queue];
+    weft_status status = begin_member(member);
+    if (status == WEFT_OK)
+        status = sign_and_launch(merger.tasks, merger.count, member->stream, member->graph);
+    member->ordered_left -= merger.count;
+    if (status != WEFT_OK)
+        retire(self, member, status);
+    else if (!member->ordered_left && !member->has_p2p)
+        end_member(self, member);
+    return true;
 }
 
 /* Sends and receives follow the first collective, which is NCCL's order on a GPU that is full. */
@@ -284,7 +302,7 @@ static void take_turn(struct group_launch *self, struct sequence *sequence)
     sequence->has_launched = true;
     if (is_first)
         for_each_member(self, sequence, fork_p2p);
-    bool has_more = launch_next_call(self, sequence);
+    bool has_more = launch_next_calls(self, sequence);
     if (is_first)
         for_each_member(self, sequence, launch_forked);
     for (size_t i = 0; !has_more && i < self->count; i++)

@@ -79,22 +79,33 @@ static weft_status launch_plan(const struct weft_task *task, weft_stream stream,
     return status == WEFT_OK ? run_kept(task, program, stream, graph) : status;
 }
 
-weft_status weft_launch_call(struct weft_task *task, weft_stream stream, struct weft_graph *graph)
+static weft_status enqueue_in_component(struct weft_task *const *tasks, size_t count,
+                                        weft_stream stream)
 {
-    const struct weft_module *module = task->choice->module;
-    const struct weft_call *call = &task->call;
-    struct weft_timeline *timeline = task->comm->timeline;
+    const struct weft_module *module = tasks[0]->choice->module;
+    const struct weft_call *calls[WEFT_MAX_MERGED_CALLS];
+
+    for (size_t i = 0; i < count; i++) {
+        tasks[i]->call.algorithm = tasks[i]->choice->offer.algorithm;
+        calls[i] = &tasks[i]->call;
+    }
+    weft_status status =
+        module->ops.coll.enqueue(module->context, tasks[0]->call.algorithm, calls, count, stream);
+    if (weft_uses_channels(tasks[0]->comm))
+        weft_wakeup_signal(&tasks[0]->comm->gpu->jobs.wakeup, 0);
+    return status;
+}
+
+weft_status weft_launch_calls(struct weft_task *const *tasks, size_t count, weft_stream stream,
+                              struct weft_graph *graph)
+{
+    struct weft_timeline *timeline = tasks[0]->comm->timeline;
     double since = timeline ? weft_now() : 0;
 
-    weft_status status =
-        weft_task_is_plan(task)
-            ? launch_plan(task, stream, graph)
-            : module->ops.coll.enqueue(module->context, task->choice->offer.algorithm, &call, 1,
-                                       stream);
-    if (!weft_task_is_plan(task) && weft_uses_channels(task->comm))
-        weft_wakeup_signal(&task->comm->gpu->jobs.wakeup, 0);
-    if (timeline)
-        weft_timeline_add(timeline, task, since, true);
+    weft_status status = weft_task_is_plan(tasks[0]) ? launch_plan(tasks[0], stream, graph)
+                                                     : enqueue_in_component(tasks, count, stream);
+    for (size_t i = 0; timeline && i < count; i++)
+        weft_timeline_add(timeline, tasks[i], since, true);
     return status;
 }
 

@@ -48,8 +48,6 @@ WEFT_INLINE bool weft_spin_must_end(struct weft_spin *spin, struct weft_watchdog
 #define WEFT_LINES_AT_ONCE 4
 #define WEFT_LINE_TILE_BYTES (WEFT_WARP * WEFT_LINES_AT_ONCE * 8)
 
-typedef uint64_t weft_pair __attribute__((may_alias));
-
 WEFT_INLINE uint32_t weft_flag_of(uint64_t round)
 {
     return (uint32_t)round | 1U << 31;
@@ -65,22 +63,14 @@ WEFT_INLINE bool weft_line_has(weft_line line, uint32_t flag)
     return line[0] >> 32 == flag && line[1] >> 32 == flag;
 }
 
-/* These two touch the first 8 of @p bytes, or all if there are fewer. */
-WEFT_INLINE uint64_t weft_load_pair(const char *from, uint32_t bytes)
-{
-    if ((uintptr_t)from % 8 == 0 && bytes >= 8)
-        return *(const weft_pair *)from;
-    weft_vector ragged = weft_load_ragged(from, bytes < 8 ? bytes : 8);
-    return ragged[0] | (uint64_t)ragged[1] << 32;
-}
-
+/** Store the line's data, or its first @p bytes if they are fewer. */
 WEFT_INLINE void weft_store_pair(char *to, weft_line line, uint32_t bytes)
 {
     if ((uintptr_t)to % 8 == 0 && bytes >= 8)
         *(weft_pair *)to = (uint32_t)line[0] | line[1] << 32;
     else
-        weft_store_ragged(to, (weft_vector){ (uint32_t)line[0], (uint32_t)line[1] },
-                          bytes < 8 ? bytes : 8);
+        weft_store_part(to, (weft_vector){ (uint32_t)line[0], (uint32_t)line[1] }, 0,
+                        bytes < 8 ? bytes : 8);
 }
 
 #define WEFT_EACH_LINE(k, at, first, bytes)                                                        \
@@ -88,17 +78,22 @@ WEFT_INLINE void weft_store_pair(char *to, weft_line line, uint32_t bytes)
     for (uint32_t k = 0, (at) = (first); (k) < WEFT_LINES_AT_ONCE; (k)++, (at) += 8 * WEFT_WARP)   \
         if ((at) < (bytes))
 
-/* A lane's part of a tile. A call between two loads would make the second wait for the first. */
+/* A lane's part of a tile. As in weft/device/move.h, it loads only what is aligned. */
 WEFT_INLINE void weft_load_pairs(uint64_t pairs[WEFT_LINES_AT_ONCE], const char *from,
                                  uint32_t first, uint32_t bytes)
 {
-    if (((uintptr_t)from | bytes) % 8 == 0) {
-        WEFT_EACH_LINE(k, at, first, bytes)
-            pairs[k] = *(const weft_pair *)(from + at);
-    } else {
-        WEFT_EACH_LINE(k, at, first, bytes)
-            pairs[k] = weft_load_pair(from + at, bytes - at);
-    }
+    uint32_t shift = (uint32_t)(uintptr_t)from % 8;
+    const weft_pair *aligned = (const weft_pair *)(from - shift);
+    uint64_t next[WEFT_LINES_AT_ONCE] = { 0 };
+
+    WEFT_EACH_LINE(k, at, first, bytes)
+        pairs[k] = aligned[at / 8];
+    if (!shift)
+        return;
+    WEFT_EACH_LINE(k, at, first + 8, bytes + shift)
+        next[k] = aligned[at / 8];
+    WEFT_FOR(k, WEFT_LINES_AT_ONCE)
+        pairs[k] = pairs[k] >> 8 * shift | next[k] << (64 - 8 * shift);
 }
 
 WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes, uint32_t flag,

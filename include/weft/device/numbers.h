@@ -1,4 +1,4 @@
-/* Every type's arithmetic, with the host's bits. A lane is one element, widened for summing. */
+/* The formats of floats that are narrower than fp32, with the host's bits. */
 #ifndef WEFT_DEVICE_NUMBERS_H
 #define WEFT_DEVICE_NUMBERS_H
 
@@ -6,18 +6,6 @@
 
 #define WEFT_F32_INFINITY 0x7f800000U
 #define WEFT_F32_NAN 0x7fffffffU
-
-/* Types that share their code. Signs and fp8 formats are told apart as it runs. */
-enum weft_family {
-    WEFT_FAMILY_INT_8,
-    WEFT_FAMILY_INT_32,
-    WEFT_FAMILY_INT_64,
-    WEFT_FAMILY_HALF,
-    WEFT_FAMILY_BFLOAT,
-    WEFT_FAMILY_FLOAT_8,
-    WEFT_FAMILY_FLOAT_32,
-    WEFT_FAMILY_FLOAT_64,
-};
 
 #define WEFT_BITS_AS(type, from, bits)                                                             \
     ((union {                                                                                      \
@@ -83,165 +71,95 @@ WEFT_INLINE uint32_t weft_encode(struct weft_format format, uint32_t value)
     return magnitude > WEFT_F32_INFINITY ? format.nan : bits | (is_negative ? format.sign : 0);
 }
 
-#if WEFT_WARP > 1
+#ifdef WEFT_IS_GPU
 #define weft_from_half(bits)                                                                       \
     weft_float_bits((float)WEFT_BITS_AS(_Float16, uint16_t, (uint16_t)(bits)))
-#define weft_to_half(lane) WEFT_BITS_AS(uint16_t, _Float16, (_Float16)weft_as_float(lane))
+#define weft_to_half(value) WEFT_BITS_AS(uint16_t, _Float16, (_Float16)weft_as_float(value))
 #else
-#define weft_from_half(bits) weft_decode(weft_format_of(WEFT_FLOAT16, false), (uint32_t)(bits))
-#define weft_to_half(lane) weft_encode(weft_format_of(WEFT_FLOAT16, false), (uint32_t)(lane))
+#define weft_from_half(bits) weft_decode(weft_format_of(WEFT_FLOAT16, false), (uint16_t)(bits))
+#define weft_to_half(value) weft_encode(weft_format_of(WEFT_FLOAT16, false), value)
 #endif
 
-WEFT_INLINE uint32_t weft_size_of(enum weft_family family)
+WEFT_INLINE bool weft_is_nan(uint32_t value)
 {
-    if (family == WEFT_FAMILY_INT_8 || family == WEFT_FAMILY_FLOAT_8)
-        return 1;
-    return family == WEFT_FAMILY_HALF || family == WEFT_FAMILY_BFLOAT       ? 2
-           : family == WEFT_FAMILY_INT_64 || family == WEFT_FAMILY_FLOAT_64 ? 8
-                                                                            : 4;
+    return __builtin_isnan(weft_as_float(value));
 }
 
-WEFT_INLINE bool weft_is_narrow(enum weft_family family)
+/** Two fp32 values as fp16 or bf16, with the one NaN that results have. */
+WEFT_INLINE uint32_t weft_round_two(bool is_bfloat, uint32_t low, uint32_t high)
 {
-    return family >= WEFT_FAMILY_HALF && family <= WEFT_FAMILY_FLOAT_8;
-}
+    uint32_t both = 0;
 
-/** What holds for a whole reduction. */
-struct weft_arithmetic {
-    enum weft_family family;
-    uint32_t op, nranks;
-    uint64_t sign; /* the bit, of a signed integer */
-    struct weft_format format;
-};
-
-WEFT_INLINE uint64_t weft_element_of(weft_vector raw, uint32_t size, uint32_t lane)
-{
-    if (size == 8)
-        return raw[2 * lane] | (uint64_t)raw[2 * lane + 1] << 32;
-    return size == 4 ? raw[lane]
-                     : raw[lane * size / 4] >> lane * size % 4 * 8 & ((1U << size * 8) - 1);
-}
-
-WEFT_INLINE uint64_t weft_widen(struct weft_arithmetic math, uint64_t element)
-{
-    if (math.family == WEFT_FAMILY_FLOAT_8)
-        return weft_decode(math.format, (uint32_t)element);
-    return math.family == WEFT_FAMILY_HALF     ? weft_from_half(element)
-           : math.family == WEFT_FAMILY_BFLOAT ? element << 16
-                                               : element;
-}
-
-WEFT_INLINE bool weft_is_nan(enum weft_family family, uint64_t lane)
-{
-    if (family == WEFT_FAMILY_FLOAT_64)
-        return (lane & INT64_MAX) > 0x7ffULL << 52;
-    return family >= WEFT_FAMILY_HALF && ((uint32_t)lane & WEFT_F32_NAN) > WEFT_F32_INFINITY;
-}
-
-WEFT_INLINE uint64_t weft_add_or_multiply(enum weft_family family, bool multiply, uint64_t a,
-                                          uint64_t b)
-{
-    if (family == WEFT_FAMILY_FLOAT_64)
-        return weft_double_bits(multiply ? weft_as_double(a) * weft_as_double(b)
-                                         : weft_as_double(a) + weft_as_double(b));
-    if (family >= WEFT_FAMILY_HALF)
-        return weft_float_bits(multiply ? weft_as_float(a) * weft_as_float(b)
-                                        : weft_as_float(a) + weft_as_float(b));
-    if (family == WEFT_FAMILY_INT_64)
-        return multiply ? a * b : a + b;
-    uint32_t result = multiply ? (uint32_t)a * (uint32_t)b : (uint32_t)a + (uint32_t)b;
-    return family == WEFT_FAMILY_INT_8 ? result & 0xff : result;
-}
-
-WEFT_INLINE bool weft_is_less(struct weft_arithmetic math, uint64_t a, uint64_t b)
-{
-    if (math.family == WEFT_FAMILY_FLOAT_64)
-        return weft_as_double(a) < weft_as_double(b);
-    return math.family >= WEFT_FAMILY_HALF ? weft_as_float(a) < weft_as_float(b)
-                                           : (a ^ math.sign) < (b ^ math.sign);
-}
-
-WEFT_NOINLINE uint64_t weft_divide(uint64_t lane, uint64_t sign, uint32_t nranks)
-{
-    uint64_t mask = 2 * sign - 1;
-    return lane & sign ? -((-lane & mask) / nranks) & mask : lane / nranks;
-}
-
-/* The element of a finished lane, with the one NaN that results have. */
-WEFT_INLINE uint64_t weft_narrow(struct weft_arithmetic math, uint64_t lane)
-{
-    if (math.family == WEFT_FAMILY_FLOAT_8)
-        return weft_encode(math.format, (uint32_t)lane);
-    if (weft_is_nan(math.family, lane))
-        return (1ULL << (weft_size_of(math.family) * 8 - 1)) - 1;
-    return math.family == WEFT_FAMILY_HALF     ? weft_to_half(lane)
-           : math.family == WEFT_FAMILY_BFLOAT ? weft_round_off((uint32_t)lane, 16)
-                                               : lane;
-}
-
-/** What a thread works on at a time: 8 elements at most, since each takes two registers. */
-WEFT_INLINE uint32_t weft_unit_bytes(enum weft_family family)
-{
-    return weft_size_of(family) == 1 ? 8 : 16;
-}
-
-#define WEFT_EACH_ELEMENT(lane)                                                                    \
-    WEFT_UNROLLED                                                                                  \
-    for (uint32_t lane = 0; (lane) < weft_unit_bytes(math.family) / weft_size_of(math.family);     \
-         (lane)++)
-
-/* Each logical operator comes three after the bitwise one that it is on zeros and ones. */
-WEFT_INLINE void weft_fold_bits(struct weft_arithmetic math, bool is_first, uint64_t sums[8],
-                                const uint64_t values[8])
-{
-    bool is_logical = math.op >= WEFT_LAND;
-    uint32_t op = is_first ? WEFT_BOR : is_logical ? math.op - (WEFT_LAND - WEFT_BAND) : math.op;
-
-    WEFT_EACH_ELEMENT(i) {
-        uint64_t value = is_logical ? values[i] != 0 : values[i];
-        uint64_t sum = is_first ? 0 : sums[i];
-        sums[i] = op == WEFT_BAND ? sum & value : op == WEFT_BOR ? sum | value : sum ^ value;
+#ifdef __NVPTX__
+    if (is_bfloat)
+        __asm__("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "r"(high), "r"(low));
+    else
+        __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "r"(high), "r"(low));
+#else
+    WEFT_FOR(i, 2) {
+        uint32_t value = i ? high : low;
+        uint32_t bits = is_bfloat ? weft_round_off(value, 16) : weft_to_half(value);
+        both |= (weft_is_nan(value) ? 0x7fff : bits) << 16 * i;
     }
+#endif
+    return both;
 }
 
-WEFT_INLINE void weft_fold(struct weft_arithmetic math, bool is_first, uint64_t sums[8],
-                           const uint64_t values[8])
+/* The next two turn four fp8 values into fp32, and back. */
+#if defined(__NVPTX__) && __CUDA_ARCH__ >= 890
+WEFT_INLINE weft_vector weft_from_fp8(uint32_t four, uint32_t type, bool fnuz)
 {
-    if (math.family < WEFT_FAMILY_HALF && math.op >= WEFT_BAND) {
-        weft_fold_bits(math, is_first, sums, values);
-    } else if (is_first) {
-        WEFT_EACH_ELEMENT(i)
-            sums[i] = values[i];
-    } else if (math.op == WEFT_PROD) {
-        WEFT_EACH_ELEMENT(i)
-            sums[i] = weft_add_or_multiply(math.family, true, sums[i], values[i]);
-    } else if (math.op != WEFT_MAX && math.op != WEFT_MIN) {
-        WEFT_EACH_ELEMENT(i)
-            sums[i] = weft_add_or_multiply(math.family, false, sums[i], values[i]);
-    } else {
-        WEFT_EACH_ELEMENT(i) {
-            bool loses = math.op == WEFT_MAX ? weft_is_less(math, sums[i], values[i])
-                                             : weft_is_less(math, values[i], sums[i]);
-            sums[i] = loses || weft_is_nan(math.family, sums[i]) ? values[i] : sums[i];
-        }
+    weft_vector values;
+
+    (void)fnuz;
+    WEFT_FOR(i, 2) {
+        uint16_t two = (uint16_t)(four >> 16 * i);
+        uint32_t halves;
+        if (type == WEFT_FLOAT8_E4M3)
+            __asm__("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(two));
+        else
+            __asm__("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(two));
+        values[2 * i] = weft_from_half(halves);
+        values[2 * i + 1] = weft_from_half(halves >> 16);
     }
+    return values;
 }
 
-WEFT_INLINE weft_vector weft_pack(struct weft_arithmetic math, uint64_t sums[8], bool is_final)
+WEFT_INLINE uint32_t weft_to_fp8(weft_vector values, uint32_t type, bool fnuz)
 {
-    uint32_t size = weft_size_of(math.family);
-    weft_vector raw = { 0 };
+    uint16_t twos[2];
 
-    if (math.family < WEFT_FAMILY_HALF && math.op == WEFT_AVG && is_final)
-        WEFT_EACH_ELEMENT(i)
-            sums[i] = weft_divide(sums[i], math.sign, math.nranks);
-    WEFT_EACH_ELEMENT(i) {
-        uint64_t element = weft_narrow(math, sums[i]);
-        raw[i * size / 4] |= (uint32_t)element << i * size % 4 * 8;
-        if (size == 8)
-            raw[2 * i + 1] = (uint32_t)(element >> 32);
+    (void)fnuz;
+    WEFT_FOR(i, 2) {
+        if (type == WEFT_FLOAT8_E4M3)
+            __asm__("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;"
+                    : "=h"(twos[i])
+                    : "r"(values[2 * i + 1]), "r"(values[2 * i]));
+        else
+            __asm__("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;"
+                    : "=h"(twos[i])
+                    : "r"(values[2 * i + 1]), "r"(values[2 * i]));
     }
-    return raw;
+    return twos[0] | (uint32_t)twos[1] << 16;
 }
+#else
+WEFT_NOINLINE weft_vector weft_from_fp8(uint32_t four, uint32_t type, bool fnuz)
+{
+    weft_vector values;
+
+    WEFT_FOR(i, 4)
+        values[i] = weft_decode(weft_format_of(type, fnuz), four >> 8 * i & 0xff);
+    return values;
+}
+
+WEFT_NOINLINE uint32_t weft_to_fp8(weft_vector values, uint32_t type, bool fnuz)
+{
+    uint32_t four = 0;
+
+    WEFT_FOR(i, 4)
+        four |= weft_encode(weft_format_of(type, fnuz), values[i]) << 8 * i;
+    return four;
+}
+#endif
 
 #endif

@@ -26,15 +26,22 @@ typedef uint64_t weft_line __attribute__((vector_size(16), may_alias));
  * weft_sync_block(), weft_sync_warp()         barriers, which order memory among their threads
  * weft_ballot(condition)                      a bit for each lane of the warp
  * weft_shuffle(value, lane)                   the 32 bits that another lane has
+ * weft_funnel_shift(low, high, bits)          the 32 bits that begin so many into the two words
  * weft_load_relaxed(), weft_store_relaxed()   of a word that other GPUs or the host use too
- * weft_load_once()                            of a vector that the cache need not keep
+ * weft_release_stream()                       lets the stream's next early kernel be set up; call
+ * it once the block waits for no kernel that may not have started, since the next could take that
+ * one's place weft_load_once()                            of a vector that the cache need not keep
  * weft_fence_release()                        before a flag that speaks for earlier stores
- * weft_fence_block()                          the same, for a flag that only the block reads
+ * weft_fence_earlier_kernels()                the same, for one that speaks only for the stores of
+ *                                             the stream's earlier kernels
+ * weft_fence_block()                          the same, for a flag that only the block reads; and
+ *                                             after the load of such a flag
  * weft_poll(), weft_poll_line()               to spin with; once they have given what was awaited,
  * weft_acquire_polled()                       call this, and what the flag speaks for can be read
  */
 
 #if defined(__AMDGCN__) || defined(__NVPTX__)
+#define WEFT_IS_GPU
 #define WEFT_THREADS WEFT_BLOCK_THREADS
 #define WEFT_UNROLLED _Pragma("GCC unroll 16")
 #define WEFT_NOT_UNROLLED _Pragma("GCC unroll 1")
@@ -47,16 +54,6 @@ typedef uint64_t weft_line __attribute__((vector_size(16), may_alias));
         name##_body(&value);                                                                       \
     }                                                                                              \
     WEFT_INLINE void name##_body(const type *argument)
-
-WEFT_INLINE weft_line weft_load_line(const weft_line *from)
-{
-    return *(const volatile weft_line *)from;
-}
-
-WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
-{
-    *(volatile weft_line *)to = value;
-}
 #endif
 
 #if defined(__AMDGCN__)
@@ -74,7 +71,7 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
 #define weft_store_relaxed(to, value)                                                              \
     __scoped_atomic_store_n(to, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_SYSTEM)
 #define weft_load_once(from) (*(from))
-#define weft_fence_release() __builtin_amdgcn_fence(__ATOMIC_RELEASE, "")
+#define weft_funnel_shift(low, high, bits) __builtin_amdgcn_alignbit(high, low, bits)
 #define weft_shuffle(value, lane) (uint32_t) __builtin_amdgcn_readlane((int)(value), (int)(lane))
 
 /* An acquire invalidates the caches here, so a spin must not do one at every turn. */
@@ -82,11 +79,21 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
 #define weft_poll_line(from) weft_load_line(from)
 #define weft_acquire_polled() __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "")
 
+/* Some releases of clang leave out the wait for the write-back, and a flag could overtake it. */
+WEFT_INLINE void weft_fence_release(void)
+{
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+    __builtin_amdgcn_s_waitcnt(0);
+}
+
+/* HIP ends a kernel with a release that reaches only its own GPU. */
+#define weft_fence_earlier_kernels() weft_fence_release()
+
 /* A wave's own stores must be out before another wave's fence can speak for them. */
 WEFT_INLINE void weft_fence_block(void)
 {
     __builtin_amdgcn_s_waitcnt(0);
-    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "workgroup");
 }
 
 WEFT_INLINE void weft_sync_block(void)
@@ -106,7 +113,6 @@ WEFT_INLINE void weft_sync_warp(void)
 #elif defined(__NVPTX__)
 #define WEFT_WARP 32
 #define WEFT_KERNEL_ATTRIBUTES __attribute__((nvptx_kernel))
-#define weft_thread_index() (unsigned)__nvvm_read_ptx_sreg_tid_x()
 #define weft_block_index() (unsigned)__nvvm_read_ptx_sreg_ctaid_x()
 #define weft_relax() (void)0
 #define weft_sync_block() __syncthreads()
@@ -115,12 +121,38 @@ WEFT_INLINE void weft_sync_warp(void)
 #define weft_load_relaxed(from) (*(const volatile __typeof__(*(from)) *)(from))
 #define weft_store_relaxed(to, value) (*(volatile __typeof__(*(to)) *)(to) = (value))
 #define weft_fence_release() __asm__ volatile("fence.acq_rel.sys;" ::: "memory")
+#define weft_fence_earlier_kernels() (void)0
 #define weft_fence_block() __asm__ volatile("fence.acq_rel.cta;" ::: "memory")
 #define weft_shuffle(value, lane)                                                                  \
     (uint32_t) __nvvm_shfl_sync_idx_i32(~0U, (int)(value), (int)(lane), WEFT_WARP - 1)
 
 /* A fence would wait for the whole unit's stores, while a load that acquires costs little. */
 #define weft_acquire_polled() (void)0
+
+/* Hidden from the compiler, as weft_lane_index() is. */
+WEFT_INLINE uint32_t weft_thread_index(void)
+{
+    uint32_t index;
+    __asm__ volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    return index;
+}
+
+WEFT_INLINE weft_line weft_load_line(const weft_line *from)
+{
+    return *(const volatile weft_line *)from;
+}
+
+WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
+{
+    *(volatile weft_line *)to = value;
+}
+
+WEFT_INLINE uint32_t weft_funnel_shift(uint32_t low, uint32_t high, uint32_t bits)
+{
+    uint32_t shifted;
+    __asm__("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(shifted) : "r"(low), "r"(high), "r"(bits));
+    return shifted;
+}
 
 WEFT_INLINE uint64_t weft_poll(const uint64_t *from)
 {
@@ -168,7 +200,9 @@ WEFT_INLINE uint64_t weft_ticks(void)
 #define weft_store_relaxed(to, value) __atomic_store_n(to, value, __ATOMIC_RELEASE)
 #define weft_load_once(from) (*(from))
 #define weft_fence_release() (void)0
+#define weft_fence_earlier_kernels() (void)0
 #define weft_fence_block() (void)0
+#define weft_funnel_shift(low, high, bits) (uint32_t)(((uint64_t)(high) << 32 | (low)) >> (bits))
 #define weft_shuffle(value, lane) ((void)(lane), (value))
 #define weft_poll(from) weft_load_relaxed(from)
 #define weft_poll_line(from) weft_load_line(from)
@@ -197,7 +231,10 @@ unsigned weft_block_index(void);
 uint64_t weft_ticks(void);
 void weft_relax(void);
 void weft_sync_block(void);
+#endif
 
+/* Not as one volatile vector: AMD's compiler would wait for each such access to end. */
+#ifndef __NVPTX__
 WEFT_INLINE weft_line weft_load_line(const weft_line *from)
 {
     return (weft_line){ weft_load_relaxed((const uint64_t *)from),
@@ -211,17 +248,16 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
 }
 #endif
 
-/*
- * The variable tells the host that the kernel may start early. Weft's own never let the next start
- * before they end: it could take the GPU from a kernel that a peer is waiting for.
- */
+/* The variable tells the host that the kernel may start early. */
 #if defined(__NVPTX__) && __CUDA_ARCH__ >= 900
 #define weft_await_stream() __asm__ volatile("griddepcontrol.wait;" ::: "memory")
+#define weft_release_stream() __asm__ volatile("griddepcontrol.launch_dependents;")
 #define WEFT_EARLY_KERNEL(name, type, argument)                                                    \
     __attribute__((used, visibility("default"))) char name##_starts_early = 1;                     \
     WEFT_KERNEL(name, type, argument)
 #else
 #define weft_await_stream() (void)0
+#define weft_release_stream() (void)0
 #define WEFT_EARLY_KERNEL WEFT_KERNEL
 #endif
 
@@ -245,6 +281,26 @@ WEFT_INLINE uint32_t weft_lane_index(void)
 #endif
     return lane;
 }
+
+/**
+ * For a value that all lanes of the warp have. The compiler then knows that a branch on it splits
+ * no warp, and works out again what follows from it, in place of keeping that in registers.
+ */
+WEFT_INLINE uint32_t weft_uniform(uint32_t value)
+{
+#if defined(__AMDGCN__)
+    value = (uint32_t)__builtin_amdgcn_readfirstlane((int)value);
+    __asm__ volatile("" : "+s"(value));
+#elif defined(__NVPTX__)
+    __asm__ volatile("" : "+r"(value));
+#endif
+    return value;
+}
+
+/** A loop that is unrolled, so that the arrays which it indexes stay in registers. */
+#define WEFT_FOR(index, count)                                                                     \
+    WEFT_UNROLLED                                                                                  \
+    for (uint32_t index = 0; (index) < (count); (index)++)
 
 /** Share out the numbers below @p count among the threads of the block, or the lanes of a warp. */
 #define WEFT_EACH_IN_BLOCK(index, count)                                                           \

@@ -37,18 +37,18 @@ static weft_status examine_buffer(struct weft_task *task, struct weft_known_allo
                                   bool is_input)
 {
     const struct weft_layout *layout = &task->comm->layout;
-    unsigned *reach = is_input ? &task->call.send_reach : &task->call.recv_reach;
+    uint8_t *reach = is_input ? &task->call.send_reach : &task->call.recv_reach;
     int spans = weft_call_spans(&task->call, layout);
     weft_status status = WEFT_OK;
 
-    *reach = ~0U;
+    *reach = UINT8_MAX;
     known->is_for_many |= spans > 1;
     for (int i = 0; i < spans && status == WEFT_OK; i++) {
         struct weft_span span = weft_call_span(&task->call, layout, is_input, i);
         unsigned each = spans > 1 && !span.bytes ? ~0U : 0;
         status = examine(task, known, is_input ? "send buffer" : "receive buffer", span.data,
                          span.bytes, &each);
-        *reach &= each;
+        *reach &= (uint8_t)each;
     }
     return status;
 }

@@ -33,8 +33,8 @@ static struct weft_program_key key_of(const struct weft_task *task,
     return (struct weft_program_key){ {
         (uintptr_t)task->choice,
         call->count,
-        (uint64_t)call->root << 32 | (uint64_t)call->type << 16 | (uint64_t)call->op << 8 |
-            flags_of(&exposures[0]) << 4 | flags_of(&exposures[1]),
+        (uint64_t)call->root << 32 | (uint64_t)call->max_blocks << 16 | (uint64_t)call->type << 12 |
+            (uint64_t)call->op << 8 | flags_of(&exposures[0]) << 4 | flags_of(&exposures[1]),
         is_in_place(task) ? (uintptr_t)call->send - (uintptr_t)call->recv : UINT64_MAX / 2,
         number_of(exposures[0].window),
         number_of(exposures[1].window),

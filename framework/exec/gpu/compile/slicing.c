@@ -15,6 +15,7 @@
 struct slicer {
     const struct weft_fifos *fifos;
     struct weft_slicing *slicing;
+    uint32_t blocks; /* that the call may take */
 };
 
 size_t weft_even_slice(size_t bytes, uint32_t blocks, size_t least, size_t ample, size_t most)
@@ -33,11 +34,10 @@ static size_t room_for_message(const struct weft_fifos *fifos, size_t peers)
 }
 
 /* Many peers leave little room for each, which fewer blocks then cut into longer parts. */
-static uint32_t blocks_of_chain(const struct weft_fifos *fifos, const struct weft_pass *pass,
-                                size_t room)
+static uint32_t blocks_of_chain(uint32_t all_blocks, const struct weft_pass *pass, size_t room)
 {
     uint32_t chains = (uint32_t)pass->chains;
-    size_t blocks = (uint32_t)fifos->blocks / chains;
+    size_t blocks = all_blocks / chains;
 
     blocks = MIN(blocks, MAX(room / AMPLE_PART_BYTES, howmany(NIC_BLOCKS, chains)));
     if (pass->count)
@@ -81,7 +81,7 @@ static size_t choose_slice(void *executor, const struct weft_pass *pass)
     size_t room = room_for_message(fifos, (size_t)MAX(pass->peers, pass->chains));
     size_t message_bytes =
         MIN(fifos->net_message_bytes, pass->message_bytes ? pass->message_bytes : SIZE_MAX);
-    uint32_t blocks = blocks_of_chain(fifos, pass, room);
+    uint32_t blocks = blocks_of_chain(((struct slicer *)executor)->blocks, pass, room);
 
     size_t most_bytes = MIN(MIN(fifos->message_bytes, room / blocks),
                             MAX(message_bytes / blocks, MIN(message_bytes, AMPLE_PART_BYTES)));
@@ -111,7 +111,7 @@ static size_t choose_slice(void *executor, const struct weft_pass *pass)
  * each goes by what rank 0 has to do, which @p kept holds.
  */
 static size_t message_for(const struct weft_kept_plan *kept, const struct weft_task *task,
-                          const struct weft_fifos *fifos)
+                          uint32_t blocks)
 {
     const struct weft_call *call = &task->call;
     size_t least = task->comm->layout.nhosts > 1 ? WEFT_MIN_MESSAGE_BYTES : WEFT_MIN_SLICE_BYTES;
@@ -121,8 +121,7 @@ static size_t message_for(const struct weft_kept_plan *kept, const struct weft_t
 
     if (MIN(kept->slice, most) * size < most && kept->slice * size >= least)
         most = kept->slice * size; /* the scratch allows no more */
-    return weft_even_slice(kept->longest * size, (uint32_t)fifos->blocks, least,
-                           WEFT_AMPLE_SLICE_BYTES, most);
+    return weft_even_slice(kept->longest * size, blocks, least, WEFT_AMPLE_SLICE_BYTES, most);
 }
 
 weft_status weft_slice_pass(struct weft_kept_plan *kept, const struct weft_task *task,
@@ -130,14 +129,15 @@ weft_status weft_slice_pass(struct weft_kept_plan *kept, const struct weft_task 
                             struct weft_slicing *slicing)
 {
     const struct weft_layout *layout = &task->comm->layout;
-    struct slicer slicer = { fifos, slicing };
+    int blocks = weft_call_max_blocks(&task->call, fifos->blocks);
+    struct slicer slicer = { fifos, slicing, (uint32_t)blocks };
     size_t net_piece_bytes =
         MIN(fifos->net_slice_bytes,
             room_for_message(fifos, 1) / (size_t)fifos->blocks / SCRATCH_GRAIN * SCRATCH_GRAIN);
     struct weft_plan_limits limits = {
         .scratch_bytes = fifos->scratch_bytes,
         .message_bytes = MIN(fifos->message_bytes, layout->nhosts > 1 ? net_piece_bytes : SIZE_MAX),
-        .max_chains = MIN(WEFT_PLAN_MAX_CHAINS, fifos->blocks),
+        .max_chains = MIN(WEFT_PLAN_MAX_CHAINS, blocks),
         .choose_slice = choose_slice,
         .executor = &slicer,
     };
@@ -151,13 +151,13 @@ weft_status weft_slice_pass(struct weft_kept_plan *kept, const struct weft_task 
         if (status != WEFT_OK)
             return status;
         if (!kept->passes)
-            limits.message_bytes = message_for(kept, task, fifos);
+            limits.message_bytes = message_for(kept, task, slicer.blocks);
     }
     weft_status status = weft_plan_write(kept, layout, task->choice, &task->call, limits, number);
     if (status != WEFT_OK || kept->passes)
         return status;
     *slicing = (struct weft_slicing){
-        .blocks = (uint32_t)MIN((size_t)fifos->blocks, (kept->longest - 1) / kept->slice + 1),
+        .blocks = (uint32_t)MIN((size_t)blocks, (kept->longest - 1) / kept->slice + 1),
         .slices_per_wave = WEFT_SLICES_PER_WAVE,
         .width = 1,
         .scratch_bytes = fifos->scratch_bytes,

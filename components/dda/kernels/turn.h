@@ -1,0 +1,273 @@
+/*
+ * What a long call moves between two barriers. Chunks count from 1. In turn n a block stages chunk
+ * n, works on chunk n - 1, and gathers the other ranks' shares of chunk n - 2.
+ */
+#ifndef WEFT_DDA_TURN_H
+#define WEFT_DDA_TURN_H
+
+#include "dda/kernels/batch.h"
+
+#define DIRECT_CHUNK_BYTES (1U << 29)
+
+/** One warp's, in shared memory. Each lane fills in the entries of one rank. */
+struct moves {
+    char *copies[DDA_GPU_MAX_RANKS][3]; /* a source, and one or two destinations */
+    uint32_t bytes[DDA_GPU_MAX_RANKS];
+    char *pointers[2 * DDA_GPU_MAX_RANKS]; /* of the rank's own work */
+};
+
+struct turn {
+    const struct part *part;
+    uint64_t round; /* the last */
+    struct moves *moves;
+};
+
+/* A part with nothing to wait for between its chunks has long ones. */
+WEFT_INLINE uint32_t chunk_bytes_of(const struct part *part)
+{
+    bool uses_tiles = part->shape & (STAGES_INPUT | ANY_STAGES | GATHERS_SHARES);
+
+    return uses_tiles ? turn_bytes(part) : DIRECT_CHUNK_BYTES;
+}
+
+struct chunk {
+    uint64_t start;
+    uint32_t bytes;
+};
+
+/* Chunk @p number of what is meant for @p owner. The last shares may be short, or empty. */
+WEFT_INLINE struct chunk chunk_at(struct turn turn, uint32_t number, uint32_t owner)
+{
+    const struct part *part = turn.part;
+    uint32_t most = chunk_bytes_of(part);
+    uint64_t start = part->begin + (uint64_t)(number - 1) * most;
+    uint64_t end = part->end;
+
+    if (part->shape & DDA_SHARES) {
+        uint64_t all = CALL_OF(part).bytes;
+        end = weft_min(end, all - weft_min(all, owner * CALL_OF(part).block_bytes));
+    }
+    return (struct chunk){ start, (uint32_t)weft_min(most, end - weft_min(end, start)) };
+}
+
+/* Tiles are numbered by reader, and the one for all readers comes last. */
+WEFT_INLINE char *tile_of(struct turn turn, uint32_t rank, uint64_t round, uint32_t number)
+{
+    char *tiles = (char *)((struct dda_ipc_scratch *)LAUNCH->scratches[rank] + LAUNCH->max_blocks);
+    uint32_t index = 2 * (own_block() * (LAUNCH->nranks + 1U) + number) + round % 2;
+
+    return tiles + index * LAUNCH->tile_bytes + turn.part->place;
+}
+
+/* The input or the output of @p rank, or NULL if it is not exposed. */
+WEFT_INLINE char *buffer_of(const struct part *part, enum header_value which, uint32_t rank)
+{
+    return (char *)values_of(part, which)[rank]; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Where this rank reads a chunk of @p source, which has been staged in the last round if at all. */
+WEFT_INLINE char *input_at(struct turn turn, uint32_t source, uint64_t start)
+{
+    bool is_personal = turn.part->shape & DDA_PERSONAL;
+    char *input = source == LAUNCH->rank ? (char *)CALL_OF(turn.part).send
+                                         : buffer_of(turn.part, INPUTS, source);
+
+    if (input)
+        return input + (is_personal ? LAUNCH->rank * CALL_OF(turn.part).block_bytes : 0) + start;
+    return tile_of(turn, source, turn.round, is_personal ? LAUNCH->rank : LAUNCH->nranks);
+}
+
+/* Where in an output what comes from @p source begins. */
+WEFT_INLINE uint64_t block_offset(struct turn turn, uint32_t source)
+{
+    uint32_t shape = turn.part->shape;
+    bool has_blocks = shape & DDA_SHARES || !(shape & (DDA_REDUCES | DDA_ONLY_ROOT_SENDS));
+
+    return has_blocks ? source * CALL_OF(turn.part).block_bytes : 0;
+}
+
+WEFT_INLINE char *own_output(struct turn turn, uint32_t source, uint64_t start)
+{
+    return CALL_OF(turn.part).recv + block_offset(turn, source) + start;
+}
+
+/* One move can write the rank's own output and a tile only if they are aligned alike. */
+WEFT_INLINE bool writes_output_with_tile(struct turn turn)
+{
+    return receives(turn.part, LAUNCH->rank) && !weft_phase_of(own_output(turn, LAUNCH->rank, 0));
+}
+
+/* An input that goes whole into the rank's own output gets there as it is staged. */
+WEFT_INLINE bool keeps_staged_input(struct turn turn)
+{
+    uint32_t shape = turn.part->shape;
+
+    return shape & STAGES_INPUT && !(shape & (DDA_PERSONAL | DDA_REDUCES)) &&
+           writes_output_with_tile(turn);
+}
+
+/* A root that alone receives needs its share in no tile. */
+WEFT_INLINE bool share_has_readers(struct turn turn)
+{
+    return !(turn.part->shape & DDA_ONLY_ROOT_RECEIVES) || !receives(turn.part, LAUNCH->rank);
+}
+
+/* Ranks and their blocks begin with different peers, so that all links are in use at once. */
+WEFT_INLINE uint32_t rank_at(uint32_t index)
+{
+    return (LAUNCH->rank + own_block() + index) % LAUNCH->nranks;
+}
+
+WEFT_INLINE void set_copy(struct moves *moves, uint32_t index, char *to, const char *from,
+                          uint32_t bytes)
+{
+    moves->copies[index][0] = (char *)from;
+    moves->copies[index][1] = to;
+    moves->copies[index][2] = NULL;
+    moves->bytes[index] = to == from ? 0 : bytes;
+}
+
+WEFT_INLINE void plan_staging(struct turn turn, uint32_t number, uint32_t index)
+{
+    bool is_personal = turn.part->shape & DDA_PERSONAL;
+    uint32_t reader = rank_at(index);
+    struct chunk chunk = chunk_at(turn, number, reader);
+    const char *from = CALL_OF(turn.part).send + chunk.start +
+                       (is_personal ? reader * CALL_OF(turn.part).block_bytes : 0);
+    char *output = own_output(turn, LAUNCH->rank, chunk.start);
+
+    set_copy(turn.moves, index,
+             tile_of(turn, LAUNCH->rank, turn.round + 1, is_personal ? reader : LAUNCH->nranks),
+             from, is_personal == (reader != LAUNCH->rank) ? chunk.bytes : 0);
+    if (keeps_staged_input(turn) && output != from)
+        turn.moves->copies[index][2] = output;
+}
+
+WEFT_INLINE void plan_reading(struct turn turn, uint32_t number, uint32_t index)
+{
+    bool gathers = turn.part->shape & GATHERS_SHARES;
+    uint32_t source = rank_at(index);
+    struct chunk chunk = chunk_at(turn, number, source);
+    bool is_there = gathers ? writes_output_with_tile(turn) || !share_has_readers(turn)
+                            : keeps_staged_input(turn);
+
+    if ((source == LAUNCH->rank && is_there) || (!gathers && !sends(turn.part, source)))
+        chunk.bytes = 0;
+    set_copy(turn.moves, index, own_output(turn, source, chunk.start),
+             gathers ? tile_of(turn, source, turn.round, LAUNCH->nranks)
+                     : input_at(turn, source, chunk.start),
+             chunk.bytes);
+}
+
+/* The copies are about equally long. Each starts at the warp after the last one's last tile. */
+WEFT_INLINE struct weft_warp_group warps_of_copy(struct turn turn, uint32_t index)
+{
+    struct weft_warp_group all = warps_of(turn.part);
+    uint32_t tiles = (turn.moves->bytes[index] + WEFT_TILE_BYTES - 1) / WEFT_TILE_BYTES;
+    uint32_t turned = all.index + (all.warps - 1) * index * tiles;
+
+    return (struct weft_warp_group){ all.warps == WEFT_WARPS ? turned % WEFT_WARPS
+                                                             : turned % all.warps,
+                                     (uint32_t)weft_min(tiles, all.warps) };
+}
+
+/* Do one copy for each rank. An input must not push its own tiles out of the cache. */
+WEFT_INLINE void copy_chunks(struct turn turn, uint32_t number, bool stages)
+{
+    struct moves *moves = turn.moves;
+    uint32_t nranks = LAUNCH->nranks;
+
+    for (uint32_t first = 0; first < nranks; first += WEFT_WARP) {
+        uint32_t own = first + weft_lane_index();
+        struct weft_warp_group group = { 0, 0 };
+
+        weft_sync_warp();
+        if (own < nranks) {
+            if (stages)
+                plan_staging(turn, number, own);
+            else
+                plan_reading(turn, number, own);
+            group = warps_of_copy(turn, own);
+        }
+        weft_sync_warp();
+        for (uint64_t left = weft_ballot(group.index < group.warps); left; left &= left - 1) {
+            uint32_t index = first + (uint32_t)__builtin_ctzll(left);
+            weft_copy_with_hint(moves->copies[index], moves->copies[index][2] ? 2 : 1,
+                                moves->bytes[index], warps_of_copy(turn, index), stages);
+        }
+    }
+}
+
+/* List where the rank's own work goes, from @p to on. Returns how many places that is. */
+WEFT_INLINE uint32_t plan_destinations(struct turn turn, uint64_t start, const char *from,
+                                       char **to)
+{
+    const struct part *part = turn.part;
+    char *output = own_output(turn, LAUNCH->rank, start);
+    uint64_t offset = block_offset(turn, LAUNCH->rank) + start;
+
+    if (part->shape & WRITES_OUTPUTS && part->shape & DDA_ONLY_ROOT_RECEIVES) {
+        to[0] = buffer_of(part, OUTPUTS, CALL_OF(part).root) + offset;
+        return 1;
+    }
+    if (part->shape & WRITES_OUTPUTS) {
+        WEFT_EACH_IN_WARP(index, LAUNCH->nranks) {
+            uint32_t rank = wrap(LAUNCH->rank + 1 + index, LAUNCH->nranks);
+            to[index] = buffer_of(part, OUTPUTS, rank) + offset;
+        }
+        return LAUNCH->nranks - (output == from); /* this rank's own comes last */
+    }
+    if (!(part->shape & DDA_SHARES) || !share_has_readers(turn)) {
+        to[0] = output;
+        return 1;
+    }
+    to[0] = tile_of(turn, LAUNCH->rank, turn.round + 1, LAUNCH->nranks);
+    to[1] = output;
+    return writes_output_with_tile(turn) ? 2 : 1;
+}
+
+/* The rank's reduction, its share of a broadcast, or the input that it writes to the others. */
+WEFT_INLINE void do_own_work(struct turn turn, uint32_t number)
+{
+    const struct part *part = turn.part;
+    struct chunk chunk = chunk_at(turn, number, LAUNCH->rank);
+    char **pointers = turn.moves->pointers;
+
+    weft_sync_warp();
+    if (part->shape & DDA_REDUCES) {
+        WEFT_EACH_IN_WARP(rank, LAUNCH->nranks)
+            pointers[rank] = input_at(turn, rank, chunk.start);
+        uint32_t nto = plan_destinations(turn, chunk.start, NULL, pointers + LAUNCH->nranks);
+        weft_sync_warp();
+        reduce_part(part, pointers, nto, chunk.bytes);
+        return;
+    }
+    char *from =
+        input_at(turn, part->shape & DDA_SHARES ? CALL_OF(part).root : LAUNCH->rank, chunk.start);
+    uint32_t nto = plan_destinations(turn, chunk.start, from, pointers + 1);
+    pointers[0] = from;
+    weft_sync_warp();
+    weft_copy(pointers, nto, nto ? chunk.bytes : 0, warps_of(part));
+}
+
+/* Staging comes last, so that the peers read it while it is still in the cache. */
+WEFT_INLINE void take_turn(struct turn turn, uint32_t number, uint32_t chunks)
+{
+    uint32_t shape = turn.part->shape;
+    bool is_receiver = receives(turn.part, LAUNCH->rank);
+    bool has_own_work =
+        shape & (DDA_SHARES | WRITES_OUTPUTS) || (shape & DDA_REDUCES && is_receiver);
+    bool reads = is_receiver && (shape & GATHERS_SHARES || !has_own_work);
+    uint32_t lag = shape & GATHERS_SHARES ? 2 : 1;
+
+    if (has_own_work && number > 1 && number - 1 <= chunks)
+        do_own_work(turn, number - 1);
+    WEFT_NOT_UNROLLED
+    for (uint32_t stages = 0; stages < 2; stages++) {
+        uint32_t chunk = stages ? number : number - lag;
+        if ((stages ? shape & STAGES_INPUT : reads) && chunk - 1 < chunks)
+            copy_chunks(turn, chunk, stages);
+    }
+}
+
+#endif
