@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -23,8 +24,8 @@ static weft_status copy_piece(const struct dda_host *host, int error, void *call
     struct iovec remote = { reply, bytes };
 
     if (error == EFAULT) {
-        ssize_t copied =
-            (is_input ? process_vm_writev : process_vm_readv)(gettid(), &local, 1, &remote, 1, 0);
+        ssize_t copied = (is_input ? process_vm_writev : process_vm_readv)(
+            (pid_t)syscall(SYS_gettid), &local, 1, &remote, 1, 0);
         if (copied == (ssize_t)bytes)
             return WEFT_OK;
         if (copied >= 0 || errno == EFAULT)
