@@ -12,7 +12,8 @@ enum isa {
     ISA_AUTO,
     ISA_AVX512,
     ISA_AVX2,
-    ISA_PORTABLE
+    ISA_PORTABLE,
+    ISA_NEON
 };
 
 struct host_config {
@@ -39,6 +40,9 @@ static const struct host_kernels *kernels_for(enum isa isa)
     if ((isa == ISA_AUTO || isa == ISA_AVX2) && __builtin_cpu_supports("avx2") &&
         __builtin_cpu_supports("fma"))
         return &host_kernels_avx2;
+#elif defined(__aarch64__)
+    if (isa == ISA_AUTO || isa == ISA_NEON)
+        return &host_kernels_neon;
 #endif
     return isa == ISA_AUTO || isa == ISA_PORTABLE ? &host_kernels_portable : NULL;
 }
@@ -184,7 +188,7 @@ static const struct weft_param host_params[] = {
       .type = WEFT_PARAM_CHOICE,
       .offset = offsetof(struct host_config, isa),
       .default_text = "auto",
-      .choices = "auto,avx512,avx2,portable",
+      .choices = "auto,avx512,avx2,portable,neon",
       .help = "The instructions that reductions use; all give the same bits." },
     { 0 },
 };

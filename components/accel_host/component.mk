@@ -7,3 +7,6 @@ ifneq ($(findstring x86_64,$(shell $(CC) -dumpmachine)),)
 %/kernels_avx2.o %/kernels_avx2.tidy: ISA_FLAGS := -mavx2 -mf16c
 %/kernels_avx512.o %/kernels_avx512.tidy: ISA_FLAGS := -mavx512f -mavx512bw -mavx512dq -mavx512vl
 endif
+
+# For a build that is otherwise unoptimized, and tests the reductions as they ship.
+$(HOST_OBJECTS)/kernels_neon.o $(BUILD)/obj/tools/reference/numbers.o: EXTRA_CFLAGS += $(REDUCTION_CFLAGS)

@@ -23,18 +23,6 @@ INLINE struct divisor divisor_of(weft_datatype type, int nranks)
     return (struct divisor){ (uint64_t)((excess << bits) / divisor) + 1, shift };
 }
 
-/* Of the low halves of each lane. */
-INLINE vec_u64 multiply_halves(vec_u64 a, uint64_t b)
-{
-#if VECTOR_BYTES == 64
-    return (vec_u64)_mm512_mul_epu32((__m512i)a, _mm512_set1_epi64((long long)b));
-#elif VECTOR_BYTES == 32
-    return (vec_u64)_mm256_mul_epu32((__m256i)a, _mm256_set1_epi64x((long long)b));
-#else
-    return (a & UINT32_MAX) * (b & UINT32_MAX);
-#endif
-}
-
 INLINE vec_u16 divide_bytes(vec_u16 x, struct divisor by)
 {
     return (x + (x * (uint16_t)by.factor >> 8)) >> by.shift;

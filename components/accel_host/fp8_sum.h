@@ -7,9 +7,7 @@
 
 #include "accel_host/vector.h"
 
-#if VECTOR_BYTES > 16
-#define BYTEWISE(call, a, b) (vec_i8) WIDEST(call)((native_vec)(a), (native_vec)(b))
-
+#ifdef HAS_NARROW_MATH
 /* A code is a magnitude's bits. Continued below the normal numbers, it goes negative. */
 static const struct fp8_tables {
     int8_t normalize[16];   /* what to add to a subnormal's code; zero's is far below all others */
@@ -37,30 +35,9 @@ INLINE vec_i8 wrapping_add(vec_i8 a, vec_i8 b)
     return (vec_i8)((vec_u8)a + (vec_u8)b);
 }
 
-/* By the low four bits of each index. A negative one gives 0. */
-INLINE vec_i8 look_up(const int8_t table[16], vec_i8 indexes)
-{
-#if VECTOR_BYTES == 64
-    return BYTEWISE(shuffle_epi8, _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)),
-                    indexes);
-#else
-    return BYTEWISE(shuffle_epi8, _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)),
-                    indexes);
-#endif
-}
-
-INLINE bool any_above(vec_i8 codes, unsigned limit)
-{
-#if VECTOR_BYTES == 64
-    return _mm512_cmpgt_epi8_mask((native_vec)codes, (native_vec)bytes_of(limit));
-#else
-    return _mm256_movemask_epi8((native_vec)(codes > bytes_of(limit)));
-#endif
-}
-
 INLINE vec_i8 normalized(const struct fp8_tables *tables, vec_i8 code)
 {
-    return code + look_up(tables->normalize, BYTEWISE(adds_epu8, code, bytes_of(0x70)));
+    return code + look_up(tables->normalize, saturating_add_u8(code, bytes_of(0x70)));
 }
 
 /* The code of @p sum, in which 64 stands for the code @p base plus the hidden bit. */
@@ -79,12 +56,11 @@ INLINE vec_i8 encode_sum(weft_datatype type, vec_i8 sum, vec_i8 base)
         base -= hidden & is_short;
     }
     vec_i8 is_odd = (vec_i8)((vec_u16)sum >> dropped) & 1;
-    vec_i8 halved = BYTEWISE(avg_epu8, sum, is_odd + bytes_of((1U << (dropped - 1)) - 2));
+    vec_i8 halved = mean_rounded_up_u8(sum, is_odd + bytes_of((1U << (dropped - 1)) - 2));
     vec_i8 rounded = (vec_i8)((vec_u16)halved >> (dropped - 1)) & bytes_of(0xff >> (dropped - 1));
-    vec_i8 code = BYTEWISE(adds_epi8, base, normalized(tables, rounded));
-    vec_i8 place = wrapping_add(BYTEWISE(max_epi8, code, bytes_of(-18)), bytes_of(18));
-    return BYTEWISE(max_epi8, code,
-                    look_up(tables->denormalize, BYTEWISE(avg_epu8, place, bytes_of(0))));
+    vec_i8 code = saturating_add_i8(base, normalized(tables, rounded));
+    vec_i8 place = wrapping_add(max_i8(code, bytes_of(-18)), bytes_of(18));
+    return max_i8(code, look_up(tables->denormalize, mean_rounded_up_u8(place, bytes_of(0))));
 }
 
 INLINE vec_i8 add_fp8(weft_datatype type, vec_i8 a, vec_i8 b)
@@ -93,23 +69,23 @@ INLINE vec_i8 add_fp8(weft_datatype type, vec_i8 a, vec_i8 b)
     struct format format = format_of(type);
     unsigned hidden = 1U << format.mantissa;
 
-    vec_i8 larger = BYTEWISE(max_epi8, a & 0x7f, b & 0x7f);
-    vec_i8 smaller = BYTEWISE(min_epi8, a & 0x7f, b & 0x7f);
+    vec_i8 larger = max_i8(a & 0x7f, b & 0x7f);
+    vec_i8 smaller = min_i8(a & 0x7f, b & 0x7f);
     vec_i8 subtracts = (a ^ b) < 0;
-    vec_i8 base = BYTEWISE(subs_epu8, larger & bytes_of(~(hidden - 1)), bytes_of(hidden));
-    vec_i8 distance = BYTEWISE(subs_epi8, normalized(tables, smaller), base);
-    vec_i8 addend = BYTEWISE(max_epi8, look_up(tables->aligned[0], distance),
-                             look_up(tables->aligned[1], distance + 16));
+    vec_i8 base = saturating_sub_u8(larger & bytes_of(~(hidden - 1)), bytes_of(hidden));
+    vec_i8 distance = saturating_sub_i8(normalized(tables, smaller), base);
+    vec_i8 addend =
+        max_i8(look_up(tables->aligned[0], distance), look_up(tables->aligned[1], distance + 16));
     if (type == WEFT_FLOAT8_E4M3)
-        addend = BYTEWISE(max_epi8, addend, look_up(tables->aligned[2], distance + 32));
+        addend = max_i8(addend, look_up(tables->aligned[2], distance + 32));
     vec_i8 significand = (vec_i8)((vec_u16)(larger - base) << (6 - format.mantissa));
     vec_i8 code =
         encode_sum(type, wrapping_add(significand, (addend ^ subtracts) - subtracts), base);
 
     /* As signed bytes, the greater operand is the positive one, if there is one. */
-    vec_i8 sign = (larger > BYTEWISE(max_epi8, a, b)) & bytes_of(0x80);
-    code = BYTEWISE(min_epu8, code, bytes_of(format.largest)) | sign;
-    if (__builtin_expect(!any_above(larger, format.largest), 1))
+    vec_i8 sign = (larger > max_i8(a, b)) & bytes_of(0x80);
+    code = min_u8(code, bytes_of(format.largest)) | sign;
+    if (__builtin_expect(!any_above(larger, (int8_t)format.largest), 1))
         return code;
 
     vec_i8 is_nan = larger > bytes_of(format.infinity ? format.infinity : format.largest);
@@ -127,7 +103,7 @@ INLINE size_t sum_fp8_pair(weft_datatype type, const struct weft_reduction *redu
 {
     size_t done = 0;
 
-#if VECTOR_BYTES > 16
+#ifdef HAS_NARROW_MATH
     const struct weft_operand *operands = reduction->operands;
     if (type < WEFT_FLOAT8_E4M3 || reduction->noperands != 2 || reduction->partial ||
         operands[0].partial || operands[1].partial)

@@ -13,6 +13,8 @@ struct host_kernels {
 extern const struct host_kernels host_kernels_portable;
 #ifdef __x86_64__
 extern const struct host_kernels host_kernels_avx2, host_kernels_avx512;
+#elif defined(__aarch64__)
+extern const struct host_kernels host_kernels_neon;
 #endif
 
 #endif

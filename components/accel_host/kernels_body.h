@@ -1,4 +1,5 @@
-/* The kernels themselves. The including file defines VECTOR_BYTES and exports the two functions. */
+/* The kernels themselves. The including file includes an isa_*.h first, and exports the two
+ * functions. */
 #ifndef WEFT_ACCEL_HOST_KERNELS_BODY_H
 #define WEFT_ACCEL_HOST_KERNELS_BODY_H
 
@@ -6,6 +7,10 @@
 #include "accel_host/fp8_sum.h"
 #include "accel_host/kernels.h"
 #include "common/reciprocal.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 #define UNROLL 4
 #define PAGE_BYTES 4096

@@ -1,4 +1,4 @@
-#define VECTOR_BYTES 16
+#include "accel_host/isa_portable.h"
 #include "accel_host/kernels_body.h"
 
 const struct host_kernels host_kernels_portable = { "portable", reduce, copy_streaming };

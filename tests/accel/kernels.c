@@ -160,8 +160,12 @@ static void gives_the_reference_bits(const void *isa)
 __attribute__((constructor)) static void add_instruction_sets(void)
 {
     test_add("kernels", "portable_gives_the_reference_bits", gives_the_reference_bits, "portable");
+#ifdef __aarch64__
+    test_add("kernels", "neon_gives_the_reference_bits", gives_the_reference_bits, "neon");
+#else
     test_add("kernels", "avx2_gives_the_reference_bits", gives_the_reference_bits, "avx2");
     test_add("kernels", "avx512_gives_the_reference_bits", gives_the_reference_bits, "avx512");
+#endif
 }
 
 TEST(kernels, the_reference_knows_the_formats_own_landmarks)
