@@ -13,7 +13,8 @@ if [ "$2" = 1 ]; then
     done
 else
     printf '.TH WEFT.JSON 5\n.SH NAME\nweft.json \\- the settings of Weft\n.SH DESCRIPTION\n'
-    echo 'Weft reads /etc/weft/config.json, and then the file that WEFT_CONFIG names. The dots of a key'
+    echo 'Weft reads /etc/weft/config.json, the files of /etc/weft/config.d, and then those that'
+    echo 'WEFT_CONFIG names, joined by colons; the later wins. The dots of a key'
     echo 'stand for nested objects, and the variable WEFT_A_B overrides the key a.b.'
     env -i "$weft" info --markdown | awk -F ' *[|] *' 'NR > 2 { gsub(/`/, ""); printf ".TP\n.B %s\n\\&%s Takes %s; the default is %s.\n", $2, $5, $4, $3 }'
 fi

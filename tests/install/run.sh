@@ -1,8 +1,22 @@
 #!/usr/bin/env bash
-# Installs the last commit from a git URL and from its package, and uses both as a vendor would,
+# Installs the last commit from a git URL and from its two packages, and uses each as a vendor would,
 # with every checkout out of reach. Then it follows the README and the walk-throughs.
 set -euo pipefail
 export WEFT_SOCKET_IFNAME=lo
+
+# Each names what its files link to, and neither demands Open MPI or poses as NCCL.
+check_dependencies() {
+    local depends requires provides library
+    depends=$(dpkg-deb -f "$1" Depends)
+    requires=$(rpm --dbpath "$work/rpmdb" -qp --requires "$2")
+    provides=$(rpm --dbpath "$work/rpmdb" -qp --provides "$2")
+    for library in libjson-c libltdl libhwloc libexpat; do
+        [[ $depends == *$library* && $requires == *$library.so* ]]
+    done
+    [[ $depends == *'libc6 (>= 2.'* && $requires == *GLIBC_2.* && $provides == *libweft.so.0* ]]
+    [[ $depends != *weft* && $depends$requires != *mpi* && $provides != *ccl* ]]
+    echo "ok   install.dependencies"
+}
 
 if [ $# = 0 ]; then
     work=$(mktemp -d)
@@ -10,10 +24,12 @@ if [ $# = 0 ]; then
     git clone -q "file://$PWD" "$work/clone"
     export CFLAGS=-O0 GPU_CC=none MAKEFLAGS='' # the kernels and the optimizer have been tested already
     (cd "$work/clone" && HOME=$work PAGE_EXPORTS=$work/exports tests/install/page.sh README.md in=checkout)
-    make -s -C "$work/clone" deb >/dev/null
-    mkdir -p "$work/from-package/var/lib/dpkg"
-    PATH=$PATH:/usr/sbin:/sbin dpkg --root="$work/from-package" --log=/dev/null --force-not-root,depends \
+    make -s -C "$work/clone" deb rpm >/dev/null
+    mkdir -p "$work/from-deb/var/lib/dpkg" "$work/from-rpm"
+    PATH=$PATH:/usr/sbin:/sbin dpkg --root="$work/from-deb" --log=/dev/null --force-not-root,depends \
         -i "$work"/clone/build/weft_*.deb >/dev/null 2>&1
+    rpm2cpio "$work"/clone/build/weft-*.rpm | cpio --quiet -id -D "$work/from-rpm"
+    check_dependencies "$work"/clone/build/weft_*.deb "$work"/clone/build/weft-*.rpm
     cp -r "$work"/clone/{README.md,docs,examples,tests/install/*.sh} "$work"
     rm -rf "$work/clone"
     unshare --map-root-user --mount "$work/run.sh" "$PWD" "$work"
@@ -37,9 +53,12 @@ cat >program.c <<'END'
 #include <weft/weft.h>
 int main(void) { return weft_group_start() || weft_group_end(); }
 END
-for prefix in "$PWD/weft" "$PWD/from-package/usr"; do
+for prefix in "$PWD/weft" "$PWD/from-deb/usr" "$PWD/from-rpm/usr"; do
     weft=$prefix/bin/weft
     "$weft" perf all_to_all -b 64 -e 1M -f 128 | grep 'values : 0 OK'
+    "$weft" perf all_reduce -b 64 -e 1M -f 128 | grep 'values : 0 OK'
+    cmp README.md "$prefix/share/doc/weft/README.md"
+    diff -r docs "$prefix/share/doc/weft/docs"
     for example in net_simple coll_star; do
         PKG_CONFIG_PATH=$prefix/lib/pkgconfig make -s -B -C examples/$example
         "$weft" verify examples/$example/$example.so | grep -v '^ok\|^n/a'
@@ -66,4 +85,4 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_oob_tc
 for page in README.md docs/{cluster,across-hosts,first-component,api,configuration,topology,nccl,one-sided}.md; do
     (cd "$(mktemp -d -p .)" && "$2/page.sh" "$2/$page")
 done
-echo "12 passed, 0 failed, 0 skipped"
+echo "14 passed, 0 failed, 0 skipped"
