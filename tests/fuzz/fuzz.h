@@ -6,8 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /** The path of a file that holds @p data until the next call. */
@@ -21,6 +23,18 @@ static inline const char *fuzz_file(const uint8_t *data, size_t size)
     if (ftruncate(fd, 0) != 0 || pwrite(fd, data, size, 0) != (ssize_t)size)
         abort();
     return path;
+}
+
+/** A socket from which @p data can be read, and then its end. */
+static inline int fuzz_socket(const uint8_t *data, size_t size)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0 ||
+        write(ends[1], data, size) < 0)
+        abort();
+    close(ends[1]);
+    return ends[0];
 }
 
 #endif

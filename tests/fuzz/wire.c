@@ -1,6 +1,5 @@
 /* What a peer that has the secret may send: to a control thread, to a rendezvous, or on a link. */
 #include <sys/param.h>
-#include <sys/socket.h>
 
 #include "common/framing/framing.c" /* NOLINT(bugprone-suspicious-include) */
 #include "fuzz/fuzz.h"
@@ -20,17 +19,6 @@
 static const uint8_t *stream;
 static size_t left;
 
-static int socket_with(const uint8_t *data, size_t size)
-{
-    int ends[2];
-
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0 ||
-        write(ends[1], data, size) < 0)
-        abort();
-    close(ends[1]);
-    return ends[0];
-}
-
 static void *echo(void *owner, const struct weft_frame *question, size_t *bytes)
 {
     *bytes = strlen(question->data);
@@ -48,7 +36,7 @@ static void feed_control(const uint8_t *data, size_t size)
     struct weft_control *control;
 
     if (!mailbox || !session || weft_hub_add_mailbox(&hub, mailbox) != WEFT_OK ||
-        !weft_session_accept(session, socket_with(data, size)))
+        !weft_session_accept(session, fuzz_socket(data, size)))
         abort();
     hub.slots.items->key = mailbox->key = UINT64_C(1) << 32; /* which the fuzzer can guess */
     if (weft_control_open(&setup, mailbox, NULL, NULL, &control) != WEFT_OK)
@@ -66,7 +54,7 @@ static void feed_control(const uint8_t *data, size_t size)
 static void feed_rendezvous(const uint8_t *data, size_t size)
 {
     static struct rendezvous self;
-    struct client client = { .wire.fd = socket_with(data, size), .rank = -1 };
+    struct client client = { .wire.fd = fuzz_socket(data, size), .rank = -1 };
 
     memset(&self, 0, sizeof(self));
     serve(&self, &client);
