@@ -3,7 +3,7 @@
 
 TESTS := $(BUILD)/tests
 TEST_SOURCES := $(filter-out tests/fixtures/% tests/fuzz/% tests/clients/%,$(call sources_in,tests/*))
-TEST_LIBS := -lcunit -lm
+TEST_LIBS := -lcunit -lm -lrt
 # The program holds the core itself, to reach inside it, and the checks that the `weft` command uses.
 TEST_OBJECTS := $(CORE_OBJECTS) $(call objects,$(call sources_in,tools/reference tools/conformance))
 # What the tests run or load. A directory's own tests.mk may add to all four.
@@ -22,7 +22,7 @@ $(TESTS)/fixtures/$(1).so: tests/fixtures/$(2) $(wildcard include/weft/*.h)
 endef
 include $(sort $(wildcard tests/*/tests.mk))
 
-$(TESTS)/weft-tests: $(call objects,$(TEST_SOURCES)) $(TEST_OBJECTS)
+$(TESTS)/weft-tests: $(call objects,$(TEST_SOURCES)) $(TEST_OBJECTS) | $(TESTS)/weft
 	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $^ $(CORE_LIBS) $(TEST_LIBS) -o $@
 
