@@ -46,7 +46,9 @@ $(BUILD)/obj/%.o: %.c
 SONAME := libweft.so.0
 CORE_OBJECTS := $(call objects,$(call sources_in,framework/* framework/*/* framework/*/*/*))
 # libsodium is linked in and hidden, so that no machine needs it and no program's own copy meets it.
-SODIUM_LIBS ?= -l:libsodium.a -Wl,--exclude-libs,libsodium.a
+# Where the distribution has no archive that a shared library can hold, its shared one serves.
+SODIUM_LIBS := $(shell $(CC) $(LDFLAGS) -shared -Wl,-u,sodium_init -l:libsodium.a -o /dev/null 2>/dev/null && \
+	echo -l:libsodium.a -Wl,--exclude-libs,libsodium.a || echo -lsodium)
 CORE_LIBS := $(JSON_LIBS) $(SODIUM_LIBS) -lltdl -ldl
 $(CORE_OBJECTS): INCLUDES := -Iframework $(JSON_CFLAGS)
 $(CORE_OBJECTS): EXTRA_CFLAGS := -fno-semantic-interposition

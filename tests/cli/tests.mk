@@ -1,2 +1,2 @@
-TEST_NEEDS += $(if $(shell command -v mpicc),$(BUILD)/bin/versus-mpi)
+TEST_NEEDS += $(if $(shell $(MPICC) --showme:compile 2>/dev/null),$(BUILD)/bin/versus-mpi)
 $(eval $(call fixture,hide_library,hide_library.c,-ldl))

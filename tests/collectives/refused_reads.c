@@ -10,6 +10,8 @@
 
 #include "harness/job.h"
 
+#define MEMFD_SECRET 447 /* on every architecture; the headers before Linux 5.14 lack it */
+
 static void refuse_own_reads(void)
 {
     struct sock_filter filter[] = {
@@ -59,7 +61,7 @@ TEST(refused_reads, the_call_ends_right_and_each_owner_warns_once)
 
 static int *secret_memory(size_t bytes)
 {
-    int fd = (int)syscall(SYS_memfd_secret, 0);
+    int fd = (int)syscall(MEMFD_SECRET, 0);
 
     if (fd < 0 || ftruncate(fd, (off_t)bytes) != 0)
         return NULL;

@@ -6,6 +6,7 @@
 #define WEFT_TESTS_HARNESS_H
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "conformance/check.h"
