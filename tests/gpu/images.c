@@ -3,98 +3,104 @@
 
 #include "harness/harness.h"
 
-#define IMAGES "{hip_interpreter,dda_kernels}.gfx{90a,942,950}"
-
-/* Runs @p command in the kernels' folder, with $llvm leading to the tools of their compiler. */
-static const char *inspect(const char *command)
+/* The command with which the build compiles kernels for @p arch. */
+static const char *compiler_for(const char *arch)
 {
-    if (access(test_format("%s/gpu/dda_kernels.gfx950", test_build_dir()), F_OK) != 0)
-        test_skip("no compiler here builds for gfx950");
-    struct command_result result =
-        test_run("cd %s/gpu && llvm=$(dirname \"$($(awk '/gfx942/ { print $3 }' compilers.mk) "
-                 "-print-prog-name=llvm-objdump)\")/llvm bash %s",
-                 test_build_dir(), test_write("inspect.sh", command));
-    CHECKF(!*result.err, "%s", result.err);
-    return result.out;
+    const char *command =
+        test_run("sed -n 's/^GPU_COMPILE_%s := //p' %s/gpu/compilers.mk | tr -d '\\n'", arch,
+                 test_build_dir())
+            .out;
+
+    if (!*command)
+        test_skip("no compiler here builds for %s", arch);
+    return command;
 }
 
-TEST(amd, the_gfx942_barrier_writes_back_and_invalidates_at_system_scope)
+TEST(images, no_kernel_for_any_target_has_a_fault_in_its_machine_code)
 {
-    const char *used = inspect("$llvm-objdump --disassemble-symbols=weft_dda dda_kernels.gfx942 | "
-                               "grep -o 'buffer_.* sc1\\|s_barrier' | sort -u");
+    compiler_for("gfx950");
+    struct command_result result = test_run("tests/gpu/images/check.sh %s/gpu", test_build_dir());
+    char *rest;
 
-    CHECK_HAS(used, "buffer_wbl2 sc0 sc1");
-    CHECK_HAS(used, "buffer_inv sc0 sc1");
-    CHECK_HAS(used, "s_barrier");
+    CHECKF(strtol(result.out, &rest, 10) >= 15 && strcmp(rest, " images\n") == 0, "%s%s",
+           result.out, result.err);
 }
 
-/* A spin ends its turn with a sleep, and an acquire would come soon after its load. */
-TEST(amd, a_spin_invalidates_no_cache)
+TEST(images, the_check_finds_each_fault_that_is_planted)
 {
-    CHECK_HAS(inspect("$llvm-objdump -d dda_kernels.gfx942 hip_interpreter.gfx942 | awk '"
-                      "/_load_dword.* sc0 sc1/ { load = NR } /s_sleep/ { spins++ } "
-                      "/buffer_inv/ && NR - load < 4 { acquires++ } "
-                      "END { print (spins > 0), \"spin,\", acquires + 0, \"acquire\" }'"),
-              "1 spin, 0 acquire");
-}
-
-TEST(amd, every_image_is_one_that_rocm_6_2_loads_and_spills_nothing_to_memory)
-{
-    /* Version 5 of the code object is ABI version 3. */
-    CHECK(test_count(inspect("$llvm-readelf -h " IMAGES " | grep 'ABI Version: *3$'"), "\n") == 6);
-    CHECK(test_count(inspect("$llvm-readelf --notes " IMAGES " | "
-                             "grep -E '(private_segment_fixed_size|vgpr_spill_count): *0$'"),
-                     "\n") == 18);
-}
-
-/* The one load is that of a long program, which the host has written before the launch. */
-TEST(nvidia, a_kernel_that_starts_early_touches_no_memory_before_it_awaits_the_stream)
-{
-    CHECK_HAS(inspect("awk '/[.]entry/ { is_early = 1; kernels++ } "
-                      "/griddepcontrol.wait/ { waits += is_early; is_early = 0 } "
-                      "is_early && $1 ~ /^(ld|st|atom|red)[.]/ && $1 !~ /param|shared/ "
-                      "{ before = before FILENAME \":\" $1 } "
-                      "END { print kernels, \"kernels,\", waits, \"wait,\", before \".\" }' "
-                      "*.sm_90 | sed 's/volatile[.a-z0-9]*[.]$/volatile./'"),
-              "4 kernels, 4 wait, cuda_interpreter.sm_90:ld.volatile.\n");
-}
-
-TEST(amd, the_constants_are_those_of_hips_header)
-{
-    static const char *const pairs[][2] = {
-        { "HIP_UNITS", "hipDeviceAttributeMultiprocessorCount" },
-        { "HIP_PAGEABLE", "hipDeviceAttributePageableMemoryAccess" },
-        { "HIP_FINE_GRAINED", "hipDeviceMallocFinegrained" },
-        { "HIP_PINNED_COHERENT", "hipHostMallocCoherent" },
-        { "GPU_OUT_OF_MEMORY", "hipErrorOutOfMemory" },
-        { "GPU_NOT_READY", "hipErrorNotReady" },
-        { "GPU_PEER_ACCESS_ALREADY_ENABLED", "hipErrorPeerAccessAlreadyEnabled" },
-        { "GPU_POINTER_ON_DEVICE", "HIP_POINTER_ATTRIBUTE_DEVICE_POINTER" },
-        { "GPU_POINTER_HOST_ADDRESS", "HIP_POINTER_ATTRIBUTE_HOST_POINTER" },
-        { "GPU_PINNED_PORTABLE_MAPPED", "(hipHostMallocPortable | hipHostMallocMapped)" },
-        /* It was 0 in headers older than the runtimes that Weft loads. */
-        { "GPU_IPC_ENABLE_PEERS", "(HIP_VERSION_MAJOR < 6 ? 1 : hipIpcMemLazyEnablePeerAccess)" },
-        { "GPU_POINTER_BUFFER_ID", "HIP_POINTER_ATTRIBUTE_BUFFER_ID" },
-        { "GPU_REPLACE_TIPS", "hipStreamSetCaptureDependencies" },
-        { "GPU_STREAM_NON_BLOCKING", "hipStreamNonBlocking" },
-        { "GPU_EVENT_NO_TIMING", "hipEventDisableTiming" },
-        { "GPU_CAPTURE_MODE_RELAXED", "hipStreamCaptureModeRelaxed" },
-        { "sizeof(struct gpu_ipc_handle)", "sizeof(hipIpcMemHandle_t)" },
+    static const struct {
+        const char *arch, *body, *fault;
+    } cases[] = {
+        { "gfx942", "__asm__ volatile(\"buffer_wbl2 sc0 sc1\" ::: \"memory\"); *at = 1;",
+          "does not wait for a write-back" },
+        { "gfx942", "__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, \"agent\"); *at = 1;",
+          "has a fence short of system scope" },
+        { "gfx90a", "*(volatile weft_line *)at = *(volatile weft_line *)(at + 8);",
+          "waits for each line by itself" },
+        { "gfx942", "while (!__atomic_load_n(at, __ATOMIC_ACQUIRE)) weft_relax();",
+          "invalidates the caches in a spin" },
+        { "gfx950", "volatile char *stack = __builtin_alloca(*at); *stack = 1;",
+          "has a dynamic stack" },
+        { "gfx950", "volatile int array[64]; array[*at] = 1;", "keeps variables in memory" },
+        { "sm_80", "__asm__ volatile(\"ld.acquire.gpu.u64 %0, [%1];\" : \"=l\"(*at) : \"l\"(at));",
+          "polls short of system scope" },
+        { "sm_90", "*at = 1; weft_await_stream();", "touches memory before it awaits the stream" },
+        { "sm_90", "", "never awaits the stream" },
     };
-    const char *source = "#include <hip/hip_runtime_api.h>\n#include "
-                         "\"accel_gpu/hip/constants.h\"\n#include \"accel_gpu/driver.h\"\n";
 
-    if (test_run("echo '#include <hip/hip_runtime_api.h>' | cc -D__HIP_PLATFORM_AMD__ "
-                 "-I/opt/rocm/include -E -")
-            .status)
-        test_skip("HIP's header is not installed");
-    for (size_t i = 0; i < LENGTH(pairs); i++)
-        source = test_format("%s_Static_assert((int)%s == (int)%s, \"%s\");\n", source, pairs[i][0],
-                             pairs[i][1], pairs[i][0]);
-    struct command_result result = test_run(
-        "cc -D__HIP_PLATFORM_AMD__ -I/opt/rocm/include -Iinclude -Icomponents -fsyntax-only %s",
-        test_write("constants.c", source));
-    CHECKF(result.status == 0, "%s", result.err);
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        const char *source =
+            test_write("planted.c", test_format("#include <weft/device/platform.h>\n"
+                                                "typedef uint64_t *address;\n"
+                                                "WEFT_EARLY_KERNEL(planted, address, given)\n"
+                                                "{ uint64_t *at = *given; %s }\n",
+                                                cases[i].body));
+        struct command_result result = test_run(
+            "at=%s/%zu && mkdir $at && cp %s/gpu/compilers.mk $at && %s -O3 -ffreestanding "
+            "-nogpulib -Iinclude %s -o $at/planted.%s && tests/gpu/images/check.sh $at",
+            test_scratch_dir(), i, test_build_dir(), compiler_for(cases[i].arch), source,
+            cases[i].arch);
+        CHECKF(strstr(result.out, cases[i].fault), "not \"%s\" but %s%s", cases[i].fault,
+               result.out, result.err);
+    }
+}
+
+/* AMD's sequences are those of the memory models in LLVM's guide to the AMDGPU back end. */
+TEST(images, each_fence_and_poll_has_the_scope_that_its_protocol_needs)
+{
+    static const char cdna2[] =
+        "release: store buffer_wbl2 wait store\n"
+        "release_earlier_kernels: buffer_wbl2 wait store\n"
+        "release_to_block: store wait store\n"
+        "acquire: load.sys wait buffer_invl2 buffer_wbinvl1_vol store\n"
+        "acquire_line: load.sys load.sys wait buffer_invl2 buffer_wbinvl1_vol store\n"
+        "barrier: store wait s_barrier\n"
+        "two_lines: store store store store\n";
+    static const char cdna3[] = "release: store buffer_wbl2.sys wait store.sys\n"
+                                "release_earlier_kernels: buffer_wbl2.sys wait store.sys\n"
+                                "release_to_block: store wait store.sys\n"
+                                "acquire: load.sys wait buffer_inv.sys store\n"
+                                "acquire_line: load.sys load.sys wait buffer_inv.sys store\n"
+                                "barrier: store wait s_barrier\n"
+                                "two_lines: store.sys store.sys store.sys store.sys\n";
+    static const char ptx[] = "release: st fence.acq_rel.sys st.volatile\n"
+                              "release_earlier_kernels: st.volatile\n"
+                              "release_to_block: st fence.acq_rel.cta st.volatile\n"
+                              "acquire: ld.acquire.sys st\n"
+                              "acquire_line: ld.acquire.sys st\n"
+                              "barrier: st bar.sync\n"
+                              "two_lines: st.volatile st.volatile\n";
+    static const char *const targets[][2] = {
+        { "sm_80", ptx },    { "sm_90", ptx },    { "gfx90a", cdna2 },
+        { "gfx942", cdna3 }, { "gfx950", cdna3 },
+    };
+
+    for (size_t i = 0; i < LENGTH(targets); i++)
+        CHECK_HAS(test_run("%s -O3 -ffreestanding -nogpulib -Iinclude -S -o - "
+                           "tests/gpu/images/primitives.c | awk -f tests/gpu/images/outline.awk",
+                           compiler_for(targets[i][0]))
+                      .out,
+                  targets[i][1]);
 }
 
 TEST(amd, with_no_gpu_each_component_steps_aside_with_its_reason)
