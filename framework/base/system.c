@@ -24,8 +24,7 @@ static uint64_t namespace_number(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-/* 0 if it cannot be read. */
-static uint64_t boot_key(void)
+uint64_t weft_boot_key(void)
 {
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
     char boot[64];
@@ -40,13 +39,13 @@ static uint64_t boot_key(void)
 uint64_t weft_kernel_key(void)
 {
     /* Clones of a virtual machine can share a boot id, so the name counts too. */
-    return weft_hash_mix(boot_key(), weft_hash_text(weft_host_name()));
+    return weft_hash_mix(weft_boot_key(), weft_hash_text(weft_host_name()));
 }
 
 uint64_t weft_network_stack_key(void)
 {
     uint64_t namespace = namespace_number("/proc/thread-self/ns/net");
-    uint64_t boot = boot_key();
+    uint64_t boot = weft_boot_key();
 
     return namespace && boot ? weft_hash_mix(boot, namespace) : 0;
 }
@@ -54,12 +53,6 @@ uint64_t weft_network_stack_key(void)
 uint64_t weft_network_key(void)
 {
     return weft_hash_mix(weft_kernel_key(), namespace_number("/proc/self/ns/net"));
-}
-
-uint64_t weft_host_key(const char *host_id)
-{
-    /* Memory is passed over sockets of the network namespace, and to the same user only. */
-    return weft_hash_mix(weft_hash_mix(weft_network_key(), geteuid()), weft_hash_text(host_id));
 }
 
 uint64_t weft_process_key(void)

@@ -8,6 +8,9 @@
 /** Valid until this thread's next call. */
 const char *weft_host_name(void);
 
+/** Of the running kernel, which clones of a virtual machine may share; 0 if it cannot be read. */
+uint64_t weft_boot_key(void);
+
 /** Equal for processes that compete for the same cores. */
 uint64_t weft_kernel_key(void);
 
@@ -16,9 +19,6 @@ uint64_t weft_network_key(void);
 
 /** Likewise, but whatever their host names; 0 if it cannot be found out. */
 uint64_t weft_network_stack_key(void);
-
-/** Equal for processes that can share memory. A non-empty @p host_id splits a machine further. */
-uint64_t weft_host_key(const char *host_id);
 
 /** Equal, on one host, for threads of one process. */
 uint64_t weft_process_key(void);

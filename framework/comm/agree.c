@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "comm/host_identity.h"
 #include "comm/nets.h"
 #include "comm/placement.h"
 
@@ -13,6 +14,7 @@
 struct rank_info {
     uint32_t colls[WEFT_MAX_LISTED];
     struct weft_nets nets;
+    struct weft_host_identity identity;
     uint64_t kernel, host, process;
     struct weft_topo_seat seat;
     cpu_set_t cpus;
@@ -32,7 +34,8 @@ static void write_rank_info(const struct weft_comm *comm, struct rank_info *info
 
     memset(info, 0, sizeof(*info));
     info->kernel = weft_kernel_key();
-    info->host = weft_host_key(runtime->core.host_id);
+    info->identity = weft_identify_host(runtime->core.host_id);
+    info->host = weft_host_key(&info->identity);
     info->process = weft_hash_mix(info->host, weft_process_key());
     if (sched_getaffinity(0, sizeof(info->cpus), &info->cpus) != 0)
         memset(&info->cpus, 0xff, sizeof(info->cpus));
@@ -77,7 +80,8 @@ static bool is_crowded(const struct weft_layout *layout, const struct rank_info 
 
     CPU_ZERO(&cpus);
     for (int rank = 0; rank < layout->nranks; rank++) {
-        if (infos[rank].kernel != infos[layout->rank].kernel)
+        if (infos[rank].kernel != infos[layout->rank].kernel &&
+            infos[rank].host != infos[layout->rank].host)
             continue;
         CPU_OR(&cpus, &cpus, &infos[rank].cpus);
         neighbours++;
@@ -144,6 +148,7 @@ static weft_status check_rank_infos(const struct weft_comm *comm, const struct r
     int own = comm->layout.rank;
 
     for (int rank = 0; rank < comm->layout.nranks; rank++) {
+        weft_warn_if_kept_apart(&infos[own].identity, &infos[rank].identity);
         if (rank != own && !weft_net_between(comm, rank))
             return weft_fail(WEFT_INVALID_USAGE, 0,
                              "ranks %d and %d, on %s, have no net component in common that joins "

@@ -99,3 +99,38 @@ TEST(containers, f13_twelve_ranks_on_one_core_sleep_while_they_wait)
     REQUIRE(sched_setaffinity(0, sizeof(one), &one) == 0);
     job_run((struct job){ .nranks = 12, .run = idle_and_wait });
 }
+
+/* Each rank has a host name, process ids and IPC objects of its own. */
+static struct command_result run_in_containers(int second_host, const char *environment)
+{
+    const char *rank =
+        "%s RANK=%d nsenter --net=/proc/self/fd/%d unshare --uts --ipc --pid --fork --mount-proc "
+        "sh -c 'hostname box$RANK; $weft perf all_reduce -b 1K -e 1M -f 1024 --iters 2'";
+    static int networks[2];
+
+    if (!networks[0]) {
+        networks[0] = namespace_create();
+        networks[1] = namespace_create();
+        namespace_connect(networks[0], networks[1], "eth0", "10.82.0");
+    }
+    struct command_result result =
+        test_run("export WORLD_SIZE=2 MASTER_ADDR=10.82.0.1 MASTER_PORT=20000 "
+                 "WEFT_SOCKET_IFNAME=eth0; %s & %s && wait $!",
+                 test_format(rank, environment, 1, networks[second_host]),
+                 test_format(rank, environment, 0, networks[0]));
+    CHECKF(result.status == 0, "%s%s", result.out, result.err);
+    return result;
+}
+
+TEST(containers, two_that_share_a_network_and_a_host_id_share_memory_or_say_why_not)
+{
+    struct command_result result = run_in_containers(0, "WEFT_HOST_ID=a");
+    CHECK_HAS(result.out, "# dda/");
+    CHECK(!strstr(result.err, "use the network"));
+    CHECK_HAS(run_in_containers(0, "WEFT_HOST_ID=a WEFT_COLL=plan WEFT_NET=shm").out, "# plan/");
+
+    CHECK_HAS(run_in_containers(0, "").err,
+              "host names differ; give containers of one machine the same WEFT_HOST_ID");
+    CHECK_HAS(run_in_containers(1, "WEFT_HOST_ID=a").err, "different network namespaces");
+    CHECK(!*run_in_containers(1, "").err);
+}
