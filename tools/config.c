@@ -7,6 +7,7 @@
 
 static const char usage[] =
     "usage: weft config check FILE...   refuse what a job would refuse, and warn of the rest\n"
+    "                                   (files joined by colons are checked together)\n"
     "       weft config schema          print the JSON Schema, for the components found here";
 
 static int check_files(int count, char **paths)

@@ -21,6 +21,7 @@ static const char usage[] =
     "  --datatype TYPE  as in `weft perf` (float)\n"
     "  --op OP          as in `weft perf`, or band bor bxor land lor lxor (sum)\n"
     "  --group          the call is inside a group\n"
+    "  --name NAME      the communicator's, which a tuning rule may ask for\n"
     "  --json           print JSON";
 
 static const char *const all_op_names[] = { "sum", "prod", "max",  "min", "avg",  "mulsum", "band",
@@ -32,12 +33,19 @@ struct request {
 };
 
 static const struct option options[] = {
-    { "bytes", required_argument, NULL, 'b' }, { "ranks", required_argument, NULL, 'n' },
-    { "nodes", required_argument, NULL, 'N' }, { "topo", required_argument, NULL, 't' },
-    { "rank", required_argument, NULL, 'r' },  { "per-gpu", required_argument, NULL, 'p' },
-    { "host", no_argument, NULL, 'H' },        { "datatype", required_argument, NULL, 'd' },
-    { "op", required_argument, NULL, 'o' },    { "group", no_argument, NULL, 'g' },
-    { "json", no_argument, NULL, 'j' },        { 0 },
+    { "bytes", required_argument, NULL, 'b' },
+    { "ranks", required_argument, NULL, 'n' },
+    { "nodes", required_argument, NULL, 'N' },
+    { "topo", required_argument, NULL, 't' },
+    { "rank", required_argument, NULL, 'r' },
+    { "per-gpu", required_argument, NULL, 'p' },
+    { "host", no_argument, NULL, 'H' },
+    { "datatype", required_argument, NULL, 'd' },
+    { "op", required_argument, NULL, 'o' },
+    { "group", no_argument, NULL, 'g' },
+    { "json", no_argument, NULL, 'j' },
+    { "name", required_argument, NULL, 'c' },
+    { 0 },
 };
 
 static int read_option(int option, void *into)
@@ -66,6 +74,8 @@ static int read_option(int option, void *into)
         question->op = (weft_red_op)choice;
     } else if (option == 't') {
         question->topology_file = optarg;
+    } else if (option == 'c') {
+        question->name = optarg;
     }
     request->has_bytes |= option == 'b';
     request->json |= option == 'j';
@@ -89,6 +99,11 @@ static void print_candidate(const char *label, json_object *candidate)
                json_object_get_double(predicted) / 1000);
     if (*text_of(candidate, "max_error"))
         printf(" (max_error: %g)", real_of(candidate, "max_error"));
+    if (*text_of(candidate, "assumed")) {
+        fputs(", assumed to work there (here: ", stdout);
+        print_text(text_of(candidate, "assumed"), 0);
+        putchar(')');
+    }
     if (*text_of(candidate, "rule")) {
         fputs(" by tuning.", stdout);
         print_text(text_of(candidate, "rule"), 0);

@@ -31,7 +31,7 @@ weft_status verbs_test(void *request, bool *done, size_t bytes[]);
     .accept = verbs_accept, .register_memory = verbs_register,                                     \
     .deregister_memory = verbs_deregister, .send = verbs_send, .recv = verbs_recv,                 \
     .test = verbs_test, .close_send = verbs_link_close, .close_recv = verbs_link_close,            \
-    .close_listen = verbs_close_listen, .fuse = verbs_fuse,                                        \
+    .close_listen = verbs_close_listen, .fuse = verbs_fuse, .would_open_with_rdma = verbs_would_open,                                        \
     .unregistered_bytes = VERBS_STAGING_BYTES, .tag_was_refused = verbs_tag_was_refused,           \
     .connect_in_class = verbs_connect_in_class, .register_dmabuf = verbs_register_dmabuf,          \
     .flush = verbs_flush, .path = verbs_path, .bond = verbs_bond,                                  \

@@ -120,6 +120,11 @@ void verbs_close(void *context)
     free(transport);
 }
 
+bool verbs_would_open(const void *config)
+{
+    return !((const struct verbs_config *)config)->disable;
+}
+
 const char *verbs_detail(void *context)
 {
     return ((struct verbs_transport *)context)->detail;

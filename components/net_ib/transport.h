@@ -37,6 +37,7 @@ struct verbs_transport {
 weft_status verbs_open(const struct weft_services *services, const struct verbs_config *config,
                        const struct verbs_scheduler *scheduler, void **context);
 void verbs_close(void *context);
+bool verbs_would_open(const void *config);
 const char *verbs_detail(void *context);
 
 /** NULL, with the error recorded, if there is no such device. */

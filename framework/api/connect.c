@@ -36,7 +36,7 @@ static weft_status team_pause(struct weft_team *team)
     return weft_wireup_check(wireup_of(team));
 }
 
-weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device)
+weft_status weft_comm_open_what_works(struct weft_comm *comm, const char *settings, int device)
 {
     weft_status status = weft_runtime_load(settings, &comm->runtime);
     if (status != WEFT_OK)
@@ -46,11 +46,17 @@ weft_status weft_comm_open_components(struct weft_comm *comm, const char *settin
     status = weft_runtime_find_interfaces(comm->runtime);
     if (status == WEFT_OK)
         status = weft_runtime_open_accel(comm->runtime, device, &comm->accel_module);
-    for (enum weft_kind kind = WEFT_KIND_ACCEL + 1; kind < WEFT_KINDS && status == WEFT_OK;
-         kind++) {
+    for (enum weft_kind kind = WEFT_KIND_ACCEL + 1; kind < WEFT_KINDS && status == WEFT_OK; kind++)
         weft_runtime_open(comm->runtime, kind);
+    return status;
+}
+
+weft_status weft_comm_require_components(struct weft_comm *comm)
+{
+    weft_status status = WEFT_OK;
+
+    for (enum weft_kind kind = WEFT_KIND_ACCEL + 1; kind < WEFT_KINDS && status == WEFT_OK; kind++)
         status = weft_runtime_require(comm->runtime, kind);
-    }
     if (status == WEFT_OK)
         status = weft_algorithms_check_setting(comm->runtime);
     if (status != WEFT_OK)
@@ -63,6 +69,12 @@ weft_status weft_comm_open_components(struct weft_comm *comm, const char *settin
                                        .gpu = accel->ops.accel.gpu };
     weft_comm_read_accel_properties(comm);
     return WEFT_OK;
+}
+
+weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device)
+{
+    weft_status status = weft_comm_open_what_works(comm, settings, device);
+    return status == WEFT_OK ? weft_comm_require_components(comm) : status;
 }
 
 weft_status weft_comm_meet(struct weft_comm *comm)

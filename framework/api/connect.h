@@ -8,6 +8,10 @@
 /** Load the runtime and open what it selects. @p device is as in weft_config. */
 weft_status weft_comm_open_components(struct weft_comm *comm, const char *settings, int device);
 
+/* Its two halves. The second fails if a component that is needed or asked for has not opened. */
+weft_status weft_comm_open_what_works(struct weft_comm *comm, const char *settings, int device);
+weft_status weft_comm_require_components(struct weft_comm *comm);
+
 void weft_comm_take_rank(struct weft_comm *comm, int rank, int nranks);
 
 /** After this, weft_wireup_fail() can tell the ranks at that rendezvous of a failure. */

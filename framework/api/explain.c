@@ -15,6 +15,58 @@
 
 #define REASON_BYTES 512
 
+/* These name the hardware of the file's machine, which this one may lack. */
+static const char without_local_hardware[] =
+    "{\"accel\": {\"select\": []}, \"socket\": {\"ifname\": [], \"family\": \"any\"}}";
+
+static weft_status survey_machine(const struct weft_simulated_job *self,
+                                  struct weft_topo_inventory *inventory, void **survey)
+{
+    const struct weft_module *topo = weft_topo_of(self->comm.runtime);
+    struct weft_topo_job job = { .size = sizeof(job),
+                                 .file = self->question.topology_file,
+                                 .nhosts = 1 };
+
+    if (!topo)
+        return job.file ? weft_fail_no_topo(self->comm.runtime) : WEFT_OK;
+    weft_status status = topo->ops.topo.survey(topo->context, &job, survey);
+    return *survey ? topo->ops.topo.inventory(*survey, inventory) : status;
+}
+
+static bool is_asked_for(const struct weft_runtime *runtime, const struct weft_module *net)
+{
+    const char *list = runtime->selection[WEFT_KIND_NET];
+    char name[64];
+
+    while (*runtime->selection[WEFT_KIND_NET] != '^' &&
+           weft_next_item(&list, ',', name, sizeof(name)))
+        if (weft_module_is_called(net, name))
+            return true;
+    return net->preference > 0;
+}
+
+/* A net that cannot say whether it would work there is taken to if the settings name it. */
+static void assume_nets_of_file(const struct weft_runtime *runtime,
+                                const struct weft_topo_inventory *inventory)
+{
+    bool has_rdma = false;
+
+    for (int i = 0; i < inventory->nports; i++)
+        has_rdma |= inventory->ports[i].gdr;
+    for (size_t i = 0; i < runtime->modules.count; i++) {
+        struct weft_module *net = runtime->modules.items[i];
+        if (net->kind != WEFT_KIND_NET || net->state != WEFT_MODULE_UNAVAILABLE ||
+            net->has_bad_settings || net->ops.net.within_host)
+            continue;
+        net->is_assumed = is_asked_for(runtime, net);
+        if (net->ops.net.would_open_with_rdma)
+            net->is_assumed =
+                (net->is_assumed || has_rdma) && net->ops.net.would_open_with_rdma(net->config);
+        if (net->is_assumed)
+            net->state = WEFT_MODULE_READY;
+    }
+}
+
 static weft_status lay_out(struct weft_simulated_job *self)
 {
     struct weft_comm *comm = &self->comm;
@@ -71,23 +123,14 @@ static void foresee_blocks(struct weft_simulated_job *self)
 }
 
 /* The ranks of each host take its GPUs in turn. */
-static weft_status place_on_gpus(struct weft_simulated_job *self)
+static void place_on_gpus(struct weft_simulated_job *self, struct weft_topo_inventory inventory)
 {
-    const struct weft_module *topo = weft_topo_of(self->comm.runtime);
     const char *file = self->question.topology_file;
-    struct weft_topo_job job = { .size = sizeof(job), .file = file, .nhosts = 1 };
-    struct weft_topo_inventory inventory = { .size = sizeof(inventory) };
     const struct weft_accel_properties accel = self->comm.accel.properties;
     struct weft_layout *layout = &self->comm.layout;
-    void *survey = NULL;
 
-    if (!topo && file)
-        return weft_fail_no_topo(self->comm.runtime);
     if (self->question.on_host || (!file && accel.host_memory))
-        return WEFT_OK;
-    weft_status status = topo ? topo->ops.topo.survey(topo->context, &job, &survey) : WEFT_OK;
-    if (survey)
-        status = topo->ops.topo.inventory(survey, &inventory);
+        return;
     for (int rank = 0, local = 0; inventory.ngpus && rank < layout->nranks; rank++) {
         local = rank && layout->host_of[rank] == layout->host_of[rank - 1] ? local + 1 : 0;
         self->seats[rank] = inventory.gpus[local / self->question.ranks_per_gpu % inventory.ngpus];
@@ -101,8 +144,30 @@ static weft_status place_on_gpus(struct weft_simulated_job *self)
         layout->host_memory = false;
         foresee_blocks(self);
     }
+}
+
+static weft_status set_up_ranks(struct weft_simulated_job *self)
+{
+    struct weft_comm *comm = &self->comm;
+    const char *file = self->question.topology_file;
+    struct weft_topo_inventory inventory = { .size = sizeof(inventory) };
+    void *survey = NULL;
+
+    weft_status status = weft_comm_open_what_works(
+        comm, file ? without_local_hardware : NULL,
+        self->question.on_host || file ? WEFT_DEVICE_HOST : WEFT_DEVICE_DEFAULT);
+    if (status == WEFT_OK && (file || comm->accel_module->ops.accel.gpu))
+        status = survey_machine(self, &inventory, &survey);
+    if (status == WEFT_OK && file)
+        assume_nets_of_file(comm->runtime, &inventory);
+    if (status == WEFT_OK)
+        status = weft_comm_require_components(comm);
+    if (status == WEFT_OK)
+        status = lay_out(self);
+    if (status == WEFT_OK)
+        place_on_gpus(self, inventory);
     if (survey)
-        topo->ops.topo.release(survey);
+        weft_topo_of(comm->runtime)->ops.topo.release(survey);
     return status;
 }
 
@@ -162,6 +227,7 @@ static json_object *describe_transport(const struct weft_comm *comm, bool same_h
     const struct weft_module *net = weft_net_between(comm, peer);
     json_object *json = json_object_new_object();
     weft_json_put_text(json, "component", net ? net->name : NULL);
+    weft_json_put_text(json, "assumed", net && net->is_assumed ? weft_module_reason(net) : NULL);
     json_object *list = weft_json_put(json, "nics", json_object_new_array());
     for (int i = 0; net && i < weft_nics_on(comm, net)->count; i++)
         weft_json_push(list, weft_nic_json(&weft_nics_on(comm, net)->items[i]));
@@ -174,6 +240,8 @@ static json_object *describe_transport(const struct weft_comm *comm, bool same_h
             continue;
         if (!net || (other->ops.net.within_host && !same_host))
             weft_append(reason, sizeof(reason), "it reaches only ranks of the same host");
+        else if (!same_host && net->preference > other->preference)
+            weft_append(reason, sizeof(reason), "net.prefer puts %s first", net->name);
         else
             weft_append(reason, sizeof(reason), "its priority is %" PRId64 ", against %" PRId64,
                         other->priority, net->priority);
@@ -209,8 +277,7 @@ static json_object *describe(const struct weft_simulated_job *self)
                                   "PXN is off: a send never relays through another rank's GPU."));
     if (layout->nhosts > 1 && self->question.topology_file)
         weft_json_push(notes,
-                       json_object_new_string("The NICs are the file's, before any fusing; the "
-                                              "transports are those that work on this machine."));
+                       json_object_new_string("The NICs are the file's, before any fusing."));
     return root;
 }
 
@@ -240,17 +307,11 @@ weft_status weft_simulated_job_open(struct weft_simulated_job *self,
     if (self->question.collective == WEFT_QUESTION_SEND_RECV)
         self->question.collective = WEFT_SEND_RECV;
     self->question.ranks_per_gpu = MAX(self->question.ranks_per_gpu, 1);
+    weft_copy_cut(comm->name, sizeof(comm->name), self->question.name ? self->question.name : "");
 
     weft_status status = check_question(&self->question);
     if (status == WEFT_OK)
-        status = weft_comm_open_components(comm, NULL,
-                                           self->question.on_host || self->question.topology_file
-                                               ? WEFT_DEVICE_HOST
-                                               : WEFT_DEVICE_DEFAULT);
-    if (status == WEFT_OK)
-        status = lay_out(self);
-    if (status == WEFT_OK)
-        status = place_on_gpus(self);
+        status = set_up_ranks(self);
     if (status == WEFT_OK)
         status = weft_place(comm, self->seats, self->question.topology_file, true);
     if (status == WEFT_OK) {

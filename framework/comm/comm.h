@@ -14,6 +14,7 @@
 struct weft_nets {
     uint32_t names[WEFT_MAX_LISTED];
     uint16_t priorities[WEFT_MAX_LISTED];
+    uint8_t preferences[WEFT_MAX_LISTED];
 };
 
 struct weft_peer_counters {

@@ -27,6 +27,7 @@ void weft_list_nets(const struct weft_runtime *runtime, struct weft_nets *nets)
          i < WEFT_MAX_LISTED && (net = weft_runtime_next(runtime, WEFT_KIND_NET, &cursor)); i++) {
         nets->names[i] = weft_listed_name(net);
         nets->priorities[i] = (uint16_t)net->priority;
+        nets->preferences[i] = net->preference;
     }
 }
 
@@ -46,6 +47,8 @@ struct weft_module *weft_net_between(const struct weft_comm *comm, int peer)
         if (here < 0 || there < 0 || (net->ops.net.within_host && !same_host))
             continue;
         int priority = MIN(ours->priorities[here], theirs->priorities[there]);
+        if (!same_host) /* a preference of either rank outweighs any priority */
+            priority += MAX(ours->preferences[here], theirs->preferences[there]) << 16;
         if (!best || priority > best_priority ||
             (priority == best_priority && strcmp(net->name, best->name) < 0)) {
             best = net;

@@ -61,7 +61,13 @@ const struct weft_param weft_core_params[] = {
       .type = WEFT_PARAM_TEXT,
       FIELD(host_id),
       .aliases = "NCCL_HOSTID",
-      .help = "Ranks that differ in it count as being on different hosts." },
+      .help =
+          "Ranks that differ in it count as being on different hosts. Containers of one machine "
+          "that agree in it count as one host, whatever their host names." },
+    { .name = "job_id",
+      .type = WEFT_PARAM_TEXT,
+      FIELD(job_id),
+      .help = "What `weft status` and the metrics call the job. Empty means the scheduler's id." },
     { .name = "log.level",
       .type = WEFT_PARAM_CHOICE,
       FIELD(log_level),
@@ -202,5 +208,10 @@ const struct weft_param weft_core_params[] = {
       .help =
           "Keep the FIFOs of a host in pinned memory even where its GPUs reach each other, or are "
           "one; for finding faults." },
+    { .name = "net.prefer",
+      .type = WEFT_PARAM_LIST,
+      FIELD(preferred_nets),
+      .help = "Nets to try first between hosts, in this order. One that does not work is passed "
+              "over." },
     { 0 },
 };

@@ -12,7 +12,8 @@ enum weft_nccl_scope {
 struct weft_core_config {
     int nccl_variables; /* an enum weft_nccl_scope */
     const char *component_dirs;
-    const char *host_id;
+    const char *host_id, *job_id;
+    const char *preferred_nets;
     int log_level;
     const char *log_file;
     const char *socket_ifname;

@@ -23,9 +23,9 @@ __attribute__((constructor)) static void find_library_directory(void)
         strcpy(library_directory, "/usr/lib");
 }
 
-char *weft_installed_path(const char *relative)
+void weft_installed_path(const char *relative, char path[PATH_MAX])
 {
-    return weft_format("%s/%s", library_directory, relative);
+    snprintf(path, PATH_MAX, "%s/%s", library_directory, relative);
 }
 
 bool weft_find_in_site(const char *relative, char path[PATH_MAX])
@@ -36,15 +36,41 @@ bool weft_find_in_site(const char *relative, char path[PATH_MAX])
            access(path, F_OK) == 0;
 }
 
-static int is_shared_object(const struct dirent *entry)
+static int by_bytes(const void *left, const void *right)
 {
-    const char *extension = strrchr(entry->d_name, '.');
-    return entry->d_name[0] != '.' && extension && strcmp(extension, ".so") == 0;
+    return strcmp(*(char *const *)left,
+                  *(char *const *)right); /* not by locale: ranks must agree */
 }
 
-static int by_name(const struct dirent **a, const struct dirent **b)
+int weft_list_files(const char *directory, const char *suffix, weft_paths *paths)
 {
-    return strcmp((*a)->d_name, (*b)->d_name); /* not by locale: ranks must agree */
+    DIR *entries = opendir(directory);
+    int error = 0;
+
+    if (!entries)
+        return errno;
+    for (const struct dirent *entry; !error && (entry = readdir(entries));) {
+        const char *extension = strrchr(entry->d_name, '.');
+        if (entry->d_name[0] == '.' || !extension || strcmp(extension, suffix) != 0)
+            continue;
+        char *path =
+            WEFT_RESERVE(*paths, 1) ? weft_format("%s/%s", directory, entry->d_name) : NULL;
+        if (path)
+            paths->items[paths->count++] = path;
+        else
+            error = ENOMEM;
+    }
+    closedir(entries);
+    if (paths->count)
+        qsort((void *)paths->items, paths->count, sizeof(char *), by_bytes);
+    return error;
+}
+
+void weft_paths_free(weft_paths *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        free(paths->items[i]);
+    free((void *)paths->items);
 }
 
 static bool parse_file_name(const char *file, struct weft_module *module)
@@ -73,17 +99,17 @@ static const struct weft_module *loaded_twin(const weft_modules *modules,
     return NULL;
 }
 
-static weft_status add_file(const char *directory, const char *file, weft_modules *modules)
+static weft_status add_file(const char *path, weft_modules *modules)
 {
     struct weft_module *module = calloc(1, sizeof(*module));
     if (!module)
         return weft_fail_memory();
-    module->path = weft_format("%s/%s", directory, file);
+    module->path = strdup(path);
     if (!module->path || !WEFT_RESERVE(*modules, 1)) {
         weft_module_free(module);
         return weft_fail_memory();
     }
-    if (!parse_file_name(file, module)) {
+    if (!parse_file_name(strrchr(path, '/') + 1, module)) {
         weft_log(WEFT_LOG_WARN, "skipping %s: a component's file is KIND_NAME.so, like net_x.so",
                  module->path);
         weft_module_free(module);
@@ -115,36 +141,36 @@ static const char *directory_fault(const char *directory)
 
 static weft_status add_directory(const char *directory, weft_modules *modules)
 {
-    struct dirent **files = NULL;
+    weft_paths files = { 0 };
     weft_status status = WEFT_OK;
 
     const char *fault = directory_fault(directory);
-    int count = fault ? -1 : scandir(directory, &files, is_shared_object, by_name);
-    if (count < 0)
+    int error = fault ? 0 : weft_list_files(directory, ".so", &files);
+    if (error == ENOMEM)
+        status = weft_fail_memory();
+    else if (fault || error)
         weft_log(WEFT_LOG_WARN, "not searching %s for components: %s", directory,
-                 fault ? fault : strerror(errno));
-    for (int i = 0; i < count; i++) {
-        if (status == WEFT_OK)
-            status = add_file(directory, files[i]->d_name, modules);
-        free(files[i]);
-    }
-    free(files);
+                 fault ? fault : strerror(error));
+    for (size_t i = 0; i < files.count && status == WEFT_OK; i++)
+        status = add_file(files.items[i], modules);
+    weft_paths_free(&files);
     return status;
 }
 
 /* A place is a directory, or the one file of a directory that is wanted. */
-static weft_status add_place(char *place, weft_modules *modules)
+static weft_status add_place(const char *place, weft_modules *modules)
 {
+    char directory[PATH_MAX];
     struct stat status;
 
     if (place[0] != '/' || stat(place, &status) != 0 || !S_ISREG(status.st_mode))
         return add_directory(place, modules);
-    char *slash = strrchr(place, '/');
-    *slash = '\0';
-    const char *fault = directory_fault(*place ? place : "/");
+    const char *slash = strrchr(place, '/');
+    snprintf(directory, sizeof(directory), "%.*s", (int)(slash - place), place);
+    const char *fault = directory_fault(*directory ? directory : "/");
     if (!fault)
-        return add_file(place, slash + 1, modules);
-    weft_log(WEFT_LOG_WARN, "not loading %s from %s: %s", slash + 1, place, fault);
+        return add_file(place, modules);
+    weft_log(WEFT_LOG_WARN, "not loading %s from %s: %s", slash + 1, directory, fault);
     return WEFT_OK;
 }
 
@@ -162,10 +188,9 @@ static weft_status add_directories(const char *list, char separator, weft_module
 weft_status weft_discover(const char *configured, weft_modules *modules)
 {
     char of_site[PATH_MAX];
-    char *installed = weft_installed_path("weft");
-    if (!installed)
-        return weft_fail_memory();
+    char installed[PATH_MAX];
 
+    weft_installed_path("weft", installed);
     weft_status status = add_directories(secure_getenv("WEFT_COMPONENT_PATH"), ':', modules);
     if (status == WEFT_OK)
         status = add_directories(configured, ',', modules);
@@ -173,6 +198,5 @@ weft_status weft_discover(const char *configured, weft_modules *modules)
         status = add_directory(installed, modules);
     if (status == WEFT_OK && weft_find_in_site("lib/weft", of_site))
         status = add_directory(of_site, modules);
-    free(installed);
     return status;
 }

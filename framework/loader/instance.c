@@ -23,14 +23,8 @@ static weft_status open_best(struct weft_runtime *runtime, enum weft_kind kind,
 static weft_status open_named(struct weft_runtime *runtime, enum weft_kind kind, const char *name,
                               struct weft_module **named)
 {
-    struct weft_module *module = NULL;
+    struct weft_module *module = weft_runtime_find(runtime, kind, name);
 
-    for (size_t i = 0; i < runtime->modules.count; i++) {
-        struct weft_module *each = runtime->modules.items[i];
-        if (each->kind == kind && weft_module_is_called(each, name) &&
-            (!module || each->state == WEFT_MODULE_LOADED))
-            module = each;
-    }
     if (!module)
         return weft_fail(WEFT_INVALID_USAGE, 0,
                          "there is no %s component \"%s\"; `weft info` lists those here",

@@ -201,10 +201,15 @@ weft_status weft_module_load(struct weft_module *module)
                        &module->params);
 }
 
+static void close_if_open(const struct weft_module *module)
+{
+    if (module->state == WEFT_MODULE_READY && !module->is_assumed && module->component.close)
+        module->component.close(module->context);
+}
+
 void weft_module_set_aside(struct weft_module *module, enum weft_module_state state)
 {
-    if (module->state == WEFT_MODULE_READY && module->component.close)
-        module->component.close(module->context);
+    close_if_open(module);
     module->state = state;
     module->reason = strdup(weft_error_text());
 }
@@ -230,8 +235,7 @@ bool weft_module_is_called(const struct weft_module *module, const char *name)
 
 void weft_module_free(struct weft_module *module)
 {
-    if (module->state == WEFT_MODULE_READY && module->component.close)
-        module->component.close(module->context);
+    close_if_open(module);
     free_params(module->params);
     free(module->config);
     free(module->reason);

@@ -23,12 +23,14 @@ struct weft_module {
     char *reason;          /* why it is not in use */
     bool has_bad_settings; /* that reason would hold on any machine */
     bool has_bad_counter;
+    bool is_assumed; /* it counts as ready for `weft explain`, but has not opened */
 
     /* Copies in this core's layout; what the component's build lacks is zero. */
     struct weft_component component;
     union weft_ops ops;
     struct weft_param *params;
 
+    uint8_t preference; /* of a net that net.prefer names: the higher, the earlier; or 0 */
     int64_t priority;
     struct weft_param priority_param[2];
     char default_priority[16];

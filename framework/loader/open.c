@@ -91,7 +91,7 @@ static weft_status require_named(const struct weft_runtime *runtime, enum weft_k
                                  const char *name, bool excluding)
 {
     const struct weft_setting *selection = selection_of(runtime, kind);
-    const struct weft_module *found = NULL;
+    const struct weft_module *found = weft_runtime_find(runtime, kind, name);
     char present[256] = "";
 
     for (size_t i = 0; i < runtime->modules.count; i++) {
@@ -101,8 +101,6 @@ static weft_status require_named(const struct weft_runtime *runtime, enum weft_k
         weft_append(present, sizeof(present), " %s", module->name);
         if (takes_any_alias(selection, module) && module->state == WEFT_MODULE_READY)
             return WEFT_OK;
-        if (weft_module_is_called(module, name) && (!found || found->state == WEFT_MODULE_BROKEN))
-            found = module;
     }
     if (excluding && !found)
         weft_log(WEFT_LOG_WARN, "%s (%s) leaves out \"%s\", which is not among those here:%s",

@@ -1,15 +1,13 @@
 #include "loader/runtime.h"
 
 #include <stdio.h>
-#include <unistd.h>
 #include <weft/c_locale.h>
 
 #include "base/list.h"
 #include "base/log.h"
 #include "base/socket.h"
 #include "base/text.h"
-
-#define MACHINE_FILE "/etc/weft/config.json"
+#include "loader/config_files.h"
 
 static weft_status service_listen(const struct weft_services *self, int preferred,
                                   struct weft_address *address, struct weft_listener **listener)
@@ -104,6 +102,20 @@ weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime)
                                 runtime->interfaces, &runtime->services.interface_count);
 }
 
+struct weft_module *weft_runtime_find(const struct weft_runtime *runtime, enum weft_kind kind,
+                                      const char *name)
+{
+    struct weft_module *found = NULL;
+
+    for (size_t i = 0; i < runtime->modules.count; i++) {
+        struct weft_module *module = runtime->modules.items[i];
+        if (module->kind == kind && module->state != WEFT_MODULE_SHADOWED &&
+            weft_module_is_called(module, name) && (!found || found->state == WEFT_MODULE_BROKEN))
+            found = module;
+    }
+    return found;
+}
+
 static struct weft_runtime *new_runtime(void)
 {
     struct weft_runtime *runtime = calloc(1, sizeof(*runtime));
@@ -128,23 +140,6 @@ static struct weft_runtime *new_runtime(void)
             .add_counter = service_add_counter,
         };
     return runtime;
-}
-
-/* An installed tree may bring its own system file, which then stands in for the machine's. */
-static weft_status read_system_file(weft_entries *entries)
-{
-    char *own = weft_installed_path("../etc/weft/config.json");
-    if (!own)
-        return weft_fail_memory();
-    char of_site[PATH_MAX];
-    const char *path = access(own, F_OK) == 0                               ? own
-                       : weft_find_in_site("etc/weft/config.json", of_site) ? of_site
-                                                                            : MACHINE_FILE;
-    weft_status status = WEFT_OK;
-    if (access(path, F_OK) == 0)
-        status = weft_entries_add_file(entries, path, WEFT_ORIGIN_SYSTEM_FILE);
-    free(own);
-    return status;
 }
 
 static weft_status declare_module(struct weft_settings *settings, struct weft_module *module)
@@ -175,6 +170,24 @@ static weft_status declare_module(struct weft_settings *settings, struct weft_mo
     return weft_settings_declare(settings, section, module->params, module->config);
 }
 
+/* The first of net.prefer counts most. A name that is not here may be another machine's. */
+static void apply_preferences(struct weft_runtime *runtime)
+{
+    const char *list = runtime->core.preferred_nets;
+    char name[64];
+
+    for (uint8_t preference = UINT8_MAX;
+         preference && weft_next_item(&list, ',', name, sizeof(name)); preference--) {
+        struct weft_module *net = weft_runtime_find(runtime, WEFT_KIND_NET, name);
+        if (!net)
+            weft_log(
+                WEFT_LOG_WARN, "net.prefer (%s) names \"%s\", which `weft info` does not list here",
+                weft_setting_place(weft_settings_find(&runtime->settings, "net.prefer")), name);
+        else if (!net->preference)
+            net->preference = preference;
+    }
+}
+
 static int by_kind_and_priority(const void *left, const void *right)
 {
     const struct weft_module *a = *(struct weft_module *const *)left;
@@ -182,6 +195,8 @@ static int by_kind_and_priority(const void *left, const void *right)
 
     if (a->kind != b->kind)
         return (int)a->kind - (int)b->kind;
+    if (a->preference != b->preference)
+        return b->preference - a->preference;
     if (a->priority != b->priority)
         return (int)(b->priority - a->priority);
     int order = strcmp(a->name, b->name);
@@ -223,6 +238,7 @@ static weft_status resolve(struct weft_runtime *runtime)
     }
     if (status != WEFT_OK)
         return status;
+    apply_preferences(runtime);
     if (runtime->modules.count)
         qsort(runtime->modules.items, runtime->modules.count, sizeof(struct weft_module *),
               by_kind_and_priority);
@@ -243,7 +259,6 @@ static weft_status finish_loading(struct weft_runtime **runtime, weft_status sta
 weft_status weft_runtime_load(const char *api_json, struct weft_runtime **runtime)
 {
     WEFT_USE_C_LOCALE();
-    const char *user_file = secure_getenv("WEFT_CONFIG");
 
     *runtime = new_runtime();
     if (!*runtime)
@@ -251,26 +266,23 @@ weft_status weft_runtime_load(const char *api_json, struct weft_runtime **runtim
     weft_entries *entries = &(*runtime)->settings.entries;
     (*runtime)->settings.use_environment = true;
 
-    weft_status status = read_system_file(entries);
-    if (status == WEFT_OK && user_file && *user_file)
-        status = weft_entries_add_file(entries, user_file, WEFT_ORIGIN_FILE);
+    weft_status status = weft_read_system_files(entries);
+    if (status == WEFT_OK)
+        status = weft_read_named_files(entries, secure_getenv("WEFT_CONFIG"));
     if (status == WEFT_OK && api_json)
         status =
             weft_entries_add_text(entries, api_json, "weft_config.settings", "", WEFT_ORIGIN_API);
     return finish_loading(runtime, status);
 }
 
-weft_status weft_runtime_load_alone(const char *path, struct weft_runtime **runtime)
+weft_status weft_runtime_load_alone(const char *paths, struct weft_runtime **runtime)
 {
     WEFT_USE_C_LOCALE();
-    weft_status status = WEFT_OK;
 
     *runtime = new_runtime();
     if (!*runtime)
         return weft_fail_memory();
-    if (path)
-        status = weft_entries_add_file(&(*runtime)->settings.entries, path, WEFT_ORIGIN_FILE);
-    return finish_loading(runtime, status);
+    return finish_loading(runtime, weft_read_named_files(&(*runtime)->settings.entries, paths));
 }
 
 void weft_runtime_free(struct weft_runtime *runtime)

@@ -23,7 +23,7 @@ struct weft_runtime {
     struct weft_settings settings;
     struct weft_core_config core;
     const char *selection[WEFT_KINDS];
-    weft_modules modules; /* by kind, then by falling priority */
+    weft_modules modules; /* by kind, then best first */
     struct weft_interface interfaces[WEFT_MAX_INTERFACES];
     struct weft_services services;
     struct weft_module *opening; /* or NULL */
@@ -34,8 +34,12 @@ struct weft_runtime {
 /** Read the settings from every origin and load the components. @p api_json may be NULL. */
 weft_status weft_runtime_load(const char *api_json, struct weft_runtime **runtime);
 
-/** As weft_runtime_load(), but with only the defaults and, unless it is NULL, one file. */
-weft_status weft_runtime_load_alone(const char *path, struct weft_runtime **runtime);
+/** As weft_runtime_load(), but with only the defaults and, unless NULL, the files named. */
+weft_status weft_runtime_load_alone(const char *paths, struct weft_runtime **runtime);
+
+/** By its name or its alias, in any state. A file that loads wins over a broken one. */
+struct weft_module *weft_runtime_find(const struct weft_runtime *runtime, enum weft_kind kind,
+                                      const char *name);
 
 /** Find the interfaces that the settings allow, for runtime->services. */
 weft_status weft_runtime_find_interfaces(struct weft_runtime *runtime);

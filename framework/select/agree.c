@@ -31,8 +31,18 @@ static void write_digests(const struct weft_comm *comm, FILE *terms)
 {
     const weft_modules *modules = &comm->runtime->modules;
     const struct weft_table *table = comm->table;
-    char key[64];
+    const struct weft_rows *tuning = &comm->runtime->core.tuning;
+    char key[WEFT_MAX_KEY_BYTES];
 
+    /* Ranks may give one communicator different names. */
+    for (size_t i = 0; i < tuning->count; i++) {
+        const struct weft_tuning_row *row = (const struct weft_tuning_row *)tuning->rows + i;
+        snprintf(key, sizeof(key), "whether tuning.%s fits the communicator's name", row->name);
+        if (*row->communicator)
+            weft_write_term(
+                terms, key,
+                json_object_new_boolean(weft_tuning_applies(row, &comm->layout, comm->name)));
+    }
     for (size_t m = 0; m < modules->count; m++) {
         const struct weft_module *module = modules->items[m];
         uint64_t digest = 0;

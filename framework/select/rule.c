@@ -1,9 +1,8 @@
 #include "select/rule.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <strings.h>
-
-#define EVERY_TYPE UINT32_MAX
 
 bool weft_choice_has_full_name(const struct weft_choice *choice, const char *name)
 {
@@ -21,11 +20,29 @@ static bool is_used(const struct weft_rule *rule, const struct weft_choice *choi
     return weft_choice_has_full_name(choice, rule->names);
 }
 
-bool weft_tuning_applies(const struct weft_tuning_row *row, const struct weft_layout *layout)
+static bool holds(struct weft_count_range range, int count)
 {
-    return (!row->ranks || row->ranks == layout->nranks) &&
-           (!row->hosts || row->hosts == layout->nhosts) &&
-           strncasecmp(layout->arch, row->arch, strlen(row->arch)) == 0;
+    return count >= range.min && count <= range.max;
+}
+
+bool weft_tuning_applies(const struct weft_tuning_row *row, const struct weft_layout *layout,
+                         const char *communicator)
+{
+    return holds(weft_tuning_ranks(row), layout->nranks) &&
+           holds(weft_tuning_hosts(row), layout->nhosts) &&
+           strncasecmp(layout->arch, row->arch, strlen(row->arch)) == 0 &&
+           (!*row->communicator || fnmatch(row->communicator, communicator, 0) == 0);
+}
+
+/* The row with more conditions wins, and of two with as many, the one with more exact counts. */
+static int weight_of(const struct weft_tuning_row *row)
+{
+    int conditions = (row->ranks || row->min_ranks || row->max_ranks) +
+                     (row->hosts || row->min_hosts || row->max_hosts) + (*row->arch != '\0') +
+                     (row->type != 0) + (*row->communicator != '\0');
+    int exact_counts = (row->ranks != 0) + (row->hosts != 0);
+
+    return 3 * conditions + exact_counts;
 }
 
 struct weft_rule weft_rule_of_tuning(const struct weft_tuning_row *row)
@@ -37,8 +54,8 @@ struct weft_rule weft_rule_of_tuning(const struct weft_tuning_row *row)
         .names = row->use,
         .min_bytes = row->min_bytes,
         .max_bytes = row->max_bytes,
-        /* The row that says more of the communicator wins. */
-        .weight = 1 + (row->ranks != 0) + (row->hosts != 0) + (*row->arch != '\0'),
+        .types = row->type ? 1U << (row->type - 1) : WEFT_EVERY_TYPE,
+        .weight = weight_of(row),
     };
 
     snprintf(rule.origin, sizeof(rule.origin), "%s", row->name);
@@ -95,7 +112,7 @@ struct weft_rule weft_rule_of_whole_row(int row)
         .effect = WEFT_RULE_BARS_TYPES,
         .row = row,
         .matches = leaves_some_calls,
-        .types = EVERY_TYPE,
+        .types = WEFT_EVERY_TYPE,
         .origin = "on GPUs, sends and receives need an offer for every size and type",
     };
 }

@@ -15,6 +15,7 @@
 #define WEFT_ROW_OF_PUTS WEFT_NUM_COLLECTIVES
 #define WEFT_ROWS (WEFT_ROW_OF_PUTS + 1)
 #define WEFT_EVERY_ROW (-1)
+#define WEFT_EVERY_TYPE UINT32_MAX
 
 static inline int weft_row_of(enum weft_op_class offered_as, enum weft_collective collective)
 {
@@ -41,7 +42,7 @@ struct weft_choice {
 };
 
 enum weft_rule_effect {
-    WEFT_RULE_PICKS,   /* they come before all others, for calls of its sizes */
+    WEFT_RULE_PICKS,   /* they come before all others, for calls of its sizes and types */
     WEFT_RULE_PREFERS, /* they come before those that no rule picks */
     WEFT_RULE_AVOIDS,  /* they serve only calls that nothing else takes */
     WEFT_RULE_CAPS,    /* they take no call above its max_bytes; if that is 0, none at all */
@@ -79,6 +80,12 @@ static inline bool weft_rule_is_about(const struct weft_rule *rule,
     return weft_rule_has_row(rule, &choice->offer) && rule->matches(rule, choice);
 }
 
+static inline bool weft_rule_picks_some_calls(const struct weft_rule *rule)
+{
+    return rule->min_bytes || rule->max_bytes != WEFT_SIZE_UNLIMITED ||
+           rule->types != WEFT_EVERY_TYPE;
+}
+
 static inline bool weft_offer_is_lossy(const struct weft_offer *offer)
 {
     return offer->max_error > 0;
@@ -87,7 +94,8 @@ static inline bool weft_offer_is_lossy(const struct weft_offer *offer)
 /** Whether @p name is the choice's COMPONENT/ALGORITHM, in any letter case. */
 bool weft_choice_has_full_name(const struct weft_choice *choice, const char *name);
 
-bool weft_tuning_applies(const struct weft_tuning_row *row, const struct weft_layout *layout);
+bool weft_tuning_applies(const struct weft_tuning_row *row, const struct weft_layout *layout,
+                         const char *communicator);
 
 struct weft_rule weft_rule_of_tuning(const struct weft_tuning_row *row);
 

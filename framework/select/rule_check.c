@@ -10,8 +10,8 @@
 
 #define MOST_RANKS (1 << 20)
 
-/* A rule that does not say which communicators it is for is tried on all of these. */
-static const int rank_counts[] = { 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 72, 256 };
+/* A rule is tried on all of these, each brought into the ranges that the rule is for. */
+static const int ranks_per_host[] = { 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 72, 256 };
 static const int host_counts[] = { 1, 2, 3, 4, 8, 16 };
 
 struct probe {
@@ -28,7 +28,8 @@ static void look_for_named(struct probe *probe, const struct weft_table *table)
 
     for (size_t i = 0; i < table->choices.count; i++) {
         const struct weft_choice *choice = &table->choices.items[i];
-        probe->is_named |= weft_rule_is_about(&rule, choice);
+        probe->is_named |=
+            weft_rule_is_about(&rule, choice) && rule.types & ~choice->offer.excluded_types;
         snprintf(name, sizeof(name), "%s/%s", choice->module->name, choice->offer.name);
         if (!weft_rule_has_row(&rule, &choice->offer))
             continue;
@@ -73,15 +74,21 @@ static weft_status try_layout(struct probe *probe, struct weft_layout layout)
     return status;
 }
 
+static int64_t nearest_in(struct weft_count_range range, int64_t count)
+{
+    return MAX(range.min, MIN(count, range.max));
+}
+
 static weft_status try_layouts(struct probe *probe, const char *arch, bool host_memory)
 {
-    const struct weft_tuning_row *row = probe->row;
+    struct weft_count_range ranks = weft_tuning_ranks(probe->row);
+    struct weft_count_range hosts = weft_tuning_hosts(probe->row);
     weft_status status = WEFT_OK;
 
-    for (size_t r = 0; r < (row->ranks ? 1 : WEFT_LENGTH(rank_counts)); r++)
-        for (size_t h = 0; h < (row->hosts ? 1 : WEFT_LENGTH(host_counts)); h++) {
-            int64_t nhosts = row->hosts ? MIN(row->hosts, MOST_RANKS) : host_counts[h];
-            int64_t nranks = row->ranks ? row->ranks : rank_counts[r] * (row->hosts ? nhosts : 1);
+    for (size_t r = 0; r < (ranks.min == ranks.max ? 1 : WEFT_LENGTH(ranks_per_host)); r++)
+        for (size_t h = 0; h < (hosts.min == hosts.max ? 1 : WEFT_LENGTH(host_counts)); h++) {
+            int64_t nhosts = MIN(nearest_in(hosts, host_counts[h]), MOST_RANKS);
+            int64_t nranks = nearest_in(ranks, ranks_per_host[r] * nhosts);
             if (status != WEFT_OK || probe->is_named || nhosts > nranks || nranks > MOST_RANKS)
                 continue;
             status = try_layout(probe, (struct weft_layout){ .size = sizeof(struct weft_layout),
@@ -120,13 +127,11 @@ static weft_status try_architectures(struct probe *probe, const char *place)
 static bool names_component_here(const struct weft_runtime *runtime,
                                  const struct weft_tuning_row *row)
 {
-    size_t length = strcspn(row->use, "/");
-    const struct weft_module *module;
+    char name[WEFT_MAX_NAME_BYTES];
 
-    for (size_t cursor = 0; (module = weft_runtime_next(runtime, WEFT_KIND_COLL, &cursor));)
-        if (strlen(module->name) == length && strncasecmp(module->name, row->use, length) == 0)
-            return true;
-    return false;
+    snprintf(name, sizeof(name), "%.*s", (int)strcspn(row->use, "/"), row->use);
+    const struct weft_module *module = weft_runtime_find(runtime, WEFT_KIND_COLL, name);
+    return module && module->state == WEFT_MODULE_READY;
 }
 
 static const char *place_of(const struct weft_runtime *runtime, const struct weft_tuning_row *row)
@@ -142,11 +147,18 @@ static const char *place_of(const struct weft_runtime *runtime, const struct wef
 
 static const char *contradiction_of(const struct weft_tuning_row *row)
 {
+    struct weft_count_range ranks = weft_tuning_ranks(row);
+    struct weft_count_range hosts = weft_tuning_hosts(row);
+
     if (!*row->use)
         return "it lacks \"use\"";
     if (row->min_bytes > row->max_bytes)
         return "its min_bytes is above its max_bytes";
-    return row->ranks && row->hosts > row->ranks ? "it has more hosts than ranks" : NULL;
+    if (ranks.min > ranks.max)
+        return "no count meets its ranks, min_ranks and max_ranks";
+    if (hosts.min > hosts.max)
+        return "no count meets its hosts, min_hosts and max_hosts";
+    return hosts.min > ranks.max ? "it has more hosts than ranks" : NULL;
 }
 
 static weft_status check_rule(const struct weft_runtime *runtime, const struct weft_tuning_row *row)

@@ -48,7 +48,7 @@ static weft_status collect_rules(struct weft_comm *comm)
          row++)
         status = weft_table_add_rule(table, weft_rule_of_list(config->algorithms, row));
     for (size_t i = 0; status == WEFT_OK && i < config->tuning.count; i++)
-        if (weft_tuning_applies(&rows[i], &comm->layout))
+        if (weft_tuning_applies(&rows[i], &comm->layout, comm->name))
             status = weft_table_add_rule(table, weft_rule_of_tuning(&rows[i]));
     return status;
 }
@@ -86,6 +86,7 @@ static void apply(const struct weft_rule *rule, struct weft_choice *choice)
         choice->picked_by = rule;
         choice->needs_naming = false;
         offer->min_bytes = MAX(offer->min_bytes, rule->min_bytes);
+        offer->excluded_types |= ~rule->types;
         offer->max_bytes = MIN(offer->max_bytes, rule->max_bytes);
         break;
     case WEFT_RULE_PREFERS:
@@ -123,7 +124,9 @@ static weft_status add_picked_copies(struct weft_table *table, size_t offered,
 
     for (size_t i = 0; i < offered; i++) {
         struct weft_choice copy = table->choices.items[i];
-        if (!weft_rule_is_about(rule, &copy))
+        bool splits_row = table->whole_rows >> weft_offer_row(&copy.offer) & 1 &&
+                          weft_rule_picks_some_calls(rule);
+        if (!weft_rule_is_about(rule, &copy) || splits_row)
             continue;
         apply(rule, &copy);
         if (takes_some_size(&copy) && weft_table_add_choice(table, copy) != WEFT_OK)

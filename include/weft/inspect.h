@@ -51,6 +51,7 @@ struct weft_question {
     int grouped;
     int ranks_per_gpu; /* that share it as threads of one process, and so get fewer blocks; 0 is 1
                         */
+    const char *name;  /* the communicator's, for tuning rules; or NULL */
 };
 
 /** The algorithm, transports and NICs that such a call would get, and why the others lose. */
@@ -62,7 +63,7 @@ WEFT_EXPORT weft_status weft_inspect_choice(const struct weft_question *question
  */
 WEFT_EXPORT bool weft_parse_size(const char *text, uint64_t *bytes);
 
-/** Check one configuration file by itself. Warnings go to the log. */
+/** Check a configuration file by itself, or several joined by colons. Warnings go to the log. */
 WEFT_EXPORT weft_status weft_check_config(const char *path);
 
 #ifdef __cplusplus

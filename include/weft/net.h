@@ -206,6 +206,12 @@ struct weft_net_ops {
      */
     weft_status (*put)(void *link, const void *data, size_t bytes, int tag, void *region,
                        const struct weft_net_put *put, void **request);
+
+    /**
+     * Whether it would open with these settings on a machine that has RDMA NICs. `weft explain`
+     * asks when it is given such a machine's file, and the component has declined to open here.
+     */
+    bool (*would_open_with_rdma)(const void *config);
 };
 
 #ifdef __cplusplus
