@@ -93,7 +93,7 @@ static void ask_all(json_object *members, struct weft_member *table, int nranks)
 json_object *weft_survey_job(const struct weft_status_page *page, json_object *own,
                              struct weft_member *table)
 {
-    static const char *const shared[] = { "name", "id", "ranks" };
+    static const char *const shared[] = { "name", "id", "job_id", "ranks" };
     json_object *job = json_object_new_object();
 
     for (size_t i = 0; i < WEFT_LENGTH(shared); i++)

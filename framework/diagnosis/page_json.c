@@ -188,6 +188,7 @@ json_object *weft_page_json(const struct weft_status_page *page, bool all_peers)
         snprintf(job, sizeof(job), "%016" PRIx64, (uint64_t)page->job);
     PUT_ARRAY(json, "name", page->header.name);
     PUT_ARRAY(json, "id", job);
+    PUT_ARRAY(json, "job_id", page->job_id);
     weft_json_put_int(json, "rank", page->header.rank);
     weft_json_put_int(json, "ranks", page->header.nranks);
     PUT_ARRAY(json, "host", page->header.host);

@@ -224,7 +224,7 @@ static json_object *find_first_stopped(const struct job *job)
 
 static json_object *describe_job(const struct job *job)
 {
-    static const char *const shared[] = { "name", "id", "ranks" };
+    static const char *const shared[] = { "name", "id", "job_id", "ranks" };
     json_object *json = json_object_new_object();
     json_object *members = json_object_new_array();
 

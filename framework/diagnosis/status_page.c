@@ -64,6 +64,20 @@ static void write_header(const struct weft_comm *comm, struct weft_page_header *
     header->checksum = weft_page_checksum(header);
 }
 
+/* A scheduler's id comes before a launcher's. torchrun's is "none" unless the user gives one. */
+static const char *job_id_of(const struct weft_core_config *config)
+{
+    static const char *const variables[] = { "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
+                                             "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE" };
+
+    for (size_t i = 0; !*config->job_id && i < WEFT_LENGTH(variables); i++) {
+        const char *id = secure_getenv(variables[i]);
+        if (id && *id && strcmp(id, "none") != 0)
+            return id;
+    }
+    return config->job_id;
+}
+
 weft_status weft_status_page_open(struct weft_comm *comm)
 {
     const struct weft_core_config *config = &comm->runtime->core;
@@ -85,6 +99,7 @@ weft_status weft_status_page_open(struct weft_comm *comm)
     page->alive_at = weft_time_of_day();
     page->stamp_from = is_recorded || *config->timeline ? 0 : UINT64_MAX;
     page->end_magic = WEFT_STATUS_PAGE_MAGIC;
+    weft_copy_cut(page->job_id, sizeof(page->job_id), job_id_of(config));
     write_header(comm, &page->header);
     comm->status_page = page;
     comm->peer_counters = page->peers;

@@ -77,6 +77,7 @@ struct weft_status_page {
     _Alignas(64) _Atomic uint64_t running; /* the collective that is known to be unfinished, or 0 */
     uint64_t stamp_from; /* the next collective to get the time of day; UINT64_MAX for none */
     _Atomic double stamped_at;
+    char job_id[40]; /* written once, in the rest of this cache line; version 1 has zeros here */
 
     /* The latest stall. It lasts while `waiting` has a text, and stays if the call failed in it. */
     _Alignas(64) _Atomic double stalled_since;

@@ -16,6 +16,8 @@ static const struct metric metrics[] = {
       "state", 1 },
     { "weft_failed_ranks", "gauge", "Ranks known to have died, aborted or been cut off.", NULL,
       "failed_ranks", 1 },
+    { "weft_stalled", "gauge", "Whether a call of the rank waits with no progress.", NULL,
+      "waiting", 1 },
     { "weft_calls_total", "counter", "Calls made.", "counters", "calls", 1 },
     { "weft_call_bytes_total", "counter", "The calls' counts times the size of their type.",
       "counters", "bytes", 1 },
@@ -57,7 +59,10 @@ static void print_series(const struct metric *metric, const char *suffix, json_o
     static const char *const item_labels[] = { "device", "component", "counter" };
 
     printf("%s%s", metric->name, suffix);
-    print_label("{", "communicator", text_of(rank, "id"));
+    print_label("{", "host", text_of(rank, "host"));
+    if (*text_of(rank, "job_id"))
+        print_label(",", "job_id", text_of(rank, "job_id"));
+    print_label(",", "communicator", text_of(rank, "id"));
     if (*text_of(rank, "name"))
         print_label(",", "name", text_of(rank, "name"));
     print_label(",", "rank", text_of(rank, "rank"));
@@ -91,15 +96,22 @@ static void print_histogram(const struct metric *metric, json_object *rank, json
     printf("} %ld\n", calls);
 }
 
+static size_t value_of_rank(json_object *rank, const char *key)
+{
+    if (strcmp(key, "state") == 0)
+        return strcmp(text_of(rank, key), "ready") == 0;
+    if (strcmp(key, "waiting") == 0)
+        return *text_of(rank, key) != '\0';
+    return length_of(rank, key);
+}
+
 static void print_samples(const struct metric *metric, json_object *rank)
 {
     json_object *item;
 
     if (!metric->list) {
         print_series(metric, "", rank, NULL);
-        printf("} %zu\n", strcmp(metric->key, "state") == 0
-                              ? strcmp(text_of(rank, "state"), "ready") == 0
-                              : length_of(rank, metric->key));
+        printf("} %zu\n", value_of_rank(rank, metric->key));
         return;
     }
     for (size_t i = 0; (item = item_of(rank, metric->list, i)); i++) {
@@ -118,6 +130,7 @@ static void print_samples(const struct metric *metric, json_object *rank)
 static void print_ranks(const struct metric *metric, json_object *any, json_object *job)
 {
     static const char *const lists[] = { "processes", "communicators", "members" };
+    static const char *const shared[] = { "id", "name", "job_id" };
     json_object *item;
 
     for (size_t list = 0; list < sizeof(lists) / sizeof(*lists); list++)
@@ -125,10 +138,10 @@ static void print_ranks(const struct metric *metric, json_object *any, json_obje
             print_ranks(metric, item, any);
     if (!*text_of(any, "state"))
         return;
-    if (!*text_of(any, "id") && *text_of(job, "id")) {
-        json_object_object_add(any, "id", json_object_get(json_object_object_get(job, "id")));
-        json_object_object_add(any, "name", json_object_get(json_object_object_get(job, "name")));
-    }
+    bool is_absent = !*text_of(any, "id"); /* as one is that has not answered */
+    for (size_t i = 0; is_absent && i < sizeof(shared) / sizeof(*shared); i++)
+        json_object_object_add(any, shared[i],
+                               json_object_get(json_object_object_get(job, shared[i])));
     if (*text_of(any, "id"))
         print_samples(metric, any);
 }
