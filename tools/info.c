@@ -5,6 +5,7 @@
 
 #include "commands.h"
 #include "json_text.h"
+#include "parameter_table.h"
 
 static const char usage[] =
     "usage: weft info [--json | --markdown]\n\n"
@@ -28,21 +29,6 @@ static void print_components(json_object *runtime)
     }
 }
 
-/* Sizes are shown as they would be typed. */
-static const char *value_of(json_object *parameter, char buffer[32])
-{
-    json_object *value = json_object_object_get(parameter, "value");
-    uint64_t size = (uint64_t)json_object_get_int64(value);
-    const char *suffix = " KMGT";
-
-    if (!json_object_is_type(value, json_type_int) || !strstr(text_of(parameter, "takes"), "bytes"))
-        return json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
-    for (; size && size % 1024 == 0 && suffix[1]; suffix++)
-        size /= 1024;
-    snprintf(buffer, 32, *suffix == ' ' ? "%llu" : "\"%llu%c\"", (unsigned long long)size, *suffix);
-    return buffer;
-}
-
 static void print_parameters(json_object *runtime)
 {
     json_object *each;
@@ -51,7 +37,7 @@ static void print_parameters(json_object *runtime)
     printf("\n%-46s %-14s %s\n", "PARAMETER", "VALUE", "ORIGIN");
     for (size_t i = 0; (each = item_of(runtime, "parameters", i)); i++) {
         print_text(text_of(each, "key"), 46);
-        printf(" %-14s %s%s", value_of(each, buffer), text_of(each, "origin"),
+        printf(" %-14s %s%s", parameter_value(each, buffer), text_of(each, "origin"),
                *text_of(each, "place") ? " " : "");
         print_text(text_of(each, "place"), 0);
         putchar('\n');
@@ -68,24 +54,6 @@ static void print_unused(json_object *runtime)
         fputs(" has no effect: ", stdout);
         print_text(text_of(each, "advice"), 0);
         putchar('\n');
-    }
-}
-
-static void print_markdown(json_object *runtime)
-{
-    json_object *each;
-    json_object *alias;
-    char buffer[32];
-
-    puts("| Key | Value | Takes | Meaning |\n|---|---|---|---|");
-    for (size_t i = 0; (each = item_of(runtime, "parameters", i)); i++) {
-        printf("| `%s` | `%s` | %s | %s", text_of(each, "key"), value_of(each, buffer),
-               text_of(each, "takes"), text_of(each, "help"));
-        if (json_object_get_boolean(json_object_object_get(each, "same_on_all_ranks")))
-            printf(" Same on all ranks.");
-        for (size_t a = 0; (alias = item_of(each, "aliases", a)); a++)
-            printf(" Alias: `%s`.", json_object_get_string(alias));
-        puts(" |");
     }
 }
 
@@ -108,7 +76,7 @@ static int command_info(int argc, char **argv)
     if (strcmp(format, "--json") == 0) {
         puts(text);
     } else if (*format) {
-        print_markdown(runtime);
+        print_parameter_table(runtime);
     } else {
         print_components(runtime);
         print_parameters(runtime);

@@ -33,29 +33,54 @@ static json_object *describe_module(const struct weft_module *module)
     return json;
 }
 
+static json_object *describe_param(const struct weft_param *param, const char *key,
+                                   json_object *value)
+{
+    const char *aliases = param->aliases ? param->aliases : "";
+    json_object *json = json_object_new_object();
+    char text[WEFT_MAX_KEY_BYTES];
+
+    weft_json_put_text(json, "key", key);
+    weft_json_put(json, "value", value);
+    json_object *list = weft_json_put(json, "aliases", json_object_new_array());
+    while (weft_next_item(&aliases, ',', text, sizeof(text)))
+        weft_json_push(list, json_object_new_string(text));
+    weft_value_describe(param, text, sizeof(text));
+    weft_json_put_text(json, "takes", text);
+    weft_json_put(json, "same_on_all_ranks",
+                  json_object_new_boolean(!!(param->flags & WEFT_PARAM_SAME_ON_ALL_RANKS)));
+    weft_json_put_text(json, "help", param->help);
+    return json;
+}
+
 static json_object *describe_setting(const struct weft_setting *setting)
 {
     static const char *const origins[] = { "default", "system file", "file",
                                            "alias",   "environment", "api" };
-    const char *aliases = setting->param->aliases ? setting->param->aliases : "";
-    json_object *json = json_object_new_object();
-    char text[WEFT_MAX_KEY_BYTES + 8];
+    json_object *json =
+        describe_param(setting->param, setting->key,
+                       weft_value_json(setting->param, setting->text, setting->value));
+    char variable[WEFT_MAX_KEY_BYTES + 8];
 
-    weft_json_put_text(json, "key", setting->key);
-    weft_json_put(json, "value", weft_value_json(setting->param, setting->text, setting->value));
     weft_json_put_text(json, "origin", origins[setting->origin]);
     weft_json_put_text(json, "place", setting->place);
-    weft_setting_variable(setting, text);
-    weft_json_put_text(json, "variable", text);
-    json_object *list = weft_json_put(json, "aliases", json_object_new_array());
-    while (weft_next_item(&aliases, ',', text, sizeof(text)))
-        weft_json_push(list, json_object_new_string(text));
-    weft_value_describe(setting->param, text, sizeof(text));
-    weft_json_put_text(json, "takes", text);
-    weft_json_put(
-        json, "same_on_all_ranks",
-        json_object_new_boolean(!!(setting->param->flags & WEFT_PARAM_SAME_ON_ALL_RANKS)));
-    weft_json_put_text(json, "help", setting->param->help);
+    weft_setting_variable(setting, variable);
+    weft_json_put_text(json, "variable", variable);
+    return json;
+}
+
+/* Its cells are listed as settings. The last of its rows is all zero. */
+static json_object *describe_table(const struct weft_setting *setting)
+{
+    const struct weft_param *param = setting->param;
+    json_object *json = describe_param(param, setting->key, NULL);
+
+    json_object *list = weft_json_put(json, "rows", json_object_new_array());
+    for (const char *row = setting->rows; *(const char *const *)row; row += param->row_size)
+        weft_json_push(list, json_object_new_string(*(const char *const *)row));
+    list = weft_json_put(json, "columns", json_object_new_array());
+    for (const struct weft_param *column = param->columns; column->name; column++)
+        weft_json_push(list, describe_param(column, column->name, weft_default_json(column)));
     return json;
 }
 
@@ -94,9 +119,14 @@ static json_object *describe_runtime(struct weft_runtime *runtime)
     for (size_t i = 0; i < runtime->modules.count; i++)
         weft_json_push(components, describe_module(runtime->modules.items[i]));
     json_object *parameters = weft_json_put(root, "parameters", json_object_new_array());
-    for (size_t i = 0; i < runtime->settings.all.count; i++)
-        if (runtime->settings.all.items[i].param->type != WEFT_PARAM_ROWS)
-            weft_json_push(parameters, describe_setting(&runtime->settings.all.items[i]));
+    json_object *tables = weft_json_put(root, "tables", json_object_new_array());
+    for (size_t i = 0; i < runtime->settings.all.count; i++) {
+        const struct weft_setting *setting = &runtime->settings.all.items[i];
+        if (setting->param->type == WEFT_PARAM_ROWS)
+            weft_json_push(tables, describe_table(setting));
+        else
+            weft_json_push(parameters, describe_setting(setting));
+    }
     weft_json_put(root, "unused_variables", describe_unused(&runtime->settings));
     return root;
 }

@@ -63,17 +63,12 @@ static json_object *param_schema(const struct weft_param *param)
         [WEFT_PARAM_ROWS] = "{\"type\":\"object\"}",
     };
     json_object *schema = json_tokener_parse(types[param->type]);
-    const char *fallback = param->default_text ? param->default_text : "";
-    union weft_value value;
 
     weft_json_put_text(schema, "description", param->help ? param->help : "");
     add_limits(schema, param);
-    if (param->type == WEFT_PARAM_ROWS) {
+    if (param->type == WEFT_PARAM_ROWS)
         weft_json_put(schema, "additionalProperties", row_schema(param->columns));
-        weft_json_put(schema, "default", json_tokener_parse(fallback));
-    } else if (weft_value_parse(param, fallback, &value)) {
-        weft_json_put(schema, "default", weft_value_json(param, fallback, value));
-    }
+    weft_json_put(schema, "default", weft_default_json(param));
     return schema;
 }
 

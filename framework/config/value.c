@@ -211,6 +211,16 @@ json_object *weft_value_json(const struct weft_param *param, const char *text,
     }
 }
 
+json_object *weft_default_json(const struct weft_param *param)
+{
+    const char *text = param->default_text ? param->default_text : "";
+    union weft_value value;
+
+    if (param->type == WEFT_PARAM_ROWS)
+        return json_tokener_parse(text);
+    return weft_value_parse(param, text, &value) ? weft_value_json(param, text, value) : NULL;
+}
+
 void weft_value_describe(const struct weft_param *param, char *words, size_t size)
 {
     static const char *const kinds[] = {

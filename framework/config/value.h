@@ -27,6 +27,8 @@ bool weft_value_text(const struct weft_param *param, json_object *json,
 json_object *weft_value_json(const struct weft_param *param, const char *text,
                              union weft_value value);
 
+json_object *weft_default_json(const struct weft_param *param);
+
 /** What @p param takes, in words: "an integer from 1 to 8". */
 void weft_value_describe(const struct weft_param *param, char *words, size_t size);
 
