@@ -1,0 +1,1 @@
+TEST_OBJECTS += $(call objects,tools/tune/verdict.c)
