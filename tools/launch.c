@@ -154,10 +154,11 @@ static long number_in(const char *text)
     return end == text || *end || number < 0 || number > INT_MAX ? -1 : number;
 }
 
-static int derive_id(const struct launcher *launcher, const char *rendezvous, struct launched *self)
+static int derive_id(const struct launcher *launcher, struct id_source *source,
+                     const char *rendezvous, struct launched *self)
 {
     char host[256];
-    char secret[1024];
+    char job[1024];
     long port;
 
     if (rendezvous) {
@@ -169,7 +170,7 @@ static int derive_id(const struct launcher *launcher, const char *rendezvous, st
         snprintf(host, sizeof(host), "%.*s", (int)(colon - rendezvous) - 2 * bracketed,
                  rendezvous + bracketed);
     } else if (strcmp(launcher->name, "mpirun") == 0) {
-        return share_id_by_open_mpi(self);
+        return share_id_by_open_mpi(source, self);
     } else if (strcmp(launcher->name, "srun") == 0 && *variable("SLURM_STEP_NODELIST")) {
         first_slurm_host(variable("SLURM_STEP_NODELIST"), host, sizeof(host));
         port = 20000 + labs(number_in(variable("SLURM_JOB_ID")) * 31 +
@@ -182,9 +183,9 @@ static int derive_id(const struct launcher *launcher, const char *rendezvous, st
         return usage_error("%s does not say where rank 0 is; pass --rendezvous HOST:PORT",
                            launcher->name);
     }
-    snprintf(secret, sizeof(secret), "%s/%s/%s/%s", variable("WEFT_JOB_SECRET"),
-             variable(launcher->job[0]), variable(launcher->job[1]), variable(launcher->job[2]));
-    return weft_get_unique_id_at(&self->id, host, (int)port, secret) == WEFT_OK ? 0 : EXIT_FAILURE;
+    snprintf(job, sizeof(job), "%s/%s/%s", variable(launcher->job[0]), variable(launcher->job[1]),
+             variable(launcher->job[2]));
+    return source->derive(source, &self->id, host, (int)port, job) ? 0 : EXIT_FAILURE;
 }
 
 /* The end of the table if there is none. */
@@ -213,26 +214,60 @@ bool has_launcher(void)
     return find_launcher()->name != NULL;
 }
 
+int read_launcher_rank(struct launched *self)
+{
+    const struct launcher *launcher = find_launcher();
+
+    self->rank = (int)number_in(variable(launcher->rank));
+    self->nranks = (int)number_in(variable(launcher->nranks));
+    if (self->rank < 0 || self->rank >= self->nranks)
+        return usage_error("%s and %s do not name a rank of a job", launcher->rank,
+                           launcher->nranks);
+    return 0;
+}
+
+int share_id(struct id_source *source, const char *rendezvous, struct launched *self)
+{
+    const struct launcher *launcher = find_launcher();
+
+    int status = launcher->may_have_pmix && !rendezvous ? share_id_by_pmix(source, self) : NO_PMIX;
+    return status == NO_PMIX ? derive_id(launcher, source, rendezvous, self) : status;
+}
+
+static bool make_unique_id(struct id_source *source, weft_unique_id *id)
+{
+    (void)source;
+    return weft_get_unique_id(id) == WEFT_OK;
+}
+
+static bool derive_unique_id(struct id_source *source, weft_unique_id *id, const char *host,
+                             int port, const char *job)
+{
+    char secret[1024];
+
+    (void)source;
+    snprintf(secret, sizeof(secret), "%s/%s", variable("WEFT_JOB_SECRET"), job);
+    return weft_get_unique_id_at(id, host, port, secret) == WEFT_OK;
+}
+
 int launch(long ranks, const char *rendezvous, rank_main *run, const void *argument)
 {
     const struct launcher *launcher = find_launcher();
-    struct launched self = { .rank = (int)number_in(variable(launcher->rank)),
-                             .nranks = (int)number_in(variable(launcher->nranks)) };
+    struct id_source source = { .make = make_unique_id, .derive = derive_unique_id };
+    struct launched self = { 0 };
+
     /* A launcher's job of one task is just a shell to start local ranks from. */
-    if (!launcher->name || (self.nranks == 1 && ranks > 0)) {
+    if (!launcher->name || (number_in(variable(launcher->nranks)) == 1 && ranks > 0)) {
         if (rendezvous)
             return usage_error("--rendezvous is for a launcher's ranks; set RANK and WORLD_SIZE");
         return launch_local(ranks ? (int)ranks : DEFAULT_RANKS, run, argument);
     }
-    if (self.rank < 0 || self.rank >= self.nranks)
-        return usage_error("%s and %s do not name a rank of a job", launcher->rank,
-                           launcher->nranks);
+    if (read_launcher_rank(&self))
+        return EXIT_USAGE;
     if (ranks && ranks != self.nranks)
         return usage_error("-n asks for %ld ranks, but %s has started %d; leave it out (iterations "
                            "are --iters)",
                            ranks, launcher->name, self.nranks);
-    int status = launcher->may_have_pmix && !rendezvous ? share_id_by_pmix(&self) : NO_PMIX;
-    if (status == NO_PMIX)
-        status = derive_id(launcher, rendezvous, &self);
+    int status = share_id(&source, rendezvous, &self);
     return status ? status : run(&self, argument);
 }

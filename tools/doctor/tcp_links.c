@@ -21,7 +21,7 @@
 struct link {
     char name[IF_NAMESIZE];
     bool has_carrier;
-    int mtu;
+    int mtu, mbits;
     const struct ifaddrs *address; /* its first of IPv4, or NULL */
 };
 
@@ -131,6 +131,8 @@ static void check_link(const struct link *link, const struct link *links, int co
         widest = each->mtu > widest->mtu ? each : widest;
         is_any_up |= each->has_carrier;
     }
+    note(WARNING, "MTU", link->name, "%d", link->mtu);
+    note(WARNING, "NIC", link->name, link->has_carrier ? "%d Mbit/s" : "no carrier", link->mbits);
     if (!link->has_carrier) {
         say(is_any_up ? WARNING : FAILURE, "carrier",
             "%s has no carrier; check its cable and the port at the other end", link->name);
@@ -163,8 +165,10 @@ void check_tcp_links(void)
             WEFT_OK)
         while (count < MAX_LINKS &&
                ((const struct weft_net_ops *)tcp->ops)->properties(tcp->context, count, &device) ==
-                   WEFT_OK)
-            links[count++] = examine(device.name, probe, addresses);
+                   WEFT_OK) {
+            links[count] = examine(device.name, probe, addresses);
+            links[count++].mbits = device.speed;
+        }
     for (int i = 0; i < count; i++)
         if (strcmp(links[i].name, "lo") != 0)
             check_link(&links[i], links, count);

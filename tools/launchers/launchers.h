@@ -9,10 +9,10 @@
 /**
  * Rank 0 makes the id and the others get it. An exit status, or NO_PMIX if none serves this job.
  */
-int share_id_by_pmix(struct launched *self);
+int share_id_by_pmix(struct id_source *source, struct launched *self);
 
 /** For an Open MPI that keeps its PMIx library to itself. Returns an exit status. */
-int share_id_by_open_mpi(struct launched *self);
+int share_id_by_open_mpi(struct id_source *source, struct launched *self);
 
 /** For an srun with no PMIx plugin: "node[03-07,9],other" starts with node03. */
 void first_slurm_host(const char *list, char *host, size_t size);

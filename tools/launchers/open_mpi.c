@@ -8,7 +8,7 @@
 #define FORTRAN_COMM_WORLD 0
 #define FORTRAN_BYTE 1
 
-int share_id_by_open_mpi(struct launched *self)
+int share_id_by_open_mpi(struct id_source *source, struct launched *self)
 {
     void *library = dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);
     if (!library)
@@ -23,7 +23,7 @@ int share_id_by_open_mpi(struct launched *self)
 
     if (!init || !broadcast || !finalize || !type_of || !comm_of || init(NULL, NULL) != 0)
         return usage_error("libmpi.so.40 does not start as Open MPI does; pass --rendezvous");
-    if (self->rank == 0 && weft_get_unique_id(&self->id) != WEFT_OK)
+    if (self->rank == 0 && !source->make(source, &self->id))
         return EXIT_FAILURE; /* mpirun then ends the others */
     broadcast(&self->id, sizeof(self->id), type_of(FORTRAN_BYTE), 0, comm_of(FORTRAN_COMM_WORLD));
     finalize();

@@ -59,7 +59,7 @@ static pmix_status_t exchange(const struct pmix *pmix, pmix_proc_t process, stru
     return PMIX_SUCCESS;
 }
 
-int share_id_by_pmix(struct launched *self)
+int share_id_by_pmix(struct id_source *source, struct launched *self)
 {
     static const weft_unique_id none;
     struct pmix pmix;
@@ -68,7 +68,7 @@ int share_id_by_pmix(struct launched *self)
     if (!getenv("PMIX_NAMESPACE") || !load(&pmix) || pmix.Init(&process, NULL, 0) != PMIX_SUCCESS)
         return NO_PMIX;
     /* Rank 0 takes part even with no id, or the others would wait for it. */
-    if (self->rank != 0 || weft_get_unique_id(&self->id) != WEFT_OK)
+    if (self->rank != 0 || !source->make(source, &self->id))
         self->id = none;
     pmix_status_t status = exchange(&pmix, process, self);
     if (status != PMIX_SUCCESS)
@@ -84,9 +84,9 @@ int share_id_by_pmix(struct launched *self)
 
 #else
 
-int share_id_by_pmix(struct launched *self)
+int share_id_by_pmix(struct id_source *source, struct launched *self)
 {
-    (void)self;
+    (void)source, (void)self;
     return NO_PMIX;
 }
 
