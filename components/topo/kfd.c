@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define MOST_NODES 256 /* CPUs, and the partitions of GPUs */
 #define MOST_LINKS 256
@@ -13,7 +14,7 @@
 static struct kfd_node {
     int64_t bus; /* -1 for a CPU, and for a GPU that a container hides */
     long target_version;
-    bool reaches[MOST_NODES];
+    uint8_t links_to[MOST_NODES];
 } nodes[MOST_NODES];
 
 /* Files of "NAME NUMBER" lines. As hwloc does, this looks below HWLOC_FSROOT. */
@@ -38,12 +39,22 @@ static bool read_properties(const char *folder, const char *const names[], long 
     return has_any;
 }
 
+/*
+ * One entry stands for all the links to a peer, and its least bandwidth is that of one. A peer that
+ * the hive reaches through another GPU has no bandwidths, and counts as having one link.
+ */
+static uint8_t count_links(long least, long most)
+{
+    return least > 0 && most > least ? (uint8_t)MIN(most / least, UINT8_MAX) : 1;
+}
+
 static void read_node(int number)
 {
     static const char *const of_node[] = { "simd_count",         "domain",
                                            "location_id",        "io_links_count",
                                            "gfx_target_version", NULL };
-    static const char *const of_link[] = { "type", "node_to", NULL };
+    static const char *const of_link[] = { "type", "node_to", "min_bandwidth", "max_bandwidth",
+                                           NULL };
     struct kfd_node *node = &nodes[number];
     long values[5] = { 0 };
     char folder[48];
@@ -57,11 +68,11 @@ static void read_node(int number)
                 (values[2] >> 3 & 0x1f) << 4;
     node->target_version = values[4];
     for (long i = 0; i < values[3] && i < MOST_LINKS; i++) {
-        long link[2] = { 0, -1 };
+        long link[4] = { 0, -1 };
         snprintf(folder, sizeof(folder), "%d/io_links/%ld", number, i);
         if (read_properties(folder, of_link, link) && link[0] == LINK_TYPE_XGMI && link[1] >= 0 &&
             link[1] < MOST_NODES)
-            node->reaches[link[1]] = true;
+            node->links_to[link[1]] = count_links(link[2], link[3]);
     }
 }
 
@@ -99,8 +110,9 @@ bool kfd_describe_gpu(struct document *document, struct element *gpu)
     for (const struct element *peer = document->root; peer && !has_links;
          peer = element_after(peer))
         for (int far = 0; peer->tag == TAG_GPU && far < MOST_NODES; far++)
-            if (node->reaches[far] && nodes[far].bus == (element_bus(peer) & ~(int64_t)0xf) &&
+            if (nodes[far].bus == (element_bus(peer) & ~(int64_t)0xf) &&
                 element_bus(peer) != element_bus(gpu) && !has_link_to(gpu, element_bus(peer)))
-                document_add_link(document, gpu, TAG_XGMI, element_bus(peer), "0x030000");
+                for (int i = 0; i < node->links_to[far]; i++)
+                    document_add_link(document, gpu, TAG_XGMI, element_bus(peer), "0x030000");
     return true;
 }

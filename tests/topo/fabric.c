@@ -80,29 +80,52 @@ TEST(topo_fabric, a_pair_that_the_driver_refuses_is_not_capable_at_any_level)
               "cannot access that of rank 3");
 }
 
+/* The kernel puts the topology under its device, which is called kfd like its class. */
+static void write_kfd(const char *folder, const char *properties)
+{
+    REQUIRE(test_run("cd %s && at=sys/devices/virtual/kfd/kfd/topology/nodes/%s && "
+                     "mkdir -p sys/class/kfd $at && printf '%s' >$at/properties && "
+                     "ln -sfn ../../devices/virtual/kfd/kfd sys/class/kfd/kfd",
+                     test_scratch_dir(), folder, properties)
+                .status == 0);
+}
+
 /*
- * The kernel puts the topology under its device, which is called kfd like its class.
- * Node 0 is a CPU. The GPUs on buses 1 to 3 form a hive, and each also has a PCIe link to the CPU.
+ * As kfd_crat.c fills it in. Node 0 is a CPU, with a PCIe link to each GPU. The GPUs on buses 1 to
+ * 3 form a hive, in which every pair has an entry: 1 and 2 have four links, 2 and 3 have one, and 1
+ * and 3 are two hops apart.
  */
+static void pose_as_hive(void)
+{
+    static const int links[4][4] = { [1][2] = 4, [2][1] = 4, [2][3] = 1, [3][2] = 1 };
+
+    write_kfd("0", "cpu_cores_count 2\nsimd_count 0\n");
+    for (int from = 1; from <= 4; from++) {
+        int entries = 1;
+        write_kfd(test_format("%d/io_links/0", from),
+                  test_format("type 2\nnode_from %d\nnode_to 0\nweight 20\n", from));
+        for (int to = 1; from < 4 && to < 4; to++)
+            if (to != from)
+                write_kfd(test_format("%d/io_links/%d", from, entries++),
+                          test_format("type 11\nnode_from %d\nnode_to %d\nweight %d\n"
+                                      "min_bandwidth %d\nmax_bandwidth %d\n",
+                                      from, to, links[from][to] ? 15 : 30,
+                                      links[from][to] ? 50000 : 0, links[from][to] * 50000));
+        write_kfd(test_format("%d", from),
+                  test_format("simd_count 416\nio_links_count %d\nlocation_id %d\ndomain 0\n",
+                              entries, from << 8));
+    }
+}
+
 TEST(topo_fabric, xgmi_links_come_from_the_kernel_driver)
 {
-    const char *machine = pose_as_machine("1002:74a1");
+    const char *machine = pose_as_machine("1002:740c");
 
     expect(machine, "LOC PHB SYS SYS", "1 0 0 0", "1 1 1 1");
-    REQUIRE(
-        test_run(
-            "cd %1$s && mkdir -p sys/class/kfd sys/devices/virtual/kfd/kfd/topology/nodes/0 && "
-            "ln -s ../../devices/virtual/kfd/kfd sys/class/kfd/kfd && "
-            "cd sys/devices/virtual/kfd/kfd/topology/nodes && "
-            "echo 'simd_count 0' >0/properties && for n in 1 2 3 4; do i=0; for to in 0 1 2 3; do "
-            "[ $to = $n ] || { [ $n = 4 ] && [ $to != 0 ]; } && continue; mkdir -p $n/io_links/$i; "
-            "printf 'type %%d\\nnode_from %%d\\nnode_to %%d\\n' $((to ? 11 : 2)) $n $to "
-            ">$n/io_links/$i/properties; "
-            "i=$((i + 1)); done; printf 'simd_count 1216\\nio_links_count %%d\\nlocation_id "
-            "%%d\\ndomain 0\\n' "
-            "$i $((n * 256)) >$n/properties; done",
-            test_scratch_dir())
-            .status == 0);
+    pose_as_hive();
     expect(machine, "LOC XGMI XGMI SYS", "1 1 1 0", "1 1 1 1");
     CHECK(!*test_run("%s $weft topo", machine).err);
+
+    const char *dump = test_read(test_format("%s/dump.xml", test_scratch_dir()));
+    CHECK(test_count(dump, "<xgmi ") == 6 && test_count(dump, "count=\"4\"") == 2);
 }
