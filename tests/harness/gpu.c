@@ -5,7 +5,9 @@
 
 static const char *double_path(void)
 {
-    return test_format("%s/tests/doubles/libgpu.so", test_build_dir());
+    const char *name = getenv("TEST_ORDERING") ? "libgpu_ordering.so" : "libgpu.so";
+
+    return test_format("%s/tests/doubles/%s", test_build_dir(), name);
 }
 
 const char *real_gpu(void)

@@ -44,7 +44,9 @@ WEFT_INLINE bool weft_spin_must_end(struct weft_spin *spin, struct weft_watchdog
  * An LL line holds 8 bytes of data and two copies of a flag, so whoever sees the flag has the data
  * and needs no fence. Flags repeat, so lines must be zeroed once in WEFT_FLAG_LIFETIME uses.
  */
+#ifndef WEFT_FLAG_LIFETIME /* a test may shorten it */
 #define WEFT_FLAG_LIFETIME (1U << 30)
+#endif
 #define WEFT_LINES_AT_ONCE 4
 #define WEFT_LINE_TILE_BYTES (WEFT_WARP * WEFT_LINES_AT_ONCE * 8)
 

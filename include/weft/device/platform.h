@@ -31,7 +31,8 @@ typedef uint64_t weft_line __attribute__((vector_size(16), may_alias));
  * weft_release_stream()                       lets the stream's next early kernel be set up; call
  * it once the block waits for no kernel that may not have started, since the next could take that
  * one's place weft_load_once()                            of a vector that the cache need not keep
- * weft_fence_release()                        before a flag that speaks for earlier stores
+ * weft_fence_release()                        before a flag that speaks for earlier stores; it does
+ *                                             all that weft_fence_block() does too
  * weft_fence_earlier_kernels()                the same, for one that speaks only for the stores of
  *                                             the stream's earlier kernels
  * weft_fence_block()                          the same, for a flag that only the block reads; and
@@ -189,24 +190,28 @@ WEFT_INLINE uint64_t weft_ticks(void)
 }
 
 #else
-#define WEFT_WARP 1
-#define WEFT_THREADS 4
 #define WEFT_UNROLLED
 #define WEFT_NOT_UNROLLED
 #define WEFT_SHARED _Thread_local
+#define weft_load_once(from) (*(from))
+#define weft_funnel_shift(low, high, bits) (uint32_t)(((uint64_t)(high) << 32 | (low)) >> (bits))
+
+/* Whatever runs the kernel may have defined these, to give warps more lanes or to check fences. */
+#ifndef WEFT_WARP
+#define WEFT_WARP 1
+#define WEFT_THREADS 4
 #define weft_sync_warp() (void)0
 #define weft_ballot(condition) (uint64_t)(bool)(condition)
+#define weft_shuffle(value, lane) ((void)(lane), (value))
 #define weft_load_relaxed(from) __atomic_load_n(from, __ATOMIC_ACQUIRE)
 #define weft_store_relaxed(to, value) __atomic_store_n(to, value, __ATOMIC_RELEASE)
-#define weft_load_once(from) (*(from))
 #define weft_fence_release() (void)0
 #define weft_fence_earlier_kernels() (void)0
 #define weft_fence_block() (void)0
-#define weft_funnel_shift(low, high, bits) (uint32_t)(((uint64_t)(high) << 32 | (low)) >> (bits))
-#define weft_shuffle(value, lane) ((void)(lane), (value))
 #define weft_poll(from) weft_load_relaxed(from)
 #define weft_poll_line(from) weft_load_line(from)
 #define weft_acquire_polled() (void)0
+#endif
 
 /** What a kernel's name stands for on a CPU. */
 struct weft_cpu_kernel {

@@ -23,7 +23,8 @@ static void perform(const struct operation *operation)
     if (operation->kind == FILL) /* only ever with zeros, and whole pages may go */
         madvise(operation->to, operation->bytes, MADV_REMOVE);
     if (operation->kind == RUN)
-        double_run_kernel(operation->to, (unsigned)operation->bytes, operation->argument);
+        double_run_kernel(operation->to, (unsigned)operation->bytes, operation->argument,
+                          operation->origin);
     if (operation->kind == CALL_BACK)
         ((void (*)(void *))operation->to)((void *)operation->from);
 }
@@ -174,6 +175,7 @@ int double_give(struct stream *stream, const struct operation *operation, const 
         operation->event->graph = NULL;
     } else {
         struct operation *kept = keep(operation, argument);
+        kept->origin = (struct launch_origin){ stream->device, double_known_to_host() };
         kept->mark = kept->event ? kept->event->mark : kept->mark;
         *(stream->first ? &stream->last->next : &stream->first) = kept;
         stream->last = kept;

@@ -30,6 +30,12 @@ struct event {
     struct stream *stream; /* that it was last recorded on, by a call */
 };
 
+/** What tests/doubles/ordering needs to know of a launch. */
+struct launch_origin {
+    int device;
+    const void *known_to_host; /* when it was given to the stream */
+};
+
 struct operation {
     struct operation *next;
     enum {
@@ -47,6 +53,7 @@ struct operation {
     const void *from;
     size_t bytes;    /* or blocks */
     uint64_t ticket; /* in the hardware queue */
+    struct launch_origin origin;
     _Alignas(16) char argument[];
 };
 
@@ -97,6 +104,8 @@ struct node *double_add_node(struct graph *graph, const struct operation *operat
                              const void *argument, struct node *const *after, size_t count);
 void double_join(struct nodes *nodes, struct node *const *more, size_t count);
 
-void double_run_kernel(const struct weft_cpu_kernel *kernel, unsigned blocks, const void *argument);
+void double_run_kernel(const struct weft_cpu_kernel *kernel, unsigned blocks, const void *argument,
+                       struct launch_origin origin);
+const void *double_known_to_host(void);
 
 #endif

@@ -1,0 +1,202 @@
+/*
+ * Calls on the double that checks ordering. Each rank has a GPU of its own, each call reads what
+ * the one before has written, and the host waits for nothing until the end.
+ */
+#include "harness/gpu.h"
+
+#include <weft/one_sided.h>
+
+#define RANKS 3
+#define PLANS "'coll': {'select': 'plan'}"
+#define SMALL_FIFOS "'gpu': {'fifo_bytes': '1M'"
+#define PULL "'scratch_bytes': '400K', 'flagged_max': 0, "
+
+struct chain {
+    const char *name, *settings;
+    void (*run)(struct rank *self);
+    size_t words; /* that one rank has for another, in the longest call */
+    bool across_hosts;
+};
+
+struct buffers {
+    void *stream;
+    uint32_t *on_gpu[2], *mirror;
+    size_t bytes;
+};
+
+enum step {
+    ALL_TO_ALL,
+    ALL_REDUCE,
+    REDUCE_SCATTER,
+    ALL_GATHER,
+    SEND_ON,
+    STEPS,
+};
+
+/* Every byte varies, since the model sees the host's stores only where they change something. */
+static uint32_t first_value(int rank, size_t index)
+{
+    return (uint32_t)((index * RANKS + (size_t)rank + 1) * 0x9e3779b97f4a7c15 >> 29);
+}
+
+static struct buffers join(struct rank *self, size_t words)
+{
+    const struct chain *chain = self->argument;
+    struct buffers own = { .bytes = words * sizeof(uint32_t) };
+
+    REQUIRE(client_bind(self->rank) && client_stream(&own.stream));
+    REQUIRE(client_alloc(CLIENT_PINNED, own.bytes, (void **)&own.mirror));
+    for (size_t i = 0; i < words; i++)
+        own.mirror[i] = first_value(self->rank, i);
+    for (int i = 0; i < 2; i++)
+        REQUIRE(client_alloc(CLIENT_DEVICE, own.bytes, (void **)&own.on_gpu[i]) &&
+                client_copy(own.on_gpu[i], own.mirror, own.bytes, own.stream));
+    REQUIRE(client_synchronize(own.stream));
+    REQUIRE_OK(job_create(self, job_on_host(chain->across_hosts * self->rank, chain->settings)));
+    return own;
+}
+
+static void expect(const struct rank *self, struct buffers own, int buffer, const uint32_t *wanted)
+{
+    weft_status error;
+
+    REQUIRE(client_copy(own.mirror, own.on_gpu[buffer], own.bytes, own.stream) &&
+            client_synchronize(own.stream));
+    REQUIRE_OK(weft_comm_get_async_error(self->comm, &error));
+    REQUIRE_OK(error);
+    CHECKF(memcmp(own.mirror, wanted, own.bytes) == 0, "rank %d has a wrong result", self->rank);
+}
+
+static weft_status call(const struct rank *self, enum step step, const uint32_t *from, uint32_t *to,
+                        size_t words, void *stream)
+{
+    weft_comm *comm = self->comm;
+
+    if (step == ALL_TO_ALL)
+        return weft_all_to_all(from, to, words, WEFT_UINT32, comm, stream);
+    if (step == ALL_REDUCE)
+        return weft_all_reduce(from, to, 2 * words, WEFT_UINT32, WEFT_SUM, comm, stream);
+    if (step == REDUCE_SCATTER)
+        return weft_reduce_scatter(from, to, words, WEFT_UINT32, WEFT_SUM, comm, stream);
+    if (step == ALL_GATHER)
+        return weft_all_gather(from, to, words, WEFT_UINT32, comm, stream);
+    REQUIRE_OK(weft_group_start());
+    REQUIRE_OK(weft_send(from, RANKS * words, WEFT_UINT32, (self->rank + 1) % RANKS, comm, stream));
+    REQUIRE_OK(
+        weft_recv(to, RANKS * words, WEFT_UINT32, (self->rank + RANKS - 1) % RANKS, comm, stream));
+    return weft_group_end();
+}
+
+/* The same call for all ranks, on the host. */
+static void work_out(enum step step, uint32_t *const *from, uint32_t *const *to, size_t words)
+{
+    size_t blocks = step == ALL_REDUCE ? 2 : step == REDUCE_SCATTER ? 1 : RANKS;
+
+    for (size_t rank = 0; rank < RANKS; rank++) {
+        for (size_t i = 0; i < blocks * words; i++) {
+            size_t at = step == ALL_REDUCE ? i : rank * words + i % words;
+            if (step == ALL_TO_ALL)
+                to[rank][i] = from[i / words][at];
+            else if (step == ALL_GATHER)
+                to[rank][i] = from[i / words][i % words];
+            else if (step == SEND_ON)
+                to[rank][i] = from[(rank + RANKS - 1) % RANKS][i];
+            else
+                to[rank][i] = from[0][at] + from[1][at] + from[2][at];
+        }
+    }
+}
+
+/* Short calls come often enough for their lines to be wiped. */
+static void run_collectives(struct rank *self)
+{
+    const struct chain *chain = self->argument;
+    struct buffers own = join(self, RANKS * chain->words);
+    uint32_t *wanted[2][RANKS];
+    enum step steps = strncmp(chain->name, "dda", 3) == 0 ? SEND_ON : STEPS; /* it has no sends */
+    int from = 0;
+
+    for (int i = 0; i < 2 * RANKS; i++) {
+        uint32_t *words = wanted[i / RANKS][i % RANKS] = malloc(own.bytes);
+        REQUIRE(words);
+        for (size_t at = 0; at < RANKS * chain->words; at++)
+            words[at] = first_value(i % RANKS, at);
+    }
+    for (int round = 0; round < 16; round++) {
+        size_t words = round == 1 ? chain->words : round % 8 ? 16 : 1024;
+        for (enum step step = 0; step < steps; step++, from = !from) {
+            REQUIRE_OK(call(self, step, own.on_gpu[from], own.on_gpu[!from], words, own.stream));
+            work_out(step, wanted[from], wanted[!from], words);
+        }
+    }
+    for (int i = 0; i < 2; i++)
+        expect(self, own, i, wanted[i][self->rank]);
+    for (int i = 0; i < 2 * RANKS; i++)
+        free(wanted[i / RANKS][i % RANKS]);
+}
+
+/* Rank 0's data goes from window to window, in parts of several sizes, and comes back to it. */
+static void run_puts(struct rank *self)
+{
+    const struct chain *chain = self->argument;
+    struct buffers own = join(self, chain->words);
+    int next = (self->rank + 1) % RANKS, previous = (self->rank + RANKS - 1) % RANKS;
+    uint32_t *wanted = malloc(own.bytes);
+    weft_window *window;
+
+    REQUIRE(wanted);
+    REQUIRE_OK(weft_comm_window_register(self->comm, own.on_gpu[1], own.bytes, &window,
+                                         WEFT_WINDOW_SYMMETRIC));
+    if (self->rank == 0)
+        weft_sleep(0.2); /* or the others' launches would come late enough to order the data */
+    for (size_t part = 0, done = 0, words; done < chain->words; part++, done += words) {
+        words = part < 24 ? 256 : chain->words - done;
+        if (self->rank != 0)
+            REQUIRE_OK(weft_wait_signal(previous, 0, 1, self->comm, own.stream));
+        REQUIRE_OK(weft_put_signal(own.on_gpu[self->rank != 0] + done, words, WEFT_UINT32, next,
+                                   window, done * sizeof(uint32_t), 0, self->comm, own.stream));
+        if (self->rank == 0)
+            REQUIRE_OK(weft_wait_signal(previous, 0, 1, self->comm, own.stream));
+    }
+    for (size_t i = 0; i < chain->words; i++)
+        wanted[i] = first_value(0, i);
+    expect(self, own, 1, wanted);
+    REQUIRE_OK(weft_comm_window_deregister(self->comm, window));
+    free(wanted);
+}
+
+static const struct chain chains[] = {
+    { "dda_in_lines", NULL, run_collectives, 4096, false },
+    { "dda_in_one_shot", "{'coll': {'dda': {" PULL "'one_shot_max': 'unlimited'}}}",
+      run_collectives, 16384, false },
+    { "dda_in_two_shots", "{'coll': {'dda': {" PULL "'one_shot_max': 0}}}", run_collectives, 16384,
+      false },
+    { "dda_staged", "{'coll': {'dda': {" PULL "'one_shot_max': 0, 'always_stage': true}}}",
+      run_collectives, 65536, false },
+    { "puts_into_peers", NULL, run_puts, 131072, false },
+    { "puts_across_hosts", NULL, run_puts, 131072, true },
+};
+
+static void run_chain(const void *argument)
+{
+    const struct chain *chain = argument;
+
+    if (real_gpu())
+        test_skip("it is a test of the kernels' source, on the double");
+    setenv("TEST_ORDERING", "1", 1);
+    setenv("GPU_DOUBLE_DEVICES", "3", 1);
+    setenv("NCCL_MAX_CTAS", "2", 1);
+    gpu_choose("cuda");
+    gpu_open_client();
+    job_run((struct job){ .nranks = RANKS,
+                          .run = chain->run,
+                          .argument = chain,
+                          .as_threads = true,
+                          .creates_itself = true });
+}
+
+__attribute__((constructor)) static void add_chains(void)
+{
+    for (size_t i = 0; i < LENGTH(chains); i++)
+        test_add("ordering", chains[i].name, run_chain, &chains[i]);
+}

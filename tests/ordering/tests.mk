@@ -1,0 +1,26 @@
+# The GPU double once more, with all kernels built so that each access goes through its memory model.
+ORDERING := $(BUILD)/obj/ordering
+ORDERING_KERNELS := $(wildcard components/*/kernels/*.c examples/*/kernel.c)
+ORDERING_SOURCES := $(call sources_in,tests/doubles/gpu tests/doubles/ordering)
+TEST_NEEDS += $(TESTS)/doubles/libgpu_ordering.so
+
+ORDERING_COMPILE = $(CC) $(LANGUAGE) -Itests -Icomponents -include doubles/ordering/primitives.h \
+	-fPIC -fvisibility=hidden -pthread -Wall $(if $(WERROR),-Werror) -g1 -MMD -MP
+VOLATILE_APART := $(if $(findstring clang,$(shell $(CC) --version)), \
+	-mllvm -tsan-distinguish-volatile,--param=tsan-distinguish-volatile=1)
+
+$(ORDERING)/tests/%.o: tests/%.c
+	@mkdir -p $(@D)
+	$(call QUIET,CC) $(ORDERING_COMPILE) -O2 -c $< -o $@
+
+$(ORDERING)/%.o: %.c
+	@mkdir -p $(@D)
+	$(call QUIET,CC) $(ORDERING_COMPILE) $(CPU_KERNEL_FLAGS) -fsanitize=thread $(VOLATILE_APART) -c $< -o $@
+
+$(TESTS)/doubles/libgpu_ordering.so: $(patsubst %.c,$(ORDERING)/%.o,$(ORDERING_SOURCES) $(ORDERING_KERNELS))
+	@mkdir -p $(@D)
+	$(call QUIET,LD) $(CC) $(LDFLAGS) -pthread -shared -Wl,--no-undefined,-Bsymbolic $^ -ldl -o $@
+
+.PHONY: test-fences
+test-fences: test-programs
+	tests/ordering/remove_fences.sh $(BUILD) $(ONLY)
