@@ -1,7 +1,5 @@
 #include "exec/gpu/proxy/proxy_thread.h"
 
-#include <errno.h>
-
 #include "base/system.h"
 #include "base/waiter.h"
 #include "diagnosis/channel_fault.h"
@@ -22,17 +20,14 @@
 /* Returns whether a launch has cut it short. */
 static bool sleep_for(struct weft_wakeup *wakeup, long expected, double seconds)
 {
-    struct timespec until = weft_timespec(weft_now() + seconds);
-    int error = ETIMEDOUT;
+    bool is_woken = false;
 
     pthread_mutex_lock(&wakeup->lock);
     if (!wakeup->stopping)
-        error =
-            wakeup->expected == expected
-                ? pthread_cond_clockwait(&wakeup->changed, &wakeup->lock, CLOCK_MONOTONIC, &until)
-                : 0;
+        is_woken = wakeup->expected != expected ||
+                   weft_cond_wait_until(&wakeup->changed, &wakeup->lock, weft_now() + seconds);
     pthread_mutex_unlock(&wakeup->lock);
-    return error != ETIMEDOUT;
+    return is_woken;
 }
 
 /* Likewise. */
@@ -112,6 +107,7 @@ weft_status weft_proxy_thread_start(struct weft_proxy_thread *self, struct weft_
     self->monitor.comm = comm;
     self->jobs = jobs;
     jobs->wakeup.stopping = false;
+    weft_cond_init(&jobs->wakeup.changed);
     weft_status status = weft_thread_start(&self->thread, "weft-proxy", serve, self);
     self->is_running = status == WEFT_OK;
     return status;
