@@ -488,7 +488,8 @@ weft_status weft_place(struct weft_comm *comm, const struct weft_topo_seat *seat
         local.own = rank == layout->rank ? local.job.nranks : local.own;
         local.ranks[local.job.nranks] = rank;
         comm->placement->verdicts[rank].first_of_host = local.ranks[0];
-        here[local.job.nranks++] = seats[rank];
+        here[local.job.nranks] = seats[rank];
+        here[local.job.nranks++].bus_id[sizeof(here->bus_id) - 1] = '\0';
     }
     weft_status status = choose_all_nics(&local);
     if (status == WEFT_OK)
@@ -505,7 +506,7 @@ static int shared_nic(const struct weft_comm *comm, int rank, int first_of_host)
 {
     const struct weft_placement *placement = comm->placement;
 
-    for (int other = rank - 1; other >= first_of_host; other--)
+    for (int other = rank - 1; other >= MAX(first_of_host, 0); other--)
         if (comm->host_of[other] == comm->host_of[rank] &&
             placement->verdicts[other].nic_key == placement->verdicts[rank].nic_key)
             return placement->locations[other].nic;
@@ -524,7 +525,7 @@ static void number_locations(struct weft_comm *comm)
         struct weft_location *location = &placement->locations[rank];
 
         *location = verdict->location;
-        location->domain = verdict->lowest_peer < rank
+        location->domain = verdict->lowest_peer >= 0 && verdict->lowest_peer < rank
                                ? placement->locations[verdict->lowest_peer].domain
                                : domains++;
         location->nic = location->rail < 0 ? -1 : shared_nic(comm, rank, verdict->first_of_host);

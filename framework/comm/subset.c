@@ -52,9 +52,12 @@ static weft_status gather_by_color(struct weft_comm *comm, struct candidate *own
     if (!all)
         return weft_fail_memory();
     weft_status status = weft_wireup_all_gather(&comm->wireup, own, all, sizeof(*own));
-    for (int rank = 0; rank < comm->layout.nranks && own->color != WEFT_SPLIT_NOCOLOR; rank++)
+    all[own->rank] = *own;
+    for (int rank = 0; rank < comm->layout.nranks && own->color != WEFT_SPLIT_NOCOLOR; rank++) {
+        all[rank].rank = rank; /* an index is not taken from a peer */
         if (all[rank].color == own->color)
             all[count++] = all[rank];
+    }
     qsort(all, count, sizeof(*all), by_key_and_rank);
     for (size_t i = 0; i < count && status == WEFT_OK; i++)
         add(subset, comm, all[i].rank, &all[i].member);

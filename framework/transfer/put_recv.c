@@ -280,12 +280,30 @@ static weft_status take_arrived(struct weft_put_inbox *inbox)
     return status;
 }
 
+static bool is_sound(const struct weft_put_header *header, const struct weft_link *link)
+{
+    switch (header->way) {
+    case WEFT_PUT_INLINE:
+        return header->bytes <= WEFT_PUT_INLINE_BYTES;
+    case WEFT_PUT_AS_MESSAGE:
+        return header->bytes > 0;
+    case WEFT_PUT_BY_NET:
+    case WEFT_PUT_ASKS_FOR_KEY:
+        return header->bytes > 0 && weft_link_can_put(link);
+    default:
+        return false;
+    }
+}
+
 static weft_status end_header(struct weft_work *work)
 {
     const struct header_buffer *buffer = WEFT_CONTAINER(work, struct header_buffer, work);
     struct weft_put_inbox *inbox = buffer->inbox;
-    bool is_blocked = inbox->arrived++ > 0;
 
+    if (work->bytes && !is_sound(&buffer->header, inbox->link))
+        return weft_fail(WEFT_INTERNAL_ERROR, 0, "a put from rank %d is damaged",
+                         inbox->link->peer);
+    bool is_blocked = inbox->arrived++ > 0;
     if (work->bytes && buffer->header.way != WEFT_PUT_ASKS_FOR_KEY)
         inbox->puts->peers[inbox->link->peer].counts[false]++;
     weft_status status = is_blocked ? WEFT_OK : take_arrived(inbox);

@@ -178,8 +178,16 @@ static weft_status lead(struct weft_wireup *wireup, const struct weft_member *ow
     return status;
 }
 
-static weft_status read_ruling(const struct weft_frame *mail, struct weft_survivor **survivors,
-                               int *count)
+static bool are_rising_ranks(const struct weft_survivor *survivors, int count, int nranks)
+{
+    for (int i = 1; i < count; i++)
+        if (survivors[i].rank <= survivors[i - 1].rank)
+            return false;
+    return survivors[0].rank >= 0 && survivors[count - 1].rank < nranks;
+}
+
+static weft_status read_ruling(const struct weft_frame *mail, int nranks,
+                               struct weft_survivor **survivors, int *count)
 {
     struct ruling ruling = { WEFT_OK, 0 };
 
@@ -189,8 +197,9 @@ static weft_status read_ruling(const struct weft_frame *mail, struct weft_surviv
         return weft_fail(weft_status_from_peer(ruling.status), 0, "%s",
                          mail->data + sizeof(ruling));
     size_t bytes = (size_t)ruling.count * sizeof(**survivors);
-    if (ruling.count < 1 || mail->header.bytes != sizeof(ruling) + bytes)
-        return weft_fail(WEFT_INTERNAL_ERROR, 0, "the list of survivors has the wrong length");
+    if (ruling.count < 1 || mail->header.bytes != sizeof(ruling) + bytes ||
+        !are_rising_ranks((const void *)(mail->data + sizeof(ruling)), ruling.count, nranks))
+        return weft_fail(WEFT_INTERNAL_ERROR, 0, "the list of survivors is damaged");
     *survivors = malloc(bytes);
     if (!*survivors)
         return weft_fail_memory();
@@ -213,7 +222,8 @@ weft_status weft_gather_survivors(struct weft_wireup *wireup, const struct weft_
     if (status == WEFT_OK)
         status = await_mail(wireup, leader, WEFT_TAG_RULING, &mail);
     if (status == WEFT_OK)
-        status = mail ? read_ruling(mail, survivors, count) : WEFT_IN_PROGRESS;
+        status =
+            mail ? read_ruling(mail, wireup->setup.nranks, survivors, count) : WEFT_IN_PROGRESS;
     free(mail);
     return status;
 }

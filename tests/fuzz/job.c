@@ -224,8 +224,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     setenv("WEFT_SOCKET_IFNAME", "lo", 1);
     setenv("WEFT_LOG_LEVEL", "none", 0);
     pthread_barrier_init(&barrier, NULL, RANKS);
-    for (uint8_t options = 0; options <= OVER_VERBS; options++) {
-        run_job(&(struct job){ .options = options });
+    for (int options = 0; options <= OVER_VERBS; options++) {
+        run_job(&(struct job){ .options = (uint8_t)options });
         if (has_failed) {
             fputs("the undamaged job fails; WEFT_LOG_LEVEL=warn says why\n", stderr);
             exit(EXIT_FAILURE);
