@@ -4,12 +4,17 @@
 
 #define RANKS_ON_THE_STACK 64
 
-static weft_status submit(struct weft_task *task, weft_stream stream)
+static inline weft_status submit_held(struct weft_task *task, weft_stream stream)
 {
-    WEFT_HOLD_UNTIL_RETURN(task->comm);
     task->stream = stream;
     weft_status status = weft_check_task(task);
     return status == WEFT_OK ? weft_submit_task(task) : weft_refuse(status);
+}
+
+static weft_status submit(struct weft_task *task, weft_stream stream)
+{
+    WEFT_HOLD_UNTIL_RETURN(task->comm);
+    return submit_held(task, stream);
 }
 
 static inline weft_status collective(enum weft_collective which, const void *send, void *recv,
@@ -152,7 +157,7 @@ static weft_status uneven(struct weft_task *task, const struct blocks *given, we
             return weft_refuse(weft_fail_memory());
         spell_out(&task->call, &comm->layout, given, many ? many : few);
     }
-    weft_status status = submit(task, stream);
+    weft_status status = submit_held(task, stream);
     free(many);
     return status;
 }
