@@ -30,7 +30,8 @@ INLINE_ACROSS_FILES += $(shell flag=-mmemset-strategy=vector_loop:512:noalign,li
 JSON_CFLAGS := $(shell $(PKG_CONFIG) --cflags json-c 2>/dev/null)
 JSON_LIBS := $(shell $(PKG_CONFIG) --libs json-c 2>/dev/null || echo -ljson-c)
 
-QUIET = $(if $(V),,@echo "  $(1) $@";)
+# Starts the recipe of a file: it makes the directory, so that any target works on a fresh tree.
+QUIET = @mkdir -p $(@D); $(if $(V),set -x;,echo "  $(1) $@";)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 sources_in = $(sort $(wildcard $(addsuffix /*.c,$(1))))
 
@@ -39,7 +40,6 @@ sources_in = $(sort $(wildcard $(addsuffix /*.c,$(1))))
 .PHONY: all clean
 
 $(BUILD)/obj/%.o: %.c
-	@mkdir -p $(@D)
 	$(call QUIET,CC) $(COMPILE) -c $< -o $@
 
 # The core. It is never unloaded, because a rendezvous may outlive the last communicator.
@@ -57,7 +57,6 @@ SHORT_CALL := $(addprefix api/,data group handle) comm/op_class diagnosis/sign \
 $(SHORT_CALL:%=$(BUILD)/obj/framework/%.o): EXTRA_CFLAGS += $(INLINE_ACROSS_FILES)
 
 $(BUILD)/lib/$(SONAME): $(CORE_OBJECTS)
-	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $(SHARED) -Wl,-z,nodelete,-soname,$(SONAME) $^ $(CORE_LIBS) -o $@
 
 $(BUILD)/lib/libweft.so: $(BUILD)/lib/$(SONAME)
@@ -68,7 +67,6 @@ $(BUILD)/obj/components/%.o: INCLUDES := -Icomponents
 define component
 COMPONENTS += $(BUILD)/lib/weft/$(1).so
 $(BUILD)/lib/weft/$(1).so: $(call objects,$(call sources_in,$(addprefix components/,$(2))))
-	@mkdir -p $$(@D)
 	$$(call QUIET,LD) $$(LINK) $$(SHARED) $$^ $(3) -o $$@
 	@chmod o-w $$@ $$(@D)
 endef
@@ -85,7 +83,6 @@ $(info Leaving PMIx out of the weft command, which needs its header (libpmix-dev
 endif
 
 $(BUILD)/bin/weft: $(TOOL_OBJECTS) $(BUILD)/lib/libweft.so
-	@mkdir -p $(@D)
 	$(call QUIET,LD) $(LINK) $(TOOL_OBJECTS) $(USE_LIBWEFT) $(JSON_LIBS) -ldl -lm -o $@
 
 -include $(sort $(wildcard compat/*.mk))
