@@ -111,13 +111,15 @@ TEST(doctor, mpirun_passes_on_where_rank_0_is)
         test_skip("Open MPI is not installed");
     setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* Open MPI has leaks of its own */
     namespace_enter(namespace_create());
-    struct command_result result = test_run("mpirun --allow-run-as-root --oversubscribe --mca btl "
-                                            "self,vader --mca oob_tcp_if_include lo -n 6 "
-                                            "unshare --uts sh -c 'set -- gpu08 gpu09 gpu10 gpu10 "
-                                            "gpu12 login; shift $OMPI_COMM_WORLD_RANK; "
-                                            "hostname $1; $weft doctor'");
+    struct command_result result =
+        test_run("mpirun --allow-run-as-root --oversubscribe --mca btl "
+                 "self,vader --mca oob_tcp_if_include lo -n 6 "
+                 "unshare --uts sh -c 'set -- gpu08 gpu09 gpu10 gpu10 "
+                 "gpu12 login; shift $OMPI_COMM_WORLD_RANK; "
+                 "hostname $1; WEFT_WAIT_TIMEOUT=$((OMPI_COMM_WORLD_RANK == 3)) $weft doctor'");
     CHECKF(result.status == 0, "%s", result.err);
     CHECK_HAS(result.out, "5 nodes: gpu[08-10,12],login\n");
+    CHECK_HAS(result.out, "wait.timeout: 1 on gpu10; 0 on gpu[08-10,12],login\n");
     CHECK(test_count(result.out, "open files") == 1);
 }
 

@@ -90,11 +90,12 @@ static void print_finding(json_object *finding, size_t nodes)
     putchar('\n');
 }
 
-static void print_difference(json_object *difference)
+static void print_difference(json_object *difference, size_t nodes)
 {
     json_object *usual = item_of(difference, "values", 0);
     bool is_commonest =
         length_of(usual, "hosts") > length_of(item_of(difference, "values", 1), "hosts");
+    size_t named = length_of(usual, "hosts"); /* a host counts twice if its ranks differ */
     json_object *value;
 
     start_line(difference);
@@ -105,10 +106,11 @@ static void print_difference(json_object *difference)
         fputs(" on ", stdout);
         print_ranges(value, "hosts");
         fputs("; ", stdout);
+        named += length_of(value, "hosts");
     }
     print_text(text_of(usual, "value"), 0);
     fputs(" on ", stdout);
-    if (is_commonest)
+    if (is_commonest && named <= nodes)
         printf("the other %zu", length_of(usual, "hosts"));
     else
         print_ranges(usual, "hosts");
@@ -138,5 +140,5 @@ void print_cluster(json_object *cluster, bool names_nodes)
     else if (nodes > 1)
         puts("\nThe nodes agree in release, settings, NICs, MTU and GPUs.");
     for (size_t i = 0; (each = item_of(cluster, "differences", i)); i++)
-        print_difference(each);
+        print_difference(each, nodes);
 }
