@@ -15,8 +15,7 @@ $(TESTS)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.o $(CORE_OBJECTS) $(COMPONENTS) | $(T
 	$(call QUIET,LD) $(LINK) -fsanitize=fuzzer -Wl,--export-dynamic-symbol=recv \
 		$(filter-out $(if $(filter wire,$*),%/wireup/wire.o),$(filter %.o,$^)) $(CORE_LIBS) -o $@
 
-$(TESTS)/fuzz-chunks: $(call objects,$(addprefix components/net_tcp/,connection.c device.c multipath_recv.c pairing.c \
-	socket.c) $(call sources_in,components/common/cast))
+$(TESTS)/fuzz-chunks: $(call objects,$(call sources_in,$(addprefix components/,net_tcp common/cast common/framing)))
 $(TESTS)/fuzz-job: | $(TESTS)/doubles/libibverbs.so
 .SECONDARY: $(FUZZERS:%=$(BUILD)/obj/tests/fuzz/%.o)
 
