@@ -56,8 +56,11 @@ WEFT_KERNEL(push_all_gather, struct push_arguments, call)
     }
     /* Flags come round again, so now and then the bank that has just been read is wiped. */
     weft_sync_block();
-    WEFT_EACH_IN_BLOCK(i, number % WEFT_FLAG_LIFETIME < 2 ? sizeof(own->banks[0]) / 8 : 0)
-        ((uint64_t *)own->banks[number % 2])[i] = 0;
+    if (number % WEFT_FLAG_LIFETIME < 2) {
+        WEFT_EACH_IN_BLOCK(i, sizeof(own->banks[0]) / 8)
+            weft_store_relaxed((uint64_t *)own->banks[number % 2] + i, (uint64_t)0);
+        weft_fence_release(); /* or a zero could land on a peer's later line */
+    }
     if (weft_thread_index() == 0)
         own->calls = number;
 }

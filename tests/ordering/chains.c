@@ -2,9 +2,9 @@
  * Calls on the double that checks ordering. Each rank has a GPU of its own, each call reads what
  * the one before has written, and the host waits for nothing until the end.
  */
-#include "harness/gpu.h"
-
 #include <weft/one_sided.h>
+
+#include "ordering/open.h"
 
 #define RANKS 3
 #define PLANS "'coll': {'select': 'plan'}"
@@ -142,6 +142,7 @@ static void run_puts(struct rank *self)
     struct buffers own = join(self, chain->words);
     int next = (self->rank + 1) % RANKS, previous = (self->rank + RANKS - 1) % RANKS;
     uint32_t *wanted = malloc(own.bytes);
+    static _Atomic int finished;
     weft_window *window;
 
     REQUIRE(wanted);
@@ -161,6 +162,8 @@ static void run_puts(struct rank *self)
     for (size_t i = 0; i < chain->words; i++)
         wanted[i] = first_value(0, i);
     expect(self, own, 1, wanted);
+    finished++;
+    AWAIT(finished == RANKS); /* this double may take longer to land a put than a peer is missed */
     REQUIRE_OK(weft_comm_window_deregister(self->comm, window));
     free(wanted);
 }
@@ -173,21 +176,16 @@ static const struct chain chains[] = {
       false },
     { "dda_staged", "{'coll': {'dda': {" PULL "'one_shot_max': 0, 'always_stage': true}}}",
       run_collectives, 65536, false },
-    { "puts_into_peers", NULL, run_puts, 131072, false },
-    { "puts_across_hosts", NULL, run_puts, 131072, true },
+    { "puts_into_peers", NULL, run_puts, 65536, false },
+    { "puts_across_hosts", NULL, run_puts, 65536, true },
 };
 
 static void run_chain(const void *argument)
 {
     const struct chain *chain = argument;
 
-    if (real_gpu())
-        test_skip("it is a test of the kernels' source, on the double");
-    setenv("TEST_ORDERING", "1", 1);
-    setenv("GPU_DOUBLE_DEVICES", "3", 1);
     setenv("NCCL_MAX_CTAS", "2", 1);
-    gpu_choose("cuda");
-    gpu_open_client();
+    open_ordering_double();
     job_run((struct job){ .nranks = RANKS,
                           .run = chain->run,
                           .argument = chain,

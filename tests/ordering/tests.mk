@@ -1,6 +1,6 @@
 # The GPU double once more, with all kernels built so that each access goes through its memory model.
 ORDERING := $(BUILD)/obj/ordering
-ORDERING_KERNELS := $(wildcard components/*/kernels/*.c examples/*/kernel.c)
+ORDERING_KERNELS := $(wildcard components/*/kernels/*.c examples/*/kernel.c tests/ordering/kernels/*.c)
 ORDERING_SOURCES := $(call sources_in,tests/doubles/gpu tests/doubles/ordering)
 TEST_NEEDS += $(TESTS)/doubles/libgpu_ordering.so
 
@@ -9,7 +9,7 @@ ORDERING_COMPILE = $(CC) $(LANGUAGE) -Itests -Icomponents -include doubles/order
 VOLATILE_APART := $(if $(findstring clang,$(shell $(CC) --version)), \
 	-mllvm -tsan-distinguish-volatile,--param=tsan-distinguish-volatile=1)
 
-$(ORDERING)/tests/%.o: tests/%.c
+$(ORDERING)/tests/doubles/%.o: tests/doubles/%.c
 	@mkdir -p $(@D)
 	$(call QUIET,CC) $(ORDERING_COMPILE) -O2 -c $< -o $@
 

@@ -73,7 +73,7 @@ WEFT_INLINE void weft_rejoin_block(void)
  */
 WEFT_INLINE bool weft_has_pieces_to_land(const struct weft_landing *landing)
 {
-    return weft_poll(&landing->ring->filled) != weft_poll(&landing->ring->emptied);
+    return weft_load_relaxed(&landing->ring->filled) != weft_load_relaxed(&landing->ring->emptied);
 }
 
 /**
@@ -89,7 +89,8 @@ WEFT_INLINE void weft_land(const struct weft_landing *landing, struct weft_landi
 
     if (has_lock) {
         (void)weft_poll(landing->lock); /* what acquires it, where an atomic exchange does not */
-        next = weft_poll(&ring->emptied);
+        weft_acquire_polled();
+        next = ring->emptied;
     }
     for (bool goes_on = true; goes_on;) {
         if (is_first)

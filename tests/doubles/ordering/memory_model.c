@@ -327,7 +327,7 @@ uint64_t model_load(const volatile void *from, size_t bytes, const char *site)
     return value;
 }
 
-/* A flag may overtake another, except in these two cases. */
+/* What must have been released before a flag that does not itself pass it on. */
 static void check_flag_order(volatile void *to, size_t bytes, uint64_t value,
                              const char *expression, const void *code)
 {
@@ -339,6 +339,13 @@ static void check_flag_order(volatile void *to, size_t bytes, uint64_t value,
     if (value == WEFT_KERNEL_ABORTED && own_warp()->has_unreleased_flag &&
         strstr(expression, "abort_flag"))
         fail("the host may see the abort before the report of its cause", flag, code);
+    if (!value || (!strstr(expression, "waiting") && !strstr(expression, "mismatch")))
+        return;
+    for (size_t i = 0; i < sizeof(struct weft_kernel_report); i++) {
+        const struct shadow *byte = shadow_of((volatile uint8_t *)to + i);
+        if (byte->writer == own_warp()->id && byte->state != SHOWN)
+            fail("the host may see a report before its details", byte, code);
+    }
 }
 
 void model_store(volatile void *to, size_t bytes, uint64_t value, const char *expression)
