@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "accel_gpu/gpu.h"
+#include "accel_gpu/near_gpu.h"
 
 /* Smaller allocations are packed into one, all of which a handle would expose. */
 #define SHARING_GRAIN ((size_t)2 << 20)
@@ -113,8 +114,11 @@ weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void
 {
     struct gpu *gpu = context;
 
+    struct gpu_visit visit =
+        space == WEFT_SPACE_PINNED ? gpu_go_near(gpu) : (struct gpu_visit){ 0 };
     weft_status status = allocate(
         gpu, space == WEFT_SPACE_PINNED ? alloc_pinned : gpu_vendor.alloc_exchange, bytes, pointer);
+    gpu_go_home(&visit);
     if (status != WEFT_OK)
         return status;
     if (space == WEFT_SPACE_PINNED) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "accel_gpu/gpu.h"
+#include "accel_gpu/near_gpu.h"
 #include "common/shm/fd_channel.h"
 #include "common/shm/segment.h"
 
@@ -46,8 +47,11 @@ weft_status gpu_share_pinned(void *context, struct weft_team *team, size_t bytes
         return gpu->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot share pinned memory");
     }
     weft_status status = segment_create(gpu->services, "weft-fifos", &own);
-    if (status == WEFT_OK && bytes)
+    if (status == WEFT_OK && bytes) {
+        struct gpu_visit visit = gpu_go_near(gpu);
         status = segment_reserve(gpu->services, own, 0, bytes);
+        gpu_go_home(&visit);
+    }
     bool has_fds = status == WEFT_OK;
     if (has_fds)
         status = fd_channel_exchange(gpu->services, team, own, fds);
