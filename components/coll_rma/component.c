@@ -1,8 +1,8 @@
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "coll_rma/rma.h"
+#include "common/kernel_images.h"
 
 extern const struct weft_kernel_image rma_kernels[];
 
@@ -27,21 +27,12 @@ static void rma_close(void *context)
     free(rma);
 }
 
-/* The first three letters of an architecture tell the vendor. */
-static bool has_kernel_for(const char *arch)
-{
-    for (const struct weft_kernel_image *each = rma_kernels; each->arch; each++)
-        if (strncmp(each->arch, arch, 3) == 0)
-            return true;
-    return false;
-}
-
 static weft_status rma_offer(void *context, const struct weft_layout *layout,
                              struct weft_offers *offers)
 {
     const struct rma *rma = context;
 
-    if (!layout->host_memory && !has_kernel_for(layout->arch))
+    if (!layout->host_memory && !has_kernel_for(rma_kernels, layout->arch))
         return rma->services->fail(WEFT_INVALID_USAGE, 0, "it has no kernel for %s", layout->arch);
     offers->add(offers, &(struct weft_offer){ .op_class = WEFT_CLASS_PUT,
                                               .name = "put",

@@ -39,6 +39,10 @@ struct weft_async_job {
             size_t bytes;
             struct weft_window **result;
         } window;
+        struct {
+            struct weft_moe_config config;
+            struct weft_moe *moe, **result;
+        } exchange;
     };
 
     struct weft_async_job *follower; /* the next on the same communicator */

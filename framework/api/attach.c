@@ -91,6 +91,12 @@ static weft_status reserve_window(struct weft_comm_services *services, size_t by
     return weft_window_reserve(self->comm, reservation, (struct weft_window **)window);
 }
 
+static void release_window(struct weft_comm_services *services, const struct weft_window *window)
+{
+    (void)services;
+    weft_window_close((struct weft_window *)window);
+}
+
 static weft_status open_channel(struct weft_comm_services *services, size_t staging_bytes,
                                 size_t signals, struct weft_channel **channel)
 {
@@ -120,7 +126,8 @@ static struct weft_attachment *attachment_of(struct weft_comm *comm, struct weft
                                                   .decline = decline,
                                                   .add_reports = add_reports,
                                                   .reserve_window = reserve_window,
-                                                  .open_channel = open_channel };
+                                                  .open_channel = open_channel,
+                                                  .release_window = release_window };
     self->team = comm->team;
     self->team.all_gather = all_gather;
     self->team.pause = pause_briefly;
@@ -166,6 +173,13 @@ static weft_status attach(struct weft_attachment *self)
     return status;
 }
 
+weft_status weft_serve_open_channels(struct weft_comm *comm)
+{
+    return weft_takes_puts(comm) && comm->executor->serve_channels
+               ? comm->executor->serve_channels(comm)
+               : WEFT_OK;
+}
+
 static weft_status attach_all(struct weft_comm *comm, bool one_sided)
 {
     weft_status status = WEFT_OK;
@@ -182,9 +196,16 @@ static weft_status attach_all(struct weft_comm *comm, bool one_sided)
         if (!self->is_attached && weft_module_is_one_sided(module) == one_sided)
             status = attach(self);
     }
-    if (status == WEFT_OK && weft_takes_puts(comm) && comm->executor->serve_channels)
-        status = comm->executor->serve_channels(comm);
-    return status;
+    return status == WEFT_OK ? weft_serve_open_channels(comm) : status;
+}
+
+weft_status weft_attach_module(struct weft_comm *comm, struct weft_module *module)
+{
+    struct weft_attachment *self = attachment_of(comm, module);
+
+    if (!self)
+        return weft_fail_memory();
+    return self->is_attached ? WEFT_OK : attach(self);
 }
 
 weft_status weft_attach_components(struct weft_comm *comm)

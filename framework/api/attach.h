@@ -10,6 +10,12 @@ weft_status weft_attach_components(struct weft_comm *comm);
 /** Attach those that serve one-sided calls, unless they are attached. Collective on GPUs. */
 weft_status weft_attach_one_sided(struct weft_comm *comm);
 
+/** Collective. Attach @p module, unless it is attached. */
+weft_status weft_attach_module(struct weft_comm *comm, struct weft_module *module);
+
+/** Take the puts that come, if a component has opened a channel. */
+weft_status weft_serve_open_channels(struct weft_comm *comm);
+
 bool weft_is_attached(const struct weft_comm *comm, const struct weft_module *module);
 
 /** For a suspension. The next weft_attach_components() undoes it. */

@@ -1,5 +1,6 @@
 /* The public calls that query, adjust and end communicators. */
 #include "api/group.h"
+#include "api/moe.h"
 #include "base/clock.h"
 #include "diagnosis/audit.h"
 
@@ -89,6 +90,7 @@ weft_status weft_comm_destroy(weft_comm *comm)
     weft_host_executor_begin_ending(comm);
     if (comm->handle->is_made)
         comm->executor->drain(comm);
+    weft_moe_close_all(comm);
     weft_host_executor_withdraw_receives(comm);
     weft_status status = comm->handle->is_made ? weft_audit_finish(comm) : WEFT_OK;
     release_when_unused(comm);

@@ -24,6 +24,7 @@ struct weft_handle {
     char early_error[WEFT_MESSAGE_BYTES];
 
     struct weft_hash_table user_ops;
+    struct weft_list exchanges; /* of weft/moe.h */
 };
 
 /** WEFT_OK if the application may give @p comm more work; else this thread's error says why not. */

@@ -157,6 +157,13 @@ static void describe_one_sided(const struct weft_call *call, char text[WEFT_CALL
     DESCRIBE("(peer %d)", call->peer);
 }
 
+static void describe_moe(const struct weft_call *call, char text[WEFT_CALL_TEXT_BYTES])
+{
+    if (call->count)
+        DESCRIBE("(%zu tokens)", call->count);
+}
+
+#define MOE .offered_as = WEFT_CLASS_DISPATCH, .describe = describe_moe
 #define P2P .offered_as = WEFT_CLASS_SEND, .check = check_p2p, .describe = describe_p2p
 #define ONE_SIDED                                                                                  \
     .offered_as = WEFT_CLASS_PUT, .check = check_one_sided, .describe = describe_one_sided
@@ -173,6 +180,8 @@ const struct weft_op_class_info weft_op_classes[WEFT_NUM_CLASSES] = {
     [WEFT_CLASS_PUT] = { .name = "put_signal", .reads = true, ONE_SIDED },
     [WEFT_CLASS_SIGNAL] = { .name = "signal", ONE_SIDED },
     [WEFT_CLASS_WAIT_SIGNAL] = { .name = "wait_signal", ONE_SIDED },
+    [WEFT_CLASS_DISPATCH] = { .name = "moe_dispatch", MOE },
+    [WEFT_CLASS_COMBINE] = { .name = "moe_combine", MOE },
 };
 
 const char *weft_call_name(const struct weft_call *call)

@@ -9,7 +9,7 @@ struct weft_op_class_info {
     bool reads, writes;            /* the send buffer, and the receive buffer */
     enum weft_op_class offered_as; /* the class whose offers serve it */
 
-    /** An error for arguments that no component could run. */
+    /** An error for arguments that no component could run. NULL if their exchange checks them. */
     weft_status (*check)(const struct weft_call *call, const struct weft_layout *layout);
 
     /** Add the arguments to @p text, which has the name. */
@@ -27,6 +27,11 @@ static inline bool weft_call_is_collective(const struct weft_call *call)
 static inline bool weft_call_is_p2p(const struct weft_call *call)
 {
     return call->op_class == WEFT_CLASS_SEND || call->op_class == WEFT_CLASS_RECV;
+}
+
+static inline bool weft_call_is_moe(const struct weft_call *call)
+{
+    return call->op_class == WEFT_CLASS_DISPATCH || call->op_class == WEFT_CLASS_COMBINE;
 }
 
 static inline bool weft_call_sends(const struct weft_call *call)

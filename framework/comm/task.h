@@ -11,8 +11,8 @@ struct weft_task {
     const struct weft_choice *choice; /* NULL if there is nothing to move */
     struct weft_record record;        /* of a collective, once it is signed */
     weft_stream stream;
-    size_t queue;        /* in its batch: that of its communicator */
-    size_t *kept_layout; /* an uneven call's arrays, for a task that outlives its call */
+    size_t queue; /* in its batch: that of its communicator */
+    void *kept;   /* what the call points to on its caller's stack, for a task that outlives that */
 };
 
 /** Enough of an operation with a peer to name it in a message. */

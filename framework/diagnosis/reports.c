@@ -29,6 +29,19 @@ weft_status weft_reports_add(struct weft_comm *comm, const void *owner, size_t c
     return WEFT_OK;
 }
 
+weft_status weft_ask_for_kernel_errors(struct weft_comm *comm)
+{
+    const struct weft_module *module;
+    weft_status status = WEFT_OK;
+    size_t cursor = 0;
+
+    while (status == WEFT_OK &&
+           (module = weft_runtime_next(comm->runtime, WEFT_KIND_COLL, &cursor)))
+        if (module->ops.coll.kernel_error)
+            status = module->ops.coll.kernel_error(module->context);
+    return status;
+}
+
 void weft_reports_remove(struct weft_comm *comm, const void *owner)
 {
     for (struct weft_report_set **at = &comm->report_sets; *at;) {

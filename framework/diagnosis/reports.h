@@ -21,6 +21,9 @@ extern pthread_mutex_t weft_reports_lock;
 weft_status weft_reports_add(struct weft_comm *comm, const void *owner, size_t count,
                              const char *awaited, struct weft_kernel_report **reports);
 
+/** An error if a component says that its kernel has given up over bad input. */
+weft_status weft_ask_for_kernel_errors(struct weft_comm *comm);
+
 /** Free all that @p owner has added. */
 void weft_reports_remove(struct weft_comm *comm, const void *owner);
 

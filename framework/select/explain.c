@@ -13,8 +13,8 @@ json_object *weft_choice_json(const struct weft_choice *choice)
     json_object *json = json_object_new_object();
 
     weft_json_put_text(json, "collective",
-                       offer->op_class == WEFT_CLASS_PUT
-                           ? weft_op_classes[WEFT_CLASS_PUT].name
+                       offer->op_class == WEFT_CLASS_PUT || offer->op_class == WEFT_CLASS_DISPATCH
+                           ? weft_op_classes[offer->op_class].name
                            : weft_collective_name((unsigned)weft_offer_row(offer)));
     weft_json_put_text(json, "component", choice->module->name);
     weft_json_put_text(json, "algorithm", offer->name);

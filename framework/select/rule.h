@@ -11,9 +11,10 @@
 #include "loader/module.h"
 #include "loader/tuning.h"
 
-/* Offers are kept in rows: one for each collective, one for sends and one for puts. */
+/* Offers are kept in rows: one for each collective, and one each for sends, puts and dispatches. */
 #define WEFT_ROW_OF_PUTS WEFT_NUM_COLLECTIVES
-#define WEFT_ROWS (WEFT_ROW_OF_PUTS + 1)
+#define WEFT_ROW_OF_DISPATCHES (WEFT_ROW_OF_PUTS + 1)
+#define WEFT_ROWS (WEFT_ROW_OF_DISPATCHES + 1)
 #define WEFT_EVERY_ROW (-1)
 #define WEFT_EVERY_TYPE UINT32_MAX
 
@@ -21,6 +22,8 @@ static inline int weft_row_of(enum weft_op_class offered_as, enum weft_collectiv
 {
     if (offered_as == WEFT_CLASS_COLLECTIVE)
         return (int)collective;
+    if (offered_as == WEFT_CLASS_DISPATCH)
+        return WEFT_ROW_OF_DISPATCHES;
     return offered_as == WEFT_CLASS_SEND ? WEFT_SEND_RECV : WEFT_ROW_OF_PUTS;
 }
 

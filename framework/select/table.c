@@ -223,7 +223,7 @@ weft_status weft_table_build(struct weft_comm *comm)
 
     if (!table)
         return weft_fail_memory();
-    table->whole_rows = 1U << WEFT_ROW_OF_PUTS;
+    table->whole_rows = 1U << WEFT_ROW_OF_PUTS | 1U << WEFT_ROW_OF_DISPATCHES;
     if (!comm->layout.host_memory)
         table->whole_rows |= 1U << WEFT_SEND_RECV;
     weft_status status = collect_offers(comm);

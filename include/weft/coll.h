@@ -23,7 +23,7 @@ extern "C" {
  * leaves out every call that it could not run.
  */
 struct weft_offer {
-    /** An offer of sends takes receives too, and one of puts takes signals and waits. */
+    /** Offers of sends take receives too; of puts, signals and waits; of dispatches, combines. */
     enum weft_op_class op_class;
     enum weft_collective collective; /* if that is its class */
     int algorithm;                   /* the component's own number, handed back with each call */
@@ -119,6 +119,9 @@ struct weft_comm_services {
      */
     weft_status (*open_channel)(struct weft_comm_services *self, size_t staging_bytes,
                                 size_t signals, struct weft_channel **channel);
+
+    /** Free a reserved window early, once no peer uses it. */
+    void (*release_window)(struct weft_comm_services *self, const struct weft_window *window);
 };
 
 /** What a call to progress() tells the core beside its status. The core clears it first. */
@@ -158,7 +161,7 @@ struct weft_coll_ops {
     void (*detach)(void *context);
 
     /*
-     * On the host. Of collectives, puts, signals and waits, one is under way at a time. Beside it
+     * On the host. Of all calls but sends and receives, one is under way at a time. Beside it
      * there may be a send to, and a receive from, each peer. None may wait for another. The core
      * keeps the sends of a rank to itself.
      */
@@ -182,8 +185,9 @@ struct weft_coll_ops {
                            size_t count, weft_stream stream);
 
     /**
-     * It serves only puts, signals and waits. So a list of components to use need not name it, and
-     * it is attached with the first window, for good. On the host, the ranks may then not meet.
+     * It serves only puts, signals and waits, or dispatch and combine. So a list of components to
+     * use need not name it, and it is attached with the first window or exchange, for good. On the
+     * host, the ranks may then not meet.
      */
     bool is_one_sided;
 
@@ -192,6 +196,25 @@ struct weft_coll_ops {
      * Each has its own algorithm. Other ranks may get the same calls in other lots.
      */
     bool merges_collectives;
+
+    /**
+     * For an offer of dispatches. Collective. Make an exchange of weft/moe.h, whose config the core
+     * has checked and compared. It may use the communicator's services, as attach() may.
+     */
+    weft_status (*open_exchange)(void *context, int algorithm, const struct weft_moe_config *config,
+                                 struct weft_moe_properties *properties, void **exchange);
+
+    /**
+     * Its calls have ended on this rank. WEFT_IN_PROGRESS while peers still use its memory. An
+     * exchange that is open when the communicator ends is for close() to free.
+     */
+    weft_status (*close_exchange)(void *context, void *exchange);
+
+    /**
+     * On a GPU, from another thread, once a kernel has given up: an error if one of this
+     * component's did so over bad input. It must not call the driver. May be NULL.
+     */
+    weft_status (*kernel_error)(void *context);
 };
 
 #ifdef __cplusplus

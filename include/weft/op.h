@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <weft/memory.h>
+#include <weft/moe.h>
 #include <weft/proposal.h>
 
 #ifdef __cplusplus
@@ -20,6 +21,8 @@ enum weft_op_class {
     WEFT_CLASS_PUT,
     WEFT_CLASS_SIGNAL,
     WEFT_CLASS_WAIT_SIGNAL,
+    WEFT_CLASS_DISPATCH,
+    WEFT_CLASS_COMBINE,
     WEFT_NUM_CLASSES,
 };
 
@@ -128,13 +131,23 @@ struct weft_one_sided_arguments {
     bool is_followed;
 };
 
+/** Of a dispatch or a combine. The call's count is that of its tokens, and it has no signature. */
+struct weft_moe_arguments {
+    void *exchange;       /* from the component's open_exchange() */
+    bool sends, receives; /* one that only receives has the arguments with which it was sent */
+    union {
+        struct weft_moe_dispatch dispatch;
+        struct weft_moe_combine combine;
+    };
+};
+
 struct weft_call {
     enum weft_op_class op_class;
     weft_datatype type;
     size_t count; /* of a collective, 0 only if it is uneven or a barrier */
     const void *send;
     void *recv;
-    int peer; /* of every class but the collectives */
+    int peer; /* of a send, a receive or a one-sided call */
 
     /**
      * A hash of what the ranks must agree on: for a collective, its number, kind, count, type,
@@ -168,6 +181,7 @@ struct weft_call {
         };
         struct weft_p2p_arguments p2p;
         struct weft_one_sided_arguments one_sided;
+        const struct weft_moe_arguments *moe;
     };
 };
 

@@ -149,11 +149,20 @@ static weft_status keep_layout(struct weft_task *task)
                                 &call->recv_displs };
     size_t nranks = (size_t)task->comm->layout.nranks;
 
-    task->kept_layout = calloc(WEFT_LENGTH(arrays) * nranks, sizeof(size_t));
-    if (!task->kept_layout)
+    size_t *kept = task->kept = calloc(WEFT_LENGTH(arrays) * nranks, sizeof(size_t));
+    if (!kept)
         return weft_fail_memory();
     for (size_t i = 0; i < WEFT_LENGTH(arrays); i++)
-        *arrays[i] = memcpy(task->kept_layout + i * nranks, *arrays[i], nranks * sizeof(size_t));
+        *arrays[i] = memcpy(kept + i * nranks, *arrays[i], nranks * sizeof(size_t));
+    return WEFT_OK;
+}
+
+static weft_status keep_moe_arguments(struct weft_task *task)
+{
+    task->kept = malloc(sizeof(*task->call.moe));
+    if (!task->kept)
+        return weft_fail_memory();
+    task->call.moe = memcpy(task->kept, task->call.moe, sizeof(*task->call.moe));
     return WEFT_OK;
 }
 
@@ -190,6 +199,8 @@ weft_status weft_batch_add(struct weft_batch *batch, const struct weft_task *tas
     struct weft_task *kept = &batch->tasks.items[batch->tasks.count];
     *kept = *task;
     if (weft_call_is_uneven(&task->call) && keep_layout(kept) != WEFT_OK)
+        return WEFT_SYSTEM_ERROR;
+    if (weft_call_is_moe(&task->call) && keep_moe_arguments(kept) != WEFT_OK)
         return WEFT_SYSTEM_ERROR;
     batch->tasks.count++;
     struct weft_comm_queue *queue = queue_of(batch, task->comm);
@@ -314,7 +325,7 @@ weft_status weft_batch_result(const struct weft_batch *batch)
 void weft_batch_clear(struct weft_batch *batch)
 {
     for (size_t i = 0; i < batch->tasks.count; i++)
-        free(batch->tasks.items[i].kept_layout);
+        free(batch->tasks.items[i].kept);
     for (size_t i = 0; i < batch->queues.count; i++)
         weft_comm_release(batch->queues.items[i].comm);
     free(batch->tasks.items);

@@ -42,7 +42,7 @@ static weft_status start(struct weft_call_queue *queue, struct weft_open_call *c
         queue->timed_since = weft_now();
     if (!choice)
         return WEFT_OK;
-    if (weft_module_is_one_sided(choice->module))
+    if (choice->offer.op_class == WEFT_CLASS_PUT)
         task->call.one_sided.is_followed = is_followed_alike(call);
     queue->is_running = true;
     call->is_queued = false;

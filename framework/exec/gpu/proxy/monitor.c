@@ -103,7 +103,9 @@ void weft_monitor_check(struct weft_monitor *monitor, double now)
     }
     /* A kernel gives its reason before it raises the flag, so the flag is read first. */
     bool has_given_up = weft_accel_is_aborted(&comm->accel.properties);
-    weft_status status = follow_reports(monitor, now);
+    weft_status status = has_given_up ? weft_ask_for_kernel_errors(comm) : WEFT_OK;
+    if (status == WEFT_OK)
+        status = follow_reports(monitor, now);
     if (status == WEFT_OK && has_given_up)
         status = accel->gpu->health(accel->context);
     if (status != WEFT_OK)
