@@ -34,7 +34,7 @@ run() {
         set -- -g "$blocks" "$@"
         settings=(NCCL_MULTI_RANK_GPU_ENABLE=1 NCCL_NVLS_ENABLE=0 NCCL_CGA_CLUSTER_SIZE=0
             NCCL_MIN_CTAS="$blocks" NCCL_NCHANNELS_PER_NET_PEER=4 NCCL_PXN_DISABLE=1
-            NCCL_GRAPH_MIXING_SUPPORT=0 NCCL_RAS_ENABLE=0 NCCL_IB_DISABLE=1)
+            NCCL_RAS_ENABLE=0 NCCL_IB_DISABLE=1)
     fi
     # NCCL's own choice is not its best in every cell, and its sends want longer messages here.
     case $contender in
@@ -46,7 +46,7 @@ run() {
             NCCL_P2P_NET_CHUNKSIZE=2097152)
         ;;
     esac
-    env NCCL_MAX_CTAS="$blocks" "${settings[@]}" timeout -k 5 "${LIMIT:-120}" \
+    env NCCL_MAX_CTAS="$blocks" NCCL_GRAPH_MIXING_SUPPORT=0 "${settings[@]}" timeout -k 5 "${LIMIT:-120}" \
         "$build/bin/cluster-bench" -b "$nic_blocks" "$@" "$contender" "$layout" "${libraries[@]}"
 }
 

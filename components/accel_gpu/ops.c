@@ -67,7 +67,7 @@ const struct weft_param gpu_params[] = {
     { FIELD(min_blocks), .type = WEFT_PARAM_INT, .default_text = "0", .max = GPU_MOST_BLOCKS,
       .aliases = "NCCL_MIN_CTAS",
       .help = "What a long call may take at least, if max_blocks is 0. Short ones take fewer." },
-    { FIELD(worker_blocks), .type = WEFT_PARAM_INT, .default_text = "32", .min = 1, .max = 32,
+    { FIELD(worker_blocks), .type = WEFT_PARAM_INT, .default_text = "64", .min = 1, .max = 64,
       .help = "A further limit on them, for the kernel that runs plans, sends and receives." },
     { FIELD(kernel_timeout), .type = WEFT_PARAM_REAL, .default_text = "0", .max = 1000000,
       .help = "Seconds after which a waiting kernel gives up by itself, with no help from the "

@@ -102,12 +102,12 @@ static void plan_close(void *context)
     free(context);
 }
 
-/* Across hosts, only those that take one hop. */
+/* The shares of a rooted call would cross the network once for each rank of a host. */
 static bool suits_few_gpus(const struct algorithm *algorithm, const struct weft_layout *layout)
 {
     if (algorithm->pattern == PATTERN_ONE_SHOT || !weft_collective_has_root(algorithm->collective))
         return true;
-    return layout->nhosts == 1 && layout->nranks > 2;
+    return (layout->nhosts == 1 || layout->nhosts == layout->nranks) && layout->nranks > 2;
 }
 
 static bool suits(const struct plans *plans, const struct algorithm *algorithm,

@@ -115,6 +115,8 @@ static struct cost for_few_gpus(struct shape s, enum pattern pattern)
         cost.local_bytes *= 1 + s.extra;
         return cost;
     }
+    if (has_root && s.hosts > 1)
+        return (struct cost){ .net_hops = 2, .net_messages = s.ranks - 2, .net_bytes = 1 };
     if (has_root)
         return (struct cost){ .local_hops = 2, .local_bytes = 1 + s.extra };
     return with_all(s, 1 / s.ranks, s.local);

@@ -70,7 +70,7 @@ void plan_broadcast_direct(struct planner *p)
 {
     int own = from_root(p);
 
-    pipeline(p, 0);
+    pipeline_with_all(p, 0, share_at(p, 1).count);
     for (int position = 1; !own && position < p->nranks; position++) {
         struct share share = share_at(p, position);
         copy(p, output(p, share.offset), input(p, share.offset), share.count);
@@ -97,7 +97,7 @@ void plan_reduce_direct(struct planner *p)
     bool scales = inputs_travel_as_partials(p);
     int own = from_root(p);
 
-    pipeline(p, scales ? 2 * p->nranks : p->nranks);
+    pipeline_with_all(p, scales ? 2 * p->nranks : p->nranks, share_at(p, 1).count);
     for (int position = 1; position < p->nranks; position++) {
         struct share theirs = share_at(p, position);
         if (position != own)

@@ -29,26 +29,26 @@
 /**
  * One block's end of a one-way FIFO, in GPU memory. Message n has header n % WEFT_FIFO_MAX_SLOTS.
  * The sender fills the next slot and then that header. The receiver reads both, and then sets the
- * head to n + 1.
+ * header's word of the head to the number of the next message to use it. Messages may thus be given
+ * back in any order.
+ *
+ * The other end of a net FIFO is the proxy, and each program brings slots of its own for it. A
+ * kernel tells the proxy what it would tell a peer. The proxy answers in struct weft_news.
  */
 struct weft_fifo {
     _Alignas(16) uint64_t step; /* messages so far; it stays on the GPU, so that graphs replay */
-    uint64_t cached_head;       /* the kernel's own: the head, as a sender has last seen it */
+    uint64_t cached_head;       /* the kernel's own: the head or the proxy's count, as last seen */
     uint64_t *headers;          /* two words each */
-    uint64_t *head;
+    uint64_t *head;             /* a word for each header */
     char *slots;
     uint64_t awaited_head; /* the kernel's own: the head that it must see before it ends */
     uint32_t stride;
     uint32_t data_bytes; /* of a slot; its LL lines come after these */
-    uint32_t nslots;     /* a power of two */
+    uint16_t nslots;     /* a power of two */
+    uint16_t count_at;   /* of a net FIFO: its byte of the news */
     uint8_t slot_shift;  /* the kernel's own: message n is in slot (n + slot_shift) % nslots */
     bool sends;
-    bool is_pinned; /* what this end polls is in host memory */
-
-    /*
-     * The other end is the proxy. Each program then brings its own slots, so a kernel ends only
-     * once all that it has sent has left. Every header has the address of its data.
-     */
+    bool is_pinned; /* its slots are in the CPU's memory, and so is all that it polls */
     bool is_net;
 };
 
@@ -65,6 +65,9 @@ struct weft_fifo {
     ((uint32_t)(tag_word) == (uint32_t)WEFT_HEADER_TAG_WORD(step, 0) &&                            \
      ((address_word)&WEFT_HEADER_FLAG_MASK) == WEFT_HEADER_ADDRESS_WORD(step, 0))
 
+/** How many messages have been given back without a gap, as far as one word of the head tells. */
+#define WEFT_HEAD_LIMIT(header, word) ((word) ? (word) : (uint64_t)(header))
+
 /**
  * A FIFO as a chain names it. The chain's block b has the end at index + b of the table.
  *
@@ -78,6 +81,33 @@ struct weft_program_fifo {
     uint16_t index, nslots;
 };
 
+/**
+ * The FIFOs to the proxy come in two halves, so that two launches can overlap. A program names
+ * those of the first, and a launch adds these to their `index` and their `slots`.
+ */
+struct weft_pool_half {
+    uint32_t end_offset, slot_offset;
+};
+
+#define WEFT_MAX_NET_ENDS 256U /* of a half, in each direction */
+
+/**
+ * What the proxy tells the kernels of one half, in few bytes, since they poll it over PCIe. The
+ * first word is the doorbell's value of a kernel that need not wait for its sends. Then each end
+ * has the low byte of the count of its messages that have left or arrived.
+ */
+struct weft_news {
+    _Alignas(128) uint64_t words[1 + 2 * WEFT_MAX_NET_ENDS / 8];
+};
+
+#define WEFT_COUNT_AT(end_in_half, sends) (8 + 2 * (end_in_half) + (sends))
+
+/** In GPU memory. A kernel that ends leaves its ends' steps there, so none lags far behind. */
+struct weft_news_copy {
+    struct weft_news news;
+    uint32_t is_being_renewed;
+};
+
 enum weft_operand_place {
     WEFT_IN_SEND, /* the first three as in enum weft_buffer */
     WEFT_IN_RECV,
@@ -88,12 +118,16 @@ enum weft_operand_place {
 
 #define WEFT_NO_FIFO 0xff
 
-/** One with a FIFO but not in its slot is sent by address, for the peer to read where it lies. */
+/**
+ * One with a FIFO but not in a slot is read or written by the other end where it lies. Sends of
+ * the same data to the proxy may share the slot of one FIFO, which no other instruction may use.
+ */
 struct weft_program_operand {
     uint64_t offset; /* bytes; in a slot, the length of each block's part */
     int32_t peer;
     uint8_t place;
     uint8_t fifo;           /* in the chain's list */
+    uint8_t slot_fifo;      /* whose slot it is in */
     bool header_goes_first; /* what it sends is ready before the instruction runs */
 };
 
@@ -111,7 +145,9 @@ enum weft_opcode {
 /**
  * Slice k of it belongs to block first_block + k % blocks, and moves in pieces, of which each is
  * one message on each of its FIFOs. Its operands are the sources, the destinations that are
- * written, and then those sent by address.
+ * written, and then those sent by address or from another's slot.
+ *
+ * With a negative first_block, a block has the slices of a later one, which is not launched.
  */
 struct weft_instruction {
     uint64_t count, slice; /* elements */
@@ -124,7 +160,8 @@ struct weft_instruction {
     uint32_t only_adds : 1;        /* a reduction is a sum, whatever the launch's operator */
     uint8_t opcode, nfrom, nto, noperands;
     uint8_t size, type; /* of an element */
-    uint8_t first_block, blocks;
+    int8_t first_block;
+    uint8_t blocks;
 };
 
 #define WEFT_ALL_SHARES 32768U
@@ -132,7 +169,10 @@ struct weft_instruction {
 struct weft_program_queue {
     uint32_t first, end;             /* instructions */
     uint16_t first_share, end_share; /* of the block's threads, by the work that it has */
-    uint32_t threads;                /* that its longest piece can keep busy */
+    uint32_t threads : 30;           /* that its longest piece can keep busy */
+
+    /* Up to 1 << group_bits warp groups take its pieces in turn, so that their waits overlap. */
+    uint32_t group_bits : 2;
 };
 
 struct weft_program_phase {
@@ -162,6 +202,13 @@ struct weft_program {
 
     uint8_t scratch_slices; /* that a block has a scratch for */
     uint32_t scratch_bytes; /* of each of those; 0 if a block's shared memory is to serve */
+    uint32_t news_words;    /* that its net FIFOs have counts in; 0 if it has none */
+};
+
+/** In GPU memory, for a program that is too long for a kernel's arguments. */
+struct weft_code_room {
+    uint64_t program_number; /* of the one that it holds, or 0 */
+    _Alignas(128) char code[];
 };
 
 /* Each block has two reports, since different threads may be writing them. */
@@ -174,13 +221,10 @@ enum {
 struct weft_program_launch {
     struct weft_program program;
 
-    /*
-     * Code that is too long to come along is pinned, and only its list of chains comes. A block
-     * copies its chain into shared memory, or else into its own code_room bytes of the GPU's.
-     */
-    uint32_t code_room;
+    /* Code that is too long to come along is pinned, and only its list of chains comes. */
     const uint32_t *pinned_code;
-    char *code_rooms;
+    struct weft_code_room *room; /* or NULL if it fits none */
+    uint64_t program_number;     /* no other program of the communicator has it; from 1 */
 
     struct weft_fifo *fifos;
     uint32_t *failed; /* on the GPU; once a block has given up, later launches do nothing */
@@ -188,15 +232,18 @@ struct weft_program_launch {
     char *recv, *scratch;
     uint32_t signature, sequence;
     struct weft_kernel_report *reports;
-    struct {
-        uint64_t *at; /* pinned, or NULL */
-        uint64_t value;
-    } doorbells[2]; /* stored as the kernel starts */
+    struct weft_pool_half half;
+    uint64_t *doorbell; /* pinned, or NULL; the kernel stores the value there as it starts */
+    uint64_t doorbell_value;
+
+    const struct weft_news *news; /* pinned */
+    struct weft_news_copy *news_copy;
 
     uint64_t scalar;
     const char *scalar_at;
     uint32_t nranks;
     uint8_t type, op;
+    bool shares_polls;  /* its blocks read the news by way of the copy */
     bool is_collective; /* or else it is a group's sends and receives */
 
     /* The component fills in these four. */

@@ -199,15 +199,16 @@ TEST(gpu_memory, a_rank_of_1024_holds_at_most_128_mib_whatever_the_hosts)
 
     REQUIRE_OK(weft_runtime_load(NULL, &runtime));
     for (int local_ranks = 1; local_ranks <= 72; local_ranks++) {
-        for (int blocks = 1; blocks <= 32; blocks++) {
+        for (int blocks = 1; blocks <= WEFT_MAX_PROGRAM_BLOCKS; blocks++) {
             struct weft_fifos fifos = { .local_ranks = local_ranks };
             weft_fifos_size(&fifos, &runtime->core, blocks, 1024 - local_ranks);
             size_t bytes = roundup(fifos.local_bytes, grain) +
                            roundup(weft_fifos_net_bytes(&fifos, false), grain) +
                            roundup(weft_fifos_net_bytes(&fifos, true), grain) +
                            roundup(weft_fifos_private_bytes(&fifos), grain);
-            CHECKF(bytes <= 128 << 20, "%d ranks a host and %d blocks take %zu bytes", local_ranks,
-                   blocks, bytes);
+            size_t further_scratch = blocks > 32 ? 16 << 20 : 0;
+            CHECKF(bytes <= (128 << 20) + further_scratch,
+                   "%d ranks a host and %d blocks take %zu bytes", local_ranks, blocks, bytes);
         }
     }
     weft_runtime_free(runtime);

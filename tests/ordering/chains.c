@@ -176,6 +176,13 @@ static const struct chain chains[] = {
       false },
     { "dda_staged", "{'coll': {'dda': {" PULL "'one_shot_max': 0, 'always_stage': true}}}",
       run_collectives, 65536, false },
+    { "plans_that_read_peers", "{" PLANS "}", run_collectives, 32768, false },
+    { "plans_through_fifos", "{" PLANS ", " SMALL_FIFOS ", 'always_stage': true}}", run_collectives,
+      65536, false },
+    { "plans_through_pinned_fifos", "{" PLANS ", " SMALL_FIFOS ", 'pinned_fifos': true}}",
+      run_collectives, 65536, false },
+    { "plans_across_hosts", "{" PLANS ", 'engine': {'message_bytes': '8K'}}", run_collectives,
+      65536, true },
     { "puts_into_peers", NULL, run_puts, 65536, false },
     { "puts_across_hosts", NULL, run_puts, 65536, true },
 };

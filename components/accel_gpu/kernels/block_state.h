@@ -45,7 +45,8 @@ struct obstacle {
 struct warp {
     _Alignas(16) struct cursor cursor;
     struct weft_warp_group group;
-    uint32_t queue, end;  /* in the phase, and one past its instructions */
+    uint16_t group_bits, group_number; /* among the queue's groups */
+    uint32_t queue, end;               /* in the phase, and one past its instructions */
     uint64_t next_queues; /* a bit for each of its own that is left, among the last searched */
     uint32_t searched;
     uint32_t wave, phase;
@@ -67,7 +68,7 @@ struct block_state {
         struct fifo_end ends[WEFT_PROGRAM_MAX_FIFOS];
         struct {
             struct fifo_end ends_beside_scratch[WEFT_PROGRAM_FIFOS_BESIDE_SCRATCH];
-            char scratch[WEFT_PROGRAM_SHARED_SCRATCH_BYTES];
+            _Alignas(16) char scratch[WEFT_PROGRAM_SHARED_SCRATCH_BYTES];
         };
     };
     weft_line short_code[SHARED_CODE_BYTES / sizeof(weft_line)];
@@ -75,7 +76,7 @@ struct block_state {
     struct obstacle obstacles[WEFT_WARPS]; /* of one that has more, and has moved nothing */
     char *pointers[WEFT_WARPS][WEFT_PROGRAM_MAX_OPERANDS];
 
-    /* Groups of several warps never overlap, so those have one by warp, and the rest by queue. */
+    /* Queues of several warps never overlap, so those have one by warp, and the rest by queue. */
     struct cursor cursors[WEFT_WARPS + WEFT_PROGRAM_MAX_QUEUES];
     char *bases[WEFT_IN_SLOT];
     struct weft_program_chain chain;
@@ -90,6 +91,9 @@ struct block_state {
 
     struct weft_reducer reducers[2]; /* the second only adds */
     uint64_t scalar;
+    uint32_t is_polling_proxy; /* some warp is, for all */
+    uint32_t may_end;          /* though its sends to the net have yet to leave */
+    uint32_t fetches_code;
     uint32_t failed;
     uint32_t reporter; /* one more than the thread that has the block's report of a wait, or 0 */
 };

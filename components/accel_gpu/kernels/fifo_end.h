@@ -7,9 +7,11 @@
 
 #include "accel_gpu/kernels/block_state.h"
 
+/* From the best to the worst. */
 enum readiness {
     READY,
     NOT_YET,
+    AWAITS_PROXY,
     OTHER_TAG,
 };
 
@@ -22,7 +24,7 @@ WEFT_INLINE uint32_t header_index(uint64_t step)
 
 WEFT_INLINE char *slot_of(const struct weft_fifo *fifo, uint64_t step)
 {
-    return fifo->slots + (((uint32_t)step + fifo->slot_shift) & (fifo->nslots - 1)) * fifo->stride;
+    return fifo->slots + (((uint32_t)step + fifo->slot_shift) & (fifo->nslots - 1U)) * fifo->stride;
 }
 
 WEFT_INLINE weft_line *ll_lines_of(const struct weft_fifo *fifo, uint64_t step)
@@ -55,12 +57,22 @@ WEFT_INLINE void end_poll(struct fifo_end *end, uint64_t step)
         __atomic_fetch_and(&end->polled, ~(1U << header_index(step)), __ATOMIC_RELAXED);
 }
 
+/* How many of its messages a sender need no longer keep. */
+WEFT_INLINE uint64_t load_head(const struct weft_fifo *fifo)
+{
+    weft_line low = weft_load_line((const weft_line *)fifo->head);
+    weft_line high = weft_load_line((const weft_line *)fifo->head + 1);
+
+    return weft_min(weft_min(WEFT_HEAD_LIMIT(0, low[0]), WEFT_HEAD_LIMIT(1, low[1])),
+                    weft_min(WEFT_HEAD_LIMIT(2, high[0]), WEFT_HEAD_LIMIT(3, high[1])));
+}
+
 WEFT_INLINE bool slot_is_free(struct fifo_end *end, uint64_t step)
 {
     uint64_t head = cached_head_of(end);
 
     if (head + end->fifo.nslots <= step && begin_poll(end, step)) {
-        head = weft_load_relaxed(end->fifo.head);
+        head = load_head(&end->fifo);
         *(volatile uint64_t *)&end->fifo.cached_head = head;
         end_poll(end, step);
     }
@@ -88,8 +100,10 @@ WEFT_INLINE enum readiness look_for_message(struct fifo_end *end, uint64_t step,
         weft_line header = weft_poll_line(header_of(&end->fifo, step));
         enum readiness readiness = judge_header(header, step, tag);
         word = header[1];
-        if (readiness == READY)
+        if (readiness == READY) {
+            weft_fence_block(); /* passes the poll's acquire on to the warps that read `seen` */
             *seen = HEADER_SEEN | word;
+        }
         end_poll(end, step);
         if (readiness != READY)
             return readiness;
@@ -120,11 +134,21 @@ WEFT_INLINE void post_header(struct fifo_end *end, uint64_t step, uint32_t tag, 
  */
 WEFT_INLINE void count_message(struct fifo_end *end, const struct warp *self, bool is_awaited)
 {
+    uint64_t head = end->fifo.step + self->cursor.messages + 1;
+
     if (self->group.index != 0)
         return;
-    end->taken = self->cursor.messages + 1;
-    if (is_awaited)
-        end->fifo.awaited_head = end->fifo.step + self->cursor.messages + 1;
+    if (!self->group_bits) {
+        end->taken = self->cursor.messages + 1;
+        if (is_awaited)
+            end->fifo.awaited_head = head;
+        return;
+    }
+    __atomic_fetch_add(&end->taken, 1, __ATOMIC_RELAXED);
+    for (uint64_t known = 0; is_awaited && known < head;)
+        if (__atomic_compare_exchange_n(&end->fifo.awaited_head, &known, head, false,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            break;
 }
 
 /*
@@ -158,7 +182,7 @@ WEFT_INLINE void give_slot_back(struct fifo_end *end, uint64_t step)
             weft_store_line(ll_lines_of(fifo, step) + i, (weft_line){ 0, 0 });
         weft_fence_release();
     }
-    weft_store_relaxed(fifo->head, step + 1);
+    weft_store_relaxed(fifo->head + header_index(step), step + WEFT_FIFO_MAX_SLOTS);
 }
 
 #endif

@@ -6,22 +6,40 @@
 #include "accel_gpu/kernels/load_state.h"
 #include "accel_gpu/kernels/move_piece.h"
 
+/** The warps that serve a queue, as 1 << group_bits groups of so many each. */
+struct servers {
+    uint32_t first, warps, group_bits;
+};
+
 /*
- * The warps that serve a queue, and this warp's place among them, which may lie outside. A queue
- * whose share rounds to no warp borrows a neighbour's. Those that move no data borrow the last
- * ones.
+ * A queue whose share rounds to no warp borrows a neighbour's. Those that move no data borrow the
+ * last ones.
  */
-WEFT_INLINE struct weft_warp_group warp_group_of(struct weft_program_queue queue, uint32_t index,
-                                                 struct weft_program_phase phase)
+WEFT_INLINE struct servers servers_of(struct weft_program_queue queue, uint32_t index,
+                                      struct weft_program_phase phase)
 {
     uint32_t movers = WEFT_WARPS - phase.spares_warp;
     uint32_t first = (queue.first_share * movers + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
     uint32_t end = (queue.end_share * movers + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
-    uint32_t warps = (uint32_t)weft_min(end - first, (queue.threads + WEFT_WARP - 1) / WEFT_WARP);
+    uint32_t group_bits =
+        (uint32_t)weft_min(queue.group_bits, (end - first > 1) + (end - first > 3));
+    uint32_t warps = (uint32_t)weft_min((end - first) >> group_bits,
+                                        (queue.threads + WEFT_WARP - 1U) / WEFT_WARP);
 
     first = queue.threads ? (uint32_t)weft_min(first, movers - 1)
                           : WEFT_WARPS - 1 - (phase.spares_warp ? 0 : index % WEFT_WARPS);
-    return (struct weft_warp_group){ weft_warp_index() - first, warps ? warps : 1 };
+    return (struct servers){ first, warps ? warps : 1, group_bits };
+}
+
+WEFT_INLINE void pass_piece(struct warp *self)
+{
+    if (self->advance) {
+        self->cursor.done += self->advance;
+    } else {
+        self->cursor.done = 0;
+        self->cursor.slice++;
+    }
+    self->cursor.messages++;
 }
 
 /*
@@ -35,7 +53,7 @@ WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece 
 
     for (; cursor->at < self->end; cursor->at++, cursor->slice = 0) {
         struct weft_instruction instruction = STATE->instructions[cursor->at];
-        uint32_t position = weft_block_index() - instruction.first_block;
+        uint32_t position = weft_block_index() - (uint32_t)instruction.first_block;
         uint32_t turn = self->wave * STATE->chain.slices_per_wave + cursor->slice;
         uint64_t begin = (position + (uint64_t)turn * instruction.blocks) * instruction.slice;
         uint64_t run_begin = begin - STATE->position_in_run * instruction.slice;
@@ -66,6 +84,10 @@ WEFT_INLINE void run_queue(launch_arguments *launch, struct warp *self)
     struct piece piece;
 
     for (bool goes_on = true; seek(launch, self, &piece);) {
+        if ((self->cursor.messages & ((1U << self->group_bits) - 1)) != self->group_number) {
+            pass_piece(self);
+            continue;
+        }
         if (!goes_on) {
             self->flags |= HAS_MORE;
             return;
@@ -82,13 +104,7 @@ WEFT_INLINE void run_queue(launch_arguments *launch, struct warp *self)
             return;
         }
         self->flags |= HAS_MOVED;
-        if (self->advance) {
-            self->cursor.done += self->advance;
-        } else {
-            self->cursor.done = 0;
-            self->cursor.slice++;
-        }
-        self->cursor.messages++;
+        pass_piece(self);
         goes_on = !(self->flags & TAKES_TURNS) && self->spin.turns < WEFT_SPINS_PER_CHECK;
     }
 }
@@ -100,7 +116,9 @@ WEFT_INLINE struct weft_program_queue queue_at(struct weft_program_phase phase, 
 
 WEFT_INLINE struct cursor *kept_cursor(const struct warp *self)
 {
-    return &STATE->cursors[self->group.warps > 1 ? weft_warp_index() : WEFT_WARPS + self->queue];
+    bool is_shared = self->group.warps << self->group_bits > 1;
+
+    return &STATE->cursors[is_shared ? weft_warp_index() : WEFT_WARPS + self->queue];
 }
 
 /* Take up the next queue that the warp has a part in. Each lane looks at another queue. */
@@ -112,9 +130,10 @@ WEFT_INLINE bool next_queue(struct warp *self)
         if (self->searched >= phase.nqueues)
             return false;
         uint32_t own = self->searched + weft_lane_index();
-        struct weft_warp_group group =
-            warp_group_of(queue_at(phase, own < phase.nqueues ? own : 0), own, phase);
-        self->next_queues = weft_ballot(own < phase.nqueues && group.index < group.warps);
+        struct servers servers =
+            servers_of(queue_at(phase, own < phase.nqueues ? own : 0), own, phase);
+        bool serves = weft_warp_index() - servers.first < servers.warps << servers.group_bits;
+        self->next_queues = weft_ballot(own < phase.nqueues && serves);
         if (self->next_queues & (self->next_queues - 1) || phase.nqueues > WEFT_WARP)
             self->flags |= HAS_SEVERAL;
     }
@@ -122,7 +141,11 @@ WEFT_INLINE bool next_queue(struct warp *self)
     self->next_queues &= self->next_queues - 1;
 
     struct weft_program_queue queue = queue_at(phase, self->queue);
-    self->group = warp_group_of(queue, self->queue, phase);
+    struct servers servers = servers_of(queue, self->queue, phase);
+    uint32_t place = weft_warp_index() - servers.first;
+    self->group = (struct weft_warp_group){ place >> servers.group_bits, servers.warps };
+    self->group_bits = (uint16_t)servers.group_bits;
+    self->group_number = (uint16_t)(place & ((1U << servers.group_bits) - 1));
     self->end = queue.end;
     self->flags &= ~(uint32_t)TAKES_TURNS;
     self->flags |= self->flags & HAS_SEVERAL && queue.threads ? TAKES_TURNS : 0;
@@ -158,7 +181,7 @@ WEFT_INLINE struct obstacle last_send(uint32_t index)
 
     for (;;) {
         const struct weft_instruction *each = STATE->instructions + --at;
-        if (weft_block_index() - each->first_block >= each->blocks)
+        if (weft_block_index() - (uint32_t)each->first_block >= each->blocks)
             continue;
         WEFT_NOT_UNROLLED
         for (uint32_t i = each->first_operand; i < each->first_operand + each->noperands; i++)
@@ -171,18 +194,54 @@ WEFT_INLINE struct obstacle last_send(uint32_t index)
 WEFT_INLINE void finish_fifo(launch_arguments *launch, uint32_t index)
 {
     struct weft_fifo *fifo = &STATE->ends[index].fifo;
-    struct weft_fifo *kept = &launch->fifos[STATE->fifos[index].index + STATE->position];
+    struct weft_fifo *kept = end_in_table(launch, STATE->fifos[index], STATE->position);
     uint64_t head = fifo->sends ? fifo->cached_head : 0;
     struct weft_spin spin = { 0, 0 };
 
-    while (head < fifo->awaited_head && !has_failed()) {
-        head = weft_load_relaxed(fifo->head);
+    while (!fifo->is_net && head < fifo->awaited_head && !has_failed()) {
+        head = load_head(fifo);
         if (head < fifo->awaited_head && weft_spin_is_long(&spin))
             report_wait(launch, last_send(index), &spin, true);
     }
     end_wait(launch, &spin);
     kept->step = fifo->step;
     kept->cached_head = head;
+}
+
+/* A net FIFO with a message that has yet to leave, or WEFT_NO_FIFO. */
+WEFT_INLINE uint32_t unfinished_net_fifo(void)
+{
+    uint32_t found = WEFT_NO_FIFO;
+
+    WEFT_EACH_IN_WARP(index, STATE->chain.nfifos) {
+        const struct fifo_end *end = &STATE->ends[index];
+        if (end->fifo.is_net && cached_head_of(end) < end->fifo.awaited_head)
+            found = index;
+    }
+    uint64_t lanes = weft_ballot(found != WEFT_NO_FIFO);
+    return lanes ? weft_shuffle(found, (uint32_t)__builtin_ctzll(lanes)) : WEFT_NO_FIFO;
+}
+
+/* One warp waits until the sends have left, or until the proxy says that it need not. */
+WEFT_INLINE void finish_net_fifos(launch_arguments *launch)
+{
+    struct weft_spin spin = { 0, 0 };
+
+    for (uint32_t index; (index = unfinished_net_fifo()) != WEFT_NO_FIFO;) {
+        if (weft_ballot(*(volatile uint32_t *)&STATE->may_end || has_failed()))
+            break;
+        poll_proxy(launch);
+        if (weft_spin_is_long(&spin))
+            report_wait(launch, last_send(index), &spin, weft_lane_index() == 0);
+        weft_sync_warp();
+    }
+    end_wait(launch, &spin);
+    WEFT_EACH_IN_WARP(index, STATE->chain.nfifos) {
+        const struct fifo_end *end = &STATE->ends[index];
+        if (end->is_used && end->fifo.is_net)
+            weft_store_relaxed((uint8_t *)launch->news_copy->news.words + end->fifo.count_at,
+                               (uint8_t)end->fifo.step);
+    }
 }
 
 WEFT_EARLY_KERNEL(weft_run_program, struct weft_program_launch, launch)
@@ -211,4 +270,9 @@ WEFT_EARLY_KERNEL(weft_run_program, struct weft_program_launch, launch)
     WEFT_EACH_IN_BLOCK(index, STATE->chain.nfifos)
         if (STATE->ends[index].is_used) /* else it may be another block's */
             finish_fifo(launch, index);
+    if (!launch->program.news_words)
+        return;
+    weft_sync_block();
+    if (weft_warp_index() == 0)
+        finish_net_fifos(launch);
 }

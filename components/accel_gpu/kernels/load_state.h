@@ -2,60 +2,25 @@
 #ifndef WEFT_GPU_KERNELS_LOAD_STATE_H
 #define WEFT_GPU_KERNELS_LOAD_STATE_H
 
-#include "accel_gpu/kernels/block_state.h"
+#include "accel_gpu/kernels/load_code.h"
 
 _Static_assert(sizeof(struct weft_program_fifo) == sizeof(weft_line), "one load fetches a FIFO");
 
-WEFT_INLINE uint32_t chain_word(launch_arguments *launch, uint32_t offset)
+WEFT_INLINE uint32_t position_in_chain(launch_arguments *launch)
 {
-    uint32_t chain = weft_block_index() / launch->program.chain_blocks;
-
-    return launch->code[(chain * sizeof(struct weft_program_chain) + offset) / 4];
+    return launch->program.nchains > 1 ? weft_block_index() % launch->program.chain_blocks
+                                       : weft_block_index();
 }
 
-/* A member of the block's chain, straight from the kernel's arguments. */
-#define OF_CHAIN(launch, member)                                                                   \
-    chain_word(launch, __builtin_offsetof(struct weft_program_chain, member))
-
-/* The 16 bytes at @p offset into the program's code. */
-WEFT_INLINE weft_line code_line(launch_arguments *launch, uint32_t offset)
+WEFT_INLINE void load_chain(launch_arguments *launch, const weft_line *place)
 {
-    uint32_t word = offset / 4;
-
-    if (launch->pinned_code)
-        return weft_load_line((const weft_line *)(launch->pinned_code + word));
-    return (weft_line)(weft_vector){ launch->code[word], launch->code[word + 1],
-                                     launch->code[word + 2], launch->code[word + 3] };
-}
-
-/* Where the block keeps its chain's code: NULL if that is too long for both places. */
-WEFT_INLINE weft_line *room_for_code(launch_arguments *launch, uint32_t bytes)
-{
-    if (bytes <= SHARED_CODE_BYTES)
-        return STATE->short_code;
-    if (bytes <= launch->code_room)
-        return (weft_line *)(launch->code_rooms + (size_t)weft_block_index() * launch->code_room);
-    return NULL;
-}
-
-WEFT_INLINE void copy_code(launch_arguments *launch, weft_line *room)
-{
-    uint32_t code_at = OF_CHAIN(launch, code_at);
-
-    WEFT_EACH_IN_BLOCK(i, OF_CHAIN(launch, code_bytes) / sizeof(weft_line))
-        room[i] = code_line(launch, code_at + i * (uint32_t)sizeof(weft_line));
-}
-
-WEFT_INLINE void load_chain(launch_arguments *launch, const weft_line *room)
-{
-    const char *code =
-        room ? (const char *)room : (const char *)launch->pinned_code + OF_CHAIN(launch, code_at);
+    const char *code = place ? (const char *)place : long_code(launch) + OF_CHAIN(launch, code_at);
 
     WEFT_EACH_IN_WARP(i, sizeof(STATE->chain) / 4)
         ((weft_word *)&STATE->chain)[i] = chain_word(launch, 4 * i);
     if (weft_lane_index() != 0)
         return;
-    STATE->position = weft_block_index() % launch->program.chain_blocks;
+    STATE->position = position_in_chain(launch);
     STATE->position_in_run = STATE->position % launch->program.width;
     STATE->fifos = (const void *)code;
     STATE->phases = (const void *)(code + OF_CHAIN(launch, phases_at));
@@ -64,10 +29,17 @@ WEFT_INLINE void load_chain(launch_arguments *launch, const weft_line *room)
     STATE->operands = (const void *)(code + OF_CHAIN(launch, operands_at));
 }
 
+/* Where the block at @p position in its chain keeps its end of a FIFO between kernels. */
+WEFT_INLINE struct weft_fifo *end_in_table(launch_arguments *launch, struct weft_program_fifo named,
+                                           uint32_t position)
+{
+    return &launch->fifos[named.index + (named.nslots ? launch->half.end_offset : 0) + position];
+}
+
 /* The blocks of a run must fill the same slot, so each begins with slot 0, whatever its step. */
 WEFT_INLINE void load_end(launch_arguments *launch, uint32_t number)
 {
-    uint32_t position = weft_block_index() % launch->program.chain_blocks;
+    uint32_t position = position_in_chain(launch);
     weft_line line =
         code_line(launch, OF_CHAIN(launch, code_at) + number * (uint32_t)sizeof(weft_line));
     struct fifo_end *end = &STATE->ends[number];
@@ -76,7 +48,7 @@ WEFT_INLINE void load_end(launch_arguments *launch, uint32_t number)
 
     __builtin_memcpy(&named, &line, sizeof(named));
     WEFT_FOR(i, sizeof(vectors) / sizeof(weft_vector))
-        vectors[i] = ((const weft_vector *)&launch->fifos[named.index + position])[i];
+        vectors[i] = ((const weft_vector *)end_in_table(launch, named, position))[i];
     WEFT_FOR(i, sizeof(vectors) / sizeof(weft_vector))
         ((weft_vector *)&end->fifo)[i] = vectors[i];
     WEFT_FOR(i, WEFT_FIFO_MAX_SLOTS)
@@ -86,10 +58,12 @@ WEFT_INLINE void load_end(launch_arguments *launch, uint32_t number)
         return;
     uint64_t run = position / launch->program.width;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    end->fifo.slots = (char *)(named.slots + run * named.nslots * named.stride);
+    end->fifo.slots =
+        (char *)(named.slots + launch->half.slot_offset + run * named.nslots * named.stride);
     end->fifo.stride = end->fifo.data_bytes = named.stride;
     end->fifo.nslots = named.nslots;
     end->fifo.slot_shift = (uint8_t)(0 - end->fifo.step);
+    end->fifo.cached_head = end->fifo.step; /* earlier programs' messages are all done */
 }
 
 WEFT_INLINE void load_call(launch_arguments *launch)
@@ -112,10 +86,9 @@ WEFT_INLINE void load_call(launch_arguments *launch)
                                                 .fp8_is_fnuz = launch->fp8_is_fnuz };
     STATE->reducers[1] = STATE->reducers[0];
     STATE->reducers[1].op = WEFT_SUM;
-    STATE->reporter = 0;
-    WEFT_FOR(i, 2)
-        if (launch->doorbells[i].at && weft_block_index() == 0 && !failed)
-            weft_store_relaxed(launch->doorbells[i].at, launch->doorbells[i].value);
+    STATE->reporter = STATE->is_polling_proxy = STATE->may_end = 0;
+    if (launch->doorbell && weft_block_index() == 0 && !failed)
+        weft_store_relaxed(launch->doorbell, launch->doorbell_value);
     STATE->failed = failed;
 }
 
@@ -125,21 +98,22 @@ WEFT_INLINE void load_call(launch_arguments *launch)
  */
 WEFT_INLINE void load_state(launch_arguments *launch)
 {
-    uint32_t code_bytes = OF_CHAIN(launch, code_bytes);
-    weft_line *room = room_for_code(launch, code_bytes);
+    weft_line *place = place_for_code(launch);
 
-    if (code_bytes <= SHARED_CODE_BYTES)
+    if (!launch->pinned_code)
         copy_code(launch, STATE->short_code);
     if (weft_warp_index() == WEFT_WARPS / 2)
-        load_chain(launch, room);
+        load_chain(launch, place);
     weft_await_stream();
+    if (launch->room)
+        fill_room(launch);
     if (weft_thread_index() == WEFT_WARPS * 5 / 8 * WEFT_WARP)
         load_call(launch);
     for (uint32_t i = WEFT_THREADS - 1 - weft_thread_index(); i < OF_CHAIN(launch, nfifos);
          i += WEFT_THREADS)
         load_end(launch, i);
-    if (room && code_bytes > SHARED_CODE_BYTES)
-        copy_code(launch, room);
+    if (launch->pinned_code && place)
+        copy_code(launch, place);
 }
 
 #endif

@@ -3,57 +3,94 @@
 #define WEFT_GPU_KERNELS_MOVE_PIECE_H
 
 #include "accel_gpu/kernels/move_ll.h"
+#include "accel_gpu/kernels/net_end.h"
 
 /* The first warps of a group get one tile more of most pieces, so the order rotates. */
 WEFT_INLINE uint32_t place_in_group(const struct warp *self)
 {
-    return self->cursor.messages ? (self->group.index + self->cursor.messages) % self->group.warps
-                                 : self->group.index;
+    uint32_t earlier = self->cursor.messages >> self->group_bits;
+
+    return earlier ? (self->group.index + earlier) % self->group.warps : self->group.index;
 }
 
-/* The lanes find out where the operands are, each for one. */
+/* The block's part of the slot of the queue's message with this @p number. */
+WEFT_INLINE char *part_of_slot(struct weft_program_operand operand, uint32_t number)
+{
+    const struct weft_fifo *fifo = &STATE->ends[operand.slot_fifo].fifo;
+    char *slot = slot_of(fifo, fifo->step + number);
+
+    return fifo->is_net ? slot + STATE->position_in_run * operand.offset : slot;
+}
+
+/* Poll a FIFO within the host a few times. A message that has come gives *data its address. */
+WEFT_INLINE enum readiness poll_peer(const struct warp *self, const struct piece *piece,
+                                     struct fifo_end *end, uint32_t tag, char **data)
+{
+    uint64_t step = end->fifo.step + self->cursor.messages;
+    enum readiness readiness;
+
+    for (uint32_t polls = polls_of(self);; weft_relax()) {
+        if (end->fifo.sends)
+            readiness = slot_is_free(end, step) ? READY : NOT_YET;
+        else
+            readiness = look_for_message(end, step, tag, data);
+        if (readiness != NOT_YET || !--polls)
+            break;
+    }
+    /* A poll queues behind the block's loads, so one warp looks for the next message now. */
+    if (readiness == READY && !end->fifo.sends && piece->has_next && !self->group_bits &&
+        place_in_group(self) == self->group.warps - 1)
+        look_ahead(end, self->cursor.messages, tag);
+    return readiness;
+}
+
+/* Each lane finds out where one operand is. The outcome is the worst that any has met. */
 WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *self,
                                          const struct piece *piece, char **pointers)
 {
     struct outcome own = { READY, 0 };
-    bool looks_ahead = piece->has_next && place_in_group(self) == self->group.warps - 1;
 
     WEFT_EACH_IN_WARP(index, piece->instruction.noperands) {
         struct weft_program_operand operand =
             STATE->operands[piece->instruction.first_operand + index];
-        enum readiness readiness = READY;
 
-        if (operand.place != WEFT_IN_SLOT)
-            pointers[index] = address_of(piece, operand);
-        for (uint32_t polls = polls_of(self); operand.fifo != WEFT_NO_FIFO; weft_relax()) {
-            struct fifo_end *end = &STATE->ends[operand.fifo];
-            uint64_t step = end->fifo.step + self->cursor.messages;
-            if (index < piece->instruction.nfrom) {
-                readiness = look_for_message(end, step, piece->instruction.tag ^ launch->signature,
-                                             &pointers[index]);
-            } else {
-                readiness = slot_is_free(end, step) ? READY : NOT_YET;
-                if (operand.place == WEFT_IN_SLOT)
-                    pointers[index] =
-                        slot_of(&end->fifo, step) +
-                        (end->fifo.is_net ? STATE->position_in_run * operand.offset : 0);
-            }
-            if (readiness != NOT_YET || !--polls)
-                break;
-        }
-        /* A poll queues behind the block's loads, so one warp looks for the next message now. */
-        if (looks_ahead && readiness == READY && operand.fifo != WEFT_NO_FIFO &&
-            index < piece->instruction.nfrom)
-            look_ahead(&STATE->ends[operand.fifo], self->cursor.messages,
-                       piece->instruction.tag ^ launch->signature);
-        own = readiness > own.readiness ? (struct outcome){ readiness, index } : own;
+        pointers[index] = operand.place == WEFT_IN_SLOT
+                              ? part_of_slot(operand, self->cursor.messages)
+                              : address_of(piece, operand);
+        if (operand.fifo == WEFT_NO_FIFO)
+            continue;
+        struct fifo_end *end = &STATE->ends[operand.fifo];
+        enum readiness readiness;
+        if (end->fifo.is_net)
+            readiness =
+                net_is_ready(end, end->fifo.step + self->cursor.messages) ? READY : AWAITS_PROXY;
+        else
+            readiness = poll_peer(self, piece, end, piece->instruction.tag ^ launch->signature,
+                                  &pointers[index]);
+        if (readiness > own.readiness)
+            own = (struct outcome){ readiness, index };
     }
+    if (!weft_ballot(own.readiness != READY))
+        return own;
     uint64_t lanes = weft_ballot(own.readiness == OTHER_TAG);
-    enum readiness worst = lanes ? OTHER_TAG : NOT_YET;
-    lanes = lanes ? lanes : weft_ballot(own.readiness == NOT_YET);
     if (!lanes)
-        return (struct outcome){ READY, 0 };
-    return (struct outcome){ worst, weft_shuffle(own.operand, (uint32_t)__builtin_ctzll(lanes)) };
+        lanes = weft_ballot(own.readiness == AWAITS_PROXY);
+    if (!lanes)
+        lanes = weft_ballot(own.readiness == NOT_YET);
+    uint32_t lane = (uint32_t)__builtin_ctzll(lanes);
+    return (struct outcome){ (enum readiness)weft_shuffle(own.readiness, lane),
+                             weft_shuffle(own.operand, lane) };
+}
+
+WEFT_INLINE struct outcome await_operands(launch_arguments *launch, struct warp *self,
+                                          const struct piece *piece, char **pointers)
+{
+    for (uint32_t polls = polls_of(self);; polls--) {
+        struct outcome outcome = find_operands(launch, self, piece, pointers);
+        if (outcome.readiness != AWAITS_PROXY || !polls)
+            return outcome;
+        poll_proxy(launch);
+    }
 }
 
 /*
@@ -78,7 +115,11 @@ WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, b
             give_slot_back(end, step);
             continue;
         }
-        if (has_moved)
+        if (!has_moved)
+            weft_fence_earlier_kernels();
+        else if (end->fifo.is_net && !end->fifo.is_pinned)
+            weft_fence_device();
+        else
             weft_fence_release();
         post_header(end, step, instruction->tag ^ launch->signature,
                     needs_address ? STATE->pointers[weft_warp_index()][index] : NULL);
@@ -114,11 +155,13 @@ WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self
         return send_ll(launch, self, piece);
     if (piece->instruction.opcode >= WEFT_OPCODE_RECV_LL)
         return receive_ll(launch, self, piece);
-    struct outcome outcome = find_operands(launch, self, piece, pointers);
+    struct outcome outcome = await_operands(launch, self, piece, pointers);
     if (outcome.readiness != READY)
         return outcome;
-    if (piece->instruction.awaits_data)
+    if (piece->instruction.awaits_data) {
+        weft_fence_block(); /* another warp may have made the poll */
         weft_acquire_polled();
+    }
     /* The warp parks its state in shared memory, since moving data needs all the registers. */
     STATE->warps[weft_warp_index()] = *self;
     weft_sync_warp();

@@ -15,6 +15,7 @@ struct weft_gpu_executor {
     struct weft_proxy_thread thread;
 
     /* For the thread that makes the calls. */
+    uint64_t programs; /* that have been given a number */
     struct weft_builder builder;
     struct weft_p2p_compiler p2p;
     struct weft_program_cache cache;

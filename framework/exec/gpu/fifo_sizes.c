@@ -15,19 +15,21 @@
 #define MOST_NET_SLICE_BYTES (128U << 10)
 #define SLICES_PER_NET_MESSAGE 4 /* of the longest kind */
 
-/* Each block's. A chain of a collective may have a few instructions for every sixteenth rank. */
-#define CODE_ROOM_BYTES (60U << 10)
-#define CODE_BYTES_PER_RANK 16U
+/* Each chain of a collective may have a few instructions for every sixteenth rank. */
+#define LARGE_ROOM_BYTES MIB
+#define CODE_BYTES_PER_RANK 256U
 
 static const struct {
-    uint32_t thirds;     /* of gpu.fifo_bytes */
-    uint32_t net_ends;   /* in each direction */
-    size_t net_bytes[2]; /* by whether they send */
+    uint32_t thirds; /* of gpu.fifo_bytes */
+
+    /* Of one half of the net's pool, in one direction. */
+    uint32_t net_ends;
+    size_t net_bytes;
 } traffics[WEFT_GPU_TRAFFICS] = {
     [WEFT_TRAFFIC_COLLECTIVE] = { .thirds = 2,
-                                  .net_ends = WEFT_COLLECTIVE_NET_ENDS,
-                                  .net_bytes = { 12 * MIB, 12 * MIB } },
-    [WEFT_TRAFFIC_P2P] = { .thirds = 1, .net_ends = 32, .net_bytes = { 8 * MIB, 4 * MIB } },
+                                  .net_ends = WEFT_MAX_NET_ENDS,
+                                  .net_bytes = 8 * MIB },
+    [WEFT_TRAFFIC_P2P] = { .thirds = 1, .net_ends = 32, .net_bytes = 4 * MIB },
 };
 
 static struct weft_fifo_shape local_shape(size_t bytes, uint32_t most)
@@ -60,17 +62,19 @@ static void size_net_fifos(struct weft_fifos *fifos, uint32_t most, bool has_net
 {
     fifos->net_message_bytes = (size_t)SLICES_PER_NET_MESSAGE * most;
     fifos->net_slice_bytes = MIN(most, MOST_NET_SLICE_BYTES);
-    fifos->count = (uint32_t)(fifos->local_ranks * 2 * WEFT_GPU_TRAFFICS * fifos->blocks);
+    fifos->has_net = has_net;
+    fifos->local_ends = (uint32_t)(fifos->local_ranks * 2 * WEFT_GPU_TRAFFICS * fifos->blocks);
+    fifos->count = fifos->local_ends;
     for (int traffic = 0; traffic < WEFT_GPU_TRAFFICS; traffic++) {
         for (int sends = 0; sends < 2; sends++) {
             struct weft_net_pool *pool = &fifos->pools[traffic][sends];
             size_t bytes =
-                traffics[traffic].net_bytes[sends] / MOST_NET_SLICE_BYTES * fifos->net_slice_bytes;
+                traffics[traffic].net_bytes / MOST_NET_SLICE_BYTES * fifos->net_slice_bytes;
 
             *pool = (struct weft_net_pool){ .first = fifos->count,
                                             .count = has_net ? traffics[traffic].net_ends : 0,
                                             .bytes = MAX(bytes, MIB) };
-            fifos->count += pool->count;
+            fifos->count += 2 * pool->count;
         }
     }
     /* Every block loads an end of each FIFO of its chain, whether it uses that or not. */
@@ -95,18 +99,16 @@ void weft_fifos_size(struct weft_fifos *fifos, const struct weft_core_config *co
         roundup(MIN(config->scratch_bytes, MAX(share, config->message_bytes)), GRAIN);
 
     size_net_fifos(fifos, most, net_peers > 0);
-    fifos->code_room[WEFT_TRAFFIC_P2P] = CODE_ROOM_BYTES;
-    fifos->code_room[WEFT_TRAFFIC_COLLECTIVE] =
-        CODE_ROOM_BYTES + CODE_BYTES_PER_RANK * (uint32_t)MAX(net_peers - 1024, 0);
+    fifos->large_room_bytes[WEFT_TRAFFIC_P2P] = LARGE_ROOM_BYTES;
+    fifos->large_room_bytes[WEFT_TRAFFIC_COLLECTIVE] =
+        LARGE_ROOM_BYTES + CODE_BYTES_PER_RANK * (size_t)MAX(net_peers - 1024, 0);
 }
 
 size_t weft_fifos_private_bytes(const struct weft_fifos *fifos)
 {
-    size_t code_room =
-        fifos->code_room[WEFT_TRAFFIC_COLLECTIVE] + fifos->code_room[WEFT_TRAFFIC_P2P];
-
-    return weft_fifos_scratch_bytes(fifos) +
-           (fifos->pools[0][0].count ? WEFT_PLAN_WORKSPACE_BYTES : 0) +
-           (size_t)fifos->blocks * code_room + fifos->count * sizeof(struct weft_fifo) +
-           sizeof(*fifos->failed);
+    return weft_fifos_scratch_bytes(fifos) + (fifos->has_net ? WEFT_PLAN_WORKSPACE_BYTES : 0) +
+           weft_fifos_room_bytes(fifos, WEFT_TRAFFIC_COLLECTIVE) +
+           weft_fifos_room_bytes(fifos, WEFT_TRAFFIC_P2P) +
+           WEFT_NEWS_COUNT * sizeof(struct weft_news_copy) +
+           fifos->count * sizeof(struct weft_fifo) + sizeof(*fifos->failed);
 }

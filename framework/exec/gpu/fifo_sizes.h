@@ -3,8 +3,8 @@
 
 #include "exec/gpu/fifos.h"
 
-#define WEFT_COLLECTIVE_NET_ENDS 512U /* in each direction */
-#define WEFT_FIFO_CONTROL_BYTES 256   /* a cache line for the headers, and one for the head */
+#define WEFT_NEWS_COUNT (2UL * WEFT_GPU_TRAFFICS)
+#define WEFT_FIFO_CONTROL_BYTES 256 /* a cache line for the headers, and one for the head */
 
 /**
  * Fill in the blocks, shapes, pools' places and byte counts from the settings, for a rank with
@@ -29,6 +29,11 @@ static inline char *weft_fifos_workspace(const struct weft_fifos *fifos)
     return fifos->scratch + weft_fifos_scratch_bytes(fifos);
 }
 
+static inline size_t weft_fifos_room_bytes(const struct weft_fifos *fifos, int traffic)
+{
+    return WEFT_SMALL_ROOMS * WEFT_SMALL_ROOM_BYTES + fifos->large_room_bytes[traffic];
+}
+
 /** The one allocation that has the scratch, the workspace, the rooms for code and the table. */
 size_t weft_fifos_private_bytes(const struct weft_fifos *fifos);
 
@@ -41,8 +46,8 @@ static inline uint32_t weft_spare_fifos(const struct weft_fifos *fifos)
 /** The slots of the pools that send, or of those that receive. */
 static inline size_t weft_fifos_net_bytes(const struct weft_fifos *fifos, bool sends)
 {
-    return fifos->pools[WEFT_TRAFFIC_COLLECTIVE][sends].bytes +
-           fifos->pools[WEFT_TRAFFIC_P2P][sends].bytes;
+    return 2 * (fifos->pools[WEFT_TRAFFIC_COLLECTIVE][sends].bytes +
+                fifos->pools[WEFT_TRAFFIC_P2P][sends].bytes);
 }
 
 #endif

@@ -6,6 +6,7 @@
 #include "memory/window.h"
 
 #define MOST_LOCAL_RANKS 72 /* a chain names two FIFOs for each, and some for the net */
+#define NET_LINE_BYTES 64UL
 #define HEAD_OFFSET (WEFT_FIFO_CONTROL_BYTES / 2)
 
 static weft_status reserve(struct weft_comm *comm, struct weft_fifos *fifos, enum weft_space space,
@@ -152,32 +153,43 @@ static struct weft_fifo end_of(struct weft_fifo_shape shape, char *headers, char
                                .slots = slots,
                                .stride = shape.data_bytes + shape.ll_bytes,
                                .data_bytes = shape.data_bytes,
-                               .nslots = shape.nslots,
+                               .nslots = (uint16_t)shape.nslots,
                                .sends = sends };
+}
+
+/* Each end has a pinned line after the news, to which the kernel writes its headers or its head. */
+static void make_net_ends(struct weft_fifos *fifos, const struct weft_net_pool *pool, bool sends)
+{
+    char *lines = (char *)(fifos->news + WEFT_NEWS_COUNT);
+
+    for (uint32_t i = 0; i < 2 * pool->count; i++) {
+        uint64_t *line = (uint64_t *)(lines + (pool->first + i) * NET_LINE_BYTES);
+
+        fifos->ends[pool->first + i] =
+            (struct weft_fifo){ .headers = line,
+                                .head = line,
+                                .count_at = (uint16_t)WEFT_COUNT_AT(i % pool->count, sends),
+                                .sends = sends,
+                                .is_pinned = !fifos->net_memory[sends],
+                                .is_net = true };
+    }
 }
 
 static weft_status make_net_fifos(struct weft_comm *comm, struct weft_fifos *fifos)
 {
-    uint32_t first = fifos->pools[0][0].first;
+    size_t control_bytes = WEFT_NEWS_COUNT * sizeof(*fifos->news) + fifos->count * NET_LINE_BYTES;
 
     weft_status status =
-        reserve(comm, fifos, WEFT_SPACE_PINNED,
-                (size_t)(fifos->count - first) * WEFT_FIFO_CONTROL_BYTES, &fifos->net_control);
+        reserve(comm, fifos, WEFT_SPACE_PINNED, control_bytes, &fifos->net_control);
+    fifos->news = (struct weft_news *)fifos->net_control;
     for (int sends = 0; sends < 2 && status == WEFT_OK; sends++) {
         status = make_net_data(comm, fifos, sends);
         char *memory = fifos->net_data[sends];
         for (int traffic = 0; traffic < WEFT_GPU_TRAFFICS && status == WEFT_OK; traffic++) {
             struct weft_net_pool *pool = &fifos->pools[traffic][sends];
             pool->memory = memory;
-            memory += pool->bytes;
-            for (uint32_t i = pool->first; i < pool->first + pool->count; i++) {
-                char *control = fifos->net_control + (size_t)(i - first) * WEFT_FIFO_CONTROL_BYTES;
-                fifos->ends[i] = (struct weft_fifo){ .headers = (uint64_t *)control,
-                                                     .head = (uint64_t *)(control + HEAD_OFFSET),
-                                                     .sends = sends,
-                                                     .is_pinned = true,
-                                                     .is_net = true };
-            }
+            memory += 2 * pool->bytes;
+            make_net_ends(fifos, pool, sends);
         }
     }
     return status;
@@ -220,7 +232,7 @@ static void make_local_fifos(const struct weft_comm *comm, struct weft_fifos *fi
     }
 }
 
-static weft_status make_table(struct weft_comm *comm, struct weft_fifos *fifos, int net_peers)
+static weft_status make_table(struct weft_comm *comm, struct weft_fifos *fifos)
 {
     size_t table_bytes = fifos->count * sizeof(struct weft_fifo);
     size_t bytes = weft_fifos_private_bytes(fifos);
@@ -231,18 +243,19 @@ static weft_status make_table(struct weft_comm *comm, struct weft_fifos *fifos, 
     for (int peer = 0; peer < comm->layout.nranks; peer++)
         if (fifos->peers[peer].path != WEFT_PATH_NET)
             make_local_fifos(comm, fifos, peer);
-    weft_status status = net_peers ? make_net_fifos(comm, fifos) : WEFT_OK;
+    weft_status status = fifos->has_net ? make_net_fifos(comm, fifos) : WEFT_OK;
     if (status == WEFT_OK)
         status = reserve(comm, fifos, WEFT_SPACE_EXCHANGE, bytes, &fifos->scratch);
     if (status != WEFT_OK)
         return status;
 
-    char *next = weft_fifos_workspace(fifos) + (net_peers ? WEFT_PLAN_WORKSPACE_BYTES : 0);
+    char *next = weft_fifos_workspace(fifos) + (fifos->has_net ? WEFT_PLAN_WORKSPACE_BYTES : 0);
     for (int traffic = 0; traffic < WEFT_GPU_TRAFFICS; traffic++) {
         fifos->code_rooms[traffic] = next;
-        next += (size_t)fifos->blocks * fifos->code_room[traffic];
+        next += weft_fifos_room_bytes(fifos, traffic);
     }
-    fifos->table = (struct weft_fifo *)next;
+    fifos->news_copies = (struct weft_news_copy *)next;
+    fifos->table = (struct weft_fifo *)(fifos->news_copies + WEFT_NEWS_COUNT);
     fifos->failed = (uint32_t *)(fifos->table + fifos->count);
     return comm->accel.memory->upload(comm->accel.context, fifos->table, fifos->ends, table_bytes);
 }
@@ -265,12 +278,24 @@ weft_status weft_fifos_open(struct weft_comm *comm, struct weft_fifos **made)
         return status;
     int net_peers = survey_nics(comm, fifos);
     weft_fifos_size(fifos, config, blocks, net_peers);
-    status = make_table(comm, fifos, net_peers);
+    status = make_table(comm, fifos);
     if (status == WEFT_OK)
         weft_log(WEFT_LOG_INFO,
                  "programs have %d blocks, slots of %u bytes, and %zu bytes on the GPU",
                  fifos->blocks, fifos->local->data_bytes, fifos->device_bytes);
     return status;
+}
+
+struct weft_code_room *weft_room_for(const struct weft_fifos *fifos, enum weft_traffic traffic,
+                                     uint64_t program_number, size_t bytes)
+{
+    size_t needed = sizeof(struct weft_code_room) + bytes;
+    size_t number =
+        needed <= WEFT_SMALL_ROOM_BYTES ? program_number % WEFT_SMALL_ROOMS : WEFT_SMALL_ROOMS;
+
+    if (needed > fifos->large_room_bytes[traffic])
+        return NULL;
+    return (struct weft_code_room *)(fifos->code_rooms[traffic] + number * WEFT_SMALL_ROOM_BYTES);
 }
 
 weft_status weft_fifos_balance(const struct weft_comm *comm, const struct weft_fifos *fifos,
@@ -283,7 +308,7 @@ weft_status weft_fifos_balance(const struct weft_comm *comm, const struct weft_f
     weft_status status = comm->accel.memory->download(comm->accel.context, ends, fifos->table,
                                                       fifos->count * sizeof(*ends));
     *balance = 0;
-    for (uint32_t i = 0; i < fifos->pools[0][0].first; i++)
+    for (uint32_t i = 0; i < fifos->local_ends; i++)
         *balance += ends[i].sends ? (int64_t)ends[i].step : -(int64_t)ends[i].step;
     free(ends);
     return status;

@@ -12,9 +12,11 @@
 
 #include "transfer/link.h"
 
-#define WEFT_MAX_PROGRAM_BLOCKS 32
+#define WEFT_MAX_PROGRAM_BLOCKS 64
 #define WEFT_SLICES_PER_WAVE 2 /* of a block, so that one moves while the other is awaited */
 #define WEFT_GPU_TRAFFICS 2    /* WEFT_TRAFFIC_COLLECTIVE and WEFT_TRAFFIC_P2P */
+#define WEFT_SMALL_ROOMS 16
+#define WEFT_SMALL_ROOM_BYTES ((size_t)16 << 10)
 
 enum weft_path {
     WEFT_PATH_NET,
@@ -32,6 +34,7 @@ struct weft_gpu_peer {
     int local_rank;
 };
 
+/** The first half of a pool. The second is as large, and follows it in the table and in memory. */
 struct weft_net_pool {
     uint32_t first, count; /* its ends, in the table */
     char *memory;          /* for slots */
@@ -48,25 +51,29 @@ struct weft_fifos {
     size_t net_slice_bytes;              /* the most in a slice that is a message by itself */
     size_t local_bytes;                  /* of the FIFOs that a rank receives in */
 
+    bool has_net; /* some peer is reached by a net; else the pools have no ends */
     struct weft_net_pool pools[WEFT_GPU_TRAFFICS][2]; /* by whether they send */
     bool has_refusals; /* by the driver, of mappings that the placement had allowed */
 
     /* As weft_memory_of_nics() gives it, for all peers that a net reaches. */
     unsigned net_memory[2];
 
-    struct weft_fifo *ends; /* the host's copy of the table, whose steps are the proxy's */
+    struct weft_fifo *ends; /* the CPU's copy of the table, as it was made */
     uint32_t count;
+    uint32_t local_ends; /* those of the FIFOs within the host, which come first */
 
     /* On the GPU. */
     struct weft_fifo *table;
     uint32_t *failed;
     char *scratch;
-    char *code_rooms[WEFT_GPU_TRAFFICS]; /* as in struct weft_program_launch */
-    uint32_t code_room[WEFT_GPU_TRAFFICS];
+    struct weft_news_copy *news_copies;  /* by traffic and half */
+    char *code_rooms[WEFT_GPU_TRAFFICS]; /* WEFT_SMALL_ROOMS, and then a large one */
+    size_t large_room_bytes[WEFT_GPU_TRAFFICS];
     size_t device_bytes; /* all that the rank holds there for these */
 
     struct weft_window *window; /* of the FIFOs that peers on this host write to; or NULL */
     char *net_control, *net_data[2];
+    struct weft_news *news; /* at the start of net_control; by traffic and half */
     struct weft_registration *net_registrations[2];
     void **segments; /* of pinned shared memory, by rank */
     struct weft_gpu_peer peers[];
@@ -92,6 +99,25 @@ static inline const char *weft_path_name(const struct weft_fifos *fifos, int pee
 
     return names[fifos->peers[peer].path];
 }
+
+static inline struct weft_pool_half weft_pool_half(const struct weft_fifos *fifos,
+                                                   enum weft_traffic traffic, uint32_t half)
+{
+    const struct weft_net_pool *pool = fifos->pools[traffic]; /* both directions are alike */
+
+    return (struct weft_pool_half){ .end_offset = half * pool->count,
+                                    .slot_offset = half * (uint32_t)pool->bytes };
+}
+
+/** Of the news and of their copies. */
+static inline size_t weft_news_index(enum weft_traffic traffic, uint32_t half)
+{
+    return 2 * (size_t)traffic + half;
+}
+
+/** Where on the GPU a long program is kept; NULL if nowhere. Several may take turns there. */
+struct weft_code_room *weft_room_for(const struct weft_fifos *fifos, enum weft_traffic traffic,
+                                     uint64_t program_number, size_t bytes);
 
 /** Where in the table block 0's end of a FIFO within the host is. */
 static inline uint32_t weft_local_fifo(const struct weft_fifos *fifos, int peer,

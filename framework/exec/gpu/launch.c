@@ -15,8 +15,6 @@ static void prepare(const struct weft_task *task, struct weft_program_launch *la
     launch->fifos = gpu->fifos->table;
     launch->failed = gpu->fifos->failed;
     launch->scratch = gpu->fifos->scratch;
-    launch->code_room = gpu->fifos->code_room[weft_traffic_of(task)];
-    launch->code_rooms = gpu->fifos->code_rooms[weft_traffic_of(task)];
     launch->reports = gpu->reports[weft_traffic_of(task)];
     launch->is_collective = weft_call_is_collective(call);
     launch->send = call->send;
@@ -41,15 +39,23 @@ static weft_status run(const struct weft_comm *comm, struct weft_program_launch 
 static weft_status run_pass(const struct weft_task *task, struct weft_kept_program *program,
                             weft_stream stream, struct weft_graph *graph)
 {
+    struct weft_gpu_executor *gpu = task->comm->gpu;
     struct weft_program_launch launch;
     weft_status status = WEFT_OK;
 
     prepare(task, &launch);
     launch.program = program->program;
     launch.pinned_code = program->pinned_code;
+    launch.shares_polls = program->blocks > 1;
+    if (!program->number)
+        program->number = ++gpu->programs;
+    launch.program_number = program->number;
+    if (program->pinned_code)
+        launch.room = weft_room_for(gpu->fifos, weft_traffic_of(task), program->number,
+                                    program->program.bytes);
     memcpy(launch.code, program->code, WEFT_LAUNCH_CODE_BYTES(&launch));
     if (program->pinned_code || program->net_count)
-        status = weft_jobs_add(&task->comm->gpu->jobs, task, program, graph, &launch);
+        status = weft_jobs_add(&gpu->jobs, task, program, graph, &launch);
     if (status == WEFT_OK)
         status = run(task->comm, &launch, program->blocks, stream);
     return status;

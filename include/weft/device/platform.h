@@ -33,6 +33,7 @@ typedef uint64_t weft_line __attribute__((vector_size(16), may_alias));
  * one's place weft_load_once()                            of a vector that the cache need not keep
  * weft_fence_release()                        before a flag that speaks for earlier stores; it does
  *                                             all that weft_fence_block() does too
+ * weft_fence_device()                         the same, if only this GPU or a NIC reads them
  * weft_fence_earlier_kernels()                the same, for one that speaks only for the stores of
  *                                             the stream's earlier kernels
  * weft_fence_block()                          the same, for a flag that only the block reads; and
@@ -89,6 +90,7 @@ WEFT_INLINE void weft_fence_release(void)
 
 /* HIP ends a kernel with a release that reaches only its own GPU. */
 #define weft_fence_earlier_kernels() weft_fence_release()
+#define weft_fence_device() weft_fence_release()
 
 /* A wave's own stores must be out before another wave's fence can speak for them. */
 WEFT_INLINE void weft_fence_block(void)
@@ -123,6 +125,7 @@ WEFT_INLINE void weft_sync_warp(void)
 #define weft_store_relaxed(to, value) (*(volatile __typeof__(*(to)) *)(to) = (value))
 #define weft_fence_release() __asm__ volatile("fence.acq_rel.sys;" ::: "memory")
 #define weft_fence_earlier_kernels() (void)0
+#define weft_fence_device() __asm__ volatile("fence.acq_rel.gpu;" ::: "memory") /* NICs read L2 */
 #define weft_fence_block() __asm__ volatile("fence.acq_rel.cta;" ::: "memory")
 #define weft_shuffle(value, lane)                                                                  \
     (uint32_t) __nvvm_shfl_sync_idx_i32(~0U, (int)(value), (int)(lane), WEFT_WARP - 1)
@@ -206,6 +209,7 @@ WEFT_INLINE uint64_t weft_ticks(void)
 #define weft_load_relaxed(from) __atomic_load_n(from, __ATOMIC_ACQUIRE)
 #define weft_store_relaxed(to, value) __atomic_store_n(to, value, __ATOMIC_RELEASE)
 #define weft_fence_release() (void)0
+#define weft_fence_device() weft_fence_release()
 #define weft_fence_earlier_kernels() (void)0
 #define weft_fence_block() (void)0
 #define weft_poll(from) weft_load_relaxed(from)

@@ -28,6 +28,7 @@
     ((weft_line){ weft_poll((const uint64_t *)(from)), weft_poll((const uint64_t *)(from) + 1) })
 #define weft_acquire_polled() model_acquire_polled(SITE)
 #define weft_fence_release() model_fence_release(SITE)
+#define weft_fence_device() weft_fence_release()
 #define weft_fence_earlier_kernels() model_fence_earlier_kernels(SITE)
 #define weft_fence_block() model_fence_block(SITE)
 

@@ -5,6 +5,9 @@
 #define OPERAND_INDEX_MASK ((1U << 29) - 1)
 #define CODE_ALIGNMENT 16UL
 #define LONG_WORK_BYTES (512 << 10)
+#define MANY_PIECES 8
+#define SHORT_PIECE_THREADS 256 /* a longer piece takes much longer than its fence */
+#define THREADS_MASK ((1U << 30) - 1)
 #define LAST(array) ((array).items[(array).count - 1])
 #define BYTES_OF(array) ((array).count * sizeof(*(array).items))
 
@@ -111,15 +114,21 @@ void weft_builder_add(struct weft_builder *builder, struct weft_instruction inst
 
     struct weft_program_queue *queue = &LAST(builder->queues);
     queue->end = (uint32_t)builder->instructions.count;
-    queue->threads = MAX(queue->threads, threads_for(&instruction));
+    queue->threads = MAX((uint32_t)queue->threads, threads_for(&instruction)) & THREADS_MASK;
 
     uint64_t slices = roundup(weft_slices_of(&instruction), (uint64_t)builder->program.width);
-    builder->blocks =
-        MAX(builder->blocks, instruction.first_block + (int)MIN(instruction.blocks, slices));
+    int chain_end = (builder->program.nchains + 1) * builder->program.chain_blocks;
+    int end = instruction.first_block + (int)MIN(instruction.blocks, slices);
+    builder->blocks = MAX(builder->blocks, MIN(end, chain_end));
 }
 
-void weft_builder_add_net(struct weft_builder *builder, struct weft_net_operand operand)
+void weft_builder_add_net(struct weft_builder *builder, const struct weft_fifos *fifos,
+                          struct weft_net_operand operand)
 {
+    uint32_t last_end = operand.fifo.index + operand.instruction.blocks - 1U;
+
+    builder->program.news_words =
+        MAX(builder->program.news_words, fifos->ends[last_end].count_at / 8U + 1);
     if (WEFT_RESERVE(builder->net, 1))
         builder->net.items[builder->net.count++] = operand;
     else
@@ -156,8 +165,40 @@ static uint32_t move_signals_to_front(struct weft_program_queue *queues, uint32_
     return signals;
 }
 
+/* The most that a block has of the queue in one wave. */
+static uint64_t pieces_of(const struct weft_builder *builder,
+                          const struct weft_program_queue *queue, uint32_t slices_per_wave)
+{
+    uint64_t pieces = 0;
+
+    for (uint32_t i = queue->first; i < queue->end; i++) {
+        const struct weft_instruction *each = &builder->instructions.items[i];
+        uint64_t slices = MIN(howmany(weft_slices_of(each), each->blocks), slices_per_wave);
+        pieces += slices * (each->count ? howmany(MIN(each->count, each->slice), each->piece) : 1);
+    }
+    return pieces;
+}
+
+/*
+ * A piece's poll, loads and fence each take a round trip, during which its warps can do nothing
+ * else. So warps that one piece would leave idle take the next. In a long row of short pieces, that
+ * is even worth giving each piece fewer.
+ */
+static void form_groups(struct weft_program_queue *queue, uint64_t pieces)
+{
+    uint32_t threads = (uint32_t)(queue->end_share - queue->first_share) * WEFT_BLOCK_THREADS;
+    uint32_t needed = queue->threads;
+    uint64_t groups = needed ? (threads / WEFT_ALL_SHARES + 1) / needed : 1;
+
+    if (needed && needed <= SHORT_PIECE_THREADS && pieces >= MANY_PIECES)
+        groups = WEFT_FIFO_MAX_SLOTS;
+    groups = MIN(groups, pieces);
+    queue->group_bits = groups >= 4 ? 2 : groups >= 2;
+}
+
 /* Each queue gets a share of the block's warps, by its part of the phase's work. */
-static void share_warps(struct weft_builder *builder, struct weft_program_phase *phase)
+static void share_warps(struct weft_builder *builder, struct weft_program_phase *phase,
+                        uint32_t slices_per_wave)
 {
     struct weft_program_queue *queues = builder->queues.items + phase->first_queue;
     uint32_t signals = move_signals_to_front(queues, phase->nqueues);
@@ -172,6 +213,7 @@ static void share_warps(struct weft_builder *builder, struct weft_program_phase 
     for (uint32_t i = 0; i < phase->nqueues && total > 0; i++) {
         queues[i].first_share = i ? queues[i - 1].end_share : 0;
         queues[i].end_share = (uint16_t)(work_up_to[i] / total * WEFT_ALL_SHARES);
+        form_groups(&queues[i], pieces_of(builder, &queues[i], slices_per_wave));
     }
 }
 
@@ -197,7 +239,7 @@ void weft_builder_end_chain(struct weft_builder *builder, uint32_t waves, uint32
     struct weft_program_chain *chain = &builder->chains[builder->program.nchains++];
 
     for (size_t i = 0; i < builder->phases.count; i++)
-        share_warps(builder, &builder->phases.items[i]);
+        share_warps(builder, &builder->phases.items[i], slices_per_wave);
     *chain = (struct weft_program_chain){ .code_at = (uint32_t)builder->code.count,
                                           .nfifos = builder->nfifos,
                                           .nphases = (uint32_t)builder->phases.count,

@@ -56,7 +56,8 @@ bool weft_builder_has_room(const struct weft_builder *builder, size_t queues);
 
 void weft_builder_add(struct weft_builder *builder, struct weft_instruction instruction,
                       const struct weft_program_operand *operands);
-void weft_builder_add_net(struct weft_builder *builder, struct weft_net_operand operand);
+void weft_builder_add_net(struct weft_builder *builder, const struct weft_fifos *fifos,
+                          struct weft_net_operand operand);
 
 /** Drop the current chain's instructions. */
 void weft_builder_clear_chain(struct weft_builder *builder);

@@ -10,6 +10,13 @@
 #define MAX_NET_BLOCKS 16
 #define MAX_NET_FIFOS 16U /* in each direction */
 
+/* For a group that only sends or only receives within the host. */
+#define BYTES_PER_WAITING_BLOCK (64 << 10)
+#define FEWEST_WAITING_BLOCKS 2U
+#define MOST_FOLDED_QUEUES 16U
+#define SLOW_LINK_MBITS 600000 /* above PCIe 5's 16 lanes, and below any NVLink */
+#define SLOW_LINK_BLOCKS 8U
+
 struct compilation {
     struct weft_comm *comm;
     const struct weft_fifos *fifos;
@@ -94,12 +101,15 @@ static bool add_flow(const struct compilation *self, const struct weft_gpu_flow 
 
     if (is_ll)
         instruction.opcode = flow->sends ? WEFT_OPCODE_SEND_LL : WEFT_OPCODE_RECV_LL;
-    if (in_place && flow->sends) {
+    if (in_place) {
         slot.place = WEFT_AT_ADDRESS;
         slot.offset = data.offset + shift;
+    }
+    if (in_place && flow->sends) {
+        slot.header_goes_first = true;
         instruction.nto = 0;
     }
-    slot.header_goes_first = in_place && flow->sends;
+    slot.slot_fifo = slot.fifo;
     weft_builder_add(
         self->builder, instruction,
         (struct weft_program_operand[]){ flow->sends ? data : slot, flow->sends ? slot : data });
@@ -186,7 +196,7 @@ static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *
             .stream = 2 * flow->stream + flow->sends,
             .offset = (uintptr_t)flow->task->call.recv,
         };
-        operand.instruction.first_block = (uint8_t)first_block;
+        operand.instruction.first_block = (int8_t)first_block;
         operand.instruction.blocks = (uint8_t)blocks;
         if (flow == flows || number != flow[-1].stream / layout.streams_per_fifo)
             weft_builder_begin_queue(self->builder);
@@ -195,7 +205,7 @@ static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *
         operand.place = in_place ? WEFT_AT_ADDRESS : WEFT_IN_SLOT;
         operand.fifo.index += (uint16_t)first_block;
         operand.fifo.slots += first_block * end_bytes;
-        weft_builder_add_net(self->builder, operand);
+        weft_builder_add_net(self->builder, self->fifos, operand);
     }
 }
 
@@ -224,6 +234,75 @@ static weft_status list_flows(struct weft_p2p_compiler *compiler, const struct c
     return WEFT_OK;
 }
 
+static bool has_slow_link(const struct compilation *self, int peer)
+{
+    const struct weft_location *locations = self->comm->layout.location_of;
+    int mbits = locations ? locations[self->comm->layout.rank].peer_mbits : 0;
+
+    return self->fifos->peers[peer].path == WEFT_PATH_SHARED || (mbits && mbits < SLOW_LINK_MBITS);
+}
+
+/*
+ * A group that goes only one way may be posted long before its partner, and each of its blocks
+ * holds a whole multiprocessor meanwhile. Several such could keep out the very kernel that their
+ * partners wait for. So it gets no more blocks than its data needs, and each block serves the FIFOs
+ * of several. The peer need not know.
+ */
+static uint32_t blocks_for_flows(const struct compilation *self, const struct weft_gpu_flow *flows,
+                                 size_t count)
+{
+    uint32_t all = (uint32_t)self->fifos->blocks;
+    uint64_t slices = 0;
+    size_t bytes = 0;
+    size_t peers = 0;
+    bool is_slow = true;
+
+    for (const struct weft_gpu_flow *flow = flows; flow < flows + count; flow++) {
+        if (flow->is_net || flow->sends != flows->sends)
+            return all;
+        struct weft_instruction instruction = local_instruction(self->fifos, &flow->task->call);
+        slices = MAX(slices, MIN(weft_slices_of(&instruction), all));
+        bytes += instruction.count * instruction.size;
+        peers += flow == flows || flow->distance != flow[-1].distance;
+        is_slow = is_slow && has_slow_link(self, flow->task->call.peer);
+    }
+    size_t blocks = MAX(howmany(bytes, BYTES_PER_WAITING_BLOCK), FEWEST_WAITING_BLOCKS);
+    if (is_slow)
+        blocks = MIN(blocks, SLOW_LINK_BLOCKS * peers);
+    blocks = MAX(blocks, howmany(slices, MAX(MOST_FOLDED_QUEUES / MAX(peers, 1), 1)));
+    return (uint32_t)MIN(blocks, all);
+}
+
+/* The flows are those of one peer and direction. Each FIFO that a block serves is a queue. */
+static void add_local_flows(const struct compilation *self, const struct weft_gpu_flow *flows,
+                            size_t count)
+{
+    uint32_t index =
+        weft_local_fifo(self->fifos, flows->task->call.peer, WEFT_TRAFFIC_P2P, flows->sends);
+
+    for (int first = 0; first < self->fifos->blocks; first += self->builder->program.chain_blocks) {
+        size_t before = self->builder->instructions.count;
+
+        weft_builder_begin_queue(self->builder);
+        for (const struct weft_gpu_flow *flow = flows; flow < flows + count; flow++) {
+            struct weft_instruction instruction = local_instruction(self->fifos, &flow->task->call);
+            instruction.first_block = (int8_t)-first;
+            if ((uint64_t)first < weft_slices_of(&instruction))
+                add_flow(
+                    self, flow, instruction,
+                    (struct weft_program_fifo){ .index = (uint16_t)(index + (uint32_t)first) });
+        }
+        if (self->builder->instructions.count == before)
+            return;
+    }
+}
+
+static bool go_together(const struct weft_gpu_flow *a, const struct weft_gpu_flow *b)
+{
+    return a->is_net == b->is_net && a->sends == b->sends &&
+           (a->is_net || a->distance == b->distance);
+}
+
 weft_status weft_compile_p2p(struct weft_p2p_compiler *compiler, struct weft_comm *comm,
                              const struct weft_fifos *fifos, const struct weft_task *tasks,
                              size_t count, struct weft_builder *builder)
@@ -233,24 +312,20 @@ weft_status weft_compile_p2p(struct weft_p2p_compiler *compiler, struct weft_com
     weft_status status = list_flows(compiler, &self, tasks, count);
     if (status != WEFT_OK)
         return status;
-    weft_builder_reset(builder, WEFT_MAX_PROGRAM_BLOCKS, 1);
+    struct weft_gpu_flow *flows = compiler->flows.items;
+    size_t nflows = compiler->flows.count;
+
+    weft_builder_reset(builder, (uint32_t)fifos->blocks, 1);
     add_copies_to_self(&self, tasks, count);
-    for (size_t i = 0, end; i < compiler->flows.count; i = end) {
-        struct weft_gpu_flow *flow = &compiler->flows.items[i];
-        end = i + 1;
-        while (flow->is_net && end < compiler->flows.count &&
-               compiler->flows.items[end].sends == flow->sends)
+    if (!builder->instructions.count)
+        weft_builder_reset(builder, blocks_for_flows(&self, flows, nflows), 1);
+    for (size_t i = 0, end; i < nflows; i = end) {
+        for (end = i + 1; end < nflows && go_together(&flows[i], &flows[end]);)
             end++;
-        if (flow->is_net) {
-            add_net_flows(&self, flow, end - i);
-            continue;
-        }
-        if (!i || flow->sends != flow[-1].sends || flow->distance != flow[-1].distance)
-            weft_builder_begin_queue(builder);
-        uint32_t index =
-            weft_local_fifo(fifos, flow->task->call.peer, WEFT_TRAFFIC_P2P, flow->sends);
-        add_flow(&self, flow, local_instruction(fifos, &flow->task->call),
-                 (struct weft_program_fifo){ .index = (uint16_t)index });
+        if (flows[i].is_net)
+            add_net_flows(&self, &flows[i], end - i);
+        else
+            add_local_flows(&self, &flows[i], end - i);
     }
     weft_builder_end_chain(builder, 1, WEFT_ALL_SLICES);
     builder->net_order = (struct weft_net_order){ .waves = 1, .slices_per_wave = WEFT_ALL_SLICES };

@@ -63,7 +63,7 @@ static struct weft_instruction instruction_of(const struct compilation *self, si
         .opcode = (uint8_t)opcode_of(self, index),
         .size = (uint8_t)size,
         .type = (uint8_t)call->type,
-        .first_block = (uint8_t)((uint32_t)step->chain * self->slicing->blocks),
+        .first_block = (int8_t)((uint32_t)step->chain * self->slicing->blocks),
         .blocks = (uint8_t)self->slicing->blocks,
     };
 }
@@ -88,14 +88,15 @@ static struct weft_program_operand *add_memory(struct compilation *self, struct 
     return operand;
 }
 
-static void add_message(struct compilation *self, struct draft *draft, size_t transfer)
+static struct weft_program_operand *add_message(struct compilation *self, struct draft *draft,
+                                                size_t transfer)
 {
     const struct weft_kept_step *kept = &self->kept->steps.items[transfer];
     const struct weft_place *place = weft_transfer_place(self->kept, kept);
     const struct weft_fused_step *fused = &self->fused[transfer];
     struct weft_program_operand *operand;
 
-    if (kept->step.kind == WEFT_STEP_SEND && fused->in_place) {
+    if (fused->in_place) {
         operand = add_memory(self, draft, place, false);
         operand->offset += fused->shift;
     } else {
@@ -106,7 +107,9 @@ static void add_message(struct compilation *self, struct draft *draft, size_t tr
     }
     operand->peer = kept->step.peer;
     operand->fifo = weft_builder_fifo(self->builder, self->routes[transfer].fifo);
+    operand->slot_fifo = operand->fifo;
     operand->header_goes_first = fused->header_goes_first;
+    return operand;
 }
 
 static void add_sources(struct compilation *self, struct draft *draft, size_t index)
@@ -136,11 +139,37 @@ static void add_sources(struct compilation *self, struct draft *draft, size_t in
     }
 }
 
-static void add_sends(struct compilation *self, struct draft *draft, size_t first, bool in_place)
+/* The first send's slot that can serve all sends to the net, so that the data is stored once. */
+static size_t send_with_common_slot(const struct compilation *self, size_t first)
 {
-    for (size_t send = first; send != WEFT_NO_STEP; send = self->fused[send].next_send)
-        if (self->fused[send].in_place == in_place)
+    size_t send = first;
+
+    while (send != WEFT_NO_STEP &&
+           (!self->routes[send].owns_net_fifo || self->fused[send].in_place))
+        send = self->fused[send].next_send;
+    return send;
+}
+
+/* Those whose slots are written come first, and end the instruction's destinations. */
+static void add_sends(struct compilation *self, struct draft *draft, size_t first)
+{
+    size_t common = send_with_common_slot(self, first);
+    uint8_t common_fifo = WEFT_NO_FIFO;
+
+    for (size_t send = first; send != WEFT_NO_STEP; send = self->fused[send].next_send) {
+        if (send == common)
+            common_fifo = add_message(self, draft, send)->fifo;
+        else if (!self->fused[send].in_place &&
+                 (common == WEFT_NO_STEP || !self->routes[send].is_net))
             add_message(self, draft, send);
+    }
+    draft->instruction.nto = (uint8_t)(draft->instruction.noperands - draft->instruction.nfrom);
+    for (size_t send = first; send != WEFT_NO_STEP; send = self->fused[send].next_send) {
+        if (self->fused[send].in_place)
+            add_message(self, draft, send);
+        else if (send != common && common != WEFT_NO_STEP && self->routes[send].is_net)
+            add_message(self, draft, send)->slot_fifo = common_fifo;
+    }
 }
 
 static void draft_step(struct compilation *self, struct draft *draft, size_t index)
@@ -154,9 +183,7 @@ static void draft_step(struct compilation *self, struct draft *draft, size_t ind
     add_sources(self, draft, index);
     if (!sends && !self->fused[index].skips_store)
         add_memory(self, draft, &step->to, true);
-    add_sends(self, draft, first_send, false);
-    draft->instruction.nto = (uint8_t)(draft->instruction.noperands - draft->instruction.nfrom);
-    add_sends(self, draft, first_send, true);
+    add_sends(self, draft, first_send);
 }
 
 /* From stages to phases */
@@ -360,7 +387,7 @@ static void add_net_operands(struct compilation *self)
         size_t index = order[i].index;
         const struct weft_step *step = &self->kept->steps.items[index].step;
         bool sends = step->kind == WEFT_STEP_SEND;
-        weft_builder_add_net(self->builder,
+        weft_builder_add_net(self->builder, self->fifos,
                              (struct weft_net_operand){
                                  .instruction = instruction_of(self, index),
                                  .fifo = self->routes[index].fifo,

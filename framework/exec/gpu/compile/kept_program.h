@@ -10,6 +10,7 @@ struct weft_kept_program {
     struct weft_pinned_pool *pool;
     struct weft_program program;
     int blocks;
+    uint64_t number; /* as in struct weft_program_launch; 0 until its first launch */
     uint32_t *code;
     uint32_t *pinned_code;               /* the same, if that is pinned; else NULL */
     struct weft_kept_program *next_pass; /* of the same call, or NULL; it holds a reference */

@@ -207,6 +207,7 @@ static void take_net_fifo(struct router *self, size_t position, struct weft_rout
         share->taken++;
     uint32_t number = share->first + (share->taken - 1) % share->count;
     route->stream = 2 * number + sends;
+    route->owns_net_fifo = share->count == share->wanted;
     route->fifo = (struct weft_program_fifo){
         .slots = (uintptr_t)pool->memory + number * fifo_bytes(self, side),
         .stride = (uint32_t)side->stride,
@@ -265,7 +266,7 @@ static weft_status join_streams(const struct router *self)
 {
     struct weft_routed_pass *pass = self->pass;
     size_t links = 2 * (size_t)self->task->comm->layout.nranks;
-    uint16_t joined[2 * WEFT_COLLECTIVE_NET_ENDS];
+    uint16_t joined[2 * WEFT_MAX_NET_ENDS];
 
     if (!WEFT_RESERVE(pass->link_streams, links))
         return weft_fail_memory();
@@ -312,7 +313,7 @@ weft_status weft_route_pass(struct weft_routed_pass *pass, const struct weft_tas
     share_out_pool(&self, true);
     for (size_t i = 0; i < pass->transfers.count; i++)
         route_transfer(&self, i);
-    return fifos->pools[0][0].count ? join_streams(&self) : WEFT_OK;
+    return fifos->has_net ? join_streams(&self) : WEFT_OK;
 }
 
 void weft_routed_pass_free(struct weft_routed_pass *pass)

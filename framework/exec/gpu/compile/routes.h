@@ -9,6 +9,7 @@ struct weft_route {
     uint32_t piece;  /* the elements that one slot holds */
     uint32_t stream; /* of one by the net, as in struct weft_net_operand */
     bool is_net;
+    bool owns_net_fifo; /* no other peer or stage takes turns with it */
     bool is_ll;
     bool fills_one_slot; /* a slice of it does, and it has its FIFO to itself in its stage */
 };

@@ -8,6 +8,11 @@
 #define MIN_PART_BYTES (8UL << 10)
 #define AMPLE_PART_BYTES (32UL << 10)
 
+/* Nothing overlaps the work on a step's first message and on its last, so it should have several.
+ */
+#define AMPLE_MESSAGES 8UL
+#define AMPLE_MESSAGE_BYTES (256UL << 10)
+
 #define NIC_BLOCKS 8U /* so many keep up with a NIC, if they have nothing else to do */
 #define SCRATCH_GRAIN 256U
 #define SLICE_GRAIN 64U /* elements; keeps the places in the scratch aligned */
@@ -60,6 +65,8 @@ static size_t spread(const struct weft_pass *pass, uint32_t blocks, size_t most)
     size_t slices = howmany(per_block, most);
     if (per_block * pass->element_bytes >= 2 * MIN_PART_BYTES)
         slices = MAX(slices, WEFT_SLICES_PER_WAVE);
+    slices =
+        MAX(slices, MIN(AMPLE_MESSAGES, pass->count * pass->element_bytes / AMPLE_MESSAGE_BYTES));
     return MIN(most, roundup(howmany(per_block, slices), SLICE_GRAIN));
 }
 

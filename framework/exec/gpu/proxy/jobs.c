@@ -1,6 +1,7 @@
 #include "exec/gpu/proxy/jobs.h"
 
 #include "base/list.h"
+#include "exec/gpu/executor.h"
 #include "memory/memory.h"
 
 void weft_wakeup_signal(struct weft_wakeup *wakeup, long launches)
@@ -27,68 +28,140 @@ static void release_captured(struct weft_holding *holding)
     free_job(job);
 }
 
+/* The caller holds the lock. */
+static void add_waiting(struct weft_gpu_jobs *jobs, struct weft_gpu_job *job)
+{
+    struct weft_job_queue *queue = &jobs->waiting[weft_traffic_of(&job->task)];
+
+    job->begins_with = jobs->captured_net_jobs ? job->number : queue->latest_number;
+    job->half = !queue->latest_half;
+    queue->latest_number = job->number;
+    queue->latest_half = job->half;
+    if (queue->first)
+        queue->last->next_waiting = job;
+    else
+        queue->first = job;
+    queue->last = job;
+}
+
+static void use_half(struct weft_program_launch *launch, const struct weft_task *task,
+                     uint32_t half)
+{
+    const struct weft_fifos *fifos = task->comm->gpu->fifos;
+    size_t index = weft_news_index(weft_traffic_of(task), half);
+
+    launch->half = weft_pool_half(fifos, weft_traffic_of(task), half);
+    launch->news = fifos->has_net ? &fifos->news[index] : NULL;
+    launch->news_copy = &fifos->news_copies[index];
+}
+
 weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *task,
                           struct weft_kept_program *program, struct weft_graph *graph,
                           struct weft_program_launch *launch)
 {
     enum weft_traffic traffic = weft_traffic_of(task);
+    bool uses_net = program->net_count > 0;
     struct weft_gpu_job *job = malloc(sizeof(*job));
 
     if (!job)
         return weft_fail_memory();
-    *job = (struct weft_gpu_job){ .holding.release = release_captured,
-                                  .jobs = jobs,
+    *job = (struct weft_gpu_job){ .jobs = jobs,
                                   .program = program,
                                   .task = *task,
-                                  .number = ++jobs->launched,
-                                  .is_captured = graph != NULL };
+                                  .is_captured = graph != NULL,
+                                  .holding.release = release_captured,
+                                  .number = ++jobs->launched };
     program->references++;
     jobs->count++;
-    launch->doorbells[0].at = program->net_count ? &jobs->doorbells->job[traffic] : NULL;
-    launch->doorbells[0].value = (uintptr_t)job;
-    launch->doorbells[1].at = graph ? NULL : &jobs->doorbells->started[traffic];
-    launch->doorbells[1].value = job->number;
-
     if (graph) {
-        if (program->net_count)
+        launch->doorbell = uses_net ? &jobs->doorbells->captured[traffic] : NULL;
+        launch->doorbell_value = (uintptr_t)job;
+        if (uses_net)
             jobs->captured_net_jobs++;
+        use_half(launch, task, 0);
         weft_graph_hold(&task->comm->memory->graphs, graph, &job->holding);
     } else {
+        launch->doorbell = &jobs->doorbells->started[traffic];
+        launch->doorbell_value = job->number;
         pthread_mutex_lock(&jobs->lock);
-        job->next = jobs->eager;
+        job->next_kept = jobs->eager;
         jobs->eager = job;
+        if (uses_net)
+            add_waiting(jobs, job);
+        use_half(launch, task, job->half);
         pthread_mutex_unlock(&jobs->lock);
     }
-    if (program->net_count)
+    if (uses_net)
         weft_wakeup_signal(&jobs->wakeup, graph ? 0 : 1);
     return WEFT_OK;
+}
+
+/* Kernels of one traffic run in turn, so all before this one have ended. */
+static uint64_t latest_started(const struct weft_gpu_jobs *jobs, enum weft_traffic traffic)
+{
+    return __atomic_load_n(&jobs->doorbells->started[traffic], __ATOMIC_ACQUIRE);
+}
+
+/*
+ * A replayed kernel cannot end without the proxy. So its doorbell is cleared before the next rings
+ * it, and an eager job that may begin comes before it.
+ */
+struct weft_gpu_job *weft_jobs_take(struct weft_gpu_jobs *jobs, enum weft_traffic traffic)
+{
+    uint64_t *doorbell = &jobs->doorbells->captured[traffic];
+    uintptr_t replayed = __atomic_load_n(doorbell, __ATOMIC_ACQUIRE);
+    struct weft_gpu_job *eager = jobs->waiting[traffic].first;
+
+    if (eager && latest_started(jobs, traffic) >= eager->begins_with) {
+        pthread_mutex_lock(&jobs->lock);
+        jobs->waiting[traffic].first = eager->next_waiting;
+        pthread_mutex_unlock(&jobs->lock);
+        return eager;
+    }
+    if (replayed)
+        __atomic_store_n(doorbell, 0, __ATOMIC_SEQ_CST);
+    return (struct weft_gpu_job *)replayed; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+bool weft_job_has_started(const struct weft_gpu_job *job)
+{
+    return job->is_captured ||
+           latest_started(job->jobs, weft_traffic_of(&job->task)) >= job->number;
+}
+
+void weft_job_finish(struct weft_gpu_job *job)
+{
+    if (job->is_captured)
+        return;
+    job->is_served = true;
+    job->jobs->wakeup.expected--;
 }
 
 static void drop_first(struct weft_gpu_job **list)
 {
     struct weft_gpu_job *job = *list;
 
-    *list = job->next;
+    *list = job->next_kept;
     free_job(job);
 }
 
-/* Kernels of one traffic run in turn, so one has ended when a later one has started. */
-static bool has_run(const struct weft_gpu_jobs *jobs, const struct weft_gpu_job *job)
+static bool is_needed(const struct weft_gpu_job *job)
 {
-    const uint64_t *started = &jobs->doorbells->started[weft_traffic_of(&job->task)];
+    bool may_be_running = latest_started(job->jobs, weft_traffic_of(&job->task)) <= job->number;
 
-    return (job->is_served || !job->program->net_count) &&
-           (!job->program->pinned_code || job->number < __atomic_load_n(started, __ATOMIC_ACQUIRE));
+    return (job->program->net_count && !job->is_served) ||
+           (job->program->pinned_code && may_be_running);
 }
 
 void weft_jobs_sweep(struct weft_gpu_jobs *jobs)
 {
     pthread_mutex_lock(&jobs->lock);
-    for (struct weft_gpu_job **at = &jobs->eager; *at;)
-        if (has_run(jobs, *at))
-            drop_first(at);
+    for (struct weft_gpu_job **at = &jobs->eager; *at;) {
+        if (is_needed(*at))
+            at = &(*at)->next_kept;
         else
-            at = &(*at)->next;
+            drop_first(at);
+    }
     pthread_mutex_unlock(&jobs->lock);
 }
 

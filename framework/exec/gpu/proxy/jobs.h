@@ -1,6 +1,11 @@
 /*
- * Launches for which the host must keep something: the proxy's part, or code in pinned memory. An
- * eager one is kept until it has run, and a captured one until its graph is gone.
+ * A job is a launch for which the CPU must keep something: the proxy's part of the program, or code
+ * in pinned memory. An eager launch's job is kept until it has run, and a captured one's until its
+ * graph is gone.
+ *
+ * Eager kernels run in the order of their launches, so the proxy can begin a job while the kernel
+ * before it is still running. The two use different halves of the net's pool. A graph may be
+ * replayed between any two launches, so while one exists, each job waits for its own kernel.
  */
 #ifndef WEFT_EXEC_GPU_JOBS_H
 #define WEFT_EXEC_GPU_JOBS_H
@@ -9,22 +14,27 @@
 #include "exec/gpu/compile/kept_program.h"
 #include "memory/graphs.h"
 
-/** Its address is what a kernel rings the proxy's doorbell with. */
 struct weft_gpu_job {
-    struct weft_gpu_job *next;   /* of an eager launch */
-    struct weft_holding holding; /* of a captured one */
     struct weft_gpu_jobs *jobs;
     struct weft_kept_program *program;
     struct weft_task task; /* of a collective; else only its comm and class count */
-    uint64_t number;       /* of an eager launch */
+    uint32_t half;         /* of the net's pool: 0 or 1 */
+
     bool is_captured;
-    bool is_served; /* by the proxy */
+    struct weft_holding holding;
+
+    /* Of an eager launch. */
+    struct weft_gpu_job *next_kept, *next_waiting;
+    uint64_t number;
+    uint64_t begins_with; /* the number of the launch whose start lets the proxy begin it */
+    bool is_served;       /* by the proxy */
 };
 
-/** Pinned. Kernels store to these as they start; each array is by traffic. */
+/** Pinned. Each array is by traffic. */
 struct weft_doorbells {
-    _Alignas(128) uint64_t job[WEFT_GPU_TRAFFICS]; /* the proxy clears it */
-    _Alignas(128) uint64_t started[WEFT_GPU_TRAFFICS];
+    /* A kernel stores to one of these as it starts. */
+    _Alignas(128) uint64_t captured[WEFT_GPU_TRAFFICS]; /* a job's address; the proxy clears it */
+    _Alignas(128) uint64_t started[WEFT_GPU_TRAFFICS];  /* an eager job's number */
 };
 
 /** Tells the proxy to be awake. */
@@ -35,25 +45,48 @@ struct weft_wakeup {
     _Atomic bool stopping;
 };
 
+/** The eager jobs of one traffic that the proxy has yet to begin, in order. */
+struct weft_job_queue {
+    struct weft_gpu_job *_Atomic first;
+    struct weft_gpu_job *last;
+
+    /* Of the latest job to be added, which may be gone. */
+    uint64_t latest_number;
+    uint32_t latest_half;
+};
+
 /** All zero is ready for use, once it has its doorbells. */
 struct weft_gpu_jobs {
     struct weft_wakeup wakeup;
     struct weft_doorbells *doorbells;
     uint64_t launched;
     _Atomic size_t count;             /* that are kept */
-    _Atomic size_t captured_net_jobs; /* that need the proxy, and may be launched without a word */
+    _Atomic size_t captured_net_jobs; /* that need the proxy, and may be replayed at any time */
 
     pthread_mutex_t lock;
     struct weft_gpu_job *eager;
+    struct weft_job_queue waiting[WEFT_GPU_TRAFFICS];
 };
 
-/** Keep @p program for a launch of @p task, and set its doorbells. @p graph is NULL for an eager
- * one. */
+/**
+ * Keep @p program for a launch of @p task, and give @p launch its doorbell and its half of the
+ * pool. @p graph is NULL for an eager launch.
+ */
 weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *task,
                           struct weft_kept_program *program, struct weft_graph *graph,
                           struct weft_program_launch *launch);
 
-/** Free the eager ones that have run. Only on the proxy's thread. */
+/* These four are for the proxy's thread. */
+
+/** The next job of @p traffic, if the proxy may begin it now; else NULL. */
+struct weft_gpu_job *weft_jobs_take(struct weft_gpu_jobs *jobs, enum weft_traffic traffic);
+
+bool weft_job_has_started(const struct weft_gpu_job *job);
+
+/** The proxy has done its part of this run of @p job. */
+void weft_job_finish(struct weft_gpu_job *job);
+
+/** Free the eager jobs that have run. */
 void weft_jobs_sweep(struct weft_gpu_jobs *jobs);
 
 void weft_jobs_close(struct weft_gpu_jobs *jobs);

@@ -10,7 +10,7 @@
 struct weft_proxy;
 
 /** NULL if memory is short. */
-struct weft_proxy *weft_proxy_new(struct weft_comm *comm, struct weft_fifos *fifos,
+struct weft_proxy *weft_proxy_new(struct weft_comm *comm, const struct weft_fifos *fifos,
                                   struct weft_gpu_jobs *jobs);
 
 /** Never blocks, except briefly to explain an error, after which it can only be cancelled. */

@@ -1,5 +1,7 @@
 #include "exec/gpu/proxy/proxy_thread.h"
 
+#include <weft/near_cpus.h>
+
 #include "base/system.h"
 #include "base/waiter.h"
 #include "diagnosis/channel_fault.h"
@@ -12,6 +14,12 @@
  */
 #define ALERT_SECONDS 0.1
 #define LONG_WAIT_SHARE 256 /* of the time already waited, that a sleep after that may add */
+
+/*
+ * The scheduler may wake two proxies on one core and leave them there for milliseconds. Each hop
+ * then waits until the other yields.
+ */
+#define LONGEST_SPIN_SECONDS 2e-6
 
 /* Waking takes a virtual machine up to 90 us, and an idle rank may use 1% of a core. */
 #define IDLE_SECONDS 1.0
@@ -38,7 +46,7 @@ static bool rest(const struct weft_proxy_thread *self, bool is_healthy, double q
     long expected = wakeup->expected;
     double share = quiet_seconds < IDLE_SECONDS ? LONG_WAIT_SHARE : IDLE_SHARE;
 
-    if (is_healthy && quiet_seconds < weft_comm_spin_seconds(comm))
+    if (is_healthy && quiet_seconds < MIN(weft_comm_spin_seconds(comm), LONGEST_SPIN_SECONDS))
         weft_cpu_relax();
     else if (!is_healthy ||
              (!expected && !self->jobs->captured_net_jobs && !weft_uses_channels(comm)))
@@ -77,7 +85,10 @@ static void *serve(void *argument)
     const struct weft_wakeup *wakeup = &self->jobs->wakeup;
     struct weft_comm *comm = self->monitor.comm;
     bool is_healthy = true;
+    cpu_set_t unused;
 
+    if (comm->accel.properties.bus_id)
+        weft_move_near(comm->accel.properties.bus_id, &unused);
     weft_status status = comm->accel.gpu->bind_thread(comm->accel.context);
     if (status != WEFT_OK)
         weft_comm_fail(comm, status);
