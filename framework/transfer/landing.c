@@ -51,7 +51,7 @@ static void *land(void *argument)
     weft_status status = WEFT_OK;
 
     while (status == WEFT_OK && !self->must_stop) {
-        sem_wait(&self->wake);
+        weft_semaphore_wait(&self->wake, NULL);
         while (status == WEFT_OK && has_work(self)) {
             uint64_t before = emptied(self);
             weft_sleep(HEAD_START_SECONDS);
@@ -68,14 +68,13 @@ static void *land(void *argument)
 static weft_status wake_thread(struct weft_lander *self)
 {
     if (!self->has_thread) {
-        sem_init(&self->wake, 0, 0);
         weft_status status = weft_thread_start(&self->thread, "weft-lander", land, self);
         if (status != WEFT_OK)
             return status;
         self->has_thread = true;
     }
     self->is_awake = true;
-    sem_post(&self->wake);
+    weft_semaphore_post(&self->wake);
     return WEFT_OK;
 }
 
@@ -183,7 +182,7 @@ void weft_lander_stop(struct weft_lander *self)
     if (!self->has_thread)
         return;
     self->must_stop = true;
-    sem_post(&self->wake);
+    weft_semaphore_post(&self->wake);
     pthread_join(self->thread, NULL);
     self->has_thread = false;
 }

@@ -7,9 +7,9 @@
 #ifndef WEFT_TRANSFER_LANDING_H
 #define WEFT_TRANSFER_LANDING_H
 
-#include <semaphore.h>
 #include <weft/memory.h>
 
+#include "base/semaphore.h"
 #include "transfer/flow.h"
 
 #define WEFT_LANDING_BYTES ((size_t)256 << 10) /* of a piece */
@@ -39,7 +39,7 @@ struct weft_lander {
     struct weft_list_node *to_show; /* the first of those received that is not in the ring */
 
     pthread_t thread;
-    sem_t wake;
+    struct weft_semaphore wake;
     bool has_thread;
     _Atomic bool is_awake, must_stop;
 };
