@@ -24,10 +24,12 @@ install: all
 	ln -sf $(SONAME) "$(ROOT)/lib/libweft.so"
 	install -D -m 755 -t "$(ROOT)/lib/weft" $(COMPONENTS)
 	$(call install_headers,$(ROOT))
-	install -D -m 644 -t "$(ROOT)/share/weft" config/schema.json config/profiles/*.json $(wildcard config/*.yml)
+	install -D -m 644 -t "$(ROOT)/share/weft" config/schema.json config/profiles/*.json config/alerts.yml
 	for file in $(EXAMPLE_FILES); do install -D -m 644 $$file "$(ROOT)/share/weft/$$file"; done
 	for file in $(MANUAL); do install -D -m 644 $$file "$(ROOT)/share/doc/weft/$$file"; done
 	ln -sfn ../../weft/examples "$(ROOT)/share/doc/weft/examples"
+	install -d "$(ROOT)/share/doc/weft/include"
+	ln -sfn ../../../../include/weft "$(ROOT)/share/doc/weft/include/weft"
 	install -D -m 644 -t "$(ROOT)/lib/cmake/Weft" packaging/WeftConfig.cmake
 	install -d "$(ROOT)/share/man/man1" "$(ROOT)/share/man/man3" "$(ROOT)/share/man/man5"
 	$(FILL) packaging/WeftConfigVersion.cmake >"$(ROOT)/lib/cmake/Weft/WeftConfigVersion.cmake"

@@ -59,6 +59,7 @@ for prefix in "$PWD/weft" "$PWD/from-deb/usr" "$PWD/from-rpm/usr"; do
     "$weft" perf all_reduce -b 64 -e 1M -f 128 | grep 'values : 0 OK'
     cmp README.md "$prefix/share/doc/weft/README.md"
     diff -r docs "$prefix/share/doc/weft/docs"
+    ls "$prefix"/share/doc/weft/{include/weft/net.h,examples/net_simple} "$prefix/share/weft/alerts.yml" >/dev/null
     for example in net_simple coll_star; do
         PKG_CONFIG_PATH=$prefix/lib/pkgconfig make -s -B -C examples/$example
         "$weft" verify examples/$example/$example.so | grep -v '^ok\|^n/a'
