@@ -19,7 +19,8 @@ fi
 if (($#)); then
     targets=(test-programs)
 else
-    targets=("TEST_SOURCES=$(echo tests/{harness,config}/*.c tests/engine/{lifecycle,requests,callbacks}.c)")
+    targets=("TEST_SOURCES=$(echo tests/{harness,config}/*.c tests/topo/machines.c \
+        tests/engine/{lifecycle,requests,callbacks}.c)")
     set -- config. lifecycle. requests. callbacks.
 fi
 # GCC 8 warns of conversions that lose nothing.

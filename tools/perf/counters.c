@@ -22,7 +22,7 @@ static void read_rdma(json_object *counters)
         FILE *file = fopen(path, "re");
         if (file && fgets(text, sizeof(text), file) &&
             sscanf(path, DEVICES "%63[^/]/ports/%15[^/]", device, port) == 2) {
-            json_object *value = json_object_new_uint64(strtoull(text, NULL, 10));
+            json_object *value = json_object_new_int64(strtoll(text, NULL, 10));
             snprintf(text, sizeof(text), "%s:%s%s", device, port, strrchr(path, '/'));
             json_object_object_add(counters, text, value);
         }
@@ -37,7 +37,7 @@ static void add(json_object *counters, const char *owner, const char *name, cons
     char key[128];
 
     snprintf(key, sizeof(key), "%s/%s", owner, name);
-    json_object_object_add(counters, key, json_object_new_uint64(strtoull(value, NULL, 10)));
+    json_object_object_add(counters, key, json_object_new_int64(strtoll(value, NULL, 10)));
 }
 
 /* Such a file has pairs of lines, of names and of values, that start with their protocol. */
@@ -111,10 +111,10 @@ json_object *counters_change(json_object *before)
     json_object *change = json_object_new_object();
 
     json_object_object_foreach(after, name, value) {
-        uint64_t rise = json_object_get_uint64(value) -
-                        json_object_get_uint64(json_object_object_get(before, name));
+        uint64_t rise = (uint64_t)json_object_get_int64(value) -
+                        (uint64_t)json_object_get_int64(json_object_object_get(before, name));
         if (rise)
-            json_object_object_add(change, name, json_object_new_uint64(rise));
+            json_object_object_add(change, name, json_object_new_int64((int64_t)rise));
     }
     json_object_put(before);
     json_object_put(after);

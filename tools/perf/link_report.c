@@ -125,7 +125,7 @@ static void add_link(const struct link_map *map, int from, int to, int rail, jso
              json_object_new_string(link_state_name(map_state(map, from, to, rail))));
     json_add(json, "mbit_per_s", json_object_new_double(sample->mbit));
     json_add(json, "retransmits",
-             json_object_new_uint64(map_sample(map, from, to, rail)->retransmits));
+             json_object_new_int64((int64_t)map_sample(map, from, to, rail)->retransmits));
 }
 
 static void add_rail(const struct link_map *map, int rail, json_object *list)

@@ -136,8 +136,8 @@ static weft_status report_scheduler(const struct bench *bench)
     for (int i = 0; status == WEFT_OK && i < MIN(state.nqps, WEFT_CAST_MAX_QPS); i++) {
         const struct weft_cast_qp *qp = &state.qps[i];
         json_object *json = json_add(list, NULL, json_object_new_object());
-        json_add(json, "bytes", json_object_new_uint64(qp->bytes));
-        json_add(json, "rtt_ns", json_object_new_uint64(qp->rtt_ns));
+        json_add(json, "bytes", json_object_new_int64((int64_t)qp->bytes));
+        json_add(json, "rtt_ns", json_object_new_int64((int64_t)qp->rtt_ns));
         json_add(json, "weight", json_object_new_double(qp->weight));
         if (!bench->options->json && !bench->stream.sends)
             printf("#   QP %d: weight %.2f, RTT %.1f us, %" PRIu64 " bytes so far\n", i, qp->weight,
@@ -165,9 +165,9 @@ static weft_status report_paths(const struct bench *bench)
         json_add(json, "peer_device", json_object_new_string(path.peer_device));
         json_add(json, "usable", json_object_new_boolean(path.usable));
         json_add(json, "weight", json_object_new_double(path.weight));
-        json_add(json, "bytes", json_object_new_uint64(path.bytes));
-        json_add(json, "retransmits", json_object_new_uint64(path.retransmits));
-        json_add(json, "failovers", json_object_new_uint64(path.failovers));
+        json_add(json, "bytes", json_object_new_int64((int64_t)path.bytes));
+        json_add(json, "retransmits", json_object_new_int64((int64_t)path.retransmits));
+        json_add(json, "failovers", json_object_new_int64((int64_t)path.failovers));
         if (bench->options->json || stream->sends)
             continue;
         printf("# by ");
@@ -195,12 +195,12 @@ static weft_status sweep(struct bench *bench)
          stream->bytes *= (size_t)options->factor) {
         stream->depth = MIN((size_t)options->depth, MAX(2, MAX_IN_FLIGHT_BYTES / stream->bytes));
         bench->row = json_add(results, NULL, json_object_new_object());
-        json_add(bench->row, "size", json_object_new_uint64(stream->bytes));
+        json_add(bench->row, "size", json_object_new_int64((int64_t)stream->bytes));
         json_add(bench->row, "intervals", json_object_new_array());
         status = stream_run(stream);
         if (status != WEFT_OK)
             break;
-        json_add(bench->row, "messages", json_object_new_uint64(stream->messages));
+        json_add(bench->row, "messages", json_object_new_int64((int64_t)stream->messages));
         json_add(bench->row, "mbit_per_s",
                  json_object_new_double(stream->sends ? 0 : stream->megabits));
         if (prints)
@@ -208,7 +208,7 @@ static weft_status sweep(struct bench *bench)
                    stream->megabits, stream->wrong);
         status = report_scheduler(bench);
     }
-    json_add(bench->root, "wrong", json_object_new_uint64(stream->wrong));
+    json_add(bench->root, "wrong", json_object_new_int64((int64_t)stream->wrong));
     return status == WEFT_OK ? report_paths(bench) : status;
 }
 

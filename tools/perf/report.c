@@ -18,7 +18,7 @@ static void put_text(json_object *object, const char *key, const char *text)
 
 static void put_count(json_object *object, const char *key, uint64_t count)
 {
-    json_object_object_add(object, key, json_object_new_uint64(count));
+    json_object_object_add(object, key, json_object_new_int64((int64_t)count));
 }
 
 static void put_real(json_object *object, const char *key, double real)
@@ -154,7 +154,8 @@ static void add_timing(struct perf_report *report, const struct trial *trial,
     put_real(json, "time_us", timing->microseconds);
     put_real(json, "algbw", algorithm);
     put_real(json, "busbw", bus);
-    json_object_object_add(json, "wrong", checked ? json_object_new_uint64(timing->wrong) : NULL);
+    json_object_object_add(json, "wrong",
+                           checked ? json_object_new_int64((int64_t)timing->wrong) : NULL);
 }
 
 void report_row(struct perf_report *report, const struct trial *trial,
