@@ -70,6 +70,7 @@ TEST(images, each_fence_and_poll_has_the_scope_that_its_protocol_needs)
 {
     static const char cdna2[] =
         "release: store buffer_wbl2 wait store\n"
+        "release_to_device: store buffer_wbl2 wait store\n"
         "release_earlier_kernels: buffer_wbl2 wait store\n"
         "release_to_block: store wait store\n"
         "acquire: load.sys wait buffer_invl2 buffer_wbinvl1_vol store\n"
@@ -77,6 +78,7 @@ TEST(images, each_fence_and_poll_has_the_scope_that_its_protocol_needs)
         "barrier: store wait s_barrier\n"
         "two_lines: store store store store\n";
     static const char cdna3[] = "release: store buffer_wbl2.sys wait store.sys\n"
+                                "release_to_device: store buffer_wbl2.sys wait store.sys\n"
                                 "release_earlier_kernels: buffer_wbl2.sys wait store.sys\n"
                                 "release_to_block: store wait store.sys\n"
                                 "acquire: load.sys wait buffer_inv.sys store\n"
@@ -84,6 +86,7 @@ TEST(images, each_fence_and_poll_has_the_scope_that_its_protocol_needs)
                                 "barrier: store wait s_barrier\n"
                                 "two_lines: store.sys store.sys store.sys store.sys\n";
     static const char ptx[] = "release: st fence.acq_rel.sys st.volatile\n"
+                              "release_to_device: st fence.acq_rel.gpu st.volatile\n"
                               "release_earlier_kernels: st.volatile\n"
                               "release_to_block: st fence.acq_rel.cta st.volatile\n"
                               "acquire: ld.acquire.sys st\n"

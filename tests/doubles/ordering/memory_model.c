@@ -6,6 +6,7 @@
  *  - a barrier of the block;
  *  - weft_fence_block(), a flag, and then another fence, within the block;
  *  - weft_fence_release(), a flag, weft_poll() and weft_acquire_polled(), from anywhere;
+ *  - the same with weft_fence_device(), on the same GPU;
  *  - the end of a kernel, on the same GPU, or before the host launched this one.
  * A store needs no acquire, but the one that it overwrites must have been released.
  *
@@ -35,11 +36,12 @@ struct view {
     const struct clock *known, *polled;
 };
 
-/** What a flag passes on: to any poll, and to the block that stored it. */
+/** What a flag passes on: to any poll, to a poll on its GPU, and to the block that stored it. */
 struct release {
-    const struct clock *to_all;
+    const struct clock *to_all, *to_device;
     struct view to_block;
     uint32_t block;
+    int device;
 };
 
 struct store {
@@ -306,6 +308,8 @@ static void hear_flag(const volatile void *at, size_t bytes, bool is_poll)
         warp->heard = join_views(warp->heard, flag->release->to_block);
     if (is_poll)
         warp->view.polled = clock_join(warp->view.polled, flag->release->to_all);
+    if (is_poll && flag->release->device == own->kernel->device)
+        warp->view.polled = clock_join(warp->view.polled, flag->release->to_device);
 }
 
 static uint64_t load_word(const volatile void *from, size_t bytes)
@@ -405,10 +409,12 @@ void model_end_update(volatile void *at, size_t bytes, bool has_stored, const vo
     if (has_stored) {
         if (before)
             both.to_all = clock_join(before->to_all, both.to_all);
+        if (before && before->device == both.device)
+            both.to_device = clock_join(before->to_device, both.to_device);
         if (before && before->block == own->id)
             both.to_block = join_views(before->to_block, both.to_block);
         bool is_as_before = before && before->block == both.block &&
-                            before->to_all == both.to_all &&
+                            before->to_all == both.to_all && before->to_device == both.to_device &&
                             before->to_block.known == both.to_block.known &&
                             before->to_block.polled == both.to_block.polled;
         note_store(at, bytes, SHOWN, code);
@@ -421,18 +427,29 @@ void model_end_update(volatile void *at, size_t bytes, bool has_stored, const vo
 
 static void fence_in_block(struct warp *warp)
 {
+    struct release release = *warp->release;
+
     warp->view = join_views(warp->view, warp->heard);
     warp->view.known = clock_with(warp->view.known, warp->id, &warp->time, 1);
     warp->time++;
-    warp->release = keep((struct release){ warp->release->to_all, warp->view, own->id });
+    release.to_block = warp->view;
+    warp->release = keep(release);
 }
 
-static void release_to_all(struct warp *warp, const struct clock *clock)
+/* The host stands for the NICs too, so it gets the stores in either scope. */
+static void release_stores(struct warp *warp, const struct clock *clock, bool is_for_all)
 {
-    warp->release = keep((struct release){ clock_join(warp->release->to_all, clock),
-                                           warp->release->to_block, own->id });
-    released = clock_join(released, clock);
+    struct release release = *warp->release;
+
+    if (is_for_all) {
+        release.to_all = clock_join(release.to_all, clock);
+        released = clock_join(released, clock);
+    } else {
+        release.to_device = clock_join(release.to_device, clock);
+    }
+    warp->release = keep(release);
     known_to_host = clock_join(known_to_host, clock);
+    show_stores(clock);
 }
 
 void model_fence_block(const char *site)
@@ -450,9 +467,20 @@ void model_fence_release(const char *site)
     pthread_mutex_lock(&lock);
     if (site_is_kept(site)) {
         fence_in_block(warp);
-        release_to_all(warp, warp->view.known);
-        show_stores(warp->view.known);
+        release_stores(warp, warp->view.known, true);
         warp->has_unreleased_flag = false;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void model_fence_device(const char *site)
+{
+    struct warp *warp = own_warp();
+
+    pthread_mutex_lock(&lock);
+    if (site_is_kept(site)) {
+        fence_in_block(warp);
+        release_stores(warp, warp->view.known, false);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -461,7 +489,7 @@ void model_fence_earlier_kernels(const char *site)
 {
     pthread_mutex_lock(&lock);
     if (site_is_kept(site))
-        release_to_all(own_warp(), own->kernel->at_start);
+        release_stores(own_warp(), own->kernel->at_start, true);
     pthread_mutex_unlock(&lock);
 }
 
@@ -571,7 +599,8 @@ void model_begin_block(struct model_kernel *kernel, const void *stacks, size_t b
     own->stack_bytes = bytes;
     if (!dl_iterate_phdr(find_shared_memory, own))
         abort();
-    const struct release *nothing = keep((struct release){ .block = own->id });
+    const struct release *nothing =
+        keep((struct release){ .block = own->id, .device = kernel->device });
     for (struct warp *warp = own->warps; warp < own->warps + WEFT_WARPS; warp++) {
         warp->view = (struct view){ .known = kernel->at_start };
         warp->heard = (struct view){ NULL, NULL };

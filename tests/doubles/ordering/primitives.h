@@ -28,7 +28,7 @@
     ((weft_line){ weft_poll((const uint64_t *)(from)), weft_poll((const uint64_t *)(from) + 1) })
 #define weft_acquire_polled() model_acquire_polled(SITE)
 #define weft_fence_release() model_fence_release(SITE)
-#define weft_fence_device() weft_fence_release()
+#define weft_fence_device() model_fence_device(SITE)
 #define weft_fence_earlier_kernels() model_fence_earlier_kernels(SITE)
 #define weft_fence_block() model_fence_block(SITE)
 
@@ -40,6 +40,7 @@ uint64_t model_load(const volatile void *from, size_t bytes, const char *site);
 void model_store(volatile void *to, size_t bytes, uint64_t value, const char *expression);
 void model_acquire_polled(const char *site);
 void model_fence_release(const char *site);
+void model_fence_device(const char *site);
 void model_fence_earlier_kernels(const char *site);
 void model_fence_block(const char *site);
 

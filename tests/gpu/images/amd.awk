@@ -26,9 +26,14 @@ image !~ /gfx90a/ && $1 ~ /^buffer_(wbl2|inv)$/ && !/sc0 sc1/ { fault("has a fen
 waits && vector_at && at == vector_at + 1 { fault("waits for each line by itself") }
 $1 ~ /^(global|flat)_(load|store)_dwordx4/ && /sc0 sc1|glc/ { vector_at = at }
 
-# An acquire that came with a spin's load would empty the caches at every turn.
+# An acquire that came with a spin's load would empty the caches at every turn. A spin is
+# known by the sleep beside it.
 $1 ~ /_load_dword/ && /sc0 sc1|glc/ { poll_at = at }
-$1 ~ /^buffer_inv/ && poll_at && at - poll_at < 4 { fault("invalidates the caches in a spin") }
+$1 ~ /^buffer_inv/ && poll_at && at - poll_at < 4 { acquire_at = at }
+$1 == "s_sleep" { sleep_at = at }
+acquire_at && sleep_at && (at == acquire_at || at == sleep_at) && (acquire_at - sleep_at) ^ 2 < 100 {
+    fault("invalidates the caches in a spin")
+}
 
 END {
     if (!kernels || !at)

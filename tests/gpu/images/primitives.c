@@ -13,6 +13,13 @@ WEFT_KERNEL(release, struct mailbox, box)
     weft_store_relaxed(box->flag, (uint64_t)1);
 }
 
+WEFT_KERNEL(release_to_device, struct mailbox, box)
+{
+    *box->data = 1;
+    weft_fence_device();
+    weft_store_relaxed(box->flag, (uint64_t)1);
+}
+
 WEFT_KERNEL(release_earlier_kernels, struct mailbox, box)
 {
     weft_fence_earlier_kernels();
