@@ -5,7 +5,8 @@ LINT_SOURCES := $(shell find $(LINT_DIRS) -name '*.c' | sort)
 LINT_HEADERS := $(shell find $(LINT_DIRS) -name '*.h' | sort)
 FORMATTED := $(LINT_SOURCES) $(LINT_HEADERS) $(wildcard compat/torch/src/*.cpp)
 # tests/compat/pytorch.sh checks these once more, against PyTorch's own types.
-TYPED_PYTHON := $(wildcard compat/torch/*.py) compat/torch/weft_torch examples/elastic/train.py $(wildcard bench/*/*.py)
+TYPED_PYTHON := $(wildcard compat/torch/*.py) compat/torch/weft_torch examples/elastic/train.py $(wildcard bench/*/*.py) \
+	tests/vendors/compare.py
 SCRIPTS := bootstrap .ci/run $(shell find .ci $(LINT_DIRS) -name '*.sh' | sort)
 # Paths followed per function. The default takes three times as long.
 ANALYZER_BUDGET := -Xclang -analyzer-config -Xclang max-nodes=40000
