@@ -36,7 +36,10 @@ struct block {
     union {
         struct { /* at a source */
             uint32_t next_slots[WEFT_MOE_MAX_RANKS];
-            uint32_t magnitudes[WEFT_WARPS][FP8_PARTS_OF_TILE];
+            union {
+                uint16_t targets[CHUNK_PAIRS]; /* until the places are known */
+                uint32_t magnitudes[WEFT_WARPS][FP8_PARTS_OF_TILE];
+            };
         };
 
         /* At the experts: the entries before each source and in all; then the same of groups' rows.
@@ -47,8 +50,9 @@ struct block {
     char *buffers[MOE_MAX_GPU_MEMBERS];
     uint32_t has_failed;
 
-    /* With more than one island, for functions that are not inlined. */
-    struct moe_launch launch;
+    struct moe_launch launch; /* reading the argument from here spares registers */
+
+    /* With more than one island. */
     struct weft_landing_piece piece;
     uint64_t tickets[MOE_STAGES];
     bool goes_on;

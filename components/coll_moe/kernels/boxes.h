@@ -7,8 +7,8 @@
 #define IS_FIRST_THREAD (weft_thread_index() == 0)
 
 /* The peer may be waiting for this rank to land what it has put, so the block does so meanwhile. */
-WEFT_NOINLINE bool await_count(const uint64_t *count, uint64_t due, const int32_t *peer,
-                               uint64_t epoch)
+WEFT_INLINE bool await_count(const uint64_t *count, uint64_t due, const int32_t *peer,
+                             uint64_t epoch)
 {
     arguments *launch = &BLOCK->launch;
 
@@ -44,6 +44,17 @@ WEFT_INLINE bool await_stage(uint32_t stage, uint64_t epoch)
                        &ring->entries[ticket % WEFT_CHANNEL_DEPTH].descriptor.peer, epoch);
 }
 
+WEFT_INLINE void copy_to_stage(char *stage, char *from, uint32_t bytes)
+{
+    if (IS_FIRST_THREAD) {
+        BLOCK->piece.pointers[0] = from;
+        BLOCK->piece.pointers[1] = stage;
+    }
+    weft_rejoin_block();
+    weft_copy(BLOCK->piece.pointers, 1, bytes,
+              (struct weft_warp_group){ weft_warp_index(), WEFT_WARPS });
+}
+
 /* Each put takes a stage, used or not. So the channel's ring is never full, and posting never
  * waits. */
 WEFT_INLINE bool put_box(uint32_t index, uint64_t bytes, uint64_t epoch, uint32_t *puts)
@@ -67,8 +78,7 @@ WEFT_INLINE bool put_box(uint32_t index, uint64_t bytes, uint64_t epoch, uint32_
         if (!await_stage(stage, epoch))
             return false;
         if (!link->is_reached)
-            weft_copy((char *[]){ box + done, put.data }, 1, (uint32_t)put.bytes,
-                      (struct weft_warp_group){ weft_warp_index(), WEFT_WARPS });
+            copy_to_stage(put.data, box + done, (uint32_t)put.bytes);
         done += put.bytes;
         put.signal = done == bytes ? (int32_t)signal_of(launch, epoch) : WEFT_NO_SIGNAL;
         weft_rejoin_block();
@@ -102,7 +112,7 @@ WEFT_INLINE bool is_last_to_arrive(arguments *launch)
  * have gone. @p counts has the entries of each, or is NULL for an empty call. False if it has
  * failed.
  */
-WEFT_NOINLINE bool put_boxes(uint64_t epoch, uint8_t signature, const uint32_t *counts)
+WEFT_INLINE bool put_boxes(uint64_t epoch, uint8_t signature, const uint32_t *counts)
 {
     arguments *launch = &BLOCK->launch;
     const struct moe_call *call = &launch->call;
@@ -128,7 +138,7 @@ WEFT_NOINLINE bool put_boxes(uint64_t epoch, uint8_t signature, const uint32_t *
     return true;
 }
 
-WEFT_NOINLINE bool await_box(uint32_t index, uint64_t epoch, uint8_t signature)
+WEFT_INLINE bool await_box(uint32_t index, uint64_t epoch, uint8_t signature)
 {
     arguments *launch = &BLOCK->launch;
     const struct moe_link *link = &launch->call.shape.links[index];

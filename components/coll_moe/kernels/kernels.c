@@ -14,6 +14,22 @@ WEFT_INLINE bool make_empty_call(arguments *launch, uint64_t epoch)
     return await_boxes(shape, epoch, MOE_EMPTY_CALL) && await_flags(launch, epoch, MOE_EMPTY_CALL);
 }
 
+/* AMD's GPUs have too few scalar registers for all of it, so there it is always read from the copy.
+ */
+WEFT_INLINE arguments *share(arguments *launch)
+{
+#ifdef __AMDGCN__
+    if (IS_FIRST_THREAD)
+        BLOCK->launch = *launch;
+    weft_rejoin_block();
+    return &BLOCK->launch;
+#else
+    if (IS_FIRST_THREAD && launch->call.shape.other_islands)
+        BLOCK->launch = *launch;
+    return launch;
+#endif
+}
+
 /** Returns the call's epoch, or 0 if it has failed. */
 WEFT_INLINE uint64_t begin(arguments *launch, bool combines)
 {
@@ -29,8 +45,6 @@ WEFT_INLINE uint64_t begin(arguments *launch, bool combines)
         BLOCK->buffers[member] = shape->member_buffers[member] + call->buffer * shape->buffer_bytes;
     if (IS_FIRST_THREAD)
         BLOCK->has_failed = 0;
-    if (IS_FIRST_THREAD && shape->other_islands)
-        BLOCK->launch = *launch;
     weft_rejoin_block();
 
     bool is_same_kind = moe_is_combine(epoch) == combines;
@@ -52,7 +66,7 @@ WEFT_INLINE uint64_t begin(arguments *launch, bool combines)
     return epoch + 1;
 }
 
-WEFT_NOINLINE bool scatter_relayed(uint64_t epoch)
+WEFT_INLINE bool scatter_relayed(uint64_t epoch)
 {
     arguments *launch = &BLOCK->launch;
     const struct moe_call *call = &launch->call;
@@ -71,8 +85,9 @@ WEFT_NOINLINE bool scatter_relayed(uint64_t epoch)
     return true;
 }
 
-WEFT_EARLY_KERNEL(weft_moe_dispatches, struct moe_launch, launch)
+WEFT_EARLY_KERNEL(weft_moe_dispatches, struct moe_launch, given)
 {
+    arguments *launch = share(given);
     const struct moe_call *call = &launch->call;
     const struct moe_shape *shape = &call->shape;
     struct moe_source own = moe_own_source(call);
@@ -93,7 +108,7 @@ WEFT_EARLY_KERNEL(weft_moe_dispatches, struct moe_launch, launch)
     deliver(launch);
 }
 
-WEFT_NOINLINE bool sum_relayed(uint64_t epoch)
+WEFT_INLINE bool sum_relayed(uint64_t epoch)
 {
     arguments *launch = &BLOCK->launch;
     const struct moe_call *call = &launch->call;
@@ -113,11 +128,18 @@ WEFT_NOINLINE bool sum_relayed(uint64_t epoch)
            await_boxes(&call->shape, epoch, call->signature);
 }
 
-WEFT_EARLY_KERNEL(weft_moe_combines, struct moe_launch, launch)
+WEFT_INLINE void list_own_results(arguments *launch)
 {
+    struct moe_source own = moe_own_source(&launch->call);
+
+    list_results(launch, &own, chunk_at(&launch->call.shape, &own, 0));
+}
+
+WEFT_EARLY_KERNEL(weft_moe_combines, struct moe_launch, given)
+{
+    arguments *launch = share(given);
     const struct moe_call *call = &launch->call;
     const struct moe_shape *shape = &call->shape;
-    struct moe_source own = moe_own_source(call);
     bool collects = !call->is_in_place || call->combine.returns_weights;
 
     uint64_t epoch = begin(launch, true);
@@ -127,12 +149,13 @@ WEFT_EARLY_KERNEL(weft_moe_combines, struct moe_launch, launch)
         raise_flags(shape, epoch, call->signature, collects);
     if (!call->receives)
         return;
-    if (!shape->other_islands) /* while the flags travel */
-        list_results(launch, &own, chunk_at(shape, &own, 0));
+    if (!shape->other_islands)
+        list_own_results(launch); /* while the flags travel */
     if (!await_flags(launch, epoch, call->signature) ||
         (shape->other_islands && !sum_relayed(epoch)))
         return;
     weft_release_stream();
+    struct moe_source own = moe_own_source(call);
     if (!sum_results(launch, &own, !shape->other_islands))
         return;
     WEFT_EACH_IN_BLOCK(member, shape->members)

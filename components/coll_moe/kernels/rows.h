@@ -58,7 +58,7 @@ WEFT_INLINE struct pairs pairs_of(struct list list, uint32_t row)
     for (uint32_t left_##k = (present), k;                                                         \
          left_##k && ((k) = (uint32_t)__builtin_ctz(left_##k), true); left_##k &= left_##k - 1)
 
-WEFT_NOINLINE void copy_rows(struct list list)
+WEFT_INLINE void copy_rows(struct list list)
 {
     uint32_t tiles = (list.row_bytes + TILE_BYTES - 1) / TILE_BYTES;
 

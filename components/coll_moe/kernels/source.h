@@ -46,11 +46,10 @@ WEFT_INLINE void find_targets(arguments *launch, const struct moe_source *source
             target = moe_target_of(shape, source, id);
         if (target != MOE_NOWHERE)
             mark(numbering, target, row);
-        BLOCK->places[pair] = target == MOE_NOWHERE ? MOE_NOWHERE : target << MOE_SLOT_BITS;
+        BLOCK->targets[pair] = (uint16_t)target;
     }
 }
 
-/* Other threads add to the places meanwhile, but leave their targets as they are. */
 WEFT_INLINE void find_slots(arguments *launch, const struct moe_source *source, struct chunk chunk,
                             struct numbering numbering)
 {
@@ -60,14 +59,15 @@ WEFT_INLINE void find_slots(arguments *launch, const struct moe_source *source, 
         uint32_t row = pair / shape->top_k;
         uint32_t k = pair % shape->top_k;
         uint32_t token = chunk.first + row;
-        uint32_t place = BLOCK->places[pair];
-        uint32_t target = moe_target_at(place);
+        uint32_t target = BLOCK->targets[pair];
+        uint32_t place = MOE_NOWHERE;
         int64_t id = moe_id_of(source, token, k);
 
-        if (place != MOE_NOWHERE) {
-            place |= BLOCK->next_slots[target] + marks_before(numbering, target, row);
+        if (target != (uint16_t)MOE_NOWHERE) {
+            place = target << MOE_SLOT_BITS |
+                    (BLOCK->next_slots[target] + marks_before(numbering, target, row));
             for (uint32_t earlier = 0; earlier < k; earlier++) {
-                if (moe_target_at(BLOCK->places[pair - k + earlier]) != target)
+                if (BLOCK->targets[pair - k + earlier] != target)
                     continue;
                 place |= MOE_REPEAT;
                 if (moe_id_of(source, token, earlier) == id)
