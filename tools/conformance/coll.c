@@ -384,4 +384,5 @@ static const struct conformance_case cases[] = {
     PLAIN_CASE(plans_are_sound_on_many_ranks),     { 0 },
 };
 
-const struct conformance_case *const coll_suite[] = { cases, coll_job_cases, coll_put_cases, NULL };
+const struct conformance_case *const coll_suite[] = { cases, coll_job_cases, coll_put_cases,
+                                                      coll_moe_cases, NULL };

@@ -3,7 +3,7 @@
 
 #include "conformance/job.h"
 
-extern const struct conformance_case coll_job_cases[], coll_put_cases[];
+extern const struct conformance_case coll_job_cases[], coll_put_cases[], coll_moe_cases[];
 
 /**
  * Try each algorithm that is offered for the ranks of @p job, on calls of up to @p bytes. Returns

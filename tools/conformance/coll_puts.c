@@ -6,7 +6,6 @@
 #include "conformance/common.h"
 #include "conformance/job.h"
 #include "gpu/client.h"
-#include "json_text.h"
 
 #define PART_BYTES ((size_t)1200000) /* of a window, for each sender */
 #define UNTOUCHED 0x5c
@@ -100,22 +99,9 @@ static void sweep(struct member *self)
     REQUIRE(!self->job->gpu || client_synchronize(self->stream));
 }
 
-static bool serves(const struct member *self, const char *component)
-{
-    json_object *facts = member_inspect(self);
-    bool is_found = false;
-    json_object *each;
-
-    for (size_t i = 0; (each = item_of(facts, "offers", i)); i++)
-        is_found |= strcmp(text_of(each, "collective"), "put_signal") == 0 &&
-                    strcmp(text_of(each, "component"), component) == 0;
-    json_object_put(facts);
-    return is_found;
-}
-
 static void sweep_if_served(struct member *self)
 {
-    if (!serves(self, self->job->label))
+    if (!member_is_served(self, "put_signal", self->job->label))
         return;
     *(_Atomic bool *)self->job->argument = true;
     sweep(self);

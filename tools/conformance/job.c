@@ -36,6 +36,19 @@ json_object *member_inspect(const struct member *self)
     return facts;
 }
 
+bool member_is_served(const struct member *self, const char *call, const char *component)
+{
+    json_object *facts = member_inspect(self);
+    bool is_found = false;
+    json_object *each;
+
+    for (size_t i = 0; (each = item_of(facts, "offers", i)); i++)
+        is_found |= strcmp(text_of(each, "collective"), call) == 0 &&
+                    strcmp(text_of(each, "component"), component) == 0;
+    json_object_put(facts);
+    return is_found;
+}
+
 /* Allocating and freeing on a GPU may wait for a peer's kernel, so no call runs meanwhile. */
 static void allocate(struct member *self)
 {

@@ -38,6 +38,9 @@ void trial_job_run(const struct trial_job *job);
 /** weft_inspect_comm(), to release with json_object_put(). */
 json_object *member_inspect(const struct member *self);
 
+/** Whether @p component has an offer for @p call, as in "put_signal". */
+bool member_is_served(const struct member *self, const char *call, const char *component);
+
 /**
  * Make the call whose kind, type, operator and count @p trial has, @p skew bytes off alignment, and
  * check all its output and the bytes around. Roots and being in place take turns.

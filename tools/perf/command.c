@@ -12,6 +12,7 @@
 #include "launch.h"
 #include "perf/buffers.h"
 #include "perf/links.h"
+#include "perf/moe.h"
 #include "perf/net.h"
 #include "perf/report.h"
 
@@ -324,6 +325,8 @@ static int command_perf(int argc, char **argv)
         return perf_net(argc - 1, argv + 1);
     if (argc > 1 && strcmp(argv[1], "links") == 0)
         return perf_links(argc - 1, argv + 1);
+    if (argc > 1 && strcmp(argv[1], "moe") == 0)
+        return perf_moe(argc - 1, argv + 1);
     if (asks_for_help(argc, argv)) {
         puts(perf_usage);
         return EXIT_SUCCESS;

@@ -47,7 +47,7 @@ const char perf_usage[] =
     "      --json              print JSON, not a table\n"
     "  -J, --output_file FILE  write that JSON to FILE too\n\n"
     "The exit status is 1 if a value is wrong or a call fails. `weft perf net` measures one link,\n"
-    "and `weft perf links` all of a cluster's.";
+    "`weft perf links` all of a cluster's, and `weft perf moe` dispatch and combine.";
 
 enum {
     OPTION_ITERS = 256,
