@@ -34,7 +34,9 @@ def build_weft() -> None:
     if "WEFT_BUILD" in os.environ:
         return
     jobs = f"-j{len(os.sched_getaffinity(0))}"
-    if subprocess.run(["make", "-s", jobs, f"BUILD={BUILD}", "GPU_CC=none"], cwd=ROOT).returncode:
+    # Only an Exchange on a GPU needs kernels, and they take most of the time.
+    kernels = [] if torch.version.cuda or torch.version.hip else ["GPU_CC=none"]
+    if subprocess.run(["make", "-s", jobs, f"BUILD={BUILD}", *kernels], cwd=ROOT).returncode:
         raise SystemExit("cannot build Weft; `./bootstrap build` installs what that needs")
 
 

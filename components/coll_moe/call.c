@@ -7,7 +7,8 @@
 static uint32_t stamp_of(const struct moe_exchange *exchange, const struct moe_call *call)
 {
     const uint32_t fields[] = { exchange->buffers->number, call->shape.rank, call->count,
-                                call->layout, call->capacity };
+                                call->layout,
+                                weft_moe_is_padded(call->layout) ? call->capacity : 0 };
     uint64_t hash = 0;
 
     for (size_t i = 0; i < sizeof(fields) / sizeof(*fields); i++)

@@ -111,7 +111,7 @@ struct weft_moe_dispatch {
 struct weft_moe_combine {
     size_t size; /* sizeof(struct weft_moe_combine) */
 
-    /* As they were in the dispatch. */
+    /* As they were in the dispatch. Unless padded, any capacity will do that holds its rows. */
     const void *handle;
     size_t count;
     enum weft_moe_layout layout;

@@ -16,7 +16,7 @@ from pathlib import Path
 import harness
 
 importlib.import_module("torch._dynamo")  # DistributedDataParallel would import it in each rank
-for module in "timeouts lifetime elastic stores tensors gpu groups stand_in package random_programs".split():
+for module in "timeouts lifetime elastic stores tensors gpu groups stand_in moe package random_programs".split():
     importlib.import_module(module)
 
 warnings.simplefilter("ignore", FutureWarning)  # for names that older releases lack
