@@ -135,6 +135,32 @@ static void run_collectives(struct rank *self)
         free(wanted[i / RANKS][i % RANKS]);
 }
 
+/* So many messages make a program too long for the kernel's argument, so one block fetches it. */
+static void run_long_groups(struct rank *self)
+{
+    const struct chain *chain = self->argument;
+    struct buffers own = join(self, chain->words);
+    int next = (self->rank + 1) % RANKS, previous = (self->rank + RANKS - 1) % RANKS;
+    uint32_t *wanted = malloc(own.bytes);
+
+    REQUIRE(wanted);
+    for (size_t group = 0; group < 4; group++) {
+        REQUIRE_OK(weft_group_start());
+        for (size_t done = 0, words = 16 + 4 * group; done < chain->words; done += words) {
+            words = done < 64 * words ? words : chain->words - done;
+            REQUIRE_OK(
+                weft_send(own.on_gpu[0] + done, words, WEFT_UINT32, next, self->comm, own.stream));
+            REQUIRE_OK(weft_recv(own.on_gpu[1] + done, words, WEFT_UINT32, previous, self->comm,
+                                 own.stream));
+        }
+        REQUIRE_OK(weft_group_end());
+    }
+    for (size_t i = 0; i < chain->words; i++)
+        wanted[i] = first_value(previous, i);
+    expect(self, own, 1, wanted);
+    free(wanted);
+}
+
 /* Rank 0's data goes from window to window, in parts of several sizes, and comes back to it. */
 static void run_puts(struct rank *self)
 {
@@ -183,6 +209,7 @@ static const struct chain chains[] = {
       run_collectives, 65536, false },
     { "plans_across_hosts", "{" PLANS ", 'engine': {'message_bytes': '8K'}}", run_collectives,
       65536, true },
+    { "long_groups_of_sends", NULL, run_long_groups, 65536, false },
     { "puts_into_peers", NULL, run_puts, 65536, false },
     { "puts_across_hosts", NULL, run_puts, 65536, true },
 };

@@ -166,12 +166,12 @@ WEFT_INLINE void report_wait(launch_arguments *launch, struct obstacle obstacle,
         give_up(launch);
 }
 
+/* If the zero lands on the next reporter's word, that one's next check writes the word again. */
 WEFT_INLINE void end_wait(launch_arguments *launch, struct weft_spin *spin)
 {
     if (spin->since && !has_failed() &&
         *(const volatile uint32_t *)&STATE->reporter == weft_thread_index() + 1) {
         weft_store_relaxed(&report_of(launch, WEFT_REPORT_WAITING)->waiting, (uint64_t)0);
-        weft_fence_release();
         *(volatile uint32_t *)&STATE->reporter = 0;
     }
     *spin = (struct weft_spin){ 0, 0 };

@@ -28,6 +28,7 @@
 #include "doubles/ordering/clock.h"
 #include "doubles/ordering/shadow.h"
 
+#define STALE_LOAD "a load may miss a store, for want of a release or an acquire"
 #define MAX_BLOCKS_OF_KERNEL 256
 #define MAX_BLOCKS 4096 /* of all streams */
 
@@ -233,6 +234,7 @@ static void note_store(volatile void *to, size_t bytes, enum byte_state state, c
         byte->code = offset_of_code(code);
         byte->release = NULL;
         byte->state = state;
+        byte->is_data = state == FRESH;
         if (state == SHOWN)
             byte->value = *at;
     }
@@ -251,8 +253,7 @@ void model_read(const void *from, size_t bytes, const void *code)
     if (!may_reach_past || (is_stale(first) && is_stale(last)))
         for (const uint8_t *at = first; at <= last; at++)
             if (is_stale(at))
-                fail("a load may miss a store, for want of a release or an acquire", shadow_of(at),
-                     code);
+                fail(STALE_LOAD, shadow_of(at), code);
     pthread_mutex_unlock(&lock);
 }
 
@@ -327,6 +328,10 @@ uint64_t model_load(const volatile void *from, size_t bytes, const char *site)
         value = load_word(from, bytes);
         hear_flag(from, bytes, site && site_is_kept(site));
     } while (value != load_word(from, bytes));
+    /* What was stored as data is data, however it is loaded. */
+    const struct shadow *first = shadow_of(from);
+    if (!is_shared(from) && first->is_data && !is_known(first))
+        fail(STALE_LOAD, first, __builtin_return_address(0));
     pthread_mutex_unlock(&lock);
     return value;
 }

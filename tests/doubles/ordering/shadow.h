@@ -2,6 +2,7 @@
 #ifndef WEFT_TESTS_ORDERING_SHADOW_H
 #define WEFT_TESTS_ORDERING_SHADOW_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define HOST 0 /* as a writer; it stands for other processes and NICs too */
@@ -18,6 +19,7 @@ struct shadow {
     uint32_t code;                 /* that made it, as an offset in this library */
     uint32_t looked_at;            /* by the host's clock */
     uint8_t value, state;
+    bool is_data; /* a kernel has stored it, and not as a flag */
 };
 
 /** The caller holds the model's lock. It starts as all zero. */
