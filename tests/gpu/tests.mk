@@ -26,7 +26,8 @@ endif
 GPU ?= $(if $(wildcard /dev/kfd),hip,cuda)
 .PHONY: test-gpu
 test-gpu: test-programs
-	TEST_GPU=$(GPU) $(TESTS)/weft-tests $(or $(ONLY),gpu_testbed gpu_stress gpu_faults gpu_programs gpu_example gpu_across)
+	TEST_GPU=$(GPU) $(TESTS)/weft-tests $(or $(ONLY),gpu_testbed gpu_stress gpu_faults gpu_programs gpu_example gpu_across \
+		moe.random_shapes_match_on_gpu moe.large_shapes_match_on_gpu moe.a_graph)
 
 # bench/cluster, with its NICs' kernel built for the double.
 TEST_NEEDS += $(BUILD)/bin/cluster-bench $(TESTS)/doubles/libnics.so

@@ -2,6 +2,7 @@
  * Calls on the double that checks ordering. Each rank has a GPU of its own, each call reads what
  * the one before has written, and the host waits for nothing until the end.
  */
+#include <weft/moe.h>
 #include <weft/one_sided.h>
 
 #include "ordering/open.h"
@@ -65,6 +66,15 @@ static void expect(const struct rank *self, struct buffers own, int buffer, cons
     REQUIRE_OK(weft_comm_get_async_error(self->comm, &error));
     REQUIRE_OK(error);
     CHECKF(memcmp(own.mirror, wanted, own.bytes) == 0, "rank %d has a wrong result", self->rank);
+}
+
+/* This double may take longer to land a put than a rank waits for a peer that has gone. */
+static void await_all_ranks(void)
+{
+    static _Atomic int finished;
+
+    finished++;
+    AWAIT(finished == RANKS);
 }
 
 static weft_status call(const struct rank *self, enum step step, const uint32_t *from, uint32_t *to,
@@ -168,7 +178,6 @@ static void run_puts(struct rank *self)
     struct buffers own = join(self, chain->words);
     int next = (self->rank + 1) % RANKS, previous = (self->rank + RANKS - 1) % RANKS;
     uint32_t *wanted = malloc(own.bytes);
-    static _Atomic int finished;
     weft_window *window;
 
     REQUIRE(wanted);
@@ -188,9 +197,70 @@ static void run_puts(struct rank *self)
     for (size_t i = 0; i < chain->words; i++)
         wanted[i] = first_value(0, i);
     expect(self, own, 1, wanted);
-    finished++;
-    AWAIT(finished == RANKS); /* this double may take longer to land a put than a peer is missed */
+    await_all_ranks();
     REQUIRE_OK(weft_comm_window_deregister(self->comm, window));
+    free(wanted);
+}
+
+#define TOKENS 32
+
+/*
+ * Each token goes to every rank, so all get the same rows. An all-reduce plays the experts, and
+ * triples the rows where they lie. Combine then adds three of those.
+ */
+static void run_experts(struct rank *self)
+{
+    const struct chain *chain = self->argument;
+    struct buffers own = join(self, chain->words);
+    struct weft_moe_config config = { .size = sizeof(config),
+                                      .hidden = chain->words / TOKENS,
+                                      .max_tokens = TOKENS,
+                                      .experts = RANKS,
+                                      .top_k = RANKS,
+                                      .type = WEFT_FLOAT32 };
+    struct weft_moe_properties properties = { .size = sizeof(properties) };
+    float *tokens, *wanted = malloc(own.bytes);
+    int32_t *ids;
+    void *handle;
+    weft_moe *moe;
+
+    REQUIRE_OK(weft_moe_create(self->comm, &config, &moe));
+    REQUIRE_OK(weft_moe_get_properties(moe, &properties));
+    REQUIRE(wanted && client_alloc(CLIENT_PINNED, own.bytes, (void **)&tokens) &&
+            client_alloc(CLIENT_PINNED, sizeof(*ids) * TOKENS * RANKS, (void **)&ids) &&
+            client_alloc(CLIENT_DEVICE, properties.handle_bytes, &handle));
+    for (size_t i = 0; i < chain->words; i++) {
+        tokens[i] = (float)(first_value(self->rank, i) % 1000);
+        wanted[i] = RANKS * RANKS * tokens[i];
+    }
+    for (int32_t i = 0; i < TOKENS * RANKS; i++)
+        ids[i] = i % RANKS;
+
+    struct weft_moe_dispatch dispatch = { .size = sizeof(dispatch),
+                                          .count = TOKENS,
+                                          .tokens = tokens,
+                                          .ids = ids,
+                                          .id_type = WEFT_INT32,
+                                          .layout = WEFT_MOE_BY_RANK_PADDED,
+                                          .capacity = TOKENS,
+                                          .rows = properties.rows[0],
+                                          .handle = handle };
+    struct weft_moe_combine combine = { .size = sizeof(combine),
+                                        .handle = handle,
+                                        .count = TOKENS,
+                                        .layout = dispatch.layout,
+                                        .capacity = TOKENS,
+                                        .rows = dispatch.rows,
+                                        .tokens = own.on_gpu[1] };
+    for (int round = 0; round < 2; round++) {
+        REQUIRE_OK(weft_moe_dispatch(moe, &dispatch, own.stream));
+        REQUIRE_OK(weft_all_reduce(dispatch.rows, dispatch.rows, RANKS * chain->words, WEFT_FLOAT32,
+                                   WEFT_SUM, self->comm, own.stream));
+        REQUIRE_OK(weft_moe_combine(moe, &combine, own.stream));
+    }
+    expect(self, own, 1, (const uint32_t *)wanted);
+    await_all_ranks();
+    REQUIRE_OK(weft_moe_destroy(moe));
     free(wanted);
 }
 
@@ -210,6 +280,8 @@ static const struct chain chains[] = {
     { "plans_across_hosts", "{" PLANS ", 'engine': {'message_bytes': '8K'}}", run_collectives,
       65536, true },
     { "long_groups_of_sends", NULL, run_long_groups, 65536, false },
+    { "experts_on_one_host", NULL, run_experts, 8192, false },
+    { "experts_across_hosts", NULL, run_experts, 32768, true },
     { "puts_into_peers", NULL, run_puts, 65536, false },
     { "puts_across_hosts", NULL, run_puts, 65536, true },
 };

@@ -1,10 +1,9 @@
 /* A few of the mutations of `make test-fences`, so that the double is known to be able to fail. */
-#include "harness/gpu.h"
+#include "ordering/open.h"
 
 TEST(ordering, taking_a_fence_or_an_acquire_out_of_a_kernel_fails_a_test)
 {
-    if (real_gpu())
-        test_skip("it is a test of the kernels' source, on the double");
+    require_ordering_double();
     struct command_result result =
         test_run("tests/ordering/remove_fences.sh %s device/channel.h", test_build_dir());
 

@@ -2,12 +2,14 @@
 ORDERING := $(BUILD)/obj/ordering
 ORDERING_KERNELS := $(wildcard components/*/kernels/*.c examples/*/kernel.c tests/ordering/kernels/*.c)
 ORDERING_SOURCES := $(call sources_in,tests/doubles/gpu tests/doubles/ordering)
-TEST_NEEDS += $(TESTS)/doubles/libgpu_ordering.so
 
 ORDERING_COMPILE = $(CC) $(LANGUAGE) -Itests -Icomponents -include doubles/ordering/primitives.h \
 	-fPIC -fvisibility=hidden -pthread -Wall $(if $(WERROR),-Werror) -g1 -MMD -MP
-VOLATILE_APART := $(if $(findstring clang,$(shell $(CC) --version)), \
-	-mllvm -tsan-distinguish-volatile,--param=tsan-distinguish-volatile=1)
+
+# GCC has it from 11 on. A build with a sanitizer of its own would only repeat the work.
+VOLATILE_APART := $(shell for flag in --param=tsan-distinguish-volatile=1 '-mllvm -tsan-distinguish-volatile'; do \
+	$(CC) -Werror -fsanitize=thread $$flag -S -xc /dev/null -o /dev/null 2>/dev/null && echo $$flag && break; done)
+TEST_NEEDS += $(if $(SANITIZE),,$(if $(VOLATILE_APART),$(TESTS)/doubles/libgpu_ordering.so))
 
 $(ORDERING)/tests/doubles/%.o: tests/doubles/%.c
 	@mkdir -p $(@D)

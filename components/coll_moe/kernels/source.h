@@ -79,7 +79,7 @@ WEFT_INLINE void find_slots(arguments *launch, const struct moe_source *source, 
         if (!is_in_charge(shape, row))
             continue;
         source->places[token * shape->top_k + k] = place;
-        if (source->is_own)
+        if (source->is_own && launch->call.dispatch.ids) /* else it has come from there */
             moe_handle_of(&launch->call).ids[token * shape->top_k + k] = (int32_t)id;
     }
 }

@@ -336,6 +336,13 @@ uint64_t model_load(const volatile void *from, size_t bytes, const char *site)
     return value;
 }
 
+/* By the member that is stored: those of struct weft_kernel_report, and that of a moe_fault. */
+static bool is_report(const char *expression)
+{
+    return strstr(expression, "waiting") || strstr(expression, "mismatch") ||
+           strstr(expression, "kind");
+}
+
 /* What must have been released before a flag that does not itself pass it on. */
 static void check_flag_order(volatile void *to, size_t bytes, uint64_t value,
                              const char *expression, const void *code)
@@ -348,7 +355,7 @@ static void check_flag_order(volatile void *to, size_t bytes, uint64_t value,
     if (value == WEFT_KERNEL_ABORTED && own_warp()->has_unreleased_flag &&
         strstr(expression, "abort_flag"))
         fail("the host may see the abort before the report of its cause", flag, code);
-    if (!value || (!strstr(expression, "waiting") && !strstr(expression, "mismatch")))
+    if (!value || !is_report(expression))
         return;
     for (size_t i = 0; i < sizeof(struct weft_kernel_report); i++) {
         const struct shadow *byte = shadow_of((volatile uint8_t *)to + i);
