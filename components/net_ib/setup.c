@@ -29,6 +29,9 @@ struct handshake {
     uint32_t qps_per_member;
 };
 
+/* Replaces the magic once the sender has set `progress`. Until then that holds the peer's bytes. */
+#define DIALING_MAGIC (~VERBS_MAGIC)
+
 struct verbs_handle {
     uint64_t magic;
     struct weft_address address;
@@ -352,12 +355,12 @@ void verbs_cancel_connect(void *context, void *handle)
 
     memcpy(&state, handle, sizeof(state));
     struct connector *connector = state.progress;
-    if (state.magic != VERBS_MAGIC || !connector)
+    if (state.magic != DIALING_MAGIC)
         return;
     ((struct verbs_transport *)context)->services->close_dialer(connector->dialer);
     verbs_link_close(connector->handshake.link);
     free(connector);
-    state.progress = NULL;
+    state.magic = VERBS_MAGIC;
     memcpy(handle, &state, sizeof(state));
 }
 
@@ -369,15 +372,17 @@ weft_status verbs_connect_in_class(void *context, int device, int traffic_class,
 
     *link = NULL;
     memcpy(&state, handle, sizeof(state));
-    if (state.magic != VERBS_MAGIC)
+    if (state.magic != VERBS_MAGIC && state.magic != DIALING_MAGIC)
         return transport->services->fail(WEFT_INTERNAL_ERROR, 0,
                                          "the handle is not from an RDMA transport's listen");
     const struct verbs_device *found = verbs_device_at(transport, device);
     if (!found)
         return WEFT_INVALID_USAGE;
-    struct connector *connector = state.progress ? state.progress : calloc(1, sizeof(*connector));
+    struct connector *connector =
+        state.magic == DIALING_MAGIC ? state.progress : calloc(1, sizeof(*connector));
     if (!connector)
         return transport->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot connect");
+    state.magic = DIALING_MAGIC;
     state.progress = connector;
     memcpy(handle, &state, sizeof(state));
 

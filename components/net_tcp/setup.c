@@ -26,6 +26,9 @@ struct attempt {
     struct tcp_hello hello, answer;
 };
 
+/* Replaces the magic once the sender has set `attempt`. Until then that holds the peer's bytes. */
+#define DIALING_MAGIC (~TCP_MAGIC)
+
 struct tcp_handle {
     uint32_t magic, id;
     struct weft_address address;
@@ -217,12 +220,12 @@ void tcp_cancel_connect(void *context, void *handle)
     struct tcp_handle state;
 
     memcpy(&state, handle, sizeof(state));
-    if (state.magic != TCP_MAGIC || !state.attempt)
+    if (state.magic != DIALING_MAGIC)
         return;
     ((struct tcp *)context)->services->close_dialer(state.attempt->dialer);
     tcp_socket_close(state.attempt->fd);
     free(state.attempt);
-    state.attempt = NULL;
+    state.magic = TCP_MAGIC;
     memcpy(handle, &state, sizeof(state));
 }
 
@@ -233,6 +236,7 @@ static weft_status start_attempt(const struct tcp *tcp, const struct tcp_device 
 
     if (!attempt)
         return tcp->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot connect");
+    state->magic = DIALING_MAGIC;
     attempt->fd = -1;
     write_hello(tcp, device, state->id, &attempt->hello);
     weft_status status = tcp->services->dial(&state->address, &attempt->dialer);
@@ -275,12 +279,12 @@ weft_status tcp_connect(void *context, int device, void *handle, void **link)
 
     *link = NULL;
     memcpy(&state, handle, sizeof(state));
-    if (state.magic != TCP_MAGIC)
+    if (state.magic != TCP_MAGIC && state.magic != DIALING_MAGIC)
         return tcp->services->fail(WEFT_INTERNAL_ERROR, 0, "the handle is not from tcp's listen");
     const struct tcp_device *found = tcp_device_at(tcp, device);
     if (!found)
         return WEFT_INVALID_USAGE;
-    weft_status status = state.attempt ? WEFT_OK : start_attempt(tcp, found, &state);
+    weft_status status = state.magic == DIALING_MAGIC ? WEFT_OK : start_attempt(tcp, found, &state);
     struct attempt *attempt = state.attempt;
     memcpy(handle, &state, sizeof(state));
     if (status == WEFT_OK && attempt)

@@ -1,5 +1,6 @@
 /* An index or a length from a peer is checked before use. tests/fuzz/job.c looks for more. */
 #include <weft/elastic.h>
+#include <weft/instance.h>
 #include <weft/one_sided.h>
 
 #include "comm/placement.h"
@@ -7,6 +8,10 @@
 #include "harness/meet.h"
 #include "transfer/channel.h"
 #include "wireup/consensus.h"
+
+#ifdef HAVE_VERBS
+#include "verbs/use_double.h"
+#endif
 
 static void run_on_two(void (*run)(struct rank *self), bool creates_itself)
 {
@@ -100,4 +105,33 @@ TEST(damaged, a_put_whose_header_contradicts_itself_is_refused)
 
     for (wild_header = headers; wild_header < headers + LENGTH(headers); wild_header++)
         run_on_two(put_wildly, true);
+}
+
+/* These nets' senders keep a pointer in the last bytes of the handle, between calls to connect. */
+static void connect_with_wild_pointer(const char *name)
+{
+    _Alignas(8) char handle[WEFT_NET_HANDLE_BYTES];
+    struct weft_instance *instance;
+    void *listener, *sender = NULL, *receiver = NULL;
+
+    REQUIRE_OK(weft_instance_open("net", name, NULL, &instance));
+    const struct weft_net_ops *net = instance->ops;
+    REQUIRE_OK(net->listen(instance->context, 0, handle, &listener));
+    memset(handle + sizeof(handle) - sizeof(void *), 0x5a, sizeof(void *));
+    net->cancel_connect(instance->context, handle);
+    while (!sender || !receiver) {
+        if (!sender)
+            REQUIRE_OK(net->connect(instance->context, 0, handle, &sender));
+        if (!receiver)
+            REQUIRE_OK(net->accept(listener, &receiver));
+    }
+}
+
+TEST(damaged, no_pointer_is_taken_from_a_peers_handle)
+{
+    connect_with_wild_pointer("tcp");
+#ifdef HAVE_VERBS
+    use_verbs_double();
+    connect_with_wild_pointer("ib");
+#endif
 }
