@@ -2,6 +2,9 @@
 #ifndef WEFT_TESTS_ORDERING_MEMORY_MODEL_H
 #define WEFT_TESTS_ORDERING_MEMORY_MODEL_H
 
+/* This comes first, since the platform's header looks at it. */
+#include "doubles/ordering/primitives.h"
+
 #include "doubles/gpu/streams.h"
 
 /* On the stream's thread. The kernel that it returns is for model_begin_block(). */
