@@ -2,6 +2,9 @@
  * Each pass is a kernel. A group of blocks goes through its chain wave by wave and stage by stage.
  * For each of its slices it waits for the last stage's messages and for room in its FIFOs, reads
  * what the stage has to read, and sends. Groups share the GPU's memory, fabric, proxy and NIC.
+ *
+ * As with the real proxy, a message may arrive one kernel early, and a kernel that has a successor
+ * waits only for the sends of the one before it.
  */
 #include "simulation/gpus.h"
 
@@ -32,7 +35,9 @@ struct gpu {
     const struct plan *plan;
     const struct pass *pass;
     size_t started;    /* kernels */
-    size_t unfinished; /* groups of the kernel, and its sends to other hosts */
+    size_t unfinished; /* groups of the kernel */
+    size_t sends[2];   /* on their way to other hosts, from the even kernels and the odd */
+    bool has_ended;
     struct group groups[WEFT_MAX_PROGRAM_BLOCKS];
     struct message *early, **early_end; /* for a kernel that has not started */
     double proxy_free, fabric_free, memory_free;
@@ -88,15 +93,18 @@ static void wake(const struct step *step, uint32_t index)
     }
 }
 
-static void finish_one(struct gpu *gpu)
+static void try_to_end(struct gpu *gpu)
 {
     size_t passes = gpu->plan->passes.count;
+    bool is_last = gpu->started == passes * (size_t)run->calls;
 
-    if (--gpu->unfinished)
+    if (gpu->has_ended || gpu->unfinished || gpu->sends[(gpu->started + 1) % 2] ||
+        (is_last && gpu->sends[gpu->started % 2]))
         return;
+    gpu->has_ended = true;
     if (gpu->started == passes)
         gpu->first_call_end = network_now();
-    if (gpu->started == passes * (size_t)run->calls)
+    if (is_last)
         gpu->last_call_end = network_now();
     else
         network_schedule(network_now() + run->costs.launch, start_kernel, gpu);
@@ -112,8 +120,10 @@ static void arrive(void *subject)
         message->receive->messages[message->group]++;
         wake(message->receive, message->group);
     }
-    if (message->send && message->send->is_net)
-        finish_one(gpu_of(message->send));
+    if (message->send && message->send->is_net) {
+        gpu_of(message->send)->sends[message->kernel % 2]--;
+        try_to_end(gpu_of(message->send));
+    }
     free(message);
 }
 
@@ -141,7 +151,7 @@ static void enter_network(void *subject)
     struct message *message = subject;
     struct gpu *receiver = message->receive ? gpu_of(message->receive) : NULL;
 
-    if (receiver && receiver->started < message->kernel) {
+    if (receiver && receiver->started + 1 < message->kernel) {
         message->next = NULL;
         *receiver->early_end = message;
         receiver->early_end = &message->next;
@@ -171,7 +181,7 @@ static void send_slice(struct group *group, struct step *step, ptrdiff_t element
 
     step->messages[group->index]++;
     if (step->is_net) {
-        group->gpu->unfinished++;
+        group->gpu->sends[message->kernel % 2]++;
         network_schedule(occupy_proxy(group->gpu, message), enter_network, message);
     } else {
         network_schedule(network_now() + run->costs.local_hop, arrive, message);
@@ -239,10 +249,12 @@ static void end_slice(void *subject)
                 wake(step->partner, group->index);
         }
     }
-    if (move_on(group))
+    if (move_on(group)) {
         network_schedule(network_now(), try_slice, group);
-    else
-        finish_one(group->gpu);
+        return;
+    }
+    group->gpu->unfinished--;
+    try_to_end(group->gpu);
 }
 
 /* Returns when a resource that serves one after another is done with @p bytes. */
@@ -302,6 +314,7 @@ static void start_kernel(void *subject)
     struct message *early = gpu->early;
 
     gpu->pass = pass;
+    gpu->has_ended = false;
     gpu->unfinished = pass->chains * pass->groups;
     for (uint32_t i = 0; i < gpu->unfinished; i++) {
         struct group *group = &gpu->groups[i];

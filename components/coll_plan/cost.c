@@ -4,13 +4,24 @@
 
 #include "coll_plan/levels.h"
 
-#define EXTRA_MESSAGE 0.3 /* of a hop, for each message of a stage after the first */
-#define REDUCING 0.5      /* of moving a byte, for reducing or repacking it */
-#define COPY_STEP 0.03    /* of a hop within a host, for each small copy */
-#define GPU_HOP_US 4.3    /* for a kernel to see a flag, act on it and set its own */
+#define EXTRA_MESSAGE 0.3   /* of a hop, for each message of a stage after the first */
+#define REDUCING 0.5        /* of moving a byte, for reducing or repacking it */
+#define COPY_STEP 0.03      /* of a hop within a host, for each small copy */
+#define GPU_HOP_US 4.3      /* for a kernel to see a flag, act on it and set its own */
+#define GPU_NET_HOP_US 12.0 /* the same by way of both proxies, without the network */
 #define GPU_COPY_US 0.75
 #define GPU_MESSAGE_US 0.6 /* of the proxy's time, to send one and to receive one */
-#define GPU_PASS_US 4.0    /* from one kernel to the next */
+#define GPU_PASS_US 12.0   /* from one kernel's last message to the next one's first */
+
+/* A GPU that scatters and gathers in one pass leaves its NIC idle during each wave's round trip. */
+#define GPU_ROUND_TRIPS 1.45
+
+/*
+ * Rooted calls mostly come in rows, which overlap along a chain, so each is charged a share of the
+ * time to fill it. Beyond a few hosts a lone call would pay too dearly for that.
+ */
+#define CALLS_IN_A_ROW 8.0
+#define MOST_HOSTS_IN_A_ROW 8
 
 /* For a machine that does not say. */
 #define CPU_GBITS 40.0
@@ -97,8 +108,12 @@ static struct cost through_neighbours(struct shape s, enum pattern pattern)
                                : pattern == PATTERN_ORDERED ? 2
                                                             : 1);
 
+    double net_hops = hops * crossing;
+
+    if (pattern == PATTERN_CHAIN && s.on_gpu && s.hosts <= MOST_HOSTS_IN_A_ROW && net_hops > 1)
+        net_hops = 1 + (net_hops - 1) / CALLS_IN_A_ROW;
     return (struct cost){ .local_hops = hops * (1 - crossing),
-                          .net_hops = hops * crossing,
+                          .net_hops = net_hops,
                           .local_bytes = bytes + s.extra,
                           .net_bytes = s.hosts > 1 ? bytes * MAX(s.exits / s.nics, 1) : 0,
                           .overlaps = true };
@@ -260,6 +275,8 @@ static struct cost cost_of(struct shape s, enum pattern pattern)
     case PATTERN_LINEAR:
         cost = with_all(s, 1 / s.ranks, pattern == PATTERN_DIRECT ? s.local : 1);
         cost.local_bytes += s.extra;
+        if (s.on_gpu && s.phases > 1)
+            cost.net_bytes *= GPU_ROUND_TRIPS;
         return cost;
     case PATTERN_ONE_SHOT:
     case PATTERN_MESH:
@@ -325,10 +342,11 @@ static double start_us_of(const struct speeds *speeds, struct cost cost, bool on
     double hop_us = on_gpu ? GPU_HOP_US : 0;
 
     return cost.local_hops * (speeds->host_us + hop_us) +
-           cost.net_hops * (speeds->network_us + hop_us) +
+           cost.net_hops * (speeds->network_us + (on_gpu ? GPU_NET_HOP_US : 0)) +
            cost.net_messages * (on_gpu ? GPU_MESSAGE_US : EXTRA_MESSAGE * speeds->network_us) +
            cost.copies * (COPY_STEP * speeds->host_us + (on_gpu ? GPU_COPY_US : 0)) +
-           cost.passes * (on_gpu ? GPU_PASS_US : speeds->host_us);
+           (on_gpu ? (cost.passes + (cost.net_hops > 0)) * GPU_PASS_US
+                   : cost.passes * speeds->host_us);
 }
 
 void plan_predict(const struct machine *machine, enum pattern pattern, struct weft_offer *offer)
