@@ -97,7 +97,10 @@ void gpu_leave(struct gpu_scope scope)
 weft_status gpu_bind_thread(void *context)
 {
     const struct gpu *gpu = context;
+    int mode = GPU_CAPTURE_MODE_RELAXED;
     int before;
 
+    /* Otherwise a net plugin's allocation on this thread would end a capture on any other. */
+    gpu_driver.swap_capture_mode(&mode);
     return gpu_check(gpu, gpu_vendor.enter(gpu->device, &before), "run a thread");
 }

@@ -428,6 +428,7 @@ static const struct weft_net_ops nccl_ops = {
     .fuse = nccl_fuse,
     .register_dmabuf = nccl_register_dmabuf,
     .flush = nccl_flush,
+    .waits_for_gpu = true, /* aws-ofi-nccl allocates, copies and synchronizes in those calls */
 };
 
 #define FIELD(member) .name = #member, .offset = offsetof(struct nccl_config, member)

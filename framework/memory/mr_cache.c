@@ -225,18 +225,70 @@ void *weft_mr_lasting(struct weft_mr_cache *mr_cache, const struct weft_net_ops 
     return is_found ? wanted.region : NULL;
 }
 
+/* With the lock. NULL if memory is short. */
+static struct weft_registration *of_pool(struct weft_mr_cache *mr_cache)
+{
+    if (!mr_cache->pool)
+        mr_cache->pool = weft_bounce_pool_new();
+    if (mr_cache->pool && !mr_cache->of_pool)
+        add(&mr_cache->of_pool, (struct weft_extent){ mr_cache->pool->bytes, WEFT_BOUNCE_BYTES,
+                                                      .memory = WEFT_MEMORY_HOST });
+    return mr_cache->of_pool;
+}
+
+/* With the lock. The registration that such a transfer would make a region of, or NULL. */
+static struct weft_registration *lacking_region(struct weft_mr_cache *mr_cache,
+                                                const void *connection, const void *data,
+                                                size_t bytes)
+{
+    struct weft_registration *registration =
+        bytes ? lasting_for(mr_cache, data, bytes) : of_pool(mr_cache);
+
+    for (size_t i = 0; registration && i < registration->regions.count; i++)
+        if (registration->regions.items[i].connection == connection)
+            return NULL;
+    return registration && !registration->is_too_large ? registration : NULL;
+}
+
+bool weft_mr_is_ready(struct weft_mr_cache *mr_cache, const void *connection, const void *data,
+                      size_t bytes)
+{
+    pthread_mutex_lock(&mr_cache->lock);
+    bool is_ready = !lacking_region(mr_cache, connection, data, bytes);
+    pthread_mutex_unlock(&mr_cache->lock);
+    return is_ready;
+}
+
+void weft_mr_prepare(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
+                     void *connection, const void *data, size_t bytes)
+{
+    struct link_region made = { .ops = ops, .connection = connection };
+
+    pthread_mutex_lock(&mr_cache->lock);
+    struct weft_registration *registration = lacking_region(mr_cache, connection, data, bytes);
+    struct weft_extent extent = registration ? registration->extent : (struct weft_extent){ 0 };
+    pthread_mutex_unlock(&mr_cache->lock);
+    if (!registration || register_extent(&extent, &made) != WEFT_OK)
+        return;
+
+    pthread_mutex_lock(&mr_cache->lock);
+    bool is_kept = lacking_region(mr_cache, connection, data, bytes) == registration &&
+                   WEFT_RESERVE(registration->regions, 1);
+    if (is_kept)
+        registration->regions.items[registration->regions.count++] = made;
+    pthread_mutex_unlock(&mr_cache->lock);
+    if (!is_kept)
+        ops->deregister_memory(connection, made.region);
+}
+
 /* With the lock. */
 static bool bounce(struct weft_mr_cache *mr_cache, size_t bytes, struct link_region *wanted,
                    struct weft_mr *mr)
 {
-    if (!mr_cache->pool && !(mr_cache->pool = weft_bounce_pool_new()))
-        return false;
-    struct weft_extent all = { mr_cache->pool->bytes, WEFT_BOUNCE_BYTES,
-                               .memory = WEFT_MEMORY_HOST };
-    if (!mr_cache->of_pool)
-        add(&mr_cache->of_pool, all);
+    struct weft_registration *pool = of_pool(mr_cache);
     char *buffer =
-        find(mr_cache->of_pool, &all, wanted) ? weft_bounce_take(mr_cache->pool, bytes) : NULL;
+        pool && find(pool, &pool->extent, wanted) ? weft_bounce_take(mr_cache->pool, bytes) : NULL;
+
     if (buffer)
         *mr = (struct weft_mr){ wanted->region, buffer, (uint32_t)bytes, .is_taken = true };
     return buffer;

@@ -61,6 +61,17 @@ void weft_regions_release(struct weft_registration **regions);
 void *weft_mr_lasting(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
                       void *connection, const void *data, size_t bytes);
 
+/**
+ * Make the link's region for later transfers of a range in a lasting registration, or for empty
+ * ones. Transfers go on meanwhile, however long the net takes. A failure is left for them to meet.
+ */
+void weft_mr_prepare(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
+                     void *connection, const void *data, size_t bytes);
+
+/** Whether that would do nothing. */
+bool weft_mr_is_ready(struct weft_mr_cache *mr_cache, const void *connection, const void *data,
+                      size_t bytes);
+
 /** Fill @p mr for a transfer, unless that has been done. */
 weft_status weft_mr_acquire(struct weft_mr_cache *mr_cache, const struct weft_net_ops *ops,
                             void *connection, struct weft_extent extent,

@@ -93,11 +93,17 @@ weft_status weft_control_take(struct weft_control *control, int peer, uint32_t t
 bool weft_control_peek(struct weft_control *control, int peer, uint32_t tag, void *data,
                        size_t bytes);
 
+/** The rank that the oldest mail with @p tag is from, or -1. */
+int weft_control_sender_of(struct weft_control *control, uint32_t tag);
+
 /** A number that grows with every mail and notice. */
 uint64_t weft_control_events(struct weft_control *control);
 
 /** Sleep until that number is past @p seen, for at most @p seconds. */
 void weft_control_wait(struct weft_control *control, uint64_t seen, double seconds);
+
+/** Make it grow, and so end such a sleep. */
+void weft_control_wake(struct weft_control *control);
 
 /** Keep a connection to @p peer, so that this rank finds out for itself if it goes. */
 void weft_control_watch(struct weft_control *control, int peer);

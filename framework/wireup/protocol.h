@@ -83,6 +83,7 @@ enum weft_tag {
     WEFT_TAG_VOTE_AGAIN, /* from it */
     WEFT_TAG_PUTS,       /* asks for a link that puts can take */
     WEFT_TAG_WINDOW_KEY, /* by which the net can put into a window; empty if it cannot */
+    WEFT_TAG_CONNECT,    /* asks for the other end of a link that a GPU is about to use */
     WEFT_TAG_LINK = 16   /* plus the link's number: a net component's handle */
 };
 

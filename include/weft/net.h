@@ -212,6 +212,12 @@ struct weft_net_ops {
      * asks when it is given such a machine's file, and the component has declined to open here.
      */
     bool (*would_open_with_rdma)(const void *config);
+
+    /**
+     * Making a link or a region may wait for the GPU's kernels. The core then makes those of a
+     * collective, a send or a receive before it launches the kernel, and on another thread.
+     */
+    bool waits_for_gpu;
 };
 
 #ifdef __cplusplus

@@ -33,12 +33,14 @@ static weft_status open_programs(struct weft_comm *comm, struct weft_gpu_executo
         return status;
     gpu->reports[WEFT_TRAFFIC_P2P] = gpu->reports[0] + PROGRAM_REPORTS;
     gpu->thread.proxy = weft_proxy_new(comm, gpu->fifos, &gpu->jobs);
-    return gpu->thread.proxy ? WEFT_OK : weft_fail_memory();
+    return gpu->thread.proxy ? weft_connector_start(comm, gpu->fifos, &gpu->thread.connector)
+                             : weft_fail_memory();
 }
 
 /* Its thread has stopped. It is left all zero. */
 static void close_programs(struct weft_comm *comm, struct weft_gpu_executor *gpu)
 {
+    weft_connector_free(gpu->thread.connector);
     weft_proxy_free(gpu->thread.proxy);
     weft_graphs_sweep(&comm->memory->graphs, true);
     weft_jobs_close(&gpu->jobs);

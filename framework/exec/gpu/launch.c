@@ -41,8 +41,10 @@ static weft_status run_pass(const struct weft_task *task, struct weft_kept_progr
 {
     struct weft_gpu_executor *gpu = task->comm->gpu;
     struct weft_program_launch launch;
-    weft_status status = WEFT_OK;
 
+    weft_status status = weft_connect_program(gpu->thread.connector, task, program);
+    if (status != WEFT_OK)
+        return status;
     prepare(task, &launch);
     launch.program = program->program;
     launch.pinned_code = program->pinned_code;

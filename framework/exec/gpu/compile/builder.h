@@ -12,9 +12,18 @@ struct weft_net_operand {
     bool sends;
     bool on_device;  /* or else its slots are pinned */
     uint32_t stream; /* the proxy takes those of a stream in order, and streams side by side */
-    enum weft_operand_place place; /* where a receive goes */
+    enum weft_operand_place place; /* where its data lies */
     uint64_t offset;
 };
+
+/** Of one that is not in a slot. */
+static inline uintptr_t weft_net_address(const struct weft_net_operand *operand,
+                                         const struct weft_call *call)
+{
+    if (operand->place == WEFT_IN_SEND)
+        return (uintptr_t)call->send + operand->offset;
+    return (operand->place == WEFT_IN_RECV ? (uintptr_t)call->recv : 0) + operand->offset;
+}
 
 /** Messages go by wave, operand and slice, on all ranks, however their kernels run them. */
 struct weft_net_order {

@@ -194,7 +194,7 @@ static void add_net_flows(const struct compilation *self, struct weft_gpu_flow *
             .sends = flow->sends,
             .on_device = self->fifos->net_memory[flow->sends],
             .stream = 2 * flow->stream + flow->sends,
-            .offset = (uintptr_t)flow->task->call.recv,
+            .offset = (uintptr_t)(flow->sends ? flow->task->call.send : flow->task->call.recv),
         };
         operand.instruction.first_block = (int8_t)first_block;
         operand.instruction.blocks = (uint8_t)blocks;

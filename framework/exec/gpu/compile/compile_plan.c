@@ -386,6 +386,8 @@ static void add_net_operands(struct compilation *self)
     for (size_t i = 0; i < count; i++) {
         size_t index = order[i].index;
         const struct weft_step *step = &self->kept->steps.items[index].step;
+        const struct weft_place *place =
+            weft_transfer_place(self->kept, &self->kept->steps.items[index]);
         bool sends = step->kind == WEFT_STEP_SEND;
         weft_builder_add_net(self->builder, self->fifos,
                              (struct weft_net_operand){
@@ -396,9 +398,9 @@ static void add_net_operands(struct compilation *self)
                                  .on_device = self->fifos->net_memory[sends],
                                  .stream = self->routes[index].stream,
                                  .place = self->fused[index].in_place
-                                              ? (enum weft_operand_place)step->to.buffer
+                                              ? (enum weft_operand_place)place->buffer
                                               : WEFT_IN_SLOT,
-                                 .offset = step->to.offset,
+                                 .offset = place->offset,
                              });
     }
 }

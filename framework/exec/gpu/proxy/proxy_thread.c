@@ -72,6 +72,7 @@ static bool serve_net(struct weft_proxy_thread *self, double now, bool *moved)
         weft_comm_fail(comm, status);
     }
     weft_monitor_check(&self->monitor, weft_now()); /* the reason comes before the links close */
+    weft_connector_stop(self->connector);
     if (self->proxy)
         weft_proxy_cancel(self->proxy);
     else
@@ -107,6 +108,7 @@ static void *serve(void *argument)
         if (!moved && rest(self, is_healthy, now - active_at))
             active_at = weft_now();
     }
+    weft_connector_stop(self->connector);
     if (self->proxy && weft_proxy_is_busy(self->proxy))
         weft_proxy_cancel(self->proxy);
     return NULL;

@@ -104,12 +104,8 @@ static uintptr_t address_to_receive(const struct weft_net_stream *stream,
     /* The caller's buffer belongs to earlier kernels until the job's own has started. */
     if (!weft_job_has_started(stream->job))
         return 0;
-    uintptr_t address = operand->offset;
-    if (operand->place == WEFT_IN_SEND)
-        address += (uintptr_t)stream->job->task.call.send;
-    else if (operand->place == WEFT_IN_RECV)
-        address += (uintptr_t)stream->job->task.call.recv;
-    return address + (stream->slice * instruction->slice + stream->done) * instruction->size;
+    return weft_net_address(operand, &stream->job->task.call) +
+           (stream->slice * instruction->slice + stream->done) * instruction->size;
 }
 
 /* WEFT_IN_PROGRESS if the kernel is not ready for the stream's next message. */
