@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +27,7 @@ struct fd_channel {
 struct fd_message {
     struct {
         uint64_t secret[2];
-        int64_t label;
+        char note[FD_NOTE_BYTES];
     } payload;
     struct iovec part;
     struct msghdr header;
@@ -88,8 +89,9 @@ weft_status fd_channel_open(const struct weft_services *services,
     return WEFT_OK;
 }
 
-weft_status fd_channel_send(const struct weft_services *services,
-                            const struct fd_channel_address *address, int32_t label, int fd)
+weft_status fd_channel_send_note(const struct weft_services *services,
+                                 const struct fd_channel_address *address, const void *note,
+                                 size_t bytes, int fd)
 {
     struct sockaddr_un name = socket_name(address);
     struct fd_message message;
@@ -97,10 +99,12 @@ weft_status fd_channel_send(const struct weft_services *services,
 
     prepare(&message);
     memcpy(message.payload.secret, address->secret, sizeof(address->secret));
-    message.payload.label = label;
+    memcpy(message.payload.note, note, bytes);
     struct cmsghdr *rights = (struct cmsghdr *)message.control;
     *rights = (struct cmsghdr){ CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS };
     memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
+    if (fd < 0)
+        message.header.msg_controllen = 0;
 
     int connection = new_socket();
     if (connection < 0)
@@ -122,8 +126,8 @@ weft_status fd_channel_send(const struct weft_services *services,
 }
 
 /* WEFT_IN_PROGRESS: nothing sent yet. WEFT_REMOTE_ERROR: a stranger, or nothing to be had. */
-static weft_status read_message(const struct fd_channel *channel, int connection, int32_t *label,
-                                int *fd)
+static weft_status read_message(const struct fd_channel *channel, int connection, void *note,
+                                size_t bytes, int *fd)
 {
     struct fd_message message;
 
@@ -149,16 +153,15 @@ static weft_status read_message(const struct fd_channel *channel, int connection
             close(fds[i]);
     if (!genuine)
         return WEFT_REMOTE_ERROR;
-    fds[0] = segment_lift_descriptor(fds[0]);
-    if (fds[0] < 0)
+    memcpy(note, message.payload.note, bytes);
+    *fd = fds[0] < 0 ? -1 : segment_lift_descriptor(fds[0]);
+    if (*fd < 0 && (fds[0] >= 0 || message.header.msg_flags & MSG_CTRUNC))
         return channel->services->fail(WEFT_SYSTEM_ERROR, EMFILE,
                                        "cannot take a peer's shared memory; raise ulimit -n");
-    *label = (int32_t)message.payload.label;
-    *fd = fds[0];
     return WEFT_OK;
 }
 
-weft_status fd_channel_take(struct fd_channel *channel, int32_t *label, int *fd)
+weft_status fd_channel_take_note(struct fd_channel *channel, void *note, size_t bytes, int *fd)
 {
     bool has_room = channel->npending < MAX_PENDING;
     int connection = has_room ? accept4(channel->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
@@ -171,16 +174,45 @@ weft_status fd_channel_take(struct fd_channel *channel, int32_t *label, int *fd)
     else if (connection >= 0)
         close(connection);
 
-    for (int i = channel->npending - 1; i >= 0; i--) {
-        weft_status status = read_message(channel, channel->pending[i], label, fd);
-        if (status == WEFT_IN_PROGRESS)
+    for (int *at = channel->pending; at < channel->pending + channel->npending;) {
+        weft_status status = read_message(channel, *at, note, bytes, fd);
+        if (status == WEFT_IN_PROGRESS) {
+            at++;
             continue;
-        close(channel->pending[i]);
-        channel->pending[i] = channel->pending[--channel->npending];
+        }
+        close(*at);
+        channel->npending--;
+        memmove(at, at + 1, (size_t)(channel->pending + channel->npending - at) * sizeof(*at));
         if (status != WEFT_REMOTE_ERROR)
             return status;
     }
     return WEFT_IN_PROGRESS;
+}
+
+weft_status fd_channel_send(const struct weft_services *services,
+                            const struct fd_channel_address *address, int32_t label, int fd)
+{
+    return fd_channel_send_note(services, address, &label, sizeof(label), fd);
+}
+
+weft_status fd_channel_take(struct fd_channel *channel, int32_t *label, int *fd)
+{
+    return fd_channel_take_note(channel, label, sizeof(*label), fd);
+}
+
+void fd_channel_wait(struct fd_channel *channel, int milliseconds)
+{
+    struct pollfd watched[1 + MAX_PENDING];
+
+    watched[0] = (struct pollfd){ .fd = channel->fd, .events = POLLIN };
+    for (int i = 0; i < channel->npending; i++)
+        watched[1 + i] = (struct pollfd){ .fd = channel->pending[i], .events = POLLIN };
+    poll(watched, 1 + (nfds_t)channel->npending, milliseconds);
+}
+
+void fd_channel_interrupt(struct fd_channel *channel)
+{
+    shutdown(channel->fd, SHUT_RDWR);
 }
 
 void fd_channel_close(struct fd_channel *channel)

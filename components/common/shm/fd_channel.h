@@ -1,4 +1,5 @@
-/* Passes descriptors between processes of one user and one network namespace. No call blocks. */
+/* Passes descriptors between processes of one user and one network namespace. Only a wait blocks.
+ */
 #ifndef WEFT_COMMON_FD_CHANNEL_H
 #define WEFT_COMMON_FD_CHANNEL_H
 
@@ -21,6 +22,18 @@ weft_status fd_channel_send(const struct weft_services *services,
 
 /** WEFT_IN_PROGRESS if it is empty. */
 weft_status fd_channel_take(struct fd_channel *channel, int32_t *label, int *fd);
+
+#define FD_NOTE_BYTES 192
+
+/** The same two for a note of up to FD_NOTE_BYTES, whose descriptor may be -1. Notes keep order. */
+weft_status fd_channel_send_note(const struct weft_services *services,
+                                 const struct fd_channel_address *address, const void *note,
+                                 size_t bytes, int fd);
+weft_status fd_channel_take_note(struct fd_channel *channel, void *note, size_t bytes, int *fd);
+
+/** Sleep until there may be something to take, or until another thread interrupts it for good. */
+void fd_channel_wait(struct fd_channel *channel, int milliseconds);
+void fd_channel_interrupt(struct fd_channel *channel);
 
 void fd_channel_close(struct fd_channel *channel);
 
