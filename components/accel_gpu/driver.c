@@ -56,15 +56,26 @@ bool gpu_load(const struct gpu_config *config, bool only_loaded)
     return loaded;
 }
 
+static bool find_calls_once(bool *found, const char *const *names, void *table)
+{
+    pthread_mutex_lock(&lock);
+    bool result = *found = *found || find_calls(library, names, table);
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
 bool gpu_load_later_calls(void)
 {
     static bool found;
 
-    pthread_mutex_lock(&lock);
-    bool result = found =
-        found || find_calls(library, gpu_vendor.later_names, (void *)&gpu_driver.create_object);
-    pthread_mutex_unlock(&lock);
-    return result;
+    return find_calls_once(&found, gpu_vendor.later_names, (void *)&gpu_driver.create_object);
+}
+
+bool gpu_load_virtual_calls(void)
+{
+    static bool found;
+
+    return find_calls_once(&found, gpu_vendor.virtual_names, (void *)&gpu_driver.granularity);
 }
 
 weft_status gpu_check(const struct gpu *gpu, int error, const char *doing)

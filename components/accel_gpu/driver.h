@@ -107,6 +107,57 @@ enum {
     X(give_object, cuGraphRetainUserObject, hipGraphRetainUserObject,                              \
       (void *graph, void *object, unsigned count, unsigned flags))
 
+/* Virtual memory. The structures are CUDA's, which HIP has had alike since ROCm 6. */
+enum {
+    GPU_ALLOCATION_PINNED = 1,
+    GPU_HANDLE_DESCRIPTOR = 1,
+    GPU_LOCATION_DEVICE = 1,
+    GPU_ACCESS_READ_WRITE = 3,
+    GPU_GRANULARITY_LEAST = 0,
+};
+
+struct gpu_location {
+    int type, id;
+};
+
+struct gpu_virtual_properties {
+    int type, handle_types;
+    struct gpu_location location;
+    void *for_windows;
+    uint8_t compression, is_for_rdma;
+    uint16_t usage;
+    uint8_t reserved[4];
+};
+
+struct gpu_access {
+    struct gpu_location location;
+    int flags;
+};
+
+/* A driver that lacks one of these has only plain memory. */
+#define GPU_VIRTUAL_CALLS(X)                                                                       \
+    X(granularity, cuMemGetAllocationGranularity, hipMemGetAllocationGranularity,                  \
+      (size_t * grain, const struct gpu_virtual_properties *properties, int which))                \
+    X(reserve_addresses, cuMemAddressReserve, hipMemAddressReserve,                                \
+      (void **base, size_t bytes, size_t alignment, void *hint, uint64_t flags))                   \
+    X(free_addresses, cuMemAddressFree, hipMemAddressFree, (void *base, size_t bytes))             \
+    X(create, cuMemCreate, hipMemCreate,                                                           \
+      (uint64_t * handle, size_t bytes, const struct gpu_virtual_properties *properties,           \
+       uint64_t flags))                                                                            \
+    X(retain, cuMemRetainAllocationHandle, hipMemRetainAllocationHandle,                           \
+      (uint64_t * handle, const void *pointer))                                                    \
+    X(release, cuMemRelease, hipMemRelease, (uint64_t handle))                                     \
+    X(map, cuMemMap, hipMemMap,                                                                    \
+      (void *base, size_t bytes, size_t offset, uint64_t handle, uint64_t flags))                  \
+    X(unmap, cuMemUnmap, hipMemUnmap, (void *base, size_t bytes))                                  \
+    X(set_access, cuMemSetAccess, hipMemSetAccess,                                                 \
+      (void *base, size_t bytes, const struct gpu_access *access, size_t count))                   \
+    X(export_handle, cuMemExportToShareableHandle, hipMemExportToShareableHandle,                  \
+      (int *fd, uint64_t handle, int type, uint64_t flags))                                        \
+    X(import_handle, cuMemImportFromShareableHandle, hipMemImportFromShareableHandle,              \
+      (uint64_t * handle, intptr_t fd, int type))                                                  \
+    X(synchronize_device, cuCtxSynchronize, hipDeviceSynchronize, (void))
+
 #define GPU_DRIVER_MEMBER(member, cuda, hip, parameters) int(*member) parameters; /* NOLINT */
 #define GPU_CUDA_NAME(member, cuda, hip, parameters) #cuda,
 #define GPU_HIP_NAME(member, cuda, hip, parameters) #hip,
@@ -114,6 +165,7 @@ enum {
 struct gpu_driver {
     GPU_DRIVER_CALLS(GPU_DRIVER_MEMBER)
     GPU_LATER_CALLS(GPU_DRIVER_MEMBER)
+    GPU_VIRTUAL_CALLS(GPU_DRIVER_MEMBER)
 };
 
 /** A device as this process holds it: its primary context and its kernels. */
@@ -138,7 +190,8 @@ struct gpu_vendor {
     const char *title;
     const char *const *libraries;                                     /* to try, ending with NULL */
     const char *const *names, *const *later_names, *const *own_names; /* each ending with NULL */
-    void *own_calls;                                                  /* gets the last */
+    const char *const *virtual_names;                                 /* likewise */
+    void *own_calls;                                                  /* gets own_names */
     const struct weft_kernel_image *interpreter;
     bool is_coherent;
     bool takes_short_argument;  /* a launch may leave out the end of it */
@@ -167,6 +220,10 @@ struct gpu_vendor {
     /** Where the device and the host reach @p pointer, if they do. @p on_host may be NULL. */
     void (*addresses_of)(const void *pointer, void **on_device, void **on_host);
     bool (*peers_reach)(const void *pointer);
+
+    /** Whether it can share virtual memory by descriptor, and offer such memory to NICs. */
+    bool (*has_virtual_memory)(const struct gpu_device *device);
+    bool (*offers_virtual_rdma)(const struct gpu_device *device);
 
     /** *offset is where @p start, the start of a page, lies in the DMA-BUF. */
     int (*export_dmabuf)(void *library, int *fd, uint64_t *offset, void *start, size_t bytes);

@@ -13,6 +13,7 @@ struct gpu_config {
     int64_t max_blocks, min_blocks, worker_blocks;
     double kernel_timeout;
     bool graph_mixing, early_launch;
+    bool virtual_memory, map_captured, map_registered;
 };
 
 struct gpu {
@@ -28,6 +29,8 @@ struct gpu {
     void *side_stream;            /* or NULL */
     struct gpu_segment *segments; /* by rank, after share_pinned */
     _Atomic size_t reserved_bytes;
+    struct gpu_arena *arena;   /* that the next window takes its addresses from, or NULL */
+    struct gpu_lender *lender; /* NULL unless loans are open */
 
     /* order.c */
     void *last_event; /* after the latest launch, of a stream or of a graph */
@@ -47,6 +50,7 @@ struct gpu {
 /** The application's own copy comes first. With @p only_loaded, there is no second choice. */
 bool gpu_load(const struct gpu_config *config, bool only_loaded);
 bool gpu_load_later_calls(void);
+bool gpu_load_virtual_calls(void);
 const char *gpu_load_error(void);
 void *gpu_library(void);
 
@@ -76,6 +80,7 @@ weft_status gpu_meet_peers(void *context, struct weft_team *team);
 /* memory.c */
 
 weft_status gpu_alloc(void *context, size_t bytes, void **pointer);
+bool gpu_has_virtual(void *context);
 weft_status gpu_free(void *context, void *pointer);
 weft_status gpu_reserve(void *context, enum weft_space space, size_t bytes, void **pointer);
 void gpu_release(void *context, enum weft_space space, void *pointer);
@@ -87,6 +92,22 @@ bool gpu_export_dmabuf(void *context, const void *pointer, size_t bytes, int *fd
 bool gpu_share(void *context, const void *pointer, size_t bytes, struct weft_shared *shared);
 weft_status gpu_map(void *context, int rank, const struct weft_shared *shared, void **base);
 void gpu_unmap(void *context, void *base, size_t bytes);
+
+/* virtual_window.c */
+
+weft_status gpu_map_virtual(void *context, struct weft_team *team, void *buffer, size_t bytes,
+                            const bool *wanted, char **addresses, void **mapping);
+void gpu_unmap_virtual(void *context, void *mapping);
+
+/* lender.c */
+
+weft_status gpu_open_loans(void *context, struct weft_team *team);
+void gpu_close_loans(void *context);
+const struct weft_window *gpu_lend(void *context, const void *buffer, size_t bytes,
+                                   bool is_for_graph);
+bool gpu_loan_holds(void *context, const struct weft_window *window, const void *buffer,
+                    size_t bytes);
+void gpu_recall(void *context, const struct weft_window *window, double seconds);
 
 /* shared_pinned.c */
 

@@ -5,8 +5,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "accel_gpu/gpu.h"
 #include "accel_gpu/near_gpu.h"
+#include "accel_gpu/virtual.h"
 
 /* Smaller allocations are packed into one, all of which a handle would expose. */
 #define SHARING_GRAIN ((size_t)2 << 20)
@@ -19,6 +19,7 @@ struct holding {
     int users;
     bool is_import;
     struct gpu_ipc_handle handle;
+    uint64_t id; /* of the allocation, whose handle a later one may have again */
     int ordinal;
 };
 
@@ -49,9 +50,29 @@ static weft_status allocate(const struct gpu *gpu, int (*call)(void **, size_t),
     return WEFT_DEVICE_ERROR;
 }
 
+bool gpu_has_virtual(void *context)
+{
+    const struct gpu *gpu = context;
+    struct gpu_scope scope = gpu_enter(gpu);
+
+    bool has = !scope.error && gpu->config->virtual_memory && gpu_grain(gpu);
+    gpu_leave(scope);
+    return has;
+}
+
 weft_status gpu_alloc(void *context, size_t bytes, void **pointer)
 {
-    return allocate(context, gpu_driver.alloc, bytes, pointer);
+    const struct gpu *gpu = context;
+
+    if (gpu->config->virtual_memory) {
+        struct gpu_scope scope = gpu_enter(gpu);
+        int error = scope.error ? scope.error : gpu_alloc_virtual(gpu, bytes, pointer);
+        gpu_vendor.forget_error();
+        gpu_leave(scope);
+        if (!error)
+            return WEFT_OK;
+    }
+    return allocate(gpu, gpu_driver.alloc, bytes, pointer);
 }
 
 static weft_status give_back(const struct gpu *gpu, int (*call)(void *), void *pointer)
@@ -65,7 +86,11 @@ static weft_status give_back(const struct gpu *gpu, int (*call)(void *), void *p
 
 weft_status gpu_free(void *context, void *pointer)
 {
-    return give_back(context, gpu_driver.free, pointer);
+    bool peers_reach;
+
+    return give_back(context,
+                     gpu_is_own_virtual(pointer, &peers_reach) ? gpu_free_virtual : gpu_driver.free,
+                     pointer);
 }
 
 typedef int copy_call(void *to, const void *from, size_t bytes, void *stream);
@@ -179,6 +204,14 @@ void gpu_release(void *context, enum weft_space space, void *pointer)
     gpu_unmap(context, pointer, 0);
 }
 
+static bool ask_whether_peers_reach(const void *pointer)
+{
+    bool peers_reach;
+
+    return gpu_is_own_virtual(pointer, &peers_reach) ? peers_reach
+                                                     : gpu_vendor.peers_reach(pointer);
+}
+
 /* The answer may be dear, so it is kept by the allocation's number, which is never used again. */
 static bool peers_reach(const struct gpu *gpu, const void *pointer)
 {
@@ -190,7 +223,7 @@ static bool peers_reach(const struct gpu *gpu, const void *pointer)
         return false;
     uint64_t answer = answers[id % 256];
     if (answer >> 1 != id + 1)
-        answers[id % 256] = answer = (id + 1) << 1 | gpu_vendor.peers_reach(pointer);
+        answers[id % 256] = answer = (id + 1) << 1 | ask_whether_peers_reach(pointer);
     return answer & 1;
 }
 
@@ -266,7 +299,7 @@ bool gpu_share(void *context, const void *pointer, size_t bytes, struct weft_sha
                  (const char *)pointer + bytes <= (char *)base + length;
     /* Ranks of one process need no handle. */
     bool shareable =
-        found && (gpu->layout->nprocesses == 1 ? gpu->shares_device || gpu_vendor.peers_reach(base)
+        found && (gpu->layout->nprocesses == 1 ? gpu->shares_device || ask_whether_peers_reach(base)
                                                : gpu_driver.ipc_export(&handle, base) == 0);
     shareable = shareable && gpu_driver.pointer_attribute(&id, GPU_POINTER_BUFFER_ID, base) == 0;
     gpu_vendor.forget_error();
@@ -281,6 +314,7 @@ static int import(const struct gpu *gpu, const struct weft_shared *shared, void 
     struct holding *holding = holdings;
 
     while (holding && !(holding->is_import && holding->ordinal == gpu->device->ordinal &&
+                        holding->id == shared->id &&
                         memcmp(&holding->handle, shared->handle, sizeof(holding->handle)) == 0))
         holding = holding->next;
     if (holding) {
@@ -304,6 +338,7 @@ static int import(const struct gpu *gpu, const struct weft_shared *shared, void 
     }
     holding->base = *base;
     holding->is_import = true;
+    holding->id = shared->id;
     holding->ordinal = gpu->device->ordinal;
     hold(holding);
     return 0;

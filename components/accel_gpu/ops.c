@@ -1,5 +1,13 @@
 #include "accel_gpu/gpu.h"
 
+static const struct weft_loan_ops loan_ops = {
+    .open = gpu_open_loans,
+    .close = gpu_close_loans,
+    .lend = gpu_lend,
+    .holds = gpu_loan_holds,
+    .recall = gpu_recall,
+};
+
 static const struct weft_memory_ops memory_ops = {
     .alloc = gpu_alloc,
     .free = gpu_free,
@@ -16,6 +24,10 @@ static const struct weft_memory_ops memory_ops = {
     .upload = gpu_upload,
     .download = gpu_download,
     .share_pinned = gpu_share_pinned,
+    .map_virtual = gpu_map_virtual,
+    .unmap_virtual = gpu_unmap_virtual,
+    .has_virtual = gpu_has_virtual,
+    .loans = &loan_ops,
 };
 
 static const struct weft_gpu_ops kernel_ops = {
@@ -77,5 +89,13 @@ const struct weft_param gpu_params[] = {
       .help = "Order a communicator's graphs after each other and after its eager calls." },
     { FIELD(early_launch), .type = WEFT_PARAM_BOOL, .default_text = "true",
       .help = "From NVIDIA's sm_90 on, set a kernel up while the one before it is ending." },
+    { FIELD(virtual_memory), .type = WEFT_PARAM_BOOL, .default_text = "true",
+      .help = "Have weft_mem_alloc give virtual memory, which NCCL's device API needs." },
+    { FIELD(map_captured), .type = WEFT_PARAM_BOOL, .default_text = "true",
+      .aliases = "NCCL_GRAPH_REGISTER",
+      .help = "Have the host's other processes map the buffers that a graph captures." },
+    { FIELD(map_registered), .type = WEFT_PARAM_BOOL, .default_text = "true",
+      .aliases = "NCCL_LOCAL_REGISTER",
+      .help = "Have the host's other processes map the buffers that are registered." },
     { 0 },
 };

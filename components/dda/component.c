@@ -22,6 +22,10 @@ static weft_status dda_open(const struct weft_services *services, const void *co
         return services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot open");
     dda->gpu.services = dda->host.peers.services = services;
     dda->gpu.config = dda->host.config = config;
+    if (services->device != WEFT_DEVICE_HOST) {
+        dda->gpu.staged_bytes = services->add_counter(services, "staged_bytes");
+        dda->gpu.direct_bytes = services->add_counter(services, "direct_bytes");
+    }
     *context = dda;
     return WEFT_OK;
 }

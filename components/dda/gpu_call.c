@@ -101,6 +101,9 @@ static void expose_buffers(struct launch *launch, const struct weft_call *call,
         (call->send != call->recv || (call->collective != WEFT_ALL_TO_ALL && !is_read_whole)))
         made->send_exposure = exposure_of(launch, call->send, made->bytes * blocks.send,
                                           call->window, call->send_reach);
+    weft_counter_add(made->send_exposure == DDA_NOT_EXPOSED ? launch->gpu->staged_bytes
+                                                            : launch->gpu->direct_bytes,
+                     made->bytes * blocks.send);
     if (blocks.recv && made->shape & (DDA_SHARES | DDA_PUSHES_IF_DIRECT) &&
         launch->gpu->accel->properties.is_coherent)
         made->recv_exposure = exposure_of(launch, call->recv, made->bytes * blocks.recv,

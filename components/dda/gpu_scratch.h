@@ -15,7 +15,8 @@ struct dda_gpu {
     const struct weft_layout *layout;
     const struct weft_accel *accel;
     void *kernel;
-    struct dda_arguments arguments; /* each launch fills in its calls */
+    struct weft_counter *staged_bytes, *direct_bytes; /* of inputs, as they are enqueued */
+    struct dda_arguments arguments;                   /* each launch fills in its calls */
 };
 
 /** The largest weft_call_bytes() whose LL lines fit the blocks. @p max_blocks is the offers'. */

@@ -71,10 +71,19 @@ static bool copy_text(const char **text)
     return *text || !given;
 }
 
+static void call_closers(struct weft_memory *memory)
+{
+    for (struct weft_closer *closer; (closer = memory->closers); free(closer)) {
+        memory->closers = closer->next;
+        closer->call(closer->argument);
+    }
+}
+
 static void close_parts(struct weft_comm *comm)
 {
     if (comm->executor)
         comm->executor->stop(comm);
+    weft_release_users_kernels(comm);
     weft_channels_stop(comm);
     /* Peers hear of it first, since freeing on a GPU waits for their kernels in this process. */
     weft_control_close(comm->wireup.control);
@@ -85,7 +94,9 @@ static void close_parts(struct weft_comm *comm)
         comm->executor->close(comm);
     weft_attachments_free(comm);
     weft_channels_free(comm);
+    call_closers(comm->memory);
     weft_windows_free(comm);
+    weft_loans_close(comm);
     weft_mr_cache_free(&comm->memory->mr_cache);
     weft_comm_clear(comm);
 }
@@ -185,6 +196,8 @@ static weft_status build(struct weft_comm *comm)
     weft_status status = weft_comm_connect(comm);
     if (status == WEFT_OK)
         status = weft_timeline_open(comm, &comm->timeline);
+    if (status == WEFT_OK)
+        status = weft_loans_open(comm);
     if (status == WEFT_OK && comm->runtime->core.eager_signals)
         status = weft_attach_one_sided(comm);
     if (status != WEFT_OK)
@@ -252,6 +265,7 @@ void weft_handle_stop(struct weft_comm *comm, enum weft_presence how)
     weft_control_withdraw(comm->control, how);
     if (comm->gpu)
         comm->accel.gpu->abort(comm->accel.context);
+    weft_release_users_kernels(comm);
 }
 
 weft_status weft_comm_check_state(struct weft_comm *comm, bool is_suspended)

@@ -14,6 +14,8 @@ weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes, void
     if (status == WEFT_OK && buffer && bytes)
         status = weft_register_buffer(comm, buffer, bytes, &registration);
     *handle = registration;
+    if (status == WEFT_OK && buffer && bytes)
+        weft_lend_registered(comm, buffer, bytes, handle);
     return weft_report(status);
 }
 
@@ -22,6 +24,8 @@ weft_status weft_comm_deregister(weft_comm *comm, void *handle)
     WEFT_HOLD_UNTIL_RETURN(comm);
     if (weft_report_unless_live(__func__, comm) != WEFT_OK)
         return WEFT_INVALID_ARGUMENT;
+    if (handle && comm->handle->is_made)
+        handle = weft_recall_registered(comm, handle, comm->executor->drain);
     if (!handle || weft_mr_cache_remove(&comm->memory->mr_cache, handle))
         return WEFT_OK;
     return weft_report(weft_fail(

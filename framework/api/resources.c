@@ -17,30 +17,13 @@ static weft_status check_query(const char *call, weft_comm *comm, const size_t *
     return weft_report(weft_comm_check_made(comm));
 }
 
-static int greatest_common_divisor(int a, int b)
-{
-    return b ? greatest_common_divisor(b, a % b) : a;
-}
-
-static int team_size_of(const struct weft_comm *comm)
-{
-    int size = comm->layout.nranks;
-
-    if ((comm->layout.host_memory ? comm->layout.p2p_too_far : comm->layout.p2p_incapable) ||
-        !comm->runtime->core.windows)
-        return 1;
-    for (int rank = 1; rank < comm->layout.nranks; rank++)
-        if (comm->host_of[rank] != comm->host_of[rank - 1])
-            size = greatest_common_divisor(size, rank);
-    return size;
-}
-
 weft_status weft_comm_get_properties(weft_comm *comm, struct weft_comm_properties *properties)
 {
     WEFT_HOLD_UNTIL_RETURN(comm);
     weft_status status = check_query(__func__, comm, (const size_t *)properties);
     if (status != WEFT_OK)
         return status;
+    const struct weft_memory_ops *memory = comm->accel.memory;
     const struct weft_call signal = { .op_class = WEFT_CLASS_SIGNAL };
     struct weft_comm_properties all = {
         .size = properties->size,
@@ -51,9 +34,12 @@ weft_status weft_comm_get_properties(weft_comm *comm, struct weft_comm_propertie
         .arch = comm->layout.arch,
         .bus_id = comm->accel.properties.bus_id,
         .hash = weft_comm_hash(comm),
-        .team_size = team_size_of(comm),
+        .team_size = weft_team_size(comm),
         .has_one_sided =
             weft_table_find(comm->table, &(struct weft_query){ .call = &signal }) != NULL,
+        .has_flat_windows =
+            comm->accel.gpu && memory->has_virtual && memory->has_virtual(comm->accel.context) &&
+            (weft_team_size(comm) > 1 || comm->layout.nranks == comm->layout.nhosts),
     };
     memcpy(properties, &all, MIN(properties->size, sizeof(all)));
     return WEFT_OK;

@@ -29,6 +29,65 @@ bool weft_can_reach(const struct weft_comm *comm, int peer, enum weft_reach reac
                                      : comm->placement->is_capable)[peer];
 }
 
+static int greatest_common_divisor(int a, int b)
+{
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
+int weft_team_size(const struct weft_comm *comm)
+{
+    int size = comm->layout.nranks;
+
+    if ((comm->layout.host_memory ? comm->layout.p2p_too_far : comm->layout.p2p_incapable) ||
+        !comm->runtime->core.windows)
+        return 1;
+    for (int rank = 1; rank < comm->layout.nranks; rank++)
+        if (comm->host_of[rank] != comm->host_of[rank - 1])
+            size = greatest_common_divisor(size, rank);
+    return size;
+}
+
+static void find_flat_base(const struct weft_comm *comm, char *const *addresses,
+                           struct weft_window *window)
+{
+    int size = weft_team_size(comm);
+    char *const *team = addresses + comm->layout.rank - comm->layout.rank % size;
+
+    window->flat = size > 1 ? team[0] : window->buffer;
+    window->stride = size > 1 ? (uintptr_t)team[1] - (uintptr_t)team[0] : 0;
+    for (int i = 1; i < size; i++)
+        if (!team[i] || (uintptr_t)team[i] - (uintptr_t)team[i - 1] != window->stride ||
+            (uint32_t)window->stride)
+            window->flat = NULL;
+}
+
+weft_status weft_map_virtual(struct weft_comm *comm, struct weft_window *window,
+                             struct weft_mappings *mappings)
+{
+    const struct weft_accel *accel = &comm->accel;
+    enum weft_reach reach = weft_reach_of_applications(comm);
+    int nranks = comm->layout.nranks;
+    bool *wanted = calloc((size_t)nranks, sizeof(*wanted));
+    char **addresses = (char **)calloc((size_t)nranks, sizeof(*addresses));
+    weft_status status = wanted && addresses ? WEFT_OK : weft_fail_memory();
+
+    for (int rank = 0; wanted && rank < nranks; rank++)
+        wanted[rank] = rank != comm->layout.rank && weft_can_reach(comm, rank, reach);
+    if (status == WEFT_OK && accel->memory->map_virtual && reach != WEFT_REACH_NONE)
+        status =
+            accel->memory->map_virtual(accel->context, &comm->team, window->buffer, window->bytes,
+                                       wanted, addresses, &mappings->of_virtual);
+    if (status == WEFT_OK && wanted && addresses) {
+        for (int rank = 0; rank < nranks; rank++)
+            if (wanted[rank])
+                window->peers[rank].here = addresses[rank];
+        find_flat_base(comm, addresses, window);
+    }
+    free(wanted);
+    free((void *)addresses);
+    return status;
+}
+
 static weft_status exchange(struct weft_comm *comm, struct weft_team *team, enum weft_reach reach,
                             const struct weft_window *window, struct weft_mapping *all)
 {
@@ -144,7 +203,8 @@ weft_status weft_map_peers(struct weft_comm *comm, struct weft_team *team, enum 
     weft_status status = exchange(comm, team, reach, window, mappings->by_rank);
     for (int rank = 0; rank < layout->nranks && status == WEFT_OK; rank++) {
         struct weft_window_peer *peer = &window->peers[rank];
-        bool is_refused = rank != layout->rank && weft_can_reach(comm, rank, reach) &&
+        bool is_refused = rank != layout->rank && !peer->here &&
+                          weft_can_reach(comm, rank, reach) &&
                           !map_peer(comm, rank, &mappings->by_rank[rank], &peer->here);
         peer->bytes = mappings->by_rank[rank].bytes;
         if (own_row && is_local(comm, rank))
@@ -168,5 +228,7 @@ void weft_unmap_peers(const struct weft_comm *comm, struct weft_mappings *mappin
                                       mapping->allocation.bytes);
     }
     free(mappings->by_rank);
-    mappings->by_rank = NULL;
+    if (mappings->of_virtual)
+        comm->accel.memory->unmap_virtual(comm->accel.context, mappings->of_virtual);
+    *mappings = (struct weft_mappings){ 0 };
 }

@@ -20,6 +20,7 @@ struct window {
     struct weft_mappings mappings;
     _Atomic size_t holds;
     struct weft_window_key *keys; /* by peer; NULL until one has answered */
+    void *table_on_gpu;           /* or NULL */
 
     struct weft_list_node among_all;
     struct weft_hash_node by_number, by_address;
@@ -55,16 +56,11 @@ weft_status weft_register_buffer(struct weft_comm *comm, void *buffer, size_t by
 
 /* Windows of one process */
 
-static enum weft_reach reach_of_applications(const struct weft_comm *comm)
-{
-    return comm->runtime->core.windows ? WEFT_REACH_POSSIBLE : WEFT_REACH_NONE;
-}
-
 static void introduce(struct window *window, const struct window *other, bool is_open)
 {
     const struct weft_comm *comm = window->comm;
     int rank = other->comm->layout.rank;
-    bool maps = is_open && weft_can_reach(comm, rank, reach_of_applications(comm));
+    bool maps = is_open && weft_can_reach(comm, rank, weft_reach_of_applications(comm));
 
     __atomic_store_n(&window->peers[rank].here, maps ? other->shown.buffer : NULL,
                      __ATOMIC_RELAXED);
@@ -194,8 +190,10 @@ weft_status weft_window_open(struct weft_comm *comm, void *buffer, size_t bytes,
         return weft_fail_memory();
 
     weft_status status = open_to_puts(window, buffer, bytes, true);
+    if (status == WEFT_OK && !comm->layout.host_memory)
+        status = weft_map_virtual(comm, &window->shown, &window->mappings);
     if (status == WEFT_OK && !weft_windows_need_no_exchange(comm))
-        status = weft_map_peers(comm, &comm->team, reach_of_applications(comm), &window->shown,
+        status = weft_map_peers(comm, &comm->team, weft_reach_of_applications(comm), &window->shown,
                                 &window->mappings);
     if (status == WEFT_OK && !list_in_process(window))
         status = weft_fail_memory();
@@ -255,6 +253,23 @@ const struct weft_mappings *weft_window_mappings(const struct weft_window *windo
     return &((const struct window *)window)->mappings;
 }
 
+weft_status weft_window_upload_once(struct weft_window *shown, const void *table, size_t bytes,
+                                    const void **on_gpu)
+{
+    struct window *window = (struct window *)shown;
+    const struct weft_accel *accel = &window->comm->accel;
+    void *copy = window->table_on_gpu;
+
+    weft_status status = copy ? WEFT_OK : accel->memory->alloc(accel->context, bytes, &copy);
+    if (status == WEFT_OK && !window->table_on_gpu)
+        status = accel->memory->upload(accel->context, copy, table, bytes);
+    if (status == WEFT_OK)
+        *on_gpu = window->table_on_gpu = copy;
+    else if (copy)
+        accel->memory->free(accel->context, copy);
+    return status;
+}
+
 /* Once the communicator has failed, its links are closed within moments, which ends the holds. */
 static void await_last_put(struct window *window)
 {
@@ -289,6 +304,8 @@ void weft_window_close(struct weft_window *shown)
 
     await_last_put(window);
     weft_mr_cache_remove(&comm->memory->mr_cache, window->registration);
+    if (window->table_on_gpu)
+        accel->memory->free(accel->context, window->table_on_gpu);
     weft_unmap_peers(comm, &window->mappings);
     if (window->owner && accel->gpu)
         accel->memory->release(accel->context, WEFT_SPACE_EXCHANGE, shown->buffer);

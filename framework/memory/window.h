@@ -49,6 +49,10 @@ weft_status weft_window_reserve(struct weft_comm *comm, struct weft_reservation 
 
 const struct weft_mappings *weft_window_mappings(const struct weft_window *window);
 
+/** Copy @p table to GPU memory that lasts as long as the window. Later calls give that copy. */
+weft_status weft_window_upload_once(struct weft_window *window, const void *table, size_t bytes,
+                                    const void **on_gpu);
+
 /** Returns once no put is on its way into it. */
 void weft_window_close(struct weft_window *window);
 

@@ -4,6 +4,7 @@
 
 #include <weft/channel.h>
 #include <weft/component.h>
+#include <weft/memory.h>
 #include <weft/program.h>
 
 #ifdef __cplusplus
@@ -97,6 +98,26 @@ enum {
     WEFT_BUFFER_PEERS_REACH = 1 << 1, /* the other GPUs of this process can read it */
 };
 
+/**
+ * A loan is a buffer that the other ranks of the host have mapped at this rank's request alone. It
+ * is shown as a window of which only `number`, `buffer`, `bytes` and each peer's `there` count.
+ */
+struct weft_loan_ops {
+    /** Collective, after meet_peers(). Close also after a failure, once all loans are recalled. */
+    weft_status (*open)(void *context, struct weft_team *team);
+    void (*close)(void *context);
+
+    /** NULL if some peer has not mapped the buffer within a bounded time. */
+    const struct weft_window *(*lend)(void *context, const void *buffer, size_t bytes,
+                                      bool is_for_graph);
+
+    /** Whether a range within the loan is still the memory that was lent. */
+    bool (*holds)(void *context, const struct weft_window *loan, const void *buffer, size_t bytes);
+
+    /** Undo one lend(). It never calls the driver, and waits up to @p seconds for the peers. */
+    void (*recall)(void *context, const struct weft_window *loan, double seconds);
+};
+
 /** Every accelerator has these. */
 struct weft_memory_ops {
     /** Memory that peers can map. It belongs to the process, so any context may free it. */
@@ -113,7 +134,8 @@ struct weft_memory_ops {
     weft_status (*map)(void *context, int rank, const struct weft_shared *shared, void **base);
     void (*unmap)(void *context, void *base, size_t bytes);
 
-    /* The rest is for a GPU. It may leave out can_reach, allocation_of and export_dmabuf. */
+    /* The rest is for a GPU. It may leave out can_reach, allocation_of, export_dmabuf, and the last
+     * four. */
 
     /** Whether the driver lets this GPU read and write another's memory. */
     bool (*can_reach)(void *context, const char *bus_id);
@@ -142,6 +164,21 @@ struct weft_memory_ops {
      */
     weft_status (*share_pinned)(void *context, struct weft_team *team, size_t bytes,
                                 const bool *wanted, void **segments);
+
+    /**
+     * Collective, for the buffers of a window that are virtual memory, which share() need not take.
+     * @p addresses, by rank, gets where this rank has mapped its own and each that @p wanted marks.
+     * It keeps NULL for the others. Where it can, it puts each rank of the host the same multiple
+     * of 4 GiB after the last. Give *mapping to unmap_virtual() unless it is NULL, whatever comes.
+     */
+    weft_status (*map_virtual)(void *context, struct weft_team *team, void *buffer, size_t bytes,
+                               const bool *wanted, char **addresses, void **mapping);
+    void (*unmap_virtual)(void *context, void *mapping);
+
+    /** Whether alloc() gives virtual memory. */
+    bool (*has_virtual)(void *context);
+
+    const struct weft_loan_ops *loans;
 };
 
 /** For memory that the CPU loads and stores. Both have ended when they return. */

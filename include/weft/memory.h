@@ -25,6 +25,14 @@ struct weft_window {
     size_t bytes;
     bool is_mapped_by_all;          /* on GPUs: every rank has a `here` for every other */
     struct weft_window_peer *peers; /* by rank, with this one */
+
+    /*
+     * Of the application's windows on GPUs. Rank i of this rank's team (see weft/resources.h) has
+     * its buffer at flat + i * stride, and the stride is a multiple of 4 GiB. NULL if they do not
+     * lie so.
+     */
+    char *flat;
+    size_t stride;
 };
 
 /**

@@ -22,6 +22,9 @@ struct weft_comm_properties {
      */
     int team_size;
     bool has_one_sided; /* the calls of weft/one_sided.h work */
+
+    /* On GPUs: a team has its windows from weft_mem_alloc() evenly spaced; see weft/memory.h. */
+    bool has_flat_windows;
 };
 
 /** Tell where a communicator is, and what it can do. */

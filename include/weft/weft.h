@@ -264,7 +264,8 @@ WEFT_EXPORT weft_status weft_resolve_device(int device, int *resolved);
 
 /**
  * Allocate memory that the ranks of this host can read with no staging or system call. It is on
- * WEFT_DEVICE_CURRENT. On a GPU, ranks in other processes read it so once it is in a window.
+ * WEFT_DEVICE_CURRENT. On a GPU it is virtual memory where the driver has that, and ranks in other
+ * processes read it so once it is registered, captured or in a window.
  */
 WEFT_EXPORT weft_status weft_mem_alloc(void **pointer, size_t bytes);
 
@@ -275,8 +276,8 @@ WEFT_EXPORT weft_status weft_mem_alloc_on(void **pointer, size_t bytes, int devi
 WEFT_EXPORT weft_status weft_mem_free(void *pointer);
 
 /**
- * Let NICs use a buffer where it lies. It is a promise that the buffer stays allocated until it is
- * deregistered. *handle may be NULL.
+ * Let NICs, and on GPUs the host's other processes, use a buffer where it lies. It is a promise
+ * that the buffer stays allocated until it is deregistered. *handle may be NULL.
  */
 WEFT_EXPORT weft_status weft_comm_register(weft_comm *comm, void *buffer, size_t bytes,
                                            void **handle);

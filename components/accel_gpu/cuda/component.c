@@ -13,6 +13,9 @@ enum {
     ATTRIBUTE_MINOR = 76,
     ATTRIBUTE_PAGEABLE = 88,
     ATTRIBUTE_HOST_PAGE_TABLES = 100,
+    ATTRIBUTE_VIRTUAL_MEMORY = 102,
+    ATTRIBUTE_DESCRIPTORS = 103,
+    ATTRIBUTE_VIRTUAL_RDMA = 110,
     POINTER_IS_IPC_CAPABLE = 10,
     HANDLE_DMABUF = 1,
     NO_CONTEXT = 201,
@@ -127,6 +130,24 @@ static bool peers_reach(const void *pointer)
     return gpu_driver.pointer_attribute(&capable, POINTER_IS_IPC_CAPABLE, pointer) == 0 && capable;
 }
 
+static bool has_attribute(const struct gpu_device *device, int which)
+{
+    int has = 0;
+
+    return gpu_driver.attribute(&has, which, device->ordinal) == 0 && has;
+}
+
+static bool has_virtual_memory(const struct gpu_device *device)
+{
+    return has_attribute(device, ATTRIBUTE_VIRTUAL_MEMORY) &&
+           has_attribute(device, ATTRIBUTE_DESCRIPTORS);
+}
+
+static bool offers_virtual_rdma(const struct gpu_device *device)
+{
+    return has_attribute(device, ATTRIBUTE_VIRTUAL_RDMA);
+}
+
 static int export_dmabuf(void *library, int *fd, uint64_t *offset, void *start, size_t bytes)
 {
     int (*call)(void *, void *, size_t, int, unsigned long long) =
@@ -150,6 +171,7 @@ const struct gpu_vendor gpu_vendor = {
     .libraries = (const char *const[]){ "libcuda.so.1", NULL },
     .names = (const char *const[]){ GPU_DRIVER_CALLS(GPU_CUDA_NAME) NULL },
     .later_names = (const char *const[]){ GPU_LATER_CALLS(GPU_CUDA_NAME) NULL },
+    .virtual_names = (const char *const[]){ GPU_VIRTUAL_CALLS(GPU_CUDA_NAME) NULL },
     .own_names =
         (const char *const[]){ "cuGetErrorName", "cuCtxGetDevice", "cuDevicePrimaryCtxRetain",
                                "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2", "cuCtxEnablePeerAccess",
@@ -174,6 +196,8 @@ const struct gpu_vendor gpu_vendor = {
     .enable_peer = enable_peer,
     .addresses_of = addresses_of,
     .peers_reach = peers_reach,
+    .has_virtual_memory = has_virtual_memory,
+    .offers_virtual_rdma = offers_virtual_rdma,
     .export_dmabuf = export_dmabuf,
     .context_id = context_id,
     .starts_early = cuda_starts_early,

@@ -16,6 +16,7 @@ static struct {
     int (*properties)(void *properties, int device);
     int (*alloc_with_flags)(void **pointer, size_t bytes, unsigned flags);
     int (*enable_peer)(int device, unsigned flags);
+    int (*version)(int *version);
 } hip;
 
 static const char *error_name(int error)
@@ -104,6 +105,20 @@ static bool peers_reach(const void *pointer)
 }
 
 /*
+ * RCCL trusts virtual memory from this release, 7.12, on. In earlier ones
+ * hipMemRetainAllocationHandle takes no reference, and crashes on plain memory.
+ */
+#define VIRTUAL_MEMORY_VERSION 71260540
+
+static bool has_virtual_memory(const struct gpu_device *device)
+{
+    int version = 0;
+
+    (void)device;
+    return hip.version(&version) == 0 && version >= VIRTUAL_MEMORY_VERSION;
+}
+
+/*
  * The DMA-BUF may be of the whole allocation, and only HSA's call tells the offset in it. HSA's
  * runtime is found through HIP's, which needs it.
  */
@@ -120,10 +135,11 @@ const struct gpu_vendor gpu_vendor = {
                                         "libamdhip64.so.5", "/opt/rocm/lib/libamdhip64.so", NULL },
     .names = (const char *const[]){ GPU_DRIVER_CALLS(GPU_HIP_NAME) NULL },
     .later_names = (const char *const[]){ GPU_LATER_CALLS(GPU_HIP_NAME) NULL },
+    .virtual_names = (const char *const[]){ GPU_VIRTUAL_CALLS(GPU_HIP_NAME) NULL },
     .own_names =
         (const char *const[]){ "hipGetErrorName", "hipGetLastError", "hipGetDevice", "hipSetDevice",
                                "hipGetDeviceProperties", "hipExtMallocWithFlags",
-                               "hipDeviceEnablePeerAccess", NULL },
+                               "hipDeviceEnablePeerAccess", "hipRuntimeGetVersion", NULL },
     .own_calls = &hip,
     .interpreter = hip_interpreter,
     .wants_straight_graphs = true,
@@ -144,6 +160,8 @@ const struct gpu_vendor gpu_vendor = {
     .enable_peer = enable_peer,
     .addresses_of = addresses_of,
     .peers_reach = peers_reach,
+    .has_virtual_memory = has_virtual_memory,
+    .offers_virtual_rdma = has_virtual_memory,
     .export_dmabuf = export_dmabuf,
     .queues_variable = "GPU_MAX_HW_QUEUES",
     .default_queues = 4,

@@ -41,6 +41,8 @@ static weft_status check_reach(struct weft_task *task, struct weft_graph *graph,
                                struct weft_known_allocations *known)
 {
     weft_status status = weft_examine_buffers(task, known);
+    if (graph && status == WEFT_OK)
+        weft_lend_to_graph(task, graph);
     return graph ? WEFT_OK : status;
 }
 

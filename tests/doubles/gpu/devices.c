@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "accel_gpu/driver.h"
+#include "doubles/gpu/allocations.h"
 #include "doubles/gpu/double.h"
 
 #define UNITS 16
@@ -19,13 +20,6 @@
 DOUBLE_EXPORT struct gpu_double gpu_double;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-struct allocation {
-    char *base;
-    size_t bytes;
-    int fd; /* -1 unless it is a device's own */
-    bool on_host;
-    uint64_t id;
-};
 static void *allocations; /* a search tree, by address */
 static uint64_t last_id;
 static _Atomic uintptr_t resets;
@@ -58,6 +52,13 @@ ONLY(cuDriverGetVersion, (int *version))
     return 0;
 }
 
+ONLY(hipRuntimeGetVersion, (int *version))
+{
+    const char *given = getenv("GPU_DOUBLE_DRIVER");
+    *version = given ? (int)strtol(given, NULL, 10) : 71300000;
+    return 0;
+}
+
 CALL(cuDeviceGetCount, hipGetDeviceCount, (int *count))
 {
     const char *given = getenv("GPU_DOUBLE_DEVICES");
@@ -75,6 +76,8 @@ CALL(cuDeviceGetAttribute, hipDeviceGetAttribute, (int *value, int which, int de
     const char *major = getenv("GPU_DOUBLE_MAJOR");
 
     *value = which == 16 || which == 63 ? UNITS : which != 75 ? 0 : major ? *major - '0' : 9;
+    if (which == 102 || which == 103) /* virtual memory, and its descriptors */
+        *value = !double_is_hip();
     return 0;
 }
 
@@ -213,25 +216,34 @@ static int compare_addresses(const void *first, const void *second)
            ((uintptr_t)b->base >= (uintptr_t)a->base + a->bytes);
 }
 
-/* Takes @p fd. New memory is not zero, as on a real device. */
-static int map(void **pointer, size_t bytes, int fd, bool on_host)
+void double_add_allocation(struct allocation allocation)
 {
-    struct allocation *made = double_fails() ? NULL : malloc(sizeof(*made));
-    void *base = made ? mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                             MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0)
-                      : MAP_FAILED;
+    struct allocation *made = malloc(sizeof(*made));
 
-    if (base == MAP_FAILED) {
-        free(made);
-        close(fd);
-        return DOUBLE_OUT_OF_MEMORY;
-    }
+    if (!made)
+        abort();
     pthread_mutex_lock(&lock);
-    *made = (struct allocation){ base, bytes, fd, on_host, ++last_id };
+    *made = allocation;
+    made->id = ++last_id;
     if (!tsearch(made, &allocations, compare_addresses))
         abort();
     pthread_mutex_unlock(&lock);
     gpu_double.allocations++;
+}
+
+/* Takes @p fd. New memory is not zero, as on a real device. */
+static int map(void **pointer, size_t bytes, int fd, bool on_host)
+{
+    void *base = double_fails() ? MAP_FAILED
+                                : mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                                       MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
+
+    if (base == MAP_FAILED) {
+        close(fd);
+        return DOUBLE_OUT_OF_MEMORY;
+    }
+    double_add_allocation(
+        (struct allocation){ .base = base, .bytes = bytes, .fd = fd, .on_host = on_host });
     *pointer = base;
     return 0;
 }
@@ -284,8 +296,7 @@ CALL(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, (void **on_device, v
     return 0;
 }
 
-/* With @p take, it leaves the tree. */
-static bool find(const void *pointer, bool take, struct allocation *found)
+bool double_find(const void *pointer, bool take, struct allocation *found)
 {
     pthread_mutex_lock(&lock);
     struct allocation **at = tfind(&(struct allocation){ .base = (char *)pointer, .bytes = 1 },
@@ -306,7 +317,8 @@ CALL(cuMemFree_v2, hipFree, (void *pointer))
     struct allocation found = { 0 };
 
     double_synchronize();
-    if (!find(pointer, true, &found))
+    if (!double_find(pointer, false, &found) || found.physical ||
+        !double_find(pointer, true, &found))
         return DOUBLE_INVALID;
     gpu_double.allocations--;
     close(found.fd);
@@ -322,14 +334,15 @@ static bool read_attribute(void *value, int which, const void *pointer)
 {
     struct allocation found = { 0 };
 
-    if (!find(pointer, false, &found) || (which == GPU_POINTER_HOST_ADDRESS && !found.on_host))
+    if (!double_find(pointer, false, &found) ||
+        (which == GPU_POINTER_HOST_ADDRESS && !found.on_host))
         return false;
     if (which == GPU_POINTER_ON_DEVICE || which == GPU_POINTER_HOST_ADDRESS)
         *(const void **)value = pointer;
     else if (which == GPU_POINTER_BUFFER_ID)
         memcpy(value, &found.id, double_is_hip() ? 4 : 8);
     else
-        *(int *)value = !found.on_host;
+        *(int *)value = !found.on_host && !found.physical;
     return true;
 }
 
@@ -356,7 +369,7 @@ CALL(cuMemGetAddressRange_v2, hipMemGetAddressRange,
 {
     struct allocation found = { 0 };
 
-    if (!find(pointer, false, &found))
+    if (!double_find(pointer, false, &found))
         return DOUBLE_INVALID;
     *base = found.base;
     *bytes = found.bytes;
@@ -367,7 +380,7 @@ CALL(cuMemGetHandleForAddressRange, hipMemGetHandleForAddressRange, (int *fd, vo
 {
     struct allocation found = { 0 };
 
-    *fd = find(start, false, &found) ? fcntl(found.fd, F_DUPFD_CLOEXEC, 0) : -1;
+    *fd = double_find(start, false, &found) ? fcntl(found.fd, F_DUPFD_CLOEXEC, 0) : -1;
     return *fd < 0;
 }
 
@@ -376,7 +389,7 @@ ONLY(hsa_amd_portable_export_dmabuf, (const char *start, size_t bytes, int *fd, 
 {
     struct allocation found = { 0 };
 
-    *fd = find(start, false, &found) ? fcntl(found.fd, F_DUPFD_CLOEXEC, 0) : -1;
+    *fd = double_find(start, false, &found) ? fcntl(found.fd, F_DUPFD_CLOEXEC, 0) : -1;
     *offset = (uint64_t)(start - found.base);
     return *fd < 0;
 }
@@ -386,7 +399,7 @@ CALL(cuIpcGetMemHandle, hipIpcGetMemHandle, (struct gpu_ipc_handle * handle, voi
     struct allocation found = { 0 };
 
     gpu_double.ipc_exports++;
-    if (!find(base, false, &found) || found.on_host)
+    if (!double_find(base, false, &found) || found.on_host || found.physical)
         return DOUBLE_INVALID;
     return snprintf(handle->bytes, sizeof(handle->bytes), "/proc/%d/fd/%d", getpid(), found.fd) < 0;
 }

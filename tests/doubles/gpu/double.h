@@ -4,8 +4,8 @@
  *
  * GPU_DOUBLE_DEVICES says how many devices there are, and GPU_DOUBLE_APART names one that has no
  * peer access. With GPU_DOUBLE_REFUSES_IPC, a process can open no other's memory. GPU_DOUBLE_MAJOR
- * is NVIDIA's compute capability, and GPU_DOUBLE_DRIVER its driver's version. GPU_DOUBLE_KERNELS
- * names a library with more kernels.
+ * is NVIDIA's compute capability, and GPU_DOUBLE_DRIVER the version of the driver or of HIP.
+ * GPU_DOUBLE_KERNELS names a library with more kernels.
  */
 #ifndef WEFT_TESTS_GPU_DOUBLE_H
 #define WEFT_TESTS_GPU_DOUBLE_H
@@ -17,8 +17,9 @@ struct gpu_double {
     _Atomic long fail_after;          /* at 1, the next call that can fail does; it counts down */
     _Atomic long allocations, events; /* in being */
     _Atomic long launches, early_launches, ipc_exports;
-    _Atomic long refused_queries; /* of a pointer, or of the thread's device */
-    _Atomic long branched_graphs; /* that have been instantiated */
+    _Atomic long pieces, reservations; /* of virtual memory, in being in this process */
+    _Atomic long refused_queries;      /* of a pointer, or of the thread's device */
+    _Atomic long branched_graphs;      /* that have been instantiated */
 
     /* Called by each thread that launches a kernel, unless it is NULL. */
     void (*_Atomic on_launch)(const void *kernel, const void *argument);

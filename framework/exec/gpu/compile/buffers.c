@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "memory/window.h"
+#include "memory/memory.h"
 
 /* Many blocks mostly lie in few allocations. For only two, the extra question does not pay. */
 static weft_status examine(const struct weft_task *task, struct weft_known_allocations *known,
@@ -53,22 +53,6 @@ static weft_status examine_buffer(struct weft_task *task, struct weft_known_allo
     return status;
 }
 
-weft_status weft_examine_buffers(struct weft_task *task, struct weft_known_allocations *known)
-{
-    struct weft_call *call = &task->call;
-    unsigned reach;
-
-    call->window = weft_window_at(task->comm, call->send);
-    call->recv_window = weft_window_at(task->comm, call->recv);
-    weft_status status = examine_buffer(task, known, true);
-    if (status == WEFT_OK)
-        status = examine_buffer(task, known, false);
-    if (status == WEFT_OK && weft_call_is_collective(call) && call->scalar_at)
-        status = examine(task, known, "operator's scalar", call->scalar_at,
-                         weft_type_size(call->type), &reach);
-    return status;
-}
-
 /* From the buffer's start to the end of the last byte that the call uses. */
 static size_t extent_of(const struct weft_task *task, bool is_input)
 {
@@ -82,6 +66,45 @@ static size_t extent_of(const struct weft_task *task, bool is_input)
             bytes = MAX(bytes, (uintptr_t)span.data - start + span.bytes);
     }
     return bytes;
+}
+
+/* Without @p graph, only a registered buffer is on loan. Peers never use a receive's buffer. */
+static void find_loans(struct weft_task *task, struct weft_graph *graph)
+{
+    struct weft_call *call = &task->call;
+    bool is_collective = weft_call_is_collective(call);
+
+    if (!call->window && call->send_reach & WEFT_BUFFER_ON_DEVICE &&
+        (is_collective || call->op_class == WEFT_CLASS_SEND))
+        call->window = weft_loan_for(task->comm, graph, call->send, extent_of(task, true));
+    if (!call->recv_window && call->recv_reach & WEFT_BUFFER_ON_DEVICE && is_collective)
+        call->recv_window = weft_loan_for(task->comm, graph, call->recv, extent_of(task, false));
+}
+
+/* A graph may outlast a registration, so it holds its loans itself. */
+void weft_lend_to_graph(struct weft_task *task, struct weft_graph *graph)
+{
+    task->call.window = weft_window_at(task->comm, task->call.send);
+    task->call.recv_window = weft_window_at(task->comm, task->call.recv);
+    find_loans(task, graph);
+}
+
+weft_status weft_examine_buffers(struct weft_task *task, struct weft_known_allocations *known)
+{
+    struct weft_call *call = &task->call;
+    unsigned reach;
+
+    call->window = weft_window_at(task->comm, call->send);
+    call->recv_window = weft_window_at(task->comm, call->recv);
+    weft_status status = examine_buffer(task, known, true);
+    if (status == WEFT_OK)
+        status = examine_buffer(task, known, false);
+    if (status == WEFT_OK && weft_call_is_collective(call) && call->scalar_at)
+        status = examine(task, known, "operator's scalar", call->scalar_at,
+                         weft_type_size(call->type), &reach);
+    if (status == WEFT_OK && task->comm->memory->loans.has_had_registered)
+        find_loans(task, NULL);
+    return status;
 }
 
 struct weft_exposure weft_exposure_of(const struct weft_task *task, const struct weft_fifos *fifos,

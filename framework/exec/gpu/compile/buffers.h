@@ -4,6 +4,7 @@
 
 #include "comm/task.h"
 #include "exec/gpu/fifos.h"
+#include "memory/graphs.h"
 
 /** Who may use a buffer where it lies, with no copy through a FIFO. */
 struct weft_exposure {
@@ -27,6 +28,9 @@ struct weft_known_allocations {
 
 /** Refuse buffers that the communicator's GPU cannot reach, and note how peers reach the others. */
 weft_status weft_examine_buffers(struct weft_task *task, struct weft_known_allocations *known);
+
+/** Have peers map the buffers of an examined task, for as long as @p graph lasts, if they can. */
+void weft_lend_to_graph(struct weft_task *task, struct weft_graph *graph);
 
 /** Of a task that has been examined. */
 struct weft_exposure weft_exposure_of(const struct weft_task *task, const struct weft_fifos *fifos,

@@ -4,6 +4,7 @@
 #include "diagnosis/failure.h"
 #include "diagnosis/reports.h"
 #include "diagnosis/status_page.h"
+#include "memory/memory.h"
 
 #define EXPLAIN_SECONDS 1.5
 
@@ -97,6 +98,7 @@ void weft_monitor_check(struct weft_monitor *monitor, double now)
     const struct weft_accel *accel = &comm->accel;
 
     monitor->checked_at = now;
+    weft_release_users_kernels(comm);
     if (weft_comm_has_failed(comm)) {
         accel->gpu->abort(accel->context);
         return;
