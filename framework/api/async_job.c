@@ -4,6 +4,13 @@
 
 #include "base/system.h"
 
+static void release_arguments(const struct weft_async_job *job)
+{
+    if (job->turn)
+        job->turn(job->turn_argument, NULL);
+    free(job->excluded);
+}
+
 struct weft_async_job *weft_async_job_new(const struct weft_async_job *wanted,
                                           const weft_config *config)
 {
@@ -12,7 +19,7 @@ struct weft_async_job *weft_async_job_new(const struct weft_async_job *wanted,
     struct weft_comm *both[] = { wanted->comm, made };
 
     if (!job || (config && !made)) {
-        free(wanted->excluded);
+        release_arguments(wanted);
         free(job);
         return NULL;
     }
@@ -61,7 +68,7 @@ static void end(struct weft_async_job *job, bool keeps_handle)
         *job->result = NULL;
         weft_comm_release(job->made);
     }
-    free(job->excluded);
+    release_arguments(job);
     free(job);
 }
 

@@ -6,6 +6,8 @@
 #ifndef WEFT_API_ASYNC_JOB_H
 #define WEFT_API_ASYNC_JOB_H
 
+#include <weft/extension.h>
+
 #include "api/handle.h"
 
 struct weft_async_job {
@@ -23,6 +25,9 @@ struct weft_async_job {
         WEFT_LEAVES_RESUMED
     } leaves;               /* `comm` */
     size_t calls_before[2]; /* in its group, that move data; by whether they do so on the host */
+
+    weft_turn *turn; /* until it has been called, which happens even if the job is dropped */
+    void *turn_argument;
 
     union {
         struct {

@@ -18,6 +18,11 @@ struct group {
 static _Thread_local size_t depth;
 static _Thread_local struct group group;
 
+bool weft_group_is_open(void)
+{
+    return depth > 0;
+}
+
 weft_status weft_refuse(weft_status status)
 {
     if (depth && status != WEFT_OK && group.status == WEFT_OK) {

@@ -19,6 +19,8 @@ weft_status weft_submit_task(struct weft_task *task);
 weft_status weft_submit_job(const struct weft_async_job *wanted, const weft_config *config);
 weft_status weft_refuse(weft_status status);
 
+bool weft_group_is_open(void);
+
 /** @p comm is about to go. If this thread's group has a job on it, the group fails. */
 void weft_group_forget(const struct weft_comm *comm);
 
