@@ -146,16 +146,3 @@ DEFINE(ncclResult_t, CommDeregister, ncclComm_t comm, void *handle)
 {
     return result_of(weft_comm_deregister(COMM, handle));
 }
-
-/* Later versions' flags are hints too. */
-DEFINE(ncclResult_t, CommWindowRegister, ncclComm_t comm, void *buffer, size_t bytes,
-       ncclWindow_t *window, int flags)
-{
-    return result_of(weft_comm_window_register(COMM, buffer, bytes, (weft_window **)window,
-                                               flags & WEFT_WINDOW_SYMMETRIC));
-}
-
-DEFINE(ncclResult_t, CommWindowDeregister, ncclComm_t comm, ncclWindow_t window)
-{
-    return result_of(weft_comm_window_deregister(COMM, (weft_window *)window));
-}

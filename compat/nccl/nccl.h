@@ -135,7 +135,7 @@ typedef struct {
             INT_MIN, INT_MIN, NULL, 1, INT_MIN, 0, NULL                                            \
     }
 
-/** All that concerns the device-side API, multimem, GIN and CFT is 0. */
+/** All that concerns multimem, GIN and CFT is 0. */
 typedef struct ncclCommProperties {
     size_t size;
     unsigned magic, version;
@@ -259,6 +259,16 @@ NCCL_CALL(ncclResult_t, GetPeerDevicePointer, ncclWindow_t window, size_t offset
           void **pointer);
 NCCL_CALL(ncclResult_t, GetLsaDevicePointer, ncclWindow_t window, size_t offset, int lsa_rank,
           void **pointer);
+
+/* The device API. Its structures, and the kernels' side of it, are in NCCL's own nccl_device.h. */
+NCCL_CALL(ncclResult_t, DevCommCreate, ncclComm_t comm, const void *requirements,
+          void *device_comm);
+NCCL_CALL(ncclResult_t, DevCommDestroy, ncclComm_t comm, const void *device_comm);
+NCCL_CALL(ncclResult_t, LsaBarrierCreateRequirement, ncclTeam_t team, int count, void *handle,
+          void *requirement);
+NCCL_CALL(ncclResult_t, LLA2ACreateRequirement, int blocks, int slots, void *handle,
+          void *requirement);
+NCCL_CALL(int, LLA2ACalcSlots, int elements, int element_bytes);
 
 /* There are 8 contexts of 32 signals each. */
 NCCL_CALL(ncclResult_t, PutSignal, const void *send, size_t count, ncclDataType_t type, int peer,

@@ -1,11 +1,11 @@
 /* Puts, signals and waits, and the pointers of windows. */
 #include <weft/one_sided.h>
 
-#include "nccl/forward.h"
+#include "nccl/windows.h"
 
 #define SIGNALS_PER_CONTEXT 32
 #define CONTEXTS (WEFT_SIGNALS / SIGNALS_PER_CONTEXT)
-#define WINDOW ((weft_window *)window)
+#define WINDOW window_of(window)
 
 /*
  * Contexts are NCCL's separate queues. One ordered queue serves them all, with separate counters.

@@ -11,21 +11,16 @@
     }
 #define REFUSE(name, reason) REFUSE_WITH(ncclResult_t, name, reason, ncclInvalidUsage)
 
-#define DEVICE_API "device-side API; call the collectives, or ncclPutSignal, from the host"
+#define GIN "kernel-initiated networking (GIN); call ncclPutSignal from the host"
 #define MULTIMEM "multicast memory; use ncclGetPeerDevicePointer for each peer"
 #define CFT "compute fabric transport; use ncclGetPeerDevicePointer or ncclPutSignal"
 #define PARAMS                                                                                     \
     "registry of NCCL's parameters; `weft info` and weft_inspect_runtime() give the settings"
 #define MSCCL "MSCCL; write the algorithm as a coll component"
 
-REFUSE(ncclDevCommCreate, DEVICE_API)
-REFUSE(ncclDevCommDestroy, DEVICE_API)
-REFUSE(ncclLsaBarrierCreateRequirement, DEVICE_API)
-REFUSE(ncclLLA2ACreateRequirement, DEVICE_API)
-REFUSE(ncclGinBarrierCreateRequirement, DEVICE_API)
-REFUSE(ncclGinInboxA2ACreateRequirement, DEVICE_API)
-REFUSE(ncclGinOutboxCreateRequirement, DEVICE_API)
-REFUSE_WITH(int, ncclLLA2ACalcSlots, DEVICE_API, 0)
+REFUSE(ncclGinBarrierCreateRequirement, GIN)
+REFUSE(ncclGinInboxA2ACreateRequirement, GIN)
+REFUSE(ncclGinOutboxCreateRequirement, GIN)
 REFUSE(ncclGetMultimemDevicePointer, MULTIMEM)
 REFUSE(ncclGetLsaMultimemDevicePointer, MULTIMEM)
 REFUSE(ncclGetCftDeviceLeInfo, CFT)

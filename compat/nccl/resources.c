@@ -7,6 +7,7 @@
 #include <weft/inspect.h>
 #include <weft/resources.h>
 
+#include "nccl/device_layouts.h"
 #include "nccl/forward.h"
 
 /* NVML numbers all GPUs of the machine, whichever of them CUDA shows. -1 if it does not answer. */
@@ -51,6 +52,10 @@ DEFINE(ncclResult_t, CommQueryProperties, ncclComm_t comm, ncclCommProperties_t 
     all.nRanks = ours.nranks;
     all.cudaDev = MAX(ours.device, -1);
     all.nvmlDev = strncmp(ours.arch, "sm_", 3) == 0 ? nvml_index_of(ours.bus_id) : -1;
+    /* As in NCCL, a communicator of several teams would need GIN to count. */
+    all.deviceApiSupport = ours.has_flat_windows && ours.team_size == ours.nranks &&
+                           comm_layout_of(properties->version);
+    all.devCommRuntimeVersionSize = comm_layout_of(NCCL_VERSION_CODE)->bytes;
     all.nLsaTeams = ours.nranks / ours.team_size;
     all.hostRmaSupport = ours.has_one_sided;
     all.commHash = ours.hash;

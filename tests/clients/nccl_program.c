@@ -389,10 +389,13 @@ static void check_recovery(void)
 
 static void check_refusals(void)
 {
-    EXPECT_REFUSED(ncclDevCommCreate);
-    EXPECT_REFUSED(ncclDevCommDestroy);
-    EXPECT_REFUSED(ncclLsaBarrierCreateRequirement);
-    EXPECT_REFUSED(ncclLLA2ACreateRequirement);
+    size_t requirements[16] = { 0 }, device_comm[32] = { 0 }, handle;
+
+    EXPECT(ncclDevCommCreate(comms[0], requirements, device_comm) == ncclInvalidUsage &&
+           strstr(ncclGetLastError(NULL), "needs GPUs with virtual memory"));
+    EXPECT(ncclDevCommDestroy(comms[0], device_comm) == ncclInvalidArgument);
+    OK(ncclLsaBarrierCreateRequirement(ncclTeamLsa(comms[0]), 1, &handle, requirements));
+    OK(ncclLLA2ACreateRequirement(1, ncclLLA2ACalcSlots(3, 12), &handle, requirements));
     EXPECT_REFUSED(ncclGinBarrierCreateRequirement);
     EXPECT_REFUSED(ncclGinInboxA2ACreateRequirement);
     EXPECT_REFUSED(ncclGinOutboxCreateRequirement);
@@ -418,7 +421,6 @@ static void check_refusals(void)
     EXPECT_REFUSED(mscclLoadAlgo);
     EXPECT_REFUSED(mscclRunAlgo);
     EXPECT_REFUSED(mscclUnloadAlgo);
-    EXPECT_REFUSED_AS(int, ncclLLA2ACalcSlots, == 0);
     EXPECT_REFUSED_AS(ncclTeam_t, ncclTeamCft, .nRanks == 0);
     EXPECT_REFUSED_AS(ncclTeam_t, ncclTeamCftMultimem, .nRanks == 0);
     extern void ncclParamDumpAll(void);
