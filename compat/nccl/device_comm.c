@@ -301,5 +301,8 @@ DEFINE(ncclResult_t, DevCommDestroy, ncclComm_t comm, const void *device_comm)
     if (!device_comm)
         return refuse(WEFT_INVALID_ARGUMENT, "ncclDevCommDestroy: the device communicator is NULL");
     const struct comm_head *head = (const void *)(*stamp == NCCL_API_MAGIC ? stamp + 2 : stamp);
+    /* PyTorch calls this at exit, when the communicator has gone and taken the resources along. */
+    if (comm && head->resource_window && !has_windows(COMM))
+        return ncclSuccess;
     return result_of(withdraw_window(COMM, head->resource_window, true));
 }

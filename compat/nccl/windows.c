@@ -86,12 +86,19 @@ static void close_directory(void *argument)
 
 /* All the rest that take a directory need the lock. */
 
-static struct directory *directory_of(weft_comm *comm, const struct weft_extension_services *with)
+static struct directory *find_directory(const weft_comm *comm)
 {
     struct directory *self = directories;
 
     while (self && self->comm != comm)
         self = self->next;
+    return self;
+}
+
+static struct directory *directory_of(weft_comm *comm, const struct weft_extension_services *with)
+{
+    struct directory *self = find_directory(comm);
+
     if (self || !(self = calloc(1, sizeof(*self))))
         return self;
     if (weft_comm_at_close(comm, close_directory, self) != WEFT_OK) {
@@ -215,6 +222,14 @@ static struct slot slot_of(ncclWindow_t handle)
     struct slot found = self ? self->slots[slot] : (struct slot){ (weft_window *)handle, NULL };
     unlock_directories();
     return found;
+}
+
+bool has_windows(const weft_comm *comm)
+{
+    lock_directories();
+    bool has = find_directory(comm) != NULL;
+    unlock_directories();
+    return has;
 }
 
 weft_window *window_of(ncclWindow_t handle)

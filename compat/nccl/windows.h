@@ -29,6 +29,9 @@ weft_status publish_window(weft_comm *comm, const struct weft_extension_services
                            weft_window *window, bool is_of_device_comm,
                            struct published_window *published);
 
+/** False before its first window on a GPU, and again once it has been freed. */
+bool has_windows(const weft_comm *comm);
+
 /** Deregister it, if it is of that kind. */
 weft_status withdraw_window(weft_comm *comm, ncclWindow_t handle, bool is_of_device_comm);
 

@@ -106,12 +106,19 @@ int gpu_alloc_virtual(const struct gpu *gpu, size_t bytes, void **pointer)
     return 0;
 }
 
-bool gpu_is_own_virtual(const void *pointer, bool *peers_reach)
+static struct allocation *allocation_at(const void *pointer)
 {
     pthread_mutex_lock(&lock);
-    const struct allocation *found = (void *)weft_range_covering(allocations, pointer, 0);
-    *peers_reach = found && found->peers_reach;
+    struct weft_range_node *found = weft_range_covering(allocations, pointer, 0);
     pthread_mutex_unlock(&lock);
+    return (struct allocation *)found;
+}
+
+bool gpu_is_own_virtual(const void *pointer, bool *peers_reach)
+{
+    const struct allocation *found = allocation_at(pointer);
+
+    *peers_reach = found && found->peers_reach;
     return found != NULL;
 }
 
@@ -130,8 +137,11 @@ static void await_kernels(void)
 
 int gpu_free_virtual(void *pointer)
 {
+    struct allocation *found = allocation_at(pointer);
+
+    if (!found)
+        return 0;
     pthread_mutex_lock(&lock);
-    struct allocation *found = (void *)weft_range_covering(allocations, pointer, 0);
     weft_range_remove(&allocations, &found->range);
     pthread_mutex_unlock(&lock);
 

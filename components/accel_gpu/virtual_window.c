@@ -58,6 +58,9 @@ struct exchange {
     int awaited;
 };
 
+/* A window may be deregistered while another is being registered in the background. */
+static pthread_mutex_t arenas_lock = PTHREAD_MUTEX_INITIALIZER;
+
 static bool is_local(const struct weft_layout *layout, int rank)
 {
     return layout->host_of[rank] == layout->host_of[layout->rank];
@@ -68,7 +71,7 @@ static bool is_in_process(const struct weft_layout *layout, int rank)
     return layout->process_of[rank] == layout->process_of[layout->rank];
 }
 
-/* Addresses */
+/* Addresses. The first two need the lock. */
 
 static struct gpu_arena *take_addresses(struct gpu *gpu, size_t slots, size_t bytes, size_t grain,
                                         char **first)
@@ -125,8 +128,10 @@ static void place_slots(struct exchange *self)
     }
     if (!rest)
         return;
+    pthread_mutex_lock(&arenas_lock);
     self->made->arena =
         take_addresses(self->gpu, slots, roundup(lead + rest, self->grain), self->grain, &next);
+    pthread_mutex_unlock(&arenas_lock);
     for (int rank = 0; self->made->arena && rank < layout->nranks; rank++) {
         const struct offer *offer = &self->offers[rank];
         struct slot *slot = &self->made->slots[rank];
@@ -330,7 +335,9 @@ void gpu_unmap_virtual(void *context, void *mapping)
 
     for (int rank = 0; rank < gpu->layout->nranks; rank++)
         gpu_unmap_pieces(&window->slots[rank].mapped);
+    pthread_mutex_lock(&arenas_lock);
     give_addresses_back(gpu, window->arena);
+    pthread_mutex_unlock(&arenas_lock);
     gpu_leave(scope);
     free(window);
 }

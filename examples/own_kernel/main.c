@@ -1,5 +1,6 @@
 /* Runs a kernel of its own on each rank's GPU, of either vendor. Start it with mpirun. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <weft/mpi.h>
 
 #include "ring.h"
@@ -11,7 +12,7 @@ static void check(weft_status status)
     if (status == WEFT_OK)
         return;
     fprintf(stderr, "%s\n", weft_get_last_error(NULL));
-    MPI_Abort(MPI_COMM_WORLD, 1);
+    exit(1);
 }
 
 int main(int argc, char **argv)

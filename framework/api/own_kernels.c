@@ -164,7 +164,7 @@ weft_status weft_window_for_kernels(weft_window *window, struct weft_device_wind
     weft_status status = check_on_gpu(__func__, comm, device_window != NULL);
     if (status == WEFT_OK && !comm->memory->own_kernels)
         status = weft_fail(WEFT_INVALID_USAGE, 0, "%s: call weft_comm_for_kernels first", __func__);
-    else if (status == WEFT_OK)
+    else if (status == WEFT_OK && device_window)
         status = describe_window(comm->memory->own_kernels, window, device_window);
     return weft_report(status);
 }

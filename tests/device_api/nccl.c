@@ -173,7 +173,7 @@ static void use_each_release(struct rank *self)
     NCCL(GroupStart)();
     for (size_t i = 0; i < WINDOWS; i++)
         NCCL(CommWindowRegister)
-        (comm, buffer + 4096 * i, 4096, &windows[i], NCCL_WIN_COLL_SYMMETRIC);
+    (comm, buffer + 4096 * i, 4096, &windows[i], NCCL_WIN_COLL_SYMMETRIC);
     NCCL(DevCommCreate)(comm, &wanted, &kept);
     REQUIRE(NCCL(GroupEnd)() == ncclSuccess);
     ncclWindow_t last = windows[WINDOWS - 1];
@@ -191,6 +191,7 @@ static void use_each_release(struct rank *self)
     CHECK(barrier(latest, &kept, 0));
     CHECK(NCCL(CommDestroy)(comm) == ncclSuccess && NCCL(MemFree)(buffer) == ncclSuccess);
     AWAIT(!gpu_double_state()->pieces && !gpu_double_state()->reservations);
+    CHECK(NCCL(DevCommDestroy)(comm, &kept) == ncclSuccess); /* as PyTorch does at exit */
 }
 
 TEST(nccl_device, each_release_finds_its_windows_barriers_and_resources)
