@@ -38,6 +38,13 @@ static int blocks_of_grid(const struct dda_arguments *arguments)
     return MIN(blocks, arguments->max_blocks);
 }
 
+static void *kernel_for(const struct dda_gpu *gpu)
+{
+    if (gpu->arguments.ncalls > 1)
+        return gpu->batches_kernel;
+    return gpu->arguments.calls->shape & DDA_IN_LINES ? gpu->flagged_kernel : gpu->pull_kernel;
+}
+
 /* Leaves @p launch empty. */
 static weft_status flush(struct launch *launch)
 {
@@ -55,7 +62,7 @@ static weft_status flush(struct launch *launch)
     arguments->bytes =
         (uint16_t)(offsetof(struct dda_arguments, calls) + used * sizeof(struct dda_call));
     launch->ncalls = launch->nwindows = 0;
-    return gpu->accel->gpu->launch_kernel_with(gpu->accel->context, gpu->kernel,
+    return gpu->accel->gpu->launch_kernel_with(gpu->accel->context, kernel_for(gpu),
                                                blocks_of_grid(arguments), arguments,
                                                arguments->bytes, launch->stream);
 }

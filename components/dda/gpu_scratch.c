@@ -70,6 +70,11 @@ static weft_status reserve_scratches(struct dda_gpu *gpu, struct weft_comm_servi
     return WEFT_OK;
 }
 
+static weft_status load(const struct dda_gpu *gpu, const char *name, void **kernel)
+{
+    return gpu->accel->gpu->load_kernel(gpu->accel->context, dda_kernels, name, kernel);
+}
+
 weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_comm_services *comm)
 {
     const struct weft_accel *accel = gpu->accel = comm->accel;
@@ -86,7 +91,11 @@ weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_comm_services *comm)
         arguments->log_ranks++;
     weft_status status = size_scratches(gpu);
     if (status == WEFT_OK)
-        status = accel->gpu->load_kernel(accel->context, dda_kernels, "weft_dda", &gpu->kernel);
+        status = load(gpu, "weft_dda_flagged", &gpu->flagged_kernel);
+    if (status == WEFT_OK)
+        status = load(gpu, "weft_dda_pull", &gpu->pull_kernel);
+    if (status == WEFT_OK)
+        status = load(gpu, "weft_dda_batches", &gpu->batches_kernel);
     if (status == WEFT_OK)
         status = comm->add_reports(comm, arguments->nranks, NULL, &arguments->reports);
     for (int peer = 0; status == WEFT_OK && peer < arguments->nranks; peer++)

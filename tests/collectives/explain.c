@@ -48,7 +48,7 @@ static void note_launch(const void *kernel, const void *argument)
     Dl_info symbol;
 
     REQUIRE(dladdr(kernel, &symbol) && symbol.dli_sname);
-    if (strcmp(symbol.dli_sname, "weft_dda") != 0)
+    if (!strstr(symbol.dli_sname, "weft_dda_"))
         launched = "plan";
     else if (dda->shape & DDA_IN_LINES)
         launched = "dda/flagged";

@@ -4,214 +4,222 @@
 
 #include "dda/kernels/batch.h"
 
-/* A header's words, each with 32 bits of content. Each header_value takes two. */
-enum {
-    WORD_SIGNATURE,
-    WORD_FIRST_VALUE,
-    WORD_PROPOSAL = WORD_FIRST_VALUE + 2 * HEADER_VALUES,
-    HEADER_WORDS,
-};
-
-/** Which headers a round has: those of some parts, in full or only as signatures. */
+/** Which headers of the block's round: those of some parts, and so many of their lines. */
 struct headers {
-    uint64_t round;
     uint32_t first_part, end_part;
-    bool is_first; /* of the batch's rounds */
+    uint32_t lines;
 };
 
-struct header_word {
-    uint32_t part, peer, index;
+struct header_place {
+    uint32_t part, peer;
+    enum header_line line;
 };
 
-/* The last two warps come first, since in a short call they have no data to wait for. */
-WEFT_INLINE uint32_t first_word_of_thread(void)
+/* The last warp comes first, since in a short call it has no data to wait for. */
+WEFT_INLINE uint32_t first_line_of_thread(void)
 {
-    return (weft_thread_index() + 2 * WEFT_WARP) % WEFT_THREADS;
+    return (weft_thread_index() + WEFT_WARP) % WEFT_THREADS;
 }
 
-#define EACH_HEADER_WORD(at, headers)                                                              \
-    for (uint32_t at =                                                                             \
-             header_index((headers).first_part, 0) * HEADER_WORDS + first_word_of_thread();        \
-         (at) < header_index((headers).end_part, 0) * HEADER_WORDS; (at) += WEFT_THREADS)
-
-/* False if the round does without that word. */
-WEFT_INLINE bool find_word(struct headers headers, uint32_t at, struct header_word *word)
+WEFT_INLINE uint32_t lines_before(const struct block *block, uint32_t part)
 {
-    *word = (struct header_word){ .part = at / HEADER_WORDS >> LAUNCH->log_ranks,
-                                  .peer = at / HEADER_WORDS & ((1U << LAUNCH->log_ranks) - 1),
-                                  .index = at % HEADER_WORDS };
-    const struct part *part = &BATCH->parts[word->part];
+    return header_index(block->launch, part, 0) * HEADER_LINES;
+}
 
-    if (word->peer >= LAUNCH->nranks)
-        return false;
-    if (word->index == WORD_SIGNATURE || !headers.is_first)
-        return word->index == WORD_SIGNATURE;
-    if (word->index == WORD_PROPOSAL)
-        return word->part == 0;
-    if ((word->index - WORD_FIRST_VALUE) / 2 == SCALARS)
-        return CALL_OF(part).op == WEFT_DEVICE_PRE_MUL_SUM;
-    return !(part->shape & DDA_IN_LINES);
+/* False if the round does without that line. */
+WEFT_INLINE bool find_line(const struct block *block, struct headers headers, uint32_t at,
+                           struct header_place *place)
+{
+    uint32_t log_ranks = block->launch->log_ranks;
+
+    place->part = block->has_one_call ? 0 : at / HEADER_LINES >> log_ranks;
+    place->peer = at / HEADER_LINES - (place->part << log_ranks);
+    place->line = at % HEADER_LINES;
+    return place->peer < block->launch->nranks && place->line < headers.lines;
+}
+
+#define EACH_HEADER_LINE(place, block, headers)                                                    \
+    WEFT_NOT_UNROLLED                                                                              \
+    for (uint32_t at = lines_before(block, (headers).first_part) + first_line_of_thread();         \
+         at < lines_before(block, (headers).end_part); at += WEFT_THREADS)                         \
+        if (find_line(block, headers, at, &(place)))
+
+WEFT_INLINE const struct dda_call *call_at(const struct block *block, uint32_t part)
+{
+    return &block->launch->calls[block->has_one_call ? 0 : BATCHES->calls[part]];
 }
 
 /* Where @p peer has a buffer of this rank's, or 0 if it is not to touch it. */
-WEFT_INLINE uint64_t address_for(const char *buffer, uint32_t exposure, uint32_t peer)
+WEFT_INLINE uint64_t address_for(launch_arguments *launch, const char *buffer, uint32_t exposure,
+                                 uint32_t peer)
 {
     if (exposure == DDA_NOT_EXPOSED)
         return 0;
     if (exposure == DDA_AT_SAME_ADDRESS)
         return (uintptr_t)buffer;
     return (uintptr_t)buffer +
-           LAUNCH->shifts[(LAUNCH->ncalls + exposure) * DDA_SHIFTS_PER_CALL + peer];
+           launch->shifts[(launch->ncalls + exposure) * DDA_SHIFTS_PER_CALL + peer];
 }
 
-WEFT_INLINE uint32_t content_of(struct header_word word)
+WEFT_INLINE uint64_t content_of(const struct block *block, struct header_place place)
 {
-    const struct part *part = &BATCH->parts[word.part];
-    uint32_t which = (word.index - WORD_FIRST_VALUE) / 2;
-    uint64_t value = CALL_OF(part).scalar;
+    const struct dda_call *call = call_at(block, place.part);
+    const char *send = call->send, *recv = call->recv;
+    uint32_t send_exposure = call->send_exposure, recv_exposure = call->recv_exposure;
 
-    if (word.index == WORD_SIGNATURE)
-        return CALL_OF(part).signature;
-    if (word.index == WORD_PROPOSAL)
-        return BATCH->proposed;
-    if (which == INPUTS)
-        value = address_for(CALL_OF(part).send, CALL_OF(part).send_exposure, word.peer);
-    else if (which == OUTPUTS)
-        value = address_for(CALL_OF(part).recv, CALL_OF(part).recv_exposure, word.peer);
-    else if (part->shape & DDA_SCALAR_IS_ADDRESS) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-        value = weft_read_scalar(0, (const char *)value, 1U << CALL_OF(part).log_size);
-    return (uint32_t)(value >> (word.index - WORD_FIRST_VALUE) % 2 * 32);
+    if (place.line == SIGNATURES)
+        return call->signature | (uint64_t)proposal_of(block) << 32;
+    if (place.line != SCALARS)
+        return address_for(block->launch, place.line == INPUTS ? send : recv,
+                           place.line == INPUTS ? send_exposure : recv_exposure, place.peer);
+    if (!(call->shape & DDA_SCALAR_IS_ADDRESS))
+        return call->scalar;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return weft_read_scalar(0, (const char *)call->scalar, 1U << call->log_size);
 }
 
-WEFT_INLINE uint64_t *word_in(uint64_t round, uint32_t owner, uint32_t source,
-                              struct header_word word)
+WEFT_INLINE weft_line *header_line_in(const struct block *block, uint32_t owner, uint32_t source,
+                                      struct header_place place)
 {
-    struct dda_bank *bank = &scratch_of(owner)->banks[round % 2];
+    struct dda_bank *bank =
+        &scratch_of(block->launch, block->index, owner)->banks[block->round % 2];
 
-    return &bank->headers[header_index(word.part, source)][word.index];
+    return (weft_line *)bank->headers[header_index(block->launch, place.part, source)] + place.line;
 }
 
-/* Peers write to the other bank only after this block's next header. Returns whether it cleaned. */
-WEFT_INLINE bool clean_if_due(uint64_t round)
-{
-    if (round < WEFT_FLAG_LIFETIME || round % WEFT_FLAG_LIFETIME > 1)
-        return false;
-    uint64_t *words = (uint64_t *)&scratch_of(LAUNCH->rank)->banks[!(round % 2)];
-    WEFT_EACH_IN_BLOCK(i, sizeof(struct dda_bank) / 8)
-        weft_store_relaxed(words + i, (uint64_t)0);
-    weft_sync_block();
-    return true;
-}
+/** What a header speaks for. */
+enum release {
+    RELEASES_NOTHING,
+    RELEASES_EARLIER_KERNELS,
+    RELEASES_BLOCK, /* what the block wrote before it synchronized */
+};
 
-/* With @p releases, whoever sees a header sees what the block wrote before it synchronized. */
-WEFT_INLINE void send_headers(struct headers headers, bool releases)
+WEFT_INLINE void send_headers(const struct block *block, struct headers headers,
+                              enum release release)
 {
-    bool has_cleaned = clean_if_due(headers.round);
+    struct header_place place;
 
-    if (first_word_of_thread() >= header_index(headers.end_part, 0) * HEADER_WORDS)
+    if (first_line_of_thread() >= lines_before(block, headers.end_part))
         return;
-    if (releases || has_cleaned)
+    if (release == RELEASES_BLOCK)
         weft_fence_release();
-    else if (headers.is_first && !(BATCH->shapes & DDA_IN_LINES))
+    else if (release == RELEASES_EARLIER_KERNELS)
         weft_fence_earlier_kernels();
-    EACH_HEADER_WORD(at, headers) {
-        struct header_word word;
-        if (find_word(headers, at, &word))
-            weft_store_relaxed(word_in(headers.round, word.peer, LAUNCH->rank, word),
-                               (uint64_t)weft_flag_of(headers.round) << 32 | content_of(word));
-    }
+    EACH_HEADER_LINE(place, block, headers)
+        weft_store_line(header_line_in(block, place.peer, block->launch->rank, place),
+                        weft_line_of(content_of(block, place), weft_flag_of(block->round)));
 }
 
-WEFT_INLINE uint64_t report_word_of(uint64_t round, struct header_word word)
+WEFT_INLINE uint64_t report_word_of(const struct block *block, struct header_place place)
 {
-    return weft_report_word(CALL_OF(&BATCH->parts[word.part]).sequence, (uint32_t)round);
+    return weft_report_word(call_at(block, place.part)->sequence, (uint32_t)block->round);
 }
 
 /* False if the wait had to be given up. */
-WEFT_INLINE bool await_word(uint64_t round, struct header_word word, uint32_t *content)
+WEFT_INLINE bool await_line(const struct block *block, struct header_place place, uint64_t *content)
 {
-    const uint64_t *at = word_in(round, LAUNCH->rank, word.peer, word);
+    launch_arguments *launch = block->launch;
+    const weft_line *at = header_line_in(block, launch->rank, place.peer, place);
     struct weft_spin spin = { 0, 0 };
-    uint64_t got;
+    weft_line line;
 
-    while ((got = weft_poll(at)) >> 32 != weft_flag_of(round)) {
-        if (!weft_spin_is_long(&spin))
+    while (!weft_line_has(line = weft_poll_line(at), weft_flag_of(block->round))) {
+        if (__builtin_expect(!weft_spin_is_long(&spin), true))
             continue;
-        weft_store_relaxed(&LAUNCH->reports[word.peer].waiting, report_word_of(round, word));
-        if (weft_spin_must_end(&spin, LAUNCH->watchdog))
+        weft_store_relaxed(&launch->reports[place.peer].waiting, report_word_of(block, place));
+        if (weft_spin_must_end(&spin, launch->watchdog))
             return false;
     }
-    if (spin.turns >= WEFT_SPINS_PER_CHECK)
-        weft_store_relaxed(&LAUNCH->reports[word.peer].waiting, (uint64_t)0);
-    *content = (uint32_t)got;
+    if (__builtin_expect(spin.turns >= WEFT_SPINS_PER_CHECK, false))
+        weft_store_relaxed(&launch->reports[place.peer].waiting, (uint64_t)0);
+    *content = (uint32_t)line[0] | line[1] << 32;
     return true;
 }
 
-/* False if the peer has made another call. */
-WEFT_INLINE bool take_word(uint64_t round, struct header_word word, uint32_t content)
+WEFT_INLINE void report_mismatch(const struct block *block, struct header_place place)
 {
-    const struct part *part = &BATCH->parts[word.part];
-    uint32_t half = word.index - WORD_FIRST_VALUE;
-
-    if (word.index == WORD_PROPOSAL) {
-        BATCH->proposals[word.peer] = content;
-    } else if (word.index != WORD_SIGNATURE) {
-        ((weft_word *)&values_of(part, half / 2)[word.peer])[half % 2] = content;
-    } else if (content != CALL_OF(part).signature) {
-        weft_store_relaxed(&LAUNCH->reports[word.peer].mismatch, report_word_of(round, word));
-        weft_fence_release();
-        weft_store_relaxed(LAUNCH->watchdog.abort_flag, (uint32_t)WEFT_KERNEL_ABORTED);
-        return false;
-    }
-    return true;
+    weft_store_relaxed(&block->launch->reports[place.peer].mismatch, report_word_of(block, place));
+    weft_fence_release();
+    weft_store_relaxed(block->launch->watchdog.abort_flag, (uint32_t)WEFT_KERNEL_ABORTED);
 }
 
-/* False, in the thread that finds out, if the call has failed. */
-WEFT_INLINE bool await_headers(struct headers headers)
+/* The block must synchronize before it reads what they have brought, or whether it has failed. */
+WEFT_INLINE void await_headers(const struct block *block, struct headers headers, bool acquires)
 {
-    bool has_polled = false;
+    struct header_place place;
 
-    EACH_HEADER_WORD(at, headers) {
-        struct header_word word;
-        uint32_t content;
-        if (!find_word(headers, at, &word))
-            continue;
-        if (!await_word(headers.round, word, &content) || !take_word(headers.round, word, content))
-            return false;
-        has_polled = true;
+    EACH_HEADER_LINE(place, block, headers) {
+        uint64_t content = 0;
+        bool has_come = await_line(block, place, &content);
+        bool differs =
+            place.line == SIGNATURES && (uint32_t)content != call_at(block, place.part)->signature;
+        if (__builtin_expect(!has_come || differs, false)) {
+            if (has_come)
+                report_mismatch(block, place);
+            MEETING->failed = true;
+            return;
+        }
+        MEETING->contents[place.line][header_index(block->launch, place.part, place.peer)] = content;
+        if (acquires)
+            weft_acquire_polled();
     }
-    if (has_polled && !(BATCH->shapes & DDA_IN_LINES))
-        weft_acquire_polled();
-    return true;
+}
+
+/* A warp must come to the block's barrier whole, and one thread may have polled alone. */
+WEFT_INLINE void synchronize(void)
+{
+    weft_sync_warp();
+    weft_sync_block();
+}
+
+/* Await a batch's first headers, and keep the parts that all ranks have. */
+WEFT_INLINE void agree_on_batch(struct block *block, uint32_t lines, bool acquires)
+{
+    for (struct headers headers = { 0, 1, lines };; headers = (struct headers){ 1, block->parts, lines }) {
+        await_headers(block, headers, acquires);
+        if (headers.first_part || proposal_of(block) == 1)
+            return;
+        synchronize();
+        for (uint32_t rank = 0; rank < block->launch->nranks; rank++)
+            block->parts =
+                (uint32_t)weft_min(block->parts, MEETING->contents[SIGNATURES][rank] >> 32);
+        if (MEETING->failed)
+            block->parts = 1;
+        weft_sync_block(); /* all must have read that before any can fail */
+    }
 }
 
 /*
- * Await a batch's first headers, and return how many parts all ranks have. The block must
- * synchronize before it reads what they have brought, or whether it has failed.
+ * For a block that has synchronized since it last read the round's bank. Flags repeat, so old ones
+ * are zeroed by then. Peers write there again only after this block's next header.
  */
-WEFT_INLINE uint32_t agree_on_batch(uint64_t round)
+WEFT_INLINE void clean_if_due(const struct block *block)
 {
-    struct headers headers = { .round = round, .end_part = 1, .is_first = true };
+    uint64_t round = block->round;
 
-    for (;;) {
-        if (!await_headers(headers))
-            BATCH->failed = true;
-        if (headers.first_part || BATCH->proposed == 1)
-            return headers.end_part;
-        weft_sync_block();
-        headers.first_part = 1;
-        headers.end_part = BATCH->failed ? 1 : BATCH->proposed;
-        for (uint32_t rank = 0; rank < LAUNCH->nranks; rank++)
-            headers.end_part = (uint32_t)weft_min(headers.end_part, BATCH->proposals[rank]);
-    }
+    if (__builtin_expect(round % WEFT_FLAG_LIFETIME > 1 || round < WEFT_FLAG_LIFETIME, true))
+        return;
+    uint64_t *words =
+        (uint64_t *)&scratch_of(block->launch, block->index, block->launch->rank)->banks[round % 2];
+    WEFT_NOT_UNROLLED
+    WEFT_EACH_IN_BLOCK(i, sizeof(struct dda_bank) / 8)
+        weft_store_relaxed(words + i, (uint64_t)0);
+    weft_fence_release();
+    weft_sync_block();
 }
 
-/* Once a block has heard its peers in its last batch, it waits only for kernels that are running.
- */
-WEFT_INLINE void release_stream_if_last(uint32_t agreed)
+/* End a round's waiting. False if the call has failed. */
+WEFT_INLINE bool end_round(const struct block *block)
 {
-    if (agreed == BATCH->proposed && !BATCH->has_more)
+    synchronize();
+    if (MEETING->failed)
+        return false;
+
+    /* From here on, the block waits only for kernels that are running. */
+    if (is_last_batch(block))
         weft_release_stream();
+    clean_if_due(block);
+    return true;
 }
 
 #endif

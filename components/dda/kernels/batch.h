@@ -2,228 +2,169 @@
  * A batch is a block's parts of the calls that share its rounds. Each rank proposes as many of its
  * launch's next calls as fit, and says so in its first header. All then go on with the fewest.
  * What a rank has sent for the others is dropped, and sent again with the next batch.
+ *
+ * A short call's time is mostly that of its instructions, which each run once. So a launch of one
+ * call has kernels of its own, in which the compiler drops all that only batches need.
  */
 #ifndef WEFT_DDA_BATCH_H
 #define WEFT_DDA_BATCH_H
 
-#include <weft/device/flags.h>
-#include <weft/device/reduce.h>
+#include "dda/kernels/part.h"
 
-#include "dda/kernels/arguments.h"
-
-/* What a part or a batch turns out to need. They follow the flags of a call's shape. */
-enum {
-    STAGES_INPUT = 1 << 9, /* this rank does */
-    ANY_STAGES = 1 << 10,
-    WRITES_OUTPUTS = 1 << 11, /* those of other ranks */
-    GATHERS_SHARES = 1 << 12,
-    TOUCHES_PEERS = 1 << 13, /* some rank uses another's buffer where it lies */
+/** What is kept of a part in shared memory. */
+struct entry {
+    uint64_t begin, end;
+    uint32_t shape, place;
+    uint32_t room; /* that it takes from its place on; the same on all ranks */
+    uint32_t most; /* that a batch with it may take; 0 if the block has no part in the call */
 };
 
-struct part {
-    uint64_t begin, end; /* in what one rank has for another */
-    uint32_t place;      /* in the bank's lines, or in each tile */
-    uint32_t room;       /* that it takes there */
-    uint32_t shape;
-    uint32_t call;
+struct batches {
+    struct dda_arguments launch;
+    struct entry entries[DDA_MAX_CALLS]; /* by call */
+
+    /* Of the current one. */
+    uint32_t calls[DDA_MAX_CALLS]; /* by part */
+    uint32_t proposed, room, shapes;
+    uint32_t has_more; /* calls follow it */
 };
 
-enum header_value {
-    SCALARS,
-    INPUTS,
-    OUTPUTS,
-    HEADER_VALUES,
+static WEFT_SHARED struct batches shared_batches;
+
+#define BATCHES ((struct batches *)&shared_batches)
+
+/** Where a block is. */
+struct block {
+    launch_arguments *launch;
+    uint32_t index;
+    uint64_t round;    /* the last */
+    uint32_t parts;    /* of its batch: those proposed, and then those agreed on */
+    bool has_one_call; /* a constant */
+    struct part only;
 };
-
-struct batch {
-    struct dda_arguments launch; /* here, the compiler keeps none of it in registers for long */
-    struct part parts[DDA_MAX_CALLS];
-    uint64_t values[HEADER_VALUES][DDA_HEADERS]; /* by header_index() */
-    uint32_t proposals[DDA_GPU_MAX_RANKS];
-    uint32_t proposed; /* parts */
-    uint32_t room;     /* of all those */
-    uint32_t shapes;   /* the flags that any part has */
-    uint32_t has_more; /* calls follow those */
-    uint32_t failed;
-};
-
-static WEFT_SHARED struct batch shared_batch;
-
-#define BATCH ((struct batch *)&shared_batch)
-#define LAUNCH ((const struct dda_arguments *)&BATCH->launch)
-#define CALL_OF(part) (LAUNCH->calls[(part)->call])
-
-WEFT_INLINE uint32_t header_index(uint32_t part, uint32_t rank)
-{
-    return (part << LAUNCH->log_ranks) + rank;
-}
-
-WEFT_INLINE uint32_t wrap(uint32_t number, uint32_t count)
-{
-    return number < count ? number : number - count;
-}
 
 /* The grid begins at the first call's first block. */
-WEFT_INLINE uint32_t own_block(void)
+WEFT_INLINE uint32_t own_block(launch_arguments *launch)
 {
-    return wrap(LAUNCH->calls[0].first_block + weft_block_index(), LAUNCH->max_blocks);
+    return wrap(launch->calls[0].first_block + weft_block_index(), launch->max_blocks);
 }
 
-WEFT_INLINE struct dda_ipc_scratch *scratch_of(uint32_t rank)
+WEFT_INLINE uint32_t proposal_of(const struct block *block)
 {
-    return (struct dda_ipc_scratch *)LAUNCH->scratches[rank] + own_block();
+    return block->has_one_call ? 1 : BATCHES->proposed;
 }
 
-WEFT_INLINE bool sends(const struct part *part, uint32_t rank)
+/* The flags that any proposed part had at first. */
+WEFT_INLINE uint32_t proposed_shapes(const struct block *block)
 {
-    return !(part->shape & DDA_ONLY_ROOT_SENDS) || rank == CALL_OF(part).root;
+    return block->has_one_call ? block->only.shape : BATCHES->shapes;
 }
 
-WEFT_INLINE bool receives(const struct part *part, uint32_t rank)
+WEFT_INLINE bool is_last_batch(const struct block *block)
 {
-    return !(part->shape & DDA_ONLY_ROOT_RECEIVES) || rank == CALL_OF(part).root;
+    return block->has_one_call || (block->parts == BATCHES->proposed && !BATCHES->has_more);
 }
 
-WEFT_INLINE bool has_readers(const struct part *part, uint32_t rank)
+WEFT_INLINE struct entry *entry_at(uint32_t number)
 {
-    bool alone_receives = part->shape & DDA_ONLY_ROOT_RECEIVES && rank == CALL_OF(part).root;
-
-    return LAUNCH->nranks > 1 && sends(part, rank) && (part->shape & DDA_SHARES || !alone_receives);
-}
-
-/* What a block stages for each reader in one turn. */
-WEFT_INLINE uint32_t turn_bytes(const struct part *part)
-{
-    uint32_t grains = CALL_OF(part).turn_grains;
-
-    return grains ? grains * DDA_TURN_GRAIN : LAUNCH->tile_bytes;
-}
-
-/* The block's place among those of the part's call, which may lie outside them. */
-WEFT_INLINE uint32_t position_in(const struct part *part)
-{
-    return wrap(own_block() + LAUNCH->max_blocks - CALL_OF(part).first_block, LAUNCH->max_blocks);
-}
-
-WEFT_INLINE void take_span(struct part *part, uint64_t span)
-{
-    uint64_t all = part->shape & DDA_SHARES ? CALL_OF(part).block_bytes : CALL_OF(part).bytes;
-
-    part->begin = weft_min(position_in(part) * span, all);
-    part->end = weft_min(part->begin + span, all);
-}
-
-WEFT_INLINE void give_up_shares(struct part *part)
-{
-    part->shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL | DDA_SHARES_IF_DIRECT);
-    take_span(part, 16ULL * CALL_OF(part).span_vectors * LAUNCH->nranks);
-}
-
-/* The lines of one source. */
-WEFT_INLINE uint32_t line_room(const struct part *part)
-{
-    return ((uint32_t)(part->end - part->begin) + 15) / 16 * 16;
-}
-
-/* Returns the room that it needs, which is the same on all ranks. */
-WEFT_INLINE uint64_t make_part(struct part *part)
-{
-    uint64_t span = 16ULL * CALL_OF(part).span_vectors;
-
-    part->shape = CALL_OF(part).shape;
-    take_span(part, span);
-    if (part->shape & DDA_IN_LINES)
-        return line_room(part) * (part->shape & DDA_ONLY_ROOT_SENDS ? 1U : LAUNCH->nranks);
-
-    bool is_exposed = CALL_OF(part).send_exposure != DDA_NOT_EXPOSED;
-    if (part->shape & DDA_SHARES_IF_DIRECT) {
-        span *= LAUNCH->nranks;
-        if (!is_exposed)
-            give_up_shares(part);
-    }
-    if (!is_exposed && has_readers(part, LAUNCH->rank))
-        part->shape |= STAGES_INPUT;
-    return span;
-}
-
-/* One thread does it. A part that takes several turns has a batch to itself. */
-WEFT_INLINE void propose_batch(uint32_t call)
-{
-    uint32_t count = 0, used = 0, shapes = 0;
-
-    for (bool is_full = false; call < LAUNCH->ncalls && !is_full; call++) {
-        struct part part = { .place = used, .call = call };
-        if (position_in(&part) >= CALL_OF(&part).blocks)
-            continue;
-        uint64_t room = make_part(&part);
-        uint32_t most = part.shape & DDA_IN_LINES ? DDA_FLAGGED_BYTES : turn_bytes(&part);
-        if (count && (used + room > most || (part.shape ^ shapes) & DDA_IN_LINES))
-            break;
-        part.room = (uint32_t)weft_min(room, most);
-        BATCH->parts[count++] = part;
-        used += part.room;
-        shapes |= part.shape;
-        is_full = room > most || header_index(count, 0) == DDA_HEADERS;
-    }
-    BATCH->proposed = count;
-    BATCH->room = used ? used : 1;
-    BATCH->shapes = shapes;
-    BATCH->has_more = call < LAUNCH->ncalls;
-    BATCH->failed = false;
+    return &BATCHES->entries[BATCHES->calls[number]];
 }
 
 /* Parts get warps by their room. This warp's place among them may lie outside. */
-WEFT_INLINE struct weft_warp_group warps_of(const struct part *part)
+WEFT_INLINE struct weft_warp_group warps_of(const struct entry *entry)
 {
-    if (BATCH->proposed == 1)
-        return (struct weft_warp_group){ weft_warp_index(), WEFT_WARPS };
-    uint32_t first = part->place * WEFT_WARPS / BATCH->room;
-    uint32_t end = (part->place + part->room) * WEFT_WARPS / BATCH->room;
+    uint32_t first = entry->place * WEFT_WARPS / BATCHES->room;
+    uint32_t end = (entry->place + entry->room) * WEFT_WARPS / BATCHES->room;
+
     return (struct weft_warp_group){ weft_warp_index() - first, end > first ? end - first : 1 };
 }
 
-/* A bit for each of the first @p count parts that this warp works on. */
-WEFT_INLINE uint64_t own_parts(uint32_t count)
+WEFT_INLINE struct part part_at(const struct block *block, uint32_t number)
+{
+    if (block->has_one_call)
+        return block->only;
+    const struct entry *entry = entry_at(number);
+    return (struct part){ .launch = block->launch,
+                          .call = &block->launch->calls[BATCHES->calls[number]],
+                          .begin = entry->begin,
+                          .end = entry->end,
+                          .shape = entry->shape,
+                          .block = block->index,
+                          .place = entry->place,
+                          .number = number,
+                          .warps = warps_of(entry) };
+}
+
+WEFT_INLINE void keep_part(struct entry *entry, const struct part *part)
+{
+    entry->begin = part->begin;
+    entry->end = part->end;
+    entry->shape = part->shape;
+}
+
+/* A bit for each of the block's parts that this warp works on. */
+WEFT_INLINE uint64_t own_parts(const struct block *block)
 {
     uint64_t own = 0;
 
-    if (BATCH->proposed == 1)
+    if (block->has_one_call)
         return 1;
-    for (uint32_t first = 0; first < count; first += WEFT_WARP) {
-        uint32_t index = first + weft_lane_index();
-        struct weft_warp_group group = warps_of(&BATCH->parts[index < count ? index : 0]);
-        own |= weft_ballot(index < count && group.index < group.warps) << first;
+    for (uint32_t first = 0; first < block->parts; first += WEFT_WARP) {
+        uint32_t number = first + weft_lane_index();
+        struct weft_warp_group group = warps_of(entry_at(number < block->parts ? number : 0));
+        own |= weft_ballot(number < block->parts && group.index < group.warps) << first;
     }
     return own;
 }
 
-#define EACH_OWN_PART(part, count)                                                                 \
-    for (uint64_t parts_left = own_parts(count);                                                   \
-         parts_left && ((part) = &BATCH->parts[__builtin_ctzll(parts_left)]);                      \
+#define EACH_OWN_PART(part, block)                                                                 \
+    for (uint64_t parts_left = own_parts(block);                                                   \
+         parts_left && ((part) = part_at(block, (uint32_t)__builtin_ctzll(parts_left)), true);     \
          parts_left &= parts_left - 1)
 
-WEFT_INLINE uint64_t *values_of(const struct part *part, enum header_value which)
+WEFT_INLINE void make_entry(const struct block *block, uint32_t call)
 {
-    return &BATCH->values[which][header_index((uint32_t)(part - BATCH->parts), 0)];
+    const struct dda_call *of = &block->launch->calls[call];
+    bool is_in_lines = of->shape & DDA_IN_LINES;
+    struct part part = part_of(block->launch, of, block->index, is_in_lines);
+    struct entry *entry = &BATCHES->entries[call];
+    uint64_t room = 16ULL * of->span_vectors;
+
+    if (is_in_lines)
+        room = line_room(&part);
+    if (is_in_lines ? !(of->shape & DDA_ONLY_ROOT_SENDS) : of->shape & DDA_SHARES_IF_DIRECT)
+        room *= block->launch->nranks;
+    keep_part(entry, &part);
+    entry->most = is_in_lines ? DDA_FLAGGED_BYTES : turn_bytes(&part);
+    entry->room = (uint32_t)weft_min(room, entry->most + 1);
+    if (position_of(&part) >= of->blocks)
+        entry->most = 0;
 }
 
-/* Reduce @p bytes of every rank. The warp has written the pointers. */
-WEFT_INLINE void reduce_part(const struct part *part, char *const *pointers, uint32_t nto,
-                             uint32_t bytes)
+/* One thread does it. A part that takes several turns has a batch to itself. */
+WEFT_INLINE void propose_batch(launch_arguments *launch, uint32_t call)
 {
-    struct weft_reducer reducer = { .reciprocal = CALL_OF(part).scalar,
-                                    .scalars = values_of(part, SCALARS),
-                                    .scalar_stride = 1,
-                                    .nranks = LAUNCH->nranks,
-                                    .type = CALL_OF(part).type,
-                                    .op = CALL_OF(part).op,
-                                    .fp8_is_fnuz = LAUNCH->fp8_is_fnuz };
-    struct weft_operands operands = { .pointers = pointers,
-                                      .count = bytes >> CALL_OF(part).log_size,
-                                      .nfrom = LAUNCH->nranks,
-                                      .nto = (uint8_t)nto };
+    uint32_t most_parts = DDA_HEADERS >> launch->log_ranks;
+    uint32_t ncalls = launch->ncalls;
+    uint32_t count = 0, used = 0, shapes = 0;
 
-    weft_reduce_operands(&reducer, operands, warps_of(part));
+    for (; call < ncalls && count < most_parts; call++) {
+        struct entry entry = BATCHES->entries[call];
+        if (!entry.most)
+            continue;
+        if (count && (used + entry.room > entry.most || (entry.shape ^ shapes) & DDA_IN_LINES))
+            break;
+        BATCHES->entries[call].place = used;
+        BATCHES->calls[count++] = call;
+        used += entry.room;
+        shapes |= entry.shape;
+        if (entry.room > entry.most)
+            most_parts = 1;
+    }
+    BATCHES->proposed = count;
+    BATCHES->room = used ? used : 1;
+    BATCHES->shapes = shapes;
+    BATCHES->has_more = call < ncalls;
 }
 
 #endif

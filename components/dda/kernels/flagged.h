@@ -1,6 +1,8 @@
 /*
  * Short calls, with no barrier: each rank writes its data into the peers' scratch, in LL lines that
  * carry the round's flag, and the peers poll the very lines that bring it.
+ *
+ * The thread that sends some bytes to a peer also receives that peer's, so a call may be in place.
  */
 #ifndef WEFT_DDA_FLAGGED_H
 #define WEFT_DDA_FLAGGED_H
@@ -10,8 +12,38 @@
 /** In shared memory. What is to be reduced lies here as it does in the bank. */
 struct arrivals {
     _Alignas(16) char inputs[DDA_FLAGGED_BYTES];
-    char *pointers[WEFT_WARPS][DDA_GPU_MAX_RANKS + 1];
 };
+
+/** The ranks that a warp sees to, by their distance from its own, and which of their bytes. */
+struct duty {
+    uint32_t distance, step;
+    uint32_t first, bytes;
+};
+
+/* Each rank gets the same number of a part's warps, and each of those as few lines as can be. */
+WEFT_INLINE struct duty duty_in(const struct part *part)
+{
+    uint32_t log_ranks = part->launch->log_ranks;
+    uint32_t bytes = (uint32_t)(part->end - part->begin);
+    struct weft_warp_group all = part->warps;
+
+    if (!(all.warps >> log_ranks))
+        return (struct duty){ all.index, all.warps, 0, bytes };
+    uint32_t log_warps = 31 - (uint32_t)__builtin_clz(all.warps >> log_ranks);
+    uint32_t span = (((bytes - 1) / (8 * WEFT_WARP) >> log_warps) + 1) * (8 * WEFT_WARP);
+    uint32_t index = all.index >> log_ranks;
+    if (index >> log_warps || index * span >= bytes)
+        return (struct duty){ .distance = DDA_GPU_MAX_RANKS };
+    return (struct duty){ all.index - (index << log_ranks), DDA_GPU_MAX_RANKS, index * span,
+                          (uint32_t)weft_min(span, bytes - index * span) };
+}
+
+#define EACH_RANK_OF_DUTY(peer, duty, part)                                                        \
+    WEFT_NOT_UNROLLED                                                                              \
+    for (struct duty duty = duty_in(part);                                                         \
+         (duty).distance < (part)->launch->nranks &&                                               \
+         ((peer) = wrap((part)->launch->rank + (duty).distance, (part)->launch->nranks), true);    \
+         (duty).distance += (duty).step)
 
 WEFT_INLINE uint32_t place_of(const struct part *part, uint32_t source)
 {
@@ -21,14 +53,14 @@ WEFT_INLINE uint32_t place_of(const struct part *part, uint32_t source)
 WEFT_INLINE weft_line *lines_at(const struct part *part, uint64_t round, uint32_t owner,
                                 uint32_t source)
 {
-    return (weft_line *)scratch_of(owner)->banks[round % 2].lines + place_of(part, source) / 8;
+    return (weft_line *)scratch_of(part->launch, part->block, owner)->banks[round % 2].lines +
+           place_of(part, source) / 8;
 }
 
-WEFT_INLINE const char *input_for(const struct part *part, uint32_t reader)
+/* A flagged call is short enough for offsets of 32 bits. */
+WEFT_INLINE uint32_t offset_of(const struct part *part, bool has_blocks, uint32_t rank)
 {
-    uint64_t block = part->shape & DDA_PERSONAL ? reader * CALL_OF(part).block_bytes : 0;
-
-    return CALL_OF(part).send + block + part->begin;
+    return (has_blocks ? rank * (uint32_t)part->call->block_bytes : 0) + (uint32_t)part->begin;
 }
 
 /* Where the data of @p source goes when it comes. */
@@ -36,120 +68,94 @@ WEFT_INLINE char *arrival_of(const struct part *part, struct arrivals *arrivals,
 {
     if (part->shape & DDA_REDUCES)
         return arrivals->inputs + place_of(part, source);
-    uint64_t block = part->shape & DDA_ONLY_ROOT_SENDS ? 0 : source * CALL_OF(part).block_bytes;
-    return CALL_OF(part).recv + block + part->begin;
+    return part->call->recv + offset_of(part, !(part->shape & DDA_ONLY_ROOT_SENDS), source);
 }
 
-/* The rank's own input takes the same way as the others, but for the LL lines. */
-WEFT_INLINE void keep_own(char *to, const char *from, uint32_t bytes, struct weft_warp_group group)
+/*
+ * The rank's own input takes the same way as the others, but for the LL lines. The round comes from
+ * memory too, so nothing that needs it stands before the loads.
+ */
+WEFT_INLINE void send_to(const struct part *part, uint64_t round, struct arrivals *arrivals,
+                         uint32_t peer, struct duty duty)
 {
-    for (uint32_t first = group.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index();
-         to != from && first < bytes; first += group.warps * WEFT_LINE_TILE_BYTES) {
+    const char *from = part->call->send + offset_of(part, part->shape & DDA_PERSONAL, peer);
+    uint32_t bytes = duty.first + duty.bytes;
+
+    WEFT_NOT_UNROLLED
+    for (uint32_t first = duty.first + 8 * weft_lane_index(); first < bytes;
+         first += WEFT_LINE_TILE_BYTES) {
         uint64_t data[WEFT_LINES_AT_ONCE] = { 0 };
 
         weft_load_pairs(data, from, first, bytes);
+        if (peer == part->launch->rank) {
+            weft_store_pairs(arrival_of(part, arrivals, peer), data, first, bytes);
+            continue;
+        }
+        weft_line *to = lines_at(part, round, peer, part->launch->rank) + first / 8;
         WEFT_EACH_LINE(k, at, first, bytes)
-            weft_store_pair(to + at, weft_line_of(data[k], 0), bytes - at);
+            weft_store_line(to + k * WEFT_WARP, weft_line_of(data[k], weft_flag_of(round)));
     }
-}
-
-/** The ranks that a warp sees to, by their distance from its own, and with which other warps. */
-struct duty {
-    uint32_t distance, step;
-    struct weft_warp_group group;
-};
-
-/* Each rank gets the same number of a part's warps. */
-WEFT_INLINE struct duty duty_in(const struct part *part)
-{
-    struct weft_warp_group all = warps_of(part);
-    struct weft_warp_group group = { all.index >> LAUNCH->log_ranks,
-                                     all.warps >> LAUNCH->log_ranks };
-
-    if (!group.warps)
-        return (struct duty){ all.index, all.warps, { 0, 1 } };
-    if (group.index >= group.warps)
-        return (struct duty){ .distance = LAUNCH->nranks };
-    return (struct duty){ all.index & ((1U << LAUNCH->log_ranks) - 1), LAUNCH->nranks, group };
 }
 
 WEFT_INLINE void send_part(const struct part *part, uint64_t round, struct arrivals *arrivals)
 {
-    uint32_t bytes = (uint32_t)(part->end - part->begin);
+    uint32_t peer;
 
-    if (!sends(part, LAUNCH->rank))
-        return;
-    for (struct duty duty = duty_in(part); duty.distance < LAUNCH->nranks;
-         duty.distance += duty.step) {
-        uint32_t peer = wrap(LAUNCH->rank + duty.distance, LAUNCH->nranks);
-        if (!receives(part, peer))
+    EACH_RANK_OF_DUTY(peer, duty, part)
+        if (sends(part, part->launch->rank) && receives(part, peer))
+            send_to(part, round, arrivals, peer, duty);
+}
+
+WEFT_INLINE void receive_part(const struct part *part, uint64_t round, struct arrivals *arrivals)
+{
+    uint32_t rank = part->launch->rank;
+    uint32_t peer;
+
+    EACH_RANK_OF_DUTY(peer, duty, part) {
+        if (peer == rank || !receives(part, rank) || !sends(part, peer) ||
+            weft_receive_lines(arrival_of(part, arrivals, peer) + duty.first,
+                               lines_at(part, round, rank, peer) + duty.first / 8, duty.bytes,
+                               weft_flag_of(round), (struct weft_warp_group){ 0, 1 },
+                               part->launch->watchdog))
             continue;
-        if (duty.distance)
-            weft_send_lines(lines_at(part, round, peer, LAUNCH->rank), input_for(part, peer), bytes,
-                            weft_flag_of(round), duty.group);
-        else
-            keep_own(arrival_of(part, arrivals, peer), input_for(part, peer), bytes, duty.group);
-    }
-}
-
-/* False if this lane had to give up. */
-WEFT_INLINE bool receive_part(const struct part *part, uint64_t round, struct arrivals *arrivals)
-{
-    if (!receives(part, LAUNCH->rank))
-        return true;
-    for (struct duty duty = duty_in(part); duty.distance < LAUNCH->nranks;
-         duty.distance += duty.step) {
-        uint32_t peer = wrap(LAUNCH->rank + duty.distance, LAUNCH->nranks);
-        if (duty.distance && sends(part, peer) &&
-            !weft_receive_lines(arrival_of(part, arrivals, peer),
-                                lines_at(part, round, LAUNCH->rank, peer),
-                                (uint32_t)(part->end - part->begin), weft_flag_of(round),
-                                duty.group, LAUNCH->watchdog))
-            return false;
-    }
-    return true;
-}
-
-WEFT_INLINE void reduce_arrivals(const struct part *part, struct arrivals *arrivals)
-{
-    char **pointers = arrivals->pointers[weft_warp_index()];
-    uint32_t bytes = (uint32_t)(part->end - part->begin);
-    char *output = CALL_OF(part).recv + part->begin;
-
-    if (!(part->shape & DDA_REDUCES) || !receives(part, LAUNCH->rank) ||
-        warps_of(part).index * WEFT_REDUCE_TILE_BYTES >= bytes + weft_phase_of(output))
+        MEETING->failed = true;
         return;
-    weft_sync_warp();
-    WEFT_EACH_IN_WARP(rank, LAUNCH->nranks + 1U)
-        pointers[rank] = rank < LAUNCH->nranks ? arrivals->inputs + place_of(part, rank) : output;
-    weft_sync_warp();
-    reduce_part(part, pointers, 1, bytes);
+    }
 }
 
-/* Takes one round. Returns how many parts it has run, or 0 if it has failed. */
-WEFT_INLINE uint32_t run_in_lines(uint64_t round, struct arrivals *arrivals)
+WEFT_INLINE void reduce_arrivals(const struct part *part, const struct arrivals *arrivals)
 {
-    const struct part *part;
+    struct weft_reducer reducer = reducer_of(part);
+    uint32_t bytes = (uint32_t)(part->end - part->begin);
 
-    send_headers((struct headers){ .round = round, .end_part = BATCH->proposed, .is_first = true },
-                 false);
-    EACH_OWN_PART(part, BATCH->proposed)
-        send_part(part, round, arrivals);
-    weft_sync_block(); /* in place, an arrival overwrites what another warp has sent */
+    if (!(part->shape & DDA_REDUCES) || !receives(part, part->launch->rank))
+        return;
+    WEFT_NOT_UNROLLED
+    for (uint32_t at = part->warps.index * WEFT_ROW_BYTES + 16 * weft_lane_index(); at < bytes;
+         at += part->warps.warps * WEFT_ROW_BYTES)
+        weft_store_within(
+            part->call->recv + part->begin, bytes, (int32_t)at,
+            weft_reduce_vectors(&reducer, arrivals->inputs + part->place + at, line_room(part)), 16);
+}
 
-    uint32_t agreed = agree_on_batch(round);
-    EACH_OWN_PART(part, agreed)
-        if (!receive_part(part, round, arrivals))
-            BATCH->failed = true;
-    weft_sync_warp();
-    weft_sync_block();
-    if (BATCH->failed)
-        return 0;
-    release_stream_if_last(agreed);
-    if (BATCH->shapes & DDA_REDUCES)
-        EACH_OWN_PART(part, agreed)
-            reduce_arrivals(part, arrivals);
-    return agreed;
+/* Takes one round. False if it has failed. */
+WEFT_INLINE bool run_in_lines(struct block *block, struct arrivals *arrivals)
+{
+    struct part part;
+
+    block->round++;
+    send_headers(block, (struct headers){ 0, proposal_of(block), INPUTS }, RELEASES_NOTHING);
+    EACH_OWN_PART(part, block)
+        send_part(&part, block->round, arrivals);
+    agree_on_batch(block, INPUTS, false);
+    EACH_OWN_PART(part, block)
+        receive_part(&part, block->round, arrivals);
+    if (!end_round(block))
+        return false;
+    if (proposed_shapes(block) & DDA_REDUCES)
+        EACH_OWN_PART(part, block)
+            reduce_arrivals(&part, arrivals);
+    return true;
 }
 
 #endif

@@ -1,5 +1,4 @@
-/* dda's kernel, for every GPU. Each block goes through its parts of the calls, a batch at a time.
- */
+/* dda's kernels, for every GPU: two for a launch of one call, and one for several calls. */
 #include "dda/kernels/flagged.h"
 #include "dda/kernels/pull.h"
 
@@ -10,35 +9,82 @@ union workspace {
 
 static WEFT_SHARED union workspace shared_workspace;
 
-WEFT_EARLY_KERNEL(weft_dda, struct dda_arguments, launch_argument)
+#define WORKSPACE ((union workspace *)&shared_workspace)
+
+WEFT_INLINE uint64_t *round_of(const struct block *block)
 {
-    union workspace *workspace = (union workspace *)&shared_workspace;
+    return &scratch_of(block->launch, block->index, block->launch->rank)->round;
+}
 
-    WEFT_EACH_IN_BLOCK(i, launch_argument->bytes / 4U)
-        ((weft_word *)&BATCH->launch)[i] = ((const weft_word *)launch_argument)[i];
+/* Waits for the stream's earlier work. */
+WEFT_INLINE void begin(struct block *block)
+{
+    const uint64_t *round = round_of(block);
+
+    MEETING->failed = false;
     weft_sync_block();
-    if (weft_thread_index() == 0)
-        propose_batch(0);
     weft_await_stream();
-    uint64_t round = scratch_of(LAUNCH->rank)->round;
+    block->round = *round;
+}
 
-    for (;;) {
-        weft_sync_warp();
-        weft_sync_block();
-        if (!BATCH->proposed)
-            break;
-        uint32_t parts = BATCH->shapes & DDA_IN_LINES
-                             ? run_in_lines(++round, &workspace->arrivals)
-                             : run_in_turns(&round, &workspace->moves[weft_warp_index()]);
-        if (!parts)
-            return;
-        if (parts == BATCH->proposed && !BATCH->has_more)
-            break;
-        weft_sync_warp();
-        weft_sync_block();
-        if (weft_thread_index() == 0)
-            propose_batch(BATCH->parts[parts - 1].call + 1);
-    }
+WEFT_INLINE void end(const struct block *block)
+{
     if (weft_thread_index() == WEFT_THREADS - 1)
-        scratch_of(LAUNCH->rank)->round = round;
+        *round_of(block) = block->round;
+}
+
+WEFT_INLINE struct block block_of_one_call(launch_arguments *launch, bool is_in_lines)
+{
+    return (struct block){ .launch = launch,
+                           .index = own_block(launch),
+                           .parts = 1,
+                           .has_one_call = true,
+                           .only = part_of(launch, launch->calls, own_block(launch), is_in_lines) };
+}
+
+WEFT_EARLY_KERNEL(weft_dda_flagged, struct dda_arguments, launch)
+{
+    struct block block = block_of_one_call(launch, true);
+
+    begin(&block);
+    if (run_in_lines(&block, &WORKSPACE->arrivals))
+        end(&block);
+}
+
+WEFT_EARLY_KERNEL(weft_dda_pull, struct dda_arguments, launch)
+{
+    struct block block = block_of_one_call(launch, false);
+
+    begin(&block);
+    if (run_in_turns(&block, &WORKSPACE->moves[weft_warp_index()]))
+        end(&block);
+}
+
+/* It works from a copy of its argument, since a GPU has trouble with indices into that. */
+WEFT_EARLY_KERNEL(weft_dda_batches, struct dda_arguments, launch)
+{
+    struct block block = { .launch = &BATCHES->launch, .index = own_block(launch) };
+
+    WEFT_EACH_IN_BLOCK(i, launch->bytes / 4U)
+        ((weft_word *)&BATCHES->launch)[i] = ((const weft_word *)launch)[i];
+    weft_sync_block();
+    WEFT_EACH_IN_BLOCK(call, block.launch->ncalls)
+        make_entry(&block, call);
+    begin(&block);
+    for (uint32_t call = 0;; call = BATCHES->calls[block.parts - 1] + 1) {
+        synchronize();
+        if (weft_thread_index() == 0)
+            propose_batch(block.launch, call);
+        synchronize();
+        block.parts = BATCHES->proposed;
+        if (!block.parts)
+            break;
+        if (BATCHES->shapes & DDA_IN_LINES
+                ? !run_in_lines(&block, &WORKSPACE->arrivals)
+                : !run_in_turns(&block, &WORKSPACE->moves[weft_warp_index()]))
+            return;
+        if (is_last_batch(&block))
+            break;
+    }
+    end(&block);
 }

@@ -12,10 +12,11 @@
 /* How the ranks' buffers can be reached, as flags of a part. Every lane of a warp calls it. */
 WEFT_INLINE uint32_t access_of(const struct part *part)
 {
-    const char *of_root = buffer_of(part, OUTPUTS, CALL_OF(part).root);
+    const char *of_root = buffer_of(part, OUTPUTS, part->call->root);
     bool any_stages = false, any_is_read = false, any_is_closed = false;
 
-    WEFT_EACH_IN_WARP(rank, LAUNCH->nranks) {
+    WEFT_NOT_UNROLLED
+    WEFT_EACH_IN_WARP(rank, part->launch->nranks) {
         const char *output = buffer_of(part, OUTPUTS, rank);
         bool is_exposed = buffer_of(part, INPUTS, rank) != NULL;
         any_is_read |= has_readers(part, rank) && is_exposed;
@@ -38,103 +39,89 @@ WEFT_INLINE void learn_access(struct part *part)
     uint32_t access = access_of(part);
 
     if (part->shape & DDA_SHARES_IF_DIRECT && access & (ANY_STAGES | GATHERS_SHARES)) {
-        weft_sync_warp();
-        if (weft_lane_index() == 0)
-            give_up_shares(part);
-        weft_sync_warp();
+        give_up_shares(part);
         access = access_of(part);
     }
-    weft_sync_warp();
-    if (weft_lane_index() == 0)
-        part->shape |= access;
+    part->shape |= access;
 }
 
-/* The flags that any of the first @p count parts has, and that are the same on all ranks. */
-WEFT_INLINE uint32_t agreed_shapes(uint32_t count)
+/* Returns the flags that any of the block's parts then has. */
+WEFT_INLINE uint32_t learn_all_access(struct block *block)
 {
     uint32_t shapes = 0;
 
-    for (uint32_t i = 0; i < count; i++)
-        shapes |= BATCH->parts[i].shape;
-    return shapes & ~(uint32_t)STAGES_INPUT;
+    if (block->has_one_call) {
+        learn_access(&block->only);
+        return block->only.shape;
+    }
+    for (uint32_t i = weft_warp_index(); i < block->parts; i += WEFT_WARPS) {
+        struct part part = part_at(block, i);
+        learn_access(&part);
+        weft_sync_warp();
+        if (weft_lane_index() == 0)
+            keep_part(entry_at(i), &part);
+    }
+    synchronize();
+    for (uint32_t i = 0; i < block->parts; i++)
+        shapes |= entry_at(i)->shape;
+    return shapes;
 }
 
 /* Only a batch of one part has more than one. */
-WEFT_INLINE uint32_t count_chunks(void)
+WEFT_INLINE uint32_t count_chunks(const struct block *block)
 {
-    uint64_t bytes = BATCH->parts->end - BATCH->parts->begin;
-    uint32_t most = chunk_bytes_of(BATCH->parts);
+    struct part part = part_at(block, 0);
+    uint64_t bytes = part.end - part.begin;
+    uint32_t most = chunk_bytes_of(&part);
 
     return bytes <= most ? 1 : (uint32_t)((bytes - 1) / 256) / (most / 256) + 1;
 }
 
-/** Where a block is in a batch. */
-struct pipeline {
-    uint64_t round; /* the last */
-    uint32_t parts, chunks, shapes;
-};
-
 /* False if the call has failed. */
-WEFT_INLINE bool meet_first(struct pipeline *pipeline)
+WEFT_INLINE bool meet(struct block *block, bool is_first, bool has_written)
 {
-    struct headers headers = { ++pipeline->round, 0, BATCH->proposed, true };
+    struct headers headers = { 0, is_first ? proposal_of(block) : 1,
+                               is_first ? HEADER_LINES : SCALARS };
+    enum release release = is_first ? RELEASES_EARLIER_KERNELS : RELEASES_NOTHING;
 
-    send_headers(headers, BATCH->shapes & STAGES_INPUT);
-    pipeline->parts = agree_on_batch(pipeline->round);
-    weft_sync_warp();
-    weft_sync_block();
-    if (BATCH->failed)
-        return false;
-    release_stream_if_last(pipeline->parts);
-    for (uint32_t i = weft_warp_index(); i < pipeline->parts; i += WEFT_WARPS)
-        learn_access(&BATCH->parts[i]);
-    weft_sync_block();
-    pipeline->shapes = agreed_shapes(pipeline->parts);
-    pipeline->chunks = count_chunks();
-    return true;
+    block->round++;
+    send_headers(block, headers, has_written ? RELEASES_BLOCK : release);
+    if (is_first && !block->has_one_call)
+        agree_on_batch(block, HEADER_LINES, true);
+    else
+        await_headers(block, headers, true);
+    return end_round(block);
 }
 
-/* Likewise. */
-WEFT_INLINE bool meet_again(struct pipeline *pipeline, bool releases)
+/* False if it has failed. */
+WEFT_INLINE bool run_in_turns(struct block *block, struct moves *moves)
 {
-    struct headers headers = { ++pipeline->round, 0, 1, false };
+    uint32_t chunks = 1, shapes = 0; /* until the ranks have met */
+    struct part part;
 
-    send_headers(headers, releases);
-    if (!await_headers(headers))
-        BATCH->failed = true;
-    weft_sync_warp();
-    weft_sync_block();
-    return !BATCH->failed;
-}
-
-/* Returns how many parts it has run, or 0 if it has failed. */
-WEFT_INLINE uint32_t run_in_turns(uint64_t *round, struct moves *moves)
-{
-    struct pipeline pipeline = { .round = *round, .parts = BATCH->proposed, .chunks = 1 };
-    const struct part *part;
-
+    WEFT_NOT_UNROLLED
     for (uint32_t number = 1;; number++) {
-        bool stages = BATCH->shapes & STAGES_INPUT && number <= pipeline.chunks;
-        bool gathers = pipeline.shapes & GATHERS_SHARES;
-        bool is_last = number == pipeline.chunks + 1 + gathers;
+        bool stages = proposed_shapes(block) & STAGES_INPUT && number <= chunks;
+        bool gathers = shapes & GATHERS_SHARES;
+        bool is_last = number == chunks + 1 + gathers;
 
         if (number > 1 || stages) {
-            EACH_OWN_PART(part, pipeline.parts)
-                take_turn((struct turn){ part, pipeline.round, moves }, number, pipeline.chunks);
+            EACH_OWN_PART(part, block)
+                take_turn((struct turn){ &part, block->round, moves }, number, chunks);
             /* What peers touch in place must stay until all say so, as before a gathering. */
-            if (is_last && (gathers || !(pipeline.shapes & TOUCHES_PEERS)))
-                break;
-            weft_sync_warp();
-            weft_sync_block();
+            if (is_last && (gathers || !(shapes & TOUCHES_PEERS)))
+                return true;
+            synchronize();
         }
-        bool has_written = stages || pipeline.shapes & (WRITES_OUTPUTS | GATHERS_SHARES);
-        if (number == 1 ? !meet_first(&pipeline) : !meet_again(&pipeline, has_written))
-            return 0;
+        if (!meet(block, number == 1, stages || shapes & (WRITES_OUTPUTS | GATHERS_SHARES)))
+            return false;
         if (is_last)
-            break;
+            return true;
+        if (number == 1) {
+            shapes = learn_all_access(block);
+            chunks = count_chunks(block);
+        }
     }
-    *round = pipeline.round;
-    return pipeline.parts;
 }
 
 #endif

@@ -5,7 +5,7 @@
 #ifndef WEFT_DDA_TURN_H
 #define WEFT_DDA_TURN_H
 
-#include "dda/kernels/batch.h"
+#include "dda/kernels/part.h"
 
 #define DIRECT_CHUNK_BYTES (1U << 29)
 
@@ -21,6 +21,16 @@ struct turn {
     uint64_t round; /* the last */
     struct moves *moves;
 };
+
+WEFT_INLINE uint32_t own_rank(struct turn turn)
+{
+    return turn.part->launch->rank;
+}
+
+WEFT_INLINE uint32_t rank_count(struct turn turn)
+{
+    return turn.part->launch->nranks;
+}
 
 /* A part with nothing to wait for between its chunks has long ones. */
 WEFT_INLINE uint32_t chunk_bytes_of(const struct part *part)
@@ -44,8 +54,8 @@ WEFT_INLINE struct chunk chunk_at(struct turn turn, uint32_t number, uint32_t ow
     uint64_t end = part->end;
 
     if (part->shape & DDA_SHARES) {
-        uint64_t all = CALL_OF(part).bytes;
-        end = weft_min(end, all - weft_min(all, owner * CALL_OF(part).block_bytes));
+        uint64_t all = part->call->bytes;
+        end = weft_min(end, all - weft_min(all, owner * part->call->block_bytes));
     }
     return (struct chunk){ start, (uint32_t)weft_min(most, end - weft_min(end, start)) };
 }
@@ -53,28 +63,28 @@ WEFT_INLINE struct chunk chunk_at(struct turn turn, uint32_t number, uint32_t ow
 /* Tiles are numbered by reader, and the one for all readers comes last. */
 WEFT_INLINE char *tile_of(struct turn turn, uint32_t rank, uint64_t round, uint32_t number)
 {
-    char *tiles = (char *)((struct dda_ipc_scratch *)LAUNCH->scratches[rank] + LAUNCH->max_blocks);
-    uint32_t index = 2 * (own_block() * (LAUNCH->nranks + 1U) + number) + round % 2;
+    char *tiles = (char *)((struct dda_ipc_scratch *)turn.part->launch->scratches[rank] + turn.part->launch->max_blocks);
+    uint32_t index = 2 * (turn.part->block * (rank_count(turn) + 1U) + number) + round % 2;
 
-    return tiles + index * LAUNCH->tile_bytes + turn.part->place;
+    return tiles + index * turn.part->launch->tile_bytes + turn.part->place;
 }
 
 /* The input or the output of @p rank, or NULL if it is not exposed. */
-WEFT_INLINE char *buffer_of(const struct part *part, enum header_value which, uint32_t rank)
+WEFT_INLINE char *buffer_of(const struct part *part, enum header_line which, uint32_t rank)
 {
-    return (char *)values_of(part, which)[rank]; /* NOLINT(performance-no-int-to-ptr) */
+    return (char *)contents_of(part, which)[rank]; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* Where this rank reads a chunk of @p source, which has been staged in the last round if at all. */
 WEFT_INLINE char *input_at(struct turn turn, uint32_t source, uint64_t start)
 {
     bool is_personal = turn.part->shape & DDA_PERSONAL;
-    char *input = source == LAUNCH->rank ? (char *)CALL_OF(turn.part).send
+    char *input = source == own_rank(turn) ? (char *)turn.part->call->send
                                          : buffer_of(turn.part, INPUTS, source);
 
     if (input)
-        return input + (is_personal ? LAUNCH->rank * CALL_OF(turn.part).block_bytes : 0) + start;
-    return tile_of(turn, source, turn.round, is_personal ? LAUNCH->rank : LAUNCH->nranks);
+        return input + (is_personal ? own_rank(turn) * turn.part->call->block_bytes : 0) + start;
+    return tile_of(turn, source, turn.round, is_personal ? own_rank(turn) : rank_count(turn));
 }
 
 /* Where in an output what comes from @p source begins. */
@@ -83,18 +93,18 @@ WEFT_INLINE uint64_t block_offset(struct turn turn, uint32_t source)
     uint32_t shape = turn.part->shape;
     bool has_blocks = shape & DDA_SHARES || !(shape & (DDA_REDUCES | DDA_ONLY_ROOT_SENDS));
 
-    return has_blocks ? source * CALL_OF(turn.part).block_bytes : 0;
+    return has_blocks ? source * turn.part->call->block_bytes : 0;
 }
 
 WEFT_INLINE char *own_output(struct turn turn, uint32_t source, uint64_t start)
 {
-    return CALL_OF(turn.part).recv + block_offset(turn, source) + start;
+    return turn.part->call->recv + block_offset(turn, source) + start;
 }
 
 /* One move can write the rank's own output and a tile only if they are aligned alike. */
 WEFT_INLINE bool writes_output_with_tile(struct turn turn)
 {
-    return receives(turn.part, LAUNCH->rank) && !weft_phase_of(own_output(turn, LAUNCH->rank, 0));
+    return receives(turn.part, own_rank(turn)) && !weft_phase_of(own_output(turn, own_rank(turn), 0));
 }
 
 /* An input that goes whole into the rank's own output gets there as it is staged. */
@@ -109,13 +119,16 @@ WEFT_INLINE bool keeps_staged_input(struct turn turn)
 /* A root that alone receives needs its share in no tile. */
 WEFT_INLINE bool share_has_readers(struct turn turn)
 {
-    return !(turn.part->shape & DDA_ONLY_ROOT_RECEIVES) || !receives(turn.part, LAUNCH->rank);
+    return !(turn.part->shape & DDA_ONLY_ROOT_RECEIVES) || !receives(turn.part, own_rank(turn));
 }
 
 /* Ranks and their blocks begin with different peers, so that all links are in use at once. */
-WEFT_INLINE uint32_t rank_at(uint32_t index)
+WEFT_INLINE uint32_t rank_at(struct turn turn, uint32_t index)
 {
-    return (LAUNCH->rank + own_block() + index) % LAUNCH->nranks;
+    uint32_t of_block = turn.part->block & ((1U << turn.part->launch->log_ranks) - 1);
+    uint32_t nranks = rank_count(turn);
+
+    return wrap(wrap(own_rank(turn) + wrap(of_block, nranks), nranks) + index, nranks);
 }
 
 WEFT_INLINE void set_copy(struct moves *moves, uint32_t index, char *to, const char *from,
@@ -130,15 +143,15 @@ WEFT_INLINE void set_copy(struct moves *moves, uint32_t index, char *to, const c
 WEFT_INLINE void plan_staging(struct turn turn, uint32_t number, uint32_t index)
 {
     bool is_personal = turn.part->shape & DDA_PERSONAL;
-    uint32_t reader = rank_at(index);
+    uint32_t reader = rank_at(turn, index);
     struct chunk chunk = chunk_at(turn, number, reader);
-    const char *from = CALL_OF(turn.part).send + chunk.start +
-                       (is_personal ? reader * CALL_OF(turn.part).block_bytes : 0);
-    char *output = own_output(turn, LAUNCH->rank, chunk.start);
+    const char *from = turn.part->call->send + chunk.start +
+                       (is_personal ? reader * turn.part->call->block_bytes : 0);
+    char *output = own_output(turn, own_rank(turn), chunk.start);
 
     set_copy(turn.moves, index,
-             tile_of(turn, LAUNCH->rank, turn.round + 1, is_personal ? reader : LAUNCH->nranks),
-             from, is_personal == (reader != LAUNCH->rank) ? chunk.bytes : 0);
+             tile_of(turn, own_rank(turn), turn.round + 1, is_personal ? reader : rank_count(turn)),
+             from, is_personal == (reader != own_rank(turn)) ? chunk.bytes : 0);
     if (keeps_staged_input(turn) && output != from)
         turn.moves->copies[index][2] = output;
 }
@@ -146,15 +159,15 @@ WEFT_INLINE void plan_staging(struct turn turn, uint32_t number, uint32_t index)
 WEFT_INLINE void plan_reading(struct turn turn, uint32_t number, uint32_t index)
 {
     bool gathers = turn.part->shape & GATHERS_SHARES;
-    uint32_t source = rank_at(index);
+    uint32_t source = rank_at(turn, index);
     struct chunk chunk = chunk_at(turn, number, source);
     bool is_there = gathers ? writes_output_with_tile(turn) || !share_has_readers(turn)
                             : keeps_staged_input(turn);
 
-    if ((source == LAUNCH->rank && is_there) || (!gathers && !sends(turn.part, source)))
+    if ((source == own_rank(turn) && is_there) || (!gathers && !sends(turn.part, source)))
         chunk.bytes = 0;
     set_copy(turn.moves, index, own_output(turn, source, chunk.start),
-             gathers ? tile_of(turn, source, turn.round, LAUNCH->nranks)
+             gathers ? tile_of(turn, source, turn.round, rank_count(turn))
                      : input_at(turn, source, chunk.start),
              chunk.bytes);
 }
@@ -162,7 +175,7 @@ WEFT_INLINE void plan_reading(struct turn turn, uint32_t number, uint32_t index)
 /* The copies are about equally long. Each starts at the warp after the last one's last tile. */
 WEFT_INLINE struct weft_warp_group warps_of_copy(struct turn turn, uint32_t index)
 {
-    struct weft_warp_group all = warps_of(turn.part);
+    struct weft_warp_group all = turn.part->warps;
     uint32_t tiles = (turn.moves->bytes[index] + WEFT_TILE_BYTES - 1) / WEFT_TILE_BYTES;
     uint32_t turned = all.index + (all.warps - 1) * index * tiles;
 
@@ -175,7 +188,7 @@ WEFT_INLINE struct weft_warp_group warps_of_copy(struct turn turn, uint32_t inde
 WEFT_INLINE void copy_chunks(struct turn turn, uint32_t number, bool stages)
 {
     struct moves *moves = turn.moves;
-    uint32_t nranks = LAUNCH->nranks;
+    uint32_t nranks = rank_count(turn);
 
     for (uint32_t first = 0; first < nranks; first += WEFT_WARP) {
         uint32_t own = first + weft_lane_index();
@@ -203,25 +216,25 @@ WEFT_INLINE uint32_t plan_destinations(struct turn turn, uint64_t start, const c
                                        char **to)
 {
     const struct part *part = turn.part;
-    char *output = own_output(turn, LAUNCH->rank, start);
-    uint64_t offset = block_offset(turn, LAUNCH->rank) + start;
+    char *output = own_output(turn, own_rank(turn), start);
+    uint64_t offset = block_offset(turn, own_rank(turn)) + start;
 
     if (part->shape & WRITES_OUTPUTS && part->shape & DDA_ONLY_ROOT_RECEIVES) {
-        to[0] = buffer_of(part, OUTPUTS, CALL_OF(part).root) + offset;
+        to[0] = buffer_of(part, OUTPUTS, part->call->root) + offset;
         return 1;
     }
     if (part->shape & WRITES_OUTPUTS) {
-        WEFT_EACH_IN_WARP(index, LAUNCH->nranks) {
-            uint32_t rank = wrap(LAUNCH->rank + 1 + index, LAUNCH->nranks);
+        WEFT_EACH_IN_WARP(index, rank_count(turn)) {
+            uint32_t rank = wrap(own_rank(turn) + 1 + index, rank_count(turn));
             to[index] = buffer_of(part, OUTPUTS, rank) + offset;
         }
-        return LAUNCH->nranks - (output == from); /* this rank's own comes last */
+        return rank_count(turn) - (output == from); /* this rank's own comes last */
     }
     if (!(part->shape & DDA_SHARES) || !share_has_readers(turn)) {
         to[0] = output;
         return 1;
     }
-    to[0] = tile_of(turn, LAUNCH->rank, turn.round + 1, LAUNCH->nranks);
+    to[0] = tile_of(turn, own_rank(turn), turn.round + 1, rank_count(turn));
     to[1] = output;
     return writes_output_with_tile(turn) ? 2 : 1;
 }
@@ -230,31 +243,37 @@ WEFT_INLINE uint32_t plan_destinations(struct turn turn, uint64_t start, const c
 WEFT_INLINE void do_own_work(struct turn turn, uint32_t number)
 {
     const struct part *part = turn.part;
-    struct chunk chunk = chunk_at(turn, number, LAUNCH->rank);
+    struct chunk chunk = chunk_at(turn, number, own_rank(turn));
     char **pointers = turn.moves->pointers;
 
     weft_sync_warp();
     if (part->shape & DDA_REDUCES) {
-        WEFT_EACH_IN_WARP(rank, LAUNCH->nranks)
+        WEFT_EACH_IN_WARP(rank, rank_count(turn))
             pointers[rank] = input_at(turn, rank, chunk.start);
-        uint32_t nto = plan_destinations(turn, chunk.start, NULL, pointers + LAUNCH->nranks);
+        uint32_t nto = plan_destinations(turn, chunk.start, NULL, pointers + rank_count(turn));
         weft_sync_warp();
-        reduce_part(part, pointers, nto, chunk.bytes);
+        struct weft_reducer reducer = reducer_of(part);
+        weft_reduce_operands(&reducer,
+                             (struct weft_operands){ .pointers = pointers,
+                                                     .count = chunk.bytes >> part->call->log_size,
+                                                     .nfrom = (uint8_t)rank_count(turn),
+                                                     .nto = (uint8_t)nto },
+                             part->warps);
         return;
     }
     char *from =
-        input_at(turn, part->shape & DDA_SHARES ? CALL_OF(part).root : LAUNCH->rank, chunk.start);
+        input_at(turn, part->shape & DDA_SHARES ? part->call->root : own_rank(turn), chunk.start);
     uint32_t nto = plan_destinations(turn, chunk.start, from, pointers + 1);
     pointers[0] = from;
     weft_sync_warp();
-    weft_copy(pointers, nto, nto ? chunk.bytes : 0, warps_of(part));
+    weft_copy(pointers, nto, nto ? chunk.bytes : 0, part->warps);
 }
 
 /* Staging comes last, so that the peers read it while it is still in the cache. */
 WEFT_INLINE void take_turn(struct turn turn, uint32_t number, uint32_t chunks)
 {
     uint32_t shape = turn.part->shape;
-    bool is_receiver = receives(turn.part, LAUNCH->rank);
+    bool is_receiver = receives(turn.part, own_rank(turn));
     bool has_own_work =
         shape & (DDA_SHARES | WRITES_OUTPUTS) || (shape & DDA_REDUCES && is_receiver);
     bool reads = is_receiver && (shape & GATHERS_SHARES || !has_own_work);

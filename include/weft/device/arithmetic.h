@@ -16,9 +16,19 @@ enum weft_family {
     WEFT_FAMILY_FLOAT_64,
 };
 
-/** What holds for a whole reduction. The family should be a constant. */
+/* Operators that share their code. */
+enum weft_op_kind {
+    WEFT_OP_ADDS,
+    WEFT_OP_MULTIPLIES,
+    WEFT_OP_COMPARES,
+    WEFT_OP_TAKES_BITS,
+    WEFT_OP_KINDS,
+};
+
+/** What holds for a whole reduction. The first two should be constants. */
 struct weft_arithmetic {
     enum weft_family family;
+    enum weft_op_kind kind;
     uint32_t type, op;
     bool fp8_is_fnuz;
 };
@@ -239,11 +249,11 @@ WEFT_INLINE void weft_combine(struct weft_arithmetic math, const struct weft_val
     enum weft_family family = math.family;
 
 #define EARLIER weft_unit_at(family, so_far, index)
-    if (math.op == WEFT_PROD) {
+    if (math.kind == WEFT_OP_MULTIPLIES) {
         WEFT_MAP_UNITS(family, next, weft_multiply(family, EARLIER, unit))
-    } else if (math.op == WEFT_MAX || math.op == WEFT_MIN) {
+    } else if (math.kind == WEFT_OP_COMPARES) {
         WEFT_MAP_UNITS(family, next, weft_extreme(math, EARLIER, unit))
-    } else if (weft_is_integer(family) && math.op >= WEFT_BAND) {
+    } else if (math.kind == WEFT_OP_TAKES_BITS) {
         WEFT_MAP_UNITS(family, next, weft_combine_bits(math.op, EARLIER, unit))
     } else {
         WEFT_MAP_UNITS(family, next, weft_add(family, EARLIER, unit))

@@ -89,13 +89,25 @@ WEFT_INLINE void weft_load_pairs(uint64_t pairs[WEFT_LINES_AT_ONCE], const char 
     uint64_t next[WEFT_LINES_AT_ONCE] = { 0 };
 
     WEFT_EACH_LINE(k, at, first, bytes)
-        pairs[k] = aligned[at / 8];
-    if (!shift)
+        pairs[k] = (aligned + first / 8)[k * WEFT_WARP];
+    if (__builtin_expect(!shift, true))
         return;
     WEFT_EACH_LINE(k, at, first + 8, bytes + shift)
         next[k] = aligned[at / 8];
     WEFT_FOR(k, WEFT_LINES_AT_ONCE)
         pairs[k] = pairs[k] >> 8 * shift | next[k] << (64 - 8 * shift);
+}
+
+WEFT_INLINE void weft_store_pairs(char *to, const uint64_t pairs[WEFT_LINES_AT_ONCE], uint32_t first,
+                                  uint32_t bytes)
+{
+    if (__builtin_expect(((uintptr_t)to | bytes) % 8 == 0, true)) {
+        WEFT_EACH_LINE(k, at, first, bytes)
+            ((weft_pair *)(to + first))[k * WEFT_WARP] = pairs[k];
+    } else {
+        WEFT_EACH_LINE(k, at, first, bytes)
+            weft_store_pair(to + at, weft_line_of(pairs[k], 0), bytes - at);
+    }
 }
 
 WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes, uint32_t flag,
@@ -116,23 +128,31 @@ WEFT_INLINE void weft_send_lines(weft_line *to, const char *from, uint32_t bytes
 WEFT_INLINE bool weft_try_lines(char *to, const weft_line *from, uint32_t bytes, uint32_t flag,
                                 struct weft_warp_group group, uint32_t polls)
 {
+    WEFT_NOT_UNROLLED
     for (uint32_t first = group.index * WEFT_LINE_TILE_BYTES + 8 * weft_lane_index(); first < bytes;
          first += group.warps * WEFT_LINE_TILE_BYTES) {
-        weft_line lines[WEFT_LINES_AT_ONCE] = { { 0 } };
+        weft_line lines[WEFT_LINES_AT_ONCE];
 
+        /* The check has no condition, or the compiler would let one load wait for another. */
+        WEFT_FOR(k, WEFT_LINES_AT_ONCE)
+            lines[k] = weft_line_of(0, flag);
+        WEFT_NOT_UNROLLED
         for (;; weft_relax()) {
-            bool is_whole = true;
+            uint32_t wrong_bits = 0;
             WEFT_EACH_LINE(k, at, first, bytes)
-                lines[k] = weft_load_line(from + at / 8);
-            WEFT_EACH_LINE(k, at, first, bytes)
-                is_whole &= weft_line_has(lines[k], flag);
-            if (is_whole)
+                lines[k] = weft_load_line(from + first / 8 + k * WEFT_WARP);
+            WEFT_FOR(k, WEFT_LINES_AT_ONCE)
+                wrong_bits |= ((uint32_t)(lines[k][0] >> 32) ^ flag) |
+                              ((uint32_t)(lines[k][1] >> 32) ^ flag);
+            if (!weft_opaque(wrong_bits))
                 break;
             if (!--polls)
                 return false;
         }
-        WEFT_EACH_LINE(k, at, first, bytes)
-            weft_store_pair(to + at, lines[k], bytes - at);
+        uint64_t pairs[WEFT_LINES_AT_ONCE];
+        WEFT_FOR(k, WEFT_LINES_AT_ONCE)
+            pairs[k] = (uint32_t)lines[k][0] | lines[k][1] << 32;
+        weft_store_pairs(to, pairs, first, bytes);
     }
     return true;
 }

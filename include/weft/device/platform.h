@@ -133,6 +133,17 @@ WEFT_INLINE void weft_sync_warp(void)
 /* A fence would wait for the whole unit's stores, while a load that acquires costs little. */
 #define weft_acquire_polled() (void)0
 
+/** The compiler must work the value out as it is written, and knows nothing of it afterwards. */
+WEFT_INLINE uint32_t weft_opaque(uint32_t value)
+{
+#if defined(__AMDGCN__)
+    __asm__ volatile("" : "+v"(value));
+#elif defined(__NVPTX__)
+    __asm__ volatile("" : "+r"(value));
+#endif
+    return value;
+}
+
 /* Hidden from the compiler, as weft_lane_index() is. */
 WEFT_INLINE uint32_t weft_thread_index(void)
 {
@@ -281,14 +292,13 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
 /* Hidden from the compiler, which would else keep what follows from it in registers for good. */
 WEFT_INLINE uint32_t weft_lane_index(void)
 {
-    uint32_t lane = weft_thread_index() % WEFT_WARP;
-
-#if defined(__AMDGCN__)
-    __asm__ volatile("" : "+v"(lane));
-#elif defined(__NVPTX__)
+#if defined(__NVPTX__)
+    uint32_t lane;
     __asm__ volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
-#endif
     return lane;
+#else
+    return weft_opaque(weft_thread_index() % WEFT_WARP);
+#endif
 }
 
 /**
@@ -300,10 +310,10 @@ WEFT_INLINE uint32_t weft_uniform(uint32_t value)
 #if defined(__AMDGCN__)
     value = (uint32_t)__builtin_amdgcn_readfirstlane((int)value);
     __asm__ volatile("" : "+s"(value));
-#elif defined(__NVPTX__)
-    __asm__ volatile("" : "+r"(value));
-#endif
     return value;
+#else
+    return weft_opaque(value);
+#endif
 }
 
 /** A loop that is unrolled, so that the arrays which it indexes stay in registers. */

@@ -1,0 +1,158 @@
+/* A block's part of one call, as its threads have it in their registers. */
+#ifndef WEFT_DDA_PART_H
+#define WEFT_DDA_PART_H
+
+#include <weft/device/flags.h>
+#include <weft/device/reduce.h>
+
+#include "dda/kernels/arguments.h"
+
+typedef const struct dda_arguments launch_arguments;
+
+/* What a part turns out to need. They follow the flags of a call's shape. */
+enum {
+    STAGES_INPUT = 1 << 9, /* this rank does */
+    ANY_STAGES = 1 << 10,
+    WRITES_OUTPUTS = 1 << 11, /* those of other ranks */
+    GATHERS_SHARES = 1 << 12,
+    TOUCHES_PEERS = 1 << 13, /* some rank uses another's buffer where it lies */
+};
+
+struct part {
+    launch_arguments *launch;
+    const struct dda_call *call;
+    uint64_t begin, end; /* in what one rank has for another */
+    uint32_t shape;
+    uint32_t block;               /* whose scratch it uses */
+    uint32_t place;               /* in the bank's lines, or in each tile */
+    uint32_t number;              /* in its batch */
+    struct weft_warp_group warps; /* that work on it */
+};
+
+/* The lines of a header, each with 64 bits of content. */
+enum header_line {
+    SIGNATURES, /* with the sender's proposal in the high half */
+    SCALARS,
+    INPUTS,
+    OUTPUTS,
+    HEADER_LINES,
+};
+
+/** What the headers of a batch's first round have brought. */
+struct meeting {
+    uint64_t contents[HEADER_LINES][DDA_HEADERS]; /* by header_index() */
+    uint32_t failed;
+};
+
+static WEFT_SHARED struct meeting shared_meeting;
+
+#define MEETING ((struct meeting *)&shared_meeting)
+
+WEFT_INLINE uint32_t header_index(launch_arguments *launch, uint32_t part, uint32_t rank)
+{
+    return (part << launch->log_ranks) + rank;
+}
+
+/* By rank. */
+WEFT_INLINE uint64_t *contents_of(const struct part *part, enum header_line line)
+{
+    return &MEETING->contents[line][header_index(part->launch, part->number, 0)];
+}
+
+WEFT_INLINE uint32_t wrap(uint32_t number, uint32_t count)
+{
+    return number < count ? number : number - count;
+}
+
+WEFT_INLINE struct dda_ipc_scratch *scratch_of(launch_arguments *launch, uint32_t block,
+                                               uint32_t rank)
+{
+    return (struct dda_ipc_scratch *)launch->scratches[rank] + block;
+}
+
+WEFT_INLINE bool sends(const struct part *part, uint32_t rank)
+{
+    return !(part->shape & DDA_ONLY_ROOT_SENDS) || rank == part->call->root;
+}
+
+WEFT_INLINE bool receives(const struct part *part, uint32_t rank)
+{
+    return !(part->shape & DDA_ONLY_ROOT_RECEIVES) || rank == part->call->root;
+}
+
+WEFT_INLINE bool has_readers(const struct part *part, uint32_t rank)
+{
+    bool alone_receives = part->shape & DDA_ONLY_ROOT_RECEIVES && rank == part->call->root;
+
+    return part->launch->nranks > 1 && sends(part, rank) &&
+           (part->shape & DDA_SHARES || !alone_receives);
+}
+
+/* What a block stages for each reader in one turn. */
+WEFT_INLINE uint32_t turn_bytes(const struct part *part)
+{
+    uint32_t grains = part->call->turn_grains;
+
+    return grains ? grains * DDA_TURN_GRAIN : part->launch->tile_bytes;
+}
+
+/* The block's place among those of the part's call, which may lie outside them. */
+WEFT_INLINE uint32_t position_of(const struct part *part)
+{
+    uint32_t blocks = part->launch->max_blocks;
+
+    return wrap(part->block + blocks - part->call->first_block, blocks);
+}
+
+WEFT_INLINE void take_span(struct part *part, uint64_t span)
+{
+    uint64_t all = part->shape & DDA_SHARES ? part->call->block_bytes : part->call->bytes;
+
+    part->begin = weft_min(position_of(part) * span, all);
+    part->end = weft_min(part->begin + span, all);
+}
+
+WEFT_INLINE void give_up_shares(struct part *part)
+{
+    part->shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL | DDA_SHARES_IF_DIRECT);
+    take_span(part, 16ULL * part->call->span_vectors * part->launch->nranks);
+}
+
+/* As the only part of its batch. */
+WEFT_INLINE struct part part_of(launch_arguments *launch, const struct dda_call *call,
+                                uint32_t block, bool is_in_lines)
+{
+    struct part part = { .launch = launch,
+                         .call = call,
+                         .shape = call->shape,
+                         .block = block,
+                         .warps = { weft_warp_index(), WEFT_WARPS } };
+
+    take_span(&part, 16ULL * call->span_vectors);
+    if (is_in_lines || call->send_exposure != DDA_NOT_EXPOSED)
+        return part;
+    if (part.shape & DDA_SHARES_IF_DIRECT)
+        give_up_shares(&part);
+    if (has_readers(&part, launch->rank))
+        part.shape |= STAGES_INPUT;
+    return part;
+}
+
+/* The room of one source's data in the bank's lines. */
+WEFT_INLINE uint32_t line_room(const struct part *part)
+{
+    return ((uint32_t)(part->end - part->begin) + 15) / 16 * 16;
+}
+
+WEFT_INLINE struct weft_reducer reducer_of(const struct part *part)
+{
+    return (struct weft_reducer){ .reciprocal = part->call->scalar,
+                                  .scalars = contents_of(part, SCALARS),
+                                  .scalar_stride = 1,
+                                  .nranks = part->launch->nranks,
+                                  .type = part->call->type,
+                                  .op = part->call->op,
+                                  .fp8_is_fnuz = part->launch->fp8_is_fnuz };
+}
+
+#endif
