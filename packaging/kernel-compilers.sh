@@ -28,3 +28,13 @@ for arch in gfx90a gfx942 gfx950 sm_80 sm_90; do
         break
     done
 done
+
+# The GPUs of data centres, as far as this ptxas knows them.
+for assembler in ${PTXAS:-ptxas "${CUDA_HOME:-/usr/local/cuda}/bin/ptxas"}; do
+    known=$("$assembler" --help 2>/dev/null) || continue
+    echo "GPU_ASSEMBLER := $assembler"
+    for arch in 80 90 100; do
+        case $known in *"'sm_$arch'"*) echo "GPU_ASSEMBLES += $arch" ;; esac
+    done
+    break
+done

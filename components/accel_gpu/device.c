@@ -44,7 +44,10 @@ static int describe(struct gpu_device *device, int ordinal)
         gpu_driver.attribute(&pageable, gpu_vendor.pageable_attribute, ordinal);
         device->reaches_pageable = pageable;
         char detail[sizeof(device->detail)];
-        snprintf(detail, sizeof(detail), "GPU %d, %s, %s", ordinal, name, device->arch);
+        const struct weft_kernel_image *image = gpu_image_for(gpu_vendor.interpreter, device->arch);
+        bool is_ptx = image && strncmp(image->arch, "sm_", 3) == 0;
+        snprintf(detail, sizeof(detail), "GPU %d, %s, %s%s", ordinal, name, device->arch,
+                 is_ptx ? ", kernels compiled by the driver" : "");
         memcpy(device->detail, detail, sizeof(detail));
     }
     pthread_mutex_unlock(&lock);

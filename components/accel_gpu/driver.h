@@ -173,7 +173,7 @@ struct gpu_device {
     int ordinal;
     void *context;
     struct gpu_module *modules;
-    char arch[64], bus_id[32], detail[192];
+    char arch[64], bus_id[32], detail[224];
     int units;
     bool reaches_pageable, orders_net_writes, flushes_relaxed_writes;
 };

@@ -128,7 +128,15 @@ weft_status gpu_on_graph_end(void *context, weft_stream stream, void (*call)(voi
 /* launch.c */
 
 /** NULL if none of @p images serves @p arch. */
-const void *gpu_image_for(const struct weft_kernel_image *images, const char *arch);
+const struct weft_kernel_image *gpu_image_for(const struct weft_kernel_image *images,
+                                              const char *arch);
+
+/** Of NVIDIA's, which has PTX behind it in its table. */
+static inline bool gpu_is_machine_code(const struct weft_kernel_image *image)
+{
+    return __builtin_strncmp(image->arch, "sass_", 5) == 0;
+}
+
 weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *images, const char *name,
                             void **kernel);
 weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *argument,

@@ -20,37 +20,64 @@ struct gpu_module {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-const void *gpu_image_for(const struct weft_kernel_image *images, const char *arch)
+const struct weft_kernel_image *gpu_image_for(const struct weft_kernel_image *images,
+                                              const char *arch)
 {
     while (images->arch && !gpu_vendor.image_serves(images->arch, arch))
         images++;
-    return images->data;
+    return images->arch ? images : NULL;
 }
 
-static int module_of(struct gpu_device *device, const void *image, struct gpu_module **found)
+/* A driver that is older than the machine code refuses it, and then takes the next image. */
+static int load_image(const struct weft_kernel_image *image, const char *arch,
+                      struct gpu_module *module)
+{
+    for (;;) {
+        const struct weft_kernel_image *next = gpu_image_for(image + 1, arch);
+        int error = gpu_driver.load_module(&module->handle, image->data);
+        if (!error || !next || !gpu_is_machine_code(image))
+            return error;
+        image = next;
+    }
+}
+
+static int module_of(struct gpu_device *device, const struct weft_kernel_image *image,
+                     struct gpu_module **found)
 {
     uint64_t context_id = gpu_vendor.context_id ? gpu_vendor.context_id(gpu_library()) : 0;
     struct gpu_module *module = device->modules;
 
-    while (module && (module->image != image || module->context_id != context_id))
+    while (module && (module->image != image->data || module->context_id != context_id))
         module = module->next;
     if (module) {
         *found = module;
         return 0;
     }
-    void *handle;
     module = malloc(sizeof(*module));
-    int error = module ? gpu_driver.load_module(&handle, image) : GPU_OUT_OF_MEMORY;
+    if (!module)
+        return GPU_OUT_OF_MEMORY;
+    *module = (struct gpu_module){ .next = device->modules,
+                                   .image = image->data,
+                                   .context_id = context_id };
+    int error = load_image(image, device->arch, module);
     if (error) {
         free(module);
         return error;
     }
-    *module = (struct gpu_module){ device->modules, image, handle, context_id, NULL };
     *found = device->modules = module;
     return 0;
 }
 
-static int kernel_of(struct gpu_module *module, const char *name, void **found)
+/* The source that machine code was made of says what its kernels can do. */
+static bool starts_early(const struct weft_kernel_image *image, const char *arch, const char *name)
+{
+    while (image && gpu_is_machine_code(image))
+        image = gpu_image_for(image + 1, arch);
+    return image && gpu_vendor.starts_early &&
+           gpu_vendor.starts_early(gpu_library(), image->data, name);
+}
+
+static int kernel_of(struct gpu_module *module, const char *name, bool is_early, void **found)
 {
     struct gpu_kernel *kernel = module->kernels;
     void *handle;
@@ -61,10 +88,7 @@ static int kernel_of(struct gpu_module *module, const char *name, void **found)
     while (kernel && kernel->handle != handle)
         kernel = kernel->next;
     if (!kernel && (kernel = malloc(sizeof(*kernel)))) {
-        *kernel =
-            (struct gpu_kernel){ module->kernels, handle,
-                                 gpu_vendor.starts_early &&
-                                     gpu_vendor.starts_early(gpu_library(), module->image, name) };
+        *kernel = (struct gpu_kernel){ module->kernels, handle, is_early };
         module->kernels = kernel;
     }
     *found = kernel;
@@ -75,7 +99,7 @@ weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *image
                             void **kernel)
 {
     const struct gpu *gpu = context;
-    const void *image = gpu_image_for(images, gpu->device->arch);
+    const struct weft_kernel_image *image = gpu_image_for(images, gpu->device->arch);
     struct gpu_module *module = NULL;
 
     if (!image)
@@ -86,7 +110,8 @@ weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *image
     struct gpu_scope scope = gpu_enter(gpu);
     pthread_mutex_lock(&lock);
     int error = scope.error ? scope.error : module_of(gpu->device, image, &module);
-    error = error ? error : kernel_of(module, name, kernel);
+    error = error ? error
+                  : kernel_of(module, name, starts_early(image, gpu->device->arch, name), kernel);
     pthread_mutex_unlock(&lock);
     gpu_leave(scope);
     return gpu_check(gpu, error, "load a kernel");

@@ -41,7 +41,8 @@ static inline uint64_t weft_report_word(uint32_t sequence, uint32_t step)
 
 /** A component's kernels, built for one architecture. A table of these ends with a NULL arch. */
 struct weft_kernel_image {
-    const char *arch; /* "gfx942"; or "sm_80", which serves later ones too */
+    /* "gfx942"; "sm_80" for PTX, which serves later ones too; or "sass_80" for machine code. */
+    const char *arch;
     const void *data;
 };
 

@@ -98,8 +98,12 @@ static void forget_error(void)
 
 static bool image_serves(const char *built, const char *arch)
 {
-    return strncmp(built, "sm_", 3) == 0 &&
-           strtol(arch + 3, NULL, 10) >= strtol(built + 3, NULL, 10);
+    long own = strtol(arch + strlen("sm_"), NULL, 10);
+
+    if (strncmp(built, "sass_", strlen("sass_")) == 0)
+        return own / 10 == strtol(built + strlen("sass_"), NULL, 10) / 10;
+    return strncmp(built, "sm_", strlen("sm_")) == 0 &&
+           own >= strtol(built + strlen("sm_"), NULL, 10);
 }
 
 static int alloc_exchange(void **pointer, size_t bytes)

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION 6
+#define ATTRIBUTE_MEM_SYNC_DOMAIN 10
+#define MEM_SYNC_DOMAIN_REMOTE 1
 #define LEAST_DRIVER 12030 /* the first that can capture such a launch */
 
 /* CUlaunchAttribute and CUlaunchConfig. */
@@ -38,12 +40,16 @@ bool cuda_starts_early(void *library, const void *image, const char *name)
 
 int cuda_launch_early(const struct gpu_launch *launch)
 {
-    struct launch_attribute attribute = { ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, { 1 } };
+    /* In the remote domain, other kernels' fences do not wait for this one's traffic. */
+    struct launch_attribute attributes[] = {
+        { ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, { 1 } },
+        { ATTRIBUTE_MEM_SYNC_DOMAIN, { MEM_SYNC_DOMAIN_REMOTE } },
+    };
     struct launch_config config = { .grid = { launch->blocks, 1, 1 },
                                     .block = { WEFT_BLOCK_THREADS, 1, 1 },
                                     .stream = launch->stream,
-                                    .attributes = &attribute,
-                                    .count = 1 };
+                                    .attributes = attributes,
+                                    .count = 2 };
 
     return launch_with_config(&config, launch->kernel, launch->arguments, launch->extra);
 }
