@@ -159,7 +159,8 @@ WEFT_INLINE void await_headers(const struct block *block, struct headers headers
             MEETING->failed = true;
             return;
         }
-        MEETING->contents[place.line][header_index(block->launch, place.part, place.peer)] = content;
+        MEETING->contents[place.line][header_index(block->launch, place.part, place.peer)] =
+            content;
         if (acquires)
             weft_acquire_polled();
     }
@@ -175,7 +176,8 @@ WEFT_INLINE void synchronize(void)
 /* Await a batch's first headers, and keep the parts that all ranks have. */
 WEFT_INLINE void agree_on_batch(struct block *block, uint32_t lines, bool acquires)
 {
-    for (struct headers headers = { 0, 1, lines };; headers = (struct headers){ 1, block->parts, lines }) {
+    for (struct headers headers = { 0, 1, lines };;
+         headers = (struct headers){ 1, block->parts, lines }) {
         await_headers(block, headers, acquires);
         if (headers.first_part || proposal_of(block) == 1)
             return;

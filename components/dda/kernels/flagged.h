@@ -135,7 +135,8 @@ WEFT_INLINE void reduce_arrivals(const struct part *part, const struct arrivals 
          at += part->warps.warps * WEFT_ROW_BYTES)
         weft_store_within(
             part->call->recv + part->begin, bytes, (int32_t)at,
-            weft_reduce_vectors(&reducer, arrivals->inputs + part->place + at, line_room(part)), 16);
+            weft_reduce_vectors(&reducer, arrivals->inputs + part->place + at, line_room(part)),
+            16);
 }
 
 /* Takes one round. False if it has failed. */

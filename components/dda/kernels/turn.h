@@ -63,7 +63,8 @@ WEFT_INLINE struct chunk chunk_at(struct turn turn, uint32_t number, uint32_t ow
 /* Tiles are numbered by reader, and the one for all readers comes last. */
 WEFT_INLINE char *tile_of(struct turn turn, uint32_t rank, uint64_t round, uint32_t number)
 {
-    char *tiles = (char *)((struct dda_ipc_scratch *)turn.part->launch->scratches[rank] + turn.part->launch->max_blocks);
+    char *tiles = (char *)((struct dda_ipc_scratch *)turn.part->launch->scratches[rank] +
+                           turn.part->launch->max_blocks);
     uint32_t index = 2 * (turn.part->block * (rank_count(turn) + 1U) + number) + round % 2;
 
     return tiles + index * turn.part->launch->tile_bytes + turn.part->place;
@@ -80,7 +81,7 @@ WEFT_INLINE char *input_at(struct turn turn, uint32_t source, uint64_t start)
 {
     bool is_personal = turn.part->shape & DDA_PERSONAL;
     char *input = source == own_rank(turn) ? (char *)turn.part->call->send
-                                         : buffer_of(turn.part, INPUTS, source);
+                                           : buffer_of(turn.part, INPUTS, source);
 
     if (input)
         return input + (is_personal ? own_rank(turn) * turn.part->call->block_bytes : 0) + start;
@@ -104,7 +105,8 @@ WEFT_INLINE char *own_output(struct turn turn, uint32_t source, uint64_t start)
 /* One move can write the rank's own output and a tile only if they are aligned alike. */
 WEFT_INLINE bool writes_output_with_tile(struct turn turn)
 {
-    return receives(turn.part, own_rank(turn)) && !weft_phase_of(own_output(turn, own_rank(turn), 0));
+    return receives(turn.part, own_rank(turn)) &&
+           !weft_phase_of(own_output(turn, own_rank(turn), 0));
 }
 
 /* An input that goes whole into the rank's own output gets there as it is staged. */

@@ -98,8 +98,8 @@ WEFT_INLINE void weft_load_pairs(uint64_t pairs[WEFT_LINES_AT_ONCE], const char 
         pairs[k] = pairs[k] >> 8 * shift | next[k] << (64 - 8 * shift);
 }
 
-WEFT_INLINE void weft_store_pairs(char *to, const uint64_t pairs[WEFT_LINES_AT_ONCE], uint32_t first,
-                                  uint32_t bytes)
+WEFT_INLINE void weft_store_pairs(char *to, const uint64_t pairs[WEFT_LINES_AT_ONCE],
+                                  uint32_t first, uint32_t bytes)
 {
     if (__builtin_expect(((uintptr_t)to | bytes) % 8 == 0, true)) {
         WEFT_EACH_LINE(k, at, first, bytes)
@@ -142,8 +142,8 @@ WEFT_INLINE bool weft_try_lines(char *to, const weft_line *from, uint32_t bytes,
             WEFT_EACH_LINE(k, at, first, bytes)
                 lines[k] = weft_load_line(from + first / 8 + k * WEFT_WARP);
             WEFT_FOR(k, WEFT_LINES_AT_ONCE)
-                wrong_bits |= ((uint32_t)(lines[k][0] >> 32) ^ flag) |
-                              ((uint32_t)(lines[k][1] >> 32) ^ flag);
+                wrong_bits |=
+                    ((uint32_t)(lines[k][0] >> 32) ^ flag) | ((uint32_t)(lines[k][1] >> 32) ^ flag);
             if (!weft_opaque(wrong_bits))
                 break;
             if (!--polls)

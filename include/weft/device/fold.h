@@ -36,7 +36,8 @@ WEFT_INLINE enum weft_family weft_family_of(uint32_t type)
         WEFT_NIBBLE(WEFT_INT8, WEFT_FAMILY_INT_8) | WEFT_NIBBLE(WEFT_UINT8, WEFT_FAMILY_INT_8) |
         WEFT_NIBBLE(WEFT_INT32, WEFT_FAMILY_INT_32) | WEFT_NIBBLE(WEFT_UINT32, WEFT_FAMILY_INT_32) |
         WEFT_NIBBLE(WEFT_INT64, WEFT_FAMILY_INT_64) | WEFT_NIBBLE(WEFT_UINT64, WEFT_FAMILY_INT_64) |
-        WEFT_NIBBLE(WEFT_FLOAT16, WEFT_FAMILY_HALF) | WEFT_NIBBLE(WEFT_BFLOAT16, WEFT_FAMILY_BFLOAT) |
+        WEFT_NIBBLE(WEFT_FLOAT16, WEFT_FAMILY_HALF) |
+        WEFT_NIBBLE(WEFT_BFLOAT16, WEFT_FAMILY_BFLOAT) |
         WEFT_NIBBLE(WEFT_FLOAT32, WEFT_FAMILY_FLOAT_32) |
         WEFT_NIBBLE(WEFT_FLOAT64, WEFT_FAMILY_FLOAT_64) |
         WEFT_NIBBLE(WEFT_FLOAT8_E4M3, WEFT_FAMILY_FLOAT_8) |
@@ -47,10 +48,10 @@ WEFT_INLINE enum weft_family weft_family_of(uint32_t type)
 
 WEFT_INLINE uint32_t weft_log_size_of(enum weft_family family)
 {
-    const uint32_t logs =
-        WEFT_NIBBLE(WEFT_FAMILY_HALF, 1) | WEFT_NIBBLE(WEFT_FAMILY_BFLOAT, 1) |
-        WEFT_NIBBLE(WEFT_FAMILY_INT_32, 2) | WEFT_NIBBLE(WEFT_FAMILY_FLOAT_32, 2) |
-        WEFT_NIBBLE(WEFT_FAMILY_INT_64, 3) | WEFT_NIBBLE(WEFT_FAMILY_FLOAT_64, 3);
+    const uint32_t logs = WEFT_NIBBLE(WEFT_FAMILY_HALF, 1) | WEFT_NIBBLE(WEFT_FAMILY_BFLOAT, 1) |
+                          WEFT_NIBBLE(WEFT_FAMILY_INT_32, 2) |
+                          WEFT_NIBBLE(WEFT_FAMILY_FLOAT_32, 2) |
+                          WEFT_NIBBLE(WEFT_FAMILY_INT_64, 3) | WEFT_NIBBLE(WEFT_FAMILY_FLOAT_64, 3);
 
     return logs >> 4 * family & 15;
 }
@@ -64,7 +65,8 @@ WEFT_INLINE enum weft_op_kind weft_kind_of(uint32_t op)
     return op >= WEFT_BAND ? WEFT_OP_TAKES_BITS : (enum weft_op_kind)(kinds >> 4 * op & 15);
 }
 
-/* X(family, kind) for each pair that has code of its own. The sums that most calls are come first. */
+/* X(family, kind) for each pair that has code of its own. The sums that most calls are come first.
+ */
 #define WEFT_COMMON_SUMS(X) X(FLOAT_32, ADDS) X(BFLOAT, ADDS) X(HALF, ADDS)
 #define WEFT_OTHER_THAN_SUMS(X, family) X(family, MULTIPLIES) X(family, COMPARES)
 #define WEFT_ALL_OF_NCCL(X, family) X(family, ADDS) WEFT_OTHER_THAN_SUMS(X, family)

@@ -289,6 +289,17 @@ WEFT_INLINE void weft_store_line(weft_line *to, weft_line value)
 #define weft_warp_index() (weft_thread_index() / WEFT_WARP)
 #endif
 
+/** The compiler must work the value out as it is written, and knows nothing of it afterwards. */
+WEFT_INLINE uint32_t weft_opaque(uint32_t value)
+{
+#if defined(__AMDGCN__)
+    __asm__ volatile("" : "+v"(value));
+#elif defined(__NVPTX__)
+    __asm__ volatile("" : "+r"(value));
+#endif
+    return value;
+}
+
 /* Hidden from the compiler, which would else keep what follows from it in registers for good. */
 WEFT_INLINE uint32_t weft_lane_index(void)
 {

@@ -12,7 +12,8 @@
 #include <weft/device/fold.h>
 #include <weft/device/move.h>
 
-#define WEFT_REDUCE_SLOTS (WEFT_WARP > 32 ? 8U : 16U) /* a wider warp has as many bytes in flight */
+#define WEFT_REDUCE_SLOTS (WEFT_WARP > 32 ? 8U : 16U) /* a wider warp has as many bytes in flight  \
+                                                       */
 #define WEFT_WIDEST_ROW (WEFT_REDUCE_SLOTS / 2)
 
 /** A tile of a reduction is at least this long, so more warps than it has such would be idle. */
@@ -198,7 +199,8 @@ WEFT_INLINE void weft_store_results(uint32_t width, struct weft_operands operand
                         tile, ranks, slots);                                                       \
         return;
 
-/* It is read anew for each tile, or all that follows from it, for any type, would fill registers. */
+/* It is read anew for each tile, or all that follows from it, for any type, would fill registers.
+ */
 WEFT_INLINE struct weft_reducer weft_uniform_reducer(const struct weft_reducer *reducer)
 {
     struct weft_reducer own = *reducer;
@@ -266,7 +268,8 @@ WEFT_INLINE uint32_t weft_sum_whole_tiles(enum weft_family family, uint32_t widt
                                        (int32_t)tiling.tile_bytes, 0 };
 
         weft_fill_slots(width, operands, tiling, tile, slots);
-        weft_fold_slots(math, width, NULL, operands, tiling, tile, (struct weft_divisor){ 0 }, slots);
+        weft_fold_slots(math, width, NULL, operands, tiling, tile, (struct weft_divisor){ 0 },
+                        slots);
         WEFT_NOT_UNROLLED
         for (uint32_t each = 0; each < operands.nto; each++)
             weft_store_rows(width, operands.pointers[operands.nfrom + each], tile, slots);
@@ -283,7 +286,8 @@ WEFT_INLINE void weft_reduce_tiles(uint32_t width, const struct weft_reducer *re
 
 #define WEFT_SUM_IF(family, kind)                                                                  \
     if (weft_family_of(own.type) == WEFT_FAMILY_##family)                                          \
-        start = weft_sum_whole_tiles(WEFT_FAMILY_##family, width, operands, tiling, start, group.warps);
+        start = weft_sum_whole_tiles(WEFT_FAMILY_##family, width, operands, tiling, start,         \
+                                     group.warps);
     if (weft_is_plain_sum(width, &own, operands, tiling)) {
         WEFT_COMMON_SUMS(WEFT_SUM_IF)
     }
@@ -329,7 +333,7 @@ WEFT_INLINE void weft_reduce_operands(const struct weft_reducer *reducer,
     if (!operands.count)
         return;
 
-    struct weft_tiling tiling = 
+    struct weft_tiling tiling =
         weft_tiling_of(weft_uniform(weft_code_of(reducer)), operands, group.warps);
     if (tiling.width == 2)
         weft_reduce_tiles(2, reducer, operands, tiling, group);
