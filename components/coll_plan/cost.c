@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "coll_plan/levels.h"
+#include "common/peer_rate.h"
 
 #define EXTRA_MESSAGE 0.3   /* of a hop, for each message of a stage after the first */
 #define REDUCING 0.5        /* of moving a byte, for reducing or repacking it */
@@ -306,34 +307,31 @@ static int least_known(int least, int value)
     return value > 0 && (!least || value < least) ? value : least;
 }
 
-static struct weft_location slowest_of(const struct weft_layout *layout)
+static int slowest_nic_mbits(const struct weft_layout *layout)
 {
-    struct weft_location slowest = { 0 };
+    int slowest = 0;
 
-    for (int rank = 0; layout->location_of && rank < layout->nranks; rank++) {
-        slowest.nic_mbits = least_known(slowest.nic_mbits, layout->location_of[rank].nic_mbits);
-        slowest.peer_mbits = least_known(slowest.peer_mbits, layout->location_of[rank].peer_mbits);
-    }
+    for (int rank = 0; layout->location_of && rank < layout->nranks; rank++)
+        slowest = least_known(slowest, layout->location_of[rank].nic_mbits);
     return slowest;
 }
 
 struct rates plan_rates(const struct speeds *speeds, const struct weft_layout *layout,
                         const struct hosts *hosts)
 {
-    struct weft_location slowest = slowest_of(layout);
-    /* AMD's GPUs have a link to each peer. Others reach all their peers through one port. */
-    int links = strncmp(layout->arch, "gfx", 3) == 0 ? MAX(hosts->most - 1, 1) : 1;
+    int nic_mbits = slowest_nic_mbits(layout);
+    double peer_gbits = peer_gbits_of(layout, hosts->most);
     struct rates rates = { .local_gbits = speeds->host_gbits > 0 ? speeds->host_gbits : CPU_GBITS,
                            .nic_gbits = NIC_GBITS };
 
     if (!layout->host_memory)
         rates.local_gbits *= GPU_SPEED_UP;
-    if (!layout->host_memory && speeds->host_gbits <= 0 && slowest.peer_mbits)
-        rates.local_gbits = slowest.peer_mbits / 1e3 * links;
+    if (!layout->host_memory && speeds->host_gbits <= 0 && peer_gbits > 0)
+        rates.local_gbits = peer_gbits;
     if (speeds->network_gbits > 0)
         rates.nic_gbits = speeds->network_gbits / hosts->fewest_nics;
-    else if (slowest.nic_mbits)
-        rates.nic_gbits = slowest.nic_mbits / 1e3;
+    else if (nic_mbits)
+        rates.nic_gbits = nic_mbits / 1e3;
     return rates;
 }
 

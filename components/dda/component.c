@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "common/peer_rate.h"
 #include "dda/gate.h"
 #include "dda/gpu_call.h"
 #include "dda/host/call.h"
 
+#define FABRIC_GBITS 1600 /* the least that NVLink or xGMI gives a GPU among eight */
 #define FP8_ONE_SHOT_MAX 4096
 
 struct dda {
@@ -48,11 +50,16 @@ static uint64_t one_shot_max(const struct dda_config *config, const struct weft_
 
     if (config->one_shot_max != WEFT_SIZE_AUTO)
         return config->one_shot_max;
-    if (layout->nranks <= 2)
-        return layout->nranks < 2    ? WEFT_SIZE_UNLIMITED
-               : layout->host_memory ? 1U << 20
-                                     : 512U << 10;
-    return layout->host_memory ? MAX(256, 8192 / beyond_two) : (3U << 19) / beyond_two;
+    if (layout->nranks < 2)
+        return WEFT_SIZE_UNLIMITED;
+    if (layout->host_memory)
+        return beyond_two ? MAX(256, 8192 / beyond_two) : 1U << 20;
+    if (!beyond_two)
+        return 512U << 10;
+    /* A slower link, such as PCIe, carries fewer of the extra bytes in the time of that wait. */
+    double gbits = peer_gbits_of(layout, layout->nranks);
+    double share = gbits > 0 ? MIN(gbits / FABRIC_GBITS, 1) : 1;
+    return (uint64_t)(share * (3U << 19)) / beyond_two;
 }
 
 /* The setting counts what a rank receives, of which weft_call_bytes() may be one peer's part. */
