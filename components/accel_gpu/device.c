@@ -108,6 +108,7 @@ void gpu_close(void *context)
     }
     gpu_unshare_pinned(gpu);
     gpu_release(gpu, WEFT_SPACE_PINNED, gpu->abort_flag);
+    free(gpu->is_peer_too_many);
     free(gpu);
 }
 
@@ -152,7 +153,8 @@ bool gpu_can_reach(void *context, const char *bus_id)
 }
 
 #define USUAL_BLOCKS 32
-#define USUAL_UNITS 132 /* an H100's, for a GPU that is not here to ask */
+#define LARGE_GPU_UNITS 256 /* a GPU that has so many weaker units needs twice the blocks */
+#define USUAL_UNITS 132     /* an H100's, for a GPU that is not here to ask */
 
 struct rank_device {
     int32_t ordinal, units, max_blocks, min_blocks, program_blocks;
@@ -175,7 +177,7 @@ static int sharers_of(const struct weft_layout *layout, const struct rank_device
  */
 static int blocks_of(const struct rank_device *rank, int sharers)
 {
-    int usual = MIN(USUAL_BLOCKS, rank->units / (2 * sharers));
+    int usual = MIN(USUAL_BLOCKS << (rank->units >= LARGE_GPU_UNITS), rank->units / (2 * sharers));
     int wanted = rank->max_blocks ? rank->max_blocks : MAX(usual, rank->min_blocks);
 
     return MIN(wanted, rank->units / MAX(sharers, 2));
@@ -211,6 +213,7 @@ static void fit_ranks(struct gpu *gpu, const struct rank_device *all)
     }
 }
 
+/* Over PCIe a GPU can have eight peers. Data for the others goes through host memory. */
 static int enable_peers(const struct gpu *gpu, const struct rank_device *all)
 {
     const struct weft_layout *layout = gpu->layout;
@@ -223,7 +226,9 @@ static int enable_peers(const struct gpu *gpu, const struct rank_device *all)
             gpu_driver.can_access(&can, gpu->device->ordinal, peer) != 0 || !can)
             continue;
         int error = gpu_vendor.enable_peer(&devices[peer]);
-        if (error && error != GPU_PEER_ACCESS_ALREADY_ENABLED)
+        if (error == GPU_TOO_MANY_PEERS)
+            gpu->is_peer_too_many[rank] = true;
+        else if (error && error != GPU_PEER_ACCESS_ALREADY_ENABLED)
             return error;
     }
     return 0;
@@ -253,6 +258,9 @@ static weft_status check_queues(const struct gpu *gpu, const struct rank_device 
 static weft_status prepare_driver(struct gpu *gpu, const struct rank_device *all)
 {
     int sharers = sharers_of(gpu->layout, all, gpu->layout->rank);
+
+    if (!(gpu->is_peer_too_many = calloc((size_t)gpu->layout->nranks, sizeof(bool))))
+        return gpu_check(gpu, GPU_OUT_OF_MEMORY, "note its peers");
     struct gpu_scope scope = gpu_enter(gpu);
     int error = scope.error;
 

@@ -83,6 +83,7 @@ enum {
     GPU_OUT_OF_MEMORY = 2,
     GPU_NOT_READY = 600,
     GPU_PEER_ACCESS_ALREADY_ENABLED = 704,
+    GPU_TOO_MANY_PEERS = 711,  /* CUDA's alone */
     GPU_POINTER_ON_DEVICE = 3, /* its address there */
     GPU_POINTER_HOST_ADDRESS = 4,
     GPU_POINTER_BUFFER_ID = 7,

@@ -23,6 +23,7 @@ struct gpu {
     const struct weft_layout *layout; /* NULL before meet_peers */
     int max_blocks, program_blocks;
     bool shares_device, has_peer_in_process;
+    bool *is_peer_too_many; /* per rank: the driver gives this GPU no access to that one */
     void *interpreter, *lander;
     void *landing_stream;         /* NULL until it is needed */
     uint32_t *abort_flag;         /* pinned */

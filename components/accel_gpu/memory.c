@@ -350,6 +350,12 @@ weft_status gpu_map(void *context, int rank, const struct weft_shared *shared, v
     const struct weft_layout *layout = gpu->layout;
     int error = 0;
 
+    *base = NULL;
+    if (gpu->is_peer_too_many[rank])
+        return gpu->services->fail(WEFT_DEVICE_ERROR, 0,
+                                   "cannot map the GPU memory of rank %d: GPU %d has as many peers "
+                                   "as its driver allows; give a process fewer GPUs",
+                                   rank, gpu->device->ordinal);
     pthread_mutex_lock(&lock);
     if (layout->process_of[rank] == layout->process_of[layout->rank]) {
         *base = (void *)(uintptr_t)shared->address; /* NOLINT(performance-no-int-to-ptr) */

@@ -75,7 +75,8 @@ const struct weft_param gpu_params[] = {
       .help = "The driver or runtime to load; empty finds it." },
     { FIELD(max_blocks), .type = WEFT_PARAM_INT, .default_text = "0", .max = GPU_MOST_BLOCKS,
       .aliases = "NCCL_MAX_CTAS",
-      .help = "The most blocks in a kernel. 0 is 32, or fewer where ranks share a GPU." },
+      .help = "The most blocks in a kernel. 0 is 32, or 64 from 256 compute units, or fewer where "
+              "ranks share a GPU." },
     { FIELD(min_blocks), .type = WEFT_PARAM_INT, .default_text = "0", .max = GPU_MOST_BLOCKS,
       .aliases = "NCCL_MIN_CTAS",
       .help = "What a long call may take at least, if max_blocks is 0. Short ones take fewer." },

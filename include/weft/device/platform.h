@@ -133,17 +133,6 @@ WEFT_INLINE void weft_sync_warp(void)
 /* A fence would wait for the whole unit's stores, while a load that acquires costs little. */
 #define weft_acquire_polled() (void)0
 
-/** The compiler must work the value out as it is written, and knows nothing of it afterwards. */
-WEFT_INLINE uint32_t weft_opaque(uint32_t value)
-{
-#if defined(__AMDGCN__)
-    __asm__ volatile("" : "+v"(value));
-#elif defined(__NVPTX__)
-    __asm__ volatile("" : "+r"(value));
-#endif
-    return value;
-}
-
 /* Hidden from the compiler, as weft_lane_index() is. */
 WEFT_INLINE uint32_t weft_thread_index(void)
 {

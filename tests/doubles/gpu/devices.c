@@ -106,6 +106,10 @@ CALL(cuDeviceCanAccessPeer, hipDeviceCanAccessPeer, (int *can, int device, int p
 
 CALL(cuCtxEnablePeerAccess, hipDeviceEnablePeerAccess, (void))
 {
+    const char *full = getenv("GPU_DOUBLE_OUT_OF_PEERS");
+
+    if (full && *full - '0' == double_device())
+        return 711; /* CUDA_ERROR_TOO_MANY_PEERS */
     return double_fails() ? DOUBLE_INVALID : 0;
 }
 

@@ -6,6 +6,7 @@
  * peer access. With GPU_DOUBLE_REFUSES_IPC, a process can open no other's memory. GPU_DOUBLE_MAJOR
  * is NVIDIA's compute capability, and GPU_DOUBLE_DRIVER the version of the driver or of HIP.
  * GPU_DOUBLE_KERNELS names a library with more kernels.
+ * GPU_DOUBLE_OUT_OF_PEERS names a device that has all the peers that it may have already.
  */
 #ifndef WEFT_TESTS_GPU_DOUBLE_H
 #define WEFT_TESTS_GPU_DOUBLE_H
