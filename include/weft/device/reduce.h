@@ -12,8 +12,8 @@
 #include <weft/device/fold.h>
 #include <weft/device/move.h>
 
-#define WEFT_REDUCE_SLOTS (WEFT_WARP > 32 ? 8U : 16U) /* a wider warp has as many bytes in flight  \
-                                                       */
+/* A wider warp has as many bytes in flight with half the slots. */
+#define WEFT_REDUCE_SLOTS (WEFT_WARP > 32 ? 8U : 16U)
 #define WEFT_WIDEST_ROW (WEFT_REDUCE_SLOTS / 2)
 
 /** A tile of a reduction is at least this long, so more warps than it has such would be idle. */
