@@ -15,7 +15,6 @@ struct dda_gpu {
     const struct weft_layout *layout;
     const struct weft_accel *accel;
     void *flagged_kernel, *pull_kernel, *batches_kernel;
-    struct dda_arguments arguments; /* each launch fills in its calls */
     struct weft_counter *staged_bytes, *direct_bytes; /* of inputs, as they are enqueued */
     struct dda_arguments arguments;                   /* each launch fills in its calls */
 };
