@@ -63,6 +63,16 @@ settings() {
             $output == *rxe0:1/sent_pkts* && $output == *rxe1:1/sent_pkts* ]]
     }
 
+    # With two ranks on each guest, tokens are forwarded by relays.
+    dispatches_and_combines() {
+        local options
+        for options in '--routing skewed --format to_fp8' '--routing ragged --layout by_rank'; do
+            # shellcheck disable=SC2086 # they are several words
+            across 4 WEFT_NET=ib NCCL_IB_HCA=rxe "$weft" perf moe --hidden 1000 --experts 10 --top_k 3 \
+                -e 64 -f 8 --iters 2 $options || return
+        done
+    }
+
     packets_on_rail() {
         cat "/sys/class/infiniband/rxe$1/ports/1/hw_counters/sent_pkts"
     }
@@ -219,6 +229,7 @@ plugin_passes_the_suite ibcast rccl 11
 plugin_passes_the_suite ib rccl 12
 plugin_passes_the_suite ibcast nccl 10
 check ib.perf_links_names_the_dead_rail maps_the_rails
+check ib.dispatch_and_combine_are_right dispatches_and_combines
 check one_sided env TEST_VERBS=rxe "$BUILD/tests/weft-tests" on_real_verbs
 check ibcast.f5_with_no_rail_left_the_job_fails_and_says_so fails_with_no_rail_left
 

@@ -1,4 +1,4 @@
-TEST_OBJECTS += $(call objects,$(call sources_in,tools/moe))
+TEST_OBJECTS += $(call objects,$(call sources_in,tools/moe) components/coll_moe/islands.c)
 
 # The GPU double runs the kernels of dispatch and combine too.
 $(call objects,$(MOE_KERNELS)): EXTRA_CFLAGS := $(CPU_KERNEL_FLAGS)
