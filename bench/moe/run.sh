@@ -6,7 +6,7 @@ bench=$1 nccl=$2 with_ep=${3:-}
 read -ra shape <<<"${SHAPE:-}"
 
 run() {
-    timeout 300 "$bench" -n "$ranks" "${shape[@]}" -l "$nccl" cuda "$@"
+    timeout 600 "$bench" -n "$ranks" "${shape[@]}" -l "$nccl" cuda "$@"
 }
 
 for ranks in 8 4; do
