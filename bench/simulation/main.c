@@ -36,13 +36,14 @@ static struct {
 } options = {
     .layouts = "16x8,128x8,2048x8",
     .sizes = "1K,16K,256K,4M,25M,256M,1G",
-    /* The two rates that are left out come from the machine's file. */
-    .run = { .costs = { .launch = 10,
-                        .stage = 2,
-                        .block_rate = 45000,
+    /* Fitted to bench/cluster on an H200. The two rates that are left out come from the machine's
+       file. */
+    .run = { .costs = { .launch = 7,
+                        .stage = 5,
+                        .block_rate = 12000,
                         .memory_rate = 1500000,
-                        .local_hop = 4,
-                        .hop = 20,
+                        .local_hop = 1,
+                        .hop = 13,
                         .message = 0.33 },
              .calls = 1 },
 };

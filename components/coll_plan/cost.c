@@ -200,13 +200,17 @@ static struct cost on_rails(struct shape s, enum pattern pattern)
 static struct cost rails_of_blocks(struct shape s)
 {
     double passes = 1 + s.local - s.rails;
+    double turns = howmany(s.of->count - 1, MAX_RADIX);
+
+    /* A GPU's scratch holds several turns' subtotals, so messages get too short for the proxy. */
+    double slowdown = s.on_gpu && s.collective == WEFT_REDUCE_SCATTER && turns > 1 ? 2 : 1;
 
     return (struct cost){ .local_hops = (2 * passes - 1) * local_exchange(s),
-                          .net_hops = passes,
+                          .net_hops = passes * turns,
                           .net_messages = passes * (s.hosts - 2),
                           .passes = passes - 1,
                           .local_bytes = leader_bytes(s),
-                          .net_bytes = nic_share(s) * (s.hosts - 1) * s.local / s.ranks,
+                          .net_bytes = slowdown * nic_share(s) * (s.hosts - 1) * s.local / s.ranks,
                           .overlaps = true };
 }
 
