@@ -15,7 +15,7 @@ struct header_place {
     enum header_line line;
 };
 
-/* The last warp comes first, since in a short call it has no data to wait for. */
+/* The last warp comes first, since in a short call it has no peer's data to wait for. */
 WEFT_INLINE uint32_t first_line_of_thread(void)
 {
     return (weft_thread_index() + WEFT_WARP) % WEFT_THREADS;

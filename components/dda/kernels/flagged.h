@@ -34,8 +34,9 @@ WEFT_INLINE struct duty duty_in(const struct part *part)
     uint32_t index = all.index >> log_ranks;
     if (index >> log_warps || index * span >= bytes)
         return (struct duty){ .distance = DDA_GPU_MAX_RANKS };
-    return (struct duty){ all.index - (index << log_ranks), DDA_GPU_MAX_RANKS, index * span,
-                          (uint32_t)weft_min(span, bytes - index * span) };
+    /* The last warp awaits the headers, so it gets the rank's own data, which needs no wait. */
+    return (struct duty){ (all.index + 1) & ((1U << log_ranks) - 1), DDA_GPU_MAX_RANKS,
+                          index * span, (uint32_t)weft_min(span, bytes - index * span) };
 }
 
 #define EACH_RANK_OF_DUTY(peer, duty, part)                                                        \
