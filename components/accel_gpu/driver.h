@@ -81,6 +81,9 @@ struct gpu_ipc_handle {
 /* Values that the two have in common. */
 enum {
     GPU_OUT_OF_MEMORY = 2,
+    GPU_INVALID_IMAGE = 200,
+    GPU_NO_BINARY = 209,
+    GPU_INVALID_SOURCE = 300,
     GPU_NOT_READY = 600,
     GPU_PEER_ACCESS_ALREADY_ENABLED = 704,
     GPU_TOO_MANY_PEERS = 711,  /* CUDA's alone */

@@ -35,7 +35,9 @@ static int load_image(const struct weft_kernel_image *image, const char *arch,
     for (;;) {
         const struct weft_kernel_image *next = gpu_image_for(image + 1, arch);
         int error = gpu_driver.load_module(&module->handle, image->data);
-        if (!error || !next || !gpu_is_machine_code(image))
+        bool is_refused =
+            error == GPU_INVALID_IMAGE || error == GPU_NO_BINARY || error == GPU_INVALID_SOURCE;
+        if (!is_refused || !next || !gpu_is_machine_code(image))
             return error;
         image = next;
     }

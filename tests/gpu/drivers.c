@@ -199,3 +199,27 @@ TEST(double_gpu, a_net_is_driven_on_a_thread_that_has_the_gpus_context)
         .nranks = 2, .as_threads = true, .creates_itself = true, .run = watch_connections });
     CHECK(connects > 0 && connects_with_context == connects);
 }
+
+/* How many modules the driver has to compile for a first call. */
+static long compiled_modules(void)
+{
+    if (test_run("grep 'GPU_ASSEMBLES += 90' %s/gpu/compilers.mk", test_build_dir()).status)
+        test_skip("this build has no ptxas");
+    struct gpu_double *twin = open_pair("cuda");
+
+    reduce_on_both(64);
+    close_pair();
+    CHECK(twin->early_launches == 2);
+    return twin->compiled_modules;
+}
+
+TEST(double_gpu, a_gpu_that_the_build_has_machine_code_for_compiles_nothing)
+{
+    CHECK(compiled_modules() == 0);
+}
+
+TEST(double_gpu, a_driver_that_refuses_the_machine_code_gets_ptx)
+{
+    setenv("GPU_DOUBLE_REFUSES_CUBINS", "1", 1);
+    CHECK(compiled_modules() > 0);
+}

@@ -194,6 +194,11 @@ ONLY(cuCtxGetId, (intptr_t context, unsigned long long *id))
 
 CALL(cuModuleLoadData, hipModuleLoadData, (uintptr_t * module, const void *image))
 {
+    bool is_machine_code = memcmp(image, "\177ELF", 4) == 0;
+
+    if (is_machine_code && getenv("GPU_DOUBLE_REFUSES_CUBINS"))
+        return 200; /* CUDA_ERROR_INVALID_IMAGE, as from a driver that is older than ptxas */
+    gpu_double.compiled_modules += !is_machine_code;
     *module = resets + 1;
     return double_fails() ? DOUBLE_INVALID : 0;
 }
