@@ -143,3 +143,14 @@ TEST(gate, staged_bytes_are_rccls)
         CHECKF(dda_staged_bytes(&call, 8) == wanted[i], "collective %zu", i);
     }
 }
+
+TEST(gate, gpus_on_pcie_leave_one_shot_sooner_than_those_on_nvlink)
+{
+    const char *explain =
+        test_format("NCCL_P2P_LEVEL=SYS $weft explain all_reduce --ranks 4 --bytes 256K "
+                    "--topo %s/tests/source/tests/topo/machines",
+                    test_build_dir());
+
+    CHECK_HAS(test_run("%s/nvswitch.xml", explain).out, "uses  dda/one_shot");
+    CHECK_HAS(test_run("%s/pcie_only.xml", explain).out, "uses  dda/two_shot");
+}
