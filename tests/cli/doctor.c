@@ -136,6 +136,7 @@ TEST(doctor, a_build_whose_kernels_the_driver_compiles_is_told_the_cost_and_the_
                  test_build_dir());
     CHECK(result.status == 0);
     CHECK_HAS(result.out, "warn  GPU kernels");
-    CHECK_HAS(result.out, "about 6 s while the driver compiles PTX; build Weft where ptxas is on "
-                          "the PATH or in CUDA_HOME");
+    CHECK_HAS(result.out,
+              "tens of seconds while the driver compiles PTX; build Weft where ptxas is on "
+              "the PATH or in CUDA_HOME");
 }

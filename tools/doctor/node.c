@@ -273,7 +273,8 @@ static void check_accel(json_object *accel, const char *kernel_module)
     if (found && strcmp(found, slow_start) == 0)
         say(WARNING, "GPU kernels",
             "this build has no machine code for the GPU, so the first communicator in each new "
-            "container waits about 6 s while the driver compiles PTX; build Weft where ptxas is on "
+            "container waits tens of seconds while the driver compiles PTX; build Weft where ptxas "
+            "is on "
             "the PATH or in CUDA_HOME");
     /* Ranks of one node may be given different GPUs, so the number of this one is left out. */
     note(WARNING, "GPU", "model", "%s", strstr(detail, ", ") ? strstr(detail, ", ") + 2 : detail);
