@@ -274,8 +274,7 @@ static void check_accel(json_object *accel, const char *kernel_module)
         say(WARNING, "GPU kernels",
             "this build has no machine code for the GPU, so the first communicator in each new "
             "container waits tens of seconds while the driver compiles PTX; build Weft where ptxas "
-            "is on "
-            "the PATH or in CUDA_HOME");
+            "is on the PATH or in CUDA_HOME");
     /* Ranks of one node may be given different GPUs, so the number of this one is left out. */
     note(WARNING, "GPU", "model", "%s", strstr(detail, ", ") ? strstr(detail, ", ") + 2 : detail);
     if (client_open(text_of(accel, "name"), &count))
