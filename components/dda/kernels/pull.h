@@ -93,33 +93,72 @@ WEFT_INLINE bool meet(struct block *block, bool is_first, bool has_written)
     return end_round(block);
 }
 
+/* A spilled register would come back from L2, since each acquire empties the block's own cache. */
+WEFT_INLINE void park(struct moves *moves, const struct block *block, struct progress progress)
+{
+    if (weft_lane_index() == 0)
+        moves->parked = (struct parked){ progress,          block->only.shape, block->parts,
+                                         block->only.begin, block->only.end,   block->round };
+    weft_sync_warp();
+}
+
+WEFT_INLINE struct progress unpark(const struct moves *moves, struct block *block)
+{
+    weft_sync_warp();
+    block->round = moves->parked.round;
+    if (block->has_one_call) {
+        block->only.shape = moves->parked.shape;
+        block->only.begin = moves->parked.begin;
+        block->only.end = moves->parked.end;
+    } else {
+        block->parts = moves->parked.parts;
+    }
+    return moves->parked.progress;
+}
+
+WEFT_INLINE struct progress take_turn(struct block *block, struct moves *moves, struct progress at)
+{
+    struct part part;
+
+    park(moves, block, at);
+    EACH_OWN_PART(part, block)
+        work_in_turn((struct turn){ &part, block->round, moves }, at.number, at.chunks);
+    at = unpark(moves, block);
+    EACH_OWN_PART(part, block)
+        copy_in_turn((struct turn){ &part, block->round, moves }, at.number, at.chunks);
+    return unpark(moves, block);
+}
+
+WEFT_INLINE bool stages_in(const struct block *block, struct progress at)
+{
+    return proposed_shapes(block) & STAGES_INPUT && at.number <= at.chunks;
+}
+
+WEFT_INLINE bool is_last_turn(struct progress at)
+{
+    return at.number == at.chunks + (at.shapes & GATHERS_SHARES ? 2 : 1);
+}
+
 /* False if it has failed. */
 WEFT_INLINE bool run_in_turns(struct block *block, struct moves *moves)
 {
-    uint32_t chunks = 1, shapes = 0; /* until the ranks have met */
-    struct part part;
-
     WEFT_NOT_UNROLLED
-    for (uint32_t number = 1;; number++) {
-        bool stages = proposed_shapes(block) & STAGES_INPUT && number <= chunks;
-        bool gathers = shapes & GATHERS_SHARES;
-        bool is_last = number == chunks + 1 + gathers;
-
-        if (number > 1 || stages) {
-            EACH_OWN_PART(part, block)
-                take_turn((struct turn){ &part, block->round, moves }, number, chunks);
+    for (struct progress at = { .number = 1, .chunks = 1 };; at.number++) {
+        if (at.number > 1 || stages_in(block, at)) {
+            at = take_turn(block, moves, at);
             /* What peers touch in place must stay until all say so, as before a gathering. */
-            if (is_last && (gathers || !(shapes & TOUCHES_PEERS)))
+            if (is_last_turn(at) && (at.shapes & GATHERS_SHARES || !(at.shapes & TOUCHES_PEERS)))
                 return true;
             synchronize();
         }
-        if (!meet(block, number == 1, stages || shapes & (WRITES_OUTPUTS | GATHERS_SHARES)))
+        if (!meet(block, at.number == 1,
+                  stages_in(block, at) || at.shapes & (WRITES_OUTPUTS | GATHERS_SHARES)))
             return false;
-        if (is_last)
+        if (is_last_turn(at))
             return true;
-        if (number == 1) {
-            shapes = learn_all_access(block);
-            chunks = count_chunks(block);
+        if (at.number == 1) {
+            at.shapes = learn_all_access(block);
+            at.chunks = count_chunks(block);
         }
     }
 }

@@ -9,11 +9,25 @@
 
 #define DIRECT_CHUNK_BYTES (1U << 29)
 
+/** How far a block has come with its batch. */
+struct progress {
+    uint32_t number, chunks; /* the turn, and those with new data */
+    uint32_t shapes;         /* 0 until the ranks have met */
+};
+
+/** What a warp keeps out of its registers while it moves data. */
+struct parked {
+    struct progress progress;
+    uint32_t shape, parts;
+    uint64_t begin, end, round;
+};
+
 /** One warp's, in shared memory. Each lane fills in the entries of one rank. */
 struct moves {
     char *copies[DDA_GPU_MAX_RANKS][3]; /* a source, and one or two destinations */
     uint32_t bytes[DDA_GPU_MAX_RANKS];
     char *pointers[2 * DDA_GPU_MAX_RANKS]; /* of the rank's own work */
+    struct parked parked;
 };
 
 struct turn {
@@ -271,18 +285,26 @@ WEFT_INLINE void do_own_work(struct turn turn, uint32_t number)
     weft_copy(pointers, nto, nto ? chunk.bytes : 0, part->warps);
 }
 
+WEFT_INLINE bool has_own_work(const struct part *part)
+{
+    return part->shape & (DDA_SHARES | WRITES_OUTPUTS) ||
+           (part->shape & DDA_REDUCES && receives(part, part->launch->rank));
+}
+
+WEFT_INLINE void work_in_turn(struct turn turn, uint32_t number, uint32_t chunks)
+{
+    if (has_own_work(turn.part) && number > 1 && number - 1 <= chunks)
+        do_own_work(turn, number - 1);
+}
+
 /* Staging comes last, so that the peers read it while it is still in the cache. */
-WEFT_INLINE void take_turn(struct turn turn, uint32_t number, uint32_t chunks)
+WEFT_INLINE void copy_in_turn(struct turn turn, uint32_t number, uint32_t chunks)
 {
     uint32_t shape = turn.part->shape;
-    bool is_receiver = receives(turn.part, own_rank(turn));
-    bool has_own_work =
-        shape & (DDA_SHARES | WRITES_OUTPUTS) || (shape & DDA_REDUCES && is_receiver);
-    bool reads = is_receiver && (shape & GATHERS_SHARES || !has_own_work);
+    bool reads =
+        receives(turn.part, own_rank(turn)) && (shape & GATHERS_SHARES || !has_own_work(turn.part));
     uint32_t lag = shape & GATHERS_SHARES ? 2 : 1;
 
-    if (has_own_work && number > 1 && number - 1 <= chunks)
-        do_own_work(turn, number - 1);
     WEFT_NOT_UNROLLED
     for (uint32_t stages = 0; stages < 2; stages++) {
         uint32_t chunk = stages ? number : number - lag;
