@@ -80,6 +80,8 @@ static inline void weft_range_remove(struct weft_range_node **tree, struct weft_
 {
     struct weft_range_node *root = *tree;
 
+    if (!root)
+        return;
     if (root == range) {
         *tree = weft_range_join(range->children[0], range->children[1]);
         return;
