@@ -62,10 +62,11 @@ void meet(const struct rank *self)
 
 static const struct contender *contender_of(const char *cell)
 {
-    const struct contender *lists[] = { weft_contenders, nccl_contenders, nccl_ep_contenders };
+    const struct contender *lists[] = { weft_contenders, nccl_contenders, nccl_ep_contenders,
+                                        NULL };
 
-    for (size_t i = 0; i < sizeof(lists) / sizeof(*lists); i++)
-        for (const struct contender *each = lists[i]; each && each->name; each++)
+    for (size_t i = 0; lists[i]; i++)
+        for (const struct contender *each = lists[i]; each->name; each++)
             if (strncmp(cell, each->name, strlen(each->name)) == 0 &&
                 cell[strlen(each->name)] == ':')
                 return each;

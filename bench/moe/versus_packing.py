@@ -58,7 +58,7 @@ def measure(count: int) -> None:
         got = exchange.dispatch(tokens, ids, weights)
         return exchange.combine(got.rows, got.handle, got.weights)
 
-    ways = with_weft, lambda: by_hand(tokens, ids, weights)
+    ways: list[Callable[[], Tensor]] = [with_weft, lambda: by_hand(tokens, ids, weights)]
     for way in ways:
         torch.testing.assert_close(way(), tokens, rtol=0.03, atol=1e-3)
     trials = [[microseconds(way, max(1, min(50, 256 // count))) for way in ways] for _ in range(TRIALS)]

@@ -248,7 +248,7 @@ MOE_INLINE uint64_t moe_signals_due(const struct moe_link *link, uint32_t buffer
 #define MOE_REPEAT (1U << 30)
 #define MOE_NOWHERE UINT32_MAX
 
-_Static_assert(WEFT_MOE_MAX_TOKENS <= 1 << MOE_SLOT_BITS, "a place holds any slot");
+_Static_assert((WEFT_MOE_MAX_TOKENS - 1) >> MOE_SLOT_BITS == 0, "a place holds any slot");
 
 MOE_INLINE uint32_t moe_target_at(uint32_t place)
 {

@@ -49,12 +49,25 @@ static weft_status agree_on_config(struct weft_comm *comm, const struct weft_moe
     return status;
 }
 
+static const struct weft_choice *find_server(const struct weft_comm *comm, weft_datatype type)
+{
+    const struct weft_call call = { .op_class = WEFT_CLASS_DISPATCH, .type = type };
+    const struct weft_choice *choice =
+        weft_table_find(comm->table, &(struct weft_query){ .call = &call });
+
+    return choice && choice->module->ops.coll.open_exchange ? choice : NULL;
+}
+
 static weft_status open_exchange(struct weft_moe *moe)
 {
     struct weft_comm *comm = moe->comm;
-    struct weft_module *module = moe->choice->module;
     uint64_t before = weft_comm_reserved_bytes(comm);
 
+    moe->choice = find_server(comm, moe->config.type);
+    if (!moe->choice)
+        return weft_fail(WEFT_INVALID_USAGE, 0,
+                         "no component serves dispatch and combine any more");
+    struct weft_module *module = moe->choice->module;
     weft_wireup_resume(&comm->wireup, false);
     weft_status status = agree_on_config(comm, &moe->config);
     if (status == WEFT_OK)
@@ -68,15 +81,6 @@ static weft_status open_exchange(struct weft_moe *moe)
     return status == WEFT_OK ? weft_comm_meet(comm) : status;
 }
 
-static const struct weft_choice *find_server(const struct weft_comm *comm, weft_datatype type)
-{
-    const struct weft_call call = { .op_class = WEFT_CLASS_DISPATCH, .type = type };
-    const struct weft_choice *choice =
-        weft_table_find(comm->table, &(struct weft_query){ .call = &call });
-
-    return choice && choice->module->ops.coll.open_exchange ? choice : NULL;
-}
-
 static weft_status run_create(struct weft_async_job *job)
 {
     struct weft_comm *comm = job->comm;
@@ -88,7 +92,6 @@ static weft_status run_create(struct weft_async_job *job)
     if (moe) {
         *moe = (struct weft_moe){ .comm = comm,
                                   .comm_hash = weft_comm_hash(comm),
-                                  .choice = find_server(comm, job->exchange.config.type),
                                   .config = job->exchange.config,
                                   .properties.size = sizeof(moe->properties) };
         status = open_exchange(moe);

@@ -129,7 +129,7 @@ static weft_status check_arrays(const struct weft_moe *moe, const struct array *
             continue;
         if (!each->data && !each->is_optional)
             return INVALID("%s is NULL", each->name);
-        if ((uintptr_t)each->data % each->element_bytes)
+        if ((uintptr_t)each->data & (each->element_bytes - 1))
             return INVALID("%s is not aligned to its elements of %zu bytes", each->name,
                            each->element_bytes);
         for (const struct array *other = arrays; other < each; other++)

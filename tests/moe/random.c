@@ -1,4 +1,6 @@
 /* Seeded shapes and routings against the reference, and the orders in which calls may come. */
+#include <weft/resources.h>
+
 #include "moe/model.h"
 #include "moe/rank.h"
 
@@ -195,8 +197,24 @@ static void a_graph_replays_with_new_routing(struct moe_rank *self)
     REQUIRE_OK(weft_moe_destroy(moe));
 }
 
+static void an_exchange_outlasts_a_suspension(struct moe_rank *self)
+{
+    struct moe_trial trial = trial_of(self, small);
+    weft_moe *moe = moe_create(self, small);
+
+    for (uint64_t seed = 0; seed < 2; seed++) {
+        REQUIRE_OK(weft_comm_suspend(self->comm));
+        REQUIRE_OK(weft_comm_resume(self->comm));
+        moe_trial_vary(&trial, seed);
+        moe_require(&trial, moe_trial_place(&trial, self->arenas, moe) &&
+                                moe_trial_run(&trial, moe, self->comm));
+    }
+    REQUIRE_OK(weft_moe_destroy(moe));
+}
+
 static const struct moe_job gpu_jobs[] = {
     { "on_gpus", 3, .gpu = "cuda", .as_threads = true },
     { "on_gpu_hosts", 3, .hosts = "001", .gpu = "cuda", .as_threads = true },
 };
 MOE_TESTS(moe, gpu_jobs, a_graph_replays_with_new_routing)
+MOE_TESTS(moe, gpu_jobs, an_exchange_outlasts_a_suspension)

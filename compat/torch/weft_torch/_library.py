@@ -23,7 +23,7 @@ def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
 
 
 class Sized(ctypes.Structure):
-    _fields_ = [("size", c_size_t)]
+    _fields_ = _fields(c_size_t, "size")
 
     def __init__(self, **members: object) -> None:
         super().__init__(size=ctypes.sizeof(self), **members)

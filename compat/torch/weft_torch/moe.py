@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from ctypes import byref
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 import torch
 import torch.distributed as dist
@@ -77,7 +77,7 @@ class Exchange:
     ) -> None:
         self.device = torch.empty(0, device=device).device
         if dtype not in TYPES or self.device.type not in ("cpu", "cuda"):
-            raise ValueError(f"weft: an exchange takes bfloat16, float16 or float32 on a CPU or a GPU, not {dtype} on {device}")
+            raise ValueError(f"weft: {dtype} on {device} is not bfloat16, float16 or float32 on a CPU or a GPU")
         if not all(0 < each < 2**31 for each in (hidden, max_tokens, experts, top_k, buffers)):
             raise ValueError("weft: hidden, max_tokens, experts, top_k and buffers must be from 1 to 2**31 - 1")
         config = _library.Config(
@@ -134,7 +134,7 @@ class Exchange:
             return self._dispatch(tokens, ids, weights, handle, buffer, is_trained=torch.is_grad_enabled(), **options)
         if form != PLAIN or in_place or send_only:
             raise ValueError("weft: fp8, in_place and send_only have no gradients; use them under torch.no_grad()")
-        rows, row_weights, row_ids, counts, offsets = _Dispatch.apply(tokens, weights, self, ids, handle, buffer)  # type: ignore[no-untyped-call]
+        rows, row_weights, row_ids, counts, offsets = _Dispatch.apply(tokens, weights, self, ids, handle, buffer)
         return Dispatched(rows, row_weights, row_ids, None, counts, offsets, handle)
 
     def combine(
@@ -150,7 +150,7 @@ class Exchange:
             return self._combine(rows, handle, buffer, weights=weights, send_only=send_only)[0]
         if send_only:
             raise ValueError("weft: send_only has no gradients; use it under torch.no_grad()")
-        sums: Tensor = _Combine.apply(rows, weights, self, handle, buffer)  # type: ignore[no-untyped-call]
+        sums: Tensor = _Combine.apply(rows, weights, self, handle, buffer)
         return sums
 
     def receive(self, buffer: int = 0) -> None:
@@ -262,7 +262,7 @@ class Exchange:
             for each in per_row:
                 if each is not None:
                     each.resize_(handle.capacity, *each.shape[1:])
-        return Dispatched(*per_row, counts, offsets, handle)  # type: ignore[arg-type, call-arg]
+        return Dispatched._make([*per_row, counts, offsets, handle])
 
     def _combine(
         self,
@@ -303,8 +303,13 @@ class Exchange:
 
 # The backward pass of each call is the other.
 
+# PyTorch gives these two no types.
+_Backward = Callable[..., tuple[Optional[Tensor], ...]]
+_Function: Any = torch.autograd.Function
+_once_differentiable: Callable[[_Backward], _Backward] = once_differentiable
 
-class _Dispatch(torch.autograd.Function):
+
+class _Dispatch(_Function):  # type: ignore[misc]
     @staticmethod
     def forward(
         context: Any, tokens: Tensor, weights: Tensor | None, exchange: Exchange, ids: Tensor, handle: Handle, buffer: int
@@ -314,14 +319,14 @@ class _Dispatch(torch.autograd.Function):
         return got.rows, got.weights, got.ids, got.counts, got.offsets
 
     @staticmethod
-    @once_differentiable
+    @_once_differentiable
     def backward(context: Any, of_rows: Tensor, of_weights: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         exchange, handle, buffer = context.call
         gradients = exchange._combine(of_rows.contiguous(), handle, buffer, row_gradients=of_weights.contiguous())
         return *(each if is_needed else None for each, is_needed in zip(gradients, context.needs_input_grad)), *[None] * 4
 
 
-class _Combine(torch.autograd.Function):
+class _Combine(_Function):  # type: ignore[misc]
     @staticmethod
     def forward(
         context: Any, rows: Tensor, weights: Tensor | None, exchange: Exchange, handle: Handle, buffer: int
@@ -331,7 +336,7 @@ class _Combine(torch.autograd.Function):
         return exchange._combine(rows, handle, buffer, weights=weights)[0]
 
     @staticmethod
-    @once_differentiable
+    @_once_differentiable
     def backward(context: Any, of_sums: Tensor) -> tuple[Tensor | None, ...]:
         exchange, handle, buffer = context.call
         rows, weights = context.saved_tensors
