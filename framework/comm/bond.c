@@ -104,6 +104,8 @@ weft_status weft_nics_bond(const struct weft_module *net, struct weft_nics *nics
         status = describe(net, &nics->items[i]);
     for (int i = 0; i < nics->standby_count && status == WEFT_OK; i++)
         status = describe(net, &nics->standbys[i]);
+    for (int i = 0; i < nics->of_host_count && status == WEFT_OK; i++)
+        status = describe(net, &nics->of_host[i].nic);
     if (status != WEFT_OK || (!net->ops.net.bond && !net->ops.net.fuse))
         return status;
 

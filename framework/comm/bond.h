@@ -24,6 +24,11 @@ struct weft_nic {
     struct weft_members members;
 };
 
+struct weft_rail_nic {
+    int rail;
+    struct weft_nic nic;
+};
+
 /** By rising device number. None if the net leads to no peer. */
 struct weft_nics {
     int count;
@@ -31,6 +36,10 @@ struct weft_nics {
     int standby_count;
     struct weft_nic standbys[WEFT_MAX_STANDBYS]; /* best first */
     char reason[160];
+
+    /* With separate_rails, all the host's ports, near or not. They are never bonded. */
+    int of_host_count;
+    struct weft_rail_nic of_host[WEFT_MAX_RAILS];
 
     /* Of the ports that were chosen, before any bonding. */
     int rail;     /* of the first */

@@ -227,8 +227,8 @@ static void count_port(const struct weft_topo_port *port, int rail, struct weft_
     nics->key += (uint32_t)weft_hash_text(port->name);
 }
 
-static weft_status add_nic(const struct local_ranks *local, void *survey,
-                           const struct devices *devices, int port, struct weft_nics *nics)
+static weft_status examine_port(const struct local_ranks *local, void *survey,
+                                const struct devices *devices, int port, struct weft_nic *nic)
 {
     struct weft_topo_reach reach = { .size = sizeof(reach) };
 
@@ -237,16 +237,39 @@ static weft_status add_nic(const struct local_ranks *local, void *survey,
         return status;
     if (devices->ports[port].gdr && *local->job.seats[local->own].bus_id)
         status = local->topo->ops.topo.reach_port(survey, local->own, port, &reach);
+    *nic = nic_of(&devices->ports[port], device_of(devices, port), reach.direct, reach.capable);
+    return status;
+}
 
+static weft_status list_rails(const struct local_ranks *local, void *survey,
+                              const struct devices *devices, struct weft_nics *nics)
+{
+    weft_status status = WEFT_OK;
+
+    for (int port = 0; port < MIN(devices->count, WEFT_MAX_RAILS) && status == WEFT_OK; port++) {
+        struct weft_rail_nic *each = &nics->of_host[nics->of_host_count++];
+        each->rail = rail_of(devices, port);
+        status = examine_port(local, survey, devices, port, &each->nic);
+    }
+    return status;
+}
+
+static weft_status add_nic(const struct local_ranks *local, void *survey,
+                           const struct devices *devices, int port, struct weft_nics *nics)
+{
+    struct weft_nic nic;
+
+    weft_status status = examine_port(local, survey, devices, port, &nic);
+    if (status != WEFT_OK)
+        return status;
     count_port(&devices->ports[port], rail_of(devices, port), nics);
 
     /* Sorted at both ends, a rail joins two NICs of one number, which may have a network alone. */
-    int device = device_of(devices, port);
     int at = nics->count++;
-    for (; at > 0 && nics->items[at - 1].device > device; at--)
+    for (; at > 0 && nics->items[at - 1].device > nic.device; at--)
         nics->items[at] = nics->items[at - 1];
-    nics->items[at] = nic_of(&devices->ports[port], device, reach.direct, reach.capable);
-    return status;
+    nics->items[at] = nic;
+    return WEFT_OK;
 }
 
 /* NULL @p devices means the ports of the job's file. */
@@ -277,7 +300,9 @@ static weft_status ask_for_nics(struct local_ranks *local, const struct weft_mod
     for (int i = 0; i < count; i++)
         ports[i] = chosen.ports[i];
     snprintf(nics->reason, sizeof(nics->reason), "%s", chosen.reason ? chosen.reason : "");
-    if (status == WEFT_OK && net->ops.net.bond)
+    if (status == WEFT_OK && local->comm->runtime->core.separate_rails)
+        status = list_rails(local, survey, devices, nics);
+    else if (status == WEFT_OK && net->ops.net.bond) /* a standby would be on another rail */
         status = add_standbys(local, devices, &chosen, nics);
     for (int i = 0; i < MAX(count, devices->count > 0) && status == WEFT_OK; i++)
         status = add_nic(local, survey, devices, ports[i], nics);

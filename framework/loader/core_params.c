@@ -57,6 +57,13 @@ const struct weft_param weft_core_params[] = {
       .aliases = "NCCL_SHM_DISABLE",
       .help = "Ranks of a host use the network in place of shared host memory; P2P between GPUs "
               "stays." },
+    { .name = "separate_rails",
+      .type = WEFT_PARAM_BOOL,
+      FIELD(separate_rails),
+      .flags = WEFT_PARAM_SAME_ON_ALL_RANKS,
+      .default_text = "false",
+      .help = "NICs of different rails cannot reach each other, so a message leaves by the NIC on "
+              "its receiver's rail." },
     { .name = "host_id",
       .type = WEFT_PARAM_TEXT,
       FIELD(host_id),

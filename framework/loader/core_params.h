@@ -18,7 +18,7 @@ struct weft_core_config {
     const char *log_file;
     const char *socket_ifname;
     int socket_family; /* any, IPv4 or IPv6 */
-    bool shm_disable;
+    bool shm_disable, separate_rails;
     const char *algorithms;
     bool eager_signals;
     double init_timeout;

@@ -46,6 +46,24 @@ static bool needs_flushes(const struct weft_comm *comm, const struct weft_link *
     return is_needed;
 }
 
+/*
+ * Where rails are separate and the two ranks are on different ones, both take the port on the
+ * receiver's. NULL if this rank is to take its own NICs.
+ */
+static const struct weft_nic *nic_across_rails(const struct weft_comm *comm,
+                                               const struct weft_nics *nics, int peer, bool sends)
+{
+    const struct weft_location *locations = comm->placement->locations;
+    int rail = locations[sends ? peer : comm->layout.rank].rail;
+
+    if (locations[peer].rail == locations[comm->layout.rank].rail)
+        return NULL;
+    for (int i = 0; i < nics->of_host_count; i++)
+        if (nics->of_host[i].rail == rail)
+            return &nics->of_host[i].nic;
+    return NULL;
+}
+
 /* There are as many rails as the wider end has NICs, so each end uses all its own and no others. */
 static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum weft_traffic traffic,
                                   bool sends)
@@ -59,7 +77,10 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
     int theirs =
         placement->verdicts[peer].widths[weft_listed_index(comm->nets_of[peer].names, net)];
     bool is_collective = traffic == WEFT_TRAFFIC_COLLECTIVE || traffic >= WEFT_TRAFFIC_CHANNEL;
-    int nrails = MAX(nics->count, theirs);
+    const struct weft_nic *across = nic_across_rails(comm, nics, peer, sends);
+    bool changes_rail = nics->of_host_count && comm->placement->locations[peer].rail !=
+                                                   comm->placement->locations[own].rail;
+    int nrails = changes_rail ? 1 : MAX(nics->count, theirs);
 
     struct weft_link *link =
         nrails > 0 ? malloc(sizeof(*link) + (size_t)nrails * sizeof(struct weft_rail)) : NULL;
@@ -78,6 +99,11 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
     for (int i = 0; i < nrails; i++)
         link->rails[i] =
             (struct weft_rail){ .nic = &nics->items[(own + peer + i) % nrails % nics->count] };
+    if (across)
+        link->rails->nic = across;
+    else if (changes_rail)
+        weft_log(WEFT_LOG_WARN, "this host has no NIC on the rail of rank %d; see `weft topo`",
+                 peer);
     link->flushes = needs_flushes(comm, link);
     link->needs_answer = !names_its_ends(net);
     return link;
@@ -101,8 +127,11 @@ struct weft_link *weft_link_to(struct weft_comm *comm, int peer, enum weft_traff
 unsigned weft_memory_of_nics(const struct weft_comm *comm, int peer, bool sends)
 {
     const struct weft_nics *nics = weft_nics_on(comm, weft_net_between(comm, peer));
+    const struct weft_nic *across = nic_across_rails(comm, nics, peer, sends);
     unsigned memory = WEFT_MEMORY_DEVICE | WEFT_MEMORY_DMABUF;
 
+    if (across)
+        return across->gdr[sends] ? memory & across->memory : 0;
     for (int i = 0; i < nics->count; i++)
         memory &= nics->items[i].gdr[sends] ? nics->items[i].memory : 0;
     return memory;
