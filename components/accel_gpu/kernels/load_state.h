@@ -57,9 +57,10 @@ WEFT_INLINE void load_end(launch_arguments *launch, uint32_t number)
     if (!named.nslots)
         return;
     uint64_t run = position / launch->program.width;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    /* NOLINTBEGIN(performance-no-int-to-ptr) */
     end->fifo.slots =
         (char *)(named.slots + launch->half.slot_offset + run * named.nslots * named.stride);
+    /* NOLINTEND(performance-no-int-to-ptr) */
     end->fifo.stride = end->fifo.data_bytes = named.stride;
     end->fifo.nslots = named.nslots;
     end->fifo.slot_shift = (uint8_t)(0 - end->fifo.step);

@@ -116,7 +116,7 @@ WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, b
             continue;
         }
         if (!has_moved)
-            weft_fence_earlier_kernels();
+            weft_fence_earlier_kernels(); /* NOLINT(bugprone-branch-clone): only on a CPU */
         else if (end->fifo.is_net && !end->fifo.is_pinned)
             weft_fence_device();
         else
