@@ -46,7 +46,10 @@ COMPARISONS = {
 
 def run(arguments: argparse.Namespace, name: str) -> bool:
     comparison = COMPARISONS[name]
-    runs = [("weft", arguments.build / "lib/weft-compat/libnccl.so.2", comparison.weft, [])]
+    drop_in = arguments.build / "lib/weft-compat/libnccl.so.2"
+    runs: list[tuple[str, Path, dict[str, str], list[str]]] = [
+        ("weft", drop_in, comparison.weft, [])
+    ]
     if arguments.nccl:
         runs += [
             (f"nccl{i}", arguments.nccl, variables, ["-u"])
