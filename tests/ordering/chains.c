@@ -5,6 +5,7 @@
 #include <weft/moe.h>
 #include <weft/one_sided.h>
 
+#include "device_api/kernels/arguments.h"
 #include "ordering/open.h"
 
 #define RANKS 3
@@ -264,6 +265,33 @@ static void run_experts(struct rank *self)
     free(wanted);
 }
 
+extern const struct weft_kernel_image rounds_kernels[];
+
+/* An application's kernel, with the barriers, puts and waits of weft/device/peers.h. */
+static void run_own_kernel(struct rank *self)
+{
+    const struct chain *chain = self->argument;
+    struct rounds_arguments arguments = { .box_bytes = chain->words * sizeof(uint32_t),
+                                          .rounds = 2 * RANKS };
+    struct buffers own = join(self, sizeof(struct verdicts) / sizeof(uint32_t) + 4 * chain->words);
+    weft_window *window;
+    void *kernel;
+
+    memset(own.mirror, 0, own.bytes);
+    REQUIRE(client_copy(own.on_gpu[1], own.mirror, own.bytes, own.stream) &&
+            client_synchronize(own.stream));
+    REQUIRE_OK(weft_comm_load_kernel(self->comm, rounds_kernels, "run_rounds", &kernel));
+    REQUIRE_OK(weft_comm_window_register(self->comm, own.on_gpu[1], own.bytes, &window, 0));
+    REQUIRE_OK(weft_comm_for_kernels(self->comm, &arguments.comm));
+    REQUIRE_OK(weft_window_for_kernels(window, &arguments.window));
+    if (self->rank == 0)
+        weft_sleep(0.3); /* so that the others report a wait */
+    REQUIRE_OK(weft_comm_launch_kernel(self->comm, kernel, 2, &arguments, own.stream));
+    own.bytes = sizeof(struct verdicts);
+    expect(self, own, 1, (const uint32_t *)&(struct verdicts){ 0 });
+    await_all_ranks();
+}
+
 static const struct chain chains[] = {
     { "dda_in_lines", NULL, run_collectives, 4096, false },
     { "dda_in_one_shot", "{'coll': {'dda': {" PULL "'one_shot_max': 'unlimited'}}}",
@@ -282,6 +310,8 @@ static const struct chain chains[] = {
     { "long_groups_of_sends", NULL, run_long_groups, 65536, false },
     { "experts_on_one_host", NULL, run_experts, 8192, false },
     { "experts_across_hosts", NULL, run_experts, 32768, true },
+    { "own_kernel_on_one_host", NULL, run_own_kernel, 256, false },
+    { "own_kernel_across_hosts", NULL, run_own_kernel, 256, true },
     { "puts_into_peers", NULL, run_puts, 65536, false },
     { "puts_across_hosts", NULL, run_puts, 65536, true },
 };

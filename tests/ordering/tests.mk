@@ -1,6 +1,6 @@
 # The GPU double once more, with all kernels built so that each access goes through its memory model.
 ORDERING := $(BUILD)/obj/ordering
-ORDERING_KERNELS := $(wildcard components/*/kernels/*.c examples/*/kernel.c tests/ordering/kernels/*.c)
+ORDERING_KERNELS := $(wildcard components/*/kernels/*.c examples/*/kernel.c tests/*/kernels/*.c)
 ORDERING_SOURCES := $(call sources_in,tests/doubles/gpu tests/doubles/ordering)
 
 ORDERING_COMPILE = $(CC) $(LANGUAGE) -Itests -Icomponents -include doubles/ordering/primitives.h \
