@@ -51,10 +51,8 @@ WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece 
 {
     struct cursor *cursor = &self->cursor;
 
-#ifdef __AMDGCN__ /* whose compiler would keep copies of the last piece in 50 registers, and spill \
-                   */
+    /* Or the compiler would keep copies of the last piece in 50 registers, and spill. */
     *piece = (struct piece){ .count = 0 };
-#endif
     for (; cursor->at < self->end; cursor->at++, cursor->slice = 0) {
         struct weft_instruction instruction = STATE->instructions[cursor->at];
         uint32_t position = weft_block_index() - (uint32_t)instruction.first_block;
