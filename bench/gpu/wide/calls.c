@@ -36,7 +36,7 @@ static bool has_blocks(enum pattern pattern)
 /* The count that the call takes. */
 static size_t count_of(const struct bench_case *self)
 {
-    size_t all = self->bytes / weft_type_size(self->type);
+    size_t all = self->bytes / MAX(weft_type_size(self->type), 1);
 
     return MAX(has_blocks(self->pattern) ? all / (size_t)self->nranks : all, 1);
 }
