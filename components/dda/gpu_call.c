@@ -186,10 +186,12 @@ static uint64_t most_blocks(const struct dda_gpu *gpu, const struct weft_call *c
 static void spread(struct dda_call *made, uint64_t bytes, uint64_t blocks, uint64_t least,
                    uint64_t grain)
 {
+    /* NOLINTBEGIN(clang-analyzer-core.DivideZero): blocks and least are at least 1 */
     uint64_t span = roundup(MAX(least, howmany(bytes, blocks)), grain);
 
     made->span_vectors = (uint32_t)(span / 16);
     made->blocks = (uint16_t)MAX(howmany(bytes, span), 1);
+    /* NOLINTEND(clang-analyzer-core.DivideZero) */
 }
 
 /* A call that may take only few blocks can need several rounds of their lines. */

@@ -102,7 +102,7 @@ WEFT_INLINE void send_headers(const struct block *block, struct headers headers,
     if (first_line_of_thread() >= lines_before(block, headers.end_part))
         return;
     if (release == RELEASES_BLOCK)
-        weft_fence_release();
+        weft_fence_release(); /* NOLINT(bugprone-branch-clone): on NVIDIA the two differ */
     else if (release == RELEASES_EARLIER_KERNELS)
         weft_fence_earlier_kernels();
     EACH_HEADER_LINE(place, block, headers)

@@ -67,6 +67,7 @@ static size_t spread(const struct weft_pass *pass, uint32_t blocks, size_t most)
         slices = MAX(slices, WEFT_SLICES_PER_WAVE);
     slices =
         MAX(slices, MIN(AMPLE_MESSAGES, pass->count * pass->element_bytes / AMPLE_MESSAGE_BYTES));
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): there is at least one slice */
     return MIN(most, roundup(howmany(per_block, slices), SLICE_GRAIN));
 }
 
