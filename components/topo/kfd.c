@@ -45,7 +45,7 @@ static bool read_properties(const char *folder, const char *const names[], long 
  */
 static uint8_t count_links(long least, long most)
 {
-    return least > 0 && most > least ? (uint8_t)MIN(most / least, UINT8_MAX) : 1;
+    return (uint8_t)(least > 0 && most > least ? MIN(most / least, UINT8_MAX) : 1);
 }
 
 static void read_node(int number)
