@@ -13,7 +13,7 @@ struct gpu_config {
     int64_t max_blocks, min_blocks, worker_blocks;
     double kernel_timeout;
     bool graph_mixing, early_launch;
-    bool virtual_memory, map_captured, map_registered;
+    bool virtual_memory, map_captured, map_captured_virtual, map_registered;
 };
 
 struct gpu {

@@ -370,6 +370,20 @@ static struct loan *join_loan(struct gpu_lender *self, const void *buffer, size_
     }
 }
 
+/* The application may put new memory at those addresses, and no replay could tell the peers. */
+static bool may_be_remapped(struct gpu *gpu, const void *buffer)
+{
+    struct gpu_scope scope = gpu_enter(gpu);
+    struct gpu_pieces pieces = { 0 };
+    bool peers_reach;
+    bool may = scope.error || (gpu_find_pieces(gpu, buffer, 1, &pieces) &&
+                               !gpu_is_own_virtual(pieces.whole.base, &peers_reach));
+
+    free(pieces.items);
+    gpu_leave(scope);
+    return may;
+}
+
 const struct weft_window *gpu_lend(void *context, const void *buffer, size_t bytes,
                                    bool is_for_graph)
 {
@@ -378,6 +392,8 @@ const struct weft_window *gpu_lend(void *context, const void *buffer, size_t byt
 
     if (!self || !self->can_lend ||
         !(is_for_graph ? gpu->config->map_captured : gpu->config->map_registered))
+        return NULL;
+    if (is_for_graph && !gpu->config->map_captured_virtual && may_be_remapped(gpu, buffer))
         return NULL;
     struct loan *loan = join_loan(self, buffer, bytes);
     if (!loan)

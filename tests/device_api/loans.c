@@ -76,11 +76,13 @@ static void cycle(struct rank *self)
 
 TEST(loans, a_graph_stages_nothing_and_leaves_no_mapping)
 {
+    setenv("WEFT_ACCEL_CUDA_MAP_CAPTURED_VIRTUAL", "true", 1);
     run_on_gpus("cuda", (struct job){ 4, .run = cycle });
 }
 
 TEST(loans, a_graph_stages_nothing_on_hip)
 {
+    setenv("WEFT_ACCEL_HIP_MAP_CAPTURED_VIRTUAL", "true", 1);
     run_on_gpus("hip",
                 (struct job){ 2, "{'coll': {'dda': {'limits': {'gfx942': {'min_ranks': 2}}}}}",
                               .run = cycle });
@@ -110,6 +112,7 @@ static void send_and_plan(struct rank *self)
 
 TEST(loans, plans_and_sends_use_them_too)
 {
+    setenv("WEFT_ACCEL_CUDA_MAP_CAPTURED_VIRTUAL", "true", 1);
     run_on_gpus("cuda", (struct job){ 2, "{'coll': {'select': 'plan'}}", .run = send_and_plan });
 }
 
@@ -171,7 +174,31 @@ static void replace_the_memory(struct rank *self)
 
 TEST(loans, memory_that_is_freed_under_a_graph_is_neither_used_nor_kept)
 {
+    setenv("WEFT_ACCEL_CUDA_MAP_CAPTURED_VIRTUAL", "true", 1);
     run_on_gpus("cuda", (struct job){ 2, .run = replace_the_memory });
+}
+
+static void replay_on_new_memory(struct rank *self)
+{
+    meet(self);
+    for (enum buffer_kind kind = PLAIN; kind <= EXPANDABLE; kind++) {
+        struct buffer buffer = buffer_new(kind, BYTES);
+        void *graph = capture(self, buffer.base);
+
+        CHECK(sums(self, graph, buffer.base, 1));
+        if (kind == EXPANDABLE) {
+            buffer_unmap(buffer);
+            buffer_map(buffer);
+        }
+        CHECKF(sums(self, graph, buffer.base, 2), "kind %d", kind);
+        CHECK(counter(self, "staged_bytes") == (kind == EXPANDABLE ? BYTES : 0));
+    }
+    meet(self);
+}
+
+TEST(loans, by_default_a_graph_is_right_on_memory_that_has_been_remapped)
+{
+    run_on_gpus("cuda", (struct job){ 2, .run = replay_on_new_memory });
 }
 
 static void expect_staging(struct rank *self)
