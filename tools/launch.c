@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -270,4 +271,18 @@ int launch(long ranks, const char *rendezvous, rank_main *run, const void *argum
                            ranks, launcher->name, self.nranks);
     int status = share_id(&source, rendezvous, &self);
     return status ? status : run(&self, argument);
+}
+
+void run_in_threads(void *(*run)(void *item), void *items, size_t size, int count)
+{
+    pthread_t *threads = calloc((size_t)count, sizeof(*threads));
+
+    for (int i = count - 1; i > 0; i--)
+        if (!threads ||
+            pthread_create(&threads[i], NULL, run, (char *)items + (size_t)i * size) != 0)
+            exit(usage_error("cannot start %d threads; check ulimit -u", count));
+    run(items);
+    for (int i = 1; i < count; i++)
+        pthread_join(threads[i], NULL);
+    free(threads);
 }

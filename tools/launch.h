@@ -39,4 +39,8 @@ typedef int rank_main(const struct launched *self, const void *argument);
  */
 int launch(long ranks, const char *rendezvous, rank_main *run, const void *argument);
 
+/** Call @p run on each of @p count items of @p size bytes: on the first here, on the rest in
+ * threads. */
+void run_in_threads(void *(*run)(void *item), void *items, size_t size, int count);
+
 #endif

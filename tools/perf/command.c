@@ -1,5 +1,4 @@
 /* weft perf: one rank's sweep over types, operators, roots and sizes. */
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +21,6 @@ struct sweep {
     struct trial trial;
     struct buffers buffers;
     weft_unique_id id;
-    pthread_t thread;
     bool succeeded;
     uint64_t wrong; /* this rank's own count, which no faulty collective can hide */
 };
@@ -290,7 +288,7 @@ static int run_process(const struct launched *self, const void *argument)
         free(sweeps);
         return EXIT_FAILURE;
     }
-    for (int i = threads; i-- > 0;) {
+    for (int i = 0; i < threads; i++) {
         int device = options->device >= 0
                          ? (int)options->device
                          : (local_rank(self->rank) * threads + i) % MAX(devices, 1);
@@ -303,16 +301,10 @@ static int run_process(const struct launched *self, const void *argument)
             .buffers = { .options = options, .device = options->accel ? device : WEFT_DEVICE_HOST },
             .id = self->id,
         };
-        if (i == 0)
-            run_rank(sweeps);
-        else if (pthread_create(&sweeps[i].thread, NULL, run_rank, &sweeps[i]) != 0)
-            exit(usage_error("cannot start %d threads; check ulimit -u", threads));
     }
-    for (int i = 0; i < threads; i++) {
-        if (i)
-            pthread_join(sweeps[i].thread, NULL);
+    run_in_threads(run_rank, sweeps, sizeof(*sweeps), threads);
+    for (int i = 0; i < threads; i++)
         status = sweeps[i].succeeded ? status : EXIT_FAILURE;
-    }
     free(sweeps);
     return status;
 }

@@ -1,7 +1,6 @@
 /* `weft perf moe`: times and checks dispatch and combine. */
 #include "perf/moe.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -23,7 +22,6 @@ struct sweep {
     struct moe_arena arena;
     struct moe_trial trial;
     json_object *rows; /* on rank 0, for --json */
-    pthread_t thread;
     bool succeeded;
 };
 
@@ -202,7 +200,7 @@ static int run_process(const struct launched *process, const void *argument)
         free(sweeps);
         return EXIT_FAILURE;
     }
-    for (int i = threads; i-- > 0;) {
+    for (int i = 0; i < threads; i++) {
         int device = options->job.device >= 0 ? (int)options->job.device
                                               : (local_rank(process->rank) * threads + i) % devices;
         sweeps[i] = (struct sweep){ .options = options,
@@ -211,16 +209,10 @@ static int run_process(const struct launched *process, const void *argument)
                                     .trial = options->trial };
         sweeps[i].trial.rank = process->rank * threads + i;
         sweeps[i].trial.nranks = process->nranks * threads;
-        if (i == 0)
-            run_rank(sweeps);
-        else if (pthread_create(&sweeps[i].thread, NULL, run_rank, &sweeps[i]) != 0)
-            exit(usage_error("cannot start %d threads; check ulimit -u", threads));
     }
-    for (int i = 0; i < threads; i++) {
-        if (i)
-            pthread_join(sweeps[i].thread, NULL);
+    run_in_threads(run_rank, sweeps, sizeof(*sweeps), threads);
+    for (int i = 0; i < threads; i++)
         status = sweeps[i].succeeded ? status : EXIT_FAILURE;
-    }
     free(sweeps);
     return status;
 }
