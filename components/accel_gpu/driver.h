@@ -229,6 +229,10 @@ struct gpu_vendor {
     bool (*has_virtual_memory)(const struct gpu_device *device);
     bool (*offers_virtual_rdma)(const struct gpu_device *device);
 
+    /** Whether a piece's allocator is known to unmap it only once it is freed. May be NULL. */
+    bool (*stays_mapped)(void *library, const struct gpu_device *device, const void *piece,
+                         size_t piece_bytes);
+
     /** *offset is where @p start, the start of a page, lies in the DMA-BUF. */
     int (*export_dmabuf)(void *library, int *fd, uint64_t *offset, void *start, size_t bytes);
 

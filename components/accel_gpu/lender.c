@@ -370,14 +370,22 @@ static struct loan *join_loan(struct gpu_lender *self, const void *buffer, size_
     }
 }
 
+static bool stays_mapped(const struct gpu *gpu, struct gpu_piece piece)
+{
+    bool peers_reach;
+
+    return gpu_is_own_virtual(piece.base, &peers_reach) ||
+           (gpu_vendor.stays_mapped &&
+            gpu_vendor.stays_mapped(gpu_library(), gpu->device, piece.base, piece.bytes));
+}
+
 /* The application may put new memory at those addresses, and no replay could tell the peers. */
 static bool may_be_remapped(struct gpu *gpu, const void *buffer)
 {
     struct gpu_scope scope = gpu_enter(gpu);
     struct gpu_pieces pieces = { 0 };
-    bool peers_reach;
-    bool may = scope.error || (gpu_find_pieces(gpu, buffer, 1, &pieces) &&
-                               !gpu_is_own_virtual(pieces.whole.base, &peers_reach));
+    bool may = scope.error ||
+               (gpu_find_pieces(gpu, buffer, 1, &pieces) && !stays_mapped(gpu, pieces.whole));
 
     free(pieces.items);
     gpu_leave(scope);

@@ -96,8 +96,8 @@ const struct weft_param gpu_params[] = {
       .aliases = "NCCL_GRAPH_REGISTER",
       .help = "Have the host's other processes map the buffers that a graph captures." },
     { FIELD(map_captured_virtual), .type = WEFT_PARAM_BOOL, .default_text = "false",
-      .help =
-          "Also if they are the application's own virtual memory, which it must then not remap." },
+      .help = "Also if they are virtual memory of an unknown allocator, which must then not remap "
+              "it." },
     { FIELD(map_registered), .type = WEFT_PARAM_BOOL, .default_text = "true",
       .aliases = "NCCL_LOCAL_REGISTER",
       .help = "Have the host's other processes map the buffers that are registered." },

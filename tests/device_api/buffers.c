@@ -21,13 +21,17 @@ void run_on_gpus(const char *vendor, struct job job)
     job_run(job);
 }
 
+static bool is_hip(void)
+{
+    return strcmp(getenv("WEFT_ACCEL"), "hip") == 0;
+}
+
 /* These calls of the two vendors differ only in their prefix. */
 static void *driver_call(const char *name)
 {
-    bool is_hip = strcmp(getenv("WEFT_ACCEL"), "hip") == 0;
-    const char *path = getenv(is_hip ? "WEFT_ACCEL_HIP_LIBRARY" : "WEFT_ACCEL_CUDA_LIBRARY");
-    void *library = dlopen(path ? path : is_hip ? "libamdhip64.so" : "libcuda.so.1", RTLD_NOW);
-    void *call = dlsym(library, test_format("%s%s", is_hip ? "hip" : "cu", name));
+    const char *path = getenv(is_hip() ? "WEFT_ACCEL_HIP_LIBRARY" : "WEFT_ACCEL_CUDA_LIBRARY");
+    void *library = dlopen(path ? path : is_hip() ? "libamdhip64.so" : "libcuda.so.1", RTLD_NOW);
+    void *call = dlsym(library, test_format("%s%s", is_hip() ? "hip" : "cu", name));
 
     REQUIRE(library && call);
     return call;
@@ -39,7 +43,7 @@ void buffer_map(struct buffer buffer)
     int (*map)(void *, size_t, size_t, uint64_t, uint64_t) = driver_call("MemMap");
     int (*release)(uint64_t) = driver_call("MemRelease");
     int (*allow)(void *, size_t, const int *, size_t) = driver_call("MemSetAccess");
-    _Alignas(8) const int properties[8] = { 1, buffer.kind == EXPANDABLE, 1, device };
+    _Alignas(8) const int properties[8] = { 1, buffer.kind != PRIVATE, 1, device };
     const int access[3] = { 1, device, 3 };
 
     for (char *at = buffer.base; at < buffer.base + buffer.bytes; at += PIECE_BYTES) {
@@ -58,6 +62,22 @@ void buffer_unmap(struct buffer buffer)
         REQUIRE(unmap(at, PIECE_BYTES) == 0);
 }
 
+void load_pytorch_stand_in(void)
+{
+    REQUIRE(dlopen(test_format("%s/tests/fixtures/libc10_cuda.so", test_build_dir()), RTLD_NOW));
+}
+
+/* As ExpandableSegment in PyTorch's c10/cuda/CUDACachingAllocator.cpp. */
+static size_t bytes_of_segment(void)
+{
+    int (*total_memory)(size_t *, int) =
+        driver_call(is_hip() ? "DeviceTotalMem" : "DeviceTotalMem_v2");
+    size_t total;
+
+    REQUIRE(total_memory(&total, device) == 0);
+    return howmany(total * 9 / 8, PIECE_BYTES) * PIECE_BYTES;
+}
+
 struct buffer buffer_new(enum buffer_kind kind, size_t bytes)
 {
     int (*reserve)(char **, size_t, size_t, void *, uint64_t) = driver_call("MemAddressReserve");
@@ -68,7 +88,8 @@ struct buffer buffer_new(enum buffer_kind kind, size_t bytes)
     } else if (kind == WEFTS) {
         REQUIRE_OK(weft_mem_alloc_on((void **)&made.base, bytes, device));
     } else {
-        REQUIRE(reserve(&made.base, made.bytes, 0, NULL, 0) == 0);
+        made.reserved_bytes = kind == EXPANDABLE ? bytes_of_segment() : made.bytes;
+        REQUIRE(reserve(&made.base, made.reserved_bytes, 0, NULL, 0) == 0);
         buffer_map(made);
     }
     return made;
@@ -84,7 +105,7 @@ void buffer_free(struct buffer buffer)
         REQUIRE_OK(weft_mem_free(buffer.base));
     } else {
         buffer_unmap(buffer);
-        REQUIRE(free_addresses(buffer.base, buffer.bytes) == 0);
+        REQUIRE(free_addresses(buffer.base, buffer.reserved_bytes) == 0);
     }
 }
 

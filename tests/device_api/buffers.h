@@ -9,14 +9,15 @@
 enum buffer_kind {
     PLAIN,      /* cudaMalloc */
     WEFTS,      /* weft_mem_alloc */
-    EXPANDABLE, /* virtual memory in several pieces, as PyTorch's expandable segments */
+    EXPANDABLE, /* virtual memory in several pieces, reserved as PyTorch's expandable segments */
+    REMAPPABLE, /* the same in a reservation of its own size, as an engine that sleeps has it */
     PRIVATE,    /* the same, made so that no process can be given it */
 };
 
 struct buffer {
     enum buffer_kind kind;
     char *base;
-    size_t bytes;
+    size_t bytes, reserved_bytes;
 };
 
 /** Of the rank that this process is. */
@@ -25,10 +26,13 @@ extern void *rank_stream;
 /** As job_run(), for ranks that have chosen a GPU of @p vendor. It needs no prepare(). */
 void run_on_gpus(const char *vendor, struct job job);
 
+/** From now on, the process seems to have PyTorch's allocator. */
+void load_pytorch_stand_in(void);
+
 struct buffer buffer_new(enum buffer_kind kind, size_t bytes);
 void buffer_free(struct buffer buffer);
 
-/** Of the last two kinds: take the memory away from its addresses, and put new memory there. */
+/** Of the last three kinds: take the memory away from its addresses, and put new memory there. */
 void buffer_unmap(struct buffer buffer);
 void buffer_map(struct buffer buffer);
 

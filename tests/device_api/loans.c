@@ -57,6 +57,7 @@ static void cycle(struct rank *self)
 {
     long before = allocations();
 
+    load_pytorch_stand_in();
     meet(self);
     for (int round = 0; round < 9; round++) {
         struct buffer buffer = buffer_new((enum buffer_kind)(round / 3), 2 * BYTES);
@@ -76,7 +77,6 @@ static void cycle(struct rank *self)
 
 TEST(loans, a_graph_stages_nothing_and_leaves_no_mapping)
 {
-    setenv("WEFT_ACCEL_CUDA_MAP_CAPTURED_VIRTUAL", "true", 1);
     run_on_gpus("cuda", (struct job){ 4, .run = cycle });
 }
 
@@ -180,19 +180,29 @@ TEST(loans, memory_that_is_freed_under_a_graph_is_neither_used_nor_kept)
 
 static void replay_on_new_memory(struct rank *self)
 {
+    static const struct {
+        const char *name;
+        enum buffer_kind kind;
+        bool has_pytorch;
+    } cases[] = {
+        { "a reservation of its own", REMAPPABLE, false },
+        { "PyTorch's size of reservation, with no PyTorch", EXPANDABLE, false },
+        { "another allocator beside PyTorch's", REMAPPABLE, true },
+    };
+
     meet(self);
-    for (enum buffer_kind kind = PLAIN; kind <= EXPANDABLE; kind++) {
-        struct buffer buffer = buffer_new(kind, BYTES);
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        if (cases[i].has_pytorch)
+            load_pytorch_stand_in();
+        struct buffer buffer = buffer_new(cases[i].kind, BYTES);
         void *graph = capture(self, buffer.base);
 
-        CHECK(sums(self, graph, buffer.base, 1));
-        if (kind == EXPANDABLE) {
-            buffer_unmap(buffer);
-            buffer_map(buffer);
-        }
-        CHECKF(sums(self, graph, buffer.base, 2), "kind %d", kind);
-        CHECK(counter(self, "staged_bytes") == (kind == EXPANDABLE ? BYTES : 0));
+        CHECKF(sums(self, graph, buffer.base, 1), "%s", cases[i].name);
+        buffer_unmap(buffer);
+        buffer_map(buffer);
+        CHECKF(sums(self, graph, buffer.base, 2), "%s", cases[i].name);
     }
+    CHECK(counter(self, "staged_bytes") == LENGTH(cases) * BYTES);
     meet(self);
 }
 

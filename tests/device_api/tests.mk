@@ -21,3 +21,9 @@ $(TESTS)/own_kernel/own_kernel: $(wildcard examples/own_kernel/* include/weft/*.
 	$(call QUIET,MAKE) MAKEFLAGS= PKG_CONFIG_PATH=prefix/lib/pkgconfig make -s -C $(@D) GPU_CC=$(GPU_CC) \
 		CFLAGS='$(SANITIZERS) -L$(abspath $(BUILD))/lib' >/dev/null
 endif
+
+# Empty, with the name by which Weft knows PyTorch's allocator.
+TEST_NEEDS += $(TESTS)/fixtures/libc10_cuda.so
+$(TESTS)/fixtures/libc10_cuda.so:
+	@mkdir -p $(@D)
+	$(call QUIET,LD) $(CC) -shared -Wl,-soname,$(@F) -x c /dev/null -o $@

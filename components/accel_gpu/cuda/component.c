@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "accel_gpu/cuda/early_launch.h"
+#include "accel_gpu/cuda/expandable.h"
 #include "accel_gpu/gpu.h"
 
 enum {
@@ -202,6 +203,7 @@ const struct gpu_vendor gpu_vendor = {
     .peers_reach = peers_reach,
     .has_virtual_memory = has_virtual_memory,
     .offers_virtual_rdma = offers_virtual_rdma,
+    .stays_mapped = cuda_is_expandable,
     .export_dmabuf = export_dmabuf,
     .context_id = context_id,
     .starts_early = cuda_starts_early,

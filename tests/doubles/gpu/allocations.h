@@ -13,6 +13,7 @@ struct allocation {
     bool on_host;
     uint64_t id;
     struct physical *physical; /* if it is virtual memory */
+    size_t reserved_bytes;     /* likewise: of the reservation that it lies in */
 };
 
 /** Gives it an id that no other has had. */

@@ -71,6 +71,12 @@ CALL(cuDeviceGetName, hipDeviceGetName, (char *name, int size, int device))
     return snprintf(name, size, "a double") < 0;
 }
 
+CALL(cuDeviceTotalMem_v2, hipDeviceTotalMem, (size_t * bytes, int device))
+{
+    *bytes = (size_t)1001 << 20;
+    return 0;
+}
+
 CALL(cuDeviceGetAttribute, hipDeviceGetAttribute, (int *value, int which, int device))
 {
     const char *major = getenv("GPU_DOUBLE_MAJOR");
@@ -350,6 +356,8 @@ static bool read_attribute(void *value, int which, const void *pointer)
         *(const void **)value = pointer;
     else if (which == GPU_POINTER_BUFFER_ID)
         memcpy(value, &found.id, double_is_hip() ? 4 : 8);
+    else if (which == 12) /* the range's size */
+        *(size_t *)value = found.physical ? found.reserved_bytes : found.bytes;
     else
         *(int *)value = !found.on_host && !found.physical;
     return true;

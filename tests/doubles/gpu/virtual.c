@@ -5,6 +5,7 @@
  */
 #pragma GCC diagnostic ignored "-Wunused-parameter" /* the signatures are not ours to choose */
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -33,6 +34,47 @@ struct physical {
     int fd, handle_types;
     size_t bytes;
 };
+
+struct reservation {
+    struct reservation *next;
+    char *base;
+    size_t bytes;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct reservation *reservations;
+
+static void add_reservation(char *base, size_t bytes)
+{
+    struct reservation *made = malloc(sizeof(*made));
+
+    if (!made)
+        abort();
+    pthread_mutex_lock(&lock);
+    *made = (struct reservation){ reservations, base, bytes };
+    reservations = made;
+    pthread_mutex_unlock(&lock);
+    gpu_double.reservations++;
+}
+
+/* Gives its bytes, or 0 if the address is in none. With @p take, it leaves the record. */
+static size_t find_reservation(const char *inside, bool take)
+{
+    struct reservation **at = &reservations;
+
+    pthread_mutex_lock(&lock);
+    while (*at && (uintptr_t)inside - (uintptr_t)(*at)->base >= (*at)->bytes)
+        at = &(*at)->next;
+    struct reservation *found = *at;
+    size_t bytes = found ? found->bytes : 0;
+    if (found && take) {
+        *at = found->next;
+        free(found);
+        gpu_double.reservations--;
+    }
+    pthread_mutex_unlock(&lock);
+    return bytes;
+}
 
 static int add_physical(struct physical **handle, int fd, int handle_types)
 {
@@ -117,7 +159,7 @@ CALL(cuMemAddressReserve, hipMemAddressReserve,
     munmap(start, before);
     munmap(start + before + bytes, GRAIN - before);
     *base = start + before;
-    gpu_double.reservations++;
+    add_reservation(*base, bytes);
     return 0;
 }
 
@@ -126,14 +168,15 @@ CALL(cuMemAddressFree, hipMemAddressFree, (char *base, size_t bytes))
     for (size_t at = 0; at < bytes; at += GRAIN)
         if (double_find(base + at, false, &(struct allocation){ 0 }))
             return DOUBLE_INVALID;
-    gpu_double.reservations--;
-    return munmap(base, bytes) ? DOUBLE_INVALID : 0;
+    return find_reservation(base, true) != bytes || munmap(base, bytes) ? DOUBLE_INVALID : 0;
 }
 
 CALL(cuMemMap, hipMemMap,
      (char *base, size_t bytes, size_t offset, struct physical *handle, uint64_t flags))
 {
-    if ((uintptr_t)base % GRAIN || bytes != handle->bytes || offset || flags)
+    size_t reserved_bytes = find_reservation(base, false);
+
+    if (!reserved_bytes || (uintptr_t)base % GRAIN || bytes != handle->bytes || offset || flags)
         return DOUBLE_INVALID;
     for (size_t at = 0; at < bytes; at += GRAIN)
         if (double_find(base + at, false, &(struct allocation){ 0 }))
@@ -142,8 +185,11 @@ CALL(cuMemMap, hipMemMap,
         mmap(base, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, handle->fd, 0) == MAP_FAILED)
         return DOUBLE_OUT_OF_MEMORY;
     handle->references++;
-    double_add_allocation(
-        (struct allocation){ .base = base, .bytes = bytes, .fd = handle->fd, .physical = handle });
+    double_add_allocation((struct allocation){ .base = base,
+                                               .bytes = bytes,
+                                               .fd = handle->fd,
+                                               .physical = handle,
+                                               .reserved_bytes = reserved_bytes });
     return 0;
 }
 
