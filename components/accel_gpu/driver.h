@@ -201,6 +201,7 @@ struct gpu_vendor {
     bool takes_short_argument;  /* a launch may leave out the end of it */
     bool wants_straight_graphs; /* it runs one with a branch on a slow path */
     bool query_ends_capture;    /* of the stream that the event was last recorded on */
+    bool close_races_with_open; /* of IPC handles, on two threads */
     int units_attribute, pageable_attribute;
     uint64_t ticks_per_second;
     unsigned pinned_flags;

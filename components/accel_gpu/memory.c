@@ -6,10 +6,14 @@
 #include <unistd.h>
 
 #include "accel_gpu/near_gpu.h"
+#include "accel_gpu/seconds.h"
 #include "accel_gpu/virtual.h"
 
 /* Smaller allocations are packed into one, all of which a handle would expose. */
 #define SHARING_GRAIN ((size_t)2 << 20)
+
+/* A close that takes longer is waiting for a kernel, which may be waiting for the next open. */
+#define CLOSE_SECONDS 1.0
 
 /* Memory that several ranks of this process use: the last of them frees or closes it. */
 struct holding {
@@ -25,6 +29,8 @@ struct holding {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct holding *holdings;
+static int closes; /* of handles, that are under way */
+static double last_close_began;
 
 static int alloc_pinned(void **pointer, size_t bytes)
 {
@@ -177,6 +183,25 @@ static struct holding **holding_at(const void *base)
     return at;
 }
 
+/* An open has the lock throughout, so none is under way when a close begins. */
+static void close_import(const struct gpu *gpu, void *base)
+{
+    pthread_mutex_lock(&lock);
+    __atomic_fetch_add(&closes, 1, __ATOMIC_RELAXED);
+    last_close_began = gpu_seconds();
+    pthread_mutex_unlock(&lock);
+    give_back(gpu, gpu_driver.ipc_close, base);
+    __atomic_fetch_sub(&closes, 1, __ATOMIC_RELEASE);
+}
+
+/* With the lock, so that no other begins. */
+static void await_closes(void)
+{
+    while (gpu_vendor.close_races_with_open && __atomic_load_n(&closes, __ATOMIC_ACQUIRE) &&
+           gpu_seconds() < last_close_began + CLOSE_SECONDS)
+        usleep(100);
+}
+
 void gpu_unmap(void *context, void *base, size_t bytes)
 {
     (void)bytes;
@@ -186,8 +211,10 @@ void gpu_unmap(void *context, void *base, size_t bytes)
     if (last)
         *at = last->next;
     pthread_mutex_unlock(&lock);
-    if (last)
-        give_back(context, last->is_import ? gpu_driver.ipc_close : gpu_driver.free, base);
+    if (last && last->is_import)
+        close_import(context, base);
+    else if (last)
+        give_back(context, gpu_driver.free, base);
     free(last);
 }
 
@@ -326,6 +353,7 @@ static int import(const struct gpu *gpu, const struct weft_shared *shared, void 
     if (!holding)
         return GPU_OUT_OF_MEMORY;
     memcpy(&holding->handle, shared->handle, sizeof(holding->handle));
+    await_closes();
     struct gpu_scope scope = gpu_enter(gpu);
     int error = scope.error ? scope.error
                             : gpu_driver.ipc_open(base, holding->handle, GPU_IPC_ENABLE_PEERS);

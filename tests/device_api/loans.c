@@ -211,6 +211,27 @@ TEST(loans, by_default_a_graph_is_right_on_memory_that_has_been_remapped)
     run_on_gpus("cuda", (struct job){ 2, .run = replay_on_new_memory });
 }
 
+/* Deregistering waits only a moment for the peer's close, so the next open comes during it. */
+static void register_twice(struct rank *self)
+{
+    struct buffer buffer = buffer_new(PLAIN, BYTES);
+    void *handle;
+
+    meet(self);
+    for (int round = 0; round < 2; round++) {
+        REQUIRE_OK(weft_comm_register(self->comm, buffer.base, BYTES, &handle));
+        CHECK(handle && sums(self, NULL, buffer.base, round));
+        REQUIRE_OK(weft_comm_deregister(self->comm, handle));
+    }
+    meet(self);
+}
+
+TEST(loans, hip_opens_no_handle_while_it_closes_one)
+{
+    setenv("GPU_DOUBLE_SLOW_CLOSE", "1", 1);
+    run_on_gpus("hip", (struct job){ 2, .run = register_twice });
+}
+
 static void expect_staging(struct rank *self)
 {
     struct buffer buffers[] = { buffer_new(PLAIN, BYTES), buffer_new(WEFTS, BYTES) };

@@ -144,6 +144,8 @@ const struct gpu_vendor gpu_vendor = {
     .interpreter = hip_interpreter,
     .wants_straight_graphs = true,
     .query_ends_capture = true,
+    /* It frees the addresses before it forgets their object, which an open that gets them finds. */
+    .close_races_with_open = true,
     .units_attribute = HIP_UNITS,
     .pageable_attribute = HIP_PAGEABLE,
     .ticks_per_second = 100000000,

@@ -428,10 +428,19 @@ CALL(cuIpcOpenMemHandle_v2, hipIpcOpenMemHandle,
     int fd =
         is_own || getenv("GPU_DOUBLE_REFUSES_IPC") ? -1 : open(handle.bytes, O_RDWR | O_CLOEXEC);
 
+    /* HIP 6.3's IpcDetach leaves a freed object under the addresses, for IpcAttach to find. */
+    if (double_is_hip() && gpu_double.closes)
+        abort();
     return fd < 0 ? DOUBLE_INVALID : map(base, (size_t)lseek(fd, 0, SEEK_END), fd, false);
 }
 
 CALL(cuIpcCloseMemHandle, hipIpcCloseMemHandle, (void *base))
 {
-    return cuMemFree_v2(base);
+    int error = cuMemFree_v2(base);
+
+    gpu_double.closes++;
+    if (getenv("GPU_DOUBLE_SLOW_CLOSE"))
+        usleep(300000);
+    gpu_double.closes--;
+    return error;
 }

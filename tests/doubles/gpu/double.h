@@ -7,7 +7,8 @@
  * is NVIDIA's compute capability, and GPU_DOUBLE_DRIVER the version of the driver or of HIP.
  * GPU_DOUBLE_KERNELS names a library with more kernels.
  * GPU_DOUBLE_OUT_OF_PEERS names a device that has all the peers that it may have already.
- * With GPU_DOUBLE_REFUSES_CUBINS, the driver loads only PTX.
+ * With GPU_DOUBLE_SLOW_CLOSE, a thread that closes an IPC handle loses its core just before the
+ * end. With GPU_DOUBLE_REFUSES_CUBINS, the driver loads only PTX.
  */
 #ifndef WEFT_TESTS_GPU_DOUBLE_H
 #define WEFT_TESTS_GPU_DOUBLE_H
@@ -20,6 +21,7 @@ struct gpu_double {
     _Atomic long allocations, events; /* in being */
     _Atomic long launches, early_launches, ipc_exports;
     _Atomic long pieces, reservations; /* of virtual memory, in being in this process */
+    _Atomic long closes;               /* of IPC handles, that have unmapped and not returned */
     _Atomic long refused_queries;      /* of a pointer, or of the thread's device */
     _Atomic long compiled_modules;     /* from PTX */
     _Atomic long branched_graphs;      /* that have been instantiated */
