@@ -146,6 +146,9 @@ static bool has_left_for_good(const struct weft_task *task, int peer, double sin
 
     if (!weft_is_gone(state->presence))
         return false;
+    /* A kernel may not yet have seen the signal of a put that has just landed. */
+    if (task->call.op_class == WEFT_CLASS_WAIT_SIGNAL)
+        since = MAX(since, weft_put_landed_at(comm, peer));
     if (is_nearby(comm, peer))
         return now - since >= DEPARTURE_GRACE_SECONDS;
     double waited = now - MAX(since, state->absent_since);

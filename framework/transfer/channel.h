@@ -45,12 +45,20 @@ static inline bool weft_uses_channels(const struct weft_comm *comm)
     return channels && channels->is_in_use;
 }
 
-/** The puts that have gone to, or come from, @p peer by a link. Any thread may ask. */
+/** The puts that have gone to, or landed from, @p peer by a link. Any thread may ask. */
 static inline uint64_t weft_puts_counted(const struct weft_comm *comm, int peer, bool sends)
 {
     const struct weft_channels *channels = comm->channels;
 
     return channels ? channels->puts.peers[peer].counts[sends] : 0;
+}
+
+/** When the last of the latter landed, or 0. */
+static inline double weft_put_landed_at(const struct weft_comm *comm, int peer)
+{
+    const struct weft_channels *channels = comm->channels;
+
+    return channels ? channels->puts.peers[peer].landed_at : 0;
 }
 
 /** Give up the channels' work, and close every link. No net touches a buffer afterwards. */

@@ -25,6 +25,7 @@ struct weft_landing_work {
     struct weft_window *window; /* held, unless it has no bytes */
     char *to;
     uint64_t *signal; /* or NULL */
+    bool ends_put;
 };
 
 struct weft_lander {

@@ -37,10 +37,14 @@ struct weft_put_inbox {
 };
 
 /* The release lets whoever sees the count read the data. */
-static void count_signal(uint64_t *counter)
+static void end_put(const struct weft_put_inbox *inbox, uint64_t *signal)
 {
-    if (counter)
-        __atomic_store_n(counter, *counter + 1, __ATOMIC_RELEASE);
+    struct weft_put_peer *peer = &inbox->puts->peers[inbox->link->peer];
+
+    if (signal)
+        __atomic_store_n(signal, *signal + 1, __ATOMIC_RELEASE);
+    atomic_store_explicit(&peer->landed_at, inbox->puts->now, memory_order_relaxed);
+    peer->counts[false]++;
 }
 
 static weft_status end_data(struct weft_work *work)
@@ -49,7 +53,7 @@ static weft_status end_data(struct weft_work *work)
 
     weft_window_let_go(inbox->data_window);
     inbox->data_window = NULL;
-    count_signal(inbox->data_signal);
+    end_put(inbox, inbox->data_signal);
     return WEFT_OK;
 }
 
@@ -64,7 +68,7 @@ static weft_status take_directly(struct weft_put_inbox *inbox, uint64_t *signal)
     if (inbox->header->way == WEFT_PUT_INLINE) {
         if (inbox->window)
             memcpy(target_of(inbox), inbox->header->data, inbox->header->bytes);
-        count_signal(signal);
+        end_put(inbox, signal);
         return WEFT_OK;
     }
     weft_window_hold(inbox->window);
@@ -106,7 +110,8 @@ static weft_status take_piece(struct weft_put_inbox *inbox, uint64_t *signal)
     piece->work.tag = WEFT_PUT_DATA_TAG;
     piece->work.on_end = end_piece;
     inbox->taken += bytes;
-    piece->signal = inbox->taken == inbox->header->bytes ? signal : NULL;
+    piece->ends_put = inbox->taken == inbox->header->bytes;
+    piece->signal = piece->ends_put ? signal : NULL;
     inbox->receiving++;
     inbox->unlanded++;
     if (inbox->header->way == WEFT_PUT_AS_MESSAGE)
@@ -174,7 +179,7 @@ static weft_status take_written(struct weft_put_inbox *inbox, uint64_t *signal)
         return status == WEFT_OK ? WEFT_IN_PROGRESS : weft_link_blame(link, status);
     inbox->flush = NULL;
     *link->shown_bytes += bytes;
-    count_signal(signal);
+    end_put(inbox, signal);
     return WEFT_OK;
 }
 
@@ -304,8 +309,6 @@ static weft_status end_header(struct weft_work *work)
         return weft_fail(WEFT_INTERNAL_ERROR, 0, "a put from rank %d is damaged",
                          inbox->link->peer);
     bool is_blocked = inbox->arrived++ > 0;
-    if (work->bytes && buffer->header.way != WEFT_PUT_ASKS_FOR_KEY)
-        inbox->puts->peers[inbox->link->peer].counts[false]++;
     weft_status status = is_blocked ? WEFT_OK : take_arrived(inbox);
     if (status != WEFT_IN_PROGRESS)
         return status;
@@ -381,8 +384,10 @@ static weft_status land(struct weft_puts *self, bool *moved)
     weft_status status = weft_lander_progress(&self->lander);
 
     for (struct weft_landing_work *piece; (piece = weft_lander_landed(&self->lander));) {
-        ((struct weft_put_inbox *)piece->sender)->unlanded--;
-        count_signal(piece->signal);
+        struct weft_put_inbox *inbox = piece->sender;
+        inbox->unlanded--;
+        if (piece->ends_put)
+            end_put(inbox, piece->signal);
         weft_lander_retire(&self->lander, piece);
         *moved = true;
     }
@@ -392,6 +397,7 @@ static weft_status land(struct weft_puts *self, bool *moved)
 weft_status weft_puts_receive(struct weft_puts *self, double now, bool *moved,
                               struct weft_flow_fault *fault)
 {
+    self->now = now;
     weft_status status = weft_flows_progress(&self->flows[WEFT_PUTS_IN], now, moved, fault);
 
     /* A peer may end its communicator after its last put. */

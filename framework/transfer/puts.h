@@ -69,10 +69,12 @@ struct weft_puts {
     struct weft_put_peer {
         struct weft_put_inbox *inbox;   /* NULL until it has asked for the link */
         struct weft_put_outbox *outbox; /* NULL until it is asked for a key */
-        _Atomic uint64_t counts[2];     /* that have come from it, and gone to it */
+        _Atomic uint64_t counts[2];     /* that have landed from it, and gone to it */
+        _Atomic double landed_at;       /* the last of the first */
     } * peers;
     struct weft_list asking;  /* outboxes that wait for a key */
     struct weft_list blocked; /* inboxes whose put cannot be taken yet */
+    double now;               /* of the latest weft_puts_receive() */
     double asked_at;          /* when requests for links were last looked for */
     uint64_t seen_events;     /* of the control, by then */
 };

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 #include <weft/instance.h>
+#include <weft/one_sided.h>
 
 #include "base/clock.h"
 #include "harness/cluster.h"
@@ -208,6 +209,34 @@ static void leave_with_data_under_way(struct rank *self)
     progress->should_stop = true;
 }
 
+/* The header comes at once, and the rest takes about 6 s. */
+static void leave_with_a_put_under_way(struct rank *self)
+{
+    static char data[9000];
+    weft_window *window;
+
+    REQUIRE_OK(weft_comm_window_register(self->comm, data, sizeof(data), &window, 0));
+    for (char round = 1; round <= 2 && self->rank == 0; round++) {
+        if (round == 2) {
+            AWAIT(progress->calls);
+            weft_links_visit_paths(self->comm, note_rail, &progress->cut_rail);
+            cluster_shell(0, test_format("tc qdisc replace dev eth%d root tbf rate 10kbit "
+                                         "burst 2kb limit 64kb",
+                                         progress->cut_rail));
+        }
+        memset(data, round, sizeof(data));
+        REQUIRE_OK(
+            weft_put_signal(data, sizeof(data), WEFT_INT8, 1, window, 0, 0, self->comm, NULL));
+    }
+    for (char round = 1; round <= 2 && self->rank == 1; round++) {
+        REQUIRE_OK(weft_wait_signal(0, 0, 1, self->comm, NULL));
+        CHECK(data[sizeof(data) - 1] == round);
+        progress->calls++;
+    }
+    REQUIRE_OK(weft_comm_destroy(self->comm));
+    self->comm = NULL;
+}
+
 static void restore_late(void *unused)
 {
     (void)unused;
@@ -223,15 +252,15 @@ static void depart_in_an_outage(size_t row)
     job_run((struct job){ .nranks = 2,
                           .settings = "{'net': {'tcp': {'merge_nics': false}}}",
                           .prepare = cluster_place_rank,
-                          .run = leave_with_data_under_way,
-                          .drive = restore_late,
+                          .run = row == 2 ? leave_with_a_put_under_way : leave_with_data_under_way,
+                          .drive = row == 2 ? NULL : restore_late,
                           .argument =
                               &(enum weft_collective){ row ? WEFT_SEND_RECV : WEFT_BROADCAST } });
 }
 
 TEST(tcp_links, data_may_arrive_long_after_its_sender_has_left)
 {
-    run_side_by_side(2, depart_in_an_outage);
+    run_side_by_side(3, depart_in_an_outage);
 }
 
 /* Only the links for data are closed, so the error can only be the net's. */
