@@ -259,13 +259,17 @@ static hwloc_obj_t device_above(hwloc_obj_t object)
     return object;
 }
 
+/* Of one link, on hwloc's scale. */
+#define XGMI_LINK_MEGABYTES 50000
+#define NVLINK_MEGABYTES 25000
+
 static void add_fabric_link(const struct import *import, enum tag tag, hwloc_obj_t from,
                             hwloc_obj_t to, uint64_t megabytes)
 {
     struct document *document = import->document;
     hwloc_obj_t source = device_above(from);
     hwloc_obj_t target = device_above(to);
-    uint64_t per_link = tag == TAG_XGMI ? 50000 : 25000; /* on hwloc's scale */
+    uint64_t per_link = tag == TAG_XGMI ? XGMI_LINK_MEGABYTES : NVLINK_MEGABYTES;
     char bus_id[TOPO_BUS_ID_BYTES];
 
     struct element *gpu =
@@ -290,7 +294,7 @@ static struct hwloc_distances_s *matrix_named(const struct import *import, const
     return found && count ? matrix : NULL;
 }
 
-/* The xGMI matrix has a bandwidth even for GPUs of a hive that no link joins. */
+/* GPUs of an xGMI hive that no link joins reach each other through a third, as if over one link. */
 static void add_fabric(const struct import *import, enum tag tag, const char *name)
 {
     struct hwloc_distances_s *bandwidths = matrix_named(import, name);
@@ -304,8 +308,8 @@ static void add_fabric(const struct import *import, enum tag tag, const char *na
         hwloc_uint64_t back;
         if (hops)
             hwloc_distances_obj_pair_values(hops, from, to, &there, &back);
-        if (there == 1)
-            add_fabric_link(import, tag, from, to, bandwidths->values[i]);
+        hwloc_uint64_t megabytes = bandwidths->values[i];
+        add_fabric_link(import, tag, from, to, there > 1 ? XGMI_LINK_MEGABYTES : megabytes);
     }
     if (hops)
         hwloc_distances_release(import->topology, hops);
@@ -334,7 +338,9 @@ static void convert(struct import *import)
         else if (each->attr->pcidev.class_id >> 8 == 0x02)
             add_nic(import, each);
     }
-    add_fabric(import, TAG_XGMI, "XGMIBandwidth");
+    /* hwloc gives all links one speed, so on this machine it is left to the driver. */
+    if (!import->live)
+        add_fabric(import, TAG_XGMI, "XGMIBandwidth");
     add_fabric(import, TAG_NVLINK, "NVLinkBandwidth");
     if (import->gpus > 1)
         document_set(document, document->root, ATTR_FABRIC, "unknown");

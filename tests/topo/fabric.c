@@ -10,9 +10,10 @@ static const char *socket_with_two_gpus(int number, const char *ids)
     const char *gpus = "";
 
     for (int bus = 2 * number + 1; bus <= 2 * number + 2; bus++)
-        gpus = test_format("%s<object type='PCIDev' pci_busid='0000:%02x:00.0' pci_type='0302 [%s] "
+        gpus = test_format("%s<object type='PCIDev' gp_index='10%d' pci_busid='0000:%02x:00.0' "
+                           "pci_type='0302 [%s] "
                            "[0000:0000] 00' pci_link_speed='31.5'/>",
-                           gpus, bus, ids);
+                           gpus, bus, bus, ids);
     return test_format(
         "<object type='Package' os_index='%1$d' %2$s><info name='CPUVendor' value='GenuineIntel'/>"
         "<object type='NUMANode' os_index='%1$d' %2$s/><object type='PU' os_index='%1$d' %2$s/>"
@@ -22,12 +23,12 @@ static const char *socket_with_two_gpus(int number, const char *ids)
 }
 
 /* hwloc takes this file for the machine that it runs on. */
-static const char *pose_as_machine(const char *ids)
+static const char *pose_with_distances(const char *ids, const char *distances)
 {
     char *xml = (char *)test_format(
         "<?xml version='1.0'?>\n<topology version='2.0'><object type='Machine' os_index='0' " SETS(
-            "0x3") " allowed_cpuset='0x3' allowed_nodeset='0x3'>%s%s</object></topology>",
-        socket_with_two_gpus(0, ids), socket_with_two_gpus(1, ids));
+            "0x3") " allowed_cpuset='0x3' allowed_nodeset='0x3'>%s%s</object>%s</topology>",
+        socket_with_two_gpus(0, ids), socket_with_two_gpus(1, ids), distances);
 
     for (char *quote; (quote = strchr(xml, '\''));)
         *quote = '"';
@@ -37,6 +38,11 @@ static const char *pose_as_machine(const char *ids)
     return test_format(
         "HWLOC_COMPONENTS=xml,stop HWLOC_XMLFILE=%1$s HWLOC_FSROOT=%2$s LD_LIBRARY_PATH=%2$s",
         test_write("live.xml", xml), test_scratch_dir());
+}
+
+static const char *pose_as_machine(const char *ids)
+{
+    return pose_with_distances(ids, "");
 }
 
 static void expect(const char *environment, const char *paths, const char *p2p, const char *capable)
@@ -128,4 +134,32 @@ TEST(topo_fabric, xgmi_links_come_from_the_kernel_driver)
 
     const char *dump = test_read(test_format("%s/dump.xml", test_scratch_dir()));
     CHECK(test_count(dump, "<xgmi ") == 6 && test_count(dump, "count=\"4\"") == 2);
+}
+
+static const char *matrix_of_hive(const char *name, int kind, const char *values)
+{
+    return test_format("<distances2 type='PCIDev' nbobjs='3' kind='%d' name='%s' indexing='gp'>"
+                       "<indexes length='12'>101 102 103 </indexes>"
+                       "<u64values length='%zu'>%s</u64values></distances2>",
+                       kind, name, strlen(values), values);
+}
+
+/* The same hive, as hwloc's topology-rsmi.c has it: 100 GB/s for every pair, whatever its links. */
+TEST(topo_fabric, an_export_joins_a_whole_hive_and_on_the_machine_the_driver_counts_its_links)
+{
+    const char *machine = pose_with_distances(
+        "1002:740c",
+        test_format(
+            "%s%s",
+            matrix_of_hive("XGMIBandwidth", 9,
+                           "1000000 100000 100000 100000 1000000 100000 100000 100000 1000000 "),
+            matrix_of_hive("XGMIHops", 5, "0 1 2 1 0 1 2 1 0 ")));
+    const char *dump = test_format("%s/dump.xml", test_scratch_dir());
+
+    expect(machine, "LOC XGMI XGMI SYS", "1 1 1 0", "1 1 1 1");
+    CHECK(test_count(test_read(dump), "count=\"2\"") == 4);
+    pose_as_hive();
+    expect(test_format("%s HWLOC_THISSYSTEM=1", machine), "LOC XGMI XGMI SYS", "1 1 1 0",
+           "1 1 1 1");
+    CHECK(test_count(test_read(dump), "count=\"4\"") == 2);
 }
