@@ -154,3 +154,22 @@ TEST(gate, gpus_on_pcie_leave_one_shot_sooner_than_those_on_nvlink)
     CHECK_HAS(test_run("%s/nvswitch.xml", explain).out, "uses  dda/one_shot");
     CHECK_HAS(test_run("%s/pcie_only.xml", explain).out, "uses  dda/two_shot");
 }
+
+static double predicted_gbytes_per_s(const char *machine)
+{
+    const char *out =
+        test_run("NCCL_P2P_LEVEL=SYS WEFT_COLL=plan $weft explain all_gather --ranks 4 "
+                 "--bytes 1G --topo %s/tests/source/tests/topo/machines/%s.xml",
+                 test_build_dir(), machine)
+            .out;
+    const char *time = strstr(out, "predicted: ");
+
+    REQUIRE(time);
+    return 0.75 * (1 << 30) / strtod(time + strlen("predicted: "), NULL) / 1e3;
+}
+
+TEST(gate, plans_are_priced_by_the_gpus_own_links)
+{
+    CHECK(predicted_gbytes_per_s("pcie_only") < 32); /* the wire of PCIe 4 */
+    CHECK(predicted_gbytes_per_s("nvswitch") > 100);
+}

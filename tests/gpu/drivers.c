@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include "exec/gpu/executor.h"
 #include "gpu/ranks.h"
 
 static weft_comm *comms[2];
@@ -111,6 +112,22 @@ TEST(double_gpu, on_cuda_kernels_are_launched_early_unless_that_is_turned_off)
     CHECK(early_launches_of_a_call() == 2);
     setenv("WEFT_ACCEL_CUDA_EARLY_LAUNCH", "false", 1);
     CHECK(early_launches_of_a_call() == 0);
+}
+
+/* Else the fences of the application's other kernels would wait for their traffic. */
+TEST(double_gpu, on_cuda_kernels_run_in_the_remote_memory_domain)
+{
+    CHECK(early_launches_of_a_call() == 2 && gpu_double_state()->remote_launches == 2);
+    setenv("WEFT_COLL", "^dda", 1);
+    CHECK(early_launches_of_a_call() == 2 && gpu_double_state()->remote_launches == 4);
+}
+
+TEST(double_gpu, plans_get_64_blocks_on_a_gpu_as_large_as_the_mi300x)
+{
+    setenv("GPU_DOUBLE_UNITS", "304", 1);
+    open_pair("hip");
+    CHECK(comms[0]->gpu->fifos->blocks == 64);
+    close_pair();
 }
 
 TEST(double_gpu, a_driver_that_cannot_capture_an_early_launch_gets_none)

@@ -1,4 +1,5 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter" /* the signatures are not ours to choose */
+#include <ctype.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -24,6 +25,7 @@ static void *allocations; /* a search tree, by address */
 static uint64_t last_id;
 static _Atomic uintptr_t resets;
 static _Thread_local int contexts[8], depth; /* device + 1 */
+static _Thread_local int last_error;
 
 bool double_fails(void)
 {
@@ -80,8 +82,11 @@ CALL(cuDeviceTotalMem_v2, hipDeviceTotalMem, (size_t * bytes, int device))
 CALL(cuDeviceGetAttribute, hipDeviceGetAttribute, (int *value, int which, int device))
 {
     const char *major = getenv("GPU_DOUBLE_MAJOR");
+    const char *units = getenv("GPU_DOUBLE_UNITS");
 
     *value = which == 16 || which == 63 ? UNITS : which != 75 ? 0 : major ? *major - '0' : 9;
+    if (units && (which == 16 || which == 63))
+        *value = (int)strtol(units, NULL, 10);
     if (which == 102 || which == 103) /* virtual memory, and its descriptors */
         *value = !double_is_hip();
     return 0;
@@ -100,6 +105,8 @@ CALL(cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, (char *text, int size, int devic
 CALL(cuDeviceGetByPCIBusId, hipDeviceGetByPCIBusId, (int *device, const char *text))
 {
     *device = text[6] - '0';
+    if (tolower(text[5]) != 'e') /* one that this process does not see */
+        return last_error = DOUBLE_INVALID;
     return 0;
 }
 
@@ -131,9 +138,13 @@ const char *hipGetErrorName(int error)
     return "anError";
 }
 
+/* From HIP 7 on, calls that succeed leave it as it is. */
 ONLY(hipGetLastError, (void))
 {
-    return 0;
+    int error = last_error;
+
+    last_error = 0;
+    return error;
 }
 
 CALL(cuDevicePrimaryCtxRetain, hipDevicePrimaryCtxRetain, (intptr_t * context, int device))

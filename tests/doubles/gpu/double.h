@@ -5,6 +5,7 @@
  * GPU_DOUBLE_DEVICES says how many devices there are, and GPU_DOUBLE_APART names one that has no
  * peer access. With GPU_DOUBLE_REFUSES_IPC, a process can open no other's memory. GPU_DOUBLE_MAJOR
  * is NVIDIA's compute capability, and GPU_DOUBLE_DRIVER the version of the driver or of HIP.
+ * GPU_DOUBLE_UNITS is the number of multiprocessors that a device claims.
  * GPU_DOUBLE_KERNELS names a library with more kernels.
  * GPU_DOUBLE_OUT_OF_PEERS names a device that has all the peers that it may have already.
  * With GPU_DOUBLE_SLOW_CLOSE, a thread that closes an IPC handle loses its core just before the
@@ -19,7 +20,7 @@
 struct gpu_double {
     _Atomic long fail_after;          /* at 1, the next call that can fail does; it counts down */
     _Atomic long allocations, events; /* in being */
-    _Atomic long launches, early_launches, ipc_exports;
+    _Atomic long launches, early_launches, remote_launches, ipc_exports;
     _Atomic long pieces, reservations; /* of virtual memory, in being in this process */
     _Atomic long closes;               /* of IPC handles, that have unmapped and not returned */
     _Atomic long refused_queries;      /* of a pointer, or of the thread's device */

@@ -262,6 +262,7 @@ struct launch_config {
         union {
             char all[64];
             int allows_programmatic_serialization; /* for id 6 */
+            int memory_domain;                     /* for id 10; 1 is the remote one */
         };
     } * attributes;
     unsigned count;
@@ -271,9 +272,12 @@ struct launch_config {
 ONLY(cuLaunchKernelEx, (const struct launch_config *config, struct weft_cpu_kernel *kernel,
                         void **arguments, void **extra))
 {
-    for (unsigned i = 0; i < config->count; i++)
+    for (unsigned i = 0; i < config->count; i++) {
         gpu_double.early_launches += config->attributes[i].id == 6 &&
                                      config->attributes[i].allows_programmatic_serialization;
+        gpu_double.remote_launches +=
+            config->attributes[i].id == 10 && config->attributes[i].memory_domain == 1;
+    }
     return cuLaunchKernel(kernel, config->grid[0], config->grid[1], config->grid[2],
                           config->block[0], config->block[1], config->block[2], config->shared,
                           config->stream, arguments, extra);
