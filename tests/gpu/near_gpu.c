@@ -80,7 +80,9 @@ TEST(near_gpu, creation_goes_there_for_pinned_memory_and_comes_back)
     pose_as_near(test_format("%d", first_cpu(&all)));
     setenv("HWLOC_COMPONENTS", "synthetic,stop", 1);
     setenv("HWLOC_SYNTHETIC", "node:1 pu:2", 1);
+    long anywhere = gpu_double_state()->pinned_anywhere;
     job_run((struct job){
         .nranks = 2, .run = create_and_stay_free, .as_threads = true, .creates_itself = true });
+    CHECK(gpu_double_state()->pinned_anywhere == anywhere);
     CHECK(moves >= 4); /* each rank's own memory, and the FIFOs that it shares */
 }

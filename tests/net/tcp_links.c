@@ -209,10 +209,10 @@ static void leave_with_data_under_way(struct rank *self)
     progress->should_stop = true;
 }
 
-/* The header comes at once, and the rest takes about 6 s. */
+/* The header comes at once, and the rest takes about 7 s. */
 static void leave_with_a_put_under_way(struct rank *self)
 {
-    static char data[9000];
+    static char data[60000];
     weft_window *window;
 
     REQUIRE_OK(weft_comm_window_register(self->comm, data, sizeof(data), &window, 0));
@@ -220,8 +220,8 @@ static void leave_with_a_put_under_way(struct rank *self)
         if (round == 2) {
             AWAIT(progress->calls);
             weft_links_visit_paths(self->comm, note_rail, &progress->cut_rail);
-            cluster_shell(0, test_format("tc qdisc replace dev eth%d root tbf rate 10kbit "
-                                         "burst 2kb limit 64kb",
+            cluster_shell(0, test_format("tc qdisc replace dev eth%d root tbf rate 68kbit "
+                                         "burst 2kb limit 200kb",
                                          progress->cut_rail));
         }
         memset(data, round, sizeof(data));

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <search.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -292,6 +293,10 @@ ONLY(hipExtMallocWithFlags, (void **pointer, size_t bytes, unsigned flags))
 
 CALL(cuMemHostAlloc, hipHostMalloc, (void **pointer, size_t bytes, unsigned flags))
 {
+    cpu_set_t cpus;
+
+    if (sched_getaffinity(0, sizeof(cpus), &cpus) == 0 && CPU_COUNT(&cpus) > 1)
+        gpu_double.pinned_anywhere++;
     return map(pointer, bytes, -1, true);
 }
 

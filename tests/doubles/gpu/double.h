@@ -23,6 +23,7 @@ struct gpu_double {
     _Atomic long launches, early_launches, remote_launches, ipc_exports;
     _Atomic long pieces, reservations; /* of virtual memory, in being in this process */
     _Atomic long closes;               /* of IPC handles, that have unmapped and not returned */
+    _Atomic long pinned_anywhere;      /* allocations by threads that had several CPUs */
     _Atomic long refused_queries;      /* of a pointer, or of the thread's device */
     _Atomic long compiled_modules;     /* from PTX */
     _Atomic long branched_graphs;      /* that have been instantiated */
