@@ -27,6 +27,7 @@
     "  -s SIZE,...     of a rank's larger buffer\n"                                                \
     "  -g CHANNELS     give NCCL rings and trees with so many channels\n"                          \
     "  -b BLOCKS       of each NIC (2)\n"                                                          \
+    "  -r GB/S         of each NIC (50)\n"                                                         \
     "  -c CALLS        the most in a row (24)\n"                                                   \
     "  -t TRIALS       (5)\n"                                                                      \
     "  -w SECONDS      after which a trial has failed (3)\n"
@@ -43,10 +44,11 @@ static const struct {
 
 static struct {
     const char *name, *layout, *patterns, *sizes;
-    int channels, nic_blocks, calls, trials, patience;
+    int channels, nic_blocks, nic_rate, calls, trials, patience;
 } options = {
     .sizes = "1K,4K,16K,64K,256K,1M,4M,16M,64M,256M",
     .nic_blocks = 2,
+    .nic_rate = 50,
     .calls = 24,
     .trials = 5,
     .patience = 3,
@@ -124,7 +126,7 @@ static void print_row(const struct cell *cell, double time, const struct traffic
     }
     printf("%-7s %-19s %10zu %-12s %9.1f %5d %6.3f %8.1f %7.2f %s\n", options.layout,
            cell->kind->name, cell->workload.bytes, options.name, time, cell->calls,
-           least / NIC_BYTES_PER_NS / 1000 / time,
+           least / options.nic_rate / 1000 / time,
            (double)all.bytes / 1024 / (double)MAX(all.messages, 1), (double)busiest / calls / least,
            wrong_ranks ? "WRONG" : "right");
     fflush(stdout);
@@ -197,11 +199,11 @@ static void *run_rank(void *argument)
 
 static bool read_options(int argc, char **argv)
 {
-    static const char letters[] = "gbctw";
-    int *const numbers[] = { &options.channels, &options.nic_blocks, &options.calls,
-                             &options.trials, &options.patience };
+    static const char letters[] = "gbrctw";
+    int *const numbers[] = { &options.channels, &options.nic_blocks, &options.nic_rate,
+                             &options.calls,    &options.trials,     &options.patience };
 
-    for (int option; (option = getopt(argc, argv, "p:s:g:b:c:t:w:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "p:s:g:b:r:c:t:w:")) != -1;) {
         const char *letter = strchr(letters, option);
         if (option == 'p')
             options.patterns = optarg;
@@ -253,7 +255,8 @@ int main(int argc, char **argv)
         library_open(&libraries[host], argv[argc - optind == 1 ? optind : optind + host]);
     need(client_open("cuda", &devices) && client_bind(0), "the GPU");
     patterns_open(layout.nranks, most_bytes);
-    nics_open(layout.nranks, options.nic_blocks, options.patience, seat_of_thread);
+    nics_open(layout.nranks, options.nic_blocks, options.nic_rate, options.patience,
+              seat_of_thread);
 
     /* A first launch loads its kernel, which waits for all others, and may bind a hardware queue.
      */

@@ -94,13 +94,15 @@ double nics_latency(void)
     return median(times, PINGS);
 }
 
-void nics_open(int count, int blocks_per_nic, double patience_s, struct seat (*seat)(void))
+void nics_open(int count, int blocks_per_nic, int bytes_per_ns, double patience_s,
+               struct seat (*seat)(void))
 {
     size_t state_bytes = MAX_NICS * sizeof(struct nic_state);
     void *zeros = calloc(1, state_bytes);
 
     nnics = count;
     launch.blocks_per_nic = (uint32_t)blocks_per_nic;
+    launch.bytes_per_ns = (uint32_t)bytes_per_ns;
     launch.lifetime_ns = (uint64_t)(patience_s * 1e9);
     need(nic_kernels->arch, "building the NICs' kernel, which needs clang,");
     need(zeros && client_stream(&own_stream) &&
@@ -112,7 +114,7 @@ void nics_open(int count, int blocks_per_nic, double patience_s, struct seat (*s
              client_load_kernel(nic_kernels->data, "mark_stream", &mark_stream),
          "setting up the NICs");
     memset(launch.pinned, 0, sizeof(*launch.pinned));
-    plugin_open(launch.pinned, seat);
+    plugin_open(launch.pinned, bytes_per_ns * 8000, seat);
 
     free(zeros);
 }

@@ -14,7 +14,8 @@ enum stamp {
 };
 
 /** No kernel of the benchmark's own runs for longer than @p patience_s. */
-void nics_open(int count, int blocks_per_nic, double patience_s, struct seat (*seat)(void));
+void nics_open(int count, int blocks_per_nic, int bytes_per_ns, double patience_s,
+               struct seat (*seat)(void));
 
 /** The us from posting a short message to its completion, with nothing else going on. */
 double nics_latency(void);

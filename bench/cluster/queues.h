@@ -12,7 +12,6 @@
 
 #define MAX_NICS 16
 #define NIC_SLOTS 4096
-#define NIC_BYTES_PER_NS 50 /* 400 Gbit/s */
 #define NIC_WIRE_NS 2000
 
 #define NIC_VALUE_BITS 48
@@ -68,6 +67,7 @@ struct nic_launch {
     uint64_t run; /* from 1 */
     uint64_t lifetime_ns;
     uint32_t blocks_per_nic;
+    uint32_t bytes_per_ns; /* of a NIC */
 };
 
 /** Waits until *at holds `value`. If that is 0, it stores the time there instead. */

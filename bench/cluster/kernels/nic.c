@@ -98,7 +98,7 @@ WEFT_INLINE uint32_t dispatch_batch(const struct nic_launch *launch, uint32_t ni
         return 0;
 
     uint32_t bytes = (uint32_t)NIC_VALUE(rest[0]);
-    uint32_t duration = (bytes + NIC_BYTES_PER_NS - 1) / NIC_BYTES_PER_NS;
+    uint32_t duration = (bytes + launch->bytes_per_ns - 1) / launch->bytes_per_ns;
     uint32_t chunks = bytes ? (bytes + CHUNK_BYTES - 1) / CHUNK_BYTES : 1;
     uint64_t earliest = warp_time() + NIC_WIRE_NS;
     uint64_t first_start = earliest > self->output_free ? earliest : self->output_free;
@@ -180,7 +180,7 @@ WEFT_INLINE void move_chunk(const struct nic_launch *launch, uint32_t nic, uint6
     bool to_cpu = weft_load_relaxed(&message->to_cpu);
     uint32_t length = (uint32_t)rest[0];
     uint32_t bytes = (uint32_t)weft_min(CHUNK_BYTES, length - offset);
-    uint64_t due = weft_min(rest[1] + (offset + bytes) / NIC_BYTES_PER_NS, deadline);
+    uint64_t due = weft_min(rest[1] + (offset + bytes) / launch->bytes_per_ns, deadline);
 
     while (warp_time() < due)
         weft_relax();

@@ -52,11 +52,13 @@ struct listener {
 static struct nic_pinned *pinned;
 static struct seat (*seat_of_thread)(void);
 static struct nic nics[MAX_NICS];
+static int nic_mbits;
 static char cpu_region, gpu_region;
 
-void plugin_open(struct nic_pinned *given_pinned, struct seat (*given_seat)(void))
+void plugin_open(struct nic_pinned *given_pinned, int mbits, struct seat (*given_seat)(void))
 {
     pinned = given_pinned;
+    nic_mbits = mbits;
     seat_of_thread = given_seat;
     for (int i = 0; i < MAX_NICS; i++)
         pthread_mutex_init(&nics[i].lock, NULL);
@@ -104,7 +106,7 @@ static weft_status describe(int device, struct nccl_properties_v12 *properties)
         .guid = (uint64_t)rail + 1,
         .memory = NCCL_MEMORY_HOST | NCCL_MEMORY_DEVICE,
         .shares_regions = 1,
-        .speed = NIC_BYTES_PER_NS * 8000,
+        .speed = nic_mbits,
         .port = 1,
         .max_links = 65536,
         .max_recvs = 1,

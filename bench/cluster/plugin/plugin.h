@@ -16,7 +16,8 @@ struct traffic {
 };
 
 /** Call it before a library loads the plugin. */
-WEFT_EXPORT void plugin_open(struct nic_pinned *pinned, struct seat (*seat_of_thread)(void));
+WEFT_EXPORT void plugin_open(struct nic_pinned *pinned, int mbits,
+                             struct seat (*seat_of_thread)(void));
 
 /** All that @p nic has been given to send. */
 WEFT_EXPORT struct traffic plugin_traffic(int nic);
