@@ -94,6 +94,19 @@ void hosts_open(struct layout layout, int nccl_channels)
     }
 }
 
+void hosts_set_environment(void)
+{
+    Dl_info plugin;
+
+    need(dladdr(dlsym(RTLD_DEFAULT, "ncclNetPlugin_v12"), &plugin), "finding the plugin");
+    setenv("NCCL_NET_PLUGIN", plugin.dli_fname, 1);
+    setenv("NCCL_NET", "emulated", 1);
+    setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+    setenv("NCCL_NET_GDR_LEVEL", "SYS", 0);
+    setenv("NCCL_NET_GDR_READ", "1", 0);
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+}
+
 void become_rank(int rank)
 {
     own_rank = rank;

@@ -20,4 +20,7 @@ void become_rank(int rank);
 
 struct seat seat_of_thread(void);
 
+/** Both libraries are to load the plugin that this program has, and keep to loopback. */
+void hosts_set_environment(void);
+
 #endif

@@ -3,7 +3,6 @@
  * slowest rank's time a call, of several in a row after the first, and the median of the trials.
  * Inputs are rewritten before the last trial, and every rank's result is checked after it.
  */
-#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/param.h>
@@ -224,20 +223,6 @@ static bool read_options(int argc, char **argv)
     return argc - optind == 1 || argc - optind >= layout.nhosts;
 }
 
-/* Both libraries are to load the plugin that this program has, and keep to loopback. */
-static void set_environment(void)
-{
-    Dl_info plugin;
-
-    need(dladdr(dlsym(RTLD_DEFAULT, "ncclNetPlugin_v12"), &plugin), "finding the plugin");
-    setenv("NCCL_NET_PLUGIN", plugin.dli_fname, 1);
-    setenv("NCCL_NET", "emulated", 1);
-    setenv("NCCL_SOCKET_IFNAME", "lo", 1);
-    setenv("NCCL_NET_GDR_LEVEL", "SYS", 0);
-    setenv("NCCL_NET_GDR_READ", "1", 0);
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-}
-
 int main(int argc, char **argv)
 {
     static int ranks[MAX_RANKS];
@@ -249,7 +234,7 @@ int main(int argc, char **argv)
         return fputs(USAGE, stderr), 2;
     for (size_t i = 0; i < sizes.count; i++)
         most_bytes = MAX(most_bytes, sizes.bytes[i]);
-    set_environment();
+    hosts_set_environment();
     hosts_open(layout, options.channels);
     for (int host = 0; host < layout.nhosts; host++)
         library_open(&libraries[host], argv[argc - optind == 1 ? optind : optind + host]);
