@@ -72,22 +72,51 @@ WEFT_INLINE weft_vector weft_end_shifted_load(weft_vector begun, const char *sou
 }
 
 /** Store the bytes of @p value from @p begin up to @p end, where @p to has them. */
+WEFT_INLINE void weft_store_bytes(char *to, weft_vector value, uint32_t begin, uint32_t end)
+{
+    uint32_t edges = (uint32_t)(uintptr_t)to | begin | end;
+    uint32_t wanted = (1U << end) - (1U << begin);
+
+    if (edges % 8 == 0) {
+        WEFT_FOR(i, 2)
+            if (wanted >> 8 * i & 1)
+                ((weft_pair *)to)[i] = value[2 * i] | (uint64_t)value[2 * i + 1] << 32;
+    } else if (edges % 4 == 0) {
+        WEFT_FOR(i, 4)
+            if (wanted >> 4 * i & 1)
+                ((weft_word *)to)[i] = value[i];
+    } else {
+        WEFT_FOR(at, 16)
+            if (wanted >> at & 1)
+                to[at] = (char)(value[at / 4] >> at % 4 * 8);
+    }
+}
+
+/**
+ * The same, for code that seldom needs it and would else have it many times. A function that is
+ * not inlined must have no assembly, or AMD's compiler gives its callers a dynamic stack.
+ */
 WEFT_NOINLINE void weft_store_part(char *to, weft_vector value, uint32_t begin, uint32_t end)
 {
-    if ((uintptr_t)to % 8 == 0 && begin == 0 && end == 8) {
-        *(weft_pair *)to = value[0] | (uint64_t)value[1] << 32;
-        return;
-    }
-    WEFT_FOR(i, 4) {
-        if ((uintptr_t)to % 4 == 0 && begin <= 4 * i && 4 * i + 4 <= end) {
-            ((weft_word *)to)[i] = value[i];
-            continue;
-        }
-        WEFT_UNROLLED
-        for (uint32_t at = 4 * i; at < 4 * i + 4; at++)
-            if (begin <= at && at < end)
-                to[at] = (char)(value[i] >> at % 4 * 8);
-    }
+    weft_store_bytes(to, value, begin, end);
+}
+
+/**
+ * Every lane of the warp stores the vector after that of the lane before, at addresses that are not
+ * aligned. Each lane takes over the end of the one before, and only the row's two ends are ragged.
+ */
+WEFT_NOINLINE void weft_store_shifted_row(char *to, weft_vector value, uint32_t lane)
+{
+    uint32_t phase = weft_phase_of(to);
+    weft_vector before;
+
+    WEFT_FOR(i, 4)
+        before[i] = weft_shuffle_up(value[i]);
+    if (lane != 0)
+        *(weft_vector *)(to - phase) = weft_shift_vectors(before, value, 16 - phase);
+    if (lane == 0 || lane == WEFT_WARP - 1)
+        weft_store_bytes(to, value, lane == 0 ? 0 : 16 - phase,
+                         lane == WEFT_WARP - 1 ? 16 : 16 - phase);
 }
 
 /** Store at @p offset as much of the first @p length bytes as lies within the @p bytes of @p to. */

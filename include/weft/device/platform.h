@@ -25,12 +25,14 @@ typedef uint64_t weft_line __attribute__((vector_size(16), may_alias));
  * WEFT_SHARED                                 for a static variable of which each block has one
  * weft_sync_block(), weft_sync_warp()         barriers, which order memory among their threads
  * weft_ballot(condition)                      a bit for each lane of the warp
- * weft_shuffle(value, lane)                   the 32 bits that another lane has
+ * weft_shuffle(value, lane)                   the 32 bits of the lane that all lanes name
+ * weft_shuffle_up(value)                      those of the lane before; lane 0 gets anything
  * weft_funnel_shift(low, high, bits)          the 32 bits that begin so many into the two words
  * weft_load_relaxed(), weft_store_relaxed()   of a word that other GPUs or the host use too
- * weft_release_stream()                       lets the stream's next early kernel be set up; call
- * it once the block waits for no kernel that may not have started, since the next could take that
- * one's place weft_load_once()                            of a vector that the cache need not keep
+ * weft_release_stream()                       lets the stream's next early kernel be set up. Call
+ *                                             it once the block waits only for kernels that have
+ *                                             started, since the next could take another's place
+ * weft_load_once()                            of a vector that the cache need not keep
  * weft_fence_release()                        before a flag that speaks for earlier stores; it does
  *                                             all that weft_fence_block() does too
  * weft_fence_device()                         the same, if only this GPU or a NIC reads them
@@ -75,6 +77,8 @@ typedef uint64_t weft_line __attribute__((vector_size(16), may_alias));
 #define weft_load_once(from) (*(from))
 #define weft_funnel_shift(low, high, bits) __builtin_amdgcn_alignbit(high, low, bits)
 #define weft_shuffle(value, lane) (uint32_t) __builtin_amdgcn_readlane((int)(value), (int)(lane))
+#define weft_shuffle_up(value)                                                                     \
+    (uint32_t) __builtin_amdgcn_ds_bpermute(4 * ((int)weft_thread_index() - 1), (int)(value))
 
 /* An acquire invalidates the caches here, so a spin must not do one at every turn. */
 #define weft_poll(from) weft_load_relaxed(from)
@@ -116,7 +120,6 @@ WEFT_INLINE void weft_sync_warp(void)
 #elif defined(__NVPTX__)
 #define WEFT_WARP 32
 #define WEFT_KERNEL_ATTRIBUTES __attribute__((nvptx_kernel))
-#define weft_block_index() (unsigned)__nvvm_read_ptx_sreg_ctaid_x()
 #define weft_relax() (void)0
 #define weft_sync_block() __syncthreads()
 #define weft_sync_warp() __nvvm_bar_warp_sync(~0U)
@@ -129,6 +132,7 @@ WEFT_INLINE void weft_sync_warp(void)
 #define weft_fence_block() __asm__ volatile("fence.acq_rel.cta;" ::: "memory")
 #define weft_shuffle(value, lane)                                                                  \
     (uint32_t) __nvvm_shfl_sync_idx_i32(~0U, (int)(value), (int)(lane), WEFT_WARP - 1)
+#define weft_shuffle_up(value) (uint32_t) __nvvm_shfl_sync_up_i32(~0U, (int)(value), 1, 0)
 
 /* A fence would wait for the whole unit's stores, while a load that acquires costs little. */
 #define weft_acquire_polled() (void)0
@@ -138,6 +142,13 @@ WEFT_INLINE uint32_t weft_thread_index(void)
 {
     uint32_t index;
     __asm__ volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    return index;
+}
+
+WEFT_INLINE uint32_t weft_block_index(void)
+{
+    uint32_t index;
+    __asm__ volatile("mov.u32 %0, %%ctaid.x;" : "=r"(index));
     return index;
 }
 
@@ -197,6 +208,7 @@ WEFT_INLINE uint64_t weft_ticks(void)
 #define WEFT_NOT_UNROLLED
 #define WEFT_SHARED _Thread_local
 #define weft_load_once(from) (*(from))
+#define weft_shuffle_up(value) weft_shuffle(value, weft_lane_index() - 1)
 #define weft_funnel_shift(low, high, bits) (uint32_t)(((uint64_t)(high) << 32 | (low)) >> (bits))
 
 /* Whatever runs the kernel may have defined these, to give warps more lanes or to check fences. */

@@ -26,6 +26,7 @@ struct weft_operands {
     uint32_t partials; /* a bit per source */
     uint8_t nfrom, nto;
     bool to_partial;
+    bool is_common_sum; /* a constant, which leaves out the code of all but WEFT_COMMON_SUMS */
 };
 
 /** How a reduction is cut into vectors, and those into slots. */
@@ -44,15 +45,15 @@ struct weft_tiling {
     bool is_plain; /* every source is in step with the vectors */
 };
 
-WEFT_INLINE uint32_t weft_width_for(uint32_t code, uint32_t nfrom)
+WEFT_INLINE uint32_t weft_width_for(uint32_t code, struct weft_operands operands)
 {
 #define WEFT_IS_CODE(family, kind) || code == WEFT_CODE_OF(family, kind)
-    bool is_common = false WEFT_COMMON_SUMS(WEFT_IS_CODE);
+    bool is_common = operands.is_common_sum WEFT_COMMON_SUMS(WEFT_IS_CODE);
 #undef WEFT_IS_CODE
 
-    if (nfrom == 2 && code % WEFT_OP_KINDS != WEFT_OP_TAKES_BITS)
+    if (operands.nfrom == 2 && (is_common || code % WEFT_OP_KINDS != WEFT_OP_TAKES_BITS))
         return 2;
-    return is_common && nfrom <= 4 ? 4 : WEFT_WIDEST_ROW;
+    return is_common && operands.nfrom <= 4 ? 4 : WEFT_WIDEST_ROW;
 }
 
 WEFT_INLINE struct weft_tiling weft_tiling_of(uint32_t code, struct weft_operands operands,
@@ -60,16 +61,20 @@ WEFT_INLINE struct weft_tiling weft_tiling_of(uint32_t code, struct weft_operand
 {
     enum weft_family family = (enum weft_family)(code / WEFT_OP_KINDS);
     uint32_t log_size = weft_log_size_of(family);
-    struct weft_tiling tiling = { .width = weft_width_for(code, operands.nfrom) };
+    struct weft_tiling tiling = { .width = weft_width_for(code, operands) };
 
     if (weft_is_narrow(family) && (operands.partials || operands.to_partial))
         tiling.narrowing = 2 - log_size;
-    tiling.phase = weft_uniform(weft_phase_of(operands.pointers[operands.nfrom]));
-    if (tiling.narrowing || tiling.phase & ((1U << log_size) - 1))
+    /* If the sources lie alike, the vectors follow them, and only the results get shifted. */
+    tiling.phase = weft_uniform(weft_phase_of(operands.pointers[0]));
+    tiling.is_plain = !weft_any_is_shifted(operands.pointers, operands.nfrom, tiling.phase);
+    if (!tiling.is_plain)
+        tiling.phase = weft_uniform(weft_phase_of(operands.pointers[operands.nfrom]));
+    if (tiling.narrowing || tiling.phase & ((1U << log_size) - 1)) {
         tiling.phase = 0;
+        tiling.is_plain = false;
+    }
     tiling.bytes = operands.count << (log_size + tiling.narrowing);
-    tiling.is_plain =
-        !weft_any_is_shifted(operands.pointers, operands.nfrom, tiling.phase) && !tiling.narrowing;
 
     /* A short reduction has fewer rows in a tile, so that all warps get one. */
     tiling.tile_bytes = WEFT_ROW_BYTES;
@@ -165,30 +170,48 @@ WEFT_INLINE void weft_fold_slots(struct weft_arithmetic math, uint32_t width,
     }
 }
 
-WEFT_INLINE void weft_store_rows(uint32_t width, char *to, struct weft_lane_tile tile,
-                                 const weft_vector *slots)
+/* Says that the slots without a result need not outlive the calls before it, which would spill. */
+WEFT_INLINE void weft_drop_sources(uint32_t width, weft_vector *slots)
 {
-    WEFT_EACH_ROW_OF_LANE(row, width)
-        ((weft_vector *)(to + tile.offset))[row * WEFT_WARP] = slots[row * width];
+    WEFT_FOR(index, WEFT_REDUCE_SLOTS)
+        if (index % width)
+            slots[index] = (weft_vector){ 0 };
+}
+
+/* For rows of which every lane has a whole vector. */
+WEFT_INLINE void weft_store_rows(uint32_t width, char *to, struct weft_lane_tile tile,
+                                 weft_vector *slots)
+{
+    if (__builtin_expect(!weft_uniform(weft_phase_of(to + tile.offset)), true)) {
+        WEFT_EACH_ROW_OF_LANE(row, width)
+            ((weft_vector *)(to + tile.offset))[row * WEFT_WARP] = slots[row * width];
+    } else {
+        WEFT_EACH_ROW_OF_LANE(row, width)
+            weft_store_shifted_row(to + weft_row_offset(tile, row), slots[row * width],
+                                   weft_lane_index());
+        weft_drop_sources(width, slots);
+    }
 }
 
 WEFT_INLINE void weft_store_results(uint32_t width, struct weft_operands operands,
                                     struct weft_tiling tiling, struct weft_lane_tile tile,
-                                    const weft_vector *slots)
+                                    weft_vector *slots)
 {
     uint32_t shift = operands.to_partial ? 0 : tiling.narrowing;
-    bool has_ragged_end = (uint32_t)tile.left % WEFT_ROW_BYTES < 16 && tile.left % 16;
-    bool are_whole = tile.offset >= 0 && !has_ragged_end && !shift;
+    bool is_ragged =
+        tile.offset < 0 || (uint32_t)tile.left + 16 * weft_lane_index() < tiling.tile_bytes;
+    bool are_whole = !weft_ballot(is_ragged) && !shift;
 
     WEFT_NOT_UNROLLED
     for (uint32_t each = 0; each < operands.nto; each++) {
         char *to = operands.pointers[operands.nfrom + each];
-        if (__builtin_expect(are_whole && weft_phase_of(to) == tiling.phase, true)) {
+        if (__builtin_expect(are_whole, true)) {
             weft_store_rows(width, to, tile, slots);
         } else {
             WEFT_EACH_ROW_OF_LANE(row, width)
                 weft_store_within(to, tiling.bytes >> shift, weft_row_offset(tile, row) >> shift,
                                   slots[row * width], 16U >> shift);
+            weft_drop_sources(width, slots);
         }
     }
 }
@@ -226,6 +249,8 @@ WEFT_INLINE void weft_fold_by_type(uint32_t width, const struct weft_reducer *re
     default:
         break;
     }
+    if (operands.is_common_sum)
+        return;
     switch (width == 2 || width == WEFT_WIDEST_ROW ? code : UINT32_MAX) {
         WEFT_OTHER_ARITHMETIC(WEFT_FOLD_CASE)
     default:
@@ -241,8 +266,7 @@ WEFT_INLINE void weft_fold_by_type(uint32_t width, const struct weft_reducer *re
 WEFT_INLINE bool weft_is_plain_sum(uint32_t width, const struct weft_reducer *reducer,
                                    struct weft_operands operands, struct weft_tiling tiling)
 {
-    return reducer->op == WEFT_SUM && tiling.is_plain && !tiling.phase && operands.nfrom <= width &&
-           !weft_any_is_shifted(operands.pointers + operands.nfrom, operands.nto, 0);
+    return reducer->op == WEFT_SUM && tiling.is_plain && operands.nfrom <= width;
 }
 
 /*
@@ -263,8 +287,9 @@ WEFT_INLINE uint32_t weft_sum_whole_tiles(enum weft_family family, uint32_t widt
     operands.to_partial = false;
     WEFT_FOR(index, WEFT_REDUCE_SLOTS)
         slots[index] = (weft_vector){ 0 };
-    for (; start + tiling.tile_bytes <= tiling.bytes; start += warps * tiling.tile_bytes) {
-        struct weft_lane_tile tile = { (int32_t)(start + 16 * weft_lane_index()),
+    for (; start + tiling.tile_bytes <= tiling.bytes + tiling.phase;
+         start += warps * tiling.tile_bytes) {
+        struct weft_lane_tile tile = { (int32_t)(start - tiling.phase + 16 * weft_lane_index()),
                                        (int32_t)tiling.tile_bytes, 0 };
 
         weft_fill_slots(width, operands, tiling, tile, slots);
@@ -282,16 +307,18 @@ WEFT_INLINE void weft_reduce_tiles(uint32_t width, const struct weft_reducer *re
                                    struct weft_warp_group group)
 {
     struct weft_reducer own = weft_uniform_reducer(reducer);
-    uint32_t start = group.index * tiling.tile_bytes;
+    bool has_ragged_start = tiling.phase && group.index == 0;
+    uint32_t rest = (has_ragged_start ? group.warps : group.index) * tiling.tile_bytes;
 
 #define WEFT_SUM_IF(family, kind)                                                                  \
     if (weft_family_of(own.type) == WEFT_FAMILY_##family)                                          \
-        start = weft_sum_whole_tiles(WEFT_FAMILY_##family, width, operands, tiling, start,         \
-                                     group.warps);
+        rest = weft_sum_whole_tiles(WEFT_FAMILY_##family, width, operands, tiling, rest,           \
+                                    group.warps);
     if (weft_is_plain_sum(width, &own, operands, tiling)) {
         WEFT_COMMON_SUMS(WEFT_SUM_IF)
     }
 #undef WEFT_SUM_IF
+    uint32_t start = has_ragged_start ? 0 : rest;
     if (start >= tiling.bytes + tiling.phase)
         return;
 
@@ -313,7 +340,7 @@ WEFT_INLINE void weft_reduce_tiles(uint32_t width, const struct weft_reducer *re
             continue;
         }
         weft_store_results(width, operands, tiling, tile, slots);
-        start += group.warps * tiling.tile_bytes;
+        start = start < rest ? rest : start + group.warps * tiling.tile_bytes;
         tile.first_source = 0;
     }
 }
