@@ -148,8 +148,10 @@ bool gpu_can_reach(void *context, const char *bus_id)
     int peer;
     int can = 0;
 
-    return gpu_driver.device_at(&peer, bus_id) != 0 || peer == gpu->device->ordinal ||
-           (gpu_driver.can_access(&can, gpu->device->ordinal, peer) == 0 && can);
+    bool reaches = gpu_driver.device_at(&peer, bus_id) != 0 || peer == gpu->device->ordinal ||
+                   (gpu_driver.can_access(&can, gpu->device->ordinal, peer) == 0 && can);
+    gpu_vendor.forget_error(); /* the process may not see that GPU */
+    return reaches;
 }
 
 #define USUAL_BLOCKS 32
@@ -303,10 +305,7 @@ weft_status gpu_meet_peers(void *context, struct weft_team *team)
     struct rank_device *all = calloc((size_t)team->layout->nranks, sizeof(*all));
     if (!all)
         return gpu->services->fail(WEFT_SYSTEM_ERROR, ENOMEM, "cannot list the other ranks");
-    weft_status status =
-        gpu_load_kernel(gpu, gpu_vendor.interpreter, "weft_run_program", &gpu->interpreter);
-    if (status == WEFT_OK)
-        status = gpu_load_kernel(gpu, gpu_vendor.interpreter, "weft_land_pieces", &gpu->lander);
+    weft_status status = gpu_load_own_kernels(gpu);
     if (status == WEFT_OK)
         status = gpu_reserve(gpu, WEFT_SPACE_PINNED, sizeof(uint32_t), (void **)&gpu->abort_flag);
     if (status == WEFT_OK)

@@ -24,7 +24,8 @@ struct gpu {
     int max_blocks, program_blocks;
     bool shares_device, has_peer_in_process;
     bool *is_peer_too_many; /* per rank: the driver gives this GPU no access to that one */
-    void *interpreter, *lander;
+    void *copier, *adder, *interpreter; /* each runs the programs of those before it too */
+    void *lander;
     void *landing_stream;         /* NULL until it is needed */
     uint32_t *abort_flag;         /* pinned */
     void *side_stream;            /* or NULL */
@@ -144,6 +145,7 @@ weft_status gpu_launch_kernel(void *context, void *kernel, int blocks, void *arg
                               weft_stream stream);
 weft_status gpu_launch_kernel_with(void *context, void *kernel, int blocks, void *argument,
                                    size_t bytes, weft_stream stream);
+weft_status gpu_load_own_kernels(struct gpu *gpu);
 weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
                             weft_stream stream);
 weft_status gpu_land(void *context, const struct weft_landing *landing);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "accel_gpu/gpu.h"
+#include "common/float_sum.h"
 #include "common/reciprocal.h"
 
 struct gpu_kernel {
@@ -119,6 +120,22 @@ weft_status gpu_load_kernel(void *context, const struct weft_kernel_image *image
     return gpu_check(gpu, error, "load a kernel");
 }
 
+weft_status gpu_load_own_kernels(struct gpu *gpu)
+{
+    const struct {
+        const char *name;
+        void **kernel;
+    } kernels[] = { { "weft_run_copies", &gpu->copier },
+                    { "weft_run_float_sums", &gpu->adder },
+                    { "weft_run_program", &gpu->interpreter },
+                    { "weft_land_pieces", &gpu->lander } };
+    weft_status status = WEFT_OK;
+
+    for (size_t i = 0; i < sizeof(kernels) / sizeof(*kernels) && status == WEFT_OK; i++)
+        status = gpu_load_kernel(gpu, gpu_vendor.interpreter, kernels[i].name, kernels[i].kernel);
+    return status;
+}
+
 static weft_status launch_with(const struct gpu *gpu, const struct gpu_kernel *kernel, int blocks,
                                void **arguments, void **extra, weft_stream stream)
 {
@@ -151,6 +168,13 @@ weft_status gpu_launch_kernel_with(void *context, void *kernel, int blocks, void
     return launch_with(context, kernel, blocks, NULL, extra, stream);
 }
 
+static void *kernel_for(const struct gpu *gpu, const struct weft_program_launch *launch)
+{
+    if (launch->program.only_copies)
+        return gpu->copier;
+    return is_float_sum(launch->type, launch->op) ? gpu->adder : gpu->interpreter;
+}
+
 weft_status gpu_run_program(void *context, struct weft_program_launch *launch, int blocks,
                             weft_stream stream)
 {
@@ -164,7 +188,7 @@ weft_status gpu_run_program(void *context, struct weft_program_launch *launch, i
             : 0;
     launch->watchdog = (struct weft_watchdog){ gpu->abort_flag, gpu_spin_limit(gpu) };
     size_t bytes = offsetof(struct weft_program_launch, code) + WEFT_LAUNCH_CODE_BYTES(launch);
-    return gpu_launch_kernel_with(context, gpu->interpreter, blocks, launch, bytes, stream);
+    return gpu_launch_kernel_with(context, kernel_for(gpu, launch), blocks, launch, bytes, stream);
 }
 
 /* A stream of high priority does not wait behind the application's usual ones. */

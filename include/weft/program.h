@@ -202,7 +202,8 @@ struct weft_program {
 
     uint8_t scratch_slices; /* that a block has a scratch for */
     uint32_t scratch_bytes; /* of each of those; 0 if a block's shared memory is to serve */
-    uint32_t news_words;    /* that its net FIFOs have counts in; 0 if it has none */
+    uint16_t news_words;    /* that its net FIFOs have counts in; 0 if it has none */
+    bool only_copies;       /* no instruction reduces */
 };
 
 /** In GPU memory, for a program that is too long for a kernel's arguments. */

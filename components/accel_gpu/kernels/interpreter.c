@@ -1,5 +1,5 @@
 /*
- * The kernel that runs programs, on every GPU. Each queue of a phase has a group of warps, which go
+ * The kernels that run programs, on every GPU. Each queue of a phase has a group of warps, which go
  * through it side by side with no barrier, so that some move data while others wait or decode.
  */
 #include "accel_gpu/kernels/lander.h"
@@ -81,7 +81,7 @@ WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece 
  * Move the queue's pieces until one is not ready. A warp leaves after one piece if it has other
  * queues to serve, or if it has reported a long wait and must now withdraw that report.
  */
-WEFT_INLINE void run_queue(launch_arguments *launch, struct warp *self)
+WEFT_INLINE void run_queue(launch_arguments *launch, struct warp *self, enum arithmetic arithmetic)
 {
     struct piece piece;
 
@@ -94,7 +94,7 @@ WEFT_INLINE void run_queue(launch_arguments *launch, struct warp *self)
             self->flags |= HAS_MORE;
             return;
         }
-        struct outcome outcome = try_piece(launch, self, &piece);
+        struct outcome outcome = try_piece(launch, self, &piece, arithmetic);
         if (outcome.readiness != READY) {
             self->flags |= HAS_MORE;
             struct obstacle obstacle = { self->cursor.at,
@@ -156,11 +156,11 @@ WEFT_INLINE bool next_queue(struct warp *self)
     return true;
 }
 
-WEFT_INLINE void run_phase(launch_arguments *launch, struct warp *self)
+WEFT_INLINE void run_phase(launch_arguments *launch, struct warp *self, enum arithmetic arithmetic)
 {
     for (self->flags = IS_FIRST_SWEEP;; self->flags = 0) {
         for (self->searched = 0; next_queue(self);) {
-            run_queue(launch, self);
+            run_queue(launch, self, arithmetic);
             weft_sync_warp();
             *kept_cursor(self) = self->cursor;
         }
@@ -246,13 +246,13 @@ WEFT_INLINE void finish_net_fifos(launch_arguments *launch)
     }
 }
 
-WEFT_EARLY_KERNEL(weft_run_program, struct weft_program_launch, launch)
+WEFT_INLINE void run_program(launch_arguments *launch, enum arithmetic arithmetic)
 {
     load_state(launch);
     weft_sync_block();
     for (struct warp self = { .phase = 0 }; STATE->chain.waves;) {
         if (!weft_ballot(has_failed()))
-            run_phase(launch, &self);
+            run_phase(launch, &self, arithmetic);
         weft_sync_block();
         WEFT_EACH_IN_BLOCK(index, STATE->chain.nfifos) {
             struct fifo_end *end = &STATE->ends[index];
@@ -277,4 +277,24 @@ WEFT_EARLY_KERNEL(weft_run_program, struct weft_program_launch, launch)
     weft_sync_block();
     if (weft_warp_index() == 0)
         finish_net_fifos(launch);
+}
+
+/*
+ * The rarer types' arithmetic takes so many registers that the rest of the kernel spills. A spilled
+ * register comes back from L2, since each acquire empties the block's own cache. So the programs
+ * that can do without get kernels of their own.
+ */
+WEFT_EARLY_KERNEL(weft_run_copies, struct weft_program_launch, launch)
+{
+    run_program(launch, NO_ARITHMETIC);
+}
+
+WEFT_EARLY_KERNEL(weft_run_float_sums, struct weft_program_launch, launch)
+{
+    run_program(launch, FLOAT_SUMS);
+}
+
+WEFT_EARLY_KERNEL(weft_run_program, struct weft_program_launch, launch)
+{
+    run_program(launch, ALL_ARITHMETIC);
 }

@@ -53,12 +53,15 @@ WEFT_INLINE weft_line *place_for_code(launch_arguments *launch)
     return NULL;
 }
 
-WEFT_INLINE void copy_code(launch_arguments *launch, weft_line *place)
+/* So many @p threads call it, each with its @p index among them. */
+WEFT_INLINE void copy_code(launch_arguments *launch, uint32_t index, uint32_t threads)
 {
     uint32_t code_at = OF_CHAIN(launch, code_at);
+    weft_line *place = launch->pinned_code ? place_for_code(launch) : STATE->short_code;
 
-    WEFT_EACH_IN_BLOCK(i, OF_CHAIN(launch, code_bytes) / sizeof(weft_line))
-        place[i] = code_line(launch, code_at + i * (uint32_t)sizeof(weft_line));
+    WEFT_NOT_UNROLLED
+    for (; place && index < OF_CHAIN(launch, code_bytes) / sizeof(weft_line); index += threads)
+        place[index] = code_line(launch, code_at + index * (uint32_t)sizeof(weft_line));
 }
 
 /* False once the room has the program. The block that is waited for is running, and waits for none.

@@ -47,6 +47,7 @@ WEFT_INLINE void load_end(launch_arguments *launch, uint32_t number)
     weft_vector vectors[sizeof(struct weft_fifo) / sizeof(weft_vector)];
 
     __builtin_memcpy(&named, &line, sizeof(named));
+    weft_await_stream();
     WEFT_FOR(i, sizeof(vectors) / sizeof(weft_vector))
         vectors[i] = ((const weft_vector *)end_in_table(launch, named, position))[i];
     WEFT_FOR(i, sizeof(vectors) / sizeof(weft_vector))
@@ -71,14 +72,12 @@ WEFT_INLINE void load_call(launch_arguments *launch)
 {
     const struct weft_program *program = &launch->program;
     size_t block_scratch = (size_t)program->scratch_slices * program->scratch_bytes;
-    uint32_t failed = weft_load_relaxed(launch->failed);
 
     STATE->bases[WEFT_IN_SEND] = (char *)launch->send;
     STATE->bases[WEFT_IN_RECV] = launch->recv;
     STATE->bases[WEFT_IN_SCRATCH] =
         block_scratch ? launch->scratch + weft_block_index() * block_scratch : STATE->scratch;
     STATE->bases[WEFT_AT_ADDRESS] = NULL;
-    STATE->scalar = weft_read_scalar(launch->scalar, launch->scalar_at, launch->size);
     STATE->reducers[0] = (struct weft_reducer){ .reciprocal = launch->reciprocal,
                                                 .scalars = &STATE->scalar,
                                                 .nranks = launch->nranks,
@@ -88,33 +87,50 @@ WEFT_INLINE void load_call(launch_arguments *launch)
     STATE->reducers[1] = STATE->reducers[0];
     STATE->reducers[1].op = WEFT_SUM;
     STATE->reporter = STATE->is_polling_proxy = STATE->may_end = 0;
+}
+
+WEFT_INLINE void load_progress(launch_arguments *launch)
+{
+    weft_await_stream();
+    uint32_t failed = weft_load_relaxed(launch->failed);
+
+    STATE->scalar = weft_read_scalar(launch->scalar, launch->scalar_at, launch->size);
     if (launch->doorbell && weft_block_index() == 0 && !failed)
         weft_store_relaxed(launch->doorbell, launch->doorbell_value);
     STATE->failed = failed;
 }
 
 /*
- * The jobs fall to different warps, so that their loads overlap. Until weft_await_stream() returns,
- * the last kernel may still be running, so only shared memory may be written before that.
+ * Each job falls to warps of its own, so that none runs another's instructions and their loads
+ * overlap. Until weft_await_stream() returns, the last kernel may still be running, so only shared
+ * memory may be written before that.
  */
 WEFT_INLINE void load_state(launch_arguments *launch)
 {
-    weft_line *place = place_for_code(launch);
+    const uint32_t quarter = WEFT_THREADS / 4;
+    uint32_t job = weft_thread_index() / quarter, place = weft_thread_index() % quarter;
 
-    if (!launch->pinned_code)
-        copy_code(launch, STATE->short_code);
-    if (weft_warp_index() == WEFT_WARPS / 2)
-        load_chain(launch, place);
-    weft_await_stream();
-    if (launch->room)
+    if (launch->room) {
+        weft_await_stream();
         fill_room(launch);
-    if (weft_thread_index() == WEFT_WARPS * 5 / 8 * WEFT_WARP)
-        load_call(launch);
-    for (uint32_t i = WEFT_THREADS - 1 - weft_thread_index(); i < OF_CHAIN(launch, nfifos);
-         i += WEFT_THREADS)
-        load_end(launch, i);
-    if (launch->pinned_code && place)
-        copy_code(launch, place);
+    }
+    if (job == 0) {
+        WEFT_NOT_UNROLLED
+        for (uint32_t i = place; i < OF_CHAIN(launch, nfifos); i += quarter)
+            load_end(launch, i);
+    } else if (job == 1) {
+        if (place == 0)
+            load_progress(launch);
+        if (place == quarter - 1)
+            load_call(launch);
+    } else if (job == 2 && place < WEFT_WARP) {
+        load_chain(launch, place_for_code(launch));
+    }
+    if (job == 3 && !launch->pinned_code)
+        copy_code(launch, place, quarter);
+    weft_await_stream();
+    if (launch->pinned_code)
+        copy_code(launch, weft_thread_index(), WEFT_THREADS);
 }
 
 #endif

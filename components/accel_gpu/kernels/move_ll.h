@@ -84,7 +84,7 @@ WEFT_INLINE bool try_sum(const struct piece *piece, const struct weft_program_op
 
 /* The header is loaded beside the LL lines, so that it adds nothing to the wait. */
 WEFT_INLINE struct outcome receive_ll(launch_arguments *launch, struct warp *self,
-                                      const struct piece *piece)
+                                      const struct piece *piece, enum arithmetic arithmetic)
 {
     const struct weft_program_operand *operands =
         STATE->operands + piece->instruction.first_operand;
@@ -96,10 +96,11 @@ WEFT_INLINE struct outcome receive_ll(launch_arguments *launch, struct warp *sel
         weft_line header = weft_load_line(header_of(&end->fifo, step));
         const weft_line *lines = ll_lines_of(&end->fifo, step);
         uint32_t tag = piece->instruction.tag ^ launch->signature;
-        bool is_whole = piece->instruction.opcode == WEFT_OPCODE_SUM_LL
-                            ? try_sum(piece, operands, lines, step, self->group, header, tag)
-                            : weft_try_lines(to, lines, piece->count * piece->instruction.size,
-                                             weft_flag_of(step + 1), self->group, 1);
+        bool is_whole =
+            arithmetic != NO_ARITHMETIC && piece->instruction.opcode == WEFT_OPCODE_SUM_LL
+                ? try_sum(piece, operands, lines, step, self->group, header, tag)
+                : weft_try_lines(to, lines, piece->count * piece->instruction.size,
+                                 weft_flag_of(step + 1), self->group, 1);
         enum readiness readiness = judge_header(header, step, tag);
         if (!weft_ballot(!is_whole || readiness != READY))
             break;

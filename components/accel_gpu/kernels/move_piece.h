@@ -127,16 +127,16 @@ WEFT_INLINE void tell_peers(launch_arguments *launch, const struct warp *self, b
 }
 
 WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers,
-                           struct weft_warp_group group)
+                           struct weft_warp_group group, enum arithmetic arithmetic)
 {
     const struct weft_instruction *instruction = &piece->instruction;
 
-    if (instruction->opcode != WEFT_OPCODE_COPY) {
+    if (arithmetic != NO_ARITHMETIC && instruction->opcode != WEFT_OPCODE_COPY) {
         weft_reduce_operands(
             &STATE->reducers[instruction->only_adds],
-            (struct weft_operands){ pointers, piece->count, instruction->partials,
-                                    instruction->nfrom, instruction->nto,
-                                    instruction->opcode == WEFT_OPCODE_REDUCE_TO_PARTIAL },
+            (struct weft_operands){
+                pointers, piece->count, instruction->partials, instruction->nfrom, instruction->nto,
+                instruction->opcode == WEFT_OPCODE_REDUCE_TO_PARTIAL, arithmetic == FLOAT_SUMS },
             group);
         return;
     }
@@ -147,14 +147,14 @@ WEFT_INLINE void move_data(const struct piece *piece, char *const *pointers,
 }
 
 WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self,
-                                     const struct piece *piece)
+                                     const struct piece *piece, enum arithmetic arithmetic)
 {
     char **pointers = STATE->pointers[weft_warp_index()];
 
     if (piece->instruction.opcode == WEFT_OPCODE_SEND_LL)
         return send_ll(launch, self, piece);
     if (piece->instruction.opcode >= WEFT_OPCODE_RECV_LL)
-        return receive_ll(launch, self, piece);
+        return receive_ll(launch, self, piece, arithmetic);
     struct outcome outcome = await_operands(launch, self, piece, pointers);
     if (outcome.readiness != READY)
         return outcome;
@@ -167,7 +167,8 @@ WEFT_INLINE struct outcome try_piece(launch_arguments *launch, struct warp *self
     weft_sync_warp();
     if (piece->instruction.has_early_header && self->group.index == 0)
         tell_peers(launch, self, false);
-    move_data(piece, pointers, (struct weft_warp_group){ place_in_group(self), self->group.warps });
+    move_data(piece, pointers, (struct weft_warp_group){ place_in_group(self), self->group.warps },
+              arithmetic);
     weft_sync_warp();
     *self = STATE->warps[weft_warp_index()];
     tell_peers(launch, self, true);

@@ -6,6 +6,13 @@
 
 #define POLLS_PER_TRY 8
 
+/** What a kernel can do beside copying. It is a constant in each. */
+enum arithmetic {
+    NO_ARITHMETIC,
+    FLOAT_SUMS,
+    ALL_ARITHMETIC,
+};
+
 struct piece {
     struct weft_instruction instruction;
     uint64_t offset;         /* bytes into the caller's buffers */

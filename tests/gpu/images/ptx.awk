@@ -20,7 +20,7 @@ instruction ~ /^ld\.global\.nc/ { fault("loads through the read-only cache") }
     name = $NF
     sub(/\(.*/, "", name)
     is_early = name in starts_early
-    spare_loads = name == "weft_run_program"
+    spare_loads = name ~ /^weft_run_/
 }
 instruction ~ /^griddepcontrol\.wait/ { is_early = 0 }
 is_early && instruction ~ /^(ld|st|atom|red)\./ && instruction !~ /param|shared|local/ {

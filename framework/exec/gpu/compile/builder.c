@@ -13,8 +13,9 @@
 
 void weft_builder_reset(struct weft_builder *builder, uint32_t chain_blocks, uint32_t width)
 {
-    builder->program =
-        (struct weft_program){ .chain_blocks = (uint8_t)chain_blocks, .width = (uint8_t)width };
+    builder->program = (struct weft_program){ .chain_blocks = (uint8_t)chain_blocks,
+                                              .width = (uint8_t)width,
+                                              .only_copies = true };
     builder->blocks = 1;
     builder->code.count = builder->net.count = 0;
     builder->out_of_memory = false;
@@ -102,6 +103,9 @@ void weft_builder_add(struct weft_builder *builder, struct weft_instruction inst
     }
     builder->needs_phase = builder->needs_queue = false;
 
+    builder->program.only_copies &= instruction.opcode == WEFT_OPCODE_COPY ||
+                                    instruction.opcode == WEFT_OPCODE_SEND_LL ||
+                                    instruction.opcode == WEFT_OPCODE_RECV_LL;
     instruction.first_operand = builder->operands.count & OPERAND_INDEX_MASK;
     for (size_t i = 0; i < instruction.noperands; i++) {
         instruction.awaits_data |= i < instruction.nfrom && operands[i].fifo != WEFT_NO_FIFO;
@@ -128,7 +132,7 @@ void weft_builder_add_net(struct weft_builder *builder, const struct weft_fifos 
     uint32_t last_end = operand.fifo.index + operand.instruction.blocks - 1U;
 
     builder->program.news_words =
-        MAX(builder->program.news_words, fifos->ends[last_end].count_at / 8U + 1);
+        (uint16_t)MAX(builder->program.news_words, fifos->ends[last_end].count_at / 8U + 1);
     if (WEFT_RESERVE(builder->net, 1))
         builder->net.items[builder->net.count++] = operand;
     else
