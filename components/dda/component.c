@@ -68,7 +68,7 @@ static uint64_t flagged_max(const struct dda_config *config, enum weft_collectiv
 {
     bool one_block = collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE;
 
-    /* Its lines go one way only, and the alternative has three barriers. */
+    /* Its lines go one way only, and the alternative has a barrier and a fence. */
     if (collective == WEFT_BROADCAST)
         return config->flagged_max / (uint64_t)MAX(nranks / 2, 1);
     return one_block ? config->flagged_max / (uint64_t)nranks : config->flagged_max;
@@ -135,17 +135,16 @@ static void offer_collective(const struct dda_config *config, const struct weft_
                              enum weft_collective collective, struct weft_offers *offers)
 {
     bool on_gpus = !layout->host_memory;
-    bool can_share = collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE;
-    /* If all GPUs read from the root, its links would carry the data once for each. */
-    bool must_share = collective == WEFT_BROADCAST && on_gpus && layout->nranks > 2;
+    bool reduces_whole = collective == WEFT_ALL_REDUCE || collective == WEFT_REDUCE;
+    enum dda_algorithm for_long = dda_long_algorithm(collective, layout);
+    bool can_share = on_gpus ? for_long != DDA_ONE_SHOT : reduces_whole;
     struct weft_offer offer;
 
-    /* Of two ranks, the root would gain less from a share than the staging costs it. */
-    if (collective == WEFT_REDUCE && on_gpus && layout->nranks == 2) {
-        offer = offer_of(layout, collective, DDA_TWO_SHOT_IF_DIRECT, WEFT_SIZE_UNLIMITED);
+    if (on_gpus && for_long == DDA_TWO_SHOT_IF_DIRECT) {
+        offer = offer_of(layout, collective, for_long, WEFT_SIZE_UNLIMITED);
         offers->add(offers, &offer);
     }
-    if (can_share || must_share) {
+    if (can_share) {
         offer = offer_of(layout, collective, DDA_TWO_SHOT, WEFT_SIZE_UNLIMITED);
         offers->add(offers, &offer);
     }
@@ -153,7 +152,7 @@ static void offer_collective(const struct dda_config *config, const struct weft_
                      can_share ? one_shot_max(config, layout) : WEFT_SIZE_UNLIMITED);
     if (can_share && !on_gpus && config->one_shot_max == WEFT_SIZE_AUTO)
         offer_apart_for_fp8(offer, offers);
-    else if (!must_share)
+    else
         offers->add(offers, &offer);
     if (on_gpus && config->flagged_max) {
         uint64_t fits = dda_gpu_flagged_capacity(config, layout, offers->max_blocks, collective);
@@ -192,8 +191,10 @@ static weft_status dda_attach(void *context, struct weft_comm_services *comm)
 {
     struct dda *dda = context;
 
-    if (!comm->team->layout->host_memory)
+    if (!comm->team->layout->host_memory) {
+        dda->gpu.one_shot_max = one_shot_max(dda->gpu.config, comm->team->layout);
         return dda_gpu_open(&dda->gpu, comm);
+    }
     dda->host.peers.layout = comm->team->layout;
     dda->host.peers.accel = comm->accel;
     return dda_host_open(&dda->host, comm->team);

@@ -71,7 +71,8 @@ const struct weft_param dda_params[] = {
       .min = 256, .max = 16 << 20, .help = "What is staged per peer at a time, on the host." },
     { FIELD(one_shot_max), .type = WEFT_PARAM_SIZE, .flags = SHARED | WEFT_PARAM_MAY_BE_AUTO,
       .default_text = "auto",
-      .help = "The largest reduction that is done whole; above it each rank reduces a share." },
+      .help = "The largest reduction or GPU broadcast that is read whole; above it each rank takes "
+              "a share." },
     { FIELD(mapped_min), .type = WEFT_PARAM_SIZE, .default_text = "2K",
       .help = "The smallest block that peers read in place from weft_mem_alloc memory; up to 480 "
               "bytes always go beside the flag." },

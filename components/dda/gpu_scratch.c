@@ -14,7 +14,8 @@ static size_t tiles_of_a_block(const struct weft_layout *layout)
 
 static size_t block_scratch(const struct weft_layout *layout, size_t tile_bytes)
 {
-    return sizeof(struct dda_ipc_scratch) + tiles_of_a_block(layout) * tile_bytes;
+    return sizeof(struct dda_ipc_scratch) +
+           tiles_of_a_block(layout) * (tile_bytes + DDA_TILE_PADDING);
 }
 
 static size_t blocks_with_scratch(const struct dda_config *config, const struct weft_layout *layout,
@@ -44,7 +45,8 @@ static weft_status size_scratches(struct dda_gpu *gpu)
                                    "coll.dda.scratch_bytes must be at least %zu",
                                    block_scratch(gpu->layout, DDA_GRAIN));
     size_t tile = (gpu->config->scratch_bytes / blocks - sizeof(struct dda_ipc_scratch)) /
-                  tiles_of_a_block(gpu->layout);
+                      tiles_of_a_block(gpu->layout) -
+                  DDA_TILE_PADDING;
     tile = gpu->layout->nranks > 1 ? MIN(tile, MAX_TILE_BYTES) : 64 * DDA_GRAIN;
     tile -= tile % (tile > DDA_TURN_GRAIN ? DDA_TURN_GRAIN : DDA_GRAIN);
     gpu->arguments.max_blocks = (uint16_t)blocks;
@@ -94,6 +96,8 @@ weft_status dda_gpu_open(struct dda_gpu *gpu, struct weft_comm_services *comm)
         status = load(gpu, "weft_dda_flagged", &gpu->flagged_kernel);
     if (status == WEFT_OK)
         status = load(gpu, "weft_dda_pull", &gpu->pull_kernel);
+    if (status == WEFT_OK)
+        status = load(gpu, "weft_dda_pull_any", &gpu->pull_any_kernel);
     if (status == WEFT_OK)
         status = load(gpu, "weft_dda_batches", &gpu->batches_kernel);
     if (status == WEFT_OK)

@@ -50,12 +50,12 @@ static void note_launch(const void *kernel, const void *argument)
     REQUIRE(dladdr(kernel, &symbol) && symbol.dli_sname);
     if (!strstr(symbol.dli_sname, "weft_dda_"))
         launched = "plan";
-    else if (dda->shape & DDA_IN_LINES)
+    else if (dda->cut.shape & DDA_IN_LINES)
         launched = "dda/flagged";
-    else if (dda->shape & DDA_SHARES_IF_DIRECT)
+    else if (dda->cut.shape & DDA_SHARES_IF_DIRECT)
         launched = "dda/two_shot_if_direct";
     else
-        launched = dda->shape & DDA_SHARES ? "dda/two_shot" : "dda/one_shot";
+        launched = dda->cut.shape & DDA_SHARES ? "dda/two_shot" : "dda/one_shot";
 }
 
 static long bytes_over_links(weft_comm *comm)
@@ -231,7 +231,8 @@ SCENARIO(gpus_with_one_block, .nranks = 2, .gpu = "cuda",
          .variables = { "NCCL_MAX_CTAS=1", "WEFT_COLL_DDA_ONE_SHOT_MAX=40K" },
          .must_meet = "dda/flagged,dda/one_shot,dda/two_shot,dda/two_shot_if_direct,plan/pairwise")
 
-SCENARIO(gpus_with_three_blocks, .nranks = 3, .gpu = "cuda", .variables = { "NCCL_MAX_CTAS=3" },
+SCENARIO(gpus_with_three_blocks, .nranks = 3, .gpu = "cuda",
+         .variables = { "NCCL_MAX_CTAS=3", "WEFT_COLL_DDA_ONE_SHOT_MAX=160K" },
          .must_meet = "dda/flagged,dda/one_shot,dda/two_shot")
 
 SCENARIO(threads_that_share_a_gpu, .nranks = 4, .gpu = "cuda", .as_threads = true,

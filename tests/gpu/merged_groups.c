@@ -119,7 +119,7 @@ static _Atomic int widest_call;
 static void note_blocks(const void *kernel, const void *argument)
 {
     (void)kernel;
-    widest_call = ((const struct dda_arguments *)argument)->calls->blocks;
+    widest_call = ((const struct dda_arguments *)argument)->calls->cut.blocks;
 }
 
 static void add_up_within_bounds(struct rank *self)

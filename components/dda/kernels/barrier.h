@@ -4,10 +4,10 @@
 
 #include "dda/kernels/batch.h"
 
-/** Which headers of the block's round: those of some parts, and so many of their lines. */
+/** Which headers of the block's round: those of the first so many parts, and so many of their
+ * lines. */
 struct headers {
-    uint32_t first_part, end_part;
-    uint32_t lines;
+    uint32_t parts, lines;
 };
 
 struct header_place {
@@ -40,8 +40,8 @@ WEFT_INLINE bool find_line(const struct block *block, struct headers headers, ui
 
 #define EACH_HEADER_LINE(place, block, headers)                                                    \
     WEFT_NOT_UNROLLED                                                                              \
-    for (uint32_t at = lines_before(block, (headers).first_part) + first_line_of_thread();         \
-         at < lines_before(block, (headers).end_part); at += WEFT_THREADS)                         \
+    for (uint32_t at = first_line_of_thread(); at < lines_before(block, (headers).parts);          \
+         at += WEFT_THREADS)                                                                       \
         if (find_line(block, headers, at, &(place)))
 
 WEFT_INLINE const struct dda_call *call_at(const struct block *block, uint32_t part)
@@ -49,30 +49,34 @@ WEFT_INLINE const struct dda_call *call_at(const struct block *block, uint32_t p
     return &block->launch->calls[block->has_one_call ? 0 : BATCHES->calls[part]];
 }
 
-/* Where @p peer has a buffer of this rank's, or 0 if it is not to touch it. */
+/* Where @p peer has a buffer of this rank's, or only its phase if it is not to touch it. */
 WEFT_INLINE uint64_t address_for(launch_arguments *launch, const char *buffer, uint32_t exposure,
                                  uint32_t peer)
 {
     if (exposure == DDA_NOT_EXPOSED)
-        return 0;
+        return weft_phase_of(buffer);
     if (exposure == DDA_AT_SAME_ADDRESS)
         return (uintptr_t)buffer;
-    return (uintptr_t)buffer +
-           launch->shifts[(launch->ncalls + exposure) * DDA_SHIFTS_PER_CALL + peer];
+    return (uintptr_t)buffer + launch->words[launch->shifts_at + exposure * launch->nranks + peer];
+}
+
+WEFT_INLINE uint64_t signature_at(const struct block *block, uint32_t part)
+{
+    return block->is_on_trial ? block->launch->digest : call_at(block, part)->signature;
 }
 
 WEFT_INLINE uint64_t content_of(const struct block *block, struct header_place place)
 {
     const struct dda_call *call = call_at(block, place.part);
     const char *send = call->send, *recv = call->recv;
-    uint32_t send_exposure = call->send_exposure, recv_exposure = call->recv_exposure;
+    uint32_t send_exposure = call->cut.send_exposure, recv_exposure = call->cut.recv_exposure;
 
     if (place.line == SIGNATURES)
-        return call->signature | (uint64_t)proposal_of(block) << 32;
+        return signature_at(block, place.part);
     if (place.line != SCALARS)
         return address_for(block->launch, place.line == INPUTS ? send : recv,
                            place.line == INPUTS ? send_exposure : recv_exposure, place.peer);
-    if (!(call->shape & DDA_SCALAR_IS_ADDRESS))
+    if (!(call->cut.shape & DDA_SCALAR_IS_ADDRESS))
         return call->scalar;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return weft_read_scalar(0, (const char *)call->scalar, 1U << call->log_size);
@@ -94,12 +98,17 @@ enum release {
     RELEASES_BLOCK, /* what the block wrote before it synchronized */
 };
 
+WEFT_INLINE bool has_header_lines(const struct block *block, struct headers headers)
+{
+    return first_line_of_thread() < lines_before(block, headers.parts);
+}
+
 WEFT_INLINE void send_headers(const struct block *block, struct headers headers,
                               enum release release)
 {
     struct header_place place;
 
-    if (first_line_of_thread() >= lines_before(block, headers.end_part))
+    if (!has_header_lines(block, headers))
         return;
     if (release == RELEASES_BLOCK)
         weft_fence_release(); /* NOLINT(bugprone-branch-clone): on NVIDIA the two differ */
@@ -107,15 +116,35 @@ WEFT_INLINE void send_headers(const struct block *block, struct headers headers,
         weft_fence_earlier_kernels();
     EACH_HEADER_LINE(place, block, headers)
         weft_store_line(header_line_in(block, place.peer, block->launch->rank, place),
-                        weft_line_of(content_of(block, place), weft_flag_of(block->round)));
+                        weft_line_of(content_of(block, place), flag_of(block)));
 }
 
+/* A block on trial waits for a peer to come to the first call in which it has a part alone. */
 WEFT_INLINE uint64_t report_word_of(const struct block *block, struct header_place place)
 {
-    return weft_report_word(call_at(block, place.part)->sequence, (uint32_t)block->round);
+    const struct dda_call *call = call_at(block, place.part);
+
+    if (block->is_on_trial) {
+        uint32_t first = 0;
+        WEFT_NOT_UNROLLED
+        while (!has_part_in(block, cut_alone(block->launch, first)))
+            first++;
+        call = &block->launch->calls[first];
+    }
+    return weft_report_word(call->sequence, (uint32_t)block->round);
 }
 
-/* False if the wait had to be given up. */
+WEFT_INLINE bool trial_has_failed(const struct block *block)
+{
+    return block->is_on_trial && *(const volatile uint32_t *)&MEETING->disagrees;
+}
+
+WEFT_INLINE void fail_trial(void)
+{
+    *(volatile uint32_t *)&MEETING->disagrees = true;
+}
+
+/* False if the wait had to be given up. It also ends if a trial fails. */
 WEFT_INLINE bool await_line(const struct block *block, struct header_place place, uint64_t *content)
 {
     launch_arguments *launch = block->launch;
@@ -123,7 +152,9 @@ WEFT_INLINE bool await_line(const struct block *block, struct header_place place
     struct weft_spin spin = { 0, 0 };
     weft_line line;
 
-    while (!weft_line_has(line = weft_poll_line(at), weft_flag_of(block->round))) {
+    while (!weft_line_has(line = weft_poll_line(at), flag_of(block)) && !trial_has_failed(block)) {
+        if (block->is_on_trial && weft_line_has(line, weft_flag_of(block->round)))
+            fail_trial();
         if (__builtin_expect(!weft_spin_is_long(&spin), true))
             continue;
         weft_store_relaxed(&launch->reports[place.peer].waiting, report_word_of(block, place));
@@ -151,8 +182,11 @@ WEFT_INLINE void await_headers(const struct block *block, struct headers headers
     EACH_HEADER_LINE(place, block, headers) {
         uint64_t content = 0;
         bool has_come = await_line(block, place, &content);
-        bool differs =
-            place.line == SIGNATURES && (uint32_t)content != call_at(block, place.part)->signature;
+        bool differs = place.line == SIGNATURES && content != signature_at(block, place.part);
+        if (has_come && differs && block->is_on_trial) {
+            fail_trial();
+            return;
+        }
         if (__builtin_expect(!has_come || differs, false)) {
             if (has_come)
                 report_mismatch(block, place);
@@ -173,22 +207,11 @@ WEFT_INLINE void synchronize(void)
     weft_sync_block();
 }
 
-/* Await a batch's first headers, and keep the parts that all ranks have. */
-WEFT_INLINE void agree_on_batch(struct block *block, uint32_t lines, bool acquires)
+/* False if the block cannot go on with the batch, for its trial or the call has failed. */
+WEFT_INLINE bool end_waiting(const struct block *block)
 {
-    for (struct headers headers = { 0, 1, lines };;
-         headers = (struct headers){ 1, block->parts, lines }) {
-        await_headers(block, headers, acquires);
-        if (headers.first_part || proposal_of(block) == 1)
-            return;
-        synchronize();
-        for (uint32_t rank = 0; rank < block->launch->nranks; rank++)
-            block->parts =
-                (uint32_t)weft_min(block->parts, MEETING->contents[SIGNATURES][rank] >> 32);
-        if (MEETING->failed)
-            block->parts = 1;
-        weft_sync_block(); /* all must have read that before any can fail */
-    }
+    synchronize();
+    return !MEETING->failed && !trial_has_failed(block);
 }
 
 /*
@@ -210,12 +233,12 @@ WEFT_INLINE void clean_if_due(const struct block *block)
     weft_sync_block();
 }
 
-/* End a round's waiting. False if the call has failed. */
-WEFT_INLINE bool end_round(const struct block *block)
+/* False as end_waiting() is. */
+WEFT_INLINE bool end_round(struct block *block)
 {
-    synchronize();
-    if (MEETING->failed)
+    if (!end_waiting(block))
         return false;
+    block->is_on_trial = false;
 
     /* From here on, the block waits only for kernels that are running. */
     if (is_last_batch(block))

@@ -61,7 +61,7 @@ WEFT_INLINE weft_line *lines_at(const struct part *part, uint64_t round, uint32_
 /* A flagged call is short enough for offsets of 32 bits. */
 WEFT_INLINE uint32_t offset_of(const struct part *part, bool has_blocks, uint32_t rank)
 {
-    return (has_blocks ? rank * (uint32_t)part->call->block_bytes : 0) + (uint32_t)part->begin;
+    return (has_blocks ? rank * (uint32_t)part->call->cut.block_bytes : 0) + (uint32_t)part->begin;
 }
 
 /* Where the data of @p source goes when it comes. */
@@ -73,11 +73,21 @@ WEFT_INLINE char *arrival_of(const struct part *part, struct arrivals *arrivals,
 }
 
 /*
- * The rank's own input takes the same way as the others, but for the LL lines. The round comes from
- * memory too, so nothing that needs it stands before the loads.
+ * The round that is beginning. With one call, a thread awaits the stream and loads the round only
+ * when it has worked out all else, so that the load overlaps those of its data.
  */
-WEFT_INLINE void send_to(const struct part *part, uint64_t round, struct arrivals *arrivals,
-                         uint32_t peer, struct duty duty)
+WEFT_INLINE uint64_t new_round(const struct block *block)
+{
+    if (!block->has_one_call)
+        return block->round;
+    const uint64_t *kept = kept_round(block);
+    weft_await_stream();
+    return *kept + 1;
+}
+
+/* The rank's own input takes the same way as the others, but for the LL lines. */
+WEFT_INLINE void send_to(const struct block *block, const struct part *part,
+                         struct arrivals *arrivals, uint32_t peer, struct duty duty)
 {
     const char *from = part->call->send + offset_of(part, part->shape & DDA_PERSONAL, peer);
     uint32_t bytes = duty.first + duty.bytes;
@@ -86,10 +96,12 @@ WEFT_INLINE void send_to(const struct part *part, uint64_t round, struct arrival
     for (uint32_t first = duty.first + 8 * weft_lane_index(); first < bytes;
          first += WEFT_LINE_TILE_BYTES) {
         uint64_t data[WEFT_LINES_AT_ONCE] = { 0 };
+        uint64_t round = new_round(block);
 
         weft_load_pairs(data, from, first, bytes);
         if (peer == part->launch->rank) {
-            weft_store_pairs(arrival_of(part, arrivals, peer), data, first, bytes);
+            if (arrival_of(part, arrivals, peer) != from)
+                weft_store_pairs(arrival_of(part, arrivals, peer), data, first, bytes);
             continue;
         }
         weft_line *to = lines_at(part, round, peer, part->launch->rank) + first / 8;
@@ -98,13 +110,14 @@ WEFT_INLINE void send_to(const struct part *part, uint64_t round, struct arrival
     }
 }
 
-WEFT_INLINE void send_part(const struct part *part, uint64_t round, struct arrivals *arrivals)
+WEFT_INLINE void send_part(const struct block *block, const struct part *part,
+                           struct arrivals *arrivals)
 {
     uint32_t peer;
 
     EACH_RANK_OF_DUTY(peer, duty, part)
         if (sends(part, part->launch->rank) && receives(part, peer))
-            send_to(part, round, arrivals, peer, duty);
+            send_to(block, part, arrivals, peer, duty);
 }
 
 WEFT_INLINE void receive_part(const struct part *part, uint64_t round, struct arrivals *arrivals)
@@ -124,13 +137,14 @@ WEFT_INLINE void receive_part(const struct part *part, uint64_t round, struct ar
     }
 }
 
-WEFT_INLINE void reduce_arrivals(const struct part *part, const struct arrivals *arrivals)
+WEFT_INLINE void reduce_rows(const struct part *part, const struct arrivals *arrivals,
+                             uint32_t type, uint32_t op)
 {
     struct weft_reducer reducer = reducer_of(part);
     uint32_t bytes = (uint32_t)(part->end - part->begin);
 
-    if (!(part->shape & DDA_REDUCES) || !receives(part, part->launch->rank))
-        return;
+    reducer.type = (uint8_t)type;
+    reducer.op = (uint8_t)op;
     WEFT_NOT_UNROLLED
     for (uint32_t at = part->warps.index * WEFT_ROW_BYTES + 16 * weft_lane_index(); at < bytes;
          at += part->warps.warps * WEFT_ROW_BYTES)
@@ -140,21 +154,52 @@ WEFT_INLINE void reduce_arrivals(const struct part *part, const struct arrivals 
             16);
 }
 
+/* The usual sums go round the choice among all types, which takes longer than they do. */
+WEFT_INLINE void reduce_arrivals(const struct part *part, const struct arrivals *arrivals)
+{
+    uint32_t type = part->call->type, op = part->call->op;
+
+    if (!(part->shape & DDA_REDUCES) || !receives(part, part->launch->rank))
+        return;
+    if (op == WEFT_SUM && type == WEFT_FLOAT32)
+        reduce_rows(part, arrivals, WEFT_FLOAT32, WEFT_SUM);
+    else if (op == WEFT_SUM && type == WEFT_BFLOAT16)
+        reduce_rows(part, arrivals, WEFT_BFLOAT16, WEFT_SUM);
+    else if (op == WEFT_SUM && type == WEFT_FLOAT16)
+        reduce_rows(part, arrivals, WEFT_FLOAT16, WEFT_SUM);
+    else
+        reduce_rows(part, arrivals, type, op);
+}
+
 /* Takes one round. False if it has failed. */
 WEFT_INLINE bool run_in_lines(struct block *block, struct arrivals *arrivals)
 {
+    struct headers headers = { parts_of(block), INPUTS };
     struct part part;
 
     block->round++;
-    send_headers(block, (struct headers){ 0, proposal_of(block), INPUTS }, RELEASES_NOTHING);
+    if (has_header_lines(block, headers)) {
+        block->round = new_round(block);
+        send_headers(block, headers, RELEASES_NOTHING);
+    }
+
+    /* The lines of a launch with other calls would land on those of other ranks. */
+    if (block->is_on_trial) {
+        await_headers(block, headers, false);
+        if (!end_waiting(block))
+            return false;
+        weft_sync_block(); /* all must have read that before any can fail */
+    }
     EACH_OWN_PART(part, block)
-        send_part(&part, block->round, arrivals);
-    agree_on_batch(block, INPUTS, false);
+        send_part(block, &part, arrivals);
+    block->round = new_round(block);
+    if (!block->is_on_trial)
+        await_headers(block, headers, false);
     EACH_OWN_PART(part, block)
         receive_part(&part, block->round, arrivals);
     if (!end_round(block))
         return false;
-    if (proposed_shapes(block) & DDA_REDUCES)
+    if (first_shapes(block) & DDA_REDUCES)
         EACH_OWN_PART(part, block)
             reduce_arrivals(&part, arrivals);
     return true;

@@ -27,11 +27,13 @@ struct part {
     uint32_t place;               /* in the bank's lines, or in each tile */
     uint32_t number;              /* in its batch */
     struct weft_warp_group warps; /* that work on it */
+    bool only_sums_floats;        /* a constant: its kernel can reduce nothing else */
+    bool is_alone;                /* a constant: its kernel has one call */
 };
 
 /* The lines of a header, each with 64 bits of content. */
 enum header_line {
-    SIGNATURES, /* with the sender's proposal in the high half */
+    SIGNATURES,
     SCALARS,
     INPUTS,
     OUTPUTS,
@@ -42,6 +44,7 @@ enum header_line {
 struct meeting {
     uint64_t contents[HEADER_LINES][DDA_HEADERS]; /* by header_index() */
     uint32_t failed;
+    uint32_t disagrees; /* a peer's launch has other calls */
 };
 
 static WEFT_SHARED struct meeting shared_meeting;
@@ -91,51 +94,62 @@ WEFT_INLINE bool has_readers(const struct part *part, uint32_t rank)
 /* What a block stages for each reader in one turn. */
 WEFT_INLINE uint32_t turn_bytes(const struct part *part)
 {
-    uint32_t grains = part->call->turn_grains;
+    uint32_t grains = part->call->cut.turn_grains;
 
     return grains ? grains * DDA_TURN_GRAIN : part->launch->tile_bytes;
 }
 
-/* The block's place among those of the part's call, which may lie outside them. */
-WEFT_INLINE uint32_t position_of(const struct part *part)
+/* The place of @p block among those of a cut, which may lie outside them. */
+WEFT_INLINE uint32_t position_in(launch_arguments *launch, const struct dda_cut *cut,
+                                 uint32_t block)
 {
-    uint32_t blocks = part->launch->max_blocks;
-
-    return wrap(part->block + blocks - part->call->first_block, blocks);
+    return wrap(block + launch->max_blocks - cut->first_block, launch->max_blocks);
 }
 
-WEFT_INLINE void take_span(struct part *part, uint64_t span)
+/* The cut's spans count in units of so many bytes. */
+WEFT_INLINE void take_span(struct part *part, uint32_t unit)
 {
-    uint64_t all = part->shape & DDA_SHARES ? part->call->block_bytes : part->call->bytes;
+    const struct dda_cut *cut = &part->call->cut;
+    uint64_t all = part->shape & DDA_SHARES ? cut->block_bytes : part->call->bytes;
+    uint64_t span = (uint64_t)cut->span_vectors * unit;
+    uint64_t lead = part->is_alone ? 0 : (uint64_t)cut->lead_vectors * unit;
+    uint64_t begin =
+        span * (part->is_alone ? weft_block_index() : position_in(part->launch, cut, part->block));
 
-    part->begin = weft_min(position_of(part) * span, all);
-    part->end = weft_min(part->begin + span, all);
+    part->begin = weft_min(begin - weft_min(begin, lead), all);
+    part->end = weft_min(begin + span - lead, all);
 }
 
 WEFT_INLINE void give_up_shares(struct part *part)
 {
     part->shape &= ~(uint32_t)(DDA_SHARES | DDA_PERSONAL | DDA_SHARES_IF_DIRECT);
-    take_span(part, 16ULL * part->call->span_vectors * part->launch->nranks);
+    take_span(part, 16U * part->launch->nranks);
 }
 
 /* As the only part of its batch. */
 WEFT_INLINE struct part part_of(launch_arguments *launch, const struct dda_call *call,
-                                uint32_t block, bool is_in_lines)
+                                uint32_t block, bool is_alone)
 {
     struct part part = { .launch = launch,
                          .call = call,
-                         .shape = call->shape,
+                         .shape = call->cut.shape,
                          .block = block,
-                         .warps = { weft_warp_index(), WEFT_WARPS } };
+                         .warps = { weft_warp_index(), WEFT_WARPS },
+                         .is_alone = is_alone };
 
-    take_span(&part, 16ULL * call->span_vectors);
-    if (is_in_lines || call->send_exposure != DDA_NOT_EXPOSED)
-        return part;
-    if (part.shape & DDA_SHARES_IF_DIRECT)
-        give_up_shares(&part);
-    if (has_readers(&part, launch->rank))
-        part.shape |= STAGES_INPUT;
+    take_span(&part, 16);
     return part;
+}
+
+/* For a part that is pulled. */
+WEFT_INLINE void stage_unless_exposed(struct part *part)
+{
+    if (part->call->cut.send_exposure != DDA_NOT_EXPOSED)
+        return;
+    if (part->shape & DDA_SHARES_IF_DIRECT)
+        give_up_shares(part);
+    if (has_readers(part, part->launch->rank))
+        part->shape |= STAGES_INPUT;
 }
 
 /* The room of one source's data in the bank's lines. */

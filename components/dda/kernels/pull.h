@@ -54,7 +54,7 @@ WEFT_INLINE uint32_t learn_all_access(struct block *block)
         learn_access(&block->only);
         return block->only.shape;
     }
-    for (uint32_t i = weft_warp_index(); i < block->parts; i += WEFT_WARPS) {
+    for (uint32_t i = weft_warp_index(); i < BATCHES->parts; i += WEFT_WARPS) {
         struct part part = part_at(block, i);
         learn_access(&part);
         weft_sync_warp();
@@ -62,7 +62,7 @@ WEFT_INLINE uint32_t learn_all_access(struct block *block)
             keep_part(entry_at(i), &part);
     }
     synchronize();
-    for (uint32_t i = 0; i < block->parts; i++)
+    for (uint32_t i = 0; i < BATCHES->parts; i++)
         shapes |= entry_at(i)->shape;
     return shapes;
 }
@@ -80,16 +80,12 @@ WEFT_INLINE uint32_t count_chunks(const struct block *block)
 /* False if the call has failed. */
 WEFT_INLINE bool meet(struct block *block, bool is_first, bool has_written)
 {
-    struct headers headers = { 0, is_first ? proposal_of(block) : 1,
-                               is_first ? HEADER_LINES : SCALARS };
+    struct headers headers = { is_first ? parts_of(block) : 1, is_first ? HEADER_LINES : SCALARS };
     enum release release = is_first ? RELEASES_EARLIER_KERNELS : RELEASES_NOTHING;
 
     block->round++;
     send_headers(block, headers, has_written ? RELEASES_BLOCK : release);
-    if (is_first && !block->has_one_call)
-        agree_on_batch(block, HEADER_LINES, true);
-    else
-        await_headers(block, headers, true);
+    await_headers(block, headers, true);
     return end_round(block);
 }
 
@@ -97,7 +93,7 @@ WEFT_INLINE bool meet(struct block *block, bool is_first, bool has_written)
 WEFT_INLINE void park(struct moves *moves, const struct block *block, struct progress progress)
 {
     if (weft_lane_index() == 0)
-        moves->parked = (struct parked){ progress,          block->only.shape, block->parts,
+        moves->parked = (struct parked){ progress,          block->only.shape, block->is_on_trial,
                                          block->only.begin, block->only.end,   block->round };
     weft_sync_warp();
 }
@@ -111,7 +107,7 @@ WEFT_INLINE struct progress unpark(const struct moves *moves, struct block *bloc
         block->only.begin = moves->parked.begin;
         block->only.end = moves->parked.end;
     } else {
-        block->parts = moves->parked.parts;
+        block->is_on_trial = moves->parked.is_on_trial;
     }
     return moves->parked.progress;
 }
@@ -131,7 +127,7 @@ WEFT_INLINE struct progress take_turn(struct block *block, struct moves *moves, 
 
 WEFT_INLINE bool stages_in(const struct block *block, struct progress at)
 {
-    return proposed_shapes(block) & STAGES_INPUT && at.number <= at.chunks;
+    return first_shapes(block) & STAGES_INPUT && at.number <= at.chunks;
 }
 
 WEFT_INLINE bool is_last_turn(struct progress at)

@@ -18,7 +18,7 @@ struct progress {
 /** What a warp keeps out of its registers while it moves data. */
 struct parked {
     struct progress progress;
-    uint32_t shape, parts;
+    uint32_t shape, is_on_trial;
     uint64_t begin, end, round;
 };
 
@@ -69,37 +69,47 @@ WEFT_INLINE struct chunk chunk_at(struct turn turn, uint32_t number, uint32_t ow
 
     if (part->shape & DDA_SHARES) {
         uint64_t all = part->call->bytes;
-        end = weft_min(end, all - weft_min(all, owner * part->call->block_bytes));
+        end = weft_min(end, all - weft_min(all, owner * part->call->cut.block_bytes));
     }
     return (struct chunk){ start, (uint32_t)weft_min(most, end - weft_min(end, start)) };
 }
 
-/* Tiles are numbered by reader, and the one for all readers comes last. */
-WEFT_INLINE char *tile_of(struct turn turn, uint32_t rank, uint64_t round, uint32_t number)
+/*
+ * Tiles are numbered by reader, and the one for all readers comes last. Data lies in one with the
+ * phase that it has at the address @p like, so that few moves have to shift it.
+ */
+WEFT_INLINE char *tile_of(struct turn turn, uint32_t rank, uint64_t round, uint32_t number,
+                          uint64_t like)
 {
     char *tiles = (char *)((struct dda_ipc_scratch *)turn.part->launch->scratches[rank] +
                            turn.part->launch->max_blocks);
     uint32_t index = 2 * (turn.part->block * (rank_count(turn) + 1U) + number) + round % 2;
 
-    return tiles + index * turn.part->launch->tile_bytes + turn.part->place;
+    return tiles + (index * (turn.part->launch->tile_bytes + DDA_TILE_PADDING) + turn.part->place +
+                    turn.part->number * DDA_PART_PADDING + (uint32_t)like % 16);
 }
 
 /* The input or the output of @p rank, or NULL if it is not exposed. */
 WEFT_INLINE char *buffer_of(const struct part *part, enum header_line which, uint32_t rank)
 {
-    return (char *)contents_of(part, which)[rank]; /* NOLINT(performance-no-int-to-ptr) */
+    uint64_t address = contents_of(part, which)[rank];
+
+    return address < 16 ? NULL : (char *)address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* Where this rank reads a chunk of @p source, which has been staged in the last round if at all. */
 WEFT_INLINE char *input_at(struct turn turn, uint32_t source, uint64_t start)
 {
     bool is_personal = turn.part->shape & DDA_PERSONAL;
-    char *input = source == own_rank(turn) ? (char *)turn.part->call->send
-                                           : buffer_of(turn.part, INPUTS, source);
+    uint64_t input = source == own_rank(turn) ? (uintptr_t)turn.part->call->send
+                                              : contents_of(turn.part, INPUTS)[source];
+    uint64_t chunk =
+        input + (is_personal ? own_rank(turn) * turn.part->call->cut.block_bytes : 0) + start;
 
-    if (input)
-        return input + (is_personal ? own_rank(turn) * turn.part->call->block_bytes : 0) + start;
-    return tile_of(turn, source, turn.round, is_personal ? own_rank(turn) : rank_count(turn));
+    if (input >= 16)
+        return (char *)chunk; /* NOLINT(performance-no-int-to-ptr) */
+    return tile_of(turn, source, turn.round, is_personal ? own_rank(turn) : rank_count(turn),
+                   chunk);
 }
 
 /* Where in an output what comes from @p source begins. */
@@ -108,7 +118,7 @@ WEFT_INLINE uint64_t block_offset(struct turn turn, uint32_t source)
     uint32_t shape = turn.part->shape;
     bool has_blocks = shape & DDA_SHARES || !(shape & (DDA_REDUCES | DDA_ONLY_ROOT_SENDS));
 
-    return has_blocks ? source * turn.part->call->block_bytes : 0;
+    return has_blocks ? source * turn.part->call->cut.block_bytes : 0;
 }
 
 WEFT_INLINE char *own_output(struct turn turn, uint32_t source, uint64_t start)
@@ -116,20 +126,16 @@ WEFT_INLINE char *own_output(struct turn turn, uint32_t source, uint64_t start)
     return turn.part->call->recv + block_offset(turn, source) + start;
 }
 
-/* One move can write the rank's own output and a tile only if they are aligned alike. */
-WEFT_INLINE bool writes_output_with_tile(struct turn turn)
-{
-    return receives(turn.part, own_rank(turn)) &&
-           !weft_phase_of(own_output(turn, own_rank(turn), 0));
-}
-
-/* An input that goes whole into the rank's own output gets there as it is staged. */
+/* An input that goes whole into the rank's own output gets there as it is staged, if both lie
+ * alike. */
 WEFT_INLINE bool keeps_staged_input(struct turn turn)
 {
     uint32_t shape = turn.part->shape;
 
     return shape & STAGES_INPUT && !(shape & (DDA_PERSONAL | DDA_REDUCES)) &&
-           writes_output_with_tile(turn);
+           receives(turn.part, own_rank(turn)) &&
+           weft_phase_of(own_output(turn, own_rank(turn), 0)) ==
+               weft_phase_of(turn.part->call->send);
 }
 
 /* A root that alone receives needs its share in no tile. */
@@ -162,11 +168,12 @@ WEFT_INLINE void plan_staging(struct turn turn, uint32_t number, uint32_t index)
     uint32_t reader = rank_at(turn, index);
     struct chunk chunk = chunk_at(turn, number, reader);
     const char *from = turn.part->call->send + chunk.start +
-                       (is_personal ? reader * turn.part->call->block_bytes : 0);
+                       (is_personal ? reader * turn.part->call->cut.block_bytes : 0);
     char *output = own_output(turn, own_rank(turn), chunk.start);
 
     set_copy(turn.moves, index,
-             tile_of(turn, own_rank(turn), turn.round + 1, is_personal ? reader : rank_count(turn)),
+             tile_of(turn, own_rank(turn), turn.round + 1, is_personal ? reader : rank_count(turn),
+                     (uintptr_t)from),
              from, is_personal == (reader != own_rank(turn)) ? chunk.bytes : 0);
     if (keeps_staged_input(turn) && output != from)
         turn.moves->copies[index][2] = output;
@@ -177,13 +184,13 @@ WEFT_INLINE void plan_reading(struct turn turn, uint32_t number, uint32_t index)
     bool gathers = turn.part->shape & GATHERS_SHARES;
     uint32_t source = rank_at(turn, index);
     struct chunk chunk = chunk_at(turn, number, source);
-    bool is_there = gathers ? writes_output_with_tile(turn) || !share_has_readers(turn)
-                            : keeps_staged_input(turn);
+    bool is_there = gathers || keeps_staged_input(turn);
 
     if ((source == own_rank(turn) && is_there) || (!gathers && !sends(turn.part, source)))
         chunk.bytes = 0;
     set_copy(turn.moves, index, own_output(turn, source, chunk.start),
-             gathers ? tile_of(turn, source, turn.round, rank_count(turn))
+             gathers ? tile_of(turn, source, turn.round, rank_count(turn),
+                               contents_of(turn.part, OUTPUTS)[source])
                      : input_at(turn, source, chunk.start),
              chunk.bytes);
 }
@@ -250,9 +257,10 @@ WEFT_INLINE uint32_t plan_destinations(struct turn turn, uint64_t start, const c
         to[0] = output;
         return 1;
     }
-    to[0] = tile_of(turn, own_rank(turn), turn.round + 1, rank_count(turn));
+    to[0] = tile_of(turn, own_rank(turn), turn.round + 1, rank_count(turn),
+                    contents_of(part, OUTPUTS)[own_rank(turn)]);
     to[1] = output;
-    return writes_output_with_tile(turn) ? 2 : 1;
+    return receives(part, own_rank(turn)) ? 2 : 1;
 }
 
 /* The rank's reduction, its share of a broadcast, or the input that it writes to the others. */
@@ -273,7 +281,8 @@ WEFT_INLINE void do_own_work(struct turn turn, uint32_t number)
                              (struct weft_operands){ .pointers = pointers,
                                                      .count = chunk.bytes >> part->call->log_size,
                                                      .nfrom = (uint8_t)rank_count(turn),
-                                                     .nto = (uint8_t)nto },
+                                                     .nto = (uint8_t)nto,
+                                                     .is_common_sum = part->only_sums_floats },
                              part->warps);
         return;
     }
