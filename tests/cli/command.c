@@ -171,6 +171,8 @@ static void need_open_mpi(void)
 static struct command_result run_hiding(const char *hidden, const char *script)
 {
     need_open_mpi();
+    if (test_run("grep -q PMIx_Init $weft").status != 0)
+        test_skip("the command was built without PMIx's header");
     setenv("ASAN_OPTIONS", "detect_leaks=0:verify_asan_link_order=0", 1);
     return test_run(MPIRUN " -n 3 env LD_PRELOAD=%s/tests/fixtures/hide_library.so "
                            "HIDDEN_LIBRARIES='%s' sh -c '%s'",
@@ -206,6 +208,8 @@ TEST(cli, perf_joins_the_ranks_of_srun_by_pmix_twice_in_one_step)
 TEST(cli, the_benchmark_makes_its_communicator_from_mpi_and_checks_both_libraries)
 {
     need_open_mpi();
+    if (access(test_format("%s/bin/versus-mpi", test_build_dir()), X_OK) != 0)
+        test_skip("the benchmark was not built, for want of Open MPI's headers");
     struct command_result result =
         test_run(MPIRUN " -n 2 %s/bin/versus-mpi --min 4194304 --max 4194304", test_build_dir());
     CHECKF(result.status == 0, "%s", result.err);
