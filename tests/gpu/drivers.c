@@ -130,6 +130,19 @@ TEST(double_gpu, plans_get_64_blocks_on_a_gpu_as_large_as_the_mi300x)
     close_pair();
 }
 
+/* PyTorch asks for the last error after each of its own launches. */
+TEST(double_gpu, asking_about_a_gpu_that_the_process_does_not_see_leaves_no_error_in_hip)
+{
+    open_pair("hip");
+    const struct weft_accel *accel = &comms[0]->accel;
+    int (*last_error)(void) =
+        dlsym(dlopen(getenv("WEFT_ACCEL_HIP_LIBRARY"), RTLD_NOW), "hipGetLastError");
+
+    CHECK(accel->memory->can_reach(accel->context, "0000:01:00.0"));
+    CHECK(last_error && last_error() == 0);
+    close_pair();
+}
+
 TEST(double_gpu, a_driver_that_cannot_capture_an_early_launch_gets_none)
 {
     setenv("GPU_DOUBLE_DRIVER", "12020", 1);
