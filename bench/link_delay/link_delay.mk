@@ -5,7 +5,7 @@ DELAY_FLAGS := -include bench/link_delay/delayed_fence.h -DROUND_TRIP_NS=$(ROUND
 
 # Staged through short slots, as among eight GPUs in eight processes.
 SHORT_SLOTS := WEFT_GPU_ALWAYS_STAGE=1 WEFT_ENGINE_MESSAGE_BYTES=16K
-SENDS := perf send_recv --accel $(GPU) --device 0 -n 2 -t 2 -b 4M -e 256M -f 8
+SENDS := perf send_recv --accel $(GPU) --device 0 -n 2 -t 2 -b 4M -e 32M -f 8
 
 .PHONY: bench-link-delay
 bench-link-delay: all
