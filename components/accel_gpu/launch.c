@@ -186,6 +186,9 @@ weft_status gpu_run_program(void *context, struct weft_program_launch *launch, i
         launch->op == WEFT_AVG
             ? average_reciprocal(launch->type, (int)launch->nranks, launch->fp8_is_fnuz)
             : 0;
+    launch->chain_inverse =
+        launch->program.nchains > 1 ? weft_inverse_of(launch->program.chain_blocks) : 0;
+    launch->width_inverse = weft_inverse_of(launch->program.width);
     launch->watchdog = (struct weft_watchdog){ gpu->abort_flag, gpu_spin_limit(gpu) };
     size_t bytes = offsetof(struct weft_program_launch, code) + WEFT_LAUNCH_CODE_BYTES(launch);
     return gpu_launch_kernel_with(context, kernel_for(gpu, launch), blocks, launch, bytes, stream);

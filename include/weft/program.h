@@ -247,14 +247,21 @@ struct weft_program_launch {
     bool shares_polls;  /* its blocks read the news by way of the copy */
     bool is_collective; /* or else it is a group's sends and receives */
 
-    /* The component fills in these four. */
+    /* The component fills in these. */
     uint8_t size;
     bool fp8_is_fnuz;
     uint64_t reciprocal;
+    uint32_t chain_inverse, width_inverse; /* see weft_inverse_of(); 0 with one chain */
     struct weft_watchdog watchdog;
 
     uint32_t code[WEFT_PROGRAM_INLINE_BYTES / 4]; /* a launch takes only what is used */
 };
+
+/** A GPU is slow to divide. A number below 256 times this, shifted right by 16, is its quotient. */
+static inline uint32_t weft_inverse_of(uint8_t divisor)
+{
+    return divisor ? (0xffffU + divisor) / divisor : 0;
+}
 
 /** How much of its `code` a launch uses. */
 #define WEFT_LAUNCH_CODE_BYTES(launch)                                                             \

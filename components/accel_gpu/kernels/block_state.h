@@ -57,10 +57,11 @@ struct warp {
 
 enum {
     IS_FIRST_SWEEP = 1 << 0, /* through the queues of the phase */
-    HAS_SEVERAL = 1 << 1,
+    HAS_OTHERS = 1 << 1,     /* queues that may be waiting for the warp */
     TAKES_TURNS = 1 << 2,
     HAS_MORE = 1 << 3,
     HAS_MOVED = 1 << 4,
+    ENDS_INSTRUCTION = 1 << 5, /* the slice in hand does, for this wave */
 };
 
 struct block_state {
@@ -93,6 +94,7 @@ struct block_state {
     uint64_t scalar;
     uint32_t is_polling_proxy; /* some warp is, for all */
     uint32_t may_end;          /* though its sends to the net have yet to leave */
+    uint32_t awaits_reader;    /* of something that it has sent by address */
     uint32_t fetches_code;
     uint32_t failed;
     uint32_t reporter; /* one more than the thread that has the block's report of a wait, or 0 */

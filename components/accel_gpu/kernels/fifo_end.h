@@ -138,6 +138,8 @@ WEFT_INLINE void count_message(struct fifo_end *end, const struct warp *self, bo
 
     if (self->group.index != 0)
         return;
+    if (is_awaited)
+        *(volatile uint32_t *)&STATE->awaits_reader = true;
     if (!self->group_bits) {
         end->taken = self->cursor.messages + 1;
         if (is_awaited)

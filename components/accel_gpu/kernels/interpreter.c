@@ -21,8 +21,8 @@ WEFT_INLINE struct servers servers_of(struct weft_program_queue queue, uint32_t 
     uint32_t movers = WEFT_WARPS - phase.spares_warp;
     uint32_t first = (queue.first_share * movers + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
     uint32_t end = (queue.end_share * movers + WEFT_ALL_SHARES / 2) / WEFT_ALL_SHARES;
-    uint32_t group_bits =
-        (uint32_t)weft_min(queue.group_bits, (end - first > 1) + (end - first > 3));
+    uint32_t most_bits = end - first > 3 ? 2 : end - first > 1;
+    uint32_t group_bits = queue.group_bits < most_bits ? queue.group_bits : most_bits;
     uint32_t warps = (uint32_t)weft_min((end - first) >> group_bits,
                                         (queue.threads + WEFT_WARP - 1U) / WEFT_WARP);
 
@@ -36,8 +36,10 @@ WEFT_INLINE void pass_piece(struct warp *self)
     if (self->advance) {
         self->cursor.done += self->advance;
     } else {
+        bool is_last = self->flags & ENDS_INSTRUCTION;
         self->cursor.done = 0;
-        self->cursor.slice++;
+        self->cursor.slice = is_last ? 0 : self->cursor.slice + 1;
+        self->cursor.at += is_last;
     }
     self->cursor.messages++;
 }
@@ -53,14 +55,14 @@ WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece 
 
     /* Or the compiler would keep copies of the last piece in 50 registers, and spill. */
     *piece = (struct piece){ .count = 0 };
-    for (; cursor->at < self->end; cursor->at++, cursor->slice = 0) {
+    WEFT_NOT_UNROLLED
+    for (; cursor->at < self->end; cursor->at++) {
         struct weft_instruction instruction = STATE->instructions[cursor->at];
         uint32_t position = weft_block_index() - (uint32_t)instruction.first_block;
         uint32_t turn = self->wave * STATE->chain.slices_per_wave + cursor->slice;
         uint64_t begin = (position + (uint64_t)turn * instruction.blocks) * instruction.slice;
         uint64_t run_begin = begin - STATE->position_in_run * instruction.slice;
-        if (position >= instruction.blocks || cursor->slice >= STATE->chain.slices_per_wave ||
-            (run_begin && run_begin >= instruction.count))
+        if (position >= instruction.blocks || (run_begin && run_begin >= instruction.count))
             continue;
         uint64_t after_begin = begin < instruction.count ? instruction.count - begin : 0;
         uint64_t left = weft_min(instruction.slice, after_begin) - cursor->done;
@@ -69,8 +71,10 @@ WEFT_INLINE bool seek(launch_arguments *launch, struct warp *self, struct piece 
         piece->scratch_offset = cursor->slice * launch->program.scratch_bytes +
                                 (uint32_t)cursor->done * instruction.size;
         piece->count = (uint32_t)weft_min(instruction.piece, left);
-        piece->has_next = cursor->slice + 1 < STATE->chain.slices_per_wave &&
-                          instruction.blocks * instruction.slice < after_begin;
+        bool has_next = cursor->slice + 1 < STATE->chain.slices_per_wave &&
+                        run_begin + instruction.blocks * instruction.slice < instruction.count;
+        self->flags =
+            (self->flags & ~(uint32_t)ENDS_INSTRUCTION) | (has_next ? 0 : ENDS_INSTRUCTION);
         self->advance = left > instruction.piece ? instruction.piece : 0;
         return true;
     }
@@ -123,37 +127,49 @@ WEFT_INLINE struct cursor *kept_cursor(const struct warp *self)
     return &STATE->cursors[is_shared ? weft_warp_index() : WEFT_WARPS + self->queue];
 }
 
+WEFT_INLINE void take_up_queue(struct warp *self, struct weft_program_phase phase, uint32_t index,
+                               struct servers servers)
+{
+    struct weft_program_queue queue = queue_at(phase, index);
+    uint32_t place = weft_warp_index() - servers.first;
+
+    self->queue = index;
+    self->group = (struct weft_warp_group){ place >> servers.group_bits, servers.warps };
+    self->group_bits = (uint16_t)servers.group_bits;
+    self->group_number = (uint16_t)(place & ((1U << servers.group_bits) - 1));
+    self->end = queue.end;
+    self->flags &= ~(uint32_t)(HAS_OTHERS | TAKES_TURNS);
+    if (self->flags & HAS_MORE || self->next_queues || self->searched < phase.nqueues)
+        self->flags |= HAS_OTHERS | (queue.threads ? TAKES_TURNS : 0);
+    self->cursor =
+        self->flags & IS_FIRST_SWEEP ? (struct cursor){ .at = queue.first } : *kept_cursor(self);
+}
+
 /* Take up the next queue that the warp has a part in. Each lane looks at another queue. */
 WEFT_INLINE bool next_queue(struct warp *self)
 {
     struct weft_program_phase phase = STATE->phases[self->phase];
 
-    for (; !self->next_queues; self->searched += WEFT_WARP) {
-        if (self->searched >= phase.nqueues)
-            return false;
-        uint32_t own = self->searched + weft_lane_index();
+    while (self->next_queues || self->searched < phase.nqueues) {
+        uint64_t lanes = self->next_queues ? self->next_queues : UINT64_MAX;
+        self->searched += self->next_queues ? 0 : WEFT_WARP;
+        uint32_t first = self->searched - WEFT_WARP, own = first + weft_lane_index();
         struct servers servers =
             servers_of(queue_at(phase, own < phase.nqueues ? own : 0), own, phase);
         bool serves = weft_warp_index() - servers.first < servers.warps << servers.group_bits;
-        self->next_queues = weft_ballot(own < phase.nqueues && serves);
-        if (self->next_queues & (self->next_queues - 1) || phase.nqueues > WEFT_WARP)
-            self->flags |= HAS_SEVERAL;
-    }
-    self->queue = self->searched - WEFT_WARP + (uint32_t)__builtin_ctzll(self->next_queues);
-    self->next_queues &= self->next_queues - 1;
 
-    struct weft_program_queue queue = queue_at(phase, self->queue);
-    struct servers servers = servers_of(queue, self->queue, phase);
-    uint32_t place = weft_warp_index() - servers.first;
-    self->group = (struct weft_warp_group){ place >> servers.group_bits, servers.warps };
-    self->group_bits = (uint16_t)servers.group_bits;
-    self->group_number = (uint16_t)(place & ((1U << servers.group_bits) - 1));
-    self->end = queue.end;
-    self->flags &= ~(uint32_t)TAKES_TURNS;
-    self->flags |= self->flags & HAS_SEVERAL && queue.threads ? TAKES_TURNS : 0;
-    self->cursor =
-        self->flags & IS_FIRST_SWEEP ? (struct cursor){ .at = queue.first } : *kept_cursor(self);
-    return true;
+        lanes &= weft_ballot(own < phase.nqueues && serves);
+        self->next_queues = lanes & (lanes - 1);
+        if (!lanes)
+            continue;
+        uint32_t lane = (uint32_t)__builtin_ctzll(lanes);
+        take_up_queue(self, phase, first + lane,
+                      (struct servers){ weft_shuffle(servers.first, lane),
+                                        weft_shuffle(servers.warps, lane),
+                                        weft_shuffle(servers.group_bits, lane) });
+        return true;
+    }
+    return false;
 }
 
 WEFT_INLINE void run_phase(launch_arguments *launch, struct warp *self, enum arithmetic arithmetic)
@@ -269,6 +285,8 @@ WEFT_INLINE void run_program(launch_arguments *launch, enum arithmetic arithmeti
             return;
         weft_sync_block();
     }
+    if (!STATE->awaits_reader)
+        weft_release_stream();
     WEFT_EACH_IN_BLOCK(index, STATE->chain.nfifos)
         if (STATE->ends[index].is_used) /* else it may be another block's */
             finish_fifo(launch, index);

@@ -10,12 +10,15 @@
 
 #define BEING_FETCHED (1ULL << 63)
 
+WEFT_INLINE uint32_t own_chain(launch_arguments *launch)
+{
+    return weft_block_index() * launch->chain_inverse >> 16;
+}
+
 WEFT_INLINE uint32_t chain_word(launch_arguments *launch, uint32_t offset)
 {
-    uint32_t chain =
-        launch->program.nchains > 1 ? weft_block_index() / launch->program.chain_blocks : 0;
-
-    return launch->code[(chain * sizeof(struct weft_program_chain) + offset) / 4];
+    return launch
+        ->code[own_chain(launch) * (uint32_t)(sizeof(struct weft_program_chain) / 4) + offset / 4];
 }
 
 /* A member of the block's chain, straight from the kernel's arguments. */

@@ -8,8 +8,12 @@ _Static_assert(sizeof(struct weft_program_fifo) == sizeof(weft_line), "one load 
 
 WEFT_INLINE uint32_t position_in_chain(launch_arguments *launch)
 {
-    return launch->program.nchains > 1 ? weft_block_index() % launch->program.chain_blocks
-                                       : weft_block_index();
+    return weft_block_index() - own_chain(launch) * launch->program.chain_blocks;
+}
+
+WEFT_INLINE uint32_t run_at(launch_arguments *launch, uint32_t position)
+{
+    return position * launch->width_inverse >> 16;
 }
 
 WEFT_INLINE void load_chain(launch_arguments *launch, const weft_line *place)
@@ -20,8 +24,8 @@ WEFT_INLINE void load_chain(launch_arguments *launch, const weft_line *place)
         ((weft_word *)&STATE->chain)[i] = chain_word(launch, 4 * i);
     if (weft_lane_index() != 0)
         return;
-    STATE->position = position_in_chain(launch);
-    STATE->position_in_run = STATE->position % launch->program.width;
+    uint32_t position = STATE->position = position_in_chain(launch);
+    STATE->position_in_run = position - run_at(launch, position) * launch->program.width;
     STATE->fifos = (const void *)code;
     STATE->phases = (const void *)(code + OF_CHAIN(launch, phases_at));
     STATE->queues = (const void *)(code + OF_CHAIN(launch, queues_at));
@@ -57,7 +61,7 @@ WEFT_INLINE void load_end(launch_arguments *launch, uint32_t number)
     end->taken = end->arrived = end->polled = end->is_used = 0;
     if (!named.nslots)
         return;
-    uint64_t run = position / launch->program.width;
+    uint64_t run = run_at(launch, position);
     /* NOLINTBEGIN(performance-no-int-to-ptr) */
     end->fifo.slots =
         (char *)(named.slots + launch->half.slot_offset + run * named.nslots * named.stride);
@@ -86,7 +90,7 @@ WEFT_INLINE void load_call(launch_arguments *launch)
                                                 .fp8_is_fnuz = launch->fp8_is_fnuz };
     STATE->reducers[1] = STATE->reducers[0];
     STATE->reducers[1].op = WEFT_SUM;
-    STATE->reporter = STATE->is_polling_proxy = STATE->may_end = 0;
+    STATE->reporter = STATE->is_polling_proxy = STATE->may_end = STATE->awaits_reader = 0;
 }
 
 WEFT_INLINE void load_progress(launch_arguments *launch)

@@ -23,8 +23,8 @@ WEFT_INLINE char *part_of_slot(struct weft_program_operand operand, uint32_t num
 }
 
 /* Poll a FIFO within the host a few times. A message that has come gives *data its address. */
-WEFT_INLINE enum readiness poll_peer(const struct warp *self, const struct piece *piece,
-                                     struct fifo_end *end, uint32_t tag, char **data)
+WEFT_INLINE enum readiness poll_peer(const struct warp *self, struct fifo_end *end, uint32_t tag,
+                                     char **data)
 {
     uint64_t step = end->fifo.step + self->cursor.messages;
     enum readiness readiness;
@@ -38,8 +38,8 @@ WEFT_INLINE enum readiness poll_peer(const struct warp *self, const struct piece
             break;
     }
     /* A poll queues behind the block's loads, so one warp looks for the next message now. */
-    if (readiness == READY && !end->fifo.sends && piece->has_next && !self->group_bits &&
-        place_in_group(self) == self->group.warps - 1)
+    if (readiness == READY && !end->fifo.sends && !(self->flags & ENDS_INSTRUCTION) &&
+        !self->group_bits && place_in_group(self) == self->group.warps - 1)
         look_ahead(end, self->cursor.messages, tag);
     return readiness;
 }
@@ -65,8 +65,8 @@ WEFT_INLINE struct outcome find_operands(launch_arguments *launch, struct warp *
             readiness =
                 net_is_ready(end, end->fifo.step + self->cursor.messages) ? READY : AWAITS_PROXY;
         else
-            readiness = poll_peer(self, piece, end, piece->instruction.tag ^ launch->signature,
-                                  &pointers[index]);
+            readiness =
+                poll_peer(self, end, piece->instruction.tag ^ launch->signature, &pointers[index]);
         if (readiness > own.readiness)
             own = (struct outcome){ readiness, index };
     }

@@ -18,13 +18,12 @@ struct piece {
     uint64_t offset;         /* bytes into the caller's buffers */
     uint32_t scratch_offset; /* and into the scratch */
     uint32_t count;
-    bool has_next; /* of the same instruction, in this wave */
 };
 
 /* A warp that has other queues must not keep their warp groups waiting. */
 WEFT_INLINE uint32_t polls_of(const struct warp *self)
 {
-    return self->flags & HAS_SEVERAL ? 1 : POLLS_PER_TRY;
+    return self->flags & HAS_OTHERS ? 1 : POLLS_PER_TRY;
 }
 
 /** If the piece has not moved, the operand is the index of one that is to blame. */
