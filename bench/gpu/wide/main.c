@@ -119,8 +119,7 @@ static void destroy_graphs(int nranks)
 static void measure(const struct bench_case *self)
 {
     size_t bytes = self->bytes * (size_t)self->calls;
-    int groups =
-        (int)MAX(2, MIN(MOST_BYTES / 2 / bytes, CALLS_PER_GRAPH / (self->calls > 1 ? 4U : 1U)));
+    int groups = (int)MAX(2, MIN(MOST_BYTES / 2 / bytes, CALLS_PER_GRAPH));
     int replays = bytes < MOST_BYTES / 16 ? REPLAYS_OF_SHORT : 1;
     double times[TRIALS];
 
