@@ -59,20 +59,21 @@ static void expose_buffers(const struct launch *launch, const struct weft_call *
 {
     struct weft_blocks blocks = blocks_of(launch->gpu, call);
     uint64_t bytes = call->count * weft_type_size(call->type);
-    bool is_read_whole = call->collective == WEFT_ALL_REDUCE && !(cut->shape & DDA_SHARES);
 
     if (cut->shape & DDA_IN_LINES)
         return;
 
-    /* In place, these would overwrite what peers have yet to read. */
-    if (blocks.send &&
-        (call->send != call->recv || (call->collective != WEFT_ALL_TO_ALL && !is_read_whole)))
-        cut->send_exposure =
-            exposure_of(launch, call->send, bytes * blocks.send, call->window, call->send_reach);
     if (blocks.recv && cut->shape & (DDA_SHARES | DDA_PUSHES_IF_DIRECT) &&
         launch->gpu->accel->properties.is_coherent)
         cut->recv_exposure = exposure_of(launch, call->recv, bytes * blocks.recv, call->recv_window,
                                          call->recv_reach);
+
+    /* Peers must see that such a call is in place. An all-to-all would overwrite what they read. */
+    if (call->send == call->recv && cut->shape & DDA_SHARES_IF_IN_PLACE)
+        cut->send_exposure = cut->recv_exposure;
+    else if (blocks.send && (call->send != call->recv || call->collective != WEFT_ALL_TO_ALL))
+        cut->send_exposure =
+            exposure_of(launch, call->send, bytes * blocks.send, call->window, call->send_reach);
 }
 
 static void count_input(const struct dda_gpu *gpu, const struct weft_call *call,

@@ -25,6 +25,8 @@ static uint16_t shape_of(const struct weft_call *call, int algorithm, int nranks
         shape |= DDA_SHARES_IF_DIRECT;
     if (algorithm == DDA_TWO_SHOT || algorithm == DDA_TWO_SHOT_IF_DIRECT)
         shape |= DDA_SHARES | DDA_PERSONAL;
+    if (algorithm == DDA_ONE_SHOT && call->collective == WEFT_ALL_REDUCE && nranks > 1)
+        shape |= DDA_SHARES | DDA_PERSONAL | DDA_SHARES_IF_DIRECT | DDA_SHARES_IF_IN_PLACE;
     if (at_root.send > 1)
         shape |= DDA_PERSONAL;
     if (weft_collective_reduces(call->collective))
@@ -108,6 +110,8 @@ struct dda_cut dda_cut_alone(const struct dda_gpu *gpu, const struct weft_call *
     uint64_t length = length_of(&cut, bytes);
     uint64_t least =
         cut.shape & DDA_IN_LINES ? FLAGGED_PER_BLOCK : PULLED_PER_BLOCK / gpu->arguments.nranks;
+    if (cut.shape & DDA_SHARES_IF_IN_PLACE)
+        least /= gpu->arguments.nranks; /* in one shot a block has so many spans */
     uint64_t span = roundup(MAX(least, howmany(length, most_blocks(gpu, call))), grain_of(&cut));
 
     set_span(gpu, call, &cut, span);
@@ -123,7 +127,7 @@ static uint64_t work_per_byte(const struct dda_gpu *gpu, const struct dda_cut *c
     uint64_t nranks = gpu->arguments.nranks;
 
     if (cut->shape & DDA_SHARES)
-        return 2 * nranks;
+        return cut->shape & DDA_SHARES_IF_IN_PLACE ? nranks * nranks : 2 * nranks;
     return cut->shape & DDA_ONLY_ROOT_SENDS && !(cut->shape & DDA_PERSONAL) ? MAX(nranks / 2, 1)
                                                                             : nranks;
 }

@@ -52,6 +52,8 @@ static void note_launch(const void *kernel, const void *argument)
         launched = "plan";
     else if (dda->cut.shape & DDA_IN_LINES)
         launched = "dda/flagged";
+    else if (dda->cut.shape & DDA_SHARES_IF_IN_PLACE)
+        launched = "dda/one_shot";
     else if (dda->cut.shape & DDA_SHARES_IF_DIRECT)
         launched = "dda/two_shot_if_direct";
     else

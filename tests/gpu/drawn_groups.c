@@ -10,6 +10,7 @@ struct scenario {
     int nranks;
     const char *variables[3]; /* NAME=VALUE */
     bool groups_differ;
+    bool one_rank_stages;
     bool checks_ordering;
 };
 
@@ -30,7 +31,7 @@ static struct guarded_trial draw_call(const struct rank *self, unsigned *common,
     trial.op = draw(common, 2) ? WEFT_SUM : (weft_red_op)draw(common, NUMBER_MUL_SUM + 1);
     trial.root = (int)draw(common, (size_t)self->nranks);
     trial.count = 1 + draw(common, most_bytes / weft_type_size(trial.type));
-    trial.in_place = draw(common, 2);
+    trial.in_place = draw(common, 4) >> self->rank % 2 & 1;
 
     size_t skew = draw(common, 16);
     skew += draw(common, 2) * (size_t)self->rank;
@@ -83,7 +84,9 @@ static void run_all_sizes(struct rank *self)
     REQUIRE(client_bind(scenario->checks_ordering ? self->rank : 0) && client_stream(&stream) &&
             client_alloc(CLIENT_DEVICE, arena.bytes, (void **)&arena.base) &&
             client_alloc(CLIENT_PINNED, arena.bytes, (void **)&arena.mirror));
-    REQUIRE_OK(job_create(self, NULL));
+    REQUIRE_OK(job_create(self, scenario->one_rank_stages && self->rank == 1
+                                    ? "{'coll': {'dda': {'always_stage': true}}}"
+                                    : NULL));
     for (unsigned seed = 0; seed < (scenario->checks_ordering ? 4 : 20); seed++)
         run_groups(self, &arena, stream, seed, most_bytes[seed % LENGTH(most_bytes)]);
 }
@@ -112,6 +115,7 @@ static void play(const struct scenario *scenario)
     }
 
 #define STAGED "WEFT_COLL_DDA_ALWAYS_STAGE=true"
+#define NO_LINES "WEFT_COLL_DDA_FLAGGED_MAX=0"
 #define EARLY_SHARES "WEFT_COLL_DDA_ONE_SHOT_MAX=20K"
 
 SCENARIO(gpu_groups, drawn_calls_of_two_ranks, .nranks = 2, .variables = { EARLY_SHARES })
@@ -126,6 +130,15 @@ SCENARIO(gpu_groups, drawn_calls_grouped_differently, .nranks = 3, .variables = 
          .groups_differ = true)
 SCENARIO(gpu_groups, drawn_calls_grouped_differently_and_staged, .nranks = 2,
          .variables = { STAGED }, .groups_differ = true)
+SCENARIO(gpu_groups, drawn_calls_that_one_rank_stages, .nranks = 3, .variables = { NO_LINES },
+         .one_rank_stages = true, .groups_differ = true)
+SCENARIO(gpu_groups, drawn_calls_that_one_rank_stages_in_equal_groups, .nranks = 3,
+         .variables = { NO_LINES }, .one_rank_stages = true)
+SCENARIO(gpu_groups, drawn_calls_in_one_shot, .nranks = 4, .variables = { NO_LINES },
+         .groups_differ = true)
+SCENARIO(ordering, dda_with_one_rank_that_stages, .nranks = 3,
+         .variables = { NO_LINES, "NCCL_MAX_CTAS=2" }, .one_rank_stages = true,
+         .groups_differ = true, .checks_ordering = true)
 SCENARIO(ordering, dda_in_groups, .nranks = 3,
          .variables = { STAGED, EARLY_SHARES, "NCCL_MAX_CTAS=2" }, .checks_ordering = true)
 SCENARIO(ordering, dda_in_groups_that_differ, .nranks = 3, .variables = { "NCCL_MAX_CTAS=2" },

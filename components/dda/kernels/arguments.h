@@ -48,6 +48,8 @@ enum dda_shape_flag {
     DDA_PUSHES_IF_DIRECT = 1 << 6, /* senders write the outputs, if nothing must be staged */
     DDA_IN_LINES = 1 << 7,         /* the flagged algorithm */
     DDA_SCALAR_IS_ADDRESS = 1 << 8,
+    DDA_SHARES_IF_IN_PLACE =
+        1 << 9, /* and it is one shot too, unless some rank's call is in place */
 };
 
 /* How the peers reach a buffer. Any other value is its window's number in the launch. */

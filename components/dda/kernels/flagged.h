@@ -188,6 +188,7 @@ WEFT_INLINE bool run_in_lines(struct block *block, struct arrivals *arrivals)
         await_headers(block, headers, false);
         if (!end_waiting(block))
             return false;
+        weft_release_stream();
         weft_sync_block(); /* all must have read that before any can fail */
     }
     EACH_OWN_PART(part, block)

@@ -11,11 +11,12 @@ typedef const struct dda_arguments launch_arguments;
 
 /* What a part turns out to need. They follow the flags of a call's shape. */
 enum {
-    STAGES_INPUT = 1 << 9, /* this rank does */
-    ANY_STAGES = 1 << 10,
-    WRITES_OUTPUTS = 1 << 11, /* those of other ranks */
-    GATHERS_SHARES = 1 << 12,
-    TOUCHES_PEERS = 1 << 13, /* some rank uses another's buffer where it lies */
+    STAGES_INPUT = 1 << 10, /* this rank does */
+    ANY_STAGES = 1 << 11,
+    WRITES_OUTPUTS = 1 << 12, /* those of other ranks */
+    GATHERS_SHARES = 1 << 13,
+    TOUCHES_PEERS = 1 << 14,   /* some rank uses another's buffer where it lies */
+    STAGES_IN_PLACE = 1 << 15, /* ranks whose call is in place stage, though they have exposed it */
 };
 
 struct part {

@@ -9,40 +9,67 @@
 #include "dda/kernels/barrier.h"
 #include "dda/kernels/turn.h"
 
-/* How the ranks' buffers can be reached, as flags of a part. Every lane of a warp calls it. */
-WEFT_INLINE uint32_t access_of(const struct part *part)
+/** How the ranks' buffers can be reached. */
+struct access {
+    bool any_stages, any_is_read; /* an input, where it lies */
+    bool any_is_closed;           /* an output cannot be written along with the others */
+    bool any_is_in_place;         /* of those that are exposed */
+};
+
+/* Every lane of a warp calls it. */
+WEFT_INLINE struct access access_of(const struct part *part)
 {
-    const char *of_root = buffer_of(part, OUTPUTS, part->call->root);
-    bool any_stages = false, any_is_read = false, any_is_closed = false;
+    uint64_t of_root = contents_of(part, OUTPUTS)[part->call->root];
+    struct access own = { false, false, false, false };
 
     WEFT_NOT_UNROLLED
     WEFT_EACH_IN_WARP(rank, part->launch->nranks) {
-        const char *output = buffer_of(part, OUTPUTS, rank);
-        bool is_exposed = buffer_of(part, INPUTS, rank) != NULL;
-        any_is_read |= has_readers(part, rank) && is_exposed;
-        any_stages |= has_readers(part, rank) && !is_exposed;
-        any_is_closed |=
-            receives(part, rank) && (!output || weft_phase_of(output) != weft_phase_of(of_root));
+        uint64_t input = contents_of(part, INPUTS)[rank], output = contents_of(part, OUTPUTS)[rank];
+        own.any_is_read |= has_readers(part, rank) && is_exposed(input);
+        own.any_stages |= has_readers(part, rank) && !is_exposed(input);
+        own.any_is_closed |=
+            receives(part, rank) && (!is_exposed(output) || ((output ^ of_root) % 16 != 0));
+        own.any_is_in_place |= is_exposed(input) && (input == output);
     }
-    uint32_t access = weft_ballot(any_stages) ? ANY_STAGES : 0;
-    bool would_write = part->shape & DDA_SHARES || (part->shape & DDA_PUSHES_IF_DIRECT && !access);
-
-    if (would_write && !weft_ballot(any_is_closed))
-        return access | WRITES_OUTPUTS | TOUCHES_PEERS;
-    return access | (part->shape & DDA_SHARES ? GATHERS_SHARES : 0) |
-           (weft_ballot(any_is_read) ? TOUCHES_PEERS : 0);
+    return (struct access){ weft_ballot(own.any_stages), weft_ballot(own.any_is_read),
+                            weft_ballot(own.any_is_closed), weft_ballot(own.any_is_in_place) };
 }
 
-/* A rank that must stage has given up its share beforehand, and has staged for one shot. */
+/*
+ * A rank that must stage has given up its share beforehand, and has staged for one shot. That would
+ * overwrite an all-reduce's input in place while the peers read it, so such ranks must stage too.
+ */
+WEFT_INLINE void settle_shares(struct part *part, struct access *access)
+{
+    bool is_all_reduce = part->call->cut.shape & DDA_SHARES_IF_IN_PLACE;
+    bool is_wanted = !is_all_reduce || access->any_is_in_place;
+
+    if (is_wanted && !access->any_stages && !access->any_is_closed)
+        return;
+    give_up_shares(part);
+    if (!is_all_reduce) {
+        *access = access_of(part); /* the root has no readers now */
+    } else if (access->any_is_in_place) {
+        access->any_stages = true;
+        part->shape |= STAGES_IN_PLACE | (part->call->send == part->call->recv ? STAGES_INPUT : 0);
+    }
+}
+
 WEFT_INLINE void learn_access(struct part *part)
 {
-    uint32_t access = access_of(part);
+    struct access access = access_of(part);
 
-    if (part->shape & DDA_SHARES_IF_DIRECT && access & (ANY_STAGES | GATHERS_SHARES)) {
-        give_up_shares(part);
-        access = access_of(part);
-    }
-    part->shape |= access;
+    if (part->call->cut.shape & DDA_SHARES_IF_DIRECT)
+        settle_shares(part, &access);
+    bool would_write =
+        part->shape & DDA_SHARES || (part->shape & DDA_PUSHES_IF_DIRECT && !access.any_stages);
+
+    part->shape |= access.any_stages ? ANY_STAGES : 0;
+    if (would_write && !access.any_is_closed)
+        part->shape |= WRITES_OUTPUTS | TOUCHES_PEERS;
+    else
+        part->shape |= (part->shape & DDA_SHARES ? GATHERS_SHARES : 0) |
+                       (access.any_is_read ? TOUCHES_PEERS : 0);
 }
 
 /* Returns the flags that any of the block's parts then has. */
@@ -93,8 +120,8 @@ WEFT_INLINE bool meet(struct block *block, bool is_first, bool has_written)
 WEFT_INLINE void park(struct moves *moves, const struct block *block, struct progress progress)
 {
     if (weft_lane_index() == 0)
-        moves->parked = (struct parked){ progress,          block->only.shape, block->is_on_trial,
-                                         block->only.begin, block->only.end,   block->round };
+        moves->parked = (struct parked){ progress, block->only.shape, block->only.begin,
+                                         block->only.end, block->round };
     weft_sync_warp();
 }
 
@@ -102,12 +129,11 @@ WEFT_INLINE struct progress unpark(const struct moves *moves, struct block *bloc
 {
     weft_sync_warp();
     block->round = moves->parked.round;
+    block->only.block = block->index = own_block(block->launch); /* cheaper than to keep it */
     if (block->has_one_call) {
         block->only.shape = moves->parked.shape;
         block->only.begin = moves->parked.begin;
         block->only.end = moves->parked.end;
-    } else {
-        block->is_on_trial = moves->parked.is_on_trial;
     }
     return moves->parked.progress;
 }
@@ -125,37 +151,85 @@ WEFT_INLINE struct progress take_turn(struct block *block, struct moves *moves, 
     return unpark(moves, block);
 }
 
-WEFT_INLINE bool stages_in(const struct block *block, struct progress at)
-{
-    return first_shapes(block) & STAGES_INPUT && at.number <= at.chunks;
-}
-
 WEFT_INLINE bool is_last_turn(struct progress at)
 {
     return at.number == at.chunks + (at.shapes & GATHERS_SHARES ? 2 : 1);
 }
 
+/*
+ * The first turn, and the meeting after it. If that shows that more ranks must stage, both are done
+ * again. Sets @p shapes to the flags that any part then has. False if it has failed.
+ */
+WEFT_INLINE bool stage_and_meet(struct block *block, struct moves *moves, uint32_t *shapes)
+{
+    struct part part;
+
+    *shapes = first_shapes(block);
+    WEFT_NOT_UNROLLED
+    for (bool is_first = true;; is_first = false) {
+        if (*shapes & STAGES_INPUT) {
+            EACH_OWN_PART(part, block)
+                copy_in_turn((struct turn){ &part, block->round, moves }, 1, 1);
+            synchronize();
+        }
+        if (!meet(block, is_first, *shapes & STAGES_INPUT))
+            return false;
+        if (!is_first)
+            return true;
+        *shapes = learn_all_access(block);
+        if (__builtin_expect(!(*shapes & STAGES_IN_PLACE), true))
+            return true;
+    }
+}
+
+WEFT_INLINE bool needs_no_tiles(const struct part *part)
+{
+    return !(part->shape & (STAGES_INPUT | ANY_STAGES | GATHERS_SHARES)) &&
+           part->end - part->begin <= DIRECT_CHUNK_BYTES;
+}
+
+/* The turns of such a part. With their numbers as constants, they take a microsecond less. */
+WEFT_INLINE bool finish_without_tiles(struct block *block, struct moves *moves)
+{
+    struct turn turn = { &block->only, block->round, moves };
+
+    if (!needs_no_tiles(turn.part))
+        __builtin_unreachable();
+    block->only.shape &= ~(uint32_t)(STAGES_INPUT | ANY_STAGES | GATHERS_SHARES);
+    park(moves, block, (struct progress){ 0 });
+    if (has_own_work(turn.part))
+        work_in_turn(turn, 2, 1);
+    else
+        copy_in_turn(turn, 2, 1);
+    unpark(moves, block);
+    if (!(block->only.shape & TOUCHES_PEERS))
+        return true;
+    synchronize();
+    return meet(block, false, block->only.shape & WRITES_OUTPUTS);
+}
+
 /* False if it has failed. */
 WEFT_INLINE bool run_in_turns(struct block *block, struct moves *moves)
 {
+    struct progress at = { .number = 2 };
+
+    if (!stage_and_meet(block, moves, &at.shapes))
+        return false;
+    if (block->only.only_sums_floats && needs_no_tiles(&block->only))
+        return finish_without_tiles(block, moves);
     WEFT_NOT_UNROLLED
-    for (struct progress at = { .number = 1, .chunks = 1 };; at.number++) {
-        if (at.number > 1 || stages_in(block, at)) {
-            at = take_turn(block, moves, at);
-            /* What peers touch in place must stay until all say so, as before a gathering. */
-            if (is_last_turn(at) && (at.shapes & GATHERS_SHARES || !(at.shapes & TOUCHES_PEERS)))
-                return true;
-            synchronize();
-        }
-        if (!meet(block, at.number == 1,
-                  stages_in(block, at) || at.shapes & (WRITES_OUTPUTS | GATHERS_SHARES)))
+    for (at.chunks = count_chunks(block);; at.number++) {
+        at = take_turn(block, moves, at);
+
+        /* What peers touch in place must stay until all say so, as before a gathering. */
+        if (is_last_turn(at) && (at.shapes & GATHERS_SHARES || !(at.shapes & TOUCHES_PEERS)))
+            return true;
+        synchronize();
+        bool has_staged = at.shapes & STAGES_INPUT && at.number <= at.chunks;
+        if (!meet(block, false, has_staged || at.shapes & (WRITES_OUTPUTS | GATHERS_SHARES)))
             return false;
         if (is_last_turn(at))
             return true;
-        if (at.number == 1) {
-            at.shapes = learn_all_access(block);
-            at.chunks = count_chunks(block);
-        }
     }
 }
 

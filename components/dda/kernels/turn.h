@@ -12,13 +12,13 @@
 /** How far a block has come with its batch. */
 struct progress {
     uint32_t number, chunks; /* the turn, and those with new data */
-    uint32_t shapes;         /* 0 until the ranks have met */
+    uint32_t shapes;         /* the flags that any part has */
 };
 
 /** What a warp keeps out of its registers while it moves data. */
 struct parked {
     struct progress progress;
-    uint32_t shape, is_on_trial;
+    uint32_t shape;
     uint64_t begin, end, round;
 };
 
@@ -89,12 +89,15 @@ WEFT_INLINE char *tile_of(struct turn turn, uint32_t rank, uint64_t round, uint3
                     turn.part->number * DDA_PART_PADDING + (uint32_t)like % 16);
 }
 
-/* The input or the output of @p rank, or NULL if it is not exposed. */
-WEFT_INLINE char *buffer_of(const struct part *part, enum header_line which, uint32_t rank)
+/* Of a buffer that is not, a header has only the phase. */
+WEFT_INLINE bool is_exposed(uint64_t address)
 {
-    uint64_t address = contents_of(part, which)[rank];
+    return address >= 16;
+}
 
-    return address < 16 ? NULL : (char *)address; /* NOLINT(performance-no-int-to-ptr) */
+WEFT_INLINE char *output_of(const struct part *part, uint32_t rank)
+{
+    return (char *)contents_of(part, OUTPUTS)[rank]; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* Where this rank reads a chunk of @p source, which has been staged in the last round if at all. */
@@ -106,7 +109,11 @@ WEFT_INLINE char *input_at(struct turn turn, uint32_t source, uint64_t start)
     uint64_t chunk =
         input + (is_personal ? own_rank(turn) * turn.part->call->cut.block_bytes : 0) + start;
 
-    if (input >= 16)
+    bool is_staged =
+        !is_exposed(input) || (turn.part->shape & STAGES_IN_PLACE && source != own_rank(turn) &&
+                               input == contents_of(turn.part, OUTPUTS)[source]);
+
+    if (!(turn.part->shape & ANY_STAGES) || !is_staged)
         return (char *)chunk; /* NOLINT(performance-no-int-to-ptr) */
     return tile_of(turn, source, turn.round, is_personal ? own_rank(turn) : rank_count(turn),
                    chunk);
@@ -243,13 +250,13 @@ WEFT_INLINE uint32_t plan_destinations(struct turn turn, uint64_t start, const c
     uint64_t offset = block_offset(turn, own_rank(turn)) + start;
 
     if (part->shape & WRITES_OUTPUTS && part->shape & DDA_ONLY_ROOT_RECEIVES) {
-        to[0] = buffer_of(part, OUTPUTS, part->call->root) + offset;
+        to[0] = output_of(part, part->call->root) + offset;
         return 1;
     }
     if (part->shape & WRITES_OUTPUTS) {
         WEFT_EACH_IN_WARP(index, rank_count(turn)) {
             uint32_t rank = wrap(own_rank(turn) + 1 + index, rank_count(turn));
-            to[index] = buffer_of(part, OUTPUTS, rank) + offset;
+            to[index] = output_of(part, rank) + offset;
         }
         return rank_count(turn) - (output == from); /* this rank's own comes last */
     }

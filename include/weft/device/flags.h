@@ -68,11 +68,17 @@ WEFT_INLINE bool weft_line_has(weft_line line, uint32_t flag)
 /** Store the line's data, or its first @p bytes if they are fewer. */
 WEFT_INLINE void weft_store_pair(char *to, weft_line line, uint32_t bytes)
 {
-    if ((uintptr_t)to % 8 == 0 && bytes >= 8)
+    if (bytes < 8) {
+        weft_store_part(to, (weft_vector){ (uint32_t)line[0], (uint32_t)line[1] }, 0, bytes);
+    } else if ((uintptr_t)to % 8 == 0) {
         *(weft_pair *)to = (uint32_t)line[0] | line[1] << 32;
-    else
-        weft_store_part(to, (weft_vector){ (uint32_t)line[0], (uint32_t)line[1] }, 0,
-                        bytes < 8 ? bytes : 8);
+    } else if ((uintptr_t)to % 4 == 0) {
+        WEFT_FOR(i, 2)
+            ((weft_word *)to)[i] = (uint32_t)line[i];
+    } else {
+        WEFT_FOR(at, 8)
+            to[at] = (char)(line[at / 4] >> at % 4 * 8);
+    }
 }
 
 #define WEFT_EACH_LINE(k, at, first, bytes)                                                        \
