@@ -16,6 +16,7 @@
 #define CLEAR_TO_SEND_US 4 /* a wire, and PCIe at both ends */
 #define MAX_MESSAGE_BYTES (256 << 20)
 #define MAX_PENDING 64
+#define SHORT_BYTES 64
 
 struct nic {
     _Alignas(128) pthread_mutex_t lock;
@@ -33,6 +34,8 @@ struct request {
     void *to;
     bool to_cpu;
     double cleared_at;
+    bool is_copied; /* by the CPU, from `copy` */
+    char copy[SHORT_BYTES];
 };
 
 /** Both ends hold the same one. Message n uses slot n % LINK_SLOTS. */
@@ -53,6 +56,7 @@ static struct nic_pinned *pinned;
 static struct seat (*seat_of_thread)(void);
 static struct nic nics[MAX_NICS];
 static int nic_mbits;
+static bool copies_short_messages;
 static char cpu_region, gpu_region;
 
 void plugin_open(struct nic_pinned *given_pinned, int mbits, struct seat (*given_seat)(void))
@@ -62,6 +66,11 @@ void plugin_open(struct nic_pinned *given_pinned, int mbits, struct seat (*given
     seat_of_thread = given_seat;
     for (int i = 0; i < MAX_NICS; i++)
         pthread_mutex_init(&nics[i].lock, NULL);
+}
+
+void plugin_copy_short_messages(void)
+{
+    copies_short_messages = true;
 }
 
 struct traffic plugin_traffic(int nic)
@@ -214,7 +223,8 @@ static bool post(const struct link *link, const void *from, const struct request
     send->done = (_Atomic uint64_t *)&queue->done[number % NIC_SLOTS];
     bool has_room = *send->done + NIC_SLOTS > number;
     if (has_room) {
-        const uint64_t values[] = { (uintptr_t)from, (uintptr_t)receive->to, send->bytes,
+        const uint64_t values[] = { (uintptr_t)from, (uintptr_t)receive->to,
+                                    receive->is_copied ? 0 : send->bytes,
                                     (uint64_t)link->receiver | (receive->to_cpu ? NIC_TO_CPU : 0) };
         uint64_t *words = (uint64_t *)&queue->posted[number % NIC_SLOTS];
         for (size_t i = 0; i < 4; i++)
@@ -233,13 +243,17 @@ static weft_status send_message(void *opaque, void *data, size_t bytes, int tag,
     struct request *send = &link->sends[link->sent % LINK_SLOTS];
     struct request *receive = &link->receives[link->sent % LINK_SLOTS];
 
-    (void)tag, (void)region, (void)profile;
+    (void)tag, (void)profile;
     *request = NULL;
     if (send->is_busy || link->received == link->sent || now_us() < receive->cleared_at)
         return WEFT_OK;
     if (bytes > receive->bytes)
         return WEFT_INVALID_USAGE;
     send->bytes = bytes;
+    receive->is_copied =
+        copies_short_messages && region == &cpu_region && receive->to_cpu && bytes <= SHORT_BYTES;
+    if (receive->is_copied && bytes)
+        memcpy(receive->copy, data, bytes);
     if (!post(link, data, receive, send))
         return WEFT_OK;
     receive->done = send->done;
@@ -292,6 +306,8 @@ static weft_status test(void *opaque, int *done, int *bytes)
     *done = request->is_sent && *request->done > request->number;
     if (!*done)
         return WEFT_OK;
+    if (request->is_copied && request->bytes)
+        memcpy(request->to, request->copy, request->bytes);
     if (bytes)
         *bytes = (int)request->bytes;
     request->is_busy = false;

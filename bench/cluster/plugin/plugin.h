@@ -19,6 +19,13 @@ struct traffic {
 WEFT_EXPORT void plugin_open(struct nic_pinned *pinned, int mbits,
                              struct seat (*seat_of_thread)(void));
 
+/**
+ * The NICs' kernel cannot reach pageable memory, in which the headers of Weft's puts lie. After
+ * this the CPU copies short messages between host buffers, once an empty one has crossed in their
+ * place.
+ */
+WEFT_EXPORT void plugin_copy_short_messages(void);
+
 /** All that @p nic has been given to send. */
 WEFT_EXPORT struct traffic plugin_traffic(int nic);
 
