@@ -5,8 +5,9 @@
  * - The next job's receives are posted before its kernel starts, so that their clear-to-send has
  *   reached the peer by the time that it has the data.
  * - The current kernel may end while its last sends are still in their slots. The next kernel has
- *   the other half of the pool, and is told nothing until the current job is finished. So it cannot
- *   end before that, and the kernel after it finds this half free.
+ *   the other half of the pool. Until the current job is finished, it is not told that its sends
+ *   have left, or if it has none, that its receives have arrived. So it cannot end before that, and
+ *   the kernel after it finds this half free.
  *
  * The last kernel of a row has no next, so once that has ended, all messages have left.
  */
@@ -18,6 +19,7 @@
 struct running_job {
     struct weft_gpu_job *job; /* or NULL */
     bool must_await_sends;    /* its kernel must, since some are read from the caller's buffer */
+    bool has_sends;
     WEFT_ARRAY(struct weft_net_stream) streams;
 };
 
@@ -59,6 +61,7 @@ static weft_status begin_job(struct weft_proxy *proxy, struct running_job *runni
         return WEFT_OK;
     running->job = job;
     running->must_await_sends = job->is_captured;
+    running->has_sends = false;
     running->streams.count = 0;
     for (size_t i = 0; i < job->program->net_count; i++) {
         const struct weft_net_operand *operand = &job->program->net[i];
@@ -76,6 +79,7 @@ static weft_status begin_job(struct weft_proxy *proxy, struct running_job *runni
             };
         }
         stream->end = operand + 1;
+        running->has_sends |= operand->sends;
         if (operand->sends && operand->place != WEFT_IN_SLOT)
             running->must_await_sends = true;
 
@@ -130,6 +134,8 @@ static weft_status serve_next(struct running_job *next, const struct running_job
         status = weft_stream_take(stream, moved);
         if (status == WEFT_OK)
             status = weft_stream_drive(stream, moved);
+        if (status == WEFT_OK && next->has_sends && !stream->first->sends)
+            weft_stream_tell(stream);
     }
     return status;
 }
