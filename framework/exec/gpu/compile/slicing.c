@@ -8,11 +8,14 @@
 #define MIN_PART_BYTES (8UL << 10)
 #define AMPLE_PART_BYTES (32UL << 10)
 
-/* Nothing overlaps the work on a step's first message and on its last, so it should have several.
+/*
+ * Nothing overlaps the work on a step's first message and on its last, so it should have several.
+ * Chains have few blocks each, for which every slice is a longer wait.
  */
-#define AMPLE_MESSAGES 8UL
-#define AMPLE_MESSAGE_BYTES (256UL << 10)
+#define AMPLE_MESSAGES(chains) ((chains) > 1 ? 4UL : 16UL)
+#define AMPLE_MESSAGE_BYTES(chains) ((chains) > 1 ? 256UL << 10 : 128UL << 10)
 
+#define MANY_PEERS 16 /* whose messages overlap each other */
 #define NIC_BLOCKS 8U /* so many keep up with a NIC, if they have nothing else to do */
 #define SCRATCH_GRAIN 256U
 #define SLICE_GRAIN 64U /* elements; keeps the places in the scratch aligned */
@@ -63,10 +66,10 @@ static size_t spread(const struct weft_pass *pass, uint32_t blocks, size_t most)
     if (!per_block || !most)
         return most;
     size_t slices = howmany(per_block, most);
-    if (per_block * pass->element_bytes >= 2 * MIN_PART_BYTES)
+    if (per_block * pass->element_bytes >= 2 * MIN_PART_BYTES && pass->peers < MANY_PEERS)
         slices = MAX(slices, WEFT_SLICES_PER_WAVE);
-    slices =
-        MAX(slices, MIN(AMPLE_MESSAGES, pass->count * pass->element_bytes / AMPLE_MESSAGE_BYTES));
+    slices = MAX(slices, MIN(AMPLE_MESSAGES(pass->chains), pass->count * pass->element_bytes /
+                                                               AMPLE_MESSAGE_BYTES(pass->chains)));
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): there is at least one slice */
     return MIN(most, roundup(howmany(per_block, slices), SLICE_GRAIN));
 }
