@@ -5,10 +5,26 @@
 #include "exec/gpu/executor.h"
 #include "select/explain.h"
 
-static void put_bytes(json_object *json, const uint64_t bytes[2])
+/* Those that have passed between this rank and @p peer through @p nic, or if it is NULL any. */
+static uint64_t bytes_with(const struct weft_comm *comm, int peer, const struct weft_nic *nic,
+                           bool sends)
 {
-    weft_json_put_int(json, "bytes_sent", (int64_t)bytes[true]);
-    weft_json_put_int(json, "bytes_received", (int64_t)bytes[false]);
+    uint64_t bytes = 0;
+
+    for (size_t i = sends; comm->links && i < WEFT_LINKS_PER_PEER; i += 2) {
+        const struct weft_link *link = comm->links[(size_t)peer * WEFT_LINKS_PER_PEER + i];
+        for (int rail = 0; link && rail < link->nrails; rail++)
+            if (!nic || link->rails[rail].nic->device == nic->device)
+                bytes += link->rails[rail].bytes;
+    }
+    return bytes;
+}
+
+static void put_bytes(json_object *json, const struct weft_comm *comm, int peer,
+                      const struct weft_nic *nic)
+{
+    weft_json_put_int(json, "bytes_sent", (int64_t)bytes_with(comm, peer, nic, true));
+    weft_json_put_int(json, "bytes_received", (int64_t)bytes_with(comm, peer, nic, false));
 }
 
 static json_object *describe_peer(const struct weft_comm *comm, int peer)
@@ -16,25 +32,16 @@ static json_object *describe_peer(const struct weft_comm *comm, int peer)
     json_object *json = json_object_new_object();
     const struct weft_module *net = weft_net_between(comm, peer);
     const struct weft_nics *nics = weft_nics_on(comm, net);
-    uint64_t bytes[2] = { 0, 0 };
-    uint64_t by_nic[WEFT_MAX_RAILS][2] = { { 0 } };
 
-    for (size_t i = 0; comm->links && i < WEFT_LINKS_PER_PEER; i++) {
-        const struct weft_link *link = comm->links[(size_t)peer * WEFT_LINKS_PER_PEER + i];
-        for (int rail = 0; link && rail < link->nrails; rail++) {
-            bytes[link->sends] += link->rails[rail].bytes;
-            by_nic[link->rails[rail].nic - nics->items][link->sends] += link->rails[rail].bytes;
-        }
-    }
     weft_json_put_int(json, "rank", peer);
     weft_json_put_int(json, "host", comm->host_of[peer]);
     weft_json_put_text(json, "net", net->name);
     if (comm->gpu && comm->gpu->fifos)
         weft_json_put_text(json, "gpu_path", weft_path_name(comm->gpu->fifos, peer));
-    put_bytes(json, bytes);
+    put_bytes(json, comm, peer, NULL);
     json_object *list = weft_json_put(json, "nics", json_object_new_array());
-    for (int i = 0; i < nics->count; i++)
-        put_bytes(weft_json_push(list, weft_nic_json(&nics->items[i])), by_nic[i]);
+    for (const struct weft_nic *nic = nics->items; nic < nics->items + nics->count; nic++)
+        put_bytes(weft_json_push(list, weft_nic_json(nic)), comm, peer, nic);
     return json;
 }
 
