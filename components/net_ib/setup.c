@@ -126,11 +126,43 @@ static bool shares_subnet(const struct verbs_link *link, const struct verbs_port
            verbs_range_holds(&subnet, &port->gid.gid);
 }
 
-static const struct verbs_port *port_for(const struct handshake *handshake, int member)
+static const struct verbs_port *port_of(const struct handshake *handshake, int member)
+{
+    return &handshake->link->transport->ports[handshake->device->members[member]];
+}
+
+/* Ports of one name are taken to be on one switch, as in standby.c. */
+static bool is_on_rail_of_sender(const struct verbs_link *link, const struct verbs_port *port)
+{
+    for (uint32_t i = 0; i < link->peer.member_count - link->peer.has_standby; i++)
+        if (strcmp(port->nic->name, link->peer.members[i].name) == 0 &&
+            port->number == link->peer.members[i].port)
+            return true;
+    return false;
+}
+
+/*
+ * A standby costs a link queue pairs, so it has only the best. But a receiver on other rails than
+ * its sender takes one on the sender's, which reaches it even if no switch joins the rails.
+ */
+static const struct verbs_port *choose_standby(const struct handshake *handshake)
+{
+    const struct verbs_device *device = handshake->device;
+    const struct verbs_port *chosen = port_of(handshake, device->count);
+
+    for (int i = 0; !handshake->link->sends && i < device->count + device->standbys; i++) {
+        const struct verbs_port *port = port_of(handshake, i);
+        if (is_on_rail_of_sender(handshake->link, port) && !port->nic->is_dead)
+            return i < device->count ? chosen : port;
+    }
+    return chosen;
+}
+
+static const struct verbs_port *port_for(const struct handshake *handshake, int member,
+                                         const struct verbs_port *usual)
 {
     const struct verbs_link *link = handshake->link;
     const struct verbs_transport *transport = link->transport;
-    const struct verbs_port *usual = &transport->ports[handshake->device->members[member]];
 
     if (link->sends || !link->config->subnet_aware)
         return usual;
@@ -148,14 +180,16 @@ static const struct verbs_port *port_for(const struct handshake *handshake, int 
 static weft_status add_members(struct handshake *handshake)
 {
     const struct verbs_device *device = handshake->device;
-    bool has_standby =
-        device->has_standby &&
-        !handshake->link->transport->ports[device->members[device->count]].nic->is_dead;
+    const struct verbs_port *standby = device->standbys ? choose_standby(handshake) : NULL;
     weft_status status = WEFT_OK;
 
     handshake->link->own_member_count = device->count;
-    for (int i = 0; i < device->count + has_standby && status == WEFT_OK; i++)
-        status = verbs_link_add_member(handshake->link, port_for(handshake, i));
+    for (int i = 0; i < device->count && status == WEFT_OK; i++)
+        status =
+            verbs_link_add_member(handshake->link, port_for(handshake, i, port_of(handshake, i)));
+    if (status == WEFT_OK && standby && !standby->nic->is_dead)
+        status =
+            verbs_link_add_member(handshake->link, port_for(handshake, device->count, standby));
     return status;
 }
 

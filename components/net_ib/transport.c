@@ -8,9 +8,14 @@
 
 #include "net_ib/peer_memory.h"
 
-/* @p standby is a port, or -1. */
+static bool are_one_kind(const struct verbs_transport *transport, int a, int b)
+{
+    return transport->ports[a].attr.link_layer == transport->ports[b].attr.link_layer;
+}
+
+/* The @p standbys follow the @p count own ports among the members. */
 static weft_status add_device(struct verbs_transport *transport, int count, const int members[],
-                              int standby, int *index)
+                              int standbys, int *index)
 {
     if (transport->device_count == VERBS_MAX_DEVICES)
         return transport->services->fail(WEFT_INVALID_USAGE, 0,
@@ -30,9 +35,9 @@ static weft_status add_device(struct verbs_transport *transport, int count, cons
         snprintf(device->name + used, sizeof(device->name) - used, "%s%s", used ? "+" : "",
                  transport->ports[members[i]].nic->name);
     }
-    device->has_standby = standby >= 0 && !(seen >> standby & 1);
-    if (device->has_standby)
-        device->members[device->count] = standby;
+    for (int i = count; i < count + standbys; i++)
+        if (!(seen >> members[i] & 1) && are_one_kind(transport, members[0], members[i]))
+            device->members[device->count + device->standbys++] = members[i];
     transport->devices[transport->device_count] = device;
     *index = transport->device_count++;
     return WEFT_OK;
@@ -89,7 +94,7 @@ weft_status verbs_open(const struct weft_services *services, const struct verbs_
         status = verbs_discover(services, config, &transport->verbs, transport->ports,
                                 &transport->port_count);
     for (int i = 0, index; i < transport->port_count && status == WEFT_OK; i++) {
-        status = add_device(transport, 1, &i, -1, &index);
+        status = add_device(transport, 1, &i, 0, &index);
         describe(transport, &transport->ports[i]);
     }
     if (status != WEFT_OK) {
@@ -181,11 +186,6 @@ weft_status verbs_properties(void *context, int device, struct weft_net_properti
     return WEFT_OK;
 }
 
-static bool are_one_kind(const struct verbs_transport *transport, int a, int b)
-{
-    return transport->ports[a].attr.link_layer == transport->ports[b].attr.link_layer;
-}
-
 static weft_status check_members(const struct verbs_transport *transport, int count, int standbys,
                                  const int members[])
 {
@@ -208,20 +208,16 @@ static weft_status check_members(const struct verbs_transport *transport, int co
     return WEFT_OK;
 }
 
-/* A standby costs each link a queue pair, so only the first that suits is kept. */
 weft_status verbs_bond(void *context, int count, int standbys, const int members[], int *device)
 {
     struct verbs_transport *transport = context;
-    int standby = -1;
 
     weft_status status = check_members(transport, count, standbys, members);
     if (status != WEFT_OK)
         return status;
-    for (int i = count - standbys; i < count && standby < 0 && transport->config->failover; i++)
-        if (are_one_kind(transport, members[0], members[i]))
-            standby = members[i];
     pthread_mutex_lock(&transport->fuse_lock);
-    status = add_device(transport, count - standbys, members, standby, device);
+    status = add_device(transport, count - standbys, members,
+                        transport->config->failover ? standbys : 0, device);
     pthread_mutex_unlock(&transport->fuse_lock);
     return status;
 }

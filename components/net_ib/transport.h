@@ -13,7 +13,7 @@
 struct verbs_device {
     int count;
     int members[WEFT_NET_MAX_MEMBERS];
-    bool has_standby; /* after those that are counted */
+    int standbys; /* after those that are counted, best first; a link takes one */
     char name[WEFT_NET_MAX_MEMBERS * IBV_SYSFS_NAME_MAX];
 };
 

@@ -78,8 +78,8 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         placement->verdicts[peer].widths[weft_listed_index(comm->nets_of[peer].names, net)];
     bool is_collective = traffic == WEFT_TRAFFIC_COLLECTIVE || traffic >= WEFT_TRAFFIC_CHANNEL;
     const struct weft_nic *across = nic_across_rails(comm, nics, peer, sends);
-    bool changes_rail = nics->of_host_count && comm->placement->locations[peer].rail !=
-                                                   comm->placement->locations[own].rail;
+    bool rails_differ = placement->locations[peer].rail != placement->locations[own].rail;
+    bool changes_rail = nics->of_host_count && rails_differ;
     int nrails = changes_rail ? 1 : MAX(nics->count, theirs);
 
     struct weft_link *link =
@@ -94,6 +94,7 @@ static struct weft_link *new_link(const struct weft_comm *comm, int peer, enum w
         .sends = sends,
         .shown_bytes = &comm->peer_counters[peer].bytes[!is_collective][sends],
         .nrails = nrails,
+        .crosses_rails = rails_differ && !across && !net->ops.net.within_host,
     };
     /* Each pair of ranks starts at another NIC, which spreads the first messages. */
     for (int i = 0; i < nrails; i++)
@@ -291,8 +292,12 @@ weft_status weft_link_blame(const struct weft_link *link, weft_status status)
     if (!names_its_ends(link->net))
         weft_while(status, "between %s (%s) and %s", weft_host_name(), devices,
                    *link->peer_host ? link->peer_host : "its host");
-    return weft_while(status, "cannot %s rank %d over %s", link->sends ? "send to" : "receive from",
-                      link->peer, link->net->name);
+    return weft_while(
+        status, "cannot %s rank %d over %s%s", link->sends ? "send to" : "receive from", link->peer,
+        link->net->name,
+        link->crosses_rails
+            ? " (it is on another rail; if no switch joins the rails, set WEFT_SEPARATE_RAILS=1)"
+            : "");
 }
 
 static void visit_rail(const struct weft_link *link, const struct weft_rail *rail,

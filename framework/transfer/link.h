@@ -55,6 +55,7 @@ struct weft_link {
 
     /* Rails are connected in order, before the first message. Messages take turns on them. */
     int nrails, connected;
+    bool crosses_rails; /* the NICs of its two ends are on different ones */
     bool needs_answer;  /* of a receiving link: it lacks the peer's name */
     char peer_host[64]; /* empty until known */
     void *listener;

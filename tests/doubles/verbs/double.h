@@ -29,6 +29,8 @@ struct verbs_double {
     int device_count;
     struct double_device devices[DOUBLE_DEVICES];
 
+    bool has_separate_rails; /* a device reaches only itself, which stands for its whole rail */
+
     /* The named verb fails with this errno after so many more successes. */
     const char *failing;
     int error, spared;

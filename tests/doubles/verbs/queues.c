@@ -214,6 +214,9 @@ static enum ibv_wc_status execute(struct qp *qp, const struct ibv_send_wr *wr)
         return IBV_WC_WR_FLUSH_ERR;
     if (!peer || !reaches(qp, peer))
         return IBV_WC_RETRY_EXC_ERR;
+    if (verbs_double.has_separate_rails &&
+        double_device_of(qp->qp.context) != double_device_of(peer->qp.context))
+        return IBV_WC_RETRY_EXC_ERR;
     if (sge.length > (wr->send_flags & IBV_SEND_INLINE ? qp->cap.max_inline_data : 1 << 22))
         return IBV_WC_LOC_LEN_ERR;
     if (!double_may_access(qp->qp.pd, sge.lkey, sge.addr, sge.length,
