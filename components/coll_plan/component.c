@@ -81,6 +81,12 @@ static const struct algorithm algorithms[] = {
     { WEFT_ALL_TO_ALL, PATTERN_RELAY, "rails", plan_all_to_all_rails, 0 },
     { WEFT_GATHER, PATTERN_RELAY, "rails", plan_gather_rails, 0 },
     { WEFT_SCATTER, PATTERN_RELAY, "rails", plan_scatter_rails, 0 },
+    { WEFT_ALL_REDUCE, PATTERN_AGENTS, "agents", plan_all_reduce_agents, 0 },
+    { WEFT_REDUCE_SCATTER, PATTERN_AGENTS, "agents", plan_reduce_scatter_agents, 0 },
+    { WEFT_ALL_GATHER, PATTERN_AGENTS, "agents", plan_all_gather_agents, 0 },
+    { WEFT_ALL_TO_ALL, PATTERN_AGENTS, "agents", plan_all_to_all_agents, 0 },
+    { WEFT_BROADCAST, PATTERN_WIDE_TREES, "rails_medium", plan_broadcast_rails_medium, 0 },
+    { WEFT_REDUCE, PATTERN_WIDE_TREES, "rails_medium", plan_reduce_rails_medium, 0 },
 };
 
 #define ALGORITHM_COUNT ((int)(sizeof(algorithms) / sizeof(algorithms[0])))
@@ -134,6 +140,11 @@ static bool suits(const struct plans *plans, const struct algorithm *algorithm,
         return has_rails && has_levels;
     case PATTERN_LEVELS:
         return has_rails && (has_levels || hosts->fewest < hosts->most);
+    case PATTERN_WIDE_TREES:
+        return has_rails && hosts->fewest > 1 && hosts->count > 2;
+    case PATTERN_AGENTS:
+        return has_rails && hosts->fewest > 1 && hosts->count > 2 &&
+               (hosts->are_in_order || algorithm->collective == WEFT_ALL_REDUCE);
     case PATTERN_RAILS:
     case PATTERN_RAILS_SHORT:
     case PATTERN_RAILS_OF_BLOCKS:
@@ -157,6 +168,15 @@ static uint64_t largest_call(const struct plans *plans, const struct algorithm *
         int sweeps = howmany(hosts->count, HOSTS_PER_SWEEP);
         return WEFT_PLAN_WORKSPACE_BYTES * (uint64_t)hosts->fewest * (uint64_t)(groups * sweeps);
     }
+    /* The blocks of a group of the first level must fit the workspace. */
+    if (algorithm->pattern == PATTERN_AGENTS && algorithm->collective == WEFT_REDUCE_SCATTER) {
+        int groups = levels_for_agents(hosts, (int)plans->config->radix).at[0].radix;
+        uint64_t in_group = (uint64_t)howmany(hosts->count, groups) * (uint64_t)hosts->most;
+        return WEFT_PLAN_WORKSPACE_BYTES / in_group * blocks;
+    }
+    /* Those between two hosts must fit one half of it. */
+    if (algorithm->pattern == PATTERN_AGENTS && algorithm->collective == WEFT_ALL_TO_ALL)
+        return WEFT_PLAN_WORKSPACE_BYTES / 2 / (uint64_t)(hosts->most * hosts->most) * blocks;
     if (!algorithm->scratch)
         return WEFT_SIZE_UNLIMITED;
     /* An agent holds its whole host's blocks for its clients. */
@@ -192,9 +212,12 @@ static weft_status plan_offer(void *context, const struct weft_layout *layout,
                                .hosts = &plans->hosts,
                                .speeds = &config->speeds,
                                .rates = plan_rates(&config->speeds, layout, &plans->hosts),
-                               .radix = (int)config->radix };
+                               .radix = (int)config->radix,
+                               .blocks = offers->max_blocks };
     for (int i = 0; i < ALGORITHM_COUNT; i++) {
         const struct algorithm *algorithm = &algorithms[i];
+        if (!suits(plans, algorithm, layout))
+            continue;
         struct weft_offer offer = {
             .collective = algorithm->collective,
             .algorithm = i,
@@ -208,7 +231,7 @@ static weft_status plan_offer(void *context, const struct weft_layout *layout,
             offer.score = 1;
             offer.max_bytes = MIN(offer.max_bytes, config->latency_max);
         }
-        if (!offer.max_bytes || !suits(plans, algorithm, layout))
+        if (!offer.max_bytes)
             continue;
         plan_predict(&machine, algorithm->pattern, &offer);
         offers->add(offers, &offer);

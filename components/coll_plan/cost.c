@@ -5,17 +5,24 @@
 #include "coll_plan/levels.h"
 #include "common/peer_rate.h"
 
-#define EXTRA_MESSAGE 0.3   /* of a hop, for each message of a stage after the first */
-#define REDUCING 0.5        /* of moving a byte, for reducing or repacking it */
-#define COPY_STEP 0.03      /* of a hop within a host, for each small copy */
-#define GPU_HOP_US 4.3      /* for a kernel to see a flag, act on it and set its own */
+#define EXTRA_MESSAGE 0.3 /* of a hop, for each message of a stage after the first */
+#define REDUCING 0.5      /* of moving a byte, for reducing or repacking it */
+#define SWEEPING 6.0      /* bytes' worth, for the passes that each byte in the workspace brings */
+#define COPY_STEP 0.03    /* of a hop within a host, for each small copy */
+#define GPU_HOP_US 4.3    /* for a kernel to see a flag, act on it and set its own */
 #define GPU_NET_HOP_US 12.0 /* the same by way of both proxies, without the network */
 #define GPU_COPY_US 0.75
+#define GPU_STEP_US 0.1    /* for each of many copies that a block does side by side */
 #define GPU_MESSAGE_US 0.6 /* of the proxy's time, to send one and to receive one */
 #define GPU_PASS_US 12.0   /* from one kernel's last message to the next one's first */
 
 /* A GPU that scatters and gathers in one pass leaves its NIC idle during each wave's round trip. */
 #define GPU_ROUND_TRIPS 1.45
+
+/* Across hosts a block goes through short slices, and passes data on within its host so fast. */
+#define BLOCK_GBITS 80.0
+#define REDUCING_EFFORT 0.4 /* more, if it reduces them */
+#define USUAL_BLOCKS 32
 
 /*
  * Rooted calls mostly come in rows, which overlap along a chain, so each is charged a share of the
@@ -34,17 +41,19 @@ struct cost {
     double local_hops, net_hops; /* one after another */
     double net_messages;         /* beyond one for each hop */
     double copies, passes;       /* likewise, beyond the first pass */
+    double steps;                /* short copies that do not wait for each other */
 
     /* For each byte of the call: by one rank, and through the busiest NIC. */
     double local_bytes, net_bytes;
     bool overlaps;     /* those two move at once */
     double tail_bytes; /* through that NIC, while nothing else moves */
+    double imbalance;  /* how much more than their share the busiest blocks of a GPU have to do */
 };
 
 struct shape {
     enum weft_collective collective;
     const struct hosts *of;
-    int radix;
+    int radix, blocks, chains;
     double ranks, hosts, local, rails, exits;
     double nics;              /* of a host */
     double depth, host_depth; /* logarithms of the ranks and of the hosts */
@@ -84,7 +93,8 @@ static struct cost logarithmic(struct shape s, enum pattern pattern)
         .net_hops = net_hops,
         .local_bytes = bytes * (1 + s.extra) + (whole ? 0 : 2 * REDUCING),
         .net_bytes = senders * bytes * (whole ? s.host_depth / MAX(s.depth, 1) : s.hosts > 1),
-        .copies = s.collective == WEFT_ALL_TO_ALL ? 3 * s.ranks : 2,
+        .copies = s.collective == WEFT_ALL_TO_ALL ? 3 * s.depth : 2,
+        .steps = s.collective == WEFT_ALL_TO_ALL ? 3 * (s.ranks - s.depth) : 0,
     };
 }
 
@@ -197,6 +207,29 @@ static struct cost on_rails(struct shape s, enum pattern pattern)
     return cost;
 }
 
+static struct cost by_agents(struct shape s)
+{
+    struct levels levels = levels_for_agents(s.of, s.radix);
+    struct cost cost = { .local_hops = (s.phases * levels.count + 1) * local_exchange(s),
+                         .net_hops = s.phases * levels.count,
+                         .passes = s.phases > 1 ? 2 * (levels.count - 1) : levels.count,
+                         .local_bytes = s.phases * leader_bytes(s),
+                         .overlaps = true };
+    double share = s.phases * s.rails * nic_share(s);
+
+    for (int depth = 0; depth < levels.count; depth++) {
+        double rounds = agent_rounds(&levels, depth, (int)s.rails);
+
+        share /= levels.at[depth].fewest_parts;
+        cost.net_messages += s.phases * (rounds - 1);
+        *(depth ? &cost.tail_bytes : &cost.net_bytes) += share * rounds;
+    }
+    /* The host's own piece has a chain to itself, or else holds up a round with its waits. */
+    int first_rounds = agent_rounds(&levels, 0, (int)s.rails);
+    cost.imbalance = first_rounds < s.chains ? 1.0 / first_rounds : 1 + s.extra;
+    return cost;
+}
+
 static struct cost rails_of_blocks(struct shape s)
 {
     double passes = 1 + s.local - s.rails;
@@ -211,41 +244,48 @@ static struct cost rails_of_blocks(struct shape s)
                           .passes = passes - 1,
                           .local_bytes = leader_bytes(s),
                           .net_bytes = slowdown * nic_share(s) * (s.hosts - 1) * s.local / s.ranks,
+                          .imbalance = turns > 1 ? 0.25 : 0,
                           .overlaps = true };
 }
 
-static struct cost in_trees(struct shape s, enum pattern pattern)
+static struct cost in_wide_trees(struct shape s, bool on_all_rails)
 {
-    int hosts = s.of->count;
+    double fan = wide_tree_fan(s.of->count, s.radix);
+    double depth = tree_depth(s.of->count, (int)fan);
 
-    if (pattern == PATTERN_WIDE_TREE) {
-        double fan = wide_tree_fan(hosts, s.radix);
-        double depth = tree_depth(hosts, (int)fan);
-        return (struct cost){ .local_hops = local_exchange(s),
-                              .net_hops = depth,
-                              .net_messages = depth * (fan - 1),
-                              .local_bytes = s.local - 1,
-                              .net_bytes = fan * depth };
-    }
-    int trees =
-        MIN(MIN(hosts - 1, s.radix), s.collective == WEFT_REDUCE ? REDUCE_TREES : BROADCAST_TREES);
-    double depth = 1 + tree_depth(hosts - 1, MAX(trees, 2));
+    return (struct cost){ .local_hops = (1 + on_all_rails) * local_exchange(s),
+                          .net_hops = depth,
+                          .net_messages = depth * (fan - 1),
+                          .local_bytes = on_all_rails ? 2 * leader_bytes(s) : s.local - 1,
+                          .net_bytes = fan * depth * (on_all_rails ? nic_share(s) : 1) };
+}
+
+/* A piece waits at each hop for those of the other trees, and one chain has all the children. */
+static struct cost in_trees(struct shape s)
+{
+    int trees = tree_count(s.of->count, s.radix, s.chains);
+    double depth = 1 + tree_depth(s.of->count - 1, MAX(trees, 2));
+
     return (struct cost){ .local_hops = 2 * local_exchange(s),
                           .net_hops = depth,
                           .net_messages = depth * (trees - 1),
                           .local_bytes = leader_bytes(s),
                           .net_bytes = nic_share(s),
-                          .overlaps = true };
+                          .overlaps = true,
+                          .imbalance = trees > 1 ? 0.3 + s.extra / 2 : 0 };
 }
 
 static struct cost relayed(struct shape s)
 {
     bool has_root = weft_collective_has_root(s.collective);
     double remote = s.ranks - s.local;
+    double messages = has_root ? remote / s.local : remote;
 
+    if (s.collective == WEFT_SCATTER)
+        messages /= 2; /* a relay only sends, and waits for no answer */
     return (struct cost){ .local_hops = local_exchange(s),
                           .net_hops = 1,
-                          .net_messages = (has_root ? remote / s.local : remote) - 1,
+                          .net_messages = MAX(messages - 1, 0),
                           .local_bytes = (s.local - 1) / s.local,
                           .net_bytes = remote / s.ranks * (has_root ? 1 : s.local) / s.nics,
                           .overlaps = true };
@@ -258,7 +298,22 @@ static struct cost bundled(struct shape s)
                           .net_messages = MAX(s.hosts / s.rails - 1, 0),
                           .local_bytes = 3 + 4 * REDUCING,
                           .net_bytes = s.local * (s.ranks - s.local) / s.ranks * nic_share(s),
-                          .copies = 3 * s.ranks };
+                          .steps = 3 * s.ranks };
+}
+
+/* Nothing overlaps, and each sweep through the workspace starts its four passes anew. */
+static struct cost bundled_by_agents(struct shape s)
+{
+    double rounds = howmany(s.of->count, s.of->fewest);
+
+    return (struct cost){ .local_hops = 2 * local_exchange(s),
+                          .net_hops = 1,
+                          .net_messages = rounds - 1,
+                          .passes = 3,
+                          .steps = s.on_gpu ? 2 * s.ranks / s.chains : 2 * s.ranks,
+                          .local_bytes = 2 * s.local / s.rails + SWEEPING,
+                          .net_bytes =
+                              s.local * s.local * rounds / s.ranks * s.rails * nic_share(s) };
 }
 
 static struct cost cost_of(struct shape s, enum pattern pattern)
@@ -290,9 +345,13 @@ static struct cost cost_of(struct shape s, enum pattern pattern)
         return bundled(s);
     case PATTERN_RAILS_OF_BLOCKS:
         return rails_of_blocks(s);
+    case PATTERN_AGENTS:
+        return s.collective == WEFT_ALL_TO_ALL ? bundled_by_agents(s) : by_agents(s);
     case PATTERN_TREES:
+        return in_trees(s);
+    case PATTERN_WIDE_TREES:
     case PATTERN_WIDE_TREE:
-        return in_trees(s, pattern);
+        return in_wide_trees(s, pattern == PATTERN_WIDE_TREES);
     case PATTERN_RELAY:
         return relayed(s);
     default:
@@ -346,18 +405,29 @@ static double start_us_of(const struct speeds *speeds, struct cost cost, bool on
     return cost.local_hops * (speeds->host_us + hop_us) +
            cost.net_hops * (speeds->network_us + (on_gpu ? GPU_NET_HOP_US : 0)) +
            cost.net_messages * (on_gpu ? GPU_MESSAGE_US : EXTRA_MESSAGE * speeds->network_us) +
-           cost.copies * (COPY_STEP * speeds->host_us + (on_gpu ? GPU_COPY_US : 0)) +
+           (cost.copies + cost.steps) * COPY_STEP * speeds->host_us +
+           (on_gpu ? cost.copies * GPU_COPY_US + cost.steps * GPU_STEP_US : 0) +
            (on_gpu ? (cost.passes + (cost.net_hops > 0)) * GPU_PASS_US
                    : cost.passes * speeds->host_us);
+}
+
+static double block_ns_per_bit(struct shape s, struct cost cost)
+{
+    double effort = 1 + cost.imbalance + (s.extra > 0 ? REDUCING_EFFORT / s.phases : 0);
+
+    return cost.local_bytes * effort / BLOCK_GBITS / s.blocks;
 }
 
 void plan_predict(const struct machine *machine, enum pattern pattern, struct weft_offer *offer)
 {
     const struct weft_layout *layout = machine->layout;
     const struct hosts *hosts = machine->hosts;
+    int blocks = machine->blocks ? machine->blocks : USUAL_BLOCKS;
     struct shape shape = { .collective = offer->collective,
                            .of = hosts,
                            .radix = machine->radix,
+                           .blocks = blocks,
+                           .chains = MIN(blocks, WEFT_PLAN_MAX_CHAINS),
                            .ranks = layout->nranks,
                            .hosts = hosts->count,
                            .local = hosts->most,
@@ -371,6 +441,8 @@ void plan_predict(const struct machine *machine, enum pattern pattern, struct we
                            .on_gpu = !layout->host_memory };
     struct cost cost = cost_of(shape, pattern);
     double local = cost.local_bytes / machine->rates.local_gbits;
+    if (shape.on_gpu && hosts->count > 1)
+        local = MAX(local, block_ns_per_bit(shape, cost));
     double net = cost.net_bytes / machine->rates.nic_gbits;
     double ns_per_bit = (cost.overlaps ? MAX(local, net) : local + net) +
                         cost.tail_bytes / machine->rates.nic_gbits;

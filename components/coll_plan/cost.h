@@ -24,7 +24,9 @@ enum pattern {
     PATTERN_RAILS_SHORT,     /* they go whole at every level */
     PATTERN_RAILS_OF_BLOCKS, /* one way, in one level */
     PATTERN_LEVELS,          /* one way, and a hop between pieces and blocks */
+    PATTERN_AGENTS,          /* each rail talks to other hosts */
     PATTERN_TREES,
+    PATTERN_WIDE_TREES, /* one on each rail */
     PATTERN_WIDE_TREE,
     PATTERN_RELAY,
 };
@@ -51,6 +53,7 @@ struct machine {
     const struct speeds *speeds;
     struct rates rates;
     int radix;
+    int blocks; /* of a GPU's kernels; 0 if that is not known */
 };
 
 /** Those of the machine, unless the settings give them. */

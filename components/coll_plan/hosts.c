@@ -45,6 +45,7 @@ static void fill_in(struct hosts *hosts, const struct seat *seats, int nranks)
         for (hosts->first[host] = end; end < nranks && seats[end].host == host; end++) {
             hosts->members[end] = seats[end].rank;
             exits += hosts->of[(seats[end].rank + 1) % nranks] != host;
+            hosts->are_in_order &= hosts->of[end] == host;
             nics += seats[end].turn == 0;
         }
         hosts->fewest = MIN(hosts->fewest, end - hosts->first[host]);
@@ -62,6 +63,7 @@ bool hosts_list(struct hosts *hosts, const struct weft_layout *layout)
     struct hosts made = { .count = layout->nhosts,
                           .fewest = layout->nranks,
                           .fewest_nics = layout->nranks,
+                          .are_in_order = true,
                           .of = layout->host_of,
                           .first = calloc((size_t)layout->nhosts + 1, sizeof(int)),
                           .members = calloc(nranks, sizeof(int)) };

@@ -10,9 +10,10 @@
  */
 struct hosts {
     int count;
-    int fewest, most; /* ranks on one */
-    int most_exits;   /* ranks of one whose next rank is on another */
-    int fewest_nics;  /* that the ranks of one use */
+    int fewest, most;  /* ranks on one */
+    int most_exits;    /* ranks of one whose next rank is on another */
+    int fewest_nics;   /* that the ranks of one use */
+    bool are_in_order; /* the ranks are numbered host by host */
     const int *of;
     int *first;   /* per host, and one more: an index in members */
     int *members; /* by host and local rank */

@@ -63,6 +63,26 @@ struct levels levels_for_pieces(const struct hosts *hosts, int max_radix)
     return levels_for(hosts->count, max_radix, hosts->most > 1 ? MAX_RADIX / 2 : MAX_RADIX);
 }
 
+struct levels levels_for_agents(const struct hosts *hosts, int max_radix)
+{
+    int groups = MAX(max_radix * hosts->fewest, 2);
+
+    return levels_for(hosts->count, groups, groups);
+}
+
+int agent_rounds(const struct levels *levels, int depth, int rails)
+{
+    return howmany(levels->at[depth].radix - 1, rails);
+}
+
+/* With a tree for each host, all are two hops from the root. Short of that, more gain little. */
+int tree_count(int hosts, int max_radix, int max_chains)
+{
+    int most = MIN(max_radix, MAX(max_chains, 2));
+
+    return hosts - 1 <= most ? hosts - 1 : MIN(most, MAX_RADIX / 2);
+}
+
 int tree_depth(int hosts, int fan)
 {
     int depth = 0;

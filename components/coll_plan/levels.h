@@ -10,8 +10,6 @@
 #include "coll_plan/hosts.h"
 
 #define MAX_RADIX 16
-#define BROADCAST_TREES 8
-#define REDUCE_TREES 5
 #define MAX_LEVELS 20
 
 /** What all hosts have in common. */
@@ -38,8 +36,17 @@ struct levels levels_for(int hosts, int max_radix, int max_first);
 /** For scattering and gathering. */
 struct levels levels_for_pieces(const struct hosts *hosts, int max_radix);
 
+/** For the same by agents, each of which has up to @p max_radix groups. */
+struct levels levels_for_agents(const struct hosts *hosts, int max_radix);
+
+/** The most groups that the agent on one of so many @p rails has. */
+int agent_rounds(const struct levels *levels, int depth, int rails);
+
 /** The fewest children to a host that make a tree of @p hosts as shallow as @p max_fan would. */
 int wide_tree_fan(int hosts, int max_fan);
+
+/** How many trees share a rail's part of a long broadcast or reduce. */
+int tree_count(int hosts, int max_radix, int max_chains);
 
 /** The hops from the root to the last of @p hosts, if each has @p fan children. */
 int tree_depth(int hosts, int fan);

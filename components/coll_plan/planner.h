@@ -50,9 +50,14 @@ plan_algorithm plan_all_reduce_ordered, plan_reduce_scatter_ordered, plan_reduce
 /* Within each host and along each rail, in few hops. */
 plan_algorithm plan_all_reduce_rails, plan_all_reduce_rails_medium, plan_all_reduce_rails_short,
     plan_reduce_scatter_rails, plan_reduce_scatter_levels, plan_all_gather_rails,
-    plan_all_gather_levels, plan_broadcast_rails, plan_broadcast_rails_short, plan_reduce_rails,
+    plan_all_gather_levels, plan_broadcast_rails, plan_broadcast_rails_medium,
+    plan_broadcast_rails_short, plan_reduce_rails, plan_reduce_rails_medium,
     plan_reduce_rails_short, plan_all_to_all_rails, plan_all_to_all_bundled, plan_gather_rails,
     plan_scatter_rails;
+
+/* The same, with each rail of a host talking to other hosts. */
+plan_algorithm plan_all_reduce_agents, plan_reduce_scatter_agents, plan_all_gather_agents,
+    plan_all_to_all_agents;
 
 /* Ranks */
 
@@ -117,6 +122,13 @@ static inline struct weft_place partials(const struct planner *p, size_t offset)
 {
     return (struct weft_place){ WEFT_BUFFER_SCRATCH, true,
                                 offset * weft_partial_size(p->call->type) };
+}
+
+static inline struct weft_place shifted(const struct planner *p, struct weft_place place,
+                                        size_t elements)
+{
+    place.offset += elements * p->size;
+    return place;
 }
 
 /** The elements in @p count blocks of the call's size. */
@@ -287,9 +299,21 @@ static inline struct share split(const struct planner *p, struct share whole, in
                                                       whole.count - offset) };
 }
 
+static inline size_t longest_part(const struct planner *p, size_t count, int parts)
+{
+    return split(p, (struct share){ .count = count }, 0, parts).count;
+}
+
 static inline struct share part_of(const struct planner *p, int index, int parts)
 {
     return split(p, (struct share){ .count = p->count }, index, parts);
+}
+
+/** Of the hosts from @p first up to @p end, if the ranks are numbered host by host. */
+static inline struct share blocks_of_hosts(const struct planner *p, int first, int end)
+{
+    return (struct share){ blocks(p, p->hosts->first[first]),
+                           blocks(p, p->hosts->first[end] - p->hosts->first[first]) };
 }
 
 /** Of an uneven call's input or output. */

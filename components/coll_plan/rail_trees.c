@@ -3,15 +3,18 @@
  * among several trees of hosts. A host has children in only one or two of the trees, and as many as
  * there are trees, so its NIC sends no more than it receives. Each tree is a chain.
  *
- * A short call has one rail and one wide tree.
+ * A short call has one wide tree on one rail, and a medium one has that on every rail.
  */
 #include "coll_plan/levels.h"
 #include "coll_plan/sum.h"
 
 #define MIN_MESSAGE_BYTES (64 << 10)
 
-/* Messages are so short that the first reaches the last host in 1/32 of the call's time. */
-#define FILL_SHARE 32
+/* Messages are so short that the first reaches the last host in 1/8 of the call's time. */
+#define FILL_SHARE 8
+
+/* With so few NICs to a host, they are the limit and the root's own links are not. */
+#define MOST_RANKS_WITHOUT_DEPUTIES 4
 
 struct forest {
     int trees, fan;        /* a host has at most `fan` children in all */
@@ -95,21 +98,28 @@ static struct share piece_of(const struct planner *p, const struct forest *fores
                  forest->trees);
 }
 
-static struct forest wide_tree(const struct planner *p)
+static struct forest wide_trees(const struct planner *p)
 {
-    int root = local_rank_of(p, p->call->root);
-
     return (struct forest){ .trees = 1,
                             .fan = wide_tree_fan(p->hosts->count, p->radix),
-                            .first_rail = root < p->hosts->fewest ? root : 0,
-                            .rails = 1,
+                            .rails = p->hosts->fewest,
                             .root_has_fan = true };
 }
 
-static struct forest forest_of(const struct planner *p, int most_trees)
+static struct forest wide_tree(const struct planner *p)
+{
+    int root = local_rank_of(p, p->call->root);
+    struct forest forest = wide_trees(p);
+
+    forest.first_rail = root < p->hosts->fewest ? root : 0;
+    forest.rails = 1;
+    return forest;
+}
+
+static struct forest forest_of(const struct planner *p)
 {
     int others = p->hosts->count - 1;
-    int trees = MIN(MIN(others, p->radix), MAX(most_trees, 2));
+    int trees = tree_count(p->hosts->count, p->radix, p->plan->max_chains);
 
     return (struct forest){ .trees = trees,
                             .fan = MAX(howmany(trees * (others - 1), others), 1),
@@ -132,6 +142,36 @@ static void begin(struct planner *p, struct forest *forest)
                                       .message_bytes = MAX(message_bytes, MIN_MESSAGE_BYTES) });
 }
 
+/*
+ * All of a call passes through the root's links within its host, so it has no time to spread a
+ * rail's piece as well. Deputies do that for it, each with a part.
+ */
+static int count_deputies(const struct planner *p, const struct forest *forest)
+{
+    int others = host_size(p, p->host) - 1;
+
+    if (own_distance(p) != 0 || forest->root_has_fan || others < MOST_RANKS_WITHOUT_DEPUTIES)
+        return 0;
+    return howmany(others, forest->trees);
+}
+
+struct deputy {
+    int rank;
+    struct share part; /* of the root's piece */
+};
+
+static struct deputy deputy_of(const struct planner *p, const struct forest *forest, int tree,
+                               int number, int count)
+{
+    int root = local_rank_of(p, p->call->root);
+    int size = host_size(p, p->host);
+
+    return (struct deputy){
+        .rank = member(p, p->host, (root + 1 + (tree * count + number) % (size - 1)) % size),
+        .part = split(p, piece_of(p, forest, root, tree), number, count),
+    };
+}
+
 /* Broadcast. The edge to a host of depth d is at stage d. */
 
 /* The root gives each leader of its host that one's piece. */
@@ -152,6 +192,32 @@ static void leave_root(struct planner *p, const struct forest *forest, int tree)
     }
 }
 
+static void brief_deputies(struct planner *p, const struct forest *forest, int tree)
+{
+    for (int number = 0, count = count_deputies(p, forest); number < count; number++) {
+        struct deputy deputy = deputy_of(p, forest, tree, number, count);
+        if (deputy.part.count && p->rank == p->call->root)
+            send_to(p, deputy.rank, input(p, deputy.part.offset), deputy.part.count);
+        else if (deputy.part.count && p->rank == deputy.rank)
+            recv_from(p, p->call->root, output(p, deputy.part.offset), deputy.part.count);
+    }
+}
+
+/* To all of the host but the root. */
+static void spread(struct planner *p, int sender, struct share piece)
+{
+    bool is_root = p->rank == p->call->root;
+
+    if (piece.count && p->rank != sender && !is_root)
+        recv_from(p, sender, output(p, piece.offset), piece.count);
+    for (int local_rank = 0; p->rank == sender && local_rank < host_size(p, p->host);
+         local_rank++) {
+        int peer = member(p, p->host, local_rank);
+        if (piece.count && peer != p->rank && peer != p->call->root)
+            send_to(p, peer, (is_root ? input : output)(p, piece.offset), piece.count);
+    }
+}
+
 static void pass_down(struct planner *p, const struct forest *forest, int tree,
                       const struct node *node)
 {
@@ -161,13 +227,12 @@ static void pass_down(struct planner *p, const struct forest *forest, int tree,
 
     for (int i = 0; i < node->nchildren && own.count; i++)
         send_to(p, member(p, node->children[i], p->local_rank), from, own.count);
-    for (int local_rank = 0; local_rank < host_size(p, p->host); local_rank++) {
-        int peer = member(p, p->host, local_rank);
-        struct share theirs = piece_of(p, forest, local_rank, tree);
-        if (peer != p->rank && peer != p->call->root && own.count)
-            send_to(p, peer, from, own.count);
-        if (peer != p->rank && !is_root && theirs.count)
-            recv_from(p, peer, output(p, theirs.offset), theirs.count);
+    for (int local_rank = 0; local_rank < host_size(p, p->host); local_rank++)
+        if (member(p, p->host, local_rank) != p->call->root || !count_deputies(p, forest))
+            spread(p, member(p, p->host, local_rank), piece_of(p, forest, local_rank, tree));
+    for (int number = 0, count = count_deputies(p, forest); number < count; number++) {
+        struct deputy deputy = deputy_of(p, forest, tree, number, count);
+        spread(p, deputy.rank, deputy.part);
     }
 }
 
@@ -195,6 +260,8 @@ static void broadcast(struct planner *p, struct forest forest)
             struct share own = piece_of(p, &forest, p->local_rank, tree);
 
             p->chain = tree % forest.chains;
+            if (p->stage == 0)
+                brief_deputies(p, &forest, tree);
             if (p->stage == node->depth + 1)
                 pass_down(p, &forest, tree, node);
             else if (p->stage == 0 && node->depth == 0)
@@ -208,7 +275,12 @@ static void broadcast(struct planner *p, struct forest forest)
 
 void plan_broadcast_rails(struct planner *p)
 {
-    broadcast(p, forest_of(p, MIN(p->plan->max_chains, BROADCAST_TREES)));
+    broadcast(p, forest_of(p));
+}
+
+void plan_broadcast_rails_medium(struct planner *p)
+{
+    broadcast(p, wide_trees(p));
 }
 
 void plan_broadcast_rails_short(struct planner *p)
@@ -303,10 +375,14 @@ static void reduce_to_root(struct planner *p, struct forest forest)
     }
 }
 
-/* One chain reads all that the NIC receives, which on a GPU takes a few blocks. */
 void plan_reduce_rails(struct planner *p)
 {
-    reduce_to_root(p, forest_of(p, MIN(p->plan->max_chains / 3, REDUCE_TREES)));
+    reduce_to_root(p, forest_of(p));
+}
+
+void plan_reduce_rails_medium(struct planner *p)
+{
+    reduce_to_root(p, wide_trees(p));
 }
 
 void plan_reduce_rails_short(struct planner *p)

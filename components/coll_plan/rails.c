@@ -5,15 +5,13 @@
  */
 #include "coll_plan/exchange.h"
 
-/* Up to this much on a rail, a pass costs more than waiting for each slice's round trip does. */
-#define ONE_PASS_BYTES (1 << 20)
+/*
+ * Up to this much on a rail, a pass costs more than waiting for each slice's round trip does. More
+ * ranks on a host make for shorter slices.
+ */
+#define ONE_PASS_BYTES(p) ((p)->hosts->most > 2 ? 1U << 20 : 2U << 20)
 
 static const struct weft_place workspace = { .buffer = WEFT_BUFFER_WORKSPACE };
-
-static size_t longest_part(const struct planner *p, size_t count, int parts)
-{
-    return split(p, (struct share){ .count = count }, 0, parts).count;
-}
 
 /* The exchange at @p depth, of a call that scatters @p range. */
 static struct exchange exchange_at(const struct planner *p, const struct levels *levels, int depth,
@@ -165,7 +163,7 @@ void plan_all_reduce_rails(struct planner *p)
 
     for (int depth = 0; depth < last; depth++)
         scatter_in_output(p, &levels, depth);
-    if (exchange.longest * (size_t)levels.at[last].radix * p->size > ONE_PASS_BYTES) {
+    if (exchange.longest * (size_t)levels.at[last].radix * p->size > ONE_PASS_BYTES(p)) {
         scatter_in_output(p, &levels, last);
         gather_in_output(p, &levels, last);
         return;
@@ -310,12 +308,6 @@ static struct share overlap(struct share a, struct share b)
     size_t end = MIN(a.offset + a.count, b.offset + b.count);
 
     return (struct share){ offset, end > offset ? end - offset : 0 };
-}
-
-static struct weft_place shifted(const struct planner *p, struct weft_place place, size_t elements)
-{
-    place.offset += elements * p->size;
-    return place;
 }
 
 /* Move @p range between the pieces, of which this rank's is at @p held, and the ranks' blocks. */

@@ -61,11 +61,14 @@ void send_local_input(struct planner *p, int peer, struct share share, struct we
     send_to(p, peer, from, share.count);
 }
 
-static struct weft_place local_input_slot(const struct planner *p, struct slots slots, int first,
-                                          int local_rank)
+static struct weft_place local_slot(const struct planner *p, struct slots slots, int first,
+                                    int local_rank)
 {
-    struct weft_place place = slot_in(p, slots, first + local_rank - (local_rank > p->local_rank));
+    return slot_in(p, slots, first + local_rank - (local_rank > p->local_rank));
+}
 
+static struct weft_place input_at(const struct planner *p, struct weft_place place)
+{
     place.partial = inputs_travel_as_partials(p);
     return place;
 }
@@ -75,7 +78,7 @@ void receive_local_inputs(struct planner *p, struct slots slots, int first, size
     for (int local_rank = 0; local_rank < host_size(p, p->host); local_rank++)
         if (local_rank != p->local_rank)
             recv_from(p, member(p, p->host, local_rank),
-                      local_input_slot(p, slots, first, local_rank), count);
+                      input_at(p, local_slot(p, slots, first, local_rank)), count);
 }
 
 void sum_add_local_inputs(struct planner *p, struct sum *sum, struct slots slots, int first,
@@ -83,6 +86,25 @@ void sum_add_local_inputs(struct planner *p, struct sum *sum, struct slots slots
 {
     for (int local_rank = 0; local_rank < host_size(p, p->host); local_rank++)
         sum_add_input(p, sum,
-                      local_rank == p->local_rank ? input(p, share.offset)
-                                                  : local_input_slot(p, slots, first, local_rank));
+                      local_rank == p->local_rank
+                          ? input(p, share.offset)
+                          : input_at(p, local_slot(p, slots, first, local_rank)));
+}
+
+void receive_local_subtotals(struct planner *p, struct slots slots, int first, size_t count)
+{
+    for (int local_rank = 0; local_rank < host_size(p, p->host); local_rank++)
+        if (local_rank != p->local_rank)
+            recv_from(p, member(p, p->host, local_rank),
+                      subtotal_at(p, local_slot(p, slots, first, local_rank)), count);
+}
+
+void sum_add_local_subtotals(struct planner *p, struct sum *sum, struct slots slots, int first,
+                             struct weft_place own)
+{
+    for (int local_rank = 0; local_rank < host_size(p, p->host); local_rank++)
+        sum_add_subtotal(p, sum,
+                         local_rank == p->local_rank
+                             ? own
+                             : subtotal_at(p, local_slot(p, slots, first, local_rank)));
 }

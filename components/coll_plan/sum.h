@@ -81,4 +81,9 @@ void receive_local_inputs(struct planner *p, struct slots slots, int first, size
 void sum_add_local_inputs(struct planner *p, struct sum *sum, struct slots slots, int first,
                           struct share share);
 
+/** The same two for subtotals. This rank's is at @p own. */
+void receive_local_subtotals(struct planner *p, struct slots slots, int first, size_t count);
+void sum_add_local_subtotals(struct planner *p, struct sum *sum, struct slots slots, int first,
+                             struct weft_place own);
+
 #endif

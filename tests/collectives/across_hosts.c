@@ -16,6 +16,7 @@ static const struct layout {
     { "hosts_of_3_3_and_2_cpus", 8, 3, NULL, RADIX(16), 3000000 },
     { "3_hosts_of_1_gpu_in_2_levels", 3, 3, "cuda", SHORT_SLICES RADIX(2), 70000 },
     { "2_hosts_of_2_gpus", 4, 2, "hip", RADIX(16), 1500000 },
+    { "3_hosts_of_2_gpus", 6, 3, "hip", RADIX(16), 20000 },
     { "hosts_of_2_2_and_1_gpus", 5, 3, "cuda", SHORT_SLICES RADIX(16), 70000 },
 };
 
@@ -36,9 +37,31 @@ static void sweep_layout(const void *argument)
     CHECK(coll_sweep_algorithms(&(struct subject){ .name = "plan" }, job, layout->bytes) > 10);
 }
 
+/* Agents need more hosts for a second level than a real job here can have. */
+TEST(across_hosts, plans_are_sound_in_many_levels)
+{
+    struct command_result result =
+        test_run("WEFT_COLL_PLAN_RADIX=2 $weft verify coll/plan --only 1_to_64");
+
+    CHECKF(result.status == 0, "%s%s", result.out, result.err);
+}
+
+/* The lab names the devices, as in NCCL_IB_HCA. Its guests are slow. */
+static void sweep_on_real_verbs(const void *net)
+{
+    const char *settings =
+        test_format("\"net\": {\"select\": \"%s,shm\"}, \"coll\": {\"plan\": {\"radix\": 2}}",
+                    (const char *)net);
+
+    setenv("NCCL_IB_HCA", test_format("%s", getenv("TEST_VERBS")), 1);
+    sweep_layout(&(struct layout){ .nranks = 6, .hosts = 3, .settings = settings, .bytes = 70000 });
+}
+
 __attribute__((constructor)) static void add_tests(void)
 {
     for (size_t i = 0; i < LENGTH(layouts); i++)
         test_add(layouts[i].gpu ? "gpu_across_hosts" : "across_hosts", layouts[i].name,
                  sweep_layout, &layouts[i]);
+    if (getenv("TEST_VERBS"))
+        test_add("across_hosts", "every_algorithm_on_soft_roce", sweep_on_real_verbs, "ib");
 }

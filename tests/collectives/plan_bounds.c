@@ -28,6 +28,7 @@ struct tally {
     } passes[MOST_PASSES];
     size_t nic_bytes;     /* the most that one sends or receives */
     size_t message_bytes; /* the lowest mean that a rank has */
+    size_t messages;      /* the most that a rank sends and receives */
     size_t program_bytes;
 };
 
@@ -109,6 +110,7 @@ static void count_rank(struct large_job *job, const struct weft_task *task, stru
         }
     } while (weft_plan_has_next_pass(&job->compiler.pass.kept));
     tally->nic_bytes = MAX(tally->nic_bytes, MAX(bytes[0], bytes[1]));
+    tally->messages = MAX(tally->messages, messages);
     if (messages)
         tally->message_bytes = MIN(tally->message_bytes, (bytes[0] + bytes[1]) / messages);
 }
@@ -156,12 +158,10 @@ static void check_bounds(int nhosts)
 {
     static const struct {
         enum weft_collective collective;
-        int crossings; /* of each element, from a host's point of view */
-    } cases[] = { { WEFT_ALL_REDUCE, 2 },
-                  { WEFT_REDUCE_SCATTER, 1 },
-                  { WEFT_ALL_GATHER, 1 },
-                  { WEFT_BROADCAST, 1 },
-                  { WEFT_REDUCE, 1 } };
+        int crossings; /* of a host's NICs together, in calls' worth */
+    } cases[] = { { WEFT_ALL_REDUCE, 2 }, { WEFT_REDUCE_SCATTER, 1 },
+                  { WEFT_ALL_GATHER, 1 }, { WEFT_BROADCAST, 1 },
+                  { WEFT_REDUCE, 1 },     { WEFT_ALL_TO_ALL, LOCAL_RANKS } };
     int hops_of_a_tree = 2 * __builtin_ctz((unsigned)nhosts); /* up and down a binary one */
     struct large_job job = { 0 };
 
@@ -180,6 +180,8 @@ static void check_bounds(int nhosts)
             if (bytes < 1024 * MIB) {
                 CHECKF(hops_of(&tally) <= hops_of_a_tree, "%s takes %d hops", call,
                        hops_of(&tally));
+                CHECKF(tally.messages <= (size_t)nhosts * 2, "%s takes %zu messages", call,
+                       tally.messages);
                 continue;
             }
             CHECKF((double)tally.nic_bytes <= 1.05 * least, "%s takes %zu bytes through a NIC",

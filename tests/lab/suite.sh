@@ -73,6 +73,30 @@ settings() {
         done
     }
 
+    # No switch joins the lab's two rails, and each of a guest's two ranks has its own.
+    on_separate_rails() {
+        across 4 WEFT_NET=ib,shm NCCL_IB_HCA=rxe NCCL_NETDEVS_POLICY=MAX:1 NCCL_ALGO=alltoall:pairwise \
+            NCCL_IB_TIMEOUT=18 NCCL_IB_RETRY_CNT=1 "$@" 2>&1
+    }
+
+    # usage: runs_on_separate_rails SETTING
+    runs_on_separate_rails() {
+        local collective output
+        for collective in all_to_all send_recv; do
+            output=$(on_separate_rails "WEFT_SEPARATE_RAILS=$1" "$weft" perf $collective -b 1K -e 1M -f 32 --iters 1 -w 0 --counters)
+            echo "$output"
+            [[ $output == *"values : 0 OK"* && $output == *rxe0:1/sent_pkts* && $output == *rxe1:1/sent_pkts* ]] || return
+            (($1 == 0)) || [[ $output != *'has failed'* ]] || return
+        done
+    }
+
+    asks_for_separate_rails() {
+        local output status=0
+        output=$(on_separate_rails WEFT_TOPO_STANDBY_NICS=0 "$weft" perf all_to_all -b 1K -e 1K --iters 1 -w 0) || status=$?
+        echo "$output"
+        ((status)) && [[ $output == *WEFT_SEPARATE_RAILS=1* ]]
+    }
+
     packets_on_rail() {
         cat "/sys/class/infiniband/rxe$1/ports/1/hw_counters/sent_pkts"
     }
@@ -230,6 +254,10 @@ plugin_passes_the_suite ib rccl 12
 plugin_passes_the_suite ibcast nccl 10
 check ib.perf_links_names_the_dead_rail maps_the_rails
 check ib.dispatch_and_combine_are_right dispatches_and_combines
+check plans_across_hosts env TEST_VERBS=fab0 "$BUILD/tests/weft-tests" on_soft_roce
+check separate_rails.calls_are_right_by_default runs_on_separate_rails 0
+check separate_rails.with_the_setting_no_rail_fails runs_on_separate_rails 1
+check separate_rails.a_job_without_standbys_is_told_of_the_setting asks_for_separate_rails
 check one_sided env TEST_VERBS=rxe "$BUILD/tests/weft-tests" on_real_verbs
 check ibcast.f5_with_no_rail_left_the_job_fails_and_says_so fails_with_no_rail_left
 
