@@ -5,13 +5,19 @@
 #include "base/hash.h"
 #include "gpu/timing.h"
 
-#define AMPLE_STEPS 500000
+#define AMPLE_STEPS 30000
+#define ROUGHLY 1.05
 #define MOST_STEPS 40000000
 
 struct folding {
     struct job *job;
     const struct weft_task *task;
     bool folds_hosts, folds_ranks, is_rough;
+};
+
+struct shape {
+    uint64_t hash;
+    size_t net_bytes;
 };
 
 /** What a send and its receive have in common. */
@@ -26,37 +32,41 @@ struct transfer {
     struct step *step;
 };
 
-/*
- * The shapes of steps add up, so their order does not count, nor how local work is cut up. In a
- * rough shape, a stage counts only for the sends and receives that do not cancel out in it.
- */
-static uint64_t shape_of_step(const struct step *step, size_t pass, bool is_rough)
+/* The shapes of steps add up, so their order does not count, nor how local work is cut up. */
+static uint64_t shape_of_step(const struct step *step, size_t pass)
 {
     uint64_t in_pass = weft_hash_mix(1, pass);
-    uint64_t work = weft_hash_mix(in_pass, step->chain) * step->count * step->read_bytes;
+    uint64_t work = weft_hash_mix(in_pass, step->chain) * step->count * step->loads;
 
     if (!step_is_transfer(step))
         return work;
     uint64_t message =
         weft_hash_mix(weft_hash_mix(in_pass, step->is_net), step->count * step->size);
     uint64_t in_stage = weft_hash_mix(message, (uint64_t)step->stage);
-    if (step->kind == WEFT_STEP_SEND)
-        return work + message + in_stage;
-    return work + message + (is_rough ? -in_stage : in_stage << 1);
+    return work + message + (step->kind == WEFT_STEP_SEND ? in_stage : in_stage << 1);
 }
 
-static uint64_t shape_of(const struct folding *self, int rank)
+static struct shape shape_of(const struct folding *self, int rank)
 {
     struct plan plan = plan_write(self->job, self->task, rank);
-    uint64_t shape = 0;
+    struct shape shape = { 0 };
 
     for (size_t number = 0; number < plan.passes.count; number++) {
         const struct pass *pass = &plan.passes.items[number];
-        for (size_t i = 0; i < pass_steps(pass); i++)
-            shape += shape_of_step(&pass->steps[i], number, self->is_rough);
+        for (const struct step *step = pass->steps; step < pass->steps + pass_steps(pass); step++) {
+            shape.hash += shape_of_step(step, number);
+            shape.net_bytes += step->is_net ? step->count * step->size : 0;
+        }
     }
     plan_free(&plan);
     return shape;
+}
+
+static bool is_like(const struct folding *self, struct shape a, struct shape b)
+{
+    if (!self->is_rough)
+        return a.hash == b.hash;
+    return (double)MAX(a.net_bytes, b.net_bytes) <= ROUGHLY * (double)MIN(a.net_bytes, b.net_bytes);
 }
 
 static void find_symmetries(struct folding *self)
@@ -69,14 +79,14 @@ static void find_symmetries(struct folding *self)
     self->folds_ranks = layout.nranks % layout.nhosts == 0;
     self->folds_hosts = self->folds_ranks && !weft_collective_has_root(self->task->call.collective);
     for (size_t i = 0; i < WEFT_LENGTH(sample) && self->folds_ranks; i++) {
-        uint64_t first = shape_of(self, sample[i] * each);
+        struct shape first = shape_of(self, sample[i] * each);
         for (int local = 1; local < each && self->folds_ranks; local++)
-            self->folds_ranks = shape_of(self, sample[i] * each + local) == first;
+            self->folds_ranks = is_like(self, shape_of(self, sample[i] * each + local), first);
     }
     for (int local = 0; local < each && self->folds_hosts; local++) {
-        uint64_t first = shape_of(self, local);
+        struct shape first = shape_of(self, local);
         for (size_t i = 0; i < WEFT_LENGTH(sample) && self->folds_hosts; i++)
-            self->folds_hosts = shape_of(self, sample[i] * each + local) == first;
+            self->folds_hosts = is_like(self, shape_of(self, sample[i] * each + local), first);
     }
 }
 
@@ -205,7 +215,8 @@ bool fold_job(struct folded_job *folded, struct job *job, const struct weft_task
     struct folding self = { .job = job, .task = task };
     size_t steps = 0;
 
-    if (!is_exact)
+    /* A gather's time depends on how all its senders share the root's NICs. */
+    if (!is_exact && task->call.collective != WEFT_GATHER)
         choose_folding(&self);
     folded->is_rough = self.is_rough;
     for (int number = 0; number < job->layout.nranks; number++) {

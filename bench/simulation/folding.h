@@ -5,7 +5,7 @@
  * If all hosts are alike, one is simulated. If a host's ranks are alike, its first is simulated.
  * Both are judged on a sample of the hosts. The root's host is always simulated whole.
  *
- * Where that leaves too much, ranks that have the same messages in other stages count as alike too.
+ * Where that leaves too much, ranks whose NICs have about as much to move count as alike too.
  * Such a rough folding misses how they hold each other up, so its time is too short.
  */
 #ifndef WEFT_BENCH_SIMULATION_FOLDING_H

@@ -1,7 +1,8 @@
 /*
  * Each pass is a kernel. A group of blocks goes through its chain wave by wave and stage by stage.
- * For each of its slices it waits for the last stage's messages and for room in its FIFOs, reads
- * what the stage has to read, and sends. Groups share the GPU's memory, fabric, proxy and NIC.
+ * For each of its slices it waits for the last stage's messages and for room in its FIFOs, loads
+ * and stores what the stage has to, and sends. Groups share the GPU's memory, fabric, proxy and
+ * NIC.
  *
  * As with the real proxy, a message may arrive one kernel early, and a kernel that has a successor
  * waits only for the sends of the one before it.
@@ -20,6 +21,7 @@ struct group {
     size_t wave;
     uint32_t slice;               /* of the wave */
     struct step *last, *at, *end; /* the last stage is from `last` to `at`, and this one follows */
+    double landed; /* when the peers' links have taken in what the slice has sent them */
     bool is_waiting;
 };
 
@@ -40,7 +42,7 @@ struct gpu {
     bool has_ended;
     struct group groups[WEFT_MAX_PROGRAM_BLOCKS];
     struct message *early, **early_end; /* for a kernel that has not started */
-    double proxy_free, fabric_free, memory_free;
+    double proxy_free, memory_free, fabric_out_free, fabric_in_free;
     double first_call_end, last_call_end;
 };
 
@@ -108,6 +110,15 @@ static void try_to_end(struct gpu *gpu)
         gpu->last_call_end = network_now();
     else
         network_schedule(network_now() + run->costs.launch, start_kernel, gpu);
+}
+
+/* Returns when a resource that serves one after another is done with @p bytes. */
+static double occupy(double *free_at, double start, size_t bytes, double rate)
+{
+    if (!bytes)
+        return start;
+    *free_at = fmax(*free_at, start) + (double)bytes / rate;
+    return *free_at;
 }
 
 /* A message's way, from its end to its beginning */
@@ -183,9 +194,9 @@ static void send_slice(struct group *group, struct step *step, ptrdiff_t element
     if (step->is_net) {
         group->gpu->sends[message->kernel % 2]++;
         network_schedule(occupy_proxy(group->gpu, message), enter_network, message);
-    } else {
-        network_schedule(network_now() + run->costs.local_hop, arrive, message);
+        return;
     }
+    network_schedule(fmax(group->landed, network_now()) + run->costs.local_hop, arrive, message);
 }
 
 /* Groups */
@@ -257,21 +268,13 @@ static void end_slice(void *subject)
     try_to_end(group->gpu);
 }
 
-/* Returns when a resource that serves one after another is done with @p bytes. */
-static double occupy(double *free_at, double start, size_t bytes, double rate)
-{
-    if (!bytes)
-        return start;
-    *free_at = fmax(*free_at, start) + (double)bytes / rate;
-    return *free_at;
-}
-
 static void try_slice(void *subject)
 {
     struct group *group = subject;
     struct gpu *gpu = group->gpu;
-    size_t block_bytes = 0;
-    size_t read_bytes = 0;
+    const struct costs *costs = &run->costs;
+    double block_time = 0;
+    size_t memory_bytes = 0;
     size_t fabric_bytes = 0;
     bool has_work = false;
 
@@ -283,15 +286,22 @@ static void try_slice(void *subject)
         if (elements < 0 || (step < group->at) != (step->kind == WEFT_STEP_RECV))
             continue;
         has_work = true;
-        read_bytes += (size_t)elements * step->read_bytes;
-        block_bytes += MIN((size_t)elements, gpu->pass->slice) * step->read_bytes;
-        if (step->kind == WEFT_STEP_SEND && !step->is_net)
-            fabric_bytes += (size_t)elements * step->size;
+        memory_bytes += (size_t)elements * (step->loads + step->stores);
+        block_time +=
+            costs->step + (double)MIN((size_t)elements, gpu->pass->slice) *
+                              (step->loads / costs->load_rate + step->stores / costs->store_rate);
+        if (step->kind != WEFT_STEP_SEND || step->is_net)
+            continue;
+        size_t bytes = (size_t)elements * step->size;
+        fabric_bytes += bytes;
+        if (step->partner)
+            group->landed = fmax(group->landed, occupy(&gpu_of(step->partner)->fabric_in_free,
+                                                       network_now(), bytes, costs->fabric_rate));
     }
-    double start = network_now() + (has_work ? run->costs.stage : 0);
-    double end = start + (double)block_bytes / run->costs.block_rate;
-    end = fmax(end, occupy(&gpu->memory_free, start, read_bytes, run->costs.memory_rate));
-    end = fmax(end, occupy(&gpu->fabric_free, start, fabric_bytes, run->costs.fabric_rate));
+    double start = network_now() + (has_work ? costs->stage : 0);
+    double end = start + block_time;
+    end = fmax(end, occupy(&gpu->memory_free, start, memory_bytes, costs->memory_rate));
+    end = fmax(end, occupy(&gpu->fabric_out_free, start, fabric_bytes, costs->fabric_rate));
     network_schedule(end, end_slice, group);
 }
 

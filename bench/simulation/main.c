@@ -39,12 +39,14 @@ static struct {
     /* Fitted to bench/cluster on an H200. The two rates that are left out come from the machine's
        file. */
     .run = { .costs = { .launch = 7,
-                        .stage = 5,
-                        .block_rate = 12000,
-                        .memory_rate = 1500000,
-                        .local_hop = 1,
-                        .hop = 13,
-                        .message = 0.33 },
+                        .stage = 4.5,
+                        .step = 0.1,
+                        .load_rate = 60000,
+                        .store_rate = 100000,
+                        .memory_rate = 3350000,
+                        .local_hop = 1.5,
+                        .hop = 14,
+                        .message = 0.3 },
              .calls = 1 },
 };
 
@@ -197,8 +199,9 @@ static void read_cost(const char *text)
     static const struct {
         const char *prefix;
         size_t offset;
-    } costs[] = { COST(launch),  COST(stage),       COST(block_rate), COST(local_hop),  COST(hop),
-                  COST(message), COST(fabric_rate), COST(nic_rate),   COST(memory_rate) };
+    } costs[] = { COST(launch),      COST(stage),     COST(step),       COST(load_rate),
+                  COST(store_rate),  COST(local_hop), COST(hop),        COST(message),
+                  COST(fabric_rate), COST(nic_rate),  COST(memory_rate) };
 
     for (size_t i = 0; i < WEFT_LENGTH(costs); i++) {
         size_t length = strlen(costs[i].prefix);

@@ -53,9 +53,9 @@ struct weft_task job_task(struct job *job, enum weft_collective collective, weft
 
 /*
  * The compiler fuses a transfer with the step that fills or empties its scratch, and a send with
- * the step that has just written its data. Such a transfer reads nothing of its own.
+ * the step that has just written its data. Such a transfer loads nothing of its own.
  */
-static size_t read_bytes(const struct weft_kept_plan *kept, const struct weft_kept_step *step)
+static size_t loads_of(const struct weft_kept_plan *kept, const struct weft_kept_step *step)
 {
     const struct weft_place *sources = weft_step_sources(kept, step);
     size_t bytes = 0;
@@ -71,6 +71,19 @@ static size_t read_bytes(const struct weft_kept_plan *kept, const struct weft_ke
     return bytes;
 }
 
+static size_t stores_of(const struct weft_kept_plan *kept, const struct weft_kept_step *step)
+{
+    if (step->step.kind == WEFT_STEP_SEND)
+        return weft_element_size(kept, weft_transfer_place(kept, step));
+    return step->step.to.buffer == WEFT_BUFFER_SCRATCH ? 0
+                                                       : weft_element_size(kept, &step->step.to);
+}
+
+static bool are_same(const struct weft_place *a, const struct weft_place *b)
+{
+    return a->buffer == b->buffer && a->offset == b->offset;
+}
+
 static struct step step_of(const struct weft_layout *layout, const struct weft_kept_plan *kept,
                            const struct weft_kept_step *kept_step)
 {
@@ -78,10 +91,13 @@ static struct step step_of(const struct weft_layout *layout, const struct weft_k
     struct step made = { .count = step->count,
                          .stage = step->stage,
                          .number = (uint32_t)kept_step->number,
-                         .read_bytes = (uint16_t)read_bytes(kept, kept_step),
+                         .loads = (uint16_t)loads_of(kept, kept_step),
+                         .stores = (uint16_t)stores_of(kept, kept_step),
                          .kind = (uint8_t)step->kind,
                          .chain = (uint8_t)step->chain };
 
+    if (step->kind == WEFT_STEP_COPY && are_same(&step->to, weft_step_sources(kept, kept_step)))
+        made.loads = made.stores = 0;
     if (weft_step_is_transfer(step)) {
         made.peer = step->peer;
         made.distance = weft_distance(layout, step->peer, step->kind == WEFT_STEP_SEND);
@@ -105,6 +121,26 @@ static int in_order(const void *left, const void *right)
     return a->number < b->number ? -1 : 1;
 }
 
+/* A row of sends with the same data loads it once, and stores it once for all nets' peers. */
+static void share_slots(const struct weft_kept_plan *kept, struct step *steps)
+{
+    const struct weft_kept_step *last[WEFT_PLAN_MAX_CHAINS] = { 0 };
+
+    for (size_t i = 0; i < kept->steps.count; i++) {
+        const struct weft_kept_step *each = &kept->steps.items[i];
+        const struct weft_kept_step *other = last[each->step.chain];
+        if (each->step.kind != WEFT_STEP_SEND)
+            continue;
+        last[each->step.chain] = each;
+        if (!other || other->step.stage != each->step.stage ||
+            !are_same(weft_transfer_place(kept, other), weft_transfer_place(kept, each)))
+            continue;
+        steps[i].loads = 0;
+        if (steps[i].is_net && steps[other - kept->steps.items].is_net)
+            steps[i].stores = 0;
+    }
+}
+
 static struct pass pass_of(const struct weft_layout *layout, const struct weft_kept_plan *kept,
                            struct weft_slicing slicing)
 {
@@ -122,6 +158,7 @@ static struct pass pass_of(const struct weft_layout *layout, const struct weft_k
         pass.steps[i].most_message_bytes = slicing.width * slicing.net_piece_bytes;
         pass.chain_starts[pass.steps[i].chain + 1]++;
     }
+    share_slots(kept, pass.steps);
     qsort(pass.steps, kept->steps.count, sizeof(struct step), in_order);
     for (uint32_t chain = 0; chain < pass.chains; chain++)
         pass.chain_starts[chain + 1] += pass.chain_starts[chain];

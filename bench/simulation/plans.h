@@ -21,9 +21,9 @@ struct step {
     uint32_t *messages; /* for each group: those sent, or those that have arrived */
     uint32_t *taken;    /* for each group, of a receive */
     int peer, stage;
-    int distance;        /* of the peer: the proxy sends to the nearest first */
-    uint32_t number;     /* in the order of adding */
-    uint16_t read_bytes; /* by a block, for each element */
+    int distance;           /* of the peer: the proxy sends to the nearest first */
+    uint32_t number;        /* in the order of adding */
+    uint16_t loads, stores; /* bytes, by a block, for each element */
     uint8_t kind, chain;
     uint8_t size; /* of an element in a message */
     bool is_net;

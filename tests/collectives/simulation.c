@@ -37,7 +37,8 @@ TEST(simulation, a_long_all_gather_takes_what_its_bytes_need)
     struct row row;
 
     REQUIRE(simulate("-l 8x1 -p all_gather -s 64M -m launch=0.01 -m stage=0.01 -m hop=0.01 "
-                     "-m message=0.01 -m block_rate=1e9 -m memory_rate=1e9",
+                     "-m message=0.01 -m step=0.01 -m load_rate=1e9 -m store_rate=1e9 "
+                     "-m memory_rate=1e9",
                      &row, 1) == 1);
     CHECKF(fabs(row.us / (7.0 * (8 << 20) / 50000) - 1) < 0.01, "it takes %g us", row.us);
 }
