@@ -85,6 +85,8 @@ static const struct algorithm algorithms[] = {
     { WEFT_REDUCE_SCATTER, PATTERN_AGENTS, "agents", plan_reduce_scatter_agents, 0 },
     { WEFT_ALL_GATHER, PATTERN_AGENTS, "agents", plan_all_gather_agents, 0 },
     { WEFT_ALL_TO_ALL, PATTERN_AGENTS, "agents", plan_all_to_all_agents, 0 },
+    { WEFT_GATHER, PATTERN_AGENTS, "agents", plan_gather_agents, 0 },
+    { WEFT_SCATTER, PATTERN_AGENTS, "agents", plan_scatter_agents, 0 },
     { WEFT_BROADCAST, PATTERN_WIDE_TREES, "rails_medium", plan_broadcast_rails_medium, 0 },
     { WEFT_REDUCE, PATTERN_WIDE_TREES, "rails_medium", plan_reduce_rails_medium, 0 },
 };
@@ -156,6 +158,18 @@ static bool suits(const struct plans *plans, const struct algorithm *algorithm,
     }
 }
 
+/* How many of the call's blocks an agent must have in its workspace at once. */
+static uint64_t blocks_with_agent(const struct plans *plans, enum weft_collective collective)
+{
+    const struct hosts *hosts = &plans->hosts;
+    int groups = collective == WEFT_REDUCE_SCATTER
+                     ? levels_for_agents(hosts, (int)plans->config->radix).at[0].radix
+                     : hosts->fewest;
+    int each = collective == WEFT_ALL_TO_ALL ? 2 * hosts->most : howmany(hosts->count, groups);
+
+    return (uint64_t)each * (uint64_t)hosts->most;
+}
+
 static uint64_t largest_call(const struct plans *plans, const struct algorithm *algorithm,
                              int nranks, size_t scratch_bytes)
 {
@@ -168,15 +182,9 @@ static uint64_t largest_call(const struct plans *plans, const struct algorithm *
         int sweeps = howmany(hosts->count, HOSTS_PER_SWEEP);
         return WEFT_PLAN_WORKSPACE_BYTES * (uint64_t)hosts->fewest * (uint64_t)(groups * sweeps);
     }
-    /* The blocks of a group of the first level must fit the workspace. */
-    if (algorithm->pattern == PATTERN_AGENTS && algorithm->collective == WEFT_REDUCE_SCATTER) {
-        int groups = levels_for_agents(hosts, (int)plans->config->radix).at[0].radix;
-        uint64_t in_group = (uint64_t)howmany(hosts->count, groups) * (uint64_t)hosts->most;
-        return WEFT_PLAN_WORKSPACE_BYTES / in_group * blocks;
-    }
-    /* Those between two hosts must fit one half of it. */
-    if (algorithm->pattern == PATTERN_AGENTS && algorithm->collective == WEFT_ALL_TO_ALL)
-        return WEFT_PLAN_WORKSPACE_BYTES / 2 / (uint64_t)(hosts->most * hosts->most) * blocks;
+    if (algorithm->pattern == PATTERN_AGENTS && algorithm->collective != WEFT_ALL_REDUCE &&
+        algorithm->collective != WEFT_ALL_GATHER)
+        return WEFT_PLAN_WORKSPACE_BYTES / blocks_with_agent(plans, algorithm->collective) * blocks;
     if (!algorithm->scratch)
         return WEFT_SIZE_UNLIMITED;
     /* An agent holds its whole host's blocks for its clients. */

@@ -316,6 +316,19 @@ static struct cost bundled_by_agents(struct shape s)
                               s.local * s.local * rounds / s.ranks * s.rails * nic_share(s) };
 }
 
+/* An agent only sends or only receives, so a message costs it half. */
+static struct cost rooted_by_agents(struct shape s)
+{
+    double rounds = howmany(s.of->count, s.of->fewest);
+
+    return (struct cost){ .local_hops = 2 * local_exchange(s),
+                          .net_hops = 1,
+                          .net_messages = (rounds - 1) / 2,
+                          .passes = 2,
+                          .local_bytes = 1,
+                          .net_bytes = rounds / s.hosts * s.rails * nic_share(s) };
+}
+
 static struct cost cost_of(struct shape s, enum pattern pattern)
 {
     struct cost cost;
@@ -346,6 +359,8 @@ static struct cost cost_of(struct shape s, enum pattern pattern)
     case PATTERN_RAILS_OF_BLOCKS:
         return rails_of_blocks(s);
     case PATTERN_AGENTS:
+        if (weft_collective_has_root(s.collective))
+            return rooted_by_agents(s);
         return s.collective == WEFT_ALL_TO_ALL ? bundled_by_agents(s) : by_agents(s);
     case PATTERN_TREES:
         return in_trees(s);

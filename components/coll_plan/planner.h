@@ -57,7 +57,7 @@ plan_algorithm plan_all_reduce_rails, plan_all_reduce_rails_medium, plan_all_red
 
 /* The same, with each rail of a host talking to other hosts. */
 plan_algorithm plan_all_reduce_agents, plan_reduce_scatter_agents, plan_all_gather_agents,
-    plan_all_to_all_agents;
+    plan_all_to_all_agents, plan_gather_agents, plan_scatter_agents;
 
 /* Ranks */
 
