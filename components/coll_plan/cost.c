@@ -47,7 +47,7 @@ struct cost {
     double local_bytes, net_bytes;
     bool overlaps;     /* those two move at once */
     double tail_bytes; /* through that NIC, while nothing else moves */
-    double imbalance;  /* how much more than their share the busiest blocks of a GPU have to do */
+    double extra_work; /* of a GPU's busiest blocks, over their share of local_bytes */
 };
 
 struct shape {
@@ -226,7 +226,7 @@ static struct cost by_agents(struct shape s)
     }
     /* The host's own piece has a chain to itself, or else holds up a round with its waits. */
     int first_rounds = agent_rounds(&levels, 0, (int)s.rails);
-    cost.imbalance = first_rounds < s.chains ? 1.0 / first_rounds : 1 + s.extra;
+    cost.extra_work = first_rounds < s.chains ? 1.0 / first_rounds : 1 + s.extra;
     return cost;
 }
 
@@ -244,7 +244,7 @@ static struct cost rails_of_blocks(struct shape s)
                           .passes = passes - 1,
                           .local_bytes = leader_bytes(s),
                           .net_bytes = slowdown * nic_share(s) * (s.hosts - 1) * s.local / s.ranks,
-                          .imbalance = turns > 1 ? 0.25 : 0,
+                          .extra_work = turns > 1 ? 0.25 : 0,
                           .overlaps = true };
 }
 
@@ -272,7 +272,7 @@ static struct cost in_trees(struct shape s)
                           .local_bytes = leader_bytes(s),
                           .net_bytes = nic_share(s),
                           .overlaps = true,
-                          .imbalance = trees > 1 ? 0.3 + s.extra / 2 : 0 };
+                          .extra_work = trees > 1 ? 0.3 + s.extra / 2 : 0 };
 }
 
 static struct cost relayed(struct shape s)
@@ -288,6 +288,7 @@ static struct cost relayed(struct shape s)
                           .net_messages = MAX(messages - 1, 0),
                           .local_bytes = (s.local - 1) / s.local,
                           .net_bytes = remote / s.ranks * (has_root ? 1 : s.local) / s.nics,
+                          .extra_work = has_root ? 0 : s.local / (s.local - 1),
                           .overlaps = true };
 }
 
@@ -428,7 +429,7 @@ static double start_us_of(const struct speeds *speeds, struct cost cost, bool on
 
 static double block_ns_per_bit(struct shape s, struct cost cost)
 {
-    double effort = 1 + cost.imbalance + (s.extra > 0 ? REDUCING_EFFORT / s.phases : 0);
+    double effort = 1 + cost.extra_work + (s.extra > 0 ? REDUCING_EFFORT / s.phases : 0);
 
     return cost.local_bytes * effort / BLOCK_GBITS / s.blocks;
 }

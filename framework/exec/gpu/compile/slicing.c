@@ -10,10 +10,10 @@
 
 /*
  * Nothing overlaps the work on a step's first message and on its last, so it should have several.
- * Chains have few blocks each, for which every slice is a longer wait.
+ * More pay only in a lone chain with no peer in its host, since those wait for each slice.
  */
-#define AMPLE_MESSAGES(chains) ((chains) > 1 ? 4UL : 16UL)
-#define AMPLE_MESSAGE_BYTES(chains) ((chains) > 1 ? 256UL << 10 : 128UL << 10)
+#define AMPLE_MESSAGES(is_alone) ((is_alone) ? 16UL : 4UL)
+#define AMPLE_MESSAGE_BYTES(is_alone) ((is_alone) ? 128UL << 10 : 256UL << 10)
 
 #define MANY_PEERS 16 /* whose messages overlap each other */
 #define NIC_BLOCKS 8U /* so many keep up with a NIC, if they have nothing else to do */
@@ -57,8 +57,10 @@ static uint32_t blocks_of_chain(uint32_t all_blocks, const struct weft_pass *pas
  * The longest slice of at most @p most elements that spreads the pass evenly over its blocks. If
  * there is enough for it, each gets two, so that one is moved while the other is on its way.
  */
-static size_t spread(const struct weft_pass *pass, uint32_t blocks, size_t most)
+static size_t spread(const struct weft_fifos *fifos, const struct weft_pass *pass, uint32_t blocks,
+                     size_t most)
 {
+    bool is_alone = pass->chains == 1 && fifos->local_ranks == 1;
     size_t per_block = howmany(pass->count, (size_t)blocks);
 
     if (most > SLICE_GRAIN)
@@ -68,8 +70,8 @@ static size_t spread(const struct weft_pass *pass, uint32_t blocks, size_t most)
     size_t slices = howmany(per_block, most);
     if (per_block * pass->element_bytes >= 2 * MIN_PART_BYTES && pass->peers < MANY_PEERS)
         slices = MAX(slices, WEFT_SLICES_PER_WAVE);
-    slices = MAX(slices, MIN(AMPLE_MESSAGES(pass->chains), pass->count * pass->element_bytes /
-                                                               AMPLE_MESSAGE_BYTES(pass->chains)));
+    slices = MAX(slices, MIN(AMPLE_MESSAGES(is_alone),
+                             pass->count * pass->element_bytes / AMPLE_MESSAGE_BYTES(is_alone)));
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): there is at least one slice */
     return MIN(most, roundup(howmany(per_block, slices), SLICE_GRAIN));
 }
@@ -96,7 +98,7 @@ static size_t choose_slice(void *executor, const struct weft_pass *pass)
 
     size_t most_bytes = MIN(MIN(fifos->message_bytes, room / blocks),
                             MAX(message_bytes / blocks, MIN(message_bytes, AMPLE_PART_BYTES)));
-    size_t slice = spread(pass, blocks, most_bytes / pass->element_bytes);
+    size_t slice = spread(fifos, pass, blocks, most_bytes / pass->element_bytes);
     size_t scratch_bytes = weft_fifos_scratch_bytes(fifos) / ((size_t)pass->chains * blocks);
 
     /* Chains overlap each other, so theirs is the second slice to go if the scratch is short. */
@@ -104,7 +106,7 @@ static size_t choose_slice(void *executor, const struct weft_pass *pass)
     uint32_t slices_per_wave = is_short && pass->chains > 1 ? 1 : WEFT_SLICES_PER_WAVE;
     scratch_bytes = scratch_bytes / slices_per_wave / SCRATCH_GRAIN * SCRATCH_GRAIN;
     if (slice * pass->scratch_bytes > scratch_bytes)
-        slice = spread(pass, blocks, scratch_bytes / pass->scratch_bytes);
+        slice = spread(fifos, pass, blocks, scratch_bytes / pass->scratch_bytes);
 
     *slicing = (struct weft_slicing){
         .blocks = blocks,
