@@ -88,6 +88,31 @@ TEST(loans, a_graph_stages_nothing_on_hip)
                               .run = cycle });
 }
 
+/* PyTorch's all-reduce is always in place. */
+static void reduce_each_size_in_place(struct rank *self)
+{
+    struct buffer buffer = buffer_new(PLAIN, BYTES);
+    int n = self->nranks;
+    void *graph;
+
+    meet(self);
+    for (size_t bytes = 24 << 10; bytes <= BYTES; bytes *= 2) {
+        fill_words(buffer.base, bytes, self->rank, 1);
+        REQUIRE(client_begin_capture(rank_stream));
+        REQUIRE_OK(weft_all_reduce(buffer.base, buffer.base, bytes / 4, WEFT_INT32, WEFT_SUM,
+                                   self->comm, rank_stream));
+        REQUIRE(client_end_capture(rank_stream, &graph) && client_replay(graph, rank_stream));
+        CHECKF(holds_words(buffer.base, bytes, n * (n - 1) / 2, n), "%zu bytes", bytes);
+        CHECKF(counter(self, "staged_bytes") == 0, "%zu bytes", bytes);
+    }
+    meet(self);
+}
+
+TEST(loans, a_graph_stages_no_size_of_all_reduce_in_place)
+{
+    run_on_gpus("cuda", (struct job){ 4, .run = reduce_each_size_in_place });
+}
+
 static void send_and_plan(struct rank *self)
 {
     struct buffer buffer = buffer_new(self->rank ? PLAIN : EXPANDABLE, 2 * BYTES);
