@@ -4,6 +4,9 @@
  * and stores what the stage has to, and sends. Groups share the GPU's memory, fabric, proxy and
  * NIC.
  *
+ * Where the compiler lets a chain's stages run side by side, each has a worker of its own in every
+ * group, and they share the blocks' time. Otherwise one worker goes through them all.
+ *
  * As with the real proxy, a message may arrive one kernel early, and a kernel that has a successor
  * waits only for the sends of the one before it.
  */
@@ -15,7 +18,7 @@
 #include "gpu/timing.h"
 #include "simulation/network.h"
 
-struct group {
+struct worker {
     struct gpu *gpu;
     uint32_t chain, index;
     size_t wave;
@@ -23,6 +26,7 @@ struct group {
     struct step *last, *at, *end; /* the last stage is from `last` to `at`, and this one follows */
     double landed; /* when the peers' links have taken in what the slice has sent them */
     bool is_waiting;
+    bool keeps_to_stage;
 };
 
 struct message {
@@ -37,11 +41,12 @@ struct gpu {
     const struct plan *plan;
     const struct pass *pass;
     size_t started;    /* kernels */
-    size_t unfinished; /* groups of the kernel */
+    size_t unfinished; /* workers of the kernel */
     size_t sends[2];   /* on their way to other hosts, from the even kernels and the odd */
     bool has_ended;
-    struct group groups[WEFT_MAX_PROGRAM_BLOCKS];
-    struct message *early, **early_end; /* for a kernel that has not started */
+    WEFT_ARRAY(struct worker) workers;
+    double block_free[WEFT_MAX_PROGRAM_BLOCKS]; /* by chain and group */
+    struct message *early, **early_end;         /* for a kernel that has not started */
     double proxy_free, memory_free, fabric_out_free, fabric_in_free;
     double first_call_end, last_call_end;
 };
@@ -75,23 +80,23 @@ static ptrdiff_t elements_in(const struct pass *pass, const struct step *step, u
     return (ptrdiff_t)MIN(most, step->count - begin);
 }
 
-static ptrdiff_t elements_now(const struct group *group, const struct step *step)
+static ptrdiff_t elements_now(const struct worker *worker, const struct step *step)
 {
-    const struct pass *pass = group->gpu->pass;
+    const struct pass *pass = worker->gpu->pass;
 
-    return elements_in(pass, step, group->index,
-                       group->wave * pass->slices_per_wave + group->slice);
+    return elements_in(pass, step, worker->index,
+                       worker->wave * pass->slices_per_wave + worker->slice);
 }
 
-/* The group may be busy with another pass, and then finds that nothing has changed. */
-static void wake(const struct step *step, uint32_t index)
+/* The worker may be one of another pass, and then finds that nothing has changed. */
+static void wake(const struct step *step, uint32_t group)
 {
     struct gpu *gpu = gpu_of(step);
-    size_t number = step->chain * gpu->pass->groups + index;
+    size_t number = step->worker + group;
 
-    if (number < WEFT_LENGTH(gpu->groups) && gpu->groups[number].is_waiting) {
-        gpu->groups[number].is_waiting = false;
-        network_schedule(network_now(), try_slice, &gpu->groups[number]);
+    if (number < gpu->workers.count && gpu->workers.items[number].is_waiting) {
+        gpu->workers.items[number].is_waiting = false;
+        network_schedule(network_now(), try_slice, &gpu->workers.items[number]);
     }
 }
 
@@ -186,59 +191,62 @@ static struct message *new_message(struct step *step, uint32_t group, ptrdiff_t 
     return message;
 }
 
-static void send_slice(struct group *group, struct step *step, ptrdiff_t elements)
+static void send_slice(struct worker *worker, struct step *step, ptrdiff_t elements)
 {
-    struct message *message = new_message(step, group->index, elements);
+    struct message *message = new_message(step, worker->index, elements);
 
-    step->messages[group->index]++;
+    step->messages[worker->index]++;
     if (step->is_net) {
-        group->gpu->sends[message->kernel % 2]++;
-        network_schedule(occupy_proxy(group->gpu, message), enter_network, message);
+        worker->gpu->sends[message->kernel % 2]++;
+        network_schedule(occupy_proxy(worker->gpu, message), enter_network, message);
         return;
     }
-    network_schedule(fmax(group->landed, network_now()) + run->costs.local_hop, arrive, message);
+    network_schedule(fmax(worker->landed, network_now()) + run->costs.local_hop, arrive, message);
 }
 
-/* Groups */
+/* Workers */
 
-static struct step *chain_start(const struct group *group, uint32_t offset)
+static struct step *chain_start(const struct worker *worker, uint32_t offset)
 {
-    return group->gpu->pass->steps + group->gpu->pass->chain_starts[group->chain + offset];
+    return worker->gpu->pass->steps + worker->gpu->pass->chain_starts[worker->chain + offset];
 }
 
 /* After the chain's last stage comes an empty one, in which its messages are taken. */
-static void enter_stage(struct group *group, struct step *last, struct step *at)
+static void enter_stage(struct worker *worker, struct step *last, struct step *at)
 {
-    group->last = last;
-    group->at = group->end = at;
-    group->slice = 0;
-    while (group->end < chain_start(group, 1) && group->end->stage == at->stage)
-        group->end++;
+    worker->last = last;
+    worker->at = worker->end = at;
+    worker->slice = 0;
+    while (worker->end < chain_start(worker, 1) && worker->end->stage == at->stage)
+        worker->end++;
 }
 
-/* False if the group has finished. */
-static bool move_on(struct group *group)
+/* False if the worker has finished. */
+static bool move_on(struct worker *worker)
 {
-    if (++group->slice < group->gpu->pass->slices_per_wave)
+    if (++worker->slice < worker->gpu->pass->slices_per_wave)
         return true;
-    if (group->at < group->end) {
-        enter_stage(group, group->at, group->end);
+    if (worker->keeps_to_stage) {
+        worker->slice = 0;
+    } else if (worker->at < worker->end) {
+        enter_stage(worker, worker->at, worker->end);
         return true;
+    } else {
+        enter_stage(worker, chain_start(worker, 0), chain_start(worker, 0));
     }
-    enter_stage(group, chain_start(group, 0), chain_start(group, 0));
-    return ++group->wave < pass_waves(group->gpu->pass);
+    return ++worker->wave < pass_waves(worker->gpu->pass);
 }
 
-static bool is_ready(const struct group *group)
+static bool is_ready(const struct worker *worker)
 {
-    uint32_t index = group->index;
+    uint32_t index = worker->index;
 
-    for (const struct step *step = group->last; step < group->at; step++)
+    for (const struct step *step = worker->last; step < worker->at; step++)
         if (step->kind == WEFT_STEP_RECV && step->messages[index] == step->taken[index] &&
-            elements_now(group, step) >= 0)
+            elements_now(worker, step) >= 0)
             return false;
-    for (const struct step *step = group->at; step < group->end; step++)
-        if (step->kind == WEFT_STEP_SEND && step->partner && elements_now(group, step) >= 0 &&
+    for (const struct step *step = worker->at; step < worker->end; step++)
+        if (step->kind == WEFT_STEP_SEND && step->partner && elements_now(worker, step) >= 0 &&
             step->messages[index] - step->partner->taken[index] == WEFT_FIFO_MAX_SLOTS)
             return false;
     return true;
@@ -246,44 +254,44 @@ static bool is_ready(const struct group *group)
 
 static void end_slice(void *subject)
 {
-    struct group *group = subject;
+    struct worker *worker = subject;
 
-    for (struct step *step = group->last; step < group->end; step++) {
-        ptrdiff_t elements = elements_now(group, step);
+    for (struct step *step = worker->last; step < worker->end; step++) {
+        ptrdiff_t elements = elements_now(worker, step);
         if (elements < 0)
             continue;
-        if (step >= group->at && step->kind == WEFT_STEP_SEND)
-            send_slice(group, step, elements);
-        if (step < group->at && step->kind == WEFT_STEP_RECV) {
-            step->taken[group->index]++;
+        if (step >= worker->at && step->kind == WEFT_STEP_SEND)
+            send_slice(worker, step, elements);
+        if (step < worker->at && step->kind == WEFT_STEP_RECV) {
+            step->taken[worker->index]++;
             if (step->partner)
-                wake(step->partner, group->index);
+                wake(step->partner, worker->index);
         }
     }
-    if (move_on(group)) {
-        network_schedule(network_now(), try_slice, group);
+    if (move_on(worker)) {
+        network_schedule(network_now(), try_slice, worker);
         return;
     }
-    group->gpu->unfinished--;
-    try_to_end(group->gpu);
+    worker->gpu->unfinished--;
+    try_to_end(worker->gpu);
 }
 
 static void try_slice(void *subject)
 {
-    struct group *group = subject;
-    struct gpu *gpu = group->gpu;
+    struct worker *worker = subject;
+    struct gpu *gpu = worker->gpu;
     const struct costs *costs = &run->costs;
     double block_time = 0;
     size_t memory_bytes = 0;
     size_t fabric_bytes = 0;
     bool has_work = false;
 
-    group->is_waiting = !is_ready(group);
-    if (group->is_waiting)
+    worker->is_waiting = !is_ready(worker);
+    if (worker->is_waiting)
         return;
-    for (const struct step *step = group->last; step < group->end; step++) {
-        ptrdiff_t elements = elements_now(group, step);
-        if (elements < 0 || (step < group->at) != (step->kind == WEFT_STEP_RECV))
+    for (const struct step *step = worker->last; step < worker->end; step++) {
+        ptrdiff_t elements = elements_now(worker, step);
+        if (elements < 0 || (step < worker->at) != (step->kind == WEFT_STEP_RECV))
             continue;
         has_work = true;
         memory_bytes += (size_t)elements * (step->loads + step->stores);
@@ -295,14 +303,17 @@ static void try_slice(void *subject)
         size_t bytes = (size_t)elements * step->size;
         fabric_bytes += bytes;
         if (step->partner)
-            group->landed = fmax(group->landed, occupy(&gpu_of(step->partner)->fabric_in_free,
-                                                       network_now(), bytes, costs->fabric_rate));
+            worker->landed = fmax(worker->landed, occupy(&gpu_of(step->partner)->fabric_in_free,
+                                                         network_now(), bytes, costs->fabric_rate));
     }
     double start = network_now() + (has_work ? costs->stage : 0);
-    double end = start + block_time;
-    end = fmax(end, occupy(&gpu->memory_free, start, memory_bytes, costs->memory_rate));
+    double *block_free = &gpu->block_free[worker->chain * gpu->pass->groups + worker->index];
+    double end = has_work ? *block_free = fmax(*block_free, start) + block_time : start;
+
+    end = fmax(end, occupy(&(run->is_on_one_gpu ? gpus : gpu)->memory_free, start, memory_bytes,
+                           costs->memory_rate));
     end = fmax(end, occupy(&gpu->fabric_out_free, start, fabric_bytes, costs->fabric_rate));
-    network_schedule(end, end_slice, group);
+    network_schedule(end, end_slice, worker);
 }
 
 /* Kernels */
@@ -317,6 +328,41 @@ static void receive_from_elsewhere(const struct pass *pass, struct step *step, s
     }
 }
 
+/* One for each group of the chain. They see to the receives before `at`, and the rest from there.
+ */
+static void add_workers(struct gpu *gpu, struct worker like)
+{
+    struct step *first = like.keeps_to_stage ? like.last : chain_start(&like, 0);
+    struct step *end = like.keeps_to_stage ? like.end : chain_start(&like, 1);
+
+    for (struct step *step = first; step < end; step++)
+        if (!like.keeps_to_stage || (step < like.at) == (step->kind == WEFT_STEP_RECV))
+            step->worker = (uint32_t)gpu->workers.count;
+    need(WEFT_RESERVE(gpu->workers, gpu->pass->groups), "an allocation");
+    for (like.index = 0; like.index < gpu->pass->groups; like.index++)
+        gpu->workers.items[gpu->workers.count++] = like;
+}
+
+static void start_workers(struct gpu *gpu)
+{
+    gpu->workers.count = 0;
+    for (uint32_t chain = 0; chain < gpu->pass->chains; chain++) {
+        struct worker like = { .gpu = gpu,
+                               .chain = chain,
+                               .keeps_to_stage = gpu->pass->streams[chain] };
+
+        enter_stage(&like, chain_start(&like, 0), chain_start(&like, 0));
+        add_workers(gpu, like);
+        while (like.keeps_to_stage && like.at < like.end) {
+            enter_stage(&like, like.at, like.end);
+            add_workers(gpu, like);
+        }
+    }
+    gpu->unfinished = gpu->workers.count;
+    for (size_t i = 0; i < gpu->workers.count; i++)
+        network_schedule(network_now(), try_slice, &gpu->workers.items[i]);
+}
+
 static void start_kernel(void *subject)
 {
     struct gpu *gpu = subject;
@@ -325,13 +371,7 @@ static void start_kernel(void *subject)
 
     gpu->pass = pass;
     gpu->has_ended = false;
-    gpu->unfinished = pass->chains * pass->groups;
-    for (uint32_t i = 0; i < gpu->unfinished; i++) {
-        struct group *group = &gpu->groups[i];
-        *group = (struct group){ .gpu = gpu, .chain = i / pass->groups, .index = i % pass->groups };
-        enter_stage(group, chain_start(group, 0), chain_start(group, 0));
-        network_schedule(network_now(), try_slice, group);
-    }
+    start_workers(gpu);
     gpu->early = NULL;
     gpu->early_end = &gpu->early;
     for (struct message *next; early; early = next) {

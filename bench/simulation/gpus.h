@@ -8,7 +8,8 @@
 struct run {
     struct costs costs;
     const struct weft_fifos *fifos;
-    int calls; /* one after another */
+    bool is_on_one_gpu; /* whose memory all ranks share, as in bench/cluster */
+    int calls;          /* one after another */
 };
 
 /**

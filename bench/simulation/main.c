@@ -27,6 +27,7 @@
     "  -s SIZE,...     of a rank's larger buffer\n"                                                \
     "  -c CALLS        so many in a row, timed from the end of the first\n"                        \
     "  -m COST=VALUE   a member of struct costs, in us or bytes per us\n"                          \
+    "  -1              all ranks share one GPU, as in cluster-bench; implies -x\n"                 \
     "  -x              simulate every rank and every wave, however long it takes\n"
 
 static struct {
@@ -145,6 +146,8 @@ static void print_row(struct job *job, const char *layout, const struct call_kin
     run.fifos = job->fifos;
     if (run.costs.nic_rate == 0)
         run.costs.nic_rate = location->nic_mbits / 8.0;
+    if (run.costs.fabric_rate == 0 && run.is_on_one_gpu)
+        run.costs.fabric_rate = run.costs.memory_rate;
     if (run.costs.fabric_rate == 0)
         run.costs.fabric_rate = MAX(location->peer_mbits, 1) / 8.0;
     need(run.costs.nic_rate > 0, "finding the NICs' speed in the machine's file");
@@ -185,6 +188,7 @@ static void sweep(const char *layout, const struct sizes *sizes)
     }
     weft_comm_clear(&job->simulated.comm);
     free(job->simulated.seats);
+    free(job->fifos->ends);
     free(job->fifos);
     free(job);
 }
@@ -219,7 +223,7 @@ static void read_cost(const char *text)
 
 static bool read_options(int argc, char **argv)
 {
-    for (int option; (option = getopt(argc, argv, "l:p:s:c:m:x")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "l:p:s:c:m:1x")) != -1;) {
         if (option == 'l')
             options.layouts = optarg;
         else if (option == 'p')
@@ -230,6 +234,8 @@ static bool read_options(int argc, char **argv)
             options.run.calls = (int)strtol(optarg, NULL, 10);
         else if (option == 'm')
             read_cost(optarg);
+        else if (option == '1')
+            options.is_exact = options.run.is_on_one_gpu = true;
         else if (option == 'x')
             options.is_exact = true;
         else

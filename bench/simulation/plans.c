@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "exec/gpu/compile/slicing.h"
+#include "exec/gpu/compile/compile_plan.h"
 #include "exec/gpu/fifo_sizes.h"
 #include "gpu/timing.h"
 #include "transfer/transfer.h"
@@ -26,11 +26,14 @@ void job_open(struct job *job, struct layout layout, const char *machine)
     need(!comm->layout.host_memory && comm->accel.properties.max_blocks,
          "finding GPUs in the machine's file, and an accel component for them,");
     job->layout = layout;
-    job->fifos = calloc(1, sizeof(*job->fifos));
+    job->fifos =
+        calloc(1, sizeof(*job->fifos) + (size_t)layout.nranks * sizeof(*job->fifos->peers));
     need(job->fifos, "an allocation");
     job->fifos->local_ranks = ranks_on_host(layout, 0);
     weft_fifos_size(job->fifos, &comm->runtime->core, comm->accel.properties.max_blocks,
                     layout.nranks - job->fifos->local_ranks);
+    job->fifos->ends = calloc(job->fifos->count, sizeof(*job->fifos->ends));
+    need(job->fifos->ends, "an allocation");
 }
 
 struct weft_task job_task(struct job *job, enum weft_collective collective, weft_datatype type,
@@ -165,19 +168,39 @@ static struct pass pass_of(const struct weft_layout *layout, const struct weft_k
     return pass;
 }
 
-struct plan plan_write(struct job *job, const struct weft_task *task, int rank)
+static void become_rank(struct job *job, int rank)
 {
-    static struct weft_kept_plan kept;
     struct weft_layout *layout = &job->simulated.comm.layout;
-    struct plan plan = { 0 };
+    int local_rank = 0;
 
     layout->rank = rank;
+    for (int peer = 0; peer < layout->nranks; peer++) {
+        bool is_local = layout->host_of[peer] == layout->host_of[rank];
+        job->fifos->peers[peer] =
+            (struct weft_gpu_peer){ .path = is_local ? WEFT_PATH_PEER : WEFT_PATH_NET,
+                                    .local_rank = is_local ? local_rank++ : 0 };
+    }
+}
+
+/* As for separate processes and buffers that are not registered, all data passes through FIFOs. */
+struct plan plan_write(struct job *job, const struct weft_task *task, int rank)
+{
+    static const struct weft_exposure hidden[2];
+    static struct weft_plan_compiler compiler;
+    static struct weft_builder builder;
+    struct plan plan = { 0 };
+
+    become_rank(job, rank);
     do {
-        struct weft_slicing slicing;
-        need_ok(weft_slice_pass(&kept, task, job->fifos, plan.passes.count, &slicing));
+        need_ok(
+            weft_compile_plan(&compiler, task, job->fifos, hidden, plan.passes.count, &builder));
+        struct pass pass =
+            pass_of(&job->simulated.comm.layout, &compiler.pass.kept, compiler.pass.slicing);
+        for (int chain = 0; chain < builder.program.nchains; chain++)
+            pass.streams[chain] = builder.chains[chain].slices_per_wave == WEFT_ALL_SLICES;
         need(WEFT_RESERVE(plan.passes, 1), "an allocation");
-        plan.passes.items[plan.passes.count++] = pass_of(layout, &kept, slicing);
-    } while (weft_plan_has_next_pass(&kept));
+        plan.passes.items[plan.passes.count++] = pass;
+    } while (weft_plan_has_next_pass(&compiler.pass.kept));
     return plan;
 }
 

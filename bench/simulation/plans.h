@@ -20,6 +20,7 @@ struct step {
     struct rank *rank;
     uint32_t *messages; /* for each group: those sent, or those that have arrived */
     uint32_t *taken;    /* for each group, of a receive */
+    uint32_t worker;    /* the first of those that wait for it, one for each group */
     int peer, stage;
     int distance;           /* of the peer: the proxy sends to the nearest first */
     uint32_t number;        /* in the order of adding */
@@ -34,9 +35,10 @@ struct pass {
     struct step *steps; /* by chain, stage and distance */
     uint32_t *counters; /* that the steps point into, once it runs */
     size_t chain_starts[WEFT_PLAN_MAX_CHAINS + 1];
-    size_t slice, longest;   /* elements */
-    uint32_t chains, groups; /* groups of each chain */
-    uint32_t width;          /* blocks of each group */
+    bool streams[WEFT_PLAN_MAX_CHAINS]; /* the chain's stages run side by side, and know no waves */
+    size_t slice, longest;              /* elements */
+    uint32_t chains, groups;            /* groups of each chain */
+    uint32_t width;                     /* blocks of each group */
     uint32_t slices_per_wave;
 };
 
