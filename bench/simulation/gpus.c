@@ -54,6 +54,7 @@ struct gpu {
 static const struct folded_job *job;
 static const struct run *run;
 static struct gpu *gpus;
+static double last_end_elsewhere; /* of a rank that is not simulated */
 
 static void try_slice(void *subject);
 static void start_kernel(void *subject);
@@ -135,6 +136,8 @@ static void arrive(void *subject)
     if (message->receive) {
         message->receive->messages[message->group]++;
         wake(message->receive, message->group);
+    } else {
+        last_end_elsewhere = network_now() + run->costs.message + run->costs.stage;
     }
     if (message->send && message->send->is_net) {
         gpu_of(message->send)->sends[message->kernel % 2]--;
@@ -423,5 +426,5 @@ double gpus_run(const struct folded_job *given_job, const struct run *given_run)
                                                 : (gpu->last_call_end - gpu->first_call_end) /
                                                       (run->calls - 1));
     }
-    return slowest;
+    return run->calls == 1 ? fmax(slowest, last_end_elsewhere) : slowest;
 }
