@@ -72,6 +72,7 @@ void plan_all_to_all_pairwise(struct planner *p)
     int chains = begin_pairwise(p);
     int at_once = p->hosts->count > 1 ? chains : PLAN_FAN;
 
+    p->plan->slices_may_differ = weft_collective_is_uneven(call->collective);
     for (int turn = 0; turn < p->nranks; turn++) {
         int peer = wrap(p, turn - p->rank);
         struct share out = block_of(p, call->send_counts, call->send_displs, peer);
@@ -104,6 +105,7 @@ static void plan_linear(struct planner *p, bool gathers)
     const size_t *displs = gathers ? call->recv_displs : call->send_displs;
 
     pipeline(p, 0);
+    p->plan->slices_may_differ = weft_collective_is_uneven(call->collective);
     if (p->rank != call->root) {
         size_t count =
             !counts ? p->count : (gathers ? call->send_counts : call->recv_counts)[call->root];

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#define SLICE_GRAIN_BYTES 1024UL
+
 static bool is_in_wanted_pass(const struct weft_kept_plan *kept)
 {
     return kept->passes == 0 ? kept->wanted_pass == 0 : kept->passes == kept->wanted_pass + 1;
@@ -112,7 +114,7 @@ weft_status weft_plan_write(struct weft_kept_plan *kept, const struct weft_layou
     kept->wanted_pass = number;
     kept->passes = kept->steps.count = kept->places.count = 0;
     kept->pass.chains = 1;
-    kept->longest = 1;
+    kept->longest = kept->fewest_slices = 1;
     kept->uses_workspace = false;
     choice->module->ops.coll.plan(choice->module->context, layout, choice->offer.algorithm, call,
                                   &kept->plan);
@@ -129,6 +131,14 @@ weft_status weft_plan_write(struct weft_kept_plan *kept, const struct weft_layou
                              i, choice->module->name, choice->offer.name, fault);
     }
     return WEFT_OK;
+}
+
+size_t weft_slice_of(const struct weft_kept_plan *kept, size_t count)
+{
+    if (kept->fewest_slices <= 1)
+        return kept->slice;
+    size_t grain = SLICE_GRAIN_BYTES / MAX(weft_type_size(kept->type), 1);
+    return MIN(kept->slice, roundup(MAX(howmany(count, kept->fewest_slices), 1), grain));
 }
 
 static int by_group(const void *left, const void *right, void *argument)

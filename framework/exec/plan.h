@@ -33,7 +33,8 @@ struct weft_kept_plan {
     size_t passes;         /* that the plan has; 0 if it never calls begin_pass() */
     struct weft_pass pass; /* the wanted one; without passes, it only has one chain */
     size_t slice;          /* elements */
-    size_t longest;        /* count of any step, and at least 1 */
+    size_t fewest_slices; /* into which a step is cut if it is long enough; the executor's to set */
+    size_t longest;       /* count of any step, and at least 1 */
     bool uses_workspace;
     WEFT_ARRAY(struct weft_kept_step) steps;
     WEFT_ARRAY(struct weft_place) places;
@@ -91,11 +92,16 @@ static inline size_t weft_element_size(const struct weft_kept_plan *kept,
     return place->partial ? weft_partial_size(kept->type) : weft_type_size(kept->type);
 }
 
+/** The elements in a slice of a step that has @p count. */
+size_t weft_slice_of(const struct weft_kept_plan *kept, size_t count);
+
 /** The bytes that one slice of a step of @p count elements has at @p place. */
 static inline size_t weft_slice_bytes(const struct weft_kept_plan *kept,
                                       const struct weft_place *place, size_t count)
 {
-    return (count < kept->slice ? count : kept->slice) * weft_element_size(kept, place);
+    size_t slice = weft_slice_of(kept, count);
+
+    return (count < slice ? count : slice) * weft_element_size(kept, place);
 }
 
 #endif

@@ -99,6 +99,13 @@ struct weft_plan {
      * now, and they may be left out.
      */
     bool (*begin_pass)(struct weft_plan *plan, const struct weft_pass *pass);
+
+    /**
+     * Set it, alike on all ranks, if only steps of equal count share any data. The core may then
+     * cut a short step into shorter slices, which helps where ranks cannot know each other's
+     * counts.
+     */
+    bool slices_may_differ;
 };
 
 #ifdef __cplusplus

@@ -55,8 +55,9 @@ static struct weft_instruction instruction_of(const struct compilation *self, si
 
     return (struct weft_instruction){
         .count = step->count,
-        .slice =
-            self->kept->passes ? self->kept->slice : MIN(self->kept->slice, self->kept->longest),
+        .slice = self->kept->passes
+                     ? self->kept->slice
+                     : MIN(weft_slice_of(self->kept, step->count), self->kept->longest),
         .piece = weft_step_is_transfer(step) ? self->routes[index].piece : MAX_PIECE,
         .tag = (uint32_t)weft_step_tag(call, step, 0),
         .only_adds = weft_step_only_adds(step, call),

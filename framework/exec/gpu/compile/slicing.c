@@ -169,8 +169,11 @@ weft_status weft_slice_pass(struct weft_kept_plan *kept, const struct weft_task 
     weft_status status = weft_plan_write(kept, layout, task->choice, &task->call, limits, number);
     if (status != WEFT_OK || kept->passes)
         return status;
+    if (kept->plan.slices_may_differ && layout->nhosts == 1)
+        kept->fewest_slices = (size_t)blocks;
     *slicing = (struct weft_slicing){
-        .blocks = (uint32_t)MIN((size_t)blocks, (kept->longest - 1) / kept->slice + 1),
+        .blocks = (uint32_t)MIN((size_t)blocks,
+                                MAX((kept->longest - 1) / kept->slice + 1, kept->fewest_slices)),
         .slices_per_wave = WEFT_SLICES_PER_WAVE,
         .width = 1,
         .scratch_bytes = fifos->scratch_bytes,
