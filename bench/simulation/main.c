@@ -37,16 +37,17 @@ static struct {
 } options = {
     .layouts = "16x8,128x8,2048x8",
     .sizes = "1K,16K,256K,4M,25M,256M,1G",
-    /* Fitted to bench/cluster on an H200. The two rates that are left out come from the machine's
+    /* Fitted to bench/cluster on an H100, but for the memory's rate, which is that card's, and the
+       message's cost, which is measured. The two rates that are left out come from the machine's
        file. */
-    .run = { .costs = { .launch = 7,
-                        .stage = 4.5,
-                        .step = 0.1,
-                        .load_rate = 60000,
+    .run = { .costs = { .launch = 6.5,
+                        .stage = 4.2,
+                        .step = 0.3,
+                        .load_rate = 45000,
                         .store_rate = 100000,
                         .memory_rate = 3350000,
-                        .local_hop = 1.5,
-                        .hop = 14,
+                        .local_hop = 2.5,
+                        .hop = 15,
                         .message = 0.3 },
              .calls = 1 },
 };

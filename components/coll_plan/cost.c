@@ -11,6 +11,7 @@
 #define COPY_STEP 0.03    /* of a hop within a host, for each small copy */
 #define GPU_HOP_US 4.3    /* for a kernel to see a flag, act on it and set its own */
 #define GPU_NET_HOP_US 12.0 /* the same by way of both proxies, without the network */
+#define GPU_EXTRA_PEER 0.2  /* of a hop within a host, where blocks also serve the net */
 #define GPU_COPY_US 0.75
 #define GPU_STEP_US 0.1    /* for each of many copies that a block does side by side */
 #define GPU_MESSAGE_US 0.6 /* of the proxy's time, to send one and to receive one */
@@ -72,7 +73,9 @@ static double local_exchange(struct shape s)
 {
     if (s.local < 2)
         return 0;
-    return s.on_gpu ? 1 : 1 + EXTRA_MESSAGE * (s.local - 2);
+    if (s.on_gpu)
+        return s.hosts > 1 ? 1 + GPU_EXTRA_PEER * MAX(s.local - 4, 0) : 1;
+    return 1 + EXTRA_MESSAGE * (s.local - 2);
 }
 
 /* Algorithms that take no notice of the hosts */
@@ -244,7 +247,9 @@ static struct cost rails_of_blocks(struct shape s)
                           .passes = passes - 1,
                           .local_bytes = leader_bytes(s),
                           .net_bytes = slowdown * nic_share(s) * (s.hosts - 1) * s.local / s.ranks,
-                          .extra_work = turns > 1 ? 0.25 : 0,
+                          .extra_work = turns > 1                   ? 0.25
+                                        : s.hosts > MAX_RADIX / 2.0 ? s.extra / 2
+                                                                    : 0,
                           .overlaps = true };
 }
 
@@ -272,7 +277,7 @@ static struct cost in_trees(struct shape s)
                           .local_bytes = leader_bytes(s),
                           .net_bytes = nic_share(s),
                           .overlaps = true,
-                          .extra_work = trees > 1 ? 0.3 + s.extra / 2 : 0 };
+                          .extra_work = trees > 1 ? 0.55 + s.extra / 2 : 0 };
 }
 
 static struct cost relayed(struct shape s)
