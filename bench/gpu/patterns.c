@@ -116,7 +116,10 @@ void pattern_call_rank(const struct library *library, struct workload workload, 
         library->AlltoAll(send, recv, each, type, comm, stream);
         break;
     case ALL_REDUCE:
-        library->AllReduce(send, recv, count, type, ncclSum, comm, stream);
+        for (size_t at = 0, piece = howmany(count, (size_t)MAX(workload.pieces, 1)); at < count;
+             at += piece)
+            library->AllReduce(send + at * size, recv + at * size, MIN(piece, count - at), type,
+                               ncclSum, comm, stream);
         break;
     case ALL_GATHER:
         library->AllGather(send, recv, each, type, comm, stream);

@@ -40,6 +40,7 @@ struct workload {
     int nranks;
     int distance; /* to the next rank */
     size_t bytes; /* of a rank's larger buffer */
+    int pieces;   /* above 1, an all-reduce is a group of so many calls */
 };
 
 void library_open(struct library *library, const char *path);
