@@ -190,6 +190,13 @@ struct weft_program_chain {
     uint32_t nfifos, nphases;
     uint32_t waves;           /* 0 if it has no phase */
     uint32_t slices_per_wave; /* that a block has of each instruction, or WEFT_ALL_SLICES */
+    uint32_t calls_before;    /* its call's sequence less the launch's, where that has several */
+
+    /*
+     * Within the host, its blocks use the ends that lie `rotation` further on in the table. From
+     * its block `wraps_at` on, they then go back by `wraps_by`.
+     */
+    uint32_t rotation, wraps_at, wraps_by;
 };
 
 /** The code begins with a struct weft_program_chain for each chain. */

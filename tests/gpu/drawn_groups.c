@@ -11,6 +11,8 @@ struct scenario {
     const char *variables[3]; /* NAME=VALUE */
     bool groups_differ;
     bool one_rank_stages;
+    int nhosts;     /* 0 is one */
+    bool are_plans; /* which share a launch only if they have the same type and operator */
     bool checks_ordering;
 };
 
@@ -24,20 +26,26 @@ static size_t draw(unsigned *state, size_t count)
 static struct guarded_trial draw_call(const struct rank *self, unsigned *common, size_t most_bytes)
 {
     static const weft_datatype types[] = { WEFT_FLOAT32, WEFT_BFLOAT16, WEFT_UINT8, WEFT_INT64 };
+    const struct scenario *scenario = self->argument;
     struct trial trial = { .seed = *common };
 
     trial.kind = (enum trial_kind)draw(common, TRIAL_ALL_TO_ALL + 1);
     trial.type = types[draw(common, LENGTH(types))];
     trial.op = draw(common, 2) ? WEFT_SUM : (weft_red_op)draw(common, NUMBER_MUL_SUM + 1);
+    if (scenario->are_plans && draw(common, 8)) {
+        trial.type = WEFT_BFLOAT16;
+        trial.op = WEFT_AVG;
+        trial.kind = draw(common, 6) ? trial.kind : TRIAL_ALL_TO_ALLV;
+    }
     trial.root = (int)draw(common, (size_t)self->nranks);
     trial.count = 1 + draw(common, most_bytes / weft_type_size(trial.type));
-    trial.in_place = draw(common, 4) >> self->rank % 2 & 1;
+    trial.in_place = draw(common, 4) >> (trial_is_uneven(trial.kind) ? 0 : self->rank % 2) & 1;
 
     size_t skew = draw(common, 16);
     skew += draw(common, 2) * (size_t)self->rank;
 
     /* Kernels load whole vectors, and the memory model cannot tell which bytes they then ignore. */
-    if (((const struct scenario *)self->argument)->checks_ordering) {
+    if (scenario->checks_ordering) {
         trial.count = roundup(trial.count, 16);
         skew = 0;
     }
@@ -84,9 +92,10 @@ static void run_all_sizes(struct rank *self)
     REQUIRE(client_bind(scenario->checks_ordering ? self->rank : 0) && client_stream(&stream) &&
             client_alloc(CLIENT_DEVICE, arena.bytes, (void **)&arena.base) &&
             client_alloc(CLIENT_PINNED, arena.bytes, (void **)&arena.mirror));
-    REQUIRE_OK(job_create(self, scenario->one_rank_stages && self->rank == 1
-                                    ? "{'coll': {'dda': {'always_stage': true}}}"
-                                    : NULL));
+    bool stages = scenario->one_rank_stages && self->rank == 1;
+    REQUIRE_OK(
+        job_create(self, job_on_host(self->rank * scenario->nhosts / self->nranks,
+                                     stages ? "{'coll': {'dda': {'always_stage': true}}}" : NULL)));
     for (unsigned seed = 0; seed < (scenario->checks_ordering ? 4 : 20); seed++)
         run_groups(self, &arena, stream, seed, most_bytes[seed % LENGTH(most_bytes)]);
 }
@@ -116,6 +125,7 @@ static void play(const struct scenario *scenario)
 
 #define STAGED "WEFT_COLL_DDA_ALWAYS_STAGE=true"
 #define NO_LINES "WEFT_COLL_DDA_FLAGGED_MAX=0"
+#define BY_PLANS "WEFT_COLL=^dda"
 #define EARLY_SHARES "WEFT_COLL_DDA_ONE_SHOT_MAX=20K"
 
 SCENARIO(gpu_groups, drawn_calls_of_two_ranks, .nranks = 2, .variables = { EARLY_SHARES })
@@ -136,6 +146,14 @@ SCENARIO(gpu_groups, drawn_calls_that_one_rank_stages_in_equal_groups, .nranks =
          .variables = { NO_LINES }, .one_rank_stages = true)
 SCENARIO(gpu_groups, drawn_calls_in_one_shot, .nranks = 4, .variables = { NO_LINES },
          .groups_differ = true)
+SCENARIO(gpu_groups, drawn_plans, .nranks = 3, .variables = { BY_PLANS, "NCCL_MIN_CTAS=6" },
+         .are_plans = true)
+SCENARIO(gpu_groups, drawn_plans_grouped_differently, .nranks = 3,
+         .variables = { BY_PLANS, "NCCL_MIN_CTAS=8" }, .are_plans = true, .groups_differ = true)
+SCENARIO(gpu_groups, drawn_plans_on_four_hosts, .nranks = 4, .nhosts = 4,
+         .variables = { "NCCL_MIN_CTAS=8" }, .are_plans = true)
+SCENARIO(gpu_groups, drawn_plans_on_two_hosts_grouped_differently, .nranks = 4, .nhosts = 2,
+         .variables = { "NCCL_MIN_CTAS=8" }, .are_plans = true, .groups_differ = true)
 SCENARIO(ordering, dda_with_one_rank_that_stages, .nranks = 3,
          .variables = { NO_LINES, "NCCL_MAX_CTAS=2" }, .one_rank_stages = true,
          .groups_differ = true, .checks_ordering = true)

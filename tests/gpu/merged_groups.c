@@ -90,6 +90,60 @@ TEST(gpu_groups, ranks_may_group_the_same_calls_differently)
     run_on(4, add_up_in_groups, (const size_t[]){ CALLS, 1, 5, 12 });
 }
 
+static void add_up_across_hosts(struct rank *self)
+{
+    const int *nhosts = self->argument;
+
+    REQUIRE(client_bind(0));
+    REQUIRE_OK(job_create(self, job_on_host(self->rank * *nhosts / self->nranks, PLANS)));
+    fill(self);
+    REQUIRE_OK(weft_group_start());
+    for (size_t call = 0; call < CALLS; call++)
+        add_up(self, call, CALLS + call, 100);
+    REQUIRE_OK(weft_group_end());
+    const int32_t *outputs = read_back(self) + CALLS * REGION;
+    for (size_t call = 0; call < CALLS; call++)
+        for (size_t at = call * REGION; at < call * REGION + 100; at++)
+            REQUIRE(outputs[at] == sum_of_inputs(self, at));
+}
+
+/* Four blocks take four calls.
+ */
+TEST(gpu_groups, short_plans_of_a_group_share_launches)
+{
+    setenv("NCCL_MIN_CTAS", "4", 1);
+    setenv("NCCL_MAX_CTAS", "4", 1);
+    equip("cuda");
+    for (int nhosts = 1; nhosts <= 4; nhosts *= 2) {
+        long before = real_gpu() ? 0 : gpu_double_state()->launches;
+        job_run((struct job){ .nranks = 4,
+                              .as_threads = true,
+                              .creates_itself = true,
+                              .run = add_up_across_hosts,
+                              .argument = &nhosts });
+        CHECKF(real_gpu() || gpu_double_state()->launches - before <= 4 * (CALLS / 4 + 1),
+               "%ld launches on %d hosts", gpu_double_state()->launches - before, nhosts);
+    }
+}
+
+static void differ_in_the_second_call(struct rank *self)
+{
+    REQUIRE_OK(weft_group_start());
+    for (size_t call = 0; call < 3; call++)
+        add_up(self, call, CALLS + call, call == 1 && self->rank ? 9 : 8);
+    weft_group_end(); /* the peer may have failed already */
+    REQUIRE(outcome(self) == WEFT_INVALID_USAGE);
+    CHECK_HAS(weft_get_last_error(self->comm), "collective number 2");
+    CHECK_HAS(weft_get_last_error(self->comm), "count");
+}
+
+TEST(gpu_groups, a_mismatch_in_a_shared_launch_names_its_own_call)
+{
+    equip("cuda");
+    run_on(2, differ_in_the_second_call, NULL);
+    run_on_each_path((struct job){ .nranks = 2, .run = differ_in_the_second_call });
+}
+
 /* The second reads what the first writes, and the third overwrites what the first reads. */
 static void add_up_a_chain(struct rank *self)
 {

@@ -135,9 +135,9 @@ WEFT_INLINE void report(launch_arguments *launch, struct obstacle obstacle, uint
     if (!launch->is_collective)
         to->op_class = fifo->sends ? WEFT_CLASS_SEND : WEFT_CLASS_RECV;
     weft_fence_release();
-    weft_store_relaxed(
-        what == WEFT_REPORT_WAITING ? &to->waiting : &to->mismatch,
-        weft_report_word(launch->sequence, (uint32_t)fifo->step + obstacle.messages));
+    weft_store_relaxed(what == WEFT_REPORT_WAITING ? &to->waiting : &to->mismatch,
+                       weft_report_word(launch->sequence + STATE->chain.calls_before,
+                                        (uint32_t)fifo->step + obstacle.messages));
 }
 
 WEFT_INLINE void report_mismatch(launch_arguments *launch, struct obstacle obstacle)

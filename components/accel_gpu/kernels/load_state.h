@@ -37,7 +37,10 @@ WEFT_INLINE void load_chain(launch_arguments *launch, const weft_line *place)
 WEFT_INLINE struct weft_fifo *end_in_table(launch_arguments *launch, struct weft_program_fifo named,
                                            uint32_t position)
 {
-    return &launch->fifos[named.index + (named.nslots ? launch->half.end_offset : 0) + position];
+    uint32_t back = position < OF_CHAIN(launch, wraps_at) ? 0 : OF_CHAIN(launch, wraps_by);
+    uint32_t offset = named.nslots ? launch->half.end_offset : OF_CHAIN(launch, rotation) - back;
+
+    return &launch->fifos[named.index + position + offset];
 }
 
 /* The blocks of a run must fill the same slot, so each begins with slot 0, whatever its step. */
@@ -51,9 +54,10 @@ WEFT_INLINE void load_end(launch_arguments *launch, uint32_t number)
     weft_vector vectors[sizeof(struct weft_fifo) / sizeof(weft_vector)];
 
     __builtin_memcpy(&named, &line, sizeof(named));
+    const weft_vector *kept = (const weft_vector *)end_in_table(launch, named, position);
     weft_await_stream();
     WEFT_FOR(i, sizeof(vectors) / sizeof(weft_vector))
-        vectors[i] = ((const weft_vector *)end_in_table(launch, named, position))[i];
+        vectors[i] = kept[i];
     WEFT_FOR(i, sizeof(vectors) / sizeof(weft_vector))
         ((weft_vector *)&end->fifo)[i] = vectors[i];
     WEFT_FOR(i, WEFT_FIFO_MAX_SLOTS)

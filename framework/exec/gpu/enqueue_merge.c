@@ -1,10 +1,34 @@
 #include "exec/gpu/enqueue_merge.h"
 
+#include <sys/param.h>
+
 static bool can_merge(const struct weft_task *task)
 {
-    return task->choice && task->choice->module->ops.coll.merges_collectives &&
-           weft_call_is_collective(&task->call) && !weft_call_is_uneven(&task->call) &&
-           task->call.collective != WEFT_BARRIER;
+    if (!task->choice || !weft_call_is_collective(&task->call) ||
+        task->call.collective == WEFT_BARRIER)
+        return false;
+    return weft_task_is_plan(task) ||
+           (task->choice->module->ops.coll.merges_collectives && !weft_call_is_uneven(&task->call));
+}
+
+/* Of an uneven call, the blocks and the gaps between them. */
+static struct weft_span whole_span(const struct weft_task *task, bool is_input)
+{
+    const struct weft_layout *layout = &task->comm->layout;
+    struct weft_span whole = weft_call_span(&task->call, layout, is_input, 0);
+
+    for (int rank = 1; weft_call_is_uneven(&task->call) && rank < layout->nranks; rank++) {
+        struct weft_span block = weft_call_span(&task->call, layout, is_input, rank);
+        if (!block.bytes || !whole.bytes) {
+            whole = block.bytes ? block : whole;
+            continue;
+        }
+        const char *begin = MIN((const char *)whole.data, (const char *)block.data);
+        const char *end =
+            MAX((const char *)whole.data + whole.bytes, (const char *)block.data + block.bytes);
+        whole = (struct weft_span){ begin, (size_t)(end - begin) };
+    }
+    return whole;
 }
 
 static struct weft_footprint footprint_of(const struct weft_task *task)
@@ -12,9 +36,9 @@ static struct weft_footprint footprint_of(const struct weft_task *task)
     const struct weft_call *call = &task->call;
 
     return (struct weft_footprint){
-        .input = weft_call_span(call, &task->comm->layout, true, 0),
+        .input = whole_span(task, true),
         .scalar = { call->scalar_at, call->scalar_at ? weft_type_size(call->type) : 0 },
-        .output = weft_call_span(call, &task->comm->layout, false, 0),
+        .output = whole_span(task, false),
     };
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "diagnosis/timeline.h"
+#include "exec/gpu/compile/bundle.h"
 #include "exec/gpu/executor.h"
 #include "transfer/channel.h"
 
@@ -56,6 +57,11 @@ static weft_status run_pass(const struct weft_task *task, struct weft_kept_progr
         launch.room = weft_room_for(gpu->fifos, weft_traffic_of(task), program->number,
                                     program->program.bytes);
     memcpy(launch.code, program->code, WEFT_LAUNCH_CODE_BYTES(&launch));
+    struct weft_program_chain *chains = (struct weft_program_chain *)launch.code;
+    for (uint32_t i = 0; launch.is_collective && launch.program.bytes && i < launch.program.nchains;
+         i++)
+        if (!chains[i].wraps_by) /* else it is a bundle's */
+            weft_rotate_fifos(gpu->fifos, &task->call, i * launch.program.chain_blocks, &chains[i]);
     if (program->pinned_code || program->net_count)
         status = weft_jobs_add(&gpu->jobs, task, program, graph, &launch);
     if (status == WEFT_OK)
@@ -63,28 +69,74 @@ static weft_status run_pass(const struct weft_task *task, struct weft_kept_progr
     return status;
 }
 
-/* Each pass is a kernel, which sees all that the last has written. Takes the caller's reference. */
-static weft_status run_kept(const struct weft_task *task, struct weft_kept_program *program,
-                            weft_stream stream, struct weft_graph *graph)
+/* Each pass is a kernel, which sees all that the last has written. */
+static weft_status run_passes(const struct weft_task *task, struct weft_kept_program *program,
+                              weft_stream stream, struct weft_graph *graph)
 {
     weft_status status = WEFT_OK;
 
     for (struct weft_kept_program *each = program; each && status == WEFT_OK;
          each = each->next_pass)
         status = run_pass(task, each, stream, graph);
-    weft_program_release(program);
     return status;
 }
 
-static weft_status launch_plan(const struct weft_task *task, weft_stream stream,
-                               struct weft_graph *graph)
+static weft_status run_built(const struct weft_task *task, weft_stream stream,
+                             struct weft_graph *graph)
 {
     struct weft_gpu_executor *gpu = task->comm->gpu;
     struct weft_kept_program *program;
+    struct weft_program_launch launch;
 
-    weft_status status =
-        weft_program_for(&gpu->cache, task, gpu->fifos, &gpu->builder, &gpu->pool, &program);
-    return status == WEFT_OK ? run_kept(task, program, stream, graph) : status;
+    if (gpu->builder.net.count || gpu->builder.program.bytes > WEFT_PROGRAM_INLINE_BYTES) {
+        weft_status status = weft_program_keep(&gpu->builder, &gpu->pool, &program);
+        if (status != WEFT_OK)
+            return status;
+        status = run_pass(task, program, stream, graph);
+        weft_program_release(program);
+        return status;
+    }
+    prepare(task, &launch);
+    launch.program = gpu->builder.program;
+    weft_builder_write(&gpu->builder, launch.code);
+    return run(task->comm, &launch, gpu->builder.blocks, stream);
+}
+
+/* Releases its programs, also after a failure that came before it, and leaves it empty. */
+static weft_status run_bundle(struct weft_bundle *bundle, weft_status status, weft_stream stream,
+                              struct weft_graph *graph)
+{
+    const struct weft_task *first = bundle->calls->task;
+    struct weft_gpu_executor *gpu = first->comm->gpu;
+
+    if (status == WEFT_OK && bundle->count > 1)
+        status = weft_bundle_build(bundle, gpu->fifos, &gpu->builder);
+    if (status == WEFT_OK)
+        status = bundle->count > 1 ? run_built(first, stream, graph)
+                                   : run_passes(first, bundle->calls->program, stream, graph);
+    for (size_t i = 0; i < bundle->count; i++)
+        weft_program_release(bundle->calls[i].program);
+    *bundle = (struct weft_bundle){ 0 };
+    return status;
+}
+
+static weft_status launch_plans(struct weft_task *const *tasks, size_t count, weft_stream stream,
+                                struct weft_graph *graph)
+{
+    struct weft_gpu_executor *gpu = tasks[0]->comm->gpu;
+    struct weft_bundle bundle = { 0 };
+    weft_status status = WEFT_OK;
+
+    for (size_t i = 0; i < count && status == WEFT_OK; i++) {
+        struct weft_kept_program *program;
+        status = weft_program_for(&gpu->cache, tasks[i], gpu->fifos, &gpu->builder, &gpu->pool,
+                                  &program);
+        if (status != WEFT_OK)
+            break;
+        while (!weft_bundle_add(&bundle, gpu->fifos, tasks[i], program))
+            status = run_bundle(&bundle, status, stream, graph);
+    }
+    return bundle.count ? run_bundle(&bundle, status, stream, graph) : status;
 }
 
 static weft_status enqueue_in_component(struct weft_task *const *tasks, size_t count,
@@ -110,28 +162,11 @@ weft_status weft_launch_calls(struct weft_task *const *tasks, size_t count, weft
     struct weft_timeline *timeline = tasks[0]->comm->timeline;
     double since = timeline ? weft_now() : 0;
 
-    weft_status status = weft_task_is_plan(tasks[0]) ? launch_plan(tasks[0], stream, graph)
+    weft_status status = weft_task_is_plan(tasks[0]) ? launch_plans(tasks, count, stream, graph)
                                                      : enqueue_in_component(tasks, count, stream);
     for (size_t i = 0; timeline && i < count; i++)
         weft_timeline_add(timeline, tasks[i], since, true);
     return status;
-}
-
-static weft_status run_built(const struct weft_task *task, weft_stream stream,
-                             struct weft_graph *graph)
-{
-    struct weft_gpu_executor *gpu = task->comm->gpu;
-    struct weft_kept_program *program;
-    struct weft_program_launch launch;
-
-    if (gpu->builder.net.count || gpu->builder.program.bytes > WEFT_PROGRAM_INLINE_BYTES) {
-        weft_status status = weft_program_keep(&gpu->builder, &gpu->pool, &program);
-        return status == WEFT_OK ? run_kept(task, program, stream, graph) : status;
-    }
-    prepare(task, &launch);
-    launch.program = gpu->builder.program;
-    weft_builder_write(&gpu->builder, launch.code);
-    return run(task->comm, &launch, gpu->builder.blocks, stream);
 }
 
 static weft_status launch_as_program(struct weft_comm *comm, const struct weft_task *tasks,

@@ -1,4 +1,4 @@
-/* Launches one kernel for a call, or for all the sends and receives of a group. */
+/* Launches the kernels for collectives, or one for all the sends and receives of a group. */
 #ifndef WEFT_EXEC_GPU_LAUNCH_H
 #define WEFT_EXEC_GPU_LAUNCH_H
 
@@ -14,8 +14,8 @@ static inline bool weft_task_is_plan(const struct weft_task *task)
 #define WEFT_MAX_MERGED_CALLS 128
 
 /**
- * For any call but a send or a receive, or for several collectives of a component that merges them.
- * They have been examined and signed, and are not empty.
+ * For any call but a send or a receive, or for several collectives that weft_merger_add() has
+ * taken. They have been examined and signed, and are not empty.
  */
 weft_status weft_launch_calls(struct weft_task *const *tasks, size_t count, weft_stream stream,
                               struct weft_graph *graph);

@@ -260,6 +260,15 @@ void weft_builder_end_chain(struct weft_builder *builder, uint32_t waves, uint32
     weft_builder_clear_chain(builder);
 }
 
+char *weft_builder_copy_chain(struct weft_builder *builder, struct weft_program_chain chain,
+                              const char *code)
+{
+    chain.code_at = (uint32_t)builder->code.count;
+    builder->chains[builder->program.nchains++] = chain;
+    append(builder, &chain, code, chain.code_bytes);
+    return builder->out_of_memory || !chain.code_bytes ? NULL : builder->code.items + chain.code_at;
+}
+
 weft_status weft_builder_finish(struct weft_builder *builder)
 {
     struct weft_program *program = &builder->program;

@@ -14,6 +14,7 @@ struct weft_net_operand {
     uint32_t stream; /* the proxy takes those of a stream in order, and streams side by side */
     enum weft_operand_place place; /* where its data lies */
     uint64_t offset;
+    uint32_t calls_before; /* as in struct weft_program_chain */
 };
 
 /** Of one that is not in a slot. */
@@ -73,6 +74,11 @@ void weft_builder_clear_chain(struct weft_builder *builder);
 
 /** Later instructions are those of the next chain. */
 void weft_builder_end_chain(struct weft_builder *builder, uint32_t waves, uint32_t slices_per_wave);
+
+/** Add a finished @p chain. Returns the builder's copy of its @p code, or NULL if there is no
+ * memory. */
+char *weft_builder_copy_chain(struct weft_builder *builder, struct weft_program_chain chain,
+                              const char *code);
 
 /** Complete builder->program, once its last chain has been ended. Its code can then be written. */
 weft_status weft_builder_finish(struct weft_builder *builder);

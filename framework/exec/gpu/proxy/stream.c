@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "diagnosis/stall.h"
+#include "diagnosis/status_page.h"
 
 static uint32_t width_of(const struct weft_net_stream *stream)
 {
@@ -169,6 +170,9 @@ static weft_status explain(const struct weft_gpu_job *job, const struct weft_net
     if (weft_call_is_p2p(&task.call))
         task = weft_task_with_peer(task.comm, weft_p2p_class(operand->sends), operand->peer,
                                    operand->instruction.count, operand->instruction.type);
+    else if (operand->calls_before)
+        weft_history_find_by_low_bits(&task.comm->status_page->history,
+                                      task.call.sequence + operand->calls_before, &task.record);
     return weft_explain_failure(&task, status, progress);
 }
 
