@@ -28,6 +28,7 @@
     "  -b BLOCKS       of each NIC (2)\n"                                                          \
     "  -r GB/S         of each NIC (50)\n"                                                         \
     "  -c CALLS        the most in a row (24)\n"                                                   \
+    "  -n PIECES       an all-reduce is a group of so many calls (1)\n"                            \
     "  -t TRIALS       (5)\n"                                                                      \
     "  -w SECONDS      after which a trial has failed (3)\n"
 
@@ -43,7 +44,7 @@ static const struct {
 
 static struct {
     const char *name, *layout, *patterns, *sizes;
-    int channels, nic_blocks, nic_rate, calls, trials, patience;
+    int channels, nic_blocks, nic_rate, calls, trials, patience, pieces;
 } options = {
     .sizes = "1K,4K,16K,64K,256K,1M,4M,16M,64M,256M",
     .nic_blocks = 2,
@@ -170,7 +171,8 @@ static void visit_cells(void (*visit)(const struct cell *cell, int rank), int ra
                               .type = kind->type == WEFT_FLOAT32 ? ncclFloat : ncclBfloat16,
                               .nranks = layout.nranks,
                               .distance = ranks_on_host(layout, 0),
-                              .bytes = sizes.bytes[i] },
+                              .bytes = sizes.bytes[i],
+                              .pieces = options.pieces },
                 .calls = MIN(calls, options.calls),
             };
             visit(&cell, rank);
@@ -198,11 +200,12 @@ static void *run_rank(void *argument)
 
 static bool read_options(int argc, char **argv)
 {
-    static const char letters[] = "gbrctw";
+    static const char letters[] = "gbrctwn";
     int *const numbers[] = { &options.channels, &options.nic_blocks, &options.nic_rate,
-                             &options.calls,    &options.trials,     &options.patience };
+                             &options.calls,    &options.trials,     &options.patience,
+                             &options.pieces };
 
-    for (int option; (option = getopt(argc, argv, "p:s:g:b:r:c:t:w:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "p:s:g:b:r:c:t:w:n:")) != -1;) {
         const char *letter = strchr(letters, option);
         if (option == 'p')
             options.patterns = optarg;
