@@ -185,6 +185,43 @@ static void capture_replay_and_destroy(struct rank *self)
     CHECK(jobs->count == 0 && jobs->captured_net_jobs == 0);
 }
 
+#define ROW 7 /* of calls, so that both halves of the net's pool have several */
+
+/* The root waits for nobody, so it would overwrite its slots if it could run too far ahead. */
+static void replay_a_row_of_broadcasts(struct rank *self)
+{
+    size_t bytes = *(const size_t *)self->argument;
+    struct gpu_rank *rank = &own[self->rank];
+    void *graph;
+
+    REQUIRE(client_begin_capture(rank->stream));
+    for (char *at = rank->buffer; at < rank->buffer + ROW * bytes; at += bytes)
+        REQUIRE_OK(weft_broadcast(at, at, bytes, WEFT_UINT8, 0, self->comm, rank->stream));
+    REQUIRE(client_end_capture(rank->stream, &graph));
+    for (size_t replay = 0; replay < 8; replay++) {
+        for (size_t i = 0; i < ROW * bytes; i++)
+            rank->mirror[i] = (char)(self->rank ? 0 : (i + replay) % 251);
+        weft_sleep(self->rank && replay % 2 ? 0.02 : 0);
+        REQUIRE(client_copy(rank->buffer, rank->mirror, ROW * bytes, rank->stream) &&
+                client_replay(graph, rank->stream) &&
+                client_copy(rank->mirror, rank->buffer, ROW * bytes, rank->stream));
+        REQUIRE_OK(outcome(self));
+        for (size_t i = 0; i < ROW * bytes; i++)
+            REQUIRE(rank->mirror[i] == (char)((i + replay) % 251));
+    }
+    REQUIRE(client_destroy_graph(graph));
+}
+
+TEST(gpu_programs, a_graphs_calls_overlap_and_lose_nothing)
+{
+    static const size_t sizes[] = { 100, 300000 };
+
+    equip("cuda");
+    for (size_t i = 0; i < LENGTH(sizes); i++)
+        run_on_each_path(
+            (struct job){ .nranks = 2, .run = replay_a_row_of_broadcasts, .argument = &sizes[i] });
+}
+
 TEST(gpu_programs, a_captured_program_lasts_as_long_as_its_graph_and_no_longer)
 {
     equip("cuda");

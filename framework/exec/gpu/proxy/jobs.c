@@ -22,7 +22,12 @@ static void free_job(struct weft_gpu_job *job)
 static void release_captured(struct weft_holding *holding)
 {
     struct weft_gpu_job *job = WEFT_CONTAINER(holding, struct weft_gpu_job, holding);
+    struct weft_gpu_job **latest = &job->jobs->latest_captured[weft_traffic_of(&job->task)];
 
+    pthread_mutex_lock(&job->jobs->lock);
+    if (*latest == job)
+        *latest = NULL;
+    pthread_mutex_unlock(&job->jobs->lock);
     if (job->program->net_count)
         job->jobs->captured_net_jobs--;
     free_job(job);
@@ -42,6 +47,25 @@ static void add_waiting(struct weft_gpu_jobs *jobs, struct weft_gpu_job *job)
     else
         queue->first = job;
     queue->last = job;
+}
+
+/* Returns the job's doorbell. */
+static uint64_t *add_captured(struct weft_gpu_jobs *jobs, struct weft_gpu_job *job)
+{
+    enum weft_traffic traffic = weft_traffic_of(&job->task);
+
+    pthread_mutex_lock(&jobs->lock);
+    struct weft_gpu_job *before = jobs->latest_captured[traffic];
+    job->is_successor = before && before->graph == job->graph;
+    if (job->is_successor) {
+        before->successor = job;
+        job->half = !before->half;
+    }
+    jobs->latest_captured[traffic] = job;
+    pthread_mutex_unlock(&jobs->lock);
+    jobs->captured_net_jobs++;
+    return job->is_successor ? &jobs->doorbells->succeeded[traffic]
+                             : &jobs->doorbells->captured[traffic];
 }
 
 static void use_half(struct weft_program_launch *launch, const struct weft_task *task,
@@ -69,20 +93,18 @@ weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *ta
                                   .program = program,
                                   .task = *task,
                                   .is_captured = graph != NULL,
+                                  .graph = graph,
                                   .holding.release = release_captured,
                                   .number = ++jobs->launched };
     program->references++;
     jobs->count++;
+    launch->doorbell_value = weft_job_name(job);
     if (graph) {
-        launch->doorbell = uses_net ? &jobs->doorbells->captured[traffic] : NULL;
-        launch->doorbell_value = (uintptr_t)job;
-        if (uses_net)
-            jobs->captured_net_jobs++;
-        use_half(launch, task, 0);
+        launch->doorbell = uses_net ? add_captured(jobs, job) : NULL;
+        use_half(launch, task, job->half);
         weft_graph_hold(&task->comm->memory->graphs, graph, &job->holding);
     } else {
         launch->doorbell = &jobs->doorbells->started[traffic];
-        launch->doorbell_value = job->number;
         pthread_mutex_lock(&jobs->lock);
         job->next_kept = jobs->eager;
         jobs->eager = job;
@@ -102,6 +124,32 @@ static uint64_t latest_started(const struct weft_gpu_jobs *jobs, enum weft_traff
     return __atomic_load_n(&jobs->doorbells->started[traffic], __ATOMIC_ACQUIRE);
 }
 
+/* Of a graph's successor, it holds only until the next one starts. */
+bool weft_job_has_started(const struct weft_gpu_job *job)
+{
+    enum weft_traffic traffic = weft_traffic_of(&job->task);
+
+    if (!job->is_captured)
+        return latest_started(job->jobs, traffic) >= job->number;
+    return !job->is_successor || __atomic_load_n(&job->jobs->doorbells->succeeded[traffic],
+                                                 __ATOMIC_ACQUIRE) == (uintptr_t)job;
+}
+
+static struct weft_gpu_job *begin_replay(struct weft_gpu_jobs *jobs, struct weft_gpu_job *job)
+{
+    jobs->replaying[weft_traffic_of(&job->task)] = job->successor ? job : NULL;
+    return job;
+}
+
+/* Its half of the pool is free once the kernel before it has started. */
+static struct weft_gpu_job *take_successor(struct weft_gpu_jobs *jobs,
+                                           const struct weft_gpu_job *job)
+{
+    bool may_begin = weft_job_has_started(job) || weft_job_has_started(job->successor);
+
+    return may_begin ? begin_replay(jobs, job->successor) : NULL;
+}
+
 /*
  * A replayed kernel cannot end without the proxy. So its doorbell is cleared before the next rings
  * it, and an eager job that may begin comes before it.
@@ -112,21 +160,20 @@ struct weft_gpu_job *weft_jobs_take(struct weft_gpu_jobs *jobs, enum weft_traffi
     uintptr_t replayed = __atomic_load_n(doorbell, __ATOMIC_ACQUIRE);
     struct weft_gpu_job *eager = jobs->waiting[traffic].first;
 
+    if (jobs->replaying[traffic])
+        return take_successor(jobs, jobs->replaying[traffic]);
     if (eager && latest_started(jobs, traffic) >= eager->begins_with) {
         pthread_mutex_lock(&jobs->lock);
         jobs->waiting[traffic].first = eager->next_waiting;
         pthread_mutex_unlock(&jobs->lock);
         return eager;
     }
-    if (replayed)
-        __atomic_store_n(doorbell, 0, __ATOMIC_SEQ_CST);
-    return (struct weft_gpu_job *)replayed; /* NOLINT(performance-no-int-to-ptr) */
-}
-
-bool weft_job_has_started(const struct weft_gpu_job *job)
-{
-    return job->is_captured ||
-           latest_started(job->jobs, weft_traffic_of(&job->task)) >= job->number;
+    if (!replayed)
+        return NULL;
+    __atomic_store_n(&jobs->doorbells->succeeded[traffic], 0, __ATOMIC_SEQ_CST);
+    __atomic_store_n(doorbell, 0, __ATOMIC_SEQ_CST);
+    return begin_replay(jobs,
+                        (struct weft_gpu_job *)replayed); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 void weft_job_finish(struct weft_gpu_job *job)

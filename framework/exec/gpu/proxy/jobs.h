@@ -5,7 +5,8 @@
  *
  * Eager kernels run in the order of their launches, so the proxy can begin a job while the kernel
  * before it is still running. The two use different halves of the net's pool. A graph may be
- * replayed between any two launches, so while one exists, each job waits for its own kernel.
+ * replayed between any two launches, so while one exists, each eager job waits for its own kernel.
+ * Within a graph the order is known again, and each job leads to its successor.
  */
 #ifndef WEFT_EXEC_GPU_JOBS_H
 #define WEFT_EXEC_GPU_JOBS_H
@@ -22,6 +23,9 @@ struct weft_gpu_job {
 
     bool is_captured;
     struct weft_holding holding;
+    const struct weft_graph *graph;
+    struct weft_gpu_job *successor; /* the graph's next job for the proxy, if it is known */
+    bool is_successor;
 
     /* Of an eager launch. */
     struct weft_gpu_job *next_kept, *next_waiting;
@@ -33,8 +37,9 @@ struct weft_gpu_job {
 /** Pinned. Each array is by traffic. */
 struct weft_doorbells {
     /* A kernel stores to one of these as it starts. */
-    _Alignas(128) uint64_t captured[WEFT_GPU_TRAFFICS]; /* a job's address; the proxy clears it */
-    _Alignas(128) uint64_t started[WEFT_GPU_TRAFFICS];  /* an eager job's number */
+    _Alignas(128) uint64_t captured[WEFT_GPU_TRAFFICS];  /* a job's address; the proxy clears it */
+    _Alignas(128) uint64_t succeeded[WEFT_GPU_TRAFFICS]; /* the address of a successor */
+    _Alignas(128) uint64_t started[WEFT_GPU_TRAFFICS];   /* an eager job's number */
 };
 
 /** Tells the proxy to be awake. */
@@ -66,6 +71,10 @@ struct weft_gpu_jobs {
     pthread_mutex_t lock;
     struct weft_gpu_job *eager;
     struct weft_job_queue waiting[WEFT_GPU_TRAFFICS];
+    struct weft_gpu_job *latest_captured[WEFT_GPU_TRAFFICS]; /* that needs the proxy; or NULL */
+
+    /* The proxy's own: the job that it took last, if that has a successor. */
+    const struct weft_gpu_job *replaying[WEFT_GPU_TRAFFICS];
 };
 
 /**
@@ -76,10 +85,16 @@ weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *ta
                           struct weft_kept_program *program, struct weft_graph *graph,
                           struct weft_program_launch *launch);
 
-/* These four are for the proxy's thread. */
+/* These are for the proxy's thread. */
 
 /** The next job of @p traffic, if the proxy may begin it now; else NULL. */
 struct weft_gpu_job *weft_jobs_take(struct weft_gpu_jobs *jobs, enum weft_traffic traffic);
+
+/** What its kernel stores to its doorbell, and knows itself by in the news. */
+static inline uint64_t weft_job_name(const struct weft_gpu_job *job)
+{
+    return job->is_captured ? (uintptr_t)job : job->number;
+}
 
 bool weft_job_has_started(const struct weft_gpu_job *job);
 

@@ -60,7 +60,7 @@ static weft_status begin_job(struct weft_proxy *proxy, struct running_job *runni
     if (!job)
         return WEFT_OK;
     running->job = job;
-    running->must_await_sends = job->is_captured;
+    running->must_await_sends = job->is_captured && !job->successor;
     running->has_sends = false;
     running->streams.count = 0;
     for (size_t i = 0; i < job->program->net_count; i++) {
@@ -98,7 +98,8 @@ static bool has_more_to_take(const struct running_job *running, bool sends)
     return false;
 }
 
-static weft_status serve_current(struct running_job *current, bool *moved)
+static weft_status serve_current(const struct weft_proxy *proxy, struct running_job *current,
+                                 bool *moved)
 {
     bool is_finished = true;
 
@@ -114,6 +115,8 @@ static weft_status serve_current(struct running_job *current, bool *moved)
             is_finished = false;
     }
     if (is_finished) {
+        /* A captured job has the same name in its next replay. */
+        __atomic_store_n(&news_for(proxy, current->job)->words[0], 0, __ATOMIC_RELEASE);
         weft_job_finish(current->job);
         current->job = NULL;
     }
@@ -148,7 +151,7 @@ static weft_status serve_traffic(struct weft_proxy *proxy, enum weft_traffic tra
     weft_status status = current->job ? WEFT_OK : begin_job(proxy, current, traffic);
     if (status != WEFT_OK || !current->job)
         return status;
-    status = serve_current(current, moved);
+    status = serve_current(proxy, current, moved);
     if (status != WEFT_OK)
         return status;
     if (!current->job) {
@@ -162,7 +165,7 @@ static weft_status serve_traffic(struct weft_proxy *proxy, enum weft_traffic tra
         return serve_next(next, current, moved);
     status = begin_job(proxy, next, traffic);
     if (next->job && !current->must_await_sends)
-        __atomic_store_n(&news_for(proxy, current->job)->words[0], current->job->number,
+        __atomic_store_n(&news_for(proxy, current->job)->words[0], weft_job_name(current->job),
                          __ATOMIC_RELEASE);
     return status;
 }
