@@ -40,6 +40,9 @@ struct contender {
 /** Each list ends with a NULL name. The last is there only in a build with NCCL EP. */
 extern const struct contender nccl_contenders[], nccl_ep_contenders[];
 
+/** Wait until all ranks' threads are here. */
+void meet_threads(void);
+
 /** Wait until all ranks' streams are idle. */
 void meet(const struct rank *self);
 

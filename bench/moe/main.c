@@ -38,7 +38,7 @@ static void combine(struct rank *self)
 static const struct contender weft_contenders[] = {
     { "weft_in_place", BY_TRIAL, WEFT_MOE_BY_RANK_PADDED, true, .dispatch = dispatch, combine },
     { "weft_by_rank", BY_TRIAL, WEFT_MOE_BY_RANK, .dispatch = dispatch, combine },
-    { "weft_by_expert", BY_TRIAL, WEFT_MOE_BY_EXPERT, .dispatch = dispatch, combine },
+    { "weft_by_expert", BY_TRIAL, WEFT_MOE_BY_EXPERT_PADDED, .dispatch = dispatch, combine },
     { 0 },
 };
 
@@ -54,10 +54,15 @@ static weft_unique_id id;
 static pthread_barrier_t barrier;
 static _Atomic int wrong_results;
 
+void meet_threads(void)
+{
+    pthread_barrier_wait(&barrier);
+}
+
 void meet(const struct rank *self)
 {
     need(client_synchronize(self->stream), "a stream");
-    pthread_barrier_wait(&barrier);
+    meet_threads();
 }
 
 static const struct contender *contender_of(const char *cell)

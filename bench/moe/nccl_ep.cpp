@@ -1,5 +1,7 @@
 // NCCL EP 0.1, with its rows in a window where it can use one. It gets its routing before the
 // timing.
+#include <cuda.h>
+#include <dlfcn.h>
 #include <list>
 #include <nccl_ep.h>
 #include <vector>
@@ -10,6 +12,63 @@ extern "C" {
 }
 
 #define NEED(call) need((call) == 0, #call)
+
+// NCCL EP is written for a process a rank. Until its kernels are loaded it makes calls that wait
+// for the whole GPU, which never end if another rank's kernel is waiting for this rank's. So there
+// the ranks meet before and after each call that involves the others.
+static thread_local bool keeps_in_step;
+
+template <typename Function, typename... Arguments>
+static auto in_step(Function *, const char *name, Arguments... arguments)
+{
+    static thread_local bool is_inside;
+    bool meets = keeps_in_step && !is_inside;
+
+    if (meets) {
+        is_inside = true;
+        meet_threads();
+    }
+    auto result = reinterpret_cast<Function *>(dlsym(RTLD_NEXT, name))(arguments...);
+    if (meets) {
+        meet_threads();
+        is_inside = false;
+    }
+    return result;
+}
+
+#define IN_STEP(function, ...) in_step(function, #function, __VA_ARGS__)
+
+ncclResult_t ncclAllGather(const void *from, void *to, size_t count, ncclDataType_t type,
+                           ncclComm_t comm, cudaStream_t stream)
+{
+    return IN_STEP(ncclAllGather, from, to, count, type, comm, stream);
+}
+
+ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type,
+                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream)
+{
+    return IN_STEP(ncclAllReduce, from, to, count, type, op, comm, stream);
+}
+
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buffer, size_t bytes,
+                                    ncclWindow_t *window, int flags)
+{
+    return IN_STEP(ncclCommWindowRegister, comm, buffer, bytes, window, flags);
+}
+
+CUresult cuLaunchKernel(CUfunction kernel, unsigned x, unsigned y, unsigned z, unsigned threads_x,
+                        unsigned threads_y, unsigned threads_z, unsigned shared, CUstream stream,
+                        void **arguments, void **extra)
+{
+    return IN_STEP(cuLaunchKernel, kernel, x, y, z, threads_x, threads_y, threads_z, shared, stream,
+                   arguments, extra);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction kernel, void **arguments,
+                          void **extra)
+{
+    return IN_STEP(cuLaunchKernelEx, config, kernel, arguments, extra);
+}
 
 namespace
 {
@@ -84,6 +143,7 @@ void open_as(rank *self, ncclEpLayout_t layout)
     State &state = *static_cast<State *>(self->state = new State);
     ncclEpGroupConfig_t config = NCCL_EP_GROUP_CONFIG_INIT;
 
+    keeps_in_step = true;
     state.is_low_latency = layout != NCCL_EP_LAYOUT_FLAT;
     config.algorithm =
         state.is_low_latency ? NCCL_EP_ALGO_LOW_LATENCY : NCCL_EP_ALGO_HIGH_THROUGHPUT;
@@ -140,12 +200,14 @@ void combine(rank *self)
 
     NEED(ncclEpCombine(state.handle, &state.results, &state.sums, nullptr,
                        static_cast<cudaStream_t>(self->stream)));
+    keeps_in_step = false;
 }
 
 void close_group(rank *self)
 {
     State &state = state_of(self);
 
+    keeps_in_step = true;
     NEED(ncclEpHandleDestroy(state.handle));
     meet(self);
     NEED(ncclEpGroupDestroy(state.group));
@@ -155,6 +217,7 @@ void close_group(rank *self)
     meet(self);
     for (void *allocation : state.allocations)
         NEED(ncclMemFree(allocation));
+    keeps_in_step = false;
     delete &state;
 }
 

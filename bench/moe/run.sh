@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # usage: run.sh MOE_BENCH NCCL_LIBRARY [with_ep]
-# Prints each contender's best time in each cell. SHAPE has more options for MOE_BENCH.
+# Prints each contender's best time in each cell. RANKS picks some counts of ranks, and SHAPE has more
+# options for MOE_BENCH.
 set -euo pipefail
 bench=$1 nccl=$2 with_ep=${3:-}
 read -ra shape <<<"${SHAPE:-}"
@@ -9,13 +10,12 @@ run() {
     timeout 600 "$bench" -n "$ranks" "${shape[@]}" -l "$nccl" cuda "$@"
 }
 
-for ranks in 8 4; do
-    run weft_in_place:{1,16,128,4096} weft_{by_rank,by_expert}:{1,16,128} {nccl,nccl_window}:{1,16,128,4096}
+for ranks in ${RANKS:-8 4}; do
+    cells=(weft_in_place:{1,16,128,4096} weft_{by_rank,by_expert}:{1,16,128} {nccl,nccl_window}:{1,16,128,4096})
+    [[ ! $with_ep ]] || cells+=(ep_{by_rank,by_expert}:{1,16,128} ep_throughput:4096)
+    run "${cells[@]}"
     # These help NCCL in some cells, and hurt it in others.
     NCCL_SYM_CTAS=16 NCCL_MIN_CTAS=16 run {nccl,nccl_window}:{1,16,128,4096}
-    if [[ $with_ep ]]; then
-        run ep_{by_rank,by_expert}:{1,16,128} ep_throughput:4096
-    fi
 done | awk '
     $5 == "wrong" { print "wrong result:", $0; failed = 1 }
     $5 == "right" {
