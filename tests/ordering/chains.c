@@ -205,63 +205,86 @@ static void run_puts(struct rank *self)
 
 #define TOKENS 32
 
-/*
- * Each token goes to every rank, so all get the same rows. An all-reduce plays the experts, and
- * triples the rows where they lie. Combine then adds three of those.
- */
-static void run_experts(struct rank *self)
+/** An exchange in which every token goes to every rank, and its two calls, in place. */
+struct exchange {
+    weft_moe *moe;
+    struct weft_moe_dispatch dispatch;
+    struct weft_moe_combine combine;
+};
+
+static struct exchange open_exchange(const struct rank *self, size_t count, size_t hidden,
+                                     const void *tokens, void *sums)
 {
-    const struct chain *chain = self->argument;
-    struct buffers own = join(self, chain->words);
     struct weft_moe_config config = { .size = sizeof(config),
-                                      .hidden = chain->words / TOKENS,
-                                      .max_tokens = TOKENS,
+                                      .hidden = hidden,
+                                      .max_tokens = count,
                                       .experts = RANKS,
                                       .top_k = RANKS,
                                       .type = WEFT_FLOAT32 };
     struct weft_moe_properties properties = { .size = sizeof(properties) };
-    float *tokens, *wanted = malloc(own.bytes);
     int32_t *ids;
     void *handle;
     weft_moe *moe;
 
     REQUIRE_OK(weft_moe_create(self->comm, &config, &moe));
     REQUIRE_OK(weft_moe_get_properties(moe, &properties));
-    REQUIRE(wanted && client_alloc(CLIENT_PINNED, own.bytes, (void **)&tokens) &&
-            client_alloc(CLIENT_PINNED, sizeof(*ids) * TOKENS * RANKS, (void **)&ids) &&
+    REQUIRE(client_alloc(CLIENT_PINNED, sizeof(*ids) * count * RANKS, (void **)&ids) &&
             client_alloc(CLIENT_DEVICE, properties.handle_bytes, &handle));
+    for (size_t i = 0; i < count * RANKS; i++)
+        ids[i] = (int32_t)(i % RANKS);
+    return (struct exchange){ .moe = moe,
+                              .dispatch = { .size = sizeof(struct weft_moe_dispatch),
+                                            .count = count,
+                                            .tokens = tokens,
+                                            .ids = ids,
+                                            .id_type = WEFT_INT32,
+                                            .layout = WEFT_MOE_BY_RANK_PADDED,
+                                            .capacity = count,
+                                            .rows = properties.rows[0],
+                                            .handle = handle },
+                              .combine = { .size = sizeof(struct weft_moe_combine),
+                                           .handle = handle,
+                                           .count = count,
+                                           .layout = WEFT_MOE_BY_RANK_PADDED,
+                                           .capacity = count,
+                                           .rows = properties.rows[0],
+                                           .tokens = sums } };
+}
+
+/*
+ * All ranks get the same rows, and the experts triple them where they lie. An all-reduce plays the
+ * experts, and then an inner exchange, whose last stores have no fence, as a user's have none.
+ */
+static void run_experts(struct rank *self)
+{
+    const struct chain *chain = self->argument;
+    struct buffers own = join(self, chain->words);
+    size_t hidden = chain->words / TOKENS;
+    float *tokens, *wanted = malloc(own.bytes);
+
+    REQUIRE(wanted && client_alloc(CLIENT_PINNED, own.bytes, (void **)&tokens));
     for (size_t i = 0; i < chain->words; i++) {
         tokens[i] = (float)(first_value(self->rank, i) % 1000);
         wanted[i] = RANKS * RANKS * tokens[i];
     }
-    for (int32_t i = 0; i < TOKENS * RANKS; i++)
-        ids[i] = i % RANKS;
-
-    struct weft_moe_dispatch dispatch = { .size = sizeof(dispatch),
-                                          .count = TOKENS,
-                                          .tokens = tokens,
-                                          .ids = ids,
-                                          .id_type = WEFT_INT32,
-                                          .layout = WEFT_MOE_BY_RANK_PADDED,
-                                          .capacity = TOKENS,
-                                          .rows = properties.rows[0],
-                                          .handle = handle };
-    struct weft_moe_combine combine = { .size = sizeof(combine),
-                                        .handle = handle,
-                                        .count = TOKENS,
-                                        .layout = dispatch.layout,
-                                        .capacity = TOKENS,
-                                        .rows = dispatch.rows,
-                                        .tokens = own.on_gpu[1] };
+    struct exchange outer = open_exchange(self, TOKENS, hidden, tokens, own.on_gpu[1]);
+    void *rows = outer.dispatch.rows;
+    struct exchange inner = open_exchange(self, (size_t)RANKS * TOKENS, hidden, rows, rows);
     for (int round = 0; round < 2; round++) {
-        REQUIRE_OK(weft_moe_dispatch(moe, &dispatch, own.stream));
-        REQUIRE_OK(weft_all_reduce(dispatch.rows, dispatch.rows, RANKS * chain->words, WEFT_FLOAT32,
-                                   WEFT_SUM, self->comm, own.stream));
-        REQUIRE_OK(weft_moe_combine(moe, &combine, own.stream));
+        REQUIRE_OK(weft_moe_dispatch(outer.moe, &outer.dispatch, own.stream));
+        if (round == 0) {
+            REQUIRE_OK(weft_all_reduce(rows, rows, RANKS * chain->words, WEFT_FLOAT32, WEFT_SUM,
+                                       self->comm, own.stream));
+        } else {
+            REQUIRE_OK(weft_moe_dispatch(inner.moe, &inner.dispatch, own.stream));
+            REQUIRE_OK(weft_moe_combine(inner.moe, &inner.combine, own.stream));
+        }
+        REQUIRE_OK(weft_moe_combine(outer.moe, &outer.combine, own.stream));
     }
     expect(self, own, 1, (const uint32_t *)wanted);
     await_all_ranks();
-    REQUIRE_OK(weft_moe_destroy(moe));
+    REQUIRE_OK(weft_moe_destroy(inner.moe));
+    REQUIRE_OK(weft_moe_destroy(outer.moe));
     free(wanted);
 }
 
