@@ -42,6 +42,7 @@ struct moe_call moe_call_of(const struct weft_moe_arguments *arguments, bool com
         call.capacity = (uint32_t)call.dispatch.capacity;
         call.handle = call.dispatch.handle;
         call.format = call.dispatch.format;
+        call.by_alignment = moe_divisor_of((uint32_t)call.dispatch.alignment);
     }
     call.groups = weft_moe_is_by_expert(call.layout) ? shape->local_experts : shape->nranks;
     call.rows = weft_moe_is_padded(call.layout) ? call.groups * call.capacity : call.capacity;

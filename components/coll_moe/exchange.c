@@ -54,6 +54,7 @@ static struct moe_shape shape_of(const struct moe *moe, const struct weft_moe_co
     uint64_t row_bytes = moe_row_bytes(&shape, WEFT_MOE_PLAIN);
     uint64_t entries = (uint64_t)shape.nranks * shape.max_tokens;
 
+    shape.by_experts_per_rank = moe_divisor_of(shape.experts_per_rank);
     shape.first_expert = MIN(shape.rank * shape.experts_per_rank, shape.experts);
     shape.local_experts = MIN(shape.experts_per_rank, shape.experts - shape.first_expert);
     if (accel->gpu)
@@ -63,8 +64,8 @@ static struct moe_shape shape_of(const struct moe *moe, const struct weft_moe_co
     shape.counts_at = moe_round_up(
         sizeof(uint64_t) * MOE_TABLES * ranks_on_host(layout) * shape.blocks, AREA_ALIGNMENT);
     shape.notes_at = moe_round_up(shape.counts_at + 4ULL * shape.nranks, AREA_ALIGNMENT);
-    shape.rows_at = moe_round_up(
-        shape.notes_at + entries * 4 * moe_note_words(&shape, WEFT_MOE_FP8), AREA_ALIGNMENT);
+    shape.rows_at = moe_round_up(shape.notes_at + entries * moe_note_pitch(&shape, WEFT_MOE_FP8),
+                                 AREA_ALIGNMENT);
     shape.buffer_bytes = moe_round_up(shape.rows_at + entries * row_bytes, AREA_ALIGNMENT);
     shape.box_bytes = moe_round_up(MAX(moe_box_bytes(&shape, WEFT_MOE_PLAIN, shape.max_tokens),
                                        moe_box_bytes(&shape, WEFT_MOE_FP8, shape.max_tokens)),
@@ -153,18 +154,28 @@ static weft_status open_boxes(struct moe *moe, struct moe_exchange *exchange,
             moe->channel->signals + (size_t)links[i].rank * (size_t)MOE_SIGNALS;
         links[i].is_reached = comm->accel->gpu && moe->channel->reaches(moe->channel, links[i].rank,
                                                                         shape->boxes, bytes, true);
-        for (uint32_t buffer = 0; buffer < shape->buffers; buffer++)
-            links[i].signals_before[buffer] =
-                __atomic_load_n(&signals[moe_signal(exchange->index * MOE_SIGNALS_OF_EXCHANGE,
-                                                    buffer, i < shape->other_islands)],
-                                __ATOMIC_ACQUIRE);
+        exchange->stages_boxes |= !links[i].is_reached;
+        exchange->lands_boxes |=
+            comm->accel->gpu &&
+            !moe->channel->reaches(moe->channel, links[i].rank, shape->boxes, bytes, false);
+        for (uint32_t buffer = 0; buffer < shape->buffers; buffer++) {
+            uint32_t signal = moe_signal(exchange->index * MOE_SIGNALS_OF_EXCHANGE, buffer,
+                                         i < shape->other_islands);
+            links[i].signals_before[buffer] = __atomic_load_n(&signals[signal], __ATOMIC_ACQUIRE);
+            links[i].piece_signals_before[buffer] =
+                __atomic_load_n(&signals[moe_piece_signal(signal)], __ATOMIC_ACQUIRE);
+        }
+    }
+    if (comm->accel->gpu && comm->accel->properties.max_blocks > 1) {
+        shape->blocks = MIN(shape->blocks, (uint32_t)comm->accel->properties.max_blocks - 1);
+        exchange->has_poster = true;
     }
     return WEFT_OK;
 }
 
 /** The arrays that a shape points to, in one block of memory. */
 struct tables {
-    uint64_t *arrivals;
+    uint64_t *faults;
     char **member_buffers;
     struct moe_link *links;
     int32_t *member_ranks;
@@ -179,9 +190,9 @@ static size_t tables_bytes(size_t nranks)
 
 static struct tables tables_at(char *memory, size_t nranks)
 {
-    struct tables tables = { .arrivals = (uint64_t *)memory };
+    struct tables tables = { .faults = (uint64_t *)memory };
 
-    tables.member_buffers = (char **)(tables.arrivals + 1);
+    tables.member_buffers = (char **)(tables.faults + 1);
     tables.links = (struct moe_link *)(tables.member_buffers + nranks);
     tables.member_ranks = (int32_t *)(tables.links + 2 * nranks);
     tables.target_of = (uint32_t *)(tables.member_ranks + nranks);
@@ -233,7 +244,7 @@ static weft_status make_tables(struct moe *moe, struct moe_exchange *exchange)
     if (status != WEFT_OK)
         return status;
     struct tables tables = tables_at(exchange->tables, shape->nranks);
-    exchange->arrivals = tables.arrivals;
+    exchange->faults = tables.faults;
     shape->member_buffers = tables.member_buffers;
     shape->links = tables.links;
     shape->member_ranks = tables.member_ranks;

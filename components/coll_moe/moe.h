@@ -14,7 +14,7 @@ struct moe {
     struct moe_cpu_call *running;                      /* on the CPU */
 
     /* On a GPU. */
-    void *kernels[2]; /* by whether it combines */
+    void *kernels[2][2]; /* by whether there are other islands, and whether it combines */
     struct weft_kernel_report *report;
     struct moe_fault *_Atomic fault; /* pinned */
 };
@@ -24,7 +24,9 @@ struct moe_exchange {
     uint32_t index;
     const struct weft_window *buffers, *boxes; /* the second is NULL with one island */
     char *tables;                              /* that the shape points into */
-    uint64_t *arrivals;                        /* among them: blocks that have filled the boxes */
+    uint64_t *faults;                          /* among them: how many blocks have met one */
+    bool has_poster;                           /* a block more, which only puts the boxes */
+    bool stages_boxes, lands_boxes;            /* the NICs cannot read one of them, or write one */
 };
 
 /** The call that @p arguments describe. */

@@ -7,7 +7,8 @@
  * regions. A combine leaves each result where its entry was, and the source loads and sums them.
  *
  * For each other island, a source fills a box with the tokens that go there, and puts it to one
- * rank of that island, its relay. The relay then acts as the source, and puts the sums back.
+ * rank of that island, its relay. The relay then acts as the source, and puts the sums back. A GPU
+ * puts a box in pieces, so that filling it, sending it and emptying it overlap.
  *
  * The calls on a buffer are numbered by epochs, and are in turn dispatches (odd) and combines
  * (even). Where the application repeats a kind, an empty call of the other goes between. In each,
@@ -23,12 +24,33 @@
 
 #define MOE_INLINE static inline __attribute__((always_inline, unused))
 
+/** A division by a multiplication, since a GPU has no instruction for one. */
+struct moe_divisor {
+    uint32_t factor, shift;
+};
+
+/** @p value is at least 1. */
+MOE_INLINE struct moe_divisor moe_divisor_of(uint32_t value)
+{
+    uint32_t shift = value > 1 ? 32 - (uint32_t)__builtin_clz(value - 1) : 0;
+
+    return (struct moe_divisor){ (uint32_t)((((1ULL << shift) - value) << 32) / value + 1), shift };
+}
+
+MOE_INLINE uint32_t moe_divide(uint32_t number, struct moe_divisor by)
+{
+    return (uint32_t)((((uint64_t)number * by.factor >> 32) + number) >> by.shift);
+}
+
 /** A box's way between a source and its relay. Each end has one, and the box of the same index. */
 struct moe_link {
     int32_t rank;        /* at the other end */
     uint32_t box;        /* its index there */
     uint32_t is_reached; /* on a GPU: the NICs can read the box where it lies */
-    uint64_t signals_before[WEFT_MOE_MAX_BUFFERS]; /* by the exchanges that had these signals */
+
+    /* By buffer. The first two were counted for the exchanges that had these signals before. */
+    uint64_t signals_before[WEFT_MOE_MAX_BUFFERS], piece_signals_before[WEFT_MOE_MAX_BUFFERS];
+    uint64_t pieces_put[WEFT_MOE_MAX_BUFFERS]; /* from this end, but for each box's first */
 };
 
 /** What never changes of an exchange. Its pointers are in the communicator's kind of memory. */
@@ -37,16 +59,17 @@ struct moe_shape {
     uint32_t experts, experts_per_rank, first_expert, local_experts;
     uint32_t top_k, hidden, max_tokens, buffers;
     uint32_t type, value_bytes, scales;
-    uint32_t blocks; /* of each kernel; 1 on the CPU */
+    uint32_t blocks; /* of a kernel, that move rows; 1 on the CPU */
     bool fp8_is_fnuz;
+    struct moe_divisor by_experts_per_rank;
 
     /* A source's targets are the members of its island, and then the other islands. */
     uint32_t members, member; /* how many, and which this rank is */
     uint32_t other_islands, relayed_sources;
     char *const *member_buffers; /* the first buffer of each */
     const int32_t *member_ranks;
-    const uint32_t *target_of;    /* by rank */
-    const struct moe_link *links; /* to the relays, and then to the relayed sources */
+    const uint32_t *target_of; /* by rank */
+    struct moe_link *links;    /* to the relays, and then to the relayed sources */
 
     uint64_t counts_at, notes_at, rows_at, buffer_bytes;
     char *boxes; /* by link, and then by buffer */
@@ -62,6 +85,7 @@ struct moe_call {
     uint32_t buffer, count, format, layout, capacity;
     uint32_t groups, rows; /* that its layout has room for */
     uint32_t stamp;        /* that its handle must have */
+    struct moe_divisor by_alignment;
     int32_t *handle;
     char *own_buffer;
     union {
@@ -90,13 +114,18 @@ MOE_INLINE uint64_t moe_flag(uint64_t epoch, uint8_t signature)
 
 /*
  * A buffer begins with tables of a word for each block of each member. The first has only the own
- * blocks' epochs. In the second, a member says that it has loaded all of that epoch's results.
+ * blocks' epochs. In the second, a member says that it has loaded all of that epoch's results. The
+ * last three are for boxes: how far each block has filled them, which piece it has seen come, and
+ * the epoch of the block that puts them.
  */
 enum {
     MOE_EPOCHS,
     MOE_RECEIPTS,
     MOE_FLAGS,
-    MOE_TABLES = MOE_FLAGS + 2
+    MOE_PROGRESS = MOE_FLAGS + 2,
+    MOE_ARRIVALS,
+    MOE_POSTER_EPOCH,
+    MOE_TABLES
 };
 
 MOE_INLINE uint64_t *moe_table(const struct moe_shape *shape, char *buffer, uint32_t table)
@@ -153,23 +182,42 @@ MOE_INLINE uint32_t *moe_note(struct moe_entries entries, uint32_t index)
     return (uint32_t *)(entries.notes + (uint64_t)index * entries.note_pitch);
 }
 
+#define MOE_SECTOR_BYTES 32U /* what a GPU loads and stores at least */
+
+MOE_INLINE uint32_t moe_note_pitch(const struct moe_shape *shape, uint32_t format)
+{
+    return (4 * moe_note_words(shape, format) + MOE_SECTOR_BYTES - 1) & -MOE_SECTOR_BYTES;
+}
+
 /* The pitches do not depend on the format, or one source's region would reach into another's. */
 MOE_INLINE struct moe_entries moe_region(const struct moe_shape *shape, char *buffer,
                                          uint32_t source)
 {
     uint32_t row_pitch = moe_row_bytes(shape, WEFT_MOE_PLAIN);
-    uint32_t note_pitch = 4 * moe_note_words(shape, WEFT_MOE_FP8);
-    uint64_t first = (uint64_t)source * shape->max_tokens;
+    uint32_t note_pitch = moe_note_pitch(shape, WEFT_MOE_FP8);
+    uint32_t first = source * shape->max_tokens;
 
-    return (struct moe_entries){ .rows = buffer + shape->rows_at + first * row_pitch,
-                                 .notes = buffer + shape->notes_at + first * note_pitch,
+    return (struct moe_entries){ .rows = buffer + shape->rows_at + (uint64_t)first * row_pitch,
+                                 .notes = buffer + shape->notes_at + (uint64_t)first * note_pitch,
                                  .row_pitch = row_pitch,
                                  .note_pitch = note_pitch };
 }
 
-/** Its entries follow it, each note beside its row, so that one put takes all that is used. */
+#define MOE_MOST_PIECES 27 /* which make a header 128 bytes */
+
+struct moe_pieces {
+    uint32_t count;                 /* at least 1 */
+    uint32_t ends[MOE_MOST_PIECES]; /* the entries up to the end of each */
+};
+
+/** Its entries follow it, each note beside its row, so that one put takes many. */
 struct moe_box_header {
-    uint64_t flag, count;
+    uint64_t flag;
+    union {
+        uint64_t count; /* of entries, on the CPU */
+        uint64_t pieces_put_before;
+    };
+    struct moe_pieces pieces;
 };
 
 MOE_INLINE uint64_t moe_box_offset(const struct moe_call *call, uint32_t index)
@@ -182,15 +230,10 @@ MOE_INLINE struct moe_box_header *moe_box(const struct moe_call *call, uint32_t 
     return (struct moe_box_header *)(call->shape.boxes + moe_box_offset(call, link));
 }
 
-MOE_INLINE uint32_t moe_boxed_note_bytes(const struct moe_shape *shape, uint32_t format)
-{
-    return (uint32_t)moe_round_up(4ULL * moe_note_words(shape, format), 16);
-}
-
 MOE_INLINE uint32_t moe_box_pitch(const struct moe_shape *shape, uint32_t format)
 {
-    return moe_boxed_note_bytes(shape, format) +
-           (uint32_t)moe_round_up(moe_row_bytes(shape, format), 16);
+    return moe_note_pitch(shape, format) +
+           (uint32_t)moe_round_up(moe_row_bytes(shape, format), MOE_SECTOR_BYTES);
 }
 
 MOE_INLINE uint64_t moe_box_bytes(const struct moe_shape *shape, uint32_t format, uint64_t count)
@@ -203,7 +246,7 @@ MOE_INLINE struct moe_entries moe_box_entries(const struct moe_call *call, uint3
     char *first = (char *)(moe_box(call, link) + 1);
     uint32_t pitch = moe_box_pitch(&call->shape, call->format);
 
-    return (struct moe_entries){ .rows = first + moe_boxed_note_bytes(&call->shape, call->format),
+    return (struct moe_entries){ .rows = first + moe_note_pitch(&call->shape, call->format),
                                  .notes = first,
                                  .row_pitch = pitch,
                                  .note_pitch = pitch };
@@ -222,14 +265,19 @@ MOE_INLINE struct moe_links moe_links_of(const struct moe_shape *shape, bool to_
                       : (struct moe_links){ 0, relays };
 }
 
-/* Each exchange has a signal for each buffer and each kind of call. */
+/* For each buffer and kind of call, one signal counts boxes, and one their later pieces. */
 #define MOE_MAX_EXCHANGES 64
-#define MOE_SIGNALS_OF_EXCHANGE (2 * WEFT_MOE_MAX_BUFFERS)
+#define MOE_SIGNALS_OF_EXCHANGE (4 * WEFT_MOE_MAX_BUFFERS)
 #define MOE_SIGNALS (MOE_MAX_EXCHANGES * MOE_SIGNALS_OF_EXCHANGE)
 
 MOE_INLINE uint32_t moe_signal(uint32_t first_signal, uint32_t buffer, bool combines)
 {
     return first_signal + 2 * buffer + combines;
+}
+
+MOE_INLINE uint32_t moe_piece_signal(uint32_t box_signal)
+{
+    return box_signal + 2 * WEFT_MOE_MAX_BUFFERS;
 }
 
 /** The count of a link's signal once the box of @p epoch has come. */
@@ -286,11 +334,16 @@ struct moe_handle {
     int32_t *ids;              /* of this rank's tokens */
     uint32_t *places;          /* of each id: this rank's, and then each relayed source's */
     uint32_t *positions;       /* in a layout by expert, of each id of each entry: its row */
+
+    /* Only a GPU uses these. It leaves no gaps among the positions between the sources. */
+    uint32_t *entry_count, *entries;   /* of those that have positions: the index in the buffer */
+    struct moe_pieces *relayed_pieces; /* by relayed source */
 };
 
 MOE_INLINE uint64_t moe_handle_words(const struct moe_shape *shape)
 {
-    return 1ULL + 2 * shape->nranks + shape->relayed_sources +
+    return 2ULL + (2ULL + shape->max_tokens) * shape->nranks +
+           (1 + sizeof(struct moe_pieces) / 4) * shape->relayed_sources +
            (2ULL + shape->relayed_sources + shape->nranks) * shape->max_tokens * shape->top_k;
 }
 
@@ -307,6 +360,10 @@ MOE_INLINE struct moe_handle moe_handle_of(const struct moe_call *call)
     handle.ids = (int32_t *)(handle.relayed_counts + shape->relayed_sources);
     handle.places = (uint32_t *)handle.ids + pairs;
     handle.positions = handle.places + (1 + shape->relayed_sources) * pairs;
+    handle.entry_count = handle.positions + shape->nranks * pairs;
+    handle.entries = handle.entry_count + 1;
+    handle.relayed_pieces =
+        (struct moe_pieces *)(handle.entries + (uint64_t)shape->nranks * shape->max_tokens);
     return handle;
 }
 
@@ -377,11 +434,20 @@ MOE_INLINE struct moe_source moe_relayed_source(const struct moe_call *call, uin
     };
 }
 
+typedef uint32_t moe_word __attribute__((may_alias));
+
+/** The low word of an id. That of a wide one is followed by its high word. */
+MOE_INLINE const moe_word *moe_id_at(const struct moe_source *source, uint32_t token, uint32_t k)
+{
+    return (const moe_word *)(source->ids + (uint64_t)token * source->id_pitch) +
+           (k << source->has_wide_ids);
+}
+
 MOE_INLINE int64_t moe_id_of(const struct moe_source *source, uint32_t token, uint32_t k)
 {
-    const char *ids = source->ids + (uint64_t)token * source->id_pitch;
+    const moe_word *id = moe_id_at(source, token, k);
 
-    return source->has_wide_ids ? ((const int64_t *)ids)[k] : ((const int32_t *)ids)[k];
+    return source->has_wide_ids ? *(const int64_t *)id : (int32_t)*id;
 }
 
 /** Where a valid @p id takes a token of @p source, or MOE_NOWHERE. */
@@ -390,7 +456,7 @@ MOE_INLINE uint32_t moe_target_of(const struct moe_shape *shape, const struct mo
 {
     if (id < 0)
         return MOE_NOWHERE;
-    uint32_t rank = (uint32_t)id / shape->experts_per_rank;
+    uint32_t rank = moe_divide((uint32_t)id, shape->by_experts_per_rank);
     uint32_t target = shape->other_islands ? shape->target_of[rank] : rank;
     return source->is_own || target < shape->members ? target : MOE_NOWHERE;
 }
@@ -402,15 +468,19 @@ MOE_INLINE uint32_t moe_note_word(const struct moe_shape *shape, const struct mo
                                   uint32_t token, uint32_t word)
 {
     uint64_t at = (uint64_t)token * source->weight_pitch;
+    const moe_word *from; /* so that a warp makes one load, and not one for each branch */
 
     if (word < MOE_NOTE_WEIGHTS(shape))
-        return (uint32_t)moe_id_of(source, token, word);
-    if (word < MOE_NOTE_TOKEN(shape))
-        return source->weights ? source->weights[at + word - MOE_NOTE_WEIGHTS(shape)]
-                               : MOE_BITS_OF_ONE;
-    if (word == MOE_NOTE_TOKEN(shape))
-        return source->tokens ? source->tokens[at] : token;
-    return source->scales[(uint64_t)token * source->scale_pitch + word - MOE_NOTE_SCALES(shape)];
+        from = moe_id_at(source, token, word);
+    else if (word < MOE_NOTE_TOKEN(shape))
+        from = source->weights ? &source->weights[at + word - MOE_NOTE_WEIGHTS(shape)] : NULL;
+    else if (word == MOE_NOTE_TOKEN(shape))
+        from = source->tokens ? &source->tokens[at] : NULL;
+    else
+        from =
+            &source->scales[(uint64_t)token * source->scale_pitch + word - MOE_NOTE_SCALES(shape)];
+    uint32_t otherwise = word == MOE_NOTE_TOKEN(shape) ? token : MOE_BITS_OF_ONE;
+    return from ? *from : otherwise;
 }
 
 /** Where @p source has its entries at @p target. @p buffers are the call's, by member. */
@@ -423,14 +493,18 @@ MOE_INLINE struct moe_entries moe_entries_at(const struct moe_call *call, char *
                                    : moe_box_entries(call, target - shape->members);
 }
 
-/** The row at which the group after one of @p count rows starts. */
-MOE_INLINE uint32_t moe_next_start(const struct moe_call *call, uint32_t start, uint32_t count)
+MOE_INLINE uint32_t moe_aligned_rows(const struct moe_call *call, uint32_t count)
 {
     uint32_t alignment = (uint32_t)call->dispatch.alignment;
 
-    if (weft_moe_is_padded(call->layout))
-        return start + call->capacity;
-    return start + (alignment == 1 ? count : (count + alignment - 1) / alignment * alignment);
+    return moe_divide(count + alignment - 1, call->by_alignment) * alignment;
+}
+
+/** The row at which the group after one of @p count rows starts. */
+MOE_INLINE uint32_t moe_next_start(const struct moe_call *call, uint32_t start, uint32_t count)
+{
+    return start +
+           (weft_moe_is_padded(call->layout) ? call->capacity : moe_aligned_rows(call, count));
 }
 
 /** The first row that @p group may not have. */

@@ -5,6 +5,7 @@
 #include "moe/rank.h"
 
 #define NO_P2P "{'topo': {'p2p_disable': 1}}"
+#define BLOCKS(count) "{'accel': {'cuda': {'max_blocks': " #count "}}}"
 
 static const struct moe_job jobs[] = {
     { "on_one_cpu_rank", .nranks = 1 },
@@ -85,6 +86,20 @@ static void large_shapes_match(struct moe_rank *self)
         try_shape(self, configs[i], 50 + i, i < 2 ? 8 : 2);
 }
 MOE_TESTS(moe, limit_jobs, large_shapes_match)
+
+/* The one block also puts the boxes; a block relays for several sources; teams differ in size. */
+static const struct moe_job relay_jobs[] = {
+    { "with_one_block", 3, .hosts = "001", .gpu = "cuda", true, BLOCKS(1) },
+    { "with_fewer_blocks_than_sources", 4, .hosts = "0123", .gpu = "cuda", true, BLOCKS(3) },
+    { "with_uneven_teams", 3, .hosts = "001", .gpu = "cuda", true, BLOCKS(4) },
+};
+
+/* Ragged routing gives the sources different numbers of pieces, and some pieces no entry. */
+static void boxes_cross_in_pieces(struct moe_rank *self)
+{
+    try_shape(self, (struct weft_moe_config){ 0, 32768, 13, 8, 3, .type = WEFT_FLOAT32 }, 60, 5);
+}
+MOE_TESTS(moe, relay_jobs, boxes_cross_in_pieces)
 
 static const struct weft_moe_config small = { 0, 96, 9, 7, 3, 2, WEFT_BFLOAT16 };
 

@@ -112,7 +112,7 @@ static size_t own_rows_bytes(const struct moe_trial *trial)
 size_t moe_trial_bytes(const struct moe_trial *trial)
 {
     struct moe_trial copy = *trial;
-    size_t words_of_rank = trial->config.max_tokens * (size_t)trial->config.top_k + 4;
+    size_t words_of_rank = trial->config.max_tokens * (size_t)trial->config.top_k + 12;
 
     /* Room for a handle with several words for each id of each rank. */
     copy.arena = NULL;

@@ -1,166 +1,155 @@
-/* Puts boxes to other islands, and awaits theirs. All threads of a block call these together. */
+/*
+ * Awaits the pieces of other islands' boxes, and lets blocks tell each other how far they have
+ * come. All threads of a block call these together.
+ */
 #ifndef WEFT_MOE_KERNELS_BOXES_H
 #define WEFT_MOE_KERNELS_BOXES_H
 
 #include "block.h"
 
-#define IS_FIRST_THREAD (weft_thread_index() == 0)
+#ifdef __AMDGCN__ /* where such a call would need a stack */
+#define OUT_OF_LINE WEFT_INLINE
+#else
+#define OUT_OF_LINE WEFT_NOINLINE
+#endif
 
-/* The peer may be waiting for this rank to land what it has put, so the block does so meanwhile. */
-WEFT_INLINE bool await_count(const uint64_t *count, uint64_t due, const int32_t *peer,
-                             uint64_t epoch)
+/**
+ * Each thread that has a @p count waits for it. The peer may be waiting for this rank to land what
+ * it has put, so the block does so meanwhile. It ends as meet() does.
+ */
+OUT_OF_LINE bool await_counts(const uint64_t *count, uint64_t due, const int32_t *peer,
+                              uint64_t epoch)
 {
     arguments *launch = &BLOCK->launch;
+    const struct weft_landing *landing = &launch->crossing.channel.landing;
 
-    for (struct weft_spin spin = { 0, 0 };;) {
-        if (IS_FIRST_THREAD) {
-            bool must_land = false;
-            while (!must_land && weft_poll(count) < due && keep_waiting(launch, &spin, epoch, peer))
-                must_land = weft_has_pieces_to_land(&launch->channel.landing);
-            if (!must_land && !BLOCK->has_failed)
+    for (struct weft_spin spin = { 0, 0 };; weft_land(landing, &BLOCK->piece)) {
+        while (count) {
+            if (weft_poll(count) >= due) {
                 end_waiting(launch, &spin);
-            BLOCK->goes_on = must_land;
+                count = NULL;
+            } else if (!keep_waiting(launch, &spin, epoch, peer)) {
+                count = NULL;
+            } else if ((spin.turns & (launch->crossing.turns_between_landings - 1)) == 0 &&
+                       weft_has_pieces_to_land(landing)) {
+                __atomic_store_n(&BLOCK->must_land, 1, __ATOMIC_RELAXED);
+                break;
+            }
         }
         weft_rejoin_block();
-        if (!BLOCK->goes_on)
-            return meet();
-        weft_land(&launch->channel.landing, &BLOCK->piece);
-    }
-}
-
-WEFT_INLINE uint32_t signal_of(arguments *launch, uint64_t epoch)
-{
-    return moe_signal(launch->first_signal, launch->call.buffer, moe_is_combine(epoch));
-}
-
-/* Wait for the put that has last used @p stage, if any has. */
-WEFT_INLINE bool await_stage(uint32_t stage, uint64_t epoch)
-{
-    const struct weft_descriptor_ring *ring = BLOCK->launch.channel.ring;
-    uint64_t ticket = BLOCK->tickets[stage];
-
-    return !ticket ||
-           await_count(&ring->done[ticket % WEFT_CHANNEL_DEPTH], ticket,
-                       &ring->entries[ticket % WEFT_CHANNEL_DEPTH].descriptor.peer, epoch);
-}
-
-WEFT_INLINE void copy_to_stage(char *stage, char *from, uint32_t bytes)
-{
-    if (IS_FIRST_THREAD) {
-        BLOCK->piece.pointers[0] = from;
-        BLOCK->piece.pointers[1] = stage;
-    }
-    weft_rejoin_block();
-    weft_copy(BLOCK->piece.pointers, 1, bytes,
-              (struct weft_warp_group){ weft_warp_index(), WEFT_WARPS });
-}
-
-/* Each put takes a stage, used or not. So the channel's ring is never full, and posting never
- * waits. */
-WEFT_INLINE bool put_box(uint32_t index, uint64_t bytes, uint64_t epoch, uint32_t *puts)
-{
-    arguments *launch = &BLOCK->launch;
-    const struct moe_link *link = &launch->call.shape.links[index];
-    char *box = (char *)moe_box(&launch->call, index);
-
-    for (uint64_t done = 0; done < bytes;) {
-        uint32_t stage = (*puts)++ % MOE_STAGES;
-        struct weft_descriptor put = {
-            .kind = WEFT_DESCRIPTOR_PUT,
-            .data = link->is_reached ? box : launch->staging + stage * MOE_STAGE_BYTES,
-            .bytes = link->is_reached ? bytes : weft_min(bytes - done, MOE_STAGE_BYTES),
-            .on_device = link->is_reached,
-            .peer = link->rank,
-            .window = launch->window,
-            .offset = moe_box_offset(&launch->call, link->box) + done,
-        };
-
-        if (!await_stage(stage, epoch))
-            return false;
-        if (!link->is_reached)
-            copy_to_stage(put.data, box + done, (uint32_t)put.bytes);
-        done += put.bytes;
-        put.signal = done == bytes ? (int32_t)signal_of(launch, epoch) : WEFT_NO_SIGNAL;
-        weft_rejoin_block();
+        bool must_land = BLOCK->must_land;
+        bool has_failed = BLOCK->has_failed;
+        weft_sync_block();
+        if (has_failed || !must_land)
+            return !has_failed;
         if (IS_FIRST_THREAD)
-            BLOCK->tickets[stage] =
-                weft_channel_post(&launch->channel, put,
-                                  (struct weft_channel_wait){ .watchdog = launch->watchdog,
-                                                              .report = launch->report });
-        weft_rejoin_block();
+            BLOCK->must_land = 0;
     }
-    return true;
 }
 
-WEFT_INLINE bool is_last_to_arrive(arguments *launch)
+/*
+ * A block's steps in a call. In a dispatch, all blocks fill all boxes. In a combine, a team fills
+ * each, and a block that has several does so in rounds.
+ */
+#define STEP_BITS 16
+#define HAS_BEGUN 1U
+
+WEFT_INLINE uint32_t has_filled(uint32_t round, uint32_t piece)
 {
-    if (IS_FIRST_THREAD) {
-        weft_fence_release();
-        uint64_t arrivals = __atomic_fetch_add(launch->arrivals, 1, __ATOMIC_RELAXED) + 1;
-        (void)weft_poll(launch->arrivals); /* what acquires it, where an atomic addition does not */
-        weft_acquire_polled();
-        BLOCK->goes_on = arrivals % launch->call.shape.blocks == 0;
-    }
-    weft_rejoin_block();
-    bool is_last = BLOCK->goes_on;
-    weft_rejoin_block();
-    return is_last;
+    return HAS_BEGUN + 1 + round * MOE_MOST_PIECES + piece;
+}
+
+#define HAS_FILLED_ALL ((1U << STEP_BITS) - 1)
+
+/** After a barrier. The block says in @p table that it has come to @p step. */
+WEFT_INLINE void tell_step(arguments *launch, uint32_t table, uint64_t epoch, uint32_t step)
+{
+    uint64_t *steps = moe_table(&launch->call.shape, launch->call.own_buffer, table);
+
+    if (!IS_FIRST_THREAD)
+        return;
+    weft_fence_device();
+    weft_store_relaxed(steps + weft_block_index(), epoch << STEP_BITS | step);
 }
 
 /**
- * After a barrier. The last block to come here puts the boxes of @p epoch, and waits until they
- * have gone. @p counts has the entries of each, or is NULL for an empty call. False if it has
- * failed.
+ * Wait until @p blocks have said so. It names no peer: if this wait is long, so is that of a block
+ * which knows for whom. It ends as meet() does.
  */
-WEFT_INLINE bool put_boxes(uint64_t epoch, uint8_t signature, const uint32_t *counts)
+WEFT_INLINE bool await_step(struct range blocks, uint32_t table, uint64_t epoch, uint32_t step)
 {
     arguments *launch = &BLOCK->launch;
-    const struct moe_call *call = &launch->call;
-    struct moe_links links = moe_links_of(&call->shape, moe_is_combine(epoch));
-    uint32_t puts = 0;
+    const uint64_t *steps = moe_table(&launch->call.shape, launch->call.own_buffer, table);
 
-    if (!is_last_to_arrive(launch))
-        return true;
-    WEFT_EACH_IN_BLOCK(stage, MOE_STAGES)
-        BLOCK->tickets[stage] = 0;
-    WEFT_EACH_IN_BLOCK(i, links.end - links.first)
-        *moe_box(call, links.first + i) =
-            (struct moe_box_header){ moe_flag(epoch, signature), counts ? counts[i] : 0 };
-    weft_rejoin_block();
-    for (uint32_t i = 0; i < links.end - links.first; i++)
-        if (!put_box(links.first + i,
-                     moe_box_bytes(&call->shape, call->format, counts ? counts[i] : 0), epoch,
-                     &puts))
-            return false;
-    for (uint32_t stage = 0; stage < MOE_STAGES; stage++)
-        if (!await_stage(stage, epoch))
-            return false;
-    return true;
-}
+    EACH_IN_BLOCK(i, blocks.end - blocks.first) {
+        struct weft_spin spin = { 0, 0 };
 
-WEFT_INLINE bool await_box(uint32_t index, uint64_t epoch, uint8_t signature)
-{
-    arguments *launch = &BLOCK->launch;
-    const struct moe_link *link = &launch->call.shape.links[index];
-
-    if (!await_count(launch->signals + (uint32_t)link->rank * MOE_SIGNALS +
-                         signal_of(launch, epoch),
-                     moe_signals_due(link, launch->call.buffer, epoch), &link->rank, epoch))
-        return false;
-    uint64_t flag = moe_box(&launch->call, index)->flag;
-    if (flag != moe_flag(epoch, signature))
-        refuse(launch, MOE_OTHER_CALL, (uint32_t)link->rank, signature, (uint8_t)flag);
+        while (weft_poll(steps + blocks.first + i) < (epoch << STEP_BITS | step)) {
+            if (weft_spin_is_long(&spin) && weft_spin_must_end(&spin, launch->watchdog)) {
+                BLOCK->has_failed = 1;
+                break;
+            }
+        }
+        weft_acquire_polled();
+    }
     return meet();
 }
 
-WEFT_INLINE bool await_boxes(const struct moe_shape *shape, uint64_t epoch, uint8_t signature)
+WEFT_INLINE uint32_t signal_of(arguments *launch, uint64_t epoch, uint32_t piece)
 {
-    struct moe_links links = moe_links_of(shape, !moe_is_combine(epoch));
+    uint32_t signal =
+        moe_signal(launch->crossing.first_signal, launch->call.buffer, moe_is_combine(epoch));
 
-    for (uint32_t index = links.first; index < links.end; index++)
-        if (!await_box(index, epoch, signature))
+    return piece ? moe_piece_signal(signal) : signal;
+}
+
+/**
+ * Wait for a piece of the box of each of @p links, after the one before. It ends as meet() does.
+ * The signals are in the host's memory, and many loads from there would delay each other and the
+ * NICs. So only the block @p watcher looks, and tells the others that wait for the same.
+ */
+WEFT_INLINE bool await_pieces(struct moe_links links, uint32_t piece, uint64_t epoch,
+                              uint8_t signature, uint32_t watcher)
+{
+    arguments *launch = &BLOCK->launch;
+    uint32_t buffer = launch->call.buffer;
+
+    if (weft_block_index() != watcher)
+        return await_step((struct range){ watcher, watcher + 1 }, MOE_ARRIVALS, epoch, piece + 1);
+
+    WEFT_NOT_UNROLLED
+    for (uint32_t first = links.first; first < links.end; first += WEFT_THREADS) {
+        uint32_t index = smaller(first + weft_thread_index(), links.end - 1);
+        bool waits = first + weft_thread_index() < links.end;
+        const struct moe_link *link = &launch->call.shape.links[index];
+        const struct moe_box_header *box = moe_box(&launch->call, index);
+        const uint64_t *signal = launch->crossing.signals + (uint32_t)link->rank * MOE_SIGNALS +
+                                 signal_of(launch, epoch, piece);
+        uint64_t due = piece ? link->piece_signals_before[buffer] + box->pieces_put_before + piece
+                             : moe_signals_due(link, buffer, epoch);
+
+        if (!await_counts(waits ? signal : NULL, due, &link->rank, epoch))
             return false;
+        if (waits && !piece && box->flag != moe_flag(epoch, signature))
+            refuse(launch, MOE_OTHER_CALL, (uint32_t)link->rank, signature, (uint8_t)box->flag);
+    }
+    if (!meet())
+        return false;
+    tell_step(launch, MOE_ARRIVALS, epoch, piece + 1);
     return true;
+}
+
+WEFT_INLINE struct range entries_of_piece(const struct moe_pieces *pieces, uint32_t piece)
+{
+    return (struct range){ piece ? pieces->ends[piece - 1] : 0, pieces->ends[piece] };
+}
+
+WEFT_INLINE struct range tokens_of_piece(arguments *launch, uint32_t piece)
+{
+    uint32_t first = piece * launch->crossing.tokens_of_piece;
+
+    return (struct range){ first,
+                           smaller(first + launch->crossing.tokens_of_piece, launch->call.count) };
 }
 
 #endif
