@@ -21,3 +21,15 @@ $(BUILD)/bin/moe-bench: $(MOE_BENCH_OBJECTS) $(BUILD)/lib/libweft.so
 .PHONY: bench-moe
 bench-moe: all $(BUILD)/bin/moe-bench
 	bench/moe/run.sh $(BUILD)/bin/moe-bench $(NCCL) $(if $(NCCL_EP),with_ep)
+
+# `make bench-moe-cluster NCCL=PATH/libnccl.so.2` does so across the pretended hosts of bench/cluster.
+MOE_CLUSTER_OBJECTS := $(call objects,bench/moe/cluster/main.c $(call sources_in,tools/moe) \
+	$(addprefix bench/cluster/,cells.c hosts.c nics.c) tools/gpu/client.c tools/reference/numbers.c) \
+	$(BUILD)/gpu/nic_kernels.o $(EMULATED_NET)
+$(BUILD)/bin/moe-cluster-bench: $(MOE_CLUSTER_OBJECTS) $(BUILD)/lib/libweft.so
+	$(call QUIET,LD) $(LINK) -rdynamic $(MOE_CLUSTER_OBJECTS) $(USE_LIBWEFT) \
+		-Wl,-rpath,'$$ORIGIN/../bench/cluster' -ldl -lm -o $@
+
+.PHONY: bench-moe-cluster
+bench-moe-cluster: all $(BUILD)/bin/cluster-bench $(BUILD)/bin/moe-cluster-bench
+	bench/moe/cluster/run.sh $(BUILD) $(NCCL)
