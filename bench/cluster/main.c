@@ -16,6 +16,7 @@
 #include "gpu/timing.h"
 
 #define MOST_TRIALS 15
+#define SETTLING_US 100000
 #define FEWEST_CALLS 4
 #define BYTES_IN_A_ROW (128 << 20) /* a trial has about so many, in calls up to the most */
 
@@ -180,6 +181,14 @@ static void visit_cells(void (*visit)(const struct cell *cell, int rank), int ra
     }
 }
 
+/* A first launch loads its kernel, which waits for all others, and may bind a hardware queue. */
+static void start_streams(void)
+{
+    for (int rank = 0; rank < layout.nranks; rank++)
+        nics_add_stamp(stream_of(rank), rank, STAMP_FIRST);
+    synchronize_ranks(layout.nranks);
+}
+
 static void *run_rank(void *argument)
 {
     int rank = *(int *)argument;
@@ -193,6 +202,13 @@ static void *run_rank(void *argument)
     need(library->CommInitRank(&library->comms[rank], layout.nranks, id, rank) == ncclSuccess,
          "creation");
     visit_cells(connect_cell, rank);
+
+    /* If all ranks launch straight after their captures, the driver may never start one's kernel.
+     */
+    if (meet(rank)) {
+        usleep(SETTLING_US);
+        start_streams();
+    }
     meet(rank);
     visit_cells(measure_cell, rank);
     return NULL;
@@ -246,11 +262,7 @@ int main(int argc, char **argv)
     nics_open(layout.nranks, options.nic_blocks, options.nic_rate, options.patience,
               seat_of_thread);
 
-    /* A first launch loads its kernel, which waits for all others, and may bind a hardware queue.
-     */
-    for (int rank = 0; rank < layout.nranks; rank++)
-        nics_add_stamp(stream_of(rank), rank, STAMP_FIRST);
-    synchronize_ranks(layout.nranks);
+    start_streams();
     fprintf(stderr, "%s on %s: a NIC takes %.1f us for a short message\n", options.name,
             options.layout, nics_latency());
 
