@@ -47,16 +47,6 @@ WEFT_INLINE void renew_copy(launch_arguments *launch)
     end_turn(&copy->is_being_renewed);
 }
 
-/* The copy may still have the word of a graph's last replay, so the proxy's own must confirm it. */
-WEFT_INLINE void note_leave_to_end(launch_arguments *launch)
-{
-    volatile uint32_t *may_end = &STATE->may_end;
-
-    if (!*may_end)
-        *may_end = !launch->shares_polls ||
-                   weft_load_relaxed(&launch->news->words[0]) == launch->doorbell_value;
-}
-
 WEFT_INLINE void poll_proxy(launch_arguments *launch)
 {
     const struct weft_news *news = launch->shares_polls ? &launch->news_copy->news : launch->news;
@@ -76,8 +66,7 @@ WEFT_INLINE void poll_proxy(launch_arguments *launch)
         int8_t more = (int8_t)((word >> at % 8 * 8) - count);
 
         if (!is_fifo) {
-            if (word == launch->doorbell_value)
-                note_leave_to_end(launch);
+            *(volatile uint32_t *)&STATE->may_end = word == launch->doorbell_value;
         } else if (more > 0) {
             weft_fence_block(); /* passes the poll's acquire on to the warps that read the count */
             *(volatile uint64_t *)&end->fifo.cached_head = count + (uint8_t)more;

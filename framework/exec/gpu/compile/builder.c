@@ -5,6 +5,7 @@
 #define OPERAND_INDEX_MASK ((1U << 29) - 1)
 #define CODE_ALIGNMENT 16UL
 #define LONG_WORK_BYTES (512 << 10)
+#define FEW_QUEUES 2 /* they lose little to a warp less */
 #define MANY_PIECES 8
 #define SHORT_PIECE_THREADS 256 /* a longer piece takes much longer than its fence */
 #define THREADS_MASK ((1U << 30) - 1)
@@ -213,7 +214,8 @@ static void share_warps(struct weft_builder *builder, struct weft_program_phase 
         total += work_of(builder, &queues[i]);
         work_up_to[i] = total;
     }
-    phase->spares_warp = signals && total > LONG_WORK_BYTES;
+    phase->spares_warp =
+        signals && (phase->nqueues - signals <= FEW_QUEUES || total > LONG_WORK_BYTES);
     for (uint32_t i = 0; i < phase->nqueues && total > 0; i++) {
         queues[i].first_share = i ? queues[i - 1].end_share : 0;
         queues[i].end_share = (uint16_t)(work_up_to[i] / total * WEFT_ALL_SHARES);
