@@ -247,6 +247,9 @@ struct weft_program_launch {
     const struct weft_news *news; /* pinned */
     struct weft_news_copy *news_copy;
 
+    /* The last kernel's, or NULL. This one clears its first word, which would mislead a replay. */
+    struct weft_news_copy *spent_copy;
+
     uint64_t scalar;
     const char *scalar_at;
     uint32_t nranks;

@@ -105,6 +105,8 @@ WEFT_INLINE void load_progress(launch_arguments *launch)
     STATE->scalar = weft_read_scalar(launch->scalar, launch->scalar_at, launch->size);
     if (launch->doorbell && weft_block_index() == 0 && !failed)
         weft_store_relaxed(launch->doorbell, launch->doorbell_value);
+    if (launch->spent_copy && weft_block_index() == 0)
+        weft_store_relaxed(&launch->spent_copy->news.words[0], (uint64_t)0);
     STATE->failed = failed;
 }
 

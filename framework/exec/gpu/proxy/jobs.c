@@ -68,13 +68,15 @@ static uint64_t *add_captured(struct weft_gpu_jobs *jobs, struct weft_gpu_job *j
                              : &jobs->doorbells->captured[traffic];
 }
 
-static void use_half(struct weft_program_launch *launch, const struct weft_task *task,
-                     uint32_t half)
+static void use_half(struct weft_program_launch *launch, const struct weft_gpu_job *job)
 {
-    const struct weft_fifos *fifos = task->comm->gpu->fifos;
-    size_t index = weft_news_index(weft_traffic_of(task), half);
+    const struct weft_fifos *fifos = job->task.comm->gpu->fifos;
+    enum weft_traffic traffic = weft_traffic_of(&job->task);
+    size_t index = weft_news_index(traffic, job->half);
 
-    launch->half = weft_pool_half(fifos, weft_traffic_of(task), half);
+    if (job->is_successor)
+        launch->spent_copy = &fifos->news_copies[weft_news_index(traffic, !job->half)];
+    launch->half = weft_pool_half(fifos, traffic, job->half);
     launch->news = fifos->has_net ? &fifos->news[index] : NULL;
     launch->news_copy = &fifos->news_copies[index];
 }
@@ -101,7 +103,7 @@ weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *ta
     launch->doorbell_value = weft_job_name(job);
     if (graph) {
         launch->doorbell = uses_net ? add_captured(jobs, job) : NULL;
-        use_half(launch, task, job->half);
+        use_half(launch, job);
         weft_graph_hold(&task->comm->memory->graphs, graph, &job->holding);
     } else {
         launch->doorbell = &jobs->doorbells->started[traffic];
@@ -110,7 +112,7 @@ weft_status weft_jobs_add(struct weft_gpu_jobs *jobs, const struct weft_task *ta
         jobs->eager = job;
         if (uses_net)
             add_waiting(jobs, job);
-        use_half(launch, task, job->half);
+        use_half(launch, job);
         pthread_mutex_unlock(&jobs->lock);
     }
     if (uses_net)
