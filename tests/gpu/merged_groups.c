@@ -94,16 +94,19 @@ static void add_up_across_hosts(struct rank *self)
 {
     const int *nhosts = self->argument;
 
+    /* Each takes one block. Across hosts, some ranks need more scratch than its shared memory. */
+    size_t count = *nhosts > 1 ? 2000 : 100;
+
     REQUIRE(client_bind(0));
     REQUIRE_OK(job_create(self, job_on_host(self->rank * *nhosts / self->nranks, PLANS)));
     fill(self);
     REQUIRE_OK(weft_group_start());
     for (size_t call = 0; call < CALLS; call++)
-        add_up(self, call, CALLS + call, 100);
+        add_up(self, call, CALLS + call, count);
     REQUIRE_OK(weft_group_end());
     const int32_t *outputs = read_back(self) + CALLS * REGION;
     for (size_t call = 0; call < CALLS; call++)
-        for (size_t at = call * REGION; at < call * REGION + 100; at++)
+        for (size_t at = call * REGION; at < call * REGION + count; at++)
             REQUIRE(outputs[at] == sum_of_inputs(self, at));
 }
 

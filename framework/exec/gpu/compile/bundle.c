@@ -98,11 +98,40 @@ static bool has_plain_streams(const struct weft_kept_program *program)
     return !program->net_count || program->net_order.waves == 1;
 }
 
-/* A program that has the GPU's scratch has all of it. */
-static bool can_share_launch(const struct weft_kept_program *program)
+static size_t instructions_in(const struct weft_program_chain *chain)
 {
-    return program->program.bytes && !program->next_pass && !program->program.scratch_bytes &&
-           has_plain_streams(program);
+    return (chain->operands_at - chain->instructions_at) / sizeof(struct weft_instruction);
+}
+
+/* A program of few blocks is given much scratch for each, but in a bundle each has an even share.
+ */
+static bool fits_share_of_scratch(const struct weft_fifos *fifos, const char *code,
+                                  const struct weft_program_chain *chain)
+{
+    const struct weft_instruction *instructions = (const void *)(code + chain->instructions_at);
+    const struct weft_program_operand *operands = (const void *)(code + chain->operands_at);
+
+    for (const struct weft_instruction *each = instructions;
+         each < instructions + instructions_in(chain); each++) {
+        size_t bytes = MIN(each->count, each->slice) * weft_partial_size(each->type);
+        for (size_t i = each->first_operand; i < (size_t)each->first_operand + each->noperands; i++)
+            if (operands[i].place == WEFT_IN_SCRATCH &&
+                operands[i].offset + bytes > fifos->scratch_bytes)
+                return false;
+    }
+    return true;
+}
+
+static bool can_share_launch(const struct weft_fifos *fifos,
+                             const struct weft_kept_program *program)
+{
+    if (!program->program.bytes || program->next_pass || !has_plain_streams(program))
+        return false;
+    for (size_t i = 0; i < program->program.nchains; i++)
+        if (!fits_share_of_scratch(fifos, code_of(program, &chains_of(program)[i]),
+                                   &chains_of(program)[i]))
+            return false;
+    return true;
 }
 
 /* A launch has one of each of these. */
@@ -143,10 +172,11 @@ bool weft_bundle_add(struct weft_bundle *bundle, const struct weft_fifos *fifos,
     struct weft_bundled_call call = { .task = task, .program = program };
     struct weft_bundled_call *first = bundle->calls;
 
-    if (bundle->count == 1 && !(can_share_launch(first->program) && count_in(bundle, fifos, first)))
+    if (bundle->count == 1 &&
+        !(can_share_launch(fifos, first->program) && count_in(bundle, fifos, first)))
         return false;
-    if (bundle->count &&
-        !(can_share_launch(program) && are_alike(first, &call) && count_in(bundle, fifos, &call)))
+    if (bundle->count && !(can_share_launch(fifos, program) && are_alike(first, &call) &&
+                           count_in(bundle, fifos, &call)))
         return false;
     bundle->calls[bundle->count++] = call;
     return true;
@@ -209,14 +239,13 @@ static void add_chain(const struct relocation *self, uint32_t number)
     for (uint32_t i = 0; i < chain.nfifos; i++)
         move_fifo(self, (struct weft_program_fifo *)code + i);
 
-    size_t count = (chain.operands_at - chain.instructions_at) / sizeof(struct weft_instruction);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < instructions_in(&chain); i++) {
         struct weft_instruction *instruction =
             (struct weft_instruction *)(code + chain.instructions_at) + i;
         instruction->first_block = (int8_t)first_block;
         instruction->tag = tag_in_bundle(self, instruction->tag);
     }
-    count = (chain.code_bytes - chain.operands_at) / sizeof(struct weft_program_operand);
+    size_t count = (chain.code_bytes - chain.operands_at) / sizeof(struct weft_program_operand);
     for (size_t i = 0; i < count; i++) {
         struct weft_program_operand *operand =
             (struct weft_program_operand *)(code + chain.operands_at) + i;
@@ -259,6 +288,10 @@ weft_status weft_bundle_build(const struct weft_bundle *bundle, const struct wef
     for (; self.call < bundle->calls + bundle->count; self.call++) {
         const struct weft_kept_program *program = self.call->program;
         builder->program.only_copies &= program->program.only_copies;
+        if (program->program.scratch_bytes) {
+            builder->program.scratch_bytes = (uint32_t)fifos->scratch_bytes;
+            builder->program.scratch_slices = WEFT_SLICES_PER_WAVE;
+        }
         for (uint32_t chain = 0; chain < program->program.nchains; chain++)
             add_chain(&self, chain);
         for (size_t i = 0; i < program->net_count; i++)
