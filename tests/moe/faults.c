@@ -30,6 +30,7 @@ static weft_moe *prepare(const struct moe_rank *self, struct moe_trial *trial)
     trial->tokens = config.max_tokens;
     moe_require(trial, moe_trial_place(trial, self->arenas, moe) && moe_trial_load_tokens(trial) &&
                            moe_trial_load_results(trial));
+    moe_meet(self);
     return moe;
 }
 
@@ -250,7 +251,7 @@ static void bad_arguments_leave_it_usable(struct moe_rank *self)
 }
 MOE_TESTS(moe_faults, jobs, bad_arguments_leave_it_usable)
 
-/* The shape is that of decoding with a large model. */
+/* The shape is that of decoding with a large model, with two calls in flight. */
 static void memory_is_bounded_and_given_back(struct moe_rank *self)
 {
     struct weft_moe_properties properties[2] = { { .size = sizeof(*properties) },
@@ -262,6 +263,9 @@ static void memory_is_bounded_and_given_back(struct moe_rank *self)
         weft_moe *moe = moe_create(
             self, (struct weft_moe_config){ 0, 7168, 128, i ? 2048 : 128, 8, 2, WEFT_BFLOAT16 });
         REQUIRE_OK(weft_moe_get_properties(moe, &properties[i]));
+        REQUIRE_OK(weft_comm_memory_stats(self->comm, &stats[1]));
+        CHECKF(stats[1].persistent + stats[1].suspendable <= 45 << 20, "it holds %zu bytes",
+               (size_t)(stats[1].persistent + stats[1].suspendable));
         REQUIRE_OK(weft_moe_destroy(moe));
     }
     REQUIRE_OK(weft_comm_memory_stats(self->comm, &stats[1]));
@@ -271,5 +275,10 @@ static void memory_is_bounded_and_given_back(struct moe_rank *self)
           stats[0].suspendable == stats[1].suspendable);
 }
 
-static const struct moe_job eight[] = { { "on_gpus", 8, .gpu = "cuda", .as_threads = true } };
+/* As weft_torch.moe sets up a communicator that makes no other calls. */
+#define LEAN                                                                                       \
+    "{'gpu': {'fifo_bytes': '4M'}, 'engine': {'scratch_bytes': '256K'}, "                          \
+    "'coll': {'dda': {'scratch_bytes': '1M'}}, 'accel': {'cuda': {'max_blocks': 32}}}"
+
+static const struct moe_job eight[] = { { "on_gpus", 8, .gpu = "cuda", true, LEAN } };
 MOE_TESTS(moe_faults, eight, memory_is_bounded_and_given_back)

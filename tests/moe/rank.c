@@ -1,8 +1,11 @@
 #include "moe/rank.h"
 
+#include "harness/meet.h"
+
 #define ARENA_BYTES (96 << 20)
 
 static void (*run_body)(struct moe_rank *self);
+static void *arrivals;
 
 static void prepare(struct rank *self)
 {
@@ -51,6 +54,7 @@ static void be_rank(struct rank *of_job)
 void moe_run(const struct moe_job *job, void (*body)(struct moe_rank *self))
 {
     run_body = body;
+    arrivals = test_shared(sizeof(int));
     if (job->gpu)
         gpu_choose(job->gpu);
     else
@@ -60,6 +64,11 @@ void moe_run(const struct moe_job *job, void (*body)(struct moe_rank *self))
     job_run((struct job){ job->nranks, .run = be_rank, .argument = job,
                           .prepare = job->as_threads ? NULL : prepare, .creates_itself = true,
                           .as_threads = job->as_threads, .may_die = job->may_die });
+}
+
+void moe_meet(const struct moe_rank *self)
+{
+    meet_outside_weft(&(struct rank){ .nranks = self->nranks, .argument = arrivals });
 }
 
 weft_moe *moe_create(const struct moe_rank *self, struct weft_moe_config config)

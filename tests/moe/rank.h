@@ -26,6 +26,9 @@ struct moe_rank {
 
 void moe_run(const struct moe_job *job, void (*body)(struct moe_rank *self));
 
+/** Once in a job, before a rank makes it fail: the others may still be making the exchange. */
+void moe_meet(const struct moe_rank *self);
+
 weft_moe *moe_create(const struct moe_rank *self, struct weft_moe_config config);
 
 /** Wait for the stream, and return the first of @p status and the communicator's error. */

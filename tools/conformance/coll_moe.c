@@ -1,4 +1,6 @@
 /* What a component that serves dispatch and combine must do. */
+#include <sched.h>
+
 #include <stdio.h>
 
 #include "conformance/coll_jobs.h"
@@ -112,6 +114,20 @@ static void dispatch_and_combine_are_right(const struct subject *subject)
     run_on_layouts(subject, try_shapes);
 }
 
+/* The ranks are threads. After a barrier of Weft's, one could still be in it when the job fails. */
+static void meet_outside_weft(const struct member *self)
+{
+    static _Atomic int arrived, departures;
+    int before = departures;
+
+    if (++arrived == self->job->nranks) {
+        arrived = 0;
+        departures++;
+    }
+    while (departures == before)
+        sched_yield();
+}
+
 static void try_bad_id(struct member *self, const struct moe_arena *arena)
 {
     struct moe_trial trial;
@@ -126,6 +142,7 @@ static void try_bad_id(struct member *self, const struct moe_arena *arena)
                                   trial.dispatch.ids))[(size_t)7 * (size_t)trial.config.top_k] =
             trial.config.experts;
     require_right(self, &trial, moe_mirror(&trial, trial.inputs_at, trial.outputs_at, true));
+    meet_outside_weft(self);
     if (weft_moe_dispatch(moe, &trial.dispatch, self->stream) == WEFT_OK)
         require_right(self, &trial, moe_mirror(&trial, 0, 0, false));
     REQUIRE_OK(weft_comm_get_async_error(self->comm, &error));

@@ -16,6 +16,21 @@ from torch.distributed.constants import default_pg_timeout
 from . import _library
 from ._library import check, weft
 
+# The communicator makes no other calls, for which it would set aside about 100 MiB of the GPU's memory.
+_LITTLE_FOR_COLLECTIVES = {
+    "gpu": {"fifo_bytes": "4M"},
+    "engine": {"scratch_bytes": "256K"},
+    "coll": {"dda": {"scratch_bytes": "1M"}},
+}
+
+
+def _with_defaults(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**defaults, **settings}
+    for name, default in defaults.items():
+        if isinstance(default, Mapping) and isinstance(merged[name], Mapping):
+            merged[name] = _with_defaults(merged[name], default)
+    return merged
+
 
 def _share_id(group: dist.ProcessGroup | None, settings: bytes) -> _library.UniqueId:
     """If rank 0 can make none, all ranks get its error."""
@@ -55,7 +70,9 @@ class Connection:
         settings: Mapping[str, Any],
     ) -> None:
         chosen = {name.lower(): value for name, value in settings.items()}
-        chosen["wait"] = {"timeout": default_pg_timeout.total_seconds(), **chosen.get("wait", {})}
+        chosen = _with_defaults(chosen, {"wait": {"timeout": default_pg_timeout.total_seconds()}})
+        if device.type != "cpu":
+            chosen = _with_defaults(chosen, _LITTLE_FOR_COLLECTIVES)
         text = json.dumps({"nccl_variables": "fabric", **chosen}).encode()
         ordinal = _library.DEVICE_HOST if device.type == "cpu" else device.index
         comm_config = _library.CommConfig(name=b"torch exchange", settings=text, device=ordinal, blocking=1)
