@@ -6,7 +6,7 @@
 set -euo pipefail
 build=$1 nccl=$2
 decoding=(1 16 128) prefill=4096 bytes_of_token=$((8 * 7168 * 2))
-sizes=$(for tokens in "${decoding[@]}"; do echo $((tokens * bytes_of_token)); done | paste -sd,)
+sizes=$(for tokens in "${decoding[@]}"; do echo $((tokens * bytes_of_token / 1024))K; done | paste -sd,)
 
 for layout in ${LAYOUTS:-8x1 4x2 2x4}; do
     LAYOUTS=$layout CONTENDERS=${CONTENDERS:-nccl nccl_ll128 nccl_simple} \
