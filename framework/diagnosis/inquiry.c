@@ -138,6 +138,14 @@ static bool may_have_done_its_part(const struct weft_task *task, int peer)
     return farewell.posted[!sends] >= comm->peer_counters[peer].posted[sends];
 }
 
+/* What the peer has sent through memory needs only one more look. A socket may still hold some. */
+static bool has_no_data_under_way(const struct weft_comm *comm, int peer)
+{
+    const struct weft_module *net = weft_net_between(comm, peer);
+
+    return is_nearby(comm, peer) && (!net || net->ops.net.within_host);
+}
+
 /* After an outage, each connection sends its last data again in its own time. */
 static bool has_left_for_good(const struct weft_task *task, int peer, double since, double now)
 {
@@ -149,8 +157,9 @@ static bool has_left_for_good(const struct weft_task *task, int peer, double sin
     /* A kernel may not yet have seen the signal of a put that has just landed. */
     if (task->call.op_class == WEFT_CLASS_WAIT_SIGNAL)
         since = MAX(since, weft_put_landed_at(comm, peer));
-    if (is_nearby(comm, peer))
-        return now - since >= DEPARTURE_GRACE_SECONDS;
+    if (has_no_data_under_way(comm, peer))
+        return now - since >= DEPARTURE_GRACE_SECONDS &&
+               now - state->absent_since >= DEVICE_GRACE_SECONDS;
     double waited = now - MAX(since, state->absent_since);
     return waited >= DEPARTURE_GRACE_SECONDS &&
            (waited >= comm->runtime->core.host_timeout || !may_have_done_its_part(task, peer));

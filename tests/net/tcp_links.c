@@ -209,6 +209,45 @@ static void leave_with_data_under_way(struct rank *self)
     progress->should_stop = true;
 }
 
+/* On rank 0, once rank 1 has had its first data. The rail then carries 8 KB a second. */
+static void slow_down_data(const struct rank *self)
+{
+    AWAIT(progress->calls);
+    weft_links_visit_paths(self->comm, note_rail, &progress->cut_rail);
+    cluster_shell(
+        0, test_format("tc qdisc replace dev eth%d root tbf rate 68kbit burst 2kb limit 200kb",
+                       progress->cut_rail));
+}
+
+/* The receive has waited long by the time that the sender leaves. */
+static void send_late_and_leave(struct rank *self)
+{
+    static const char slow_down_long_packets[] =
+        "tc qdisc add dev lo root handle 1: htb default 1 && "
+        "tc class add dev lo parent 1: classid 1:1 htb rate 100mbit && "
+        "tc qdisc add dev lo parent 1:1 tbf rate 68kbit burst 10kb limit 200kb && "
+        "tc filter add dev lo parent 1: protocol ip u32 match u16 0 0xe000 at 2 flowid 1:0";
+    static char data[36000];
+
+    REQUIRE(self->comm->layout.nhosts == 1);
+    for (char round = 1; round <= 2 && self->rank == 0; round++) {
+        if (round == 2) {
+            AWAIT(progress->calls);
+            cluster_shell(0, slow_down_long_packets);
+            weft_sleep(3.5);
+        }
+        memset(data, round, sizeof(data));
+        REQUIRE_OK(weft_send(data, sizeof(data), WEFT_INT8, 1, self->comm, NULL));
+    }
+    for (char round = 1; round <= 2 && self->rank == 1; round++) {
+        REQUIRE_OK(weft_recv(data, sizeof(data), WEFT_INT8, 0, self->comm, NULL));
+        CHECK(data[sizeof(data) - 1] == round);
+        progress->calls++;
+    }
+    REQUIRE_OK(weft_comm_destroy(self->comm));
+    self->comm = NULL;
+}
+
 /* The header comes at once, and the rest takes about 7 s. */
 static void leave_with_a_put_under_way(struct rank *self)
 {
@@ -217,13 +256,8 @@ static void leave_with_a_put_under_way(struct rank *self)
 
     REQUIRE_OK(weft_comm_window_register(self->comm, data, sizeof(data), &window, 0));
     for (char round = 1; round <= 2 && self->rank == 0; round++) {
-        if (round == 2) {
-            AWAIT(progress->calls);
-            weft_links_visit_paths(self->comm, note_rail, &progress->cut_rail);
-            cluster_shell(0, test_format("tc qdisc replace dev eth%d root tbf rate 68kbit "
-                                         "burst 2kb limit 200kb",
-                                         progress->cut_rail));
-        }
+        if (round == 2)
+            slow_down_data(self);
         memset(data, round, sizeof(data));
         REQUIRE_OK(
             weft_put_signal(data, sizeof(data), WEFT_INT8, 1, window, 0, 0, self->comm, NULL));
@@ -256,6 +290,15 @@ static void depart_in_an_outage(size_t row)
                           .drive = row == 2 ? NULL : restore_late,
                           .argument =
                               &(enum weft_collective){ row ? WEFT_SEND_RECV : WEFT_BROADCAST } });
+}
+
+TEST(tcp_links, a_receive_that_has_waited_long_gets_the_last_data_of_a_rank_of_its_host)
+{
+    progress = test_shared(sizeof(*progress));
+    setenv("WEFT_NET", "tcp", 1);
+    cluster_create(1, 1);
+    cluster_shell(0, "ip link set lo mtu 9000");
+    job_run((struct job){ .nranks = 2, .prepare = cluster_place_rank, .run = send_late_and_leave });
 }
 
 TEST(tcp_links, data_may_arrive_long_after_its_sender_has_left)
