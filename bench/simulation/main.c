@@ -35,7 +35,7 @@ static struct {
     bool is_exact;
     struct run run;
 } options = {
-    .layouts = "16x8,128x8,2048x8",
+    .layouts = "16x8,128x8",
     .sizes = "1K,16K,256K,4M,25M,256M,1G",
     /* Fitted to bench/cluster on an H100, but for the memory's rate, which is that card's, and the
        message's cost, which is measured. The two rates that are left out come from the machine's
