@@ -65,7 +65,7 @@ static inline size_t pass_waves(const struct pass *pass)
 {
     size_t wave = pass->slice * pass->width * pass->groups * pass->slices_per_wave;
 
-    return (pass->longest + wave - 1) / wave;
+    return wave ? (pass->longest + wave - 1) / wave : 0;
 }
 
 static inline bool step_is_transfer(const struct step *step)
