@@ -214,8 +214,10 @@ static void share_warps(struct weft_builder *builder, struct weft_program_phase 
         total += work_of(builder, &queues[i]);
         work_up_to[i] = total;
     }
-    phase->spares_warp =
-        signals && (phase->nqueues - signals <= FEW_QUEUES || total > LONG_WORK_BYTES);
+
+    /* With no data to move, the signals are better spread over all warps. */
+    bool has_few_queues = total > 0 && phase->nqueues - signals <= FEW_QUEUES;
+    phase->spares_warp = signals && (has_few_queues || total > LONG_WORK_BYTES);
     for (uint32_t i = 0; i < phase->nqueues && total > 0; i++) {
         queues[i].first_share = i ? queues[i - 1].end_share : 0;
         queues[i].end_share = (uint16_t)(work_up_to[i] / total * WEFT_ALL_SHARES);
