@@ -124,8 +124,8 @@ TEST(gpu_groups, short_plans_of_a_group_share_launches)
                               .creates_itself = true,
                               .run = add_up_across_hosts,
                               .argument = &nhosts });
-        CHECKF(real_gpu() || gpu_double_state()->launches - before <= 4 * (CALLS / 4 + 1),
-               "%ld launches on %d hosts", gpu_double_state()->launches - before, nhosts);
+        long launches = real_gpu() ? 0 : gpu_double_state()->launches - before;
+        CHECKF(launches <= 4 * (CALLS / 4 + 1), "%ld launches on %d hosts", launches, nhosts);
     }
 }
 
