@@ -157,6 +157,9 @@ SCENARIO(gpu_groups, drawn_plans_on_two_hosts_grouped_differently, .nranks = 4, 
 SCENARIO(ordering, dda_with_one_rank_that_stages, .nranks = 3,
          .variables = { NO_LINES, "NCCL_MAX_CTAS=2" }, .one_rank_stages = true,
          .groups_differ = true, .checks_ordering = true)
+SCENARIO(ordering, a_late_block_touches_no_buffer_in_a_trial_that_fails, .nranks = 3,
+         .variables = { NO_LINES, "NCCL_MAX_CTAS=2", "GPU_DOUBLE_LATE_BLOCK=1" },
+         .one_rank_stages = true, .groups_differ = true, .checks_ordering = true)
 SCENARIO(ordering, dda_in_groups, .nranks = 3,
          .variables = { STAGED, EARLY_SHARES, "NCCL_MAX_CTAS=2" }, .checks_ordering = true)
 SCENARIO(ordering, dda_in_groups_that_differ, .nranks = 3, .variables = { "NCCL_MAX_CTAS=2" },

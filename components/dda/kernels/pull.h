@@ -158,26 +158,30 @@ WEFT_INLINE bool is_last_turn(struct progress at)
 
 /*
  * The first turn, and the meeting after it. If that shows that more ranks must stage, both are done
- * again. Sets @p shapes to the flags that any part then has. False if it has failed.
+ * again. A block on trial stages only the second time, since a block whose trial has failed may
+ * already work on the same bytes. Sets @p shapes to the flags that any part then has. False if it
+ * has failed.
  */
 WEFT_INLINE bool stage_and_meet(struct block *block, struct moves *moves, uint32_t *shapes)
 {
+    uint32_t needs_repeating = block->is_on_trial ? ANY_STAGES : STAGES_IN_PLACE;
     struct part part;
 
     *shapes = first_shapes(block);
     WEFT_NOT_UNROLLED
     for (bool is_first = true;; is_first = false) {
-        if (*shapes & STAGES_INPUT) {
+        bool stages = *shapes & STAGES_INPUT && !block->is_on_trial;
+        if (stages) {
             EACH_OWN_PART(part, block)
                 copy_in_turn((struct turn){ &part, block->round, moves }, 1, 1);
             synchronize();
         }
-        if (!meet(block, is_first, *shapes & STAGES_INPUT))
+        if (!meet(block, is_first, stages))
             return false;
         if (!is_first)
             return true;
         *shapes = learn_all_access(block);
-        if (__builtin_expect(!(*shapes & STAGES_IN_PLACE), true))
+        if (__builtin_expect(!(*shapes & needs_repeating), true))
             return true;
     }
 }

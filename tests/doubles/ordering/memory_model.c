@@ -24,6 +24,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "doubles/ordering/clock.h"
 #include "doubles/ordering/shadow.h"
@@ -603,8 +604,18 @@ static int find_shared_memory(struct dl_phdr_info *library, size_t size, void *b
     return 0;
 }
 
+/* A GPU starts the blocks of a kernel when it likes. GPU_DOUBLE_LATE_BLOCK names one that lags. */
+static void lag_if_late(void)
+{
+    const char *late = getenv("GPU_DOUBLE_LATE_BLOCK");
+
+    if (late && strtoul(late, NULL, 10) == weft_block_index())
+        usleep(20000);
+}
+
 void model_begin_block(struct model_kernel *kernel, const void *stacks, size_t bytes)
 {
+    lag_if_late();
     own = kernel->blocks[weft_block_index()];
     own->kernel = kernel;
     own->stacks = (uintptr_t)stacks;
