@@ -73,12 +73,21 @@ static struct weft_place input_at(const struct planner *p, struct weft_place pla
     return place;
 }
 
-void receive_local_inputs(struct planner *p, struct slots slots, int first, size_t count)
+/* Says whether a place holds partials. */
+typedef struct weft_place place_marker(const struct planner *p, struct weft_place place);
+
+static void receive_local(struct planner *p, struct slots slots, int first, size_t count,
+                          place_marker *mark)
 {
     for (int local_rank = 0; local_rank < host_size(p, p->host); local_rank++)
         if (local_rank != p->local_rank)
             recv_from(p, member(p, p->host, local_rank),
-                      input_at(p, local_slot(p, slots, first, local_rank)), count);
+                      mark(p, local_slot(p, slots, first, local_rank)), count);
+}
+
+void receive_local_inputs(struct planner *p, struct slots slots, int first, size_t count)
+{
+    receive_local(p, slots, first, count, input_at);
 }
 
 void sum_add_local_inputs(struct planner *p, struct sum *sum, struct slots slots, int first,
@@ -93,10 +102,7 @@ void sum_add_local_inputs(struct planner *p, struct sum *sum, struct slots slots
 
 void receive_local_subtotals(struct planner *p, struct slots slots, int first, size_t count)
 {
-    for (int local_rank = 0; local_rank < host_size(p, p->host); local_rank++)
-        if (local_rank != p->local_rank)
-            recv_from(p, member(p, p->host, local_rank),
-                      subtotal_at(p, local_slot(p, slots, first, local_rank)), count);
+    receive_local(p, slots, first, count, subtotal_at);
 }
 
 void sum_add_local_subtotals(struct planner *p, struct sum *sum, struct slots slots, int first,
